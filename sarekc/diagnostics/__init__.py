@@ -1,0 +1,1 @@
+"""Spans, error codes, and how a diagnostic is shown."""
