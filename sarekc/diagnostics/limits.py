@@ -1,0 +1,16 @@
+"""The compiler's stated limits. Past one, the answer is a located error with the code `limit`."""
+
+MAX_FILE_BYTES = 4 * 1024 * 1024
+"""The size of one source file."""
+
+MAX_BRACKET_DEPTH = 1_000
+"""Brackets, `begin`, `struct` and loop bodies that are open at once."""
+
+MAX_TREE_DEPTH = 10_000
+"""The depth of a syntax tree. Each operator of a sum and each `else if` is a level; a chain of `let` and `;` is one."""
+
+MAX_LITERAL_LENGTH = 2_000
+"""The characters in one number."""
+
+MAX_SYNTAX_ERRORS = 50
+"""The syntax errors that are reported for one file."""

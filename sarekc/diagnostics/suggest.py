@@ -1,0 +1,41 @@
+"""Finds the name that a misspelt one was probably meant to be."""
+
+from collections.abc import Iterable
+
+_LONGEST_COMPARED = 64
+
+
+def did_you_mean(name: str, candidates: Iterable[str]) -> str | None:
+    """The nearest candidate within a few slips of the finger; of several, the first in the alphabet.
+
+    The result is the bare name. Case is no slip, and a name of one or two letters allows none: it is near everything.
+    """
+    if len(name) > _LONGEST_COMPARED:
+        return None
+    allowed = 0 if len(name) <= 2 else 1 if len(name) <= 5 else 2 if len(name) <= 11 else 3
+    folded = name.lower()
+    letters = set(folded)
+    ranked = (
+        (_distance(folded, candidate.lower()), candidate)
+        for candidate in candidates
+        if candidate != name
+        and abs(len(candidate) - len(name)) <= allowed
+        and len(letters.difference(candidate.lower())) <= allowed
+    )
+    distance, nearest = min(ranked, default=(0, None))
+    return nearest if distance <= allowed else None
+
+
+def _distance(first: str, second: str) -> int:
+    """How many insertions, deletions, replacements and swaps of neighbours turn one into the other."""
+    before_previous: list[int] = []
+    previous = list(range(len(second) + 1))
+    for i, a in enumerate(first):
+        row = [i + 1]
+        for j, b in enumerate(second):
+            cost = min(row[j] + 1, previous[j + 1] + 1, previous[j] + (a != b))
+            if i and j and a == second[j - 1] and b == first[i - 1]:
+                cost = min(cost, before_previous[j - 1] + 1)
+            row.append(cost)
+        before_previous, previous = previous, row
+    return previous[-1]
