@@ -1,0 +1,1 @@
+"""From IR to text: one printer, and a dialect for each target."""

@@ -1,0 +1,48 @@
+"""What a backend gives: files, and what a host must know to compile and launch them."""
+
+from enum import StrEnum
+
+from sarekc.diagnostics.span import Span
+from sarekc.frozen import unique
+from sarekc.ir import nodes as ir
+from sarekc.ir.target import Target
+
+
+class Feature(StrEnum):
+    """Something that not every device has. docs/embedding.md maps each to the targets' own names."""
+
+    FLOAT64 = "float64"
+    INT64 = "int64"
+    STORAGE_8BIT = "storage_8bit"
+    STORAGE_16BIT = "storage_16bit"
+    FLOAT16 = "float16"
+    INT64_ATOMICS = "int64_atomics"
+    FLOAT32_ATOMIC_ADD = "float32_atomic_add"
+    WARPS = "warps"
+    NATIVE_WARPS = "native_warps"
+    MATRIX_UNITS = "matrix_units"
+    BFLOAT16_MATRIX_UNITS = "bfloat16_matrix_units"
+    PRINTF = "printf"
+
+
+@unique
+class EntryPoint:
+    """`shared_bytes` is all that the kernel uses. On CUDA the host passes `dynamic_shared_bytes` of it at launch."""
+
+    kernel: ir.Kernel
+    name: str
+    features: frozenset[Feature]
+    shared_bytes: int
+    dynamic_shared_bytes: int = 0
+
+
+@unique
+class OutputFile:
+    """`options` are for the target's compiler. `origins` has, for each line of `text`, the source that it came from."""
+
+    name: str
+    target: Target
+    text: str
+    entry_points: tuple[EntryPoint, ...]
+    options: tuple[str, ...]
+    origins: tuple[Span | None, ...]

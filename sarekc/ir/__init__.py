@@ -1,0 +1,1 @@
+"""The intermediate representation: typed, monomorphic, first-order and structured."""

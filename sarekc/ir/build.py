@@ -1,0 +1,176 @@
+"""Makes expressions with the right types, folding what is constant. Nothing that is dropped could have faulted."""
+
+from collections.abc import Iterable
+from typing import TypeGuard
+
+from sarekc.diagnostics.span import Span
+from sarekc.ir import arithmetic
+from sarekc.ir import nodes as ir
+from sarekc.ir.operators import COMPARISONS, SHIFTS, BinaryOp, Place, UnaryOp
+from sarekc.ir.types import Record, Scalar, Type, Variant
+
+_OPPOSITES = {
+    BinaryOp.EQUAL: BinaryOp.NOT_EQUAL,
+    BinaryOp.NOT_EQUAL: BinaryOp.EQUAL,
+    BinaryOp.LESS: BinaryOp.GREATER_EQUAL,
+    BinaryOp.GREATER_EQUAL: BinaryOp.LESS,
+    BinaryOp.GREATER: BinaryOp.LESS_EQUAL,
+    BinaryOp.LESS_EQUAL: BinaryOp.GREATER,
+}
+_RIGHT_IDENTITIES = {
+    **dict.fromkeys([BinaryOp.ADD, BinaryOp.SUBTRACT, BinaryOp.BIT_OR, BinaryOp.BIT_XOR, *SHIFTS], 0),
+    BinaryOp.MULTIPLY: 1,
+    BinaryOp.DIVIDE: 1,
+}
+_LEFT_IDENTITIES = {BinaryOp.ADD: 0, BinaryOp.BIT_OR: 0, BinaryOp.BIT_XOR: 0, BinaryOp.MULTIPLY: 1}
+
+
+def int32(value: int, span: Span) -> ir.Const:
+    return ir.Const(value, Scalar.INT32, span)
+
+
+def boolean(value: bool, span: Span) -> ir.Const:
+    return ir.Const(value, Scalar.BOOL, span)
+
+
+def zero(type_: Type, span: Span) -> ir.Expr:
+    if isinstance(type_, Scalar):
+        return ir.Const(arithmetic.from_bits(0, type_), type_, span)
+    return ir.Zero(type_, span)
+
+
+def read(var: ir.Var, span: Span) -> ir.Read:
+    return ir.Read(var, var.type, span)
+
+
+def load(memory: ir.Memory, index: ir.Expr, span: Span) -> ir.Load:
+    return ir.Load(memory, index, memory.element, span)
+
+
+def length(memory: ir.Memory, span: Span) -> ir.Expr:
+    return ir.Length(memory, Scalar.INT32, span) if memory.length is None else int32(memory.length, span)
+
+
+def position(place: Place, axis: int, span: Span) -> ir.Position:
+    return ir.Position(place, axis, Scalar.INT32, span)
+
+
+def scalar_type(expr: ir.Expr) -> Scalar:
+    assert isinstance(expr.type, Scalar), f"{expr.type} is not a scalar"
+    return expr.type
+
+
+def is_constant(expr: ir.Expr) -> bool:
+    if isinstance(expr, ir.MakeRecord):
+        return all(is_constant(member) for member in expr.members)
+    if isinstance(expr, ir.MakeVariant):
+        return expr.payload is None or is_constant(expr.payload)
+    return isinstance(expr, ir.Const)
+
+
+def unary(op: UnaryOp, operand: ir.Expr, span: Span) -> ir.Expr:
+    type_ = scalar_type(operand)
+    if isinstance(operand, ir.Const):
+        return ir.Const(arithmetic.unary(op, operand.value, type_), type_, span)
+    return ir.Unary(op, operand, type_, span)
+
+
+def negation(condition: ir.Expr) -> ir.Expr:
+    """Logical not. Only integer comparisons are turned round, since both ways are false for a NaN."""
+    if isinstance(condition, ir.Unary) and condition.op is UnaryOp.NOT:
+        return condition.operand
+    if isinstance(condition, ir.Binary) and condition.op in _OPPOSITES and not scalar_type(condition.left).is_float:
+        return binary(_OPPOSITES[condition.op], condition.left, condition.right, condition.span)
+    return unary(UnaryOp.NOT, condition, condition.span)
+
+
+def _equals(expr: ir.Expr, value: int | None) -> TypeGuard[ir.Const]:
+    return isinstance(expr, ir.Const) and expr.value == value
+
+
+def binary(op: BinaryOp, left: ir.Expr, right: ir.Expr, span: Span, plain: bool = False) -> ir.Expr:
+    """A constant integer division by zero is left for the caller to report."""
+    type_ = scalar_type(left)
+    result = Scalar.BOOL if op in COMPARISONS else type_
+    if op is BinaryOp.AND or op is BinaryOp.OR:
+        neutral = op is BinaryOp.AND
+        if isinstance(left, ir.Const):
+            return right if left.value == neutral else left
+        if _equals(right, neutral):
+            return left
+    elif isinstance(left, ir.Const) and isinstance(right, ir.Const):
+        if type_.is_float or right.value != 0 or op not in (BinaryOp.DIVIDE, BinaryOp.REMAINDER):
+            return ir.Const(arithmetic.binary(op, left.value, right.value, type_), result, span)
+    elif type_.is_integer:
+        if _equals(right, _RIGHT_IDENTITIES.get(op)):
+            return left
+        if _equals(left, _LEFT_IDENTITIES.get(op)):
+            return right
+    return ir.Binary(op, left, right, result, span, plain)
+
+
+def _chain(op: BinaryOp, conditions: list[ir.Expr], span: Span) -> ir.Expr:
+    """A short chain leans left, as one would write it; a long one is balanced, to stay shallow."""
+    if len(conditions) <= 1:
+        return conditions[0] if conditions else boolean(op is BinaryOp.AND, span)
+    cut = len(conditions) - 1 if len(conditions) <= 8 else len(conditions) // 2
+    return binary(op, _chain(op, conditions[:cut], span), _chain(op, conditions[cut:], span), span)
+
+
+def all_of(conditions: Iterable[ir.Expr], span: Span) -> ir.Expr:
+    return _chain(BinaryOp.AND, list(conditions), span)
+
+
+def any_of(conditions: Iterable[ir.Expr], span: Span) -> ir.Expr:
+    return _chain(BinaryOp.OR, list(conditions), span)
+
+
+def select(condition: ir.Expr, then: ir.Expr, otherwise: ir.Expr, span: Span) -> ir.Expr:
+    if isinstance(condition, ir.Const):
+        return then if condition.value else otherwise
+    if then.type is Scalar.BOOL:
+        if _equals(otherwise, False):
+            return binary(BinaryOp.AND, condition, then, span)
+        if _equals(then, True):
+            return binary(BinaryOp.OR, condition, otherwise, span)
+    return ir.Select(condition, then, otherwise, then.type, span)
+
+
+def convert(operand: ir.Expr, type_: Scalar, span: Span) -> ir.Expr:
+    if operand.type is type_:
+        return operand
+    if isinstance(operand, ir.Const):
+        return ir.Const(arithmetic.convert(operand.value, type_), type_, span)
+    return ir.Convert(operand, type_, span)
+
+
+def bitcast(operand: ir.Expr, type_: Scalar, span: Span) -> ir.Expr:
+    if isinstance(operand, ir.Const):
+        bits = arithmetic.to_bits(operand.value, operand.type)
+        value = arithmetic.from_bits(bits, type_)
+        # A Python float may lose a NaN's payload, and a target's spelling of a NaN constant may too.
+        if value == value:
+            return ir.Const(value, type_, span)
+    return ir.Bitcast(operand, type_, span)
+
+
+def field(record: ir.Expr, index: int, span: Span) -> ir.Expr:
+    if isinstance(record, ir.MakeRecord) and all(isinstance(m, (ir.Const, ir.Read)) for m in record.members):
+        return record.members[index]
+    assert isinstance(record.type, Record)
+    return ir.Field(record, index, record.type.members[index].type, span)
+
+
+def has_tag(variant: ir.Expr, tag: int, span: Span) -> ir.Expr:
+    if isinstance(variant, ir.MakeVariant) and is_constant(variant):
+        return boolean(variant.tag == tag, span)
+    return ir.HasTag(variant, tag, Scalar.BOOL, span)
+
+
+def payload(variant: ir.Expr, tag: int, span: Span) -> ir.Expr:
+    if isinstance(variant, ir.MakeVariant) and variant.tag == tag and variant.payload is not None:
+        return variant.payload
+    assert isinstance(variant.type, Variant)
+    type_ = variant.type.cases[tag].payload
+    assert type_ is not None
+    return ir.Payload(variant, tag, type_, span)

@@ -1,0 +1,58 @@
+"""Where the bytes of a value lie. It is C's layout, and the same on every target and on the host."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import assert_never
+
+from sarekc.frozen import frozen
+from sarekc.ir.types import TILE_SIDE, Opaque, Record, Scalar, Tile, Type, Variant
+
+TAG_BYTES = 4
+WIDEST_ACCESS_BYTES = 16
+
+
+@frozen
+class Layout:
+    """`offsets` has one item for each member of a record. For a variant its one item is where the payloads start."""
+
+    size: int
+    alignment: int
+    offsets: tuple[int, ...] = ()
+
+
+def round_up(size: int, alignment: int) -> int:
+    return -(-size // alignment) * alignment
+
+
+def struct_layout(members: Iterable[Layout]) -> Layout:
+    end, alignment, offsets = 0, 1, []
+    for member in members:
+        offsets.append(round_up(end, member.alignment))
+        end = offsets[-1] + member.size
+        alignment = max(alignment, member.alignment)
+    return Layout(round_up(end, alignment), alignment, tuple(offsets))
+
+
+@lru_cache(maxsize=4096)
+def layout_of(type_: Type) -> Layout:
+    match type_:
+        case Scalar():
+            return Layout(type_.bits // 8, type_.bits // 8)
+        case Record():
+            return struct_layout(layout_of(member.type) for member in type_.members)
+        case Variant():
+            payloads = [layout_of(case.payload) for case in type_.cases if case.payload is not None]
+            union = Layout(max((p.size for p in payloads), default=0), max((p.alignment for p in payloads), default=1))
+            whole = struct_layout([Layout(TAG_BYTES, TAG_BYTES), union])
+            return Layout(whole.size, whole.alignment, whole.offsets[1:])
+        case Opaque():
+            return Layout(type_.size, widest_access(type_.size))
+        case Tile():
+            return Layout(TILE_SIDE * TILE_SIDE * type_.element.bits // 8, 32)
+        case _:
+            assert_never(type_)
+
+
+def widest_access(size: int) -> int:
+    """The widest load, in bytes, that tiles `size` bytes exactly."""
+    return min(size & -size, WIDEST_ACCESS_BYTES)

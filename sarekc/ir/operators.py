@@ -1,0 +1,108 @@
+"""The operations that IR nodes name."""
+
+from enum import Enum, IntEnum
+
+
+class UnaryOp(Enum):
+    NEGATE = "-"
+    NOT = "not"
+    BIT_NOT = "lnot"
+
+
+class BinaryOp(Enum):
+    """Both operands have one scalar type, except that a shift count is any integer type.
+
+    `AND` and `OR` evaluate their right side only when it decides. Booleans take only those, `EQUAL` and `NOT_EQUAL`.
+    """
+
+    ADD = "+"
+    SUBTRACT = "-"
+    MULTIPLY = "*"
+    DIVIDE = "/"
+    REMAINDER = "mod"
+    BIT_AND = "land"
+    BIT_OR = "lor"
+    BIT_XOR = "lxor"
+    SHIFT_LEFT = "lsl"
+    SHIFT_RIGHT_LOGICAL = "lsr"
+    SHIFT_RIGHT_ARITHMETIC = "asr"
+    EQUAL = "="
+    NOT_EQUAL = "<>"
+    LESS = "<"
+    LESS_EQUAL = "<="
+    GREATER = ">"
+    GREATER_EQUAL = ">="
+    AND = "&&"
+    OR = "||"
+
+
+COMPARISONS = frozenset(BinaryOp(symbol) for symbol in ("=", "<>", "<", "<=", ">", ">="))
+SHIFTS = frozenset(BinaryOp(symbol) for symbol in ("lsl", "lsr", "asr"))
+RING = frozenset(BinaryOp(symbol) for symbol in "+-*")
+
+
+class Place(Enum):
+    """Where a thread is. The last three have no axis."""
+
+    THREAD = "thread_idx"
+    BLOCK = "block_idx"
+    BLOCK_DIM = "block_dim"
+    GRID_DIM = "grid_dim"
+    GLOBAL = "global_idx"
+    GLOBAL_SIZE = "global_size"
+    WARP_SIZE = "warp_size"
+    LANE = "lane_id"
+    WARP = "warp_id"
+
+
+WARP_PLACES = frozenset({Place.WARP_SIZE, Place.LANE, Place.WARP})
+
+
+class AtomicOp(Enum):
+    """`LOAD` has no operand, `COMPARE_EXCHANGE` has the expected and the desired value, the rest have one."""
+
+    ADD = "add"
+    SUBTRACT = "sub"
+    MIN = "min"
+    MAX = "max"
+    AND = "logand"
+    OR = "logor"
+    XOR = "logxor"
+    EXCHANGE = "exchange"
+    COMPARE_EXCHANGE = "compare_exchange"
+    LOAD = "load"
+    STORE = "store"
+
+
+class ShuffleOp(Enum):
+    INDEX = "warp_shuffle"
+    DOWN = "warp_shuffle_down"
+    UP = "warp_shuffle_up"
+    XOR = "warp_shuffle_xor"
+
+
+class VoteOp(Enum):
+    ALL = "warp_vote_all"
+    ANY = "warp_vote_any"
+    BALLOT = "warp_ballot"
+
+
+class Scope(Enum):
+    WARP = "warp"
+    BLOCK = "block"
+    DEVICE = "device"
+
+
+class Space(Enum):
+    VECTOR = "vector"
+    SHARED = "shared"
+    PRIVATE = "private"
+    TABLE = "table"
+
+
+class Uniformity(IntEnum):
+    """Among which threads a value is the same. Greater is less uniform, so `max` joins."""
+
+    BLOCK = 0
+    WARP = 1
+    VARYING = 2

@@ -1,0 +1,128 @@
+"""The types of IR values. Memory is not a value: see `nodes.Memory`."""
+
+from enum import Enum
+from typing import Literal
+
+from sarekc.frozen import frozen, unique
+from sarekc.ir.target import Target
+
+
+class Scalar(Enum):
+    BOOL = "bool"
+    INT8 = "int8"
+    UINT8 = "uint8"
+    INT16 = "int16"
+    UINT16 = "uint16"
+    INT32 = "int32"
+    UINT32 = "uint32"
+    INT64 = "int64"
+    UINT64 = "uint64"
+    FLOAT16 = "float16"
+    BFLOAT16 = "bfloat16"
+    FLOAT32 = "float32"
+    FLOAT64 = "float64"
+
+    def __init__(self, spelling: str) -> None:
+        self.is_float = "float" in spelling
+        self.is_integer = "int" in spelling
+        self.is_signed = spelling.startswith("int")
+        self.bits = int(spelling.lstrip("bfilnoatu") or 32)
+        self.is_storage = self.bits < 32
+
+    def __str__(self) -> str:
+        return self.value
+
+    @property
+    def lowest(self) -> int:
+        """The least value of an integer type."""
+        return -(1 << (self.bits - 1)) if self.is_signed else 0
+
+    @property
+    def highest(self) -> int:
+        """The greatest value of an integer type."""
+        return self.lowest + (1 << self.bits) - 1
+
+
+INTEGERS = (Scalar.INT32, Scalar.UINT32, Scalar.INT64, Scalar.UINT64)
+FLOATS = (Scalar.FLOAT32, Scalar.FLOAT64)
+NUMBERS = INTEGERS + FLOATS
+STORAGE = tuple(scalar for scalar in Scalar if scalar.is_storage)
+
+
+@frozen
+class Member:
+    name: str
+    type: "Type"
+
+
+@unique
+class Record:
+    """A record or a tuple. Lowering makes one object for each type in a program, so `is` compares them.
+
+    `name` is a stem for an identifier (`option_float32`), and need not be unique; `spelling` is the type as
+    Sarek writes it. Members without data (unit) are erased, and a record has at least one member.
+    """
+
+    name: str
+    spelling: str
+    members: tuple[Member, ...]
+    is_tuple: bool = False
+
+    def __str__(self) -> str:
+        return self.spelling
+
+
+@frozen
+class Case:
+    """A constructor. Several arguments make one payload, a tuple."""
+
+    name: str
+    payload: "Type | None"
+
+
+@unique
+class Variant:
+    """One object for each type, like `Record`. A case's tag is its position."""
+
+    name: str
+    spelling: str
+    cases: tuple[Case, ...]
+
+    def __str__(self) -> str:
+        return self.spelling
+
+
+@frozen
+class Opaque:
+    """A `[@@sarek.device]` type: bytes that only intrinsics understand."""
+
+    name: str
+    size: int
+    spellings: tuple[tuple[Target, str], ...]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+TILE_SIDE = 16
+
+
+@frozen
+class Tile:
+    """A 16x16 matrix held by a whole warp. It lives in variables and private arrays only.
+
+    CUDA makes the order in memory part of a tile's type, so a `_transposed` load of `a` or `b` gives another type.
+    """
+
+    role: Literal["a", "b", "acc"]
+    element: Scalar
+    transposed: bool = False
+
+    def __str__(self) -> str:
+        return f"Mma.{self.role}"
+
+
+Type = Scalar | Record | Variant | Opaque | Tile
+
+Number = bool | int | float
+"""A scalar at compile time: an integer in its type's range, or a float already rounded to its type."""

@@ -1,0 +1,116 @@
+"""What the registry knows about one name."""
+
+from collections.abc import Callable, Mapping
+from enum import Enum, auto
+
+from sarekc.frozen import frozen, unique
+from sarekc.ir.operators import AtomicOp, BinaryOp, Place, ShuffleOp, UnaryOp, VoteOp
+from sarekc.ir.target import Target
+from sarekc.ir.types import Number, Scalar
+
+
+class Form(Enum):
+    """A built-in that lowering carries out itself."""
+
+    IDENTITY = auto()
+    PIPE = auto()
+    APPLY = auto()
+    IGNORE = auto()
+    FST = auto()
+    SND = auto()
+    REF = auto()
+    DEREF = auto()
+    SET = auto()
+    INCR = auto()
+    DECR = auto()
+    CONVERT = auto()
+    BITCAST = auto()
+    LENGTH = auto()
+    GET = auto()
+    PUT = auto()
+    MAKE = auto()
+    INIT = auto()
+    UNROLLED = auto()
+    BLIT = auto()
+    BLIT_ALIGNED = auto()
+    BLIT_ASYNC = auto()
+    ASYNC_COMMIT = auto()
+    ASYNC_WAIT = auto()
+    ELEMENT_BYTES = auto()
+    MOST_WARPS = auto()
+    ATOMIC_INCREMENT = auto()
+    ATOMIC_DECREMENT = auto()
+    BARRIER = auto()
+    WARP_BARRIER = auto()
+    FENCE_BLOCK = auto()
+    FENCE_DEVICE = auto()
+    ASSUME_UNIFORM = auto()
+    ASSUME_WARP_UNIFORM = auto()
+    MMA_ZERO = auto()
+    MMA_LOAD = auto()
+    MMA_LOAD_TRANSPOSED = auto()
+    MMA_STORE = auto()
+    MMA_STORE_TRANSPOSED = auto()
+    MMA_MAD = auto()
+    MMA_MAP = auto()
+
+
+@frozen
+class ThreadPosition:
+    """With no `axis` it is a function of a constant one."""
+
+    place: Place
+    axis: int | None
+
+
+@unique
+class Constant:
+    """A value for each type that the entry can have."""
+
+    values: Mapping[Scalar, Number]
+
+
+@unique
+class Overload:
+    """A primitive at one type. `nodes.Primitive` explains the fields.
+
+    `default` is the path of a function in the standard library, such as `Portable.hypot`. It is compiled under
+    `--fp strict` whatever its caller's mode, so that compensated arithmetic survives.
+    """
+
+    spellings: Mapping[Target, str]
+    evaluate: Callable[..., Number | None] | None
+    default: str | None = None
+    fast_spellings: Mapping[Target, str] | None = None
+    ufunc: str | None = None
+
+
+@unique
+class Overloads:
+    """A function that targets spell. `at` takes the type of its first parameter, or else of its result.
+
+    The key is None where that type is not a scalar. `name` is shared by all the entries that mean this function.
+    """
+
+    name: str
+    at: Callable[[Scalar | None], Overload]
+    is_builtin: bool = True
+    is_pure: bool = True
+
+
+Meaning = Form | BinaryOp | UnaryOp | AtomicOp | ShuffleOp | VoteOp | ThreadPosition | Constant | Overloads
+
+
+@unique
+class Entry:
+    """A name such as `sin`, `+.` or `Float32.of_int`, with its Sarek type.
+
+    In `signature`, a type variable's name (less any final digits) limits what it stands for: `'int`, `'float`,
+    `'number`, `'atomic` (a number), `'half` (float16 or bfloat16), `'ordered` (a number or a bool), and `'value` (data:
+    no function, reference, vector or array inside). Any other is free. `'value memory` is a vector or an array.
+    """
+
+    name: str
+    signature: str
+    meaning: Meaning
+    summary: str = ""

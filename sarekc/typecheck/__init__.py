@@ -1,0 +1,1 @@
+"""From syntax to a typed tree in which every name is resolved."""

@@ -1,0 +1,368 @@
+"""The typed tree: what the type checker hands to lowering.
+
+Modules, annotations and sugar are gone, and every name points at what it means. Types may still hold variables: the
+`generics` of an enclosing binding, which each `Use` fills in, or ones that nothing decided, which take their default.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Literal
+
+from sarekc.diagnostics.diagnostic import Diagnostic
+from sarekc.diagnostics.span import Span
+from sarekc.frozen import unique
+from sarekc.ir.operators import Space
+from sarekc.ir.target import BoundsMode, FloatMode, Target
+from sarekc.registry.entry import Entry
+from sarekc.typecheck.types import Type, TypeVar
+
+
+class Binding:
+    """One binder in the source.
+
+    `is_variable` marks a `mut`, and a local whose field is stored to. A top-level binding, in any module or kernel
+    prelude, has a `definition`: lowering evaluates it when first used. `is_recursive` marks a name of a `let rec`.
+    """
+
+    __slots__ = ("definition", "generics", "is_recursive", "is_variable", "name", "span", "type")
+
+    def __init__(self, name: str, type_: Type, span: Span) -> None:
+        self.name = name
+        self.type = type_
+        self.span = span
+        self.generics: tuple[TypeVar, ...] = ()
+        self.is_variable = False
+        self.is_recursive = False
+        self.definition: Expr | None = None
+
+
+@unique
+class Constant:
+    """A number or a bool. A float is the exact `value / denominator`, to be rounded once; its sign is `is_negative`.
+
+    An integer has its sign in `value`. One written in base 2, 8 or 16 `is_bit_pattern`, and may fill a signed type's
+    sign bit. Lowering checks that it fits, since a generic literal has its type only then.
+    """
+
+    value: int
+    type: Type
+    span: Span
+    denominator: int = 1
+    is_negative: bool = False
+    is_bit_pattern: bool = False
+
+
+@unique
+class Use:
+    """`types` lines up with `binding.generics`. It is empty in a use from within the binding's own `let rec`."""
+
+    binding: Binding
+    types: tuple[Type, ...]
+    type: Type
+    span: Span
+
+
+@unique
+class Builtin:
+    """A registry entry, at `type`. Operators are these too: `a && b` is an `Apply` of one, and `v.(i)` is `Index`."""
+
+    entry: Entry
+    type: Type
+    span: Span
+
+
+@unique
+class Apply:
+    function: Expr
+    arguments: tuple[Expr, ...]
+    type: Type
+    span: Span
+
+
+@unique
+class Lambda:
+    """`let f x y = e` is one of these with two parameters. The patterns cannot fail."""
+
+    parameters: tuple[Pattern, ...]
+    body: Expr
+    type: Type
+    span: Span
+
+
+@unique
+class Let:
+    """`let p = e`, with a pattern that cannot fail; `e;` is `let _ = e`. For `let x = mut e`, `value` is `e`."""
+
+    pattern: Pattern
+    value: Expr
+    span: Span
+
+
+@unique
+class LetRec:
+    functions: tuple[tuple[Binding, Lambda], ...]
+    span: Span
+
+
+@unique
+class Sequence:
+    """A whole chain of `let` and `;`, flat. A superstep is its body and then a call of `barrier`."""
+
+    steps: tuple[Let | LetRec, ...]
+    result: Expr
+    type: Type
+    span: Span
+
+
+@unique
+class If:
+    condition: Expr
+    then: Expr
+    otherwise: Expr | None
+    type: Type
+    span: Span
+
+
+@unique
+class Arm:
+    pattern: Pattern
+    guard: Expr | None
+    body: Expr
+
+
+@unique
+class Match:
+    """The arms are exhaustive."""
+
+    subject: Expr
+    arms: tuple[Arm, ...]
+    type: Type
+    span: Span
+
+
+@unique
+class For:
+    """`unroll` is a constant int32 factor; a `Constant` 0 means in full."""
+
+    counter: Binding
+    first: Expr
+    last: Expr
+    descending: bool
+    body: Expr
+    unroll: Expr | None
+    type: Type
+    span: Span
+
+
+@unique
+class While:
+    condition: Expr
+    body: Expr
+    unroll: Expr | None
+    type: Type
+    span: Span
+
+
+@unique
+class Product:
+    """A tuple, a record, or (with no members) unit. `members` are positions and values, in the order written.
+
+    With a `base`, this is `{ base with ... }`, and the base is evaluated first.
+    """
+
+    members: tuple[tuple[int, Expr], ...]
+    base: Expr | None
+    type: Type
+    span: Span
+
+
+@unique
+class Field:
+    record: Expr
+    index: int
+    type: Type
+    span: Span
+
+
+@unique
+class Construct:
+    tag: int
+    payload: Expr | None
+    type: Type
+    span: Span
+
+
+@unique
+class Index:
+    memory: Expr
+    index: Expr
+    type: Type
+    span: Span
+
+
+@unique
+class Assign:
+    """`x := e` on a `mut`, `v.(i) <- e`, and field stores. (`:=` on a reference is an `Apply` of a `Builtin`.)
+
+    `target` is any number of `Field` around a `Use` of a variable, an `Index`, or an `Apply` of the built-in `!`.
+    """
+
+    target: Expr
+    value: Expr
+    type: Type
+    span: Span
+
+
+@unique
+class NewMemory:
+    """An unwritten shared or private array, or a pipeline's temporary. No `length` means one element a thread."""
+
+    space: Space
+    length: Expr | None
+    type: Type
+    span: Span
+
+
+@unique
+class ArrayLiteral:
+    elements: tuple[Expr, ...]
+    type: Type
+    span: Span
+
+
+@unique
+class Pragma:
+    name: Literal["inline", "max_threads"]
+    amount: int
+    body: Expr
+    type: Type
+    span: Span
+
+
+@unique
+class Assert:
+    """Its type is unit, except that `assert false` has any."""
+
+    condition: Expr
+    type: Type
+    span: Span
+
+
+@unique
+class Printf:
+    """A whole call. The fields are those of `nodes.Print`; a `%b` is the format `%d` of a bool."""
+
+    texts: tuple[str, ...]
+    formats: tuple[str, ...]
+    values: tuple[Expr, ...]
+    type: Type
+    span: Span
+
+
+@unique
+class UserIntrinsic:
+    """The definition of a `let%sarek_intrinsic`. Its arity is the number of arrows in `type`."""
+
+    name: str
+    spellings: Mapping[Target, str]
+    default: Expr | None
+    is_pure: bool
+    type: Type
+    span: Span
+
+
+@unique
+class Native:
+    """`[%native]`. In the spellings, `${0}`, `${1}`, ... stand for `variables`."""
+
+    spellings: Mapping[Target, str]
+    variables: tuple[Expr, ...]
+    default: Expr | None
+    type: Type
+    span: Span
+
+
+@unique
+class Launch:
+    """A kernel applied to all its arguments, in a pipeline."""
+
+    kernel: Kernel
+    arguments: tuple[Expr, ...]
+    type: Type
+    span: Span
+
+
+Expr = (
+    Constant | Use | Builtin | Apply | Lambda | Sequence | If | Match | For | While | Product | Field | Construct
+    | Index | Assign | NewMemory | ArrayLiteral | Pragma | Assert | Printf | UserIntrinsic | Native | Launch
+)  # fmt: skip
+
+
+@unique
+class Bind:
+    """`_` has neither part, `x` has a binding, and `p as x` has both."""
+
+    binding: Binding | None
+    inner: Pattern | None = None
+
+
+@unique
+class ProductPattern:
+    """Positions and patterns; a member that is left out matches anything. `()` has no members."""
+
+    members: tuple[tuple[int, Pattern], ...]
+
+
+@unique
+class ConstructPattern:
+    tag: int
+    payload: Pattern | None
+
+
+@unique
+class OrPattern:
+    """Every alternative binds the same `Binding` objects."""
+
+    alternatives: tuple[Pattern, ...]
+
+
+Pattern = Bind | Constant | ProductPattern | ConstructPattern | OrPattern
+
+
+@unique
+class Kernel:
+    """`block`, `warp` and `min_blocks` are int32 expressions; `grid` may also use the parameters."""
+
+    name: str
+    parameters: tuple[Binding, ...]
+    body: Expr
+    span: Span
+    block: tuple[Expr, ...] | None = None
+    grid: tuple[Expr, ...] | None = None
+    warp: Expr | None = None
+    min_blocks: Expr | None = None
+    fp: FloatMode | None = None
+    bounds: BoundsMode | None = None
+
+
+@unique
+class Pipeline:
+    name: str
+    parameters: tuple[Binding, ...]
+    body: Expr
+    span: Span
+
+
+@unique
+class Program:
+    """The kernels and pipelines of the main file, and the paths of the user's files that it imported.
+
+    `library` finds a standard library value by path (`Portable.hypot`), loading its file on first use.
+    """
+
+    kernels: tuple[Kernel, ...]
+    pipelines: tuple[Pipeline, ...]
+    warnings: tuple[Diagnostic, ...]
+    imports: tuple[str, ...]
+    library: Callable[[str], Binding]

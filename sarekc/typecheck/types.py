@@ -1,0 +1,70 @@
+"""Sarek's types, as inference sees them."""
+
+from __future__ import annotations
+
+from sarekc.diagnostics.span import Span
+from sarekc.frozen import unique
+from sarekc.ir.types import Opaque, Scalar
+
+
+class TypeVar:
+    """A type that inference has yet to find, or that a generic definition leaves open.
+
+    `choices`, when set, are the only scalars that it may be; the first is what it is when nothing decides. A variable
+    that `is_data` may not hold a function, a reference, a vector or an array.
+    """
+
+    __slots__ = ("choices", "is_data", "level", "link", "name")
+
+    def __init__(
+        self, level: int, choices: tuple[Scalar, ...] | None = None, is_data: bool = False, name: str | None = None
+    ) -> None:
+        self.link: Type | None = None
+        self.level = level
+        self.choices = choices
+        self.is_data = is_data
+        self.name = name
+
+
+class Declaration:
+    """A record, variant or device type. It is filled in after it is named, and never changes after that.
+
+    Exactly one of `fields`, `constructors` and `opaque` is set. Their types mention `parameters`. A constructor with
+    several arguments has one payload, a tuple. `path` holds the enclosing modules.
+    """
+
+    __slots__ = ("constructors", "fields", "name", "opaque", "parameters", "path", "span")
+
+    def __init__(self, name: str, path: tuple[str, ...], parameters: tuple[TypeVar, ...], span: Span | None) -> None:
+        self.name = name
+        self.path = path
+        self.parameters = parameters
+        self.span = span
+        self.fields: tuple[tuple[str, Type], ...] = ()
+        self.constructors: tuple[tuple[str, Type | None], ...] = ()
+        self.opaque: Opaque | None = None
+
+
+@unique
+class Applied:
+    """A type constructor and its arguments.
+
+    The built-in heads are `unit`; `*` (a tuple); `->` (parameter, result); `ref` (contents); `memory` (element, kind),
+    whose kind is `vector` or `array`, or a variable where either will do; and `Mma.a`, `Mma.b` and `Mma.acc`.
+    """
+
+    head: str | Declaration
+    arguments: tuple[Type, ...] = ()
+
+
+Type = Scalar | Applied | TypeVar
+
+
+def resolve(type_: Type) -> Type:
+    """What inference has found a type to be, at its top."""
+    found = type_
+    while isinstance(found, TypeVar) and found.link is not None:
+        found = found.link
+    while isinstance(type_, TypeVar) and type_.link is not None and type_.link is not found:
+        type_.link, type_ = found, type_.link
+    return found
