@@ -1,0 +1,1 @@
+"""IR in, facts or diagnostics out."""
