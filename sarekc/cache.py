@@ -16,8 +16,11 @@ def cache_directory() -> Path | None:
     variable = "LOCALAPPDATA" if sys.platform == "win32" else "XDG_CACHE_HOME"
     base = Path(os.environ.get(variable, ""))
     if not base.is_absolute():
-        base = Path(os.path.expanduser("~/Library/Caches" if sys.platform == "darwin" else "~/.cache"))
-    return base / "sarekc" if base.is_absolute() else None
+        try:
+            base = Path.home() / ("Library/Caches" if sys.platform == "darwin" else ".cache")
+        except RuntimeError:
+            return None
+    return base / "sarekc"
 
 
 def load(kind: str, key: str) -> bytes | None:

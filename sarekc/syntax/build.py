@@ -106,7 +106,7 @@ def negation(span: Span, operator: Token, operand: Expression) -> Expression:
     """The sign joins a plain number, so that `-2147483648l` is in range. Elsewhere it is an operation, which wraps."""
     match operand:
         case ast.Literal("float") | ast.Literal("int", suffix="" | "l" | "L", is_decimal=True):
-            if not str(operand.value).startswith("-"):
+            if not str(operand.value).startswith("-") and (operator.text, operand.kind) != ("-.", "int"):
                 return literals.negated(operand, span)
     return ast.Apply(Name((), f"~{operator.text}", _at(span, operator)), (operand,), span)
 

@@ -12,11 +12,12 @@ _WIDE_ENCODINGS = (
     ("utf-32", (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)),
     ("utf-16", (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)),
 )
+_SNIFFED = 64
 
 
 def read_source(path: str | Path, *, name: str | None = None, is_library: bool = False) -> Source:
     """Raises `OSError` for a file that cannot be read. Diagnostics call it `name`, or else `path`."""
-    with open(path, "rb") as file:
+    with Path(path).open("rb") as file:
         data = file.read(MAX_FILE_BYTES + 1)
     return decode_source(str(path) if name is None else name, data, is_library=is_library)
 
@@ -31,7 +32,11 @@ def decode_source(name: str, data: bytes, *, is_library: bool = False) -> Source
             Span(Source(name, first_line), 0, 0),
             "split it into modules",
         )
-    return source_from_text(name, _decode(data), is_library=is_library)
+    source = source_from_text(name, _decode(data), is_library=is_library)
+    if (zero := source.text.find("\0", 0, _SNIFFED)) >= 0:
+        hint = "if it is UTF-16, it lacks a byte-order mark; save it as UTF-8"
+        raise error("syntax", "this is not a text file", Span(source, zero, zero + 1), hint)
+    return source
 
 
 def source_from_text(name: str, text: str, *, is_library: bool = False) -> Source:

@@ -124,7 +124,9 @@ def _bad_token(scene: _Scene) -> Iterator[Diagnostic]:
         runs_on = earlier.kind == "STRING" and earlier.text.startswith('"') and re.search(r"[^\\]\n", earlier.text)
         if earlier.kind == "OPEN_STRING" or (runs_on and ends_open):
             quote = earlier._replace(end=earlier.start + 1)
-            yield scene.error("this string is never closed", quote, 'end it with `"`' if earlier.text[0] == '"' else None)
+            yield scene.error(
+                "this string is never closed", quote, 'end it with `"`' if earlier.text[0] == '"' else None
+            )
     if token.kind == "INVALID":
         yield scene.error(f"{_character_name(token.text)} cannot appear in code", opening, _character_hint(token.text))
 
@@ -139,8 +141,6 @@ def _character_hint(character: str) -> str:
     for lookalikes, plain in _LOOKALIKES:
         if character in lookalikes:
             return f"write a plain `{plain}`"
-    if character == "\0":
-        return "this is not a text file, or it is UTF-16 with no byte-order mark; save it as UTF-8"
     if character == "'":
         return 'a string is written `"like this"`'
     if character == "\\":
@@ -171,13 +171,15 @@ def _c_habit(scene: _Scene) -> Iterator[Diagnostic]:
         yield scene.error("`.[ ]` does not index a vector or an array", token, "write `v.(i)`")
     if previous.kind == "(" and scene.near(-2).kind == "for":
         yield scene.error("a `for` loop has no brackets", previous, _FOR_FORM)
+    if token.kind == "in" and scene.near(-2).kind == "for":
+        yield scene.error("a `for` loop counts from one integer to another", token, _FOR_FORM)
     if token.kind == "." and scene.near(1).kind == "NUMBER" and not scene.accepts("."):
         yield scene.error("a number cannot start with a point", token, f"write `0.{scene.near(1).text}`")
     if token.kind == "NUMBER" and previous.kind == ".":
         if scene.near(-2).end < previous.start:
             yield scene.error("a number cannot start with a point", previous, f"write `0.{token.text}`")
         yield scene.error("a number cannot follow a dot", token, "index with `v.(0)`; unpack a tuple with `let a, b =`")
-    if token.text == "+" and scene.accepts("if"):
+    if token.text == "+" and scene.accepts("if") and scene.near(1).kind in ("NUMBER", "LOWER", "("):
         yield scene.error("`+` needs a value on its left", token, "a positive number needs no sign")
     for operator in (previous, token):
         if operator.text in ("++", "--", "=>") or (operator.text == "==" and scene.accepts("=")):
@@ -220,7 +222,9 @@ def _lacked_feature(scene: _Scene) -> Iterator[Diagnostic]:
         kind = "functor" if kind == "(" else "sig"
     elif previous.kind == "module" and kind == "type":
         kind = "sig"
-    elif kind == "(" and previous.kind == "UPPER" and scene.near(-3).kind == "UPPER" and scene.near(-4).kind == "module":
+    elif (
+        kind == "(" and previous.kind == "UPPER" and scene.near(-3).kind == "UPPER" and scene.near(-4).kind == "module"
+    ):
         kind = "functor"
     if kind in LACKED_FEATURES:
         feature, instead = LACKED_FEATURES[kind]
@@ -275,10 +279,16 @@ def _missing_in(scene: _Scene) -> Iterator[Diagnostic]:
 def _misplaced(scene: _Scene) -> Iterator[Diagnostic]:
     token, previous = scene.token, scene.previous
     is_between_items = scene.accepts("type")
+    is_in_heading = any(scene.accepts(word) for word, _, _ in _AWAITED)
     if token.kind == "<-" and previous.kind == "LOWER" and scene.near(-2).kind != ".":
         hint = f"for a `mut` or `ref` variable, write `{previous.text} := ...`"
         yield scene.error("`<-` stores only to an element or a field", token, hint)
-    if token.kind == "<-" and scene.accepts("COMPARE"):
+    if token.kind == "<-" and scene.accepts("COMPARE") and not is_in_heading:
+        line = next(index for index in range(scene.position, -1, -1) if recovery.starts_line(scene.machine, index))
+        if line and scene.machine.tokens[line - 1].kind in PHRASE_ENDS:
+            yield scene.error(
+                "expected `;` before the store that follows", scene.machine.tokens[line - 1], "add the `;`"
+            )
         hint = "write `v.(i) <- x` or `r.f <- x`; is a `;` missing before this statement?"
         yield scene.error("what is left of `<-` is not an element or a field", token, hint)
     if token.kind == "else" and not scene.accepts("then") and (previous.kind == ";" or scene.accepts("COMPARE")):
@@ -296,19 +306,21 @@ def _misplaced(scene: _Scene) -> Iterator[Diagnostic]:
         yield scene.error(f"this `{token.text}` closes nothing", token, "remove it, or add what it should close")
     if token.kind == "UPPER" and scene.accepts("nonrec"):
         yield scene.error("a type's name starts with a small letter", token, f"write `{token.text.lower()}`")
-    if token.kind == "LOWER" and scene.accepts("UPPER"):
-        if scene.near(1).kind == "." or previous.kind in ("module", "open", "|"):
-            message = "the name of a module or constructor starts with a capital letter"
-            yield scene.error(message, token, f"write `{token.text[0].upper()}{token.text[1:]}`")
+    if token.kind == "LOWER" and scene.accepts("UPPER") and previous.kind in ("module", "open", "|"):
+        message = "the name of a module or constructor starts with a capital letter"
+        yield scene.error(message, token, f"write `{token.text[0].upper()}{token.text[1:]}`")
     if token.kind == "," and scene.accepts("}"):
         yield scene.error("the fields of a record are separated by `;`", token, "write `;` in place of the `,`")
-    if token.kind in ("if", "for", "while", "match", "fun", "function", "assert") and scene.accepts("COMPARE"):
+    starts_expression = token.kind in ("if", "for", "while", "match", "fun", "function", "assert", "PRAGMA")
+    if starts_expression and scene.accepts("COMPARE") and not is_in_heading:
         if recovery.starts_line(scene.machine, scene.position):
-            if scene.accepts(";") and not any(scene.accepts(word) for word, _, _ in _AWAITED):
-                yield scene.error(f"expected `;` before the `{token.text}` that follows", previous, "add the `;`")
-        elif not any(scene.accepts(word) for word, _, _ in _AWAITED):
-            hint = "as an argument it needs brackets round it; as a new statement, a `;` before it"
-            yield scene.error(f"`{token.text}` cannot directly follow a value", token, hint)
+            yield scene.error(f"expected `;` before the `{token.text}` that follows", previous, "add the `;`")
+        hint = "as an argument it needs brackets round it; as a new statement, a `;` before it"
+        yield scene.error(f"`{token.text}` cannot directly follow a value", token, hint)
+    if token.kind == "," and scene.accepts("->") and scene.accepts(")"):
+        yield scene.error(
+            "expected `)`, but found `,`", token, "each parameter has its own brackets: `(a : t) (b : u)`"
+        )
 
 
 def _missing_word(scene: _Scene) -> Iterator[Diagnostic]:
@@ -319,7 +331,9 @@ def _missing_word(scene: _Scene) -> Iterator[Diagnostic]:
         if (opener := scene.opener(word, kinds)) is not None:
             has_brace = any(token.kind == "{" for token in tokens[opener : scene.position])
             hint = _C_BLOCK if has_brace else "write `for i = 0 to n - 1 do ... done`" if word == "to" else form
-            yield scene.error(f"this `{tokens[opener].text}` has no `{word}`", tokens[opener], hint, *_stop(scene, opener))
+            yield scene.error(
+                f"this `{tokens[opener].text}` has no `{word}`", tokens[opener], hint, *_stop(scene, opener)
+            )
     for closer in dict.fromkeys(CLOSERS.values()):
         opener = scene.opener(closer, tuple(kind for kind in CLOSERS if CLOSERS[kind] == closer))
         if opener is not None and (scene.is_past_item() or not _is_closed(scene, opener)):
@@ -373,7 +387,7 @@ def _expectation(scene: _Scene) -> str | None:
     if accepts("TYPE_VARIABLE"):
         return "a type"
     if accepts("type"):
-        return "a definition" if scene.position == scene.item_start or scene.previous.kind == "]" else None
+        return "a definition" if scene.position == 0 or recovery.starts_line(scene.machine, scene.position) else None
     marks = [f"`{mark}`" for mark in ("=", "->", "in", "struct", ")", "]", "}", "[", "(", ":") if accepts(mark)]
     if accepts("NUMBER") and scene.previous.kind not in PHRASE_ENDS:
         return "a name or a pattern"

@@ -8,8 +8,8 @@ becomes a module, and so does an expression that opens or defines something for 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from sarekc.diagnostics.diagnostic import CompileError, Diagnostic
-from sarekc.diagnostics.limits import MAX_SYNTAX_ERRORS
+from sarekc.diagnostics.diagnostic import CompileError, Diagnostic, error
+from sarekc.diagnostics.limits import MAX_BRACKET_DEPTH, MAX_SYNTAX_ERRORS
 from sarekc.diagnostics.span import Source, Span
 from sarekc.syntax import ast
 from sarekc.syntax.lexer import CLOSERS, LETS, PHRASE_ENDS, Token, ended
@@ -35,7 +35,7 @@ def scan_host_file(source: Source, tokens: list[Token], parse: Parse) -> ast.Fil
     return ast.File(_numbered(items, taken, {}), is_host=True, host_names=frozenset(scanner.host_names))
 
 
-def _find_ends(tokens: list[Token]) -> dict[int, int]:
+def _find_ends(source: Source, tokens: list[Token]) -> dict[int, int]:
     """Where each bracket and definition ends: at its closing bracket or its `in`, or at what starts after it."""
     ends: dict[int, int] = {}
     pending: list[int] = []
@@ -63,6 +63,9 @@ def _find_ends(tokens: list[Token]) -> dict[int, int]:
             end_definitions(index)
         if kind in CLOSERS:
             pending.append(index)
+        if len(pending) > MAX_BRACKET_DEPTH:
+            message = f"definitions and brackets are nested deeper than the limit of {MAX_BRACKET_DEPTH:,}"
+            raise error("limit", message, Span(source, token.start, token.end))
     return ends | dict.fromkeys(pending, len(tokens) - 1)
 
 
@@ -88,7 +91,7 @@ class _Scanner:
         self.source = source
         self.tokens = tokens
         self.parse = parse
-        self.ends = _find_ends(tokens)
+        self.ends = _find_ends(source, tokens)
         self.starts = {end: start for start, end in self.ends.items() if tokens[start].kind == "ATTRIBUTE"}
         self.errors: list[Diagnostic] = []
         self.host_names: set[str] = set()

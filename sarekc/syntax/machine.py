@@ -31,9 +31,21 @@ class Machine:
 
         Raises `CompileError` for what fits the grammar but is refused by `build`.
         """
+        resumed_at = self.position
+        stack = self.states.copy(), self.values.copy(), self.firsts.copy(), self.depths.copy()
+        self._read_up_to(len(self.tokens))
+        if self.tokens[self.position].kind == END and self.states[-1] == self.last_state:
+            return True
+        # LALR may finish constructs on sight of a token that it then refuses. Read again, and stop short of that token.
+        misfit, self.position = self.position, resumed_at
+        self.states, self.values, self.firsts, self.depths = stack
+        self._read_up_to(misfit)
+        return False
+
+    def _read_up_to(self, stop: int) -> None:
         table, rules = self.tables.states, self.tables.rules
         states = self.states
-        while True:
+        while self.position < stop:
             token = self.tokens[self.position]
             kind = token.kind
             while (action := table[states[-1]].get(kind)) is not None and action < 0:
@@ -43,7 +55,7 @@ class Machine:
                 else:
                     self._reduce(made, size, function, kept)
             if action is None:
-                return kind == END and states[-1] == self.last_state
+                return
             self._push(action, token, self.position, 0)
             self.position += 1
 

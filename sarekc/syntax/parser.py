@@ -26,7 +26,7 @@ def parse_expression(source: Source) -> ast.Expression:
 
 
 def parse_type(source: Source) -> ast.Type:
-    return cast(ast.Type, _parse(source, _tokens(source), "type_expression"))
+    return cast(ast.Type, _parse(source, _tokens(source), "lone_type"))
 
 
 def _parse_items(source: Source, tokens: list[Token]) -> list[ast.Item]:

@@ -10,7 +10,7 @@ import typing
 from sarekc import cache
 from sarekc.resources import resource_folder
 
-Start: typing.TypeAlias = typing.Literal["file", "lone_expression", "type_expression"]
+Start: typing.TypeAlias = typing.Literal["file", "lone_expression", "lone_type"]
 
 Rule: typing.TypeAlias = tuple[str, int, str | None, tuple[int, ...]]
 """What it makes, how many parts it has, the name of its function in `build`, and which parts that is given."""
