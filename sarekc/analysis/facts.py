@@ -59,16 +59,21 @@ def default_grid(kernel: ir.Kernel) -> tuple[ir.Expr, ...] | None:
     if any(map(_is_y_or_z_position, walk.all_expressions(kernel.body))):
         return None
     span = kernel.span
-    zero, one = build.int32(0, span), build.int32(1, span)
     lengths = [build.length(vector, span) for vector in vectors_of(kernel)]
     if not lengths:
-        return (one,)
-    longest = _greatest(lengths, span)
+        return (build.int32(1, span),)
     width = build.position(Place.BLOCK_DIM, 0, span) if kernel.block is None else build.int32(kernel.block[0], span)
+    return (covering_blocks(lengths, width, span),)
+
+
+def covering_blocks(lengths: list[ir.Expr], width: ir.Expr, span: Span) -> ir.Expr:
+    """How many blocks of `width` threads cover the greatest of some lengths."""
+    zero, one = build.int32(0, span), build.int32(1, span)
+    longest = _greatest(lengths, span)
     # The usual (n + width - 1) / width overflows for the longest vectors.
     last_block = build.binary(BinaryOp.DIVIDE, build.binary(BinaryOp.SUBTRACT, longest, one, span), width, span)
     has_elements = build.binary(BinaryOp.GREATER, longest, zero, span)
-    return (build.select(has_elements, build.binary(BinaryOp.ADD, last_block, one, span), zero, span),)
+    return build.select(has_elements, build.binary(BinaryOp.ADD, last_block, one, span), zero, span)
 
 
 def _is_y_or_z_position(expr: ir.Expr) -> bool:

@@ -1,0 +1,212 @@
+"""Builds the one kernel that runs a planned group, and the launch of it."""
+
+from collections.abc import Mapping, Set
+from dataclasses import replace
+
+from sarekc.analysis.facts import covering_blocks
+from sarekc.diagnostics.span import Span
+from sarekc.ir import build, walk
+from sarekc.ir import nodes as ir
+from sarekc.ir.operators import BinaryOp, Place
+from sarekc.ir.types import Scalar
+from sarekc.passes.fusion.exits import conjuncts, only_if, without_returns
+from sarekc.passes.fusion.horizontal import Group, members_of
+from sarekc.passes.fusion.member import Member, fixed_position, split_arguments
+from sarekc.passes.fusion.pooling import pool_shared
+from sarekc.passes.fusion.renaming import Renaming
+from sarekc.passes.fusion.signature import Signature
+from sarekc.passes.fusion.vertical import Chain
+
+
+def assemble(name: str, group: Group, lengths: Mapping[ir.Memory, ir.Expr], vanished: Set[ir.Memory]) -> ir.Launch:
+    """`lengths` has the length of each temporary, and `vanished` the temporaries that become variables."""
+    members = members_of(group)
+    kernels = [member.kernel for member in members]
+    span, shape = members[0].launch.span, members[0].facts.shape
+    vectors = dict.fromkeys(vector for member in members for vector in member.accesses if vector not in vanished)
+    signature = Signature(vectors, lengths)
+    pool = pool_shared(kernels)
+    shared = dict(zip(members, pool.places, strict=True))
+    sections = [_Section(chain, signature, shared, vanished) for chain in group]
+    if len(sections) == 1:
+        body = sections[0].body(build.int32(0, span))
+        grid = signature.formula(sections[0].host_blocks)
+    else:
+        body, grid = _side_by_side(sections, span)
+    hints = [kernel.min_blocks or 0 for kernel in kernels]
+    kernel = ir.Kernel(
+        name,
+        tuple(signature.parameters),
+        pool.arrays,
+        body,
+        kernels[0].modes,
+        span,
+        block=shape,
+        default_block=shape,
+        grid=(grid,),
+        warp=next((kernel.warp for kernel in kernels if kernel.warp is not None), None),
+        min_blocks=min(hints) or None,
+        members=tuple(kernel.name for kernel in kernels),
+    )
+    return ir.Launch(kernel, tuple(signature.arguments), span)
+
+
+def _side_by_side(sections: list["_Section"], span: Span) -> tuple[ir.Block, ir.Expr]:
+    """The body that sends each block to its section, and the grid that has the blocks of all."""
+    counts = [section.blocks() for section in sections]
+    starts: list[ir.Expr] = [build.int32(0, span)]
+    prologue: list[ir.Stmt] = []
+    total = counts[0]
+    for section, before, count in zip(sections[1:], counts, counts[1:], strict=False):
+        start = ir.Var(f"{section.name}_start", Scalar.INT32, span)
+        prologue.append(ir.Let(start, build.binary(BinaryOp.ADD, starts[-1], before, span, plain=True), span))
+        starts.append(build.read(start, span))
+        total = build.binary(BinaryOp.ADD, total, count, span)
+    bodies = [section.body(start) for section, start in zip(sections, starts, strict=True)]
+    branches = bodies[-1]
+    for body, end in zip(reversed(bodies[:-1]), reversed(starts[1:]), strict=True):
+        is_before_end = build.binary(BinaryOp.LESS, build.position(Place.BLOCK, 0, span), end, span)
+        branches = (ir.If(is_before_end, body, branches, span),)
+    return (*prologue, *branches), total
+
+
+class _Section:
+    """The part of a fused kernel that runs one chain, with positions as if the chain had been launched alone."""
+
+    def __init__(
+        self,
+        chain: Chain,
+        signature: Signature,
+        shared: Mapping[Member, Mapping[ir.Memory, ir.Memory]],
+        vanished: Set[ir.Memory],
+    ) -> None:
+        first = chain[0]
+        self.name = first.kernel.name
+        self.signature = signature
+        self.width = first.facts.shape[0]
+        self.registers = {
+            vector: ir.Var(vector.name, vector.element, vector.span)
+            for member in chain
+            for vector in member.accesses
+            if vector in vanished
+        }
+        self._chain = chain
+        self._shared = shared
+        self._span = span = first.launch.span
+        self._lengths = list(dict.fromkeys(length for member in chain for length in member.lengths))
+        self._has_default_grids = all(member.lengths for member in chain)
+        self.host_blocks = first.blocks
+        if self._has_default_grids:
+            self.host_blocks = covering_blocks(self._lengths, build.int32(self.width, span), span)
+        names = (var.name for var in first.facts.ids.variables if not var.is_temporary)
+        self.global_id = build.read(ir.Var(next(names, "i"), Scalar.INT32, span), span)
+        self.block_id: ir.Expr = build.position(Place.BLOCK, 0, span)
+
+    def blocks(self) -> ir.Expr:
+        blocks, zero = self.host_blocks, build.int32(0, self._span)
+        if not self._has_default_grids:
+            # A negative count would shift the blocks of the sections after this one.
+            blocks = build.select(build.binary(BinaryOp.GREATER, blocks, zero, self._span), blocks, zero, self._span)
+        return self.signature.size(blocks, f"{self.name}_blocks")
+
+    def own_blocks(self, member: Member) -> ir.Expr:
+        """The size of the grid that the member would have had."""
+        if self._has_all_blocks(member):
+            return self.blocks()
+        return self.signature.size(member.blocks, f"{member.kernel.name}_blocks")
+
+    def body(self, start: ir.Expr) -> ir.Block:
+        """`start` is the first block of the fused grid that runs this section."""
+        span = self._span
+        ids: list[ir.Let] = []
+        global_id: ir.Expr = build.position(Place.GLOBAL, 0, span)
+        if start != build.int32(0, span):
+            block = ir.Var("block", Scalar.INT32, span)
+            ids.append(ir.Let(block, build.binary(BinaryOp.SUBTRACT, self.block_id, start, span, plain=True), span))
+            self.block_id = build.read(block, span)
+            first = build.binary(BinaryOp.MULTIPLY, self.block_id, build.int32(self.width, span), span, plain=True)
+            global_id = build.binary(BinaryOp.ADD, first, build.position(Place.THREAD, 0, span), span, plain=True)
+        ids.append(ir.Let(self.global_id.var, global_id, span))
+        body: ir.Block = tuple(
+            ir.Let(register, build.zero(register.type, register.span), register.span)
+            for register in self.registers.values()
+        )
+        comments = [ir.Comment(member.kernel.name, member.launch.span) for member in self._chain]
+        # A lone member's name heads its whole section; in a chain the ids and registers belong to no one member.
+        heading = (comments.pop(),) if len(self._chain) == 1 else ()
+        for index, member in enumerate(self._chain):
+            body += (*comments[index : index + 1], *self._member_body(member))
+        for declaration in reversed(ids):
+            if build.read(declaration.var, span) in filter(_is_read, walk.all_expressions(body)):
+                body = (declaration, *body)
+        return (*heading, *body)
+
+    def _has_all_blocks(self, member: Member) -> bool:
+        return not self._has_default_grids or len(member.lengths) == len(self._lengths)
+
+    def _member_body(self, member: Member) -> ir.Block:
+        copy = _MemberCopy(member, self, self._shared[member])
+        body = without_returns(copy.block(member.kernel.body))
+        if self._has_all_blocks(member) or self._stays_within(body, copy.lengths()):
+            return body
+        span = member.launch.span
+        return only_if(build.binary(BinaryOp.LESS, self.block_id, self.own_blocks(member), span), body, span)
+
+    def _stays_within(self, body: ir.Block, lengths: list[ir.Expr]) -> bool:
+        """Whether a thread past all these lengths, as one beyond the member's default grid is, does nothing at all."""
+        if len(body) != 1 or not isinstance(body[0], ir.If) or body[0].otherwise:
+            return False
+        test = conjuncts(body[0].condition)[0]
+        return any(test == build.binary(BinaryOp.LESS, self.global_id, length, self._span) for length in lengths)
+
+
+def _is_read(expr: ir.Expr) -> bool:
+    return isinstance(expr, ir.Read)
+
+
+class _MemberCopy(Renaming):
+    """Moves a member's body into its section."""
+
+    def __init__(self, member: Member, section: _Section, shared: Mapping[ir.Memory, ir.Memory]) -> None:
+        self._member = member
+        self._section = section
+        self._vectors, arguments = split_arguments(member.launch)
+        signature = section.signature
+        passed = {
+            own: signature.vectors[vector] for own, vector in self._vectors.items() if vector in signature.vectors
+        }
+        self._registers = {own: section.registers[vector] for own, vector in self._vectors.items() if own not in passed}
+        values = {var: signature.value(value, f"{member.kernel.name}_{var.name}") for var, value in arguments.items()}
+        values.update(dict.fromkeys(member.facts.ids.variables, section.global_id))
+        self._lengths = {own: signature.length(vector) for own, vector in self._vectors.items()}
+        super().__init__({**passed, **shared}, values)
+
+    def lengths(self) -> list[ir.Expr]:
+        return list(self._lengths.values())
+
+    def statement(self, statement: ir.Stmt) -> ir.Stmt:
+        if isinstance(statement, ir.Store) and statement.memory in self._registers:
+            value = self.expression(statement.value)
+            return ir.Assign(self._registers[statement.memory], statement.path, value, statement.span)
+        return super().statement(statement)
+
+    def expression(self, expr: ir.Expr) -> ir.Expr:
+        span, section = expr.span, self._section
+        if self._member.facts.ids.matches(expr):
+            return replace(section.global_id, span=span)
+        match expr:
+            case ir.Load() if expr.memory in self._registers:
+                return build.read(self._registers[expr.memory], span)
+            case ir.Length() if expr.memory in self._lengths:
+                return replace(self._lengths[expr.memory], span=span)
+            case ir.Position(place=Place.BLOCK, axis=0):
+                return replace(section.block_id, span=span)
+            case ir.Position(place=Place.GRID_DIM, axis=0):
+                return section.own_blocks(self._member)
+            case ir.Position(place=Place.GLOBAL_SIZE, axis=0):
+                blocks = section.own_blocks(self._member)
+                return build.binary(BinaryOp.MULTIPLY, blocks, build.int32(section.width, span), span, plain=True)
+            case ir.Position():
+                return fixed_position(expr, self._member.facts.shape, self._member.kernel.warp)
+            case _:
+                return super().expression(expr)

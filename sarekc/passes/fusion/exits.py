@@ -1,0 +1,85 @@
+"""Turns a member's edge guards, which end the thread, into conditions that skip only the rest of that member."""
+
+from dataclasses import replace
+
+from sarekc.diagnostics.span import Span
+from sarekc.ir import build, walk
+from sarekc.ir import nodes as ir
+from sarekc.ir.operators import BinaryOp
+from sarekc.ir.types import Scalar
+
+
+def without_returns(body: ir.Block) -> ir.Block:
+    """Recurses once for each `Return`, of which a fusable kernel has few."""
+    for index, statement in enumerate(body):
+        if not _returns(statement):
+            continue
+        before, rest = body[:index], without_returns(body[index + 1 :])
+        span = statement.span
+        if isinstance(statement, ir.If) and _is_guard(statement):
+            return (*before, *only_if(_opposite(statement.condition), rest, span))
+        inside = ir.Var("inside", Scalar.BOOL, span)
+        flagged = _flagged((statement,), inside)
+        declaration = ir.Let(inside, build.boolean(True, span), span)
+        return (*before, declaration, *flagged, *only_if(build.read(inside, span), rest, span))
+    return body
+
+
+def only_if(condition: ir.Expr, body: ir.Block, span: Span) -> ir.Block:
+    """Joins the condition with that of a body that is one `If`, and leaves out any test that this repeats."""
+    if not body:
+        return ()
+    tests = conjuncts(condition)
+    if len(body) == 1 and isinstance(body[0], ir.If) and not body[0].otherwise:
+        tests, body = tests + conjuncts(body[0].condition), body[0].then
+    return (ir.If(build.all_of(_distinct(tests), span), body, (), span),)
+
+
+def conjuncts(condition: ir.Expr) -> list[ir.Expr]:
+    if isinstance(condition, ir.Binary) and condition.op is BinaryOp.AND:
+        return conjuncts(condition.left) + conjuncts(condition.right)
+    return [condition]
+
+
+def _distinct(tests: list[ir.Expr]) -> list[ir.Expr]:
+    """Only tests without floats are compared, since equal trees may differ in the sign of a zero."""
+    seen: set[ir.Expr] = set()
+    kept = []
+    for test in tests:
+        if test not in seen:
+            kept.append(test)
+        if not any(isinstance(part.type, Scalar) and part.type.is_float for part in walk.subexpressions(test)):
+            seen.add(test)
+    return kept
+
+
+def _opposite(condition: ir.Expr) -> ir.Expr:
+    if isinstance(condition, ir.Binary) and condition.op is BinaryOp.OR:
+        return build.binary(BinaryOp.AND, _opposite(condition.left), _opposite(condition.right), condition.span)
+    return build.negation(condition)
+
+
+def _is_guard(statement: ir.If) -> bool:
+    return len(statement.then) == 1 and isinstance(statement.then[0], ir.Return) and not statement.otherwise
+
+
+def _returns(statement: ir.Stmt) -> bool:
+    return any(isinstance(inner, ir.Return) for inner in walk.statements((statement,)))
+
+
+def _flagged(block: ir.Block, inside: ir.Var) -> ir.Block:
+    """For guards in branches and loops: a `Return` clears `inside`, and what would run after one tests it."""
+    for index, statement in enumerate(block):
+        if not _returns(statement):
+            continue
+        span = statement.span
+        if isinstance(statement, ir.Return):
+            return (*block[:index], ir.Assign(inside, (), build.boolean(False, span), span))
+        is_inside = build.read(inside, span)
+        changed = walk.map_blocks(statement, lambda inner: _flagged(inner, inside))
+        if isinstance(changed, ir.While):
+            changed = replace(changed, condition=build.binary(BinaryOp.AND, is_inside, changed.condition, span))
+        elif isinstance(changed, ir.For):
+            changed = replace(changed, body=only_if(is_inside, changed.body, span))
+        return (*block[:index], changed, *only_if(is_inside, _flagged(block[index + 1 :], inside), span))
+    return block

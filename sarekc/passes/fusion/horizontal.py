@@ -1,0 +1,59 @@
+"""Plans horizontal fusion: groups of independent chains whose blocks can lie end to end in one grid."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from sarekc.analysis.facts import shared_bytes
+from sarekc.passes.fusion.limits import MOST_SHARED_BYTES
+from sarekc.passes.fusion.member import Member, common_obstacle, first_conflict
+from sarekc.passes.fusion.pooling import pool_shared
+from sarekc.passes.fusion.renaming import Renaming
+from sarekc.passes.fusion.vertical import Chain
+
+Group = tuple[Chain, ...]
+
+
+def members_of(group: Group) -> list[Member]:
+    return [member for chain in group for member in chain]
+
+
+def groups_of(chains: Sequence[Chain]) -> list[Group]:
+    """Each chain joins the earliest group that takes it, of those after the last one that it conflicts with."""
+    groups: list[Group] = []
+    for chain in chains:
+        start = len(groups)
+        while start > 0 and first_conflict(members_of(groups[start - 1]), chain) is None:
+            start -= 1
+        for index in range(start, len(groups)):
+            if horizontal_obstacle((*groups[index], chain)) is None:
+                groups[index] += (chain,)
+                break
+        else:
+            groups.append((chain,))
+    return groups
+
+
+def horizontal_obstacle(group: Group) -> str | None:
+    """Conflicts are not looked at here."""
+    members = members_of(group)
+    if obstacle := common_obstacle(members):
+        return obstacle
+    needed = _shared_bytes(members)
+    if needed > MOST_SHARED_BYTES:
+        return f"a fused kernel has at most {MOST_SHARED_BYTES} bytes of shared memory, and this would need {needed}"
+    return None
+
+
+def _shared_bytes(members: Sequence[Member]) -> int:
+    """The most that any target needs: one that cannot overlay arrays of different types puts them end to end."""
+    kernels = [member.kernel for member in members if member.kernel.shared]
+    if not kernels:
+        return 0
+    pool = pool_shared(kernels, overlaid=False)
+    # The alignment of an array depends on how the bodies use it.
+    body = tuple(
+        statement
+        for kernel, places in zip(kernels, pool.places, strict=True)
+        for statement in Renaming(places, {}).block(kernel.body)
+    )
+    return shared_bytes(replace(kernels[0], shared=pool.arrays, body=body))

@@ -1,0 +1,218 @@
+"""Restates what is known about a launch's kernel in terms of the pipeline's own vectors and parameters."""
+
+from collections.abc import Iterable, Mapping, Sequence, Set
+
+from sarekc.analysis.access import Access, access_sets
+from sarekc.analysis.facts import default_grid, is_warp_operation, uses_warps
+from sarekc.frozen import unique
+from sarekc.ir import build, walk
+from sarekc.ir import nodes as ir
+from sarekc.ir.layout import layout_of
+from sarekc.ir.operators import Place
+from sarekc.ir.types import Scalar
+from sarekc.passes.fusion import limits
+from sarekc.passes.fusion.ownership import GlobalIds, strays
+from sarekc.passes.fusion.verdict import fusion_refusal
+
+
+@unique
+class KernelFacts:
+    """`cooperation` says how the kernel's threads deal with each other, if they do."""
+
+    refusal: str | None
+    shape: ir.Shape
+    grid: tuple[ir.Expr, ...] | None
+    accesses: Mapping[ir.Memory, Access]
+    ids: GlobalIds
+    strays: Set[ir.Memory]
+    uses_warps: bool
+    cooperation: str | None
+
+
+def facts_of(kernel: ir.Kernel) -> KernelFacts:
+    shape = kernel.block or kernel.default_block
+    ids = GlobalIds(kernel.body, shape[0])
+    return KernelFacts(
+        fusion_refusal(kernel),
+        shape,
+        default_grid(kernel),
+        access_sets(kernel),
+        ids,
+        strays(kernel.body, ids),
+        uses_warps(kernel),
+        _cooperation(kernel),
+    )
+
+
+def _cooperation(kernel: ir.Kernel) -> str | None:
+    for statement in walk.statements(kernel.body):
+        if is_warp_operation(statement):
+            return "warp operations"
+        if isinstance(statement, ir.Barrier):
+            return "a barrier"
+        if isinstance(statement, (ir.Atomic, ir.Fence)):
+            return "atomics" if isinstance(statement, ir.Atomic) else "a fence"
+    return "shared memory" if kernel.shared else None
+
+
+@unique
+class Member:
+    """The launch at `index` in its pipeline. Its memories and expressions are the pipeline's.
+
+    `blocks` is its grid along x. `lengths` are those that its default grid covers, and are empty for any other grid.
+    Neither mentions a temporary: what gives the temporary its length stands there instead.
+    """
+
+    index: int
+    launch: ir.Launch
+    facts: KernelFacts
+    accesses: Mapping[ir.Memory, Access]
+    strays: Set[ir.Memory]
+    blocks: ir.Expr
+    lengths: tuple[ir.Expr, ...]
+
+    @property
+    def kernel(self) -> ir.Kernel:
+        return self.launch.kernel
+
+    def __str__(self) -> str:
+        return f"`{self.kernel.name}`"
+
+
+def temporary_lengths(pipeline: ir.Pipeline) -> dict[ir.Memory, ir.Expr]:
+    lengths: dict[ir.Memory, ir.Expr] = {}
+    for temporary in pipeline.temporaries:
+        lengths[temporary.memory] = without_temporaries(temporary.length, lengths)
+    return lengths
+
+
+def without_temporaries(expr: ir.Expr, lengths: Mapping[ir.Memory, ir.Expr]) -> ir.Expr:
+    return walk.rewrite(expr, lambda part: lengths.get(part.memory, part) if isinstance(part, ir.Length) else part)
+
+
+def member_of(index: int, launch: ir.Launch, facts: KernelFacts, lengths: Mapping[ir.Memory, ir.Expr]) -> Member:
+    kernel = launch.kernel
+    vectors, values = split_arguments(launch)
+
+    def restate(expr: ir.Expr) -> ir.Expr:
+        match expr:
+            case ir.Read():
+                return values[expr.var]
+            case ir.Length():
+                return build.length(vectors[expr.memory], expr.span)
+            case _:
+                return fixed_position(expr, facts.shape, kernel.warp)
+
+    def for_host(expr: ir.Expr) -> ir.Expr:
+        return without_temporaries(walk.rewrite(expr, restate), lengths)
+
+    accesses: dict[ir.Memory, Access] = {}
+    for parameter, vector in vectors.items():
+        accesses[vector] = accesses.get(vector, Access.NONE).join(facts.accesses[parameter])
+    covered = [for_host(build.length(parameter, launch.span)) for parameter in vectors if kernel.grid is None]
+    return Member(
+        index,
+        launch,
+        facts,
+        accesses,
+        {vector for parameter, vector in vectors.items() if parameter in facts.strays},
+        build.int32(0, launch.span) if facts.grid is None else for_host(facts.grid[0]),
+        tuple(dict.fromkeys(covered)),
+    )
+
+
+def split_arguments(launch: ir.Launch) -> tuple[dict[ir.Memory, ir.Memory], dict[ir.Var, ir.Expr]]:
+    """What each vector parameter, and each other parameter, of the launch's kernel is given."""
+    vectors: dict[ir.Memory, ir.Memory] = {}
+    values: dict[ir.Var, ir.Expr] = {}
+    for parameter, argument in zip(launch.kernel.parameters, launch.arguments, strict=True):
+        if isinstance(parameter, ir.Memory):
+            assert isinstance(argument, ir.Memory)
+            vectors[parameter] = argument
+        else:
+            assert not isinstance(argument, ir.Memory)
+            values[parameter] = argument
+    return vectors, values
+
+
+def fixed_position(expr: ir.Expr, shape: ir.Shape, warp: int | None) -> ir.Expr:
+    """The constant that a block dimension or the warp size is known to be; any other expression as it is."""
+    if isinstance(expr, ir.Position):
+        if expr.place is Place.BLOCK_DIM:
+            return build.int32(shape[expr.axis], expr.span)
+        if expr.place is Place.WARP_SIZE and warp is not None:
+            return build.int32(warp, expr.span)
+    return expr
+
+
+def same_value(left: ir.Expr, right: ir.Expr) -> bool:
+    return left == right and not has_float_zero(left)
+
+
+def has_float_zero(expr: ir.Expr) -> bool:
+    """Such an expression may equal another, as a tree, and differ from it in the sign of a zero."""
+    return any(
+        isinstance(part, ir.Const) and part.type.is_float and part.value == 0 for part in walk.subexpressions(expr)
+    )
+
+
+@unique
+class Conflict:
+    """Two launches share `vector`, and `writer` is one of them that writes it."""
+
+    first: Member
+    second: Member
+    vector: ir.Memory
+    writer: Member
+
+    def __str__(self) -> str:
+        other = self.second if self.writer is self.first else self.first
+        return f"{self.writer} writes `{self.vector.name}`, which {other} also uses"
+
+
+def conflicts(earlier: Iterable[Member], later: Sequence[Member]) -> Iterable[Conflict]:
+    for first in earlier:
+        for second in later:
+            for vector, access in second.accesses.items():
+                other = first.accesses.get(vector, Access.NONE)
+                if Access.NONE not in (access, other) and (access.writes or other.writes):
+                    yield Conflict(first, second, vector, first if other.writes else second)
+
+
+def first_conflict(earlier: Iterable[Member], later: Sequence[Member]) -> Conflict | None:
+    return next(iter(conflicts(earlier, later)), None)
+
+
+def common_obstacle(members: Sequence[Member]) -> str | None:
+    """What keeps some launches out of one kernel, whichever way they would be fused."""
+    for member in members:
+        if member.facts.refusal is not None:
+            return f"{member} is not fusable: {member.facts.refusal}"
+    first = members[0]
+    for member in members[1:]:
+        if member.facts.shape != first.facts.shape:
+            return f"{first} has blocks of {_shape(first)} threads, and {member} of {_shape(member)}"
+        if member.kernel.modes != first.kernel.modes:
+            return f"{first} and {member} have different fp or bounds modes"
+    warped = [member for member in members if member.facts.uses_warps or member.kernel.warp is not None]
+    for member in warped[1:]:
+        if member.kernel.warp != warped[0].kernel.warp:
+            return f"{warped[0]} and {member} do not ask for the same warp size"
+    return _size_obstacle(members)
+
+
+def _shape(member: Member) -> str:
+    return "x".join(map(str, member.facts.shape)).removesuffix("x1").removesuffix("x1")
+
+
+def _size_obstacle(members: Sequence[Member]) -> str | None:
+    if len(members) > limits.MOST_MEMBERS:
+        return f"a fused kernel has at most {limits.MOST_MEMBERS} members"
+    if len({vector for member in members for vector in member.accesses}) > limits.MOST_VECTORS:
+        return f"a fused kernel takes at most {limits.MOST_VECTORS} vectors"
+    # Each member may add two block counts, and the padding before a value is less than its alignment.
+    layouts = [layout_of(Scalar.INT32)] * 2 * len(members)
+    layouts += [layout_of(value.type) for member in members for value in split_arguments(member.launch)[1].values()]
+    if sum(layout.size + max(layout.alignment - 4, 0) for layout in layouts) > limits.MOST_VALUE_BYTES:
+        return f"a fused kernel takes at most {limits.MOST_VALUE_BYTES} bytes of values"
+    return None

@@ -1,0 +1,163 @@
+"""Fuses the pipelines of a program, and says what was done and why.
+
+It works on the IR after guards, once index arithmetic has been marked: a value that a member stored in a temporary
+must go on wrapping when that temporary has become a variable.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from enum import StrEnum
+from itertools import count, pairwise
+
+from sarekc.frozen import frozen, unique
+from sarekc.ir import nodes as ir
+from sarekc.passes.fusion.assemble import assemble
+from sarekc.passes.fusion.horizontal import Group, groups_of, horizontal_obstacle, members_of
+from sarekc.passes.fusion.member import (
+    KernelFacts,
+    Member,
+    facts_of,
+    first_conflict,
+    member_of,
+    temporary_lengths,
+    without_temporaries,
+)
+from sarekc.passes.fusion.vertical import Chain, chains_of, vanishing, vertical_obstacle
+
+
+class Merge(StrEnum):
+    """`BOTH` is a horizontal group in which some member is a vertical chain."""
+
+    NONE = "none"
+    VERTICAL = "vertical"
+    HORIZONTAL = "horizontal"
+    BOTH = "both"
+
+
+@frozen
+class PlannedLaunch:
+    """Each chain holds positions in the source pipeline's launches. A chain's launches were fused vertically."""
+
+    chains: tuple[tuple[int, ...], ...]
+
+    @property
+    def kind(self) -> Merge:
+        has_chain = any(len(chain) > 1 for chain in self.chains)
+        if len(self.chains) == 1:
+            return Merge.VERTICAL if has_chain else Merge.NONE
+        return Merge.BOTH if has_chain else Merge.HORIZONTAL
+
+
+@frozen
+class Neighbours:
+    """What became of the source pipeline's launches `first` and `first + 1`."""
+
+    first: int
+    merge: Merge
+    reason: str
+
+
+@unique
+class PipelinePlan:
+    """`launches` has one item for each launch of `fused`. `removed` are the temporaries that it no longer has."""
+
+    source: ir.Pipeline
+    fused: ir.Pipeline
+    launches: tuple[PlannedLaunch, ...]
+    neighbours: tuple[Neighbours, ...]
+    removed: tuple[ir.Memory, ...]
+
+
+@unique
+class FusedProgram:
+    """`program` has the original kernels and then the fused ones. `plans` has one item for each of its pipelines."""
+
+    program: ir.Program
+    plans: tuple[PipelinePlan, ...]
+
+
+def fuse(program: ir.Program, enabled: bool = True) -> FusedProgram:
+    if not enabled or not program.pipelines:
+        return FusedProgram(program, tuple(map(_unfused, program.pipelines)))
+    launched = dict.fromkeys(launch.kernel for pipeline in program.pipelines for launch in pipeline.launches)
+    facts = {kernel: facts_of(kernel) for kernel in launched}
+    taken = {kernel.name for kernel in program.kernels} | {pipeline.name for pipeline in program.pipelines}
+    plans = tuple(_plan(pipeline, facts, _unused_names(pipeline.name, taken)) for pipeline in program.pipelines)
+    made = [launch.kernel for plan in plans for launch in plan.fused.launches if launch.kernel not in launched]
+    return FusedProgram(ir.Program((*program.kernels, *made), tuple(plan.fused for plan in plans)), plans)
+
+
+def _unused_names(stem: str, taken: set[str]) -> Iterator[str]:
+    for number in count():
+        if (name := f"{stem}_{number}") not in taken:
+            taken.add(name)
+            yield name
+
+
+def _unfused(pipeline: ir.Pipeline) -> PipelinePlan:
+    indices = range(len(pipeline.launches))
+    launches = tuple(PlannedLaunch(((index,),)) for index in indices)
+    neighbours = tuple(Neighbours(index, Merge.NONE, "fusion is turned off") for index in indices[:-1])
+    return PipelinePlan(pipeline, pipeline, launches, neighbours, ())
+
+
+def _plan(pipeline: ir.Pipeline, facts: Mapping[ir.Kernel, KernelFacts], names: Iterator[str]) -> PipelinePlan:
+    lengths = temporary_lengths(pipeline)
+    members = [
+        member_of(index, launch, facts[launch.kernel], lengths) for index, launch in enumerate(pipeline.launches)
+    ]
+    chains = chains_of(members)
+    groups = groups_of(chains)
+    passed = {vector for member in members for vector in member.accesses}
+    removed = vanishing(chains, lengths.keys()) | (lengths.keys() - passed)
+    launches = [
+        assemble(next(names), group, lengths, removed)
+        if len(members_of(group)) > 1
+        else _restated(group[0][0].launch, lengths)
+        for group in groups
+    ]
+    kept = tuple(ir.Temporary(memory, length) for memory, length in lengths.items() if memory not in removed)
+    return PipelinePlan(
+        pipeline,
+        replace(pipeline, temporaries=kept, launches=tuple(launches)),
+        tuple(PlannedLaunch(tuple(tuple(member.index for member in chain) for chain in group)) for group in groups),
+        _neighbours(members, groups),
+        tuple(memory for memory in lengths if memory in removed),
+    )
+
+
+def _restated(launch: ir.Launch, lengths: Mapping[ir.Memory, ir.Expr]) -> ir.Launch:
+    """An argument may be the length of a temporary that is gone."""
+    arguments = (
+        item if isinstance(item, ir.Memory) else without_temporaries(item, lengths) for item in launch.arguments
+    )
+    return replace(launch, arguments=tuple(arguments))
+
+
+def _neighbours(members: Sequence[Member], groups: Sequence[Group]) -> tuple[Neighbours, ...]:
+    chain_of = {member: chain for group in groups for chain in group for member in chain}
+    place_of = {member: place for place, group in enumerate(groups) for member in members_of(group)}
+    found = []
+    for first, second in pairwise(members):
+        if chain_of[first] is chain_of[second]:
+            merge, reason = Merge.VERTICAL, "each thread uses only its own element of what passes along the chain"
+        elif place_of[first] == place_of[second]:
+            merge, reason = Merge.HORIZONTAL, "neither writes a vector that the other uses"
+        else:
+            earlier, later = sorted((first, second), key=place_of.__getitem__)
+            span = groups[place_of[earlier] : place_of[later] + 1]
+            merge, reason = Merge.NONE, _why_apart(chain_of[earlier], chain_of[later], span)
+        found.append(Neighbours(first.index, merge, reason))
+    return tuple(found)
+
+
+def _why_apart(earlier: Chain, later: Chain, groups: Sequence[Group]) -> str:
+    """`groups` run from the one that has `earlier` to the one that has `later`."""
+    if conflict := first_conflict(earlier, later):
+        why = vertical_obstacle(earlier, later) or "another launch has to run between them"
+        return f"{conflict}, and {why}"
+    if obstacle := horizontal_obstacle((earlier, later)):
+        return obstacle
+    if conflict := first_conflict((member for group in groups[:-1] for member in members_of(group)), later):
+        return f"{conflict}, so {conflict.second} has to wait"
+    return horizontal_obstacle((*groups[0], later)) or "each has joined a group of its own"

@@ -1,0 +1,67 @@
+"""Copies a kernel's body with fresh symbols, so that a fused kernel can hold it, and hold it twice."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from sarekc.ir import build, walk
+from sarekc.ir import nodes as ir
+
+
+class Renaming:
+    """`memories` and `values` stand for the body's free symbols. A variable that has a value loses its `Let`.
+
+    A subclass overrides `expression` and `statement` to change more than names.
+    """
+
+    def __init__(self, memories: Mapping[ir.Memory, ir.Memory], values: Mapping[ir.Var, ir.Expr]) -> None:
+        self._memories = dict(memories)
+        self._values = values
+        self._fresh: dict[ir.Var, ir.Var] = {}
+
+    def block(self, block: ir.Block) -> ir.Block:
+        kept = (item for item in block if not (isinstance(item, ir.Let) and item.var in self._values))
+        return tuple([self.statement(statement) for statement in kept])
+
+    def statement(self, statement: ir.Stmt) -> ir.Stmt:
+        if isinstance(statement, ir.Declare):
+            self._memories[statement.memory] = replace(statement.memory)
+        copy = walk.map_blocks(walk.map_expressions(statement, self.expression), self.block)
+        match copy:
+            case ir.Let() | ir.Assign() | ir.For():
+                return replace(copy, var=self._var(copy.var))
+            case ir.Declare() | ir.Store() | ir.TileStore():
+                return replace(copy, memory=self._memory(copy.memory))
+            case ir.Copy():
+                return replace(copy, source=self._memory(copy.source), destination=self._memory(copy.destination))
+            case ir.Atomic():
+                return replace(copy, result=copy.result and self._var(copy.result), memory=self._memory(copy.memory))
+            case ir.TileLoad():
+                return replace(copy, result=self._var(copy.result), memory=self._memory(copy.memory))
+            case ir.TileMap():
+                return replace(copy, result=self._var(copy.result), element=self._var(copy.element))
+            case ir.Shuffle() | ir.Vote() | ir.TileMad():
+                return replace(copy, result=self._var(copy.result))
+            case _:
+                # Analyses key their facts by statement, so even one with no symbols must be a new object.
+                return replace(copy)
+
+    def expression(self, expr: ir.Expr) -> ir.Expr:
+        match expr:
+            case ir.Read() if expr.var in self._values:
+                return replace(self._values[expr.var], span=expr.span)
+            case ir.Read():
+                return build.read(self._var(expr.var), expr.span)
+            case ir.Load():
+                return build.load(self._memory(expr.memory), self.expression(expr.index), expr.span)
+            case ir.Length():
+                return build.length(self._memory(expr.memory), expr.span)
+            case _:
+                return walk.map_operands(expr, self.expression)
+
+    def _memory(self, memory: ir.Memory) -> ir.Memory:
+        return self._memories.get(memory, memory)
+
+    def _var(self, var: ir.Var) -> ir.Var:
+        if var not in self._fresh:
+            self._fresh[var] = replace(var)
+        return self._fresh[var]

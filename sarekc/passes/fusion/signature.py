@@ -1,0 +1,81 @@
+"""Collects the parameters of a fused kernel, and what the pipeline passes for each."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from sarekc.ir import build, walk
+from sarekc.ir import nodes as ir
+from sarekc.ir.operators import Place
+from sarekc.passes.fusion.member import has_float_zero, without_temporaries
+
+
+class Signature:
+    """Gives, for each of the pipeline's vectors and expressions, what stands for it inside the kernel.
+
+    The host still computes every argument, so no arithmetic moves to the device, where it might round differently.
+    """
+
+    def __init__(self, vectors: Iterable[ir.Memory], lengths: Mapping[ir.Memory, ir.Expr]) -> None:
+        self.parameters: list[ir.Parameter] = []
+        self.arguments: list[ir.Expr | ir.Memory] = []
+        self.vectors: dict[ir.Memory, ir.Memory] = {}
+        self._lengths = lengths
+        self._names: set[str] = set()
+        self._known: dict[ir.Expr, ir.Expr] = {}
+        for vector in vectors:
+            parameter = self.vectors[vector] = replace(vector, name=self._unused_name(vector.name))
+            self.parameters.append(parameter)
+            self.arguments.append(vector)
+            length = without_temporaries(build.length(vector, vector.span), lengths)
+            if isinstance(length, ir.Length):
+                self._known.setdefault(length, build.length(parameter, vector.span))
+
+    def value(self, expr: ir.Expr, name: str) -> ir.Expr:
+        """`name` is for the new parameter, if one is needed and the expression has no name of its own."""
+        expr = without_temporaries(expr, self._lengths)
+        if expr in self._known:
+            return self._known[expr]
+        if isinstance(expr, ir.Read):
+            name = expr.var.name
+        elif isinstance(expr, ir.Length):
+            name = f"{expr.memory.name}_length"
+        parameter = ir.Var(self._unused_name(name), expr.type, expr.span)
+        self.parameters.append(parameter)
+        self.arguments.append(expr)
+        value = build.read(parameter, expr.span)
+        # Two members that happen to be given the same constant each keep a parameter under their own name.
+        if not (build.is_constant(expr) or has_float_zero(expr)):
+            self._known[expr] = value
+        return value
+
+    def length(self, vector: ir.Memory) -> ir.Expr:
+        """Lengths that are known to be equal come out as one expression, so that repeated guards can be dropped."""
+        length = without_temporaries(build.length(vector, vector.span), self._lengths)
+        if vector in self.vectors and length not in self._known:
+            return build.length(self.vectors[vector], vector.span)
+        return self.size(length, f"{vector.name}_length")
+
+    def size(self, expr: ir.Expr, name: str) -> ir.Expr:
+        """A length or a number of blocks. If it needs the warp size, which no pipeline knows, the kernel computes it."""
+        expr = without_temporaries(expr, self._lengths)
+        if isinstance(expr, ir.Const):
+            return expr
+        if any(isinstance(part, ir.Position) and part.place is Place.WARP_SIZE for part in walk.subexpressions(expr)):
+            return self.formula(expr)
+        return self.value(expr, name)
+
+    def formula(self, expr: ir.Expr) -> ir.Expr:
+        """The same computation over the kernel's parameters."""
+        if expr in self._known:
+            return self._known[expr]
+        if isinstance(expr, (ir.Read, ir.Length)):
+            return self.value(expr, "size")
+        return walk.map_operands(expr, self.formula)
+
+    def _unused_name(self, wanted: str) -> str:
+        name, number = wanted, 1
+        while name in self._names:
+            number += 1
+            name = f"{wanted}_{number}"
+        self._names.add(name)
+        return name
