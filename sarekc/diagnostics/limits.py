@@ -14,3 +14,9 @@ MAX_LITERAL_LENGTH = 2_000
 
 MAX_SYNTAX_ERRORS = 50
 """The syntax errors that are reported for one file."""
+
+MAX_TYPE_SIZE = 10_000
+"""The parts of one type, written out in full."""
+
+MAX_MATCH_STEPS = 2_000_000
+"""The work of proving that one `match` leaves no case out."""

@@ -1,0 +1,126 @@
+"""Turns written types into types: annotations, and the signatures of built-ins."""
+
+from collections.abc import Callable
+from typing import assert_never
+
+from sarekc.diagnostics.span import Source, Span
+from sarekc.ir.types import FLOATS, INTEGERS, NUMBERS, Scalar
+from sarekc.registry.entry import Entry
+from sarekc.syntax import ast
+from sarekc.syntax.parser import parse_type
+from sarekc.typecheck import names, typed
+from sarekc.typecheck.context import Context
+from sarekc.typecheck.describe import counted, kind_of
+from sarekc.typecheck.mismatch import DATA_HINT
+from sarekc.typecheck.scope import TypeName
+from sarekc.typecheck.types import Applied, Type, TypeVar
+from sarekc.typecheck.unify import POISON, generics_of, parts, substitute
+
+_CHOICES: dict[str, tuple[Scalar, ...]] = {
+    "int": INTEGERS,
+    "float": FLOATS,
+    "number": NUMBERS,
+    "atomic": NUMBERS,
+    "half": (Scalar.FLOAT16, Scalar.BFLOAT16),
+    "ordered": (*NUMBERS, Scalar.BOOL),
+}
+
+
+def annotation(context: Context, written: ast.Type) -> Type:
+    """An `'a` belongs to the outermost enclosing function that has mentioned it so far, else to the innermost."""
+
+    def variable(name: ast.TypeVariable) -> Type:
+        if name.name == "_":
+            return context.fresh()
+        for _, known in context.type_variables:
+            if name.name in known:
+                return known[name.name]
+        level, known = context.type_variables[-1]
+        return known.setdefault(name.name, TypeVar(level, name=name.name))
+
+    return convert(context, written, variable)
+
+
+def convert(context: Context, written: ast.Type, variable: Callable[[ast.TypeVariable], Type]) -> Type:
+    match written:
+        case ast.TypeVariable():
+            return variable(written)
+        case ast.TupleType():
+            return Applied("*", tuple([convert(context, element, variable) for element in written.elements]))
+        case ast.FunctionType():
+            return Applied(
+                "->", tuple([convert(context, end, variable) for end in (written.parameter, written.result)])
+            )
+        case ast.NamedType():
+            return _named(context, written, [convert(context, argument, variable) for argument in written.arguments])
+        case _:
+            assert_never(written)
+
+
+def require_data(context: Context, type_: Type, span: Span, holder: str) -> Type:
+    if clash := context.session.unifier.unify(context.fresh(is_data=True), type_):
+        context.error("not-data", f"{holder} cannot hold {kind_of(clash.found)}", span, DATA_HINT)
+        return POISON
+    return type_
+
+
+def builtin(context: Context, entry: Entry, span: Span) -> typed.Builtin:
+    signatures = context.session.signatures
+    if entry.signature not in signatures:
+        type_ = _signature(context, parse_type(Source(f"<signature of {entry.name}>", entry.signature)), {})
+        signatures[entry.signature] = (generics_of([type_], 0), type_)
+    _, type_ = context.session.unifier.instantiate(*signatures[entry.signature], context.level)
+    return typed.Builtin(entry, type_, span)
+
+
+def _named(context: Context, written: ast.NamedType, arguments: list[Type]) -> Type:
+    name = written.name
+    found = names.find(context, "type", name)
+    if not isinstance(found, TypeName):
+        names.report_unknown(context, "type", name)
+        return POISON
+    if found.define:
+        found.define()
+    if found.body is None:
+        hint = "a value has a fixed size; to link values, keep them in a vector and store their indices"
+        context.error("recursive-type", f"the type `{name}` cannot contain itself", written.span, hint)
+        return POISON
+    if len(arguments) != len(found.parameters):
+        message = f"the type `{name}` takes {counted(len(found.parameters), 'argument')}, not {len(arguments)}"
+        example = f"the argument comes first, as in `float32 {name}`" if len(found.parameters) == 1 else None
+        context.error("type-arguments", message, written.span, example)
+        return POISON
+    replacements = {
+        parameter: require_data(context, argument, place.span, f"`{name}`") if parameter.is_data else argument
+        for parameter, argument, place in zip(found.parameters, arguments, written.arguments, strict=True)
+    }
+    type_ = substitute(found.body, replacements)
+    for _ in parts(type_):
+        pass
+    return type_
+
+
+def _signature(context: Context, written: ast.Type, variables: dict[str, TypeVar]) -> Type:
+    """A signature sees only the built-in types, whatever the user's file has named."""
+    match written:
+        case ast.TypeVariable(name=name):
+            kind = name.rstrip("0123456789")
+            return variables.setdefault(name, TypeVar(1, _CHOICES.get(kind), kind == "value"))
+        case ast.TupleType():
+            return Applied("*", tuple(_signature(context, element, variables) for element in written.elements))
+        case ast.FunctionType():
+            ends = (written.parameter, written.result)
+            return Applied("->", tuple(_signature(context, end, variables) for end in ends))
+        case ast.NamedType():
+            arguments = [_signature(context, argument, variables) for argument in written.arguments]
+            for argument in arguments:
+                require_data(context, argument, written.span, f"`{written.name}`")
+            if str(written.name) == "memory":
+                return Applied("memory", (*arguments, TypeVar(1)))
+            found = context.session.finder.builtin_type(str(written.name))
+            if found is None or found.body is None or len(found.parameters) != len(arguments):
+                context.error("unknown-type", f"unknown type `{written.span.text}`", written.span)
+                return POISON
+            return substitute(found.body, dict(zip(found.parameters, arguments, strict=True)))
+        case _:
+            assert_never(written)

@@ -1,0 +1,41 @@
+"""Sorts out a construct's attributes: its own, the harmless ones, and the unknown."""
+
+from collections.abc import Iterable, Sequence
+
+from sarekc.syntax import ast
+from sarekc.typecheck.context import Context
+from sarekc.typecheck.names import suggestion
+
+KERNEL_ATTRIBUTES = ("block", "grid", "warp", "min_blocks", "fp", "bounds")
+_PRIVATE = ("sarek.type_private", "sarek.module_private")
+_HARMLESS = ("sarek.type", "sarek.module", "warning", "divergent", *_PRIVATE)
+_HOMES = dict.fromkeys(KERNEL_ATTRIBUTES, "a kernel") | {
+    "unroll": "a loop",
+    "pure": "an intrinsic",
+    "sarek.device": "a type that has no `=`",
+}
+
+
+def own_attributes(
+    context: Context, attributes: Iterable[ast.Attribute], own: Sequence[str] = ()
+) -> dict[str, ast.Attribute]:
+    """Those named in `own`. The rest draw a warning, unless they are harmless or may be meant for OCaml's tools."""
+    found: dict[str, ast.Attribute] = {}
+    for attribute in attributes:
+        name = attribute.name
+        if name in found:
+            context.error("bad-attribute", f"the attribute `{name}` is given twice", attribute.span)
+        elif name in own:
+            found[name] = attribute
+        elif name in _HOMES:
+            hint = f"it belongs on {_HOMES[name]}"
+            context.warn("unknown-attribute", f"the attribute `{name}` has no effect here", attribute.span, hint)
+        elif name not in _HARMLESS and not name.startswith("ocaml."):
+            nearest = suggestion(context, name, (*own, *_HARMLESS))
+            if nearest or not context.file.is_host:
+                context.warn("unknown-attribute", f"unknown attribute `{name}`", attribute.span, nearest)
+    return found
+
+
+def is_private(attributes: Iterable[ast.Attribute]) -> bool:
+    return any(attribute.name in _PRIVATE for attribute in attributes)

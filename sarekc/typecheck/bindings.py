@@ -1,0 +1,162 @@
+"""Checks `let`: local ones, which become steps, and top-level ones, which become definitions."""
+
+from sarekc.diagnostics.diagnostic import Diagnostic
+from sarekc.syntax import ast
+from sarekc.typecheck import names, typed
+from sarekc.typecheck.annotations import annotation
+from sarekc.typecheck.attributes import is_private, own_attributes
+from sarekc.typecheck.context import Context
+from sarekc.typecheck.coverage import require_irrefutable
+from sarekc.typecheck.declarations import reject_repeats
+from sarekc.typecheck.defines import bad_value
+from sarekc.typecheck.patterns import Patterns
+from sarekc.typecheck.scope import Role, Special
+from sarekc.typecheck.types import Type
+from sarekc.typecheck.unify import POISON, generics_of, is_poison
+
+Step = typed.Let | typed.LetRec
+
+
+def check_let(context: Context, written: ast.Let, *, is_local: bool, is_exported: bool) -> list[Step]:
+    """Brings the names into scope. The steps mean something only for a local `let`."""
+    for each in written.bindings:
+        own_attributes(context, each.attributes)
+    steps: list[Step]
+    if written.is_recursive:
+        group = _recursive(context, written, is_local)
+        steps, bound = [group], [[binding] for binding, _ in group.functions]
+    else:
+        checked = [_plain(context, each, is_local) for each in written.bindings]
+        steps, bound = [step for step, _ in checked], [bindings for _, bindings in checked]
+    if len(bound) > 1:
+        reject_repeats(context, "name", ((binding.name, binding.span) for each in bound for binding in each))
+    private = any(is_private(each.attributes) for each in written.bindings)
+    for binding in (binding for each in bound for binding in each):
+        context.bind(binding, Role.MUTABLE if binding.is_variable else Role.LOCAL if is_local else Role.DEFINITION)
+        if is_exported:
+            context.exports.add("value", binding.name, binding, private)
+    return steps
+
+
+def variable_of(pattern: ast.Pattern) -> ast.Variable | None:
+    """The name of a pattern that is only a name, perhaps with annotations."""
+    while isinstance(pattern, ast.AnnotatedPattern):
+        pattern = pattern.pattern
+    return pattern if isinstance(pattern, ast.Variable) and pattern.name != "_" else None
+
+
+def is_function(value: ast.Expression) -> bool:
+    while isinstance(value, ast.Annotated | ast.Attributed):
+        value = value.expression
+    return isinstance(value, ast.Function)
+
+
+def _plain(context: Context, written: ast.Binding, is_local: bool) -> tuple[typed.Let, list[typed.Binding]]:
+    if is_local and not is_function(written.value):
+        return _value(context, written, is_local)
+    with context.definition():
+        step, bindings = _value(context, written, is_local)
+    for binding in bindings:
+        binding.generics = generics_of([binding.type], context.level)
+    if not is_local:
+        for binding in bindings:
+            binding.definition = step.value if variable_of(written.pattern) else _projection(step, binding)
+    return step, bindings
+
+
+def _value(context: Context, written: ast.Binding, is_local: bool) -> tuple[typed.Let, list[typed.Binding]]:
+    """The value comes first, so that its type can say which record or variant the pattern means."""
+    variable = variable_of(written.pattern)
+    initial = _initial_value(context, written.value) if variable else None
+    if initial and not is_local:
+        hint = "move it into the kernel's body: each thread has its own"
+        context.error("misplaced", "a `mut` must be local to a kernel or a helper", written.value.span, hint)
+    type_: Type = context.fresh(is_data=initial is not None)
+    inner = written.pattern
+    if isinstance(inner, ast.AnnotatedPattern):
+        type_, inner = annotation(context, inner.type), inner.pattern
+    value = context.check(initial or written.value, type_)
+    if initial:
+        value = context.conform(value, context.fresh(is_data=True))
+    if inner is written.pattern and is_poison(value.type):
+        type_ = POISON
+    if variable and not is_local and not is_function(written.value) and variable.name in context.defines:
+        value = _replacement(context, variable.name, type_)
+    patterns, failures = Patterns(context), context.failures
+    pattern = patterns.check(inner, type_)
+    if context.failures == failures:
+        require_irrefutable(context, pattern, type_, inner.span)
+    for binding in patterns.bindings.values():
+        binding.is_variable = initial is not None
+    return typed.Let(pattern, value, written.span), list(patterns.bindings.values())
+
+
+def _initial_value(context: Context, value: ast.Expression) -> ast.Expression | None:
+    """The `e` of `mut e`."""
+    match value:
+        case ast.Apply(function=ast.Name() as name, arguments=(initial,)) if name.name == "mut":
+            return initial if names.find(context, "value", name) is Special.MUT else None
+        case ast.Annotated() if inner := _initial_value(context, value.expression):
+            return ast.Annotated(inner, value.type, value.span)
+    return None
+
+
+def _replacement(context: Context, name: str, type_: Type) -> typed.Expr:
+    """A `-D` value must fit the type of the value that it replaces, so that the rest of the file still means the same."""
+    diagnostics, written = context.session.diagnostics, context.defines[name]
+    start = len(diagnostics)
+    value = context.check(written, type_)
+    own: list[Diagnostic] = [each for each in diagnostics[start:] if each.span.source is written.span.source]
+    for diagnostic in own:
+        if diagnostic.severity == "error":
+            raise bad_value(name, written.span.source.text, diagnostic)
+    return value
+
+
+def _projection(step: typed.Let, binding: typed.Binding) -> typed.Expr:
+    """The definition of one name of a top-level `let a, b = e`: `let x, _ = e in x`."""
+    part = typed.Binding(binding.name, binding.type, binding.span)
+
+    def only(pattern: typed.Pattern) -> typed.Pattern:
+        match pattern:
+            case typed.Bind():
+                return typed.Bind(part if pattern.binding is binding else None, pattern.inner and only(pattern.inner))
+            case typed.ProductPattern():
+                return typed.ProductPattern(tuple((position, only(member)) for position, member in pattern.members))
+            case typed.ConstructPattern():
+                return typed.ConstructPattern(pattern.tag, pattern.payload and only(pattern.payload))
+            case typed.OrPattern():
+                return typed.OrPattern(tuple(map(only, pattern.alternatives)))
+        return pattern
+
+    result = typed.Use(part, (), part.type, part.span)
+    return typed.Sequence((typed.Let(only(step.pattern), step.value, step.span),), result, part.type, step.span)
+
+
+def _recursive(context: Context, written: ast.Let, is_local: bool) -> typed.LetRec:
+    """All the functions of a group have the same generics, so that one may call another without naming types."""
+    mark = context.scope.mark()
+    members = []
+    with context.definition():
+        for each in written.bindings:
+            patterns, type_ = Patterns(context), context.fresh()
+            patterns.check(each.pattern, type_)
+            if not (variable_of(each.pattern) and is_function(each.value)):
+                context.error("misplaced", "`let rec` can only define functions", each.pattern.span, "remove `rec`")
+                context.fits(POISON, type_)
+            patterns.bind(Role.LOCAL)
+            members += [(binding, each.value) for binding in patterns.bindings.values()]
+        values = [context.check(value, binding.type) for binding, value in members]
+    context.scope.leave(mark)
+    generics = generics_of([binding.type for binding, _ in members], context.level)
+    functions = []
+    for (binding, _), value in zip(members, values, strict=True):
+        binding.generics, binding.is_recursive = generics, True
+        binding.definition = None if is_local else value
+        # Only an error leaves something other than a function here, and the name must stay known after it.
+        functions.append((binding, value if isinstance(value, typed.Lambda) else _stand_in(value)))
+    return typed.LetRec(tuple(functions), written.span)
+
+
+def _stand_in(value: typed.Expr) -> typed.Lambda:
+    return typed.Lambda((), value, POISON, value.span)

@@ -1,0 +1,177 @@
+"""Checks names used as values, and applications: of functions, of special forms and of kernels."""
+
+from collections.abc import Sequence
+
+from sarekc.diagnostics.diagnostic import Note
+from sarekc.registry.entry import Entry, Form
+from sarekc.syntax import ast
+from sarekc.typecheck import names, typed
+from sarekc.typecheck.annotations import builtin
+from sarekc.typecheck.context import Context, poisoned
+from sarekc.typecheck.describe import TypeWriter, counted, quoted
+from sarekc.typecheck.memory import USAGES, infer_creation
+from sarekc.typecheck.printing import infer_printf
+from sarekc.typecheck.scope import Launchable, Meaning, Role, Special
+from sarekc.typecheck.types import Type, TypeVar, resolve
+from sarekc.typecheck.unify import POISON, UNIT, arguments_of, function, is_poison
+
+_ON_REFERENCES = (Form.SET, Form.DEREF, Form.INCR, Form.DECR)
+
+
+def infer_name(context: Context, name: ast.Name, meaning: Meaning | None) -> typed.Expr:
+    if isinstance(meaning, typed.Binding):
+        return typed.Use(
+            meaning, *context.session.unifier.instantiate(meaning.generics, meaning.type, context.level), name.span
+        )
+    if isinstance(meaning, Entry):
+        return builtin(context, meaning, name.span)
+    if isinstance(meaning, Special):
+        context.error("misplaced", f"`{name}` is not a value", name.span, f"it is written as in `{USAGES[meaning]}`")
+    else:
+        names.report_unknown(context, "value", name)
+    return poisoned(name.span)
+
+
+def check_apply(context: Context, call: ast.Apply, expected: Type) -> typed.Expr:
+    if not isinstance(call.function, ast.Name):
+        return _apply(context, context.infer(call.function), call, expected)
+    meaning = names.find(context, "value", call.function)
+    special: typed.Expr | None = None
+    if context.in_pipeline and not (isinstance(meaning, typed.Binding) and meaning.definition is None):
+        special = _launch(context, call.function, call)
+    if special is None and isinstance(meaning, Special):
+        special = _special(context, meaning, call)
+    elif special is None and isinstance(meaning, Entry) and meaning.meaning in _ON_REFERENCES:
+        special = _on_variable(context, meaning, call)
+    if special:
+        return context.conform(special, expected)
+    return _apply(context, infer_name(context, call.function, meaning), call, expected)
+
+
+def _apply(context: Context, callee: typed.Expr, call: ast.Apply, expected: Type) -> typed.Expr:
+    """Arguments that profit from a known type are checked after those that may supply it."""
+    written = call.arguments
+    parameters, result = _parameters(context, callee.type, len(written))
+    is_overloaded = isinstance(resolve(result), TypeVar)
+    checked: dict[int, typed.Expr] = {}
+    for rank, position in sorted((_rank(argument), position) for position, argument in enumerate(written)):
+        if position >= len(parameters):
+            continue
+        if rank > 1 and len(parameters) == len(written):
+            context.fits(result, expected)
+        checked[position] = context.check(written[position], parameters[position])
+    arguments = tuple(checked[position] for position in range(len(parameters)))
+    if is_overloaded and any(is_poison(argument.type) for argument in arguments):
+        result = POISON
+    if len(parameters) == len(written):
+        return context.conform(typed.Apply(callee, arguments, result, call.span), expected)
+    _report_extra(context, callee, written, len(parameters), result)
+    return context.give_up(call.span, expected)
+
+
+def _rank(argument: ast.Expression) -> int:
+    if isinstance(argument, ast.Function):
+        return 3
+    if isinstance(argument, ast.Record | ast.Construct):
+        return 2
+    return int(isinstance(argument, ast.Literal))
+
+
+def _parameters(context: Context, type_: Type, count: int) -> tuple[list[Type], Type]:
+    """Up to `count` parameters of a function, and what is left of its type."""
+    parameters: list[Type] = []
+    while len(parameters) < count:
+        arrow = arguments_of(type_, "->")
+        if arrow is None:
+            arrow = (context.fresh(), context.fresh())
+            if not context.fits(function(arrow[:1], arrow[1]), type_):
+                break
+        parameters.append(arrow[0])
+        type_ = arrow[1]
+    return parameters, type_
+
+
+def _report_extra(
+    context: Context, callee: typed.Expr, written: Sequence[ast.Expression], taken: int, result: Type
+) -> None:
+    extra = written[taken]
+    previous = written[taken - 1].span if taken else callee.span
+    hint = None
+    if "\n" in previous.source.text[previous.end : extra.span.start]:
+        hint = f"a `;` may be missing at the end of line {previous.source.position(previous.end)[0]}"
+    elif arguments_of(result, "memory"):
+        hint = "to read an element, write `v.(i)`"
+    elif taken:
+        hint = "an argument that is itself a call needs brackets: `f (g x)`"
+    if taken:
+        message = f"{quoted(callee.span, 'this function')} takes {counted(taken, 'argument')}, not {len(written)}"
+        context.error("wrong-arguments", message, extra.span.to(written[-1].span), hint)
+    else:
+        message = f"{quoted(callee.span)} {TypeWriter().predicate(result)}, so it cannot be called"
+        if hint is None and isinstance(extra, ast.Literal) and extra.kind == "unit":
+            hint = "leave out the `()`"
+        context.error("not-a-function", message, callee.span, hint)
+
+
+def _special(context: Context, form: Special, call: ast.Apply) -> typed.Expr:
+    if form is Special.PRINTF:
+        return infer_printf(context, call.arguments, call.span)
+    if form is not Special.MUT:
+        return infer_creation(context, form, call.arguments, call.span)
+    if len(call.arguments) > 1:
+        context.error("wrong-arguments", "`mut` takes one argument", call.span, "put it in brackets: `mut (f x)`")
+    else:
+        message = "`mut` must be the whole value of a `let` that names one local variable"
+        context.error("misplaced", message, call.span, f"as in `{USAGES[form]}`, or `let x = mut (a + b) in`")
+    return poisoned(call.span)
+
+
+def _on_variable(context: Context, entry: Entry, call: ast.Apply) -> typed.Expr | None:
+    """`:=` on a `mut`, and the slips of treating something else as a reference. None where it may be one."""
+    target, form = call.arguments[0], entry.meaning
+    is_assignment = form is Form.SET and len(call.arguments) == 2
+    if is_assignment and isinstance(target, ast.Index | ast.Field):
+        noun = "an element" if isinstance(target, ast.Index) else "a field"
+        context.error("immutable", f"`:=` cannot store into {noun}", call.function.span, "write `<-`")
+        context.check(call.arguments[1], context.infer(target).type)
+        return poisoned(call.span)
+    binding = names.find(context, "value", target) if isinstance(target, ast.Name) else None
+    if not isinstance(binding, typed.Binding):
+        return None
+    name, role, type_ = binding.name, context.session.roles[binding], resolve(binding.type)
+    if role is Role.MUTABLE:
+        if is_assignment:
+            variable = typed.Use(binding, (), binding.type, target.span)
+            return typed.Assign(variable, context.check(call.arguments[1], binding.type), UNIT, call.span)
+        step = f"write `{name} := {name} {'+' if form is Form.INCR else '-'} 1`"
+        hint = step if form in (Form.INCR, Form.DECR) else f"read it by its bare name: `{name}`"
+        context.error("type-mismatch", f"`{name}` is a `mut`, not a reference", call.span, hint)
+        return poisoned(call.span)
+    is_open = type_ is POISON or (isinstance(type_, TypeVar) and not type_.choices)
+    if form is Form.DEREF or is_open or arguments_of(type_, "ref"):
+        return None
+    hint = f"declare it with `let {name} = mut ... in`"
+    if role is not Role.LOCAL:
+        hint = f"make a mutable copy: `let {name} = mut {name} in`"
+    context.error("immutable", f"`{name}` is not mutable", target.span, hint, Note("it is bound here", binding.span))
+    for argument in call.arguments[1:]:
+        context.check(argument, POISON)
+    return poisoned(call.span)
+
+
+def _launch(context: Context, name: ast.Name, call: ast.Apply) -> typed.Expr | None:
+    found = names.find(context, "kernel", name)
+    if not isinstance(found, Launchable):
+        return None
+    for diagnostic in found.errors:
+        context.report(diagnostic)
+    kernel, written = found.kernel, call.arguments
+    if not kernel.parameters and len(written) == 1:
+        context.check(written[0], UNIT)
+        written = ()
+    if len(written) != len(kernel.parameters):
+        message = f"the kernel `{name}` takes {counted(len(kernel.parameters), 'argument')}, not {len(written)}"
+        context.error("wrong-arguments", message, call.span, None, Note("it is defined here", kernel.span))
+        return poisoned(call.span)
+    pairs = zip(written, kernel.parameters, strict=True)
+    return typed.Launch(kernel, tuple(context.check(value, each.type) for value, each in pairs), UNIT, call.span)

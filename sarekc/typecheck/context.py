@@ -1,0 +1,125 @@
+"""The state of checking: what a whole program shares, and where the checker is in one file."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sarekc.diagnostics.diagnostic import CompileError, Diagnostic, Note, error
+from sarekc.diagnostics.limits import MAX_TYPE_SIZE
+from sarekc.diagnostics.span import Source, Span
+from sarekc.ir.types import Scalar
+from sarekc.syntax import ast
+from sarekc.typecheck import typed
+from sarekc.typecheck.mismatch import explain
+from sarekc.typecheck.modules import ModuleFinder
+from sarekc.typecheck.scope import Meaning, Module, Namespace, Role, Scope
+from sarekc.typecheck.types import Declaration, Type, TypeVar
+from sarekc.typecheck.unify import POISON, Unifier
+
+
+class Session:
+    """What all the files of one program share.
+
+    `positions` finds a declaration's field or constructor by name. `sizes` gives the parts of a declaration written
+    out in full: those of its own, and how many times each of its parameters appears.
+    """
+
+    def __init__(self, finder: ModuleFinder, diagnostics: list[Diagnostic]) -> None:
+        self.finder = finder
+        self.diagnostics = diagnostics
+        self.unifier = Unifier()
+        self.roles: dict[typed.Binding, Role] = {}
+        self.signatures: dict[str, tuple[tuple[TypeVar, ...], Type]] = {}
+        self.positions: dict[Declaration, dict[str, int]] = {}
+        self.sizes: dict[Declaration, tuple[int, ...]] = {}
+        self.shared_elements: list[tuple[Type, Span]] = []
+
+
+class Context(ABC):
+    """One file being checked.
+
+    `level` counts the enclosing definitions that will be generalised. `type_variables` has, for each enclosing
+    function, its level and what its `'a` stand for. `exports` is the `struct` or file that definitions go into.
+    """
+
+    def __init__(self, session: Session, source: Source, file: ast.File, path: tuple[str, ...]) -> None:
+        self.session = session
+        self.source = source
+        self.file = file
+        self.path = path
+        self.is_main = not path
+        self.scope = Scope(source, session.finder.outermost)
+        self.exports = Module(source)
+        self.level = 0
+        self.type_variables: list[tuple[int, dict[str, TypeVar]]] = []
+        self.in_pipeline = False
+        self.parameters_out_of_reach: frozenset[str] = frozenset()
+        self.entry_points: dict[str, typed.Kernel | typed.Pipeline] = {}
+        self.defines: dict[str, ast.Expression] = {}
+        self.failures = 0
+
+    @abstractmethod
+    def check(self, expression: ast.Expression, expected: Type) -> typed.Expr:
+        """The typed expression. Where it has another type, that is reported, and the result's type is poison."""
+
+    def infer(self, expression: ast.Expression) -> typed.Expr:
+        return self.check(expression, self.fresh())
+
+    def fresh(self, choices: tuple[Scalar, ...] | None = None, *, is_data: bool = False) -> TypeVar:
+        return TypeVar(self.level, choices, is_data)
+
+    def fits(self, found: Type, expected: Type) -> bool:
+        """Unifies if that is possible, and reports nothing."""
+        return self.session.unifier.unify(found, expected) is None
+
+    def conform(self, expression: typed.Expr, expected: Type) -> typed.Expr:
+        clash = self.session.unifier.unify(expression.type, expected)
+        if clash is None:
+            return expression
+        unifier = self.session.unifier
+        self.report(explain(expression.span, expression.type, expected, clash, unifier.literals))
+        # An integer literal that was meant to be a float would otherwise be blamed again at each later use.
+        for side in (clash.found, clash.expected):
+            if isinstance(side, TypeVar) and side.choices and side in unifier.literals:
+                unifier.unify(side, POISON)
+        return poisoned(expression.span)
+
+    def give_up(self, span: Span, expected: Type) -> typed.Expr:
+        """Stands for an expression whose error has been reported."""
+        return self.conform(poisoned(span), expected)
+
+    def report(self, diagnostic: Diagnostic) -> None:
+        self.failures += diagnostic.severity == "error"
+        self.session.diagnostics.append(diagnostic)
+
+    def error(self, code: str, message: str, span: Span, hint: str | None = None, *notes: Note) -> None:
+        self.report(Diagnostic(code, message, span, hint, notes))
+
+    def warn(self, code: str, message: str, span: Span, hint: str | None = None) -> None:
+        self.report(Diagnostic(code, message, span, hint, severity="warning"))
+
+    def bind(self, binding: typed.Binding, role: Role) -> None:
+        self.session.roles[binding] = role
+        self.scope.add("value", binding.name, binding)
+
+    def define(self, namespace: Namespace, name: str, meaning: Meaning, *, is_private: bool = False) -> None:
+        self.scope.add(namespace, name, meaning)
+        self.exports.add(namespace, name, meaning, is_private)
+
+    @contextmanager
+    def definition(self) -> Iterator[None]:
+        """The inside of what will be generalised."""
+        self.level += 1
+        self.type_variables.append((self.level, {}))
+        yield
+        self.type_variables.pop()
+        self.level -= 1
+
+
+def poisoned(span: Span) -> typed.Expr:
+    return typed.Product((), None, POISON, span)
+
+
+def too_large(span: Span) -> CompileError:
+    message = f"this type has more parts than the limit of {MAX_TYPE_SIZE:,}"
+    return error("limit", message, span, "a type that holds two copies of another doubles at each step")

@@ -1,0 +1,28 @@
+"""Reads the `-D name=value` options, whose faults are the caller's and not the program's."""
+
+from collections.abc import Collection
+
+from sarekc.diagnostics.diagnostic import CompileError, Diagnostic
+from sarekc.diagnostics.suggest import did_you_mean
+from sarekc.syntax import ast
+from sarekc.syntax.decode import source_from_text
+from sarekc.syntax.parser import parse_expression
+
+
+class BadDefine(ValueError):
+    """A `-D` names no constant of the file, or its value will not do. The text is one line."""
+
+
+def parse_define(name: str, text: str, constants: Collection[str], file_name: str) -> ast.Expression:
+    if name not in constants:
+        nearest = did_you_mean(name, constants)
+        hint = f"; did you mean `{nearest}`?" if nearest else ""
+        raise BadDefine(f"-D {name}: {file_name} has no top-level constant `{name}`{hint}")
+    try:
+        return parse_expression(source_from_text(f"<-D {name}>", text))
+    except CompileError as failure:
+        raise bad_value(name, text, failure.diagnostics[0]) from None
+
+
+def bad_value(name: str, text: str, cause: Diagnostic) -> BadDefine:
+    return BadDefine(f"-D {name}={text}: {cause.message}{f'; {cause.hint}' if cause.hint else ''}")

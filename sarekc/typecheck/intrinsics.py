@@ -1,0 +1,99 @@
+"""Checks what is spelled by hand for each target: `let%sarek_intrinsic` and `[%native]`."""
+
+import re
+from collections.abc import Sequence
+from functools import partial
+
+from sarekc.diagnostics.span import Span
+from sarekc.ir.target import Target
+from sarekc.syntax import ast
+from sarekc.typecheck import typed
+from sarekc.typecheck.annotations import annotation
+from sarekc.typecheck.attributes import is_private, own_attributes
+from sarekc.typecheck.context import Context
+from sarekc.typecheck.describe import counted, kind_of, listed
+from sarekc.typecheck.names import suggestion
+from sarekc.typecheck.scope import Role
+from sarekc.typecheck.types import Type, resolve
+from sarekc.typecheck.unify import UNIT, arguments_of, generics_of, parameters_of
+
+
+def read_spellings(
+    context: Context, fields: Sequence[tuple[ast.Name, ast.Expression]], other_key: str
+) -> tuple[dict[Target, tuple[str, Span]], ast.Expression | None]:
+    """Each target's text and where it is written, and the value of the one other key that is allowed."""
+    keys = [*map(str, Target), other_key]
+    spellings: dict[Target, tuple[str, Span]] = {}
+    other = None
+    seen = set()
+    for name, value in fields:
+        key = str(name)
+        if key not in keys:
+            hint = suggestion(context, key, keys) or f"the keys are {listed([f'`{each}`' for each in keys])}"
+            context.error("bad-intrinsic", f"unknown key `{key}`", name.span, hint)
+        elif key in seen:
+            context.error("duplicate", f"the key `{key}` appears twice", name.span)
+        elif key == other_key:
+            other = value
+        elif isinstance(value, ast.Literal) and value.kind == "string":
+            spellings[Target(key)] = (str(value.value), value.span)
+        else:
+            context.error("bad-intrinsic", f"the spelling for `{key}` must be a string", value.span)
+        seen.add(key)
+    return spellings, other
+
+
+def check_intrinsic(context: Context, written: ast.Intrinsic) -> None:
+    is_pure = "pure" in own_attributes(context, written.attributes, ("pure",))
+    spellings, fallback = read_spellings(context, written.fields, "default")
+    with context.definition():
+        type_ = annotation(context, written.type)
+        default = context.check(fallback, type_) if fallback else None
+    parameters = parameters_of(type_)
+    for parameter in parameters:
+        if arguments_of(parameter, "->") or arguments_of(parameter, "ref"):
+            context.error("bad-intrinsic", f"an intrinsic cannot take {kind_of(parameter)}", written.type.span)
+    arity = sum(resolve(parameter) is not UNIT for parameter in parameters)
+    for text, span in spellings.values():
+        if (holes := text.count("%s")) not in (0, arity):
+            message = f"this spelling has {counted(holes, 'hole')}, but `{written.name}` takes "
+            hint = "write one `%s` for each argument, or only a function's name"
+            context.error("bad-intrinsic", message + counted(arity, "argument"), span, hint if arity else None)
+        elif not text.strip():
+            context.error("bad-intrinsic", "this spelling is empty", span, "leave the key out to use `default`")
+    binding = typed.Binding(written.name, type_, written.span)
+    binding.generics = generics_of([type_], context.level)
+    texts = {target: text for target, (text, _) in spellings.items()}
+    binding.definition = typed.UserIntrinsic(written.name, texts, default, is_pure, type_, written.span)
+    context.session.roles[binding] = Role.DEFINITION
+    context.define("value", written.name, binding, is_private=is_private(written.attributes))
+
+
+def check_native(context: Context, written: ast.Native, expected: Type) -> typed.Expr:
+    spellings, fallback = read_spellings(context, written.fields, "default")
+    numbers: dict[str, int] = {}
+    variables: list[typed.Expr] = []
+
+    def numbered(span: Span, hole: re.Match[str]) -> str:
+        name = hole[1].strip()
+        if not hole[2] or not re.fullmatch(r"(?:[A-Z][\w']*\.)*[a-z_][\w']*", name):
+            context.error("bad-intrinsic", "a `${...}` must hold the name of one variable", span)
+            return ""
+        if name not in numbers:
+            numbers[name] = len(variables)
+            *modules, last = name.split(".")
+            offset = span.text.find(hole[0])
+            place = Span(span.source, span.start + offset, span.start + offset + len(hole[0])) if offset >= 0 else span
+            variables.append(context.infer(ast.Name(tuple(modules), last, place)))
+            if arguments_of(variables[-1].type, "->") or arguments_of(variables[-1].type, "ref"):
+                message = f"native code cannot use `{name}`, which is {kind_of(variables[-1].type)}"
+                context.error("bad-intrinsic", message, place, "give the value that it needs a name with `let`")
+        return f"${{{numbers[name]}}}"
+
+    texts = {
+        target: re.sub(r"\$\{([^}]*)(\}?)", partial(numbered, span), text) for target, (text, span) in spellings.items()
+    }
+    type_ = context.fresh(is_data=True)
+    context.fits(type_, expected)
+    default = context.check(fallback, type_) if fallback else None
+    return context.conform(typed.Native(texts, tuple(variables), default, type_, written.span), expected)

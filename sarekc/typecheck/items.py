@@ -1,0 +1,106 @@
+"""Checks the items of a file, of a `struct` and of a kernel's prelude."""
+
+from collections.abc import Iterable
+from pathlib import PurePath
+from typing import assert_never
+
+from sarekc.syntax import ast
+from sarekc.typecheck import names, typed
+from sarekc.typecheck.attributes import own_attributes
+from sarekc.typecheck.bindings import Step, check_let
+from sarekc.typecheck.context import Context, too_large
+from sarekc.typecheck.declarations import check_types
+from sarekc.typecheck.intrinsics import check_intrinsic
+from sarekc.typecheck.kernels import add_entry_point, check_kernel
+from sarekc.typecheck.scope import Launchable, Module
+from sarekc.typecheck.unify import TypeTooLarge
+
+
+def check_items(context: Context, items: Iterable[ast.Item], *, is_local: bool = False) -> list[Step]:
+    """The items of a `let module` in an expression may use local names, so they are steps of that expression."""
+    steps: list[Step] = []
+    for item in items:
+        try:
+            steps += _item(context, item, is_local)
+        except TypeTooLarge:
+            raise too_large(item.span) from None
+    return steps
+
+
+def check_open(context: Context, written: ast.Open) -> None:
+    if module := _named_module(context, written.module, written.is_lenient):
+        context.scope.open(module)
+
+
+def check_module(context: Context, written: ast.Module, *, is_local: bool, is_exported: bool) -> list[Step]:
+    steps: list[Step] = []
+    if isinstance(written.body, ast.Name):
+        module = _named_module(context, written.body, written.is_lenient)
+    else:
+        outer, mark = (context.exports, context.path, context.defines), context.scope.mark()
+        module = Module(context.source)
+        context.exports, context.path, context.defines = module, (*context.path, written.name), {}
+        steps = check_items(context, written.body, is_local=is_local)
+        context.exports, context.path, context.defines = outer
+        context.scope.leave(mark)
+    if module:
+        (context.define if is_exported else context.scope.add)("module", written.name, module)
+    return steps
+
+
+def _item(context: Context, item: ast.Item, is_local: bool) -> list[Step]:
+    match item:
+        case ast.Let():
+            return check_let(context, item, is_local=is_local, is_exported=True)
+        case ast.Module():
+            return check_module(context, item, is_local=is_local, is_exported=True)
+        case ast.Open():
+            check_open(context, item)
+        case ast.Types():
+            check_types(context, item)
+        case ast.Kernel() | ast.Intrinsic() if is_local:
+            context.error("misplaced", f"`{item.name}` cannot be defined inside an expression", item.span)
+            context.exports.is_broken = True
+        case ast.Kernel():
+            _kernel(context, item)
+        case ast.Intrinsic():
+            check_intrinsic(context, item)
+        case ast.Include():
+            _include(context, item)
+        case ast.Attribute():
+            own_attributes(context, [item])
+        case _:
+            assert_never(item)
+    return []
+
+
+def _named_module(context: Context, name: ast.Name, is_lenient: bool) -> Module | None:
+    module = names.find_module(context, (*name.modules, name.name), name.span, is_lenient=is_lenient)
+    return module or (None if is_lenient else Module(is_broken=True))
+
+
+def _kernel(context: Context, written: ast.Kernel) -> None:
+    diagnostics = context.session.diagnostics
+    start, mark, outer = len(diagnostics), context.scope.mark(), (context.exports, context.defines)
+    context.exports, context.defines = Module(context.source), {}
+    check_items(context, written.prelude)
+    entry = check_kernel(context, written)
+    context.exports, context.defines = outer
+    context.scope.leave(mark)
+    add_entry_point(context, entry)
+    held_back = []
+    if context.file.is_host and not context.is_main:
+        held_back = [each for each in diagnostics[start:] if each.span.source is context.source]
+        diagnostics[start:] = [each for each in diagnostics[start:] if each.span.source is not context.source]
+    if isinstance(entry, typed.Kernel):
+        context.define("kernel", entry.name, Launchable(entry, tuple(held_back)))
+
+
+def _include(context: Context, written: ast.Include) -> None:
+    stem = PurePath(written.path).stem
+    name = stem[:1].upper() + stem[1:]
+    module = context.session.finder.include(written.path, name, written.span)
+    if module is None:
+        message = f"there is no other file `{written.path}` beside this one or on `-I`"
+        context.error("unknown-module", message, written.span)
+    context.define("module", name, module or Module(is_broken=True))

@@ -1,0 +1,124 @@
+"""Checks a kernel or a pipeline: its parameters, its attributes and its body."""
+
+import typing
+from collections.abc import Iterable
+
+
+from sarekc.diagnostics.diagnostic import Note
+from sarekc.ir.target import BoundsMode, FloatMode
+from sarekc.ir.types import Scalar
+from sarekc.syntax import ast
+from sarekc.typecheck import typed
+from sarekc.typecheck.annotations import annotation
+from sarekc.typecheck.attributes import KERNEL_ATTRIBUTES, own_attributes
+from sarekc.typecheck.context import Context
+from sarekc.typecheck.declarations import reject_repeats
+from sarekc.typecheck.describe import kind_of, listed
+from sarekc.typecheck.patterns import Patterns
+from sarekc.typecheck.scope import Role
+from sarekc.typecheck.types import Applied, Type, TypeVar, resolve
+from sarekc.typecheck.unify import ARRAY, NOT_DATA_HEADS, POISON, UNIT, arguments_of, has_tile, parts
+
+_Mode = typing.TypeVar("_Mode", FloatMode, BoundsMode)
+
+
+def check_kernel(context: Context, written: ast.Kernel) -> typed.Kernel | typed.Pipeline:
+    """The prelude is already in scope. The caller removes the parameters from it."""
+    attributes = own_attributes(context, written.attributes, () if written.is_pipeline else KERNEL_ATTRIBUTES)
+    with context.definition():
+        parameters = tuple(binding for pattern in written.parameters for binding in _parameter(context, pattern))
+        reject_repeats(context, "parameter", ((each.name, each.span) for each in parameters))
+        context.parameters_out_of_reach = frozenset(each.name for each in parameters)
+        block = _sizes(context, attributes.get("block"), 3)
+        warp = _sizes(context, attributes.get("warp"), 1)
+        min_blocks = _sizes(context, attributes.get("min_blocks"), 1)
+        context.parameters_out_of_reach = frozenset()
+        for parameter in parameters:
+            context.bind(parameter, Role.PARAMETER)
+        grid = _sizes(context, attributes.get("grid"), 3)
+        context.in_pipeline = written.is_pipeline
+        body = context.check(written.body, UNIT)
+        context.in_pipeline = False
+    if written.is_pipeline:
+        return typed.Pipeline(written.name, parameters, body, written.span)
+    return typed.Kernel(
+        written.name,
+        parameters,
+        body,
+        written.span,
+        block,
+        grid,
+        warp[0] if warp else None,
+        min_blocks[0] if min_blocks else None,
+        _mode(context, attributes.get("fp"), FloatMode),
+        _mode(context, attributes.get("bounds"), BoundsMode),
+    )
+
+
+def add_entry_point(context: Context, entry: typed.Kernel | typed.Pipeline) -> None:
+    first = context.entry_points.setdefault(entry.name, entry)
+    if first is not entry and context.is_main:
+        message = f"this file already has a kernel or pipeline named `{entry.name}`"
+        hint = "the host finds each by its name, so rename one"
+        context.error("duplicate", message, entry.span, hint, Note("the first is here", first.span))
+
+
+def _parameter(context: Context, pattern: ast.Pattern) -> list[typed.Binding]:
+    match pattern:
+        case ast.Literal(kind="unit"):
+            return []
+        case ast.AnnotatedPattern(pattern=ast.Variable(name=name, span=span)) if name != "_":
+            type_ = annotation(context, pattern.type)
+            if objection := _objection(type_):
+                context.error("bad-parameter", f"a parameter cannot {objection[0]}", pattern.type.span, objection[1])
+                type_ = POISON
+            return [typed.Binding(name, type_, span)]
+        case ast.Variable(name=name) if name != "_":
+            hint = f"annotate it, as in `({name} : float32 vector)`"
+            context.error("bad-parameter", f"the parameter `{name}` needs a type", pattern.span, hint)
+        case _:
+            message = "a kernel's parameter is one name and its type"
+            context.error("bad-parameter", message, pattern.span, "as in `(p : int32 * int32)`")
+    patterns = Patterns(context)
+    patterns.check(pattern, POISON)
+    return [typed.Binding(each.name, POISON, each.span) for each in patterns.bindings.values()]
+
+
+def _objection(type_: Type) -> tuple[str, str | None] | None:
+    """Why a host could not pass this type, and what to do instead."""
+    memory = arguments_of(type_, "memory")
+    if memory and resolve(memory[1]) is ARRAY:
+        return "be an array", "an array is shared or private memory; what the host passes is a `vector`"
+    data = resolve(memory[0] if memory else type_)
+    if data is UNIT:
+        return "be a vector of unit" if memory else "be unit", None
+    if not memory and isinstance(data, Scalar) and data.is_storage:
+        return f"be a single {data}", f"take {'a float32' if data.is_float else 'an int32'}, and convert it"
+    for part in parts(data):
+        if isinstance(part, TypeVar):
+            return "have a generic type", "put the generic code in a helper, and write a kernel for each type"
+        if isinstance(part, Applied) and part.head in NOT_DATA_HEADS:
+            return f"{'be' if part is data else 'hold'} {kind_of(part)}", "the host passes vectors and plain data"
+    return ("hold a matrix tile", "load the tile from a vector") if has_tile(data) else None
+
+
+def _sizes(context: Context, attribute: ast.Attribute | None, most: int) -> tuple[typed.Expr, ...] | None:
+    if attribute is None:
+        return None
+    if not 1 <= len(attribute.arguments) <= most:
+        message = f"`{attribute.name}` takes {'one number' if most == 1 else 'one to three sizes'}"
+        example = f"as in `[@@{attribute.name} {'32' if most == 1 else '16, 16'}]`"
+        context.error("bad-attribute", message, attribute.span, example)
+    return tuple(context.check(argument, Scalar.INT32) for argument in attribute.arguments)
+
+
+def _mode(context: Context, attribute: ast.Attribute | None, modes: Iterable[_Mode]) -> _Mode | None:
+    if attribute is None:
+        return None
+    words = [str(argument) for argument in attribute.arguments if isinstance(argument, ast.Name)]
+    for mode in modes:
+        if words == [mode] and len(attribute.arguments) == 1:
+            return mode
+    choices = listed([f"`{mode}`" for mode in modes], "or")
+    context.error("bad-attribute", f"`{attribute.name}` takes {choices}", attribute.span)
+    return None

@@ -1,0 +1,119 @@
+"""Explains why an expression's type is not the expected one, and names the usual cure."""
+
+from collections.abc import Mapping
+
+from sarekc.diagnostics.diagnostic import Diagnostic, Note
+from sarekc.diagnostics.span import Span
+from sarekc.ir.types import FLOATS, INTEGERS, Scalar
+from sarekc.typecheck.describe import TypeWriter, counted, kind_of, quoted
+from sarekc.typecheck.types import Type, TypeVar, resolve
+from sarekc.typecheck.unify import UNIT, Clash, arguments_of, declaration_of, parameters_of
+
+DATA_HINT = "fields, elements and variables hold only data; pass it to a helper, or name it with a plain `let`"
+
+
+def explain(span: Span, found: Type, expected: Type, clash: Clash, literals: Mapping[TypeVar, Span]) -> Diagnostic:
+    found, expected = resolve(found), resolve(expected)
+    subject, writer = quoted(span), TypeWriter()
+    if clash.expected is None:
+        return _not_data(span, found, clash.found)
+    if clash.is_circular:
+        message = f"{subject} would need a type that contains itself"
+        return Diagnostic("type-mismatch", message, span, "an argument may be missing, or two may be swapped")
+    message = f"{subject} {writer.predicate(found)}, but {writer.noun(expected)} is expected"
+    notes: tuple[Note, ...] = ()
+    if literal := _literal_meant_as_float(clash, literals):
+        as_float = f"`{_as_float(literal.text)}`"
+        if literal == span:
+            return Diagnostic("type-mismatch", message, span, f"write {as_float}")
+        hint: str | None = f"write {as_float} for `{literal.text}`, or convert the integer with `Float32.of_int`"
+        notes = (Note("this literal is an integer", literal),)
+    else:
+        hint = _hint(span, found, expected, writer) or _conversion(span, found, expected)
+    first, second = declaration_of(clash.found), declaration_of(clash.expected)
+    if first and second and (first.path, first.name) == (second.path, second.name):
+        hint = f"two different types are named `{first.name}`"
+        notes = tuple(Note("one is defined here", each.span) for each in (first, second) if each.span)
+    return Diagnostic("type-mismatch", message, span, hint, notes)
+
+
+def missing_arguments(type_: Type) -> str:
+    parameters = parameters_of(type_)
+    if len(parameters) == 1 and resolve(parameters[0]) is UNIT:
+        return "to call it, add `()`"
+    return f"it is a function that still needs {counted(len(parameters), 'argument')}"
+
+
+def _not_data(span: Span, found: Type, part: Type) -> Diagnostic:
+    verb = "is" if resolve(part) is found else "involves"
+    hint = DATA_HINT
+    if verb == "is" and arguments_of(found, "ref"):
+        hint = f"to read the reference, write {_applied('!', span)}"
+    elif verb == "is" and arguments_of(found, "->"):
+        hint = f"{missing_arguments(found)}; a function itself cannot be stored or compared"
+    return Diagnostic("not-data", f"{quoted(span)} {verb} {kind_of(part)}, but data is expected", span, hint)
+
+
+def _literal_meant_as_float(clash: Clash, literals: Mapping[TypeVar, Span]) -> Span | None:
+    for one, other in ((clash.found, clash.expected), (clash.expected, clash.found)):
+        if isinstance(one, TypeVar) and one.choices == INTEGERS and other is not None and _scalar(other) in FLOATS:
+            literal = literals.get(one)
+            if literal and not literal.source.is_library:
+                return literal
+    return None
+
+
+def _as_float(text: str) -> str:
+    return f"{text.strip('()')}.0"
+
+
+def _hint(span: Span, found: Type, expected: Type, writer: TypeWriter) -> str | None:
+    if arguments_of(found, "ref") and not arguments_of(expected, "ref"):
+        return f"to read the reference, write {_applied('!', span)}"
+    if arguments_of(expected, "ref") and not arguments_of(found, "ref"):
+        return "only `ref` makes a reference; a `mut` is read by its bare name, and set with `:=`"
+    if arguments_of(found, "->") and not arguments_of(expected, "->"):
+        return missing_arguments(found)
+    if expected is UNIT:
+        if found is Scalar.BOOL and " = " in span.text:
+            return "`=` compares; to assign, write `x := e` or `v.(i) <- e`"
+        return "to throw the value away, write `ignore (...)`"
+    if arguments_of(found, "memory") and _scalar(expected):
+        return "to read an element, write `v.(i)`"
+    if arguments_of(found, "memory") and arguments_of(expected, "memory") and "array" in writer.write(found):
+        return "a helper whose parameter has no annotation takes both vectors and arrays"
+    return None
+
+
+def _conversion(span: Span, found: Type, expected: Type) -> str | None:
+    source, goal = _scalar(found), _scalar(expected)
+    if source is None or goal is None:
+        return None
+    if goal is Scalar.BOOL:
+        return f"compare it: `... <> {'0.0' if source.is_float else '0'}`"
+    if source is Scalar.BOOL:
+        return f"write `if ... then {'1.0 else 0.0' if goal.is_float else '1 else 0'}`"
+    if source.is_storage and isinstance(expected, TypeVar) and source.is_float and Scalar.FLOAT32 in _all(expected):
+        goal = Scalar.FLOAT32
+    call = _applied(f"{str(goal).capitalize()}.of_{source} ", span)
+    if source.is_storage:
+        return f"{source} is only for storage; convert it first: {call}"
+    return f"nothing converts implicitly; write {call}"
+
+
+def _all(variable: TypeVar) -> tuple[Scalar, ...]:
+    return variable.choices or ()
+
+
+def _scalar(type_: Type) -> Scalar | None:
+    """The scalar that a type is, or would be if nothing more were learnt."""
+    if isinstance(type_, TypeVar):
+        return type_.choices[0] if type_.choices else None
+    return type_ if isinstance(type_, Scalar) else None
+
+
+def _applied(prefix: str, span: Span) -> str:
+    if quoted(span, "") == "":
+        return f"`{prefix}(...)`"
+    text = span.text
+    return f"`{prefix}({text})`" if " " in text or text.startswith("-") else f"`{prefix}{text}`"

@@ -1,0 +1,117 @@
+"""Looks names up, and says what was probably meant when there is none."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from sarekc.diagnostics.span import Span
+from sarekc.diagnostics.suggest import did_you_mean
+from sarekc.syntax import ast
+from sarekc.typecheck.context import Context
+from sarekc.typecheck.scope import Meaning, Module, Namespace
+
+# Each suggestion compares a name with all in scope, so a file with thousands of errors would take quadratic time.
+_MOST_SUGGESTIONS = 100
+_USUAL_MODULES = ("Array", "Vector", "Atomic", "Float32", "Int32", "Printf")
+_FOREIGN_TYPES = {"double": "float64", "half": "float16", "long": "int64", "uint": "uint32", "char": "uint8"}
+
+
+def meanings(context: Context, namespace: Namespace, name: ast.Name) -> Iterator[Meaning]:
+    """All that a name may mean, the innermost first. Nothing is reported."""
+    if not name.modules:
+        return context.scope.find(namespace, name.name)
+    module = find_module(context, name.modules, name.span, is_lenient=True)
+    return iter(module.find(namespace, name.name, context.source) if module else ())
+
+
+def find(context: Context, namespace: Namespace, name: ast.Name) -> Meaning | None:
+    return next(meanings(context, namespace, name), None)
+
+
+def find_module(context: Context, path: Sequence[str], span: Span, *, is_lenient: bool = False) -> Module | None:
+    found = next(context.scope.find("module", path[0]), None) or context.session.finder.find(path[0], span)
+    if found is None and not is_lenient:
+        _report_unknown_module(context, path[0], span)
+    for depth, name in enumerate(path[1:], 1):
+        if not isinstance(found, Module) or found.is_broken:
+            break
+        outer, found = found, next(iter(found.find("module", name, context.source)), None)
+        if found is None and not is_lenient:
+            message = f"`{'.'.join(path[:depth])}` has no module `{name}`"
+            context.error("unknown-module", message, span, suggestion(context, name, outer.names("module")))
+    return found if isinstance(found, Module) else None
+
+
+def suggestion(context: Context, name: str, candidates: Iterable[str], prefix: str = "") -> str | None:
+    nearest = did_you_mean(name, candidates) if context.failures < _MOST_SUGGESTIONS else None
+    return nearest and f"did you mean `{prefix}{nearest}`?"
+
+
+def report_unknown(context: Context, namespace: Namespace, name: ast.Name) -> None:
+    """Stays silent where the name may come from a module whose own error has been reported."""
+    noun = "name" if namespace == "value" else namespace
+    if namespace == "value" and find(context, "kernel", name):
+        hint = "only a `let%pipeline` launches a kernel, with all its arguments; put shared code in a helper"
+        context.error("not-a-value", f"`{name}` is a kernel, so it cannot be used here", name.span, hint)
+    elif name.modules:
+        _report_unknown_member(context, namespace, name, noun)
+    elif context.scope.has_broken_module_open():
+        context.failures += 1
+    elif namespace == "value" and name.name in context.parameters_out_of_reach:
+        message = f"this attribute must be a constant, so it cannot use the parameter `{name}`"
+        context.error("bad-attribute", message, name.span, "use a top-level constant, which `-D` can set")
+    elif namespace == "value" and name.name in context.file.host_names:
+        hint = "pass it as a kernel parameter, or mark its definition `let[@sarek.module]`"
+        context.error("host-value", f"`{name}` is a host value, which a kernel cannot see", name.span, hint)
+    else:
+        context.error(f"unknown-{noun}", f"unknown {noun} `{name}`", name.span, _hint(context, namespace, name))
+
+
+def _report_unknown_member(context: Context, namespace: Namespace, name: ast.Name, noun: str) -> None:
+    module = find_module(context, name.modules, name.span)
+    if module is None or module.is_broken:
+        context.failures += 1
+        return
+    path = ".".join(name.modules)
+    if module.source and module.find(namespace, name.name, module.source):
+        context.error(f"unknown-{noun}", f"`{name}` is private to {module.source.name}", name.span)
+        return
+    hint = suggestion(context, name.name, module.names(namespace), f"{path}.")
+    if hint is None and module.source and module.source.name.endswith(".ml"):
+        hint = "a kernel sees only the `[@@sarek.type]` types and `[@sarek.module]` values of an OCaml file"
+    what = "" if namespace == "value" else f"{namespace} "
+    context.error(f"unknown-{noun}", f"`{path}` has no {what}`{name.name}`", name.span, hint)
+
+
+def _hint(context: Context, namespace: Namespace, name: ast.Name) -> str | None:
+    from sarekc.syntax.foreign import foreign_name_hint
+
+    if context.failures >= _MOST_SUGGESTIONS:
+        return None
+    if namespace == "value" and (hint := foreign_name_hint(name.name)):
+        return hint
+    if namespace == "type" and name.name in _FOREIGN_TYPES:
+        return f"did you mean `{_FOREIGN_TYPES[name.name]}`?"
+    if hint := _in_module(context, namespace, name, context.scope.names("module")):
+        return hint
+    if hint := suggestion(context, name.name, context.scope.names(namespace)):
+        return hint
+    if namespace == "value":
+        return _in_module(context, namespace, name, _USUAL_MODULES)
+    return "in an OCaml file, a kernel sees only the types marked `[@@sarek.type]`" if context.file.is_host else None
+
+
+def _in_module(context: Context, namespace: Namespace, name: ast.Name, modules: Iterable[str]) -> str | None:
+    for path in modules:
+        module = next(context.scope.find("module", path), None) or context.session.finder.builtin(path)
+        if isinstance(module, Module) and module.find(namespace, name.name, context.source):
+            return f"did you mean `{path}.{name}`?"
+    return None
+
+
+def _report_unknown_module(context: Context, name: str, span: Span) -> None:
+    if context.scope.has_broken_module_open():
+        context.failures += 1
+        return
+    candidates = [*context.scope.names("module"), *context.session.finder.known_names(context.source)]
+    file_name = f"{name[0].lower()}{name[1:]}.sarek"
+    hint = suggestion(context, name, candidates) or f"there is no other {file_name} beside this file or on `-I`"
+    context.error("unknown-module", f"unknown module `{name}`", span, hint)

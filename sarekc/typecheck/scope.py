@@ -1,0 +1,137 @@
+"""What names mean: modules, and the scope at one point of a file."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from enum import Enum, auto
+from typing import Literal
+
+from sarekc.diagnostics.diagnostic import Diagnostic
+from sarekc.diagnostics.span import Source
+from sarekc.frozen import frozen
+from sarekc.registry.entry import Entry
+from sarekc.typecheck import typed
+from sarekc.typecheck.types import Declaration, Type, TypeVar
+
+Namespace = Literal["value", "type", "field", "constructor", "module", "kernel"]
+
+
+class Role(Enum):
+    """How a name was bound, which decides whether it may be assigned."""
+
+    DEFINITION = auto()
+    PARAMETER = auto()
+    LOCAL = auto()
+    MUTABLE = auto()
+
+
+class Special(Enum):
+    """A built-in whose arguments are not all values, so that no signature can describe it."""
+
+    MUT = "mut"
+    CREATE_ARRAY = "create_array"
+    ARRAY_CREATE = "Array.create"
+    VECTOR_CREATE = "Vector.create"
+    PRINTF = "Printf.printf"
+
+
+class TypeName:
+    """`body` mentions `parameters`. In a `type ... and ...` it is None until `define` has run, which runs once."""
+
+    def __init__(self, parameters: tuple[TypeVar, ...], body: Type | None) -> None:
+        self.parameters = parameters
+        self.body = body
+        self.define: Callable[[], None] | None = None
+
+
+@frozen
+class Label:
+    """A field or a constructor."""
+
+    declaration: Declaration
+    position: int
+
+
+@frozen
+class Launchable:
+    """`errors` are those of a kernel in an imported host file. They matter only if a pipeline launches it."""
+
+    kernel: typed.Kernel
+    errors: tuple[Diagnostic, ...] = ()
+
+
+class Module:
+    """A `struct` or a file. One that `is_broken` could not be read: that is reported, and what it lacks is not."""
+
+    def __init__(self, source: Source | None = None, *, is_broken: bool = False) -> None:
+        self.source = source
+        self.is_broken = is_broken
+        self.is_already_open = False
+        self._members: dict[tuple[Namespace, str], list[tuple[Meaning, bool]]] = {}
+
+    def add(self, namespace: Namespace, name: str, meaning: Meaning, is_private: bool) -> None:
+        self._members.setdefault((namespace, name), []).append((meaning, is_private))
+
+    def find(self, namespace: Namespace, name: str, reader: Source | None) -> list[Meaning]:
+        """Every meaning of a name that the reader's file may see, the latest first."""
+        members = self._members.get((namespace, name), ())
+        return [meaning for meaning, is_private in reversed(members) if not is_private or reader is self.source]
+
+    def names(self, namespace: Namespace) -> Iterable[str]:
+        return [name for space, name in self._members if space == namespace]
+
+
+Meaning = typed.Binding | Entry | Special | TypeName | Label | Module | Launchable
+
+
+class Scope:
+    """Entering a name and opening a module take constant time, and `leave` undoes all since a `mark`."""
+
+    def __init__(self, source: Source, outermost: Module) -> None:
+        self._source = source
+        self._outermost = outermost
+        self._names: dict[tuple[Namespace, str], list[tuple[int, Meaning]]] = {}
+        self._opened: list[tuple[int, Module]] = []
+        self._history: list[tuple[Namespace, str] | None] = []
+
+    def add(self, namespace: Namespace, name: str, meaning: Meaning) -> None:
+        self._names.setdefault((namespace, name), []).append((len(self._history), meaning))
+        self._history.append((namespace, name))
+
+    def open(self, module: Module) -> None:
+        if not module.is_already_open:
+            self._opened.append((len(self._history), module))
+            self._history.append(None)
+
+    def mark(self) -> int:
+        return len(self._history)
+
+    def leave(self, mark: int) -> None:
+        while len(self._history) > mark:
+            key = self._history.pop()
+            if key is None:
+                self._opened.pop()
+            else:
+                self._names[key].pop()
+
+    def find(self, namespace: Namespace, name: str) -> Iterator[Meaning]:
+        """Every meaning of a name, the innermost first."""
+        entries = self._names.get((namespace, name), [])
+        remaining = len(entries)
+        for opened_at, module in reversed(self._opened):
+            while remaining and entries[remaining - 1][0] > opened_at:
+                remaining -= 1
+                yield entries[remaining][1]
+            yield from module.find(namespace, name, self._source)
+        for position in reversed(range(remaining)):
+            yield entries[position][1]
+        yield from self._outermost.find(namespace, name, self._source)
+
+    def names(self, namespace: Namespace) -> list[str]:
+        names = [name for (space, name), entries in self._names.items() if space == namespace and entries]
+        for module in (self._outermost, *(module for _, module in self._opened)):
+            names += module.names(namespace)
+        return names
+
+    def has_broken_module_open(self) -> bool:
+        return any(module.is_broken for _, module in self._opened)
