@@ -56,7 +56,7 @@ class Signature:
         return self.size(length, f"{vector.name}_length")
 
     def size(self, expr: ir.Expr, name: str) -> ir.Expr:
-        """A length or a number of blocks. If it needs the warp size, which no pipeline knows, the kernel computes it."""
+        """A length or a block count. The kernel computes one that needs the warp size, which no pipeline knows."""
         expr = without_temporaries(expr, self._lengths)
         if isinstance(expr, ir.Const):
             return expr

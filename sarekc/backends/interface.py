@@ -1,0 +1,86 @@
+"""What a host sees of a program: the types that cross the boundary, and what each vector must satisfy."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from sarekc.analysis.access import Access, access_sets, alignments, vectors_of
+from sarekc.analysis.facts import default_grid
+from sarekc.backends.output import EntryPoint, OutputFile
+from sarekc.diagnostics.diagnostic import CompileError
+from sarekc.frozen import frozen
+from sarekc.ir import nodes as ir
+from sarekc.ir import walk
+from sarekc.ir.layout import layout_of
+from sarekc.ir.target import Target
+from sarekc.ir.types import Record, Type, Variant
+
+# Each target's files, or why it has none.
+Outputs = Mapping[Target, Sequence[OutputFile] | CompileError]
+
+
+@frozen
+class VectorUse:
+    access: Access
+    alignment: int
+
+
+def kernel_uses(kernel: ir.Kernel) -> dict[ir.Memory, VectorUse]:
+    accesses, needed = access_sets(kernel), alignments(kernel)
+    return {vector: VectorUse(accesses[vector], needed[vector]) for vector in vectors_of(kernel)}
+
+
+def pipeline_uses(
+    pipeline: ir.Pipeline, uses: Mapping[ir.Kernel, Mapping[ir.Memory, VectorUse]]
+) -> dict[ir.Memory, VectorUse]:
+    """For each vector parameter and temporary, over all the launches."""
+    vectors = [parameter for parameter in pipeline.parameters if isinstance(parameter, ir.Memory)]
+    vectors += [temporary.memory for temporary in pipeline.temporaries]
+    found = {vector: VectorUse(Access.NONE, layout_of(vector.element).alignment) for vector in vectors}
+    for launch in pipeline.launches:
+        for parameter, vector in zip(launch.kernel.parameters, launch.arguments, strict=True):
+            if isinstance(parameter, ir.Memory) and isinstance(vector, ir.Memory):
+                before, use = found[vector], uses[launch.kernel][parameter]
+                found[vector] = VectorUse(before.access.join(use.access), max(before.alignment, use.alignment))
+    return found
+
+
+def entry_points(files: Iterable[OutputFile]) -> dict[str, tuple[OutputFile, EntryPoint]]:
+    """By the kernel's name, since each target has its own specialised copy of a kernel."""
+    return {entry.kernel.name: (file, entry) for file in files for entry in file.entry_points}
+
+
+def host_types(program: ir.Program) -> list[Type]:
+    """Every type that a host stores, passes or computes with, each after those that it holds."""
+    found: dict[Type, None] = {}
+
+    def visit(type_: Type) -> None:
+        if type_ in found:
+            return
+        if isinstance(type_, Record):
+            for member in type_.members:
+                visit(member.type)
+        elif isinstance(type_, Variant):
+            for case in type_.cases:
+                if case.payload is not None:
+                    visit(case.payload)
+        found[type_] = None
+
+    routines: list[ir.Kernel | ir.Pipeline] = [*program.kernels, *program.pipelines]
+    for routine in routines:
+        for parameter in routine.parameters:
+            visit(parameter.element if isinstance(parameter, ir.Memory) else parameter.type)
+    for pipeline in program.pipelines:
+        for temporary in pipeline.temporaries:
+            visit(temporary.memory.element)
+    for root in _host_expressions(program):
+        for expr in walk.subexpressions(root):
+            visit(expr.type)
+    return list(found)
+
+
+def _host_expressions(program: ir.Program) -> Iterator[ir.Expr]:
+    for kernel in program.kernels:
+        yield from default_grid(kernel) or ()
+    for pipeline in program.pipelines:
+        yield from (temporary.length for temporary in pipeline.temporaries)
+        for launch in pipeline.launches:
+            yield from (argument for argument in launch.arguments if not isinstance(argument, ir.Memory))

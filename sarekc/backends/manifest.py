@@ -1,0 +1,240 @@
+"""Describes a program as JSON, with all that a host needs to launch it. `manifest.schema.json` is the contract."""
+
+import json
+import math
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from sarekc.analysis.facts import default_grid, shared_bytes, uses_warps
+from sarekc.backends.abi import abi_of
+from sarekc.backends.formulas import Formula, formula_of
+from sarekc.backends.interface import Outputs, VectorUse, entry_points, host_types, kernel_uses, pipeline_uses
+from sarekc.backends.names import entry_name
+from sarekc.diagnostics.diagnostic import CompileError
+from sarekc.ir import nodes as ir
+from sarekc.ir import walk
+from sarekc.ir.layout import layout_of
+from sarekc.ir.target import Target
+from sarekc.ir.types import Opaque, Record, Scalar, Type, Variant
+from sarekc.passes.fusion.plan import FusedProgram, PipelinePlan
+from sarekc.passes.fusion.verdict import fusion_refusal
+
+VERSION = 1
+SCHEMA_PATH = Path(__file__).with_name("manifest.schema.json")
+
+Json = dict[str, Any]
+T = TypeVar("T")
+_LINE_WIDTH = 120
+
+
+def manifest(fused: FusedProgram, outputs: Outputs, prefix: str = "") -> Json:
+    """`outputs` has every target, so that the result does not depend on which ones a build asked for."""
+    writer = _Writer(fused.program, outputs, prefix)
+    return {
+        "version": VERSION,
+        "kernels": [writer.kernel(kernel) for kernel in fused.program.kernels],
+        "pipelines": [writer.pipeline(plan) for plan in fused.plans],
+        "types": writer.types(),
+        "limits": {"vector_length": Scalar.INT32.highest, "threads_per_axis": Scalar.INT32.highest},
+    }
+
+
+def manifest_text(fused: FusedProgram, outputs: Outputs, prefix: str = "") -> str:
+    return _json_text(manifest(fused, outputs, prefix), "", 0) + "\n"
+
+
+def _json_text(value: Any, indent: str, taken: int) -> str:
+    """What fits on its line stays on one line, so that a parameter or a short formula reads as a row."""
+    flat = json.dumps(value, allow_nan=False)
+    if taken + len(flat) < _LINE_WIDTH or not value or not isinstance(value, (dict, list)):
+        return flat
+    inner = indent + "  "
+    labels = [f"{inner}{json.dumps(key)}: " for key in value] if isinstance(value, dict) else [inner] * len(value)
+    items = value.values() if isinstance(value, dict) else value
+    lines = (label + _json_text(item, inner, len(label)) for label, item in zip(labels, items, strict=True))
+    return flat[0] + "\n" + ",\n".join(lines) + "\n" + indent + flat[-1]
+
+
+def _distinct_names(items: Iterable[tuple[T, str]]) -> dict[T, str]:
+    """A name that repeats, as a shadowed one does, is numbered with a character that no identifier has."""
+    counts: dict[str, int] = {}
+    names = {}
+    for item, name in items:
+        counts[name] = counts.get(name, 0) + 1
+        names[item] = name if counts[name] == 1 else f"{name}#{counts[name]}"
+    return names
+
+
+class _Writer:
+    def __init__(self, program: ir.Program, outputs: Outputs, prefix: str) -> None:
+        self._prefix = prefix
+        self._type_names = _distinct_names((type_, str(type_)) for type_ in host_types(program))
+        self._uses = {kernel: kernel_uses(kernel) for kernel in program.kernels}
+        self._outputs = {
+            target: files if isinstance(files := outputs[target], CompileError) else entry_points(files)
+            for target in Target
+        }
+
+    def types(self) -> Json:
+        return {name: self._layout(type_) for type_, name in self._type_names.items()}
+
+    def _layout(self, type_: Type) -> Json:
+        layout = layout_of(type_)
+        sizes = {"size": layout.size, "alignment": layout.alignment}
+        if isinstance(type_, Record):
+            fields = [
+                {"name": member.name, "type": self._type_names[member.type], "offset": offset}
+                for member, offset in zip(type_.members, layout.offsets, strict=True)
+            ]
+            return {"kind": "tuple" if type_.is_tuple else "record", **sizes, "fields": fields}
+        if isinstance(type_, Variant):
+            cases = [
+                {"name": case.name, "tag": tag, "payload": case.payload and self._type_names[case.payload]}
+                for tag, case in enumerate(type_.cases)
+            ]
+            return {"kind": "variant", **sizes, "payload_offset": layout.offsets[0], "cases": cases}
+        return {"kind": "opaque" if isinstance(type_, Opaque) else "scalar", **sizes}
+
+    def kernel(self, kernel: ir.Kernel) -> Json:
+        names = _distinct_names((parameter, parameter.name) for parameter in kernel.parameters)
+        abi, grid, refusal = abi_of(kernel.parameters), default_grid(kernel), fusion_refusal(kernel)
+        offsets = {slot.parameter: slot.offset for slot in abi.slots}
+        bindings = {vector: binding for binding, vector in enumerate(abi.vectors)}
+        params = []
+        for parameter in kernel.parameters:
+            params.append(self._parameter(parameter, names, self._uses[kernel]))
+            if isinstance(parameter, ir.Memory):
+                params[-1] |= {"binding": bindings[parameter], "length_offset": offsets[parameter]}
+            else:
+                params[-1] |= {"offset": offsets[parameter]}
+        return {
+            "name": kernel.name,
+            "entry": entry_name(kernel.name, self._prefix),
+            "block": kernel.block and list(kernel.block),
+            "default_block": list(kernel.block or kernel.default_block),
+            "max_threads": kernel.max_threads,
+            "grid": grid and [self._formula(formula_of(size), names) for size in grid],
+            "warp": kernel.warp,
+            "whole_warps": uses_warps(kernel),
+            "fp": kernel.modes.fp.value,
+            "bounds": kernel.modes.bounds.value,
+            "shared_bytes": shared_bytes(kernel),
+            "fusable": refusal is None,
+            "fusion_refusal": refusal,
+            "members": list(kernel.members),
+            "params": params,
+            "argument_block": {
+                "size": abi.block_bytes,
+                "binding": len(abi.vectors),
+                "push_constants": abi.uses_push_constants,
+            },
+            "targets": {target.value: self._target(kernel, target) for target in Target},
+        }
+
+    def _target(self, kernel: ir.Kernel, target: Target) -> Json:
+        output = self._outputs[target]
+        if isinstance(output, CompileError):
+            errors = (diagnostic.message for diagnostic in output.diagnostics if diagnostic.severity == "error")
+            return {"refusal": "; ".join(dict.fromkeys(errors))}
+        file, entry = output[kernel.name]
+        return {
+            "refusal": None,
+            "file": file.name,
+            "entry": "main" if target is Target.VULKAN else entry.name,
+            "features": sorted(feature.value for feature in entry.features),
+            "options": list(file.options),
+            "shared_bytes": entry.shared_bytes,
+            "dynamic_shared_bytes": entry.dynamic_shared_bytes,
+            "inexact": ["fma"] if target is Target.VULKAN and _calls_fma(kernel) else [],
+        }
+
+    def _parameter(
+        self, parameter: ir.Parameter, names: Mapping[ir.Parameter, str], uses: Mapping[ir.Memory, VectorUse]
+    ) -> Json:
+        if isinstance(parameter, ir.Var):
+            return {"name": names[parameter], "type": self._type_names[parameter.type], "access": None}
+        element = self._type_names[parameter.element]
+        is_bare_tuple = isinstance(parameter.element, Record) and parameter.element.is_tuple and element[-1] != ")"
+        return {
+            "name": names[parameter],
+            "type": f"({element}) vector" if is_bare_tuple else f"{element} vector",
+            "access": uses[parameter].access.value,
+            "element": element,
+            "alignment": uses[parameter].alignment,
+        }
+
+    def pipeline(self, plan: PipelinePlan) -> Json:
+        pipeline, source = plan.fused, plan.source
+        symbols = [*source.parameters, *(temporary.memory for temporary in source.temporaries)]
+        names = _distinct_names((symbol, symbol.name) for symbol in symbols)
+        uses = pipeline_uses(pipeline, self._uses)
+        calls = [launch.kernel.name for launch in source.launches]
+        return {
+            "name": pipeline.name,
+            "params": [self._parameter(parameter, names, uses) for parameter in pipeline.parameters],
+            "temporaries": [
+                self._parameter(temporary.memory, names, uses)
+                | {"length": self._formula(formula_of(temporary.length), names)}
+                for temporary in pipeline.temporaries
+            ],
+            "removed_temporaries": [names[memory] for memory in plan.removed],
+            "launches": [
+                {
+                    "kernel": launch.kernel.name,
+                    "members": [calls[index] for chain in planned.chains for index in chain],
+                    "fusion": planned.kind.value,
+                    "chains": [list(chain) for chain in planned.chains],
+                    "args": [self._argument(argument, names) for argument in launch.arguments],
+                }
+                for launch, planned in zip(pipeline.launches, plan.launches, strict=True)
+            ],
+            "calls": calls,
+            "neighbours": [
+                {"calls": [pair.first, pair.first + 1], "fusion": pair.merge.value, "reason": pair.reason}
+                for pair in plan.neighbours
+            ],
+        }
+
+    def _argument(self, argument: ir.Expr | ir.Memory, names: Mapping[ir.Parameter, str]) -> Json:
+        if isinstance(argument, ir.Memory):
+            return {"vector": names[argument]}
+        return {"value": self._formula(formula_of(argument), names)}
+
+    def _formula(self, formula: Formula, names: Mapping[ir.Parameter, str]) -> Json:
+        source = formula.source
+        tree: Json = {"op": formula.op, "type": self._type_names.get(source.type, str(source.type))}
+        match source:
+            case ir.Const():
+                tree["value"] = _constant(source)
+            case ir.Read():
+                tree["name"] = names[source.var]
+            case ir.Length():
+                tree["name"] = names[source.memory]
+            case ir.Position() if formula.op == "block_dim":
+                tree["axis"] = source.axis
+            case ir.Field():
+                tree["index"] = source.index
+            case ir.MakeVariant() | ir.HasTag() | ir.Payload():
+                tree["tag"] = source.tag
+            case ir.Intrinsic():
+                tree["name"] = source.primitive.name
+        if formula.arguments:
+            tree["args"] = [self._formula(argument, names) for argument in formula.arguments]
+        return tree
+
+
+def _constant(constant: ir.Const) -> bool | int | float | str:
+    """A string where a JSON number would not survive: not finite, or too wide for a double."""
+    value = constant.value
+    is_exact = math.isfinite(value) if isinstance(value, float) else abs(value) <= 1 << 53
+    return value if is_exact else str(value)
+
+
+def _calls_fma(kernel: ir.Kernel) -> bool:
+    bodies = (kernel.body, *(function.body for function in walk.called_functions([kernel.body])))
+    return any(
+        isinstance(expr, ir.Intrinsic) and expr.primitive.is_builtin and expr.primitive.name == "fma"
+        for body in bodies
+        for expr in walk.all_expressions(body)
+    )
