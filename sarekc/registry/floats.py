@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import cache, partial
 
 from sarekc.frozen import unique
-from sarekc.ir.arithmetic import from_bits, round_float, to_bits
+from sarekc.ir.arithmetic import round_float
 from sarekc.ir.target import Target
 from sarekc.ir.types import FLOATS, Scalar
 from sarekc.registry import host
@@ -37,12 +37,12 @@ _total, _logarithm, _whole = host.total, host.logarithm, host.whole
 
 # fmt: off
 _ROWS = (
-    _Row("sin", "Sine, in radians.", _total(math.sin), "sin", "precise::sin", None, "Portable_trig.sin{}", "sin"),
-    _Row("cos", "Cosine, in radians.", _total(math.cos), "cos", "precise::cos", None, "Portable_trig.cos{}", "cos"),
-    _Row("tan", "Tangent, in radians.", _total(math.tan), "tan", "precise::tan", None, "Portable_trig.tan{}", "tan"),
+    _Row("sin", "Sine, in radians.", _total(math.sin), "sin", "precise::sin", None, "Portable_trig.sine", "sin"),
+    _Row("cos", "Cosine, in radians.", _total(math.cos), "cos", "precise::cos", None, "Portable_trig.cosine", "cos"),
+    _Row("tan", "Tangent, in radians.", _total(math.tan), "tan", "precise::tan", None, "Portable_trig.tangent", "tan"),
     _Row("asin", "Inverse sine.", _total(math.asin), "arcsin", "precise::asin", None, "Portable_atan.arcsine"),
     _Row("acos", "Inverse cosine.", _total(math.acos), "arccos", "precise::acos", None, "Portable_atan.arccosine"),
-    _Row("atan", "Inverse tangent.", math.atan, "arctan", "precise::atan", None, "Portable_atan.atan{}"),
+    _Row("atan", "Inverse tangent.", math.atan, "arctan", "precise::atan", None, "Portable_atan.arctangent"),
     _Row("atan2", "`atan2 y x` is the angle of the point (x, y).", math.atan2, "arctan2", None, None,
          "Portable_atan.angle", arity=2),
     _Row("sinh", "Hyperbolic sine.", host.sinh, "sinh", "precise::sinh", None, "Portable_exp.hyperbolic_sine"),
@@ -52,21 +52,21 @@ _ROWS = (
     _Row("exp", "e to the power x.", _total(math.exp), "exp", "precise::exp", None, "Portable_exp.exp{}", "exp"),
     _Row("exp2", "2 to the power x.", _total(math.exp2), "exp2", "precise::exp2", None, "Portable_exp.exp2_{}",
          "exp2"),
-    _Row("expm1", "`exp x - 1`, accurate near 0.", _total(math.expm1), "expm1", None, None, "Portable_exp.expm1_{}"),
-    _Row("log", "Natural logarithm.", _logarithm(math.log), "log", "precise::log", None, "Portable_log.log{}", "log"),
-    _Row("log2", "Logarithm to base 2.", _logarithm(math.log2), "log2", "precise::log2", None, "Portable_log.log2_{}",
+    _Row("expm1", "`exp x - 1`, accurate near 0.", _total(math.expm1), "expm1", None, None, "Portable_exp.exp_minus_one"),
+    _Row("log", "Natural logarithm.", _logarithm(math.log), "log", "precise::log", None, "Portable_log.natural_log", "log"),
+    _Row("log2", "Logarithm to base 2.", _logarithm(math.log2), "log2", "precise::log2", None, "Portable_log.binary_log",
          "log2"),
     _Row("log10", "Logarithm to base 10.", _logarithm(math.log10), "log10", "precise::log10", None,
-         "Portable_log.log10_{}", "log2(%s) * 0.30103f"),
+         "Portable_log.decimal_log", "log2(%s) * 0.30103f"),
     _Row("log1p", "`log (1 + x)`, accurate near 0.", _logarithm(math.log1p, -1.0), "log1p", None, None,
          "Portable_log.log_one_plus"),
-    _Row("pow", "x to the power y, as in C.", host.power, "power", "precise::pow", None, "Portable_pow.pow{}", arity=2),
+    _Row("pow", "x to the power y, as in C.", host.power, "power", "precise::pow", None, "Portable_pow.power", arity=2),
     _Row("sqrt", "Square root.", _total(math.sqrt), "sqrt", "precise::sqrt", "sqrt"),
     _Row("rsqrt", "`1 / sqrt x`.", host.rsqrt, None, "precise::rsqrt", "inversesqrt"),
-    _Row("cbrt", "Cube root.", math.cbrt, "cbrt", None, None, "Portable_roots.cbrt{}"),
+    _Row("cbrt", "Cube root.", math.cbrt, "cbrt", None, None, "Portable_roots.cube_root"),
     _Row("hypot", "`sqrt (x * x + y * y)` without overflow on the way.", _total(math.hypot), "hypot", None, None,
          "Portable_roots.hypotenuse", arity=2),
-    _Row("erf", "The error function.", math.erf, None, None, None, "Portable_erf.erf{}"),
+    _Row("erf", "The error function.", math.erf, None, None, None, "Portable_erf.error_function"),
     _Row("floor", "Rounds down.", _whole(math.floor), "floor", "floor", "floor"),
     _Row("ceil", "Rounds up.", _whole(math.ceil), "ceil", "ceil", "ceil"),
     _Row("round", "Rounds to the nearest, halves away from zero.", _whole(host.half_away), None, "round", None,
@@ -76,7 +76,7 @@ _ROWS = (
     _Row("copysign", "The magnitude of x with the sign of y.", math.copysign, "copysign", "copysign", None,
          "Portable_float.copysign{}", arity=2),
     _Row("fmod", "The exact remainder of x / y, with the sign of x.", _total(math.fmod), "fmod", "precise::fmod", None,
-         "Portable_fmod.fmod{}", arity=2),
+         "Portable_fmod.remainder", arity=2),
 )
 # fmt: on
 _MINIMUM = _Row("fmin", "", host.minimum, "fmin", "precise::fmin", None, "Portable_float.min_number")
@@ -186,36 +186,3 @@ def entries() -> Iterator[Entry]:
     yield _constant("pi", "The float nearest to pi.", math.pi, math.pi)
     yield _constant("max_float", "The greatest finite value.", (2 - 2.0**-23) * 2.0**127, (2 - 2.0**-52) * 2.0**1023)
     yield _constant("epsilon", "The gap between 1 and the next float.", 2.0**-23, 2.0**-52)
-
-
-def _raw(name: str, signature: str, evaluate: Callable[..., float], *cells: str) -> Entry:
-    overload = Overload(dict(zip(Target, cells, strict=False)), evaluate)
-    return Entry(name, signature, Overloads(f"raw_{name}", lambda _: overload))
-
-
-def raw_entries() -> Iterator[Entry]:
-    """What the standard library builds on. Reaching a double's bits by halves needs no 64-bit integers on Vulkan."""
-    yield _raw(
-        "exp2",
-        "float32 -> float32",
-        lambda x: round_float(_total(math.exp2)(x), F32),
-        *("exp2f", "exp2", "exp2", "precise::exp2"),
-    )
-    yield _raw(
-        "high_word",
-        "float64 -> uint32",
-        lambda x: to_bits(x, F64) >> 32,
-        *("(unsigned)__double2hiint(%s)", "(uint)(as_ulong(%s) >> 32)", "unpackDouble2x32(%s).y"),
-    )
-    yield _raw(
-        "low_word",
-        "float64 -> uint32",
-        lambda x: to_bits(x, F64) & 0xFFFFFFFF,
-        *("(unsigned)__double2loint(%s)", "(uint)as_ulong(%s)", "unpackDouble2x32(%s).x"),
-    )
-    yield _raw(
-        "of_words",
-        "uint32 -> uint32 -> float64",
-        lambda high, low: from_bits(high << 32 | low, F64),
-        *("__hiloint2double", "as_double(upsample(%s, %s))", "packDouble2x32(uvec2(%s, %s).yx)"),
-    )

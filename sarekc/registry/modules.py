@@ -8,7 +8,7 @@ from types import MappingProxyType
 
 from sarekc.ir.operators import BinaryOp, UnaryOp
 from sarekc.ir.types import NUMBERS, STORAGE, Scalar
-from sarekc.registry import core, floats, integers
+from sarekc.registry import core, floats, integers, raw
 from sarekc.registry.entry import Constant, Entry, Form
 
 SCALARS: Mapping[str, Scalar] = MappingProxyType(
@@ -143,7 +143,7 @@ _BUILDERS: Mapping[str, Callable[[], Iterable[Entry]]] = {
     "Mma": core.tiles,
     "Math": _math,
     **{scalar.value.capitalize(): partial(_scalar_module, scalar) for scalar in NUMBERS + STORAGE},
-    INTERNAL: floats.raw_entries,
+    INTERNAL: raw.entries,
     **dict.fromkeys(WRAPPERS, tuple),
 }
 MODULES = tuple(_BUILDERS)
