@@ -57,7 +57,7 @@ class Registry:
                 yield from {**({} if module == "Gpu" else _built_in(module)), **self._entries.get(module, {})}.values()
 
     def add_type(self, path: str, *, size: int, **spellings: str) -> None:
-        """A device type: `size` bytes, aligned to its size, that each target named as a keyword spells in its own way."""
+        """A device type: `size` bytes, aligned to its size, with a spelling for each target named as a keyword."""
         if size not in _OPAQUE_SIZES:
             raise ValueError(f"the size of `{path}` must be 1, 2, 4, 8 or 16 bytes, not {size!r}")
         by_target = _by_target(path, spellings)
