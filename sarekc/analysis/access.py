@@ -25,7 +25,7 @@ class Access(StrEnum):
     def writes(self) -> bool:
         return self is Access.WRITE or self is Access.READ_WRITE
 
-    def join(self, other: "Access") -> "Access":
+    def plus(self, other: "Access") -> "Access":
         if self is other or other is Access.NONE:
             return self
         return other if self is Access.NONE else Access.READ_WRITE
@@ -72,7 +72,7 @@ def access_sets(kernel: ir.Kernel) -> dict[ir.Memory, Access]:
     found = dict.fromkeys(vectors_of(kernel), Access.NONE)
     for memory, access in accesses(kernel.body):
         if memory in found:
-            found[memory] = found[memory].join(access)
+            found[memory] = found[memory].plus(access)
     return found
 
 

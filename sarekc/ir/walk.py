@@ -133,7 +133,9 @@ def map_expressions(statement: ir.Stmt, change: Callable[[ir.Expr], ir.Expr]) ->
     for name in _expression_fields(statement):
         held = getattr(statement, name)
         if isinstance(held, tuple):
-            changed[name] = tuple([item if isinstance(item, ir.Memory) else change(item) for item in held])
+            items = tuple([item if isinstance(item, ir.Memory) else change(item) for item in held])
+            if any(before is not after for before, after in zip(held, items, strict=True)):
+                changed[name] = items
         elif held is not None and (new := change(held)) is not held:
             changed[name] = new  # type: ignore[assignment]
     return replace(statement, **changed) if changed else statement  # type: ignore[arg-type]
@@ -150,13 +152,16 @@ def blocks(statement: ir.Stmt) -> tuple[ir.Block, ...]:
 
 
 def map_blocks(statement: ir.Stmt, change: Callable[[ir.Block], ir.Block]) -> ir.Stmt:
+    """The statement with `change` applied to its blocks; the same object if they hold the same statements."""
+    old = blocks(statement)
+    if not old or (new := tuple([change(block) for block in old])) == old:
+        return statement
     if isinstance(statement, ir.If):
-        return ir.If(statement.condition, change(statement.then), change(statement.otherwise), statement.span)
-    if isinstance(statement, (ir.For, ir.While, ir.TileMap)):
-        return replace(statement, body=change(statement.body))
-    if isinstance(statement, ir.Native) and statement.default is not None:
-        return replace(statement, default=change(statement.default))
-    return statement
+        return ir.If(statement.condition, new[0], new[1], statement.span)
+    if isinstance(statement, ir.Native):
+        return replace(statement, default=new[0])
+    assert isinstance(statement, (ir.For, ir.While, ir.TileMap))
+    return replace(statement, body=new[0])
 
 
 def rewrite_block(block: ir.Block, change: Callable[[ir.Expr], ir.Expr]) -> ir.Block:

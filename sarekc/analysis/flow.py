@@ -1,0 +1,230 @@
+"""Builds a graph of what each value is made from, following variables through branches and loops.
+
+Each assignment makes new nodes, as in SSA form, so one walk is enough and a question about the program is a search of
+the graph. A subclass says what expressions and effects mean.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from sarekc.analysis.access import direct_accesses
+from sarekc.analysis.journal import Journal
+from sarekc.ir import nodes as ir
+from sarekc.ir import walk
+from sarekc.ir.operators import Space, Uniformity
+from sarekc.ir.types import Record, Type, Variant
+
+
+class Node:
+    """A value, or the fact that a statement runs. It is as uniform as its inputs, kept within `floor` and `ceiling`."""
+
+    __slots__ = ("ceiling", "floor", "inputs", "origin")
+
+    def __init__(
+        self,
+        inputs: Iterable["Node"] = (),
+        origin: ir.Expr | ir.Stmt | None = None,
+        floor: Uniformity = Uniformity.BLOCK,
+        ceiling: Uniformity = Uniformity.VARYING,
+    ) -> None:
+        self.inputs = list(inputs)
+        self.origin = origin
+        self.floor = floor
+        self.ceiling = ceiling
+
+
+Value = Node | tuple["Value", ...] | None
+"""None is made from nothing. A tuple has a record's members, or a variant's tag and payload; a node stands for all."""
+
+Symbol = ir.Var | ir.Memory
+
+
+def leaves(value: Value) -> Iterator[Node]:
+    if isinstance(value, tuple):
+        for part in value:
+            yield from leaves(part)
+    elif value is not None:
+        yield value
+
+
+def part_of(value: Value, index: int) -> Value:
+    return value[index] if isinstance(value, tuple) else value
+
+
+def blend(*values: Value) -> Node | None:
+    """One node for a result that every part of every value goes into."""
+    nodes = [node for value in values if value is not None for node in leaves(value)]
+    return Node(nodes) if len(nodes) > 1 else nodes[0] if nodes else None
+
+
+def join(*values: Value) -> Value:
+    """Any of some values of one type, part by part."""
+    for value in values:
+        if isinstance(value, tuple):
+            return tuple([join(*[part_of(each, index) for each in values]) for index in range(len(value))])
+    return blend(*values)
+
+
+def map_leaves(value: Value, change: Callable[[Node], Value]) -> Value:
+    if isinstance(value, tuple):
+        return tuple([map_leaves(part, change) for part in value])
+    return None if value is None else change(value)
+
+
+def placeholder(type_: Type) -> Value:
+    """A new node for each part of a type."""
+    if isinstance(type_, Record):
+        return tuple([placeholder(member.type) for member in type_.members])
+    return (Node(), Node()) if isinstance(type_, Variant) else Node()
+
+
+def pair_leaves(holder: Value, value: Value) -> Iterator[tuple[Node, Value]]:
+    """Each node of a placeholder, with the same part of a value."""
+    if isinstance(holder, tuple):
+        for index, part in enumerate(holder):
+            yield from pair_leaves(part, part_of(value, index))
+    elif holder is not None:
+        yield holder, value
+
+
+def replace_part(whole: Value, type_: Type, path: Sequence[int], part: Value) -> Value:
+    if not path:
+        return part
+    assert isinstance(type_, Record)
+    parts = [part_of(whole, index) for index in range(len(type_.members))]
+    parts[path[0]] = replace_part(parts[path[0]], type_.members[path[0]].type, path[1:], part)
+    return tuple(parts)
+
+
+def ancestors(nodes: Iterable[Node], follow: Callable[[Node], bool] = lambda _: True) -> dict[Node, None]:
+    """Some nodes and all that they are made from, in a fixed order. The search goes on from a node if `follow` says."""
+    found = dict.fromkeys(nodes)
+    pending = list(found)
+    while pending:
+        node = pending.pop()
+        if follow(node):
+            for source in node.inputs:
+                if source not in found:
+                    found[source] = None
+                    pending.append(source)
+    return found
+
+
+def users_of(nodes: Iterable[Node]) -> dict[Node, list[Node]]:
+    """The part of the graph that some nodes are made from, with its edges turned round."""
+    users: dict[Node, list[Node]] = {node: [] for node in ancestors(nodes)}
+    for node in users:
+        for source in node.inputs:
+            users[source].append(node)
+    return users
+
+
+def descendants(nodes: Iterable[Node], users: dict[Node, list[Node]]) -> set[Node]:
+    found = set(nodes)
+    pending = list(found)
+    while pending:
+        fresh = [user for user in users.get(pending.pop(), ()) if user not in found]
+        found.update(fresh)
+        pending += fresh
+    return found
+
+
+class FlowBuilder(ABC):
+    """`control` is made from the conditions that decide whether the current statement runs.
+
+    Its `origin` is the innermost `If` or loop, or the `Break` by which some threads leave one.
+    """
+
+    def __init__(self) -> None:
+        self.values: Journal[Symbol, Value] = Journal()
+        self.control: Node | None = None
+        self._loops: list[tuple[Node, dict[Symbol, Value]]] = []
+
+    @abstractmethod
+    def expression(self, expr: ir.Expr) -> Value: ...
+
+    @abstractmethod
+    def effect(self, statement: ir.Stmt) -> None:
+        """Any statement but an `If`, a loop or a `Break`."""
+
+    @abstractmethod
+    def counter(self, loop: ir.For, bounds: Node | None) -> Value:
+        """The value of a loop's counter."""
+
+    def block(self, block: ir.Block) -> None:
+        for statement in block:
+            self.statement(statement)
+
+    def statement(self, statement: ir.Stmt) -> None:
+        if isinstance(statement, ir.If):
+            self.either(statement, self.expression(statement.condition), statement.then, statement.otherwise)
+        elif isinstance(statement, (ir.For, ir.While)):
+            self._loop(statement)
+        elif isinstance(statement, ir.Break):
+            control, exits = self._loops[-1]
+            control.inputs.append(Node(leaves(self.control), statement))
+            self._feed(exits)
+        else:
+            self.effect(statement)
+
+    def either(self, origin: ir.Stmt, condition: Value, *branches: ir.Block) -> None:
+        outer, current = self.control, self.values.current
+        self.control = Node(leaves((outer, condition)), origin)
+        outcomes = []
+        for branch in branches:
+            mark = self.values.mark()
+            self.block(branch)
+            outcomes.append(self.values.rewind(mark))
+        self.control = outer
+        for symbol in dict.fromkeys(symbol for outcome in outcomes for symbol in outcome if symbol in current):
+            self.values.set(symbol, join(*[outcome.get(symbol, current[symbol]) for outcome in outcomes]))
+
+    def _loop(self, loop: ir.For | ir.While) -> None:
+        outer = self.control
+        control = Node(leaves(outer), loop)
+        if isinstance(loop, ir.For):
+            bounds = blend(self.expression(loop.first), self.expression(loop.last))
+            control.inputs.extend(leaves(bounds))
+            self.values.set(loop.var, self.counter(loop, bounds))
+        carried = [symbol for symbol in _changed(loop.body) if symbol in self.values.current]
+        heads, exits = _placeholders(carried), _placeholders(carried)
+        self._feed(heads)
+        self._adopt(heads)
+        if isinstance(loop, ir.While):
+            control.inputs.extend(leaves(self.expression(loop.condition)))
+        if not (isinstance(loop, ir.While) and isinstance(loop.condition, ir.Const) and loop.condition.value):
+            self._feed(exits)
+        mark = self.values.mark()
+        self.control = control
+        self._loops.append((control, exits))
+        self.block(loop.body)
+        self._loops.pop()
+        self.control = outer
+        self._feed(heads)
+        self.values.rewind(mark)
+        self._adopt(exits)
+
+    def _feed(self, holders: dict[Symbol, Value]) -> None:
+        for symbol, holder in holders.items():
+            for node, value in pair_leaves(holder, self.values.current[symbol]):
+                node.inputs.extend(leaves(value))
+
+    def _adopt(self, holders: dict[Symbol, Value]) -> None:
+        for symbol, holder in holders.items():
+            self.values.set(symbol, holder)
+
+
+def _placeholders(symbols: list[Symbol]) -> dict[Symbol, Value]:
+    return {symbol: placeholder(symbol.type if isinstance(symbol, ir.Var) else symbol.element) for symbol in symbols}
+
+
+def _changed(block: ir.Block) -> dict[Symbol, None]:
+    """The variables and private arrays that a block writes."""
+    found: dict[Symbol, None] = {}
+    for statement in walk.statements(block):
+        if isinstance(statement, ir.Assign):
+            found[statement.var] = None
+        for memory, access in direct_accesses(statement):
+            if access.writes and memory.space is Space.PRIVATE:
+                found[memory] = None
+    return found

@@ -1,0 +1,149 @@
+"""`--bounds all`: wherever an access is not provably in range, a load gives zero and a store is dropped."""
+
+from dataclasses import replace
+
+from sarekc.analysis.ranges import Ranges
+from sarekc.diagnostics.diagnostic import CompileError, error
+from sarekc.diagnostics.span import Span
+from sarekc.ir import build, walk
+from sarekc.ir import nodes as ir
+from sarekc.ir.operators import BinaryOp
+from sarekc.ir.types import Scalar, Tile
+from sarekc.passes.rewriting import FunctionCache, projected_load, size_within, transform, with_index
+
+_LARGEST_REPEATED_INDEX = 3
+
+
+def guard_every_access(kernel: ir.Kernel, cache: FunctionCache | None) -> ir.Kernel:
+    return transform(kernel, _guard_body, cache)
+
+
+def _guard_body(body: ir.Block, owner: ir.Kernel | ir.Function) -> ir.Block:
+    return _Guards(Ranges(body, owner if isinstance(owner, ir.Kernel) else None)).block(body)
+
+
+def _fits(memory: ir.Memory, index: ir.Expr, count: int = 1) -> ir.Expr:
+    """Whether `count` elements from an index on are inside. Only a count of 1 comes with an unsigned index."""
+    span, type_ = index.span, build.scalar_type(index)
+    end = build.binary(BinaryOp.SUBTRACT, build.length(memory, span), build.int32(count - 1, span), span, plain=True)
+    tests = [build.binary(BinaryOp.GREATER_EQUAL, index, build.zero(type_, span), span)] if type_.is_signed else []
+    return build.all_of([*tests, build.binary(BinaryOp.LESS, index, build.convert(end, type_, span), span)], span)
+
+
+def _branch(condition: ir.Expr, then: ir.Block, otherwise: ir.Block, span: Span) -> list[ir.Stmt]:
+    if isinstance(condition, ir.Const):
+        return list(then if condition.value else otherwise)
+    return [ir.If(condition, then, otherwise, span)]
+
+
+def _cannot_guard(span: Span) -> CompileError:
+    message = "`--bounds all` cannot guard an access to a tile, and this one is not provably in range"
+    return error("unguarded-tile", message, span, "give this kernel the attribute `[@@bounds edge]`")
+
+
+class _Guards:
+    """An index is used more than once, so a large one is named first, by statements added to `before`."""
+
+    def __init__(self, ranges: Ranges) -> None:
+        self._inside = ranges.inside
+
+    def block(self, block: ir.Block) -> ir.Block:
+        guarded: list[ir.Stmt] = []
+        for statement in block:
+            self._statement(statement, guarded)
+        return tuple(guarded)
+
+    def _statement(self, old: ir.Stmt, before: list[ir.Stmt]) -> None:
+        if isinstance(old, ir.While):
+            before.append(self._while(old))
+            return
+        if isinstance(old, ir.TileMap):
+            tile, body = self._expression(old.tile, before), list(self.block(old.body))
+            value = self._expression(old.value, body)
+            before.append(replace(old, tile=tile, body=tuple(body), value=value))
+            return
+        new = walk.map_blocks(walk.map_expressions(old, lambda expr: self._expression(expr, before)), self.block)
+        if old in self._inside:
+            before.append(new)
+        elif isinstance(new, (ir.Store, ir.Atomic)):
+            before += self._update(replace(new, index=self._named(new.index, before)))
+        elif isinstance(new, ir.Copy):
+            source, destination = self._named(new.source_index, before), self._named(new.destination_index, before)
+            before += self._copy(replace(new, source_index=source, destination_index=destination))
+        elif isinstance(new, (ir.TileLoad, ir.TileStore)):
+            raise _cannot_guard(new.span)
+        else:
+            before.append(new)
+
+    def _while(self, loop: ir.While) -> ir.Stmt:
+        steps: list[ir.Stmt] = []
+        condition, body = self._expression(loop.condition, steps), self.block(loop.body)
+        if steps:
+            leave = ir.If(build.negation(condition), (ir.Break(loop.span),), (), loop.span)
+            condition, body = build.boolean(True, loop.span), (*steps, leave, *body)
+        is_same = condition is loop.condition and body == loop.body
+        return loop if is_same else replace(loop, condition=condition, body=body)
+
+    @staticmethod
+    def _update(access: ir.Store | ir.Atomic) -> list[ir.Stmt]:
+        span, fits = access.span, _fits(access.memory, access.index)
+        if isinstance(access, ir.Store) or access.result is None:
+            return _branch(fits, (access,), (), span)
+        old = ir.Var("old", access.result.type, span, is_temporary=True)
+        update = (replace(access, result=old), ir.Assign(access.result, (), build.read(old, span), span))
+        return [ir.Let(access.result, build.zero(old.type, span), span), *_branch(fits, update, (), span)]
+
+    def _copy(self, copy: ir.Copy) -> list[ir.Stmt]:
+        """A copy that is not wholly inside goes an element at a time."""
+        span = copy.span
+        step = ir.Var("k", Scalar.INT32, span)
+        source, destination = (
+            build.binary(BinaryOp.ADD, start, build.read(step, span), span)
+            for start in (copy.source_index, copy.destination_index)
+        )
+        element = ir.Store(copy.destination, destination, (), build.load(copy.source, source, span), span)
+        # New nodes have no proof, so both ends get a guard.
+        first, last = build.int32(0, span), build.int32(copy.count - 1, span)
+        slowly = ir.For(step, first, last, False, self.block((element,)), span, plain=True)
+        ends = ((copy.source, copy.source_index), (copy.destination, copy.destination_index))
+        fits = build.all_of([_fits(memory, index, copy.count) for memory, index in ends], span)
+        return _branch(fits, (copy,), (slowly,), span)
+
+    @staticmethod
+    def _named(index: ir.Expr, before: list[ir.Stmt]) -> ir.Expr:
+        if size_within(index, _LARGEST_REPEATED_INDEX):
+            return index
+        var = ir.Var("index", index.type, index.span, is_temporary=True)
+        before.append(ir.Let(var, index, index.span))
+        return build.read(var, index.span)
+
+    def _expression(self, expr: ir.Expr, before: list[ir.Stmt]) -> ir.Expr:
+        if (load := projected_load(expr)) is not None and load not in self._inside:
+            if isinstance(load.type, Tile):
+                raise _cannot_guard(load.span)
+            index = self._named(self._expression(load.index, before), before)
+            zero = build.zero(expr.type, expr.span)
+            return build.select(_fits(load.memory, index), with_index(expr, index), zero, expr.span)
+        if isinstance(expr, ir.Select):
+            return self._choice(expr, expr.condition, expr.then, expr.otherwise, before)
+        if isinstance(expr, ir.Binary) and expr.op is BinaryOp.AND:
+            return self._choice(expr, expr.left, expr.right, build.boolean(False, expr.span), before)
+        if isinstance(expr, ir.Binary) and expr.op is BinaryOp.OR:
+            return self._choice(expr, expr.left, build.boolean(True, expr.span), expr.right, before)
+        return walk.map_operands(expr, lambda operand: self._expression(operand, before))
+
+    def _choice(
+        self, whole: ir.Expr, condition: ir.Expr, then: ir.Expr, otherwise: ir.Expr, before: list[ir.Stmt]
+    ) -> ir.Expr:
+        """The statements that a side needs must run only when it is chosen."""
+        span = whole.span
+        test = self._expression(condition, before)
+        steps: tuple[list[ir.Stmt], list[ir.Stmt]] = ([], [])
+        sides = self._expression(then, steps[0]), self._expression(otherwise, steps[1])
+        if not any(steps):
+            is_same = test is condition and sides[0] is then and sides[1] is otherwise
+            return whole if is_same else build.select(test, *sides, span)
+        var = ir.Var("chosen", whole.type, span, is_temporary=True)
+        branches = [(*own, ir.Assign(var, (), side, span)) for own, side in zip(steps, sides, strict=True)]
+        before += [ir.Let(var, None, span), ir.If(test, branches[0], branches[1], span)]
+        return build.read(var, span)

@@ -1,0 +1,79 @@
+"""Removes what no effect depends on, which compilers would otherwise warn about."""
+
+from dataclasses import replace
+
+from sarekc.analysis.access import direct_accesses
+from sarekc.analysis.flow import Symbol
+from sarekc.ir import nodes as ir
+from sarekc.ir import walk
+from sarekc.ir.operators import Space
+
+_ONLY_DECLARE = (ir.Let, ir.Shuffle, ir.Vote, ir.TileLoad, ir.TileMad, ir.TileMap)
+
+
+def remove_dead_code(body: ir.Block) -> ir.Block:
+    return _Liveness(body).sweep(body)
+
+
+def _product(statement: ir.Stmt) -> Symbol | None:
+    """The variable or array that a statement is only there to make or change."""
+    if isinstance(statement, _ONLY_DECLARE):
+        return walk.declared(statement)
+    if isinstance(statement, ir.Assign):
+        return statement.var
+    if isinstance(statement, (ir.Declare, ir.Store, ir.TileStore, ir.Copy)):
+        memory = statement.destination if isinstance(statement, ir.Copy) else statement.memory
+        return None if memory.space is Space.VECTOR else memory
+    return None
+
+
+class _Liveness:
+    """A live statement keeps alive the statement around it, and all that make or change a symbol that it reads."""
+
+    def __init__(self, body: ir.Block) -> None:
+        self._parents: dict[ir.Stmt, ir.Stmt] = {}
+        self._makers: dict[Symbol, list[ir.Stmt]] = {}
+        self._read: set[Symbol] = set()
+        self._live: set[ir.Stmt] = set()
+        self._pending: list[ir.Stmt] = []
+        for statement in walk.statements(body):
+            for block in walk.blocks(statement):
+                self._parents.update(dict.fromkeys(block, statement))
+            if (product := _product(statement)) is not None:
+                self._makers.setdefault(product, []).append(statement)
+            elif not isinstance(statement, (ir.If, ir.For, ir.Comment)):
+                self._pending.append(statement)
+        while self._pending:
+            if (statement := self._pending.pop()) not in self._live:
+                self._keep(statement)
+
+    def _keep(self, statement: ir.Stmt) -> None:
+        self._live.add(statement)
+        if statement in self._parents:
+            self._pending.append(self._parents[statement])
+        exprs = walk.expressions(statement)
+        while exprs:
+            expr = exprs.pop()
+            if isinstance(expr, ir.Read):
+                self._use(expr.var)
+            else:
+                exprs += walk.operands(expr)
+                if isinstance(expr, ir.Load):
+                    self._use(expr.memory)
+        for memory, access in direct_accesses(statement):
+            if access.reads or isinstance(statement, ir.Atomic):
+                self._use(memory)
+
+    def _use(self, symbol: Symbol) -> None:
+        if symbol not in self._read:
+            self._read.add(symbol)
+            self._pending += self._makers.get(symbol, ())
+
+    def sweep(self, block: ir.Block) -> ir.Block:
+        kept: list[ir.Stmt] = []
+        for statement in block:
+            if isinstance(statement, ir.Atomic) and statement.result is not None and statement.result not in self._read:
+                kept.append(replace(statement, result=None))
+            elif statement in self._live or isinstance(statement, ir.Comment):
+                kept.append(walk.map_blocks(statement, self.sweep))
+        return tuple(kept)

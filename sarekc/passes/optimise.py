@@ -1,0 +1,31 @@
+"""Makes IR that has run its checks plainer to read, and cheaper for a target to compute. No result changes."""
+
+from dataclasses import replace
+
+from sarekc.analysis.access import accesses
+from sarekc.analysis.ranges import Ranges
+from sarekc.ir import nodes as ir
+from sarekc.passes.dead import remove_dead_code
+from sarekc.passes.fold import fold_temporaries
+from sarekc.passes.rewriting import FunctionCache, mark_plain, transform
+from sarekc.passes.tidy import tidy
+
+
+def optimise(kernel: ir.Kernel, cache: FunctionCache | None = None) -> ir.Kernel:
+    """The same object if there is nothing to do."""
+    kernel = transform(kernel, _optimise_body, cache)
+    if kernel.shared:
+        used = {memory for memory, _ in accesses(kernel.body)}
+        if not used.issuperset(kernel.shared):
+            kernel = replace(kernel, shared=tuple([memory for memory in kernel.shared if memory in used]))
+    return kernel
+
+
+def _optimise_body(body: ir.Block, owner: ir.Kernel | ir.Function) -> ir.Block:
+    # Folding shows the shapes that tidying looks for, and tidying makes temporaries that can be folded.
+    folded = fold_temporaries(remove_dead_code(body))
+    body = tidy(folded)
+    if body != folded:
+        body = fold_temporaries(body)
+    # Last, because a proof holds only where the expression now stands.
+    return mark_plain(body, Ranges(body, owner if isinstance(owner, ir.Kernel) else None).plain)

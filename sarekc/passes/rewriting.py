@@ -1,0 +1,77 @@
+"""What the passes share. A statement is equal only to itself, so `==` on blocks says whether a pass did anything."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from sarekc.analysis.ranges import Proofs
+from sarekc.ir import nodes as ir
+from sarekc.ir import walk
+
+FunctionCache = dict[ir.Function, ir.Function]
+"""What one pass made of each function. Giving the same one for all kernels keeps their functions shared."""
+
+
+def transform(
+    kernel: ir.Kernel,
+    change: Callable[[ir.Block, ir.Kernel | ir.Function], ir.Block],
+    cache: FunctionCache | None,
+) -> ir.Kernel:
+    """Applies `change` to the body of a kernel, and of each function that it then calls."""
+    functions = {} if cache is None else cache
+
+    def body_of(owner: ir.Kernel | ir.Function) -> ir.Block:
+        body = change(owner.body, owner)
+        calls = (expr for expr in walk.all_expressions(body) if isinstance(expr, ir.Call))
+        callees = dict.fromkeys(call.function for call in calls)
+        for function in callees:
+            if function not in functions:
+                changed = body_of(function)
+                functions[function] = function if changed == function.body else replace(function, body=changed)
+        return body if all(functions[callee] is callee for callee in callees) else walk.rewrite_block(body, redirect)
+
+    def redirect(expr: ir.Expr) -> ir.Expr:
+        if isinstance(expr, ir.Call) and functions[expr.function] is not expr.function:
+            return ir.Call(functions[expr.function], expr.arguments, expr.type, expr.span)
+        return expr
+
+    body = body_of(kernel)
+    return kernel if body == kernel.body else replace(kernel, body=body)
+
+
+def mark_plain(block: ir.Block, proofs: Proofs) -> ir.Block:
+    """Sets `plain` on the operations and loops that are proved."""
+
+    def expression(expr: ir.Expr) -> ir.Expr:
+        if isinstance(expr, ir.Binary) and expr in proofs:
+            return ir.Binary(expr.op, expression(expr.left), expression(expr.right), expr.type, expr.span, True)
+        if isinstance(expr, ir.Unary) and expr in proofs:
+            return ir.Unary(expr.op, expression(expr.operand), expr.type, expr.span, True)
+        return expr if isinstance(expr, (ir.Read, ir.Const)) else walk.map_operands(expr, expression)
+
+    def statement(old: ir.Stmt) -> ir.Stmt:
+        new = walk.map_blocks(walk.map_expressions(old, expression), visit)
+        return replace(new, plain=True) if isinstance(new, ir.For) and old in proofs else new
+
+    def visit(inner: ir.Block) -> ir.Block:
+        return tuple(map(statement, inner))
+
+    return visit(block) if proofs else block
+
+
+def size_within(expr: ir.Expr, most: int) -> bool:
+    """Whether an expression has at most so many nodes. It looks at no more than that."""
+    return all(count < most for count, _ in enumerate(walk.subexpressions(expr)))
+
+
+def projected_load(expr: ir.Expr) -> ir.Load | None:
+    """The load, if this is one or a field of one. A guard goes round the whole, which reads only the field."""
+    while isinstance(expr, ir.Field):
+        expr = expr.record
+    return expr if isinstance(expr, ir.Load) else None
+
+
+def with_index(projection: ir.Expr, index: ir.Expr) -> ir.Expr:
+    """A load, or a field of one, at another index."""
+    if isinstance(projection, ir.Load):
+        return walk.map_operands(projection, lambda _: index)
+    return walk.map_operands(projection, lambda record: with_index(record, index))
