@@ -20,3 +20,12 @@ MAX_TYPE_SIZE = 10_000
 
 MAX_MATCH_STEPS = 2_000_000
 """The work of proving that one `match` leaves no case out."""
+
+# Lowering. A step is the evaluation of one expression, each time that inlining or a compile-time loop reaches it.
+MAX_CONSTANT_STEPS = 500_000
+MAX_KERNEL_STEPS = 600_000
+MAX_CALL_DEPTH = 1_000
+MAX_HOST_EXPRESSION_NODES = 2_000
+MAX_UNROLL = 4_096
+MAX_ARRAY_BYTES = 1 << 20
+MAX_BLOCK_THREADS = 1_024

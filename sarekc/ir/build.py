@@ -22,6 +22,7 @@ _RIGHT_IDENTITIES = {
     BinaryOp.MULTIPLY: 1,
     BinaryOp.DIVIDE: 1,
 }
+_SIGNS = {BinaryOp.ADD: 1, BinaryOp.SUBTRACT: -1}
 _LEFT_IDENTITIES = {BinaryOp.ADD: 0, BinaryOp.BIT_OR: 0, BinaryOp.BIT_XOR: 0, BinaryOp.MULTIPLY: 1}
 
 
@@ -106,7 +107,23 @@ def binary(op: BinaryOp, left: ir.Expr, right: ir.Expr, span: Span, plain: bool 
             return left
         if _equals(left, _LEFT_IDENTITIES.get(op)):
             return right
+        if op in _SIGNS and isinstance(right, ir.Const) and type_.is_signed:
+            return _offset(left, _SIGNS[op] * int(right.value), span, plain)
     return ir.Binary(op, left, right, result, span, plain)
+
+
+def _offset(base: ir.Expr, amount: int, span: Span, plain: bool) -> ir.Expr:
+    """Writes `x + 16 - 1` as `x + 15`, and `x + -1` as `x - 1`. Neither can bring about an overflow."""
+    type_ = scalar_type(base)
+    if isinstance(base, ir.Binary) and base.op in _SIGNS and isinstance(base.right, ir.Const):
+        total = _SIGNS[base.op] * int(base.right.value) + amount
+        if abs(total) <= type_.highest:
+            base, amount, plain = base.left, total, plain and base.plain
+    if amount == 0:
+        return base
+    is_subtraction = amount > type_.highest or type_.lowest < amount < 0
+    constant = ir.Const(-amount if is_subtraction else amount, type_, span)
+    return ir.Binary(BinaryOp.SUBTRACT if is_subtraction else BinaryOp.ADD, base, constant, type_, span, plain)
 
 
 def _chain(op: BinaryOp, conditions: list[ir.Expr], span: Span) -> ir.Expr:
@@ -155,7 +172,7 @@ def bitcast(operand: ir.Expr, type_: Scalar, span: Span) -> ir.Expr:
 
 
 def field(record: ir.Expr, index: int, span: Span) -> ir.Expr:
-    if isinstance(record, ir.MakeRecord) and all(isinstance(m, (ir.Const, ir.Read)) for m in record.members):
+    if isinstance(record, ir.MakeRecord) and all(isinstance(m, ir.Read) or is_constant(m) for m in record.members):
         return record.members[index]
     assert isinstance(record.type, Record)
     return ir.Field(record, index, record.type.members[index].type, span)

@@ -1,0 +1,33 @@
+"""Checks that each launch of a pipeline can be made."""
+
+from collections.abc import Iterator
+
+from sarekc.analysis.access import access_sets
+from sarekc.analysis.facts import default_grid
+from sarekc.diagnostics.diagnostic import Diagnostic, Note
+from sarekc.ir import nodes as ir
+
+
+def check_launches(pipeline: ir.Pipeline) -> Iterator[Diagnostic]:
+    for launch in pipeline.launches:
+        kernel = launch.kernel
+        if default_grid(kernel) is None:
+            message = f"`{kernel.name}` reads a y or z position, so it has no default grid to be launched on"
+            notes = (Note("the kernel is here", kernel.span),)
+            yield Diagnostic("no-grid", message, launch.span, "give the kernel a `[@@grid x, y]` attribute", notes)
+        yield from _overlaps(launch)
+
+
+def _overlaps(launch: ir.Launch) -> Iterator[Diagnostic]:
+    accesses = access_sets(launch.kernel)
+    takers: dict[ir.Memory, list[ir.Memory]] = {}
+    for parameter, argument in zip(launch.kernel.parameters, launch.arguments, strict=True):
+        if isinstance(parameter, ir.Memory) and isinstance(argument, ir.Memory):
+            takers.setdefault(argument, []).append(parameter)
+    for vector, parameters in takers.items():
+        written = [parameter for parameter in parameters if accesses[parameter].writes]
+        if written and len(parameters) > 1:
+            names = " and ".join(f"`{parameter.name}`" for parameter in parameters)
+            message = f"`{vector.name}` is passed as {names}, but `{launch.kernel.name}` writes `{written[0].name}`"
+            hint = "to work in place, write a kernel that reads and writes one parameter"
+            yield Diagnostic("overlap", message, launch.span, hint)

@@ -1,0 +1,159 @@
+"""The IR as text, for `--emit ir` and for tests. It is for reading, and may change between releases."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import fields
+from enum import Enum
+
+from sarekc.ir import nodes as ir
+from sarekc.ir import walk
+from sarekc.ir.operators import WARP_PLACES, Space
+from sarekc.ir.types import Record, Scalar, Type, Variant
+
+_Symbol = ir.Var | ir.Memory | ir.Function
+
+
+def program_text(program: ir.Program) -> str:
+    printer = _Printer()
+    parts = [printer.function(function) for function in walk.called_functions(k.body for k in program.kernels)]
+    parts += [printer.kernel(kernel) for kernel in program.kernels]
+    parts += [printer.pipeline(pipeline) for pipeline in program.pipelines]
+    texts = ["\n".join(part) + "\n" for part in parts]
+    tables = [symbol for symbol in list(printer.names) if isinstance(symbol, ir.Memory) and symbol.space is Space.TABLE]
+    return "\n".join([f"{printer.symbol(table)} = [{printer.listed(table.contents)}]\n" for table in tables] + texts)
+
+
+class _Printer:
+    """Symbols that share a name are told apart as `x`, `x.1`, `x.2`. A `!` marks an operation that is not plain."""
+
+    def __init__(self) -> None:
+        self.names: dict[_Symbol, str] = {}
+        self._taken: Counter[str] = Counter()
+
+    def name(self, symbol: _Symbol) -> str:
+        if symbol not in self.names:
+            count = self._taken[symbol.name]
+            self._taken[symbol.name] += 1
+            self.names[symbol] = f"{symbol.name}.{count}" if count else symbol.name
+        return self.names[symbol]
+
+    def symbol(self, symbol: ir.Parameter) -> str:
+        if isinstance(symbol, ir.Var):
+            return f"{self.name(symbol)}: {symbol.type}"
+        return f"{symbol.space.value} {self.name(symbol)}: {symbol.element}[{symbol.length or ''}]"
+
+    def listed(self, items: Iterable[object]) -> str:
+        return ", ".join(map(self.item, items))
+
+    def item(self, item: object) -> str:
+        if isinstance(item, ir.Expr):
+            return self.expr(item)
+        if isinstance(item, _Symbol):
+            return self.name(item)
+        if isinstance(item, tuple):
+            return f"[{self.listed(item)}]"
+        if isinstance(item, ir.Primitive):
+            return item.name
+        return item.name.lower() if isinstance(item, Enum) else repr(item)
+
+    def _generic(self, node: ir.Expr | ir.Stmt, *hidden: str) -> str:
+        shown = [getattr(node, part.name) for part in fields(node) if part.name not in ("span", "type", *hidden)]
+        return f"{type(node).__name__}({self.listed(shown)})"
+
+    def expr(self, expr: ir.Expr) -> str:
+        match expr:
+            case ir.Const():
+                is_default = expr.type in (Scalar.INT32, Scalar.FLOAT32, Scalar.BOOL)
+                return str(expr.value).lower() + ("" if is_default else f":{expr.type}")
+            case ir.Read():
+                return self.name(expr.var)
+            case ir.Position():
+                return expr.place.value + ("" if expr.place in WARP_PLACES else f"_{'xyz'[expr.axis]}")
+            case ir.Load():
+                return f"{self.name(expr.memory)}[{self.expr(expr.index)}]"
+            case ir.Unary():
+                return f"({expr.op.value} {self.expr(expr.operand)})"
+            case ir.Binary():
+                wraps = expr.type.is_signed and not expr.plain and not expr.op.name.startswith("BIT")
+                return f"({self.expr(expr.left)} {expr.op.value}{'!' * wraps} {self.expr(expr.right)})"
+            case ir.Field():
+                return self.expr(expr.record) + _path(expr.record.type, (expr.index,))
+            case ir.Call(function=callee) | ir.Intrinsic(primitive=callee):
+                return f"{self.item(callee)}({self.listed(expr.arguments)})"
+            case ir.MakeRecord():
+                return f"{{{self.listed(expr.members)}}}"
+            case ir.MakeVariant():
+                return expr.type.cases[expr.tag].name + (f"({self.expr(expr.payload)})" if expr.payload else "")
+            case ir.HasTag() | ir.Payload():
+                assert isinstance(expr.variant.type, Variant)
+                word = "is" if isinstance(expr, ir.HasTag) else "as"
+                return f"({self.expr(expr.variant)} {word} {expr.variant.type.cases[expr.tag].name})"
+            case ir.Convert() | ir.Bitcast() | ir.Zero():
+                return f"{self._generic(expr)}:{expr.type}"
+            case _:
+                return self._generic(expr)
+
+    def _head(self, statement: ir.Stmt) -> str:
+        match statement:
+            case ir.Let():
+                value = "" if statement.value is None else f" = {self.expr(statement.value)}"
+                return f"let {self.symbol(statement.var)}{value}"
+            case ir.Assign(var=var):
+                return f"{self.name(var)}{_path(var.type, statement.path)} := {self.expr(statement.value)}"
+            case ir.Store(memory=memory):
+                place = f"{self.name(memory)}[{self.expr(statement.index)}]{_path(memory.element, statement.path)}"
+                return f"{place} <- {self.expr(statement.value)}"
+            case ir.Declare():
+                return self.symbol(statement.memory)
+            case ir.If() | ir.While():
+                return f"{type(statement).__name__.lower()} {self.expr(statement.condition)}"
+            case ir.For():
+                bounds = f" {'downto' if statement.descending else 'to'} ".join(
+                    map(self.expr, walk.expressions(statement))
+                )
+                unroll = "" if statement.unroll is None else f" unroll {statement.unroll or 'all'}"
+                return f"for {self.symbol(statement.var)} = {bounds}{unroll}"
+            case ir.Return():
+                return "return" + ("" if statement.value is None else f" {self.expr(statement.value)}")
+            case ir.Break():
+                return "break"
+            case _:
+                result = walk.declared(statement)
+                call = self._generic(statement, "result", "body", "default")
+                return call if result is None else f"let {self.symbol(result)} = {call}"
+
+    def block(self, block: ir.Block) -> Iterator[str]:
+        for statement in block:
+            yield f"  {self._head(statement)}"
+            for position, inner in enumerate(walk.blocks(statement)):
+                if position and inner:
+                    yield "  else"
+                yield from (f"  {line}" for line in self.block(inner))
+
+    def _signature(self, parameters: Iterable[ir.Parameter]) -> str:
+        return f"({', '.join(map(self.symbol, parameters))})"
+
+    def function(self, function: ir.Function) -> Iterator[str]:
+        yield f"function {self.name(function)}{self._signature(function.parameters)}: {function.result}"
+        yield from self.block(function.body)
+
+    def kernel(self, kernel: ir.Kernel) -> Iterator[str]:
+        yield f"kernel {kernel.name}{self._signature(kernel.parameters)}"
+        for name in ("block", "grid", "warp", "min_blocks", "max_threads"):
+            if (setting := getattr(kernel, name)) is not None:
+                yield f"  @{name} {self.item(setting)}"
+        yield from (f"  {self.symbol(array)}" for array in kernel.shared)
+        yield from self.block(kernel.body)
+
+    def pipeline(self, pipeline: ir.Pipeline) -> Iterator[str]:
+        yield f"pipeline {pipeline.name}{self._signature(pipeline.parameters)}"
+        yield from (f"  {self.symbol(item.memory)} of {self.expr(item.length)}" for item in pipeline.temporaries)
+        yield from (f"  launch {launch.kernel.name}({self.listed(launch.arguments)})" for launch in pipeline.launches)
+
+
+def _path(type_: Type, path: tuple[int, ...]) -> str:
+    text = ""
+    for index in path:
+        assert isinstance(type_, Record)
+        text, type_ = f"{text}.{type_.members[index].name}", type_.members[index].type
+    return text

@@ -1,0 +1,155 @@
+"""Checks the invariants of `nodes`. With `SAREKC_VERIFY=1`, as in the tests, the driver runs it after every pass."""
+
+from collections.abc import Iterable
+
+from sarekc.diagnostics.span import Span
+from sarekc.ir import nodes as ir
+from sarekc.ir import walk
+from sarekc.ir.operators import COMPARISONS, SHIFTS, BinaryOp, Space
+from sarekc.ir.types import NUMBERS, Record, Scalar, Type, Variant
+
+_PURE_STATEMENTS = (ir.Let, ir.Assign, ir.Declare, ir.Store, ir.Copy, ir.If, ir.For, ir.While, ir.Break, ir.Return)
+
+
+class BrokenIR(AssertionError):
+    """A bug in the compiler."""
+
+
+def verify(program: ir.Program, after: str) -> None:
+    try:
+        for kernel in program.kernels:
+            _Verifier([*kernel.parameters, *kernel.shared], None).block(kernel.body, None)
+        for function in walk.called_functions(kernel.body for kernel in program.kernels):
+            _Verifier(function.parameters, function).block(function.body, None)
+    except BrokenIR as problem:
+        raise BrokenIR(f"after {after}: {problem}") from None
+
+
+def _require(holds: bool, rule: str, span: Span) -> None:
+    if not holds:
+        raise BrokenIR(f"{rule}, at {span!r}")
+
+
+def _part(type_: Type, path: tuple[int, ...]) -> Type:
+    for index in path:
+        assert isinstance(type_, Record)
+        type_ = type_.members[index].type
+    return type_
+
+
+def _is_integer(expr: ir.Expr) -> bool:
+    return isinstance(expr.type, Scalar) and expr.type.is_integer
+
+
+class _Verifier:
+    def __init__(self, given: Iterable[ir.Parameter], function: ir.Function | None) -> None:
+        self.visible = set(given)
+        self.seen = set(self.visible)
+        self.fixed = set(self.visible)
+        self.function = function
+
+    def declare(self, symbol: ir.Parameter, scope: list[ir.Parameter]) -> None:
+        _require(symbol not in self.seen, f"{symbol.name} is declared twice", symbol.span)
+        self.seen.add(symbol)
+        self.visible.add(symbol)
+        scope.append(symbol)
+
+    def use(self, symbol: ir.Parameter, span: Span) -> None:
+        is_table = isinstance(symbol, ir.Memory) and symbol.space is Space.TABLE
+        _require(is_table or symbol in self.visible, f"{symbol.name} is out of scope", span)
+
+    def block(self, block: ir.Block, loop: ir.Stmt | None, last: ir.Expr | None = None) -> None:
+        scope: list[ir.Parameter] = []
+        for statement in block:
+            self.statement(statement, loop, scope)
+        if last is not None:
+            self.expr(last)
+        self.visible.difference_update(scope)
+
+    def statement(self, statement: ir.Stmt, loop: ir.Stmt | None, scope: list[ir.Parameter]) -> None:
+        span = statement.span
+        if self.function is not None:
+            _require(isinstance(statement, (*_PURE_STATEMENTS, ir.Check)), "a function has an effect", span)
+        for expr in [statement.tile] if isinstance(statement, ir.TileMap) else walk.expressions(statement):
+            self.expr(expr)
+        for name in ("memory", "source", "destination"):
+            if hasattr(statement, name) and not isinstance(statement, ir.Declare):
+                self.use(getattr(statement, name), span)
+        _require(self.is_well_typed(statement, loop), f"{type(statement).__name__} is malformed", span)
+        if symbol := statement.memory if isinstance(statement, ir.Declare) else walk.declared(statement):
+            self.declare(symbol, scope)
+        own: list[ir.Parameter] = []
+        if isinstance(statement, (ir.For, ir.TileMap)):
+            self.declare(statement.var if isinstance(statement, ir.For) else statement.element, own)
+            self.fixed.update(own)
+        for inner in walk.blocks(statement):
+            innermost = statement if isinstance(statement, (ir.For, ir.While)) else loop
+            self.block(inner, innermost, statement.value if isinstance(statement, ir.TileMap) else None)
+        self.visible.difference_update(own)
+
+    def is_well_typed(self, statement: ir.Stmt, loop: ir.Stmt | None) -> bool:
+        match statement:
+            case ir.Let():
+                return statement.value is None or statement.value.type == statement.var.type
+            case ir.Assign(var=var):
+                self.use(var, statement.span)
+                return var not in self.fixed and statement.value.type == _part(var.type, statement.path)
+            case ir.Store(memory=memory):
+                fits = statement.value.type == _part(memory.element, statement.path)
+                return fits and _is_integer(statement.index) and memory.space is not Space.TABLE
+            case ir.Copy():
+                return statement.source.element == statement.destination.element
+            case ir.If() | ir.While() | ir.Check() | ir.Vote():
+                return statement.condition.type is Scalar.BOOL
+            case ir.For():
+                return statement.first.type == statement.last.type == statement.var.type
+            case ir.Break():
+                return isinstance(loop, ir.While)
+            case ir.Return():
+                return (statement.value and statement.value.type) == (self.function and self.function.result)
+            case ir.Atomic():
+                return all(operand.type == statement.memory.element for operand in statement.operands)
+            case ir.Shuffle():
+                return statement.value.type in NUMBERS and statement.result.type == statement.value.type
+            case _:
+                return True
+
+    def expr(self, root: ir.Expr) -> None:
+        for expr in walk.subexpressions(root):
+            if isinstance(expr, (ir.Read, ir.Load, ir.Length)):
+                self.use(expr.var if isinstance(expr, ir.Read) else expr.memory, expr.span)
+            is_misplaced = isinstance(expr, ir.Position) and self.function is not None
+            _require(_is_well_typed(expr) and not is_misplaced, f"{type(expr).__name__} is malformed", expr.span)
+
+
+def _is_well_typed(expr: ir.Expr) -> bool:
+    match expr:
+        case ir.Const(type=type_):
+            if type_.is_integer:
+                return type(expr.value) is int and type_.lowest <= expr.value <= type_.highest
+            return type(expr.value) is (float if type_.is_float else bool)
+        case ir.Read():
+            return expr.type == expr.var.type
+        case ir.Load():
+            return expr.type == expr.memory.element and _is_integer(expr.index)
+        case ir.Binary(op=op, left=left):
+            is_logical = op in (BinaryOp.AND, BinaryOp.OR, BinaryOp.EQUAL, BinaryOp.NOT_EQUAL)
+            return (
+                (left.type in NUMBERS or (is_logical and left.type is Scalar.BOOL))
+                and (_is_integer(expr.right) if op in SHIFTS else expr.right.type == left.type)
+                and expr.type == (Scalar.BOOL if op in COMPARISONS else left.type)
+            )
+        case ir.Select():
+            return expr.condition.type is Scalar.BOOL and expr.then.type == expr.otherwise.type == expr.type
+        case ir.Field():
+            return expr.type == _part(expr.record.type, (expr.index,))
+        case ir.MakeRecord():
+            return [member.type for member in expr.members] == [member.type for member in expr.type.members]
+        case ir.MakeVariant():
+            return (expr.payload and expr.payload.type) == expr.type.cases[expr.tag].payload
+        case ir.Payload(variant=variant):
+            return isinstance(variant.type, Variant) and expr.type == variant.type.cases[expr.tag].payload
+        case ir.Call(function=function):
+            return [value.type for value in expr.arguments] == [parameter.type for parameter in function.parameters]
+        case _:
+            return True

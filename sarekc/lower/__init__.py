@@ -1,0 +1,1 @@
+"""From the typed tree to IR, by partial evaluation: what is known at compile time is computed, and the rest emitted."""

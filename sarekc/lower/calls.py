@@ -1,0 +1,203 @@
+"""Applies functions. A call is computed now if it can be, else kept as a call if it is pure, else inlined."""
+
+from collections.abc import Hashable, Sequence
+
+from sarekc.diagnostics import limits
+from sarekc.diagnostics.diagnostic import CompileError, Diagnostic
+from sarekc.ir import build
+from sarekc.ir import nodes as ir
+from sarekc.ir.operators import BinaryOp, Space
+from sarekc.lower.branches import fork, settle
+from sarekc.lower.context import Activation, Context, NotConstantError
+from sarekc.lower.emitter import Emitter, NeedsRunTime, Purpose
+from sarekc.lower.functions import build_function, is_plain
+from sarekc.lower.patterns import bind, name_of
+from sarekc.lower.tail_calls import find_tail_calls, lower_loop
+from sarekc.lower.types import ground
+from sarekc.lower.values import (
+    Bundle,
+    Cell,
+    Choice,
+    Closure,
+    Frame,
+    Operation,
+    Outcome,
+    Partial,
+    Site,
+    TailCall,
+    Value,
+)
+from sarekc.typecheck import typed
+
+_PROBE_STEPS = 20_000
+
+
+def apply(cx: Context, function: Value, arguments: Sequence[Value], site: Site) -> Outcome:
+    if isinstance(function, Partial):
+        return apply(cx, function.function, [*function.arguments, *arguments], site)
+    if isinstance(function, Choice):
+        return _apply_choice(cx, function, [cx.out.pin(argument) for argument in arguments], site)
+    assert isinstance(function, (Closure, Operation))
+    arity = function.arity if isinstance(function, Operation) else len(function.definition.parameters)
+    if len(arguments) != arity:
+        pinned = [cx.out.pin(argument) for argument in arguments]
+        if len(arguments) < arity:
+            return Partial(function, tuple(pinned))
+        return apply(cx, cx.call(function, pinned[:arity], Site(site.span)), pinned[arity:], site)
+    if isinstance(function, Operation):
+        return function.run(arguments, site)
+    if not cx.out.is_static and (known := _probe(cx, function, arguments, site)) is not None:
+        return known
+    if cx.out.has_statements and (call := _call(cx, function, arguments, site)) is not None:
+        return call
+    return inline(cx, function, arguments, site)
+
+
+def _apply_choice(cx: Context, choice: Choice, arguments: list[Value], site: Site, position: int = 0) -> Outcome:
+    def this_one() -> Outcome:
+        return apply(cx, choice.functions[position], arguments, site)
+
+    if position == len(choice.functions) - 1:
+        return this_one()
+    chosen = build.binary(BinaryOp.EQUAL, choice.selector, build.int32(position, site.span), site.span)
+    return fork(cx, chosen, this_one, lambda: _apply_choice(cx, choice, arguments, site, position + 1), site.span)
+
+
+def _may_be_constant(value: Value) -> bool:
+    if isinstance(value, Bundle):
+        return all(map(_may_be_constant, value.members))
+    if isinstance(value, ir.Memory):
+        return value.space is Space.TABLE
+    return build.is_constant(value) if isinstance(value, ir.Expr) else not isinstance(value, (Cell, Choice))
+
+
+def _probe(cx: Context, closure: Closure, arguments: Sequence[Value], site: Site) -> Value | None:
+    """The result, if a short compile-time run gives a constant. A run that fails has changed nothing outside it."""
+    body = closure.definition.body
+    if body in cx.too_slow_to_probe or not all(map(_may_be_constant, arguments)):
+        return None
+    probe = Emitter(Purpose.PROBE, cx.out.modes, _PROBE_STEPS)
+    try:
+        with cx.emitting(probe):
+            result = settle(cx, inline(cx, closure, arguments, site), site)
+    except (NeedsRunTime, CompileError):
+        if probe.steps_left < 0:
+            cx.too_slow_to_probe.add(body)
+        return None
+    finally:
+        cx.out.steps_left -= (_PROBE_STEPS - probe.steps_left) // 4
+    return result if is_plain(result) and _may_be_constant(result) else None
+
+
+def _call(cx: Context, closure: Closure, arguments: Sequence[Value], site: Site) -> ir.Call | None:
+    definition = closure.definition
+    if definition.name is None or not all(map(is_plain, arguments)):
+        return None
+    values = [cx.data(argument, site.span) for argument in arguments]
+    types = tuple([None if value is None else value.type for value in values])
+    key = (definition, frozenset(closure.types.items()), types, cx.out.modes)
+    if key not in cx.functions:
+        # A recursive call finds this None and is inlined, since no target function may call itself.
+        cx.functions[key] = None
+        names = [name_of(pattern) or "argument" for pattern in definition.parameters]
+        try:
+            cx.functions[key] = build_function(
+                cx,
+                definition.name,
+                list(zip(names, types, strict=True)),
+                lambda parameters: inline(cx, closure, parameters, Site(definition.span)),
+                cx.out.modes,
+                definition.span,
+            )
+        except (NeedsRunTime, CompileError):
+            # Inlining knows more of the arguments. If the error is real, it meets it again.
+            return None
+    function = cx.functions[key]
+    if function is None:
+        return None
+    return ir.Call(function, tuple([value for value in values if value is not None]), function.result, site.span)
+
+
+def _signature(value: Value) -> Hashable:
+    if isinstance(value, Bundle):
+        return tuple(map(_signature, value.members))
+    if isinstance(value, ir.Expr):
+        return value if build.is_constant(value) else None
+    return value.definition if isinstance(value, Closure) else value
+
+
+def _run_body(
+    cx: Context, closure: Closure, arguments: Sequence[Value], site: Site, tail_calls: frozenset[typed.Apply]
+) -> Outcome:
+    definition = closure.definition
+    hides_itself = definition.span.source.is_library and not site.span.source.is_library
+    frame = Frame(definition.frame, closure.types, site.span if hides_itself else None)
+    frame.tail_calls = tail_calls
+    for pattern, argument in zip(definition.parameters, arguments, strict=True):
+        bind(cx, pattern, argument, frame, site.span, keep_names=False)
+    return cx.outcome(definition.body, frame, site.name)
+
+
+def inline(cx: Context, closure: Closure, arguments: Sequence[Value], site: Site) -> Outcome:
+    definition = closure.definition
+    if definition.binding is None:
+        return _run_body(cx, closure, arguments, site, frozenset())
+    activation = Activation(definition, tuple(map(_signature, arguments)))
+    earlier = [active for active in cx.activations if active.definition is definition]
+    limit = cx.inline_limits.get(definition, cx.inline_limits.get(None))
+    if limit is not None and len(earlier) > limit and not cx.out.is_static:
+        message = f"`{definition.name}` needs more than the {limit + 1} activations that `sarek.inline {limit}` allows"
+        cx.out.emit(ir.Check(build.boolean(False, site.span), "recursion", message, (), site.span))
+        return cx.zero(ground(definition.body.type, closure.types), site.span)
+    repeats = not (cx.inline_limits or cx.out.is_static) and any(a.signature == activation.signature for a in earlier)
+    if repeats or len(cx.activations) >= limits.MAX_CALL_DEPTH:
+        raise _endless_recursion(definition.name, repeats, site)
+    cx.activations.append(activation)
+    try:
+        return _recursive_body(cx, closure, arguments, site, is_outermost=not earlier)
+    finally:
+        cx.activations.pop()
+
+
+def _endless_recursion(name: str | None, repeats: bool, site: Site) -> CompileError:
+    reason = "constants do not decide how deep it goes"
+    if not repeats:
+        reason = f"it goes more than {limits.MAX_CALL_DEPTH:,} calls deep"
+    hint = 'make the call a tail call, or bound the depth with `pragma ["sarek.inline 8"] (...)` around the body'
+    return NotConstantError([Diagnostic("recursion", f"`{name}` cannot be unfolded: {reason}", site.span, hint)])
+
+
+def _recursive_body(
+    cx: Context, closure: Closure, arguments: Sequence[Value], site: Site, is_outermost: bool
+) -> Outcome:
+    definition = closure.definition
+    calls = find_tail_calls(definition)
+    if cx.out.is_static:
+        while isinstance(outcome := _run_body(cx, closure, arguments, site, calls), TailCall):
+            arguments = outcome.arguments
+        return outcome
+    if not calls or not cx.out.has_statements or definition in cx.unfolding:
+        return _run_body(cx, closure, arguments, site, frozenset())
+    statements, shared = len(cx.out.statements), len(cx.kernel.shared)
+    try:
+        return lower_loop(
+            cx,
+            definition,
+            calls,
+            arguments,
+            lambda state: _run_body(cx, closure, state, site, calls),
+            lambda: cx.zero(ground(definition.body.type, closure.types), site.span),
+            site,
+        )
+    except NotConstantError as as_loop:
+        if not is_outermost:
+            raise
+        # As a loop its parameters are variables. Unfolded, they may be the constants that the body asked for.
+        del cx.out.statements[statements:], cx.kernel.shared[shared:]
+        cx.unfolding.add(definition)
+        try:
+            return _run_body(cx, closure, arguments, site, frozenset())
+        except NotConstantError:
+            raise as_loop from None
+        finally:
+            cx.unfolding.remove(definition)

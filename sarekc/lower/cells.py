@@ -1,0 +1,58 @@
+"""Mutable variables: `mut`, `ref`, and locals whose fields are stored to."""
+
+from sarekc.diagnostics.diagnostic import error
+from sarekc.diagnostics.span import Span
+from sarekc.ir import build
+from sarekc.ir import nodes as ir
+from sarekc.lower.branches import of_type
+from sarekc.lower.context import Context
+from sarekc.lower.emitter import NeedsRunTime
+from sarekc.lower.values import UNIT, Cell, Site, Value
+
+
+def new_cell(cx: Context, value: Value, site: Site) -> Cell:
+    contents = cx.data(value, site.span)
+    if contents is None:
+        return Cell(None, UNIT, cx.out)
+    if not cx.out.has_statements:
+        return Cell(None, cx.out.pin(contents), cx.out)
+    var = ir.Var(site.name or "cell", contents.type, site.span)
+    cx.out.mutable.add(var)
+    cx.out.emit(ir.Let(var, contents, site.span))
+    return Cell(var, UNIT, cx.out)
+
+
+def read_cell(cx: Context, cell: Value, span: Span) -> Value:
+    assert isinstance(cell, Cell)
+    if cell.var is None:
+        return cell.value
+    if cell.owner is not cx.out:
+        raise NeedsRunTime(span)
+    return build.read(cell.var, span)
+
+
+def write_cell(cx: Context, cell: Value, path: tuple[int, ...], value: Value, span: Span) -> None:
+    assert isinstance(cell, Cell)
+    contents = cx.data(value, span)
+    if contents is None:
+        return
+    if cell.var is not None:
+        cx.out.emit(ir.Assign(cell.var, path, contents if path else of_type(contents, cell.var.type), span))
+    elif cell.owner is not cx.out:
+        hint = "make the reference inside the kernel, and pass it to the helpers that change it"
+        raise error("read-only", "a reference made at the top level is a constant", span, hint)
+    elif cx.out.is_conditional:
+        raise NeedsRunTime(span)
+    else:
+        cell.value = updated(cx.expr(cell.value, span), path, cx.out.pin_expr(contents))
+
+
+def updated(whole: ir.Expr | None, path: tuple[int, ...], part: ir.Expr) -> ir.Expr:
+    """A compile-time record with one part replaced."""
+    if not path:
+        return part
+    if not isinstance(whole, ir.MakeRecord):
+        raise NeedsRunTime(part.span)
+    members = list(whole.members)
+    members[path[0]] = updated(members[path[0]], path[1:], part)
+    return ir.MakeRecord(tuple(members), whole.type, whole.span)

@@ -1,0 +1,154 @@
+"""The state that every part of lowering shares."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+
+from sarekc.diagnostics import limits
+from sarekc.diagnostics.diagnostic import CompileError, Diagnostic, error
+from sarekc.diagnostics.span import Span
+from sarekc.frozen import frozen, unique
+from sarekc.ir import build
+from sarekc.ir import nodes as ir
+from sarekc.ir.target import DEFAULT_BLOCK, Modes
+from sarekc.ir.types import Record
+from sarekc.lower.emitter import Emitter, Purpose
+from sarekc.lower.types import Ground, Substitution, TypeTable
+from sarekc.lower.values import UNIT, Bundle, Definition, Frame, Outcome, Site, Value
+from sarekc.typecheck import typed
+
+
+@frozen
+class LowerOptions:
+    """`only` names the one kernel or pipeline to lower.
+
+    `narrowest_warp` sizes the arrays that hold a value for each warp. No device has fewer than four lanes, so only the
+    interpreter ever lowers it.
+    """
+
+    modes: Modes = Modes()
+    block: ir.Shape = DEFAULT_BLOCK
+    only: str | None = None
+    narrowest_warp: int = 4
+
+
+class KernelState:
+    """What the body of a kernel may ask about its launch, and what it adds to its declaration."""
+
+    def __init__(self, block: ir.Shape | None = None, warp: int | None = None) -> None:
+        self.block = block
+        self.warp = warp
+        self.max_threads: int | None = None
+        self.shared: list[ir.Memory] = []
+
+
+class NeedsFixedBlock(Exception):
+    """The kernel has an array with one element a thread: lower it again, with its block shape fixed."""
+
+
+class NotConstantError(CompileError):
+    """A run-time value stands where a constant must. Inlining or unfolding the function around it may cure that."""
+
+
+@unique
+class Activation:
+    """A call being inlined. `signature` is what is known of its arguments at compile time."""
+
+    definition: Definition
+    signature: Hashable
+
+
+class Context(ABC):
+    def __init__(self, library: Callable[[str], typed.Binding], options: LowerOptions) -> None:
+        self.library = library
+        self.options = options
+        self.types = TypeTable()
+        self.diagnostics: dict[Diagnostic, None] = {}
+        self.out = Emitter(Purpose.CONSTANT, options.modes, 0)
+        self.kernel = KernelState()
+        self.activations: list[Activation] = []
+        self.inline_limits: dict[Definition | None, int] = {}
+        self.functions: dict[Hashable, ir.Function | None] = {}
+        self.primitives: dict[Hashable, ir.Primitive] = {}
+        self.too_slow_to_probe: set[typed.Expr] = set()
+        self.unfolding: set[Definition] = set()
+
+    @abstractmethod
+    def outcome(self, expr: typed.Expr, frame: Frame, name: str | None = None) -> Outcome:
+        """Lowers an expression whose branches are left open."""
+
+    @abstractmethod
+    def value(self, expr: typed.Expr, frame: Frame, name: str | None = None) -> Value:
+        """Lowers an expression to one value."""
+
+    @abstractmethod
+    def call(self, function: Value, arguments: Sequence[Value], site: Site) -> Value:
+        """Applies a function value."""
+
+    @abstractmethod
+    def top_level(self, binding: typed.Binding, types: Substitution) -> Value:
+        """The value of a top-level definition."""
+
+    @contextmanager
+    def emitting(self, emitter: Emitter) -> Iterator[Emitter]:
+        """Lowers something else in the middle of the current job."""
+        outer, self.out = self.out, emitter
+        try:
+            yield emitter
+        finally:
+            self.out = outer
+
+    def spend(self, span: Span) -> None:
+        """Counts one step against the limit that keeps every compilation short."""
+        self.out.steps_left -= 1
+        if self.out.steps_left < 0:
+            if self.out.is_static:
+                message = f"this takes more than {limits.MAX_CONSTANT_STEPS:,} steps to compute at compile time"
+                raise error("limit", message, span, "compute it on the host, and pass it to the kernel")
+            message = f"with its helpers inlined, this has more than {limits.MAX_KERNEL_STEPS:,} expressions"
+            raise error("limit", message, span, "use a loop in place of repeated or recursive calls")
+
+    def report(self, problem: CompileError) -> None:
+        """Records an error and carries on, unless this is a trial that may yet be thrown away."""
+        if self.out.purpose is not Purpose.KERNEL:
+            raise problem
+        self.diagnostics.update(dict.fromkeys(problem.diagnostics))
+
+    def data(self, value: Value, span: Span) -> ir.Expr | None:
+        """The value as one expression, or None if it has no data in it."""
+        if isinstance(value, ir.Expr):
+            return value
+        if not isinstance(value, Bundle):
+            hint = "which function, vector, array or reference a name means must be known at compile time"
+            raise error("not-data", "only data can be stored or chosen here", span, hint)
+        members = [self.data(member, span) for member in value.members]
+        type_ = self.types.tuple_of(tuple([None if member is None else member.type for member in members]), span)
+        return self.record(type_, members, span)
+
+    def record(self, type_: Record | None, members: Sequence[ir.Expr | None], span: Span) -> ir.Expr | None:
+        return None if type_ is None else ir.MakeRecord(tuple([m for m in members if m is not None]), type_, span)
+
+    def expr(self, value: Value, span: Span) -> ir.Expr:
+        found = self.data(value, span)
+        if found is None:
+            raise error("not-data", "this has no data in it, so it cannot be stored or passed", span)
+        return found
+
+    def member(self, value: Value, position: int, span: Span) -> Value:
+        if isinstance(value, Bundle):
+            return value.members[position] if value.members else UNIT
+        assert isinstance(value, ir.Expr)
+        assert isinstance(value.type, Record)
+        slot = self.types.slots(value.type)[position]
+        return UNIT if slot is None else build.field(value, slot, span)
+
+    def zero(self, type_: Ground, span: Span) -> Value:
+        """A stand-in for the result of something that has faulted."""
+        lowered = self.types.of(type_, span)
+        return UNIT if lowered is None else build.zero(lowered, span)
+
+    def constant(self, value: Value, what: str, span: Span) -> int:
+        if not isinstance(value, ir.Const):
+            hint = "use a literal, a top-level constant, or something computed from those alone"
+            raise NotConstantError([Diagnostic("not-constant", f"{what} must be known at compile time", span, hint)])
+        return int(value.value)

@@ -1,0 +1,136 @@
+"""Collects the statements of one kernel or function, and keeps evaluation in order."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from enum import Enum, auto
+
+from sarekc.diagnostics.span import Span
+from sarekc.ir import build, walk
+from sarekc.ir import nodes as ir
+from sarekc.ir.operators import BinaryOp, Space
+from sarekc.ir.target import Modes
+from sarekc.ir.types import Type
+from sarekc.lower.values import Arm, Bundle, Outcome, Site, Value
+
+
+class Purpose(Enum):
+    KERNEL = auto()
+    FUNCTION = auto()
+    HOST = auto()
+    """A grid or a pipeline: expressions over the parameters, and no statements."""
+    CONSTANT = auto()
+    PROBE = auto()
+    """A call on constants that is worth trying at compile time."""
+
+
+class NeedsRunTime(Exception):
+    """What is being lowered cannot do this: a constant cannot load, nor a pure function read a thread's position."""
+
+    def __init__(self, span: Span) -> None:
+        self.span = span
+
+
+def may_fault(expr: ir.Expr) -> bool:
+    return any(
+        isinstance(part, (ir.Load, ir.Call, ir.Assume))
+        or (isinstance(part, ir.Binary) and part.op in (BinaryOp.DIVIDE, BinaryOp.REMAINDER))
+        for part in walk.subexpressions(expr)
+    )
+
+
+class Emitter:
+    def __init__(self, purpose: Purpose, modes: Modes, steps: int) -> None:
+        self.purpose = purpose
+        self.modes = modes
+        self.steps_left = steps
+        self.is_static = purpose in (Purpose.CONSTANT, Purpose.PROBE)
+        self.has_statements = purpose in (Purpose.KERNEL, Purpose.FUNCTION)
+        self.statements: list[ir.Stmt] = []
+        self.is_conditional = False
+        self.mutable: set[ir.Var] = set()
+
+    def emit(self, statement: ir.Stmt) -> None:
+        if not self.has_statements:
+            raise NeedsRunTime(statement.span)
+        self.statements.append(statement)
+
+    def require_kernel(self, span: Span) -> None:
+        if self.purpose is not Purpose.KERNEL:
+            raise NeedsRunTime(span)
+
+    @contextmanager
+    def block(self, statements: list[ir.Stmt] | None = None) -> Iterator[list[ir.Stmt]]:
+        """Diverts statements into a nested block, which may or may not run."""
+        outer = self.statements, self.is_conditional
+        self.statements, self.is_conditional = [] if statements is None else statements, True
+        try:
+            yield self.statements
+        finally:
+            self.statements, self.is_conditional = outer
+
+    def arm(self, evaluate: Callable[[], Outcome]) -> Arm:
+        with self.block() as statements:
+            return Arm(statements, evaluate())
+
+    def fresh(self, type_: Type, site: Site, fallback: str = "value") -> ir.Var:
+        return ir.Var(site.name or fallback, type_, site.span, is_temporary=site.name is None)
+
+    def is_stable(self, expr: ir.Expr) -> bool:
+        """Whether no later statement can change the value."""
+        return not any(
+            (isinstance(part, ir.Read) and part.var in self.mutable)
+            or (isinstance(part, ir.Load) and part.memory.space is not Space.TABLE)
+            for part in walk.subexpressions(expr)
+        )
+
+    def is_atom(self, expr: ir.Expr) -> bool:
+        """Whether it costs nothing to repeat, and means the same wherever it is repeated."""
+        while isinstance(expr, (ir.Field, ir.Payload)):
+            expr = expr.record if isinstance(expr, ir.Field) else expr.variant
+        if isinstance(expr, ir.Read):
+            return expr.var not in self.mutable
+        return isinstance(expr, (ir.Position, ir.Length, ir.Zero)) or build.is_constant(expr)
+
+    def define(self, expr: ir.Expr, var: ir.Var) -> ir.Expr:
+        if self.purpose is Purpose.HOST:
+            return expr
+        self.emit(ir.Let(var, expr, var.span))
+        return build.read(var, var.span)
+
+    def pin_expr(self, expr: ir.Expr, name: str = "value") -> ir.Expr:
+        """Evaluates it here and now, so that it may be used later, and more than once."""
+        return expr if self.is_atom(expr) else self.define(expr, ir.Var(name, expr.type, expr.span, True))
+
+    def pin(self, value: Value, name: str = "value") -> Value:
+        if isinstance(value, Bundle):
+            return Bundle(tuple([self.pin(member, name) for member in value.members])) if value.members else value
+        return self.pin_expr(value, name) if isinstance(value, ir.Expr) else value
+
+    def discard(self, value: Value) -> None:
+        """An unused load is still a load: the interpreter must see it. Optimisation removes it later."""
+        if isinstance(value, Bundle):
+            for member in value.members:
+                self.discard(member)
+        elif isinstance(value, ir.Expr) and may_fault(value):
+            self.pin_expr(value, "unused")
+
+    def in_order(self, values: Iterable[Value]) -> list[Value]:
+        """Draws values from a lazy iterable, saving any that the statements of a later one could change."""
+        drawn = [(value, len(self.statements)) for value in values]
+        results = []
+        end, disturbed = len(self.statements), False
+        for value, mark in reversed(drawn):
+            disturbed = disturbed or any(not isinstance(later, ir.Let) for later in self.statements[mark:end])
+            end = mark
+            if disturbed:
+                with self.block() as saves:
+                    results.append(self._stabilise(value))
+                self.statements[mark:mark] = saves
+            else:
+                results.append(value)
+        return results[::-1]
+
+    def _stabilise(self, value: Value) -> Value:
+        if isinstance(value, Bundle) and value.members:
+            return Bundle(tuple([self._stabilise(member) for member in value.members]))
+        return self.pin(value) if isinstance(value, ir.Expr) and not self.is_stable(value) else value

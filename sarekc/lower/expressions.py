@@ -1,0 +1,280 @@
+"""Walks the typed tree."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import assert_never
+
+from sarekc.diagnostics import limits
+from sarekc.diagnostics.diagnostic import Note, error
+from sarekc.diagnostics.span import Span
+from sarekc.ir import build, walk
+from sarekc.ir import nodes as ir
+from sarekc.ir.operators import COMPARISONS, BinaryOp, Space
+from sarekc.ir.types import Record, Type, Variant
+from sarekc.lower import calls, cells, intrinsics, loops, memory, patterns
+from sarekc.lower.branches import fork, settle
+from sarekc.lower.builtins import builtin
+from sarekc.lower.context import Context, LowerOptions
+from sarekc.lower.emitter import Emitter, NeedsRunTime, Purpose
+from sarekc.lower.operators import widened
+from sarekc.lower.tail_calls import short_circuit
+from sarekc.lower.types import Substitution, arguments_of, ground
+from sarekc.lower.values import UNIT, Bundle, Closure, Definition, Frame, Outcome, Site, TailCall, Value
+from sarekc.typecheck import typed
+from sarekc.typecheck.types import Type as SourceType
+
+# Clang stops at 256 levels of brackets, and one IR level may print as several. Measuring only at every sixteenth level
+# of the source keeps expressions under twice this depth, and costs ordinary code nothing.
+_SPILL_DEPTH = 16
+
+
+def _is_deeper(expr: ir.Expr, depth: int) -> bool:
+    return depth == 0 or any(_is_deeper(operand, depth - 1) for operand in walk.operands(expr))
+
+
+def _closure(node: typed.Lambda, frame: Frame, name: str | None, binding: typed.Binding | None = None) -> Closure:
+    parameters, body = node.parameters, node.body
+    while isinstance(body, typed.Lambda):
+        parameters, body = parameters + body.parameters, body.body
+    return Closure(Definition(parameters, body, frame, name, binding, node.span), frame.types)
+
+
+class Evaluator(Context):
+    def __init__(self, library: Callable[[str], typed.Binding], options: LowerOptions) -> None:
+        super().__init__(library, options)
+        self._constants: dict[Hashable, Value] = {}
+        self._nesting = 0
+
+    @abstractmethod
+    def launch(self, kernel: typed.Kernel, arguments: Sequence[Value], span: Span) -> None:
+        """Adds a launch to the pipeline being lowered."""
+
+    @abstractmethod
+    def temporary(self, element: Type, length: ir.Expr, site: Site) -> ir.Memory:
+        """Adds a vector to the pipeline being lowered."""
+
+    def call(self, function: Value, arguments: Sequence[Value], site: Site) -> Value:
+        return settle(self, calls.apply(self, function, arguments, site), site)
+
+    def value(self, expr: typed.Expr, frame: Frame, name: str | None = None) -> Value:
+        self._nesting += 1
+        try:
+            value = settle(self, self.outcome(expr, frame, name), Site(frame.caller or expr.span, name))
+        finally:
+            self._nesting -= 1
+        if self._nesting % _SPILL_DEPTH == 0 and isinstance(value, ir.Expr) and _is_deeper(value, _SPILL_DEPTH):
+            return self.out.pin(value, "part")
+        return value
+
+    def values(self, exprs: Iterable[typed.Expr], frame: Frame) -> list[Value]:
+        return self.out.in_order(self.value(expr, frame) for expr in exprs)
+
+    def outcome(self, expr: typed.Expr, frame: Frame, name: str | None = None) -> Outcome:
+        span = frame.caller or expr.span
+        self.spend(span)
+        match expr:
+            case typed.Use():
+                return self._use(expr, frame, Site(span, name))
+            case typed.Apply():
+                return self._apply(expr, frame, Site(span, name))
+            case typed.Builtin():
+                return builtin(self, expr.entry, ground(expr.type, frame.types), Site(span, name))
+            case typed.Constant():
+                return patterns.literal(self, expr, frame)
+            case typed.Index():
+                array, index = self.values((expr.memory, expr.index), frame)
+                return memory.load(self, array, self.expr(index, span), span)
+            case typed.Assign():
+                self._assign(expr, frame, span)
+            case typed.Sequence():
+                for step in expr.steps:
+                    self._step(step, frame)
+                return self.outcome(expr.result, frame, name)
+            case typed.If():
+                then, otherwise = expr.then, expr.otherwise
+                return fork(
+                    self,
+                    self.expr(self.value(expr.condition, frame), span),
+                    lambda: self.outcome(then, frame, name),
+                    lambda: UNIT if otherwise is None else self.outcome(otherwise, frame, name),
+                    frame.caller or expr.condition.span,
+                )
+            case typed.Field():
+                record = self.value(expr.record, frame)
+                return self.member(record if isinstance(record, ir.Expr) else self.out.pin(record), expr.index, span)
+            case typed.Product():
+                return self._product(expr, frame, span)
+            case typed.Lambda():
+                return _closure(expr, frame, name)
+            case typed.Match():
+                return patterns.lower_match(self, expr, frame, Site(span, name))
+            case typed.For():
+                loops.lower_for(self, expr, frame, span)
+            case typed.While():
+                loops.lower_while(self, expr, frame, span)
+            case typed.Construct():
+                variant = self.types.of(ground(expr.type, frame.types), span)
+                assert isinstance(variant, Variant)
+                payload = None if expr.payload is None else self.data(self.value(expr.payload, frame), span)
+                return ir.MakeVariant(expr.tag, payload, variant, span)
+            case typed.NewMemory():
+                return self._new_memory(expr, frame, Site(span, name))
+            case typed.ArrayLiteral():
+                elements = iter(expr.elements)
+                site = Site(span, name)
+                return memory.filled_array(
+                    self, len(expr.elements), lambda _: self.value(next(elements), frame), site, write_out=True
+                )
+            case typed.Pragma():
+                return self._pragma(expr, frame, Site(span, name))
+            case typed.Assert():
+                return self._assert(expr, frame, span)
+            case typed.Printf():
+                values = [widened(self.expr(value, span)) for value in self.values(expr.values, frame)]
+                self.out.emit(ir.Print(expr.texts, expr.formats, tuple(values), span))
+            case typed.UserIntrinsic():
+                return intrinsics.user_intrinsic(self, expr, frame, Site(span, name))
+            case typed.Native():
+                return intrinsics.native(self, expr, frame, Site(span, name))
+            case typed.Launch():
+                self.launch(expr.kernel, self.values(expr.arguments, frame), span)
+            case _:
+                assert_never(expr)
+        return UNIT
+
+    def top_level(self, binding: typed.Binding, types: Substitution) -> Value:
+        key = (binding, *(types.get(generic) for generic in binding.generics))
+        if key not in self._constants:
+            definition, frame = binding.definition, Frame(None, types)
+            assert definition is not None, f"{binding.name} is not in scope"
+            if isinstance(definition, typed.Lambda):
+                own_name = binding if binding.is_recursive else None
+                self._constants[key] = _closure(definition, frame, binding.name, own_name)
+            else:
+                self._constants[key] = self.constant_value(definition, frame, f"`{binding.name}`", binding.name)
+        return self._constants[key]
+
+    def constant_value(self, expr: typed.Expr, frame: Frame, what: str, name: str | None = None) -> Value:
+        try:
+            with self.emitting(Emitter(Purpose.CONSTANT, self.options.modes, limits.MAX_CONSTANT_STEPS)) as out:
+                return out.pin(self.value(expr, frame, name))
+        except NeedsRunTime as need:
+            hint = "only a kernel or a function can depend on a thread or on memory"
+            notes = [] if need.span == expr.span else [Note("this is known only at run time", need.span)]
+            raise error("not-constant", f"{what} must be known at compile time", expr.span, hint, notes) from None
+
+    def _use(self, node: typed.Use, frame: Frame, site: Site) -> Outcome:
+        binding = node.binding
+        types: Substitution = frame.types
+        if node.types:
+            types = {var: ground(type_, frame.types) for var, type_ in zip(binding.generics, node.types, strict=True)}
+        if binding.definition is not None:
+            own = {var: types[var] for var in binding.generics if var in types}
+            if isinstance(binding.definition, typed.UserIntrinsic):
+                return intrinsics.user_intrinsic(self, binding.definition, Frame(None, own), site)
+            return self.top_level(binding, types if binding.is_recursive and not node.types else own)
+        value = frame.find(binding)
+        assert value is not None, f"{binding.name} is not in scope"
+        if binding.is_variable:
+            return cells.read_cell(self, value, site.span)
+        if isinstance(value, Closure) and (node.types or binding.is_recursive):
+            return Closure(value.definition, {**value.types, **types})
+        return build.read(value.var, site.span) if isinstance(value, ir.Read) else value
+
+    def _apply(self, node: typed.Apply, frame: Frame, site: Site) -> Outcome:
+        if op := short_circuit(node):
+            left = self.expr(self.value(node.arguments[0], frame), site.span)
+            sides: list[Callable[[], Outcome]] = [
+                lambda: self.outcome(node.arguments[1], frame),
+                lambda: build.boolean(op is BinaryOp.OR, site.span),
+            ]
+            then, otherwise = sides if op is BinaryOp.AND else reversed(sides)
+            return fork(self, left, then, otherwise, site.span)
+        if node in frame.tail_calls:
+            return TailCall(tuple(self.values(node.arguments, frame)), site.span)
+        function = self.value(node.function, frame)
+        return calls.apply(self, function, self.values(node.arguments, frame), site)
+
+    def _step(self, step: typed.Let | typed.LetRec, frame: Frame) -> None:
+        if isinstance(step, typed.LetRec):
+            for binding, function in step.functions:
+                frame.values[binding] = _closure(function, frame, binding.name, binding)
+        else:
+            value = self.value(step.value, frame, patterns.name_of(step.pattern))
+            patterns.bind(self, step.pattern, value, frame, frame.caller or step.span)
+
+    def _product(self, node: typed.Product, frame: Frame, span: Span) -> Value:
+        type_ = ground(node.type, frame.types)
+        base = None if node.base is None else self.out.pin(self.value(node.base, frame), "base")
+        written = self.values((member for _, member in node.members), frame)
+        if isinstance(type_, tuple) and isinstance(type_[0], str):
+            return Bundle(tuple(written)) if written else UNIT
+        record = self.types.of(type_, span)
+        if not isinstance(record, Record):
+            return UNIT
+        given = {position: value for (position, _), value in zip(node.members, written, strict=True)}
+        members = [
+            given[position] if base is None or position in given else self.member(base, position, span)
+            for position in range(len(self.types.slots(record)))
+        ]
+        return self.record(record, [self.data(member, span) for member in members], span) or UNIT
+
+    def _assign(self, node: typed.Assign, frame: Frame, span: Span) -> None:
+        root, fields = node.target, []
+        while isinstance(root, typed.Field):
+            fields.append(root)
+            root = root.record
+        if isinstance(root, typed.Index):
+            holder, index, value = self.values((root.memory, root.index, node.value), frame)
+        elif isinstance(root, typed.Apply):
+            holder, value = self.values((root.arguments[0], node.value), frame)
+        else:
+            assert isinstance(root, typed.Use)
+            holder, value = frame.find(root.binding) or UNIT, self.value(node.value, frame)
+        contents = self.data(value, span)
+        if contents is None:
+            return
+        path = []
+        for field in reversed(fields):
+            record = self.types.of(ground(field.record.type, frame.types), span)
+            assert isinstance(record, Record)
+            path.append(self.types.slots(record)[field.index] or 0)
+        if isinstance(root, typed.Index):
+            memory.store(self, holder, self.expr(index, span), tuple(path), contents, span)
+        else:
+            cells.write_cell(self, holder, tuple(path), contents, span)
+
+    def element_type(self, memory_type: SourceType, frame: Frame, span: Span) -> Type:
+        element = self.types.of(arguments_of(ground(memory_type, frame.types))[0], span)
+        if element is None:
+            raise error("not-data", "the elements of a vector or an array need some data in them", span)
+        return element
+
+    def _new_memory(self, node: typed.NewMemory, frame: Frame, site: Site) -> Value:
+        element = self.element_type(node.type, frame, site.span)
+        length = None if node.length is None else self.value(node.length, frame)
+        if node.space is Space.VECTOR:
+            assert length is not None
+            return self.temporary(element, self.expr(length, site.span), site)
+        return memory.new_array(self, node.space, element, length, site)
+
+    def _pragma(self, node: typed.Pragma, frame: Frame, site: Site) -> Outcome:
+        if node.name == "max_threads":
+            self.out.require_kernel(site.span)
+            self.kernel.max_threads = min(node.amount, self.kernel.max_threads or node.amount)
+            return self.outcome(node.body, frame, site.name)
+        outer = self.inline_limits
+        self.inline_limits = {**outer, self.activations[-1].definition if self.activations else None: node.amount}
+        try:
+            return self.outcome(node.body, frame, site.name)
+        finally:
+            self.inline_limits = outer
+
+    def _assert(self, node: typed.Assert, frame: Frame, span: Span) -> Value:
+        condition = self.expr(self.value(node.condition, frame), span)
+        message = "assertion failed"
+        shown: tuple[ir.Expr, ...] = ()
+        if isinstance(condition, ir.Binary) and condition.op in COMPARISONS:
+            message, shown = f"{message}: {{}} {condition.op.value} {{}} is false", (condition.left, condition.right)
+        memory.check(self, condition, "assertion", message, shown, span)
+        return self.zero(ground(node.type, frame.types), span)

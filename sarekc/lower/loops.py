@@ -1,0 +1,98 @@
+"""`for` and `while`: run at compile time where there can be no statements, and emitted elsewhere."""
+
+from collections.abc import Callable
+
+from sarekc.diagnostics import limits
+from sarekc.diagnostics.diagnostic import error
+from sarekc.diagnostics.span import Span
+from sarekc.ir import build, walk
+from sarekc.ir import nodes as ir
+from sarekc.ir.operators import RING, BinaryOp
+from sarekc.lower.context import Context
+from sarekc.lower.emitter import NeedsRunTime
+from sarekc.lower.values import Frame, Site
+from sarekc.typecheck import typed
+
+
+def counted_loop(
+    cx: Context,
+    first: ir.Expr,
+    last: ir.Expr,
+    body: Callable[[ir.Expr], None],
+    site: Site,
+    descending: bool = False,
+    unroll: int | None = None,
+) -> None:
+    """Lowers `body` for a counter from `first` to `last`, both included."""
+    if not cx.out.has_statements:
+        if not (isinstance(first, ir.Const) and isinstance(last, ir.Const)):
+            raise NeedsRunTime(site.span)
+        step = -1 if descending else 1
+        for count in range(int(first.value), int(last.value) + step, step):
+            cx.spend(site.span)
+            body(ir.Const(count, first.type, site.span))
+        return
+    if isinstance(first, ir.Const) and isinstance(last, ir.Const):
+        rounds = int(first.value - last.value if descending else last.value - first.value) + 1
+        if rounds <= 0:
+            return
+        if unroll == 0:
+            _check_unroll(rounds, site.span)
+    first, last = _bound(cx, first, "first"), _bound(cx, last, "last")
+    counter = ir.Var(site.name or "i", first.type, site.span)
+    with cx.out.block() as statements:
+        body(build.read(counter, site.span))
+    cx.out.emit(ir.For(counter, first, last, descending, tuple(statements), site.span, unroll))
+
+
+def _bound(cx: Context, bound: ir.Expr, name: str) -> ir.Expr:
+    """A target tests its bound on every round, so only a cheap expression that cannot change may stay in place."""
+    if isinstance(bound, ir.Binary) and bound.op is BinaryOp.SUBTRACT and isinstance(bound.right, ir.Const):
+        return build.binary(bound.op, _bound(cx, bound.left, "count"), bound.right, bound.span)
+    is_cheap = all(
+        cx.out.is_atom(part) or (isinstance(part, ir.Binary) and part.op in RING) for part in walk.subexpressions(bound)
+    )
+    return bound if is_cheap else cx.out.pin_expr(bound, name)
+
+
+def _check_unroll(rounds: int, span: Span) -> None:
+    if not 0 <= rounds <= limits.MAX_UNROLL:
+        hint = "give a smaller factor, as in `for[@unroll 8]`"
+        raise error("limit", f"a loop can be unrolled up to {limits.MAX_UNROLL:,} times, not {rounds:,}", span, hint)
+
+
+def _unroll_factor(cx: Context, factor: typed.Expr | None, frame: Frame, span: Span) -> int | None:
+    if factor is None:
+        return None
+    rounds = cx.constant(cx.value(factor, frame), "an unroll factor", span)
+    _check_unroll(rounds, span)
+    return rounds
+
+
+def lower_for(cx: Context, node: typed.For, frame: Frame, span: Span) -> None:
+    first, last = (cx.expr(end, span) for end in cx.out.in_order(cx.value(e, frame) for e in (node.first, node.last)))
+
+    def body(counter: ir.Expr) -> None:
+        frame.values[node.counter] = counter
+        cx.out.discard(cx.value(node.body, frame))
+
+    unroll = _unroll_factor(cx, node.unroll, frame, span)
+    counted_loop(cx, first, last, body, Site(span, node.counter.name), node.descending, unroll)
+
+
+def lower_while(cx: Context, node: typed.While, frame: Frame, span: Span) -> None:
+    if not cx.out.has_statements:
+        while isinstance(condition := cx.value(node.condition, frame), ir.Const):
+            if not condition.value:
+                return
+            cx.value(node.body, frame)
+        raise NeedsRunTime(span)
+    with cx.out.block() as statements:
+        test = cx.expr(cx.value(node.condition, frame), span)
+        if statements:
+            statements.append(ir.If(build.negation(test), (ir.Break(span),), (), span))
+            test = build.boolean(True, span)
+        elif isinstance(test, ir.Const) and not test.value:
+            return
+        cx.out.discard(cx.value(node.body, frame))
+    cx.out.emit(ir.While(test, tuple(statements), span, _unroll_factor(cx, node.unroll, frame, span)))

@@ -1,0 +1,281 @@
+"""Vectors and arrays: making them, and loading, storing and copying their elements."""
+
+import math
+from collections.abc import Callable
+
+from sarekc.diagnostics import limits
+from sarekc.diagnostics.diagnostic import error
+from sarekc.diagnostics.span import Span
+from sarekc.ir import build
+from sarekc.ir import nodes as ir
+from sarekc.ir.layout import layout_of
+from sarekc.ir.operators import BinaryOp, Space
+from sarekc.ir.target import BoundsMode
+from sarekc.ir.types import Scalar, Tile, Type
+from sarekc.lower.branches import of_type
+from sarekc.lower.cells import updated
+from sarekc.lower.context import Context, NeedsFixedBlock
+from sarekc.lower.emitter import NeedsRunTime, Purpose
+from sarekc.lower.loops import counted_loop
+from sarekc.lower.values import UNIT, Request, Site, StaticArray, Value
+
+# An array stays in registers only while every index is a constant. Loops over the shortest arrays are written out;
+# over longer ones they ask the target's compiler to unroll.
+_WRITTEN_OUT = 8
+_UNROLLED = 128
+
+
+def _own(cx: Context, value: Value) -> StaticArray | None:
+    return value if isinstance(value, StaticArray) and value.owner is cx.out else None
+
+
+def memory_of(cx: Context, value: Value, span: Span) -> ir.Memory:
+    if isinstance(value, ir.Memory):
+        return value
+    assert isinstance(value, StaticArray)
+    if value.owner is cx.out:
+        raise NeedsRunTime(span)
+    if value.table is None:
+        contents = tuple(element for element in value.elements if element is not None)
+        if len(contents) < len(value.elements):
+            message = f"element {value.elements.index(None)} of this constant array is never written"
+            raise error("unwritten", message, value.site.span)
+        name = value.site.name or "table"
+        value.table = _array(Space.TABLE, contents[0].type, len(contents), Site(value.site.span, name), contents)
+    return value.table
+
+
+def writable(cx: Context, value: Value, span: Span) -> ir.Memory:
+    memory = memory_of(cx, value, span)
+    if memory.space is Space.TABLE:
+        hint = "copy it into a private array first, with `Array.init` or `Array.blit`"
+        raise error("read-only", f"`{memory.name}` is a top-level array, which is a read-only table", span, hint)
+    return memory
+
+
+def length(cx: Context, value: Value, span: Span) -> ir.Expr:
+    if isinstance(value, StaticArray):
+        return build.int32(len(value.elements), span)
+    return build.length(memory_of(cx, value, span), span)
+
+
+def _checked_length(count: int, element_bytes: int, span: Span) -> int:
+    if count < 1:
+        raise error("array-length", f"an array needs at least one element, and this one has {count}", span)
+    if count * element_bytes > limits.MAX_ARRAY_BYTES:
+        message = f"this array of {count:,} elements is larger than the limit of {limits.MAX_ARRAY_BYTES:,} bytes"
+        raise error("limit", message, span, "pass large data to the kernel in a vector")
+    return count
+
+
+def _array(space: Space, element: Type, count: int, site: Site, contents: tuple[ir.Expr, ...] = ()) -> ir.Memory:
+    count = _checked_length(count, layout_of(element).size, site.span)
+    return ir.Memory(site.name or "items", space, element, site.span, count, contents)
+
+
+def new_array(cx: Context, space: Space, element: Type, size: Value | None, site: Site) -> Value:
+    """An unwritten array. With no `size` it has one element for each thread of the block."""
+    if space is Space.SHARED:
+        cx.out.require_kernel(site.span)
+    if size is not None:
+        count = cx.constant(size, "the length of an array", site.span)
+    elif cx.kernel.block is None:
+        raise NeedsFixedBlock
+    else:
+        count = math.prod(cx.kernel.block)
+    memory = _array(space, element, count, site)
+    if not cx.out.has_statements:
+        return StaticArray([None] * count, site, cx.out)
+    if space is Space.SHARED:
+        cx.kernel.shared.append(memory)
+    else:
+        cx.out.emit(ir.Declare(memory, site.span))
+    return memory
+
+
+def filled_array(cx: Context, count: int, element: Callable[[ir.Expr], Value], site: Site, write_out: bool) -> Value:
+    """A private array of `element 0`, `element 1`, ... Its type is that of the first, which is what a tile needs."""
+    span = site.span
+    _checked_length(count, 1, span)
+    array: Value | None = None
+    outside_loop = cx.out.statements
+
+    def fill(index: ir.Expr) -> None:
+        nonlocal array
+        value = cx.expr(element(index), span)
+        if array is None:
+            with cx.out.block(outside_loop):
+                array = new_array(cx, Space.PRIVATE, value.type, build.int32(count, span), site)
+        store(cx, array, index, (), value, span)
+
+    _over_range(cx, build.int32(0, span), build.int32(count, span), fill, span, True, write_out)
+    assert array is not None
+    return array
+
+
+def _over_range(
+    cx: Context,
+    first: ir.Expr,
+    count: ir.Expr,
+    body: Callable[[ir.Expr], None],
+    span: Span,
+    is_private: bool,
+    write_out: bool = False,
+) -> None:
+    unroll = None
+    if isinstance(count, ir.Const) and is_private:
+        if isinstance(first, ir.Const) and (write_out or count.value <= _WRITTEN_OUT):
+            for offset in range(int(count.value)):
+                cx.spend(span)
+                body(build.binary(BinaryOp.ADD, first, build.int32(offset, span), span))
+            return
+        unroll = 0 if count.value <= _UNROLLED else None
+    end = build.binary(BinaryOp.ADD, first, count, span)
+    last = build.binary(BinaryOp.SUBTRACT, end, build.int32(1, span), span)
+    counted_loop(cx, first, last, body, Site(span), unroll=unroll)
+
+
+def _is_private(value: Value) -> bool:
+    return not isinstance(value, ir.Memory) or value.space in (Space.PRIVATE, Space.TABLE)
+
+
+def never_fits(cx: Context, array: Value, index: ir.Expr, span: Span, count: int = 1) -> bool:
+    """Deals with a constant index outside an array, which some targets refuse to compile even in dead code."""
+    size = length(cx, array, span)
+    if not (isinstance(index, ir.Const) and isinstance(size, ir.Const)) or 0 <= index.value <= size.value - count:
+        return False
+    name = array.name if isinstance(array, ir.Memory) else "the array"
+    outside = index.value if index.value < 0 else max(index.value, size.value)
+    message = f"index {outside} is outside `{name}`, which has {size.value} elements"
+    if not cx.out.has_statements:
+        raise error("out-of-range", message, span)
+    if cx.out.modes.bounds is not BoundsMode.ALL:
+        if not cx.out.is_conditional:
+            cx.report(error("out-of-range", message, span))
+        cx.out.emit(ir.Check(build.boolean(False, span), "out-of-range", message, (), span))
+    return True
+
+
+def load(cx: Context, array: Value, index: ir.Expr, span: Span) -> ir.Expr:
+    if own := _own(cx, array):
+        if not isinstance(index, ir.Const):
+            raise NeedsRunTime(span)
+        never_fits(cx, own, index, span)
+        element = own.elements[int(index.value)]
+        if element is None:
+            raise error("unwritten", f"element {index.value} is read before it is written", span)
+        return element
+    memory = memory_of(cx, array, span)
+    if never_fits(cx, memory, index, span):
+        return build.zero(memory.element, span)
+    if memory.contents and isinstance(index, ir.Const):
+        return memory.contents[int(index.value)]
+    if not cx.out.has_statements:
+        raise NeedsRunTime(span)
+    return build.load(memory, index, span)
+
+
+def store(cx: Context, array: Value, index: ir.Expr, path: tuple[int, ...], value: ir.Expr, span: Span) -> None:
+    if own := _own(cx, array):
+        if not isinstance(index, ir.Const) or cx.out.is_conditional:
+            raise NeedsRunTime(span)
+        never_fits(cx, own, index, span)
+        own.elements[int(index.value)] = updated(own.elements[int(index.value)], path, cx.out.pin_expr(value))
+        return
+    memory = writable(cx, array, span)
+    if not never_fits(cx, memory, index, span):
+        cx.out.emit(ir.Store(memory, index, path, value if path else of_type(value, memory.element), span))
+
+
+def make(cx: Context, call: Request) -> Value:
+    count = cx.constant(call.arguments[0], "the length of an array", call.span)
+    value = cx.out.pin(call.arguments[1])
+    return filled_array(cx, count, lambda _: value, call.site, write_out=False)
+
+
+def init(cx: Context, call: Request) -> Value:
+    count = cx.constant(call.arguments[0], "the length of an array", call.span)
+    return filled_array(cx, count, lambda i: cx.call(call.arguments[1], [i], Site(call.span)), call.site, False)
+
+
+def for_range(cx: Context, call: Request) -> Value:
+    array, first, count, function = call.arguments
+    start, rounds = (cx.out.pin_expr(cx.expr(bound, call.span)) for bound in (first, count))
+
+    def body(index: ir.Expr) -> None:
+        cx.call(function, [index], Site(call.span))
+
+    _over_range(cx, start, rounds, body, call.span, _is_private(array))
+    return UNIT
+
+
+def index32(cx: Context, value: Value, span: Span) -> ir.Expr:
+    """No length passes int32, so an index that does not survive the conversion is out of range."""
+    index = cx.expr(value, span)
+    if index.type is Scalar.INT32:
+        return index
+    index = cx.out.pin_expr(index, "index")
+    narrow = build.convert(index, Scalar.INT32, span)
+    survives = build.binary(BinaryOp.EQUAL, build.convert(narrow, build.scalar_type(index), span), index, span)
+    check(cx, survives, "out-of-range", "index {} is outside every vector and array", (index,), span)
+    return narrow
+
+
+def check(cx: Context, holds: ir.Expr, code: str, message: str, values: tuple[ir.Expr, ...], span: Span) -> None:
+    """A fault unless `holds`; in a constant, an error."""
+    if isinstance(holds, ir.Const) and holds.value:
+        return
+    if cx.out.purpose is Purpose.CONSTANT and all(isinstance(value, ir.Const) for value in (holds, *values)):
+        raise error(code, message.format(*(value.value for value in values if isinstance(value, ir.Const))), span)
+    cx.out.emit(ir.Check(holds, code, message, values, span))
+
+
+def blit(cx: Context, call: Request) -> Value:
+    source, source_index, destination, destination_index, amount = call.arguments
+    span = call.span
+    start = cx.out.pin_expr(index32(cx, source_index, span), "from")
+    target = cx.out.pin_expr(index32(cx, destination_index, span), "to")
+    count = cx.out.pin_expr(cx.expr(amount, span), "count")
+    zero = build.int32(0, span)
+    is_natural = build.binary(BinaryOp.GREATER_EQUAL, count, zero, span)
+    check(cx, is_natural, "out-of-range", "cannot copy {} elements", (count,), span)
+    if source is destination:
+        gaps = (build.binary(BinaryOp.SUBTRACT, *ends, span) for ends in ((start, target), (target, start)))
+        apart = build.any_of((build.binary(BinaryOp.GREATER_EQUAL, gap, count, span) for gap in gaps), span)
+        check(cx, apart, "overlap", "the {} elements at {} overlap those at {}", (count, start, target), span)
+
+    def copy(offset: ir.Expr) -> None:
+        value = load(cx, source, build.binary(BinaryOp.ADD, start, offset, span), span)
+        store(cx, destination, build.binary(BinaryOp.ADD, target, offset, span), (), value, span)
+
+    _over_range(cx, zero, count, copy, span, _is_private(source) or _is_private(destination))
+    return UNIT
+
+
+def blit_aligned(cx: Context, call: Request, is_async: bool = False) -> Value:
+    span = call.span
+    count = cx.constant(call.arguments[4], "the number of elements in an aligned copy", span)
+    if count < 1 or count & (count - 1):
+        hint = "`Array.blit` copies any number"
+        raise error("misaligned", f"an aligned copy needs a power of two of elements, not {count}", span, hint)
+    if count > limits.MAX_UNROLL:
+        raise error("limit", f"an aligned copy takes at most {limits.MAX_UNROLL:,} elements", span, "use a loop")
+    if not cx.out.has_statements:
+        return blit(cx, call)
+    source, destination = memory_of(cx, call.arguments[0], span), writable(cx, call.arguments[2], span)
+    if isinstance(source.element, Tile):
+        raise error("not-data", "an aligned copy cannot move matrix tiles", span, "use `Array.blit`")
+    if is_async and (source.space, destination.space) != (Space.VECTOR, Space.SHARED):
+        hint = "`Array.blit_aligned` copies between any two"
+        raise error("wrong-memory", "an asynchronous copy goes from a vector to a shared array", span, hint)
+    start, target = index32(cx, call.arguments[1], span), index32(cx, call.arguments[3], span)
+    for index in (start, target):
+        if isinstance(index, ir.Const) and index.value % count:
+            raise error("misaligned", f"index {index.value} is not a multiple of {count}, the size of the copy", span)
+    if not (never_fits(cx, source, start, span, count) or never_fits(cx, destination, target, span, count)):
+        cx.out.emit(ir.Copy(source, start, destination, target, count, span, is_async))
+    return UNIT
+
+
+def element_bytes(cx: Context, call: Request) -> Value:
+    return build.int32(layout_of(memory_of(cx, call.arguments[0], call.span).element).size, call.span)

@@ -1,0 +1,162 @@
+"""Literals, and patterns as tests and bindings."""
+
+import math
+from collections.abc import Callable, Iterator
+
+from sarekc.diagnostics.diagnostic import error
+from sarekc.diagnostics.span import Span
+from sarekc.ir import arithmetic, build
+from sarekc.ir import nodes as ir
+from sarekc.ir.operators import BinaryOp
+from sarekc.ir.types import Scalar, Variant
+from sarekc.lower import cells
+from sarekc.lower.branches import fork, settle
+from sarekc.lower.context import Context
+from sarekc.lower.types import ground
+from sarekc.lower.values import UNIT, Bundle, Frame, Outcome, Site, Value
+from sarekc.typecheck import typed
+
+
+def literal(cx: Context, node: typed.Constant, frame: Frame) -> ir.Const:
+    type_ = ground(node.type, frame.types)
+    assert isinstance(type_, Scalar)
+    span = frame.caller or node.span
+    if type_ is Scalar.BOOL:
+        return build.boolean(bool(node.value), span)
+    if type_.is_float:
+        magnitude = arithmetic.round_ratio(abs(node.value), node.denominator, type_)
+        if math.isinf(magnitude):
+            cx.report(error("literal-range", f"this is too large for {type_}", span, "write `infinity` to mean that"))
+        return ir.Const(-magnitude if node.is_negative or node.value < 0 else magnitude, type_, span)
+    highest = (1 << type_.bits) - 1 if node.is_bit_pattern else type_.highest
+    if not (-highest if node.is_bit_pattern else type_.lowest) <= node.value <= highest:
+        hint = f"{type_} holds {type_.lowest} to {type_.highest}"
+        cx.report(error("literal-range", f"this does not fit in {type_}", span, hint))
+    return ir.Const(arithmetic.wrap(node.value, type_), type_, span)
+
+
+def _payload(variant: Value, tag: int, span: Span) -> Value:
+    assert isinstance(variant, ir.Expr)
+    assert isinstance(variant.type, Variant)
+    return UNIT if variant.type.cases[tag].payload is None else build.payload(variant, tag, span)
+
+
+def test(cx: Context, pattern: typed.Pattern, subject: Value, frame: Frame, span: Span) -> ir.Expr:
+    """Whether a pinned subject matches. A payload is read only after its tag has been tested."""
+    match pattern:
+        case typed.Bind():
+            return build.boolean(True, span) if pattern.inner is None else test(cx, pattern.inner, subject, frame, span)
+        case typed.Constant():
+            value, wanted = cx.expr(subject, span), literal(cx, pattern, frame)
+            if wanted.type is Scalar.BOOL:
+                return value if wanted.value else build.negation(value)
+            return build.binary(BinaryOp.EQUAL, value, wanted, span)
+        case typed.ProductPattern():
+            parts = [test(cx, inner, cx.member(subject, at, span), frame, span) for at, inner in pattern.members]
+            return build.boolean(False, span) if any(map(_is_false, parts)) else build.all_of(parts, span)
+        case typed.OrPattern():
+            return build.any_of((test(cx, inner, subject, frame, span) for inner in pattern.alternatives), span)
+        case typed.ConstructPattern():
+            has_tag = build.has_tag(cx.expr(subject, span), pattern.tag, span)
+            if pattern.payload is None or _is_false(has_tag):
+                return has_tag
+            inner = test(cx, pattern.payload, _payload(subject, pattern.tag, span), frame, span)
+            return build.binary(BinaryOp.AND, has_tag, inner, span)
+
+
+def _is_false(condition: ir.Expr) -> bool:
+    return isinstance(condition, ir.Const) and not condition.value
+
+
+def _parts(
+    cx: Context, pattern: typed.Pattern, subject: Value, frame: Frame, span: Span
+) -> Iterator[tuple[typed.Binding, Value]]:
+    """Each name of a pattern that is known to match, with its part of the subject."""
+    match pattern:
+        case typed.Bind():
+            if pattern.binding is not None:
+                yield pattern.binding, subject
+            if pattern.inner is not None:
+                yield from _parts(cx, pattern.inner, subject, frame, span)
+        case typed.ProductPattern():
+            for position, inner in pattern.members:
+                yield from _parts(cx, inner, cx.member(subject, position, span), frame, span)
+        case typed.ConstructPattern() if pattern.payload is not None:
+            yield from _parts(cx, pattern.payload, _payload(subject, pattern.tag, span), frame, span)
+        case typed.OrPattern():
+            tests = [(inner, test(cx, inner, subject, frame, span)) for inner in pattern.alternatives]
+            *earlier, (last, _) = [pair for pair in tests if not _is_false(pair[1])] or tests
+            found = dict(_parts(cx, last, subject, frame, span))
+            for inner, matches in reversed(earlier):
+                for binding, part in _parts(cx, inner, subject, frame, span):
+                    found[binding] = _either(cx, matches, part, found[binding], span)
+            yield from found.items()
+
+
+def _either(cx: Context, condition: ir.Expr, then: Value, otherwise: Value, span: Span) -> Value:
+    if isinstance(then, ir.Expr) and isinstance(otherwise, ir.Expr):
+        return then if then is otherwise else build.select(condition, then, otherwise, span)
+    return settle(cx, fork(cx, condition, lambda: then, lambda: otherwise, span), Site(span))
+
+
+def name_of(pattern: typed.Pattern) -> str | None:
+    return pattern.binding.name if isinstance(pattern, typed.Bind) and pattern.binding is not None else None
+
+
+def bind(cx: Context, pattern: typed.Pattern, value: Value, frame: Frame, span: Span, keep_names: bool = True) -> None:
+    """Binds a pattern that is known to match. Without `keep_names`, its variables need not appear in the output."""
+    if isinstance(pattern, typed.Bind) and pattern.inner is None:
+        if pattern.binding is None:
+            cx.out.discard(value)
+        else:
+            _bind_name(cx, pattern.binding, value, frame, span, keep_names)
+    elif isinstance(pattern, typed.ProductPattern) and isinstance(value, Bundle):
+        for position, inner in pattern.members:
+            bind(cx, inner, cx.member(value, position, span), frame, span, keep_names)
+    else:
+        for binding, part in _parts(cx, pattern, cx.out.pin(value), frame, span):
+            _bind_name(cx, binding, part, frame, span, keep_names)
+
+
+def _bind_name(cx: Context, binding: typed.Binding, value: Value, frame: Frame, span: Span, keep_name: bool) -> None:
+    if binding.is_variable:
+        value = cells.new_cell(cx, value, Site(span, binding.name))
+    elif keep_name and frame.caller is None and isinstance(value, ir.Expr):
+        if not (build.is_constant(value) or (isinstance(value, ir.Read) and cx.out.is_atom(value))):
+            value = cx.out.define(value, ir.Var(binding.name, value.type, span))
+    else:
+        value = cx.out.pin(value, binding.name)
+    frame.values[binding] = value
+
+
+def lower_match(cx: Context, node: typed.Match, frame: Frame, site: Site) -> Outcome:
+    span = site.span
+    subject = cx.out.pin(cx.value(node.subject, frame), "subject")
+    tests = [(arm, test(cx, arm.pattern, subject, frame, span)) for arm in node.arms]
+    possible = [pair for pair in tests if not _is_false(pair[1])]
+    # Guards do not count towards exhaustiveness, so whatever reaches the last unguarded arm matches it.
+    while possible[-1][0].guard is not None:
+        possible.pop()
+
+    def body(arm: typed.Arm) -> Outcome:
+        bind(cx, arm.pattern, subject, frame, frame.caller or arm.body.span)
+        return cx.outcome(arm.body, frame, site.name)
+
+    def guard(arm: typed.Arm) -> Callable[[], Outcome]:
+        def evaluate() -> Outcome:
+            assert arm.guard is not None
+            bind(cx, arm.pattern, subject, frame, span, keep_names=False)
+            return cx.outcome(arm.guard, frame)
+
+        return evaluate
+
+    def from_arm(index: int) -> Outcome:
+        arm, matches = possible[index]
+        if index == len(possible) - 1:
+            return body(arm)
+        if arm.guard is not None:
+            guarded = fork(cx, matches, guard(arm), lambda: build.boolean(False, span), span)
+            matches = cx.expr(settle(cx, guarded, Site(span)), span)
+        return fork(cx, matches, lambda: body(arm), lambda: from_arm(index + 1), frame.caller or arm.body.span)
+
+    return from_arm(0)

@@ -1,0 +1,185 @@
+"""Lowers kernels and pipelines, with their parameters and attributes."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
+
+from sarekc.diagnostics import limits
+from sarekc.diagnostics.diagnostic import CompileError, Diagnostic, error
+from sarekc.diagnostics.span import Span
+from sarekc.ir import build, walk
+from sarekc.ir import nodes as ir
+from sarekc.ir.operators import Space
+from sarekc.ir.target import Modes
+from sarekc.ir.types import Type
+from sarekc.lower.context import KernelState, LowerOptions, NeedsFixedBlock
+from sarekc.lower.emitter import Emitter, NeedsRunTime, Purpose
+from sarekc.lower.expressions import Evaluator
+from sarekc.lower.types import ground
+from sarekc.lower.values import Frame, Site, Value
+from sarekc.typecheck import typed
+
+# What the manifest and the host header can express, besides operators and conversions.
+_HOST_FUNCTIONS = ("min", "max", "abs", "clamp")
+
+
+def lower_program(program: typed.Program, options: LowerOptions) -> tuple[ir.Program, list[Diagnostic]]:
+    """If there are errors among the diagnostics, the program holds only the kernels that have none."""
+    lowering = _Lowering(program.library, options)
+    kernels = [lowering.kernel_of(kernel) for kernel in program.kernels if options.only in (None, kernel.name)]
+    pipelines = [lowering.pipeline_of(item) for item in program.pipelines if options.only in (None, item.name)]
+    launched = (launch.kernel for pipeline in pipelines if pipeline for launch in pipeline.launches)
+    every = dict.fromkeys([*filter(None, kernels), *launched])
+    return ir.Program(tuple(every), tuple(filter(None, pipelines))), list(lowering.diagnostics)
+
+
+class _Lowering(Evaluator):
+    def __init__(self, library: Callable[[str], typed.Binding], options: LowerOptions) -> None:
+        super().__init__(library, options)
+        self._kernels: dict[typed.Kernel, ir.Kernel | None] = {}
+        self._temporaries: list[ir.Temporary] = []
+        self._launches: list[ir.Launch] = []
+
+    def kernel_of(self, node: typed.Kernel) -> ir.Kernel | None:
+        if node not in self._kernels:
+            self._kernels[node] = None
+            outer = self.kernel
+            try:
+                self._kernels[node] = self._attributed_kernel(node)
+            except CompileError as problem:
+                self.diagnostics.update(dict.fromkeys(problem.diagnostics))
+            finally:
+                self.kernel = outer
+        return self._kernels[node]
+
+    def _attribute(self, expr: typed.Expr | None, what: str, highest: int) -> int | None:
+        if expr is None:
+            return None
+        number = self.constant(self.constant_value(expr, Frame(None, {}), what), what, expr.span)
+        if not 1 <= number <= highest:
+            raise error("attribute", f"{what} must be from 1 to {highest:,}, and this is {number}", expr.span)
+        return number
+
+    def _attributed_kernel(self, node: typed.Kernel) -> ir.Kernel:
+        block = None
+        if node.block is not None:
+            sides = [self._attribute(side, "a block size", limits.MAX_BLOCK_THREADS) or 1 for side in node.block]
+            x, y, z = (*sides, 1, 1)[:3]
+            block = (x, y, z)
+        warp = self._attribute(node.warp, "a warp size", limits.MAX_BLOCK_THREADS)
+        if node.warp is not None and warp is not None and warp & (warp - 1):
+            raise error("attribute", f"a warp size is a power of two, and this is {warp}", node.warp.span)
+        try:
+            return self._kernel(node, KernelState(block, warp))
+        except NeedsFixedBlock:
+            return self._kernel(node, KernelState(self.options.block, warp))
+
+    def _parameters(self, bindings: Sequence[typed.Binding], frame: Frame) -> tuple[ir.Parameter, ...]:
+        parameters: list[ir.Parameter] = []
+        for binding in bindings:
+            type_, span = ground(binding.type, {}), binding.span
+            if isinstance(type_, tuple) and type_[0] == "memory":
+                vector = ir.Memory(binding.name, Space.VECTOR, self.element_type(binding.type, frame, span), span)
+                parameters.append(vector)
+                frame.values[binding] = vector
+            elif (lowered := self.types.of(type_, span)) is None:
+                frame.values[binding] = self.zero(type_, span)
+            else:
+                parameters.append(var := ir.Var(binding.name, lowered, span))
+                frame.values[binding] = build.read(var, span)
+        return tuple(parameters)
+
+    def _kernel(self, node: typed.Kernel, state: KernelState) -> ir.Kernel:
+        self.kernel, frame = state, Frame(None, {})
+        modes = Modes(node.fp or self.options.modes.fp, node.bounds or self.options.modes.bounds)
+        parameters = self._parameters(node.parameters, frame)
+        with self.emitting(Emitter(Purpose.KERNEL, modes, limits.MAX_KERNEL_STEPS)) as out:
+            out.discard(self.value(node.body, frame))
+        grid = None
+        if node.grid is not None:
+            with self._on_host(
+                "a grid may use only constants, parameters, vector lengths, block sizes and `warp_size`"
+            ):
+                grid = tuple(self._host_expr(self.value(side, frame), side.span) for side in node.grid)
+        return ir.Kernel(
+            node.name,
+            parameters,
+            tuple(state.shared),
+            tuple(out.statements),
+            modes,
+            node.span,
+            state.block,
+            self._default_block(node, state),
+            grid,
+            state.warp,
+            self._attribute(node.min_blocks, "a number of blocks", 32),
+            state.max_threads,
+        )
+
+    def _default_block(self, node: typed.Kernel, state: KernelState) -> ir.Shape:
+        block = state.block or self.options.block
+        threads, most = math.prod(block), min(state.max_threads or limits.MAX_BLOCK_THREADS, limits.MAX_BLOCK_THREADS)
+        if state.block is None:
+            return block if threads <= most else (most, 1, 1)
+        span = node.block[0].span.to(node.block[-1].span) if node.block else node.span
+        if threads > most:
+            raise error("attribute", f"this block has {threads:,} threads, and at most {most:,} are allowed", span)
+        if state.warp is not None and threads % state.warp:
+            raise error("attribute", f"a block of {threads} threads is not whole warps of {state.warp}", span)
+        return block
+
+    @contextmanager
+    def _on_host(self, hint: str) -> Iterator[None]:
+        try:
+            with self.emitting(Emitter(Purpose.HOST, self.options.modes, limits.MAX_KERNEL_STEPS)):
+                yield
+        except NeedsRunTime as need:
+            raise error("not-on-host", "the host cannot compute this before the launch", need.span, hint) from None
+
+    def _host_expr(self, value: Value, span: Span, has_block: bool = True) -> ir.Expr:
+        expr = self.expr(value, span)
+        parts = list(islice(walk.subexpressions(expr), limits.MAX_HOST_EXPRESSION_NODES + 1))
+        if len(parts) > limits.MAX_HOST_EXPRESSION_NODES:
+            message = f"written out for the host, this has more than {limits.MAX_HOST_EXPRESSION_NODES:,} parts"
+            raise error("limit", message, span)
+        for part in parts:
+            is_foreign = isinstance(part, ir.Intrinsic) and not (
+                part.primitive.is_builtin and part.primitive.name in _HOST_FUNCTIONS
+            )
+            if is_foreign or isinstance(part, ir.Assume) or (isinstance(part, ir.Position) and not has_block):
+                raise NeedsRunTime(part.span)
+        return expr
+
+    def pipeline_of(self, node: typed.Pipeline) -> ir.Pipeline | None:
+        self._temporaries, self._launches, frame = [], [], Frame(None, {})
+        try:
+            parameters = self._parameters(node.parameters, frame)
+            with self._on_host("a pipeline is a fixed sequence of launches, with `let` for numbers and temporaries"):
+                self.value(node.body, frame)
+        except CompileError as problem:
+            self.diagnostics.update(dict.fromkeys(problem.diagnostics))
+            return None
+        return ir.Pipeline(node.name, parameters, tuple(self._temporaries), tuple(self._launches), node.span)
+
+    def _require_pipeline(self, what: str, span: Span) -> None:
+        if self.out.purpose is Purpose.KERNEL:
+            raise error("not-on-device", f"only a pipeline can {what}", span)
+        if self.out.purpose is not Purpose.HOST or self.out.is_conditional:
+            raise NeedsRunTime(span)
+
+    def temporary(self, element: Type, length: ir.Expr, site: Site) -> ir.Memory:
+        self._require_pipeline("make a vector", site.span)
+        vector = ir.Memory(site.name or "temporary", Space.VECTOR, element, site.span)
+        self._temporaries.append(ir.Temporary(vector, self._host_expr(length, site.span, has_block=False)))
+        return vector
+
+    def launch(self, kernel: typed.Kernel, arguments: Sequence[Value], span: Span) -> None:
+        self._require_pipeline("launch a kernel", span)
+        passed = [
+            argument if isinstance(argument, ir.Memory) else self._host_expr(argument, span, has_block=False)
+            for argument in arguments
+            if isinstance(argument, ir.Memory) or self.data(argument, span) is not None
+        ]
+        if (lowered := self.kernel_of(kernel)) is not None:
+            self._launches.append(ir.Launch(lowered, tuple(passed), span))

@@ -1,0 +1,137 @@
+"""Turns a function's calls of itself in tail position into a loop."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from sarekc.diagnostics.diagnostic import Diagnostic
+from sarekc.diagnostics.span import Span
+from sarekc.ir import build, walk
+from sarekc.ir import nodes as ir
+from sarekc.ir.operators import BinaryOp
+from sarekc.lower.branches import arms, close, join, of_type
+from sarekc.lower.context import Context, NotConstantError
+from sarekc.lower.values import Arm, Bundle, Definition, Fork, Outcome, Site, TailCall, Value, is_same
+from sarekc.typecheck import typed
+
+
+def short_circuit(node: typed.Apply) -> BinaryOp | None:
+    """The operator, if this is `a && b` or `a || b`."""
+    if isinstance(node.function, typed.Builtin) and len(node.arguments) == 2:
+        meaning = node.function.entry.meaning
+        if meaning is BinaryOp.AND or meaning is BinaryOp.OR:
+            return meaning
+    return None
+
+
+def find_tail_calls(definition: Definition) -> frozenset[typed.Apply]:
+    found, pending = [], [definition.body]
+    while pending:
+        match node := pending.pop():
+            case typed.Sequence():
+                pending.append(node.result)
+            case typed.If():
+                pending += [node.then] if node.otherwise is None else [node.then, node.otherwise]
+            case typed.Match():
+                pending += [arm.body for arm in node.arms]
+            case typed.Pragma():
+                pending.append(node.body)
+            case typed.Apply() if short_circuit(node):
+                pending.append(node.arguments[1])
+            case typed.Apply(function=typed.Use(binding=binding)):
+                if binding is definition.binding and len(node.arguments) == len(definition.parameters):
+                    found.append(node)
+    return frozenset(found)
+
+
+def _is_passed_on(pattern: typed.Pattern, position: int, calls: frozenset[typed.Apply]) -> bool:
+    passed = [call.arguments[position] for call in calls]
+    return isinstance(pattern, typed.Bind) and all(
+        isinstance(argument, typed.Use) and argument.binding is pattern.binding for argument in passed
+    )
+
+
+def _loop_state(cx: Context, pattern: typed.Pattern | None, value: Value, span: Span) -> Value:
+    """The argument, with its data in fresh variables.
+
+    They change only as a round ends, so to the body they are as good as immutable.
+    """
+    name = pattern.binding.name if isinstance(pattern, typed.Bind) and pattern.binding else "state"
+    if isinstance(value, Bundle):
+        inner = dict(pattern.members) if isinstance(pattern, typed.ProductPattern) else {}
+        members = enumerate(value.members)
+        return Bundle(tuple([_loop_state(cx, inner.get(at, pattern), member, span) for at, member in members]))
+    return cx.out.define(value, ir.Var(name, value.type, span)) if isinstance(value, ir.Expr) else value
+
+
+def _updates(cx: Context, state: Value, new: Value, span: Span) -> Iterator[tuple[ir.Var, ir.Expr]]:
+    if isinstance(state, Bundle):
+        whole = new if isinstance(new, Bundle) else cx.out.pin(new)
+        for position, member in enumerate(state.members):
+            yield from _updates(cx, member, cx.member(whole, position, span), span)
+    elif isinstance(state, ir.Read):
+        if new != state:
+            yield state.var, of_type(cx.expr(new, span), state.type)
+    elif not is_same(state, new):
+        message = "this call passes another function, vector, array or reference than the one that it was given"
+        hint = "which one a name means must be known at compile time, so a loop cannot change it"
+        raise NotConstantError([Diagnostic("run-time-choice", message, span, hint)])
+
+
+def _next_round(cx: Context, changing: dict[int, Value], call: TailCall) -> None:
+    """Assigns all the parameters at once: a new value waits in a temporary while a later one needs the old."""
+    updates = [pair for at, state in changing.items() for pair in _updates(cx, state, call.arguments[at], call.span)]
+    delayed = []
+    for position, (var, value) in enumerate(updates):
+        later = (part for _, other in updates[position + 1 :] for part in walk.subexpressions(other))
+        if any(isinstance(part, ir.Read) and part.var is var for part in later):
+            delayed.append((var, cx.out.define(value, ir.Var(f"next_{var.name}", var.type, call.span))))
+        else:
+            cx.out.emit(ir.Assign(var, (), value, call.span))
+    for var, value in delayed:
+        cx.out.emit(ir.Assign(var, (), value, call.span))
+
+
+def _ends(arm: Arm) -> list[bool]:
+    """For each way through, whether it goes round again."""
+    return [isinstance(inner.outcome, TailCall) for inner in arms(arm) if not isinstance(inner.outcome, Fork)]
+
+
+def lower_loop(
+    cx: Context,
+    definition: Definition,
+    calls: frozenset[typed.Apply],
+    arguments: Sequence[Value],
+    body: Callable[[Sequence[Value]], Outcome],
+    never_returns: Callable[[], Value],
+    site: Site,
+) -> Outcome:
+    span = site.span
+    state, changing = [], {}
+    for position, (pattern, argument) in enumerate(zip(definition.parameters, arguments, strict=True)):
+        if _is_passed_on(pattern, position, calls):
+            state.append(cx.out.pin(argument))
+        else:
+            state.append(_loop_state(cx, pattern, argument, span))
+            changing[position] = state[-1]
+
+    def emit_loop(condition: ir.Expr, arm: Arm) -> None:
+        def finish(end: Value | TailCall) -> None:
+            if isinstance(end, TailCall):
+                _next_round(cx, changing, end)
+            else:
+                cx.out.emit(ir.Break(span))
+
+        with cx.out.block(arm.statements):
+            close(cx, arm.outcome, finish)
+        cx.out.emit(ir.While(condition, tuple(arm.statements), span))
+
+    round_ = cx.out.arm(lambda: body(state))
+    if isinstance(top := round_.outcome, Fork) and not round_.statements:
+        sides = ((top.condition, top.then, top.otherwise), (build.negation(top.condition), top.otherwise, top.then))
+        for condition, again, done in sides:
+            if all(_ends(again)) and not any(_ends(done)):
+                emit_loop(condition, again)
+                cx.out.statements += done.statements
+                return done.outcome
+    result = never_returns() if all(_ends(round_)) else join(cx, round_, site)
+    emit_loop(build.boolean(True, span), round_)
+    return result

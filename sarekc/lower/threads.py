@@ -1,0 +1,200 @@
+"""What threads do together: positions, atomics, warp operations and matrix units."""
+
+import math
+from collections.abc import Callable
+
+from sarekc.diagnostics import limits
+from sarekc.diagnostics.diagnostic import error
+from sarekc.diagnostics.span import Span
+from sarekc.ir import build, walk
+from sarekc.ir import nodes as ir
+from sarekc.ir.operators import AtomicOp, BinaryOp, Place, ShuffleOp, Space, Uniformity, VoteOp
+from sarekc.ir.types import Record, Scalar, Tile, Type, Variant
+from sarekc.lower import memory
+from sarekc.lower.context import Context
+from sarekc.lower.emitter import Purpose
+from sarekc.lower.operators import widened
+from sarekc.lower.values import UNIT, Bundle, Request, Site, Value
+from sarekc.registry.entry import ThreadPosition
+
+_ACCUMULATOR = Tile("acc", Scalar.FLOAT32)
+
+
+def position(cx: Context, meaning: ThreadPosition, call: Request) -> Value:
+    place, span = meaning.place, call.span
+    if cx.out.purpose is not Purpose.HOST or place not in (Place.BLOCK_DIM, Place.WARP_SIZE):
+        cx.out.require_kernel(span)
+    axis = cx.constant(call.arguments[0], "an axis", span) if meaning.axis is None else meaning.axis
+    if not 0 <= axis <= 2:
+        raise error("out-of-range", f"an axis is 0, 1 or 2, not {axis}", span)
+    if place is Place.BLOCK_DIM and cx.kernel.block is not None:
+        return build.int32(cx.kernel.block[axis], span)
+    if place is Place.WARP_SIZE and cx.kernel.warp is not None:
+        return build.int32(cx.kernel.warp, span)
+    return build.position(place, axis, span)
+
+
+def most_warps(cx: Context, call: Request) -> Value:
+    cx.out.require_kernel(call.span)
+    threads = math.prod(cx.kernel.block) if cx.kernel.block else limits.MAX_BLOCK_THREADS
+    return build.int32(-(-threads // (cx.kernel.warp or cx.options.narrowest_warp)), call.span)
+
+
+def _result(cx: Context, type_: Type, site: Site, fallback: str, statement: Callable[[ir.Var], ir.Stmt]) -> ir.Expr:
+    var = cx.out.fresh(type_, site, fallback)
+    cx.out.emit(statement(var))
+    return build.read(var, site.span)
+
+
+def _seen_by_others(cx: Context, value: Value, what: str, span: Span) -> ir.Memory:
+    found = memory.memory_of(cx, value, span)
+    if found.space not in (Space.VECTOR, Space.SHARED):
+        kind = "a read-only table" if found.space is Space.TABLE else "private to the thread"
+        raise error("wrong-memory", f"{what} needs a vector or a shared array, and `{found.name}` is {kind}", span)
+    return found
+
+
+def atomic(cx: Context, op: AtomicOp, call: Request, by_one: bool = False) -> Value:
+    span = call.span
+    target = _seen_by_others(cx, call.arguments[0], "an atomic operation", span)
+    index, *operands = (cx.expr(argument, span) for argument in call.arguments[1:])
+    if by_one:
+        operands = [build.int32(1, span)]
+    if memory.never_fits(cx, target, index, span):
+        return cx.zero(call.result, span)
+    if op is AtomicOp.STORE:
+        cx.out.emit(ir.Atomic(None, op, target, index, tuple(operands), span))
+        return UNIT
+    return _result(cx, target.element, call.site, "old", lambda v: ir.Atomic(v, op, target, index, (*operands,), span))
+
+
+def vote(cx: Context, op: VoteOp, call: Request) -> Value:
+    condition = cx.expr(call.arguments[0], call.span)
+    type_ = Scalar.UINT64 if op is VoteOp.BALLOT else Scalar.BOOL
+    return _result(cx, type_, call.site, "votes", lambda var: ir.Vote(var, op, condition, call.span))
+
+
+def _map_data(value: Value, change: Callable[[ir.Expr], ir.Expr]) -> Value:
+    if isinstance(value, Bundle):
+        return Bundle(tuple([_map_data(member, change) for member in value.members]))
+    return change(value) if isinstance(value, ir.Expr) else value
+
+
+def shuffle(cx: Context, op: ShuffleOp, call: Request) -> Value:
+    """Targets shuffle numbers, so any other value goes number by number."""
+    span = call.span
+    value, operand = call.arguments[0], cx.expr(call.arguments[1], span)
+    if not (isinstance(value, ir.Expr) and isinstance(value.type, Scalar)):
+        value, operand = cx.out.pin(value), cx.out.pin_expr(operand, "lane")
+
+    def moved(part: ir.Expr, site: Site) -> ir.Expr:
+        type_ = part.type
+        if isinstance(type_, Scalar):
+            wide = widened(part)
+            number = _result(cx, wide.type, site, "other", lambda var: ir.Shuffle(var, op, wide, operand, span))
+            if type_ is Scalar.BOOL:
+                return build.binary(BinaryOp.NOT_EQUAL, number, build.int32(0, span), span)
+            return build.convert(number, type_, span)
+        if isinstance(type_, Record):
+            members = [moved(build.field(part, at, span), Site(span)) for at in range(len(type_.members))]
+            return ir.MakeRecord(tuple(members), type_, span)
+        if not isinstance(type_, Variant):
+            raise error("not-data", f"a value of type {type_} cannot be shuffled", span)
+        result: ir.Expr | None = None
+        for tag, case in enumerate(type_.cases):
+            has_tag, payload = build.has_tag(part, tag, span), None
+            if case.payload is not None:
+                live = build.select(has_tag, build.payload(part, tag, span), build.zero(case.payload, span), span)
+                payload = moved(cx.out.pin_expr(live, "payload"), Site(span))
+            rebuilt: ir.Expr = ir.MakeVariant(tag, payload, type_, span)
+            if result is not None:
+                rebuilt = cx.out.pin_expr(build.select(moved(has_tag, Site(span)), rebuilt, result, span), "other")
+            result = rebuilt
+        assert result is not None
+        return result
+
+    return _map_data(value, lambda part: moved(part, call.site))
+
+
+def assume(level: Uniformity, call: Request) -> Value:
+    return _map_data(
+        call.arguments[0],
+        lambda part: part if build.is_constant(part) else ir.Assume(part, level, part.type, call.span),
+    )
+
+
+def async_wait(cx: Context, call: Request) -> Value:
+    pending = cx.constant(call.arguments[0], "the number of groups left pending", call.span)
+    if not 0 <= pending <= 32:
+        raise error("out-of-range", f"0 to 32 groups of copies may be left pending, not {pending}", call.span)
+    cx.out.emit(ir.AsyncWait(pending, call.span))
+    return UNIT
+
+
+def _tile_place(cx: Context, call: Request) -> tuple[ir.Memory, ir.Expr, ir.Expr]:
+    source = _seen_by_others(cx, call.arguments[0], "a matrix tile", call.span)
+    return source, cx.expr(call.arguments[1], call.span), cx.expr(call.arguments[2], call.span)
+
+
+def tile_zero(call: Request) -> Value:
+    return ir.Zero(_ACCUMULATOR, call.span)
+
+
+def tile_load(cx: Context, call: Request, transposed: bool) -> Value:
+    source, offset, stride = _tile_place(cx, call)
+    assert isinstance(source.element, Scalar)
+    type_ = _ACCUMULATOR
+    if call.result != ("Mma.acc", ()):
+        type_ = Tile("a" if call.result == ("Mma.a", ()) else "b", source.element, transposed)
+    return _result(
+        cx, type_, call.site, "tile", lambda v: ir.TileLoad(v, source, offset, stride, transposed, call.span)
+    )
+
+
+def tile_store(cx: Context, call: Request, transposed: bool) -> Value:
+    cx.out.emit(ir.TileStore(*_tile_place(cx, call), transposed, cx.expr(call.arguments[3], call.span), call.span))
+    return UNIT
+
+
+def tile_mad(cx: Context, call: Request) -> Value:
+    a, b, accumulator = (cx.expr(argument, call.span) for argument in call.arguments)
+    assert isinstance(a.type, Tile)
+    assert isinstance(b.type, Tile)
+    if a.type.element is not b.type.element:
+        message = f"this multiplies a tile of {a.type.element} by a tile of {b.type.element}"
+        raise error("tile-mismatch", message, call.span, "load both from the same type")
+    return _result(cx, _ACCUMULATOR, call.site, "sum", lambda var: ir.TileMad(var, a, b, accumulator, call.span))
+
+
+def tile_map(cx: Context, call: Request) -> Value:
+    span = call.span
+    tile = cx.expr(call.arguments[1], span)
+    element = ir.Var("element", Scalar.FLOAT32, span)
+    with cx.out.block() as statements:
+        value = cx.expr(cx.call(call.arguments[0], [build.read(element, span)], Site(span)), span)
+    body = tuple(statements)
+    if not only_changes_its_own(body):
+        hint = "which thread holds which element differs between devices, so the function may only compute a value"
+        raise error("impure", "the function given to `Mma.map` has an effect", span, hint)
+    return _result(cx, _ACCUMULATOR, call.site, "tile", lambda var: ir.TileMap(var, tile, element, body, value, span))
+
+
+def only_changes_its_own(body: ir.Block) -> bool:
+    """Whether a block has no effect on anything declared outside it."""
+    own: set[ir.Var | ir.Memory] = set()
+    for statement in walk.statements(body):
+        match statement:
+            case ir.Let():
+                own.add(statement.var)
+            case ir.Declare():
+                own.add(statement.memory)
+            case ir.Assign(var=changed) | ir.Store(memory=changed) | ir.Copy(destination=changed):
+                if changed not in own:
+                    return False
+            case ir.Check() if statement.code != "assertion":
+                pass
+            case ir.If() | ir.For() | ir.While() | ir.Break() | ir.Return():
+                pass
+            case _:
+                return False
+    return True

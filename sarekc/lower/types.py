@@ -1,0 +1,136 @@
+"""Turns inferred types into IR types, once for each."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from sarekc.diagnostics.diagnostic import error
+from sarekc.diagnostics.span import Span
+from sarekc.ir import types as ir
+from sarekc.typecheck.types import Applied, Declaration, Type, TypeVar, resolve
+
+Ground = ir.Scalar | tuple[str | Declaration, tuple["Ground", ...]]
+"""A type without variables, in a form that can be hashed."""
+
+Substitution = Mapping[TypeVar, Ground]
+UNIT_TYPE: Ground = ("unit", ())
+
+
+def ground(type_: Type, substitution: Substitution) -> Ground:
+    found = resolve(type_)
+    if isinstance(found, ir.Scalar):
+        return found
+    if isinstance(found, Applied):
+        return (found.head, tuple([ground(argument, substitution) for argument in found.arguments]))
+    return substitution.get(found) or (found.choices[0] if found.choices else UNIT_TYPE)
+
+
+def arguments_of(type_: Ground) -> tuple[Ground, ...]:
+    return () if isinstance(type_, ir.Scalar) else type_[1]
+
+
+def split_arrows(type_: Ground, most: int = -1) -> tuple[list[Ground], Ground]:
+    """The parameters and the result of a function type."""
+    parameters: list[Ground] = []
+    while isinstance(type_, tuple) and type_[0] == "->" and len(parameters) != most:
+        parameter, type_ = type_[1]
+        parameters.append(parameter)
+    return parameters, type_
+
+
+def instantiation(generic: Type, instance: Ground) -> dict[TypeVar, Ground]:
+    """What the variables of `generic` are in `instance`."""
+    found = resolve(generic)
+    if isinstance(found, TypeVar):
+        return {found: instance}
+    substitution: dict[TypeVar, Ground] = {}
+    if isinstance(found, Applied):
+        for inner, concrete in zip(found.arguments, arguments_of(instance), strict=True):
+            substitution |= instantiation(inner, concrete)
+    return substitution
+
+
+def _stem(type_: ir.Type | None) -> str:
+    if type_ is None:
+        return "unit"
+    return type_.name if isinstance(type_, (ir.Record, ir.Variant, ir.Opaque)) else str(type_)
+
+
+def _spelling(type_: ir.Type | None) -> str:
+    if type_ is None:
+        return "unit"
+    return f"({type_})" if isinstance(type_, ir.Record) and type_.is_tuple else str(type_)
+
+
+_LONGEST_STEM = 48
+
+
+class TypeTable:
+    """A type with no data in it, such as unit, has no IR type: it is None here."""
+
+    def __init__(self) -> None:
+        self._known: dict[Ground, ir.Type | None] = {}
+        self._tuples: dict[tuple[ir.Type | None, ...], ir.Record | None] = {}
+        self._slots: dict[ir.Record, tuple[int | None, ...]] = {}
+
+    def slots(self, record: ir.Record) -> tuple[int | None, ...]:
+        """For each member in the source, its position in the IR, unless it was erased."""
+        return self._slots[record]
+
+    def of(self, type_: Ground, span: Span) -> ir.Type | None:
+        if isinstance(type_, ir.Scalar):
+            return type_
+        if type_ not in self._known:
+            self._known[type_] = self._build(*type_, span)
+        return self._known[type_]
+
+    def tuple_of(self, members: tuple[ir.Type | None, ...], span: Span) -> ir.Record | None:
+        if members not in self._tuples:
+            if any(isinstance(member, ir.Tile) for member in members):
+                raise error("not-data", "a tuple that holds a matrix tile cannot be stored", span)
+            stem = "_".join(["pair" if len(members) == 2 else "tuple", *map(_stem, members)])
+            fields = [(f"f{position}", member) for position, member in enumerate(members)]
+            self._tuples[members] = self._record(stem, " * ".join(map(_spelling, members)), fields, is_tuple=True)
+        return self._tuples[members]
+
+    def _record(
+        self, stem: str, spelling: str, fields: Sequence[tuple[str, ir.Type | None]], is_tuple: bool = False
+    ) -> ir.Record | None:
+        members: list[ir.Member] = []
+        slots: list[int | None] = []
+        for name, type_ in fields:
+            slots.append(None if type_ is None else len(members))
+            if type_ is not None:
+                members.append(ir.Member(name, type_))
+        if not members:
+            return None
+        record = ir.Record(stem[:_LONGEST_STEM].rstrip("_"), spelling, tuple(members), is_tuple)
+        self._slots[record] = tuple(slots)
+        return record
+
+    def _build(self, head: str | Declaration, arguments: tuple[Ground, ...], span: Span) -> ir.Type | None:
+        if head == "unit":
+            return None
+        if head == "*":
+            return self.tuple_of(tuple(self.of(argument, span) for argument in arguments), span)
+        if isinstance(head, str):
+            what = {"->": "a function", "ref": "a reference", "memory": "a vector or array"}.get(head, "a matrix tile")
+            raise error("not-data", f"{what} cannot be used as data here", span)
+        if head.opaque is not None:
+            return head.opaque
+        lowered = [self.of(argument, span) for argument in arguments]
+        # `Vec3.t` is known by its module.
+        stem = "_".join([head.path[-1].lower() if head.name == "t" and head.path else head.name, *map(_stem, lowered)])
+        spelling = ".".join([*head.path, head.name])
+        if lowered:
+            shown = ", ".join(map(_spelling, lowered))
+            spelling = f"{shown} {spelling}" if len(lowered) == 1 else f"({shown}) {spelling}"
+        substitution = dict(zip(head.parameters, arguments, strict=True))
+
+        def part(type_: Type | None) -> ir.Type | None:
+            return None if type_ is None else self.of(ground(type_, substitution), span)
+
+        if head.constructors:
+            cases = tuple(ir.Case(name, part(payload)) for name, payload in head.constructors)
+            return ir.Variant(stem[:_LONGEST_STEM].rstrip("_"), spelling, cases)
+        return self._record(stem, spelling, [(name, part(type_)) for name, type_ in head.fields])
