@@ -14,7 +14,7 @@ from sarekc.typecheck.describe import counted, kind_of
 from sarekc.typecheck.mismatch import DATA_HINT
 from sarekc.typecheck.scope import TypeName
 from sarekc.typecheck.types import Applied, Type, TypeVar
-from sarekc.typecheck.unify import POISON, generics_of, parts, substitute
+from sarekc.typecheck.unify import POISON, check_size, generics_of, substitute
 
 _CHOICES: dict[str, tuple[Scalar, ...]] = {
     "int": INTEGERS,
@@ -66,10 +66,13 @@ def require_data(context: Context, type_: Type, span: Span, holder: str) -> Type
 
 def builtin(context: Context, entry: Entry, span: Span) -> typed.Builtin:
     signatures = context.session.signatures
-    if entry.signature not in signatures:
-        type_ = _signature(context, parse_type(Source(f"<signature of {entry.name}>", entry.signature)), {})
-        signatures[entry.signature] = (generics_of([type_], 0), type_)
-    _, type_ = context.session.unifier.instantiate(*signatures[entry.signature], context.level)
+    module = entry.name.rpartition(".")[0] if entry.name[0].isupper() else ""
+    key = (module, entry.signature)
+    if key not in signatures:
+        written = parse_type(Source(f"<signature of {entry.name}>", entry.signature))
+        type_ = _signature(context, written, module, {})
+        signatures[key] = (generics_of([type_], 0), type_)
+    _, type_ = context.session.unifier.instantiate(*signatures[key], context.level)
     return typed.Builtin(entry, type_, span)
 
 
@@ -95,32 +98,40 @@ def _named(context: Context, written: ast.NamedType, arguments: list[Type]) -> T
         for parameter, argument, place in zip(found.parameters, arguments, written.arguments, strict=True)
     }
     type_ = substitute(found.body, replacements)
-    for _ in parts(type_):
-        pass
+    check_size(type_)
     return type_
 
 
-def _signature(context: Context, written: ast.Type, variables: dict[str, TypeVar]) -> Type:
+def _signature(context: Context, written: ast.Type, module: str, variables: dict[str, TypeVar]) -> Type:
     """A signature sees only the built-in types, whatever the user's file has named."""
     match written:
         case ast.TypeVariable(name=name):
             kind = name.rstrip("0123456789")
             return variables.setdefault(name, TypeVar(1, _CHOICES.get(kind), kind == "value"))
         case ast.TupleType():
-            return Applied("*", tuple(_signature(context, element, variables) for element in written.elements))
+            return Applied("*", tuple(_signature(context, element, module, variables) for element in written.elements))
         case ast.FunctionType():
             ends = (written.parameter, written.result)
-            return Applied("->", tuple(_signature(context, end, variables) for end in ends))
+            return Applied("->", tuple(_signature(context, end, module, variables) for end in ends))
         case ast.NamedType():
-            arguments = [_signature(context, argument, variables) for argument in written.arguments]
+            arguments = [_signature(context, argument, module, variables) for argument in written.arguments]
             for argument in arguments:
                 require_data(context, argument, written.span, f"`{written.name}`")
             if str(written.name) == "memory":
                 return Applied("memory", (*arguments, TypeVar(1)))
-            found = context.session.finder.builtin_type(str(written.name))
+            found = _builtin_type(context, written.name, module)
             if found is None or found.body is None or len(found.parameters) != len(arguments):
                 context.error("unknown-type", f"unknown type `{written.span.text}`", written.span)
                 return POISON
             return substitute(found.body, dict(zip(found.parameters, arguments, strict=True)))
         case _:
             assert_never(written)
+
+
+def _builtin_type(context: Context, name: ast.Name, home: str) -> TypeName | None:
+    finder = context.session.finder
+    if found := finder.builtin_type(str(name)):
+        return found
+    modules = (finder.builtin(path) for path in ([".".join(name.modules)] if name.modules else [home, ""]))
+    meanings = (each for module in modules if module for each in module.find("type", name.name, None))
+    return next((each for each in meanings if isinstance(each, TypeName)), None)

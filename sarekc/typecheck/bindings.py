@@ -54,8 +54,10 @@ def is_function(value: ast.Expression) -> bool:
 def _plain(context: Context, written: ast.Binding, is_local: bool) -> tuple[typed.Let, list[typed.Binding]]:
     if is_local and not is_function(written.value):
         return _value(context, written, is_local)
+    context.unfinished_functions.append(variable_of(written.pattern) if is_function(written.value) else None)
     with context.definition():
         step, bindings = _value(context, written, is_local)
+    context.unfinished_functions.pop()
     for binding in bindings:
         binding.generics = generics_of([binding.type], context.level)
     if not is_local:
@@ -102,7 +104,7 @@ def _initial_value(context: Context, value: ast.Expression) -> ast.Expression | 
 
 
 def _replacement(context: Context, name: str, type_: Type) -> typed.Expr:
-    """A `-D` value must fit the type of the value that it replaces, so that the rest of the file still means the same."""
+    """A `-D` value must fit the type of the value that it replaces, so that the file still means the same."""
     diagnostics, written = context.session.diagnostics, context.defines[name]
     start = len(diagnostics)
     value = context.check(written, type_)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from sarekc.diagnostics.diagnostic import Note
+from sarekc.ir.types import FLOATS
 from sarekc.registry.entry import Entry, Form
 from sarekc.syntax import ast
 from sarekc.typecheck import names, typed
@@ -45,6 +46,8 @@ def check_apply(context: Context, call: ast.Apply, expected: Type) -> typed.Expr
         special = _on_variable(context, meaning, call)
     if special:
         return context.conform(special, expected)
+    if isinstance(meaning, Entry) and meaning.name == "mod" and len(call.arguments) == 2:
+        return _remainder(context, builtin(context, meaning, call.function.span), call, expected)
     return _apply(context, infer_name(context, call.function, meaning), call, expected)
 
 
@@ -67,6 +70,21 @@ def _apply(context: Context, callee: typed.Expr, call: ast.Apply, expected: Type
         return context.conform(typed.Apply(callee, arguments, result, call.span), expected)
     _report_extra(context, callee, written, len(parameters), result)
     return context.give_up(call.span, expected)
+
+
+def _remainder(context: Context, operator: typed.Builtin, call: ast.Apply, expected: Type) -> typed.Expr:
+    """`mod` on floats is cured by another function, not by a conversion."""
+    left = context.infer(call.arguments[0])
+    known = resolve(left.type)
+    if known in FLOATS or (isinstance(known, TypeVar) and known.choices == FLOATS):
+        context.error("type-mismatch", "`mod` is only for integers", operator.span, "for floats, write `fmod a b`")
+        context.check(call.arguments[1], POISON)
+        return context.give_up(call.span, expected)
+    parameters, result = _parameters(context, operator.type, 2)
+    arguments = (context.conform(left, parameters[0]), context.check(call.arguments[1], parameters[1]))
+    if any(is_poison(argument.type) for argument in arguments):
+        result = POISON
+    return context.conform(typed.Apply(operator, arguments, result, call.span), expected)
 
 
 def _rank(argument: ast.Expression) -> int:

@@ -29,7 +29,7 @@ class Session:
         self.diagnostics = diagnostics
         self.unifier = Unifier()
         self.roles: dict[typed.Binding, Role] = {}
-        self.signatures: dict[str, tuple[tuple[TypeVar, ...], Type]] = {}
+        self.signatures: dict[tuple[str, str], tuple[tuple[TypeVar, ...], Type]] = {}
         self.positions: dict[Declaration, dict[str, int]] = {}
         self.sizes: dict[Declaration, tuple[int, ...]] = {}
         self.shared_elements: list[tuple[Type, Span]] = []
@@ -56,6 +56,8 @@ class Context(ABC):
         self.parameters_out_of_reach: frozenset[str] = frozenset()
         self.entry_points: dict[str, typed.Kernel | typed.Pipeline] = {}
         self.defines: dict[str, ast.Expression] = {}
+        self.unknown_modules: set[str] = set()
+        self.unfinished_functions: list[ast.Variable | None] = []
         self.failures = 0
 
     @abstractmethod

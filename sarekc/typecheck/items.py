@@ -12,6 +12,7 @@ from sarekc.typecheck.context import Context, too_large
 from sarekc.typecheck.declarations import check_types
 from sarekc.typecheck.intrinsics import check_intrinsic
 from sarekc.typecheck.kernels import add_entry_point, check_kernel
+from sarekc.typecheck.modules import module_name
 from sarekc.typecheck.scope import Launchable, Module
 from sarekc.typecheck.unify import TypeTooLarge
 
@@ -39,7 +40,9 @@ def check_module(context: Context, written: ast.Module, *, is_local: bool, is_ex
     else:
         outer, mark = (context.exports, context.path, context.defines), context.scope.mark()
         module = Module(context.source)
-        context.exports, context.path, context.defines = module, (*context.path, written.name), {}
+        # A host file's local scopes are modules that no program can name.
+        path = (*context.path, written.name) if written.name[0].isupper() else context.path
+        context.exports, context.path, context.defines = module, path, {}
         steps = check_items(context, written.body, is_local=is_local)
         context.exports, context.path, context.defines = outer
         context.scope.leave(mark)
@@ -92,13 +95,13 @@ def _kernel(context: Context, written: ast.Kernel) -> None:
     if context.file.is_host and not context.is_main:
         held_back = [each for each in diagnostics[start:] if each.span.source is context.source]
         diagnostics[start:] = [each for each in diagnostics[start:] if each.span.source is not context.source]
+        context.unknown_modules.clear()
     if isinstance(entry, typed.Kernel):
         context.define("kernel", entry.name, Launchable(entry, tuple(held_back)))
 
 
 def _include(context: Context, written: ast.Include) -> None:
-    stem = PurePath(written.path).stem
-    name = stem[:1].upper() + stem[1:]
+    name = module_name(PurePath(written.path).stem)
     module = context.session.finder.include(written.path, name, written.span)
     if module is None:
         message = f"there is no other file `{written.path}` beside this one or on `-I`"

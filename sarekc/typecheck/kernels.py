@@ -3,7 +3,6 @@
 import typing
 from collections.abc import Iterable
 
-
 from sarekc.diagnostics.diagnostic import Note
 from sarekc.ir.target import BoundsMode, FloatMode
 from sarekc.ir.types import Scalar

@@ -1,5 +1,6 @@
 """Explains why an expression's type is not the expected one, and names the usual cure."""
 
+import re
 from collections.abc import Mapping
 
 from sarekc.diagnostics.diagnostic import Diagnostic, Note
@@ -26,7 +27,7 @@ def explain(span: Span, found: Type, expected: Type, clash: Clash, literals: Map
         as_float = f"`{_as_float(literal.text)}`"
         if literal == span:
             return Diagnostic("type-mismatch", message, span, f"write {as_float}")
-        hint: str | None = f"write {as_float} for `{literal.text}`, or convert the integer with `Float32.of_int`"
+        hint: str | None = f"write {as_float} instead of `{literal.text}`, or convert the integer with `Float32.of_int`"
         notes = (Note("this literal is an integer", literal),)
     else:
         hint = _hint(span, found, expected, writer) or _conversion(span, found, expected)
@@ -50,7 +51,7 @@ def _not_data(span: Span, found: Type, part: Type) -> Diagnostic:
     if verb == "is" and arguments_of(found, "ref"):
         hint = f"to read the reference, write {_applied('!', span)}"
     elif verb == "is" and arguments_of(found, "->"):
-        hint = f"{missing_arguments(found)}; a function itself cannot be stored or compared"
+        hint = "a function cannot be stored or compared; if a call was meant, an argument is missing"
     return Diagnostic("not-data", f"{quoted(span)} {verb} {kind_of(part)}, but data is expected", span, hint)
 
 
@@ -93,16 +94,14 @@ def _conversion(span: Span, found: Type, expected: Type) -> str | None:
         return f"compare it: `... <> {'0.0' if source.is_float else '0'}`"
     if source is Scalar.BOOL:
         return f"write `if ... then {'1.0 else 0.0' if goal.is_float else '1 else 0'}`"
-    if source.is_storage and isinstance(expected, TypeVar) and source.is_float and Scalar.FLOAT32 in _all(expected):
+    if source.is_float and isinstance(expected, TypeVar) and Scalar.FLOAT32 in (expected.choices or ()):
         goal = Scalar.FLOAT32
+    if goal in INTEGERS and re.fullmatch(r"-?[\d_]+\.[\d_]*", span.text):
+        return f"write an integer here, or convert the other side with `Float32.of_{goal}`"
     call = _applied(f"{str(goal).capitalize()}.of_{source} ", span)
     if source.is_storage:
         return f"{source} is only for storage; convert it first: {call}"
     return f"nothing converts implicitly; write {call}"
-
-
-def _all(variable: TypeVar) -> tuple[Scalar, ...]:
-    return variable.choices or ()
 
 
 def _scalar(type_: Type) -> Scalar | None:

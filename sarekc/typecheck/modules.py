@@ -5,65 +5,61 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from sarekc.diagnostics.diagnostic import CompileError, Diagnostic
 from sarekc.diagnostics.span import Source, Span
 from sarekc.ir.types import Opaque, Scalar
+from sarekc.registry.modules import SCALARS, WRAPPERS, canonical
+from sarekc.registry.registry import Registry
 from sarekc.syntax.decode import read_source
 from sarekc.typecheck.scope import Label, Meaning, Module, Namespace, Special, TypeName
 from sarekc.typecheck.types import Applied, Declaration, TypeVar
 from sarekc.typecheck.unify import ARRAY, TILE_HEADS, UNIT, VECTOR
 
-if TYPE_CHECKING:
-    from sarekc.registry.registry import Registry
-
 _LIBRARY = Path(__file__).parent.parent / "stdlib"
-_DEFAULT_OPEN = ("Gpu", "Std", "Stdlib")
-_WRAPPERS = ("Sarek", "Spoc", "Sarek_stdlib", "Sarek_float64")
 _SPECIALS = {special.value: special for special in Special}
-_SCALARS = {str(scalar): scalar for scalar in Scalar} | {"int": Scalar.INT32, "float": Scalar.FLOAT32}
-_COMMON_MODULES = ("Atomic", "Gpu", "Math", "Mma", "Printf", "Std", "Vector")
+
+
+def module_name(stem: str) -> str:
+    return stem[:1].upper() + stem[1:]
 
 
 def scalar_of_module(name: str) -> Scalar | None:
     """`Float32` is the module of float32."""
-    return _SCALARS.get(name.lower()) if name == name.capitalize() else None
+    return SCALARS.get(name.lower()) if name == name.capitalize() else None
 
 
 class BuiltinModule(Module):
-    """The registry's entries under one path, and then the library file of that name, read only when it is needed."""
+    """The registry's entries under one path, and then its Sarek source, which is read only when it is needed."""
 
-    def __init__(self, finder: ModuleFinder, path: str, file: Path | None = None) -> None:
+    def __init__(self, finder: ModuleFinder, path: str) -> None:
         super().__init__()
         self._finder = finder
+        self._path = path
         self._prefix = f"{path}." if path else ""
-        self._file = file
 
     def find(self, namespace: Namespace, name: str, reader: Source | None) -> list[Meaning]:
-        path = self._prefix + name
+        path, registry = self._prefix + name, self._finder.registry
         found: Meaning | None = None
         if namespace == "value":
-            found = _SPECIALS.get(path) or self._finder.registry.find(path)
+            found = _SPECIALS.get(path) or registry.find(path) or (None if self._path else registry.find(f"Gpu.{name}"))
         elif namespace == "type":
             found = self._finder.builtin_type(path)
-        elif namespace == "module" and self._prefix:
+        elif namespace == "module" and self._path:
             found = self._finder.builtin(path)
         if found:
             return [found]
-        file = self._file and self._finder.library_file(self._file)
-        return (file or super()).find(namespace, name, reader)
+        meanings = [each for part in self._finder.sources(self._path) for each in part.find(namespace, name, reader)]
+        return meanings + super().find(namespace, name, reader)
 
     def names(self, namespace: Namespace) -> Iterable[str]:
-        file = self._file and self._finder.library_file(self._file)
-        names = list((file or super()).names(namespace))
+        names = [name for part in self._finder.sources(self._path) for name in part.names(namespace)]
         if namespace == "value":
-            module = self._prefix.removesuffix(".")
-            names += self._finder.registry.names(module)
-            names += [path.rpartition(".")[2] for path in _SPECIALS if path.rpartition(".")[0] == module]
-        elif namespace == "type" and not self._prefix:
-            names += [*_SCALARS, "unit", "vector", "array", "ref", "option"]
-        return names
+            names += self._finder.registry.names(self._path)
+            names += [path.rpartition(".")[2] for path in _SPECIALS if path.rpartition(".")[0] == self._path]
+        elif namespace == "type" and not self._path:
+            names += [*SCALARS, "unit", "vector", "array", "ref", "option"]
+        return [*names, *super().names(namespace)]
 
 
 class _Wrapper(Module):
@@ -100,6 +96,7 @@ class ModuleFinder:
         self._being_read: dict[str, str] = {}
         self._found: dict[tuple[Source, str], Module | None] = {}
         self._builtins: dict[str, Module | None] = {}
+        self._sources: dict[str, list[Module]] = {}
         self._types = _structural_types()
         self.outermost = BuiltinModule(self, "")
         # Opening these again would let `min` or `pi` hide the user's own.
@@ -129,46 +126,43 @@ class ModuleFinder:
     def builtin_type(self, path: str) -> TypeName | None:
         if path not in self._types:
             module, _, name = path.rpartition(".")
-            found = _SCALARS.get(path) or (name == "t" and scalar_of_module(module)) or self.registry.find_type(path)
+            found = (name == "t" and scalar_of_module(module)) or self.registry.find_type(path)
             if found is None:
                 return None
             if isinstance(found, Opaque):
-                declaration = Declaration(path, (), (), None)
+                declaration = Declaration(name, tuple(module.split(".")) if module else (), (), None)
                 declaration.opaque = found
                 self._types[path] = TypeName((), Applied(declaration))
             else:
                 self._types[path] = TypeName((), found)
         return self._types[path]
 
-    def library_file(self, path: Path) -> Module | None:
-        """None while that file is itself being read."""
-        key = str(path)
-        if key not in self._files and key not in self._being_read:
-            self._read(key, path, f"<stdlib>/{path.name}", path.stem.capitalize(), is_library=True)
-        return self._files.get(key)
-
-    def library_value(self, module: str, name: str) -> Meaning | None:
-        """What a library file defines, even where the registry has the same path."""
-        file = self.library_file(_LIBRARY / _file_names(module)[0])
-        return next(iter(file.find("value", name, file.source)), None) if file else None
+    def sources(self, path: str) -> list[Module]:
+        """The Sarek in a built-in module: types added to the registry, and its library file. Neither sees itself."""
+        if path not in self._sources:
+            self._sources[path] = []
+            if text := self.registry.declarations(path):
+                text = f"open {path}\n{text}" if path else text
+                self._sources[path].append(self._check(Source("<registry>", text, is_library=True), path))
+            if file := _library_file(path):
+                self._sources[path].append(self._read(file, f"<stdlib>/{file.name}", path, is_library=True))
+        return self._sources[path]
 
     def known_names(self, reader: Source) -> list[str]:
         """Candidates for a misspelt module."""
         files = [file for folder in (*self._folders(reader), _LIBRARY) for file in folder.glob("*.sarek")]
         stems = [file.stem for file in files if os.path.realpath(file) != os.path.realpath(reader.name)]
-        return [*_COMMON_MODULES, *(stem[:1].upper() + stem[1:] for stem in (*stems, *_SCALARS))]
+        return ["Printf", *self.registry.module_names(), *map(module_name, stems)]
 
     def _make_builtin(self, path: str) -> Module | None:
-        if path in _DEFAULT_OPEN:
-            return self.outermost
-        if path in _WRAPPERS:
+        if path in (*WRAPPERS, "Stdlib"):
             return _Wrapper(self)
-        file = _LIBRARY / _file_names(path)[0]
-        if os.path.isfile(file):
-            return BuiltinModule(self, path, file)
-        if self.registry.has_module(path) or any(special.startswith(f"{path}.") for special in _SPECIALS):
-            return BuiltinModule(self, path)
-        return None
+        if canonical(path) != path:
+            return self.builtin(canonical(path))
+        if path in ("", "Gpu"):
+            return self.outermost
+        is_known = path == "Printf" or self.registry.has_module(path) or _library_file(path)
+        return BuiltinModule(self, path) if is_known else None
 
     def _folders(self, reader: Source) -> list[Path]:
         return [Path(reader.name).parent, *map(Path, self._include_dirs)]
@@ -176,7 +170,7 @@ class ModuleFinder:
     def _search(self, file_names: Sequence[str], reader: Source) -> Path | None:
         for folder in self._folders(reader):
             for path in (folder / file_name for file_name in file_names):
-                if os.path.isfile(path) and os.path.realpath(path) != os.path.realpath(reader.name):
+                if _is_file(path) and os.path.realpath(path) != os.path.realpath(reader.name):
                     return path
         return None
 
@@ -189,22 +183,21 @@ class ModuleFinder:
             return Module(is_broken=True)
         if key not in self._files:
             self.imports.append(str(path))
+            self._being_read[key] = str(path)
             try:
-                self._read(key, path, str(path), name, is_library=False)
+                self._files[key] = self._read(path, str(path), name, is_library=False)
             except OSError as problem:
                 self._diagnostics.append(Diagnostic("unknown-module", f"cannot read {path}: {problem.strerror}", span))
                 self._files[key] = Module(is_broken=True)
+            del self._being_read[key]
         return self._files[key]
 
-    def _read(self, key: str, path: Path, shown: str, name: str, *, is_library: bool) -> None:
-        self._being_read[key] = shown
+    def _read(self, path: Path, shown: str, name: str, *, is_library: bool) -> Module:
         try:
-            self._files[key] = self._check(read_source(path, name=shown, is_library=is_library), name)
+            return self._check(read_source(path, name=shown, is_library=is_library), name)
         except CompileError as failure:
             self._diagnostics += failure.diagnostics
-            self._files[key] = Module(is_broken=True)
-        finally:
-            del self._being_read[key]
+            return Module(is_broken=True)
 
     def _add_option(self) -> None:
         payload = TypeVar(0, is_data=True, name="a")
@@ -213,6 +206,15 @@ class ModuleFinder:
         self._types["option"] = TypeName((payload,), Applied(option, (payload,)))
         for position, (name, _) in enumerate(option.constructors):
             self.outermost.add("constructor", name, Label(option, position), is_private=False)
+
+
+def _is_file(path: Path) -> bool:
+    return os.path.isfile(path)  # noqa: PTH113  `Path.is_file` raises on a name that is too long.
+
+
+def _library_file(module: str) -> Path | None:
+    file = _LIBRARY / _file_names(module)[0]
+    return file if _is_file(file) else None
 
 
 def _file_names(module: str) -> list[str]:

@@ -86,7 +86,9 @@ def _hint(context: Context, namespace: Namespace, name: ast.Name) -> str | None:
 
     if context.failures >= _MOST_SUGGESTIONS:
         return None
-    if namespace == "value" and (hint := foreign_name_hint(name.name)):
+    if namespace == "value" and (hint := _out_of_order(context, name) or foreign_name_hint(name.name)):
+        return hint
+    if namespace == "constructor" and (hint := foreign_name_hint(name.name)):
         return hint
     if namespace == "type" and name.name in _FOREIGN_TYPES:
         return f"did you mean `{_FOREIGN_TYPES[name.name]}`?"
@@ -99,6 +101,16 @@ def _hint(context: Context, namespace: Namespace, name: ast.Name) -> str | None:
     return "in an OCaml file, a kernel sees only the types marked `[@@sarek.type]`" if context.file.is_host else None
 
 
+def _out_of_order(context: Context, name: ast.Name) -> str | None:
+    if any(function and function.name == name.name for function in context.unfinished_functions):
+        return f"a function that calls itself is defined with `let rec {name}`"
+    patterns = (each.pattern for item in context.file.items if isinstance(item, ast.Let) for each in item.bindings)
+    for pattern in patterns:
+        if isinstance(pattern, ast.Variable) and pattern.name == name.name and pattern.span.start > name.span.start:
+            return f"it is defined further down, on line {pattern.span.line}; a definition must come before its uses"
+    return None
+
+
 def _in_module(context: Context, namespace: Namespace, name: ast.Name, modules: Iterable[str]) -> str | None:
     for path in modules:
         module = next(context.scope.find("module", path), None) or context.session.finder.builtin(path)
@@ -108,9 +120,10 @@ def _in_module(context: Context, namespace: Namespace, name: ast.Name, modules: 
 
 
 def _report_unknown_module(context: Context, name: str, span: Span) -> None:
-    if context.scope.has_broken_module_open():
+    if context.scope.has_broken_module_open() or name in context.unknown_modules:
         context.failures += 1
         return
+    context.unknown_modules.add(name)
     candidates = [*context.scope.names("module"), *context.session.finder.known_names(context.source)]
     file_name = f"{name[0].lower()}{name[1:]}.sarek"
     hint = suggestion(context, name, candidates) or f"there is no other {file_name} beside this file or on `-I`"

@@ -1,13 +1,11 @@
 """Checks a whole program: the main file, and every file that it needs."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from sarekc.diagnostics.diagnostic import CompileError, Diagnostic
 from sarekc.diagnostics.span import Source
+from sarekc.registry.registry import Registry
 from sarekc.syntax import ast
 from sarekc.syntax.parser import parse_file
 from sarekc.typecheck import typed
@@ -18,10 +16,7 @@ from sarekc.typecheck.expressions import FileChecker
 from sarekc.typecheck.items import check_items
 from sarekc.typecheck.modules import ModuleFinder
 from sarekc.typecheck.scope import Module
-from sarekc.typecheck.unify import TypeTooLarge, has_tile, parts
-
-if TYPE_CHECKING:
-    from sarekc.registry.registry import Registry
+from sarekc.typecheck.unify import TypeTooLarge, check_size, has_tile
 
 __all__ = ["BadDefine", "check_program"]
 
@@ -33,13 +28,14 @@ def check_program(
     diagnostics: list[Diagnostic] = []
 
     def check_import(imported: Source, name: str) -> Module:
-        checker = FileChecker(session, imported, parse_file(imported), (name,))
+        checker = FileChecker(session, imported, parse_file(imported), tuple(name.split(".")) if name else ())
         check_items(checker, checker.file.items)
         return checker.exports
 
     def library(path: str) -> typed.Binding:
-        module_name, _, name = path.rpartition(".")
-        found = finder.library_value(module_name, name)
+        module, _, name = path.rpartition(".")
+        meanings = (each for part in finder.sources(module) for each in part.find("value", name, part.source))
+        found = next(meanings, None)
         _raise_errors(diagnostics)
         if not isinstance(found, typed.Binding):
             raise LookupError(f"the standard library has no {path}")
@@ -77,8 +73,7 @@ def _check_final_types(session: Session) -> None:
     """What can only be judged once inference has ended, since a type may grow after its name is bound."""
     for binding in session.roles:
         try:
-            for _ in parts(binding.type):
-                pass
+            check_size(binding.type)
         except TypeTooLarge:
             raise too_large(binding.span) from None
     for element, span in session.shared_elements:

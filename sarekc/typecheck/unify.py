@@ -73,6 +73,11 @@ def parts(type_: Type) -> Iterator[Type]:
     raise TypeTooLarge
 
 
+def check_size(type_: Type) -> None:
+    for _ in parts(type_):
+        pass
+
+
 def has_tile(type_: Type) -> bool:
     return any(isinstance(part, Applied) and part.head in TILE_HEADS for part in parts(type_))
 
