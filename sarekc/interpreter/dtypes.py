@@ -66,4 +66,5 @@ def encode_floats(values: Array) -> Array:
         inexact = single != values
         bits = (bits - (inexact & (np.abs(single) > np.abs(values))).astype(np.uint32)) | inexact
         nearest = (bits + np.uint32(0x7FFF) + ((bits >> np.uint32(16)) & np.uint32(1))) >> np.uint32(16)
-        return np.where(np.isnan(single), (bits >> np.uint32(16)) | np.uint32(0x40), nearest).astype(np.uint16)
+        quiet_nan: Array = (bits >> np.uint32(16)) | np.uint32(0x40)
+        return np.where(np.isnan(single), quiet_nan, nearest).astype(np.uint16)

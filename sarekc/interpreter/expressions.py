@@ -1,0 +1,253 @@
+"""Evaluates expressions for many threads at once. None evaluates a side that it skips, so every fault is real."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from sarekc.diagnostics.span import Span
+from sarekc.interpreter import operations, primitives, values
+from sarekc.interpreter.columns import columns_of
+from sarekc.interpreter.dtypes import Array, dtype_of, payload_view
+from sarekc.interpreter.memory import Memories
+from sarekc.interpreter.races import Access
+from sarekc.interpreter.state import State
+from sarekc.interpreter.threads import Threads
+from sarekc.interpreter.values import Value, first_true, show
+from sarekc.ir import build
+from sarekc.ir import nodes as ir
+from sarekc.ir.operators import BinaryOp, Scope, Space, UnaryOp, Uniformity
+from sarekc.ir.types import Variant
+
+_OVERFLOW_HINT = "arithmetic that reaches an index or a loop bound does not wrap; use int64, or --bounds all"
+
+
+class Evaluator(ABC):
+    def __init__(self, state: State) -> None:
+        self.state = state
+        self.batch = state.batch
+        self.variables = state.variables
+        self.profiler = state.launch.profiler
+        self.memories = Memories(state)
+
+    @abstractmethod
+    def call(self, function: ir.Function, arguments: list[Value], threads: Threads, span: Span) -> Value: ...
+
+    def evaluate(self, expr: ir.Expr, threads: Threads) -> Value:
+        self.state.steps += 1
+        result: Value = EVALUATORS[type(expr)](self, expr, threads)
+        return result
+
+    def array(self, expr: ir.Expr, threads: Threads) -> Array:
+        """The value of an expression that is not a record."""
+        self.state.steps += 1
+        result: Array = EVALUATORS[type(expr)](self, expr, threads)
+        return result
+
+    def test(self, condition: ir.Expr, threads: Threads) -> Array:
+        """The condition of a branch."""
+        taken = self.array(condition, threads)
+        if self.profiler is not None:
+            self.profiler.branch(self.batch, condition.span, threads, taken)
+        return taken
+
+    def locate(self, memory: ir.Memory, index: Array, threads: Threads, span: Span) -> Access:
+        self.prepare(memory, threads)
+        return self.memories.locate(memory, index, threads.ids, span)
+
+    def prepare(self, memory: ir.Memory, threads: Threads) -> None:
+        """Fills a table when it is first used."""
+        launch = self.state.launch
+        if memory.space is Space.TABLE and memory not in launch.tables:
+            table = launch.tables[memory] = np.zeros(len(memory.contents), dtype_of(memory.element))
+            steps = self.state.steps
+            for index, item in enumerate(memory.contents):
+                values.pack(self.evaluate(item, threads), table[index : index + 1])
+            self.state.steps = steps
+            launch.columns[memory] = columns_of(memory.element, table)
+
+    def _count(self, span: Span, threads: Threads) -> None:
+        if self.profiler is not None:
+            self.profiler.arithmetic(span, threads)
+
+    def _const(self, expr: ir.Const, threads: Threads) -> Value:
+        # By identity, since `==` takes 0.0 for -0.0. The entry keeps the node, and so its id, alive.
+        constants = self.state.launch.constants
+        known = constants.get(id(expr))
+        if known is None:
+            known = constants[id(expr)] = (expr, values.from_numbers([expr.value], expr.type))
+        return known[1]
+
+    def _read(self, expr: ir.Read, threads: Threads) -> Value:
+        return self.variables.read(expr.var, threads)
+
+    def _position(self, expr: ir.Position, threads: Threads) -> Value:
+        return self.batch.position(expr.place, expr.axis, threads)
+
+    def _length(self, expr: ir.Length, threads: Threads) -> Value:
+        return np.array([self.memories.length(expr.memory)], np.int32)
+
+    def _load_or_field(self, expr: ir.Load | ir.Field, threads: Threads) -> Value:
+        whole: ir.Expr = expr
+        path: tuple[int, ...] = ()
+        while isinstance(whole, ir.Field):
+            path = (whole.index, *path)
+            whole = whole.record
+        if isinstance(whole, ir.Load):
+            access = self.locate(whole.memory, self.array(whole.index, threads), threads, whole.span)
+            return self.memories.load(whole.memory, path, expr.type, access)
+        value = self.evaluate(whole, threads)
+        for index in path:
+            value = value[index]
+        return value
+
+    def _unary(self, expr: ir.Unary, threads: Threads) -> Value:
+        operand = self.array(expr.operand, threads)
+        self._count(expr.span, threads)
+        may_not_wrap = expr.plain and expr.op is UnaryOp.NEGATE and expr.type.is_signed
+        if may_not_wrap and (overflows := operand == expr.type.lowest).any():
+            message = f"negating {expr.type.lowest} overflows {expr.type}"
+            thread = threads.ids[first_true(overflows)]
+            raise self.batch.fault("index-overflow", message, expr.span, thread, _OVERFLOW_HINT)
+        return operations.unary(expr.op, operand)
+
+    def _binary(self, expr: ir.Binary, threads: Threads) -> Value:
+        op = expr.op
+        left = self.array(expr.left, threads)
+        if op is BinaryOp.AND or op is BinaryOp.OR:
+            return self._short_circuit(expr, left, threads)
+        right = self.array(expr.right, threads)
+        type_ = build.scalar_type(expr.left)
+        self._count(expr.span, threads)
+        if (op is BinaryOp.DIVIDE or op is BinaryOp.REMAINDER) and type_.is_integer and not right.all():
+            position = first_true(right == 0)
+            message = f"division by zero: {show(left, type_, position)} {op.value} 0"
+            raise self.batch.fault("division-by-zero", message, expr.span, threads.ids[position])
+        result = operations.binary(op, left, right, type_)
+        if expr.plain and type_.is_signed and op in (BinaryOp.ADD, BinaryOp.MULTIPLY, BinaryOp.SUBTRACT):
+            overflows = operations.overflows(op, left, right, result)
+            if np.count_nonzero(overflows):
+                position = first_true(overflows)
+                message = f"{show(left, type_, position)} {op.value} {show(right, type_, position)} overflows {type_}"
+                raise self.batch.fault("index-overflow", message, expr.span, threads.ids[position], _OVERFLOW_HINT)
+        return result
+
+    def _short_circuit(self, expr: ir.Binary, left: Array, threads: Threads) -> Array:
+        undecided = left if expr.op is BinaryOp.AND else ~left
+        count = np.count_nonzero(undecided)
+        if count == 0:
+            return left
+        if count == len(undecided):
+            return self.array(expr.right, threads)
+        result = left.copy()
+        result[undecided] = self.array(expr.right, Threads(threads.ids[undecided]))
+        return result
+
+    def _select(self, expr: ir.Select, threads: Threads) -> Value:
+        condition = self.test(expr.condition, threads)
+        passed, failed = threads.split(condition)
+        if passed is None or failed is None:
+            return self.evaluate(expr.otherwise if passed is None else expr.then, threads)
+
+        def merge(then: Array, otherwise: Array) -> Array:
+            merged = np.zeros(threads.count, then.dtype)
+            merged[condition] = then
+            merged[~condition] = otherwise
+            return merged
+
+        return values.zip_leaves(self.evaluate(expr.then, passed), self.evaluate(expr.otherwise, failed), merge)
+
+    def _convert(self, expr: ir.Convert, threads: Threads) -> Value:
+        self._count(expr.span, threads)
+        return operations.convert(self.array(expr.operand, threads), build.scalar_type(expr.operand), expr.type)
+
+    def _bitcast(self, expr: ir.Bitcast, threads: Threads) -> Value:
+        return self.array(expr.operand, threads).view(dtype_of(expr.type))
+
+    def _make_record(self, expr: ir.MakeRecord, threads: Threads) -> Value:
+        return tuple([self.evaluate(member, threads) for member in expr.members])
+
+    def _make_variant(self, expr: ir.MakeVariant, threads: Threads) -> Value:
+        payload = None if expr.payload is None else self.evaluate(expr.payload, threads)
+        return values.make_variant(expr.type, expr.tag, payload)
+
+    def _variants(self, expr: ir.HasTag | ir.Payload, threads: Threads) -> tuple[Array, Variant]:
+        """A tag that the host made up may be copied, but not looked at."""
+        variants, type_ = self.array(expr.variant, threads), expr.variant.type
+        assert isinstance(type_, Variant)
+        invalid = variants["tag"].view(np.uint32) >= len(type_.cases)
+        if np.count_nonzero(invalid):
+            position = first_true(invalid)
+            message = (
+                f"this {type_} has the tag {variants['tag'][position]}, but its tags end at {len(type_.cases) - 1}"
+            )
+            raise self.batch.fault("invalid-tag", message, expr.span, threads.ids[position])
+        return variants, type_
+
+    def _has_tag(self, expr: ir.HasTag, threads: Threads) -> Value:
+        matches: Array = self._variants(expr, threads)[0]["tag"] == expr.tag
+        return matches
+
+    def _payload(self, expr: ir.Payload, threads: Threads) -> Value:
+        return values.unpack(payload_view(*self._variants(expr, threads), expr.tag), expr.type)
+
+    def _zero(self, expr: ir.Zero, threads: Threads) -> Value:
+        return values.zero(expr.type)
+
+    def _call(self, expr: ir.Call, threads: Threads) -> Value:
+        arguments = [self.evaluate(argument, threads) for argument in expr.arguments]
+        return self.call(expr.function, arguments, threads, expr.span)
+
+    def _intrinsic(self, expr: ir.Intrinsic, threads: Threads) -> Value:
+        primitive = expr.primitive
+        arguments = [self.evaluate(argument, threads) for argument in expr.arguments]
+        if primitive.ufunc is None and primitive.evaluate is None and primitive.default is not None:
+            return self.call(primitive.default(), arguments, threads, expr.span)
+        self._count(expr.span, threads)
+        if (result := primitives.apply_to_arrays(primitive, arguments, expr.type)) is not None:
+            return result
+        count = max(map(len, values.leaves(tuple(arguments))), default=1)
+        self.state.steps += min(count, self.batch.geometry.block_size) // 4
+        lists = [primitives.to_python(v, e.type, count) for v, e in zip(arguments, expr.arguments, strict=True)]
+        return primitives.from_python(primitives.call_each(primitive, lists, count, expr.span), expr.type)
+
+    def _assume(self, expr: ir.Assume, threads: Threads) -> Value:
+        value = self.evaluate(expr.operand, threads)
+        if expr.level is Uniformity.VARYING or self.state.threads_overtake:
+            return value
+        scope = Scope.BLOCK if expr.level is Uniformity.BLOCK else Scope.WARP
+        groups = self.batch.groups(threads.ids, scope)
+        for bits in (values.bits_of(leaf) for leaf in values.leaves(value) if len(leaf) > 1 and leaf.dtype != object):
+            if (differs := (groups[1:] == groups[:-1]) & (bits[1:] != bits[:-1])).any():
+                position = first_true(differs)
+                message = (
+                    f"this is not the same across the {scope.value}: {self.batch.describe(threads.ids[position])}"
+                    f" has {show(value, expr.type, position)}, but it is {show(value, expr.type, position + 1)}"
+                )
+                raise self.batch.fault("not-uniform", message, expr.span, threads.ids[position + 1])
+        return value
+
+
+# A table rather than a `match`, which would try each class in turn at every node of every loop.
+EVALUATORS: dict[type, Callable[[Evaluator, Any, Threads], Any]] = {
+    ir.Const: Evaluator._const,
+    ir.Read: Evaluator._read,
+    ir.Position: Evaluator._position,
+    ir.Length: Evaluator._length,
+    ir.Load: Evaluator._load_or_field,
+    ir.Field: Evaluator._load_or_field,
+    ir.Unary: Evaluator._unary,
+    ir.Binary: Evaluator._binary,
+    ir.Select: Evaluator._select,
+    ir.Convert: Evaluator._convert,
+    ir.Bitcast: Evaluator._bitcast,
+    ir.MakeRecord: Evaluator._make_record,
+    ir.MakeVariant: Evaluator._make_variant,
+    ir.HasTag: Evaluator._has_tag,
+    ir.Payload: Evaluator._payload,
+    ir.Zero: Evaluator._zero,
+    ir.Call: Evaluator._call,
+    ir.Intrinsic: Evaluator._intrinsic,
+    ir.Assume: Evaluator._assume,
+}

@@ -1,0 +1,243 @@
+"""Loads and stores for one batch of blocks, with every check that an access must pass."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from sarekc.diagnostics.diagnostic import Note
+from sarekc.diagnostics.span import Span
+from sarekc.interpreter import atomics
+from sarekc.interpreter.columns import Column, allocate, columns_of
+from sarekc.interpreter.dtypes import Array
+from sarekc.interpreter.races import Access
+from sarekc.interpreter.state import State
+from sarekc.interpreter.threads import Threads
+from sarekc.interpreter.values import Value, bits_of, first_true, item_at, leaves, widen
+from sarekc.ir import nodes as ir
+from sarekc.ir.layout import layout_of
+from sarekc.ir.operators import AtomicOp, Space
+from sarekc.ir.types import Record, Scalar, Type
+
+_STEPS_OF_AN_ACCESS = 10
+
+
+class _Arrivals:
+    """The cells of a shared array that asynchronous copies are still writing: whose, in which group, and where."""
+
+    def __init__(self, size: int) -> None:
+        self.is_pending = np.zeros(size, np.bool_)
+        self.owner = np.zeros(size, np.int64)
+        self.group = np.zeros(size, np.int64)
+        self.copy = np.empty(size, object)
+
+
+class Memories:
+    """A shared array has a run of cells for each block, and a private array one for each thread."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._batch = state.batch
+        self._launch = state.launch
+        self._arrays: dict[ir.Memory, Array] = {}
+        self._columns: dict[ir.Memory, list[Column]] = {}
+        self._arrivals: dict[ir.Memory, _Arrivals] = {}
+
+    def length(self, memory: ir.Memory) -> int:
+        return len(self._launch.vectors[memory]) if memory.length is None else memory.length
+
+    def columns(self, memory: ir.Memory, path: tuple[int, ...] = ()) -> list[Column]:
+        columns = self._launch.columns.get(memory) or self._columns.get(memory) or self._allocate(memory)
+        return [column for column in columns if column.path[: len(path)] == path] if path else columns
+
+    def _allocate(self, memory: ir.Memory) -> list[Column]:
+        owners = self._batch.blocks if memory.space is Space.SHARED else self._batch.everyone.count
+        array = self._arrays[memory] = allocate(memory.element, owners * self.length(memory))
+        columns = self._columns[memory] = columns_of(memory.element, array)
+        for column in columns:
+            column.written = np.zeros(len(array), np.bool_)
+        if memory.space is Space.SHARED:
+            self._launch.watch(memory, columns)
+        return columns
+
+    def declare(self, memory: ir.Memory, threads: Threads) -> None:
+        for column in self._columns.get(memory, ()):
+            assert column.written is not None
+            column.written.reshape(self._batch.everyone.count, -1)[threads.ids] = False
+
+    def expose(self, memory: ir.Memory, thread: int) -> Array:
+        """What one thread sees of a memory, for Python code to use unchecked. All of it then counts as written."""
+        if memory in self._launch.vectors:
+            return self._launch.vectors[memory]
+        columns = self.columns(memory)
+        if memory.space is Space.TABLE:
+            return self._launch.tables[memory]
+        start = (thread if memory.space is Space.PRIVATE else self._batch.block_of[thread]) * self.length(memory)
+        cells = slice(start, start + self.length(memory))
+        for column in columns:
+            assert column.written is not None
+            column.written[cells] = True
+        return self._arrays[memory][cells]
+
+    def forget_shared_accesses(self) -> None:
+        for columns in self._columns.values():
+            for column in columns:
+                if column.shadow is not None:
+                    column.shadow.forget()
+
+    def locate(self, memory: ir.Memory, index: Array, ids: Array, span: Span, count: int = 1) -> Access:
+        """Checks that `count` elements from each index exist. One cell may stand for all threads' in the result."""
+        length = self.length(memory)
+        cells = index.astype(np.int64)
+        # A negative index is a huge one when seen as unsigned.
+        if int(cells.view(np.uint64).max()) + count > length:
+            position = first_true((cells < 0) | (cells > length - count))
+            start = int(index[position])
+            wanted = f"index {start} is" if count == 1 else f"elements {start} to {start + count - 1} are"
+            message = f"{wanted} out of range for `{memory.name}`, whose length is {length}"
+            raise self._batch.fault("out-of-range", message, span, ids[position])
+        if memory.space is Space.PRIVATE:
+            return Access(ids, cells + ids * length, span)
+        self._state.steps += _STEPS_OF_AN_ACCESS
+        if memory.space is Space.SHARED and self._batch.blocks > 1:
+            cells = cells + self._batch.pick(self._batch.block_of, ids) * length
+        return Access(ids, cells, span)
+
+    def load(self, memory: ir.Memory, path: tuple[int, ...], type_: Type, access: Access) -> Value:
+        columns = self.columns(memory, path)
+        self.count(memory, columns, access, is_store=False)
+        return _assemble(type_, iter(self.read(memory, columns, access)))
+
+    def store(self, memory: ir.Memory, path: tuple[int, ...], access: Access, value: Value) -> None:
+        columns = self.columns(memory, path)
+        self.count(memory, columns, access, is_store=True)
+        self.write(memory, columns, access, list(leaves(value)))
+
+    def read(self, memory: ir.Memory, columns: list[Column], access: Access) -> list[Array]:
+        self._check_arrived(memory, access)
+        for column in columns:
+            if column.shadow is not None:
+                column.shadow.read(_for_each_thread(access))
+            self._check_written(memory, column, access)
+        return [column.data[access.cells] for column in columns]
+
+    def write(self, memory: ir.Memory, columns: list[Column], access: Access, values: list[Array]) -> None:
+        self._check_arrived(memory, access)
+        access = _for_each_thread(access)
+        for column, value in zip(columns, values, strict=True):
+            if column.shadow is not None:
+                value = widen(value.astype(column.data.dtype, copy=False), len(access.ids))
+                column.shadow.write(access, column.data[access.cells], value)
+            column.data[access.cells] = value
+            if column.written is not None:
+                column.written[access.cells] = True
+
+    def atomic(self, statement: ir.Atomic, access: Access, operands: list[Array]) -> Array:
+        memory, op = statement.memory, statement.op
+        (column,) = self.columns(memory)
+        access = _for_each_thread(access)
+        operands = [widen(operand, len(access.ids)) for operand in operands]
+        self._check_arrived(memory, access)
+        if op is not AtomicOp.STORE and (op is not AtomicOp.EXCHANGE or statement.result is not None):
+            self._check_written(memory, column, access)
+            self.count(memory, [column], access, is_store=False)
+        elif column.written is not None:
+            column.written[access.cells] = True
+        if op is not AtomicOp.LOAD:
+            self.count(memory, [column], access, is_store=True)
+        found = atomics.apply(op, column.data, access.cells, operands)
+        if op is not AtomicOp.LOAD and (bits_of(found) != bits_of(column.data[access.cells])).any():
+            self._state.atomic_changes += 1
+        if column.shadow is not None:
+            updates = np.full(len(found), op is not AtomicOp.LOAD)
+            if op is AtomicOp.COMPARE_EXCHANGE:
+                updates = bits_of(found) == bits_of(operands[0])
+            column.shadow.atomic(access, op, updates, statement.result is not None)
+        return found
+
+    def copy(self, copy: ir.Copy, source_index: Array, destination_index: Array, threads: Threads) -> None:
+        ends: list[Access] = []
+        for memory, index in ((copy.source, source_index), (copy.destination, destination_index)):
+            if (misaligned := index % copy.count != 0).any():
+                position = first_true(misaligned)
+                message = f"index {index[position]} of `{memory.name}` is not a multiple of the {copy.count} copied"
+                raise self._batch.fault("misaligned", message, copy.span, threads.ids[position])
+            start = _for_each_thread(self.locate(memory, index, threads.ids, copy.span, copy.count))
+            self.count(memory, self.columns(memory), start, is_store=bool(ends), elements=copy.count)
+            cells = (start.cells[:, None] + np.arange(copy.count)).ravel()
+            ends.append(Access(threads.ids.repeat(copy.count), cells, copy.span))
+        source, destination = ends
+        if copy.source is copy.destination and (overlaps := source_index == destination_index).any():
+            position = first_true(overlaps)
+            message = f"this copies `{copy.source.name}` at index {item_at(source_index, position)[0]} onto itself"
+            raise self._batch.fault("overlap", message, copy.span, threads.ids[position])
+        values = self.read(copy.source, self.columns(copy.source), source)
+        self.write(copy.destination, self.columns(copy.destination), destination, values)
+        if copy.is_async:
+            self._expect(copy, destination)
+
+    def _expect(self, copy: ir.Copy, access: Access) -> None:
+        if copy.destination not in self._arrivals:
+            self._arrivals[copy.destination] = _Arrivals(len(self._arrays[copy.destination]))
+        arrivals = self._arrivals[copy.destination]
+        arrivals.is_pending[access.cells] = True
+        arrivals.owner[access.cells] = access.ids
+        arrivals.group[access.cells] = self._state.commits[access.ids]
+        arrivals.copy[access.cells] = copy
+
+    def await_copies(self, wait: ir.AsyncWait, threads: Threads) -> None:
+        """The data is there already; what happens now is that it may be touched, and counts as stored."""
+        complete = np.zeros(self._batch.everyone.count, np.int64)
+        complete[threads.ids] = self._state.commits[threads.ids] - wait.pending
+        for memory, arrivals in self._arrivals.items():
+            cells = np.flatnonzero(arrivals.is_pending)
+            cells = cells[arrivals.group[cells] < complete[arrivals.owner[cells]]]
+            arrivals.is_pending[cells] = False
+            for column in self.columns(memory):
+                if column.shadow is not None and len(cells):
+                    column.shadow.complete_write(Access(arrivals.owner[cells], cells, wait.span))
+
+    def _place(self, memory: ir.Memory, cell: int) -> str:
+        return f"{memory.name}.({cell % self.length(memory)})"
+
+    def _check_arrived(self, memory: ir.Memory, access: Access) -> None:
+        arrivals = self._arrivals.get(memory)
+        if arrivals is not None and (pending := arrivals.is_pending[access.cells]).any():
+            position = first_true(pending)
+            cell = access.cells[position]
+            message = f"`{self._place(memory, cell)}` is used while an asynchronous copy may still be writing it"
+            hint = "the thread that copies must commit and wait first, and other threads then need a barrier"
+            note = Note(f"{self._batch.describe(arrivals.owner[cell])} starts the copy here", arrivals.copy[cell].span)
+            raise self._batch.fault("pending-copy", message, access.span, access.ids[position], hint, note)
+
+    def _check_written(self, memory: ir.Memory, column: Column, access: Access) -> None:
+        if column.written is not None and not (written := column.written.take(access.cells)).all():
+            position = first_true(~written)
+            message = f"`{self._place(memory, access.cells[position])}{column.suffix}` is read before it is written"
+            raise self._batch.fault("unwritten-read", message, access.span, access.ids[position])
+
+    def count(
+        self, memory: ir.Memory, columns: list[Column], access: Access, is_store: bool, elements: int = 1
+    ) -> None:
+        """Tells the profiler, if there is one, of an access to adjacent columns of `elements` adjacent elements."""
+        if self._launch.profiler is None or memory.space is Space.PRIVATE:
+            return
+        stride = layout_of(memory.element).size
+        size = (elements - 1) * stride + columns[-1].offset + layout_of(columns[-1].type).size - columns[0].offset
+        addresses = _for_each_thread(access).cells % self.length(memory) * stride + columns[0].offset
+        self._launch.profiler.access(self._batch, access, memory.space, addresses, size, is_store)
+
+    def count_tile(self, memory: ir.Memory, access: Access, is_store: bool) -> None:
+        """How a device deals a tile to its lanes is its own affair, so only the elements are counted."""
+        if self._launch.profiler is not None and memory.space is not Space.PRIVATE:
+            self._launch.profiler.elements(access, is_store)
+
+
+def _for_each_thread(access: Access) -> Access:
+    count = len(access.ids)
+    return access if len(access.cells) == count else Access(access.ids, access.cells.repeat(count), access.span)
+
+
+def _assemble(type_: Type, fields: Iterator[Array]) -> Value:
+    if isinstance(type_, Record):
+        return tuple([_assemble(member.type, fields) for member in type_.members])
+    return next(fields) != 0 if type_ is Scalar.BOOL else next(fields)

@@ -1,0 +1,124 @@
+"""Runs one launch of a kernel, a batch of blocks at a time."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from sarekc.analysis.facts import uses_warps
+from sarekc.diagnostics.diagnostic import Diagnostic
+from sarekc.diagnostics.limits import MAX_TREE_DEPTH
+from sarekc.interpreter.dtypes import Array, dtype_of
+from sarekc.interpreter.fault import Fault
+from sarekc.interpreter.flow import flatten
+from sarekc.interpreter.profile import Profile
+from sarekc.interpreter.scheduler import Scheduler
+from sarekc.interpreter.settings import Settings
+from sarekc.interpreter.state import Launch, State
+from sarekc.interpreter.statements import Executor
+from sarekc.interpreter.threads import Batch, Geometry
+from sarekc.interpreter.values import Value, unpack
+from sarekc.ir import nodes as ir
+from sarekc.ir import walk
+from sarekc.ir.layout import layout_of
+from sarekc.ir.types import Scalar, Tile
+
+_BATCH_THREADS = 1 << 15
+"""Enough to hide what a call of NumPy costs, and few enough for the values to stay in the cache."""
+_BATCH_BYTES = 1 << 27
+_SHADOW_BYTES_PER_SHARED_BYTE = 16
+_FRAMES_PER_LEVEL = 8
+
+
+def run_kernel(
+    kernel: ir.Kernel,
+    arguments: Sequence[Array | np.generic],
+    grid: ir.Shape,
+    block: ir.Shape,
+    settings: Settings | None = None,
+) -> Profile | None:
+    """Writes the vectors in place, or raises a `Fault`. The result is a profile if the settings ask for one.
+
+    `kernel` has its guards, and has not been optimised. Each argument has the type that `dtype_of` gives: a vector is a
+    one-dimensional array, and any other parameter a scalar or an array of one item.
+    """
+    settings = settings or Settings()
+    geometry = Geometry(grid, block, kernel.warp or settings.warp_size)
+    _check_launch(kernel, geometry)
+    vectors, scalars = _bind(kernel, arguments)
+    with np.errstate(all="ignore"), _deep_recursion():
+        launch = Launch(kernel, vectors, geometry, settings)
+        flow = flatten(kernel.body)
+        blocks_at_once = _blocks_at_once(kernel, geometry)
+        for first in range(0, geometry.blocks, blocks_at_once):
+            batch = Batch(geometry, first, min(blocks_at_once, geometry.blocks - first))
+            if launch.ordering is not None:
+                launch.ordering.start(batch)
+            state = State(launch, batch)
+            for var, value in scalars.items():
+                state.variables.declare(var, value, batch.everyone)
+            Scheduler(flow, Executor(state)).run(batch.everyone)
+            launch.report_progress(first + batch.blocks)
+    return None if launch.profiler is None else launch.profiler.result()
+
+
+def _check_launch(kernel: ir.Kernel, geometry: Geometry) -> None:
+    if min(geometry.block) < 1 or min(geometry.grid) < 0:
+        raise ValueError(f"a grid of {geometry.grid} blocks of {geometry.block} threads cannot be launched")
+    if kernel.block is not None and kernel.block != tuple(geometry.block):
+        message = f"`{kernel.name}` runs only with blocks of {kernel.block}, not {geometry.block}"
+        raise Fault(Diagnostic("launch", message, kernel.span))
+    if geometry.block_size % geometry.warp_size and uses_warps(kernel):
+        message = f"`{kernel.name}` needs whole warps of {geometry.warp_size}, but a block has {geometry.block_size}"
+        raise Fault(Diagnostic("launch", f"{message} threads", kernel.span))
+    for axis, blocks, threads in zip("xyz", geometry.grid, geometry.block, strict=True):
+        if blocks * threads - 1 > Scalar.INT32.highest:
+            message = f"global_idx_{axis} overflows int32 with {blocks} blocks of {threads} threads"
+            raise Fault(Diagnostic("index-overflow", message, kernel.span))
+
+
+def _bind(
+    kernel: ir.Kernel, arguments: Sequence[Array | np.generic]
+) -> tuple[dict[ir.Memory, Array], dict[ir.Var, Value]]:
+    vectors, scalars = {}, {}
+    for parameter, argument in zip(kernel.parameters, arguments, strict=True):
+        if isinstance(parameter, ir.Var):
+            scalar = np.array(argument, dtype_of(parameter.type)).reshape(1)
+            scalars[parameter] = unpack(scalar, parameter.type)
+        elif isinstance(argument, np.ndarray) and argument.ndim == 1 and argument.dtype == dtype_of(parameter.element):
+            vectors[parameter] = argument
+        else:
+            raise TypeError(f"`{parameter.name}` must be a one-dimensional array of {dtype_of(parameter.element)}")
+    return vectors, scalars
+
+
+def _blocks_at_once(kernel: ir.Kernel, geometry: Geometry) -> int:
+    """So that the memory that a run needs does not grow with its grid."""
+    if geometry.blocks <= 1:
+        return 1
+    bodies = [kernel.body, *(function.body for function in walk.called_functions([kernel.body]))]
+    thread_bytes = 0
+    for statement in (statement for body in bodies for statement in walk.statements(body)):
+        if isinstance(statement, ir.Declare):
+            thread_bytes += _bytes_of(statement.memory)
+        elif (var := walk.declared(statement)) is not None and not isinstance(var.type, Tile):
+            thread_bytes += layout_of(var.type).size
+    shared_bytes = sum(map(_bytes_of, kernel.shared)) * _SHADOW_BYTES_PER_SHARED_BYTE
+    block_bytes = max(1, thread_bytes * geometry.block_size + shared_bytes)
+    return max(1, min(_BATCH_THREADS // geometry.block_size, _BATCH_BYTES // block_bytes))
+
+
+def _bytes_of(memory: ir.Memory) -> int:
+    return layout_of(memory.element).size * (memory.length or 0)
+
+
+@contextmanager
+def _deep_recursion() -> Iterator[None]:
+    """Evaluation recurses only from Python to Python, which takes nothing from the C stack."""
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(limit, MAX_TREE_DEPTH * _FRAMES_PER_LEVEL))
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)

@@ -1,0 +1,32 @@
+"""What a caller can choose about a run."""
+
+from collections.abc import Callable
+
+from sarekc.frozen import frozen
+
+DEFAULT_MAX_STEPS = 5_000_000
+WIDEST_WARP = 1024
+
+
+@frozen
+class Settings:
+    """`warp_size` is a power of two up to 1024; a kernel's own `warp` attribute takes its place.
+
+    `max_steps` limits the work of one thread, and so of a kernel that never ends. A step is one operation; an
+    access to a vector or a shared array is ten, and what is slow to simulate (a `printf`, an idle turn of a spin loop)
+    is more. A thread that waits for others is charged for their steps.
+
+    `on_print` gets the text of `printf`, which otherwise goes to standard output. `on_progress` gets the number of
+    blocks that are done and the number in the grid, now and then.
+    """
+
+    warp_size: int = 32
+    check_races: bool = True
+    max_steps: int = DEFAULT_MAX_STEPS
+    profile: bool = False
+    on_print: Callable[[str], object] | None = None
+    on_progress: Callable[[int, int], object] | None = None
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.warp_size <= WIDEST_WARP or self.warp_size & (self.warp_size - 1):
+            raise ValueError(f"a warp size is a power of two from 1 to {WIDEST_WARP}, not {self.warp_size}")

@@ -1,0 +1,73 @@
+"""Everything that a run remembers: what lasts for the launch, and what lasts for one batch of blocks."""
+
+import numpy as np
+
+from sarekc.interpreter.columns import Column, columns_of
+from sarekc.interpreter.dtypes import Array
+from sarekc.interpreter.flow import Flow
+from sarekc.interpreter.ordering import Ordering
+from sarekc.interpreter.profile import Profiler
+from sarekc.interpreter.races import Shadow
+from sarekc.interpreter.settings import Settings
+from sarekc.interpreter.threads import Batch, Geometry
+from sarekc.interpreter.variables import Variables
+from sarekc.ir import nodes as ir
+from sarekc.ir import walk
+
+_FIRST_PATIENCE = 100_000
+
+
+class Launch:
+    def __init__(self, kernel: ir.Kernel, vectors: dict[ir.Memory, Array], geometry: Geometry, settings: Settings):
+        self.settings = settings
+        self.geometry = geometry
+        self.vectors = vectors
+        self.tables: dict[ir.Memory, Array] = {}
+        self.profiler = Profiler() if settings.profile else None
+        self.constants: dict[int, tuple[ir.Const, Array]] = {}
+        self.flows: dict[ir.Function | ir.TileMap, tuple[Flow, ir.Var]] = {}
+
+        written: set[ir.Memory] = set()
+        kinds: set[type] = set()
+        for statement in walk.statements(kernel.body):
+            kinds.add(type(statement))
+            if isinstance(statement, (ir.Store, ir.Atomic, ir.TileStore)):
+                written.add(statement.memory)
+            elif isinstance(statement, ir.Copy):
+                written.add(statement.destination)
+        passes_messages = ir.Fence in kinds and ir.Atomic in kinds
+        self.ordering = Ordering(geometry, passes_messages) if settings.check_races else None
+
+        self.columns: dict[ir.Memory, list[Column]] = {}
+        """Of vectors and tables."""
+        for memory, array in vectors.items():
+            self.columns[memory] = columns_of(memory.element, array)
+            if memory in written:
+                self.watch(memory, self.columns[memory])
+
+    def watch(self, memory: ir.Memory, columns: list[Column]) -> None:
+        """Has races on these columns reported."""
+        if self.ordering is not None:
+            for column in columns:
+                column.shadow = Shadow(memory, column.suffix, column.type, len(column.data), self.ordering)
+
+    def report_progress(self, blocks_done: int) -> None:
+        if self.settings.on_progress is not None:
+            self.settings.on_progress(blocks_done, self.geometry.blocks)
+
+
+class State:
+    def __init__(self, launch: Launch, batch: Batch) -> None:
+        self.launch = launch
+        self.batch = batch
+        self.variables = Variables(batch.everyone)
+        self.steps = 0
+        """Of the threads that are running."""
+        self.steps_reported = 0
+        self.patience = _FIRST_PATIENCE
+        """The steps after which a loop is suspected of never ending."""
+        self.atomic_changes = 0
+        self.threads_overtake = False
+        """Whether threads of one block may be in different turns of a loop."""
+        self.commits = np.zeros(batch.everyone.count, np.int64)
+        """How many groups of asynchronous copies each thread has closed."""

@@ -1,0 +1,83 @@
+"""Loads, stores and multiplies the matrices that whole warps hold."""
+
+import numpy as np
+
+from sarekc.interpreter import operations
+from sarekc.interpreter.dtypes import Array
+from sarekc.interpreter.memory import Memories
+from sarekc.interpreter.races import Access
+from sarekc.interpreter.threads import Batch, Threads
+from sarekc.interpreter.values import first_true, from_matrices, widen
+from sarekc.ir import nodes as ir
+from sarekc.ir.layout import layout_of
+from sarekc.ir.types import TILE_SIDE, Scalar, Tile, Type
+
+TILE_CELLS = TILE_SIDE * TILE_SIDE
+_START_ALIGNMENT = 32
+_STRIDE_ALIGNMENT = 16
+
+
+class Tiles:
+    """For some whole warps. The race check takes a tile's elements to be dealt evenly to the lanes, in order."""
+
+    def __init__(self, batch: Batch, memories: Memories, threads: Threads) -> None:
+        self._batch = batch
+        self._memories = memories
+        self._threads = threads
+        self._width = batch.geometry.warp_size
+
+    def matrices(self, tiles: Array) -> Array:
+        """One for each warp."""
+        return np.stack(list(widen(tiles, self._threads.count)[:: self._width]))
+
+    def value(self, matrices: Array) -> Array:
+        return from_matrices(matrices.reshape(-1, TILE_SIDE, TILE_SIDE)).repeat(self._width)
+
+    def load(self, load: ir.TileLoad, offset: Array, stride: Array) -> Array:
+        access = self._locate(load, offset, stride)
+        (elements,) = self._memories.read(load.memory, self._memories.columns(load.memory), access)
+        return self.value(elements)
+
+    def store(self, store: ir.TileStore, offset: Array, stride: Array, tiles: Array) -> None:
+        access = self._locate(store, offset, stride)
+        columns = self._memories.columns(store.memory)
+        self._memories.write(store.memory, columns, access, [self.matrices(tiles).ravel()])
+
+    def multiply_add(self, mad: ir.TileMad, a: Array, b: Array, accumulator: Array) -> Array:
+        """Devices differ in how they round the sums, so this gives what they all approach: one rounding."""
+        exact = self._doubles(a, mad.a.type) @ self._doubles(b, mad.b.type) + self.matrices(accumulator)
+        return self.value(exact.astype(np.float32))
+
+    def _doubles(self, tiles: Array, type_: Type) -> Array:
+        assert isinstance(type_, Tile)
+        return operations.convert(self.matrices(tiles), type_.element, Scalar.FLOAT64)
+
+    def _locate(self, statement: ir.TileLoad | ir.TileStore, offset: Array, stride: Array) -> Access:
+        memory = statement.memory
+        offsets = self._for_each_warp(statement, "offset", offset, _START_ALIGNMENT)
+        strides = self._for_each_warp(statement, "stride", stride, _STRIDE_ALIGNMENT)
+        rows, columns = np.divmod(np.arange(TILE_CELLS), TILE_SIDE)
+        if statement.transposed:
+            rows, columns = columns, rows
+        indices = (offsets[:, None] + rows * strides[:, None] + columns).ravel()
+        lanes = np.arange(TILE_CELLS) * self._width // TILE_CELLS
+        ids = (self._threads.ids[:: self._width, None] + lanes).ravel()
+        access = self._memories.locate(memory, indices, ids, statement.span)
+        self._memories.count_tile(memory, access, is_store=isinstance(statement, ir.TileStore))
+        return access
+
+    def _for_each_warp(self, statement: ir.TileLoad | ir.TileStore, role: str, values: Array, alignment: int) -> Array:
+        ids, span = self._threads.ids, statement.span
+        values = widen(values, len(ids)).astype(np.int64)
+        first = values[:: self._width]
+        if (differs := values != first.repeat(self._width)).any():
+            position = first_true(differs)
+            expected = first[position // self._width]
+            message = f"a tile's {role} must be the same across the warp: lane 0 has {expected}, not {values[position]}"
+            raise self._batch.fault("not-uniform", message, span, ids[position])
+        size = layout_of(statement.memory.element).size
+        if (misaligned := values * size % alignment != 0).any():
+            position = first_true(misaligned)
+            message = f"a tile's {role} must be a multiple of {alignment // size} elements, not {values[position]}"
+            raise self._batch.fault("misaligned", message, span, ids[position])
+        return first
