@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import field, replace
 from functools import cached_property
 from pathlib import Path, PurePath
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from sarekc.analysis.convergence import check_convergence
 from sarekc.analysis.launches import check_launches
@@ -40,7 +40,7 @@ class OptionError(ValueError):
 
 @unique
 class Options:
-    """`kernel` names the one kernel or pipeline to compile. `warp_size` is the interpreter's, where that will run it."""
+    """`kernel` names the one kernel or pipeline to compile. `warp_size` is that of the interpreter."""
 
     defines: Mapping[str, str] = field(default_factory=dict)
     include_dirs: Sequence[Path] = ()
@@ -148,15 +148,34 @@ def generate(analysed: Analysed, target: Target) -> tuple[OutputFile, ...]:
     return print_program(program, target, settings)
 
 
-def generate_all(analysed: Analysed) -> dict[Target, tuple[OutputFile, ...] | CompileError]:
+def generate_all(
+    analysed: Analysed, targets: Iterable[Target] = Target
+) -> dict[Target, tuple[OutputFile, ...] | CompileError]:
     """Each target's files, or its refusal."""
     outputs: dict[Target, tuple[OutputFile, ...] | CompileError] = {}
-    for target in Target:
+    for target in targets:
         try:
             outputs[target] = generate(analysed, target)
         except CompileError as refusal:
             outputs[target] = refusal
     return outputs
+
+
+@on_deep_stack
+def manifest(analysed: Analysed) -> dict[str, Any]:
+    """`backends.manifest.manifest_text` makes `STEM.json` of it."""
+    from sarekc.backends.manifest import manifest as describe
+
+    return describe(analysed.fused, generate_all(analysed), analysed.options.prefix)
+
+
+@on_deep_stack
+def header(analysed: Analysed) -> str:
+    """The text of `STEM.h`."""
+    from sarekc.backends.header.text import header_text
+
+    outputs = generate_all(analysed, (Target.CUDA, Target.OPENCL))
+    return header_text(analysed.launched, outputs, analysed.stem, analysed.options.prefix)
 
 
 def _check_selection(program: typed.Program, name: str | None, source: Source) -> None:

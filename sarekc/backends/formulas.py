@@ -1,7 +1,5 @@
 """Restates the expressions that a host evaluates in a small vocabulary, which the manifest and the header share."""
 
-from collections.abc import Iterator
-
 from sarekc.analysis.facts import covering_blocks
 from sarekc.diagnostics.diagnostic import error
 from sarekc.frozen import unique
@@ -18,11 +16,6 @@ class Formula:
     op: str
     arguments: tuple["Formula", ...]
     source: ir.Expr
-
-    def parts(self) -> Iterator["Formula"]:
-        yield self
-        for argument in self.arguments:
-            yield from argument.parts()
 
 
 def formula_of(expr: ir.Expr) -> Formula:
@@ -60,9 +53,8 @@ def formula_of(expr: ir.Expr) -> Formula:
             return formula_of(ir.MakeRecord(zeros, record, expr.span))
         case ir.Zero(type=Variant() as variant):
             payload = variant.cases[0].payload
-            return formula_of(ir.MakeVariant(0, payload and build.zero(payload, expr.span), variant, expr.span))
-        case ir.Assume():
-            return formula_of(expr.operand)
+            zero = None if payload is None else build.zero(payload, expr.span)
+            return formula_of(ir.MakeVariant(0, zero, variant, expr.span))
         case ir.Intrinsic() if expr.primitive.is_builtin:
             return node("call", *expr.arguments)
         case _:
@@ -77,11 +69,13 @@ def _covered(expr: ir.Select) -> list[ir.Expr] | None:
             then=ir.Binary(left=ir.Binary(op=BinaryOp.DIVIDE, right=width)),
             type=Scalar.INT32,
         ) if longest.type is Scalar.INT32 and width.type is Scalar.INT32:
-            lengths, rest = [], longest
+            lengths: list[ir.Expr] = []
+            rest: ir.Expr = longest
             while isinstance(rest, ir.Select):
                 lengths.append(rest.then)
                 rest = rest.otherwise
-            for candidates in ([*lengths, rest], [longest]):
+            readings: list[list[ir.Expr]] = [[*lengths, rest], [longest]]
+            for candidates in readings:
                 if covering_blocks(candidates, width, expr.span) == expr:
                     return [width, *candidates]
     return None

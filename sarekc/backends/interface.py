@@ -39,7 +39,7 @@ def pipeline_uses(
         for parameter, vector in zip(launch.kernel.parameters, launch.arguments, strict=True):
             if isinstance(parameter, ir.Memory) and isinstance(vector, ir.Memory):
                 before, use = found[vector], uses[launch.kernel][parameter]
-                found[vector] = VectorUse(before.access.join(use.access), max(before.alignment, use.alignment))
+                found[vector] = VectorUse(before.access.plus(use.access), max(before.alignment, use.alignment))
     return found
 
 

@@ -19,6 +19,7 @@ from sarekc.ir.target import Target
 from sarekc.ir.types import Opaque, Record, Scalar, Type, Variant
 from sarekc.passes.fusion.plan import FusedProgram, PipelinePlan
 from sarekc.passes.fusion.verdict import fusion_refusal
+from sarekc.stack import on_deep_stack
 
 VERSION = 1
 SCHEMA_PATH = Path(__file__).with_name("manifest.schema.json")
@@ -40,8 +41,9 @@ def manifest(fused: FusedProgram, outputs: Outputs, prefix: str = "") -> Json:
     }
 
 
-def manifest_text(fused: FusedProgram, outputs: Outputs, prefix: str = "") -> str:
-    return _json_text(manifest(fused, outputs, prefix), "", 0) + "\n"
+@on_deep_stack
+def manifest_text(described: Json) -> str:
+    return _json_text(described, "", 0) + "\n"
 
 
 def _json_text(value: Any, indent: str, taken: int) -> str:

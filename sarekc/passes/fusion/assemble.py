@@ -1,6 +1,6 @@
 """Builds the one kernel that runs a planned group, and the launch of it."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
 
 from sarekc.analysis.facts import covering_blocks
@@ -27,7 +27,7 @@ def assemble(name: str, group: Group, lengths: Mapping[ir.Memory, ir.Expr], vani
     signature = Signature(vectors, lengths)
     pool = pool_shared(kernels)
     shared = dict(zip(members, pool.places, strict=True))
-    sections = [_Section(chain, signature, shared, vanished) for chain in group]
+    sections = [_Section(chain, signature, _labels(members), shared, vanished) for chain in group]
     if len(sections) == 1:
         body = sections[0].body(build.int32(0, span))
         grid = signature.formula(sections[0].host_blocks)
@@ -49,6 +49,20 @@ def assemble(name: str, group: Group, lengths: Mapping[ir.Memory, ir.Expr], vani
         members=tuple(kernel.name for kernel in kernels),
     )
     return ir.Launch(kernel, tuple(signature.arguments), span)
+
+
+def _labels(members: Sequence[Member]) -> dict[Member, str]:
+    """What each member's parameters are named after: its kernel, with a number if that is launched more than once."""
+    labels = {}
+    for member in members:
+        alike = [other for other in members if other.kernel is member.kernel]
+        labels[member] = member.kernel.name + (f"_{alike.index(member) + 1}" if len(alike) > 1 else "")
+    return labels
+
+
+def _comment(member: Member) -> ir.Comment:
+    vectors = ", ".join(vector.name for vector in member.accesses)
+    return ir.Comment(f"{member.kernel.name} on {vectors}" if vectors else member.kernel.name, member.launch.span)
 
 
 def _side_by_side(sections: list["_Section"], span: Span) -> tuple[ir.Block, ir.Expr]:
@@ -77,11 +91,13 @@ class _Section:
         self,
         chain: Chain,
         signature: Signature,
+        labels: Mapping[Member, str],
         shared: Mapping[Member, Mapping[ir.Memory, ir.Memory]],
         vanished: Set[ir.Memory],
     ) -> None:
         first = chain[0]
-        self.name = first.kernel.name
+        self.labels = labels
+        self.name = labels[first]
         self.signature = signature
         self.width = first.facts.shape[0]
         self.registers = {
@@ -113,7 +129,7 @@ class _Section:
         """The size of the grid that the member would have had."""
         if self._has_all_blocks(member):
             return self.blocks()
-        return self.signature.size(member.blocks, f"{member.kernel.name}_blocks")
+        return self.signature.size(member.blocks, f"{self.labels[member]}_blocks")
 
     def body(self, start: ir.Expr) -> ir.Block:
         """`start` is the first block of the fused grid that runs this section."""
@@ -131,7 +147,7 @@ class _Section:
             ir.Let(register, build.zero(register.type, register.span), register.span)
             for register in self.registers.values()
         )
-        comments = [ir.Comment(member.kernel.name, member.launch.span) for member in self._chain]
+        comments = [_comment(member) for member in self._chain]
         # A lone member's name heads its whole section; in a chain the ids and registers belong to no one member.
         heading = (comments.pop(),) if len(self._chain) == 1 else ()
         for index, member in enumerate(self._chain):
@@ -176,7 +192,9 @@ class _MemberCopy(Renaming):
             own: signature.vectors[vector] for own, vector in self._vectors.items() if vector in signature.vectors
         }
         self._registers = {own: section.registers[vector] for own, vector in self._vectors.items() if own not in passed}
-        values = {var: signature.value(value, f"{member.kernel.name}_{var.name}") for var, value in arguments.items()}
+        values = {
+            var: signature.value(value, f"{section.labels[member]}_{var.name}") for var, value in arguments.items()
+        }
         values.update(dict.fromkeys(member.facts.ids.variables, section.global_id))
         self._lengths = {own: signature.length(vector) for own, vector in self._vectors.items()}
         super().__init__({**passed, **shared}, values)

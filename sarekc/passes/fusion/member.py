@@ -108,7 +108,7 @@ def member_of(index: int, launch: ir.Launch, facts: KernelFacts, lengths: Mappin
 
     accesses: dict[ir.Memory, Access] = {}
     for parameter, vector in vectors.items():
-        accesses[vector] = accesses.get(vector, Access.NONE).join(facts.accesses[parameter])
+        accesses[vector] = accesses.get(vector, Access.NONE).plus(facts.accesses[parameter])
     covered = [for_host(build.length(parameter, launch.span)) for parameter in vectors if kernel.grid is None]
     return Member(
         index,

@@ -1,0 +1,146 @@
+"""Prints a host's formulas as C that computes what the interpreter would."""
+
+import math
+from collections.abc import Mapping
+
+from sarekc.backends.formulas import Formula, formula_of
+from sarekc.backends.header.types import Types
+from sarekc.diagnostics.diagnostic import CompileError, error
+from sarekc.ir import arithmetic, build
+from sarekc.ir import nodes as ir
+from sarekc.ir.operators import COMPARISONS, SHIFTS, BinaryOp
+from sarekc.ir.types import Scalar
+
+_OPERATORS = {"=": "==", "<>": "!=", "land": "&", "lor": "|", "lxor": "^"}
+_HELPERS = {"+": "add", "-": "sub", "*": "mul", "/": "div", "mod": "mod", "lsl": "lsl", "lsr": "lsr", "asr": "asr"}
+_SUFFIXES = {Scalar.UINT32: "u", Scalar.INT64: "ll", Scalar.UINT64: "ull", Scalar.FLOAT32: "f"}
+
+
+class Expressions:
+    """The text may clear a local `ok`, and read the locals `block` and `warp_size`.
+
+    `helpers` collects the operation and type of each support function that was used. `uses_maths` is for `math.h`.
+    """
+
+    def __init__(self, types: Types) -> None:
+        self.helpers: dict[tuple[str, Scalar], None] = {}
+        self.uses_maths = False
+        self._types = types
+        self._symbols: Mapping[ir.Parameter, str] = {}
+
+    def text(self, expr: ir.Expr, symbols: Mapping[ir.Parameter, str]) -> str:
+        """`symbols` spells each value, and each vector's length."""
+        self._symbols = symbols
+        return self._print(formula_of(expr))
+
+    def _print(self, formula: Formula) -> str:
+        """Every result can be an operand as it stands."""
+        source, arguments = formula.source, [self._print(argument) for argument in formula.arguments]
+        match source:
+            case ir.Const():
+                return self._constant(source)
+            case ir.Read():
+                return self._stored(self._symbols[source.var], source)
+            case ir.Length():
+                return self._symbols[source.memory]
+            case ir.Position():
+                return f"block.{'xyz'[source.axis]}" if formula.op == "block_dim" else "warp_size"
+            case ir.Unary():
+                if formula.op == "neg" and source.type.is_integer:
+                    return self._helper("sub", source.type, "0", *arguments)
+                sign = {"neg": "-", "not": "!", "lnot": "~"}[formula.op]
+                return f"({sign}{arguments[0]})"
+            case ir.Binary():
+                return self._binary(source, *arguments)
+            case ir.Select() if formula.op == "cover":
+                width, longest, *others = arguments
+                for other in others:
+                    longest = self._helper("max", Scalar.INT32, longest, other)
+                return f"sarek_cover({longest}, {width}, &ok)"
+            case ir.Select():
+                return "({} ? {} : {})".format(*arguments)
+            case ir.Convert():
+                return self._convert(source, *arguments)
+            case ir.Bitcast() if source.type.is_storage:
+                return f"(({self._types.name(source.type)}){arguments[0]})"
+            case ir.Bitcast():
+                return self._bitcast(source, *arguments)
+            case ir.Intrinsic():
+                return self._call(source, arguments)
+            case _:
+                return self._data(source, arguments)
+
+    def _data(self, source: ir.Expr, arguments: list[str]) -> str:
+        declarations = self._types.declarations
+        match source:
+            case ir.MakeRecord():
+                return f"{declarations[source.type].maker}({', '.join(arguments)})"
+            case ir.MakeVariant():
+                return f"{declarations[source.type].members[source.tag].maker}({', '.join(arguments)})"
+            case ir.Field():
+                member = declarations[source.record.type].members[source.index]
+                return self._stored(f"{arguments[0]}.{member.name}", source)
+            case ir.HasTag():
+                return f"({arguments[0]}.tag == {declarations[source.variant.type].members[source.tag].tag})"
+            case ir.Payload():
+                case = declarations[source.variant.type].members[source.tag]
+                return self._stored(f"{arguments[0]}.as.{case.name}", source)
+            case _:
+                raise _unsupported(source)
+
+    @staticmethod
+    def _stored(text: str, source: ir.Expr) -> str:
+        return f"({text} != 0)" if source.type is Scalar.BOOL else text
+
+    def _helper(self, operation: str, type_: Scalar, *arguments: str) -> str:
+        self.helpers[operation, type_] = None
+        self.uses_maths |= type_.is_float and operation == "abs"
+        return f"sarek_{operation}_{type_}({', '.join(arguments)})"
+
+    def _constant(self, constant: ir.Const) -> str:
+        value, type_ = constant.value, constant.type
+        suffix = _SUFFIXES.get(type_, "")
+        if type_.is_float and type_.is_storage:
+            return hex(arithmetic.to_bits(value, type_))
+        if not math.isfinite(value):
+            self.uses_maths = True
+            return "NAN" if math.isnan(value) else "INFINITY" if value > 0 else "(-INFINITY)"
+        if type_.is_signed and value == type_.lowest:
+            return f"({value + 1}{suffix} - 1)"
+        text = (repr(float(value)) if type_.is_float else str(int(value))) + suffix
+        return f"({text})" if text.startswith("-") else text
+
+    def _binary(self, source: ir.Binary, left: str, right: str) -> str:
+        symbol, type_ = source.op.value, build.scalar_type(source.left)
+        if source.op in COMPARISONS or symbol not in _HELPERS:
+            return f"({left} {_OPERATORS.get(symbol, symbol)} {right})"
+        if source.op in SHIFTS:
+            right = f"(uint32_t){right}"
+        may_fail = type_.is_integer and source.op in (BinaryOp.DIVIDE, BinaryOp.REMAINDER)
+        return self._helper(_HELPERS[symbol], type_, left, right, *["&ok"] * may_fail)
+
+    def _convert(self, source: ir.Convert, operand: str) -> str:
+        before, after = build.scalar_type(source.operand), source.type
+        if any(type_.is_float and type_.is_storage for type_ in (before, after)):
+            raise _unsupported(source)
+        if before.is_float and after.is_integer:
+            return self._helper("truncate", after, operand)
+        return f"(({self._types.name(after)}){operand})"
+
+    def _bitcast(self, source: ir.Bitcast, operand: str) -> str:
+        if source.type.is_float:
+            return self._helper("of_bits", source.type, f"(uint{source.type.bits}_t){operand}")
+        return f"(({self._types.name(source.type)}){self._helper('bits', build.scalar_type(source.operand), operand)})"
+
+    def _call(self, source: ir.Intrinsic, arguments: list[str]) -> str:
+        name, type_ = source.primitive.name, build.scalar_type(source)
+        if name == "clamp":
+            return self._helper("min", type_, self._helper("max", type_, *arguments[:2]), arguments[2])
+        if name not in ("min", "max", "abs"):
+            raise _unsupported(source)
+        return self._helper(name, type_, *arguments)
+
+
+def _unsupported(source: ir.Expr) -> CompileError:
+    hint = "compute it in a kernel, or take its value as a parameter"
+    return error("unsupported", "the C header cannot compute this on the host", source.span, hint)

@@ -1,0 +1,49 @@
+"""Chooses a header's identifiers, which must be safe in C, in C++, and beside the host's own headers."""
+
+import re
+from collections.abc import Iterable
+
+from sarekc.backends.names import GENERATED_PREFIX, Namer, Scope, identifier
+from sarekc.ir.target import Target
+
+# Macros of common C libraries and of windows.h that a Sarek name could spell. CUDA's list has the keywords.
+_MACROS = (
+    "errno stdin stdout stderr complex imaginary noreturn math_errhandling offsetof typeof_unqual near far pascal "
+    "cdecl small interface hyper major minor i386 sun st_atime st_ctime st_mtime sa_handler sa_sigaction si_addr "
+    "si_pid si_status si_uid si_value h_addr h_errno s6_addr d_fileno I"
+)
+_TYPES = "size_t uintptr_t dim3 cl_int cl_mem cl_kernel cl_program cl_command_queue"
+_LOCALS = (
+    "args block grid is_planned kernels memset parameters plan queue status stream temporaries vectors workspace "
+    "workspace_size"
+)
+
+
+class Names:
+    """Those at file scope. All start with the prefix, and none is an entry point, so the source may share a unit."""
+
+    def __init__(self, prefix: str, entries: Iterable[str]) -> None:
+        self._prefix = prefix
+        self._taken = {*entries, *_MACROS.split(), *_TYPES.split()}
+
+    def claim(self, *words: str) -> str:
+        stem = self._prefix + "_".join(identifier(word).rstrip("_") for word in words)
+        # These beginnings and this ending belong to the support code, to OpenCL and to the C library.
+        if re.match(rf"{GENERATED_PREFIX}(shape|vector)$|cl_|CL_", stem):
+            stem = f"my_{stem}"
+        if stem.endswith("_t"):
+            stem += "ype"
+        name, number = stem, 1
+        while name in self._taken:
+            number += 1
+            name = f"{stem}_{number}"
+        self._taken.add(name)
+        return name
+
+    def members(self) -> Scope:
+        """For the members of one struct."""
+        return Namer([Target.CUDA], mentioned=f"{_MACROS} {_TYPES}".split()).scope()
+
+    def parameters(self) -> Namer:
+        """Its scopes hide nothing that a launcher's body names. Ask once every name at file scope is claimed."""
+        return Namer([Target.CUDA], mentioned=[*self._taken, *_LOCALS.split()])

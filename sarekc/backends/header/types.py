@@ -1,0 +1,78 @@
+"""Declares a program's types in C."""
+
+from collections.abc import Iterable
+
+from sarekc.backends.header.names import Names
+from sarekc.frozen import unique
+from sarekc.ir.layout import Layout, layout_of
+from sarekc.ir.types import Opaque, Record, Scalar, Type, Variant
+
+_SCALARS = {
+    Scalar.BOOL: "int32_t",
+    Scalar.FLOAT16: "uint16_t",
+    Scalar.BFLOAT16: "uint16_t",
+    Scalar.FLOAT32: "float",
+    Scalar.FLOAT64: "double",
+}
+
+
+@unique
+class Member:
+    """A member of a struct, or with a `tag` and a `maker` a case of a variant. A case without data has no `type`."""
+
+    name: str
+    type: str | None
+    offset: int
+    tag: str = ""
+    maker: str = ""
+
+
+@unique
+class Declaration:
+    """`kind` is `record`, `variant` or `opaque`. `maker` is the function that builds a record."""
+
+    kind: str
+    name: str
+    spelling: str
+    layout: Layout
+    members: tuple[Member, ...] = ()
+    maker: str = ""
+
+
+class Types:
+    """Names start with the file's stem: two files may each have a `particle`, and the CUDA source has a `Particle`."""
+
+    def __init__(self, types: Iterable[Type], stem: str, names: Names) -> None:
+        self.declarations: dict[Type, Declaration] = {}
+        self._stem, self._names = stem, names
+        for type_ in types:
+            if isinstance(type_, (Record, Variant, Opaque)):
+                self.declarations[type_] = self._declare(type_)
+
+    def name(self, type_: Type) -> str:
+        if isinstance(type_, Scalar):
+            return _SCALARS.get(type_, f"{type_}_t")
+        return self.declarations[type_].name
+
+    def _declare(self, type_: Record | Variant | Opaque) -> Declaration:
+        words, layout, scope = (self._stem, type_.name), layout_of(type_), self._names.members()
+        name = self._names.claim(*words)
+        if isinstance(type_, Opaque):
+            return Declaration("opaque", name, str(type_), layout)
+        if isinstance(type_, Record):
+            members = (
+                Member(scope.fresh(f"f{index}" if type_.is_tuple else member.name), self.name(member.type), offset)
+                for index, (member, offset) in enumerate(zip(type_.members, layout.offsets, strict=True))
+            )
+            return Declaration("record", name, str(type_), layout, tuple(members), self._names.claim(*words, "make"))
+        cases = (
+            Member(
+                scope.fresh(case.name.lower()),
+                None if case.payload is None else self.name(case.payload),
+                layout.offsets[0],
+                tag=self._names.claim(*words, case.name),
+                maker=self._names.claim(*words, "make", case.name),
+            )
+            for case in type_.cases
+        )
+        return Declaration("variant", name, str(type_), layout, tuple(cases))
