@@ -8,7 +8,7 @@ from sarekc.diagnostics.span import Span
 from sarekc.ir.types import FLOATS, INTEGERS, Scalar
 from sarekc.typecheck.describe import TypeWriter, counted, kind_of, quoted
 from sarekc.typecheck.types import Type, TypeVar, resolve
-from sarekc.typecheck.unify import UNIT, Clash, arguments_of, declaration_of, parameters_of
+from sarekc.typecheck.unify import ARRAY, UNIT, VECTOR, Clash, arguments_of, declaration_of, parameters_of
 
 DATA_HINT = "fields, elements and variables hold only data; pass it to a helper, or name it with a plain `let`"
 
@@ -30,7 +30,7 @@ def explain(span: Span, found: Type, expected: Type, clash: Clash, literals: Map
         hint: str | None = f"write {as_float} instead of `{literal.text}`, or convert the integer with `Float32.of_int`"
         notes = (Note("this literal is an integer", literal),)
     else:
-        hint = _hint(span, found, expected, writer) or _conversion(span, found, expected)
+        hint = _hint(span, found, expected, clash) or _conversion(span, found, expected)
     first, second = declaration_of(clash.found), declaration_of(clash.expected)
     if first and second and (first.path, first.name) == (second.path, second.name):
         hint = f"two different types are named `{first.name}`"
@@ -68,7 +68,7 @@ def _as_float(text: str) -> str:
     return f"{text.strip('()')}.0"
 
 
-def _hint(span: Span, found: Type, expected: Type, writer: TypeWriter) -> str | None:
+def _hint(span: Span, found: Type, expected: Type, clash: Clash) -> str | None:
     if arguments_of(found, "ref") and not arguments_of(expected, "ref"):
         return f"to read the reference, write {_applied('!', span)}"
     if arguments_of(expected, "ref") and not arguments_of(found, "ref"):
@@ -81,7 +81,7 @@ def _hint(span: Span, found: Type, expected: Type, writer: TypeWriter) -> str | 
         return "to throw the value away, write `ignore (...)`"
     if arguments_of(found, "memory") and _scalar(expected):
         return "to read an element, write `v.(i)`"
-    if arguments_of(found, "memory") and arguments_of(expected, "memory") and "array" in writer.write(found):
+    if clash.found in (VECTOR, ARRAY):
         return "a helper whose parameter has no annotation takes both vectors and arrays"
     return None
 
@@ -97,7 +97,7 @@ def _conversion(span: Span, found: Type, expected: Type) -> str | None:
     if source.is_float and isinstance(expected, TypeVar) and Scalar.FLOAT32 in (expected.choices or ()):
         goal = Scalar.FLOAT32
     if goal in INTEGERS and re.fullmatch(r"-?[\d_]+\.[\d_]*", span.text):
-        return f"write an integer here, or convert the other side with `Float32.of_{goal}`"
+        return f"write an integer; to compute in floats, convert each integer with `Float32.of_{goal}`"
     call = _applied(f"{str(goal).capitalize()}.of_{source} ", span)
     if source.is_storage:
         return f"{source} is only for storage; convert it first: {call}"

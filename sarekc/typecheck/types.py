@@ -11,10 +11,10 @@ class TypeVar:
     """A type that inference has yet to find, or that a generic definition leaves open.
 
     `choices`, when set, are the only scalars that it may be; the first is what it is when nothing decides. A variable
-    that `is_data` may not hold a function, a reference, a vector or an array.
+    that `is_data` may not hold a function, a reference, a vector or an array. `rank` keeps chains of links short.
     """
 
-    __slots__ = ("choices", "is_data", "level", "link", "name")
+    __slots__ = ("choices", "is_data", "level", "link", "name", "rank")
 
     def __init__(
         self, level: int, choices: tuple[Scalar, ...] | None = None, is_data: bool = False, name: str | None = None
@@ -24,6 +24,7 @@ class TypeVar:
         self.choices = choices
         self.is_data = is_data
         self.name = name
+        self.rank = 0
 
 
 class Declaration:

@@ -144,7 +144,7 @@ class Unifier:
         found, expected = follow(found), follow(expected)
         if found is expected:
             return None
-        if isinstance(found, TypeVar):
+        if isinstance(found, TypeVar) and not (isinstance(expected, TypeVar) and expected.rank < found.rank):
             return self._link(found, expected, Clash(found, expected))
         if isinstance(expected, TypeVar):
             return self._link(expected, found, Clash(found, expected))
@@ -175,6 +175,7 @@ class Unifier:
                     return clash
             self._remember(type_)
             type_.choices = choices
+            type_.rank = max(type_.rank, variable.rank + 1)
             type_.level = min(type_.level, variable.level)
             type_.is_data |= variable.is_data
             if variable in self.literals:
