@@ -144,7 +144,9 @@ class Unifier:
         found, expected = follow(found), follow(expected)
         if found is expected:
             return None
-        if isinstance(found, TypeVar) and not (isinstance(expected, TypeVar) and expected.rank < found.rank):
+        if isinstance(found, TypeVar):
+            if isinstance(expected, TypeVar) and expected.rank < found.rank:
+                return self._link(expected, found, Clash(found, expected))
             return self._link(found, expected, Clash(found, expected))
         if isinstance(expected, TypeVar):
             return self._link(expected, found, Clash(found, expected))
