@@ -118,7 +118,7 @@ def _offset(base: ir.Expr, amount: int, span: Span, plain: bool) -> ir.Expr:
     if isinstance(base, ir.Binary) and base.op in _SIGNS and isinstance(base.right, ir.Const):
         total = _SIGNS[base.op] * int(base.right.value) + amount
         if abs(total) <= type_.highest:
-            base, amount, plain = base.left, total, plain and base.plain
+            plain, amount, base = plain and base.plain, total, base.left
     if amount == 0:
         return base
     is_subtraction = amount > type_.highest or type_.lowest < amount < 0

@@ -20,9 +20,6 @@ from sarekc.lower.types import ground
 from sarekc.lower.values import Frame, Site, Value
 from sarekc.typecheck import typed
 
-# What the manifest and the host header can express, besides operators and conversions.
-_HOST_FUNCTIONS = ("min", "max", "abs", "clamp")
-
 
 def lower_program(program: typed.Program, options: LowerOptions) -> tuple[ir.Program, list[Diagnostic]]:
     """If there are errors among the diagnostics, the program holds only the kernels that have none."""
@@ -144,9 +141,7 @@ class _Lowering(Evaluator):
             message = f"written out for the host, this has more than {limits.MAX_HOST_EXPRESSION_NODES:,} parts"
             raise error("limit", message, span)
         for part in parts:
-            is_foreign = isinstance(part, ir.Intrinsic) and not (
-                part.primitive.is_builtin and part.primitive.name in _HOST_FUNCTIONS
-            )
+            is_foreign = isinstance(part, ir.Intrinsic) and not part.primitive.is_builtin
             if is_foreign or isinstance(part, ir.Assume) or (isinstance(part, ir.Position) and not has_block):
                 raise NeedsRunTime(part.span)
         return expr
