@@ -63,7 +63,9 @@ _ROWS = (
          "Portable_log.decimal_log", "log2(%s) * 0.30103f"),
     _Row("log1p", "`log (1 + x)`, accurate near 0.", _logarithm(math.log1p, -1.0), "log1p", None, None,
          "Portable_log.log_one_plus"),
-    _Row("pow", "x to the power y, as in C.", host.power, "power", "precise::pow", None, "Portable_pow.power", arity=2),
+    # NumPy's `power` takes a square root for an exponent of 0.5, which is wrong for -0 and -infinity.
+    _Row("pow", "x to the power y, as in C.", host.power, "float_power", "precise::pow", None,
+         "Portable_pow.power", arity=2),
     _Row("sqrt", "Square root.", _total(math.sqrt), "sqrt", "precise::sqrt", "sqrt"),
     _Row("rsqrt", "`1 / sqrt x`.", host.rsqrt, None, "precise::rsqrt", "inversesqrt"),
     _Row("cbrt", "Cube root.", math.cbrt, "cbrt", None, None, "Portable_roots.cube_root"),
