@@ -1,7 +1,9 @@
 """Checks that every thread of a block reaches each barrier, and every lane of a warp each warp operation."""
 
+import re
 from collections import deque
 from collections.abc import Iterable
+from itertools import pairwise
 
 from sarekc.analysis import facts, flow
 from sarekc.analysis.dependence import dependence_of
@@ -10,6 +12,7 @@ from sarekc.analysis.positions import Positions
 from sarekc.diagnostics.diagnostic import Diagnostic, Note
 from sarekc.diagnostics.span import Span
 from sarekc.ir import nodes as ir
+from sarekc.ir import walk
 from sarekc.ir.operators import Uniformity
 
 _MOST_NOTES = 8
@@ -57,43 +60,45 @@ def control_levels(kernel: ir.Kernel) -> dict[ir.Stmt, Uniformity]:
 
 
 def check_convergence(kernel: ir.Kernel) -> list[Diagnostic]:
-    """One error for each condition that is to blame, at the first operation under it."""
-    if not facts.is_cooperative(kernel):
+    """One error for each condition that is to blame: at the first barrier under it, else the first warp operation."""
+    outermost = set(kernel.body)
+    collectives = filter(facts.is_collective, walk.statements(kernel.body))
+    if all(statement in outermost and not _is_tile_operation(statement) for statement in collectives):
         return []
     graph = dependence_of(kernel, Positions(kernel))
     controls = {statement: node for statement, node in graph.controls.items() if facts.is_collective(statement)}
     tiles = {statement: graph.operands[statement] for statement in controls if _is_tile_operation(statement)}
     levels = _Levels([*controls.values(), *tiles.values()])
     errors: dict[Span, Diagnostic] = {}
-    for statement, control in controls.items():
+    for statement in sorted(controls, key=facts.is_warp_operation):
+        control, operands = controls[statement], tiles.get(statement)
         allowed = Uniformity.WARP if facts.is_warp_operation(statement) else Uniformity.BLOCK
         if control is not None and levels.of(control) > allowed:
-            error = _divergence(statement, levels.chain(control), levels.of(control))
+            error = _divergence(statement, _notes(levels.chain(control), levels.of(control)))
             errors.setdefault(error.notes[0].span if error.notes else error.span, error)
-        elif (operands := tiles.get(statement)) is not None and levels.of(operands) is Uniformity.VARYING:
-            errors.setdefault(statement.span, _varying_tile(statement, levels.chain(operands)))
-    return list(errors.values())
+        elif operands is not None and levels.of(operands) is Uniformity.VARYING:
+            notes = _notes(levels.chain(operands), Uniformity.VARYING)
+            errors.setdefault(statement.span, _varying_tile(statement, notes))
+    return sorted(errors.values(), key=lambda error: (error.span.source.name, error.span.start))
 
 
-def _divergence(statement: ir.Stmt, chain: list[Node], level: Uniformity) -> Diagnostic:
-    notes = _notes(chain, level)
+def _divergence(statement: ir.Stmt, notes: tuple[Note, ...]) -> Diagnostic:
     if facts.is_warp_operation(statement):
         code, message = "divergent-warp", "only some lanes of a warp may reach this warp operation"
-        cure, claim = "the whole warp", "assume_warp_uniform"
+        group, claim = "warp", "assume_warp_uniform"
     else:
-        code, message = "divergent-barrier", "only some threads of a block may reach this barrier"
-        cure, claim = "the whole block", "assume_uniform"
-    hint = f"move it to where {cure} runs it; if the condition is in fact the same in {cure}, say so with `{claim}`"
-    if not statement.span.source.is_library or not notes:
-        return Diagnostic(code, message, statement.span, hint, tuple(notes))
-    inside = Note("the library does it here", statement.span)
-    return Diagnostic(code, message.replace(" this ", " a ") + " under this", notes[0].span, hint, (*notes[1:], inside))
+        # Code from the library stands at the call that the user wrote.
+        barrier = "this barrier" if statement.span.text.startswith(("barrier", "block_barrier")) else "the barrier here"
+        code, message = "divergent-barrier", f"only some threads of a block may reach {barrier}"
+        group, claim = "block", "assume_uniform"
+    hint = f"move it to where the whole {group} runs it; if the {group} never splits here, say so with `{claim}`"
+    return Diagnostic(code, message, statement.span, hint, notes)
 
 
-def _varying_tile(statement: ir.Stmt, chain: list[Node]) -> Diagnostic:
-    message = "a whole warp holds a tile, but the operands of this tile operation differ between its lanes"
-    hint = "work from `warp_id`; if the value is in fact the same in the whole warp, say so with `assume_warp_uniform`"
-    return Diagnostic("divergent-tile", message, statement.span, hint, tuple(_notes(chain, Uniformity.VARYING)))
+def _varying_tile(statement: ir.Stmt, notes: tuple[Note, ...]) -> Diagnostic:
+    message = "the lanes of a warp may disagree on the operands of this tile operation"
+    hint = "work from `warp_id`; if the lanes do agree, say so with `assume_warp_uniform`"
+    return Diagnostic("divergent-tile", message, statement.span, hint, notes)
 
 
 def _is_tile_operation(statement: ir.Stmt) -> bool:
@@ -104,54 +109,46 @@ def _is_control(node: Node) -> bool:
     return isinstance(node.origin, (ir.If, ir.For, ir.While, ir.Break))
 
 
-def _notes(chain: list[Node], level: Uniformity) -> list[Note]:
-    differs = "differs between " + ("threads" if level is Uniformity.VARYING else "warps")
-    notes: dict[Span, Note] = {}
-    for node, cause in zip(chain, [*chain[1:], None], strict=True):
-        note = _start(node, differs) if cause is None else _step(node, cause, differs)
-        if note is not None and not note.span.source.is_library:
-            notes[note.span] = note
-    shown = list(notes.values())
-    return shown if len(shown) <= _MOST_NOTES else shown[: _MOST_NOTES // 2] + shown[-_MOST_NOTES // 2 :]
+def _notes(chain: list[Node], level: Uniformity) -> tuple[Note, ...]:
+    """One note for each place. All of a library call has one place, and the last note speaks for it."""
+    differs = "may differ between " + ("threads" if level is Uniformity.VARYING else "warps")
+    steps = [_step(node, cause, differs) for node, cause in pairwise(chain)]
+    notes = {note.span: note for note in (*steps, _start(chain[-1], differs)) if note}
+    shown = [note for note in notes.values() if not note.span.source.is_library]
+    return tuple(shown if len(shown) <= _MOST_NOTES else shown[: _MOST_NOTES // 2] + shown[-_MOST_NOTES // 2 :])
 
 
 def _step(node: Node, cause: Node, differs: str) -> Note | None:
-    origin = node.origin
     # Of the conditions around a statement, only the one that lets the difference in is to blame.
     if _is_control(node) and _is_control(cause):
         return None
-    match origin:
+    match origin := node.origin:
         case ir.If():
             return Note(f"this condition {differs}", origin.condition.span)
         case ir.While():
             return Note(f"this loop's condition {differs}", origin.condition.span)
         case ir.For():
-            return Note(f"the range of `{origin.var.name}` {differs}", origin.var.span)
-        case ir.Let() if not origin.var.is_temporary:
+            return Note(f"this loop's range {differs}", origin.span)
+        case ir.Let() if _is_users(origin.var):
             return Note(f"`{origin.var.name}` gets its value here", origin.var.span)
-        case ir.Assign() if not origin.var.is_temporary:
+        case ir.Assign() if _is_users(origin.var):
             return Note(f"`{origin.var.name}` is assigned here", origin.span)
-        case ir.Store():
+        case ir.Store() if origin.memory.name in origin.span.text:
             return Note(f"`{origin.memory.name}` is written here", origin.span)
         case _:
             return None
 
 
+def _is_users(var: ir.Var) -> bool:
+    """A variable of the library stands at the user's call, where its name would mean nothing."""
+    return not var.is_temporary and var.name in re.findall(r"[\w']+", var.span.text)
+
+
 def _start(node: Node, differs: str) -> Note | None:
-    origin = node.origin
-    match origin:
-        case None:
-            return None
-        case ir.Position():
-            subject = f"`{origin.span.text}`"
-        case ir.Atomic():
-            subject = "the result of an atomic operation"
-        case ir.Shuffle():
-            subject = "the result of this shuffle"
-        case ir.Vote():
-            subject = "the result of a vote"
-        case ir.Native():
-            return Note("native code may give each thread another value, unless it is marked `[@@pure]`", origin.span)
-        case _:
-            subject = "this value"
-    return Note(f"{subject} {differs}", origin.span)
+    if node.origin is None:
+        return None
+    span = node.origin.span
+    if isinstance(node.origin, ir.Native):
+        return Note(f"what native code gives {differs}, unless it is marked `[@@pure]`", span)
+    is_name = span.text.isidentifier()
+    return Note(f"`{span.text}` {differs}" if is_name else f"the result of this {differs}", span)

@@ -116,6 +116,9 @@ class Dependence(FlowBuilder):
             result = Node((), statement, Uniformity.VARYING)
         if isinstance(statement, ir.Native) and statement.default is not None:
             self.either(statement, None, statement.default, ())
+            # What the default assigns, the spellings assign too.
+            for changed in filter(self.values.current.__contains__, walk.assigned(statement.default)):
+                self.values.set(changed, join(self.values.current[changed], result))
         for memory, access in touched:
             if access.writes and memory.space is Space.PRIVATE:
                 self._add_to_array(memory, (), result, statement)

@@ -77,10 +77,7 @@ def covering_blocks(lengths: list[ir.Expr], width: ir.Expr, span: Span) -> ir.Ex
 
 
 def _is_y_or_z_position(expr: ir.Expr) -> bool:
-    """The library reads `thread_idx_y` only to number the threads of a block, whatever its shape."""
-    if not isinstance(expr, ir.Position) or expr.axis == 0 or expr.place not in _INDEX_PLACES:
-        return False
-    return expr.place is not Place.THREAD or not expr.span.source.is_library
+    return isinstance(expr, ir.Position) and expr.axis > 0 and expr.place in _INDEX_PLACES
 
 
 def _greatest(values: list[ir.Expr], span: Span) -> ir.Expr:

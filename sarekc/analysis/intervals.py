@@ -100,6 +100,8 @@ def built_in(name: str, arguments: Sequence[Interval], type_: Scalar) -> Interva
             return built_in("min", [built_in("max", [x, low], type_), high], type_)
         case "abs", [a] if a.low > type_.lowest:
             return Interval(0, max(-a.low, a.high))
+        case "popcount", [a] if a.low >= 0:
+            return Interval(0, a.high.bit_length())
         case "popcount" | "clz" | "ctz", _:
             return Interval(0, 64)
         case _:

@@ -8,7 +8,7 @@ from functools import cached_property
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
 from sarekc.ir.operators import RING, BinaryOp, Place, Uniformity
-from sarekc.ir.types import INTEGERS
+from sarekc.ir.types import INTEGERS, Scalar
 
 Factor = tuple[str, int]
 Form = dict[tuple[Factor, ...], int]
@@ -135,10 +135,7 @@ class Positions:
         if self._kernel.block is not None:
             return self._kernel.block[0] % self._widest_warp == 0
         return not any(
-            isinstance(expr, ir.Position)
-            and expr.axis > 0
-            and expr.place in (Place.THREAD, Place.GLOBAL)
-            and not expr.span.source.is_library
+            isinstance(expr, ir.Position) and expr.axis > 0 and expr.place in (Place.THREAD, Place.GLOBAL)
             for expr in walk.all_expressions(self._kernel.body)
         )
 
@@ -166,7 +163,7 @@ class Positions:
         return True
 
     def _varies_in_warp(self, factor: Factor) -> bool:
-        position = ir.Position(Place(factor[0]), factor[1], INTEGERS[0], self._kernel.span)
+        position = ir.Position(Place(factor[0]), factor[1], Scalar.INT32, self._kernel.span)
         return self.level(position) is Uniformity.VARYING
 
     def _position(self, place: Place, axis: int) -> Form:

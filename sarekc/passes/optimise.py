@@ -5,6 +5,7 @@ from dataclasses import replace
 from sarekc.analysis.access import accesses
 from sarekc.analysis.ranges import Ranges
 from sarekc.ir import nodes as ir
+from sarekc.passes.copies import remove_copies
 from sarekc.passes.dead import remove_dead_code
 from sarekc.passes.fold import fold_temporaries
 from sarekc.passes.rewriting import FunctionCache, mark_plain, transform
@@ -23,7 +24,7 @@ def optimise(kernel: ir.Kernel, cache: FunctionCache | None = None) -> ir.Kernel
 
 def _optimise_body(body: ir.Block, owner: ir.Kernel | ir.Function) -> ir.Block:
     # Folding shows the shapes that tidying looks for, and tidying makes temporaries that can be folded.
-    folded = fold_temporaries(remove_dead_code(body))
+    folded = fold_temporaries(remove_copies(remove_dead_code(body)))
     body = tidy(folded)
     if body != folded:
         body = fold_temporaries(body)

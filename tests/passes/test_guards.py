@@ -1,0 +1,180 @@
+import numpy as np
+import pytest
+
+from sarekc.diagnostics.diagnostic import CompileError
+from sarekc.interpreter.fault import Fault
+from sarekc.interpreter.run import run_kernel
+from tests.passes.helpers import body_text, expected, kernel_of, run
+
+PRELUDE = """
+let index t b d = (d * b) + t
+let inside (i : int32) n = i < n
+let pick (k : int32) = [| 10; 20; 30 |].(k)
+let%kernel k (a : int32 vector) (out : int32 vector) (n : int32) =
+  let i = global_idx_x in
+"""
+A = [1, 2, 3]
+EMPTY = [0] * 5
+
+
+def compiled(body, bounds="edge", attributes=""):
+    return kernel_of(f"{PRELUDE}  {body}\n{attributes}", bounds)
+
+
+def out_of(body, a=A, n=0, bounds="edge", attributes=""):
+    """Eight threads, in two blocks, over vectors of three and five."""
+    return run(compiled(body, bounds, attributes), a, EMPTY, n, blocks=2, threads=4)[1]
+
+
+def test_a_guard_comes_once_just_before_the_first_access():
+    kernel = compiled("ignore (Atomic.add out 0 n); out.(i) <- a.(i); out.(i) <- a.(i) + 1")
+    assert body_text(kernel) == expected("""
+        let i: int32 = global_idx_x
+        let old: int32 = Atomic(add, out, 0, [n])
+        if ((i >= Length(a)) || (i >= Length(out)))
+          return
+        out[i] <- a[i]
+        out[i] <- (a[i] +! 1)
+    """)
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        "i",
+        "get_global_id 0",
+        "thread_idx_x + (block_dim_x * block_idx_x)",
+        "(block_idx_x * block_dim_x) + thread_idx_x",
+        "let base = block_idx_x * block_dim_x in base + thread_idx_x",
+        "index thread_idx_x block_idx_x block_dim_x",
+        "fst (i, n)",
+    ],
+)
+@pytest.mark.parametrize("attributes", ["", "[@@block 4]"])
+def test_every_spelling_of_the_global_id_is_guarded(index, attributes):
+    assert out_of(f"let j = ({index}) in out.(j) <- a.(j)", attributes=attributes) == [1, 2, 3, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("body", "n", "result"),
+    [
+        ("out.(i) <- 7; out.(i) <- a.(i); out.(i) <- out.(i) * 2", 0, [2, 4, 6, 7, 7]),
+        ("out.(i) <- (if n > 0 then a.(i) else 9)", 0, [9, 9, 9, 9, 9]),
+        ("out.(i) <- (if n > 0 then a.(i) else 9)", 1, [1, 2, 3, 0, 0]),
+        ("out.(i) <- (if n > 0 && a.(i) > 1 then 1 else 9)", 0, [9, 9, 9, 9, 9]),
+        ("out.(i) <- (if n > 0 || a.(i) > 1 then 1 else 9)", 0, [9, 1, 1, 0, 0]),
+        ("if n > 0 then out.(i) <- a.(i); out.(i) <- 9", 0, [9, 9, 9, 9, 9]),
+        ("for _k = 1 to n do out.(i) <- a.(i) done; out.(i) <- a.(i) + 1", 0, [2, 3, 4, 0, 0]),
+        ("let k = mut 0 in while k < 2 || k < a.(i) do k := k + 1; out.(i) <- k done", 0, [2, 2, 3, 2, 2]),
+        ("ignore (Atomic.add out i 5)", 0, [5, 5, 5, 5, 5]),
+        ("Array.blit_aligned a i out i 1", 0, [1, 2, 3, 0, 0]),
+        ("if i mod 2 = 0 then Array.blit_aligned a i out i 2", 0, [1, 2, 0, 0, 0]),
+        ("if i lxor 1 > i then out.(i) <- 1", 0, [1, 0, 1, 0, 1]),
+        ("if i > n then out.(i) <- 1", 2, [0, 0, 0, 1, 1]),
+        ("if i < n || n = 0 then out.(i) <- 1", 0, [1, 1, 1, 1, 1]),
+    ],
+)
+def test_a_thread_ends_only_where_it_would_go_past_an_end(body, n, result):
+    assert out_of(body, n=n) == result
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "if i < n then out.(i) <- 1",
+        "if n > i then out.(i) <- 1",
+        "if i + 1 <= n then out.(i) <- 1",
+        "if n > 0 && i < n then out.(i) <- 1",
+        "if i >= n || n < 0 then () else out.(i) <- 1",
+        "if not (i >= n) then out.(i) <- 1",
+        "let ok = i < n in if ok then out.(i) <- 1",
+        "if inside i n then out.(i) <- 1",
+        "if i < n && a.(i) > 0 then out.(0) <- 1",
+        "ignore (if i < n then a.(i) else 0)",
+    ],
+)
+def test_a_bound_on_the_id_takes_charge(body):
+    assert "return" not in body_text(compiled(body))
+    with pytest.raises(Fault):
+        out_of(body, n=8)
+
+
+@pytest.mark.parametrize(
+    ("body", "bounds"),
+    [
+        ("out.(i) <- 1", "none"),
+        ("out.(i + 1) <- 1", "edge"),
+        ("let j = mut i in j := j + n; out.(j) <- 1", "edge"),
+        ("let%shared (s : int32) = 4 in s.(thread_idx_x) <- a.(i); barrier (); out.(0) <- s.(0) * 0", "edge"),
+        ("out.(i) <- warp_shuffle_xor a.(i) 1", "edge"),
+        ("barrier (); if a.(i) > 0 then out.(0) <- 1", "edge"),
+        ("barrier (); ignore (Atomic.add out i 1)", "edge"),
+        ("let x = mut a.(i) in barrier (); while x <> 1 do x := x / 2 done; out.(i) <- x", "edge"),
+    ],
+)
+def test_any_other_access_past_the_end_is_a_fault(body, bounds):
+    with pytest.raises(Fault, match="out-of-"):
+        out_of(body, bounds=bounds)
+
+
+@pytest.mark.parametrize(
+    ("body", "n", "result"),
+    [
+        ("barrier (); out.(i) <- 1; barrier ()", 0, [1, 1, 1, 1, 1]),
+        ("let x = a.(i) in barrier (); out.(i) <- x + 1", 0, [2, 3, 4, 0, 0]),
+        ("let x = a.(i) in barrier (); if x < 3 then out.(i) <- 1", 0, [1, 1, 0, 0, 0]),
+        ("let x = a.(i) in barrier (); if i < n then out.(i) <- x + 1", 5, [2, 3, 4, 0, 0]),
+        ("let x = if n > 0 then a.(i) else 8 in barrier (); out.(i) <- x + 1", 0, [9, 9, 9, 9, 9]),
+        ("let x = if n > 0 then a.(i) else 8 in barrier (); out.(i) <- x + 1", 1, [2, 3, 4, 0, 0]),
+        ("let x = mut 7 in for _k = 0 to n do out.(i) <- x; barrier (); x := a.(i) done", 1, [1, 2, 3, 7, 7]),
+        ("out.(i) <- a.(i) + Warp.reduce ( + ) 1", 0, [5, 6, 7, 0, 0]),
+    ],
+)
+def test_a_thread_that_others_wait_for_skips_its_own_element(body, n, result):
+    assert "return" not in body_text(compiled(body))
+    assert out_of(body, n=n) == result
+
+
+@pytest.mark.parametrize(
+    ("body", "result"),
+    [
+        ("out.(i) <- a.(i)", [1, 2, 3, 0, 0]),
+        ("out.(i) <- a.(i - 1) + 1", [1, 2, 3, 4, 1]),
+        ("out.(i - 6) <- i", [6, 7, 0, 0, 0]),
+        ("out.(i) <- a.(a.(a.(i + n) - 1) - 1) + 1", [2, 3, 4, 1, 1]),
+        ("out.(i) <- (if i > 0 && a.(a.(i + n) - 1) > 2 then a.(a.(i - 1) + n) else 9)", [9, 9, 3, 9, 9]),
+        ("out.(i) <- a.(Int64.of_int32 i + 4294967296L) + 1", [1, 1, 1, 1, 1]),
+        ("out.(i) <- a.(Uint32.of_int32 (i - 1))", [0, 1, 2, 3, 0]),
+        ("out.(i) <- a.((i + 2147483647) + 2147483647 + 2)", [1, 2, 3, 0, 0]),
+        ("out.(i) <- pick (i - 1)", [0, 10, 20, 30, 0]),
+        ("out.(i) <- Atomic.add a (i - 1) 1 + 10", [10, 11, 12, 13, 10]),
+        ("let k = mut 0 in while a.(k + i + n) > 0 do k := k + 1 done; out.(i) <- k", [3, 2, 1, 0, 0]),
+        ("if i = 0 then (out.(3) <- 9; Array.blit_aligned a n out n 4)", [1, 2, 3, 0, 0]),
+        ("let x = a.(i) in barrier (); out.(i) <- x + 1", [2, 3, 4, 1, 1]),
+    ],
+)
+def test_bounds_all_loads_zero_and_drops_stores(body, result):
+    assert out_of(body, bounds="all") == result
+
+
+def test_bounds_all_skips_what_is_provably_in_range():
+    body = """let xs = Array.make 32 0 in
+      for k = 0 to Vector.length a - 1 do xs.(k land 31) <- a.(k) done;
+      if n >= 0 && n < Vector.length a then out.(i) <- xs.(i mod 32) + a.(n)"""
+    assert body_text(compiled(body, "all")).count("if ") == 2
+    assert "Select" not in body_text(compiled(body, "all"))
+
+
+def test_a_guarded_load_of_a_field_reads_only_that_field():
+    text = """
+        type pair = { x : int32; y : int32 }
+        let%kernel k (ps : pair vector) = ps.(thread_idx_x).x <- ps.(thread_idx_x + 1).y
+    """
+    pairs = np.array([(0, 1), (0, 2)], dtype=[("x", "i4"), ("y", "i4")])
+    run_kernel(kernel_of(text, "all"), [pairs], (1, 1, 1), (4, 1, 1))
+    assert pairs.tolist() == [(2, 1), (0, 2)]
+
+
+def test_bounds_all_refuses_a_tile_that_it_cannot_guard():
+    with pytest.raises(CompileError, match="unguarded-tile"):
+        kernel_of("let%kernel k (c : float32 vector) = Mma.store c 0 16 (Mma.zero ())", "all")
