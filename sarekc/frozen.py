@@ -71,6 +71,8 @@ def _write_init(cls: Any, scope: dict[str, Any]) -> str:
         is_required = part.default is MISSING and part.default_factory is MISSING
         parameters.append(name if is_required else f"{name}=_default_{name}")
         lines.append(f"_set_{name}(_self, {value})")
+    if hasattr(cls, "__post_init__"):
+        lines.append("_self.__post_init__()")
     return f"def __init__({', '.join(parameters)}): {'; '.join(lines) or 'pass'}"
 
 
