@@ -131,13 +131,8 @@ class Positions:
 
     @cached_property
     def _rows_are_whole_warps(self) -> bool:
-        """A kernel of any shape that never asks for a thread's y or z is taken to run in one row."""
-        if self._kernel.block is not None:
-            return self._kernel.block[0] % self._widest_warp == 0
-        return not any(
-            isinstance(expr, ir.Position) and expr.axis > 0 and expr.place in (Place.THREAD, Place.GLOBAL)
-            for expr in walk.all_expressions(self._kernel.body)
-        )
+        """Only a fixed shape proves it: any other kernel may be launched with rows that end inside a warp."""
+        return self._kernel.block is not None and self._kernel.block[0] % self._widest_warp == 0
 
     def _counts_lanes(self, form: Form) -> bool:
         """Whether it is `lane_id` plus whole warps, or stays within one such run."""
