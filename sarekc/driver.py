@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import field, replace
 from functools import cached_property
@@ -110,6 +111,10 @@ def analyse(source: Source, options: Options) -> Analysed:
     from sarekc.passes.guards import add_guards
     from sarekc.passes.overflow import mark_index_arithmetic
 
+    if not re.fullmatch(r"([A-Za-z_][A-Za-z0-9_]*)?", options.prefix):
+        raise OptionError(
+            f"the prefix `{options.prefix}` cannot start a C name: use letters, digits and _, no digit first"
+        )
     try:
         checked = check_program(
             source, registry=options.registry or Registry(), include_dirs=options.include_dirs, defines=options.defines

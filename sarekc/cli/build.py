@@ -1,0 +1,166 @@
+"""`sarekc build`."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import click
+
+from sarekc.cli.console import has_colour, say_bytes
+from sarekc.cli.failures import Status, report_message
+from sarekc.cli.parameters import Words, merge_words
+from sarekc.cli.program import FILE, FOLDER, PATH, analyse_file, prefix_option, program_options, target_option
+from sarekc.cli.reporter import Reporter
+from sarekc.driver import OptionError, Options
+from sarekc.files import write_files
+from sarekc.ir.target import Target
+from sarekc.outputs import places
+from sarekc.outputs.artifacts import Compilation, Kind, targets_for
+
+_DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True, type=FILE, metavar="FILE...")
+@target_option
+@click.option("-o", "--output", type=PATH, help="The one output; - is standard output.")
+@click.option("--out-dir", type=FOLDER, metavar="DIR", help="Write into DIR, which is made if need be.")
+@click.option(
+    "--emit",
+    "kinds",
+    type=Words({kind.value: [kind] for kind in Kind}),
+    multiple=True,
+    default=[Kind.SOURCE.value],
+    callback=merge_words,
+    metavar="KIND,...",
+    help="source (the default), manifest, header, embed, spirv, ptx, ast or ir.",
+)
+@click.option("--arch", metavar="sm_NN", help="The NVIDIA architecture, for ptx and --validate.")
+@click.option("--validate", is_flag=True, help="Also give the code to each target's real compiler.")
+@click.option("--check", "only_check", is_flag=True, help="Write nothing; print a diff and fail if a file is stale.")
+@click.option("--depfile", type=PATH, help="Write the dependencies, for Make, Ninja or CMake.")
+@click.option("--list-outputs", is_flag=True, help="Write nothing; print the path of each output.")
+@prefix_option
+@click.option("--line-directives", is_flag=True, help="Add #line back to the source, for profilers and debuggers.")
+@program_options
+def build(
+    files: Sequence[str],
+    targets: Sequence[Target],
+    output: Path | None,
+    out_dir: Path | None,
+    kinds: Sequence[Kind],
+    arch: str | None,
+    validate: bool,
+    only_check: bool,
+    depfile: Path | None,
+    list_outputs: bool,
+    options: Options,
+    reporter: Reporter,
+) -> None:
+    """Generate CUDA, OpenCL, GLSL or Metal.
+
+    Writes STEM.cu, STEM.cl, STEM.comp and STEM.metal; for several kernels Vulkan gets STEM.KERNEL.comp. A build that
+    fails changes no file. FILE may be - for standard input.
+
+    \b
+    Examples:
+      sarekc build add.sarek --target cuda -o -
+      sarekc build kernels/*.sarek -t all --emit source,header --out-dir gen
+      sarekc build kernels/*.sarek -t all --out-dir golden --check
+    """
+    targets = targets_for(kinds, targets)
+    _check_call(files, output, out_dir, depfile, arch, only_check, list_outputs)
+    if validate and not targets:
+        raise OptionError("--validate needs a --target")
+    compilations = []
+    for file in files:
+        with reporter.carrying_on():
+            compilations.append(Compilation(analyse_file(file, options, reporter), targets))
+    reporter.stop_on_errors()
+
+    made = {each: [artifact for kind in kinds for artifact in each.artifacts(kind, arch)] for each in compilations}
+    artifacts = [artifact for own in made.values() for artifact in own]
+    if output:
+        places.check_single(artifacts)
+    paths = {artifact: places.place(artifact, output, out_dir) for artifact in artifacts}
+    inputs = [name for each in compilations for name in places.inputs_of(each.analysed)]
+    places.check_apart(filter(None, (*paths.values(), depfile)), inputs)
+    if list_outputs:
+        say_bytes(b"".join(os.fsencode(path) + b"\n" for path in paths.values()))
+        return
+
+    if validate:
+        for warnings in (text for each in compilations for text in each.validate(arch)):
+            reporter.report_compiler_warnings(warnings)
+        reporter.stop_on_errors()
+    contents = {path: artifact.content() for artifact, path in paths.items()}
+    if only_check:
+        # With -o or --kernel this build is only a part of what the folder may rightly hold.
+        is_whole = Target.VULKAN in targets and not output and options.kernel is None
+        gone = _left_over(compilations, kinds, out_dir or Path(), contents) if is_whole else ()
+        _compare({**contents, **dict.fromkeys(gone)}, reporter)
+        return
+    if depfile:
+        from sarekc.outputs.depfile import depfile as rules
+
+        contents[depfile] = rules((each.analysed, [paths[artifact] for artifact in own]) for each, own in made.items())
+    if places.STANDARD_OUTPUT in contents:
+        say_bytes(contents.pop(places.STANDARD_OUTPUT))
+    write_files(contents, out_dir)
+
+
+def _check_call(
+    files: Sequence[str],
+    output: Path | None,
+    out_dir: Path | None,
+    depfile: Path | None,
+    arch: str | None,
+    only_check: bool,
+    list_outputs: bool,
+) -> None:
+    if output and out_dir:
+        raise OptionError("give either -o or --out-dir, not both")
+    if only_check and list_outputs:
+        raise OptionError("give either --check or --list-outputs, not both")
+    if output == places.STANDARD_OUTPUT and (only_check or depfile):
+        raise OptionError(f"{'--check' if only_check else '--depfile'} needs an output that is a file, not -o -")
+    if arch is not None and not re.fullmatch(r"(sm_|compute_)?[0-9]{2,3}[af]?", arch):
+        raise OptionError(f"--arch takes an NVIDIA architecture such as sm_90, not `{arch}`")
+    stems: dict[str, str] = {}
+    for file in files:
+        stem = "stdin" if file == "-" else Path(file).stem
+        if stem in stems:
+            raise OptionError(f"{stems[stem]} and {file} would both write {stem}.*; build them into different folders")
+        stems[stem] = file
+
+
+def _left_over(
+    compilations: Sequence[Compilation], kinds: Sequence[Kind], folder: Path, current: Mapping[Path, bytes]
+) -> Iterator[Path]:
+    from sarekc.outputs.stale import left_over
+
+    suffixes = [suffix for kind, suffix in ((Kind.SOURCE, ".comp"), (Kind.SPIRV, ".spv")) if kind in kinds]
+    for analysed in (each.analysed for each in compilations):
+        for suffix in suffixes:
+            yield from left_over(folder, Path(analysed.source.name), analysed.stem, suffix, current)
+
+
+def _compare(wanted: Mapping[Path, bytes | None], reporter: Reporter) -> None:
+    """None stands for a file that should not be there."""
+    from sarekc.outputs.stale import difference
+
+    stale = {path: lines for path, content in wanted.items() if (lines := difference(path, content))}
+    for line in (line for lines in stale.values() for line in lines):
+        if has_colour(sys.stdout) and line[:1] in _DIFF_COLOURS:
+            line = click.style(line, fg=_DIFF_COLOURS[line[0]])
+        say_bytes(line.encode(errors="surrogateescape") + b"\n")
+    for path in stale:
+        if wanted[path] is None:
+            state = "is left over from an earlier build; delete it"
+        else:
+            state = f"is {'out of date' if path.exists() else 'missing'}; build again without --check"
+        report_message("error", "stale", f"{path} {state}", as_json=reporter.as_json)
+    if stale:
+        raise click.exceptions.Exit(Status.WRONG_PROGRAM)

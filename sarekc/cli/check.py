@@ -1,0 +1,30 @@
+"""`sarekc check`."""
+
+from collections.abc import Sequence
+
+import click
+
+from sarekc.cli.program import FILE, analyse_file, program_options, target_option
+from sarekc.cli.reporter import Reporter
+from sarekc.driver import Options
+from sarekc.ir.target import Target
+from sarekc.outputs.artifacts import Compilation
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True, type=FILE, metavar="FILE...")
+@target_option
+@program_options
+def check(files: Sequence[str], targets: Sequence[Target], options: Options, reporter: Reporter) -> None:
+    """Report errors and warnings, and write nothing.
+
+    With --target, also report what those targets would refuse. FILE may be - for standard input.
+
+    \b
+    Examples:
+      sarekc check kernels/*.sarek
+      sarekc check add.sarek --target all --werror --diagnostics json
+    """
+    for file in dict.fromkeys(files):
+        with reporter.carrying_on():
+            Compilation(analyse_file(file, options, reporter), targets)

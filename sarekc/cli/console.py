@@ -1,0 +1,80 @@
+"""Prints, in colour where the terminal has it."""
+
+import os
+import sys
+from collections.abc import Collection, Iterable, Sequence
+from typing import TextIO
+
+import click
+
+from sarekc.files import FileError, accessing
+
+
+def has_colour(stream: TextIO | None) -> bool:
+    if os.environ.get("NO_COLOR"):
+        return False
+    return bool(os.environ.get("FORCE_COLOR")) or is_terminal(stream)
+
+
+def is_terminal(stream: TextIO | None) -> bool:
+    return stream is not None and stream.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def say(text: str = "", *, to_error: bool = False, end: str = "\n") -> None:
+    """Styles are dropped where they cannot be shown."""
+    with accessing("write to", "standard error" if to_error else "standard output"):
+        click.echo(text + end, nl=False, err=to_error, color=has_colour(sys.stderr if to_error else sys.stdout))
+
+
+def say_lines(lines: Iterable[str], *, to_error: bool = False) -> None:
+    say("".join(f"{line}\n" for line in lines), to_error=to_error, end="")
+
+
+def say_bytes(data: bytes) -> None:
+    """For output that must be the same in every locale."""
+    if sys.stdout is None:
+        raise FileError("cannot write to standard output: it is closed")
+    with accessing("write to", "standard output"):
+        rest = memoryview(data)
+        while rest:
+            rest = rest[sys.stdout.buffer.write(rest) :]
+        sys.stdout.buffer.flush()
+
+
+def bold(text: str) -> str:
+    return click.style(text, bold=True)
+
+
+def faint(text: str) -> str:
+    return click.style(text, dim=True)
+
+
+def good(text: str) -> str:
+    return click.style(text, fg="green")
+
+
+def doubtful(text: str) -> str:
+    return click.style(text, fg="yellow")
+
+
+def bad(text: str) -> str:
+    return click.style(text, fg="red", bold=True)
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def table(rows: Sequence[Sequence[str]], *, indent: int = 0, right: Collection[int] = ()) -> list[str]:
+    """Lines with the cells in columns. `right` numbers those aligned to the right. A last cell widens no column."""
+    widths: dict[int, int] = {}
+    for row in rows:
+        for column, cell in enumerate(row):
+            if column < len(row) - 1 or column in right:
+                widths[column] = max(widths.get(column, 0), len(click.unstyle(cell)))
+
+    def padded(column: int, cell: str) -> str:
+        padding = " " * (widths.get(column, 0) - len(click.unstyle(cell)))
+        return padding + cell if column in right else cell + padding
+
+    return [(" " * indent + "  ".join(padded(*each) for each in enumerate(row))).rstrip() for row in rows]

@@ -1,0 +1,78 @@
+"""Turns an exception into a short message and an exit status."""
+
+import os
+from contextlib import suppress
+from enum import IntEnum
+
+import click
+
+from sarekc.cli.console import bad, bold, say
+from sarekc.files import FileError
+
+
+class Status(IntEnum):
+    DONE = 0
+    WRONG_PROGRAM = 1
+    WRONG_CALL = 2
+    TOOLCHAIN = 3
+    BUG = 70
+
+
+def report_failure(problem: Exception, *, as_json: bool = False) -> Status:
+    """For all but diagnostics. A reader that has closed the pipe has what it wanted, and is told nothing."""
+    if isinstance(problem, BrokenPipeError):
+        return Status.WRONG_CALL
+    status, code, message, hint = _explain(problem)
+    with suppress(FileError, OSError):
+        if isinstance(problem, click.exceptions.NoArgsIsHelpError):
+            problem.show()
+            return status
+        if os.environ.get("SAREKC_TRACEBACK") == "1":
+            import traceback
+
+            say("".join(traceback.format_exception(problem)), to_error=True, end="")
+        report_message("error", code, message, hint, as_json=as_json)
+    return status
+
+
+def report_message(severity: str, code: str, message: str, hint: str | None = None, *, as_json: bool = False) -> None:
+    """Something that has no place in a source file. In JSON it has the keys of a diagnostic."""
+    from sarekc.diagnostics.render import harmless
+
+    if as_json:
+        import json
+
+        nowhere = dict.fromkeys(("file", "line", "column", "end_line", "end_column"))
+        fields = {"severity": severity, "code": code, "message": message, "hint": hint, "notes": []}
+        say(json.dumps(nowhere | fields), to_error=True)
+        return
+    # Only another compiler's report has lines of its own; elsewhere a line break came from a file's name.
+    lines = message.expandtabs().split("\n") if code == "toolchain" else [message]
+    say(f"{bold('sarekc:')} {bad(severity + ':')} " + "\n".join(map(harmless, lines)), to_error=True)
+    if hint:
+        say(f"  {click.style('hint:', fg='green', bold=True)} {harmless(hint)}", to_error=True)
+
+
+def _explain(problem: Exception) -> tuple[Status, str, str, str | None]:
+    if isinstance(problem, click.UsageError):
+        command = problem.ctx.command_path if problem.ctx else "sarekc"
+        message = problem.format_message()
+        return Status.WRONG_CALL, "usage", message[:1].lower() + message[1:], f"see `{command} --help`"
+    if isinstance(problem, FileError):
+        return Status.WRONG_CALL, "file", str(problem), None
+    if isinstance(problem, OSError) and problem.strerror:
+        return Status.WRONG_CALL, "file", ": ".join(map(str, filter(None, (problem.filename, problem.strerror)))), None
+    if isinstance(problem, MemoryError):
+        return Status.WRONG_CALL, "memory", "there is not enough memory for this", None
+    # The failure may be that the compiler does not load.
+    with suppress(Exception):
+        from sarekc.driver import OptionError
+        from sarekc.runtime.errors import LaunchError, ToolchainError
+
+        if isinstance(problem, (OptionError, LaunchError)):
+            return Status.WRONG_CALL, "usage", str(problem), None
+        if isinstance(problem, ToolchainError):
+            hint = problem.install and f"install it with: {problem.install}"
+            return Status.TOOLCHAIN, "toolchain", problem.message, hint
+    summary = ": ".join(filter(None, (type(problem).__name__, str(problem).partition("\n")[0][:200])))
+    return Status.BUG, "bug", f"a bug in sarekc ({summary}); SAREKC_TRACEBACK=1 shows where, for your report", None

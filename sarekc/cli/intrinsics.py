@@ -1,0 +1,41 @@
+"""`sarekc intrinsics`."""
+
+from collections.abc import Iterator
+
+import click
+
+from sarekc.cli.console import bold, faint, say_lines, table
+from sarekc.diagnostics.suggest import did_you_mean
+from sarekc.ir.target import Target
+from sarekc.registry.describe import Description, describe
+from sarekc.registry.registry import Registry
+
+
+@click.command()
+@click.argument("pattern", default="")
+def intrinsics(pattern: str) -> None:
+    """List the built-ins, with their types and spellings.
+
+    PATTERN is a part of a name, in any case, or a glob. In a spelling, each %s is an argument.
+
+    \b
+    Examples:
+      sarekc intrinsics popcount
+      sarekc intrinsics 'Float32.*2'
+    """
+    registry = Registry()
+    found = describe(registry, pattern)
+    if not found:
+        near = did_you_mean(pattern, [entry.name for entry in registry.entries()])
+        raise click.UsageError(f"no built-in matches `{pattern}`" + (f"; did you mean `{near}`?" if near else ""))
+    say_lines([line for description in found for line in ("", *_lines(description))][1:])
+
+
+def _lines(description: Description) -> Iterator[str]:
+    yield f"{bold(description.name)} : {description.signature}"
+    if description.summary:
+        yield f"  {description.summary}"
+    if description.spellings:
+        types = [faint(str(each.type)) for each in description.spellings if each.type]
+        rows = [[faint(target), *(each.cells[target] for each in description.spellings)] for target in Target]
+        yield from table([["", *types], *rows] if types else rows, indent=2)

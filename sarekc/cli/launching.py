@@ -1,0 +1,137 @@
+"""What `run` and `verify` share: their options, and the interpreter's progress and faults."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import wraps
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from sarekc.cli.console import faint, is_terminal, say
+from sarekc.cli.parameters import Assignment, Shape
+from sarekc.cli.program import FILE, Command, analyse_file, program_options
+from sarekc.cli.reporter import Reporter
+from sarekc.driver import Options
+from sarekc.frozen import frozen
+from sarekc.interpreter.fault import Fault
+from sarekc.interpreter.settings import DEFAULT_MAX_STEPS, WIDEST_WARP, Settings
+from sarekc.ir import nodes as ir
+from sarekc.runtime.devices import DEVICE_NAMES, require_numpy
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
+    from sarekc.trial import Trial
+
+_QUIET_SECONDS = 1.0
+_BAR_WIDTH = 24
+
+
+def complete_device(_context: click.Context, _option: click.Parameter, start: str) -> list[CompletionItem] | list[str]:
+    return [name for name in DEVICE_NAMES if name.startswith(start)]
+
+
+def _check_warp_size(_context: click.Context, _option: click.Parameter, width: int | None) -> int | None:
+    if width is not None and (not 1 <= width <= WIDEST_WARP or width & (width - 1)):
+        raise click.BadParameter(f"a warp has a power of two from 1 to {WIDEST_WARP} lanes, not {width}")
+    return width
+
+
+_LAUNCH_OPTIONS = (
+    click.argument("file", type=FILE),
+    click.argument("words", nargs=-1, type=Assignment(), metavar="[NAME=VALUE]..."),
+    click.option("--grid", type=Shape(is_block=False), help="The number of blocks, in place of the kernel's own."),
+    click.option("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="For random:N (0)."),
+    click.option("--warp-size", type=int, callback=_check_warp_size, metavar="W", help="The interpreter's (32)."),
+    click.option(
+        "--max-steps",
+        type=click.IntRange(min=1),
+        default=DEFAULT_MAX_STEPS,
+        metavar="N",
+        help=f"The interpreter stops a thread after this many steps ({DEFAULT_MAX_STEPS}).",
+    ),
+    click.option("--no-race-check", is_flag=True, help="The interpreter does not look for races, and is faster."),
+)
+
+
+@frozen
+class Request:
+    """A call as it was asked for. `warp_size` is None unless the user chose one."""
+
+    file: str
+    words: Sequence[tuple[str, str]]
+    seed: int
+    grid: ir.Shape | None
+    block: ir.Shape | None
+    warp_size: int | None
+    settings: Settings
+    options: Options
+
+    def prepare(self, reporter: Reporter) -> Trial:
+        analysed = analyse_file(self.file, self.options, reporter)
+        reporter.stop_on_errors()
+        require_numpy()
+        from sarekc.trial import Trial
+
+        return Trial(analysed, self.words, self.seed, self.grid, self.block)
+
+
+def launch_options(command: Command) -> Command:
+    """Adds FILE, the values and the shared options. The command gets `request` and `reporter`."""
+
+    @wraps(command)
+    def call(options: Options, reporter: Reporter, **given: Any) -> None:
+        warp_size = given.pop("warp_size")
+        settings = Settings(check_races=not given.pop("no_race_check"), max_steps=given.pop("max_steps"))
+        settings = replace(settings, warp_size=warp_size or settings.warp_size)
+        options = replace(options, warp_size=settings.warp_size)
+        block = click.get_current_context().params["block"]
+        launch = (given.pop(name) for name in ("file", "words", "seed", "grid"))
+        request = Request(*launch, block, warp_size, settings, options)  # type: ignore[call-arg]
+        try:
+            command(request=request, reporter=reporter, **given)
+        except Fault as fault:
+            reporter.report([fault.diagnostic])
+
+    decorated = program_options(call)
+    for option in reversed(_LAUNCH_OPTIONS):
+        decorated = option(decorated)
+    return decorated
+
+
+class Progress:
+    """A line on a terminal that says how far the interpreter is. A short run shows nothing."""
+
+    def __init__(self, *, prints_to_error: bool = False) -> None:
+        self._prints_to_error = prints_to_error
+        self._start = time.monotonic()
+        self._is_shown = False
+
+    @contextmanager
+    def watching(self, settings: Settings) -> Iterator[Settings]:
+        on_progress: Callable[[int, int], None] | None = self._show if is_terminal(sys.stderr) else None
+        try:
+            yield replace(settings, on_print=self._print, on_progress=on_progress)
+        finally:
+            self.clear()
+
+    def clear(self) -> None:
+        if self._is_shown:
+            self._is_shown = False
+            click.echo("\r\x1b[K", nl=False, err=True, color=True)
+
+    def _show(self, done: int, blocks: int) -> None:
+        if (seconds := time.monotonic() - self._start) >= _QUIET_SECONDS:
+            self.clear()
+            bar = ("#" * (_BAR_WIDTH * done // max(blocks, 1))).ljust(_BAR_WIDTH, ".")
+            self._is_shown = True
+            say(faint(f"interpreting [{bar}] {done:,}/{blocks:,} blocks, {seconds:.0f} s"), to_error=True, end="")
+
+    def _print(self, text: str) -> None:
+        self.clear()
+        say(text, to_error=self._prints_to_error, end="")

@@ -1,0 +1,71 @@
+"""The kinds of value that options take."""
+
+from collections.abc import Mapping, Sequence
+from math import prod
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from sarekc.diagnostics.suggest import did_you_mean
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
+_MOST_THREADS = 1024
+
+
+class Words(click.ParamType):  # type: ignore[type-arg]
+    """Words with commas between them, each of which stands for some values."""
+
+    name = "words"
+
+    def __init__(self, meanings: Mapping[str, Sequence[Any]]) -> None:
+        self._meanings = meanings
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> list[Any]:
+        values: list[Any] = []
+        for word in (word.strip().lower() for word in value.split(",")):
+            if word not in self._meanings:
+                near = did_you_mean(word, self._meanings)
+                advice = f"; did you mean `{near}`?" if near else ""
+                self.fail(f"`{word}` is not one of {', '.join(self._meanings)}{advice}", param, ctx)
+            values += self._meanings[word]
+        return values
+
+    def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> "list[CompletionItem]":
+        from click.shell_completion import CompletionItem
+
+        before, comma, last = incomplete.rpartition(",")
+        return [CompletionItem(before + comma + word) for word in self._meanings if word.startswith(last)]
+
+
+def merge_words(_context: click.Context, _option: click.Parameter, given: Sequence[Sequence[Any]]) -> tuple[Any, ...]:
+    """The values of a repeated `Words` option, each once."""
+    return tuple(dict.fromkeys(value for values in given for value in values))
+
+
+class Shape(click.ParamType):  # type: ignore[type-arg]
+    name = "X[,Y[,Z]]"
+
+    def __init__(self, *, is_block: bool) -> None:
+        self._is_block = is_block
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> tuple[int, int, int]:
+        parts = [part.strip() for part in value.split(",")]
+        if len(parts) > 3 or not all(part.isdecimal() and len(part) <= 10 for part in parts):
+            self.fail(f"`{value}` is not one to three whole numbers, such as 256 or 16,16", param, ctx)
+        x, y, z, *_ = *map(int, parts), 1, 1
+        if self._is_block and not 1 <= prod((x, y, z)) <= _MOST_THREADS:
+            self.fail(f"a block has from 1 to {_MOST_THREADS} threads, not {x * y * z}", param, ctx)
+        return x, y, z
+
+
+class Assignment(click.ParamType):  # type: ignore[type-arg]
+    def __init__(self, form: str = "NAME=VALUE") -> None:
+        self.name = form
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> tuple[str, str]:
+        name, _, text = (part.strip() for part in value.partition("="))
+        if not name or not text:
+            self.fail(f"`{value}` is not of the form {self.name}", param, ctx)
+        return name, text

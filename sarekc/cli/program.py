@@ -1,0 +1,114 @@
+"""What the commands that compile a program share: their options, and reading FILE."""
+
+import sys
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sarekc import driver
+from sarekc.cli.failures import report_failure
+from sarekc.cli.parameters import Assignment, Shape, Words, merge_words
+from sarekc.cli.reporter import Reporter
+from sarekc.diagnostics.limits import MAX_FILE_BYTES
+from sarekc.diagnostics.span import Source
+from sarekc.files import FileError, accessing
+from sarekc.ir.target import DEFAULT_BLOCK, BoundsMode, FloatMode, Target
+from sarekc.syntax.decode import decode_source, read_source
+
+Command = Callable[..., None]
+
+FILE = click.Path(allow_dash=True, readable=False)
+PATH = click.Path(allow_dash=True, readable=False, path_type=Path)
+FOLDER = click.Path(file_okay=False, readable=False, path_type=Path)
+
+target_option = click.option(
+    "-t",
+    "--target",
+    "targets",
+    type=Words({**{target.value: [target] for target in Target}, "glsl": [Target.VULKAN], "all": list(Target)}),
+    multiple=True,
+    callback=merge_words,
+    metavar="T,...",
+    help="cuda, opencl, vulkan (or glsl), metal or all. Repeatable.",
+)
+prefix_option = click.option("--prefix", default="", help="Put TEXT before every entry name.")
+
+_PROGRAM_OPTIONS = (
+    click.option("-k", "--kernel", metavar="NAME", help="Only this kernel or pipeline."),
+    click.option("-D", "defines", type=Assignment(), multiple=True, help="Replace a top-level constant of FILE."),
+    click.option("-I", "include_dirs", type=FOLDER, multiple=True, metavar="DIR", help="Also look for modules here."),
+    click.option("--block", type=Shape(is_block=True), help="The block shape, where a kernel states none (256)."),
+    click.option(
+        "--fp",
+        type=click.Choice([mode.value for mode in FloatMode]),
+        default=FloatMode.CONTRACT.value,
+        help="Float arithmetic: as written; fusing multiply and add (the default); or approximate.",
+    ),
+    click.option(
+        "--bounds",
+        type=click.Choice([mode.value for mode in BoundsMode]),
+        default=BoundsMode.EDGE.value,
+        help="Guard no access; those by a thread's global id (the default); or every one.",
+    ),
+    click.option("--no-fuse", is_flag=True, help="Keep every launch of a pipeline apart."),
+    click.option("--debug", is_flag=True, help="Put assert and printf into generated code."),
+    click.option("--werror", is_flag=True, help="Treat warnings as errors."),
+    click.option(
+        "--diagnostics",
+        type=click.Choice(["text", "json"]),
+        default="text",
+        help="Errors and warnings as text, or as one JSON object a line.",
+    ),
+)
+
+
+def program_options(command: Command) -> Command:
+    """Adds the shared options. The command gets them as `options` and `reporter`, and fails if that saw an error."""
+
+    @wraps(command)
+    def call(**given: Any) -> None:
+        reporter = Reporter(as_json=given.pop("diagnostics") == "json", werror=given.pop("werror"))
+        options = driver.Options(
+            defines=dict(given.pop("defines")),
+            include_dirs=given.pop("include_dirs"),
+            fp=FloatMode(given.pop("fp")),
+            bounds=BoundsMode(given.pop("bounds")),
+            block=given.pop("block") or DEFAULT_BLOCK,
+            kernel=given.pop("kernel"),
+            fuse=not given.pop("no_fuse"),
+            debug=given.pop("debug"),
+            prefix=given.pop("prefix", ""),
+            line_directives=given.pop("line_directives", False),
+        )
+        try:
+            with reporter.carrying_on():
+                command(options=options, reporter=reporter, **given)
+        except click.exceptions.Exit:
+            raise
+        except Exception as problem:
+            raise click.exceptions.Exit(report_failure(problem, as_json=reporter.as_json)) from None
+        reporter.stop_on_errors()
+
+    for option in reversed(_PROGRAM_OPTIONS):
+        call = option(call)
+    return call
+
+
+def analyse_file(file: str, options: driver.Options, reporter: Reporter) -> driver.Analysed:
+    """Reports the warnings, and raises the errors."""
+    analysed = driver.analyse(_read(file), options)
+    reporter.report(analysed.warnings)
+    return analysed
+
+
+def _read(file: str) -> Source:
+    if file != "-":
+        with accessing("read", file):
+            return read_source(file)
+    if sys.stdin is None:
+        raise FileError("cannot read standard input: it is closed")
+    with accessing("read", "standard input"):
+        return decode_source(driver.STANDARD_INPUT, sys.stdin.buffer.read(MAX_FILE_BYTES + 1))

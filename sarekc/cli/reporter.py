@@ -1,0 +1,55 @@
+"""Shows diagnostics, and remembers whether any was an error."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import click
+
+from sarekc.cli.console import has_colour, say
+from sarekc.cli.failures import Status, report_message
+from sarekc.diagnostics.diagnostic import CompileError, Diagnostic
+from sarekc.diagnostics.render import render, to_json
+
+
+class Reporter:
+    """What several files or targets have to say alike is said once."""
+
+    def __init__(self, *, as_json: bool, werror: bool) -> None:
+        self.as_json = as_json
+        self._werror = werror
+        self._said: set[str] = set()
+        self._has_errors = False
+
+    def report(self, diagnostics: Iterable[Diagnostic]) -> None:
+        for diagnostic in diagnostics:
+            if self._werror:
+                diagnostic = replace(diagnostic, severity="error")
+            self._has_errors |= diagnostic.severity == "error"
+            if (text := self._text(diagnostic)) not in self._said:
+                self._said.add(text)
+                say(text, to_error=True)
+
+    def report_compiler_warnings(self, text: str) -> None:
+        self._has_errors |= self._werror
+        report_message("error" if self._werror else "warning", "toolchain", text, as_json=self.as_json)
+
+    @contextmanager
+    def carrying_on(self) -> Iterator[None]:
+        """Reports the errors of a wrong program, and goes on after the block."""
+        try:
+            yield
+        except CompileError as failure:
+            self.report(failure.diagnostics)
+
+    def stop_on_errors(self) -> None:
+        if self._has_errors:
+            raise click.exceptions.Exit(Status.WRONG_PROGRAM)
+
+    def _text(self, diagnostic: Diagnostic) -> str:
+        if not self.as_json:
+            return render(diagnostic, has_colour(sys.stderr))
+        import json
+
+        return json.dumps(to_json(diagnostic))

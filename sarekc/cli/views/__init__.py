@@ -1,0 +1,1 @@
+"""Lays results out as lines of text for a person to read."""

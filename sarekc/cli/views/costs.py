@@ -1,0 +1,81 @@
+"""What a run cost: counts beside the source lines, and times."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import median
+from typing import TYPE_CHECKING
+
+from sarekc.cli.console import bold, doubtful, faint, table
+from sarekc.diagnostics.render import harmless
+from sarekc.diagnostics.span import Source
+
+if TYPE_CHECKING:
+    from sarekc.interpreter.profile import Profile
+    from sarekc.runtime.device import Device
+
+_WORK = {"loads": "loads", "stores": "stores", "arithmetic": "arithmetic"}
+_WASTE = {"divergent_branches": "divergent", "uncoalesced": "uncoalesced", "bank_conflicts": "conflicts"}
+_COLUMNS = _WORK | _WASTE
+_LEGEND = (
+    "Loads, stores and arithmetic count threads. The rest count warps: branches that went both ways,",
+    "scattered accesses to vectors, and extra passes over the banks of shared memory.",
+)
+_LONGEST_GAP = 3
+_LONGEST_LINE = 100
+
+_Counts = Mapping[int, Counter[str]]
+
+
+def profile_lines(profiles: Sequence[tuple[str, Profile]]) -> list[str]:
+    """A table for each kernel, summed over its launches."""
+    kernels: dict[str, dict[Source, dict[int, Counter[str]]]] = {}
+    for name, profile in profiles:
+        sources = kernels.setdefault(name, {})
+        for line in profile.lines:
+            counts = sources.setdefault(line.span.source, {}).setdefault(line.span.line, Counter())
+            counts.update({column: getattr(line, column) for column in _COLUMNS})
+    tables = [line for name, sources in kernels.items() for line in (*_kernel(name, sources), "")]
+    return [*tables, *map(faint, _LEGEND)] if tables else ["No thread ran, so there is no profile."]
+
+
+def _kernel(name: str, sources: Mapping[Source, _Counts]) -> list[str]:
+    total = sum((counts for lines in sources.values() for counts in lines.values()), Counter[str]())
+    rows = [[*map(faint, _COLUMNS.values()), faint("line")]]
+    for source, lines in sources.items():
+        if len(sources) > 1:
+            rows.append([*_cells(Counter()), "", bold(harmless(source.name))])
+        rows += _source_rows(source, lines)
+    rows.append([*(bold(f"{total[column]:,}") for column in _COLUMNS), bold("total")])
+    return [f"profile of {bold(name)}", *table(rows, indent=2, right=range(len(_COLUMNS) + 1))]
+
+
+def _source_rows(source: Source, lines: _Counts) -> Iterator[list[str]]:
+    """The lines that cost something, and short stretches between them."""
+    previous = min(lines) - 1
+    for number in sorted(lines):
+        if number - previous - 1 > _LONGEST_GAP:
+            yield [*_cells(Counter()), faint("...")]
+            previous = number - 1
+        for shown in range(previous + 1, number + 1):
+            text = harmless(source.lines[shown - 1].expandtabs(4))
+            text = text if len(text) <= _LONGEST_LINE else text[: _LONGEST_LINE - 3] + "..."
+            yield [*_cells(lines.get(shown, Counter())), faint(str(shown)), f"{faint('|')} {text}"]
+        previous = number
+
+
+def _cells(counts: Counter[str]) -> list[str]:
+    texts = {column: f"{counts[column]:,}" if counts[column] else "" for column in _COLUMNS}
+    return [doubtful(text) if text and column in _WASTE else text for column, text in texts.items()]
+
+
+def timing_line(seconds: Sequence[float], device: Device) -> str:
+    spread = f", the median of {len(seconds)} runs (fastest {_duration(min(seconds))})" if len(seconds) > 1 else ""
+    return f"time: {bold(_duration(median(seconds)))}{spread}, on {device.description}"
+
+
+def _duration(seconds: float) -> str:
+    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "us")
+    value = seconds * scale
+    return f"{value:.{2 if value < 10 else 1 if value < 100 else 0}f} {unit}"

@@ -1,0 +1,45 @@
+"""What `verify` found on each device."""
+
+from collections.abc import Iterator
+
+from sarekc.cli.console import bad, bold, counted, doubtful, faint, good, table
+from sarekc.cli.views.vectors import element_texts
+from sarekc.ir import nodes as ir
+from sarekc.runtime.compare import Comparison
+from sarekc.runtime.devices import Finding
+from sarekc.trial import Outcome, Results, Verdict
+
+_DIFFERENCES_SHOWN = 5
+_STYLES = {Outcome.AGREES: good, Outcome.DIFFERS: bad, Outcome.SKIPPED: doubtful, Outcome.FAILED: bad}
+_OUTCOME_WIDTH = max(len(outcome.value) for outcome in Outcome)
+
+
+def reference_lines(results: Results, width: int) -> list[str]:
+    """`width` is that of the longest device name."""
+    written = [f"{each.name} ({counted(len(results.vectors[each]), 'element')})" for each in results.written]
+    return [f"{'interp':{width}}  {good('ran'.ljust(_OUTCOME_WIDTH))}  wrote {', '.join(written) or 'no vector'}"]
+
+
+def verdict_lines(finding: Finding, verdict: Verdict, width: int) -> Iterator[str]:
+    outcome = _STYLES[verdict.outcome](verdict.outcome.value.ljust(_OUTCOME_WIDTH))
+    description = faint(finding.description.partition("\n")[0])
+    if verdict.outcome is Outcome.AGREES:
+        error = max((comparison.largest_error for _, comparison in verdict.comparisons), default=0.0)
+        description = f"{f'to within {error:.1e}' if error else 'exactly'}  {description}"
+    yield f"{finding.name:{width}}  {outcome}  {description}"
+    details = verdict.remark.splitlines()
+    for vector, comparison in verdict.comparisons:
+        if len(comparison.differing):
+            details += _differences(finding.name, vector, comparison)
+    yield from (" " * (width + _OUTCOME_WIDTH + 4) + line for line in details)
+
+
+def _differences(device: str, vector: ir.Memory, comparison: Comparison) -> list[str]:
+    differing, first = comparison.differing, comparison.differing[:_DIFFERENCES_SHOWN]
+    heading = f"{bold(vector.name)}: {len(differing):,} of {counted(len(comparison.expected), 'element')}"
+    if comparison.largest_error:
+        heading += f"; floats by up to {comparison.largest_error:.1e}"
+    sides = [element_texts(array[first], vector.element) for array in (comparison.expected, comparison.actual)]
+    rows = [[f"[{index}]", expected, actual] for index, expected, actual in zip(first, *sides, strict=True)]
+    more = [["..."]] * (len(differing) > len(first))
+    return [heading, *table([["", faint("interp"), faint(device)], *rows, *more], indent=2, right=[0])]

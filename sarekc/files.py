@@ -1,0 +1,104 @@
+"""Writes a set of files so that a failure leaves all of them as they were."""
+
+import errno
+import os
+import signal
+import stat
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+# These name a file that is already open, which renaming would take away from whoever opened it.
+_DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/")
+
+
+class FileError(Exception):
+    """A file cannot be read or written. The text is one line."""
+
+
+@contextmanager
+def accessing(verb: str, path: str | Path) -> Iterator[None]:
+    """Words an `OSError` as `cannot VERB PATH: why`. A closed pipe is left alone, since it needs no message."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as problem:
+        raise FileError(f"cannot {verb} {path}: {problem.strerror or problem}") from problem
+
+
+def write_files(contents: Mapping[Path, bytes], folder: Path | None = None) -> None:
+    """Writes each file beside its place, and renames them once all are whole. `folder` is made first, if need be.
+
+    A symbolic link is followed, a device or a pipe is written in place, and a file that is replaced keeps its mode.
+    """
+    made: list[Path] = []
+    staged: dict[Path, tuple[Path, Path]] = {}
+    try:
+        in_place = [path for path in contents if _is_written_in_place(path)]
+        if folder is not None:
+            with accessing("create", folder):
+                made = [each for each in (folder, *folder.parents) if not each.exists()]
+                folder.mkdir(parents=True, exist_ok=True)
+        for path, data in contents.items():
+            if path not in in_place:
+                place = Path(os.path.realpath(path))
+                staged[path] = place.with_name(f".sarekc-{os.urandom(8).hex()}.tmp"), place
+                with accessing("write", path):
+                    _stage(*staged[path], data)
+        for path in in_place:
+            with accessing("write", path):
+                path.write_bytes(contents[path])
+        with _uninterrupted():
+            for path, (temporary, place) in staged.items():
+                with accessing("write", path):
+                    temporary.replace(place)
+    except BaseException:
+        with _uninterrupted():
+            for remove in (*(temporary.unlink for temporary, _ in staged.values()), *(each.rmdir for each in made)):
+                with suppress(OSError):
+                    remove()
+        raise
+
+
+def _is_written_in_place(path: Path) -> bool:
+    """Also refuses now what renaming would refuse too late."""
+    with accessing("write", path):
+        try:
+            mode = path.stat().st_mode
+        except FileNotFoundError:
+            return False
+        if stat.S_ISDIR(mode):
+            raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
+        if not os.access(path, os.W_OK):
+            raise OSError(errno.EACCES, os.strerror(errno.EACCES))
+    return not stat.S_ISREG(mode) or str(path).startswith(_DESCRIPTORS)
+
+
+def _stage(temporary: Path, place: Path, data: bytes) -> None:
+    with temporary.open("xb") as file:
+        file.write(data)
+    # There may be no old file, and some file systems have no modes.
+    with suppress(OSError):
+        temporary.chmod(stat.S_IMODE(place.stat().st_mode))
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Holds Ctrl-C and a request to terminate back until the end."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    held: list[int] = []
+    handlers = {
+        number: signal.signal(number, lambda received, _: held.append(received))
+        for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        if held:
+            signal.raise_signal(held[0])

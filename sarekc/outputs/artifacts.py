@@ -1,0 +1,160 @@
+"""The files that each `--emit` kind stands for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from enum import StrEnum
+from functools import cached_property, partial
+from pathlib import PurePath
+from typing import TYPE_CHECKING, assert_never
+
+from sarekc import driver
+from sarekc.diagnostics.diagnostic import CompileError, Diagnostic
+from sarekc.frozen import unique
+from sarekc.ir.target import Target
+from sarekc.stack import on_deep_stack
+
+if TYPE_CHECKING:
+    from sarekc.backends.output import OutputFile
+
+
+class Kind(StrEnum):
+    SOURCE = "source"
+    MANIFEST = "manifest"
+    HEADER = "header"
+    EMBED = "embed"
+    SPIRV = "spirv"
+    PTX = "ptx"
+    AST = "ast"
+    IR = "ir"
+
+
+_OWN_TARGET = {Kind.SPIRV: Target.VULKAN, Kind.PTX: Target.CUDA}
+
+
+@unique
+class Artifact:
+    """`make` is put off, so that naming the outputs runs nobody else's compiler."""
+
+    name: str
+    make: Callable[[], str | bytes]
+
+    @on_deep_stack
+    def content(self) -> bytes:
+        made = self.make()
+        return made.encode(errors="surrogateescape") if isinstance(made, str) else made
+
+
+def targets_for(kinds: Collection[Kind], asked: Sequence[Target]) -> Sequence[Target]:
+    """The targets to generate. SPIR-V and PTX imply theirs, and some kinds need none."""
+    implied = {kind: _OWN_TARGET[kind] for kind in kinds if kind in _OWN_TARGET}
+    if not asked:
+        if Kind.SOURCE in kinds or Kind.EMBED in kinds:
+            raise driver.OptionError(f"say what to build for, with --target {', '.join(Target)} or all")
+        return tuple(implied.values())
+    for kind, target in implied.items():
+        if target not in asked:
+            raise driver.OptionError(f"--emit {kind} needs --target {target}")
+    return asked
+
+
+class Compilation:
+    """One program and its generated `files`. Making one raises `CompileError` with the refusals of all its targets."""
+
+    def __init__(self, analysed: driver.Analysed, targets: Sequence[Target]) -> None:
+        self.analysed = analysed
+        self.files: dict[Target, tuple[OutputFile, ...]] = {}
+        refusals: list[Diagnostic] = []
+        for target in targets:
+            try:
+                self.files[target] = driver.generate(analysed, target)
+            except CompileError as refusal:
+                refusals += refusal.diagnostics
+        if refusals:
+            raise CompileError(refusals)
+
+    def artifacts(self, kind: Kind, arch: str | None = None) -> list[Artifact]:
+        stem = self.analysed.stem
+        match kind:
+            case Kind.SOURCE:
+                return [Artifact(file.name, partial(str, file.text)) for file in self._all_files()]
+            case Kind.SPIRV:
+                return [Artifact(_renamed(file, ".spv"), partial(_spirv, file)) for file in self.files[Target.VULKAN]]
+            case Kind.PTX:
+                return [Artifact(_renamed(file, ".ptx"), partial(_ptx, file, arch)) for file in self.files[Target.CUDA]]
+            case Kind.EMBED:
+                return [Artifact(f"{stem}_{target}.h", partial(self._embedded, target)) for target in self.files]
+            case Kind.MANIFEST:
+                return [Artifact(f"{stem}.json", self.manifest_text)]
+            case Kind.HEADER:
+                return [Artifact(f"{stem}.h", self._header)]
+            case Kind.AST:
+                return [Artifact(f"{stem}.ast", self._ast)]
+            case Kind.IR:
+                return [Artifact(f"{stem}.ir", self._ir)]
+            case _:
+                assert_never(kind)
+
+    def validate(self, arch: str | None = None) -> list[str]:
+        """Gives each file to its real compiler, and returns their warnings."""
+        from sarekc.runtime.compilers import validate
+
+        return [warnings for file in self._all_files() if (warnings := validate(file, arch))]
+
+    @cached_property
+    def every_target(self) -> dict[Target, tuple[OutputFile, ...] | CompileError]:
+        """Each target's files or refusal, so that a manifest or header is the same whichever were asked for."""
+        outputs: dict[Target, tuple[OutputFile, ...] | CompileError] = {}
+        for target in Target:
+            try:
+                outputs[target] = self.files.get(target) or driver.generate(self.analysed, target)
+            except CompileError as refusal:
+                outputs[target] = refusal
+        return outputs
+
+    @on_deep_stack
+    def manifest_text(self) -> str:
+        from sarekc.backends.manifest import manifest_text
+
+        return manifest_text(self.analysed.fused, self.every_target, self.analysed.options.prefix)
+
+    def _all_files(self) -> Iterator[OutputFile]:
+        return (file for files in self.files.values() for file in files)
+
+    def _header(self) -> str:
+        from sarekc.backends.header.text import header_text
+
+        analysed = self.analysed
+        return header_text(analysed.launched, self.every_target, analysed.stem, analysed.options.prefix)
+
+    def _embedded(self, target: Target) -> str:
+        from sarekc.backends.header.embed import embedded
+
+        return embedded(self.files[target], target, self.analysed.stem, self.analysed.options.prefix, _spirv)[1]
+
+    def _ast(self) -> str:
+        from sarekc.syntax.parser import parse_file
+        from sarekc.syntax.text import tree_text
+
+        return tree_text(parse_file(self.analysed.source))
+
+    def _ir(self) -> str:
+        from sarekc.ir.text import program_text
+
+        return program_text(self.analysed.optimised)
+
+
+def _renamed(file: OutputFile, suffix: str) -> str:
+    return PurePath(file.name).stem + suffix
+
+
+def _spirv(file: OutputFile) -> bytes:
+    from sarekc.runtime.compilers import to_spirv
+
+    return to_spirv(file)
+
+
+def _ptx(file: OutputFile, arch: str | None) -> str:
+    from sarekc.runtime.compilers import to_ptx
+
+    return to_ptx(file, arch)

@@ -1,0 +1,30 @@
+"""Writes dependencies in the part of Make's syntax that Ninja and CMake also read."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from sarekc.driver import Analysed, OptionError
+from sarekc.outputs.places import inputs_of
+
+# No escape for these is understood by all three, and each would end a name or a rule.
+_UNSPELLABLE = re.compile(r"[\x00-\x1f\x7f;|]|\\\Z")
+
+
+def depfile(builds: Iterable[tuple[Analysed, Sequence[Path]]]) -> bytes:
+    """A rule for each program's outputs; and an empty one for each import, so that deleting it is not an error."""
+    rules: list[str] = []
+    imports: dict[str, None] = {}
+    for analysed, outputs in builds:
+        if outputs:
+            needs = " \\\n ".join(f" {_escaped(name)}" for name in inputs_of(analysed))
+            rules.append(f"{' '.join(_escaped(str(path)) for path in outputs)}:{needs}\n")
+            imports |= dict.fromkeys(analysed.imports)
+    return os.fsencode("\n".join([*rules, *(f"{_escaped(name)}:\n" for name in imports)]))
+
+
+def _escaped(name: str) -> str:
+    if found := _UNSPELLABLE.search(name):
+        raise OptionError(f"a depfile cannot name {name}, because of the {found[0]!r} in it")
+    return re.sub(r"(\\*)([ #:])", r"\1\1\\\2", name).replace("$", "$$")

@@ -1,0 +1,45 @@
+"""Decides where each output goes, and refuses a plan in which one file would replace another."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from sarekc.driver import STANDARD_INPUT, Analysed, OptionError
+from sarekc.outputs.artifacts import Artifact
+
+STANDARD_OUTPUT = Path("-")
+_NAMES_SHOWN = 6
+
+
+def inputs_of(analysed: Analysed) -> list[str]:
+    """The files that a program was read from."""
+    return [name for name in (analysed.source.name, *analysed.imports) if name != STANDARD_INPUT]
+
+
+def place(artifact: Artifact, output: Path | None, folder: Path | None) -> Path:
+    return output or (folder or Path()) / artifact.name
+
+
+def check_single(artifacts: Sequence[Artifact]) -> None:
+    """For `-o`."""
+    if not artifacts:
+        raise OptionError("-o names one file, but this build makes none: there is no kernel")
+    if len(artifacts) > 1:
+        names = [artifact.name for artifact in artifacts[:_NAMES_SHOWN]] + ["..."] * (len(artifacts) > _NAMES_SHOWN)
+        cure = "use --out-dir" + (
+            ", or --kernel" if all(name.endswith((".comp", ".spv", "...")) for name in names) else ""
+        )
+        raise OptionError(f"-o names one file, but this build makes {len(artifacts)} ({', '.join(names)}); {cure}")
+
+
+def check_apart(outputs: Iterable[Path], inputs: Iterable[str]) -> None:
+    """Links are followed, so that no spelling of a path gets round this."""
+    read = {os.path.realpath(name): name for name in inputs}
+    written: set[str] = set()
+    for path in outputs:
+        real = os.path.realpath(path)
+        if real in read:
+            raise OptionError(f"the output {path} would overwrite the input {read[real]}")
+        if real in written and real != os.devnull:
+            raise OptionError(f"two outputs would both be written to {path}")
+        written.add(real)

@@ -1,0 +1,172 @@
+"""Turns the `NAME=VALUE` words of a command line into a kernel's arguments. Any fault in them is a `LaunchError`."""
+
+import json
+import math
+import warnings
+import zlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sarekc.diagnostics.suggest import did_you_mean
+from sarekc.files import accessing
+from sarekc.interpreter.dtypes import Array, dtype_of
+from sarekc.ir import nodes as ir
+from sarekc.ir.types import Opaque, Record, Scalar, Type, Variant
+from sarekc.runtime import elements, patterns
+from sarekc.runtime.device import INT32_MAX
+from sarekc.runtime.errors import LaunchError
+from sarekc.runtime.values import encode, has_layout
+
+_NOT_FINITE = ("nan", "inf", "-inf", "+inf", "infinity", "-infinity", "+infinity")
+_VECTOR_FORMS = "a JSON list such as [1,2,3], zeros:N, iota:N, random:N or a .npy file"
+
+
+def read_arguments(routine: ir.Kernel | ir.Pipeline, words: Sequence[tuple[str, str]], seed: int) -> list[Any]:
+    """One argument for each parameter, in order: a new array for a vector."""
+    names = [parameter.name for parameter in routine.parameters]
+    texts: dict[str, str] = {}
+    for name, text in words:
+        if name not in names:
+            near = did_you_mean(name, names)
+            advice = f"did you mean `{near}`?" if near else f"it takes {', '.join(names) or 'none'}"
+            raise LaunchError(f"`{routine.name}` has no parameter `{name}`; {advice}")
+        if name in texts:
+            raise LaunchError(f"`{name}` is given twice")
+        texts[name] = text
+    if missing := [parameter for parameter in routine.parameters if parameter.name not in texts]:
+        wanted = ", ".join(f"{each.name} ({type_text(each)})" for each in missing)
+        raise LaunchError(f"`{routine.name}` needs a value for {wanted}; for example {_example(missing[0])}")
+    return [
+        _vector(each.name, each.element, texts[each.name], seed)
+        if isinstance(each, ir.Memory)
+        else _value(each.name, each.type, texts[each.name])
+        for each in routine.parameters
+    ]
+
+
+def type_text(parameter: ir.Parameter) -> str:
+    if isinstance(parameter, ir.Var):
+        return str(parameter.type)
+    element = str(parameter.element)
+    is_bare_tuple = isinstance(parameter.element, Record) and parameter.element.is_tuple and element[-1] != ")"
+    return f"({element}) vector" if is_bare_tuple else f"{element} vector"
+
+
+def _example(parameter: ir.Parameter) -> str:
+    if isinstance(parameter, ir.Memory):
+        return f"{parameter.name}=zeros:1024"
+    (zero,) = elements.to_json(np.zeros(1, dtype_of(parameter.type)), parameter.type)
+    text = json.dumps(zero)
+    return f"{parameter.name}={text if isinstance(parameter.type, Scalar) else repr(text)}"
+
+
+def _vector(name: str, element: Type, text: str, seed: int) -> Array:
+    if text.lower().endswith(".npy"):
+        return _load(name, element, text)
+    pattern, _, count = text.partition(":")
+    if pattern in ("zeros", "iota", "random"):
+        if not (count.isdecimal() and len(count) <= 10 and int(count) <= INT32_MAX):
+            raise LaunchError(
+                f"{name}={text}: the length must be a whole number from 0 to {INT32_MAX}, as in {pattern}:8"
+            )
+        if pattern == "zeros":
+            return np.zeros(int(count), dtype_of(element))
+        if pattern == "iota":
+            return patterns.iota(element, int(count), name)
+        # Each vector has a stream of its own, so that it is the same whatever the others are.
+        return patterns.random(element, int(count), np.random.default_rng([seed, zlib.crc32(name.encode())]))
+    items = _parse(name, text)
+    if not isinstance(items, list):
+        raise LaunchError(f"`{name}` is a vector, so it takes {_VECTOR_FORMS}, not `{text[:60]}`")
+    data = b"".join(encode(_adapt(item, element), element, f"{name}[{index}]") for index, item in enumerate(items))
+    return np.frombuffer(bytearray(data), dtype_of(element))
+
+
+def _value(name: str, type_: Type, text: str) -> Any:
+    if text.lower().endswith(".npy"):
+        array = _load(name, type_, text)
+        if array.size != 1:
+            raise LaunchError(f"`{name}` is one {type_}, but {text} holds {array.size}")
+        return elements.numbers(array, type_)[0] if isinstance(type_, Scalar) else array[0]
+    value = _adapt(_parse(name, text), type_)
+    encode(value, type_, name)
+    return value
+
+
+def _parse(name: str, text: str) -> Any:
+    """JSON; else a number as people type it (`.5`, `0xFF`); else a bare word, since a shell eats the quotes."""
+
+    def finite(digits: str) -> float:
+        if math.isinf(number := float(digits)):
+            raise OverflowError
+        return number
+
+    if text.lower() in _NOT_FINITE:
+        return text
+    try:
+        for read in (lambda: json.loads(text, parse_float=finite), lambda: int(text, 0), lambda: finite(text)):
+            try:
+                return read()
+            except ValueError as problem:
+                if text[0] in '[{"':
+                    raise LaunchError(f"`{name}` is not valid JSON: {problem}; quote it for the shell") from None
+    except OverflowError:
+        raise LaunchError(f'`{name}` has a number too large for any float type; for infinity write "inf"') from None
+    except RecursionError:
+        raise LaunchError(f"`{name}` is nested too deeply") from None
+    return text
+
+
+def _adapt(value: Any, type_: Type) -> Any:
+    """Reads what JSON has no way to say: a float that is not finite is a string, and opaque bytes are a list."""
+    match type_, value:
+        case Scalar(is_float=True), str() if value.lower() in _NOT_FINITE:
+            return float(value)
+        case Opaque(), list() if all(isinstance(item, int) and 0 <= item < 256 for item in value):
+            return bytes(value)
+        case Record(members=members), list() if len(value) == len(members):
+            return [_adapt(item, member.type) for item, member in zip(value, members, strict=True)]
+        case Record(members=members), dict():
+            return _adapt_named(value, {member.name: member.type for member in members})
+        case Variant(cases=cases), dict():
+            return _adapt_named(value, {case.name: case.payload for case in cases if case.payload is not None})
+    return value
+
+
+def _adapt_named(value: Mapping[str, Any], types: Mapping[str, Type]) -> dict[str, Any]:
+    return {key: _adapt(item, types[key]) if key in types else item for key, item in value.items()}
+
+
+def _load(name: str, type_: Type, path: str) -> Array:
+    """The elements in row-major order and this machine's byte order. Numbers are never converted."""
+    array, wanted = _read_npy(path).reshape(-1), dtype_of(type_)
+    if type_ is Scalar.BOOL and array.dtype == np.bool_:
+        return array.astype(wanted)
+    native = array.dtype.newbyteorder("=")
+    if not has_layout(native, type_):
+        cure = "" if isinstance(type_, Scalar) and wanted.name == type_.value else f", which in NumPy is {wanted}"
+        raise LaunchError(f"`{name}` takes {type_}{cure}, but {path} holds {native}; save it with that type")
+    if native != array.dtype:
+        if elements.has_raw_bytes(native):
+            raise LaunchError(f"{path} is big-endian and has raw bytes, which cannot be swapped; save it little-endian")
+        array = array.astype(native)
+    array = np.frombuffer(bytearray(array.tobytes()), wanted)
+    if problem := elements.invalid_tag(array, type_):
+        raise LaunchError(f"in {path}, {problem}")
+    return array
+
+
+def _read_npy(path: str) -> Array:
+    with accessing("read", path), Path(path).open("rb") as file, warnings.catch_warnings():
+        if not file.peek(len(np.lib.format.MAGIC_PREFIX)).startswith(np.lib.format.MAGIC_PREFIX):
+            raise LaunchError(f"{path} is {'not a .npy file' if file.peek(1) else 'empty'}; write it with numpy.save")
+        warnings.simplefilter("ignore")
+        try:
+            return np.lib.format.read_array(file, allow_pickle=False)
+        except Exception as problem:  # A damaged header raises whatever Python's own parser does.
+            if "allow_pickle" in str(problem) and "Object" in str(problem):
+                raise LaunchError(f"{path} holds pickled Python objects, which are never loaded") from None
+            raise LaunchError(f"{path} is damaged: {str(problem).splitlines()[0] if str(problem) else '?'}") from None

@@ -1,0 +1,160 @@
+"""One call of a kernel or pipeline, which can be made afresh on any device and compared with the interpreter's."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from enum import Enum
+from typing import Any
+
+import numpy as np
+
+from sarekc import driver
+from sarekc.diagnostics.diagnostic import CompileError
+from sarekc.frozen import frozen, unique
+from sarekc.interpreter.dtypes import Array
+from sarekc.interpreter.settings import Settings
+from sarekc.ir import nodes as ir
+from sarekc.runtime.compare import Comparison, Tolerance, compare
+from sarekc.runtime.device import Device, bytes_of
+from sarekc.runtime.errors import LaunchError, ToolchainError, UnsupportedError
+from sarekc.runtime.inputs import read_arguments
+from sarekc.runtime.interp import InterpreterDevice
+from sarekc.runtime.program import Program, Routine
+
+
+@unique
+class Results:
+    """Every vector after a run, and those of them that the kernel may write."""
+
+    vectors: dict[ir.Memory, Array]
+    written: tuple[ir.Memory, ...]
+
+
+class Trial:
+    def __init__(
+        self,
+        analysed: driver.Analysed,
+        words: Sequence[tuple[str, str]],
+        seed: int,
+        grid: ir.Shape | None,
+        block: ir.Shape | None,
+    ) -> None:
+        self.analysed = analysed
+        self.item = _chosen(analysed)
+        self._arguments = read_arguments(self.item, words, seed)
+        # A pipeline's kernels were given the block when they were compiled.
+        self._shape = {"grid": grid, "block": block if isinstance(self.item, ir.Kernel) else None}
+        self._routines: dict[Device, Routine] = {}
+
+    def vector_named(self, name: str, option: str) -> ir.Memory:
+        vectors = {each.name: each for each in self.item.parameters if isinstance(each, ir.Memory)}
+        if name not in vectors:
+            has = ", ".join(vectors) or "none"
+            raise LaunchError(f"{option} {name}: `{self.item.name}` has no such vector; it has {has}")
+        return vectors[name]
+
+    def run(self, device: Device) -> Results:
+        routine, arguments = self._routine(device), self._fresh_arguments()
+        routine(*arguments, **self._shape)
+        pairs = zip(self.item.parameters, arguments, strict=True)
+        vectors = {parameter: array for parameter, array in pairs if isinstance(parameter, ir.Memory)}
+        return Results(vectors, tuple(vector for vector in vectors if vector.name in routine.written))
+
+    def time(self, device: Device, repeats: int) -> list[float]:
+        return self._routine(device).time(*self._fresh_arguments(), repeats=repeats, **self._shape)
+
+    def _fresh_arguments(self) -> list[Any]:
+        # As bytes, since NumPy's own copy leaves a record's padding to chance.
+        return [
+            bytes_of(each).copy().view(each.dtype) if isinstance(each, np.ndarray) else each for each in self._arguments
+        ]
+
+    def _routine(self, device: Device) -> Routine:
+        if device not in self._routines:
+            if device.target is None:
+                program = Program(self.analysed.program, (), device)
+            else:
+                program = Program(self.analysed.launched, driver.generate(self.analysed, device.target), device)
+            self._routines[device] = program[self.item.name]
+        return self._routines[device]
+
+
+def _chosen(analysed: driver.Analysed) -> ir.Kernel | ir.Pipeline:
+    """The one that was named; else the only one that no pipeline launches."""
+    program, name = analysed.program, analysed.options.kernel
+    items: list[ir.Kernel | ir.Pipeline] = [*program.pipelines, *program.kernels]
+    launched = {launch.kernel for pipeline in program.pipelines for launch in pipeline.launches}
+    candidates = [item for item in items if (item.name == name if name else item not in launched)]
+    if not items:
+        raise driver.OptionError(f"{analysed.source.name} has no kernel or pipeline to run")
+    if len(candidates) > 1:
+        raise driver.OptionError(f"choose what to run with --kernel: {', '.join(item.name for item in items)}")
+    return candidates[0]
+
+
+class Outcome(Enum):
+    AGREES = "agrees"
+    DIFFERS = "differs"
+    SKIPPED = "skipped"
+    FAILED = "failed"
+
+
+@frozen
+class Verdict:
+    """`remark` says why nothing was compared, or on what terms."""
+
+    outcome: Outcome
+    remark: str = ""
+    comparisons: tuple[tuple[ir.Memory, Comparison], ...] = ()
+
+
+class Verifier:
+    """Making one runs the interpreter, which may raise a `Fault`.
+
+    With `follows_warps`, a device that differs and has warps of another width is judged by a run at its own width.
+    """
+
+    def __init__(
+        self,
+        trial: Trial,
+        settings: Settings,
+        tolerance: Tolerance,
+        unordered: Collection[ir.Memory],
+        *,
+        follows_warps: bool,
+    ) -> None:
+        self._trial, self._settings, self._tolerance, self._unordered = trial, settings, tolerance, unordered
+        self._follows_warps = follows_warps
+        self.reference = trial.run(InterpreterDevice(settings))
+        self._references = {settings.warp_size: self.reference}
+
+    def judge(self, device: Device) -> Verdict:
+        try:
+            results = self._trial.run(device)
+        except CompileError as refusal:
+            return Verdict(Outcome.SKIPPED, refusal.diagnostics[0].message)
+        except (UnsupportedError, LaunchError) as lack:
+            return Verdict(Outcome.SKIPPED, str(lack))
+        except ToolchainError as failure:
+            return Verdict(Outcome.SKIPPED if failure.install else Outcome.FAILED, str(failure))
+        verdict = self._verdict(self.reference, results, "")
+        width = device.warp_size
+        if verdict.outcome is Outcome.DIFFERS and self._follows_warps and width != self._settings.warp_size:
+            if width not in self._references:
+                settings = replace(self._settings, warp_size=width, on_print=lambda _: None)
+                self._references[width] = self._trial.run(InterpreterDevice(settings))
+            second = self._verdict(
+                self._references[width], results, f"the result depends on the warp size, here {width}"
+            )
+            if second.outcome is Outcome.AGREES:
+                return second
+        return verdict
+
+    def _verdict(self, expected: Results, actual: Results, remark: str) -> Verdict:
+        comparisons = tuple(self._comparisons(expected, actual))
+        differs = any(len(comparison.differing) for _, comparison in comparisons)
+        return Verdict(Outcome.DIFFERS if differs else Outcome.AGREES, remark, comparisons)
+
+    def _comparisons(self, expected: Results, actual: Results) -> Iterator[tuple[ir.Memory, Comparison]]:
+        for vector in expected.written:
+            pair = expected.vectors[vector], actual.vectors[vector]
+            yield vector, compare(*pair, vector.element, self._tolerance, is_ordered=vector not in self._unordered)
