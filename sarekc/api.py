@@ -1,0 +1,170 @@
+"""The Python API: compile a program to text, or load it onto a device and call its kernels."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, TypedDict, Unpack
+
+from sarekc import driver
+from sarekc.diagnostics.diagnostic import CompileError, Diagnostic
+from sarekc.diagnostics.span import Source
+from sarekc.driver import OptionError
+from sarekc.frozen import unique
+from sarekc.interpreter.fault import Fault
+from sarekc.ir.target import DEFAULT_BLOCK, BoundsMode, FloatMode, Target
+from sarekc.registry.registry import Registry
+from sarekc.runtime.errors import LaunchError, ToolchainError
+from sarekc.runtime.shapes import ShapeLike, shape_of
+from sarekc.syntax.decode import read_source, source_from_text
+
+if TYPE_CHECKING:
+    from sarekc.runtime.device import Device
+    from sarekc.runtime.program import Program
+
+__all__ = [
+    "Compilation",
+    "CompileError",
+    "Fault",
+    "LaunchError",
+    "OptionError",
+    "Registry",
+    "ToolchainError",
+    "compile_file",
+    "compile_source",
+    "load",
+    "load_analysed",
+    "load_source",
+]
+
+StrPath = str | os.PathLike[str]
+DEFAULT_NAME = "kernel.sarek"
+
+
+class Options(TypedDict, total=False):
+    """The keywords that every function here takes. They mean what the command line's options do.
+
+    A value in `defines` is a number, a bool, or a string of Sarek. `warp_size` is the interpreter's.
+    """
+
+    defines: Mapping[str, str | float] | None
+    include_dirs: Sequence[StrPath]
+    fp: str
+    bounds: str
+    block: ShapeLike | None
+    kernel: str | None
+    fuse: bool
+    debug: bool
+    prefix: str
+    line_directives: bool
+    registry: Registry | None
+    warp_size: int
+
+
+@unique
+class Compilation:
+    """`files` has the text of each output under its file name."""
+
+    files: dict[str, str]
+    warnings: tuple[Diagnostic, ...]
+
+
+def compile_file(path: StrPath, target: str | Iterable[str] = "all", **options: Unpack[Options]) -> Compilation:
+    """`target` is `cuda`, `opencl`, `vulkan` (or `glsl`), `metal`, `all`, or several. Raises `CompileError`."""
+    return _compile(read_source(Path(path)), target, options)
+
+
+def compile_source(
+    text: str, target: str | Iterable[str] = "all", *, name: str = DEFAULT_NAME, **options: Unpack[Options]
+) -> Compilation:
+    """Like `compile_file`, for a file called `name` that holds `text`."""
+    return _compile(source_from_text(name, text), target, options)
+
+
+def load(path: StrPath, device: str | Device = "interp", **options: Unpack[Options]) -> Program:
+    """`device` is `interp`, `cuda`, `opencl` or `vulkan`; `cuda:1` is the second of its kind.
+
+    Raises `CompileError` for a wrong program, and `ToolchainError` where the device is missing.
+    """
+    return _load(read_source(Path(path)), device, options)
+
+
+def load_source(
+    text: str, device: str | Device = "interp", *, name: str = DEFAULT_NAME, **options: Unpack[Options]
+) -> Program:
+    """Like `load`, for a file called `name` that holds `text`."""
+    return _load(source_from_text(name, text), device, options)
+
+
+def load_analysed(analysed: driver.Analysed, device: Device) -> Program:
+    """For a caller that runs one analysis on several devices."""
+    from sarekc.runtime.program import Program
+
+    files = () if device.target is None else driver.generate(analysed, device.target)
+    return Program(analysed.launched, files, device, analysed.warnings)
+
+
+def _compile(source: Source, target: str | Iterable[str], options: Options) -> Compilation:
+    targets = _targets(target.split(",") if isinstance(target, str) else target)
+    analysed = driver.analyse(source, _driver_options(options))
+    files: dict[str, str] = {}
+    refusals: list[Diagnostic] = []
+    for outcome in driver.generate_all(analysed, targets).values():
+        if isinstance(outcome, CompileError):
+            refusals += outcome.diagnostics
+        else:
+            files |= {file.name: file.text for file in outcome}
+    if refusals:
+        raise CompileError(dict.fromkeys(refusals))
+    return Compilation(files, analysed.warnings)
+
+
+def _load(source: Source, device: str | Device, options: Options) -> Program:
+    from sarekc.runtime.devices import open_device
+
+    if isinstance(device, str):
+        device = open_device(device)
+    if device.target is None:
+        from sarekc.runtime.interp import InterpreterDevice
+
+        options.setdefault("warp_size", device.warp_size)
+        if isinstance(device, InterpreterDevice) and options["warp_size"] != device.warp_size:
+            device = InterpreterDevice(replace(device.settings, warp_size=options["warp_size"]))
+    return load_analysed(driver.analyse(source, _driver_options(options)), device)
+
+
+def _targets(names: Iterable[str]) -> list[Target]:
+    choices = {"all": list(Target), "glsl": [Target.VULKAN]} | {target.value: [target] for target in Target}
+    try:
+        return list(dict.fromkeys(target for name in names for target in choices[name.strip()]))
+    except KeyError as unknown:
+        raise OptionError(f"there is no target {unknown}; the choices are {', '.join(Target)} and all") from None
+
+
+def _driver_options(options: Options) -> driver.Options:
+    if unknown := [name for name in options if name not in Options.__annotations__]:
+        raise TypeError(f"there is no option `{unknown[0]}`; the options are {', '.join(Options.__annotations__)}")
+    block = options.get("block")
+    shape = DEFAULT_BLOCK if block is None else shape_of(block, "block")
+    if min(shape) == 0:
+        raise OptionError("a block has at least one thread")
+    return driver.Options(
+        defines={name: _sarek_text(value) for name, value in (options.get("defines") or {}).items()},
+        include_dirs=[Path(folder) for folder in options.get("include_dirs", ())],
+        fp=FloatMode(options.get("fp", FloatMode.CONTRACT)),
+        bounds=BoundsMode(options.get("bounds", BoundsMode.EDGE)),
+        block=shape,
+        kernel=options.get("kernel"),
+        fuse=options.get("fuse", True),
+        debug=options.get("debug", False),
+        prefix=options.get("prefix", ""),
+        line_directives=options.get("line_directives", False),
+        registry=options.get("registry"),
+        warp_size=options.get("warp_size", 32),
+    )
+
+
+def _sarek_text(value: str | float) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)

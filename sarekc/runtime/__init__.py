@@ -1,0 +1,1 @@
+"""The real compilers and devices. Nothing here is loaded until it is asked for."""

@@ -1,0 +1,64 @@
+"""Checks OpenCL C with clang's front end, and Metal with Apple's compiler or else with clang and a stand-in header."""
+
+from functools import cache
+from pathlib import Path
+
+from sarekc.backends.output import OutputFile
+from sarekc.runtime.errors import ToolchainError
+from sarekc.runtime.tools import first_program, run_tool, version_of
+
+INSTALL = "apt install clang-19"
+INCLUDE_FOLDER = Path(__file__).parent / "include"
+
+_VERSIONS = range(24, 14, -1)
+_CHECK_ONLY = ("-fsyntax-only", "-target", "spir64", "-fno-color-diagnostics")
+
+
+def find_clang() -> str:
+    if program := first_program([*(f"clang-{version}" for version in _VERSIONS), "clang"]):
+        return program
+    raise ToolchainError("clang is missing", INSTALL)
+
+
+def describe_opencl() -> str:
+    return version_of(find_clang())
+
+
+def describe_metal() -> str:
+    if apple := _apple_compiler():
+        return version_of(*apple)
+    return f"{version_of(find_clang())} with a stand-in header (not Apple's compiler)"
+
+
+def check_opencl(file: OutputFile) -> str:
+    """The warnings."""
+    command = [find_clang(), *_CHECK_ONLY, "-x", "cl", "-cl-std=CL1.2", *file.options, "-"]
+    return _check(command, file, "clang")
+
+
+def check_metal(file: OutputFile) -> str:
+    """The warnings. With the stand-in header this checks names, types and address spaces, and proves no more."""
+    if apple := _apple_compiler():
+        return _check([*apple, "-fsyntax-only", "-x", "metal", *file.options, "-"], file, "Apple's Metal compiler")
+    language = ["-x", "clcpp", "-cl-std=clc++2021", "-cl-no-stdinc", "-I", str(INCLUDE_FOLDER)]
+    return _check([find_clang(), *_CHECK_ONLY, *language, "-"], file, "clang, with a stand-in for Metal's headers,")
+
+
+def _check(command: list[str], file: OutputFile, compiler: str) -> str:
+    try:
+        _, messages = run_tool(command, file.text, f"{compiler} refused {file.name}")
+    except ToolchainError as refusal:
+        raise ToolchainError(refusal.message.replace("<stdin>", file.name)) from None
+    return messages.replace("<stdin>", file.name)
+
+
+@cache
+def _apple_compiler() -> tuple[str, ...] | None:
+    """`xcrun` also comes with the command line tools, which have no Metal compiler."""
+    if xcrun := first_program(["xcrun"]):
+        try:
+            version_of(xcrun, "metal")
+        except ToolchainError:
+            return None
+        return xcrun, "metal"
+    return None

@@ -1,0 +1,211 @@
+"""Runs CUDA through the driver API, in the primary context, which torch and CuPy use too."""
+
+import ctypes
+import struct
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import accumulate, pairwise
+from typing import Any
+from weakref import finalize
+
+from sarekc.backends.output import EntryPoint, Feature, OutputFile
+from sarekc.interpreter.dtypes import Array
+from sarekc.ir import nodes as ir
+from sarekc.ir.layout import layout_of
+from sarekc.ir.target import Target
+from sarekc.runtime import nvrtc
+from sarekc.runtime.device import Clear, CompiledDevice, Function, Limits, Step, Vector
+from sarekc.runtime.errors import ToolchainError
+
+_DEFAULT_STREAM = 0
+_BFLOAT16_MATRIX_CAPABILITY = 80
+
+
+def find_devices() -> list["CudaDevice"]:
+    try:
+        from cuda.bindings import driver
+    except ImportError as problem:
+        raise ToolchainError("cuda-bindings is missing", nvrtc.INSTALL) from problem
+    try:
+        _checked(driver.cuInit(0))
+    except Exception as problem:  # The bindings have their own exception for a library that they cannot find.
+        detail = f" ({problem})" if isinstance(problem, ToolchainError) else ""
+        raise ToolchainError(f"no NVIDIA GPU with a driver was found{detail}", "apt install nvidia-driver") from problem
+    return [CudaDevice(driver, ordinal) for ordinal in range(_checked(driver.cuDeviceGetCount()))]
+
+
+def _checked(result: tuple[Any, ...]) -> Any:
+    """The bindings return a status, and then the call's result if it has one."""
+    if result[0]:
+        raise ToolchainError(f"CUDA failed with {getattr(result[0], 'name', result[0])}")
+    return result[-1]
+
+
+class _Context:
+    """Inside `with`, the GPU's primary context is current and no other thread is here. It is made on first use."""
+
+    def __init__(self, driver: Any, device: Any) -> None:
+        self._driver, self._device = driver, device
+        self._context: Any = None
+        self._lock = threading.RLock()
+
+    def __enter__(self) -> Any:
+        self._lock.acquire()
+        try:
+            if self._context is None:
+                self._context = _checked(self._driver.cuDevicePrimaryCtxRetain(self._device))
+                finalize(self, self._driver.cuDevicePrimaryCtxRelease, self._device).atexit = False
+            _checked(self._driver.cuCtxPushCurrent(self._context))
+        except BaseException:
+            self._lock.release()
+            raise
+        return self._driver
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            self._driver.cuCtxPopCurrent()
+        finally:
+            self._lock.release()
+
+
+class _Module:
+    def __init__(self, context: _Context, image: bytes) -> None:
+        with context as driver:
+            self.handle = _checked(driver.cuModuleLoadData(image))
+        finalize(self, _unload, context, self.handle).atexit = False
+
+
+def _unload(context: _Context, module: Any) -> None:
+    """Launches that are still queued need their code. A context that has failed has nothing left to unload."""
+    with suppress(ToolchainError), context as driver:
+        driver.cuCtxSynchronize()
+        driver.cuModuleUnload(module)
+
+
+class ParameterTable:
+    """The `void**` that a launch takes, with room behind it for the values, which the driver copies."""
+
+    def __init__(self, parameters: Sequence[ir.Parameter]) -> None:
+        fields: list[str] = []
+        for parameter in parameters:
+            fields += ["Q", "i"] if isinstance(parameter, ir.Memory) else [f"{layout_of(parameter.type).size}s"]
+        fields = [f"{field}{-struct.calcsize(field) % 16}x" for field in fields]
+        self._format = struct.Struct("<" + "".join(fields))
+        self._values = ctypes.create_string_buffer(self._format.size)
+        starts = accumulate(map(struct.calcsize, fields), initial=ctypes.addressof(self._values))
+        self._pointers = (ctypes.c_void_p * (len(fields) + 1))(*starts)
+        self._address = ctypes.addressof(self._pointers)
+
+    def fill(self, arguments: Sequence[Vector | bytes]) -> int:
+        """The table's address. A vector's handle is its address."""
+        values: list[Any] = []
+        for argument in arguments:
+            values += (argument,) if isinstance(argument, bytes) else (argument.handle, argument.length)
+        self._format.pack_into(self._values, 0, *values)
+        return self._address
+
+
+class CudaDevice(CompiledDevice):
+    """A handle is a device address."""
+
+    name = "cuda"
+    target = Target.CUDA
+    is_gpu = True
+
+    def __init__(self, driver: Any, ordinal: int) -> None:
+        device = _checked(driver.cuDeviceGet(ordinal))
+
+        def attribute(name: str) -> int:
+            key = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+            return int(_checked(driver.cuDeviceGetAttribute(key, device)))
+
+        def shape(name: str) -> ir.Shape:
+            return attribute(f"{name}_X"), attribute(f"{name}_Y"), attribute(f"{name}_Z")
+
+        self.cuda_ordinal = ordinal
+        self.description = _checked(driver.cuDeviceGetName(256, device)).partition(b"\0")[0].decode()
+        self.capability = 10 * attribute("COMPUTE_CAPABILITY_MAJOR") + attribute("COMPUTE_CAPABILITY_MINOR")
+        self.warp_size = attribute("WARP_SIZE")
+        self.limits = Limits(
+            threads=attribute("MAX_THREADS_PER_BLOCK"),
+            block=shape("MAX_BLOCK_DIM"),
+            grid=shape("MAX_GRID_DIM"),
+            shared_bytes=attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"),
+        )
+        self.features = frozenset(Feature)
+        if self.capability < _BFLOAT16_MATRIX_CAPABILITY:
+            self.features -= {Feature.BFLOAT16_MATRIX_UNITS}
+        self._context = _Context(driver, device)
+
+    def compile(self, file: OutputFile) -> _Module:
+        """Machine code, because a driver refuses PTX from an NVRTC newer than itself; PTX for a GPU newer than NVRTC."""
+        arch = max((known for known in nvrtc.architectures() if known <= self.capability), default=self.capability)
+        image, _ = nvrtc.compile_cuda(file, str(arch), machine_code=arch == self.capability)
+        return _Module(self._context, image + b"\0")
+
+    def function(self, module: _Module, entry: EntryPoint) -> Function:
+        with self._context as driver:
+            names = driver.CUfunction_attribute
+            handle = _checked(driver.cuModuleGetFunction(module.handle, entry.name.encode()))
+            if entry.dynamic_shared_bytes:
+                most_shared = names.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+                _checked(driver.cuFuncSetAttribute(handle, most_shared, entry.dynamic_shared_bytes))
+            threads = _checked(driver.cuFuncGetAttribute(names.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, handle))
+        # The module is there only to stay loaded.
+        parts = handle, ParameterTable(entry.kernel.parameters), entry.dynamic_shared_bytes, module
+        return Function(parts, self.warp_size, threads)
+
+    def reserve(self, size: int, stream: int | None) -> int:
+        with self._context as driver:
+            return int(_checked(driver.cuMemAlloc(size) if stream is None else driver.cuMemAllocAsync(size, stream)))
+
+    def free(self, handle: int, stream: int | None) -> None:
+        """This fails only in a context that has failed, and that error is already on its way to the caller."""
+        with suppress(ToolchainError), self._context as driver:
+            _checked(driver.cuMemFree(handle) if stream is None else driver.cuMemFreeAsync(handle, stream))
+
+    def copy_in(self, handle: int, data: Array) -> None:
+        with self._context as driver:
+            _checked(driver.cuMemcpyHtoD(handle, data.ctypes.data, data.size))
+            # The copy may still be under way, and the caller's stream need not wait for the default one.
+            _checked(driver.cuStreamSynchronize(_DEFAULT_STREAM))
+
+    def copy_out(self, handle: int, data: Array) -> None:
+        with self._context as driver:
+            _checked(driver.cuMemcpyDtoH(data.ctypes.data, handle, data.size))
+
+    def wait(self, stream: int) -> None:
+        with self._context as driver:
+            _checked(driver.cuStreamSynchronize(stream))
+
+    def run(self, steps: Sequence[Step], stream: int | None = None) -> None:
+        with self._context as driver:
+            _queue(driver, steps, stream or _DEFAULT_STREAM)
+            if stream is None:
+                _checked(driver.cuStreamSynchronize(_DEFAULT_STREAM))
+
+    def time(self, steps: Sequence[Step], repeats: int, stream: int | None = None) -> list[float]:
+        stream = stream or _DEFAULT_STREAM
+        with self._context as driver:
+            events = [_checked(driver.cuEventCreate(0)) for _ in range(repeats + 1)]
+            try:
+                _checked(driver.cuEventRecord(events[0], stream))
+                for event in events[1:]:
+                    _queue(driver, steps, stream)
+                    _checked(driver.cuEventRecord(event, stream))
+                _checked(driver.cuEventSynchronize(events[-1]))
+                return [_checked(driver.cuEventElapsedTime(start, end)) / 1000 for start, end in pairwise(events)]
+            finally:
+                for event in events:
+                    driver.cuEventDestroy(event)
+
+
+def _queue(driver: Any, steps: Sequence[Step], stream: int) -> None:
+    for step in steps:
+        if isinstance(step, Clear):
+            _checked(driver.cuMemsetD32Async(step.handle, 0, step.size // 4, stream))
+        else:
+            function, table, shared_bytes, _ = step.function.handle
+            parameters = table.fill(step.arguments)
+            _checked(driver.cuLaunchKernel(function, *step.grid, *step.block, shared_bytes, stream, parameters, 0))

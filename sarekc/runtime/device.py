@@ -1,0 +1,229 @@
+"""The interface of everything that runs kernels.
+
+A device trusts what it is given: `launch.py` and `vectors.py` check every launch first, in the same way for all.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+from weakref import finalize
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from sarekc.backends.output import EntryPoint, Feature, OutputFile
+from sarekc.frozen import frozen, unique
+from sarekc.interpreter.dtypes import Array
+from sarekc.ir import nodes as ir
+from sarekc.ir.layout import WIDEST_ACCESS_BYTES, round_up
+from sarekc.ir.target import Target
+from sarekc.runtime.errors import LaunchError, ToolchainError, UnsupportedError
+
+INT32_MAX = 2**31 - 1
+
+
+@frozen
+class Limits:
+    threads: int = 1024
+    block: ir.Shape = (1024, 1024, 1024)
+    grid: ir.Shape = (INT32_MAX, INT32_MAX, INT32_MAX)
+    shared_bytes: int = INT32_MAX
+    vector_bytes: int = 2**63
+    vectors: int = INT32_MAX
+
+
+@unique
+class Function:
+    """A kernel that is ready to run. `handle` is the device's own; `max_threads` may be below the device's limit."""
+
+    handle: Any
+    warp_size: int
+    max_threads: int
+
+
+@frozen
+class Vector:
+    """`length` elements of device memory. `handle` is the device's own: on CUDA, the address."""
+
+    handle: Any
+    length: int
+
+
+@frozen
+class Dispatch:
+    """One launch, on a grid that is not empty. An argument is a vector, or the bytes of a value."""
+
+    function: Function
+    grid: ir.Shape
+    block: ir.Shape
+    arguments: tuple[Vector | bytes, ...]
+
+
+@frozen
+class Clear:
+    handle: Any
+    size: int
+
+
+Step = Dispatch | Clear
+
+
+class Buffer:
+    """A vector in a device's memory. It is freed by `release`, at the end of a `with`, or when nothing refers to it."""
+
+    def __init__(self, device: "Device", dtype: np.dtype[Any], length: int, stream: int | None = None) -> None:
+        self.device, self.dtype, self.length = device, dtype, length
+        self.nbytes = dtype.itemsize * length
+        if self.nbytes > device.limits.vector_bytes:
+            limit = device.limits.vector_bytes
+            raise UnsupportedError(f"a vector of {self.nbytes:,} bytes is too long: {device.name} allows {limit:,}")
+        # No API has empty buffers, and some clear only whole words.
+        self.capacity = round_up(max(self.nbytes, 1), WIDEST_ACCESS_BYTES)
+        self._handle = device.reserve(self.capacity, stream)
+        self._free = finalize(self, device.free, self._handle, stream)
+
+    @property
+    def handle(self) -> Any:
+        if not self._free.alive:
+            raise LaunchError("this buffer has been released")
+        return self._handle
+
+    def write(self, array: Array) -> None:
+        if array.dtype != self.dtype or array.size != self.length:
+            raise LaunchError(f"the buffer holds {self.length} of {self.dtype}, not {array.size} of {array.dtype}")
+        if self.nbytes:
+            self.device.copy_in(self.handle, bytes_of(np.ascontiguousarray(array)))
+
+    def read(self) -> Array:
+        array = np.empty(self.length, self.dtype)
+        if self.nbytes:
+            self.device.copy_out(self.handle, bytes_of(array))
+        return array
+
+    def zero(self) -> None:
+        self.device.run([Clear(self.handle, self.capacity)])
+
+    def release(self) -> None:
+        self._free()
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.release()
+
+
+def bytes_of(array: Array) -> Array:
+    """A contiguous array's memory, in place."""
+    return array.reshape(-1).view(np.uint8)
+
+
+Linker = Callable[[ir.Kernel], Function]
+
+
+class Device(ABC):
+    """`name` is the kind of device, and `description` says which one it is. The interpreter has no `target`.
+
+    A `stream` is a CUDA stream, on which work is only queued. Without one, a call returns when its work is done.
+    """
+
+    name: str
+    description: str
+    target: Target | None
+    warp_size: int
+    limits: Limits
+    is_gpu: bool = False
+    cuda_ordinal: int | None = None
+
+    def allocate(self, dtype: DTypeLike, length: int) -> Buffer:
+        """A buffer of zeros."""
+        buffer = Buffer(self, np.dtype(dtype), length)
+        buffer.zero()
+        return buffer
+
+    def upload(self, array: Array) -> Buffer:
+        buffer = Buffer(self, array.dtype, array.size)
+        buffer.write(array)
+        return buffer
+
+    def borrow(self, data: Array) -> Any | None:
+        """A handle for these bytes of the host's, if the device can work on them in place."""
+        return None
+
+    def wait(self, stream: int) -> None:
+        raise ToolchainError(f"{self.name} has no streams")
+
+    @abstractmethod
+    def load(self, files: Sequence[OutputFile]) -> Linker:
+        """What finds a kernel's function in the files generated for `target`."""
+
+    @abstractmethod
+    def reserve(self, size: int, stream: int | None) -> Any: ...
+
+    @abstractmethod
+    def free(self, handle: Any, stream: int | None) -> None: ...
+
+    @abstractmethod
+    def copy_in(self, handle: Any, data: Array) -> None: ...
+
+    @abstractmethod
+    def copy_out(self, handle: Any, data: Array) -> None: ...
+
+    @abstractmethod
+    def run(self, steps: Sequence[Step], stream: int | None = None) -> None:
+        """Each step sees all that the steps before it wrote."""
+
+    @abstractmethod
+    def time(self, steps: Sequence[Step], repeats: int, stream: int | None = None) -> list[float]:
+        """Runs the steps `repeats` times, and gives the seconds that each round took on the device."""
+
+
+class CompiledDevice(Device):
+    """A device that runs generated code. A file is compiled when one of its kernels is first launched."""
+
+    features: frozenset[Feature]
+
+    def load(self, files: Sequence[OutputFile]) -> Linker:
+        entries = {entry.kernel.name: (file, entry) for file in files for entry in file.entry_points}
+        modules: dict[OutputFile, Any] = {}
+
+        def link(kernel: ir.Kernel) -> Function:
+            file, entry = entries[kernel.name]
+            self._check_support(entry)
+            if file not in modules:
+                modules[file] = self.compile(file)
+            return self.function(modules[file], entry)
+
+        return link
+
+    def warp_sizes(self) -> Sequence[int]:
+        """The widths that a kernel may ask for with `[@@warp]`."""
+        return (self.warp_size,)
+
+    @abstractmethod
+    def compile(self, file: OutputFile) -> Any: ...
+
+    @abstractmethod
+    def function(self, module: Any, entry: EntryPoint) -> Function: ...
+
+    def _check_support(self, entry: EntryPoint) -> None:
+        kernel, missing = entry.kernel, entry.features - self.features
+        vectors = sum(isinstance(parameter, ir.Memory) for parameter in kernel.parameters)
+        if Feature.NATIVE_WARPS in missing:
+            need = "has a warp operation under control that is not the same for the whole block"
+            lack = "has no shuffles of its own, and emulating warps takes the whole block"
+        elif missing:
+            need, lack = f"needs {', '.join(sorted(missing))}", "lacks that"
+        elif kernel.warp is not None and kernel.warp not in self.warp_sizes():
+            need = f"needs warps of {kernel.warp} lanes"
+            lack = f"has warps of {' or '.join(map(str, self.warp_sizes()))}"
+        elif entry.shared_bytes > self.limits.shared_bytes:
+            need, lack = f"needs {entry.shared_bytes:,} bytes of shared memory", f"has {self.limits.shared_bytes:,}"
+        elif vectors > self.limits.vectors:
+            need, lack = f"takes {vectors} vectors", f"allows {self.limits.vectors}"
+        else:
+            return
+        raise UnsupportedError(f"`{kernel.name}` {need}, but the {self.name} device ({self.description}) {lack}")

@@ -1,0 +1,78 @@
+"""Finds the devices and compilers of this machine. Each library is imported only when its kind is asked for."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from sarekc.frozen import frozen
+from sarekc.ir.target import Target
+from sarekc.runtime.compilers import describe_compiler
+from sarekc.runtime.errors import LaunchError, ToolchainError
+
+if TYPE_CHECKING:
+    from sarekc.runtime.device import Device
+
+DEVICE_NAMES = ("interp", "cuda", "opencl", "vulkan")
+
+
+@frozen
+class Finding:
+    """A device or a compiler. For one that is missing, `description` says why, and `install` how to get it."""
+
+    name: str
+    is_present: bool
+    description: str
+    install: str | None = None
+
+
+def open_device(name: str) -> "Device":
+    """The best device of a kind, which is a GPU if there is one, or with `vulkan:1` the next best.
+
+    The same name gives the same object, so that programs can share buffers.
+    """
+    kind, colon, number = name.partition(":")
+    if kind not in DEVICE_NAMES or (colon and not number.isdecimal()):
+        raise LaunchError(f"there is no device `{name}`; the choices are {', '.join(DEVICE_NAMES)}")
+    devices, index = _devices(kind), int(number or 0)
+    if index >= len(devices):
+        raise ToolchainError(f"there is no device `{name}`: this machine has {len(devices)} of that kind")
+    return devices[index]
+
+
+def list_devices() -> list[Finding]:
+    """Every device, under the name that opens it, and one finding for each kind that is missing."""
+    findings = []
+    for kind in DEVICE_NAMES:
+        try:
+            for index, device in enumerate(_devices(kind)):
+                description = f"{device.description}; warps of {device.warp_size}"
+                findings.append(Finding(f"{kind}:{index}" if index else kind, True, description))
+        except ToolchainError as absence:
+            findings.append(Finding(kind, False, absence.message, absence.install))
+    return findings
+
+
+def list_compilers() -> list[Finding]:
+    """One finding for each target."""
+    findings = []
+    for target in Target:
+        try:
+            findings.append(Finding(target.value, True, describe_compiler(target)))
+        except ToolchainError as absence:
+            findings.append(Finding(target.value, False, absence.message, absence.install))
+    return findings
+
+
+def require_numpy(extra: str = "run") -> None:
+    try:
+        import_module("numpy")
+    except ImportError as problem:
+        raise ToolchainError("running a kernel needs NumPy", f"pip install 'sarekc[{extra}]'") from problem
+
+
+@cache
+def _devices(kind: str) -> Sequence["Device"]:
+    require_numpy("run" if kind == "interp" else kind)
+    find: Callable[[], Sequence[Device]] = import_module(f"sarekc.runtime.{kind}").find_devices
+    return sorted(find(), key=lambda device: not device.is_gpu)

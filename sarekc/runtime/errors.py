@@ -1,0 +1,21 @@
+"""What can go wrong between generated code and its result, other than a fault in the program."""
+
+
+class ToolchainError(Exception):
+    """A compiler or device is missing or has failed. `install` is the command that brings a missing one."""
+
+    def __init__(self, message: str, install: str | None = None) -> None:
+        super().__init__(message, install)
+        self.message = message
+        self.install = install
+
+    def __str__(self) -> str:
+        return self.message if self.install is None else f"{self.message}; install it with: {self.install}"
+
+
+class UnsupportedError(ToolchainError):
+    """The device works, but the kernel needs something that it lacks."""
+
+
+class LaunchError(ValueError, TypeError):
+    """The arguments or the shape of a launch are wrong. Nothing has run."""

@@ -1,0 +1,58 @@
+"""The interpreter as a device."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from sarekc.backends.output import OutputFile
+from sarekc.interpreter.dtypes import Array, dtype_of
+from sarekc.interpreter.profile import Profile
+from sarekc.interpreter.run import run_kernel
+from sarekc.interpreter.settings import Settings
+from sarekc.ir import nodes as ir
+from sarekc.runtime.device import Dispatch, Function, Limits, Linker, Vector
+from sarekc.runtime.errors import LaunchError
+from sarekc.runtime.host import HostDevice
+
+WARP_SIZES = tuple(1 << power for power in range(11))
+
+
+def find_devices() -> list["InterpreterDevice"]:
+    return [InterpreterDevice()]
+
+
+class InterpreterDevice(HostDevice):
+    """Where the settings ask for profiles, `profiles` gains the kernel's name and its profile at each launch."""
+
+    name = "interp"
+    target = None
+    limits = Limits()
+
+    def __init__(self, settings: Settings | None = None) -> None:
+        self.settings = settings or Settings()
+        self.warp_size = self.settings.warp_size
+        if self.warp_size not in WARP_SIZES:
+            raise LaunchError(f"a warp has a power of two from 1 to {WARP_SIZES[-1]} lanes, not {self.warp_size}")
+        self.description = "the reference interpreter"
+        self.profiles: list[tuple[str, Profile]] = []
+
+    def load(self, files: Sequence[OutputFile]) -> Linker:
+        return lambda kernel: Function(kernel, kernel.warp or self.warp_size, self.limits.threads)
+
+    def borrow(self, data: Array) -> Array:
+        return data
+
+    def dispatch(self, step: Dispatch) -> None:
+        kernel: ir.Kernel = step.function.handle
+        arguments = [_view(*pair) for pair in zip(kernel.parameters, step.arguments, strict=True)]
+        settings = replace(self.settings, warp_size=step.function.warp_size)
+        if (profile := run_kernel(kernel, arguments, step.grid, step.block, settings)) is not None:
+            self.profiles.append((kernel.name, profile))
+
+
+def _view(parameter: ir.Parameter, argument: Vector | bytes) -> Array:
+    dtype = dtype_of(parameter.element if isinstance(parameter, ir.Memory) else parameter.type)
+    if isinstance(argument, bytes):
+        return np.frombuffer(argument, dtype).reshape(())
+    return np.ndarray(argument.length, dtype, argument.handle)

@@ -1,0 +1,90 @@
+"""Compiles CUDA with NVRTC, which needs no driver and no GPU."""
+
+import os
+import shutil
+import sys
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from sarekc.backends.output import Feature, OutputFile
+from sarekc.runtime.errors import ToolchainError
+
+INSTALL = "pip install 'sarekc[cuda]'"
+OLDEST_ARCH = "sm_75"
+BFLOAT16_MATRIX_ARCH = "sm_80"
+
+
+def default_arch(file: OutputFile) -> str:
+    """The oldest architecture that can run every kernel of the file. Its PTX also runs on every newer one."""
+    needs_newer = any(Feature.BFLOAT16_MATRIX_UNITS in entry.features for entry in file.entry_points)
+    return BFLOAT16_MATRIX_ARCH if needs_newer else OLDEST_ARCH
+
+
+def describe() -> str:
+    _, major, minor = _bindings().nvrtcVersion()
+    return f"NVRTC {major}.{minor}"
+
+
+def architectures() -> list[int]:
+    """The compute capabilities that this NVRTC has machine code for, as 90 for 9.0."""
+    _, numbers = _bindings().nvrtcGetSupportedArchs()
+    return list(numbers)
+
+
+def compile_cuda(file: OutputFile, arch: str, *, machine_code: bool = False) -> tuple[bytes, str]:
+    """The PTX, or the cubin, and the warnings. `arch` is written `sm_90`, `compute_90` or `90`."""
+    nvrtc = _bindings()
+    number = arch.removeprefix("sm_").removeprefix("compute_")
+    options = [f"--gpu-architecture={'sm' if machine_code else 'compute'}_{number}", *file.options]
+    options += [f"--include-path={folder}" for folder in include_folders()]
+
+    def checked(status: Any, *results: Any) -> Any:
+        if status:
+            raise ToolchainError(f"NVRTC failed on {file.name}: {status.name}")
+        return results[0] if results else None
+
+    def fetch(size_of: Any, get: Any) -> bytes:
+        data = bytes(checked(*size_of(program)))
+        checked(*get(program, data))
+        return data
+
+    program = checked(*nvrtc.nvrtcCreateProgram(file.text.encode(), os.fsencode(file.name), 0, [], []))
+    try:
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), list(map(os.fsencode, options)))
+        # The bindings fill the `bytes` that they are given, and Python shares every `bytes` of length one.
+        log = ""
+        if checked(*nvrtc.nvrtcGetProgramLogSize(program)) > 1:
+            log = fetch(nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog).decode(errors="replace").strip("\0\n ")
+        if status:
+            raise ToolchainError(f"NVRTC refused {file.name}:\n{log or status.name}")
+        if machine_code:
+            return fetch(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN), log
+        return fetch(nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX).rstrip(b"\0"), log
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
+
+
+@cache
+def _bindings() -> Any:
+    try:
+        from cuda.bindings import nvrtc
+
+        nvrtc.nvrtcVersion()
+    except Exception as problem:  # The bindings have their own exception for a library that they cannot find.
+        raise ToolchainError("NVRTC, the CUDA compiler, is missing", INSTALL) from problem
+    return nvrtc
+
+
+@cache
+def include_folders() -> tuple[Path, ...]:
+    """Where `cuda_fp16.h` and `mma.h` are: in NVIDIA's Python packages, else in a toolkit."""
+    roots = [Path(entry, "nvidia", "cu13") for entry in sys.path]
+    roots += [Path(os.environ[name]) for name in ("CUDA_HOME", "CUDA_PATH") if os.environ.get(name)]
+    if nvcc := shutil.which("nvcc"):
+        roots.append(Path(nvcc).resolve().parent.parent)
+    roots.append(Path("/usr/local/cuda"))
+    folders = [root / "include" for root in roots if (root / "include" / "cuda_fp16.h").is_file()]
+    # PyTorch installs the runtime's headers without those in `crt`, which `mma.h` includes.
+    complete = [folder for folder in folders if (folder / "crt" / "mma.h").is_file()]
+    return tuple(path for folder in (complete or folders)[:1] for path in (folder, folder / "cccl") if path.is_dir())

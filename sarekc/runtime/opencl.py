@@ -1,0 +1,130 @@
+"""Runs OpenCL through pyopencl."""
+
+import threading
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from typing import Any
+
+from sarekc.backends.output import EntryPoint, Feature, OutputFile
+from sarekc.interpreter.dtypes import Array
+from sarekc.ir.target import Target
+from sarekc.runtime.arguments import LENGTH
+from sarekc.runtime.device import Clear, CompiledDevice, Function, Limits, Step
+from sarekc.runtime.errors import ToolchainError
+
+_EMULATED_WARP_SIZE = 32
+_EXTENSIONS = {Feature.FLOAT64: "cl_khr_fp64", Feature.INT64_ATOMICS: "cl_khr_int64_base_atomics"}
+_NEVER = (Feature.MATRIX_UNITS, Feature.BFLOAT16_MATRIX_UNITS)
+_WARP_SIZE_PROBE = "__kernel void probe(__global int* size) { *size = get_max_sub_group_size(); }"
+
+
+def find_devices() -> list["OpenClDevice"]:
+    try:
+        import pyopencl as cl
+    except ImportError as problem:
+        raise ToolchainError("pyopencl is missing", "pip install 'sarekc[opencl]'") from problem
+    devices = []
+    # The loader reports an error when it has no platform, and so does a platform with no device.
+    with suppress(cl.Error):
+        for platform in cl.get_platforms():
+            with suppress(cl.Error):
+                devices += [OpenClDevice(cl, device) for device in platform.get_devices()]
+    if not devices:
+        raise ToolchainError("no OpenCL driver was found", "apt install pocl-opencl-icd")
+    return devices
+
+
+class OpenClDevice(CompiledDevice):
+    """A handle is a `pyopencl.Buffer`."""
+
+    name = "opencl"
+    target = Target.OPENCL
+
+    def __init__(self, cl: Any, device: Any) -> None:
+        self._cl, self._device = cl, device
+        self._lock = threading.RLock()
+        extensions = device.extensions.split()
+        self._is_nvidia = "cl_nv_device_attribute_query" in extensions
+        self._has_sub_groups = "cl_khr_subgroup_shuffle" in extensions and not self._is_nvidia
+        self.description = f"{device.name.strip()}, {device.platform.name.strip()}"
+        self.is_gpu = bool(device.type & cl.device_type.GPU)
+        self.warp_size = _EMULATED_WARP_SIZE
+        x, y, z = device.max_work_item_sizes[:3]
+        self.limits = Limits(
+            threads=device.max_work_group_size,
+            block=(x, y, z),
+            shared_bytes=device.local_mem_size,
+            vector_bytes=device.max_mem_alloc_size,
+        )
+        missing = {*_NEVER, *(feature for feature, name in _EXTENSIONS.items() if name not in extensions)}
+        if not (self._is_nvidia or self._has_sub_groups):
+            missing.add(Feature.NATIVE_WARPS)
+        self.features = frozenset(Feature) - missing
+
+    @cached_property
+    def _queue(self) -> Any:
+        profiling = self._cl.command_queue_properties.PROFILING_ENABLE
+        return self._cl.CommandQueue(self._cl.Context([self._device]), properties=profiling)
+
+    @contextmanager
+    def _using(self) -> Iterator[Any]:
+        with self._lock:
+            try:
+                yield self._queue
+            except self._cl.Error as problem:
+                raise ToolchainError(f"OpenCL failed on {self.description}: {problem}") from problem
+
+    def warp_sizes(self) -> Sequence[int]:
+        return (self.warp_size,) if Feature.NATIVE_WARPS in self.features else [1 << power for power in range(11)]
+
+    def compile(self, file: OutputFile) -> Any:
+        with self._using() as queue, warnings.catch_warnings():
+            # pyopencl warns about any build log, and some drivers always write one.
+            warnings.simplefilter("ignore", self._cl.CompilerWarning)
+            return self._cl.Program(queue.context, file.text).build(list(file.options), cache_dir=False)
+
+    def function(self, module: Any, entry: EntryPoint) -> Function:
+        with self._using():
+            kernel = self._cl.Kernel(module, entry.name)
+            threads = kernel.get_work_group_info(self._cl.kernel_work_group_info.WORK_GROUP_SIZE, self._device)
+        # NVIDIA's driver answers 256 for every kernel, and runs larger blocks all the same.
+        return Function(
+            kernel, entry.kernel.warp or self.warp_size, self.limits.threads if self._is_nvidia else threads
+        )
+
+    def reserve(self, size: int, stream: int | None) -> Any:
+        with self._using() as queue:
+            return self._cl.Buffer(queue.context, self._cl.mem_flags.READ_WRITE, size)
+
+    def free(self, handle: Any, stream: int | None) -> None:
+        handle.release()
+
+    def copy_in(self, handle: Any, data: Array) -> None:
+        with self._using() as queue:
+            self._cl.enqueue_copy(queue, handle, data)
+
+    def copy_out(self, handle: Any, data: Array) -> None:
+        with self._using() as queue:
+            self._cl.enqueue_copy(queue, data, handle)
+
+    def run(self, steps: Sequence[Step], stream: int | None = None) -> None:
+        self.time(steps, 1)
+
+    def time(self, steps: Sequence[Step], repeats: int, stream: int | None = None) -> list[float]:
+        with self._using() as queue:
+            rounds = [[self._enqueue(queue, step) for step in steps] for _ in range(repeats)]
+            queue.finish()
+            return [(events[-1].profile.end - events[0].profile.start) / 1e9 if events else 0.0 for events in rounds]
+
+    def _enqueue(self, queue: Any, step: Step) -> Any:
+        if isinstance(step, Clear):
+            return self._cl.enqueue_fill_buffer(queue, step.handle, bytes(4), 0, step.size)
+        values: list[Any] = []
+        for argument in step.arguments:
+            values += (argument,) if isinstance(argument, bytes) else (argument.handle, LENGTH.pack(argument.length))
+        for index, value in enumerate(values):
+            step.function.handle.set_arg(index, value)
+        threads = tuple(blocks * size for blocks, size in zip(step.grid, step.block, strict=True))
+        return self._cl.enqueue_nd_range_kernel(queue, step.function.handle, threads, step.block)

@@ -1,0 +1,28 @@
+"""Finds and runs the programs that other people's compilers come as."""
+
+import shutil
+import subprocess
+from collections.abc import Iterable, Sequence
+
+from sarekc.runtime.errors import ToolchainError
+
+
+def first_program(names: Iterable[str]) -> str | None:
+    return next(filter(None, map(shutil.which, names)), None)
+
+
+def run_tool(command: Sequence[str], text: str, failure: str) -> tuple[bytes, str]:
+    """Gives `text` to a program, and returns its output and its messages. `failure` starts the error if it fails."""
+    try:
+        done = subprocess.run(command, input=text.encode(), capture_output=True, check=False)
+    except OSError as problem:
+        raise ToolchainError(f"cannot run {command[0]}: {problem.strerror}") from problem
+    messages = done.stderr.decode(errors="replace").strip()
+    if done.returncode != 0:
+        raise ToolchainError(f"{failure}:\n{messages or f'exit status {done.returncode}'}")
+    return done.stdout, messages
+
+
+def version_of(*command: str) -> str:
+    output, _ = run_tool([*command, "--version"], "", f"{command[0]} does not start")
+    return output.decode(errors="replace").partition("\n")[0].strip()

@@ -1,0 +1,167 @@
+"""Turns Python values into the bytes of Sarek's, and those bytes into what the host's expressions read."""
+
+import struct
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from numbers import Integral, Real
+from typing import Any, assert_never
+
+import numpy as np
+
+from sarekc.analysis.host import Tagged, Value
+from sarekc.interpreter.dtypes import decode_floats, dtype_of, encode_floats
+from sarekc.ir.layout import layout_of
+from sarekc.ir.types import Number, Opaque, Record, Scalar, Tile, Type, Variant
+from sarekc.runtime.errors import LaunchError
+
+_FORMATS = {
+    scalar: struct.Struct("<" + letter) for scalar, letter in zip(Scalar, "ibBhHiIqQeHfd", strict=True)
+}  # fmt: skip
+_TAG = _FORMATS[Scalar.INT32]
+
+
+def encode(value: Any, type_: Type, name: str) -> bytes:
+    """`name` says which value this is, in an error.
+
+    A record is a mapping, a sequence or a NumPy record; a variant is `"None"`, `{"Some": 3}` or a NumPy record.
+    """
+    if isinstance(type_, Scalar):
+        return _encode_scalar(value, type_, name)
+    if isinstance(value, (np.void, np.ndarray)) and value.size == 1 and value.dtype.kind == "V":
+        if not has_layout(value.dtype, type_):
+            raise LaunchError(f"`{name}` is a {type_}, laid out as {dtype_of(type_)}, not as {value.dtype}")
+        return value.tobytes()
+    match type_:
+        case Record():
+            return _encode_record(value, type_, name)
+        case Variant():
+            return _encode_variant(value, type_, name)
+        case Opaque() | Tile():
+            if isinstance(value, bytes) and len(value) == layout_of(type_).size:
+                return value
+            raise _mismatch(value, f"a {type_}, given as {layout_of(type_).size} bytes", name)
+        case _:
+            assert_never(type_)
+
+
+def _encode_scalar(value: Any, scalar: Scalar, name: str) -> bytes:
+    if type(value) is not (float if scalar.is_float else int) or scalar is Scalar.BOOL:
+        value = _number(value, scalar, name)
+    try:
+        if scalar is Scalar.BFLOAT16:
+            return encode_floats(np.array([value], np.float64)).tobytes()
+        return _FORMATS[scalar].pack(value)
+    except (struct.error, OverflowError):
+        raise LaunchError(f"`{name}` has the type {scalar}, which cannot hold {value}") from None
+
+
+def _number(value: Any, scalar: Scalar, name: str) -> Any:
+    if isinstance(value, np.generic) or (isinstance(value, np.ndarray) and value.ndim == 0):
+        value = value.item()
+    if scalar is Scalar.BOOL:
+        if isinstance(value, Integral) and int(value) in (0, 1):
+            return int(value)
+    elif isinstance(value, Real if scalar.is_float else Integral) and not isinstance(value, bool):
+        return value
+    raise _mismatch(value, f"{'an' if scalar.is_signed else 'a'} {scalar}", name)
+
+
+def _encode_record(value: Any, record: Record, name: str) -> bytes:
+    names, layout = dtype_of(record).names or (), layout_of(record)
+    if hasattr(value, "_asdict") and not record.is_tuple:
+        value = value._asdict()
+    if isinstance(value, Mapping):
+        if set(value) != set(names):
+            given = ", ".join(map(str, value)) or "none"
+            raise LaunchError(f"`{name}` is a {record}, with the fields {', '.join(names)}, but was given {given}")
+        value = [value[field] for field in names]
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
+    if not isinstance(value, Sequence) or isinstance(value, (str, bytes)) or len(value) != len(names):
+        raise _mismatch(value, f"a {record}, with {len(names)} members", name)
+    data = bytearray(layout.size)
+    for field, member, offset, item in zip(names, record.members, layout.offsets, value, strict=True):
+        encoded = encode(item, member.type, f"{name}.{field}")
+        data[offset : offset + len(encoded)] = encoded
+    return bytes(data)
+
+
+def _encode_variant(value: Any, variant: Variant, name: str) -> bytes:
+    names, layout = [case.name for case in variant.cases], layout_of(variant)
+    if isinstance(value, Tagged):
+        constructor, payload = names[value.tag], value.payload
+    elif isinstance(value, Mapping) and len(value) == 1:
+        ((constructor, payload),) = value.items()
+    else:
+        constructor, payload = value, None
+    if not isinstance(constructor, str) or constructor not in names:
+        forms = (f'"{case.name}"' if case.payload is None else f'{{"{case.name}": ...}}' for case in variant.cases)
+        raise _mismatch(value, f"a {variant} ({' or '.join(forms)})", name)
+    tag = names.index(constructor)
+    data, payload_type = _TAG.pack(tag), variant.cases[tag].payload
+    if (payload is None) != (payload_type is None):
+        raise LaunchError(f"in `{name}`, {constructor} takes {payload_type or 'no argument'}")
+    if payload_type is not None:
+        data = data.ljust(layout.offsets[0], b"\0") + encode(payload, payload_type, f"{name}.{constructor}")
+    return data.ljust(layout.size, b"\0")
+
+
+def _mismatch(value: Any, wanted: str, name: str) -> LaunchError:
+    shown = repr(value)
+    if len(shown) > 60 or "\n" in shown:
+        shown = f"a value of the type {type(value).__name__}"
+    return LaunchError(f"`{name}` must be {wanted}, but it is {shown}")
+
+
+def decode(data: bytes, type_: Type, offset: int = 0) -> Value:
+    """The inverse of `encode`. An opaque value, which the host cannot look into, is the tuple of its bytes."""
+    layout = layout_of(type_)
+    match type_:
+        case Scalar():
+            number: Number = _FORMATS[type_].unpack_from(data, offset)[0]
+            if type_ is Scalar.BFLOAT16:
+                return float(decode_floats(np.array([number]))[0])
+            return bool(number) if type_ is Scalar.BOOL else number
+        case Record():
+            members = zip(type_.members, layout.offsets, strict=True)
+            return tuple(decode(data, member.type, offset + start) for member, start in members)
+        case Variant():
+            (tag,) = _TAG.unpack_from(data, offset)
+            if not 0 <= tag < len(type_.cases):
+                raise LaunchError(f"{tag} is not a tag of {type_}, which has {len(type_.cases)} constructors")
+            payload = type_.cases[tag].payload
+            return Tagged(tag, None if payload is None else decode(data, payload, offset + layout.offsets[0]))
+        case Opaque() | Tile():
+            return tuple(data[offset : offset + layout.size])
+        case _:
+            assert_never(type_)
+
+
+@lru_cache(maxsize=1024)
+def has_layout(dtype: np.dtype[Any], type_: Type) -> bool:
+    """Whether `dtype` has each number of `type_` in its place. Padding and payloads may be described in any way."""
+    wanted = dtype_of(type_)
+    if isinstance(type_, Scalar):
+        return dtype == wanted or (type_ is Scalar.BFLOAT16 and dtype.name == "bfloat16")
+    if dtype.itemsize != wanted.itemsize or dtype.hasobject:
+        return False
+    return _numbers(wanted, 0) <= _numbers(dtype, 0) and not _is_reordered(dtype, wanted)
+
+
+def _numbers(dtype: np.dtype[Any], offset: int) -> set[tuple[int, np.dtype[Any]]]:
+    if dtype.fields is not None:
+        return set().union(*(_numbers(field[0], offset + field[1]) for field in dtype.fields.values()))
+    if dtype.subdtype is not None:
+        item = dtype.subdtype[0]
+        return set().union(*(_numbers(item, offset + start) for start in range(0, dtype.itemsize, item.itemsize)))
+    return set() if dtype.kind == "V" else {(offset, dtype)}
+
+
+def _is_reordered(dtype: np.dtype[Any], wanted: np.dtype[Any]) -> bool:
+    """Names need not match, but a field with one of the record's own names must be where the record has it."""
+    given, own = dtype.fields or {}, wanted.fields or {}
+    return any(
+        given[name][1] != own[name][1] or _is_reordered(given[name][0], own[name][0])
+        for name in own
+        if name in given and name != "payload"
+    )

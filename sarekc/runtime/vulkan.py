@@ -1,0 +1,236 @@
+"""Runs GLSL through the `vulkan` package. Vectors lie in device-local memory, and cross through a staging buffer."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from sarekc.backends.output import EntryPoint, Feature, OutputFile
+from sarekc.frozen import frozen
+from sarekc.interpreter.dtypes import Array
+from sarekc.ir.layout import WIDEST_ACCESS_BYTES, round_up
+from sarekc.ir.target import Target
+from sarekc.runtime.arguments import argument_block
+from sarekc.runtime.compilers import to_spirv
+from sarekc.runtime.device import Clear, CompiledDevice, Dispatch, Function, Step, Vector
+from sarekc.runtime.errors import ToolchainError, UnsupportedError
+from sarekc.runtime.vulkan_adapter import Adapter, api_version
+from sarekc.runtime.vulkan_pipeline import Shader
+
+_STAGING_BYTES = 32 << 20
+_INSTALL_DRIVER = "apt install libvulkan1 mesa-vulkan-drivers"
+
+Recorder = Callable[[Any], None]
+
+
+def find_devices() -> list["VulkanDevice"]:
+    """The instance, and each device once it is opened, last as long as the process."""
+    try:
+        import vulkan as vk
+    except ImportError as problem:
+        raise ToolchainError("the `vulkan` package is missing", "pip install 'sarekc[vulkan]'") from problem
+    except OSError as problem:
+        raise ToolchainError("the Vulkan loader is missing", _INSTALL_DRIVER) from problem
+    application = vk.VkApplicationInfo(pApplicationName="sarekc", apiVersion=api_version(3))
+    try:
+        instance = vk.vkCreateInstance(vk.VkInstanceCreateInfo(pApplicationInfo=application), None)
+        physicals = list(vk.vkEnumeratePhysicalDevices(instance))
+    except vk.VkError:
+        physicals = []
+    recent = [each for each in physicals if vk.vkGetPhysicalDeviceProperties(each).apiVersion >= api_version(1)]
+    if not recent:
+        raise ToolchainError("no Vulkan 1.1 driver was found", _INSTALL_DRIVER)
+    adapters = sorted((Adapter(vk, each) for each in recent), key=lambda adapter: not adapter.is_discrete)
+    return [VulkanDevice(vk, adapter) for adapter in adapters]
+
+
+@frozen
+class _Allocation:
+    handle: Any
+    memory: Any
+    size: int
+
+
+class VulkanDevice(CompiledDevice):
+    name = "vulkan"
+    target = Target.VULKAN
+
+    def __init__(self, vk: Any, adapter: Adapter) -> None:
+        self._vk, self._adapter = vk, adapter
+        self._lock = threading.RLock()
+        self.description, self.is_gpu, self.warp_size = adapter.name, adapter.is_gpu, adapter.warp_size
+        self.limits, self.features = adapter.limits, adapter.features
+
+    @cached_property
+    def _device(self) -> Any:
+        return self._adapter.create_device()
+
+    @cached_property
+    def _command_pool(self) -> Any:
+        request = self._vk.VkCommandPoolCreateInfo(queueFamilyIndex=self._adapter.queue_family)
+        return self._vk.vkCreateCommandPool(self._device, request, None)
+
+    @cached_property
+    def _staging(self) -> tuple[Any, Array]:
+        vk = self._vk
+        visible = vk.VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | vk.VK_MEMORY_PROPERTY_HOST_COHERENT_BIT
+        allocation = self._allocate(_STAGING_BYTES, visible | vk.VK_MEMORY_PROPERTY_HOST_CACHED_BIT, visible)
+        mapped = vk.vkMapMemory(self._device, allocation.memory, 0, _STAGING_BYTES, 0)
+        return allocation.handle, np.frombuffer(mapped, np.uint8)
+
+    @contextmanager
+    def _using(self) -> Iterator[ExitStack]:
+        with self._lock, ExitStack() as owned:
+            try:
+                yield owned
+            except (self._vk.VkError, self._vk.VkException) as problem:
+                raise ToolchainError(f"Vulkan failed on {self.description}: {type(problem).__name__}") from problem
+
+    def warp_sizes(self) -> Sequence[int]:
+        return self._adapter.warp_sizes
+
+    def compile(self, file: OutputFile) -> bytes:
+        if Feature.FLOAT32_ATOMIC_ADD not in self.features:
+            return to_spirv(file)
+        return to_spirv(replace(file, options=(*file.options, "-DSAREK_FLOAT32_ATOMIC_ADD")))
+
+    def function(self, module: bytes, entry: EntryPoint) -> Function:
+        with self._using():
+            shader = Shader(self._vk, self._adapter, self._device, module, entry)
+        return Function(shader, shader.warp_size, self.limits.threads)
+
+    def reserve(self, size: int, stream: int | None) -> _Allocation:
+        with self._using():
+            return self._allocate(size, self._vk.VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT, 0)
+
+    def _allocate(self, size: int, *memory_choices: int) -> _Allocation:
+        vk, device = self._vk, self._device
+        usage = vk.VK_BUFFER_USAGE_TRANSFER_SRC_BIT | vk.VK_BUFFER_USAGE_TRANSFER_DST_BIT
+        request = vk.VkBufferCreateInfo(size=size, usage=usage | vk.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT)
+        with ExitStack() as undo:
+            buffer = vk.vkCreateBuffer(device, request, None)
+            undo.callback(vk.vkDestroyBuffer, device, buffer, None)
+            needs = vk.vkGetBufferMemoryRequirements(device, buffer)
+            kind = self._adapter.memory_type(needs.memoryTypeBits, *memory_choices)
+            wanted = vk.VkMemoryAllocateInfo(allocationSize=needs.size, memoryTypeIndex=kind)
+            memory = vk.vkAllocateMemory(device, wanted, None)
+            undo.callback(vk.vkFreeMemory, device, memory, None)
+            vk.vkBindBufferMemory(device, buffer, memory, 0)
+            undo.pop_all()
+        return _Allocation(buffer, memory, size)
+
+    def free(self, handle: _Allocation, stream: int | None) -> None:
+        self._vk.vkDestroyBuffer(self._device, handle.handle, None)
+        self._vk.vkFreeMemory(self._device, handle.memory, None)
+
+    def copy_in(self, handle: _Allocation, data: Array) -> None:
+        with self._using():
+            staging, window = self._staging
+            for start in range(0, data.size, _STAGING_BYTES):
+                piece = data[start : start + _STAGING_BYTES]
+                window[: piece.size] = piece
+                self._copy(staging, handle.handle, self._vk.VkBufferCopy(0, start, piece.size))
+
+    def copy_out(self, handle: _Allocation, data: Array) -> None:
+        with self._using():
+            staging, window = self._staging
+            for start in range(0, data.size, _STAGING_BYTES):
+                piece = data[start : start + _STAGING_BYTES]
+                self._copy(handle.handle, staging, self._vk.VkBufferCopy(start, 0, piece.size))
+                piece[:] = window[: piece.size]
+
+    def _copy(self, source: Any, destination: Any, region: Any) -> None:
+        with self._commands() as commands:
+            self._vk.vkCmdCopyBuffer(commands, source, destination, 1, [region])
+            self._barrier(commands)
+
+    def run(self, steps: Sequence[Step], stream: int | None = None) -> None:
+        with self._using() as owned:
+            recorders = [self._prepare(step, owned) for step in steps]
+            with self._commands() as commands:
+                self._record(commands, recorders)
+
+    def time(self, steps: Sequence[Step], repeats: int, stream: int | None = None) -> list[float]:
+        vk, adapter, count = self._vk, self._adapter, repeats + 1
+        if not adapter.timestamp_bits:
+            raise UnsupportedError(f"the vulkan device ({self.description}) has no timer")
+        with self._using() as owned:
+            recorders = [self._prepare(step, owned) for step in steps]
+            request = vk.VkQueryPoolCreateInfo(queryType=vk.VK_QUERY_TYPE_TIMESTAMP, queryCount=count)
+            queries = vk.vkCreateQueryPool(self._device, request, None)
+            owned.callback(vk.vkDestroyQueryPool, self._device, queries, None)
+            with self._commands() as commands:
+                vk.vkCmdResetQueryPool(commands, queries, 0, count)
+                for index in range(count):
+                    self._record(commands, recorders if index else ())
+                    vk.vkCmdWriteTimestamp(commands, vk.VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, queries, index)
+            ticks = vk.ffi.new("uint64_t[]", count)
+            flags = vk.VK_QUERY_RESULT_64_BIT | vk.VK_QUERY_RESULT_WAIT_BIT
+            vk.vkGetQueryPoolResults(self._device, queries, 0, count, vk.ffi.sizeof(ticks), ticks, 8, flags)
+        wrap = 1 << adapter.timestamp_bits
+        return [(end - start) % wrap * adapter.seconds_per_tick for start, end in pairwise(ticks)]
+
+    def _prepare(self, step: Step, owned: ExitStack) -> Recorder:
+        if isinstance(step, Clear):
+            return lambda commands: self._vk.vkCmdFillBuffer(commands, step.handle.handle, 0, step.size, 0)
+        return self._prepare_dispatch(step, owned)
+
+    def _prepare_dispatch(self, step: Dispatch, owned: ExitStack) -> Recorder:
+        vk = self._vk
+        shader: Shader = step.function.handle
+        block = argument_block(shader.abi, shader.parameters, step.arguments)
+        buffers = [argument.handle for argument in step.arguments if isinstance(argument, Vector)]
+        if not shader.abi.uses_push_constants:
+            buffers.append(self.reserve(round_up(len(block), WIDEST_ACCESS_BYTES), None))
+            owned.callback(self.free, buffers[-1], None)
+            self.copy_in(buffers[-1], np.frombuffer(block, np.uint8))
+        pipeline, descriptors = shader.pipeline(step.block), shader.descriptor_set(buffers, owned)
+
+        def record(commands: Any) -> None:
+            compute, stage = vk.VK_PIPELINE_BIND_POINT_COMPUTE, vk.VK_SHADER_STAGE_COMPUTE_BIT
+            vk.vkCmdBindPipeline(commands, compute, pipeline)
+            vk.vkCmdBindDescriptorSets(commands, compute, shader.layout, 0, 1, [descriptors], 0, None)
+            if block and shader.abi.uses_push_constants:
+                vk.vkCmdPushConstants(commands, shader.layout, stage, 0, len(block), vk.ffi.from_buffer(block))
+            vk.vkCmdDispatch(commands, *step.grid)
+
+        return record
+
+    def _record(self, commands: Any, recorders: Sequence[Recorder]) -> None:
+        for record in recorders:
+            record(commands)
+            self._barrier(commands)
+
+    def _barrier(self, commands: Any) -> None:
+        """Makes all writes so far visible to later commands, in this submission or the next, and to the host."""
+        vk = self._vk
+        stages = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | vk.VK_PIPELINE_STAGE_TRANSFER_BIT
+        writes = vk.VK_ACCESS_SHADER_WRITE_BIT | vk.VK_ACCESS_TRANSFER_WRITE_BIT
+        reads = vk.VK_ACCESS_SHADER_READ_BIT | vk.VK_ACCESS_TRANSFER_READ_BIT | vk.VK_ACCESS_HOST_READ_BIT
+        barrier = vk.VkMemoryBarrier(srcAccessMask=writes, dstAccessMask=reads | writes)
+        later = stages | vk.VK_PIPELINE_STAGE_HOST_BIT
+        vk.vkCmdPipelineBarrier(commands, stages, later, 0, 1, [barrier], 0, None, 0, None)
+
+    @contextmanager
+    def _commands(self) -> Iterator[Any]:
+        """A command buffer to fill. It has run when the `with` ends."""
+        vk, device, pool = self._vk, self._device, self._command_pool
+        request = vk.VkCommandBufferAllocateInfo(commandPool=pool, commandBufferCount=1)
+        commands = vk.vkAllocateCommandBuffers(device, request)[0]
+        try:
+            once = vk.VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT
+            vk.vkBeginCommandBuffer(commands, vk.VkCommandBufferBeginInfo(flags=once))
+            yield commands
+            vk.vkEndCommandBuffer(commands)
+            queue = vk.vkGetDeviceQueue(device, self._adapter.queue_family, 0)
+            try:
+                vk.vkQueueSubmit(queue, 1, [vk.VkSubmitInfo(pCommandBuffers=[commands])], vk.VK_NULL_HANDLE)
+            finally:
+                vk.vkQueueWaitIdle(queue)
+        finally:
+            vk.vkFreeCommandBuffers(device, pool, 1, [commands])

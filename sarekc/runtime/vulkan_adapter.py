@@ -1,0 +1,153 @@
+"""Asks a Vulkan physical device what it can do, and opens it with every feature that generated code may need."""
+
+from typing import Any
+
+from sarekc.backends.output import Feature
+from sarekc.frozen import frozen
+from sarekc.runtime.device import Limits
+
+
+def api_version(minor: int) -> int:
+    return 1 << 22 | minor << 12
+
+
+@frozen
+class _FeatureStructure:
+    """Each is a type, a link and a row of booleans, so the binding need not know it. `-` is a member left off."""
+
+    type: int
+    extension: str
+    members: str
+    core_since: int | None = None
+
+
+_STRUCTURES = (
+    _FeatureStructure(1000083000, "VK_KHR_16bit_storage", "storageBuffer16 uniform16 pushConstant16 -", 1),
+    _FeatureStructure(1000177000, "VK_KHR_8bit_storage", "storageBuffer8 uniform8 pushConstant8", 2),
+    _FeatureStructure(1000082000, "VK_KHR_shader_float16_int8", "float16 int8", 2),
+    _FeatureStructure(1000180000, "VK_KHR_shader_atomic_int64", "bufferInt64Atomics sharedInt64Atomics", 2),
+    _FeatureStructure(1000175000, "VK_KHR_shader_subgroup_extended_types", "subgroupExtendedTypes", 2),
+    _FeatureStructure(1000211000, "VK_KHR_vulkan_memory_model", "memoryModel memoryModelDeviceScope -", 2),
+    _FeatureStructure(1000225002, "VK_EXT_subgroup_size_control", "subgroupSizeControl fullSubgroups", 3),
+    _FeatureStructure(1000413000, "VK_KHR_maintenance4", "maintenance4", 3),
+    _FeatureStructure(
+        1000260000,
+        "VK_EXT_shader_atomic_float",
+        "buffer32 bufferAdd32 buffer64 bufferAdd64 shared32 sharedAdd32 shared64 sharedAdd64 - - - -",
+    ),
+    _FeatureStructure(1000336000, "VK_KHR_workgroup_memory_explicit_layout", "layout - layout8 layout16"),
+    _FeatureStructure(1000506000, "VK_KHR_cooperative_matrix", "cooperativeMatrix -"),
+    _FeatureStructure(1000141000, "VK_KHR_shader_bfloat16", "bfloat16 - bfloat16CooperativeMatrix"),
+)
+_PLAIN_EXTENSIONS = ("VK_KHR_shader_non_semantic_info", "VK_KHR_portability_subset")
+_CORE_MEMBERS = ("shaderFloat64", "shaderInt64", "shaderInt16")
+_NEEDS = {
+    Feature.FLOAT64: "shaderFloat64",
+    Feature.INT64: "shaderInt64",
+    Feature.STORAGE_8BIT: "storageBuffer8",
+    Feature.STORAGE_16BIT: "storageBuffer16",
+    Feature.FLOAT16: "float16",
+    Feature.INT64_ATOMICS: "bufferInt64Atomics",
+    Feature.FLOAT32_ATOMIC_ADD: "bufferAdd32 sharedAdd32",
+    Feature.WARPS: "subgroups",
+    Feature.NATIVE_WARPS: "subgroups",
+    Feature.MATRIX_UNITS: "cooperativeMatrix memoryModel",
+    Feature.BFLOAT16_MATRIX_UNITS: "bfloat16CooperativeMatrix",
+    Feature.PRINTF: "VK_KHR_shader_non_semantic_info",
+}
+
+
+class Adapter:
+    """`supported` has the names of the extensions and feature members above that the device has."""
+
+    def __init__(self, vk: Any, physical: Any) -> None:
+        self._vk, self.physical = vk, physical
+        basics = vk.vkGetPhysicalDeviceProperties(physical)
+        limits = basics.limits
+        self.name: str = basics.deviceName
+        self.version: int = basics.apiVersion
+        self.is_discrete = basics.deviceType == vk.VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU
+        self.is_gpu = basics.deviceType != vk.VK_PHYSICAL_DEVICE_TYPE_CPU
+        self.seconds_per_tick: float = limits.timestampPeriod / 1e9
+        self.limits = Limits(
+            threads=limits.maxComputeWorkGroupInvocations,
+            block=tuple(limits.maxComputeWorkGroupSize),
+            grid=tuple(limits.maxComputeWorkGroupCount),
+            shared_bytes=limits.maxComputeSharedMemorySize,
+            vector_bytes=limits.maxStorageBufferRange,
+            vectors=limits.maxPerStageDescriptorStorageBuffers,
+        )
+        families = vk.vkGetPhysicalDeviceQueueFamilyProperties(physical)
+        self.queue_family = next(i for i, each in enumerate(families) if each.queueFlags & vk.VK_QUEUE_COMPUTE_BIT)
+        self.timestamp_bits: int = families[self.queue_family].timestampValidBits
+        memory = vk.vkGetPhysicalDeviceMemoryProperties(physical)
+        self._memory_flags = [memory.memoryTypes[index].propertyFlags for index in range(memory.memoryTypeCount)]
+        self._ask_features()
+        self._ask_subgroups()
+        self.features = frozenset(feature for feature, needs in _NEEDS.items() if self.supported >= set(needs.split()))
+
+    def _ask_features(self) -> None:
+        vk, ffi = self._vk, self._vk.ffi
+        present = {each.extensionName for each in vk.vkEnumerateDeviceExtensionProperties(self.physical, None)}
+        self._extensions = [name for name in _PLAIN_EXTENSIONS if name in present]
+        self._features = ffi.new("VkPhysicalDeviceFeatures2*", [vk.VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2])
+        self._chain: list[tuple[Any, list[str]]] = []
+        header_words = ffi.sizeof("VkBaseOutStructure") // 4
+        for structure in _STRUCTURES:
+            if structure.core_since is None or self.version < api_version(structure.core_since):
+                if structure.extension not in present:
+                    continue
+                self._extensions.append(structure.extension)
+            members = structure.members.split()
+            words = ffi.new("uint32_t[]", header_words + len(members) + 1)
+            header = ffi.cast("VkBaseOutStructure*", words)
+            header.sType, header.pNext = structure.type, self._features.pNext
+            self._features.pNext = header
+            self._chain.append((words, members))
+        vk.vkGetPhysicalDeviceFeatures2(self.physical, self._features)
+
+        # The answer becomes the request, less what costs speed, such as robust buffer access.
+        core = {name: getattr(self._features.features, name) for name in _CORE_MEMBERS}
+        self._features.features = vk.VkPhysicalDeviceFeatures(**core)
+        self.supported = {*self._extensions, *(name for name, is_there in core.items() if is_there)}
+        for words, members in self._chain:
+            for index, member in enumerate(members, header_words):
+                if member == "-":
+                    words[index] = 0
+                elif words[index]:
+                    self.supported.add(member)
+
+    def _ask_subgroups(self) -> None:
+        vk = self._vk
+        control = vk.VkPhysicalDeviceSubgroupSizeControlProperties()
+        has_control = "subgroupSizeControl" in self.supported
+        subgroups = vk.VkPhysicalDeviceSubgroupProperties(pNext=control if has_control else None)
+        vk.vkGetPhysicalDeviceProperties2(self.physical, vk.VkPhysicalDeviceProperties2(pNext=subgroups))
+        operations = sum(
+            getattr(vk, f"VK_SUBGROUP_FEATURE_{name}_BIT") for name in ("BASIC", "VOTE", "BALLOT", "SHUFFLE")
+        )
+        if subgroups.supportedOperations & operations == operations:
+            self.supported.add("subgroups")
+        self.warp_size: int = subgroups.subgroupSize
+        self.can_choose_warp_size = bool(control.requiredSubgroupSizeStages & vk.VK_SHADER_STAGE_COMPUTE_BIT)
+        self.warp_sizes = [self.warp_size]
+        if self.can_choose_warp_size:
+            powers = (1 << power for power in range(8))
+            self.warp_sizes = [size for size in powers if control.minSubgroupSize <= size <= control.maxSubgroupSize]
+
+    def memory_type(self, allowed: int, *choices: int) -> int:
+        """The first of the `allowed` types that has the flags of the earliest possible choice."""
+        return next(
+            index
+            for wanted in choices
+            for index, flags in enumerate(self._memory_flags)
+            if allowed >> index & 1 and flags & wanted == wanted
+        )
+
+    def create_device(self) -> Any:
+        vk = self._vk
+        queue = vk.VkDeviceQueueCreateInfo(queueFamilyIndex=self.queue_family, queueCount=1, pQueuePriorities=[1.0])
+        request = vk.VkDeviceCreateInfo(
+            pNext=self._features, pQueueCreateInfos=[queue], ppEnabledExtensionNames=self._extensions or None
+        )
+        return vk.vkCreateDevice(self.physical, request, None)

@@ -1,0 +1,21 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.support.executors import executor_named, executor_names
+
+# Where .ci/run installs a shaderc that has cooperative matrices.
+CI_SHADERC = Path("/opt/shaderc")
+
+
+def pytest_configure():
+    os.environ.setdefault("SAREKC_VERIFY", "1")
+    if CI_SHADERC.is_dir():
+        os.environ.setdefault("SAREKC_SHADERC", str(CI_SHADERC))
+
+
+@pytest.fixture(scope="session", params=executor_names())
+def executor(request):
+    """Each executor in turn: see tests/support/executors.py."""
+    return executor_named(request.param)

@@ -1,0 +1,57 @@
+"""The things that run a program in the tests, each behind the same two calls.
+
+By default they are the five that need no GPU. `SAREKC_TEST_DEVICES=cuda,opencl,vulkan` names others to use instead;
+`opencl` and `vulkan` take a GPU wherever there is one.
+"""
+
+import os
+from functools import cache, cached_property
+
+import sarekc
+from sarekc.ir.target import Target
+from sarekc.runtime.devices import open_device
+from tests.support.cpu import CudaOnCpu, MetalOnCpu
+from tests.support.tools import require
+
+CPU_EXECUTORS = ("interp", "opencl", "vulkan", "cuda_cpu", "metal_cpu")
+STAND_INS = {"cuda_cpu": CudaOnCpu, "metal_cpu": MetalOnCpu}
+
+
+class Executor:
+    """`load` and `load_file` take the options of `sarekc.load`, and give what it gives."""
+
+    def __init__(self, name):
+        self.name = name
+        self.target = None if name == "interp" else Target(name.removesuffix("_cpu"))
+
+    def __repr__(self):
+        return self.name
+
+    @cached_property
+    def device(self):
+        require("clang" if self.name in STAND_INS else self.name)
+        return STAND_INS[self.name]() if self.name in STAND_INS else open_device(self.name)
+
+    @property
+    def warp_size(self):
+        return self.device.warp_size
+
+    def load(self, text, **options):
+        return sarekc.load_source(text, device=self.device, **options)
+
+    def load_file(self, path, **options):
+        return sarekc.load(path, device=self.device, **options)
+
+
+def executor_names():
+    chosen = os.environ.get("SAREKC_TEST_DEVICES")
+    return tuple(name.strip() for name in chosen.split(",")) if chosen else CPU_EXECUTORS
+
+
+@cache
+def executor_named(name):
+    return Executor(name)
+
+
+def all_executors():
+    return [executor_named(name) for name in executor_names()]

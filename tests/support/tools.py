@@ -1,0 +1,40 @@
+"""Says what a test needs from the machine. In CI a missing tool fails the test; elsewhere the test is skipped."""
+
+import os
+import shutil
+
+import pytest
+
+from sarekc.ir.target import Target
+from sarekc.runtime.compilers import describe_compiler
+from sarekc.runtime.devices import DEVICE_NAMES, open_device
+from sarekc.runtime.errors import ToolchainError
+
+COMPILERS = {"nvrtc": Target.CUDA, "clang": Target.OPENCL, "shaderc": Target.VULKAN}
+PACKAGES = {"ocaml": "ocaml-nox", "ninja": "ninja-build", "spirv-val": "spirv-tools", "spirv-dis": "spirv-tools"}
+
+
+def require(*tools):
+    """A tool is `nvrtc`, `shaderc`, `clang`, a device such as `opencl` or `vulkan`, or the name of a program."""
+    for tool in tools:
+        try:
+            find(tool)
+        except ToolchainError as absence:
+            missing(str(absence))
+
+
+def missing(reason):
+    if os.environ.get("CI", "").lower() in ("true", "1"):
+        pytest.fail(reason, pytrace=False)
+    pytest.skip(reason)
+
+
+def find(tool):
+    if tool in COMPILERS:
+        describe_compiler(COMPILERS[tool])
+    elif tool in DEVICE_NAMES:
+        open_device(tool)
+        if tool == "vulkan":
+            find("shaderc")
+    elif shutil.which(tool) is None:
+        raise ToolchainError(f"{tool} is missing", f"apt install {PACKAGES.get(tool, tool)}")
