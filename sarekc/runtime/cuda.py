@@ -139,7 +139,7 @@ class CudaDevice(CompiledDevice):
         self._context = _Context(driver, device)
 
     def compile(self, file: OutputFile) -> _Module:
-        """Machine code, because a driver refuses PTX from an NVRTC newer than itself; PTX for a GPU newer than NVRTC."""
+        """Machine code where NVRTC knows the GPU, because a driver refuses PTX from an NVRTC newer than itself."""
         arch = max((known for known in nvrtc.architectures() if known <= self.capability), default=self.capability)
         image, _ = nvrtc.compile_cuda(file, str(arch), machine_code=arch == self.capability)
         return _Module(self._context, image + b"\0")

@@ -159,7 +159,9 @@ def _numbers(dtype: np.dtype[Any], offset: int) -> set[tuple[int, np.dtype[Any]]
 
 def _is_reordered(dtype: np.dtype[Any], wanted: np.dtype[Any]) -> bool:
     """Names need not match, but a field with one of the record's own names must be where the record has it."""
-    given, own = dtype.fields or {}, wanted.fields or {}
+    given, own = dtype.fields, wanted.fields
+    if given is None or own is None:
+        return False
     return any(
         given[name][1] != own[name][1] or _is_reordered(given[name][0], own[name][0])
         for name in own

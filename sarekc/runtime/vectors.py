@@ -65,7 +65,8 @@ def check_overlaps(vectors: Sequence[Given]) -> None:
                 if overlaps and other.space is written.space and other is not written:
                     name, other_name = written.parameter.name, other.parameter.name
                     raise LaunchError(
-                        f"`{name}` is written, so it must not overlap `{other_name}`; to work in place, use one parameter"
+                        f"`{name}` is written, so it must not overlap `{other_name}`; "
+                        "to work in place, use one parameter"
                     )
 
 

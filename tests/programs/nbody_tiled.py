@@ -1,6 +1,5 @@
 import numpy as np
 
-
 VEC3 = np.dtype([("x", "<f4"), ("y", "<f4"), ("z", "<f4")])  # 12 bytes, aligned to 4
 BODY = np.dtype([("pos", VEC3), ("mass", "<f4")])
 

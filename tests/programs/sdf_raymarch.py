@@ -1,6 +1,5 @@
 import numpy as np
 
-
 # An int32 tag, then the overlapping payloads. All are float32s; the longest (Box) has six. 28 bytes.
 SHAPE = np.dtype([("tag", "<i4"), ("payload", "<f4", (6,))])
 SPHERE, HIDDEN, BOX, TORUS, FLOOR = range(5)

@@ -1,6 +1,5 @@
 import numpy as np
 
-
 SAMPLE = np.dtype([("index", "<i4"), ("value", "<f4")])
 
 

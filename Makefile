@@ -1,0 +1,49 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# For pytest and the benchmarks, as in `make test ARGS="-k warp"`.
+ARGS ?=
+# NVIDIA's packages exist only for Linux and Windows.
+CUDA := $(if $(filter Darwin,$(shell uname -s)),,,cuda)
+
+.PHONY: help demo test golden bench lint clean
+
+help:
+	@echo "make demo     build the examples for all four targets, and run two of them"
+	@echo "make test     run the tests; those whose toolchain is missing are skipped"
+	@echo "make golden   refresh golden/ and the other snapshots"
+	@echo "make bench    check and time the benchmarks"
+	@echo "make lint     check the style, the types and the direction of imports"
+	@echo "make clean    remove the environment and all that was built"
+
+demo: $(VENV)/.has-run
+	$(BIN)/python examples/demo.py
+
+test: $(VENV)/.has-dev
+	$(BIN)/pytest $(ARGS)
+
+golden: $(VENV)/.has-dev
+	$(BIN)/pytest --snapshot-update $$(grep -rl --include='test_*.py' snapshot tests) $(ARGS)
+
+bench: $(VENV)/.has-dev
+	$(BIN)/python -m benchmarks $(ARGS)
+
+lint: $(VENV)/.has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+clean:
+	rm -rf $(VENV) build dist
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.has-run: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[run,inspector]'
+	@touch $@
+
+$(VENV)/.has-dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev$(CUDA)]'
+	@touch $@ $(VENV)/.has-run
