@@ -1,5 +1,6 @@
 """Splits memory into one column of cells for each field, since fields are written and raced on one by one."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,18 +29,17 @@ class Column:
 
 def columns_of(type_: Type, array: Array) -> list[Column]:
     """Views of an array in the layout of `dtype_of`, in the order of `values.leaves`."""
-    columns = []
+    return list(_split(Column((), "", 0, type_, array)))
 
-    def visit(path: tuple[int, ...], suffix: str, offset: int, type_: Type, data: Array) -> None:
-        if not isinstance(type_, Record):
-            columns.append(Column(path, suffix, offset, type_, data))
-            return
-        members = zip(type_.members, data.dtype.names or (), layout_of(type_).offsets, strict=True)
-        for index, (member, name, start) in enumerate(members):
-            visit((*path, index), f"{suffix}.{name}", offset + start, member.type, data[name])
 
-    visit((), "", 0, type_, array)
-    return columns
+def _split(whole: Column) -> Iterator[Column]:
+    if not isinstance(whole.type, Record):
+        yield whole
+        return
+    members = zip(whole.type.members, whole.data.dtype.names or (), layout_of(whole.type).offsets, strict=True)
+    for index, (member, name, start) in enumerate(members):
+        path, suffix = (*whole.path, index), f"{whole.suffix}.{name}"
+        yield from _split(Column(path, suffix, whole.offset + start, member.type, whole.data[name]))
 
 
 def allocate(type_: Type, cells: int) -> Array:

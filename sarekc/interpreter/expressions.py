@@ -32,7 +32,7 @@ class Evaluator(ABC):
         self.memories = Memories(state)
 
     @abstractmethod
-    def call(self, function: ir.Function, arguments: list[Value], threads: Threads, span: Span) -> Value: ...
+    def call(self, function: ir.Function, arguments: list[Value], threads: Threads) -> Value: ...
 
     def evaluate(self, expr: ir.Expr, threads: Threads) -> Value:
         self.state.steps += 1
@@ -197,13 +197,13 @@ class Evaluator(ABC):
 
     def _call(self, expr: ir.Call, threads: Threads) -> Value:
         arguments = [self.evaluate(argument, threads) for argument in expr.arguments]
-        return self.call(expr.function, arguments, threads, expr.span)
+        return self.call(expr.function, arguments, threads)
 
     def _intrinsic(self, expr: ir.Intrinsic, threads: Threads) -> Value:
         primitive = expr.primitive
         arguments = [self.evaluate(argument, threads) for argument in expr.arguments]
         if primitive.ufunc is None and primitive.evaluate is None and primitive.default is not None:
-            return self.call(primitive.default(), arguments, threads, expr.span)
+            return self.call(primitive.default(), arguments, threads)
         self._count(expr.span, threads)
         if (result := primitives.apply_to_arrays(primitive, arguments, expr.type)) is not None:
             return result

@@ -18,7 +18,7 @@ from sarekc.ir.layout import layout_of
 from sarekc.ir.operators import AtomicOp, Space
 from sarekc.ir.types import Record, Scalar, Type
 
-_STEPS_OF_AN_ACCESS = 10
+_STEPS_OF_AN_ACCESS = 25
 
 
 class _Arrivals:

@@ -68,6 +68,10 @@ class _History:
         self._displace(cells, previous, stamps)
         last[cells] = stamps
 
+    def clear(self, cells: Array) -> None:
+        for layer in self.layers:
+            layer[cells] = 0
+
     def _displace(self, cells: Array, previous: Array, stamps: Array) -> None:
         if not previous.any():
             return
@@ -116,9 +120,16 @@ class Shadow:
         self._check(access, _Kind.WRITE, (_Kind.READ, _Kind.ATOMIC_WRITE, _Kind.ATOMIC_READ), new)
         if _Kind.WRITE in self._histories:
             self._check_earlier_writes(access, bits_of(old) != bits_of(new), new)
+        if self._ordering.messages is not None:
+            self._forget_superseded(access.cells[bits_of(old) != bits_of(new)])
         stamps = self._record(access, _Kind.WRITE)
         if not ascends(access.cells):
             self._check_simultaneous_writes(access, stamps, new)
+
+    def _forget_superseded(self, cells: Array) -> None:
+        """What follows a write follows all that the write did, which saves tracing long chains of messages back."""
+        for history in self._histories.values():
+            history.clear(cells)
 
     def complete_write(self, access: Access) -> None:
         """The end of a write that was checked when it began."""

@@ -26,6 +26,8 @@ from sarekc.ir.types import Scalar, Tile
 
 _BATCH_THREADS = 1 << 15
 """Enough to hide what a call of NumPy costs, and few enough for the values to stay in the cache."""
+_BATCH_THREADS_WITH_MESSAGES = 1 << 13
+"""Each block of a chain makes all the later ones spin once more, so the work grows as the square of this."""
 _BATCH_BYTES = 1 << 27
 _SHADOW_BYTES_PER_SHARED_BYTE = 16
 _FRAMES_PER_LEVEL = 8
@@ -50,7 +52,7 @@ def run_kernel(
     with np.errstate(all="ignore"), _deep_recursion():
         launch = Launch(kernel, vectors, geometry, settings)
         flow = flatten(kernel.body)
-        blocks_at_once = _blocks_at_once(kernel, geometry)
+        blocks_at_once = _blocks_at_once(kernel, launch)
         for first in range(0, geometry.blocks, blocks_at_once):
             batch = Batch(geometry, first, min(blocks_at_once, geometry.blocks - first))
             if launch.ordering is not None:
@@ -93,8 +95,9 @@ def _bind(
     return vectors, scalars
 
 
-def _blocks_at_once(kernel: ir.Kernel, geometry: Geometry) -> int:
+def _blocks_at_once(kernel: ir.Kernel, launch: Launch) -> int:
     """So that the memory that a run needs does not grow with its grid."""
+    geometry = launch.geometry
     if geometry.blocks <= 1:
         return 1
     bodies = [kernel.body, *(function.body for function in walk.called_functions([kernel.body]))]
@@ -106,7 +109,8 @@ def _blocks_at_once(kernel: ir.Kernel, geometry: Geometry) -> int:
             thread_bytes += layout_of(var.type).size
     shared_bytes = sum(map(_bytes_of, kernel.shared)) * _SHADOW_BYTES_PER_SHARED_BYTE
     block_bytes = max(1, thread_bytes * geometry.block_size + shared_bytes)
-    return max(1, min(_BATCH_THREADS // geometry.block_size, _BATCH_BYTES // block_bytes))
+    threads = _BATCH_THREADS_WITH_MESSAGES if launch.passes_messages else _BATCH_THREADS
+    return max(1, min(threads // geometry.block_size, _BATCH_BYTES // block_bytes))
 
 
 def _bytes_of(memory: ir.Memory) -> int:

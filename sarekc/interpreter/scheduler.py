@@ -19,6 +19,11 @@ from sarekc.ir import nodes as ir
 _TURNS_BETWEEN_YIELDS = 64
 _YIELDS_BEFORE_OVERTAKING = 8
 _STEPS_OF_AN_IDLE_TURN = 100
+_ATOMICS_PER_STEP = 16
+_MESSAGES_PER_STEP = 2
+_IDLE_TURNS_BEFORE_SUSPICION = 64
+_SUSPICION_FACTOR = 16
+_STEPS_OF_A_MEETING = 20
 _STEPS_BETWEEN_REPORTS = 20_000
 
 
@@ -52,6 +57,7 @@ class Scheduler:
         self._postponed: list[_Group] = []
         self._meeting: dict[int, _Group] = {}
         self._turns = 0
+        self._idle_turns = 0
         self._lonely_yields = 0
         self._changes_seen = -1
         self._most_steps = 0
@@ -74,6 +80,8 @@ class Scheduler:
                 if (met := self._meet(segment, _Group(index, threads, state.steps))) is None:
                     return
                 _, threads, state.steps = met
+            if segment.meeting is not None:
+                state.steps += _STEPS_OF_A_MEETING
             for statement in segment.statements:
                 worker.execute(statement, threads)
             if segment.next is None:
@@ -151,10 +159,19 @@ class Scheduler:
             return False
         self._turns += 1
         is_idle, self._changes_seen = self._changes_seen == state.atomic_changes, state.atomic_changes
+        self._idle_turns = self._idle_turns + 1 if is_idle else 0
+        state.steps += self._price_of_waiting(threads)
         if is_idle or self._turns % _TURNS_BETWEEN_YIELDS == 0:
-            self._yield(_Group(start, threads, state.steps + (_STEPS_OF_AN_IDLE_TURN if is_idle else 0)))
+            self._yield(_Group(start, threads, state.steps))
             return True
         return False
+
+    def _price_of_waiting(self, threads: Threads) -> int:
+        """A loop that waits cannot be singled out, so it pays for its width, in order to reach the limit in time."""
+        steps = threads.count // (_MESSAGES_PER_STEP if self._state.launch.passes_messages else _ATOMICS_PER_STEP)
+        if self._idle_turns > _IDLE_TURNS_BEFORE_SUSPICION:
+            return _STEPS_OF_AN_IDLE_TURN + _SUSPICION_FACTOR * steps
+        return steps
 
     def _yield(self, group: _Group) -> None:
         self._state.variables.is_interleaved = True
@@ -162,7 +179,7 @@ class Scheduler:
         if not self._state.threads_overtake:
             self._hold(self._batch.block_of[group.threads.ids], self._yielded)
         if self._ready:
-            self._lonely_yields = 0
+            self._lonely_yields = self._idle_turns = 0
             return
         self._lonely_yields += 1
         self._yielded += self._postponed

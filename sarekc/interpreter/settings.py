@@ -13,8 +13,8 @@ class Settings:
     """`warp_size` is a power of two up to 1024; a kernel's own `warp` attribute takes its place.
 
     `max_steps` limits the work of one thread, and so of a kernel that never ends. A step is one operation; an
-    access to a vector or a shared array is ten, and what is slow to simulate (a `printf`, an idle turn of a spin loop)
-    is more. A thread that waits for others is charged for their steps.
+    access to a vector or a shared array is 25, and what is slow to simulate (a barrier, a `printf`, a turn of a loop
+    on an atomic) is more. A thread that waits for others is charged for their steps.
 
     `on_print` gets the text of `printf`, which otherwise goes to standard output. `on_progress` gets the number of
     blocks that are done and the number in the grid, now and then.

@@ -35,8 +35,8 @@ class Launch:
                 written.add(statement.memory)
             elif isinstance(statement, ir.Copy):
                 written.add(statement.destination)
-        passes_messages = ir.Fence in kinds and ir.Atomic in kinds
-        self.ordering = Ordering(geometry, passes_messages) if settings.check_races else None
+        self.passes_messages = ir.Fence in kinds and ir.Atomic in kinds
+        self.ordering = Ordering(geometry, self.passes_messages) if settings.check_races else None
 
         self.columns: dict[ir.Memory, list[Column]] = {}
         """Of vectors and tables."""

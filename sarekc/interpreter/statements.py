@@ -2,13 +2,11 @@
 
 import sys
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from sarekc.diagnostics.diagnostic import Diagnostic, Note
-from sarekc.diagnostics.span import Span
+from sarekc.diagnostics.diagnostic import Diagnostic
 from sarekc.interpreter import primitives, values, warps
 from sarekc.interpreter.expressions import Evaluator
 from sarekc.interpreter.fault import Fault
@@ -27,19 +25,12 @@ class Executor(Evaluator):
     def execute(self, statement: ir.Stmt, threads: Threads) -> None:
         EXECUTORS[type(statement)](self, statement, threads)
 
-    def call(self, function: ir.Function, arguments: list[Value], threads: Threads, span: Span) -> Value:
+    def call(self, function: ir.Function, arguments: list[Value], threads: Threads) -> Value:
         flows = self.state.launch.flows
         if function not in flows:
             result = ir.Var("result", function.result, function.span)
             flows[function] = flatten((ir.Let(result, None, function.span), *function.body), result), result
-        try:
-            return self._run_pure(*flows[function], dict(zip(function.parameters, arguments, strict=True)), threads)
-        except Fault as fault:
-            diagnostic = fault.diagnostic
-            if not diagnostic.span.source.is_library or span.source.is_library:
-                raise
-            note = Note("it happens here, in the standard library", diagnostic.span)
-            raise Fault(replace(diagnostic, span=span, notes=(note, *diagnostic.notes))) from None
+        return self._run_pure(*flows[function], dict(zip(function.parameters, arguments, strict=True)), threads)
 
     def _run_pure(self, flow: Flow, result: ir.Var, inputs: dict[ir.Var, Value], threads: Threads) -> Value:
         """No other threads are inside this flow, whatever they are doing elsewhere."""
