@@ -127,7 +127,7 @@ class Shadow:
             self._check_simultaneous_writes(access, stamps, new)
 
     def _forget_superseded(self, cells: Array) -> None:
-        """What follows a write follows all that the write did, which saves tracing long chains of messages back."""
+        """What is ordered after a write is after all that it was checked against, so no chain need be traced back."""
         for history in self._histories.values():
             history.clear(cells)
 
