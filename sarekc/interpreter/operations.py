@@ -68,7 +68,12 @@ def _divide(op: BinaryOp, left: Array, right: Array, type_: Scalar) -> Array:
 def overflows(op: BinaryOp, left: Array, right: Array, wrapped: Array) -> Array:
     """Where the exact result of a signed `+`, `-` or `*` is not `wrapped`."""
     found: Array
-    if op is BinaryOp.ADD:
+    if len(wrapped) == 1:
+        # Most index arithmetic is on loop counters, and Python is quicker than NumPy on one number.
+        a, b = left.item(), right.item()
+        exact = a + b if op is BinaryOp.ADD else a - b if op is BinaryOp.SUBTRACT else a * b
+        found = np.array([exact != wrapped.item()])
+    elif op is BinaryOp.ADD:
         found = ((left ^ wrapped) & (right ^ wrapped)) < 0
     elif op is BinaryOp.SUBTRACT:
         found = ((left ^ right) & (left ^ wrapped)) < 0

@@ -19,6 +19,7 @@ from sarekc.ir import nodes as ir
 _TURNS_BETWEEN_YIELDS = 64
 _YIELDS_BEFORE_OVERTAKING = 8
 _STEPS_OF_AN_IDLE_TURN = 100
+_WIDE_LOOP_THREADS = 2048
 _ATOMICS_PER_STEP = 16
 _MESSAGES_PER_STEP = 2
 _IDLE_TURNS_BEFORE_SUSPICION = 64
@@ -188,13 +189,19 @@ class Scheduler:
             self._state.threads_overtake = True
 
     def _single_out(self, group: _Group) -> None:
-        """Lets one block of a long loop finish alone, which is the quick way to learn that it never will."""
+        """Lets the blocks that have left a long loop go ahead, in case it is waiting for them by a racy read.
+
+        Of a wide loop one block then runs alone, which is the quick way to learn that it never ends.
+        """
         blocks = self._batch.block_of[group.threads.ids]
+        is_wide = group.threads.count > _WIDE_LOOP_THREADS
+        has_company = bool(self._ready)
         self._queue(group)
-        if self._batch.blocks > 1:
+        if self._batch.blocks > 1 and (is_wide or has_company):
             self._state.variables.is_interleaved = True
-            self._hold(blocks[blocks != blocks[0]], self._postponed)
-            self._hold(blocks[:1], self._yielded)
+            if is_wide:
+                self._hold(blocks[blocks != blocks[0]], self._postponed)
+            self._hold(blocks, self._yielded)
 
     def _hold(self, blocks: Array, sleepers: list[_Group]) -> None:
         """Moves the ready threads of some blocks to a list of sleepers."""

@@ -88,6 +88,8 @@ def test_overflow_is_found_exactly(type_):
     for op, exact in ((BinaryOp.ADD, int.__add__), (BinaryOp.SUBTRACT, int.__sub__), (BinaryOp.MULTIPLY, int.__mul__)):
         found = operations.overflows(op, left, right, operations.binary(op, left, right, type_))
         assert_same(rows, found, Scalar.BOOL, [not type_.lowest <= exact(*row) <= type_.highest for row in rows])
+        for a, b, expected in zip(left[:, None], right[:, None], found, strict=True):
+            assert operations.overflows(op, a, b, operations.binary(op, a, b, type_)) == expected
 
 
 @pytest.mark.parametrize("name", BUILTINS)

@@ -180,9 +180,9 @@ def test_a_long_loop_keeps_each_blocks_variables():
           barrier ()
         done;
         v.(global_idx_x) <- sum 25000 total"""
-    v = ints(6)
-    run(text, v, grid=3, block=2)
-    assert v.tolist() == [i + 3 * (6000 + i // 2) + 25000 * 25001 // 2 for i in range(6)]
+    v = ints(3072)
+    run(text, v, grid=3, block=1024)
+    assert v.tolist() == [i + 3 * (6000 + i // 1024) + 25000 * 25001 // 2 for i in range(3072)]
 
 
 def test_a_long_sum_needs_no_deep_stack():
