@@ -33,32 +33,35 @@ def write_files(contents: Mapping[Path, bytes], folder: Path | None = None) -> N
 
     A symbolic link is followed, a device or a pipe is written in place, and a file that is replaced keeps its mode.
     """
+    in_place = [path for path in contents if _is_written_in_place(path)]
+    # These come first because a pipe may block, and Ctrl-C must work while it does.
+    for path in in_place:
+        with accessing("write", path):
+            path.write_bytes(contents[path])
+    with _uninterrupted():
+        _replace_all({path: data for path, data in contents.items() if path not in in_place}, folder)
+
+
+def _replace_all(contents: Mapping[Path, bytes], folder: Path | None) -> None:
     made: list[Path] = []
     staged: dict[Path, tuple[Path, Path]] = {}
     try:
-        in_place = [path for path in contents if _is_written_in_place(path)]
         if folder is not None:
             with accessing("create", folder):
                 made = [each for each in (folder, *folder.parents) if not each.exists()]
                 folder.mkdir(parents=True, exist_ok=True)
         for path, data in contents.items():
-            if path not in in_place:
-                place = Path(os.path.realpath(path))
-                staged[path] = place.with_name(f".sarekc-{os.urandom(8).hex()}.tmp"), place
-                with accessing("write", path):
-                    _stage(*staged[path], data)
-        for path in in_place:
+            place = Path(os.path.realpath(path))
+            staged[path] = place.with_name(f".sarekc-{os.urandom(8).hex()}.tmp"), place
             with accessing("write", path):
-                path.write_bytes(contents[path])
-        with _uninterrupted():
-            for path, (temporary, place) in staged.items():
-                with accessing("write", path):
-                    temporary.replace(place)
+                _stage(*staged[path], data)
+        for path, (temporary, place) in staged.items():
+            with accessing("write", path):
+                temporary.replace(place)
     except BaseException:
-        with _uninterrupted():
-            for remove in (*(temporary.unlink for temporary, _ in staged.values()), *(each.rmdir for each in made)):
-                with suppress(OSError):
-                    remove()
+        for remove in (*(temporary.unlink for temporary, _ in staged.values()), *(each.rmdir for each in made)):
+            with suppress(OSError):
+                remove()
         raise
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from sarekc import driver
+from sarekc.api import load_analysed
 from sarekc.diagnostics.diagnostic import CompileError
 from sarekc.frozen import frozen, unique
 from sarekc.interpreter.dtypes import Array
@@ -53,14 +54,21 @@ class Trial:
         return vectors[name]
 
     def run(self, device: Device) -> Results:
-        routine, arguments = self._routine(device), self._fresh_arguments()
+        return self._results(self._routine(device))
+
+    def define(self, settings: Settings) -> Results:
+        """What the program means: the interpreter's results, with nothing fused."""
+        return self._results(Program(self.analysed.program, (), InterpreterDevice(settings))[self.item.name])
+
+    def time(self, device: Device, repeats: int) -> list[float]:
+        return self._routine(device).time(*self._fresh_arguments(), repeats=repeats, **self._shape)
+
+    def _results(self, routine: Routine) -> Results:
+        arguments = self._fresh_arguments()
         routine(*arguments, **self._shape)
         pairs = zip(self.item.parameters, arguments, strict=True)
         vectors = {parameter: array for parameter, array in pairs if isinstance(parameter, ir.Memory)}
         return Results(vectors, tuple(vector for vector in vectors if vector.name in routine.written))
-
-    def time(self, device: Device, repeats: int) -> list[float]:
-        return self._routine(device).time(*self._fresh_arguments(), repeats=repeats, **self._shape)
 
     def _fresh_arguments(self) -> list[Any]:
         # As bytes, since NumPy's own copy leaves a record's padding to chance.
@@ -70,11 +78,7 @@ class Trial:
 
     def _routine(self, device: Device) -> Routine:
         if device not in self._routines:
-            if device.target is None:
-                program = Program(self.analysed.program, (), device)
-            else:
-                program = Program(self.analysed.launched, driver.generate(self.analysed, device.target), device)
-            self._routines[device] = program[self.item.name]
+            self._routines[device] = load_analysed(self.analysed, device)[self.item.name]
         return self._routines[device]
 
 
@@ -124,7 +128,7 @@ class Verifier:
     ) -> None:
         self._trial, self._settings, self._tolerance, self._unordered = trial, settings, tolerance, unordered
         self._follows_warps = follows_warps
-        self.reference = trial.run(InterpreterDevice(settings))
+        self.reference = trial.define(settings)
         self._references = {settings.warp_size: self.reference}
 
     def judge(self, device: Device) -> Verdict:
@@ -141,7 +145,7 @@ class Verifier:
         if verdict.outcome is Outcome.DIFFERS and self._follows_warps and width != self._settings.warp_size:
             if width not in self._references:
                 settings = replace(self._settings, warp_size=width, on_print=lambda _: None)
-                self._references[width] = self._trial.run(InterpreterDevice(settings))
+                self._references[width] = self._trial.define(settings)
             second = self._verdict(
                 self._references[width], results, f"the result depends on the warp size, here {width}"
             )

@@ -61,10 +61,6 @@ def bad(text: str) -> str:
     return click.style(text, fg="red", bold=True)
 
 
-def counted(number: int, noun: str, plural: str | None = None) -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
-
-
 def table(rows: Sequence[Sequence[str]], *, indent: int = 0, right: Collection[int] = ()) -> list[str]:
     """Lines with the cells in columns. `right` numbers those aligned to the right. A last cell widens no column."""
     widths: dict[int, int] = {}

@@ -43,7 +43,7 @@ def report_message(severity: str, code: str, message: str, hint: str | None = No
         import json
 
         nowhere = dict.fromkeys(("file", "line", "column", "end_line", "end_column"))
-        fields = {"severity": severity, "code": code, "message": message, "hint": hint, "notes": []}
+        fields: dict[str, object] = {"severity": severity, "code": code, "message": message, "hint": hint, "notes": []}
         say(json.dumps(nowhere | fields), to_error=True)
         return
     # Only another compiler's report has lines of its own; elsewhere a line break came from a file's name.

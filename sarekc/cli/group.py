@@ -26,12 +26,12 @@ class _LazyGroup(click.Group):
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
-        if args[0] in _COMMANDS or ctx.resilient_parsing:
-            return super().resolve_command(ctx, args)
-        from sarekc.diagnostics.suggest import did_you_mean
+        if args[0] not in _COMMANDS and not ctx.resilient_parsing:
+            from sarekc.diagnostics.suggest import did_you_mean
 
-        near = f"build {args[0]}" if args[0].endswith((".sarek", ".ml")) else did_you_mean(args[0], _COMMANDS)
-        ctx.fail(f"there is no command `{args[0]}`" + (f"; did you mean `sarekc {near}`?" if near else ""))
+            near = f"build {args[0]}" if args[0].endswith((".sarek", ".ml")) else did_you_mean(args[0], _COMMANDS)
+            ctx.fail(f"there is no command `{args[0]}`" + (f"; did you mean `sarekc {near}`?" if near else ""))
+        return super().resolve_command(ctx, args)
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

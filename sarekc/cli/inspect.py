@@ -1,14 +1,16 @@
 """`sarekc inspect`."""
 
-import json
+from pathlib import Path
 
 import click
 
 from sarekc.cli.console import say_bytes, say_lines
-from sarekc.cli.program import FILE, analyse_file, prefix_option, program_options
+from sarekc.cli.program import FILE, PATH, analyse_file, prefix_option, program_options
 from sarekc.cli.reporter import Reporter
 from sarekc.cli.views.manifest import manifest_lines
-from sarekc.driver import Options
+from sarekc.driver import Analysed, OptionError, Options, manifest
+from sarekc.files import write_files
+from sarekc.outputs import places
 from sarekc.outputs.artifacts import Compilation
 from sarekc.stack import on_deep_stack
 
@@ -16,23 +18,40 @@ from sarekc.stack import on_deep_stack
 @click.command()
 @click.argument("file", type=FILE)
 @click.option("--json", "as_json", is_flag=True, help="Print the manifest.")
+@click.option("--html", type=PATH, metavar="OUT", help="Write the Inspector page; - is standard output.")
 @prefix_option
 @program_options
-def inspect(file: str, as_json: bool, options: Options, reporter: Reporter) -> None:
+def inspect(file: str, as_json: bool, html: Path | None, options: Options, reporter: Reporter) -> None:
     """Show what the compiler knows about a program.
 
     For each kernel: its parameters and how they are accessed, its shared memory, what it needs of each target, and
-    whether it can be fused. For each pipeline: its launches, and why neighbours did or did not merge.
+    whether it can be fused. For each pipeline: its launches, and why neighbours did or did not merge. The Inspector
+    page also has the source beside the code that it became.
 
     \b
     Examples:
       sarekc inspect layer.sarek
       sarekc inspect layer.sarek --json
+      sarekc inspect layer.sarek --html layer.html
     """
-    compilation = Compilation(analyse_file(file, options, reporter), ())
+    if as_json and html:
+        raise OptionError("give either --json or --html, not both")
+    analysed = analyse_file(file, options, reporter)
     reporter.stop_on_errors()
-    manifest = compilation.manifest_text()
-    if as_json:
-        say_bytes(manifest.encode())
+    if html:
+        _write_page(analysed, html)
+    elif as_json:
+        say_bytes(Compilation(analysed, ()).manifest_text().encode())
     else:
-        say_lines(on_deep_stack(lambda: manifest_lines(json.loads(manifest)))())
+        say_lines(on_deep_stack(manifest_lines)(manifest(analysed)))
+
+
+def _write_page(analysed: Analysed, path: Path) -> None:
+    from sarekc.inspector.page import page
+
+    places.check_apart([path], places.inputs_of(analysed))
+    content = page(analysed).encode()
+    if path == places.STANDARD_OUTPUT:
+        say_bytes(content)
+    else:
+        write_files({path: content})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import signal
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -24,15 +25,13 @@ from sarekc.ir import nodes as ir
 from sarekc.runtime.devices import DEVICE_NAMES, require_numpy
 
 if TYPE_CHECKING:
-    from click.shell_completion import CompletionItem
-
     from sarekc.trial import Trial
 
 _QUIET_SECONDS = 1.0
 _BAR_WIDTH = 24
 
 
-def complete_device(_context: click.Context, _option: click.Parameter, start: str) -> list[CompletionItem] | list[str]:
+def complete_device(_context: click.Context, _option: click.Parameter, start: str) -> list[str]:
     return [name for name in DEVICE_NAMES if name.startswith(start)]
 
 
@@ -91,8 +90,8 @@ def launch_options(command: Command) -> Command:
         settings = replace(settings, warp_size=warp_size or settings.warp_size)
         options = replace(options, warp_size=settings.warp_size)
         block = click.get_current_context().params["block"]
-        launch = (given.pop(name) for name in ("file", "words", "seed", "grid"))
-        request = Request(*launch, block, warp_size, settings, options)  # type: ignore[call-arg]
+        file, words, seed, grid = (given.pop(name) for name in ("file", "words", "seed", "grid"))
+        request = Request(file, words, seed, grid, block, warp_size, settings, options)
         try:
             command(request=request, reporter=reporter, **given)
         except Fault as fault:
@@ -102,6 +101,18 @@ def launch_options(command: Command) -> Command:
     for option in reversed(_LAUNCH_OPTIONS):
         decorated = option(decorated)
     return decorated
+
+
+@contextmanager
+def killed_by_ctrl_c() -> Iterator[None]:
+    """Python cannot handle a signal while it waits in a driver, as it does for a kernel that never ends."""
+    handler = signal.getsignal(signal.SIGINT)
+    if handler is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
 
 
 class Progress:

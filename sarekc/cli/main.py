@@ -14,7 +14,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # Imported here, so that Ctrl-C is also handled while the compiler is being loaded.
         from sarekc.cli.group import dispatch
 
-        return dispatch(list(sys.argv[1:] if arguments is None else arguments))
+        return int(dispatch(list(sys.argv[1:] if arguments is None else arguments)))
     except KeyboardInterrupt:
         return _INTERRUPTED
     finally:

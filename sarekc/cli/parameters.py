@@ -64,6 +64,9 @@ class Assignment(click.ParamType):  # type: ignore[type-arg]
     def __init__(self, form: str = "NAME=VALUE") -> None:
         self.name = form
 
+    def get_metavar(self, param: click.Parameter, ctx: click.Context) -> str:
+        return self.name
+
     def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> tuple[str, str]:
         name, _, text = (part.strip() for part in value.partition("="))
         if not name or not text:

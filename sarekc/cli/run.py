@@ -6,6 +6,7 @@ import io
 import json
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING
 import click
 
 from sarekc.cli.console import say_bytes, say_lines
-from sarekc.cli.launching import Progress, Request, complete_device, launch_options
+from sarekc.cli.launching import Progress, Request, complete_device, killed_by_ctrl_c, launch_options
 from sarekc.cli.parameters import Assignment
 from sarekc.cli.reporter import Reporter
 from sarekc.cli.views.costs import profile_lines, timing_line
@@ -75,7 +76,8 @@ def run(
         interpreter = InterpreterDevice(settings)
         device = interpreter if device_name == "interp" else open_device(device_name)
         start = time.perf_counter()
-        results = trial.run(device)
+        with nullcontext() if device is interpreter else killed_by_ctrl_c():
+            results = trial.run(device)
         seconds = [time.perf_counter() - start]
     _save(saved, results)
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from enum import StrEnum
-from functools import cached_property, partial
+from functools import partial
 from pathlib import PurePath
 from typing import TYPE_CHECKING, assert_never
 
 from sarekc import driver
-from sarekc.diagnostics.diagnostic import CompileError, Diagnostic
+from sarekc.diagnostics.diagnostic import CompileError
 from sarekc.frozen import unique
 from sarekc.ir.target import Target
 from sarekc.stack import on_deep_stack
@@ -63,15 +63,10 @@ class Compilation:
 
     def __init__(self, analysed: driver.Analysed, targets: Sequence[Target]) -> None:
         self.analysed = analysed
-        self.files: dict[Target, tuple[OutputFile, ...]] = {}
-        refusals: list[Diagnostic] = []
-        for target in targets:
-            try:
-                self.files[target] = driver.generate(analysed, target)
-            except CompileError as refusal:
-                refusals += refusal.diagnostics
-        if refusals:
-            raise CompileError(refusals)
+        outputs = driver.generate_all(analysed, targets)
+        if refusals := [each for each in outputs.values() if isinstance(each, CompileError)]:
+            raise CompileError(diagnostic for refusal in refusals for diagnostic in refusal.diagnostics)
+        self.files = {target: files for target, files in outputs.items() if not isinstance(files, CompileError)}
 
     def artifacts(self, kind: Kind, arch: str | None = None) -> list[Artifact]:
         stem = self.analysed.stem
@@ -87,7 +82,7 @@ class Compilation:
             case Kind.MANIFEST:
                 return [Artifact(f"{stem}.json", self.manifest_text)]
             case Kind.HEADER:
-                return [Artifact(f"{stem}.h", self._header)]
+                return [Artifact(f"{stem}.h", partial(driver.header, self.analysed))]
             case Kind.AST:
                 return [Artifact(f"{stem}.ast", self._ast)]
             case Kind.IR:
@@ -101,31 +96,14 @@ class Compilation:
 
         return [warnings for file in self._all_files() if (warnings := validate(file, arch))]
 
-    @cached_property
-    def every_target(self) -> dict[Target, tuple[OutputFile, ...] | CompileError]:
-        """Each target's files or refusal, so that a manifest or header is the same whichever were asked for."""
-        outputs: dict[Target, tuple[OutputFile, ...] | CompileError] = {}
-        for target in Target:
-            try:
-                outputs[target] = self.files.get(target) or driver.generate(self.analysed, target)
-            except CompileError as refusal:
-                outputs[target] = refusal
-        return outputs
-
     @on_deep_stack
     def manifest_text(self) -> str:
         from sarekc.backends.manifest import manifest_text
 
-        return manifest_text(self.analysed.fused, self.every_target, self.analysed.options.prefix)
+        return manifest_text(driver.manifest(self.analysed))
 
     def _all_files(self) -> Iterator[OutputFile]:
         return (file for files in self.files.values() for file in files)
-
-    def _header(self) -> str:
-        from sarekc.backends.header.text import header_text
-
-        analysed = self.analysed
-        return header_text(analysed.launched, self.every_target, analysed.stem, analysed.options.prefix)
 
     def _embedded(self, target: Target) -> str:
         from sarekc.backends.header.embed import embedded

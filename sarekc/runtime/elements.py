@@ -90,4 +90,6 @@ def invalid_tag(array: Array, type_: Type) -> str | None:
 def has_raw_bytes(dtype: np.dtype[Any]) -> bool:
     if dtype.fields is not None:
         return any(has_raw_bytes(field[0]) for field in dtype.fields.values())
-    return has_raw_bytes(dtype.base) or dtype.base.itemsize == 1 if dtype.subdtype else dtype.kind == "V"
+    if dtype.subdtype is not None:
+        return dtype.base.itemsize == 1 or has_raw_bytes(dtype.base)
+    return dtype.kind == "V"

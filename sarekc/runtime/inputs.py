@@ -4,7 +4,8 @@ import json
 import math
 import warnings
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -106,10 +107,11 @@ def _parse(name: str, text: str) -> Any:
 
     if text.lower() in _NOT_FINITE:
         return text
+    readers: list[Callable[[str], Any]] = [partial(json.loads, parse_float=finite), int, partial(int, base=0), finite]
     try:
-        for read in (lambda: json.loads(text, parse_float=finite), lambda: int(text, 0), lambda: finite(text)):
+        for read in readers:
             try:
-                return read()
+                return read(text)
             except ValueError as problem:
                 if text[0] in '[{"':
                     raise LaunchError(f"`{name}` is not valid JSON: {problem}; quote it for the shell") from None

@@ -1,5 +1,6 @@
 """Turns Python values into the bytes of Sarek's, and those bytes into what the host's expressions read."""
 
+import math
 import struct
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -49,7 +50,10 @@ def _encode_scalar(value: Any, scalar: Scalar, name: str) -> bytes:
         value = _number(value, scalar, name)
     try:
         if scalar is Scalar.BFLOAT16:
-            return encode_floats(np.array([value], np.float64)).tobytes()
+            bits = encode_floats(np.array([value], np.float64))
+            if math.isinf(decode_floats(bits)[0]) and not math.isinf(value):
+                raise OverflowError
+            return bits.tobytes()
         return _FORMATS[scalar].pack(value)
     except (struct.error, OverflowError):
         raise LaunchError(f"`{name}` has the type {scalar}, which cannot hold {value}") from None

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from sarekc.cli.console import bold, counted, faint
+from sarekc.cli.console import bold, faint
+from sarekc.inspector.wording import counted
 from sarekc.interpreter.dtypes import Array
 from sarekc.ir import nodes as ir
 from sarekc.ir.types import Record, Scalar, Type, Variant

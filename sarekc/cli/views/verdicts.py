@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from sarekc.cli.console import bad, bold, counted, doubtful, faint, good, table
+from sarekc.cli.console import bad, bold, doubtful, faint, good, table
 from sarekc.cli.views.vectors import element_texts
+from sarekc.inspector.wording import counted
 from sarekc.ir import nodes as ir
 from sarekc.runtime.compare import Comparison
 from sarekc.runtime.devices import Finding

@@ -1,0 +1,148 @@
+import json
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from sarekc import __version__, driver
+from sarekc.cli.group import sarekc as group
+from tests.cli.calling import ADD, DOUBLE, LAYER, ROOT, TWO, WRONG, tree, write
+
+COMMANDS = ["build", "check", "run", "verify", "inspect", "intrinsics", "devices", "cmake-dir"]
+MANUAL = (ROOT / "docs/cli.md").read_text()
+
+
+def test_version_and_help(sarekc):
+    assert sarekc("--version").out == f"sarekc {__version__}\n"
+    overview = sarekc("--help").out
+    for command in COMMANDS:
+        assert f"\n  {command} " in overview
+        assert re.search(rf"Examples?:\n.*sarekc {command}", sarekc(command, "-h").out)
+    assert "Commands:" in sarekc(status=2).err
+
+
+def test_an_unknown_command_gets_a_suggestion(sarekc):
+    assert "did you mean `sarekc build`?" in sarekc("biuld", status=2).err
+    assert "did you mean `sarekc build add.sarek`?" in sarekc("add.sarek", status=2).err
+
+
+@pytest.mark.parametrize(
+    ("words", "offer"),
+    [("bu", "build"), ("build -t cuda,me", "cuda,metal"), ("build --emit hea", "header"), ("run -d vu", "vulkan")],
+)
+def test_completion(sarekc, monkeypatch, words, offer):
+    monkeypatch.setenv("_SAREKC_COMPLETE", "bash_complete")
+    monkeypatch.setenv("COMP_WORDS", f"sarekc {words}")
+    monkeypatch.setenv("COMP_CWORD", str(len(words.split())))
+    assert sarekc().out == f"plain,{offer}\n"
+
+
+def test_check_writes_nothing_and_knows_the_targets(sarekc):
+    write("double.sarek", DOUBLE)
+    before = tree()
+    assert sarekc("check", "add.sarek", "double.sarek") == (0, "", "")
+    assert "float64" in sarekc("check", "double.sarek", "-t", "metal", status=1).err
+    assert sarekc("check", "-", stdin=WRONG, status=1).err.startswith("<stdin>:1:46: error[")
+    assert tree() == before
+
+
+def test_an_error_in_a_shared_import_is_reported_once(sarekc):
+    write("lib.sarek", "let n = nothing\n")
+    for name in "pq":
+        write(f"{name}.sarek", "let m = Lib.n\n")
+    assert sarekc("check", "p.sarek", "q.sarek", status=1).err.count("error[") == 1
+
+
+def test_json_diagnostics_are_one_object_a_line(sarekc):
+    write("wrong.sarek", WRONG)
+    err = sarekc("check", "wrong.sarek", "absent.sarek", "--diagnostics", "json", status=2).err
+    located, unlocated = map(json.loads, err.splitlines())
+    assert (located["file"], located["line"], located["column"], located["severity"]) == ("wrong.sarek", 1, 46, "error")
+    assert (unlocated["file"], unlocated["code"]) == (None, "file")
+    assert located.keys() == unlocated.keys()
+
+
+def test_a_bug_is_one_line_unless_the_traceback_is_asked_for(sarekc, monkeypatch):
+    def analyse(*_):
+        raise KeyError("surprise")
+
+    monkeypatch.setattr(driver, "analyse", analyse)
+    (line,) = sarekc("check", "add.sarek", status=70).err.splitlines()
+    assert "a bug in sarekc (KeyError: 'surprise')" in line
+    monkeypatch.setenv("SAREKC_TRACEBACK", "1")
+    assert "Traceback (most recent call last)" in sarekc("check", "add.sarek", status=70).err
+
+
+def test_inspect_a_kernel(sarekc):
+    assert sarekc("inspect", "add.sarek").out.splitlines() == [
+        "kernel add",
+        "  parameters     a  float32 vector  read",
+        "                 b  float32 vector  read",
+        "                 c  float32 vector  written",
+        "  block          256, by default",
+        "  grid           a thread for each element of the longest of a, b, c",
+        "  shared memory  none",
+        "  modes          fp contract, bounds edge",
+        "  fusion         fusable",
+        "  targets        cuda, opencl, vulkan, metal  no optional features",
+    ]
+    text = sarekc("inspect", "-", stdin=DOUBLE + "[@@grid Vector.length v / 4 + 1]").out
+    assert re.search(r"needs float64\n +metal +refused: ", text)
+    assert "(length(v) / 4) + 1" in text
+
+
+def test_inspect_a_pipeline(sarekc):
+    write("layer.sarek", LAYER)
+    fused, apart = (sarekc("inspect", "layer.sarek", *options).out for options in ((), ("--no-fuse",)))
+    assert re.search(r"scale, relu +fused vertically", fused)
+    assert "3 calls in 3 launches" in apart
+    manifest = sarekc("build", "layer.sarek", "--emit", "manifest", "-o", "-").out
+    assert sarekc("inspect", "layer.sarek", "--json").out == manifest
+
+
+def test_intrinsics(sarekc):
+    text = sarekc("intrinsics", "float32.SQRT").out
+    assert text.startswith("Float32.sqrt : float32 -> float32\n")
+    assert re.search(r"\n  cuda +sqrtf\n", text)
+    assert "did you mean `popcount`?" in sarekc("intrinsics", "popcuont", status=2).err
+    assert text.splitlines()[0] in sarekc("intrinsics").out
+
+
+def test_devices_says_how_to_install_what_is_missing(sarekc, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    text = sarekc("devices").out
+    assert re.search(r"interp +found", text)
+    assert re.search(r"opencl +missing +clang is missing\n +install: apt install clang", text)
+
+
+def test_cmake_dir(sarekc):
+    assert Path(sarekc("cmake-dir").out.strip()) == (ROOT / "sarekc/cmake").resolve()
+
+
+def test_the_manual_has_every_option():
+    options = (option for name in COMMANDS for option in group.get_command(None, name).params)
+    spellings = {spelling for option in options for spelling in option.opts if spelling.startswith("-")}
+    assert {spelling for spelling in spellings if not re.search(rf"[` ]{spelling}\b", MANUAL)} == set()
+
+
+def test_the_examples_of_the_manual(sarekc):
+    assert f"```ocaml\n{ADD}```" in MANUAL
+    examples = re.findall(r"^\$ sarekc (.*)\n((?:[^$`].*\n)*)", MANUAL, re.MULTILINE)
+    assert len(examples) == MANUAL.count("$ sarekc")
+    for command, output in examples:
+        assert sarekc(*shlex.split(command, comments=True)).out == output
+
+
+def test_the_pre_commit_hooks(sarekc):
+    hooks = dict(
+        re.findall(r"- id: (.*)\n(?:  .*\n)*?  entry: sarekc (.*)", (ROOT / ".pre-commit-hooks.yaml").read_text())
+    )
+    assert list(hooks) == re.findall(r"- id: (.*)", MANUAL)
+    sarekc(*hooks["sarekc-check"].split(), "add.sarek", "two.sarek")
+    sarekc(*hooks["sarekc-check"].split(), write("wrong.sarek", WRONG), status=1)
+    arguments = re.search(r"args: \[(.*)\]", MANUAL)[1].split(", ")
+    sarekc("build", *arguments)
+    sarekc(*hooks["sarekc-build-check"].split(), *arguments)
+    write("add.sarek", TWO)
+    sarekc(*hooks["sarekc-build-check"].split(), *arguments, status=1)
