@@ -29,3 +29,6 @@ MAX_HOST_EXPRESSION_NODES = 2_000
 MAX_UNROLL = 4_096
 MAX_ARRAY_BYTES = 1 << 20
 MAX_BLOCK_THREADS = 1_024
+
+MAX_BLOCK_DEPTH = 240
+"""Branches and loops that are open at once in a generated function. An `else if` is no deeper than its `if`."""

@@ -1,0 +1,113 @@
+"""CUDA C++, for nvcc and for NVRTC."""
+
+from sarekc.backends.dialect import Dialect, unsigned_of
+from sarekc.ir.operators import AtomicOp, BinaryOp, Place, ShuffleOp, VoteOp
+from sarekc.ir.target import FloatMode, Target
+from sarekc.ir.types import NUMBERS, Scalar
+
+
+class Cuda(Dialect):
+    target = Target.CUDA
+    title = "CUDA"
+    extension = "cu"
+
+    scalars = {
+        Scalar.BOOL: "bool",
+        Scalar.INT8: "signed char",
+        Scalar.UINT8: "unsigned char",
+        Scalar.INT16: "short",
+        Scalar.UINT16: "unsigned short",
+        Scalar.INT32: "int",
+        Scalar.UINT32: "unsigned",
+        Scalar.INT64: "long long",
+        Scalar.UINT64: "unsigned long long",
+        Scalar.FLOAT16: "__half",
+        Scalar.BFLOAT16: "__nv_bfloat16",
+        Scalar.FLOAT32: "float",
+        Scalar.FLOAT64: "double",
+    }
+    literal_suffixes = {Scalar.UINT32: "u", Scalar.INT64: "LL", Scalar.UINT64: "ULL", Scalar.FLOAT32: "f"}
+    vector_stems = dict(zip(NUMBERS, ("int", "uint", "longlong", "ulonglong", "float", "double"), strict=True))
+    constant_infinity = "__builtin_huge_valf()"
+    constant_nan = '__builtin_nanf("")'
+    constant_half = "{type}_raw{{{bits}}}"
+
+    vector_form = "make_{type}({items})"
+    function_prefix = "static __device__ __forceinline__ "
+
+    bitcasts = {
+        (Scalar.FLOAT32, Scalar.INT32): "__float_as_int",
+        (Scalar.FLOAT32, Scalar.UINT32): "__float_as_uint",
+        (Scalar.INT32, Scalar.FLOAT32): "__int_as_float",
+        (Scalar.UINT32, Scalar.FLOAT32): "__uint_as_float",
+        (Scalar.FLOAT64, Scalar.INT64): "__double_as_longlong",
+        (Scalar.INT64, Scalar.FLOAT64): "__longlong_as_double",
+        (Scalar.FLOAT16, Scalar.UINT16): "__half_as_ushort",
+        (Scalar.UINT16, Scalar.FLOAT16): "__ushort_as_half",
+        (Scalar.BFLOAT16, Scalar.UINT16): "__bfloat16_as_ushort",
+        (Scalar.UINT16, Scalar.BFLOAT16): "__ushort_as_bfloat16",
+    }
+    # The other conversions to an integer turn NaN into the sign bit.
+    conversions = {
+        (Scalar.FLOAT32, Scalar.INT32): "__float2int_rz",
+        (Scalar.FLOAT32, Scalar.UINT32): "__float2uint_rz",
+        (Scalar.FLOAT32, Scalar.FLOAT16): "__float2half_rn",
+        (Scalar.FLOAT16, Scalar.FLOAT32): "__half2float",
+        (Scalar.FLOAT32, Scalar.BFLOAT16): "__float2bfloat16_rn",
+        (Scalar.BFLOAT16, Scalar.FLOAT32): "__bfloat162float",
+    }
+    float_operators = {
+        (FloatMode.STRICT, BinaryOp.ADD, Scalar.FLOAT32): "__fadd_rn",
+        (FloatMode.STRICT, BinaryOp.SUBTRACT, Scalar.FLOAT32): "__fsub_rn",
+        (FloatMode.STRICT, BinaryOp.MULTIPLY, Scalar.FLOAT32): "__fmul_rn",
+        (FloatMode.STRICT, BinaryOp.ADD, Scalar.FLOAT64): "__dadd_rn",
+        (FloatMode.STRICT, BinaryOp.SUBTRACT, Scalar.FLOAT64): "__dsub_rn",
+        (FloatMode.STRICT, BinaryOp.MULTIPLY, Scalar.FLOAT64): "__dmul_rn",
+        (FloatMode.FAST, BinaryOp.DIVIDE, Scalar.FLOAT32): "__fdividef",
+    }
+    places = {
+        Place.THREAD: "threadIdx.{letter}",
+        Place.BLOCK: "blockIdx.{letter}",
+        Place.BLOCK_DIM: "blockDim.{letter}",
+        Place.GRID_DIM: "gridDim.{letter}",
+    }
+    atomics = {
+        AtomicOp.ADD: "atomicAdd",
+        AtomicOp.SUBTRACT: "atomicSub",
+        AtomicOp.MIN: "atomicMin",
+        AtomicOp.MAX: "atomicMax",
+        AtomicOp.AND: "atomicAnd",
+        AtomicOp.OR: "atomicOr",
+        AtomicOp.XOR: "atomicXor",
+        AtomicOp.EXCHANGE: "atomicExch",
+        AtomicOp.COMPARE_EXCHANGE: "atomicCAS",
+    }
+    shuffles = {
+        ShuffleOp.INDEX: "__shfl_sync(0xFFFFFFFFu, %s, %s)",
+        ShuffleOp.DOWN: "__shfl_down_sync(0xFFFFFFFFu, %s, %s)",
+        ShuffleOp.UP: "__shfl_up_sync(0xFFFFFFFFu, %s, %s)",
+        ShuffleOp.XOR: "__shfl_xor_sync(0xFFFFFFFFu, %s, %s)",
+    }
+    shuffled_types = frozenset(NUMBERS)
+    votes = {
+        VoteOp.ALL: "__all_sync(0xFFFFFFFFu, %s)",
+        VoteOp.ANY: "__any_sync(0xFFFFFFFFu, %s)",
+        VoteOp.BALLOT: "__ballot_sync(0xFFFFFFFFu, %s)",
+    }
+
+    has_async_copies = True
+    long_format = "ll"
+
+    warp_size = 32
+    warp_sizes = (32,)
+    max_shared_bytes = 227 * 1024
+    max_static_shared_bytes = 48 * 1024
+    max_block = (1024, 1024, 64)
+    max_parameter_bytes = 4096
+
+    def atomic_carrier(self, op: AtomicOp, type_: Scalar) -> Scalar:
+        if op in (AtomicOp.LOAD, AtomicOp.STORE):
+            return type_
+        if type_.is_float:
+            return type_ if op is AtomicOp.ADD else unsigned_of(type_)
+        return Scalar.UINT64 if type_.bits == 64 and op not in (AtomicOp.MIN, AtomicOp.MAX) else type_

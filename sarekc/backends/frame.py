@@ -1,0 +1,78 @@
+"""What the printer knows about the function or kernel that it is in."""
+
+from collections import Counter
+
+from sarekc.analysis.access import accesses
+from sarekc.backends.legalise import has_float_arithmetic
+from sarekc.backends.storage import Storage
+from sarekc.backends.unit import Unit
+from sarekc.ir import nodes as ir
+from sarekc.ir import walk
+from sarekc.ir.operators import Place
+from sarekc.ir.target import FloatMode
+from sarekc.ir.types import Type
+
+Symbol = ir.Var | ir.Memory
+
+
+class Frame:
+    """`precise` holds what is given float arithmetic, and `unread` what a compiler would warn about."""
+
+    def __init__(self, unit: Unit, body: ir.Block, mode: FloatMode) -> None:
+        self.mode = mode
+        self.scope = unit.namer.scope()
+        self.names: dict[Symbol, str] = {}
+        self.stored: set[ir.Var] = set()
+        self.unread = _unread(body)
+        self.assigned = walk.assigned(body)
+        self.precise: set[Symbol] = set()
+        self.returns_arithmetic = False
+        if unit.dialect.needs_precise:
+            self._find_precise(body)
+
+    def _find_precise(self, body: ir.Block) -> None:
+        for statement in walk.statements(body):
+            if not isinstance(statement, (ir.Let, ir.Assign, ir.Store, ir.Return)):
+                continue
+            if statement.value is not None and has_float_arithmetic(statement.value):
+                if isinstance(statement, ir.Return):
+                    self.returns_arithmetic = True
+                else:
+                    self.precise.add(statement.memory if isinstance(statement, ir.Store) else statement.var)
+
+
+class KernelFrame(Frame):
+    """`views` are the second declarations of a GLSL buffer, and `places` the positions that have been read."""
+
+    def __init__(self, unit: Unit, kernel: ir.Kernel, body: ir.Block, storage: Storage, uses_warps: bool) -> None:
+        super().__init__(unit, body, kernel.modes.fp)
+        self.kernel = kernel
+        self.storage = storage
+        self.warp_size = kernel.warp or unit.dialect.warp_size
+        is_row = kernel.block is None or kernel.block[1:] == (1, 1)
+        self.is_flattened = uses_warps and unit.dialect.flattens_warp_blocks and not is_row
+        self.lengths: dict[ir.Memory, str] = {}
+        self.views: dict[ir.Memory, dict[Type, str]] = {}
+        self.atomic = {statement.memory for statement in walk.statements(body) if isinstance(statement, ir.Atomic)}
+        self.places: set[Place] = set()
+        self.exchange: str | None = None
+
+
+def _unread(body: ir.Block) -> set[Symbol]:
+    """A variable that is read only to update itself counts as unread, as it does for clang."""
+    declared: set[Symbol | None] = set()
+    reads: Counter[Symbol] = Counter()
+    for statement in walk.statements(body):
+        declared.add(walk.declared(statement))
+        if isinstance(statement, ir.TileMap):
+            declared.add(statement.element)
+        updated = statement.var if isinstance(statement, ir.Assign) else None
+        for expr in walk.expressions(statement):
+            parts = walk.subexpressions(expr)
+            reads.update(part.var for part in parts if isinstance(part, ir.Read) and part.var is not updated)
+        if isinstance(statement, ir.Declare):
+            declared.add(statement.memory)
+    for memory, access in accesses(body):
+        declared.add(memory)
+        reads[memory] += access.reads
+    return {symbol for symbol in declared if symbol is not None and not reads[symbol]}

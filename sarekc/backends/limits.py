@@ -1,0 +1,43 @@
+"""Refuses a kernel that is beyond every device of a target. The runners check what differs from device to device."""
+
+import math
+
+from sarekc.backends.abi import abi_of
+from sarekc.backends.dialect import Dialect
+from sarekc.backends.storage import size_of
+from sarekc.diagnostics.diagnostic import error
+from sarekc.ir import nodes as ir
+from sarekc.ir.layout import Layout, layout_of, struct_layout
+
+_POINTER, _LENGTH = Layout(8, 8), Layout(4, 4)
+
+
+def check_signature(kernel: ir.Kernel, dialect: Dialect) -> None:
+    name, title, abi = f"`{kernel.name}`", dialect.title, abi_of(kernel.parameters)
+    if kernel.warp is not None and kernel.warp not in dialect.warp_sizes:
+        sizes = dialect.warp_sizes
+        given = str(sizes[0]) if len(sizes) == 1 else f"a power of two up to {sizes[-1]}"
+        message = f"{name} needs warps of {kernel.warp} lanes, and a warp on {title} has {given}"
+        raise error("unsupported", message, kernel.span, "drop [@@warp], and read `warp_size` instead")
+    block = kernel.block or kernel.default_block
+    if math.prod(block) > dialect.max_threads:
+        message = f"{name} has {math.prod(block)} threads in a block, and {title} allows {dialect.max_threads}"
+        raise error("limit", message, kernel.span)
+    for axis, size, most in zip("xyz", block, dialect.max_block, strict=True):
+        if size > most:
+            raise error("limit", f"the block of {name} is {size} along {axis}, and {title} allows {most}", kernel.span)
+    if dialect.max_buffers and len(abi.vectors) >= dialect.max_buffers:
+        message = f"{name} has {len(abi.vectors)} vectors, and {title} has buffer slots for {dialect.max_buffers - 1}"
+        span = abi.vectors[dialect.max_buffers - 1].span
+        raise error("limit", message, span, "gather vectors of one length into a vector of records")
+    passed = ((_POINTER, _LENGTH) if isinstance(p, ir.Memory) else (layout_of(p.type),) for p in kernel.parameters)
+    size = struct_layout(layout for layouts in passed for layout in layouts).size
+    if dialect.max_parameter_bytes and size > dialect.max_parameter_bytes:
+        message = f"the parameters of {name} take {size} bytes, and {title} allows {dialect.max_parameter_bytes}"
+        raise error("limit", message, kernel.span, "pass the large values in a vector")
+
+
+def check_shared(kernel: ir.Kernel, size: int, dialect: Dialect) -> None:
+    if size > dialect.max_shared_bytes:
+        message = f"`{kernel.name}` needs {size} bytes of shared memory, and {dialect.title} allows {dialect.max_shared_bytes}"
+        raise error("limit", message, max(kernel.shared, key=size_of).span, "make its shared arrays shorter")

@@ -1,0 +1,158 @@
+"""Prints unary and binary operators so that their edge cases come out the same on every target."""
+
+from collections.abc import Callable
+
+from sarekc.backends.code import Code, call, infix, prefix, spell
+from sarekc.backends.dialect import signed_of, unsigned_of
+from sarekc.backends.scalars import Scalars
+from sarekc.ir import arithmetic, build
+from sarekc.ir import nodes as ir
+from sarekc.ir.operators import RING, SHIFTS, BinaryOp, UnaryOp
+from sarekc.ir.target import FloatMode
+from sarekc.ir.types import Scalar
+
+_SYMBOLS = {
+    BinaryOp.REMAINDER: "%",
+    BinaryOp.BIT_AND: "&",
+    BinaryOp.BIT_OR: "|",
+    BinaryOp.BIT_XOR: "^",
+    BinaryOp.SHIFT_LEFT: "<<",
+    BinaryOp.SHIFT_RIGHT_LOGICAL: ">>",
+    BinaryOp.SHIFT_RIGHT_ARITHMETIC: ">>",
+    BinaryOp.EQUAL: "==",
+    BinaryOp.NOT_EQUAL: "!=",
+}
+_UNARY_SYMBOLS = {UnaryOp.NEGATE: "-", UnaryOp.NOT: "!", UnaryOp.BIT_NOT: "~"}
+_BITWISE = frozenset({BinaryOp.BIT_AND, BinaryOp.BIT_OR, BinaryOp.BIT_XOR})
+
+
+class Operators:
+    """Signed arithmetic that must wrap is done in unsigned, with one cast back for the whole tree.
+
+    C converts the other operand of an unsigned one, so `a * b + 1` reads `(int)((unsigned)a * b + 1u)`.
+    """
+
+    def __init__(self, scalars: Scalars, mode: FloatMode, code: Callable[[ir.Expr], Code]) -> None:
+        self._scalars = scalars
+        self._dialect = scalars.dialect
+        self._mode = mode
+        self._code = code
+
+    def unary(self, expr: ir.Unary) -> Code:
+        if self.is_done_unsigned(expr):
+            return self._scalars.recast(self.unsigned(expr), expr.type)
+        return prefix(_UNARY_SYMBOLS[expr.op], self._code(expr.operand))
+
+    def binary(self, expr: ir.Binary) -> Code:
+        op, type_ = expr.op, expr.type
+        if type_.is_float:
+            return self._float(expr)
+        if self.is_done_unsigned(expr):
+            return self._scalars.recast(self.unsigned(expr), type_)
+        if op is BinaryOp.SHIFT_RIGHT_ARITHMETIC and not type_.is_signed:
+            signed = self._scalars.recast(self._code(expr.left), signed_of(type_))
+            return self._scalars.recast(infix(signed, ">>", self._right(expr)), type_)
+        if self._needs_support(expr):
+            template = "divide" if op is BinaryOp.DIVIDE else "remainder"
+            function = self._scalars.support("numbers", template, f"{template}_{type_}", type=type_)
+            return call(function, self._code(expr.left), self._code(expr.right))
+        return infix(self._operand(expr.left, op), _symbol(op), self._right(expr))
+
+    def update(self, expr: ir.Binary) -> tuple[str, Code] | None:
+        """The operator and the right side with which to print `x = x op e` as `x op= e`, if that means the same."""
+        op, type_ = expr.op, expr.type
+        if type_.is_float:
+            is_infix = (self._mode, op, type_) not in self._dialect.float_operators and self._fused(expr) is None
+            return (op.value, self._code(expr.right)) if is_infix else None
+        if type_ is Scalar.BOOL or self._needs_support(expr):
+            return None
+        if self.is_done_unsigned(expr):
+            return (op.value, self.unsigned(expr.right)) if op in RING else None
+        if op is BinaryOp.SHIFT_RIGHT_ARITHMETIC and not type_.is_signed:
+            return None
+        return _symbol(op), self._right(expr)
+
+    def is_done_unsigned(self, expr: ir.Expr) -> bool:
+        if not isinstance(expr, (ir.Binary, ir.Unary)) or not expr.type.is_signed:
+            return False
+        if expr.op is BinaryOp.SHIFT_RIGHT_LOGICAL:
+            return True
+        if expr.op is BinaryOp.REMAINDER:
+            return expr.plain and not self._dialect.has_signed_remainder
+        if self._dialect.signed_overflow_wraps:
+            return False
+        return expr.op is BinaryOp.SHIFT_LEFT or (not expr.plain and (expr.op in RING or expr.op is UnaryOp.NEGATE))
+
+    def unsigned(self, expr: ir.Expr) -> Code:
+        """The bits of a signed integer, as an unsigned."""
+        type_ = unsigned_of(build.scalar_type(expr))
+        if isinstance(expr, ir.Const):
+            return self._scalars.literal(arithmetic.wrap(int(expr.value), type_), type_)
+        if not self.is_done_unsigned(expr):
+            return self._scalars.recast(self._code(expr), type_)
+        if isinstance(expr, ir.Unary):
+            return infix(self._scalars.literal(0, type_), "-", self.unsigned(expr.operand))
+        assert isinstance(expr, ir.Binary)
+        if expr.op in SHIFTS:
+            return infix(self.unsigned(expr.left), _symbol(expr.op), self._right(expr))
+        if expr.op is BinaryOp.REMAINDER:
+            return infix(self.unsigned(expr.left), "%", self.unsigned(expr.right))
+        left_is_free, right_is_free = (
+            isinstance(e, ir.Const) or self.is_done_unsigned(e) for e in (expr.left, expr.right)
+        )
+        left = self.unsigned(expr.left) if left_is_free or not right_is_free else self._code(expr.left)
+        right = self.unsigned(expr.right) if right_is_free else self._code(expr.right)
+        return infix(left, expr.op.value, right)
+
+    def _needs_support(self, expr: ir.Binary) -> bool:
+        if expr.op not in (BinaryOp.DIVIDE, BinaryOp.REMAINDER) or expr.plain or not expr.type.is_signed:
+            return False
+        if expr.op is BinaryOp.REMAINDER and not self._dialect.has_signed_remainder:
+            return True
+        return not isinstance(expr.right, ir.Const) or expr.right.value in (0, -1)
+
+    def _operand(self, operand: ir.Expr, op: BinaryOp) -> Code:
+        if op in _BITWISE and isinstance(operand, ir.Const):
+            return self._scalars.literal(operand.value, operand.type, hexadecimal=operand.value > 63)
+        return self._code(operand)
+
+    def _right(self, expr: ir.Binary) -> Code:
+        if expr.op not in SHIFTS:
+            return self._operand(expr.right, expr.op)
+        mask = expr.type.bits - 1
+        if isinstance(expr.right, ir.Const):
+            return Code(str(int(expr.right.value) & mask))
+        count, count_type = self._code(expr.right), build.scalar_type(expr.right)
+        if count_type.bits == 64:
+            count, count_type = self._scalars.cast(count, Scalar.INT32), Scalar.INT32
+        if expr.plain or self._dialect.masks_shift_counts:
+            return count
+        return infix(count, "&", self._scalars.literal(mask, count_type))
+
+    def _float(self, expr: ir.Binary) -> Code:
+        if fused := self._fused(expr):
+            return call("fma", *map(self._code, fused))
+        left, right = self._code(expr.left), self._code(expr.right)
+        spelling = self._dialect.float_operators.get((self._mode, expr.op, expr.type))
+        return spell(spelling, [left, right]) if spelling else infix(left, expr.op.value, right)
+
+    def _fused(self, expr: ir.Binary) -> tuple[ir.Expr, ir.Expr, ir.Expr] | None:
+        """The arguments of an `fma`, where `precise` would keep the target's compiler from fusing by itself."""
+        if not self._dialect.needs_precise or self._mode is FloatMode.STRICT:
+            return None
+        if expr.op not in (BinaryOp.ADD, BinaryOp.SUBTRACT):
+            return None
+
+        def signed(term: ir.Expr) -> ir.Expr:
+            return term if expr.op is BinaryOp.ADD else build.unary(UnaryOp.NEGATE, term, expr.span)
+
+        left, right = expr.left, expr.right
+        if isinstance(right, ir.Binary) and right.op is BinaryOp.MULTIPLY:
+            return signed(right.left), right.right, left
+        if isinstance(left, ir.Binary) and left.op is BinaryOp.MULTIPLY:
+            return left.left, left.right, signed(right)
+        return None
+
+
+def _symbol(op: BinaryOp) -> str:
+    return _SYMBOLS.get(op, op.value)

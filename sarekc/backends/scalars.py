@@ -1,0 +1,192 @@
+"""Scalar types, literals, casts and conversions in one dialect."""
+
+import math
+
+from sarekc.backends.code import Code, Level, call, infix, prefix, spell, verbatim
+from sarekc.backends.dialect import signed_of, unsigned_of
+from sarekc.backends.output import Feature
+from sarekc.backends.unit import Unit
+from sarekc.ir import arithmetic
+from sarekc.ir.types import Number, Scalar
+
+_FEATURES = {
+    Scalar.FLOAT64: Feature.FLOAT64,
+    Scalar.INT64: Feature.INT64,
+    Scalar.UINT64: Feature.INT64,
+    Scalar.INT8: Feature.STORAGE_8BIT,
+    Scalar.UINT8: Feature.STORAGE_8BIT,
+    **{scalar: Feature.STORAGE_16BIT for scalar in Scalar if scalar.bits == 16},
+}
+_LARGEST_DECIMAL_UNSIGNED = 1 << 24
+
+
+class Scalars:
+    def __init__(self, unit: Unit) -> None:
+        self.unit = unit
+        self.dialect = unit.dialect
+
+    def name(self, type_: Scalar) -> str:
+        """Every use of a type passes here, so this is where its feature is noted or it is refused."""
+        if type_ not in self.dialect.scalars:
+            raise self.unit.refusal(
+                f"{self.dialect.title} has no {type_}", f"use float32, or leave out --target {self.dialect.target}"
+            )
+        if feature := _FEATURES.get(type_):
+            self.unit.features.add(feature)
+            self.unit.needs.add(type_.value)
+        return self.dialect.scalars[type_]
+
+    def support(self, topic: str, template: str, stem: str, /, **values: object) -> str:
+        return self.unit.support(topic, template, stem, c=Kit(self), **values)
+
+    def literal(self, value: Number, type_: Scalar, hexadecimal: bool = False) -> Code:
+        self.name(type_)
+        if type_ is Scalar.BOOL:
+            return Code("true" if value else "false")
+        if type_.is_integer:
+            return self._integer(int(value), type_, hexadecimal)
+        if not type_.is_storage and math.isfinite(value):
+            return _signed(_shortest_decimal(float(value), type_) + self.dialect.literal_suffixes.get(type_, ""))
+        if type_ is Scalar.FLOAT32 and math.isinf(value) and self.dialect.infinity:
+            return _signed(("-" if value < 0 else "") + self.dialect.infinity)
+        bits = unsigned_of(type_)
+        return self.bitcast(self._integer(arithmetic.to_bits(value, type_), bits, hexadecimal=True), bits, type_)
+
+    def constant(self, value: Number, type_: Scalar) -> str:
+        """A literal that is legal in the initialiser of a table."""
+        name = self.name(type_)
+        if type_ is Scalar.BOOL:
+            return str(int(value))
+        if type_.is_float and type_.is_storage:
+            if not self.dialect.constant_half or self._is_held_as_bits(type_):
+                return self.literal(value, type_).text
+            bits = f"0x{arithmetic.to_bits(value, type_):04X}"
+            return self.dialect.constant_half.format(type=name, bits=bits, value=self.constant(value, Scalar.FLOAT32))
+        if math.isfinite(value):
+            return self.literal(value, type_).text
+        return self.dialect.constant_nan if math.isnan(value) else "-" * (value < 0) + self.dialect.constant_infinity
+
+    def _integer(self, value: int, type_: Scalar, hexadecimal: bool) -> Code:
+        if type_.is_storage:
+            return self.cast(self._integer(value, Scalar.INT32, hexadecimal), type_)
+        suffix = self.dialect.literal_suffixes.get(type_, "")
+        if value == type_.lowest and type_.is_signed:
+            return Code(f"({value + 1}{suffix} - 1)")
+        if value > 9 and (hexadecimal or (not type_.is_signed and value > _LARGEST_DECIMAL_UNSIGNED)):
+            return Code(f"0x{value:X}{suffix}")
+        return _signed(f"{value}{suffix}")
+
+    def cast(self, operand: Code, type_: Scalar) -> Code:
+        """The target's own conversion, whatever that does."""
+        if self.dialect.has_pointers:
+            return Code(f"({self.name(type_)}){operand.within(Level.PREFIX)}", Level.PREFIX)
+        return call(self.name(type_), operand)
+
+    def recast(self, operand: Code, type_: Scalar) -> Code:
+        """Changes an integer's signedness. An assignment in C needs no cast for that."""
+        if not self.dialect.has_pointers or type_.is_storage:
+            return self.cast(operand, type_)
+        operand = operand.uncast or operand
+        return self.cast(operand, type_)._replace(uncast=operand)
+
+    def bitcast(self, operand: Code, source: Scalar, result: Scalar) -> Code:
+        if self.name(source) == self.name(result):
+            return operand
+        if spelling := self.dialect.bitcasts.get((source, result)):
+            return spell(spelling, [operand])
+        for between in (unsigned_of(source), signed_of(source)):
+            if (source, between) in self.dialect.bitcasts or (between, result) in self.dialect.bitcasts:
+                return self.bitcast(self.bitcast(operand, source, between), between, result)
+        return self.recast(operand, result)
+
+    def convert(self, operand: Code, source: Scalar, result: Scalar) -> Code:
+        """With the language's rounding and saturation."""
+        self.name(source)
+        self.name(result)
+        single = Scalar.FLOAT32
+        if source is result:
+            return operand
+        if spelling := self.dialect.conversions.get((source, result)):
+            return spell(spelling, [operand])
+        if source.is_float and source.is_storage:
+            if result is not single:
+                return self.convert(self.convert(operand, source, single), single, result)
+            return call(self.support("numbers", f"widen_{source}", f"widen_{source}"), operand)
+        if result.is_float and result.is_storage:
+            if source is not single:
+                return self.convert(self._round_to_odd(operand, source, result), single, result)
+            return call(self.support("numbers", f"narrow_{result}", f"narrow_{result}"), operand)
+        if source.is_float and result.is_integer:
+            stem = f"{result}_of_{source}"
+            return call(self.support("numbers", "saturate", stem, source=source, result=result), operand)
+        if source.is_integer and result.is_integer and source.bits == result.bits:
+            return self.recast(operand, result)
+        return self.cast(operand, result)
+
+    def _round_to_odd(self, operand: Code, source: Scalar, result: Scalar) -> Code:
+        """A float32 that rounds to `result` as the operand would. The nearest one could land on a false tie."""
+        # An integer that float32 cannot hold is far past the greatest float16.
+        if source.is_integer and (source.is_storage or result is Scalar.FLOAT16):
+            return self.cast(operand, Scalar.FLOAT32)
+        template = "odd_of_float64" if source.is_float else "odd_of_integer"
+        return call(self.support("numbers", template, f"odd_of_{source}", source=source), operand)
+
+    def _is_held_as_bits(self, type_: Scalar) -> bool:
+        return self.dialect.scalars[type_] == self.dialect.scalars[Scalar.UINT16]
+
+
+class Kit:
+    """What the template of a support function may ask for, as `c`. A type is a `Scalar` or its Sarek name."""
+
+    def __init__(self, scalars: Scalars) -> None:
+        self._scalars = scalars
+        self.static = scalars.dialect.function_prefix
+
+    def type(self, type_: Scalar | str) -> str:
+        return self._scalars.name(Scalar(type_))
+
+    def unsigned(self, type_: Scalar) -> Scalar:
+        return unsigned_of(type_)
+
+    def number(self, value: Number, type_: Scalar | str) -> str:
+        type_ = Scalar(type_)
+        return self._scalars.literal(arithmetic.convert(value, type_), type_).text
+
+    def cast(self, text: str, type_: Scalar | str) -> str:
+        return self._scalars.cast(verbatim(text), Scalar(type_)).text
+
+    def bitcast(self, text: str, source: Scalar | str, result: Scalar | str) -> str:
+        return self._scalars.bitcast(verbatim(text), Scalar(source), Scalar(result)).within(Level.PREFIX)
+
+    def magnitude(self, name: str, type_: Scalar) -> str:
+        """The absolute value of a signed variable, as an unsigned."""
+        bits = self._scalars.cast(Code(name), unsigned_of(type_))
+        return f"{name} < 0 ? {prefix('-', bits).text} : {bits.text}"
+
+    def is_nan(self, name: str, type_: Scalar | str) -> str:
+        """A driver that may assume that there is no NaN is asked about the bits."""
+        type_ = Scalar(type_)
+        if not self._scalars.dialect.needs_precise:
+            return f"{name} != {name}"
+        scalars, bits = self._scalars, unsigned_of(type_)
+        mask = scalars.literal(signed_of(type_).highest, bits)
+        magnitude = infix(scalars.bitcast(Code(name), type_, bits), "&", mask)
+        return infix(magnitude, ">", scalars.literal(arithmetic.to_bits(math.inf, type_), bits)).text
+
+
+def _signed(text: str) -> Code:
+    return Code(text, Level.PREFIX if text.startswith("-") else Level.POSTFIX)
+
+
+def _shortest_decimal(value: float, type_: Scalar) -> str:
+    """Digits that give the value back whether a compiler rounds them once, or to a double first as glslang does."""
+    if type_ is Scalar.FLOAT64 or (value.is_integer() and abs(value) <= 1 << 32):
+        return repr(value)
+    for places in range(8):
+        text = f"{value:.{places}e}"
+        digits, _, exponent = text.replace(".", "").partition("e")
+        power = int(exponent) - places
+        direct = arithmetic.round_ratio(int(digits) * 10 ** max(power, 0), 10 ** max(-power, 0), type_)
+        if direct == value == arithmetic.round_float(float(text), type_):
+            return repr(float(text))
+    return repr(float(f"{value:.8e}"))

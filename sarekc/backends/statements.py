@@ -1,0 +1,235 @@
+"""Prints statements, and the functions that are made of them."""
+
+import re
+from typing import assert_never
+
+from sarekc.backends import tiles, warps
+from sarekc.backends.atomics import write_atomic
+from sarekc.backends.code import Code, Level, infix, spell, verbatim
+from sarekc.backends.copies import write_copy
+from sarekc.backends.expressions import Expressions
+from sarekc.backends.frame import Frame
+from sarekc.backends.legalise import else_if, legalise
+from sarekc.backends.lines import PLACEHOLDER, comment_text, file_name, string_literal
+from sarekc.backends.output import Feature
+from sarekc.backends.structs import Structs
+from sarekc.backends.writer import Writer
+from sarekc.diagnostics.diagnostic import error
+from sarekc.diagnostics.limits import MAX_BLOCK_DEPTH
+from sarekc.ir import build
+from sarekc.ir import nodes as ir
+from sarekc.ir.operators import BinaryOp
+from sarekc.ir.types import Scalar
+
+
+def writer_for(structs: Structs, frame: Frame) -> "Statements":
+    return Statements(Expressions(structs, frame, lambda function: _function_name(structs, function)))
+
+
+def _function_name(structs: Structs, function: ir.Function) -> str:
+    """Defines the function on its first call, so that it comes before all its callers."""
+    unit = structs.unit
+
+    def define() -> str:
+        caller = unit.origin
+        unit.origin = origin = caller if function.span.source.is_library else function.span
+        body = legalise(function.body, unit.dialect)
+        writer = writer_for(structs, Frame(unit, body, function.modes.fp))
+        name = unit.namer.fresh(function.name)
+        text = unit.render(
+            "definitions",
+            "function",
+            qualifiers=unit.dialect.function_prefix + "precise " * writer.frame.returns_arithmetic,
+            type=structs.name(function.result),
+            name=name,
+            parameters=[f"{structs.name(var.type)} {writer.bind(var)}" for var in function.parameters],
+            body=writer.body(body),
+        )
+        unit.define_code(text, function.modes.fp, origin)
+        unit.origin = caller
+        return name
+
+    return unit.once(function, define)
+
+
+class Statements(Writer):
+    _depth = 0
+
+    def body(self, block: ir.Block) -> str:
+        """The placeholder for a nested block."""
+        self._depth += 1
+        if self._depth > MAX_BLOCK_DEPTH:
+            message = f"branches and loops nest more than {MAX_BLOCK_DEPTH} deep here, which target compilers refuse"
+            raise error("limit", message, self.unit.origin, "move the inner part into a function of values")
+        placeholder = self.nested(lambda: self._block(block))
+        self._depth -= 1
+        return placeholder
+
+    def _block(self, block: ir.Block) -> None:
+        for statement in block:
+            self._enter(statement)
+            self._statement(statement)
+
+    def _enter(self, statement: ir.Stmt) -> None:
+        if not statement.span.source.is_library:
+            self.unit.origin = statement.span
+
+    def _statement(self, statement: ir.Stmt) -> None:
+        match statement:
+            case ir.Let():
+                self.declare(statement.var, statement.value and self.code(statement.value))
+            case ir.Assign():
+                place = Code(self.frame.names[statement.var])
+                self.assign(build.read(statement.var, statement.span), place, statement.path, statement.value)
+            case ir.Store():
+                self.store(statement.memory, statement.index, statement.path, statement.value)
+            case ir.If():
+                self._if(statement)
+            case ir.For():
+                self._for(statement)
+            case ir.While():
+                condition, unroll = self.code(statement.condition).text, self.unroll(statement.unroll)
+                self.emit(
+                    "statements", "while_loop", unroll=unroll, condition=condition, body=self.body(statement.body)
+                )
+            case ir.Break() | ir.Return():
+                self.perform(self._jump(statement))
+            case ir.Declare():
+                array = statement.memory
+                type_ = self.qualifiers(array) + self.structs.stored_name(array.element)
+                self.emit("statements", "array", type=type_, name=self.bind(array), length=max(1, array.length or 0))
+            case ir.Copy():
+                write_copy(self, statement)
+            case ir.AsyncCommit() | ir.AsyncWait():
+                self._async_group(statement)
+            case ir.Atomic():
+                write_atomic(self, statement)
+            case ir.Barrier():
+                warps.write_barrier(self, statement)
+            case ir.Fence():
+                warps.write_fence(self, statement)
+            case ir.Shuffle():
+                warps.write_shuffle(self, statement)
+            case ir.Vote():
+                warps.write_vote(self, statement)
+            case ir.TileLoad():
+                tiles.write_tile_load(self, statement)
+            case ir.TileStore():
+                tiles.write_tile_store(self, statement)
+            case ir.TileMad():
+                tiles.write_tile_mad(self, statement)
+            case ir.TileMap():
+                tiles.write_tile_map(self, statement, self._block)
+            case ir.Native():
+                self._native(statement)
+            case ir.Check():
+                self._assertion(statement)
+            case ir.Print():
+                self._print(statement)
+            case ir.Comment():
+                self.emit("statements", "comment", text=comment_text(statement.text))
+            case _:
+                assert_never(statement)
+
+    def _jump(self, statement: ir.Break | ir.Return) -> Code:
+        if isinstance(statement, ir.Break):
+            return Code("break")
+        return Code("return" if statement.value is None else f"return {self.code(statement.value).text}")
+
+    def _if(self, statement: ir.If) -> None:
+        only = statement.then[0] if len(statement.then) == 1 and not statement.otherwise else None
+        if isinstance(only, (ir.Break, ir.Return)):
+            condition = self.code(statement.condition).text
+            self.emit("statements", "jump_if", condition=condition, jump=self._jump(only).text)
+            return
+        template = "if_branch"
+        while True:
+            self.emit(
+                "statements", template, condition=self.code(statement.condition).text, body=self.body(statement.then)
+            )
+            if (following := else_if(statement)) is None:
+                break
+            statement, template = following, "else_if_branch"
+            self._enter(statement)
+        self.emit("statements", "end_of_branches", otherwise=statement.otherwise and self.body(statement.otherwise))
+
+    def _for(self, loop: ir.For) -> None:
+        first = self.code(loop.first).assigned
+        with self.frame.scope.block():
+            name = self.bind(loop.var)
+            relation, bound, is_safe = _exit_test(loop)
+            limit = self.code(bound)
+            self.emit(
+                "statements",
+                "counted_loop",
+                unroll=self.unroll(loop.unroll),
+                type=self.structs.name(loop.var.type),
+                name=name,
+                first=first,
+                condition=infix(Code(name), relation, limit).text,
+                step=name + ("--" if loop.descending else "++"),
+                body=self.body(loop.body),
+                last=None if is_safe else limit.within(Level.SUM),
+            )
+
+    def _async_group(self, statement: ir.AsyncCommit | ir.AsyncWait) -> None:
+        if self.dialect.has_async_copies:
+            pending = statement.pending if isinstance(statement, ir.AsyncWait) else None
+            stem = "commit_copies" if pending is None else f"wait_for_copies_but_{pending}"
+            self.perform(Code(self.scalars.support("memory", "copy_group", stem, pending=pending) + "()"))
+
+    def _native(self, native: ir.Native) -> None:
+        expressions = self.expressions
+        arguments = [expressions.memory(a) if isinstance(a, ir.Memory) else self.code(a) for a in native.arguments]
+        spelling = expressions.spelling(native.primitive).replace(PLACEHOLDER, "").strip()
+        if native.is_inline:
+            text = re.sub(r"\$\{(\d+)\}", lambda hole: arguments[int(hole[1])].within(Level.POSTFIX), spelling)
+        elif native.result is None and not arguments and spelling.isidentifier():
+            text = f"{spelling}()"
+        else:
+            text = spell(spelling, arguments).text
+        bare = text.rstrip("; \n")
+        if native.result is None and re.search(r"[;={\n]|//", bare):
+            lines = text if text.endswith((";", "}")) or "#" in text else f"{text};"
+            self.emit("statements", "native_block", lines=[line.strip() for line in lines.split("\n")])
+        elif bare:
+            self.conclude(native.result, verbatim(bare))
+
+    def _assertion(self, check: ir.Check) -> None:
+        self._use_printf()
+        message = f"{file_name(check.span)}:{check.span.line}: assertion failed\n".replace("%", "%%")
+        failed = self.code(build.negation(check.condition)).text
+        self.emit("statements", "assertion", failed=failed, message=string_literal(message))
+
+    def _print(self, statement: ir.Print) -> None:
+        self._use_printf()
+        text, values = statement.texts[0].replace("%", "%%"), []
+        for conversion, value, after in zip(statement.formats, statement.values, statement.texts[1:], strict=True):
+            type_ = build.scalar_type(value)
+            if type_.is_storage:
+                value = build.convert(value, Scalar.FLOAT32 if type_.is_float else Scalar.INT32, value.span)
+            length = self.dialect.long_format if type_.is_integer and type_.bits == 64 else ""
+            text += conversion[:-1] + length + conversion[-1] + after.replace("%", "%%")
+            values.append(self.expressions.stored(value).text)
+        if text:
+            self.emit("statements", "print", arguments=[string_literal(text), *values])
+
+    def _use_printf(self) -> None:
+        self.unit.features.add(Feature.PRINTF)
+        self.unit.needs.add("printf")
+
+
+def _exit_test(loop: ir.For) -> tuple[str, ir.Expr, bool]:
+    """The relation and bound of the loop's condition, and whether the step after the last round cannot overflow."""
+    last, type_ = loop.last, build.scalar_type(loop.last)
+    if isinstance(last, ir.Const):
+        is_safe = last.value != (type_.lowest if loop.descending else type_.highest)
+        if is_safe and not loop.descending:
+            return "<", ir.Const(last.value + 1, type_, last.span), True
+        return (">=" if loop.descending else "<="), last, is_safe
+    if loop.descending:
+        return ">=", last, loop.plain
+    if isinstance(last, ir.Binary) and last.op is BinaryOp.SUBTRACT and last.right == ir.Const(1, type_, last.span):
+        if loop.plain or (last.plain and type_.is_signed):
+            return "<", last.left, True
+    return "<=", last, loop.plain
