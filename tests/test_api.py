@@ -105,7 +105,7 @@ def test_the_interpreter_takes_a_warp_size():
     out = np.zeros(1, np.int32)
     sarekc.load_source("let%kernel k (a : int32 vector) = a.(0) <- warp_size", warp_size=8).k(out)
     assert out[0] == 8
-    with pytest.raises(sarekc.LaunchError, match="power of two"):
+    with pytest.raises(ValueError, match="power of two"):
         sarekc.load_source(SCALE, warp_size=12)
 
 

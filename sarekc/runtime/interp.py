@@ -12,10 +12,7 @@ from sarekc.interpreter.run import run_kernel
 from sarekc.interpreter.settings import Settings
 from sarekc.ir import nodes as ir
 from sarekc.runtime.device import Dispatch, Function, Limits, Linker, Vector
-from sarekc.runtime.errors import LaunchError
 from sarekc.runtime.host import HostDevice
-
-WARP_SIZES = tuple(1 << power for power in range(11))
 
 
 def find_devices() -> list["InterpreterDevice"]:
@@ -32,8 +29,6 @@ class InterpreterDevice(HostDevice):
     def __init__(self, settings: Settings | None = None) -> None:
         self.settings = settings or Settings()
         self.warp_size = self.settings.warp_size
-        if self.warp_size not in WARP_SIZES:
-            raise LaunchError(f"a warp has a power of two from 1 to {WARP_SIZES[-1]} lanes, not {self.warp_size}")
         self.description = "the reference interpreter"
         self.profiles: list[tuple[str, Profile]] = []
 

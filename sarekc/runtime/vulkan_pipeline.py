@@ -11,6 +11,9 @@ from sarekc.ir import nodes as ir
 from sarekc.ir.layout import round_up
 from sarekc.runtime.vulkan_adapter import Adapter
 
+# The binding has no name for this flag.
+_REQUIRE_FULL_SUBGROUPS = 2
+
 
 class Shader:
     def __init__(self, vk: Any, adapter: Adapter, device: Any, code: bytes, entry: EntryPoint) -> None:
@@ -58,7 +61,7 @@ class Shader:
         # A fixed block that uses warps is declared flat, so that it is.
         is_whole = self._is_fixed or block[0] % self.warp_size == 0
         if self._uses_warps and "fullSubgroups" in adapter.supported and is_whole:
-            flags = vk.VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT
+            flags = _REQUIRE_FULL_SUBGROUPS
         stage = vk.VkPipelineShaderStageCreateInfo(
             pNext=width,
             flags=flags,
