@@ -1,0 +1,114 @@
+"""Gathers what the Inspector shows. `templates/inspector/` has its shape."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import PurePath
+from types import MappingProxyType
+
+from sarekc import driver
+from sarekc.backends.manifest import manifest
+from sarekc.backends.output import OutputFile
+from sarekc.backends.templates import environment
+from sarekc.diagnostics.diagnostic import CompileError, Diagnostic
+from sarekc.diagnostics.render import harmless
+from sarekc.diagnostics.span import Source, Span
+from sarekc.frozen import unique
+from sarekc.inspector import wording
+from sarekc.inspector.wording import Json
+from sarekc.ir.target import Target
+from sarekc.runtime.errors import ToolchainError
+from sarekc.stack import on_deep_stack
+
+_TITLES = MappingProxyType({Target.CUDA: "CUDA", Target.OPENCL: "OpenCL", Target.VULKAN: "GLSL", Target.METAL: "Metal"})
+
+
+@unique
+class Line:
+    """`place` names a line of Sarek as `FILE:LINE`, by numbers. Lines with the same place light up together."""
+
+    pieces: Sequence[tuple[str, str]]
+    place: str | None
+
+
+@unique
+class Listing:
+    name: str
+    lines: Sequence[Line]
+
+
+@unique
+class Tab:
+    key: str
+    title: str
+    listings: Sequence[Listing]
+    refusals: Sequence[Diagnostic] = ()
+
+
+@on_deep_stack
+def page(analysed: driver.Analysed) -> str:
+    """HTML that needs no other file. Raises `ToolchainError` without Pygments."""
+    try:
+        from sarekc.inspector.highlight import highlighted
+    except ModuleNotFoundError as missing:
+        if (missing.name or "").partition(".")[0] != "pygments":
+            raise
+        raise ToolchainError("the Inspector needs Pygments", "pip install 'sarekc[inspector]'") from None
+
+    outputs = driver.generate_all(analysed)
+    spans = [span for output in outputs.values() for span in _origins(output)]
+    sources = {source.name: source for source in (analysed.source, *(span.source for span in spans))}
+    numbers = {name: number for number, name in enumerate(sources)}
+
+    def place(span: Span | None) -> str | None:
+        return None if span is None else f"{numbers[span.source.name]}:{span.line}"
+
+    linked = set(map(place, spans))
+
+    def source_tab(source: Source) -> Tab:
+        number, name = numbers[source.name], _file_name(source)
+        lines = ((pieces, f"{number}:{n}") for n, pieces in enumerate(highlighted(source.text, None), 1))
+        listing = Listing(name, [Line(pieces, own if own in linked else None) for pieces, own in lines])
+        return Tab(f"source-{number}", name, [listing])
+
+    def listing(file: OutputFile) -> Listing:
+        lines = zip(highlighted(file.text, file.target), file.origins, strict=False)
+        return Listing(harmless(file.name), [Line(pieces, place(origin)) for pieces, origin in lines])
+
+    def target_tab(target: Target) -> Tab:
+        output = outputs[target]
+        if isinstance(output, CompileError):
+            return Tab(target.value, _TITLES[target], (), output.diagnostics)
+        return Tab(target.value, _TITLES[target], [listing(file) for file in output])
+
+    described = manifest(analysed.fused, outputs, analysed.options.prefix)
+    kernels = {kernel["name"]: kernel for kernel in described["kernels"]}
+    template = environment(autoescape=True).get_template("inspector/page.html.jinja")
+    return template.render(
+        name=_file_name(analysed.source),
+        sources=[source_tab(source) for source in sources.values()],
+        targets=[target_tab(target) for target in outputs],
+        kernels=list(kernels.values()),
+        pipelines=described["pipelines"],
+        traffic=lambda launch: _traffic(launch, kernels),
+        place=place,
+        file_name=_file_name,
+        wording=wording,
+    )
+
+
+def _file_name(source: Source) -> str:
+    """Without its folder, since a page is made to be passed on."""
+    return harmless(PurePath(source.name).name)
+
+
+def _origins(output: Sequence[OutputFile] | CompileError) -> Iterator[Span]:
+    if isinstance(output, CompileError):
+        return (diagnostic.span for diagnostic in output.diagnostics)
+    return (span for file in output for span in file.origins if span is not None)
+
+
+def _traffic(launch: Json, kernels: Mapping[str, Json]) -> tuple[list[str], list[str]]:
+    """The pipeline's vectors that a launch reads, and those that it writes."""
+    given = zip(launch["args"], kernels[launch["kernel"]]["params"], strict=True)
+    uses = [(argument["vector"], parameter["access"]) for argument, parameter in given if "vector" in argument]
+    reads, writes = (dict.fromkeys(name for name, access in uses if verb in access) for verb in ("read", "write"))
+    return list(reads), list(writes)

@@ -1,0 +1,128 @@
+"""What is rebuilt after each kind of edit, under CMake's two generators and plain Make."""
+
+import pytest
+
+from tests.support.tools import require
+
+GENERATORS = {"Ninja": "ninja", "Unix Makefiles": "make"}
+
+
+def kernel(name, value):
+    return f"let%kernel {name} (x : int32 vector) = x.(global_idx_x) <- {value}\n"
+
+
+SOURCES = {
+    "a.sarek": kernel("first", "Near.value"),
+    "near.sarek": "let value = Far.value + 1\n",
+    "my lib/far.sarek": "let value = 4100\n",
+    "b.sarek": kernel("other", "7"),
+    "main.c": '#include <stdio.h>\n#include "a_opencl.h"\nint main(void) { return puts(a_opencl_source) < 0; }\n',
+}
+HEAD = "cmake_minimum_required(VERSION 3.20)\nproject(app {})\nfind_package(Sarekc 0.1 REQUIRED)\n"
+MAKEFILE = """\
+app: main.c gen/a.h gen/a_opencl.h gen/b.h gen/b_opencl.h
+\t$(CC) -Igen main.c -o $@
+gen/%.h gen/%_opencl.h: %.sarek
+\tsarekc build "$<" -t opencl,vulkan --emit source,header,embed -I "my lib" --out-dir gen --depfile "gen/$*.d"
+-include $(wildcard gen/*.d)
+"""
+
+
+def follow_edits(project, build, program):
+    def assert_settled():
+        before = project.times(program)
+        assert project.rebuilt_by(build) == []
+        assert project.times(program) == before
+
+    assert project.rebuilt_by(build) == ["a.sarek", "b.sarek"]
+    assert "4101" in project.run(f"./{program}")
+    assert_settled()
+
+    project.write({"my lib/far.sarek": "let value = nothing\n"})
+    for _ in range(2):
+        assert "far.sarek:1:13: error[unknown-name]" in project.run(build, fails=True)
+    project.write({"my lib/far.sarek": "let value = 4200\n"})
+    assert project.rebuilt_by(build) == ["a.sarek"]
+    assert "4201" in project.run(f"./{program}")
+
+    (project.root / "near.sarek").unlink()
+    assert "error[unknown-module]" in project.run(build, fails=True)
+    project.write({"a.sarek": kernel("first", "4300") + kernel("second", "1")})
+    assert project.rebuilt_by(build) == ["a.sarek"]
+    assert "4300" in project.run(f"./{program}")
+    project.write({"my lib/far.sarek": "let value = 0\n"})
+    assert_settled()
+
+
+def test_make(project):
+    require("make", "cc", "shaderc")
+    project.write({**SOURCES, "Makefile": MAKEFILE})
+    follow_edits(project, "make -j4", "app")
+
+
+@pytest.mark.parametrize("generator", GENERATORS)
+def test_cmake(project, generator):
+    require("cmake", GENERATORS[generator], "cc", "shaderc")
+    lists = """
+        add_library(kernels INTERFACE)
+        sarekc_add_kernels(kernels SOURCES a.sarek b.sarek TARGETS opencl vulkan
+          EMIT source header embed spirv INCLUDE_DIRECTORIES "my lib")
+        foreach(name app twin)
+          add_executable(${name} main.c)
+          target_link_libraries(${name} kernels)
+        endforeach()
+    """
+    project.write({**SOURCES, "CMakeLists.txt": HEAD.format("C") + lists})
+    project.configure(f"-G '{generator}'")
+    build = "cmake --build build -j4"
+    follow_edits(project, build, "build/app")
+
+    def shaders(suffix):
+        return sorted(project.times(f"build/kernels_sarekc/*{suffix}"))
+
+    assert shaders(".spv") == ["a.first.spv", "a.second.spv", "b.spv"]
+    project.write({"a.sarek": kernel("second", "1")})
+    (project.root / "build/kernels_sarekc/b.h").unlink()
+    assert project.rebuilt_by(build) == ["a.sarek", "b.sarek"]
+    assert shaders(".spv") + shaders(".comp") == ["a.spv", "b.spv", "a.comp", "b.comp"]
+
+
+@pytest.mark.parametrize("generator", GENERATORS)
+def test_cmake_builds_one_file_twice_with_other_options(project, generator):
+    require("cmake", GENERATORS[generator])
+    lists = """
+        add_custom_target(code ALL)
+        add_subdirectory(sub)
+    """
+    calls = """
+        sarekc_add_kernels(code SOURCES "it's k.sarek" TARGETS all EMIT source manifest OUTPUT_DIRECTORY plain)
+        sarekc_add_kernels(code SOURCES "it's k.sarek" TARGETS cuda EMIT source OUTPUT_DIRECTORY tuned
+          PREFIX tuned_ DEFINES "size=${SIZE}" OPTIONS --line-directives)
+    """
+    source = "let size = 1111\n" + kernel("fill", "size")
+    project.write({"CMakeLists.txt": HEAD.format("NONE") + lists, "sub/CMakeLists.txt": calls})
+    project.write({"sub/it's k.sarek": source})
+    for size, builds in ((2222, 2), (3333, 1)):
+        project.configure(f"-G '{generator}' -DSIZE={size}")
+        assert project.rebuilt_by("cmake --build build -j4") == ["it's k.sarek"] * builds
+        tuned = (project.root / "build/sub/tuned/it's k.cu").read_text()
+        assert all(part in tuned for part in (str(size), "void tuned_fill(", "#line"))
+    assert "1111" in (project.root / "build/sub/plain/it's k.metal").read_text()
+    assert project.rebuilt_by("cmake --build build") == []
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        ("nothing SOURCES a.sarek TARGETS cuda", "`nothing` is not a target"),
+        ("code a.sarek TARGETS cuda", "expected a keyword such as SOURCES before `a.sarek`"),
+        ("code SOURCES a.sarek", "SOURCES and TARGETS are both needed"),
+        ("code SOURCES a.sarek TARGETS hip", "not `hip`"),
+        ("code SOURCES a.sarek TARGETS cuda EMIT cubin", "not `cubin`"),
+        ("code SOURCES a.sarek sub/a.sarek TARGETS cuda", "give one another OUTPUT_DIRECTORY"),
+    ],
+)
+def test_cmake_explains_a_wrong_call(project, call, message):
+    require("cmake", "make")
+    project.write({"CMakeLists.txt": HEAD.format("NONE") + f"add_custom_target(code)\nsarekc_add_kernels({call})\n"})
+    assert message in " ".join(project.configure(fails=True).split())
