@@ -1,0 +1,14 @@
+"""`make bench`: the GPU benchmarks where there is torch with a GPU, and otherwise those that need neither."""
+
+import subprocess
+import sys
+
+
+def python(*arguments: str, **options) -> int:
+    return subprocess.run([sys.executable, *arguments], check=False, **options).returncode
+
+
+if python("-c", "import torch; assert torch.cuda.is_available()", capture_output=True) == 0:
+    sys.exit(python("-m", "benchmarks.gpu", *(sys.argv[1:] or ["--chart", "docs/performance.svg"])))
+print("Skipping the GPU benchmarks: they need an NVIDIA GPU, nvcc, and `.venv/bin/pip install torch`.\n", flush=True)
+sys.exit(python("-m", "benchmarks.compile_time") or python("-m", "benchmarks.interpreter"))

@@ -1,0 +1,77 @@
+"""Loads an example on a device, and times work with the device's own clock."""
+
+import tomllib
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from itertools import pairwise
+from pathlib import Path
+from statistics import median
+
+import torch
+
+import sarekc
+from benchmarks.workloads import Workload
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+_HEAD_START_CYCLES = 30_000_000
+
+
+def tuning(example: str, device: str) -> dict[str, int]:
+    with Path(__file__).with_name("tuning.toml").open("rb") as file:
+        return tomllib.load(file).get(example, {}).get(device, {})
+
+
+def cuda_seconds(
+    jobs: Sequence[Callable[[], object]], rounds: int = 5, repeats: int = 10, batch: int = 1
+) -> list[float]:
+    """The median time of each job. They take turns, so that heat and clocks treat them alike.
+
+    The GPU is kept busy while a round is queued, so Python's time is never counted.
+    """
+    samples: list[list[float]] = [[] for _ in jobs]
+    for _ in range(rounds):
+        for job, times in zip(jobs, samples, strict=True):
+            events = [torch.cuda.Event(enable_timing=True) for _ in range(repeats + 1)]
+            torch.cuda._sleep(_HEAD_START_CYCLES)
+            for event in events:
+                for _ in range(batch):
+                    job()
+                event.record()
+            torch.cuda.synchronize()
+            times += [start.elapsed_time(end) / 1000 / batch for start, end in pairwise(events)]
+    return [median(times) for times in samples]
+
+
+@cache
+def _uploaded(device, tensor: torch.Tensor):
+    return device.upload(tensor.cpu().numpy())
+
+
+class Contender:
+    """An example, compiled for a device and given a workload's data."""
+
+    def __init__(self, example: str, workload: Workload, device: str, defines: Mapping[str, int]) -> None:
+        program = sarekc.load(EXAMPLES / f"{example}.sarek", device=device, defines=defines)
+        if device != "cuda" and not program.device.is_gpu:
+            raise RuntimeError(f"the {device} device, {program.device.description}, is not a GPU")
+        self.device, self.workload, self.routine = device, workload, program[example]
+
+        def place(value):
+            return _uploaded(program.device, value) if torch.is_tensor(value) and device != "cuda" else value
+
+        self.arguments, self.output = [place(value) for value in workload.arguments], place(workload.output)
+
+    def __call__(self) -> None:
+        self.routine(*self.arguments)
+
+    def check(self) -> None:
+        """No right answer is all zeros, so an element that was not written shows."""
+        self.output.zero_() if self.device == "cuda" else self.output.zero()
+        self()
+        result = self.output if self.device == "cuda" else torch.from_numpy(self.output.read()).cuda()
+        self.workload.check(result, f"sarekc on {self.device}")
+
+    def seconds(self, rounds: int = 5) -> float:
+        if self.device == "cuda":
+            return cuda_seconds([self], rounds)[0]
+        return median(time for _ in range(rounds) for time in self.routine.time(*self.arguments, repeats=10))

@@ -1,0 +1,206 @@
+"""The benchmarked examples: their data, right answers, peers and the work that they must do."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+import torch
+from torch.nn import functional
+
+from benchmarks import peers
+
+ELEMENTS = 2**28
+SIDE = 16384
+ROW = 4096
+MATRIX = 4096
+
+
+@dataclass(frozen=True)
+class Workload:
+    """`peer` and `twin` leave their result in `output`, or return it. `floor` is the least ratio to the peer.
+
+    `work` is in bytes that must cross the memory bus, or in floating-point operations where `unit` says so.
+    """
+
+    title: str
+    arguments: tuple
+    output: torch.Tensor
+    reference: Callable[[], torch.Tensor]
+    work: int
+    peer_name: str
+    peer: Callable[[], object]
+    floor: float
+    twin: Callable[[], object] | None = None
+    tolerance: float = 1e-5
+    unit: str = "GB/s"
+
+    def rate(self, seconds: float) -> float:
+        return self.work / seconds / (1e9 if self.unit == "GB/s" else 1e12)
+
+    def check(self, result: torch.Tensor, who: str) -> None:
+        """Holds the worst element, not only the average one, to the size of a typical element."""
+        expected = self.reference().reshape(-1).double()
+        error = ((result.reshape(-1).double() - expected).abs().max() / expected.square().mean().sqrt()).item()
+        if not error <= self.tolerance:
+            raise AssertionError(f"{self.title} by {who} is wrong: its error is {error:.3g}")
+
+
+@cache
+def random(count: int, seed: int = 0, dtype: torch.dtype = torch.float32) -> torch.Tensor:
+    return torch.randn(count, device="cuda", dtype=dtype, generator=torch.Generator("cuda").manual_seed(seed))
+
+
+@cache
+def uniform() -> torch.Tensor:
+    return torch.rand(ELEMENTS, device="cuda", generator=torch.Generator("cuda").manual_seed(2))
+
+
+@cache
+def blank(count: int, dtype: torch.dtype = torch.float32) -> torch.Tensor:
+    return torch.zeros(count, device="cuda", dtype=dtype)
+
+
+def _cub(name: str, source: torch.Tensor, output: torch.Tensor) -> Callable[[], None]:
+    scratch = blank(2**26, torch.uint8)
+    return lambda: peers.call(name, source, output, ELEMENTS, scratch, len(scratch))
+
+
+def add() -> Workload:
+    a, b, c = random(ELEMENTS), uniform(), blank(ELEMENTS)
+    return Workload(
+        "add",
+        (a, b, c),
+        c,
+        lambda: a.double() + b,
+        12 * ELEMENTS,
+        "torch",
+        lambda: torch.add(a, b, out=c),
+        0.99,
+        lambda: peers.call("twin_add", a, b, c, ELEMENTS),
+    )
+
+
+def total() -> Workload:
+    x, out = uniform(), blank(1)
+    return Workload(
+        "sum",
+        (x, out),
+        out,
+        lambda: x.double().sum(),
+        4 * ELEMENTS,
+        "CUB",
+        _cub("cub_sum", x, out),
+        0.99,
+        lambda: peers.call("twin_sum", x, out, ELEMENTS),
+    )
+
+
+def scan() -> Workload:
+    x, out = random(ELEMENTS), blank(ELEMENTS)
+    peer = _cub("cub_scan", x, out)
+    return Workload("scan", (x, out), out, lambda: x.double().cumsum(0), 8 * ELEMENTS, "CUB", peer, 0.95, None, 1e-4)
+
+
+def histogram() -> Workload:
+    x, out = uniform(), blank(256, torch.int32)
+    peer = _cub("cub_histogram", x, out)
+    return Workload(
+        "histogram", (x, out), out, lambda: (x * 256).int().bincount(), 4 * ELEMENTS, "CUB", peer, 0.97, None, 0.0
+    )
+
+
+def transpose() -> Workload:
+    x, out = random(ELEMENTS), blank(ELEMENTS)
+    return Workload(
+        "transpose",
+        (x, out, SIDE, SIDE),
+        out,
+        lambda: x.view(SIDE, SIDE).t(),
+        8 * ELEMENTS,
+        "copy",
+        lambda: out.copy_(x),
+        0.90,
+        lambda: peers.call("twin_transpose", x, out, SIDE),
+        0.0,
+    )
+
+
+def softmax() -> Workload:
+    x, out = random(ELEMENTS), blank(ELEMENTS)
+    rows, compiled = x.view(-1, ROW), torch.compile(lambda rows: rows.softmax(1))
+    return Workload(
+        "softmax",
+        (x, out, ROW),
+        out,
+        lambda: rows.double().softmax(1),
+        8 * ELEMENTS,
+        "torch.compile",
+        lambda: compiled(rows),
+        0.98,
+        tolerance=2e-4,
+    )
+
+
+def layer_norm() -> Workload:
+    x, gain, bias, out = random(ELEMENTS), random(ROW, 1), random(ROW, 2), blank(ELEMENTS)
+    rows = x.view(-1, ROW)
+    compiled = torch.compile(lambda rows, gain, bias: functional.layer_norm(rows, (ROW,), gain, bias))
+    return Workload(
+        "layer norm",
+        (x, gain, bias, out),
+        out,
+        lambda: functional.layer_norm(rows.double(), (ROW,), gain.double(), bias.double()),
+        8 * ELEMENTS,
+        "torch.compile",
+        lambda: compiled(rows, gain, bias),
+        0.98,
+    )
+
+
+def matvec() -> Workload:
+    a, x, y = random(ELEMENTS), random(SIDE, 1), blank(SIDE)
+    matrix = a.view(SIDE, SIDE)
+    return Workload(
+        "matrix-vector",
+        (a, x, y),
+        y,
+        lambda: matrix.double() @ x.double(),
+        4 * ELEMENTS,
+        "cuBLAS",
+        lambda: torch.mv(matrix, x, out=y),
+        0.99,
+    )
+
+
+def _matmul(title: str, dtype: torch.dtype, floor: float) -> Workload:
+    torch.backends.cuda.matmul.allow_tf32 = False
+    a, b, c = random(MATRIX**2, 1, dtype), random(MATRIX**2, 2, dtype), blank(MATRIX**2)
+    left, right = a.view(MATRIX, MATRIX), b.view(MATRIX, MATRIX)
+    widened = {} if dtype is torch.float32 else {"out_dtype": torch.float32}
+    return Workload(
+        title,
+        (a, b, c, MATRIX, MATRIX, MATRIX),
+        c,
+        lambda: left.double() @ right.double(),
+        2 * MATRIX**3,
+        "cuBLAS",
+        lambda: torch.mm(left, right, **widened),
+        floor,
+        tolerance=2e-4,
+        unit="TFLOP/s",
+    )
+
+
+# By the name of the example, which is also that of its kernel or pipeline.
+WORKLOADS: dict[str, Callable[[], Workload]] = {
+    "add": add,
+    "sum": total,
+    "scan": scan,
+    "histogram": histogram,
+    "transpose": transpose,
+    "softmax": softmax,
+    "layer_norm": layer_norm,
+    "matvec": matvec,
+    "matmul": lambda: _matmul("float32 matmul", torch.float32, 0.88),
+    "matmul_f16": lambda: _matmul("float16 matmul", torch.float16, 0.50),
+}

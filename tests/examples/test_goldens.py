@@ -1,0 +1,79 @@
+"""golden/ holds what each example compiles to. `make golden` refreshes it; read the diff before you commit it."""
+
+from functools import cache
+
+import pytest
+from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
+
+from sarekc import driver
+from sarekc.diagnostics.diagnostic import CompileError
+from sarekc.ir.target import Target
+from sarekc.runtime.compilers import validate
+from sarekc.syntax.decode import read_source
+from tests.examples.cases import CASES, EXAMPLES
+from tests.support.tools import require
+
+GOLDEN = EXAMPLES.parent / "golden"
+COMPILERS = {Target.CUDA: "nvrtc", Target.OPENCL: "clang", Target.VULKAN: "shaderc", Target.METAL: "clang"}
+
+
+def golden_file(example, name):
+    """A syrupy extension that keeps one snapshot as a plain file, under the name that `sarekc build` gives it."""
+    stem, _, suffix = name.rpartition(".")
+
+    class GoldenFile(SingleFileSnapshotExtension):
+        _write_mode = WriteMode.TEXT
+        file_extension = suffix
+
+        @classmethod
+        def dirname(cls, *, test_location):
+            return str(GOLDEN / example)
+
+        @classmethod
+        def get_snapshot_name(cls, *, test_location, index=0):
+            return stem
+
+    return GoldenFile
+
+
+@cache
+def outputs_of(example):
+    source = read_source(EXAMPLES / f"{example}.sarek", f"{example}.sarek")
+    analysed = driver.analyse(source, driver.Options())
+    assert analysed.warnings == ()
+    return driver.generate_all(analysed)
+
+
+@pytest.mark.parametrize("example", sorted(CASES))
+def test_output_matches_its_golden(example, snapshot):
+    texts = {}
+    for target, output in outputs_of(example).items():
+        if isinstance(output, CompileError):
+            texts[f"{example}.{target}.txt"] = f"{output}\n"
+        else:
+            texts |= {file.name: file.text for file in output}
+    for name, text in texts.items():
+        assert text == snapshot(extension_class=golden_file(example, name))
+    left_over = {path.name for path in (GOLDEN / example).glob("*")} - texts.keys()
+    assert not left_over
+
+
+def test_every_golden_has_an_example():
+    assert {path.name for path in GOLDEN.glob("*")} <= CASES.keys()
+
+
+@pytest.mark.parametrize("target", Target)
+@pytest.mark.parametrize("example", sorted(CASES))
+def test_the_real_compiler_accepts_it_without_warnings(example, target):
+    require(COMPILERS[target])
+    output = outputs_of(example)[target]
+    if (example, target) == ("matmul_f16", Target.OPENCL):
+        assert isinstance(output, CompileError)
+    else:
+        assert [validate(file) for file in output] == [""] * len(output)
+
+
+@pytest.mark.parametrize("target", Target)
+def test_a_vector_add_is_at_most_forty_lines(target):
+    (file,) = outputs_of("vector_add")[target]
+    assert file.text.count("\n") <= 40
