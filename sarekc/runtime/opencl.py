@@ -12,12 +12,15 @@ from sarekc.interpreter.dtypes import Array
 from sarekc.ir.target import Target
 from sarekc.runtime.arguments import LENGTH
 from sarekc.runtime.device import Clear, CompiledDevice, Function, Limits, Step
-from sarekc.runtime.errors import ToolchainError
+from sarekc.runtime.errors import ToolchainError, UnsupportedError
 
 _EMULATED_WARP_SIZE = 32
+# Generated code sizes its local memory for blocks of up to this many.
+_MOST_THREADS = 1024
 _EXTENSIONS = {Feature.FLOAT64: "cl_khr_fp64", Feature.INT64_ATOMICS: "cl_khr_int64_base_atomics"}
 _NEVER = (Feature.MATRIX_UNITS, Feature.BFLOAT16_MATRIX_UNITS)
-_WARP_SIZE_PROBE = "__kernel void probe(__global int* size) { *size = get_max_sub_group_size(); }"
+_SUB_GROUP_EXTENSIONS = {"cl_khr_subgroups", "cl_khr_subgroup_shuffle"}
+_POCL = "Portable Computing Language"
 
 
 def find_devices() -> list["OpenClDevice"]:
@@ -47,7 +50,9 @@ class OpenClDevice(CompiledDevice):
         self._lock = threading.RLock()
         extensions = device.extensions.split()
         self._is_nvidia = "cl_nv_device_attribute_query" in extensions
-        self._has_sub_groups = "cl_khr_subgroup_shuffle" in extensions and not self._is_nvidia
+        # This follows the choice of warps that templates/opencl/file.jinja leaves to the preprocessor.
+        is_eligible = not self._is_nvidia and device.platform.name != _POCL
+        self._has_sub_groups = is_eligible and _SUB_GROUP_EXTENSIONS.issubset(extensions)
         self.description = f"{device.name.strip()}, {device.platform.name.strip()}"
         self.is_gpu = bool(device.type & cl.device_type.GPU)
         self.warp_size = _EMULATED_WARP_SIZE
@@ -77,7 +82,7 @@ class OpenClDevice(CompiledDevice):
                 raise ToolchainError(f"OpenCL failed on {self.description}: {problem}") from problem
 
     def warp_sizes(self) -> Sequence[int]:
-        return (self.warp_size,) if Feature.NATIVE_WARPS in self.features else [1 << power for power in range(11)]
+        return (self.warp_size,) if self._is_nvidia else [1 << power for power in range(11)]
 
     def compile(self, file: OutputFile) -> Any:
         with self._using() as queue, warnings.catch_warnings():
@@ -89,10 +94,22 @@ class OpenClDevice(CompiledDevice):
         with self._using():
             kernel = self._cl.Kernel(module, entry.name)
             threads = kernel.get_work_group_info(self._cl.kernel_work_group_info.WORK_GROUP_SIZE, self._device)
+            warp_size = self._warp_size_of(kernel, entry)
         # NVIDIA's driver answers 256 for every kernel, and runs larger blocks all the same.
-        return Function(
-            kernel, entry.kernel.warp or self.warp_size, self.limits.threads if self._is_nvidia else threads
-        )
+        threads = self.limits.threads if self._is_nvidia else threads
+        return Function(kernel, warp_size, min(threads, _MOST_THREADS))
+
+    def _warp_size_of(self, kernel: Any, entry: EntryPoint) -> int:
+        """A driver with sub-groups chooses their width for each kernel."""
+        wanted = entry.kernel.warp
+        if not (self._has_sub_groups and Feature.WARPS in entry.features):
+            return wanted or self.warp_size
+        question = self._cl.kernel_sub_group_info.MAX_SUB_GROUP_SIZE_FOR_NDRANGE
+        found: int = kernel.get_sub_group_info(self._device, question, entry.kernel.block or entry.kernel.default_block)
+        if wanted not in (None, found):
+            lack = f"the opencl device ({self.description}) gives it warps of {found}"
+            raise UnsupportedError(f"`{entry.kernel.name}` needs warps of {wanted} lanes, but {lack}")
+        return found
 
     def reserve(self, size: int, stream: int | None) -> Any:
         with self._using() as queue:

@@ -6,10 +6,12 @@ import sys
 import numpy as np
 import pytest
 
-from sarekc import LaunchError, ToolchainError
+from sarekc import CompileError, LaunchError, ToolchainError
+from sarekc.backends.output import Feature
+from sarekc.interpreter.dtypes import encode_floats
 from sarekc.runtime.devices import list_compilers, list_devices, open_device
 from sarekc.runtime.errors import UnsupportedError
-from tests.support.executors import executor_named
+from tests.support.executors import executor_named, executor_names
 
 MANY = 40
 SOURCE = f"""
@@ -169,3 +171,38 @@ def test_a_missing_library_names_its_extra(module, device, extra):
     script = f"import sys, sarekc; sys.modules[{module!r}] = None; sarekc.load_source('', {device!r})"
     last_line = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False).stderr
     assert last_line.endswith(f"install it with: pip install 'sarekc[{extra}]'\n")
+
+
+TILES = """
+let%kernel product (a : HALF vector) (b : HALF vector) (c : float32 vector) =
+  let sum = Mma.mad (Mma.load_a a 0 16) (Mma.load_b_transposed b 0 16) (Mma.load_acc c 0 16) in
+  Mma.store c 0 16 (Mma.map (fun x -> x +. 1.0) sum)
+[@@block 32] [@@grid 1]
+"""
+
+
+@pytest.mark.parametrize("half", ["float16", "bfloat16"])
+def test_matrix_units_are_enabled_where_the_device_has_them(executor, half):
+    a, b, c = np.random.default_rng(0).integers(-4, 5, (3, 16, 16)).astype(np.float32)
+    expected = a @ b.T + c + 1
+    a, b = (each.astype(np.float16) if half == "float16" else encode_floats(each) for each in (a, b))
+    needs = {Feature.MATRIX_UNITS} | ({Feature.BFLOAT16_MATRIX_UNITS} if half == "bfloat16" else set())
+    if executor.target is None or needs <= executor.device.features:
+        executor.load(TILES.replace("HALF", half)).product(a, b, c)
+        np.testing.assert_array_equal(c, expected)
+    else:
+        with pytest.raises((CompileError, UnsupportedError), match=r"matrix|Mma"):
+            executor.load(TILES.replace("HALF", half)).product(a, b, c)
+
+
+def test_cuda_gives_more_shared_memory_than_its_static_limit():
+    source = """
+    let%kernel spread (out : int32 vector) =
+      let%shared (s : int32) = 20480 in
+      s.(80 * thread_idx_x + 79) <- thread_idx_x;
+      barrier ();
+      out.(thread_idx_x) <- s.(80 * (255 - thread_idx_x) + 79)
+    """
+    out = np.zeros(256, np.int32)
+    executor_named("cuda" if "cuda" in executor_names() else "cuda_cpu").load(source).spread(out)
+    assert out.tolist() == list(range(255, -1, -1))
