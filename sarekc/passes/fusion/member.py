@@ -61,6 +61,7 @@ class Member:
 
     `blocks` is its grid along x. `lengths` are those that its default grid covers, and are empty for any other grid.
     Neither mentions a temporary: what gives the temporary its length stands there instead.
+    `is_repeated` says that the pipeline launches its kernel more than once.
     """
 
     index: int
@@ -70,13 +71,14 @@ class Member:
     strays: Set[ir.Memory]
     blocks: ir.Expr
     lengths: tuple[ir.Expr, ...]
+    is_repeated: bool
 
     @property
     def kernel(self) -> ir.Kernel:
         return self.launch.kernel
 
     def __str__(self) -> str:
-        return f"`{self.kernel.name}`"
+        return f"`{self.kernel.name}`" + (f" (call {self.index + 1})" if self.is_repeated else "")
 
 
 def temporary_lengths(pipeline: ir.Pipeline) -> dict[ir.Memory, ir.Expr]:
@@ -90,7 +92,9 @@ def without_temporaries(expr: ir.Expr, lengths: Mapping[ir.Memory, ir.Expr]) -> 
     return walk.rewrite(expr, lambda part: lengths.get(part.memory, part) if isinstance(part, ir.Length) else part)
 
 
-def member_of(index: int, launch: ir.Launch, facts: KernelFacts, lengths: Mapping[ir.Memory, ir.Expr]) -> Member:
+def member_of(
+    index: int, launch: ir.Launch, facts: KernelFacts, lengths: Mapping[ir.Memory, ir.Expr], is_repeated: bool
+) -> Member:
     kernel = launch.kernel
     vectors, values = split_arguments(launch)
 
@@ -118,6 +122,7 @@ def member_of(index: int, launch: ir.Launch, facts: KernelFacts, lengths: Mappin
         {vector for parameter, vector in vectors.items() if parameter in facts.strays},
         build.int32(0, launch.span) if facts.grid is None else for_host(facts.grid[0]),
         tuple(dict.fromkeys(covered)),
+        is_repeated,
     )
 
 

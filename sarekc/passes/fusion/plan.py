@@ -4,6 +4,7 @@ It works on the IR after guards, once index arithmetic has been marked: a value 
 must go on wrapping when that temporary has become a variable.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from enum import StrEnum
@@ -103,8 +104,10 @@ def _unfused(pipeline: ir.Pipeline) -> PipelinePlan:
 
 def _plan(pipeline: ir.Pipeline, facts: Mapping[ir.Kernel, KernelFacts], names: Iterator[str]) -> PipelinePlan:
     lengths = temporary_lengths(pipeline)
+    calls = Counter(launch.kernel for launch in pipeline.launches)
     members = [
-        member_of(index, launch, facts[launch.kernel], lengths) for index, launch in enumerate(pipeline.launches)
+        member_of(index, launch, facts[launch.kernel], lengths, calls[launch.kernel] > 1)
+        for index, launch in enumerate(pipeline.launches)
     ]
     chains = chains_of(members)
     groups = groups_of(chains)

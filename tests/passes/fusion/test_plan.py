@@ -52,7 +52,7 @@ def shape_of(plan):
         ("copy a b; reverse b c", "0 | 1", "`reverse` has a barrier"),
         ("copy a b; histogram b c", "0 | 1", "`histogram` has atomics"),
         ("copy a b; swap_pairs b c", "0 | 1", "`swap_pairs` has warp operations"),
-        ("histogram a b; histogram c b", "0 | 1", "writes `b`"),
+        ("histogram a b; histogram c b", "0 | 1", "`histogram` (call 1) writes `b`, which `histogram` (call 2)"),
         ("first_blocks a b n; first_blocks b c m", "0 | 1", "are not provably equal"),
         ("copy a b; first_blocks b c n", "0 | 1", "are not provably equal"),
         ("copy a b; narrow c", "0 | 1", "`copy` has blocks of 256 threads, and `narrow` of 64"),
@@ -68,7 +68,7 @@ def test_launches_merge_only_where_no_result_can_change(body, shape, reason):
 
 
 def test_a_launch_waits_for_what_an_earlier_group_writes():
-    plan = plan_of("copy a b; copy c d; neighbour b e")
+    plan = plan_of("copy a b; bump c 1; neighbour b e")
     assert shape_of(plan) == "0 1 | 2"
     assert plan.neighbours[1].reason == "`copy` writes `b`, which `neighbour` also uses, so `neighbour` has to wait"
 
