@@ -1,6 +1,6 @@
 """A compiled program on a device, whose kernels and pipelines are called like Python functions."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cache, cached_property, lru_cache
 from typing import Any, TypeVar
 
@@ -37,6 +37,8 @@ class Routine:
         self._pipeline = _as_pipeline(item) if isinstance(item, ir.Kernel) else item
         self._device, self._link = device, link
         self._vectors = _vector_parameters(self._pipeline)
+        # Calls on torch and CuPy arrays are bound by Python's time, so a repeated one reuses its steps.
+        self._queued: dict[Hashable, tuple[Sequence[Step], int | None]] = {}
         self.written = tuple(vector.name for vector in self._vectors.values() if vector.is_written)
 
     def __call__(
@@ -87,20 +89,22 @@ class Routine:
         block: ShapeLike | None,
     ) -> T:
         device = self._device
-        checked = [
-            encode(value, parameter.type, parameter.name)
-            if isinstance(parameter, ir.Var)
-            else accept(value, self._vectors[parameter], device)
-            for parameter, value in zip(self.parameters, arguments, strict=True)
-        ]
+        checked = tuple(
+            [
+                encode(value, parameter.type, parameter.name)
+                if isinstance(parameter, ir.Var)
+                else accept(value, self._vectors[parameter], device)
+                for parameter, value in zip(self.parameters, arguments, strict=True)
+            ]
+        )
+        shapes = None if grid is None else shape_of(grid, "grid"), None if block is None else shape_of(block, "block")
+        is_in_place = all(isinstance(item, bytes) or item.stream is not None for item in checked)
+        if is_in_place and (queued := self._queued.get((checked, shapes))):
+            return action(*queued)
         vectors = [item for item in checked if isinstance(item, Given)]
         check_overlaps(vectors)
         stream = common_stream(vectors)
-        plan = self._plan(
-            tuple([item if isinstance(item, bytes) else item.length for item in checked]),
-            None if grid is None else shape_of(grid, "grid"),
-            None if block is None else shape_of(block, "block"),
-        )
+        plan = self._plan(tuple([item if isinstance(item, bytes) else item.length for item in checked]), *shapes)
         owned: list[Buffer] = []
         results: list[tuple[Buffer, Array]] = []
 
@@ -125,6 +129,10 @@ class Routine:
             for each in plan.launches:
                 passed = tuple([slots[source] if isinstance(source, int) else source for source in each.arguments])
                 steps.append(Dispatch(each.function, each.grid, each.block, passed))
+            if is_in_place and not owned:
+                if len(self._queued) >= _PLANS_KEPT:
+                    self._queued.clear()
+                self._queued[checked, shapes] = steps, stream
             outcome = action(steps, stream)
             if has_copies and stream is not None:
                 device.wait(stream)

@@ -15,6 +15,8 @@ from sarekc.runtime.device import INT32_MAX, Buffer, Device
 from sarekc.runtime.errors import LaunchError
 from sarekc.runtime.values import has_layout
 
+_TORCH_NAMES = {scalar: scalar.value for scalar in Scalar} | {Scalar.BOOL: "int32"}
+
 
 @unique
 class VectorParameter:
@@ -101,8 +103,7 @@ def _tensor(torch: Any, tensor: Any, parameter: VectorParameter, device: Device)
     ordinal, start, size = tensor.get_device(), tensor.data_ptr(), tensor.nbytes
     _check_ordinal(ordinal, parameter, device)
     if isinstance(parameter.element, Scalar):
-        name = "int32" if parameter.element is Scalar.BOOL else parameter.element.value
-        if tensor.dtype is not getattr(torch, name, None):
+        if tensor.dtype is not getattr(torch, name := _TORCH_NAMES[parameter.element], None):
             _refuse(parameter, f"takes torch.{name}, not {tensor.dtype}")
     elif tensor.dtype is not torch.uint8 or size % parameter.element_bytes:
         _refuse(parameter, f"takes a torch.uint8 tensor with {parameter.element_bytes} bytes for each element")
