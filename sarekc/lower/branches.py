@@ -7,6 +7,7 @@ from sarekc.diagnostics.diagnostic import error
 from sarekc.diagnostics.span import Span
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
+from sarekc.ir.operators import BinaryOp
 from sarekc.ir.types import Scalar, Tile, Type
 from sarekc.lower.context import Context
 from sarekc.lower.emitter import NeedsRunTime
@@ -35,6 +36,10 @@ def fork(
         return then() if condition.value else otherwise()
     if cx.out.is_static:
         raise NeedsRunTime(span)
+    match condition:
+        case ir.Binary(BinaryOp.AND, left, ir.Const(False)) | ir.Binary(BinaryOp.OR, left, ir.Const(True)):
+            cx.out.discard(left)
+            return then() if condition.op is BinaryOp.OR else otherwise()
     return Fork(condition, cx.out.arm(then), cx.out.arm(otherwise), span)
 
 

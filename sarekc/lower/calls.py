@@ -93,9 +93,12 @@ def _call(cx: Context, closure: Closure, arguments: Sequence[Value], site: Site)
     definition = closure.definition
     if definition.name is None or not all(map(is_plain, arguments)):
         return None
+    if definition.binding is not None and cx.activations and cx.inline_limits:
+        # How far it may unfold depends on the calls around this one, so no other call could share the function.
+        return None
     values = [cx.data(argument, site.span) for argument in arguments]
     types = tuple([None if value is None else value.type for value in values])
-    key = (definition, frozenset(closure.types.items()), types, cx.out.modes)
+    key = (definition, frozenset(closure.types.items()), types, cx.out.modes, cx.inline_limits.get(None))
     if key not in cx.functions:
         # A recursive call finds this None and is inlined, since no target function may call itself.
         cx.functions[key] = None
@@ -123,7 +126,9 @@ def _signature(value: Value) -> Hashable:
         return tuple(map(_signature, value.members))
     if isinstance(value, ir.Expr):
         return value if build.is_constant(value) else None
-    return value.definition if isinstance(value, Closure) else value
+    if isinstance(value, Partial):
+        return (_signature(value.function), *map(_signature, value.arguments))
+    return value.definition.body if isinstance(value, Closure) else value
 
 
 def _run_body(

@@ -40,7 +40,7 @@ def write_cell(cx: Context, cell: Value, path: tuple[int, ...], value: Value, sp
         cx.out.emit(ir.Assign(cell.var, path, contents if path else of_type(contents, cell.var.type), span))
     elif cell.owner is not cx.out:
         hint = "make the reference inside the kernel, and pass it to the helpers that change it"
-        raise error("read-only", "a reference made at the top level is a constant", span, hint)
+        raise error("immutable", "a reference made at the top level is a constant", span, hint)
     elif cx.out.is_conditional:
         raise NeedsRunTime(span)
     else:

@@ -14,7 +14,7 @@ from sarekc.ir.target import DEFAULT_BLOCK, Modes
 from sarekc.ir.types import Record
 from sarekc.lower.emitter import Emitter, Purpose
 from sarekc.lower.types import Ground, Substitution, TypeTable
-from sarekc.lower.values import UNIT, Bundle, Definition, Frame, Outcome, Site, Value
+from sarekc.lower.values import UNIT, Bundle, Definition, Frame, Operation, Outcome, Site, Value
 from sarekc.typecheck import typed
 
 
@@ -144,6 +144,8 @@ class Context(ABC):
 
     def zero(self, type_: Ground, span: Span) -> Value:
         """A stand-in for the result of something that has faulted."""
+        if isinstance(type_, tuple) and type_[0] == "->":
+            return Operation(1, lambda _, site: self.zero(type_[1][1], site.span))
         lowered = self.types.of(type_, span)
         return UNIT if lowered is None else build.zero(lowered, span)
 

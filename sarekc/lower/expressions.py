@@ -32,6 +32,10 @@ def _is_deeper(expr: ir.Expr, depth: int) -> bool:
     return depth == 0 or any(_is_deeper(operand, depth - 1) for operand in walk.operands(expr))
 
 
+def _encloses(outer: Span, inner: Span) -> bool:
+    return outer.source is inner.source and outer.start <= inner.start and inner.end <= outer.end
+
+
 def _closure(node: typed.Lambda, frame: Frame, name: str | None, binding: typed.Binding | None = None) -> Closure:
     parameters, body = node.parameters, node.body
     while isinstance(body, typed.Lambda):
@@ -263,8 +267,11 @@ class Evaluator(Context):
             self.out.require_kernel(site.span)
             self.kernel.max_threads = min(node.amount, self.kernel.max_threads or node.amount)
             return self.outcome(node.body, frame, site.name)
+        # It limits the recursive function that it is written in, or else every recursion that it starts.
+        around = (active.definition for active in reversed(self.activations))
+        owner = next((definition for definition in around if _encloses(definition.body.span, node.span)), None)
         outer = self.inline_limits
-        self.inline_limits = {**outer, self.activations[-1].definition if self.activations else None: node.amount}
+        self.inline_limits = {**outer, owner: node.amount}
         try:
             return self.outcome(node.body, frame, site.name)
         finally:

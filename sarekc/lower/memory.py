@@ -39,7 +39,7 @@ def memory_of(cx: Context, value: Value, span: Span) -> ir.Memory:
         contents = tuple(element for element in value.elements if element is not None)
         if len(contents) < len(value.elements):
             message = f"element {value.elements.index(None)} of this constant array is never written"
-            raise error("unwritten", message, value.site.span)
+            raise error("unwritten-read", message, value.site.span)
         name = value.site.name or "table"
         value.table = _array(Space.TABLE, contents[0].type, len(contents), Site(value.site.span, name), contents)
     return value.table
@@ -49,7 +49,9 @@ def writable(cx: Context, value: Value, span: Span) -> ir.Memory:
     memory = memory_of(cx, value, span)
     if memory.space is Space.TABLE:
         hint = "copy it into a private array first, with `Array.init` or `Array.blit`"
-        raise error("read-only", f"`{memory.name}` is a top-level array, which is a read-only table", span, hint)
+        if cx.out.purpose is Purpose.CONSTANT:
+            hint = f"fill it where it is defined: `let {memory.name} = let a = ... in a.(0) <- ...; a`"
+        raise error("immutable", f"`{memory.name}` is a top-level array, which is a read-only table", span, hint)
     return memory
 
 
@@ -163,7 +165,7 @@ def load(cx: Context, array: Value, index: ir.Expr, span: Span) -> ir.Expr:
         never_fits(cx, own, index, span)
         element = own.elements[int(index.value)]
         if element is None:
-            raise error("unwritten", f"element {index.value} is read before it is written", span)
+            raise error("unwritten-read", f"element {index.value} is read before it is written", span)
         return element
     memory = memory_of(cx, array, span)
     if never_fits(cx, memory, index, span):
@@ -181,6 +183,7 @@ def store(cx: Context, array: Value, index: ir.Expr, path: tuple[int, ...], valu
             raise NeedsRunTime(span)
         never_fits(cx, own, index, span)
         own.elements[int(index.value)] = updated(own.elements[int(index.value)], path, cx.out.pin_expr(value))
+        own.table = None
         return
     memory = writable(cx, array, span)
     if not never_fits(cx, memory, index, span):

@@ -94,8 +94,10 @@ def _parts(
 
 
 def _either(cx: Context, condition: ir.Expr, then: Value, otherwise: Value, span: Span) -> Value:
+    if then is otherwise:
+        return then
     if isinstance(then, ir.Expr) and isinstance(otherwise, ir.Expr):
-        return then if then is otherwise else build.select(condition, then, otherwise, span)
+        return build.select(condition, then, otherwise, span)
     return settle(cx, fork(cx, condition, lambda: then, lambda: otherwise, span), Site(span))
 
 

@@ -24,6 +24,8 @@ from sarekc.typecheck import typed
 def lower_program(program: typed.Program, options: LowerOptions) -> tuple[ir.Program, list[Diagnostic]]:
     """If there are errors among the diagnostics, the program holds only the kernels that have none."""
     lowering = _Lowering(program.library, options)
+    for statement in program.statements:
+        lowering.run_statement(statement)
     kernels = [lowering.kernel_of(kernel) for kernel in program.kernels if options.only in (None, kernel.name)]
     pipelines = [lowering.pipeline_of(item) for item in program.pipelines if options.only in (None, item.name)]
     launched = (launch.kernel for pipeline in pipelines if pipeline for launch in pipeline.launches)
@@ -37,6 +39,13 @@ class _Lowering(Evaluator):
         self._kernels: dict[typed.Kernel, ir.Kernel | None] = {}
         self._temporaries: list[ir.Temporary] = []
         self._launches: list[ir.Launch] = []
+
+    def run_statement(self, statement: typed.Expr) -> None:
+        """Nothing uses its value, but it may assert something, or try to change a constant that is used."""
+        try:
+            self.constant_value(statement, Frame(None, {}), "what stands at the top level")
+        except CompileError as problem:
+            self.diagnostics.update(dict.fromkeys(problem.diagnostics))
 
     def kernel_of(self, node: typed.Kernel) -> ir.Kernel | None:
         if node not in self._kernels:
@@ -55,7 +64,7 @@ class _Lowering(Evaluator):
             return None
         number = self.constant(self.constant_value(expr, Frame(None, {}), what), what, expr.span)
         if not 1 <= number <= highest:
-            raise error("attribute", f"{what} must be from 1 to {highest:,}, and this is {number}", expr.span)
+            raise error("bad-attribute", f"{what} must be from 1 to {highest:,}, and this is {number}", expr.span)
         return number
 
     def _attributed_kernel(self, node: typed.Kernel) -> ir.Kernel:
@@ -66,7 +75,7 @@ class _Lowering(Evaluator):
             block = (x, y, z)
         warp = self._attribute(node.warp, "a warp size", limits.MAX_BLOCK_THREADS)
         if node.warp is not None and warp is not None and warp & (warp - 1):
-            raise error("attribute", f"a warp size is a power of two, and this is {warp}", node.warp.span)
+            raise error("bad-attribute", f"a warp size is a power of two, and this is {warp}", node.warp.span)
         try:
             return self._kernel(node, KernelState(block, warp))
         except NeedsFixedBlock:
@@ -121,9 +130,9 @@ class _Lowering(Evaluator):
             return block if threads <= most else (most, 1, 1)
         span = node.block[0].span.to(node.block[-1].span) if node.block else node.span
         if threads > most:
-            raise error("attribute", f"this block has {threads:,} threads, and at most {most:,} are allowed", span)
+            raise error("bad-attribute", f"this block has {threads:,} threads, and at most {most:,} are allowed", span)
         if state.warp is not None and threads % state.warp:
-            raise error("attribute", f"a block of {threads} threads is not whole warps of {state.warp}", span)
+            raise error("bad-attribute", f"a block of {threads} threads is not whole warps of {state.warp}", span)
         return block
 
     @contextmanager
@@ -159,7 +168,7 @@ class _Lowering(Evaluator):
 
     def _require_pipeline(self, what: str, span: Span) -> None:
         if self.out.purpose is Purpose.KERNEL:
-            raise error("not-on-device", f"only a pipeline can {what}", span)
+            raise error("misplaced", f"only a pipeline can {what}", span)
         if self.out.purpose is not Purpose.HOST or self.out.is_conditional:
             raise NeedsRunTime(span)
 

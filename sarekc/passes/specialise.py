@@ -83,6 +83,11 @@ class _Specialiser:
         self.check_type(expr.type, expr.span)
         expr = walk.map_operands(expr, self._expression)
         if isinstance(expr, ir.Intrinsic) and not self._is_spelt(expr.primitive):
+            if self._target is Target.METAL and any(part.type is Scalar.FLOAT64 for part in (expr, *expr.arguments)):
+                # The printer would say the same, but only if the default had been made of things that Metal spells.
+                message, hint = "Metal has no float64", "use float32, or leave out --target metal"
+                self.errors.setdefault(message, Diagnostic("unsupported", message, expr.span, hint))
+                return expr
             if expr.primitive.default is not None:
                 return ir.Call(expr.primitive.default(), expr.arguments, expr.type, expr.span)
             self._report_missing(None, expr.primitive, expr.span)

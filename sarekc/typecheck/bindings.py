@@ -11,8 +11,8 @@ from sarekc.typecheck.declarations import reject_repeats
 from sarekc.typecheck.defines import bad_value
 from sarekc.typecheck.patterns import Patterns
 from sarekc.typecheck.scope import Role, Special
-from sarekc.typecheck.types import Type
-from sarekc.typecheck.unify import POISON, generics_of, is_poison
+from sarekc.typecheck.types import Type, resolve
+from sarekc.typecheck.unify import POISON, UNIT, generics_of, is_poison
 
 Step = typed.Let | typed.LetRec
 
@@ -63,6 +63,8 @@ def _plain(context: Context, written: ast.Binding, is_local: bool) -> tuple[type
     if not is_local:
         for binding in bindings:
             binding.definition = step.value if variable_of(written.pattern) else _projection(step, binding)
+        if all(binding.name.startswith("_") or resolve(binding.type) is UNIT for binding in bindings):
+            context.session.statements.append(step.value)
     return step, bindings
 
 

@@ -33,6 +33,7 @@ class Session:
         self.positions: dict[Declaration, dict[str, int]] = {}
         self.sizes: dict[Declaration, tuple[int, ...]] = {}
         self.shared_elements: list[tuple[Type, Span]] = []
+        self.statements: list[typed.Expr] = []
 
 
 class Context(ABC):

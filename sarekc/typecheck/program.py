@@ -60,6 +60,7 @@ def check_program(
         _in_order(diagnostics),
         tuple(finder.imports),
         library,
+        tuple(session.statements),
     )
 
 

@@ -359,6 +359,7 @@ class Program:
     """The kernels and pipelines of the main file, and the paths of the user's files that it imported.
 
     `library` finds a standard library value by path (`Portable.hypot`), loading its file on first use.
+    `statements` are top-level values such as `let () = e`, which can be there only for their effects.
     """
 
     kernels: tuple[Kernel, ...]
@@ -366,3 +367,4 @@ class Program:
     warnings: tuple[Diagnostic, ...]
     imports: tuple[str, ...]
     library: Callable[[str], Binding]
+    statements: tuple[Expr, ...]

@@ -1,0 +1,83 @@
+"""Runs random programs on executors, and compares what they leave with what the programs' own trees computed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sarekc import driver
+from sarekc.api import load_analysed
+from sarekc.diagnostics.diagnostic import CompileError
+from sarekc.interpreter.dtypes import dtype_of
+from sarekc.interpreter.fault import Fault
+from sarekc.ir.target import Target
+from sarekc.syntax.decode import source_from_text
+from tests.random_programs.effects import ATOMICS
+from tests.random_programs.programs import ROUNDS, THREADS, file_text, inputs, seeded_program
+
+BATCH = 10
+
+
+@dataclass(frozen=True)
+class Failure:
+    """`executor` is None if the program did not get past the front end. `kind` stays the same while it shrinks."""
+
+    executor: object
+    kind: str
+    detail: str
+
+    def __str__(self):
+        return f"{self.executor or 'the front end'}: {self.kind}\n{self.detail}"
+
+
+def has_float64(number):
+    """Metal refuses float64, so only every fifth batch has it."""
+    return number // BATCH % 5 == 4
+
+
+def numbered_program(seed, number):
+    return seeded_program(f"{seed}/{number}", has_float64(number))
+
+
+def _raised(executor, problem):
+    if isinstance(problem, CompileError):
+        errors = CompileError(found for found in problem.diagnostics if found.severity == "error")
+        return Failure(executor, errors.diagnostics[0].code, str(errors))
+    kind = problem.diagnostic.code if isinstance(problem, Fault) else type(problem).__name__
+    return Failure(executor, kind, str(problem))
+
+
+def _wrong_values(programs, routine):
+    expected = {name: [value for each in programs for value in getattr(each, name)] for name in ("out", "counters")}
+    lengths = {
+        "out": THREADS * len(programs),
+        "cells": THREADS * len(programs),
+        "counters": len(ATOMICS) * len(programs),
+    }
+    given = inputs()
+    vectors = {
+        p.name: np.array(given[p.name], dtype_of(p.element))
+        if p.name in given
+        else np.zeros(lengths[p.name], dtype_of(p.element))
+        for p in routine.parameters[:-1]
+    }
+    routine(**vectors, uniform=ROUNDS, grid=1)
+    for name, values in expected.items():
+        for at, (got, wanted) in enumerate(zip(vectors[name].tolist(), values, strict=True)):
+            if got != wanted:
+                return f"{name}.({at}) is {got}, and should be {wanted}"
+    return None
+
+
+def first_failure(programs, executors, allows_float64=False):
+    """None if every executor gives every program's values. A crash of the compiler is a failure like any other."""
+    executor = None
+    try:
+        analysed = driver.analyse(source_from_text("random.sarek", file_text(programs)), driver.Options())
+        for executor in executors:
+            if allows_float64 and executor.target is Target.METAL:
+                continue
+            if wrong := _wrong_values(programs, load_analysed(analysed, executor.device).all):
+                return Failure(executor, "wrong value", wrong)
+    except Exception as problem:
+        return _raised(executor, problem)
+    return None
