@@ -19,7 +19,7 @@ _EMULATED_WARP_SIZE = 32
 _MOST_THREADS = 1024
 _EXTENSIONS = {Feature.FLOAT64: "cl_khr_fp64", Feature.INT64_ATOMICS: "cl_khr_int64_base_atomics"}
 _NEVER = (Feature.MATRIX_UNITS, Feature.BFLOAT16_MATRIX_UNITS)
-_SUB_GROUP_EXTENSIONS = {"cl_khr_subgroups", "cl_khr_subgroup_shuffle"}
+_EXACT_DIVISION = "-cl-fp32-correctly-rounded-divide-sqrt"
 _POCL = "Portable Computing Language"
 
 
@@ -51,8 +51,10 @@ class OpenClDevice(CompiledDevice):
         extensions = device.extensions.split()
         self._is_nvidia = "cl_nv_device_attribute_query" in extensions
         # This follows the choice of warps that templates/opencl/file.jinja leaves to the preprocessor.
-        is_eligible = not self._is_nvidia and device.platform.name != _POCL
-        self._has_sub_groups = is_eligible and _SUB_GROUP_EXTENSIONS.issubset(extensions)
+        major = int(device.version.removeprefix("OpenCL ").partition(".")[0])
+        is_eligible = major >= 2 and not self._is_nvidia and device.platform.name != _POCL
+        self._has_sub_groups = is_eligible and "cl_khr_subgroup_shuffle" in extensions
+        self._options = [f"-cl-std=CL{major}.0"] if self._has_sub_groups else []
         self.description = f"{device.name.strip()}, {device.platform.name.strip()}"
         self.is_gpu = bool(device.type & cl.device_type.GPU)
         self.warp_size = _EMULATED_WARP_SIZE
@@ -82,13 +84,16 @@ class OpenClDevice(CompiledDevice):
                 raise ToolchainError(f"OpenCL failed on {self.description}: {problem}") from problem
 
     def warp_sizes(self) -> Sequence[int]:
-        return (self.warp_size,) if self._is_nvidia else [1 << power for power in range(11)]
+        return [1 << power for power in range(11)]
 
     def compile(self, file: OutputFile) -> Any:
+        """Asking for exact division is an error on a device that lacks it."""
+        is_exact = self._device.single_fp_config & self._cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
+        options = [*self._options, *(option for option in file.options if is_exact or option != _EXACT_DIVISION)]
         with self._using() as queue, warnings.catch_warnings():
             # pyopencl warns about any build log, and some drivers always write one.
             warnings.simplefilter("ignore", self._cl.CompilerWarning)
-            return self._cl.Program(queue.context, file.text).build(list(file.options), cache_dir=False)
+            return self._cl.Program(queue.context, file.text).build(options, cache_dir=False)
 
     def function(self, module: Any, entry: EntryPoint) -> Function:
         with self._using():
@@ -100,16 +105,19 @@ class OpenClDevice(CompiledDevice):
         return Function(kernel, warp_size, min(threads, _MOST_THREADS))
 
     def _warp_size_of(self, kernel: Any, entry: EntryPoint) -> int:
-        """A driver with sub-groups chooses their width for each kernel."""
-        wanted = entry.kernel.warp
-        if not (self._has_sub_groups and Feature.WARPS in entry.features):
-            return wanted or self.warp_size
-        question = self._cl.kernel_sub_group_info.MAX_SUB_GROUP_SIZE_FOR_NDRANGE
-        found: int = kernel.get_sub_group_info(self._device, question, entry.kernel.block or entry.kernel.default_block)
-        if wanted not in (None, found):
-            lack = f"the opencl device ({self.description}) gives it warps of {found}"
-            raise UnsupportedError(f"`{entry.kernel.name}` needs warps of {wanted} lanes, but {lack}")
-        return found
+        """A driver with sub-groups chooses their width for each kernel. Any other width asked for is emulated."""
+        name, wanted = entry.kernel.name, entry.kernel.warp
+        if wanted is None and self._has_sub_groups and Feature.WARPS in entry.features:
+            question = self._cl.kernel_sub_group_info.MAX_SUB_GROUP_SIZE_FOR_NDRANGE
+            block = entry.kernel.block or entry.kernel.default_block
+            return int(kernel.get_sub_group_info(self._device, question, block))
+        is_native = wanted is None or (self._is_nvidia and wanted == self.warp_size)
+        if Feature.NATIVE_WARPS in entry.features and not is_native:
+            raise UnsupportedError(
+                f"`{name}` has a warp operation under control that is not the same for the whole block, but the opencl "
+                f"device ({self.description}) emulates warps of {wanted} lanes, which takes the whole block"
+            )
+        return wanted or self.warp_size
 
     def reserve(self, size: int, stream: int | None) -> Any:
         with self._using() as queue:
