@@ -3,14 +3,14 @@
 from functools import partial
 
 from tests.random_programs.programs import file_text
-from tests.random_programs.running import first_failure, has_float64, numbered_program
+from tests.random_programs.running import bounds_of, first_failure, has_float64, numbered_program
 from tests.random_programs.shrinking import shrink
 from tests.support.executors import all_executors
 
 
-def _save(path, programs, failure):
+def _save(path, programs, failure, bounds):
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(file_text(programs))
+    path.write_text(file_text(programs, bounds))
     path.with_suffix(".txt").write_text(f"{failure}\n")
     return f"{path}: {str(failure).splitlines()[0]}"
 
@@ -18,7 +18,8 @@ def _save(path, programs, failure):
 def run_batch(numbers, seed, folder, seconds):
     """How many of the programs agreed, and a line for each failure."""
     programs = {number: numbered_program(seed, number) for number in numbers}
-    failure_of = partial(first_failure, allows_float64=has_float64(numbers[0]))
+    failure_of = partial(first_failure, allows_float64=has_float64(numbers[0]), bounds=bounds_of(numbers[0]))
+    save = partial(_save, bounds=bounds_of(numbers[0]))
     together = failure_of(list(programs.values()), all_executors())
     if together is None:
         return len(programs), []
@@ -32,9 +33,9 @@ def run_batch(numbers, seed, folder, seconds):
                 return found is not None and (found.executor, found.kind) == (failure.executor, failure.kind)
 
             path = folder / f"{seed}-{number}.sarek"
-            _save(path, [program], failure)
+            save(path, [program], failure)
             smallest = shrink(program, still_fails, seconds)
-            lines.append(_save(path, [smallest], failure_of([smallest], guilty) or failure))
+            lines.append(save(path, [smallest], failure_of([smallest], guilty) or failure))
     if not lines:
-        return 0, [_save(folder / f"{seed}-{numbers[0]}-together.sarek", list(programs.values()), together)]
+        return 0, [save(folder / f"{seed}-{numbers[0]}-together.sarek", list(programs.values()), together)]
     return len(programs) - len(lines), lines

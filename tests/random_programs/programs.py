@@ -75,13 +75,12 @@ def evaluated(types, tree):
     return Program(types, tree, [env["out"][0] for env in threads], shared["counters"])
 
 
-def file_text(programs):
+def file_text(programs, bounds="edge"):
     """One kernel that runs them one after another, since a launch costs more than a program."""
     modules = (f"module P{at} = struct\n{program.types}\n{program.tree}\nend\n" for at, program in enumerate(programs))
     calls = ";\n".join(f"  P{at}.run {' '.join(_VECTORS)} uniform {at}" for at in range(len(programs)))
-    return (
-        f"{_PRELUDE}\n{''.join(modules)}\nlet%kernel all {_PARAMETERS} =\n{calls}\n[@@block {THREADS}] [@@fp strict]\n"
-    )
+    attributes = f"[@@block {THREADS}] [@@fp strict] [@@bounds {bounds}]"
+    return f"{_PRELUDE}\n{''.join(modules)}\nlet%kernel all {_PARAMETERS} =\n{calls}\n{attributes}\n"
 
 
 def _each(threads, name, values):
@@ -248,7 +247,7 @@ def _items(make, scope, size, count):
         ITEMS,
         form,
         lambda threads, steps: steps(threads),
-        _steps(make, generics, inner, size, make.random.randint(3, 6)),
+        _steps(make, generics, inner, size, make.random.randint(2, 5)),
     )
 
 
@@ -256,7 +255,7 @@ def random_program(random, has_float64):
     """Raises `Unportable` now and then."""
     make = Maker(random, has_float64)
     types = "\n".join(make.declare_type().declaration() for _ in range(random.randrange(4)))
-    return evaluated(types, _items(make, {}, make.pick((6, 10, 16, 24)), random.randrange(4)))
+    return evaluated(types, _items(make, {}, make.pick((5, 7, 10, 10, 22)), random.randrange(4)))
 
 
 def seeded_program(seed, has_float64):

@@ -34,6 +34,11 @@ def has_float64(number):
     return number // BATCH % 5 == 4
 
 
+def bounds_of(number):
+    """No program leaves its memory, so guards must change nothing."""
+    return "all" if number // BATCH % 7 == 3 else "edge"
+
+
 def numbered_program(seed, number):
     return seeded_program(f"{seed}/{number}", has_float64(number))
 
@@ -68,11 +73,11 @@ def _wrong_values(programs, routine):
     return None
 
 
-def first_failure(programs, executors, allows_float64=False):
+def first_failure(programs, executors, allows_float64=False, bounds="edge"):
     """None if every executor gives every program's values. A crash of the compiler is a failure like any other."""
     executor = None
     try:
-        analysed = driver.analyse(source_from_text("random.sarek", file_text(programs)), driver.Options())
+        analysed = driver.analyse(source_from_text("random.sarek", file_text(programs, bounds)), driver.Options())
         for executor in executors:
             if allows_float64 and executor.target is Target.METAL:
                 continue

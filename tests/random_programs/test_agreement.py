@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, given, note, settings
 
 from tests.random_programs.programs import file_text, programs
-from tests.random_programs.running import BATCH, first_failure, has_float64, numbered_program
+from tests.random_programs.running import BATCH, bounds_of, first_failure, has_float64, numbered_program
 from tests.random_programs.shrinking import shrink
 from tests.support.executors import executor_named
 
@@ -21,7 +21,7 @@ def batch(first):
 @pytest.mark.parametrize("first", range(0, 5 * BATCH, BATCH))
 def test_an_executor_gives_what_the_trees_compute(executor, first):
     assert executor.device is not None
-    failure = first_failure(batch(first), [executor], has_float64(first))
+    failure = first_failure(batch(first), [executor], has_float64(first), bounds_of(first))
     command = f"python -m tests.random_programs --seed {SEED} --first {first} --count {BATCH}"
     assert failure is None, f"{failure}\nShrink it with `{command}`."
 

@@ -80,6 +80,27 @@ def small(make, scope, type_, size):
     return _numeric(type_, f"(($ land {mask}) - {offset})", lambda x: (x & mask) - offset, make.any(scope, type_, size))
 
 
+def narrowed(make, scope, type_, size):
+    """Tests a number against a constant, and in each branch does something to it that has an edge case close by."""
+    lowest, highest = model.limits(type_)
+    edge = model.wrap(make.pick((0, 0, -1, 1, 31, 32, 64, lowest, lowest + 1, highest, highest - 1)), type_)
+    name = make.pick(model.ORDERINGS | model.EQUALITIES)
+    holds = (model.ORDERINGS | model.EQUALITIES)[name]
+    uses = (
+        ("(e + 1) / 2", lambda e: model.quotient(fit(e + 1, type_), 2)),
+        ("(e - 1) mod 4", lambda e: model.remainder(fit(e - 1, type_), 4)),
+        ("e / 4", lambda e: model.quotient(e, 4)),
+        ("e mod 3", lambda e: model.remainder(e, 3)),
+        ("(-e) / 2", lambda e: model.quotient(fit(-e, type_), 2)),
+        ("abs e mod 8", lambda e: model.remainder(fit(abs(e), type_), 8)),
+        ("5 lsl (e land 127)", lambda e: model.shift("lsl", 5, e, type_)),
+        ("e lsr max e 0", lambda e: model.shift("lsr", e, max(e, 0), type_)),
+    )
+    (first, then), (second, otherwise) = make.pick(uses), make.pick(uses)
+    form = f"(let e = $ in if e {name} {model.literal(edge, type_)} then {first} else {second})"
+    return _numeric(type_, form, lambda e: then(e) if holds(e, edge) else otherwise(e), make.any(scope, type_, size))
+
+
 def counted(make, scope, type_, size):
     if make.one_in(4):
         form = "(Int32.bits_of_float (abs $ + 1.0))"
@@ -231,7 +252,7 @@ def allocated(make, scope, type_, size):
 def rules_for(type_):
     """A rule that is listed twice is twice as likely."""
     if type_ in INTEGERS:
-        shared = (ring, ring, ring, bitwise, shifted, divided, divided, small, extreme, converted, loaded)
+        shared = (ring, ring, ring, bitwise, shifted, divided, divided, small, narrowed, extreme, converted, loaded)
         return (*shared, counted) if type_ == "int32" else shared
     if type_ in ("float32", "float64"):
         return (ring, ring, ring, extreme, rounded, converted, loaded)
