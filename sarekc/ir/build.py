@@ -1,5 +1,6 @@
 """Makes expressions with the right types, folding what is constant. Nothing that is dropped could have faulted."""
 
+import math
 from collections.abc import Iterable
 from typing import TypeGuard
 
@@ -165,8 +166,8 @@ def bitcast(operand: ir.Expr, type_: Scalar, span: Span) -> ir.Expr:
     if isinstance(operand, ir.Const):
         bits = arithmetic.to_bits(operand.value, operand.type)
         value = arithmetic.from_bits(bits, type_)
-        # A Python float may lose a NaN's payload, and a target's spelling of a NaN constant may too.
-        if value == value:
+        # A Python float, or a target's spelling of a constant, may lose a NaN's payload. The plain NaN has none.
+        if value == value or bits == arithmetic.to_bits(math.nan, type_):
             return ir.Const(value, type_, span)
     return ir.Bitcast(operand, type_, span)
 

@@ -17,7 +17,7 @@ from sarekc.lower.builtins import builtin
 from sarekc.lower.context import Context, LowerOptions
 from sarekc.lower.emitter import Emitter, NeedsRunTime, Purpose
 from sarekc.lower.operators import widened
-from sarekc.lower.tail_calls import short_circuit
+from sarekc.lower.tail_calls import short_circuit, spine_of
 from sarekc.lower.types import Substitution, arguments_of, ground
 from sarekc.lower.values import UNIT, Bundle, Closure, Definition, Frame, Outcome, Site, TailCall, Value
 from sarekc.typecheck import typed
@@ -195,7 +195,9 @@ class Evaluator(Context):
             then, otherwise = sides if op is BinaryOp.AND else reversed(sides)
             return fork(self, left, then, otherwise, site.span)
         if node in frame.tail_calls:
-            return TailCall(tuple(self.values(node.arguments, frame)), site.span)
+            _, arguments, written = spine_of(node)
+            values = dict(zip(written, self.values(written, frame), strict=True))
+            return TailCall(tuple([values[argument] for argument in arguments]), site.span)
         function = self.value(node.function, frame)
         return calls.apply(self, function, self.values(node.arguments, frame), site)
 

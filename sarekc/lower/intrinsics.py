@@ -52,7 +52,7 @@ def _registered_primitive(cx: Context, overloads: Overloads, type_: Ground, span
             assert overload.default is not None
             binding = cx.library(overload.default)
             types = instantiation(binding.type, type_)
-            name = f"{binding.name}_{deciding}"
+            name = f"{overloads.name}_{deciding}"
             return _as_function(cx, name, lambda: cx.top_level(binding, types), type_, _DEFAULT_MODES, binding.span)
 
         cx.primitives[key] = ir.Primitive(

@@ -148,7 +148,7 @@ def never_fits(cx: Context, array: Value, index: ir.Expr, span: Span, count: int
         return False
     name = array.name if isinstance(array, ir.Memory) else "the array"
     outside = index.value if index.value < 0 else max(index.value, size.value)
-    message = f"index {outside} is outside `{name}`, which has {size.value} elements"
+    message = f"index {outside} is out of range for `{name}`, whose length is {size.value}"
     if not cx.out.has_statements:
         raise error("out-of-range", message, span)
     if cx.out.modes.bounds is not BoundsMode.ALL:

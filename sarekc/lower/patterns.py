@@ -1,7 +1,7 @@
 """Literals, and patterns as tests and bindings."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from sarekc.diagnostics.diagnostic import error
 from sarekc.diagnostics.span import Span
@@ -131,6 +131,21 @@ def _bind_name(cx: Context, binding: typed.Binding, value: Value, frame: Frame, 
     frame.values[binding] = value
 
 
+def _variables(pattern: typed.Pattern | None) -> list[typed.Binding]:
+    """The names whose fields are stored to."""
+    match pattern:
+        case typed.Bind(binding=binding):
+            return ([binding] if binding is not None and binding.is_variable else []) + _variables(pattern.inner)
+        case typed.ProductPattern():
+            return [binding for _, inner in pattern.members for binding in _variables(inner)]
+        case typed.ConstructPattern():
+            return _variables(pattern.payload)
+        case typed.OrPattern():
+            return _variables(pattern.alternatives[0])
+        case _:
+            return []
+
+
 def lower_match(cx: Context, node: typed.Match, frame: Frame, site: Site) -> Outcome:
     span = site.span
     subject = cx.out.pin(cx.value(node.subject, frame), "subject")
@@ -140,25 +155,32 @@ def lower_match(cx: Context, node: typed.Match, frame: Frame, site: Site) -> Out
     while possible[-1][0].guard is not None:
         possible.pop()
 
-    def body(arm: typed.Arm) -> Outcome:
-        bind(cx, arm.pattern, subject, frame, frame.caller or arm.body.span)
-        return cx.outcome(arm.body, frame, site.name)
-
-    def guard(arm: typed.Arm) -> Callable[[], Outcome]:
-        def evaluate() -> Outcome:
-            assert arm.guard is not None
-            bind(cx, arm.pattern, subject, frame, span, keep_names=False)
-            return cx.outcome(arm.guard, frame)
-
-        return evaluate
-
     def from_arm(index: int) -> Outcome:
         arm, matches = possible[index]
+        # A guard may store to a field of a name, and the body must then see it.
+        common = {
+            binding: cells.new_cell(cx, cx.zero(ground(binding.type, frame.types), span), Site(span, binding.name))
+            for binding in (() if arm.guard is None else _variables(arm.pattern))
+        }
+
+        def guard() -> Outcome:
+            assert arm.guard is not None
+            bind(cx, arm.pattern, subject, frame, span, keep_names=False)
+            for binding, cell in common.items():
+                cells.write_cell(cx, cell, (), cells.read_cell(cx, frame.values[binding], span), span)
+            frame.values.update(common)
+            return cx.outcome(arm.guard, frame)
+
+        def body() -> Outcome:
+            bind(cx, arm.pattern, subject, frame, frame.caller or arm.body.span)
+            frame.values.update(common)
+            return cx.outcome(arm.body, frame, site.name)
+
         if index == len(possible) - 1:
-            return body(arm)
+            return body()
         if arm.guard is not None:
-            guarded = fork(cx, matches, guard(arm), lambda: build.boolean(False, span), span)
+            guarded = fork(cx, matches, guard, lambda: build.boolean(False, span), span)
             matches = cx.expr(settle(cx, guarded, Site(span)), span)
-        return fork(cx, matches, lambda: body(arm), lambda: from_arm(index + 1), frame.caller or arm.body.span)
+        return fork(cx, matches, body, lambda: from_arm(index + 1), frame.caller or arm.body.span)
 
     return from_arm(0)

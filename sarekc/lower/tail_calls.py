@@ -1,6 +1,7 @@
 """Turns a function's calls of itself in tail position into a loop."""
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 from sarekc.diagnostics.diagnostic import Diagnostic
 from sarekc.diagnostics.span import Span
@@ -10,6 +11,7 @@ from sarekc.ir.operators import BinaryOp
 from sarekc.lower.branches import arms, close, join, of_type
 from sarekc.lower.context import Context, NotConstantError
 from sarekc.lower.values import Arm, Bundle, Definition, Fork, Outcome, Site, TailCall, Value, is_same
+from sarekc.registry.entry import Form
 from sarekc.typecheck import typed
 
 
@@ -20,6 +22,28 @@ def short_circuit(node: typed.Apply) -> BinaryOp | None:
         if meaning is BinaryOp.AND or meaning is BinaryOp.OR:
             return meaning
     return None
+
+
+class Spine(NamedTuple):
+    """A call seen through brackets, `|>` and `@@`. `written` has its arguments in the order of their evaluation."""
+
+    function: typed.Expr
+    arguments: tuple[typed.Expr, ...]
+    written: tuple[typed.Expr, ...]
+
+
+def spine_of(node: typed.Expr) -> Spine:
+    if not isinstance(node, typed.Apply):
+        return Spine(node, (), ())
+    function, arguments = node.function, node.arguments
+    if isinstance(function, typed.Builtin) and len(arguments) == 2:
+        if function.entry.meaning is Form.PIPE:
+            inner = spine_of(arguments[1])
+            return Spine(inner.function, (*inner.arguments, arguments[0]), (arguments[0], *inner.written))
+        if function.entry.meaning is Form.APPLY:
+            function, arguments = arguments[0], arguments[1:]
+    inner = spine_of(function)
+    return Spine(inner.function, inner.arguments + arguments, inner.written + arguments)
 
 
 def find_tail_calls(definition: Definition) -> frozenset[typed.Apply]:
@@ -36,14 +60,16 @@ def find_tail_calls(definition: Definition) -> frozenset[typed.Apply]:
                 pending.append(node.body)
             case typed.Apply() if short_circuit(node):
                 pending.append(node.arguments[1])
-            case typed.Apply(function=typed.Use(binding=binding)):
-                if binding is definition.binding and len(node.arguments) == len(definition.parameters):
+            case typed.Apply():
+                function, arguments, _ = spine_of(node)
+                is_itself = isinstance(function, typed.Use) and function.binding is definition.binding
+                if is_itself and len(arguments) == len(definition.parameters):
                     found.append(node)
     return frozenset(found)
 
 
 def _is_passed_on(pattern: typed.Pattern, position: int, calls: frozenset[typed.Apply]) -> bool:
-    passed = [call.arguments[position] for call in calls]
+    passed = [spine_of(call).arguments[position] for call in calls]
     return isinstance(pattern, typed.Bind) and all(
         isinstance(argument, typed.Use) and argument.binding is pattern.binding for argument in passed
     )
