@@ -110,8 +110,12 @@ def _overload(row: _Row, type_: Scalar) -> Overload:
     if row.fast is not None and type_ is F32:
         cuda = f"__{row.c}f" if row.c in _CUDA_FAST else f"{row.c}f"
         fast = _spellings(type_, cuda, f"native_{row.c}", row.fast, f"fast::{row.c}")
+    spellings = _spellings(type_, _cuda_name(row.c, type_), row.c, row.glsl, row.metal)
+    if row.c == "tanh" and type_ is F32:
+        # PoCL's never reaches 1.
+        del spellings[Target.OPENCL]
     return Overload(
-        _spellings(type_, _cuda_name(row.c, type_), row.c, row.glsl, row.metal),
+        spellings,
         lambda *arguments: round_float(row.evaluate(*arguments), type_),
         row.portable and row.portable.format(type_.bits),
         fast,

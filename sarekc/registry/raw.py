@@ -17,7 +17,7 @@ def _spelled(name: str, signature: str, evaluate: Callable[..., Number], *cells:
 
 def _by_width(name: str, signature: str) -> Entry:
     """Lets generic Sarek code reach a function that is written once for each width."""
-    meaning = floats.overloads(f"raw_{name}", lambda type_: Overload({}, None, f"Portable_float.{name}{type_.bits}"))
+    meaning = floats.overloads(name, lambda type_: Overload({}, None, f"Portable_float.{name}{type_.bits}"))
     return Entry(name, signature, meaning)
 
 

@@ -32,7 +32,8 @@ def overload_of(case):
 
 
 def test_every_name_at_every_type(executor):
-    assert failures(run(executor, cases_for(executor), SAMPLE.arguments), executor.target) == []
+    found = failures(run(executor, cases_for(executor), SAMPLE.arguments), executor.target)
+    assert not found, "\n".join(found)
 
 
 def test_the_sarek_versions_hold_where_fma_is_fused():
