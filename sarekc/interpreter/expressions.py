@@ -222,8 +222,8 @@ class Evaluator(ABC):
             if (differs := (groups[1:] == groups[:-1]) & (bits[1:] != bits[:-1])).any():
                 position = first_true(differs)
                 message = (
-                    f"this is not the same across the {scope.value}: {self.batch.describe(threads.ids[position])}"
-                    f" has {show(value, expr.type, position)}, but it is {show(value, expr.type, position + 1)}"
+                    f"this is not the same across the {scope.value}: it is {show(value, expr.type, position)}, in "
+                    f"{self.batch.describe(threads.ids[position])}, but {show(value, expr.type, position + 1)}"
                 )
                 raise self.batch.fault("not-uniform", message, expr.span, threads.ids[position + 1])
         return value

@@ -55,5 +55,5 @@ def call_each(primitive: Primitive, arguments: list[list[Any]], count: int, span
     """`arguments` has a list for each parameter, with an item for each call."""
     if primitive.evaluate is None:
         message = f"the interpreter cannot run `{primitive.name}`, which has only code for devices"
-        raise Fault(Diagnostic("missing-intrinsic", message, span, "give it a `default`, written in Sarek"))
+        raise Fault(Diagnostic("no-spelling", message, span, "give it a `default`, written in Sarek"))
     return [primitive.evaluate(*row) for row in (zip(*arguments, strict=True) if arguments else [()] * count)]

@@ -243,7 +243,10 @@ class Shadow:
         thread, other = ordering.geometry.describe(name), ordering.geometry.describe(other_name)
         message = f"data race: {thread} {_deed(kind, value, place)}, which {other} {rival.value}"
         if (name ^ other_name) >> ordering.geometry.block_bits:
-            hint = "only atomics order different blocks: write, fence, update a flag; then read the flag, fence, read"
+            hint = (
+                "no barrier orders two blocks, so make both accesses atomic, or give each thread its own cell\n"
+                "to pass data on: write, fence, set a flag atomically; then read the flag atomically, fence, read"
+            )
         else:
             hint = "put a barrier between the two accesses, or make both atomic"
         note = Note(f"{other} {_deed(rival, rival_value, place)} here", ordering.span_of(stamp))

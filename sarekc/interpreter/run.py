@@ -70,10 +70,10 @@ def _check_launch(kernel: ir.Kernel, geometry: Geometry) -> None:
         raise ValueError(f"a grid of {geometry.grid} blocks of {geometry.block} threads cannot be launched")
     if kernel.block is not None and kernel.block != tuple(geometry.block):
         message = f"`{kernel.name}` runs only with blocks of {kernel.block}, not {geometry.block}"
-        raise Fault(Diagnostic("launch", message, kernel.span))
+        raise Fault(Diagnostic("bad-launch", message, kernel.span))
     if geometry.block_size % geometry.warp_size and uses_warps(kernel):
         message = f"`{kernel.name}` needs whole warps of {geometry.warp_size}, but a block has {geometry.block_size}"
-        raise Fault(Diagnostic("launch", f"{message} threads", kernel.span))
+        raise Fault(Diagnostic("bad-launch", f"{message} threads", kernel.span))
     for axis, blocks, threads in zip("xyz", geometry.grid, geometry.block, strict=True):
         if blocks * threads - 1 > Scalar.INT32.highest:
             message = f"global_idx_{axis} overflows int32 with {blocks} blocks of {threads} threads"

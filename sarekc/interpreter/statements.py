@@ -95,7 +95,7 @@ class Executor(Evaluator):
         width = self.batch.geometry.warp_size
         if vote.op is VoteOp.BALLOT and width > warps.WIDEST_BALLOT:
             message = f"a ballot holds {warps.WIDEST_BALLOT} lanes, but a warp has {width}"
-            raise Fault(Diagnostic("launch", message, vote.span))
+            raise Fault(Diagnostic("bad-launch", message, vote.span))
         conditions = widen(self.array(vote.condition, threads), threads.count)
         self.variables.declare(vote.result, warps.vote(vote.op, conditions, width), threads)
 

@@ -93,7 +93,8 @@ class OpenClDevice(CompiledDevice):
         with self._using() as queue, warnings.catch_warnings():
             # pyopencl warns about any build log, and some drivers always write one.
             warnings.simplefilter("ignore", self._cl.CompilerWarning)
-            return self._cl.Program(queue.context, file.text).build(options, cache_dir=False)
+            # Without -w, PoCL counts its warnings on the terminal, such as one for a loop that it did not unroll.
+            return self._cl.Program(queue.context, file.text).build([*options, "-w"], cache_dir=False)
 
     def function(self, module: Any, entry: EntryPoint) -> Function:
         with self._using():

@@ -238,6 +238,8 @@ def _lacked_feature(scene: _Scene) -> Iterator[Diagnostic]:
         yield scene.error("Sarek has no modules as values", token, "pass the functions themselves")
     if (previous.kind, kind) in (("(", "type"), ("TYPE_VARIABLE", ".")):
         yield scene.error("Sarek has no explicit type quantifiers", token, "write `'a`: helpers are generic as it is")
+    if (previous.kind, kind) == ("of", "{"):
+        yield scene.error("Sarek has no inline records", token, "give the record a type of its own, and name that here")
     if kind == "[|" and scene.accepts("_"):
         yield scene.error("Sarek has no array patterns", token, "match on the elements: `match a.(0), a.(1) with`")
     if previous.kind in ("let", "and") and previous.end == token.start and token.text[:1] in tuple("*+&|@"):

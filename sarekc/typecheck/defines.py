@@ -25,4 +25,6 @@ def parse_define(name: str, text: str, constants: Collection[str], file_name: st
 
 
 def bad_value(name: str, text: str, cause: Diagnostic) -> BadDefine:
-    return BadDefine(f"-D {name}={text}: {cause.message}{f'; {cause.hint}' if cause.hint else ''}")
+    # A hint that comes with notes is about a place in the file, and not about this value.
+    advice = f"; {cause.hint}" if cause.hint and not cause.notes else ""
+    return BadDefine(f"-D {name}={text}: {cause.message}{advice}")

@@ -57,6 +57,9 @@ class TypeWriter:
             open_parts = [resolve(part) for part in type_.arguments]
             if all(isinstance(part, TypeVar) and not part.choices for part in open_parts):
                 return "a vector or an array" if type_.head == "memory" else kind_of(type_)
+            element = open_parts[0]
+            if type_.head == "memory" and isinstance(element, TypeVar) and element.choices in (INTEGERS, FLOATS):
+                return f"{kind_of(type_)} of {'integers' if element.choices == INTEGERS else 'floats'}"
         return self.write(type_)
 
     def predicate(self, type_: Type) -> str:

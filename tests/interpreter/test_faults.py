@@ -32,8 +32,8 @@ FAULTS = [
     ("let a = Array.create Int32 4 in Array.blit_aligned v (4 * t) a 0 4", "out-of-range", "elements 64 to 67 are out"),
     ("Array.blit_aligned v (t land 0) v (t land 0) 2", "overlap", "this copies `v` at index 0 onto itself"),
     ("v.(t * 1073741824 * 4) <- 1", "index-overflow", "2 * 1073741824 overflows int32, in thread 2 of block 0"),
-    ("v.(t) <- assume_uniform (t / 32)", "not-uniform", "thread 31 of block 0 has 0, but it is 1, in thread 32"),
-    ("v.(t) <- assume_warp_uniform (t / 16)", "not-uniform", "not the same across the warp: thread 15 of block 0"),
+    ("v.(t) <- assume_uniform (t / 32)", "not-uniform", "it is 0, in thread 31 of block 0, but 1, in thread 32"),
+    ("v.(t) <- assume_warp_uniform (t / 16)", "not-uniform", "not the same across the warp: it is 0, in thread 15"),
     ("assert (t <> 11)", "assertion", ", in thread 11 of block 0"),
     ("while t = 4 do () done", "step-limit", "after the limit of 3,000 steps, in thread 4 of block 0"),
     ("for i = 0 to max_int do v.(t) <- i done", "step-limit", "after the limit of 3,000 steps"),
@@ -129,7 +129,7 @@ def test_asynchronous_copies(steps, index, outcome):
 def test_an_intrinsic_with_no_default_is_named():
     text = 'let%sarek_intrinsic (clock : int32 -> int32) = { cuda = "clock" }\n' + on_vector("v.(t) <- clock t")
     found = fault(text, ints(64))
-    assert (found.code, found.span.line) == ("missing-intrinsic", 2)
+    assert (found.code, found.span.line) == ("no-spelling", 2)
     assert "`clock`" in found.message
 
 
@@ -137,6 +137,6 @@ def test_a_launch_that_no_device_could_run():
     kernel = kernel_of(on_vector("v.(t) <- lane_id"))
     assert "needs whole warps of 32, but a block has 48" in fault(kernel, ints(64), block=48).message
     assert fault(kernel, ints(64), grid=8388609, block=256).code == "index-overflow"
-    assert fault(on_vector("ignore (warp_ballot true)"), ints(1), block=128, warp_size=128).code == "launch"
+    assert fault(on_vector("ignore (warp_ballot true)"), ints(1), block=128, warp_size=128).code == "bad-launch"
     with pytest.raises(TypeError, match="`v` must be"):
         run(kernel, np.zeros(64, np.float32))

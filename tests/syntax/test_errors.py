@@ -67,6 +67,7 @@ AT_THE_TOP = [
     ("@lett x = 1", "did you mean `let`?"),
     ("type @T = int", "small letter"),
     ("type t = { a : int@, b : int }", "separated by `;`"),
+    ("type t = Box of @{ w : int }", "no inline records"),
     ("module F @(X : S) = struct end", "no functors"),
     ("@#define N 3", "`let n = 16`"),
     ("let%kernel @k = 1", "has no parameters"),

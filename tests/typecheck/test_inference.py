@@ -87,3 +87,8 @@ def test_native_code_numbers_its_variables():
     native = check(text).kernels[0].body
     assert native.spellings == {Target.CUDA: "f(${0}, ${1}, ${0});", Target.METAL: "g(${1});"}
     assert [use.binding.name for use in native.variables] == ["b", "a"]
+
+
+def test_an_element_that_is_known_only_by_its_class_is_put_in_words():
+    text = "let f (v : float32 vector) = Atomic.logand v 0 1"
+    assert messages(text) == ["`v` has type float32 vector, but a vector of integers is expected"]

@@ -145,3 +145,4 @@ def test_a_bad_define(name, value, message):
     with pytest.raises(BadDefine) as failure:
         check("let tile = 16 let gain = 0.5 let f x = x", defines={name: value})
     assert str(failure.value).startswith(message)
+    assert "16" not in str(failure.value)
