@@ -10,6 +10,8 @@ _INTERRUPTED = 130
 
 def main(arguments: Sequence[str] | None = None) -> int:
     try:
+        if arguments is None:
+            _read_paths_as_utf8()
         _prepare_streams()
         # Imported here, so that Ctrl-C is also handled while the compiler is being loaded.
         from sarekc.cli.group import dispatch
@@ -19,6 +21,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _INTERRUPTED
     finally:
         _abandon_broken_streams()
+
+
+def _read_paths_as_utf8() -> None:
+    """File names reach the output, so the locale must not decide how they read. Python settles that as it starts."""
+    if sys.getfilesystemencoding() != "utf-8" and not all(argument.isascii() for argument in sys.argv[1:]):
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
 
 
 def _prepare_streams() -> None:

@@ -1,7 +1,9 @@
 """The kinds of value that options take."""
 
+import os
 from collections.abc import Mapping, Sequence
 from math import prod
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -58,6 +60,19 @@ class Shape(click.ParamType):  # type: ignore[type-arg]
         if self._is_block and not 1 <= prod((x, y, z)) <= _MOST_THREADS:
             self.fail(f"a block has from 1 to {_MOST_THREADS} threads, not {x * y * z}", param, ctx)
         return x, y, z
+
+
+class OutputPath(click.Path):
+    """A file to write, or `-`."""
+
+    def __init__(self) -> None:
+        super().__init__(allow_dash=True, readable=False, path_type=Path)
+
+    def convert(self, value: str | os.PathLike[str], param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        # `Path` would drop the slash, and a file would be made where a folder was meant.
+        if not os.fspath(value) or os.fspath(value).endswith(("/", os.sep)):
+            self.fail(f"`{value}` does not name a file", param, ctx)
+        return super().convert(value, param, ctx)
 
 
 class Assignment(click.ParamType):  # type: ignore[type-arg]

@@ -10,7 +10,7 @@ import click
 
 from sarekc import driver
 from sarekc.cli.failures import report_failure
-from sarekc.cli.parameters import Assignment, Shape, Words, merge_words
+from sarekc.cli.parameters import Assignment, OutputPath, Shape, Words, merge_words
 from sarekc.cli.reporter import Reporter
 from sarekc.diagnostics.limits import MAX_FILE_BYTES
 from sarekc.diagnostics.span import Source
@@ -21,7 +21,7 @@ from sarekc.syntax.decode import decode_source, read_source
 Command = Callable[..., None]
 
 FILE = click.Path(allow_dash=True, readable=False)
-PATH = click.Path(allow_dash=True, readable=False, path_type=Path)
+PATH = OutputPath()
 FOLDER = click.Path(file_okay=False, readable=False, path_type=Path)
 
 target_option = click.option(

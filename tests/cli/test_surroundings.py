@@ -5,6 +5,7 @@ import pty
 import resource
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -86,13 +87,26 @@ def interruptible():
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
+def open_for_reader(name, process):
+    while process.poll() is None:
+        try:
+            descriptor = os.open(name, os.O_WRONLY | os.O_NONBLOCK)
+        except OSError:
+            time.sleep(0.02)
+        else:
+            os.set_blocking(descriptor, True)
+            return os.fdopen(descriptor, "w")
+    raise AssertionError(finish(process))
+
+
 def test_ctrl_c_while_compiling():
     write("out/add.cu", "old")
     os.mkfifo("late.sarek")
     before = tree()
     process = start(*BUILD, "late.sarek", preexec_fn=interruptible)
-    # Opening waits for the reader, so `add` has been compiled by now.
-    Path("late.sarek").write_text("".join(ADD.replace("add", f"add{number}") for number in range(2000)))
+    # The pipe gets its reader only once `add` has been compiled.
+    with open_for_reader("late.sarek", process) as pipe:
+        pipe.write("".join(ADD.replace("add", f"add{number}") for number in range(2000)))
     process.send_signal(signal.SIGINT)
     assert finish(process) == (130, "", "")
     assert tree() == before
@@ -119,7 +133,9 @@ def test_a_signal_while_writing_waits_for_the_last_file(monkeypatch, number):
 def read_until(terminal, wanted):
     seen = b""
     while wanted not in seen:
-        seen += os.read(terminal, 4096)
+        more = os.read(terminal, 4096)
+        assert more, seen
+        seen += more
     return seen
 
 
