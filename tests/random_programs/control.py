@@ -3,10 +3,11 @@
 `result(scope, size)` makes what stands in tail position.
 """
 
-from tests.random_programs import model, patterns
+from tests.random_programs import model, patterns, values
 from tests.random_programs.model import Array, Function, Product, Reference, Variant
 from tests.random_programs.trees import bound, node, strict, variable
-from tests.random_programs.values import short_circuit
+
+_KINDS = ("let", "let", "pattern", "mut", "mut", "ref", "array", "function", "function")
 
 
 def branch(make, scope, type_, size, result):
@@ -18,17 +19,25 @@ def sequence(make, scope, type_, size, result):
     return strict(type_, "($;\n$)", lambda _, last: last, make.any(scope, "unit", size // 2), result(scope, size // 2))
 
 
-def binder(make, scope, size):
-    """A random `let`: its text, its value, the scope after it, and a function that extends an environment."""
-    kind = make.pick(("let", "let", "pattern", "mut", "mut", "ref", "array", "function", "function"))
-    type_ = make.data_type(scope)
+def _final_result(type_):
+    return _final_result(type_.result) if isinstance(type_, Function) else type_
+
+
+def binder(make, scope, size, wanted="unit", kinds=_KINDS):
+    """A random `let`: its text, its value, the scope after it, and a function that extends an environment.
+
+    What it binds is mostly made of the `wanted` type, so that it is likely to be used.
+    """
+    kind, wanted = make.pick(kinds), _final_result(wanted)
+    is_useful = model.is_data(wanted) and wanted not in ("unit", model.GENERIC) and not make.one_in(4)
+    type_ = wanted if is_useful else make.stored_type(scope) if kind == "array" else make.data_type(scope)
     if kind == "pattern":
         pattern, inner = make.total_pattern(scope, type_)
     else:
         if kind == "function":
-            type_ = make.function_type(scope)
+            type_ = make.function_type(scope, type_)
         elif kind in ("ref", "array"):
-            type_ = Reference(type_) if kind == "ref" else Array(make.stored_type(scope), make.pick((1, 2, 4, 4, 16)))
+            type_ = Reference(type_) if kind == "ref" else Array(type_, make.pick((1, 2, 4, 4, 16)))
         pattern = patterns.named(name := make.name())
         inner = make.extended(scope, {name: type_}, kind)
 
@@ -39,8 +48,8 @@ def binder(make, scope, size):
     return f"let {pattern.text} = {'mut ' * (kind == 'mut')}$ in\n", make.any(scope, type_, size), inner, extend
 
 
-def let(make, scope, type_, size, result):
-    text, value, inner, extend = binder(make, scope, size // 3)
+def let(make, scope, type_, size, result, kinds=_KINDS):
+    text, value, inner, extend = binder(make, scope, size // 3, type_, kinds)
     return node(
         type_, f"({text}$)", lambda env, e, rest: rest(extend(env, e(env))), value, result(inner, size * 2 // 3)
     )
@@ -87,6 +96,30 @@ def match(make, scope, type_, size, result):
 
 
 TRANSPARENT = (let, let, branch, branch, sequence, sequence, match)
+
+
+def stateful(make, scope, type_, size):
+    """A fresh variable, and an operation whose operands may read it and change it."""
+    if not (model.is_data(type_) and (rules := values.rules_for(type_))):
+        return None
+
+    def operation(inner, _):
+        return make.pick(rules[:3])(make, inner, type_, 6) or make.any(inner, type_, 6)
+
+    return let(make, scope, type_, size, operation, ("mut", "mut", "ref", "array"))
+
+
+def chosen(make, scope, type_, size):
+    """A call of a closure that a branch made out of its own locals."""
+    if not model.is_data(type_):
+        return None
+    function = Function(make.data_type(scope), type_)
+
+    def closure(inner, _):
+        return let(make, inner, function, 6, lambda own, _: values.abstracted(make, own, function, 3))
+
+    choice = make.pick((branch, branch, match))(make, scope, function, 3, closure)
+    return strict(type_, "($ $)", _call, choice, make.any(scope, function.parameter, size // 2))
 
 
 def _call(function, *arguments):
@@ -147,6 +180,11 @@ def projected(make, scope, type_, size):
     pair = Product((type_, make.data_type(scope)))
     form, meaning, types = make.pick(
         (
+            (
+                "(match ($, $) with (Some e, _) | (None, e) -> e)",
+                lambda maybe, other: maybe[1] if maybe[0] else other,
+                (model.option(type_), type_),
+            ),
             ("(snd (swap $))", lambda both: both[0], (pair,)),
             ("(or_else $ $)", lambda maybe, other: maybe[1] if maybe[0] else other, (model.option(type_), type_)),
         )
@@ -156,8 +194,8 @@ def projected(make, scope, type_, size):
 
 def _recursion(make, scope, type_, size, step, depth, wrapper="$"):
     """`let rec go n x y = if n <= 0 then ... else STEP in go DEPTH ...`. Only `again` mentions `go` and `n`."""
-    types = [make.data_type(scope) for _ in range(make.random.randint(1, 3))]
-    types[-1] = types[0] if make.one_in(2) else types[-1]
+    types = [make.data_type(scope) for _ in range(make.pick((1, 2, 2, 3)))]
+    types = [other if make.one_in(4) or type_ == model.GENERIC else type_ for other in types]
     names = make.names(len(types))
     inner = make.extended(scope, dict(zip(names, types, strict=True)))
     go, left = make.unique("go"), make.unique("left")
@@ -165,12 +203,15 @@ def _recursion(make, scope, type_, size, step, depth, wrapper="$"):
     def again(scope, size):
         form = f"({go} ({left} - 1){' $' * len(types)})"
         arguments = make.all(scope, size, *types)
+        for at, other in enumerate(make.random.sample(names, len(names))):
+            if scope[other].type == types[at] and make.one_in(2):
+                arguments[at] = variable(other, types[at])
         return node(type_, form, lambda env, *parts: env[go][0](env[left][0] - 1, *[e(env) for e in parts]), *arguments)
 
     def meaning(env, last, more, count, *first):
-        def function(rounds, *values):
+        def function(rounds, *state):
             env["fuel"].burn()
-            own = bound(env, **{go: function, left: rounds}, **dict(zip(names, values, strict=True)))
+            own = bound(env, **{go: function, left: rounds}, **dict(zip(names, state, strict=True)))
             return last(own) if rounds <= 0 else more(own)
 
         return function(count(env) & 3, *[part(env) for part in first])
@@ -182,18 +223,22 @@ def _recursion(make, scope, type_, size, step, depth, wrapper="$"):
     return node(type_, form, meaning, *parts, *make.all(scope, size // 4, *types))
 
 
+def _rounds(make, scope):
+    return variable("tid", "int32") if "tid" in scope and make.one_in(2) else make.any(scope, "int32", 2)
+
+
 def looped(make, scope, type_, size):
     def step(scope, size, again):
         def tail(scope, size):
-            if size < 4:
+            if size < 4 or make.one_in(4):
                 return make.any(scope, type_, size) if make.one_in(4) else again(scope, size + 2)
             if type_ == "bool" and make.one_in(2):
-                return short_circuit(make, make.any(scope, type_, size // 2), tail(scope, size // 2))
+                return values.short_circuit(make, make.any(scope, type_, size // 2), tail(scope, size // 2))
             return make.pick(TRANSPARENT)(make, scope, type_, size, tail)
 
         return tail(scope, size)
 
-    return _recursion(make, scope, type_, size, step, make.any(scope, "int32", 2)) if model.is_data(type_) else None
+    return _recursion(make, scope, type_, size, step, _rounds(make, scope)) if model.is_data(type_) else None
 
 
 def unfolded(make, scope, type_, size):
@@ -207,6 +252,6 @@ def unfolded(make, scope, type_, size):
         return None
     size = min(size, 16)
     if make.one_in(2):
-        return _recursion(make, scope, type_, size, step, make.any(scope, "int32", 2), 'pragma ["sarek.inline 3"] ($)')
+        return _recursion(make, scope, type_, size, step, _rounds(make, scope), 'pragma ["sarek.inline 3"] ($)')
     depth = make.random.randrange(3)
     return _recursion(make, scope, type_, size, step, node("int32", str(depth), lambda _: depth))

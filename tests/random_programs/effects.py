@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from tests.random_programs import model
 from tests.random_programs.model import INTEGERS, Array, Function, Product, Reference
-from tests.random_programs.trees import bound, digest, digest_text, node, strict, variable
+from tests.random_programs.trees import bound, constant, digest, digest_text, node, strict, variable
 from tests.random_programs.values import allocated
 
 CELL = Product(
@@ -36,6 +36,9 @@ class Place:
 
 
 def _roots(scope):
+    """The newest come last."""
+    if "tid" in scope:
+        yield Place(CELL, "cells.(slot)", lambda env: (env["cell"], 0), True)
     for name, entry in scope.items():
         type_ = entry.type
         if isinstance(type_, Reference):
@@ -47,8 +50,6 @@ def _roots(scope):
         elif model.is_data(type_):
             operator = f"{name} :=" if entry.kind == "mut" else ""
             yield Place(type_, name, lambda env, n=name: (env[n], 0), entry.kind in ("mut", "let"), operator=operator)
-    if "tid" in scope:
-        yield Place(CELL, "cells.(slot)", lambda env: (env["cell"], 0), True)
 
 
 def _with_fields(place):
@@ -66,7 +67,11 @@ def places(scope):
 
 
 def _indices(make, scope, place, size):
-    return [] if place.index_mask is None else [make.any(scope, make.pick((*INTEGERS, "int32")), size)]
+    if place.index_mask is None:
+        return []
+    if size == 0:
+        return [variable("tid", "int32") if "tid" in scope and make.one_in(2) else constant(1, "int32")]
+    return [make.any(scope, make.pick((*INTEGERS, "int32")), size)]
 
 
 def _find(place, env, indices):
@@ -80,7 +85,7 @@ def _replaced(whole, path, part):
 
 
 def read(make, scope, type_, size):
-    found = [place for place in places(scope) if place.type == type_ and (size > 0 or place.index_mask is None)]
+    found = [place for place in places(scope) if place.type == type_ and ("cells" not in place.form or make.one_in(2))]
     if not found:
         return None
     place = make.pick_recent(found)
@@ -95,11 +100,14 @@ def read(make, scope, type_, size):
     return node(type_, place.form, meaning, *_indices(make, scope, place, size // 2))
 
 
-def written(make, scope, type_, size):
+def written(make, scope, type_, size, contents=None):
     found = [place for place in places(scope) if place.is_writable and place.operator]
+    found = [
+        place for place in found if contents in (None, place.type) and ("cells" not in place.form or make.one_in(8))
+    ]
     if not found:
         return None
-    place = make.pick_recent([place for place in found if "cells" not in place.form or make.one_in(4)] or found)
+    place = make.pick_recent(found)
 
     def meaning(env, *parts):
         holder, at = _find(place, env, parts[:-1])
@@ -109,6 +117,13 @@ def written(make, scope, type_, size):
 
     form = f"({place.form} <- $)" if place.operator == "<-" else f"({place.operator} $)"
     return node("unit", form, meaning, *_indices(make, scope, place, size // 3), make.any(scope, place.type, size))
+
+
+def disturbed(make, scope, type_, size):
+    """A value with a store before it, to a place that the operands beside it are likely to read."""
+    if (store := written(make, scope, "unit", size, contents=type_)) is None:
+        return None
+    return strict(type_, "($; $)", lambda _, value: value, store, make.any(scope, type_, size))
 
 
 def note(value):

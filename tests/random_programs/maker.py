@@ -11,11 +11,12 @@ from tests.random_programs.trees import constant, plainest, variable
 _NAMES = ("a", "b", "c", "x", "x'", "x_", "i", "input", "half", "float4", "gl_x", "value", "result", "kernel", "x_1")
 _OTHERS = (
     *(control.called,) * 4,
-    *(effects.read,) * 2,
+    *(control.stateful,) * 3,
+    *(control.chosen,) * 2,
+    effects.read,
     *(control.applied,) * 2,
-    control.projected,
-    control.looped,
-    control.looped,
+    *(control.projected,) * 2,
+    *(control.looped,) * 3,
     control.unfolded,
     effects.folded,
 )
@@ -41,7 +42,7 @@ class Maker:
         return choices[self.random.randrange(len(choices))]
 
     def pick_recent(self, choices):
-        return self.pick(choices[-3:] if self.one_in(2) else choices)
+        return self.pick(choices[-self.pick((1, 3, len(choices))) :])
 
     def one_in(self, count):
         return self.random.randrange(count) == count - 1
@@ -91,8 +92,8 @@ class Maker:
     def data_type(self, scope):
         return "unit" if self.one_in(25) else self.stored_type(scope)
 
-    def function_type(self, scope):
-        type_ = "unit" if self.one_in(6) else self.data_type(scope)
+    def function_type(self, scope, result):
+        type_ = "unit" if self.one_in(6) else result
         for _ in range(1 + self.one_in(2)):
             parameter = self.data_type(scope)
             if self.one_in(5):
@@ -117,16 +118,18 @@ class Maker:
     def any(self, scope, type_, size):
         if isinstance(type_, (Array, Reference)):
             return self._memory(scope, type_, size)
-        if size <= 1:
+        if 0 < size <= 3 and self.one_in(4) and (made := effects.disturbed(self, scope, type_, 0)):
+            return made
+        if size <= 1 or (size <= 3 and self.one_in(3)):
             return self._leaf(scope, type_)
         own = effects.STATEMENTS if type_ == "unit" else values.rules_for(type_)
         for _ in range(5):
             kind = self.random.randrange(10)
-            if kind in (5, 6, 7) and size > 3:
+            if kind in (4, 5, 6) and size > 3:
                 rule = self.pick(control.TRANSPARENT)
                 return rule(self, scope, type_, size, lambda inner, rest: self.any(inner, type_, rest))
-            rule = self.pick(own if kind < 8 else _OTHERS)
-            if size < 6 and rule in (control.looped, control.unfolded):
+            rule = self.pick(own if kind < 7 else _OTHERS)
+            if size < 5 and rule in (control.looped, control.unfolded, control.stateful, control.chosen):
                 continue
             if (made := rule(self, scope, type_, size - 1)) is not None:
                 return made

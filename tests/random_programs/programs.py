@@ -104,7 +104,9 @@ def _then(statement, rest):
 
 
 def _statement(make, scope, size, rest):
-    return _then(make.any(scope, "unit", size), rest(scope))
+    shown = make.one_in(2)
+    statement = effects.noted(make, scope, "unit", size) if shown else make.any(scope, "unit", size)
+    return _then(statement, rest(scope))
 
 
 def _exchange(make, scope, size, rest):
@@ -180,7 +182,7 @@ def _together(make, scope, size, rest):
 
 def _steps(make, outer, scope, size, count):
     if count > 0:
-        rules = (*[_local] * 9, *[_statement] * 5, _exchange, _tally, _shuffle, *[_together] * (count > 2))
+        rules = (*[_local] * 9, *[_statement] * 8, _exchange, _tally, _shuffle, *[_together] * (count > 2))
         return make.pick(rules)(make, scope, size, lambda inner: _steps(make, outer, inner, size, count - 1))
     tree = node(STEPS, "()", lambda _: None)
     for name, entry in scope.items():
@@ -210,7 +212,7 @@ def _item(make, scope, size, rest):
     name, kind = make.name(), make.pick(("fixed", "table", "function", "function", "generic"))
     if kind == "generic":
         return _generic_item(make, scope, size, rest)
-    type_ = make.function_type(scope) if kind == "function" else make.stored_type(scope)
+    type_ = make.function_type(scope, make.data_type(scope)) if kind == "function" else make.stored_type(scope)
     type_ = Array(type_, make.pick((2, 4, 16))) if kind == "table" else type_
 
     def meaning(threads, value, more):
@@ -247,7 +249,7 @@ def _items(make, scope, size, count):
         ITEMS,
         form,
         lambda threads, steps: steps(threads),
-        _steps(make, generics, inner, size, make.random.randint(2, 5)),
+        _steps(make, generics, inner, size, make.random.randint(2, 4)),
     )
 
 
@@ -255,7 +257,7 @@ def random_program(random, has_float64):
     """Raises `Unportable` now and then."""
     make = Maker(random, has_float64)
     types = "\n".join(make.declare_type().declaration() for _ in range(random.randrange(4)))
-    return evaluated(types, _items(make, {}, make.pick((5, 7, 10, 10, 22)), random.randrange(4)))
+    return evaluated(types, _items(make, {}, make.pick((8, 12, 16, 30)), make.pick((0, 0, 1, 1, 3))))
 
 
 def seeded_program(seed, has_float64):
