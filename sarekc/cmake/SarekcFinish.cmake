@@ -4,22 +4,28 @@
 # that are gone, and restates the dependencies as those of NOTES.stamp, because Ninja refuses an undeclared output.
 cmake_policy(VERSION 3.20...3.25)
 
+string(REGEX REPLACE "([ #])" "\\\\\\1" escaped_notes "${NOTES}")
+string(REPLACE "$" "$$" escaped_notes "${escaped_notes}")
+
+# CMake 3.22 cannot read a rule without inputs. Those after the first rule are such, and CMake has no need of them.
 file(READ "${NOTES}.rules" rules)
-string(FIND "${rules}" ": " colon)
-set(outputs "")
-set(inputs "\n")
+string(REGEX REPLACE "\n\n.*" "\n" rule "${rules}")
+string(FIND "${rule}" ": " colon)
 if(colon GREATER 0)
-  string(SUBSTRING "${rules}" 0 ${colon} outputs)
-  math(EXPR colon "${colon} + 1")
-  string(SUBSTRING "${rules}" ${colon} -1 inputs)
+  string(SUBSTRING "${rule}" 0 ${colon} outputs)
+  string(SUBSTRING "${rule}" ${colon} -1 inputs)
+else()
+  set(outputs "")
+  set(inputs ": ${escaped_notes}.rules\n")
 endif()
+file(WRITE "${NOTES}.d" "${escaped_notes}.stamp${inputs}")
 
 string(REPLACE "$$" "$" outputs "${outputs}")
 string(REGEX REPLACE "(['\"])" "\\\\\\1" outputs "${outputs}")
 separate_arguments(outputs UNIX_COMMAND "${outputs}")
 list(TRANSFORM outputs REPLACE "^.*/" "")
 if(EXISTS "${NOTES}.outputs")
-  cmake_path(GET NOTES PARENT_PATH folder)
+  get_filename_component(folder "${NOTES}" DIRECTORY) # cmake_path of CMake 3.22 gets a hidden file wrong.
   file(READ "${NOTES}.outputs" earlier)
   foreach(name IN LISTS earlier)
     if(NOT name IN_LIST outputs)
@@ -28,10 +34,6 @@ if(EXISTS "${NOTES}.outputs")
   endforeach()
 endif()
 file(WRITE "${NOTES}.outputs" "${outputs}")
-
-string(REGEX REPLACE "([ #])" "\\\\\\1" stamp "${NOTES}.stamp")
-string(REPLACE "$" "$$" stamp "${stamp}")
-file(WRITE "${NOTES}.d" "${stamp}:${inputs}")
 
 # CMake's Makefiles add each new depfile to the dependencies already COLLECTED, and never drop one. A deleted import
 # would then rebuild its former users for ever. Without this file they are read afresh.

@@ -28,6 +28,11 @@ class Line:
     pieces: Sequence[tuple[str, str]]
     place: str | None
 
+    @property
+    def indent(self) -> int:
+        start = self.pieces[0][1] if self.pieces else ""
+        return len(start) - len(start.lstrip(" "))
+
 
 @unique
 class Listing:

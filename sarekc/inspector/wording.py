@@ -1,5 +1,6 @@
 """Puts a manifest's facts into words, for the page and the terminal alike."""
 
+from collections import Counter
 from types import MappingProxyType
 from typing import Any
 
@@ -18,6 +19,11 @@ _OPERATORS = frozenset(operator.value for operator in BinaryOp)
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def members(kernel: Json) -> str:
+    counts: Counter[str] = Counter(kernel["members"])
+    return ", ".join(name if count == 1 else f"{name} ({count} times)" for name, count in counts.items())
 
 
 def block(kernel: Json) -> str:
@@ -51,7 +57,9 @@ def needs(kernel: Json) -> dict[str, list[str]]:
 def formula(node: Json, *, is_operand: bool = False) -> str:
     operation, arguments = node["op"], node.get("args", ())
     if operation in _OPERATORS:
-        text = f" {operation} ".join(formula(each, is_operand=True) for each in arguments)
+        left, right = arguments
+        is_run = operation == left["op"] and operation in ("+", "*")
+        text = f"{formula(left, is_operand=not is_run)} {operation} {formula(right, is_operand=True)}"
         return f"({text})" if is_operand else text
     match operation:
         case "const":

@@ -10,6 +10,9 @@ from tests.support.tools import require
 
 PROJECTS = Path(__file__).parents[2] / "examples" / "projects"
 TITLES = {"opencl": "OpenCL", "vulkan": "Vulkan", "cuda": "CUDA"}
+STRICT = "-Wall -Wextra -Werror"
+# Code for the GPU itself also runs under a driver that is older than nvcc.
+HAS_GPU = "cuda" in executor_names()
 
 
 def hosts():
@@ -24,7 +27,7 @@ def copy(project, name):
 
 
 def build_and_run(project, build, things):
-    assert "warning" not in project.run(build).lower()
+    project.run(build)
     for host in hosts():
         assert (project.root / "build" / host).is_file()
         if host in executor_names():
@@ -38,11 +41,12 @@ pytestmark = pytest.mark.skipif(not hosts(), reason="SAREKC_TEST_DEVICES names n
 def test_make_project(project):
     require("make", "cc")
     copy(project, "make")
-    build_and_run(project, "make -j2 " + " ".join(f"build/{host}" for host in hosts()), "pixels")
+    build = f"make -j2 CFLAGS='-std=c11 {STRICT}' {'NVCCFLAGS=-arch=native ' * HAS_GPU}"
+    build_and_run(project, build + " ".join(f"build/{host}" for host in hosts()), "pixels")
 
 
 def test_cmake_project(project):
     require("cmake", "ninja", "c++")
     copy(project, "cmake")
-    project.configure("-G Ninja -DCMAKE_CXX_FLAGS='-Wall -Wextra'")
+    project.configure(f"-G Ninja -DCMAKE_CXX_FLAGS='{STRICT}' {'-DCMAKE_CUDA_ARCHITECTURES=native' * HAS_GPU}")
     build_and_run(project, "cmake --build build -j2 --target " + " ".join(hosts()), "cells")

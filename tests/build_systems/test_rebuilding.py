@@ -95,20 +95,28 @@ def test_cmake_builds_one_file_twice_with_other_options(project, generator):
         add_subdirectory(sub)
     """
     calls = """
-        sarekc_add_kernels(code SOURCES "it's k.sarek" TARGETS all EMIT source manifest OUTPUT_DIRECTORY plain)
-        sarekc_add_kernels(code SOURCES "it's k.sarek" TARGETS cuda EMIT source OUTPUT_DIRECTORY tuned
-          PREFIX tuned_ DEFINES "size=${SIZE}" OPTIONS --line-directives)
+        sarekc_add_kernels(code SOURCES "my k.sarek" TARGETS all EMIT source manifest OUTPUT_DIRECTORY plain)
+        sarekc_add_kernels(code SOURCES "my k.sarek" TARGETS cuda EMIT source OUTPUT_DIRECTORY tuned
+          PREFIX tuned_ DEFINES "box={size=${SIZE};depth=2}" OPTIONS --line-directives)
     """
-    source = "let size = 1111\n" + kernel("fill", "size")
+    source = "type t = {size : int32; depth : int32}\nlet box = {size = 1111; depth = 1}\n" + kernel("fill", "box.size")
     project.write({"CMakeLists.txt": HEAD.format("NONE") + lists, "sub/CMakeLists.txt": calls})
-    project.write({"sub/it's k.sarek": source})
+    project.write({"sub/my k.sarek": source})
     for size, builds in ((2222, 2), (3333, 1)):
         project.configure(f"-G '{generator}' -DSIZE={size}")
-        assert project.rebuilt_by("cmake --build build -j4") == ["it's k.sarek"] * builds
-        tuned = (project.root / "build/sub/tuned/it's k.cu").read_text()
+        assert project.rebuilt_by("cmake --build build -j4") == ["my k.sarek"] * builds
+        tuned = (project.root / "build/sub/tuned/my k.cu").read_text()
         assert all(part in tuned for part in (str(size), "void tuned_fill(", "#line"))
-    assert "1111" in (project.root / "build/sub/plain/it's k.metal").read_text()
+    assert "1111" in (project.root / "build/sub/plain/my k.metal").read_text()
     assert project.rebuilt_by("cmake --build build") == []
+
+
+def test_cmake_settles_when_a_file_gives_no_output(project):
+    require("cmake", "ninja")
+    lists = "add_custom_target(code ALL)\nsarekc_add_kernels(code SOURCES none.sarek TARGETS vulkan EMIT spirv)\n"
+    project.write({"CMakeLists.txt": HEAD.format("NONE") + lists, "none.sarek": ""})
+    project.configure("-G Ninja")
+    assert [project.rebuilt_by("cmake --build build") for _ in range(2)] == [["none.sarek"], []]
 
 
 @pytest.mark.parametrize(

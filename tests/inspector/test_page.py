@@ -176,7 +176,9 @@ def test_launch_plans(visit):
     page = visit("fused_chain")
     assert texts(page, ".chain") == ["scale shift relu square"]
     assert texts(page, ".plan .temporary") == ["scaled", "shifted", "positive"]
-    assert texts(visit("fused_batch"), ".chain") == ["descend"] * 8
+    page = visit("fused_batch")
+    assert texts(page, ".chain") == ["descend"] * 8
+    assert texts(page, "#kernel-batch_0 dd")[0] == "descend (8 times)"
 
 
 def test_a_refusal_gives_its_reason_and_line(visit):
