@@ -136,15 +136,16 @@ def analyse(source: Source, options: Options) -> Analysed:
 @on_deep_stack
 def generate(analysed: Analysed, target: Target) -> tuple[OutputFile, ...]:
     """Raises `CompileError` where the target refuses the program."""
-    from sarekc.backends.generate import BackendOptions
+    from sarekc.backends.generate import DIALECTS, BackendOptions
     from sarekc.backends.generate import generate as print_program
     from sarekc.passes.optimise import optimise
     from sarekc.passes.specialise import specialise
+    from sarekc.passes.warp_size import fix_warp_size
 
-    options = analysed.options
+    options, width = analysed.options, DIALECTS[target].warp_size
 
     def specialisation(kernel: ir.Kernel, functions: _Rewritten) -> ir.Kernel:
-        return specialise(kernel, target, options.debug, functions)
+        return specialise(fix_warp_size(kernel, width) if width else kernel, target, options.debug, functions)
 
     program = _run_pass(analysed.optimised, specialisation)
     if program.kernels != analysed.optimised.kernels:

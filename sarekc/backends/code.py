@@ -75,6 +75,17 @@ def listed(items: Iterable[Code]) -> str:
     return ", ".join([item.text for item in items])
 
 
+def rows(items: Iterable[str], width: int) -> list[str]:
+    """The items with commas between, filled into lines."""
+    filled = [""]
+    for item in items:
+        if filled[-1] and len(filled[-1]) + len(item) > width:
+            filled.append("")
+        filled[-1] += f"{item}, "
+    filled[-1] = filled[-1].removesuffix(", ")
+    return [row.rstrip() for row in filled]
+
+
 def call(function: str, *arguments: Code) -> Code:
     return Code(f"{function}({listed(arguments)})")
 

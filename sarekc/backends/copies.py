@@ -72,6 +72,7 @@ class _Copier:
             for start in range(0, copy.count, self._group):
                 self._write_group(_plus(source, start), _plus(destination, start))
             return
+        is_private = Space.PRIVATE in (copy.source.space, copy.destination.space)
         counter = ir.Var("done", Scalar.INT32, copy.span)
         done = build.read(counter, copy.span)
         with writer.frame.scope.block():
@@ -80,7 +81,7 @@ class _Copier:
         writer.emit(
             "statements",
             "counted_loop",
-            unroll=writer.unroll(0 if groups <= _MOST_GROUPS_UNROLLED else None),
+            unroll=writer.unroll(0 if is_private and groups <= _MOST_GROUPS_UNROLLED else None),
             type=writer.scalars.name(Scalar.INT32),
             name=name,
             first=0,
@@ -167,6 +168,7 @@ class _Copier:
         """One chunk of the group that starts at `index`."""
         writer, span = self._writer, self._copy.span
         if writer.dialect.has_pointers:
+            index = writer.wide_index(memory, index)
             pointer = writer.address(memory, index, writer.pointer_type(memory, writer.structs.name(self._chunk_type)))
             return (
                 Code(f"*{pointer.text}", Level.PREFIX) if self._chunks == 1 else subscript(pointer, Code(str(number)))

@@ -1,6 +1,6 @@
 """What the printer must know about a target, beside its templates. `dialects/` has one subclass for each."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from typing import ClassVar
 
 from sarekc.backends.output import Feature
@@ -24,12 +24,8 @@ class Dialect:
     literal_suffixes: ClassVar[Mapping[Scalar, str]]
     vector_stems: ClassVar[Mapping[Scalar, str]]
     """With a count of lanes after it, the built-in vector type."""
-    infinity: ClassVar[str | None] = None
-    constant_infinity: ClassVar[str]
-    constant_nan: ClassVar[str]
-    """These two are for the initialiser of a table, where a function may not be called."""
     constant_half: ClassVar[str | None] = None
-    """The like for a 16-bit float that has a type of its own, from its `{type}` and its `{bits}` or `{value}`."""
+    """In a table, a 16-bit float that has a type of its own: from its `{type}` and its `{bits}` or `{value}`."""
 
     record_form: ClassVar[str] = "{type}{{{items}}}"
     vector_form: ClassVar[str] = "{type}({items})"
@@ -56,14 +52,21 @@ class Dialect:
 
     has_pointers: ClassVar[bool] = True
     """Also unions, C's casts and its implicit conversions, and memory that is declared inside the kernel."""
+    separates_address_spaces: ClassVar[bool] = False
+    """A struct in a buffer and one in a variable have different types, so `?:` cannot choose between them."""
     has_printf: ClassVar[bool] = True
     has_tiles: ClassVar[bool] = True
     splits_tiles: ClassVar[bool] = False
     """A tile is several of the target's own, and support functions deal with them in turn."""
     has_async_copies: ClassVar[bool] = False
+    widens_shared_offsets: ClassVar[bool] = False
+    """In a wide access to `s[base + offset]`, add in 64 bits. Once a loop is unrolled, NVRTC then folds each offset into
+    its load; in 32 bits it spends two instructions on each, which is a twentieth of a tuned matrix product."""
     has_64_bit_atomics: ClassVar[bool] = True
     long_format: ClassVar[str] = "l"
     signed_overflow_wraps: ClassVar[bool] = False
+    has_wide_positions: ClassVar[bool] = False
+    """They are `size_t` rather than uint32."""
     masks_shift_counts: ClassVar[bool] = False
     has_signed_remainder: ClassVar[bool] = True
     needs_precise: ClassVar[bool] = False
@@ -92,7 +95,7 @@ class Dialect:
     def atomic_cell_type(self, name: str) -> str:
         return name
 
-    def options(self, features: frozenset[Feature], has_device_fence: bool) -> tuple[str, ...]:
+    def options(self, features: frozenset[Feature], needs: Set[str]) -> tuple[str, ...]:
         """For the target's compiler."""
         return ()
 

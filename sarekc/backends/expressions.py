@@ -6,6 +6,7 @@ from typing import assert_never
 from sarekc.backends import words
 from sarekc.backends.code import Code, Level, call, choice, infix, listed, member, spell, subscript
 from sarekc.backends.frame import Frame, KernelFrame
+from sarekc.backends.lines import without_marks
 from sarekc.backends.operators import Operators
 from sarekc.backends.positions import Positions
 from sarekc.backends.storage import Packing
@@ -39,6 +40,7 @@ class Expressions:
         self.frame = frame
         self.operators = Operators(self.scalars, frame.mode, self.code)
         self._function_name = function_name
+        self._aliases: dict[ir.Var, Code] = {}
         self._positions = Positions(self.scalars, frame) if isinstance(frame, KernelFrame) else None
 
     @property
@@ -54,6 +56,8 @@ class Expressions:
     def code(self, expr: ir.Expr) -> Code:
         match expr:
             case ir.Read():
+                if alias := self._aliases.get(expr.var):
+                    return alias
                 name = Code(self.frame.names[expr.var])
                 return self._loaded(name, expr.type) if expr.var in self.frame.stored else name
             case ir.Const():
@@ -69,7 +73,7 @@ class Expressions:
             case ir.Length():
                 return Code(self.kernel.lengths[expr.memory])
             case ir.Select():
-                return choice(self.code(expr.condition), self.code(expr.then), self.code(expr.otherwise))
+                return choice(self.code(expr.condition), self._side(expr.then), self._side(expr.otherwise))
             case ir.Convert():
                 return self._convert(expr)
             case ir.Bitcast():
@@ -101,7 +105,7 @@ class Expressions:
 
     def spelling(self, primitive: ir.Primitive) -> str:
         fast = primitive.fast_spellings.get(self.dialect.target) if self.frame.mode is FloatMode.FAST else None
-        return fast or primitive.spellings[self.dialect.target]
+        return without_marks(fast or primitive.spellings[self.dialect.target])
 
     def stored(self, expr: ir.Expr) -> Code:
         """The value as a member or an element holds it."""
@@ -114,7 +118,7 @@ class Expressions:
     def alias(self, code: Code, type_: Type) -> ir.Expr:
         """An expression that prints as this code, so that more IR can be built round it."""
         var = ir.Var("alias", type_, self.unit.origin)
-        self.frame.names[var] = code.within(Level.POSTFIX)
+        self._aliases[var] = code
         return build.read(var, var.span)
 
     def member(self, whole: Code, type_: Type, index: int) -> Code:
@@ -170,6 +174,18 @@ class Expressions:
         if is_cheap(index) and not memory.element.is_storage:
             return self.scalars.bitcast(self.cell(memory, index), packing.lane, memory.element)
         return call(self.packed_access("load", memory), self.code(build.convert(index, Scalar.INT32, index.span)))
+
+    def _side(self, expr: ir.Expr) -> Code:
+        """One side of a `?:`."""
+        root = expr
+        while isinstance(root, (ir.Field, ir.Payload, ir.Assume)):
+            (root,) = walk.operands(root)
+        is_local = not isinstance(root, (ir.Load, ir.Read)) or (
+            root.memory.space is Space.PRIVATE if isinstance(root, ir.Load) else root.var not in self.frame.stored
+        )
+        if is_local or isinstance(expr.type, Scalar) or not self.dialect.separates_address_spaces:
+            return self.code(expr)
+        return call(self.structs.name(expr.type), self.code(expr))
 
     def _loaded(self, place: Code, type_: Type) -> Code:
         return infix(place, "!=", Code("0")) if type_ is Scalar.BOOL else place

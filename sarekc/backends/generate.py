@@ -68,12 +68,10 @@ def _file(
     namer = Namer([dialect.target], () if dialect.kernel_per_file else entries, _spelled_words(kernels, dialect.target))
     unit = Unit(dialect, namer, Span(Source(name, ""), 0, 0))
     structs = Structs(Scalars(unit))
-    points, has_device_fence = [], False
+    points = []
     for kernel, entry in zip(kernels, entries, strict=True):
         try:
-            printer = KernelPrinter(structs, kernel)
-            points.append(printer.print(entry))
-            has_device_fence |= printer.has_device_fence
+            points.append(KernelPrinter(structs, kernel).print(entry))
         except CompileError as refusal:
             errors += refusal.diagnostics
     features = frozenset(feature for point in points for feature in point.features)
@@ -92,7 +90,7 @@ def _file(
     if options.line_directives:
         lines = list(with_line_directives(lines))
     text = "".join([f"{line.text}\n" for line in lines])
-    compiler_options = dialect.options(features, has_device_fence)
+    compiler_options = dialect.options(features, unit.needs)
     return OutputFile(name, dialect.target, text, tuple(points), compiler_options, tuple(line.origin for line in lines))
 
 

@@ -67,6 +67,7 @@ class SharedArray:
     qualifiers: str
     alignment: int | None
     offset: int | None
+    origin: str
 
 
 class KernelPrinter:
@@ -82,7 +83,6 @@ class KernelPrinter:
         self._frame = KernelFrame(unit, kernel, self._body, self._storage, Feature.WARPS in unit.features)
         self._writer = writer_for(structs, self._frame)
         self._abi = abi_of(kernel.parameters)
-        self.has_device_fence = self._storage.has_device_fence
 
     def print(self, entry: str) -> EntryPoint:
         kernel, unit, frame, storage = self._kernel, self._unit, self._frame, self._storage
@@ -171,7 +171,7 @@ class KernelPrinter:
         if self._dialect.has_pointers:
             is_coherent = is_exchanged and storage.has_device_fence
         else:
-            is_coherent = is_exchanged or (is_aliased and access.reads)
+            is_coherent = (is_exchanged or is_aliased) and (access.reads or storage.has_device_fence)
         return Vector(
             type=self._structs.stored_name(parameter.element),
             name=name,
@@ -211,8 +211,12 @@ class KernelPrinter:
             alignment = storage.alignments[array]
             extra = alignment if alignment > layout_of(array.element).alignment else None
             qualifiers = self._writer.qualifiers(array)
+            origin = self._unit.bodies.origin_mark(array.span)
             declared.append(
-                (SharedArray(type_, name, length, qualifiers, extra, storage.offsets.get(array)), length * item_bytes)
+                (
+                    SharedArray(type_, name, length, qualifiers, extra, storage.offsets.get(array), origin),
+                    length * item_bytes,
+                )
             )
         return declared
 

@@ -3,13 +3,21 @@
 A nested body reaches a template as a one-line placeholder. At the end it is put there, at that line's indentation.
 """
 
+import re
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from pathlib import PurePath
 from typing import NamedTuple
 
 from sarekc.diagnostics.span import Span
 
-PLACEHOLDER = "\0"
+_PLACEHOLDER = "\0"
+_ORIGIN_MARK = "\1"
+_WIDTH = 120
+_NARROWEST = 40
+# Where a line may be broken, best first. The break falls on the first space of the match.
+_BREAK_OR_BRACKET = re.compile(r"[(\[{]|[)\]}]|(?<=,) | (\?|:|\|\||&&|[|+-]|\*) ")
+_BREAK_RANKS = {None: 0, "?": 1, ":": 1, "||": 2, "&&": 3, "|": 4, "+": 5, "-": 5, "*": 6}
 
 
 class Piece(NamedTuple):
@@ -22,10 +30,16 @@ class Piece(NamedTuple):
 class Bodies:
     def __init__(self) -> None:
         self._bodies: list[list[Piece]] = []
+        self._origins: list[Span] = []
 
     def placeholder(self, pieces: list[Piece]) -> str:
         self._bodies.append(pieces)
-        return f"{PLACEHOLDER}{len(self._bodies) - 1}"
+        return f"{_PLACEHOLDER}{len(self._bodies) - 1}"
+
+    def origin_mark(self, origin: Span) -> str:
+        """Put at the end of a line, this gives it another origin than the lines round it."""
+        self._origins.append(origin)
+        return f"{_ORIGIN_MARK}{len(self._origins) - 1}"
 
     def lines(self, whole: Piece) -> list[Piece]:
         found: list[Piece] = []
@@ -34,12 +48,43 @@ class Bodies:
 
     def _expand(self, piece: Piece, indentation: str, found: list[Piece]) -> None:
         for line in piece.text.split("\n"):
-            margin, is_placeholder, number = line.partition(PLACEHOLDER)
+            margin, is_placeholder, number = line.partition(_PLACEHOLDER)
             if is_placeholder:
                 for inner in self._bodies[int(number)]:
                     self._expand(inner, indentation + margin, found)
+                continue
+            text, is_marked, number = line.partition(_ORIGIN_MARK)
+            origin = self._origins[int(number)] if is_marked else piece.origin
+            # Only statements are broken, and none that has a string, a comment or a directive in it.
+            if indentation and len(indentation) + len(text) > _WIDTH and not re.search(r'["#]|//', text):
+                found.extend(Piece(part, origin) for part in _wrapped(indentation + text))
             else:
-                found.append(Piece(indentation + line if line else "", piece.origin))
+                found.append(Piece(indentation + text if text else "", origin))
+
+
+def _wrapped(line: str) -> Iterator[str]:
+    """Each break is the latest of the best that fit: inside the fewest brackets, and at the loosest operator."""
+    margin = len(line) - len(line.lstrip())
+    room = max(_WIDTH - margin - 8, _NARROWEST)
+    depth, breaks = 0, []
+    for match in _BREAK_OR_BRACKET.finditer(line, margin):
+        if match[0][0] == " ":
+            breaks.append((match.start(), depth, _BREAK_RANKS[match[1]]))
+        else:
+            depth += 1 if match[0] in "([{" else -1
+    start, indentation, first = margin, " " * margin, 0
+    while len(line) - start > room and first < len(breaks):
+        end = max(first + 1, bisect_right(breaks, (start + room,), first))
+        fitting = [index for index in range(first, end) if breaks[index][0] - start >= room // 4] or [end - 1]
+        best = min(reversed(fitting), key=lambda index: breaks[index][1:])
+        yield indentation + line[start : breaks[best][0]]
+        start, indentation, first = breaks[best][0] + 1, " " * (margin + 8), best + 1
+    yield indentation + line[start:]
+
+
+def without_marks(text: str) -> str:
+    """The user's own target code, made safe to go through `Bodies`."""
+    return text.replace(_PLACEHOLDER, "").replace(_ORIGIN_MARK, "")
 
 
 def with_line_directives(lines: Iterable[Piece]) -> Iterator[Piece]:

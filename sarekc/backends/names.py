@@ -22,10 +22,10 @@ _RESERVED_FAMILY = re.compile(
 )
 
 # Functions of the targets that generated code never calls on its own account. A variable may hide one of these.
-_HIDEABLE = frozenset(
-    "all any clock cross degrees determinant distance div dot gamma index inverse j0 j1 jn level link mix "  # noqa: SIM905
-    "norm radians rand random read reflect remainder remove rotate round select sign step time transpose "
-    "write y0 y1 yn".split()
+_HIDEABLE = re.compile(
+    "all|any|array|ballot|ceil|clock|cross|degrees|determinant|distance|div|dot|finite|floor|free|gamma|index|inverse"
+    "|[jy][01n]|length|level|matrix|max|min|mix|norm|radians|rand|random|reflect|remainder|remove|rotate|round|select"
+    "|sign|step|system|time|tm|transpose"
 )
 
 
@@ -91,7 +91,7 @@ class Namer:
         stem = identifier(name)
         if _RESERVED_PREFIX.match(stem) or stem.startswith(GENERATED_PREFIX):
             return f"my_{stem}"
-        if is_reserved(stem, self._targets) and (at_file_scope or stem not in _HIDEABLE):
+        if is_reserved(stem, self._targets) and (at_file_scope or not _HIDEABLE.fullmatch(stem)):
             return f"{stem}_"
         return stem
 

@@ -1,13 +1,14 @@
 """Prints unary and binary operators so that their edge cases come out the same on every target."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from sarekc.backends.code import Code, call, infix, prefix, spell
 from sarekc.backends.dialect import signed_of, unsigned_of
 from sarekc.backends.scalars import Scalars
 from sarekc.ir import arithmetic, build
 from sarekc.ir import nodes as ir
-from sarekc.ir.operators import RING, SHIFTS, BinaryOp, UnaryOp
+from sarekc.ir.operators import COMPARISONS, RING, SHIFTS, BinaryOp, Place, UnaryOp
 from sarekc.ir.target import FloatMode
 from sarekc.ir.types import Scalar
 
@@ -41,9 +42,13 @@ class Operators:
     def unary(self, expr: ir.Unary) -> Code:
         if self.is_done_unsigned(expr):
             return self._scalars.recast(self.unsigned(expr), expr.type)
-        return prefix(_UNARY_SYMBOLS[expr.op], self._code(expr.operand))
+        operand = self._code(expr.operand)
+        if expr.op is UnaryOp.NOT and operand.symbol == "!=" and operand.text.endswith(" != 0"):
+            return Code(operand.text.removesuffix("!= 0") + "== 0", operand.level, "==")
+        return prefix(_UNARY_SYMBOLS[expr.op], operand)
 
     def binary(self, expr: ir.Binary) -> Code:
+        expr = _without_division(expr)
         op, type_ = expr.op, expr.type
         if type_.is_float:
             return self._float(expr)
@@ -56,10 +61,12 @@ class Operators:
             template = "divide" if op is BinaryOp.DIVIDE else "remainder"
             function = self._scalars.support("numbers", template, f"{template}_{type_}", type=type_)
             return call(function, self._code(expr.left), self._code(expr.right))
-        return infix(self._operand(expr.left, op), _symbol(op), self._right(expr))
+        left = self._operand(expr.left, op)
+        return infix((left.uncast or left) if _compares_as_unsigned(expr) else left, _symbol(op), self._right(expr))
 
     def update(self, expr: ir.Binary) -> tuple[str, Code] | None:
         """The operator and the right side with which to print `x = x op e` as `x op= e`, if that means the same."""
+        expr = _without_division(expr)
         op, type_ = expr.op, expr.type
         if type_.is_float:
             is_infix = (self._mode, op, type_) not in self._dialect.float_operators and self._fused(expr) is None
@@ -78,7 +85,7 @@ class Operators:
         if expr.op is BinaryOp.SHIFT_RIGHT_LOGICAL:
             return True
         if expr.op is BinaryOp.REMAINDER:
-            return expr.plain and not self._dialect.has_signed_remainder
+            return expr.plain and not self._dialect.has_signed_remainder and _without_division(expr) is expr
         if self._dialect.signed_overflow_wraps:
             return False
         return expr.op is BinaryOp.SHIFT_LEFT or (not expr.plain and (expr.op in RING or expr.op is UnaryOp.NEGATE))
@@ -89,7 +96,10 @@ class Operators:
         if isinstance(expr, ir.Const):
             return self._scalars.literal(arithmetic.wrap(int(expr.value), type_), type_)
         if not self.is_done_unsigned(expr):
-            return self._scalars.recast(self._code(expr), type_)
+            code = self._code(expr)
+            if isinstance(expr, ir.Position) and code.uncast and not self._dialect.has_wide_positions:
+                return code.uncast
+            return self._scalars.recast(code, type_)
         if isinstance(expr, ir.Unary):
             return infix(self._scalars.literal(0, type_), "-", self.unsigned(expr.operand))
         assert isinstance(expr, ir.Binary)
@@ -152,6 +162,28 @@ class Operators:
         if isinstance(left, ir.Binary) and left.op is BinaryOp.MULTIPLY:
             return left.left, left.right, signed(right)
         return None
+
+
+def _without_division(expr: ir.Binary) -> ir.Binary:
+    """A plain division by a power of two as a shift or a mask. A target's compiler may not see that no sign is there."""
+    right = expr.right
+    if expr.op not in (BinaryOp.DIVIDE, BinaryOp.REMAINDER) or not (expr.plain and expr.type.is_signed):
+        return expr
+    if not isinstance(right, ir.Const) or right.value < 2 or int(right.value).bit_count() != 1:
+        return expr
+    if expr.op is BinaryOp.REMAINDER:
+        return replace(expr, op=BinaryOp.BIT_AND, right=replace(right, value=right.value - 1))
+    count = build.int32(int(right.value).bit_length() - 1, expr.span)
+    return replace(expr, op=BinaryOp.SHIFT_RIGHT_ARITHMETIC, right=count)
+
+
+def _compares_as_unsigned(expr: ir.Binary) -> bool:
+    """Whether it compares a position that fits an int32 with a constant, so that the position needs no cast."""
+    left, right = expr.left, expr.right
+    if expr.op not in COMPARISONS or not isinstance(left, ir.Position) or not isinstance(right, ir.Const):
+        return False
+    least = 0 if expr.op in (BinaryOp.EQUAL, BinaryOp.NOT_EQUAL) else 1
+    return left.place in (Place.THREAD, Place.BLOCK) and right.value >= least
 
 
 def _symbol(op: BinaryOp) -> str:

@@ -47,13 +47,14 @@ class Scalars:
             return self._integer(int(value), type_, hexadecimal)
         if not type_.is_storage and math.isfinite(value):
             return _signed(_shortest_decimal(float(value), type_) + self.dialect.literal_suffixes.get(type_, ""))
-        if type_ is Scalar.FLOAT32 and math.isinf(value) and self.dialect.infinity:
-            return _signed(("-" if value < 0 else "") + self.dialect.infinity)
+        if type_ is Scalar.FLOAT32 and math.isinf(value):
+            self.unit.needs.add("infinity")
+            return _signed("-INFINITY" if value < 0 else "INFINITY")
         bits = unsigned_of(type_)
         return self.bitcast(self._integer(arithmetic.to_bits(value, type_), bits, hexadecimal=True), bits, type_)
 
     def constant(self, value: Number, type_: Scalar) -> str:
-        """A literal that is legal in the initialiser of a table."""
+        """A literal that is legal in the initialiser of a table, where no function may be called."""
         name = self.name(type_)
         if type_ is Scalar.BOOL:
             return str(int(value))
@@ -64,7 +65,7 @@ class Scalars:
             return self.dialect.constant_half.format(type=name, bits=bits, value=self.constant(value, Scalar.FLOAT32))
         if math.isfinite(value):
             return self.literal(value, type_).text
-        return self.dialect.constant_nan if math.isnan(value) else "-" * (value < 0) + self.dialect.constant_infinity
+        return f"({0.0 if math.isnan(value) else math.copysign(1.0, value)}f / 0.0f)"
 
     def _integer(self, value: int, type_: Scalar, hexadecimal: bool) -> Code:
         if type_.is_storage:

@@ -5,21 +5,23 @@ from typing import assert_never
 
 from sarekc.backends import tiles, warps
 from sarekc.backends.atomics import write_atomic
-from sarekc.backends.code import Code, Level, infix, spell, verbatim
+from sarekc.backends.code import Code, Level, infix, rows, spell, verbatim
 from sarekc.backends.copies import write_copy
 from sarekc.backends.expressions import Expressions
 from sarekc.backends.frame import Frame
 from sarekc.backends.legalise import else_if, legalise
-from sarekc.backends.lines import PLACEHOLDER, comment_text, file_name, string_literal
+from sarekc.backends.lines import comment_text, file_name, string_literal
 from sarekc.backends.output import Feature
 from sarekc.backends.structs import Structs
 from sarekc.backends.writer import Writer
 from sarekc.diagnostics.diagnostic import error
 from sarekc.diagnostics.limits import MAX_BLOCK_DEPTH
-from sarekc.ir import build
+from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import BinaryOp
 from sarekc.ir.types import Scalar
+
+_ROW_WIDTH = 80
 
 
 def writer_for(structs: Structs, frame: Frame) -> "Statements":
@@ -66,9 +68,21 @@ class Statements(Writer):
         return placeholder
 
     def _block(self, block: ir.Block) -> None:
-        for statement in block:
+        position = 0
+        while position < len(block):
+            statement = block[position]
+            position += 1
             self._enter(statement)
-            self._statement(statement)
+            if isinstance(statement, ir.Declare) and (values := _first_values(statement.memory, block, position)):
+                self._array(statement.memory, values)
+                position += len(values)
+            else:
+                self._statement(statement)
+
+    def _array(self, array: ir.Memory, values: list[ir.Expr]) -> None:
+        type_ = self.qualifiers(array) + self.structs.stored_name(array.element)
+        filled = rows([self.expressions.stored(value).text for value in values], _ROW_WIDTH) if values else []
+        self.emit("statements", "array", type=type_, name=self.bind(array), length=array.length or 1, rows=filled)
 
     def _enter(self, statement: ir.Stmt) -> None:
         if not statement.span.source.is_library:
@@ -95,9 +109,7 @@ class Statements(Writer):
             case ir.Break() | ir.Return():
                 self.perform(self._jump(statement))
             case ir.Declare():
-                array = statement.memory
-                type_ = self.qualifiers(array) + self.structs.stored_name(array.element)
-                self.emit("statements", "array", type=type_, name=self.bind(array), length=max(1, array.length or 0))
+                self._array(statement.memory, [])
             case ir.Copy():
                 write_copy(self, statement)
             case ir.AsyncCommit() | ir.AsyncWait():
@@ -181,7 +193,7 @@ class Statements(Writer):
     def _native(self, native: ir.Native) -> None:
         expressions = self.expressions
         arguments = [expressions.memory(a) if isinstance(a, ir.Memory) else self.code(a) for a in native.arguments]
-        spelling = expressions.spelling(native.primitive).replace(PLACEHOLDER, "").strip()
+        spelling = expressions.spelling(native.primitive).strip()
         if native.is_inline:
             text = re.sub(r"\$\{(\d+)\}", lambda hole: arguments[int(hole[1])].within(Level.POSTFIX), spelling)
         elif native.result is None and not arguments and spelling.isidentifier():
@@ -217,6 +229,21 @@ class Statements(Writer):
     def _use_printf(self) -> None:
         self.unit.features.add(Feature.PRINTF)
         self.unit.needs.add("printf")
+
+
+def _first_values(array: ir.Memory, block: ir.Block, start: int) -> list[ir.Expr]:
+    """The values of the stores from `start` on, if they fill the array in order and so can be its initialiser."""
+    values: list[ir.Expr] = []
+    for position in range(start, min(len(block), start + (array.length or 0))):
+        store = block[position]
+        if not isinstance(store, ir.Store) or store.memory is not array or store.path:
+            return []
+        is_in_order = isinstance(store.index, ir.Const) and store.index.value == len(values)
+        parts = walk.subexpressions(store.value)
+        if not is_in_order or any(isinstance(part, ir.Load) and part.memory is array for part in parts):
+            return []
+        values.append(store.value)
+    return values if len(values) == array.length else []
 
 
 def _exit_test(loop: ir.For) -> tuple[str, ir.Expr, bool]:

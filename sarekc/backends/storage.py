@@ -100,11 +100,25 @@ class _Phases:
             for expr in walk.expressions(statement):
                 own.update(part.memory for part in walk.subexpressions(expr) if isinstance(part, ir.Load))
             self.straddling.update(memory for memory in own if self.touched.setdefault(memory, before) != before)
-            for inner in walk.blocks(statement):
-                own |= self._block(inner)
+            if isinstance(statement, ir.If) and statement.otherwise:
+                own |= self._either(statement)
+            else:
+                for inner in walk.blocks(statement):
+                    own |= self._block(inner)
             if isinstance(statement, (ir.For, ir.While)) and self._barriers != before:
                 self.straddling |= own
             found |= own
+        return found
+
+    def _either(self, branch: ir.If) -> set[ir.Memory]:
+        """A barrier in one side does not stand between that side and the other."""
+        start = dict(self.touched), self._barriers
+        found = self._block(branch.then)
+        touched, barriers = self.touched, self._barriers
+        self.touched, self._barriers = start
+        found |= self._block(branch.otherwise)
+        self.touched |= {memory: min(first, self.touched.get(memory, first)) for memory, first in touched.items()}
+        self._barriers = max(self._barriers, barriers)
         return found
 
 

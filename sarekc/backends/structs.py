@@ -2,7 +2,8 @@
 
 from typing import assert_never
 
-from sarekc.backends.names import type_identifier
+from sarekc.backends.lines import without_marks
+from sarekc.backends.names import identifier, type_identifier
 from sarekc.backends.output import Feature
 from sarekc.backends.scalars import Scalars
 from sarekc.backends.unit import Section
@@ -39,7 +40,7 @@ class Structs:
                 return self.struct(type_).name
             case Opaque():
                 if spelling := dict(type_.spellings).get(self.dialect.target):
-                    return spelling
+                    return without_marks(spelling)
                 raise self.unit.refusal(
                     f"the type `{type_}` has no spelling for {self.dialect.title}",
                     f'add `{self.dialect.target} = "..."` to its [@@sarek.device] attribute',
@@ -78,7 +79,10 @@ class Structs:
     def _declare_record(self, record: Record) -> Struct:
         types = [self.stored_name(member.type) for member in record.members]
         scope = self.unit.namer.scope()
-        members = tuple(scope.fresh(_lower_first(member.name)) for member in record.members)
+        # GLSL takes `.length` for the method of its arrays.
+        avoided = {} if self.dialect.has_pointers else {"length": "length_"}
+        stems = (_lower_first(identifier(member.name)) for member in record.members)
+        members = tuple(scope.fresh(avoided.get(stem, stem)) for stem in stems)
         name = self.unit.namer.fresh(type_identifier(record.name))
         fields = list(zip(types, members, strict=True))
         text = self.unit.render("definitions", "record", name=name, members=fields, size=layout_of(record).size)

@@ -1,6 +1,7 @@
 """Declares constant tables."""
 
 from sarekc.backends import words
+from sarekc.backends.code import rows
 from sarekc.backends.storage import size_of
 from sarekc.backends.structs import Structs
 from sarekc.backends.unit import Section
@@ -17,12 +18,7 @@ def table_name(structs: Structs, table: ir.Memory) -> str:
 
     def declare() -> str:
         type_ = structs.stored_name(table.element)
-        rows = [""]
-        for item in (_initialiser(structs, value) for value in table.contents):
-            if rows[-1] and len(rows[-1]) + len(item) > _ROW_WIDTH:
-                rows.append("")
-            rows[-1] += f"{item}, "
-        rows[-1] = rows[-1].removesuffix(", ")
+        filled = rows((_initialiser(structs, value) for value in table.contents), _ROW_WIDTH)
         name = unit.namer.fresh(table.name)
         unit.table_bytes += size_of(table)
         text = unit.render(
@@ -31,7 +27,7 @@ def table_name(structs: Structs, table: ir.Memory) -> str:
             type=type_,
             name=name,
             length=len(table.contents),
-            rows=[row.rstrip() for row in rows],
+            rows=filled,
             bytes_so_far=unit.table_bytes,
         )
         unit.define(Section.TABLES, text, unit.origin if table.span.source.is_library else table.span)

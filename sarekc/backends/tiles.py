@@ -44,7 +44,7 @@ def _place(writer: Writer, access: ir.TileLoad | ir.TileStore, tile: Tile, templ
     return {
         "tile": tile,
         "array": writer.expressions.memory(memory).text,
-        "offset": writer.code(offset).text,
+        "offset": writer.code(writer.wide_index(memory, offset)).text,
         "stride": writer.code(stride).text,
         "transposed": access.transposed,
         "function": function,

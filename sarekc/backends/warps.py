@@ -21,6 +21,7 @@ def write_barrier(writer: Writer, barrier: ir.Barrier) -> None:
 
 
 def write_fence(writer: Writer, fence: ir.Fence) -> None:
+    writer.unit.needs.add("fences")
     writer.emit("statements", "device_fence" if fence.scope is Scope.DEVICE else "block_fence")
 
 

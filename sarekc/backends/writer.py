@@ -6,9 +6,9 @@ from sarekc.backends.code import Code, Level, call
 from sarekc.backends.expressions import Expressions, is_cheap
 from sarekc.backends.frame import Symbol
 from sarekc.backends.lines import Piece
-from sarekc.ir import build
+from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
-from sarekc.ir.operators import Space
+from sarekc.ir.operators import BinaryOp, Space
 from sarekc.ir.types import Record, Scalar, Type
 
 
@@ -124,6 +124,14 @@ class Writer:
         is_coherent = storage.has_device_fence and memory in storage.exchanged
         qualifiers = self.dialect.coherent_qualifier * is_coherent + self.dialect.address_spaces.get(memory.space, "")
         return f"{qualifiers}{'const ' * storage.is_read_only(memory)}{pointee}*"
+
+    def wide_index(self, memory: ir.Memory, index: ir.Expr) -> ir.Expr:
+        """The index of a chunk or a tile: see `Dialect.widens_shared_offsets`."""
+        is_sum = isinstance(index, ir.Binary) and index.op is BinaryOp.ADD and index.plain
+        if not (is_sum and self.dialect.widens_shared_offsets and memory.space is Space.SHARED):
+            return index
+        base, offset = (build.convert(term, Scalar.INT64, index.span) for term in walk.operands(index))
+        return build.binary(BinaryOp.ADD, base, offset, index.span, plain=True)
 
     def address(self, memory: ir.Memory, index: ir.Expr, pointer_type: str | None = None) -> Code:
         """A pointer to an element, cast if a type is given."""

@@ -28,12 +28,10 @@ class Cuda(Dialect):
     }
     literal_suffixes = {Scalar.UINT32: "u", Scalar.INT64: "LL", Scalar.UINT64: "ULL", Scalar.FLOAT32: "f"}
     vector_stems = dict(zip(NUMBERS, ("int", "uint", "longlong", "ulonglong", "float", "double"), strict=True))
-    constant_infinity = "__builtin_huge_valf()"
-    constant_nan = '__builtin_nanf("")'
     constant_half = "{type}_raw{{{bits}}}"
 
     vector_form = "make_{type}({items})"
-    function_prefix = "static __device__ __forceinline__ "
+    function_prefix = "static __device__ inline "
 
     bitcasts = {
         (Scalar.FLOAT32, Scalar.INT32): "__float_as_int",
@@ -96,6 +94,7 @@ class Cuda(Dialect):
     }
 
     has_async_copies = True
+    widens_shared_offsets = True
     long_format = "ll"
 
     warp_size = 32

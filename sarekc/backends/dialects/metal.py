@@ -1,5 +1,7 @@
 """The Metal Shading Language."""
 
+from collections.abc import Set
+
 from sarekc.backends.dialect import Dialect
 from sarekc.backends.dialects import opencl
 from sarekc.backends.output import Feature
@@ -22,8 +24,6 @@ class Metal(Dialect):
     scalars = _SCALARS
     literal_suffixes = opencl.OpenCl.literal_suffixes
     vector_stems = {scalar: name for scalar, name in _SCALARS.items() if scalar in NUMBERS}
-    infinity = constant_infinity = "INFINITY"
-    constant_nan = "NAN"
     constant_half = "({type}){value}"
 
     function_prefix = "static inline "
@@ -61,6 +61,7 @@ class Metal(Dialect):
     shuffled_types = frozenset({Scalar.INT32, Scalar.UINT32, Scalar.FLOAT32})
     votes = {VoteOp.ALL: "simd_all", VoteOp.ANY: "simd_any"}
 
+    separates_address_spaces = True
     splits_tiles = True
     has_printf = False
     has_64_bit_atomics = False
@@ -72,7 +73,7 @@ class Metal(Dialect):
     def atomic_cell_type(self, name: str) -> str:
         return f"atomic_{name}"
 
-    def options(self, features: frozenset[Feature], has_device_fence: bool) -> tuple[str, ...]:
-        if has_device_fence:
+    def options(self, features: frozenset[Feature], needs: Set[str]) -> tuple[str, ...]:
+        if "fences" in needs:
             return ("-fno-fast-math", "-std=metal3.2")
         return ("-fno-fast-math", "-std=metal3.1") if Feature.BFLOAT16_MATRIX_UNITS in features else ("-fno-fast-math",)

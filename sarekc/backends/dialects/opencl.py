@@ -1,5 +1,7 @@
 """OpenCL C 1.2, without half arithmetic."""
 
+from collections.abc import Set
+
 from sarekc.backends.dialect import Dialect
 from sarekc.backends.output import Feature
 from sarekc.ir.operators import AtomicOp, BinaryOp, Place, Space
@@ -31,8 +33,6 @@ class OpenCl(Dialect):
     scalars = SCALARS
     literal_suffixes = {Scalar.UINT32: "u", Scalar.INT64: "L", Scalar.UINT64: "UL", Scalar.FLOAT32: "f"}
     vector_stems = {number: SCALARS[number] for number in NUMBERS}
-    infinity = constant_infinity = "INFINITY"
-    constant_nan = "NAN"
 
     record_form = "({type}){{{items}}}"
     vector_form = "({type})({items})"
@@ -70,6 +70,7 @@ class OpenCl(Dialect):
     }
 
     has_tiles = False
+    has_wide_positions = True
     masks_shift_counts = True
     emulates_warps = True
 
@@ -81,5 +82,5 @@ class OpenCl(Dialect):
         spelling = self.atomics.get(op)
         return spelling.replace("atomic_", "atom_") if spelling and carrier.bits == 64 else spelling
 
-    def options(self, features: frozenset[Feature], has_device_fence: bool) -> tuple[str, ...]:
-        return ("-cl-std=CL1.2", "-cl-fp32-correctly-rounded-divide-sqrt")
+    def options(self, features: frozenset[Feature], needs: Set[str]) -> tuple[str, ...]:
+        return ("-cl-fp32-correctly-rounded-divide-sqrt",)

@@ -1,5 +1,7 @@
 """GLSL 4.50 compute shaders for Vulkan 1.1."""
 
+from collections.abc import Set
+
 from sarekc.backends.dialect import Dialect
 from sarekc.backends.output import Feature
 from sarekc.ir.operators import AtomicOp, Place, ShuffleOp, VoteOp
@@ -32,8 +34,6 @@ class Vulkan(Dialect):
     }
     literal_suffixes = {Scalar.UINT32: "u", Scalar.INT64: "L", Scalar.UINT64: "UL", Scalar.FLOAT64: "LF"}
     vector_stems = dict(zip(NUMBERS, ("ivec", "uvec", "i64vec", "u64vec", "vec", "dvec"), strict=True))
-    constant_infinity = "(1.0 / 0.0)"
-    constant_nan = "(0.0 / 0.0)"
 
     record_form = "{type}({items})"
     opaque_zero_form = "{type}(0)"
@@ -86,5 +86,5 @@ class Vulkan(Dialect):
     warp_sizes = tuple(1 << power for power in range(8))
     max_shared_bytes = 64 * 1024
 
-    def options(self, features: frozenset[Feature], has_device_fence: bool) -> tuple[str, ...]:
+    def options(self, features: frozenset[Feature], needs: Set[str]) -> tuple[str, ...]:
         return ("-fshader-stage=compute", "--target-env=vulkan1.1")

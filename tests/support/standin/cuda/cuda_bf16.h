@@ -1,8 +1,10 @@
 #pragma once
 
+struct __nv_bfloat16_raw { unsigned short x; };
 struct __nv_bfloat16 {
     unsigned short bits;
     __nv_bfloat16() = default;
+    constexpr __nv_bfloat16(__nv_bfloat16_raw raw) : bits(raw.x) {}
     __nv_bfloat16(float x) : bits(standin::nearest_bfloat16(x)) {}
     operator float() const { return standin::bfloat16_value(bits); }
 };

@@ -1,8 +1,10 @@
 #pragma once
 
+struct __half_raw { unsigned short x; };
 struct __half {
     _Float16 value;
     __half() = default;
+    constexpr __half(__half_raw raw) : value(__builtin_bit_cast(_Float16, raw.x)) {}
     __half(float x) : value(x) {}
     operator float() const { return value; }
 };

@@ -1,0 +1,194 @@
+"""Operators, conversions and literals at their edges, with `ir.arithmetic` as the oracle."""
+
+import itertools
+import math
+import re
+
+import numpy as np
+import pytest
+
+from sarekc.ir import arithmetic
+from sarekc.ir.operators import BinaryOp
+from sarekc.ir.target import Target
+from sarekc.ir.types import INTEGERS, Scalar
+from sarekc.runtime import compilers
+from tests.backends.building import accepted, array_of, files_of, module_of, values_of
+from tests.support.tools import require
+
+OPERATORS = ("+", "-", "*", "/", "mod", "land", "lor", "lxor", "lsl", "lsr", "asr")
+CONSTANTS = (1, 3, 33, -1, -7)
+
+
+def edges(type_):
+    values = (1, 2, 7, 33, 768, -1, -2, -7, type_.lowest, type_.highest, type_.highest - 1)
+    return sorted({arithmetic.wrap(value, type_) for value in values} - {0})
+
+
+def integer_kernel(type_):
+    """Each operator on two loads, as an update in place, and with a constant on the right."""
+    suffix = {Scalar.INT32: "l", Scalar.UINT32: "u", Scalar.INT64: "L", Scalar.UINT64: "U"}[type_]
+    lines = []
+    for op in OPERATORS:
+        lines += [f"put (x {op} y)", f"(let r = ref x in r := !r {op} y; put !r)"]
+        lines += [f"put (x {op} ({arithmetic.wrap(constant, type_)}{suffix}))" for constant in CONSTANTS]
+    lines += ["put (-x)", "put (-(-x) * y - (y + 3) * (x - y))", "put (if x + 1 > x then 1 else 0)"]
+    return f"""
+let%kernel on_{type_} (a : {type_} vector) (b : {type_} vector) (out : {type_} vector) =
+  let i = global_idx_x in
+  if i < Vector.length a then begin
+    let x = a.(i) and y = b.(i) and next = ref (i * {len(lines)}) in
+    let put value = out.(!next) <- value; incr next in
+    {"; ".join(lines)}
+  end
+"""
+
+
+INTEGER_PROGRAM = "".join(map(integer_kernel, INTEGERS))
+
+
+def integer_results(x, y, type_):
+    for op in map(BinaryOp, OPERATORS):
+        for right in (y, y, *(arithmetic.wrap(constant, type_) for constant in CONSTANTS)):
+            yield arithmetic.binary(op, x, right, type_)
+    yield from (arithmetic.wrap(-x, type_), arithmetic.wrap(x * y - (y + 3) * (x - y), type_), int(x != type_.highest))
+
+
+def test_integer_operators(executor):
+    program = executor.load(INTEGER_PROGRAM)
+    for type_ in INTEGERS:
+        pairs = list(itertools.product([0, *edges(type_)], edges(type_)))
+        expected = [value for pair in pairs for value in integer_results(*pair, type_)]
+        out = np.zeros(len(expected), type_.value)
+        program[f"on_{type_}"](*(array_of(side, type_) for side in zip(*pairs, strict=True)), out)
+        assert out.tolist() == expected, type_
+
+
+def test_spirv_has_no_signed_remainder():
+    require("shaderc")
+    text = INTEGER_PROGRAM + "let%kernel plain (out : int32 vector) = out.(thread_idx_x) <- thread_idx_x mod 7"
+    op_smod = 5 << 16 | 139
+    for file in files_of(text, Target.VULKAN):
+        assert op_smod not in np.frombuffer(compilers.to_spirv(file), np.uint32)
+
+
+def convertible(target):
+    return [t for t in Scalar if t is not Scalar.BOOL and not (t is Scalar.FLOAT64 and target is Target.METAL)]
+
+
+def conversion_kernel(source, types):
+    outputs = " ".join(f"(to_{result} : {result} vector)" for result in types)
+    stores = "; ".join(f"to_{result}.(i) <- {module_of(result)}.of_{source} xs.(i)" for result in types)
+    return f"let%kernel from_{source} (xs : {source} vector) {outputs} = let i = global_idx_x in {stores}\n"
+
+
+def samples(type_):
+    """The ends of every range, and values just off a tie of each 16-bit float, which a second rounding would spoil."""
+    integers = [0, 1, 127, 128, 255, 256, 2049, 2051, 32767, 32768, 65519, 65520, 65536, 2**31 - 1, 2**31, 2**32]
+    integers += [2**power + 2 ** (power - 8) + off for power in (30, 40, 62) for off in (-1, 0, 1)]
+    integers += [2**63 - 1, 2**63, 2**64 - 1, 2**64]
+    if type_.is_integer:
+        return [arithmetic.wrap(sign * value, type_) for value in integers for sign in (1, -1)]
+    reals = [1 + 2.0**-power + off for power in (8, 11) for off in (-(2.0**-40), 0, 2.0**-40, 2.0**-20)]
+    reals += [0.5, 1.9, 2.0**-14, 2.0**-24, 2.0**-25, 2.0**-25 * (1 + 2.0**-40), 3 * 2.0**-25, 3.39e38, 1e300, math.inf]
+    signed = [arithmetic.round_float(sign * float(value), type_) for value in integers + reals for sign in (1, -1)]
+    return [*signed, math.nan]
+
+
+def test_every_conversion(executor):
+    types = convertible(executor.target)
+    program = executor.load("".join(conversion_kernel(source, types) for source in types))
+    for source in types:
+        values = samples(source)
+        outputs = [array_of([0] * len(values), result) for result in types]
+        program[f"from_{source}"](array_of(values, source), *outputs)
+        for result, output in zip(types, outputs, strict=True):
+            got = [(value, repr(converted)) for value, converted in zip(values, values_of(output, result), strict=True)]
+            assert got == [(value, repr(arithmetic.convert(value, result))) for value in values], (source, result)
+
+
+@pytest.mark.parametrize("target", Target)
+def test_compilers_do_not_warn(target):
+    types = convertible(target)
+    accepted(INTEGER_PROGRAM + "".join(conversion_kernel(source, types) for source in types), target)
+
+
+FLOATS = (
+    "0.1",
+    "-0.0",
+    "16777217.0",
+    "3.4028235e38",
+    "1.17549435e-38",
+    "7.038531e-26",
+    "1e10",
+    "infinity",
+    "neg_infinity",
+)
+LITERALS = f"""
+let table = [| {"; ".join(FLOATS)}; nan |]
+let halves = [| Float16.of_float32 1.5; Float16.of_float32 neg_infinity |]
+let brains = [| Bfloat16.of_float32 (-2.5); Bfloat16.of_float32 1.0 |]
+let%kernel k (direct : float32 vector) (looked_up : float32 vector) (wide : int64 vector) (low : int32 vector) =
+  {"; ".join(f"direct.({index}) <- ({text})" for index, text in enumerate((*FLOATS, "nan")))};
+  for i = 0 to Array.length table - 1 do looked_up.(i) <- table.(i) done;
+  direct.(10) <- Float32.of_float16 halves.(low.(1)) +. Float32.of_bfloat16 brains.(low.(1));
+  wide.(0) <- Int64.min_int; wide.(1) <- Int64.min_int + wide.(1); low.(0) <- low.(0) - 2147483647 + Int32.min_int
+[@@block 1] [@@grid 1]
+"""
+
+
+def test_literals(executor):
+    direct, looked_up = np.zeros(11, np.float32), np.zeros(10, np.float32)
+    wide, low = np.array([0, 5]), np.zeros(2, np.int32)
+    executor.load(LITERALS).k(direct, looked_up, wide, low)
+    finite = [0.1, -0.0, 16777216, 3.4028235e38, 1.17549435e-38, float.fromhex("0x1.5c87fap-84"), 1e10]
+    expected = np.array([*finite, math.inf, -math.inf], np.float32).tobytes()
+    assert direct[:9].tobytes() == looked_up[:9].tobytes() == expected
+    assert np.isnan([direct[9], looked_up[9]]).all()
+    assert (direct[10], wide.tolist(), low[0]) == (-1, [-(2**63), 5 - 2**63], 1)
+
+
+@pytest.mark.parametrize("target", Target)
+def test_literals_are_accepted(target):
+    accepted(LITERALS, target)
+
+
+MODES = """
+let residue a b = a *. a -. b
+let%kernel strict (x : float32 vector) (out : float32 vector) =
+  out.(0) <- x.(0) *. x.(0) -. x.(1);
+  out.(1) <- residue x.(0) x.(1)
+[@@fp strict] [@@block 1] [@@grid 1]
+let%kernel unordered (x : float32 vector) (out : float32 vector) =
+  let%shared (s : float32) = 1 in
+  let a = x.(2) and b = x.(3) in
+  out.(0) <- (a +. b) -. a;
+  out.(1) <- (if (a +. b) -. a > 0.5 then 1.0 else 0.0);
+  s.(0) <- (a +. b) -. a;
+  out.(2) <- s.(0);
+  while (a +. b) -. a > out.(3) do out.(3) <- 9.0 done;
+  out.(4) <- x.(int_of_float ((a +. b) -. a)) -. x.(0);
+  ignore (Atomic.add out 5 ((a +. b) -. a));
+  out.(6) <- residue b b
+[@@block 1] [@@grid 1]
+"""
+
+
+def test_nothing_is_reassociated_and_strict_does_not_fuse(executor):
+    program, x = executor.load(MODES), np.array([4097, 16785408, 16777216, 1], np.float32)
+    for kernel, count in ((program.strict, 2), (program.unordered, 7)):
+        out = np.zeros(count, np.float32)
+        kernel(x, out)
+        assert out.tolist() == [0] * count
+
+
+def test_each_kernel_and_function_has_its_own_mode():
+    require("nvrtc")
+    strict, unordered = re.split(r"\.entry ", compilers.to_ptx(*files_of(MODES, Target.CUDA)))[1:]
+    assert "mul.rn.f32" in strict
+    assert "mul.rn.f32" not in unordered
+    (opencl,), (metal,) = (accepted(MODES, target) for target in (Target.OPENCL, Target.METAL))
+    assert re.findall(r"FP_CONTRACT \w+|void \w+", opencl.text) == [
+        *("FP_CONTRACT OFF", "void strict", "FP_CONTRACT ON", "void unordered")
+    ]
+    assert re.findall(r"contract\((\w+)\)", metal.text) == ["off", "fast"]
+    assert ["fma(" in file.text for file in accepted(MODES, Target.VULKAN)] == [False, True]
