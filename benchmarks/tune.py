@@ -8,6 +8,7 @@ standard input is one such command.
 
 import sys
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import product
 
 import sarekc
@@ -25,9 +26,24 @@ def combinations(words: list[str]) -> Iterator[dict[str, int]]:
 
 def tune(example: str, devices: str, *words: str) -> None:
     workload = WORKLOADS[example]()
-    for device, defines in product(devices.split(","), list(combinations(list(words)))):
+    trials = list(product(devices.split(","), combinations(list(words))))
+
+    def compiled(contender: Contender) -> Contender:
+        contender()
+        return contender
+
+    # A target's compiler runs at the first launch. Those run side by side, and all end before any timing starts.
+    with ThreadPoolExecutor() as pool:
+        pending = []
+        for device, defines in trials:
+            try:
+                pending.append(pool.submit(compiled, Contender(example, workload, device, defines)))
+            except sarekc.CompileError as refusal:
+                pending.append(Future())
+                pending[-1].set_exception(refusal)
+    for (device, defines), future in zip(trials, pending, strict=True):
         try:
-            contender = Contender(example, workload, device, defines)
+            contender = future.result()
             if device == "cuda" or workload.unit != "GB/s":
                 contender.check()
             result = f"{workload.rate(contender.seconds(rounds=1)):7.1f}"

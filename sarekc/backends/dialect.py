@@ -29,7 +29,6 @@ class Dialect:
 
     record_form: ClassVar[str] = "{type}{{{items}}}"
     vector_form: ClassVar[str] = "{type}({items})"
-    opaque_zero_form: ClassVar[str] = "{type}{{}}"
     function_prefix: ClassVar[str]
     unused_attribute: ClassVar[str] = "__attribute__((unused)) "
     address_spaces: ClassVar[Mapping[Space, str]] = {}
@@ -60,8 +59,8 @@ class Dialect:
     """A tile is several of the target's own, and support functions deal with them in turn."""
     has_async_copies: ClassVar[bool] = False
     widens_shared_offsets: ClassVar[bool] = False
-    """In a wide access to `s[base + offset]`, add in 64 bits. Once a loop is unrolled, NVRTC then folds each offset into
-    its load; in 32 bits it spends two instructions on each, which is a twentieth of a tuned matrix product."""
+    """In a wide access to `s[base + offset]`, add in 64 bits. Once a loop is unrolled, NVRTC then folds each offset
+    into its load; in 32 bits it spends two instructions on each, which is a twentieth of a tuned matrix product."""
     has_64_bit_atomics: ClassVar[bool] = True
     long_format: ClassVar[str] = "l"
     signed_overflow_wraps: ClassVar[bool] = False
@@ -78,6 +77,8 @@ class Dialect:
 
     warp_size: ClassVar[int | None] = None
     warp_sizes: ClassVar[tuple[int, ...]]
+    longest_chain: ClassVar[int] = 100
+    """The links of one `else if` chain. A compiler sees each as nested in the one before."""
     max_shared_bytes: ClassVar[int]
     max_static_shared_bytes: ClassVar[int | None] = None
     max_block: ClassVar[tuple[int, int, int]] = (1024, 1024, 1024)

@@ -107,9 +107,9 @@ def matmul():
 
 
 def matmul_f16():
-    yield from _products([(5, 7, 19), (130, 136, 32)], np.float16)
-    small = {"tile_m": 64, "tile_n": 64, "tile_k": 32, "patch_m": 32, "patch_n": 32, "stages": 3}
-    yield from _products([(70, 64, 160)], np.float16, defines=small)
+    yield from _products([(2, 3, 0), (5, 7, 19), (70, 136, 96)], np.float16)
+    small = {"tile_m": 32, "tile_n": 32, "tile_k": 64, "patch_m": 16, "patch_n": 32, "stages": 3}
+    yield from _products([(35, 32, 256)], np.float16, defines=small)
 
 
 def stencil():
