@@ -76,7 +76,8 @@ _ROWS = (
     _Row("ceil", "Rounds up.", _whole(math.ceil), "ceil", "ceil", "ceil"),
     _Row("round", "Rounds to the nearest, halves away from zero.", _whole(host.half_away), None, "round", None,
          "Portable_float.round_away"),
-    _Row("trunc", "Rounds toward zero.", _whole(math.trunc), "trunc", "trunc", "trunc"),
+    _Row("trunc", "Rounds toward zero.", _whole(math.trunc), "trunc", "trunc", "trunc",
+         "Portable_float.round_toward_zero"),
     _Row("fabs", "Absolute value.", math.fabs, "fabs", "fabs", "abs"),
     _Row("copysign", "The magnitude of x with the sign of y.", math.copysign, "copysign", "copysign", None,
          "Portable_float.copysign{}", arity=2),
@@ -86,6 +87,9 @@ _ROWS = (
 # fmt: on
 _MINIMUM = _Row("fmin", "", host.minimum, "fmin", "precise::fmin", None, "Portable_float.min_number")
 _MAXIMUM = _Row("fmax", "", host.maximum, "fmax", "precise::fmax", None, "Portable_float.max_number")
+
+# PoCL's tanh never reaches 1, and lavapipe's trunc keeps the fraction of a large double.
+_DISTRUSTED = frozenset({("tanh", F32, Target.OPENCL), ("trunc", F64, Target.VULKAN)})
 
 # CUDA's own exp2f is already the hardware instruction.
 _CUDA_FAST = frozenset({"sin", "cos", "tan", "exp", "log", "log2", "log10"})
@@ -111,11 +115,8 @@ def _overload(row: _Row, type_: Scalar) -> Overload:
         cuda = f"__{row.c}f" if row.c in _CUDA_FAST else f"{row.c}f"
         fast = _spellings(type_, cuda, f"native_{row.c}", row.fast, f"fast::{row.c}")
     spellings = _spellings(type_, _cuda_name(row.c, type_), row.c, row.glsl, row.metal)
-    if row.c == "tanh" and type_ is F32:
-        # PoCL's never reaches 1.
-        del spellings[Target.OPENCL]
     return Overload(
-        spellings,
+        {target: text for target, text in spellings.items() if (row.c, type_, target) not in _DISTRUSTED},
         lambda *arguments: round_float(row.evaluate(*arguments), type_),
         row.portable and row.portable.format(type_.bits),
         fast,

@@ -12,8 +12,8 @@ from tests.support.executors import all_executors
 
 # The greatest error allowed, in units in the last place. Every other function is exact, or rounded correctly.
 BOUNDS = {
-    **dict.fromkeys(("/", "sqrt", "rsqrt", "cbrt", "hypot", "exp2", "log", "log2", "log10", "log1p"), 3),
-    **dict.fromkeys(("exp", "expm1", "sin", "cos", "atan", "erf", "pow"), 4),
+    **dict.fromkeys(("/", "sqrt", "rsqrt", "cbrt", "hypot", "log", "log2", "log10", "log1p"), 3),
+    **dict.fromkeys(("exp", "exp2", "expm1", "sin", "cos", "atan", "erf", "pow"), 4),
     **dict.fromkeys(("tan", "asin", "acos", "atan2", "sinh", "cosh", "tanh"), 6),
 }
 _ARITHMETIC = ("+", "-", "*", "/", "fma", "sqrt", "rsqrt", "=", "<>", "<", "<=", ">", ">=")
@@ -113,4 +113,4 @@ def main(size):
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 20_000)
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 5000)

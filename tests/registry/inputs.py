@@ -10,6 +10,7 @@ from tests.registry.references import FORMATS, function_of
 
 _LANDMARKS = (0.49999997, 0.49999999999999994, 1.5, 2.5, 0.999999, 1.000001, 1e-10, 10, 27, 100, 127.5, 128, 255.9, 256)
 _LIMITS = (65519, 65520, 2**23 + 1, 2**31 - 64, 2**31, 3e9, 2**32, 2**52 + 1, 2**63, 2**64, 1e22, 1 + 2**-8 + 2**-30)
+_LARGE_FRACTIONS = (2**22 + 0.5, 2**25 + 0.25, 2**40 + 0.75, 2**51 + 0.5)
 _NEAR_OVERFLOW = (87, 88.7, 89.3, 103, 708, 709.7, 710.4, 744, 1023.5, 1 + 2**-11 + 2**-30)
 # The last is the float32 that is nearest to a multiple of pi / 2.
 _TURNS = (
@@ -44,7 +45,11 @@ def _core_edges(type_):
 
 def _more_edges(type_):
     if type_.is_float:
-        return [sign * float(x) for x in (*_LANDMARKS, *_LIMITS, *_NEAR_OVERFLOW, *_TURNS) for sign in (1, -1)]
+        return [
+            sign * float(x)
+            for x in (*_LANDMARKS, *_LIMITS, *_LARGE_FRACTIONS, *_NEAR_OVERFLOW, *_TURNS)
+            for sign in (1, -1)
+        ]
     if type_ is Scalar.BOOL:
         return []
     # Just past a tie of a narrower float, where converting in two steps rounds the wrong way.
