@@ -78,6 +78,8 @@ class Statements(Writer):
                 position += len(values)
             else:
                 self._statement(statement)
+            if isinstance(statement, (ir.Let, ir.Assign)) and statement.value is not None:
+                self.expressions.operators.contraction.latest[statement.var] = statement.value
 
     def _array(self, array: ir.Memory, values: list[ir.Expr]) -> None:
         type_ = self.qualifiers(array) + self.structs.stored_name(array.element)
@@ -92,6 +94,8 @@ class Statements(Writer):
         match statement:
             case ir.Let():
                 self.declare(statement.var, statement.value and self.code(statement.value))
+            case ir.Assign(value=ir.Assume(operand=ir.Read(var=same))) if same is statement.var:
+                pass
             case ir.Assign():
                 place = Code(self.frame.names[statement.var])
                 self.assign(build.read(statement.var, statement.span), place, statement.path, statement.value)
@@ -256,7 +260,7 @@ def _exit_test(loop: ir.For) -> tuple[str, ir.Expr, bool]:
         return (">=" if loop.descending else "<="), last, is_safe
     if loop.descending:
         return ">=", last, loop.plain
-    if isinstance(last, ir.Binary) and last.op is BinaryOp.SUBTRACT and last.right == ir.Const(1, type_, last.span):
-        if loop.plain or (last.plain and type_.is_signed):
-            return "<", last.left, True
+    match last:
+        case ir.Binary(BinaryOp.SUBTRACT, count, ir.Const(1)) if loop.plain or (last.plain and type_.is_signed):
+            return "<", count, True
     return "<=", last, loop.plain

@@ -102,7 +102,7 @@ def _call(cx: Context, closure: Closure, arguments: Sequence[Value], site: Site)
     if key not in cx.functions:
         # A recursive call finds this None and is inlined, since no target function may call itself.
         cx.functions[key] = None
-        names = [name_of(pattern) or "argument" for pattern in definition.parameters]
+        names = [_parameter_name(pattern) for pattern in definition.parameters]
         try:
             cx.functions[key] = build_function(
                 cx,
@@ -119,6 +119,12 @@ def _call(cx: Context, closure: Closure, arguments: Sequence[Value], site: Site)
     if function is None:
         return None
     return ir.Call(function, tuple([value for value in values if value is not None]), function.result, site.span)
+
+
+def _parameter_name(pattern: typed.Pattern) -> str:
+    """The parameter of a `function` goes by that keyword, which no program can write."""
+    name = name_of(pattern)
+    return "argument" if name is None or name == "function" else name
 
 
 def _signature(value: Value) -> Hashable:

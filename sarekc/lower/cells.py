@@ -10,13 +10,13 @@ from sarekc.lower.emitter import NeedsRunTime
 from sarekc.lower.values import UNIT, Cell, Site, Value
 
 
-def new_cell(cx: Context, value: Value, site: Site) -> Cell:
+def new_cell(cx: Context, value: Value, site: Site, is_temporary: bool = False) -> Cell:
     contents = cx.data(value, site.span)
     if contents is None:
         return Cell(None, UNIT, cx.out)
     if not cx.out.has_statements:
         return Cell(None, cx.out.pin(contents), cx.out)
-    var = ir.Var(site.name or "cell", contents.type, site.span)
+    var = ir.Var(site.name or "cell", contents.type, site.span, is_temporary)
     cx.out.mutable.add(var)
     cx.out.emit(ir.Let(var, contents, site.span))
     return Cell(var, UNIT, cx.out)

@@ -122,9 +122,10 @@ def bind(cx: Context, pattern: typed.Pattern, value: Value, frame: Frame, span: 
 
 def _bind_name(cx: Context, binding: typed.Binding, value: Value, frame: Frame, span: Span, keep_name: bool) -> None:
     if binding.is_variable:
-        value = cells.new_cell(cx, value, Site(span, binding.name))
+        value = cells.new_cell(cx, value, Site(span, binding.name), is_temporary=frame.caller is not None)
     elif keep_name and frame.caller is None and isinstance(value, ir.Expr):
-        if not (build.is_constant(value) or (isinstance(value, ir.Read) and cx.out.is_atom(value))):
+        has_name = isinstance(value, ir.Read) and cx.out.is_atom(value) and not value.var.is_temporary
+        if not (has_name or build.is_constant(value)):
             value = cx.out.define(value, ir.Var(binding.name, value.type, span))
     else:
         value = cx.out.pin(value, binding.name)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from sarekc.analysis.access import accesses
 from sarekc.analysis.ranges import Ranges
 from sarekc.ir import nodes as ir
+from sarekc.passes.coalesce import coalesce
 from sarekc.passes.copies import remove_copies
 from sarekc.passes.dead import remove_dead_code
 from sarekc.passes.fold import fold_temporaries
@@ -28,5 +29,6 @@ def _optimise_body(body: ir.Block, owner: ir.Kernel | ir.Function) -> ir.Block:
     body = tidy(folded)
     if body != folded:
         body = fold_temporaries(body)
+    body = coalesce(body)
     # Last, because a proof holds only where the expression now stands.
     return mark_plain(body, Ranges(body, owner if isinstance(owner, ir.Kernel) else None).plain)

@@ -125,3 +125,20 @@ def test_there_is_nothing_to_do_a_second_time():
 def test_values_are_the_same_afterwards(body, result):
     kernel = kernel_of(PRELUDE + body)
     assert run(kernel, [1, 2, 3], 4, threads=1) == run(optimise(kernel), [1, 2, 3], 4, threads=1) == [result]
+
+
+def test_the_result_of_a_library_function_takes_the_users_name():
+    kernel = optimised("let total = Array.fold_left ( + ) 0 v in v.(0) <- total; v.(1) <- total")
+    assert [each.var.name for each in walk.statements(kernel.body) if isinstance(each, ir.Let)] == ["total"]
+    assert run(kernel, [1, 2, 3], 0, threads=1) == [[6, 6, 3]]
+
+
+def test_a_variable_is_not_merged_with_a_copy_that_outlives_its_next_round():
+    body = "let x = mut n in for k = 0 to 2 do v.(k) <- Array.fold_left ( + ) x [| 1; k |] done"
+    assert run(optimised(body), [0, 0, 0], 10, threads=1) == [[11, 12, 13]]
+
+
+def test_a_result_is_not_built_in_a_variable_that_its_branches_still_read():
+    body = """let x = mut n in
+      x := (let rec go i = if i > x then i else if i = 7 then x else go (i + 2) in go 1); v.(0) <- x"""
+    assert [run(optimised(body), [0], n, threads=1) for n in (4, 20)] == [[[5]], [[20]]]
