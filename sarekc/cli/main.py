@@ -1,5 +1,7 @@
 """The entry point. Whatever happens below it ends in an exit status, never in a traceback."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -12,6 +14,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         if arguments is None:
             _read_paths_as_utf8()
+            _collect_rarely()
         _prepare_streams()
         # Imported here, so that Ctrl-C is also handled while the compiler is being loaded.
         from sarekc.cli.group import dispatch
@@ -27,6 +30,12 @@ def _read_paths_as_utf8() -> None:
     """File names reach the output, so the locale must not decide how they read. Python settles that as it starts."""
     if sys.getfilesystemencoding() != "utf-8" and not all(argument.isascii() for argument in sys.argv[1:]):
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+
+
+def _collect_rarely() -> None:
+    """A compilation keeps nearly all that it makes, so looking for garbage during it, or at exit, only costs time."""
+    gc.set_threshold(1_000_000)
+    atexit.register(gc.freeze)
 
 
 def _prepare_streams() -> None:
