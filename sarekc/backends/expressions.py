@@ -5,8 +5,10 @@ from typing import assert_never
 
 from sarekc.backends import words
 from sarekc.backends.code import Code, Level, call, choice, infix, listed, member, spell, subscript
+from sarekc.backends.dialect import unsigned_of
 from sarekc.backends.frame import Frame, KernelFrame
 from sarekc.backends.lines import without_marks
+from sarekc.backends.names import identifier
 from sarekc.backends.operators import Operators
 from sarekc.backends.positions import Positions
 from sarekc.backends.storage import Packing
@@ -73,7 +75,7 @@ class Expressions:
             case ir.Length():
                 return Code(self.kernel.lengths[expr.memory])
             case ir.Select():
-                return choice(self.code(expr.condition), self._side(expr.then), self._side(expr.otherwise))
+                return self._select(expr)
             case ir.Convert():
                 return self._convert(expr)
             case ir.Bitcast():
@@ -175,28 +177,33 @@ class Expressions:
             return self.scalars.bitcast(self.cell(memory, index), packing.lane, memory.element)
         return call(self.packed_access("load", memory), self.code(build.convert(index, Scalar.INT32, index.span)))
 
-    def _side(self, expr: ir.Expr) -> Code:
-        """One side of a `?:`."""
-        root = expr
-        while isinstance(root, (ir.Field, ir.Payload, ir.Assume)):
-            (root,) = walk.operands(root)
-        is_local = not isinstance(root, (ir.Load, ir.Read)) or (
-            root.memory.space is Space.PRIVATE if isinstance(root, ir.Load) else root.var not in self.frame.stored
-        )
-        if is_local or isinstance(expr.type, Scalar) or not self.dialect.separates_address_spaces:
-            return self.code(expr)
-        return call(self.structs.name(expr.type), self.code(expr))
+    def _select(self, select: ir.Select) -> Code:
+        is_plain = isinstance(select.type, Scalar) or _is_result(select)
+        sides = (self.code(side) if is_plain else self._chosen_struct(side) for side in (select.then, select.otherwise))
+        return choice(self.code(select.condition), *sides)
+
+    def _chosen_struct(self, side: ir.Expr) -> Code:
+        """One side of a `?:`, copied where its place would give it another type than the other side's."""
+        code, whole = self.code(side), _whole_of(side)
+        space = whole.memory.space if isinstance(whole, ir.Load) else Space.PRIVATE
+        is_parameter = isinstance(whole, ir.Read) and whole.var in self.frame.stored
+        if self.dialect.separates_address_spaces and (is_parameter or space is not Space.PRIVATE or _is_result(whole)):
+            return self._aggregate(side.type, [code])
+        if not self.dialect.has_pointers and (is_parameter or space is Space.VECTOR):
+            name = self.structs.name(side.type)
+            return call(self.scalars.support("memory", "copy", f"copy_{identifier(name)}", type=name), code)
+        return code
 
     def _loaded(self, place: Code, type_: Type) -> Code:
         return infix(place, "!=", Code("0")) if type_ is Scalar.BOOL else place
 
     def _convert(self, expr: ir.Convert) -> Code:
         source = build.scalar_type(expr.operand)
-        if expr.type.is_integer and expr.type.bits == source.bits and self.operators.is_done_unsigned(expr.operand):
+        if source.is_signed and not source.is_storage and expr.type is unsigned_of(source):
             return self.operators.unsigned(expr.operand)
         return self.scalars.convert(self.code(expr.operand), source, expr.type)
 
-    def _aggregate(self, type_: Record | Variant, items: list[Code]) -> Code:
+    def _aggregate(self, type_: Type, items: list[Code]) -> Code:
         form = self.dialect.vector_form if self.structs.is_vector(type_) else self.dialect.record_form
         text = form.format(type=self.structs.name(type_), items=listed(items))
         return Code(text, Level.PREFIX if text.startswith("(") else Level.POSTFIX)
@@ -211,11 +218,10 @@ class Expressions:
             case Variant():
                 payload = type_.cases[0].payload
                 return self.code(ir.MakeVariant(0, payload and build.zero(payload, span), type_, span))
-            case Opaque():
-                return Code(self.dialect.opaque_zero_form.format(type=self.structs.name(type_)), Level.PREFIX)
-            case Tile():
+            case Opaque() | Tile():
                 name = self.structs.name(type_)
-                return call(self.scalars.support("tiles", "zero", f"zero_{name}", type=name))
+                topic = "tiles" if isinstance(type_, Tile) else "numbers"
+                return call(self.scalars.support(topic, "zero", f"zero_{identifier(name)}", type=name))
             case _:
                 assert_never(type_)
 
@@ -274,6 +280,22 @@ class Expressions:
                 "keep the value in a record beside the variant",
             )
         return payload
+
+
+def _whole_of(expr: ir.Expr) -> ir.Expr:
+    while isinstance(expr, (ir.Field, ir.Payload, ir.Assume)):
+        (expr,) = walk.operands(expr)
+    return expr
+
+
+def _is_result(expr: ir.Expr) -> bool:
+    """Whether a struct is printed as a function's result, which is in no address space."""
+    whole = _whole_of(expr)
+    if isinstance(whole, ir.Select):
+        return _is_result(whole.then) and _is_result(whole.otherwise)
+    if isinstance(whole, ir.Zero):
+        return not isinstance(whole.type, Record)
+    return isinstance(whole, (ir.Call, ir.Intrinsic, ir.MakeVariant))
 
 
 def _quotient(index: Code, divisor: int) -> Code:

@@ -16,7 +16,6 @@ from sarekc.ir.types import Scalar
 
 # One level of the IR may print as three brackets, and clang stops at 256.
 _DEEPEST_EXPRESSION = 48
-_LONGEST_CHAIN = 100
 _ARITHMETIC_SPELLING = re.compile(r"fma|[-+*/]")
 
 
@@ -25,13 +24,15 @@ def legalise(body: ir.Block, dialect: Dialect) -> ir.Block:
 
 
 def has_float_arithmetic(expr: ir.Expr) -> bool:
-    for part in walk.subexpressions(expr):
-        if isinstance(part, (ir.Binary, ir.Intrinsic)) and isinstance(part.type, Scalar) and part.type.is_float:
-            if isinstance(part, ir.Binary) or _ARITHMETIC_SPELLING.search(
-                part.primitive.spellings.get(Target.VULKAN, "")
-            ):
-                return True
-    return False
+    return any(map(_is_float_arithmetic, walk.subexpressions(expr)))
+
+
+def _is_float_arithmetic(expr: ir.Expr) -> bool:
+    if not (isinstance(expr.type, Scalar) and expr.type.is_float):
+        return False
+    if isinstance(expr, ir.Intrinsic):
+        return bool(_ARITHMETIC_SPELLING.search(expr.primitive.spellings.get(Target.VULKAN, "")))
+    return isinstance(expr, ir.Binary)
 
 
 def else_if(statement: ir.If) -> ir.If | None:
@@ -66,7 +67,7 @@ class _Legaliser:
         span = statement.span
         if isinstance(statement, (ir.Check, ir.Print)) and not self._dialect.has_printf:
             return
-        if isinstance(statement, ir.If) and (runs := _cut_chain(statement)):
+        if isinstance(statement, ir.If) and (runs := _cut_chain(statement, self._dialect.longest_chain)):
             out.extend(self.block(runs))
             return
         if isinstance(statement, ir.While) and self._needs_statements(statement.condition):
@@ -143,19 +144,19 @@ def _steps(holds: ir.Var, chain: ir.Binary) -> ir.Block:
     return (ir.Let(holds, terms[0], span), *later)
 
 
-def _cut_chain(first: ir.If) -> ir.Block:
+def _cut_chain(first: ir.If, longest: int) -> ir.Block:
     """A long `else if` chain as short ones in a row, which a flag joins. Nothing for a short chain."""
     links = [first]
     while following := else_if(links[-1]):
         links.append(following)
-    if len(links) <= _LONGEST_CHAIN:
+    if len(links) <= longest:
         return ()
     span = first.span
     pending = ir.Var("pending", Scalar.BOOL, span)
     settle, reopen = (ir.Assign(pending, (), build.boolean(value, span), span) for value in (False, True))
     runs: list[ir.Stmt] = [ir.Let(pending, build.boolean(True, span), span)]
-    for start in range(0, len(links), _LONGEST_CHAIN):
-        run = links[start : start + _LONGEST_CHAIN]
+    for start in range(0, len(links), longest):
+        run = links[start : start + longest]
         rest = run[-1].otherwise if run[-1] is links[-1] else (reopen,)
         for link in reversed(run):
             rest = (replace(link, otherwise=rest),)

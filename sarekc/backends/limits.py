@@ -39,5 +39,6 @@ def check_signature(kernel: ir.Kernel, dialect: Dialect) -> None:
 
 def check_shared(kernel: ir.Kernel, size: int, dialect: Dialect) -> None:
     if size > dialect.max_shared_bytes:
-        message = f"`{kernel.name}` needs {size} bytes of shared memory, and {dialect.title} allows {dialect.max_shared_bytes}"
+        allowed = f"{dialect.title} allows {dialect.max_shared_bytes}"
+        message = f"`{kernel.name}` needs {size} bytes of shared memory, and {allowed}"
         raise error("limit", message, max(kernel.shared, key=size_of).span, "make its shared arrays shorter")

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from sarekc.backends.code import Code, call, infix, prefix, spell
+from sarekc.backends.contraction import Contraction, Fma
 from sarekc.backends.dialect import signed_of, unsigned_of
 from sarekc.backends.scalars import Scalars
 from sarekc.ir import arithmetic, build
@@ -38,6 +39,7 @@ class Operators:
         self._dialect = scalars.dialect
         self._mode = mode
         self._code = code
+        self.contraction = Contraction()
 
     def unary(self, expr: ir.Unary) -> Code:
         if self.is_done_unsigned(expr):
@@ -146,30 +148,17 @@ class Operators:
         spelling = self._dialect.float_operators.get((self._mode, expr.op, expr.type))
         return spell(spelling, [left, right]) if spelling else infix(left, expr.op.value, right)
 
-    def _fused(self, expr: ir.Binary) -> tuple[ir.Expr, ir.Expr, ir.Expr] | None:
-        """The arguments of an `fma`, where `precise` would keep the target's compiler from fusing by itself."""
-        if not self._dialect.needs_precise or self._mode is FloatMode.STRICT:
-            return None
-        if expr.op not in (BinaryOp.ADD, BinaryOp.SUBTRACT):
-            return None
-
-        def signed(term: ir.Expr) -> ir.Expr:
-            return term if expr.op is BinaryOp.ADD else build.unary(UnaryOp.NEGATE, term, expr.span)
-
-        left, right = expr.left, expr.right
-        if isinstance(right, ir.Binary) and right.op is BinaryOp.MULTIPLY:
-            return signed(right.left), right.right, left
-        if isinstance(left, ir.Binary) and left.op is BinaryOp.MULTIPLY:
-            return left.left, left.right, signed(right)
-        return None
+    def _fused(self, expr: ir.Binary) -> Fma | None:
+        is_ours_to_fuse = self._dialect.needs_precise and self._mode is not FloatMode.STRICT
+        return self.contraction.fma_for(expr) if is_ours_to_fuse else None
 
 
 def _without_division(expr: ir.Binary) -> ir.Binary:
-    """A plain division by a power of two as a shift or a mask. A target's compiler may not see that no sign is there."""
+    """A plain division by a power of two as a shift or a mask. A target's compiler may not see that it has no sign."""
     right = expr.right
     if expr.op not in (BinaryOp.DIVIDE, BinaryOp.REMAINDER) or not (expr.plain and expr.type.is_signed):
         return expr
-    if not isinstance(right, ir.Const) or right.value < 2 or int(right.value).bit_count() != 1:
+    if not isinstance(right, ir.Const) or right.value < 1 or int(right.value).bit_count() != 1:
         return expr
     if expr.op is BinaryOp.REMAINDER:
         return replace(expr, op=BinaryOp.BIT_AND, right=replace(right, value=right.value - 1))

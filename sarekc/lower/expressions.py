@@ -32,6 +32,16 @@ def _is_deeper(expr: ir.Expr, depth: int) -> bool:
     return depth == 0 or any(_is_deeper(operand, depth - 1) for operand in walk.operands(expr))
 
 
+def _leaning_left(chain: typed.Apply, op: BinaryOp) -> typed.Apply:
+    """A long `a && (b && c)` as `(a && b) && c`. Its spilled parts then lie in a row, and not one inside another."""
+    left, right = chain.arguments
+    links = 0
+    while isinstance(right, typed.Apply) and short_circuit(right) is op:
+        left = typed.Apply(chain.function, (left, right.arguments[0]), chain.type, chain.span)
+        right, links = right.arguments[1], links + 1
+    return chain if links < _SPILL_DEPTH else typed.Apply(chain.function, (left, right), chain.type, chain.span)
+
+
 def _encloses(outer: Span, inner: Span) -> bool:
     return outer.source is inner.source and outer.start <= inner.start and inner.end <= outer.end
 
@@ -187,6 +197,7 @@ class Evaluator(Context):
 
     def _apply(self, node: typed.Apply, frame: Frame, site: Site) -> Outcome:
         if op := short_circuit(node):
+            node = _leaning_left(node, op)
             left = self.expr(self.value(node.arguments[0], frame), site.span)
             sides: list[Callable[[], Outcome]] = [
                 lambda: self.outcome(node.arguments[1], frame),

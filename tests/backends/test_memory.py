@@ -18,7 +18,8 @@ type outer = Bare | Flag of bool | Nested of inner * float32 | Colour of colour
 type whole = { first : uint8; outer : outer; length : int32; small : small }
 
 let small n = { a = Int8.of_int (-n); b = Float16.of_int n; c = Uint8.of_int (200 + n); flag = n mod 2 = 1 }
-let known = [| Bare; Flag true; Nested (Pair (Int16.of_int (-3), -5L), 1.5); Nested (Small (small 3), 2.0); Colour Green |]
+let known =
+  [| Bare; Flag true; Nested (Pair (Int16.of_int (-3), -5L), 1.5); Nested (Small (small 3), 2.0); Colour Green |]
 
 let of_small s = Int32.of_int8 s.a + 10 * Int32.of_float16 s.b + Int32.of_uint8 s.c + (if s.flag then 1000 else 0)
 let score = function
@@ -201,6 +202,36 @@ def test_atomics(executor):
 @pytest.mark.parametrize("target", Target)
 def test_compilers_do_not_warn(target):
     accepted(LAYOUT + COPIES + "".join(map(atomic_kernel, atomic_types(target))), target)
+
+
+CHOICES = """
+type point = { x : int32; y : int32 }
+type pair [@@sarek.device { size = 8; cuda = "int2"; opencl = "int2"; vulkan = "ivec2"; metal = "int2" }]
+let table = [| { x = 1; y = 2 }; { x = 3; y = 4 } |]
+let swap p = { x = p.y; y = p.x }
+
+let%kernel k (given : point) (points : point vector) (out : point vector) (pairs : pair vector) =
+  let i = thread_idx_x in
+  let mine = { x = i; y = i } in
+  out.(i) <- (if i = 0 then given else if i = 1 then table.(i) else if i = 2 then swap mine else points.(i - 3));
+  out.(i + 5) <- (if i = 0 then swap given else if i = 1 then mine else { x = 9; y = i });
+  if i = 0 then (pairs.(0) <- pairs.(1); pairs.(1) <- pairs.(2))
+[@@block 5] [@@grid 1] [@@bounds all]
+"""
+
+
+def test_choices_between_structs_in_different_memories(executor):
+    point = np.dtype([("x", "i4"), ("y", "i4")])
+    out, pairs = np.zeros(10, point), np.array([7, 8], np.int64)
+    executor.load(CHOICES).k({"x": 5, "y": 6}, np.array([(7, 8)], point), out, pairs.view("V8"))
+    assert out.tolist() == [(5, 6), (3, 4), (2, 2), (7, 8), (0, 0), (6, 5), (1, 1), (9, 2), (9, 3), (9, 4)]
+    assert pairs.tolist() == [8, 0]
+    if executor.target:
+        accepted(CHOICES, executor.target)
+
+
+def test_glsl_copies_a_struct_out_of_its_buffer_before_choosing_it():
+    assert "? sarek_copy_Point(points[i - 3]) :" in text_of(CHOICES, Target.VULKAN)
 
 
 HANDOVER = """

@@ -61,7 +61,8 @@ type t = NAN | EOF of float4 | Words of int32 | Tag
 let main gl_x = gl_x + 1
 let sarek_divide_int32 half = half / 1
 
-let%kernel kernel (input : int32 vector) (sarek_input_len : int32) (value : float32 vector) (args : int32) (step : int32) =
+let%kernel kernel (input : int32 vector) (sarek_input_len : int32) (value : float32 vector) (args : int32)
+    (step : int32) =
   let min = input.(0) and threadIdx = thread_idx_x and x__y = 3 and lane_id' = lane_id in
   let picked = if min > 0 then EOF { length = min; x' = args; x_prime = step } else Words 1 in
   let sum = match picked with EOF r -> r.length + r.x' * r.x_prime | Words n -> n | NAN | Tag -> 0 in

@@ -181,6 +181,19 @@ def test_nothing_is_reassociated_and_strict_does_not_fuse(executor):
         assert out.tolist() == [0] * count
 
 
+def test_nested_products_are_not_regrouped(executor):
+    text = """let%kernel k (v : float32 vector) (out : float32 vector) =
+      let n = v.(0) and high = v.(1) and small = v.(2) in
+      out.(0) <- n *. high +. (small *. small -. n *. high);
+      let r = ref (small -. n *. high) in
+      r := !r +. n *. high;
+      out.(1) <- !r
+    [@@block 1] [@@grid 1]"""
+    out = np.ones(2, np.float32)
+    executor.load(text).k(np.array([1024, 1024, 0.01], np.float32), out)
+    assert out.tolist() == [0, 0]
+
+
 def test_each_kernel_and_function_has_its_own_mode():
     require("nvrtc")
     strict, unordered = re.split(r"\.entry ", compilers.to_ptx(*files_of(MODES, Target.CUDA)))[1:]

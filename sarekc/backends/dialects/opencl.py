@@ -36,7 +36,6 @@ class OpenCl(Dialect):
 
     record_form = "({type}){{{items}}}"
     vector_form = "({type})({items})"
-    opaque_zero_form = "({type}){{0}}"
     function_prefix = "static inline "
     address_spaces = {Space.VECTOR: "__global ", Space.SHARED: "__local "}
 

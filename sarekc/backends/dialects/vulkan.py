@@ -36,7 +36,6 @@ class Vulkan(Dialect):
     vector_stems = dict(zip(NUMBERS, ("ivec", "uvec", "i64vec", "u64vec", "vec", "dvec"), strict=True))
 
     record_form = "{type}({items})"
-    opaque_zero_form = "{type}(0)"
     function_prefix = ""
     unused_attribute = ""
 
@@ -84,6 +83,8 @@ class Vulkan(Dialect):
     kernel_per_file = True
 
     warp_sizes = tuple(1 << power for power in range(8))
+    # Lavapipe silently ignores a condition that is more than 80 deep.
+    longest_chain = 24
     max_shared_bytes = 64 * 1024
 
     def options(self, features: frozenset[Feature], needs: Set[str]) -> tuple[str, ...]:
