@@ -2,9 +2,14 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from operator import is_
 from typing import assert_never
 
 from sarekc.ir import nodes as ir
+
+# Every analysis and pass goes through these walks, so they test for the commonest nodes first, and by exact type.
+_LEAVES = frozenset({ir.Read, ir.Const, ir.Position, ir.Length, ir.Zero})
+_NESTING = frozenset({ir.If, ir.For, ir.While, ir.TileMap, ir.Native})
 
 
 def operands(expr: ir.Expr) -> tuple[ir.Expr, ...]:
@@ -36,9 +41,11 @@ def operands(expr: ir.Expr) -> tuple[ir.Expr, ...]:
 
 def map_operands(expr: ir.Expr, change: Callable[[ir.Expr], ir.Expr]) -> ir.Expr:
     """`expr` with `change` applied to each direct subexpression; the same object if nothing changed."""
+    if type(expr) in _LEAVES:
+        return expr
     old = operands(expr)
     new = tuple([change(operand) for operand in old])
-    if all(before is after for before, after in zip(old, new, strict=True)):
+    if all(map(is_, old, new)):
         return expr
     match expr:
         case ir.Binary():
@@ -76,7 +83,10 @@ def subexpressions(expr: ir.Expr) -> Iterator[ir.Expr]:
     while pending:
         current = pending.pop()
         yield current
-        pending.extend(reversed(operands(current)))
+        if type(current) is ir.Binary:
+            pending += (current.right, current.left)
+        elif type(current) not in _LEAVES:
+            pending += operands(current)[::-1]
 
 
 def _expression_fields(statement: ir.Stmt) -> tuple[str, ...]:
@@ -117,6 +127,8 @@ def _expression_fields(statement: ir.Stmt) -> tuple[str, ...]:
 
 def expressions(statement: ir.Stmt) -> list[ir.Expr]:
     """The statement's own expressions, without those of its blocks."""
+    if type(statement) is ir.Let:
+        return [] if statement.value is None else [statement.value]
     found: list[ir.Expr] = []
     for name in _expression_fields(statement):
         held = getattr(statement, name)
@@ -142,6 +154,8 @@ def map_expressions(statement: ir.Stmt, change: Callable[[ir.Expr], ir.Expr]) ->
 
 
 def blocks(statement: ir.Stmt) -> tuple[ir.Block, ...]:
+    if type(statement) not in _NESTING:
+        return ()
     if isinstance(statement, ir.If):
         return (statement.then, statement.otherwise)
     if isinstance(statement, (ir.For, ir.While, ir.TileMap)):
@@ -183,8 +197,9 @@ def statements(block: ir.Block) -> Iterator[ir.Stmt]:
     while pending:
         statement = pending.pop()
         yield statement
-        for inner in reversed(blocks(statement)):
-            pending.extend(reversed(inner))
+        if type(statement) in _NESTING:
+            for inner in reversed(blocks(statement)):
+                pending += inner[::-1]
 
 
 def all_expressions(block: ir.Block) -> Iterator[ir.Expr]:
