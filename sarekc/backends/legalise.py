@@ -1,7 +1,8 @@
 """Reshapes a body into one that the targets' compilers take, without changing what it computes.
 
 Deep expressions are spilled to temporaries, and long `else if` chains are cut. For a target that needs `precise`, all
-float arithmetic ends up in a value that is assigned, stored or returned, since only those can be marked.
+float arithmetic ends up in a value that is assigned, stored or returned, since only those can be marked, and outside
+any subscript or member access, which glslang does not carry the mark through.
 """
 
 import re
@@ -80,7 +81,7 @@ class _Legaliser:
         markable = statement.value if isinstance(statement, (ir.Let, ir.Assign, ir.Store, ir.Return)) else None
 
         def simplify(expr: ir.Expr) -> ir.Expr:
-            shallow = self._spill(expr, out)[0] if _is_deep(expr) else expr
+            shallow = self._spill(expr, out)[0] if self._must_spill(expr) else expr
             return shallow if expr is markable or not self._is_unmarked(shallow) else _named(shallow, out)
 
         statement = walk.map_expressions(statement, simplify)
@@ -89,17 +90,25 @@ class _Legaliser:
     def _is_unmarked(self, expr: ir.Expr) -> bool:
         return self._dialect.needs_precise and has_float_arithmetic(expr)
 
+    def _hides_arithmetic(self, expr: ir.Expr) -> bool:
+        return isinstance(expr, (ir.Load, ir.Field, ir.HasTag)) and self._is_unmarked(walk.operands(expr)[0])
+
+    def _must_spill(self, expr: ir.Expr, room: int = _DEEPEST_EXPRESSION) -> bool:
+        if _is_deep(expr, room):
+            return True
+        return self._dialect.needs_precise and any(map(self._hides_arithmetic, walk.subexpressions(expr)))
+
     def _needs_statements(self, expr: ir.Expr) -> bool:
         return _is_deep(expr) or self._is_unmarked(expr)
 
     def _spill(self, expr: ir.Expr, out: list[ir.Stmt]) -> tuple[ir.Expr, int]:
         """A shallow expression and its depth. What must be evaluated only under a condition stays under it."""
         span, half = expr.span, _DEEPEST_EXPRESSION // 2
-        if isinstance(expr, ir.Select) and (_is_deep(expr.then, half) or _is_deep(expr.otherwise, half)):
+        if isinstance(expr, ir.Select) and any(self._must_spill(side, half) for side in (expr.then, expr.otherwise)):
             chosen = ir.Var("chosen", expr.type, span)
             out.extend(self.block((ir.Let(chosen, None, span), _assignment(chosen, expr))))
             return build.read(chosen, span), 1
-        if isinstance(expr, ir.Binary) and _is_lazy(expr) and _is_deep(expr.right, half):
+        if isinstance(expr, ir.Binary) and _is_lazy(expr) and self._must_spill(expr.right, half):
             holds = ir.Var("holds", Scalar.BOOL, span)
             out.extend(self.block(_steps(holds, expr)))
             return build.read(holds, span), 1
@@ -110,6 +119,8 @@ class _Legaliser:
             spilled = [self._spill(operand, out) for operand in walk.operands(expr)]
         operands = iter(spilled)
         expr = walk.map_operands(expr, lambda _: next(operands)[0])
+        if self._hides_arithmetic(expr):
+            return walk.map_operands(expr, lambda operand: _named(operand, out)), 2
         depth = 1 + max((depth for _, depth in spilled), default=0)
         return (expr, depth) if depth < _DEEPEST_EXPRESSION else (_named(expr, out), 1)
 

@@ -88,8 +88,16 @@ _ROWS = (
 _MINIMUM = _Row("fmin", "", host.minimum, "fmin", "precise::fmin", None, "Portable_float.min_number")
 _MAXIMUM = _Row("fmax", "", host.maximum, "fmax", "precise::fmax", None, "Portable_float.max_number")
 
-# PoCL's tanh never reaches 1, and lavapipe's trunc keeps the fraction of a large double.
-_DISTRUSTED = frozenset({("tanh", F32, Target.OPENCL), ("trunc", F64, Target.VULKAN)})
+# PoCL's tanh never reaches 1, lavapipe's trunc keeps the fraction of a large double, and NVIDIA's log2 of a double
+# misses at a power of two.
+_DISTRUSTED = frozenset(
+    {
+        ("tanh", F32, Target.OPENCL),
+        ("trunc", F64, Target.VULKAN),
+        ("log2", F64, Target.CUDA),
+        ("log2", F64, Target.OPENCL),
+    }
+)
 
 # CUDA's own exp2f is already the hardware instruction.
 _CUDA_FAST = frozenset({"sin", "cos", "tan", "exp", "log", "log2", "log10"})

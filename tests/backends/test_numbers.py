@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+import subprocess
 
 import numpy as np
 import pytest
@@ -179,6 +180,26 @@ def test_nothing_is_reassociated_and_strict_does_not_fuse(executor):
         out = np.zeros(count, np.float32)
         kernel(x, out)
         assert out.tolist() == [0] * count
+
+
+def test_every_float_operation_is_marked_in_spirv():
+    """Lavapipe happens to keep some orders that NVIDIA's compiler changes, so values alone cannot show this."""
+    require("shaderc", "spirv-dis")
+    text = """type p = { x : float32; y : float32 }
+    let pair a = { x = a; y = a }
+    let positive a = if a > 0.0 then Some a else None
+    let%kernel k (v : float32 vector) (ps : p vector) (out : float32 vector) =
+      let a = v.(0) and b = v.(1) in
+      out.(0) <- v.(int_of_float ((a +. b) -. a));
+      out.(1) <- (if a > b then ps.(int_of_float ((b +. a) -. b)).y else 0.0);
+      out.(2) <- (pair ((a +. b) -. b)).x;
+      if a > 0.0 && v.(if a -. b > 0.0 then 1 else 0) > 0.0 then out.(3) <- 1.0;
+      out.(4) <- (match positive ((a +. a) -. b) with Some c -> c | None -> 0.0)"""
+    (file,) = files_of(text, Target.VULKAN)
+    listing = subprocess.run(["spirv-dis", "-"], input=compilers.to_spirv(file), capture_output=True, check=True).stdout
+    operations = re.findall(rb"(%\w+) = OpF(?:Add|Sub|Mul)", listing)
+    assert len(operations) == 9
+    assert set(operations) <= set(re.findall(rb"OpDecorate (%\w+) NoContraction", listing))
 
 
 def test_nested_products_are_not_regrouped(executor):
