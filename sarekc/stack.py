@@ -9,13 +9,30 @@ from typing import ParamSpec, TypeVar
 P = ParamSpec("P")
 T = TypeVar("T")
 
-# Only the pages that get used cost memory.
-_STACK_BYTES = 512 * 1024 * 1024
-_RECURSION_LIMIT = 400_000
+# Only the pages that get used cost memory, but `ulimit -v` counts them all. The smaller ones are for that case.
+_STACK_MEBIBYTES = (512, 64, 16)
+_CALLS_PER_MEBIBYTE = 800
 _THREAD_NAME = "sarekc-deep-stack"
 
 # The recursion limit and the size of new stacks belong to the whole process, so one job at a time borrows them.
 _BORROWING = threading.Lock()
+
+
+def _start(work: Callable[[], None], limit: int) -> tuple[threading.Thread, int]:
+    """A running thread with the deepest stack that can be had, and the size of that stack."""
+    for mebibytes in _STACK_MEBIBYTES:
+        sys.setrecursionlimit(max(limit, mebibytes * _CALLS_PER_MEBIBYTE))
+        size = threading.stack_size(mebibytes << 20)
+        try:
+            thread = threading.Thread(target=work, name=_THREAD_NAME, daemon=True)
+            thread.start()
+        except RuntimeError:
+            sys.setrecursionlimit(limit)
+        else:
+            return thread, mebibytes
+        finally:
+            threading.stack_size(size)
+    raise MemoryError
 
 
 def on_deep_stack(function: Callable[P, T]) -> Callable[P, T]:
@@ -34,17 +51,13 @@ def on_deep_stack(function: Callable[P, T]) -> Callable[P, T]:
 
         with _BORROWING:
             limit = sys.getrecursionlimit()
-            sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
-            size = threading.stack_size(_STACK_BYTES)
-            try:
-                thread = threading.Thread(target=work, name=_THREAD_NAME, daemon=True)
-                thread.start()
-            finally:
-                threading.stack_size(size)
+            thread, mebibytes = _start(work, limit)
             # After Ctrl-C the thread is still running, and must keep its limit.
             thread.join()
             sys.setrecursionlimit(limit)
         if failures:
+            if isinstance(failures[0], RecursionError) and mebibytes < _STACK_MEBIBYTES[0]:
+                raise MemoryError from None
             raise failures[0]
         return results[0]
 
