@@ -53,6 +53,8 @@ class Dialect:
     """Also unions, C's casts and its implicit conversions, and memory that is declared inside the kernel."""
     separates_address_spaces: ClassVar[bool] = False
     """A struct in a buffer and one in a variable have different types, so `?:` cannot choose between them."""
+    has_strict_aliasing: ClassVar[bool] = False
+    """Its compilers take pointers to different scalar types never to meet. The built-in vector types are exempt."""
     has_printf: ClassVar[bool] = True
     has_tiles: ClassVar[bool] = True
     splits_tiles: ClassVar[bool] = False
@@ -89,6 +91,10 @@ class Dialect:
     def atomic_carrier(self, op: AtomicOp, type_: Scalar) -> Scalar:
         """The type that the target's own atomic works on, to carry out `op` on `type_`."""
         return unsigned_of(type_) if type_.is_float else type_
+
+    def needs_of(self, spelling: str) -> set[str]:
+        """What a file must declare before the user's own target code can mean anything: see `Unit.needs`."""
+        return set()
 
     def atomic_spelling(self, op: AtomicOp, carrier: Scalar) -> str | None:
         return self.atomics.get(op)

@@ -65,8 +65,10 @@ def _file(
     name: str, kernels: Sequence[ir.Kernel], dialect: Dialect, options: BackendOptions, errors: list[Diagnostic]
 ) -> OutputFile:
     entries = [entry_name(kernel.name, options.prefix) for kernel in kernels]
-    namer = Namer([dialect.target], () if dialect.kernel_per_file else entries, _spelled_words(kernels, dialect.target))
+    words = _spelled_words(kernels, dialect.target)
+    namer = Namer([dialect.target], () if dialect.kernel_per_file else entries, words)
     unit = Unit(dialect, namer, Span(Source(name, ""), 0, 0))
+    unit.needs |= dialect.needs_of(" ".join(words))
     structs = Structs(Scalars(unit))
     points = []
     for kernel, entry in zip(kernels, entries, strict=True):

@@ -104,7 +104,7 @@ def file_name(span: Span) -> str:
     """The name of a span's file, fit for a string literal. An absolute path would tie the output to one machine."""
     path = PurePath(span.source.name)
     name = path.name if path.is_absolute() else path.as_posix()
-    return "".join(letter if " " <= letter <= "~" and letter not in '"\\?' else "_" for letter in name)
+    return "".join(letter if letter.isprintable() and letter not in '"\\?' else "_" for letter in name)
 
 
 def comment_text(text: str) -> str:

@@ -40,6 +40,7 @@ class Structs:
                 return self.struct(type_).name
             case Opaque():
                 if spelling := dict(type_.spellings).get(self.dialect.target):
+                    self.unit.needs |= self.dialect.needs_of(spelling)
                     return without_marks(spelling)
                 raise self.unit.refusal(
                     f"the type `{type_}` has no spelling for {self.dialect.title}",

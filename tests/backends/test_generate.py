@@ -37,6 +37,30 @@ def test_line_directives_cannot_be_broken_out_of():
         assert '#line 3 "a_b__.sarek"\n    c[idx]' in file.text
 
 
+def test_line_directives_keep_accents():
+    for target in Target:
+        (file,) = accepted(ADD, target, name="données/é\u202e.sarek", line_directives=True)
+        assert '#line 3 "données/é_.sarek"' in file.text
+
+
+@pytest.mark.parametrize(
+    ("target", "type_", "add"),
+    [
+        (Target.CUDA, "__half2", "__hadd2"),
+        (Target.CUDA, "__nv_bfloat162", "__hadd2"),
+        (Target.CUDA, "float", "__half2float(__hadd(__float2half(%s), __float2half(%s)))"),
+        (Target.CUDA, "float", "__bfloat162float(__float2bfloat16(%s + %s))"),
+        (Target.METAL, "half2", "%s + %s"),
+    ],
+)
+def test_a_spelling_gets_the_header_that_it_needs(target, type_, add):
+    text = f"""type pair [@@sarek.device {{ size = 4; {target} = "{type_}" }}]
+      let%sarek_intrinsic (add : pair -> pair -> pair) = {{ {target} = "{add}" }} [@@pure]
+      let%kernel k (v : pair vector) = v.(0) <- add v.(1) v.(2)"""
+    (file,) = accepted(text, target)
+    assert file.text.count("#include") == 1
+
+
 def test_comments_cannot_be_broken_out_of():
     assert [comment_text(text) for text in ("a\nb\\", "c??/", "d\0\u2028e")] == ["a b", "c", "d ?e"]
 

@@ -1,9 +1,14 @@
 """CUDA C++, for nvcc and for NVRTC."""
 
+import re
+
 from sarekc.backends.dialect import Dialect, unsigned_of
 from sarekc.ir.operators import AtomicOp, BinaryOp, Place, ShuffleOp, VoteOp
 from sarekc.ir.target import FloatMode, Target
 from sarekc.ir.types import NUMBERS, Scalar
+
+# Each function of these headers either has its type in its name, or takes a value whose type has been spelt out.
+_HEADER_WORDS = {"float16": r"\b(__\w*half|(make_)?half2?\b)", "bfloat16": r"\b(__\w*|nv_|make_)bfloat16"}
 
 
 class Cuda(Dialect):
@@ -103,6 +108,9 @@ class Cuda(Dialect):
     max_static_shared_bytes = 48 * 1024
     max_block = (1024, 1024, 64)
     max_parameter_bytes = 4096
+
+    def needs_of(self, spelling: str) -> set[str]:
+        return {need for need, words in _HEADER_WORDS.items() if re.search(words, spelling)}
 
     def atomic_carrier(self, op: AtomicOp, type_: Scalar) -> Scalar:
         if op in (AtomicOp.LOAD, AtomicOp.STORE):
