@@ -92,6 +92,8 @@ def _divergence(statement: ir.Stmt, notes: tuple[Note, ...]) -> Diagnostic:
         code, message = "divergent-barrier", f"only some threads of a block may reach {barrier}"
         group, claim = "block", "assume_uniform"
     hint = f"move it to where the whole {group} runs it; if the {group} never splits here, say so with `{claim}`"
+    if group == "warp" and notes and notes[-1].span.text.startswith(("thread_id", "global_", "get_")):
+        hint = f"move it to where the whole warp runs it; to pick whole warps, test `warp_id`, or use `{claim}`"
     return Diagnostic(code, message, statement.span, hint, notes)
 
 

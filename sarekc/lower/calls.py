@@ -174,7 +174,7 @@ def _endless_recursion(name: str | None, repeats: bool, site: Site) -> CompileEr
     reason = "constants do not decide how deep it goes"
     if not repeats:
         reason = f"it goes more than {limits.MAX_CALL_DEPTH:,} calls deep"
-    hint = 'make the call a tail call, or bound the depth with `pragma ["sarek.inline 8"] (...)` around the body'
+    hint = 'make it call only itself, in tail position, or put its body inside `pragma ["sarek.inline 8"] (...)`'
     return NotConstantError([Diagnostic("recursion", f"`{name}` cannot be unfolded: {reason}", site.span, hint)])
 
 

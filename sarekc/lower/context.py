@@ -8,12 +8,13 @@ from sarekc.diagnostics import limits
 from sarekc.diagnostics.diagnostic import CompileError, Diagnostic, error
 from sarekc.diagnostics.span import Span
 from sarekc.frozen import frozen, unique
-from sarekc.ir import build
+from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
+from sarekc.ir.operators import Place
 from sarekc.ir.target import DEFAULT_BLOCK, Modes
 from sarekc.ir.types import Record
 from sarekc.lower.emitter import Emitter, Purpose
-from sarekc.lower.types import Ground, Substitution, TypeTable
+from sarekc.lower.types import Ground, Substitution, TypeTable, bundled_fields
 from sarekc.lower.values import UNIT, Bundle, Definition, Frame, Operation, Outcome, Site, Value
 from sarekc.typecheck import typed
 
@@ -56,6 +57,13 @@ class Activation:
 
     definition: Definition
     signature: Hashable
+
+
+def _cure_for_shape(value: ir.Expr) -> str | None:
+    places = {part.place for part in walk.subexpressions(value) if isinstance(part, ir.Position)}
+    if Place.WARP_SIZE in places:
+        return "`warp_size` is a constant only under `[@@warp n]`; for an element a warp, use `max_warps`"
+    return "`block_dim_*` are constants only under `[@@block n]`" if Place.BLOCK_DIM in places else None
 
 
 class Context(ABC):
@@ -146,11 +154,17 @@ class Context(ABC):
         """A stand-in for the result of something that has faulted."""
         if isinstance(type_, tuple) and type_[0] == "->":
             return Operation(1, lambda _, site: self.zero(type_[1][1], site.span))
+        if isinstance(type_, tuple) and type_[0] == "*":
+            return Bundle(tuple([self.zero(member, span) for member in type_[1]]))
+        if (fields := bundled_fields(type_)) is not None:
+            return Bundle(tuple([self.zero(field, span) for field in fields]))
         lowered = self.types.of(type_, span)
         return UNIT if lowered is None else build.zero(lowered, span)
 
     def constant(self, value: Value, what: str, span: Span) -> int:
         if not isinstance(value, ir.Const):
             hint = "use a literal, a top-level constant, or something computed from those alone"
+            if isinstance(value, ir.Expr) and (cure := _cure_for_shape(value)):
+                hint = cure
             raise NotConstantError([Diagnostic("not-constant", f"{what} must be known at compile time", span, hint)])
         return int(value.value)

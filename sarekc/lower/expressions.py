@@ -18,7 +18,7 @@ from sarekc.lower.context import Context, LowerOptions
 from sarekc.lower.emitter import Emitter, NeedsRunTime, Purpose
 from sarekc.lower.operators import widened
 from sarekc.lower.tail_calls import short_circuit, spine_of
-from sarekc.lower.types import Substitution, arguments_of, ground
+from sarekc.lower.types import Substitution, arguments_of, bundled_fields, ground
 from sarekc.lower.values import UNIT, Bundle, Closure, Definition, Frame, Outcome, Site, TailCall, Value
 from sarekc.typecheck import typed
 from sarekc.typecheck.types import Type as SourceType
@@ -226,15 +226,18 @@ class Evaluator(Context):
         written = self.values((member for _, member in node.members), frame)
         if isinstance(type_, tuple) and isinstance(type_[0], str):
             return Bundle(tuple(written)) if written else UNIT
+        given = {position: value for (position, _), value in zip(node.members, written, strict=True)}
+
+        def members(count: int) -> list[Value]:
+            return [given[at] if base is None or at in given else self.member(base, at, span) for at in range(count)]
+
+        if (fields := bundled_fields(type_)) is not None:
+            return Bundle(tuple(members(len(fields))))
         record = self.types.of(type_, span)
         if not isinstance(record, Record):
             return UNIT
-        given = {position: value for (position, _), value in zip(node.members, written, strict=True)}
-        members = [
-            given[position] if base is None or position in given else self.member(base, position, span)
-            for position in range(len(self.types.slots(record)))
-        ]
-        return self.record(record, [self.data(member, span) for member in members], span) or UNIT
+        data = [self.data(member, span) for member in members(len(self.types.slots(record)))]
+        return self.record(record, data, span) or UNIT
 
     def _assign(self, node: typed.Assign, frame: Frame, span: Span) -> None:
         root, fields = node.target, []

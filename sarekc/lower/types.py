@@ -29,6 +29,14 @@ def arguments_of(type_: Ground) -> tuple[Ground, ...]:
     return () if isinstance(type_, ir.Scalar) else type_[1]
 
 
+def bundled_fields(type_: Ground) -> list[Ground] | None:
+    """The fields of a record of functions. It has no IR type, and is kept as separate values."""
+    if isinstance(type_, ir.Scalar) or isinstance(head := type_[0], str) or not head.has_functions:
+        return None
+    substitution = dict(zip(head.parameters, type_[1], strict=True))
+    return [ground(field, substitution) for _, field in head.fields]
+
+
 def split_arrows(type_: Ground, most: int = -1) -> tuple[list[Ground], Ground]:
     """The parameters and the result of a function type."""
     parameters: list[Ground] = []

@@ -24,7 +24,7 @@ class Site:
 
 @unique
 class Bundle:
-    """A tuple kept as separate values, so that it needs no struct and may hold what is not data."""
+    """A tuple, or a record of functions, kept as separate values: it needs no struct, and need not be data."""
 
     members: tuple[Value, ...]
 

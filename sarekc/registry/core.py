@@ -11,6 +11,7 @@ def operators() -> Iterator[Entry]:
         for symbol, summary in (("+", "Sum."), ("-", "Difference."), ("*", "Product."), ("/", "Quotient.")):
             yield Entry(symbol + dot, "'number -> 'number -> 'number", BinaryOp(symbol), summary)
         yield Entry("~-" + dot, "'number -> 'number", UnaryOp.NEGATE, "Negation, written as a prefix minus.")
+        yield Entry("~+" + dot, "'number -> 'number", Form.IDENTITY, "The number itself, written as a prefix plus.")
         for symbol, summary in (("<", "Less."), ("<=", "At most."), (">", "Greater."), (">=", "At least.")):
             yield Entry(symbol + dot, "'ordered -> 'ordered -> bool", BinaryOp(symbol), summary)
     for symbol, summary in (

@@ -319,8 +319,25 @@ class AnnotatedPattern:
     span: Span
 
 
+@unique
+class OpenPattern:
+    """`M.(p)`: the module is open inside the pattern alone."""
+
+    module: Name
+    pattern: Pattern
+    span: Span
+
+
 Pattern: typing.TypeAlias = (
-    Variable | Literal | ConstructPattern | TuplePattern | RecordPattern | OrPattern | AliasPattern | AnnotatedPattern
+    Variable
+    | Literal
+    | ConstructPattern
+    | TuplePattern
+    | RecordPattern
+    | OrPattern
+    | AliasPattern
+    | AnnotatedPattern
+    | OpenPattern
 )
 
 

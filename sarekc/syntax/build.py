@@ -111,6 +111,12 @@ def negation(span: Span, operator: Token, operand: Expression) -> Expression:
     return ast.Apply(Name((), f"~{operator.text}", _at(span, operator)), (operand,), span)
 
 
+def positive(span: Span, operator: Token, operand: Expression) -> Expression:
+    if isinstance(operand, ast.Literal) and operand.kind in ("int", "float"):
+        return operand
+    return ast.Apply(Name((), f"~{operator.text}", _at(span, operator)), (operand,), span)
+
+
 def apply(span: Span, function: Expression, arguments: list[Expression]) -> Expression:
     if not isinstance(function, ast.Construct) or function.argument:
         return ast.Apply(function, tuple(arguments), span)
@@ -288,6 +294,10 @@ def alias_pattern(span: Span, pattern: Pattern, alias: ast.Variable) -> ast.Alia
 
 def bracketed_pattern(span: Span, pattern: Pattern, _: Attributes, type_: Type | None) -> Pattern:
     return ast.AnnotatedPattern(pattern, type_, span) if type_ else pattern
+
+
+def open_pattern(span: Span, module: Name, pattern: Pattern) -> ast.OpenPattern:
+    return ast.OpenPattern(module, pattern, span)
 
 
 def record_pattern(span: Span, fields: list[tuple[Name, Pattern]], _: None) -> ast.RecordPattern:

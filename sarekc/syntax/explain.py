@@ -179,8 +179,6 @@ def _c_habit(scene: _Scene) -> Iterator[Diagnostic]:
         if scene.near(-2).end < previous.start:
             yield scene.error("a number cannot start with a point", previous, f"write `0.{token.text}`")
         yield scene.error("a number cannot follow a dot", token, "index with `v.(0)`; unpack a tuple with `let a, b =`")
-    if token.text == "+" and scene.accepts("if") and scene.near(1).kind in ("NUMBER", "LOWER", "("):
-        yield scene.error("`+` needs a value on its left", token, "a positive number needs no sign")
     for operator in (previous, token):
         if operator.text in ("++", "--", "=>") or (operator.text == "==" and scene.accepts("=")):
             yield scene.error(f"`{operator.text}` cannot stand here", operator, _operator_hint(operator))

@@ -3,6 +3,7 @@
 from types import MappingProxyType
 
 _COMMENT = "a comment is written `(* like this *)`"
+_PRINTING = 'print with `Printf.printf "%d %f\\n" i x`'
 _NO_EXIT = "a loop runs to its end; to stop early, use `while` with a flag, or a `let rec` function"
 
 _NAME_HINTS = MappingProxyType(
@@ -33,6 +34,18 @@ _NAME_HINTS = MappingProxyType(
         "elif": "write `else if`",
         "raise": "Sarek has no exceptions; return an `option`, or use `assert`",
         "failwith": "Sarek has no exceptions; return an `option`, or use `assert`",
+        "succ": "write `x + 1`",
+        "pred": "write `x - 1`",
+        "equal": "equality is `=`",
+        "compare": "compare with `<`, `=` and `>`",
+        "truncate": "write `int_of_float x`",
+        "mod_float": "write `fmod a b`",
+        "rem": "the remainder is `a mod b`, or `fmod a b` for floats",
+        "epsilon_float": "write `epsilon`",
+        "min_float": "the least float32 is `-. max_float`, and the least positive normal one is `0x1p-126`",
+        "unsafe_get": "write `v.(i)`",
+        "unsafe_set": "write `v.(i) <- x`",
+        **dict.fromkeys(("printf", "print_int", "print_float", "print_string", "print_endline"), _PRINTING),
         "True": "write `true`",
         "False": "write `false`",
         "threadIdx": "write `thread_idx_x`",

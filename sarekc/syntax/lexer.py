@@ -55,7 +55,7 @@ PHRASE_ENDS = frozenset(
 _FIXED_KINDS = MappingProxyType(
     {
         **{word: word for word in KEYWORDS},
-        **{mark: mark for mark in ("_", "!", "*", "-", "-.", "=", "->", "<-", "|", "~", "?")},
+        **{mark: mark for mark in ("_", "!", "*", "+", "+.", "-", "-.", "=", "->", "<-", "|", "~", "?")},
         **dict.fromkeys(("mod", "land", "lor", "lxor"), "MULTIPLY"),
         **dict.fromkeys(("lsl", "lsr", "asr"), "POWER"),
         **dict.fromkeys(("&", "&&"), "CONJUNCTION"),

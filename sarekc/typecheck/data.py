@@ -10,7 +10,7 @@ from sarekc.typecheck.declarations import reject_repeats
 from sarekc.typecheck.describe import TypeWriter, listed, quoted, show
 from sarekc.typecheck.scope import Role
 from sarekc.typecheck.types import Applied, Type, TypeVar, resolve
-from sarekc.typecheck.unify import ARRAY, POISON, UNIT, arguments_of, declaration_of, is_poison
+from sarekc.typecheck.unify import ARRAY, POISON, UNIT, arguments_of, declaration_of, is_function_like, is_poison
 
 
 def check_tuple(context: Context, written: ast.Tuple, expected: Type) -> typed.Expr:
@@ -102,7 +102,10 @@ def infer_store(context: Context, written: ast.Store) -> typed.Expr:
     root = target
     while isinstance(root, typed.Field):
         root = root.record
-    if not is_poison(root.type):
+    if is_function_like(resolve(root.type)):
+        message = f"{quoted(root.span)} is a record of functions, so its fields cannot change"
+        context.error("immutable", message, root.span, "make another with `{ r with ... }`")
+    elif not is_poison(root.type):
         _require_assignable(context, root)
     return typed.Assign(target, context.check(written.value, target.type), UNIT, written.span)
 

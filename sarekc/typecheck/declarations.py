@@ -14,7 +14,7 @@ from sarekc.typecheck.context import Context, too_large
 from sarekc.typecheck.intrinsics import read_spellings
 from sarekc.typecheck.scope import Label, Namespace, TypeName
 from sarekc.typecheck.types import Applied, Declaration, Type, TypeVar, resolve
-from sarekc.typecheck.unify import POISON, has_tile
+from sarekc.typecheck.unify import POISON, has_tile, is_function_like
 
 _DEVICE_EXAMPLE = '`[@@sarek.device { size = 4; cuda = "__half2" }]`'
 
@@ -71,7 +71,11 @@ def _define(context: Context, written: ast.TypeDeclaration, name: TypeName) -> N
         return POISON
 
     def member(type_: ast.Type, holder: str) -> Type:
-        found = require_data(context, convert(context, type_, parameter), type_.span, holder)
+        found = convert(context, type_, parameter)
+        if written.fields and is_function_like(resolve(found)):
+            declaration.has_functions = True
+            return found
+        found = require_data(context, found, type_.span, holder)
         if has_tile(found):
             hint = "keep tiles in variables or private arrays"
             context.error("not-data", f"{holder} cannot hold a matrix tile", type_.span, hint)

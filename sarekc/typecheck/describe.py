@@ -60,6 +60,8 @@ class TypeWriter:
             element = open_parts[0]
             if type_.head == "memory" and isinstance(element, TypeVar) and element.choices in (INTEGERS, FLOATS):
                 return f"{kind_of(type_)} of {'integers' if element.choices == INTEGERS else 'floats'}"
+            if type_.head == "memory" and isinstance(element, TypeVar) and element.choices not in (None, *_CLASSES):
+                return f"{kind_of(type_)} of {self.noun(element)}"
         return self.write(type_)
 
     def predicate(self, type_: Type) -> str:
@@ -112,4 +114,6 @@ def kind_of(type_: Type) -> str:
     if type_.head == "memory":
         kind = resolve(type_.arguments[1])
         return "an array" if isinstance(kind, Applied) and kind.head == "array" else "a vector"
+    if isinstance(type_.head, Declaration):
+        return "a record of functions"
     return "a function" if type_.head == "->" else "a reference"

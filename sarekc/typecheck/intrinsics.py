@@ -15,7 +15,7 @@ from sarekc.typecheck.describe import counted, kind_of, listed
 from sarekc.typecheck.names import suggestion
 from sarekc.typecheck.scope import Role
 from sarekc.typecheck.types import Type, resolve
-from sarekc.typecheck.unify import UNIT, arguments_of, generics_of, parameters_of
+from sarekc.typecheck.unify import UNIT, arguments_of, generics_of, is_function_like, parameters_of
 
 
 def read_spellings(
@@ -51,7 +51,7 @@ def check_intrinsic(context: Context, written: ast.Intrinsic) -> None:
         default = context.check(fallback, type_) if fallback else None
     parameters = parameters_of(type_)
     for parameter in parameters:
-        if arguments_of(parameter, "->") or arguments_of(parameter, "ref"):
+        if is_function_like(resolve(parameter)) or arguments_of(parameter, "ref"):
             context.error("bad-intrinsic", f"an intrinsic cannot take {kind_of(parameter)}", written.type.span)
     arity = sum(resolve(parameter) is not UNIT for parameter in parameters)
     for text, span in spellings.values():
@@ -85,7 +85,7 @@ def check_native(context: Context, written: ast.Native, expected: Type) -> typed
             offset = span.text.find(hole[0])
             place = Span(span.source, span.start + offset, span.start + offset + len(hole[0])) if offset >= 0 else span
             variables.append(context.infer(ast.Name(tuple(modules), last, place)))
-            if arguments_of(variables[-1].type, "->") or arguments_of(variables[-1].type, "ref"):
+            if is_function_like(resolve(variables[-1].type)) or arguments_of(variables[-1].type, "ref"):
                 message = f"native code cannot use `{name}`, which is {kind_of(variables[-1].type)}"
                 context.error("bad-intrinsic", message, place, "give the value that it needs a name with `let`")
         return f"${{{numbers[name]}}}"

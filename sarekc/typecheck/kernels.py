@@ -15,8 +15,8 @@ from sarekc.typecheck.declarations import reject_repeats
 from sarekc.typecheck.describe import kind_of, listed
 from sarekc.typecheck.patterns import Patterns
 from sarekc.typecheck.scope import Role
-from sarekc.typecheck.types import Applied, Type, TypeVar, resolve
-from sarekc.typecheck.unify import ARRAY, NOT_DATA_HEADS, POISON, UNIT, arguments_of, has_tile, parts
+from sarekc.typecheck.types import Type, TypeVar, resolve
+from sarekc.typecheck.unify import ARRAY, POISON, UNIT, arguments_of, has_tile, is_never_data, parts
 
 _Mode = typing.TypeVar("_Mode", FloatMode, BoundsMode)
 
@@ -96,7 +96,7 @@ def _objection(type_: Type) -> tuple[str, str | None] | None:
     for part in parts(data):
         if isinstance(part, TypeVar):
             return "have a generic type", "put the generic code in a helper, and write a kernel for each type"
-        if isinstance(part, Applied) and part.head in NOT_DATA_HEADS:
+        if is_never_data(part):
             return f"{'be' if part is data else 'hold'} {kind_of(part)}", "the host passes vectors and plain data"
     return ("hold a matrix tile", "load the tile from a vector") if has_tile(data) else None
 

@@ -11,6 +11,7 @@ from sarekc.typecheck.types import Type, TypeVar, resolve
 from sarekc.typecheck.unify import ARRAY, UNIT, VECTOR, Clash, arguments_of, declaration_of, parameters_of
 
 DATA_HINT = "fields, elements and variables hold only data; pass it to a helper, or name it with a plain `let`"
+_NEGATIVE_ARGUMENT = re.compile(r" +(-\.?\w[\w.']*)(?![\w.'(])")
 
 
 def explain(span: Span, found: Type, expected: Type, clash: Clash, literals: Mapping[TypeVar, Span]) -> Diagnostic:
@@ -52,6 +53,10 @@ def _not_data(span: Span, found: Type, part: Type) -> Diagnostic:
         hint = f"to read the reference, write {_applied('!', span)}"
     elif verb == "is" and arguments_of(found, "->"):
         hint = "a function cannot be stored or compared; if a call was meant, an argument is missing"
+    elif verb == "is" and kind_of(part) == "an array":
+        hint = "an array cannot be stored or compared; for rows and columns, index one array as `a.(row * width + i)`"
+    elif declaration_of(part):
+        hint = "a function cannot be stored or compared, and nor can a record that holds one"
     return Diagnostic("not-data", f"{quoted(span)} {verb} {kind_of(part)}, but data is expected", span, hint)
 
 
@@ -74,6 +79,8 @@ def _hint(span: Span, found: Type, expected: Type, clash: Clash) -> str | None:
     if arguments_of(expected, "ref") and not arguments_of(found, "ref"):
         return "only `ref` makes a reference; a `mut` is read by its bare name, and set with `:=`"
     if arguments_of(found, "->") and not arguments_of(expected, "->"):
+        if negative := _NEGATIVE_ARGUMENT.match(span.source.text, span.end):
+            return f"this subtracts; a negative argument needs brackets: `({negative[1]})`"
         return missing_arguments(found)
     if expected is UNIT:
         if found is Scalar.BOOL and " = " in span.text:

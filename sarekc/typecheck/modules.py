@@ -227,6 +227,7 @@ def _structural_types() -> dict[str, TypeName]:
     return {
         "unit": TypeName((), UNIT),
         "vector": TypeName((element,), Applied("memory", (element, VECTOR))),
+        "Vector.t": TypeName((element,), Applied("memory", (element, VECTOR))),
         "array": TypeName((element,), Applied("memory", (element, ARRAY))),
         "ref": TypeName((element,), Applied("ref", (element,))),
         **{head: TypeName((), Applied(head)) for head in TILE_HEADS},

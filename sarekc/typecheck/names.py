@@ -1,17 +1,25 @@
 """Looks names up, and says what was probably meant when there is none."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import PurePath
 
 from sarekc.diagnostics.span import Span
 from sarekc.diagnostics.suggest import did_you_mean
 from sarekc.syntax import ast
 from sarekc.typecheck.context import Context
+from sarekc.typecheck.modules import BuiltinModule
 from sarekc.typecheck.scope import Meaning, Module, Namespace
 
 # Each suggestion compares a name with all in scope, so a file with thousands of errors would take quadratic time.
 _MOST_SUGGESTIONS = 100
 _USUAL_MODULES = ("Array", "Vector", "Atomic", "Float32", "Int32", "Printf")
 _FOREIGN_TYPES = {"double": "float64", "half": "float16", "long": "int64", "uint": "uint32", "char": "uint8"}
+_FOREIGN_MODULES = {
+    "List": "Sarek has no lists; use an array, and `Array`",
+    "Option": "take an option apart with `match o with Some x -> ... | None -> ...`",
+    "Bool": "to make a number of a bool, write `if b then 1 else 0`",
+    "Bigarray": "a buffer has a type such as `float32 vector`",
+}
 
 
 def meanings(context: Context, namespace: Namespace, name: ast.Name) -> Iterator[Meaning]:
@@ -66,6 +74,8 @@ def report_unknown(context: Context, namespace: Namespace, name: ast.Name) -> No
 
 
 def _report_unknown_member(context: Context, namespace: Namespace, name: ast.Name, noun: str) -> None:
+    from sarekc.syntax.foreign import foreign_name_hint
+
     module = find_module(context, name.modules, name.span)
     if module is None or module.is_broken:
         context.failures += 1
@@ -74,7 +84,12 @@ def _report_unknown_member(context: Context, namespace: Namespace, name: ast.Nam
     if module.source and module.find(namespace, name.name, module.source):
         context.error(f"unknown-{noun}", f"`{name}` is private to {module.source.name}", name.span)
         return
-    hint = suggestion(context, name.name, module.names(namespace), f"{path}.")
+    hint = None
+    if isinstance(module, BuiltinModule) and namespace == "value":
+        bare = ast.Name((), name.name, name.span)
+        hint = _in_module(context, namespace, bare, ["Array"] if path == "Vector" else [])
+        hint = hint or foreign_name_hint(name.name)
+    hint = hint or suggestion(context, name.name, module.names(namespace), f"{path}.")
     if hint is None and module.source and module.source.name.endswith(".ml"):
         hint = "a kernel sees only the `[@@sarek.type]` types and `[@sarek.module]` values of an OCaml file"
     what = "" if namespace == "value" else f"{namespace} "
@@ -125,6 +140,9 @@ def _report_unknown_module(context: Context, name: str, span: Span) -> None:
         return
     context.unknown_modules.add(name)
     candidates = [*context.scope.names("module"), *context.session.finder.known_names(context.source)]
-    file_name = f"{name[0].lower()}{name[1:]}.sarek"
-    hint = suggestion(context, name, candidates) or f"there is no other {file_name} beside this file or on `-I`"
+    stem = name[0].lower() + name[1:]
+    missing = f"there is no {stem}.sarek or {stem}.ml beside this file or on `-I`"
+    if PurePath(context.source.name).stem in (stem, name):
+        missing = "a file cannot use itself as a module; its own names need no prefix"
+    hint = _FOREIGN_MODULES.get(name) or suggestion(context, name, candidates) or missing
     context.error("unknown-module", f"unknown module `{name}`", span, hint)

@@ -5,13 +5,13 @@ from typing import assert_never
 from sarekc.diagnostics.diagnostic import Note
 from sarekc.diagnostics.span import Span
 from sarekc.syntax import ast
-from sarekc.typecheck import labels, typed
+from sarekc.typecheck import labels, names, typed
 from sarekc.typecheck.annotations import annotation
 from sarekc.typecheck.constants import constant
 from sarekc.typecheck.context import Context
 from sarekc.typecheck.declarations import reject_repeats
 from sarekc.typecheck.describe import TypeWriter
-from sarekc.typecheck.scope import Role
+from sarekc.typecheck.scope import Module, Role
 from sarekc.typecheck.types import Applied, Type
 from sarekc.typecheck.unify import POISON
 
@@ -57,8 +57,18 @@ class Patterns:
                 return self._construct(pattern, matched)
             case ast.OrPattern():
                 return self._alternatives(pattern, matched)
+            case ast.OpenPattern():
+                return self._opened(pattern, matched)
             case _:
                 assert_never(pattern)
+
+    def _opened(self, pattern: ast.OpenPattern, matched: Type) -> typed.Pattern:
+        scope, path = self._context.scope, pattern.module
+        mark = scope.mark()
+        scope.open(names.find_module(self._context, (*path.modules, path.name), path.span) or Module(is_broken=True))
+        inner = self.check(pattern.pattern, matched)
+        scope.leave(mark)
+        return inner
 
     def _agree(self, type_: Type, matched: Type, span: Span) -> bool:
         if self._context.fits(type_, matched):
@@ -125,7 +135,7 @@ class Patterns:
             bound.append(self.bindings)
             every |= self.bindings
         for name in every:
-            lacking = (each for each, names in zip(pattern.alternatives, bound, strict=True) if name not in names)
+            lacking = (each for each, own in zip(pattern.alternatives, bound, strict=True) if name not in own)
             if without := next(lacking, None):
                 message = f"this alternative does not bind `{name}`"
                 self._context.error("bad-pattern", message, without.span, "both sides of `|` must bind the same names")

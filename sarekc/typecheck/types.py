@@ -31,10 +31,11 @@ class Declaration:
     """A record, variant or device type. It is filled in after it is named, and never changes after that.
 
     Exactly one of `fields`, `constructors` and `opaque` is set. Their types mention `parameters`. A constructor with
-    several arguments has one payload, a tuple. `path` holds the enclosing modules.
+    several arguments has one payload, a tuple. `path` holds the enclosing modules. A record that `has_functions`
+    is not data: like a tuple of them, it exists at compile time only.
     """
 
-    __slots__ = ("constructors", "fields", "name", "opaque", "parameters", "path", "span")
+    __slots__ = ("constructors", "fields", "has_functions", "name", "opaque", "parameters", "path", "span")
 
     def __init__(self, name: str, path: tuple[str, ...], parameters: tuple[TypeVar, ...], span: Span | None) -> None:
         self.name = name
@@ -44,6 +45,7 @@ class Declaration:
         self.fields: tuple[tuple[str, Type], ...] = ()
         self.constructors: tuple[tuple[str, Type | None], ...] = ()
         self.opaque: Opaque | None = None
+        self.has_functions = False
 
 
 @unique

@@ -15,7 +15,6 @@ POISON = Applied("?")
 """The type of what has already been reported. It fits anything, so one mistake gives one error."""
 
 TILE_HEADS = ("Mma.a", "Mma.b", "Mma.acc")
-NOT_DATA_HEADS = ("->", "ref", "memory")
 
 
 class TypeTooLarge(Exception):
@@ -76,6 +75,18 @@ def parts(type_: Type) -> Iterator[Type]:
 def check_size(type_: Type) -> None:
     for _ in parts(type_):
         pass
+
+
+def is_function_like(type_: Type) -> bool:
+    """Whether a resolved type is a function, or a record that holds one."""
+    if not isinstance(type_, Applied):
+        return False
+    return type_.head.has_functions if isinstance(type_.head, Declaration) else type_.head == "->"
+
+
+def is_never_data(type_: Type) -> bool:
+    """Whether a resolved type is not data, whatever its arguments are."""
+    return is_function_like(type_) or (isinstance(type_, Applied) and type_.head in ("ref", "memory"))
 
 
 def has_tile(type_: Type) -> bool:
@@ -185,7 +196,7 @@ class Unifier:
         elif variable.choices:
             if type_ is not POISON and type_ not in variable.choices:
                 return clash
-        elif isinstance(type_, Applied) and type_.arguments:
+        elif isinstance(type_, Applied) and (type_.arguments or is_function_like(type_)):
             for part in parts(type_):
                 if part is variable:
                     return Clash(variable, type_, is_circular=True)
@@ -193,7 +204,7 @@ class Unifier:
                     self._remember(part)
                     part.level = min(part.level, variable.level)
                     part.is_data |= variable.is_data
-                elif variable.is_data and isinstance(part, Applied) and part.head in NOT_DATA_HEADS:
+                elif variable.is_data and is_never_data(part):
                     return Clash(part, None)
         self._remember(variable)
         variable.link = type_

@@ -229,3 +229,8 @@ def test_the_chain_names_no_variable_of_the_library():
         "`tid` gets its value here",
         "`thread_idx_x` may differ between threads",
     ]
+
+
+def test_a_warp_picked_by_thread_ids_is_pointed_to_warp_id():
+    (error,) = errors("let%kernel k (v : int32 vector) = if thread_idx_x < 32 then warp_barrier ()").diagnostics
+    assert "test `warp_id`" in error.hint

@@ -25,7 +25,7 @@ _SYNONYMS = {
     "add": "+", "sub": "-", "minus": "-", "mul": "*", "div": "/", "rem": "mod", "neg": "~-", "!=": "<>",
     "logand": "land", "logor": "lor", "logxor": "lxor", "lognot": "lnot", "logical_and": "land", "xor": "lxor",
     "shift_left": "lsl", "shift_right": "asr", "shift_right_logical": "lsr",
-    "**": "pow", "spoc_powint": "pow", "abs_float": "abs", "fabs": "abs",
+    "**": "pow", "spoc_powint": "pow", "abs_float": "abs", "fabs": "abs", "~+": "convert",
 }  # fmt: skip
 
 

@@ -14,7 +14,7 @@ from sarekc.syntax import build, tables
 # By rule: the tokens that could either go on with it, or end it and an open `let`, `if` or `match`. Going on wins.
 CONFLICTS = {
     "atom": ".",
-    "concatenation": "- -. ADD CONCATENATE",
+    "concatenation": "+ +. - -. ADD CONCATENATE",
     "conjunction": "= COMPARE CONJUNCTION",
     "disjunction": "DISJUNCTION",
     "expression": ":=",

@@ -34,6 +34,13 @@ def test_a_file_is_read_once_so_its_types_agree(write):
     assert type_of("let it : Shapes.t = Make.one") == "Shapes.t"
 
 
+def test_a_pattern_may_open_a_module():
+    shapes = "module M = struct type t = A of int64 | B type r = { x : bool } end "
+    assert type_of(shapes + "let it = function M.(A n) -> n | M.(B) -> 0") == "M.t -> int64"
+    assert type_of(shapes + "let it M.{ x } = x") == "M.r -> bool"
+    assert messages(shapes + "let it M.(A _ | B) = B") == ["unknown constructor `B`"]
+
+
 def test_include_names_a_file(write):
     write("lib/defs.sarek", "let x = 1u")
     assert type_of('let%sarek_include _ = "lib/defs.sarek" let it = Defs.x') == "uint32"
