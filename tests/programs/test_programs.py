@@ -18,14 +18,14 @@ each_program = pytest.mark.parametrize("path", PROGRAMS, ids=lambda path: path.s
 
 def check(program, path):
     case = runpy.run_path(str(path.with_suffix(".py")))["case"]()
-    (name,) = program
-    program[name](*case["args"].values(), grid=case["grid"], block=case["block"])
+    program[path.stem](*case["args"].values(), grid=case.get("grid"), block=case.get("block"))
+    rtol, atol = case.get("rtol", 0), case.get("atol", 0)
     for vector, expected in case["expect"].items():
         found = case["args"][vector]
         if vector in case.get("sort", ()):
             found, expected = np.sort(found), np.sort(expected)
         for field in found.dtype.names or [...]:
-            np.testing.assert_allclose(found[field], expected[field], case["rtol"], case["atol"], err_msg=vector)
+            np.testing.assert_allclose(found[field], expected[field], rtol, atol, err_msg=vector)
 
 
 @each_program
