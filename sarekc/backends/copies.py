@@ -164,12 +164,20 @@ class _Copier:
         step = self._group // self._lanes
         return [(expressions.cell(memory, _plus(index, lane * step)), packing.lane) for lane in range(self._lanes)]
 
+    def _pointee(self) -> str:
+        """The name of the chunk's type, as one through which elements of another type may be touched."""
+        writer = self._writer
+        name = writer.structs.name(self._chunk_type)
+        if self._lanes > 1 or not writer.dialect.has_strict_aliasing:
+            return name
+        return writer.scalars.support("memory", "aliasing_type", f"aliasing_{name}", type=name)
+
     def _place(self, memory: ir.Memory, index: ir.Expr, number: int) -> Code:
         """One chunk of the group that starts at `index`."""
         writer, span = self._writer, self._copy.span
         if writer.dialect.has_pointers:
             index = writer.wide_index(memory, index)
-            pointer = writer.address(memory, index, writer.pointer_type(memory, writer.structs.name(self._chunk_type)))
+            pointer = writer.address(memory, index, writer.pointer_type(memory, self._pointee()))
             return (
                 Code(f"*{pointer.text}", Level.PREFIX) if self._chunks == 1 else subscript(pointer, Code(str(number)))
             )

@@ -274,13 +274,15 @@ def test_a_vector_that_threads_share_is_not_cached(target, phrases):
     [
         ("v.(t) <- 1; barrier (); out.(t) <- v.(63 - t)", True),
         ("v.(t) <- 1; barrier (); v.(63 - t) <- 2", True),
+        ("if block_idx_x = 0 then (barrier (); v.(t) <- 1) else (barrier (); v.(t) <- 2)", False),
+        ("if block_idx_x = 0 then v.(t) <- 1 else barrier (); barrier (); out.(t) <- v.(63 - t)", True),
         ("for i = 0 to 3 do v.((t + i) land 63) <- i; barrier () done", True),
         ("let x = v.(t) in barrier (); out.(t) <- x + v.(63 - t)", False),
     ],
 )
 def test_a_barrier_fences_vectors_only_where_that_orders_something(body, is_fenced):
     text = f"let%kernel k (v : int32 vector) (out : int32 vector) = let t = thread_idx_x in {body}"
-    fences = {Target.OPENCL: "CLK_GLOBAL_MEM_FENCE", Target.VULKAN: "MemoryBarrier", Target.METAL: "mem_device"}
+    fences = {Target.OPENCL: "CLK_GLOBAL_MEM_FENCE", Target.VULKAN: "gl_StorageSemanticsBuffer", Target.METAL: "mem_device"}
     assert [fence in text_of(text, target) for target, fence in fences.items()] == [is_fenced] * 3
 
 
@@ -320,3 +322,34 @@ def test_members_of_a_fused_kernel_share_their_shared_memory(executor):
         entries = [entry for file in accepted(OVERLAID, executor.target) for entry in file.entry_points]
         sizes = [entry.shared_bytes for entry in entries if entry.kernel.members]
         assert sizes == [8192 + 2048 * (executor.target is Target.VULKAN)]
+
+
+TWO_TYPES = """
+let%kernel word (v : int16 vector) (w : int16 vector) (out : int32 vector) (i : int32) (j : int32) =
+  v.(i) <- Int16.of_int 1;
+  Array.blit_aligned w 0 v j 2;
+  out.(0) <- Int16.to_int v.(i)
+[@@block 1] [@@grid 1]
+
+let%kernel atomic (v : float32 vector) (out : float32 vector) =
+  v.(0) <- 1.0;
+  out.(0) <- Atomic.load v 0;
+  v.(0) <- 2.0;
+  Atomic.store v 0 3.0;
+  out.(1) <- v.(0)
+[@@block 1] [@@grid 1]
+"""
+
+
+def test_accesses_of_different_types_to_one_cell_stay_in_order(executor):
+    program, integers, floats = executor.load(TWO_TYPES), np.zeros(1, np.int32), np.zeros(2, np.float32)
+    program.word(np.zeros(2, np.int16), np.array([7, 8], np.int16), integers, 0, 0)
+    program.atomic(np.zeros(1, np.float32), floats)
+    assert (integers.tolist(), floats.tolist()) == ([7], [1.0, 3.0])
+    if executor.target:
+        accepted(TWO_TYPES, executor.target)
+
+
+def test_no_pointer_is_cast_to_a_type_that_clang_would_take_for_other_memory():
+    assert "uint*)&v[" not in text_of(TWO_TYPES, Target.OPENCL).replace("aliasing_uint", "")
+    assert "*(device sarek_aliasing_uint*)&v[args.j] =" in text_of(TWO_TYPES, Target.METAL)

@@ -62,6 +62,7 @@ class Metal(Dialect):
     votes = {VoteOp.ALL: "simd_all", VoteOp.ANY: "simd_any"}
 
     separates_address_spaces = True
+    has_strict_aliasing = True
     splits_tiles = True
     has_printf = False
     has_64_bit_atomics = False

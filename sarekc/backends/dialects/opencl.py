@@ -68,6 +68,7 @@ class OpenCl(Dialect):
         AtomicOp.COMPARE_EXCHANGE: "atomic_cmpxchg",
     }
 
+    has_strict_aliasing = True
     has_tiles = False
     has_wide_positions = True
     masks_shift_counts = True
@@ -76,6 +77,10 @@ class OpenCl(Dialect):
     warp_sizes = tuple(1 << power for power in range(11))
     max_shared_bytes = 64 * 1024
     max_parameter_bytes = 4096
+
+    def atomic_carrier(self, op: AtomicOp, type_: Scalar) -> Scalar:
+        """A load or a store may be a bare access, which has to have the element's type to stay in order with others."""
+        return type_ if op in (AtomicOp.LOAD, AtomicOp.STORE) else super().atomic_carrier(op, type_)
 
     def atomic_spelling(self, op: AtomicOp, carrier: Scalar) -> str | None:
         spelling = self.atomics.get(op)
