@@ -11,6 +11,7 @@ from sarekc.analysis.journal import Journal
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
 from sarekc.ir.operators import COMPARISONS, RING, SHIFTS, BinaryOp, Place, UnaryOp
+from sarekc.ir.target import BoundsMode
 from sarekc.ir.types import Scalar, Type
 
 _Subject = ir.Var | ir.Memory | tuple[Place, int]
@@ -49,10 +50,10 @@ class Proofs:
 class Ranges:
     """`plain` has the operations and `For` loops that may be marked so and are not yet; `inside` has the accesses."""
 
-    def __init__(self, body: ir.Block, kernel: ir.Kernel | None) -> None:
+    def __init__(self, body: ir.Block, owner: ir.Kernel | ir.Function) -> None:
         self.plain = Proofs()
         self.inside = Proofs()
-        self._kernel = kernel
+        self._owner = owner
         self._known: Journal[_Subject, Interval] = Journal()
         self._mutable = set(_assignments(body))
         self._meanings: dict[ir.Var, tuple[_Facts, _Facts]] = {}
@@ -261,7 +262,8 @@ class Ranges:
             case ir.Convert() | ir.Assume() if found[0].fits(type_):
                 return found[0]
             case ir.Load() if expr.memory.contents:
-                return self._table(expr.memory)
+                may_give_zero = self._owner.modes.bounds is BoundsMode.ALL and not found[0].indexes(expr.memory)
+                return self._table(expr.memory).join(Interval(0, 0)) if may_give_zero else self._table(expr.memory)
             case ir.Intrinsic() if expr.primitive.is_builtin:
                 return intervals.built_in(expr.primitive.name, found, type_)
             case _:
@@ -275,8 +277,8 @@ class Ranges:
 
     def _position(self, place: Place, axis: int) -> Interval:
         """Launchers refuse more threads along an axis than an int32 can count."""
-        assert self._kernel is not None, "a function reads no position"
-        block, warp = self._kernel.block, self._kernel.warp
+        assert isinstance(self._owner, ir.Kernel), "a function reads no position"
+        block, warp = self._owner.block, self._owner.warp
         width = Interval(1, _MOST_THREADS) if block is None else Interval(block[axis], block[axis])
         threads = _MOST_THREADS if block is None else block[0] * block[1] * block[2]
         match place:

@@ -19,7 +19,7 @@ def guard_every_access(kernel: ir.Kernel, cache: FunctionCache | None) -> ir.Ker
 
 
 def _guard_body(body: ir.Block, owner: ir.Kernel | ir.Function) -> ir.Block:
-    return _Guards(Ranges(body, owner if isinstance(owner, ir.Kernel) else None)).block(body)
+    return _Guards(Ranges(body, owner)).block(body)
 
 
 def _fits(memory: ir.Memory, index: ir.Expr, count: int = 1) -> ir.Expr:
@@ -68,7 +68,7 @@ class _Guards:
         elif isinstance(new, (ir.Store, ir.Atomic)):
             before += self._update(replace(new, index=self._named(new.index, before)))
         elif isinstance(new, ir.Copy):
-            source, destination = self._named(new.source_index, before), self._named(new.destination_index, before)
+            source, destination = (self._named(index, before, new.destination) for index in walk.expressions(new))
             before += self._copy(replace(new, source_index=source, destination_index=destination))
         elif isinstance(new, (ir.TileLoad, ir.TileStore)):
             raise _cannot_guard(new.span)
@@ -110,8 +110,10 @@ class _Guards:
         return _branch(fits, (copy,), (slowly,), span)
 
     @staticmethod
-    def _named(index: ir.Expr, before: list[ir.Stmt]) -> ir.Expr:
-        if size_within(index, _LARGEST_REPEATED_INDEX):
+    def _named(index: ir.Expr, before: list[ir.Stmt], changing: ir.Memory | None = None) -> ir.Expr:
+        """`changing` is a memory that is written between one use of the index and the next."""
+        loads = (part for part in walk.subexpressions(index) if isinstance(part, ir.Load))
+        if size_within(index, _LARGEST_REPEATED_INDEX) and all(load.memory is not changing for load in loads):
             return index
         var = ir.Var("index", index.type, index.span, is_temporary=True)
         before.append(ir.Let(var, index, index.span))

@@ -35,12 +35,13 @@ def _breaks_out(block: ir.Block) -> bool:
 
 
 def _may_stand_in(destination: ir.Var, life: ir.Block) -> bool:
-    """Whether `destination` can do the work of the variable that `life` declares, with nobody seeing it change early."""
+    """Whether `destination` can be the variable that `life` declares, with nobody seeing it change early."""
     declaration = life[0]
     return (
         isinstance(declaration, ir.Let)
         and declaration.value is None
         and not any(destination in _mentions(statement) for statement in walk.statements(life))
+        and destination not in map(walk.declared, life)
         and not _breaks_out(life)
     )
 

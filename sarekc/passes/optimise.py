@@ -31,4 +31,4 @@ def _optimise_body(body: ir.Block, owner: ir.Kernel | ir.Function) -> ir.Block:
         body = fold_temporaries(body)
     body = coalesce(body)
     # Last, because a proof holds only where the expression now stands.
-    return mark_plain(body, Ranges(body, owner if isinstance(owner, ir.Kernel) else None).plain)
+    return mark_plain(body, Ranges(body, owner).plain)

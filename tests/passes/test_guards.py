@@ -178,3 +178,14 @@ def test_a_guarded_load_of_a_field_reads_only_that_field():
 def test_bounds_all_refuses_a_tile_that_it_cannot_guard():
     with pytest.raises(CompileError, match="unguarded-tile"):
         kernel_of("let%kernel k (c : float32 vector) = Mma.store c 0 16 (Mma.zero ())", "all")
+
+
+def test_the_zero_of_a_guarded_table_load_counts_in_the_proofs_after_it():
+    body = "let own = [| a.(0); a.(1); a.(2) |] in out.(i) <- own.(places.(i) - 5)"
+    kernel = kernel_of(f"let places = [| 5; 6; 7 |]{PRELUDE}  {body}", "all")
+    assert run(kernel, A, [9] * 5, 0)[1] == [1, 2, 3, 0, 0]
+
+
+def test_a_copy_that_overhangs_reads_its_index_once():
+    body = "let own = Array.make 4 n in Array.blit_aligned a own.(0) own 0 4; Array.blit_aligned own 0 out 0 4"
+    assert run(compiled(body, "all"), A, [9] * 4, 0, threads=1)[1] == [1, 2, 3, 0]

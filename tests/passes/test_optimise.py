@@ -2,6 +2,7 @@ import pytest
 
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
+from sarekc.ir.verify import verify
 from sarekc.passes.optimise import optimise
 from tests.passes.helpers import body_text, expected, kernel_of, run
 
@@ -142,3 +143,12 @@ def test_a_result_is_not_built_in_a_variable_that_its_branches_still_read():
     body = """let x = mut n in
       x := (let rec go i = if i > x then i else if i = 7 then x else go (i + 2) in go 1); v.(0) <- x"""
     assert [run(optimised(body), [0], n, threads=1) for n in (4, 20)] == [[[5]], [[20]]]
+
+
+def test_a_variable_does_not_stand_in_for_one_that_was_made_before_it():
+    kernel = optimised(
+        """let use r = let x = mut 0 in x := r; while x < 10 do x := x + 3 done; v.(1) <- x in
+        use (if n > 0 then (v.(0) <- 1; 5) else 3)"""
+    )
+    verify(ir.Program((kernel,)), "optimise")
+    assert [run(kernel, [0, 0], n, threads=1) for n in (0, 1)] == [[[0, 12]], [[1, 11]]]
