@@ -1,0 +1,47 @@
+"""The runner and the generated code's preprocessor each choose a device's kind of warp, and have to agree."""
+
+from unittest.mock import MagicMock
+
+import pytest
+
+from sarekc.backends.output import Feature
+from sarekc.ir.target import Target
+from sarekc.runtime.clang import find_clang
+from sarekc.runtime.opencl import OpenClDevice
+from sarekc.runtime.tools import run_tool
+from tests.backends.building import files_of
+from tests.support.tools import require
+
+SOURCE = "let%kernel k (v : int32 vector) = v.(global_idx_x) <- warp_shuffle_xor lane_id 1"
+SHUFFLE = "cl_khr_subgroup_shuffle"
+DRIVERS_WIDTH = 16
+
+
+@pytest.mark.parametrize(
+    ("platform", "version", "extension", "macro", "way"),
+    [
+        ("Intel", "3.0", SHUFFLE, None, "sub_group_shuffle("),
+        ("AMD", "2.1", SHUFFLE, None, "sub_group_shuffle("),
+        ("Old", "1.2", SHUFFLE, None, "exchange[thread]"),
+        ("Plain", "3.0", "cl_khr_fp64", None, "exchange[thread]"),
+        ("Portable Computing Language", "3.0", SHUFFLE, "POCL_DEVICE_ADDRESS_BITS", "exchange[thread]"),
+        ("NVIDIA CUDA", "3.0", "cl_nv_device_attribute_query", "__NV_CL_C_VERSION", "shfl.sync"),
+    ],
+)
+def test_the_runner_knows_which_warps_the_code_will_use(platform, version, extension, macro, way):
+    require("clang")
+    cl, driver = MagicMock(CompilerWarning=UserWarning), MagicMock()
+    driver.configure_mock(
+        version=f"OpenCL {version} x", extensions=extension, max_work_item_sizes=[256] * 3, max_work_group_size=256
+    )
+    driver.platform.name = platform
+    cl.Kernel().get_work_group_info.return_value = 256
+    cl.Kernel().get_sub_group_info.return_value = DRIVERS_WIDTH
+    device, (file,) = OpenClDevice(cl, driver), files_of(SOURCE, Target.OPENCL)
+    function = device.function(device.compile(file), file.entry_points[0])
+
+    options = [*cl.Program().build.call_args.args[0], *(f"-D{name}=1" for name in (extension, macro) if name)]
+    command = [find_clang(), "-E", "-x", "cl", "-cl-no-stdinc", "-target", "spir64", *options, "-"]
+    assert way in run_tool(command, file.text, "clang refused it")[0].decode()
+    assert (Feature.NATIVE_WARPS in device.features) == (way != "exchange[thread]")
+    assert function.warp_size == (DRIVERS_WIDTH if way == "sub_group_shuffle(" else 32)
