@@ -17,11 +17,19 @@ from sarekc.ir.types import Scalar
 
 # One level of the IR may print as three brackets, and clang stops at 256.
 _DEEPEST_EXPRESSION = 48
+_PARTICULAR = frozenset({ir.MakeRecord, ir.Load, ir.Field, ir.HasTag})
 _ARITHMETIC_SPELLING = re.compile(r"fma|[-+*/]")
 
 
 def legalise(body: ir.Block, dialect: Dialect) -> ir.Block:
     return _Legaliser(dialect).block(body)
+
+
+def is_unfit_for_braces(expr: ir.Expr) -> bool:
+    """NVRTC and nvcc 13.0 crash on some choices between structs that are an item of an initialiser."""
+    while isinstance(expr, ir.Assume):
+        expr = expr.operand
+    return isinstance(expr, ir.Select) and not isinstance(expr.type, Scalar)
 
 
 def has_float_arithmetic(expr: ir.Expr) -> bool:
@@ -72,7 +80,7 @@ class _Legaliser:
             out.extend(self.block(runs))
             return
         if isinstance(statement, ir.While) and self._needs_statements(statement.condition):
-            leave = ir.If(build.negation(statement.condition), (ir.Break(span),), (), span)
+            leave = build.break_unless(statement.condition, span)
             statement = replace(statement, condition=build.boolean(True, span), body=(leave, *statement.body))
         if isinstance(statement, ir.TileMap) and self._needs_statements(statement.value):
             mapped = ir.Var("mapped", statement.value.type, span)
@@ -90,16 +98,19 @@ class _Legaliser:
     def _is_unmarked(self, expr: ir.Expr) -> bool:
         return self._dialect.needs_precise and has_float_arithmetic(expr)
 
-    def _hides_arithmetic(self, expr: ir.Expr) -> bool:
-        return isinstance(expr, (ir.Load, ir.Field, ir.HasTag)) and self._is_unmarked(walk.operands(expr)[0])
+    def _needs_name(self, operand: ir.Expr, parent: ir.Expr) -> bool:
+        if isinstance(parent, ir.MakeRecord):
+            return is_unfit_for_braces(operand)
+        return isinstance(parent, (ir.Load, ir.Field, ir.HasTag)) and self._is_unmarked(operand)
 
     def _must_spill(self, expr: ir.Expr, room: int = _DEEPEST_EXPRESSION) -> bool:
-        if _is_deep(expr, room):
-            return True
-        return self._dialect.needs_precise and any(map(self._hides_arithmetic, walk.subexpressions(expr)))
+        parents = (part for part in walk.subexpressions(expr) if type(part) in _PARTICULAR)
+        return _is_deep(expr, room) or any(
+            self._needs_name(operand, parent) for parent in parents for operand in walk.operands(parent)
+        )
 
     def _needs_statements(self, expr: ir.Expr) -> bool:
-        return _is_deep(expr) or self._is_unmarked(expr)
+        return self._must_spill(expr) or self._is_unmarked(expr)
 
     def _spill(self, expr: ir.Expr, out: list[ir.Stmt]) -> tuple[ir.Expr, int]:
         """A shallow expression and its depth. What must be evaluated only under a condition stays under it."""
@@ -117,10 +128,9 @@ class _Legaliser:
             spilled = [self._spill(first, out), *((operand, _depth(operand)) for operand in rest)]
         else:
             spilled = [self._spill(operand, out) for operand in walk.operands(expr)]
+        spilled = [(_named(part, out), 1) if self._needs_name(part, expr) else (part, deep) for part, deep in spilled]
         operands = iter(spilled)
         expr = walk.map_operands(expr, lambda _: next(operands)[0])
-        if self._hides_arithmetic(expr):
-            return walk.map_operands(expr, lambda operand: _named(operand, out)), 2
         depth = 1 + max((depth for _, depth in spilled), default=0)
         return (expr, depth) if depth < _DEEPEST_EXPRESSION else (_named(expr, out), 1)
 

@@ -9,7 +9,7 @@ from sarekc.backends.code import Code, Level, infix, rows, spell, verbatim
 from sarekc.backends.copies import write_copy
 from sarekc.backends.expressions import Expressions
 from sarekc.backends.frame import Frame
-from sarekc.backends.legalise import else_if, legalise
+from sarekc.backends.legalise import else_if, is_unfit_for_braces, legalise
 from sarekc.backends.lines import comment_text, file_name, string_literal
 from sarekc.backends.output import Feature
 from sarekc.backends.structs import Structs
@@ -244,7 +244,9 @@ def _first_values(array: ir.Memory, block: ir.Block, start: int) -> list[ir.Expr
             return []
         is_in_order = isinstance(store.index, ir.Const) and store.index.value == len(values)
         parts = walk.subexpressions(store.value)
-        if not is_in_order or any(isinstance(part, ir.Load) and part.memory is array for part in parts):
+        if not is_in_order or is_unfit_for_braces(store.value):
+            return []
+        if any(isinstance(part, ir.Load) and part.memory is array for part in parts):
             return []
         values.append(store.value)
     return values if len(values) == array.length else []

@@ -14,6 +14,8 @@ _LANE_FUNCTIONS = {ShuffleOp.DOWN: "lane_above", ShuffleOp.UP: "lane_below", Shu
 def write_barrier(writer: Writer, barrier: ir.Barrier) -> None:
     vectors = bool(writer.expressions.kernel.storage.exchanged)
     if barrier.scope is Scope.BLOCK:
+        if vectors:
+            writer.unit.needs.add("vector_barriers")
         writer.emit("statements", "barrier", vectors=vectors)
         return
     writer.unit.features.add(Feature.WARPS)

@@ -282,7 +282,11 @@ def test_a_vector_that_threads_share_is_not_cached(target, phrases):
 )
 def test_a_barrier_fences_vectors_only_where_that_orders_something(body, is_fenced):
     text = f"let%kernel k (v : int32 vector) (out : int32 vector) = let t = thread_idx_x in {body}"
-    fences = {Target.OPENCL: "CLK_GLOBAL_MEM_FENCE", Target.VULKAN: "gl_StorageSemanticsBuffer", Target.METAL: "mem_device"}
+    fences = {
+        Target.OPENCL: "CLK_GLOBAL_MEM_FENCE",
+        Target.VULKAN: "gl_StorageSemanticsBuffer",
+        Target.METAL: "mem_device",
+    }
     assert [fence in text_of(text, target) for target, fence in fences.items()] == [is_fenced] * 3
 
 

@@ -95,3 +95,21 @@ def test_debug_output():
     cuda = text_of(DEBUG, Target.CUDA, debug=True)
     assert r'printf("100%% \"%lld\" \\ \?\?/ \303\251 %5.2f\n", only_shown, x);' in cuda
     assert r'printf("k.sarek:5: assertion failed\n");' in cuda
+
+
+def test_a_choice_between_records_inside_another_value_compiles_and_runs(executor):
+    text = """type inner = { a : int32; b : int32 }
+    type outer = { inner : inner; c : int32 }
+    let make a = { a; b = a + 1 }
+    let second (x, _) = x.inner.b + x.c
+    let%kernel k (v : outer vector) (out : int32 vector) (n : int32) =
+      let pick m = if m > 0 then v.(0) else { inner = make m; c = 100 } in
+      out.(0) <- second (pick n, n);
+      let both = [| pick (-n); pick n |] in
+      out.(1) <- second (both.(n - 5), 0)
+    [@@block 1] [@@grid 1]"""
+    accepted(text, Target.CUDA)
+    v = np.array([((1, 2), 3)], [("inner", [("a", np.int32), ("b", np.int32)]), ("c", np.int32)])
+    out = np.zeros(2, np.int32)
+    executor.load(text).k(v, out, 5)
+    assert out.tolist() == [5, 96]
