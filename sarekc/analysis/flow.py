@@ -36,8 +36,6 @@ class Node:
 Value = Node | tuple["Value", ...] | None
 """None is made from nothing. A tuple has a record's members, or a variant's tag and payload; a node stands for all."""
 
-Symbol = ir.Var | ir.Memory
-
 
 def leaves(value: Value) -> Iterator[Node]:
     if isinstance(value, tuple):
@@ -136,9 +134,9 @@ class FlowBuilder(ABC):
     """
 
     def __init__(self) -> None:
-        self.values: Journal[Symbol, Value] = Journal()
+        self.values: Journal[ir.Symbol, Value] = Journal()
         self.control: Node | None = None
-        self._loops: list[tuple[Node, dict[Symbol, Value]]] = []
+        self._loops: list[tuple[Node, dict[ir.Symbol, Value]]] = []
 
     @abstractmethod
     def expression(self, expr: ir.Expr) -> Value: ...
@@ -204,23 +202,23 @@ class FlowBuilder(ABC):
         self.values.rewind(mark)
         self._adopt(exits)
 
-    def _feed(self, holders: dict[Symbol, Value]) -> None:
+    def _feed(self, holders: dict[ir.Symbol, Value]) -> None:
         for symbol, holder in holders.items():
             for node, value in pair_leaves(holder, self.values.current[symbol]):
                 node.inputs.extend(leaves(value))
 
-    def _adopt(self, holders: dict[Symbol, Value]) -> None:
+    def _adopt(self, holders: dict[ir.Symbol, Value]) -> None:
         for symbol, holder in holders.items():
             self.values.set(symbol, holder)
 
 
-def _placeholders(symbols: list[Symbol]) -> dict[Symbol, Value]:
+def _placeholders(symbols: list[ir.Symbol]) -> dict[ir.Symbol, Value]:
     return {symbol: placeholder(symbol.type if isinstance(symbol, ir.Var) else symbol.element) for symbol in symbols}
 
 
-def _changed(block: ir.Block) -> dict[Symbol, None]:
+def _changed(block: ir.Block) -> dict[ir.Symbol, None]:
     """The variables and private arrays that a block writes."""
-    found: dict[Symbol, None] = {}
+    found: dict[ir.Symbol, None] = {}
     for statement in walk.statements(block):
         if isinstance(statement, ir.Assign):
             found[statement.var] = None

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
-from sarekc.ir.operators import RING, BinaryOp, Place, Uniformity
+from sarekc.ir.operators import RING, WIDEST_WARP, BinaryOp, Place, Uniformity
 from sarekc.ir.types import INTEGERS, Scalar
 
 Factor = tuple[str, int]
@@ -17,7 +17,6 @@ Form = dict[tuple[Factor, ...], int]
 _MOST_TERMS = 6
 _MOST_FACTORS = 3
 _LARGEST_EXPANSION = 200
-_WIDEST_WARP = 1024
 _WARP_SIZE = (Place.WARP_SIZE.value, 0)
 _BLOCK_WIDTH = (Place.BLOCK_DIM.value, 0)
 _RIGHT_SHIFTS = (BinaryOp.SHIFT_RIGHT_LOGICAL, BinaryOp.SHIFT_RIGHT_ARITHMETIC)
@@ -125,9 +124,9 @@ class Positions:
         if self._kernel.warp is not None:
             return self._kernel.warp
         if self._kernel.block is None:
-            return _WIDEST_WARP
+            return WIDEST_WARP
         threads = self._kernel.block[0] * self._kernel.block[1] * self._kernel.block[2]
-        return min(threads & -threads, _WIDEST_WARP)
+        return min(threads & -threads, WIDEST_WARP)
 
     @cached_property
     def _rows_are_whole_warps(self) -> bool:

@@ -10,7 +10,7 @@ from sarekc.analysis.intervals import Interval, whole
 from sarekc.analysis.journal import Journal
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
-from sarekc.ir.operators import COMPARISONS, RING, SHIFTS, BinaryOp, Place, UnaryOp
+from sarekc.ir.operators import COMPARISONS, RING, SHIFTS, WIDEST_WARP, BinaryOp, Place, UnaryOp
 from sarekc.ir.target import BoundsMode
 from sarekc.ir.types import Scalar, Type
 
@@ -21,7 +21,6 @@ _Facts = list[tuple[_Subject, Interval]]
 
 _INT32_MAX = Scalar.INT32.highest
 _MOST_THREADS = 1 << 16  # More than any device has in a block.
-_WIDEST_WARP = 1024
 _MOST_FACTS = 32
 _ANYTHING = Interval(-(1 << 64), 1 << 64)
 _DIVISIONS = (BinaryOp.DIVIDE, BinaryOp.REMAINDER)
@@ -295,9 +294,9 @@ class Ranges:
             case Place.GLOBAL_SIZE:
                 return Interval(1, _INT32_MAX)
             case Place.WARP_SIZE:
-                return Interval(warp or 1, warp or _WIDEST_WARP)
+                return Interval(warp or 1, warp or WIDEST_WARP)
             case Place.LANE:
-                return Interval(0, min(warp or _WIDEST_WARP, threads) - 1)
+                return Interval(0, min(warp or WIDEST_WARP, threads) - 1)
             case Place.WARP:
                 return Interval(0, (threads - 1) // (warp or 1))
 

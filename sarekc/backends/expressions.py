@@ -213,11 +213,8 @@ class Expressions:
         match type_:
             case Scalar():
                 return self.code(build.zero(type_, span))
-            case Record():
-                return self._aggregate(type_, [self.stored(build.zero(each.type, span)) for each in type_.members])
-            case Variant():
-                payload = type_.cases[0].payload
-                return self.code(ir.MakeVariant(0, payload and build.zero(payload, span), type_, span))
+            case Record() | Variant():
+                return self.code(build.spelt_out_zero(type_, span))
             case Opaque() | Tile():
                 name = self.structs.name(type_)
                 topic = "tiles" if isinstance(type_, Tile) else "numbers"

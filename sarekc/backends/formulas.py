@@ -48,13 +48,8 @@ def formula_of(expr: ir.Expr) -> Formula:
             return node("variant") if expr.payload is None else node("variant", expr.payload)
         case ir.HasTag() | ir.Payload():
             return node("has_tag" if isinstance(expr, ir.HasTag) else "payload", expr.variant)
-        case ir.Zero(type=Record() as record):
-            zeros = tuple(build.zero(member.type, expr.span) for member in record.members)
-            return formula_of(ir.MakeRecord(zeros, record, expr.span))
-        case ir.Zero(type=Variant() as variant):
-            payload = variant.cases[0].payload
-            zero = None if payload is None else build.zero(payload, expr.span)
-            return formula_of(ir.MakeVariant(0, zero, variant, expr.span))
+        case ir.Zero(type=Record() | Variant() as type_):
+            return formula_of(build.spelt_out_zero(type_, expr.span))
         case ir.Intrinsic() if expr.primitive.is_builtin:
             return node("call", *expr.arguments)
         case _:

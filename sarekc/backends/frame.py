@@ -12,8 +12,6 @@ from sarekc.ir.operators import Place
 from sarekc.ir.target import FloatMode
 from sarekc.ir.types import Type
 
-Symbol = ir.Var | ir.Memory
-
 
 class Frame:
     """`precise` holds what is given float arithmetic, and `unread` what a compiler would warn about."""
@@ -21,11 +19,11 @@ class Frame:
     def __init__(self, unit: Unit, body: ir.Block, mode: FloatMode) -> None:
         self.mode = mode
         self.scope = unit.namer.scope()
-        self.names: dict[Symbol, str] = {}
+        self.names: dict[ir.Symbol, str] = {}
         self.stored: set[ir.Var] = set()
         self.unread = _unread(body)
         self.assigned = walk.assigned(body)
-        self.precise: set[Symbol] = set()
+        self.precise: set[ir.Symbol] = set()
         self.returns_arithmetic = False
         if unit.dialect.needs_precise:
             self._find_precise(body)
@@ -58,18 +56,16 @@ class KernelFrame(Frame):
         self.exchange: str | None = None
 
 
-def _unread(body: ir.Block) -> set[Symbol]:
+def _unread(body: ir.Block) -> set[ir.Symbol]:
     """A variable that is read only to update itself counts as unread, as it does for clang."""
-    declared: set[Symbol | None] = set()
-    reads: Counter[Symbol] = Counter()
+    declared: set[ir.Symbol | None] = set()
+    reads: Counter[ir.Symbol] = Counter()
     for statement in walk.statements(body):
         declared.add(walk.declared(statement))
         if isinstance(statement, ir.TileMap):
             declared.add(statement.element)
         updated = statement.var if isinstance(statement, ir.Assign) else None
-        for expr in walk.expressions(statement):
-            parts = walk.subexpressions(expr)
-            reads.update(part.var for part in parts if isinstance(part, ir.Read) and part.var is not updated)
+        reads.update(var for var in walk.reads(walk.expressions(statement)) if var is not updated)
         if isinstance(statement, ir.Declare):
             declared.add(statement.memory)
     for memory, access in accesses(body):

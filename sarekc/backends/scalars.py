@@ -144,20 +144,20 @@ class Kit:
         self.static = scalars.dialect.function_prefix
 
     def type(self, type_: Scalar | str) -> str:
-        return self._scalars.name(Scalar(type_))
+        return self._scalars.name(_scalar(type_))
 
     def unsigned(self, type_: Scalar) -> Scalar:
         return unsigned_of(type_)
 
     def number(self, value: Number, type_: Scalar | str) -> str:
-        type_ = Scalar(type_)
+        type_ = _scalar(type_)
         return self._scalars.literal(arithmetic.convert(value, type_), type_).text
 
     def cast(self, text: str, type_: Scalar | str) -> str:
-        return self._scalars.cast(verbatim(text), Scalar(type_)).text
+        return self._scalars.cast(verbatim(text), _scalar(type_)).text
 
     def bitcast(self, text: str, source: Scalar | str, result: Scalar | str) -> str:
-        return self._scalars.bitcast(verbatim(text), Scalar(source), Scalar(result)).within(Level.PREFIX)
+        return self._scalars.bitcast(verbatim(text), _scalar(source), _scalar(result)).within(Level.PREFIX)
 
     def magnitude(self, name: str, type_: Scalar) -> str:
         """The absolute value of a signed variable, as an unsigned."""
@@ -166,13 +166,17 @@ class Kit:
 
     def is_nan(self, name: str, type_: Scalar | str) -> str:
         """A driver that may assume that there is no NaN is asked about the bits."""
-        type_ = Scalar(type_)
+        type_ = _scalar(type_)
         if not self._scalars.dialect.needs_precise:
             return f"{name} != {name}"
         scalars, bits = self._scalars, unsigned_of(type_)
         mask = scalars.literal(signed_of(type_).highest, bits)
         magnitude = infix(scalars.bitcast(Code(name), type_, bits), "&", mask)
         return infix(magnitude, ">", scalars.literal(arithmetic.to_bits(math.inf, type_), bits)).text
+
+
+def _scalar(type_: Scalar | str) -> Scalar:
+    return Scalar(type_) if isinstance(type_, str) else type_
 
 
 def _signed(text: str) -> Code:

@@ -93,7 +93,7 @@ class Statements(Writer):
     def _statement(self, statement: ir.Stmt) -> None:
         match statement:
             case ir.Let():
-                self.declare(statement.var, statement.value and self.code(statement.value))
+                self.declare(statement.var, None if statement.value is None else self.code(statement.value))
             case ir.Assign(value=ir.Assume(operand=ir.Read(var=same))) if same is statement.var:
                 pass
             case ir.Assign():

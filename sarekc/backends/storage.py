@@ -150,7 +150,7 @@ def _packings(statements: list[ir.Stmt]) -> dict[ir.Memory, Packing]:
         element = memory.element
         if memory.space is not Space.SHARED or not isinstance(element, Scalar) or element is Scalar.BOOL:
             continue
-        lane = Scalar.UINT32 if element.is_storage else element
+        lane: Scalar = Scalar.UINT32 if element.is_storage else element
         if element.is_float and memory in as_bits:
             lane = unsigned_of(element)
         lanes = 1 if memory in named_by_native_code else max(1, width * 8 // lane.bits)

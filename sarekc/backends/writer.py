@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 from sarekc.backends.code import Code, Level, call
 from sarekc.backends.expressions import Expressions, is_cheap
-from sarekc.backends.frame import Symbol
 from sarekc.backends.lines import Piece
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
@@ -33,7 +32,8 @@ class Writer:
     def nested(self, write: Callable[[], None]) -> str:
         """The placeholder for what `write` emits, which is a block of its own."""
         outer, origin = self._pieces, self.unit.origin
-        self._pieces = inner = []
+        inner: list[Piece] = []
+        self._pieces = inner
         with self.frame.scope.block():
             write()
         self._pieces, self.unit.origin = outer, origin
@@ -46,11 +46,11 @@ class Writer:
         self.unit.needs.add("unroll")
         return self.unit.render("statements", "unroll", factor=factor)
 
-    def bind(self, symbol: Symbol) -> str:
+    def bind(self, symbol: ir.Symbol) -> str:
         self.frame.names[symbol] = self.frame.scope.fresh(symbol.name)
         return self.frame.names[symbol]
 
-    def qualifiers(self, symbol: Symbol) -> str:
+    def qualifiers(self, symbol: ir.Symbol) -> str:
         return self.dialect.unused_attribute * (symbol in self.frame.unread) + "precise " * (
             symbol in self.frame.precise
         )

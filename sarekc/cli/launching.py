@@ -20,8 +20,9 @@ from sarekc.cli.reporter import Reporter
 from sarekc.driver import Options
 from sarekc.frozen import frozen
 from sarekc.interpreter.fault import Fault
-from sarekc.interpreter.settings import DEFAULT_MAX_STEPS, WIDEST_WARP, Settings
+from sarekc.interpreter.settings import DEFAULT_MAX_STEPS, Settings
 from sarekc.ir import nodes as ir
+from sarekc.ir.operators import WIDEST_WARP
 from sarekc.runtime.devices import DEVICE_NAMES, require_numpy
 
 if TYPE_CHECKING:

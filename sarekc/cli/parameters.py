@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from sarekc.diagnostics.limits import MAX_BLOCK_THREADS
 from sarekc.diagnostics.suggest import did_you_mean
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
-
-_MOST_THREADS = 1024
 
 
 class Words(click.ParamType):  # type: ignore[type-arg]
@@ -57,8 +56,8 @@ class Shape(click.ParamType):  # type: ignore[type-arg]
         if len(parts) > 3 or not all(part.isdecimal() and len(part) <= 10 for part in parts):
             self.fail(f"`{value}` is not one to three whole numbers, such as 256 or 16,16", param, ctx)
         x, y, z, *_ = *map(int, parts), 1, 1
-        if self._is_block and not 1 <= prod((x, y, z)) <= _MOST_THREADS:
-            self.fail(f"a block has from 1 to {_MOST_THREADS} threads, not {x * y * z}", param, ctx)
+        if self._is_block and not 1 <= prod((x, y, z)) <= MAX_BLOCK_THREADS:
+            self.fail(f"a block has from 1 to {MAX_BLOCK_THREADS} threads, not {x * y * z}", param, ctx)
         return x, y, z
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from sarekc.frozen import frozen
+from sarekc.ir.operators import WIDEST_WARP
 
 DEFAULT_MAX_STEPS = 5_000_000
-WIDEST_WARP = 1024
 
 
 @frozen

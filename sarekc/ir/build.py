@@ -41,6 +41,14 @@ def zero(type_: Type, span: Span) -> ir.Expr:
     return ir.Zero(type_, span)
 
 
+def spelt_out_zero(type_: Record | Variant, span: Span) -> ir.Expr:
+    """What `Zero` stands for, as a construction from the zeros of the parts."""
+    if isinstance(type_, Record):
+        return ir.MakeRecord(tuple([zero(member.type, span) for member in type_.members]), type_, span)
+    first = type_.cases[0].payload
+    return ir.MakeVariant(0, None if first is None else zero(first, span), type_, span)
+
+
 def read(var: ir.Var, span: Span) -> ir.Read:
     return ir.Read(var, var.type, span)
 
@@ -84,6 +92,11 @@ def negation(condition: ir.Expr) -> ir.Expr:
     if isinstance(condition, ir.Binary) and condition.op in _OPPOSITES and not scalar_type(condition.left).is_float:
         return binary(_OPPOSITES[condition.op], condition.left, condition.right, condition.span)
     return unary(UnaryOp.NOT, condition, condition.span)
+
+
+def break_unless(condition: ir.Expr, span: Span) -> ir.Stmt:
+    """The test of a `While`, for when it has to stand inside the body."""
+    return ir.If(negation(condition), (ir.Break(span),), (), span)
 
 
 def _equals(expr: ir.Expr, value: int | None) -> TypeGuard[ir.Const]:

@@ -538,7 +538,8 @@ class Function:
 
 
 Shape = tuple[int, int, int]
-Parameter = Var | Memory
+Symbol = Var | Memory
+Parameter = Symbol
 
 
 @unique

@@ -56,6 +56,7 @@ class Place(Enum):
 
 
 WARP_PLACES = frozenset({Place.WARP_SIZE, Place.LANE, Place.WARP})
+WIDEST_WARP = 1024
 
 
 class AtomicOp(Enum):

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from operator import is_
-from typing import assert_never
+from typing import TypeGuard, assert_never
 
 from sarekc.ir import nodes as ir
+from sarekc.ir.operators import BinaryOp
 
 # Every analysis and pass goes through these walks, so they test for the commonest nodes first, and by exact type.
 _LEAVES = frozenset({ir.Read, ir.Const, ir.Position, ir.Length, ir.Zero})
@@ -216,6 +217,49 @@ def declared(statement: ir.Stmt) -> ir.Var | None:
     if isinstance(statement, (ir.Atomic, ir.Shuffle, ir.Vote, ir.TileLoad, ir.TileMad, ir.TileMap, ir.Native)):
         return statement.result
     return None
+
+
+def reads(exprs: Iterable[ir.Expr]) -> Iterator[ir.Var]:
+    """The variable of each read in some expressions, at any depth."""
+    for expr in exprs:
+        for part in subexpressions(expr):
+            if isinstance(part, ir.Read):
+                yield part.var
+
+
+def mentions(statement: ir.Stmt) -> Iterator[ir.Var]:
+    """The variables that a statement assigns or reads, without those of its blocks."""
+    if isinstance(statement, ir.Assign):
+        yield statement.var
+    yield from reads(expressions(statement))
+
+
+def breaks_out(block: ir.Block) -> bool:
+    """Whether it can leave the loop around it."""
+    return any(
+        isinstance(statement, ir.Break)
+        or (not isinstance(statement, ir.While) and any(map(breaks_out, blocks(statement))))
+        for statement in block
+    )
+
+
+def is_edge_guard(statement: ir.Stmt) -> TypeGuard[ir.If]:
+    """Whether all that it does is to end the thread, under a condition."""
+    if not isinstance(statement, ir.If) or len(statement.then) != 1 or statement.otherwise:
+        return False
+    return isinstance(statement.then[0], ir.Return) and statement.then[0].value is None
+
+
+def chained(op: BinaryOp, expr: ir.Expr) -> list[ir.Expr]:
+    """The operands of `a && b && c` or the like, however it is bracketed."""
+    found, pending = [], [expr]
+    while pending:
+        current = pending.pop()
+        if isinstance(current, ir.Binary) and current.op is op:
+            pending += [current.right, current.left]
+        else:
+            found.append(current)
+    return found
 
 
 def assigned(block: ir.Block) -> set[ir.Var]:

@@ -90,7 +90,7 @@ def lower_while(cx: Context, node: typed.While, frame: Frame, span: Span) -> Non
     with cx.out.block() as statements:
         test = cx.expr(cx.value(node.condition, frame), span)
         if statements:
-            statements.append(ir.If(build.negation(test), (ir.Break(span),), (), span))
+            statements.append(build.break_unless(test, span))
             test = build.boolean(True, span)
         elif isinstance(test, ir.Const) and not test.value:
             return

@@ -107,8 +107,7 @@ def _next_round(cx: Context, changing: dict[int, Value], call: TailCall) -> None
     updates = [pair for at, state in changing.items() for pair in _updates(cx, state, call.arguments[at], call.span)]
     delayed = []
     for position, (var, value) in enumerate(updates):
-        later = (part for _, other in updates[position + 1 :] for part in walk.subexpressions(other))
-        if any(isinstance(part, ir.Read) and part.var is var for part in later):
+        if var in walk.reads(later for _, later in updates[position + 1 :]):
             delayed.append((var, cx.out.define(value, ir.Var(f"next_{var.name}", var.type, call.span))))
         else:
             cx.out.emit(ir.Assign(var, (), value, call.span))

@@ -79,7 +79,7 @@ class _Guards:
         steps: list[ir.Stmt] = []
         condition, body = self._expression(loop.condition, steps), self.block(loop.body)
         if steps:
-            leave = ir.If(build.negation(condition), (ir.Break(loop.span),), (), loop.span)
+            leave = build.break_unless(condition, loop.span)
             condition, body = build.boolean(True, loop.span), (*steps, leave, *body)
         is_same = condition is loop.condition and body == loop.body
         return loop if is_same else replace(loop, condition=condition, body=body)

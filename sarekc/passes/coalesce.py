@@ -1,6 +1,5 @@
 """Makes one variable of two, where a value is copied from one that is never used again and either is a temporary."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 from sarekc.ir import build, walk
@@ -22,27 +21,15 @@ def _source(statement: ir.Stmt) -> ir.Var | None:
     return value.var if isinstance(value, ir.Read) else None
 
 
-def _mentions(statement: ir.Stmt) -> Iterator[ir.Var]:
-    if isinstance(statement, ir.Assign):
-        yield statement.var
-    for root in walk.expressions(statement):
-        yield from (expr.var for expr in walk.subexpressions(root) if isinstance(expr, ir.Read))
-
-
-def _breaks_out(block: ir.Block) -> bool:
-    inner = (block for statement in block if not isinstance(statement, ir.While) for block in walk.blocks(statement))
-    return any(isinstance(statement, ir.Break) for statement in block) or any(map(_breaks_out, inner))
-
-
 def _may_stand_in(destination: ir.Var, life: ir.Block) -> bool:
     """Whether `destination` can be the variable that `life` declares, with nobody seeing it change early."""
     declaration = life[0]
     return (
         isinstance(declaration, ir.Let)
         and declaration.value is None
-        and not any(destination in _mentions(statement) for statement in walk.statements(life))
+        and not any(destination in walk.mentions(statement) for statement in walk.statements(life))
         and destination not in map(walk.declared, life)
-        and not _breaks_out(life)
+        and not walk.breaks_out(life)
     )
 
 
@@ -53,7 +40,7 @@ class _Merger:
         self.handovers: set[ir.Stmt] = set()
         self._needless: set[ir.Stmt] = set()
         self._absorbed_by: dict[ir.Var, ir.Var] = {}
-        self._last = {var: statement for statement in walk.statements(body) for var in _mentions(statement)}
+        self._last = {var: statement for statement in walk.statements(body) for var in walk.mentions(statement)}
         self._find(body)
 
     def _survivor(self, var: ir.Var) -> ir.Var:

@@ -56,8 +56,7 @@ class _Timeline:
 
     def _statement(self, statement: ir.Stmt) -> set[ir.Var]:
         self._now += 1
-        exprs = (expr for root in walk.expressions(statement) for expr in walk.subexpressions(root))
-        named = {expr.var for expr in exprs if isinstance(expr, ir.Read)}
+        named = set(walk.reads(walk.expressions(statement)))
         if isinstance(statement, ir.Let):
             self._made[statement.var] = self._now
         elif isinstance(statement, (ir.Assign, ir.Native)):

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from sarekc.analysis.access import direct_accesses
-from sarekc.analysis.flow import Symbol
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
 from sarekc.ir.operators import Space
@@ -15,7 +14,7 @@ def remove_dead_code(body: ir.Block) -> ir.Block:
     return _Liveness(body).sweep(body)
 
 
-def _product(statement: ir.Stmt) -> Symbol | None:
+def _product(statement: ir.Stmt) -> ir.Symbol | None:
     """The variable or array that a statement is only there to make or change."""
     if isinstance(statement, _ONLY_DECLARE):
         return walk.declared(statement)
@@ -32,8 +31,8 @@ class _Liveness:
 
     def __init__(self, body: ir.Block) -> None:
         self._parents: dict[ir.Stmt, ir.Stmt] = {}
-        self._makers: dict[Symbol, list[ir.Stmt]] = {}
-        self._read: set[Symbol] = set()
+        self._makers: dict[ir.Symbol, list[ir.Stmt]] = {}
+        self._read: set[ir.Symbol] = set()
         self._live: set[ir.Stmt] = set()
         self._pending: list[ir.Stmt] = []
         for statement in walk.statements(body):
@@ -64,7 +63,7 @@ class _Liveness:
             if access.reads or isinstance(statement, ir.Atomic):
                 self._use(memory)
 
-    def _use(self, symbol: Symbol) -> None:
+    def _use(self, symbol: ir.Symbol) -> None:
         if symbol not in self._read:
             self._read.add(symbol)
             self._pending += self._makers.get(symbol, ())

@@ -113,7 +113,7 @@ class _Edges:
             found += self._when(expr.condition, False, expr.otherwise, sides[1])
             checked |= sides[0] & sides[1]
         elif isinstance(expr, ir.Binary) and (expr.op is BinaryOp.AND or expr.op is BinaryOp.OR):
-            first, *rest = _chain(expr)
+            first, *rest = walk.chained(expr.op, expr)
             self._collect(first, checked, found)
             found += self._along_chain(first, rest, expr.op is BinaryOp.AND, set(checked))
         else:
@@ -136,19 +136,6 @@ class _Edges:
         for before, own in reversed(steps):
             found = _only_if(before, goes_on, own + found)
         return found
-
-
-def _chain(expr: ir.Binary) -> list[ir.Expr]:
-    """The operands of `a && b && c`, however it is bracketed."""
-    found: list[ir.Expr] = []
-    pending: list[ir.Expr] = [expr]
-    while pending:
-        current = pending.pop()
-        if isinstance(current, ir.Binary) and current.op is expr.op:
-            pending += [current.right, current.left]
-        else:
-            found.append(current)
-    return found
 
 
 def _only_if(condition: ir.Expr, outcome: bool, overhangs: list[ir.Expr]) -> list[ir.Expr]:

@@ -58,9 +58,8 @@ class _Waiting:
 
     def add(self, var: ir.Var, value: ir.Expr) -> None:
         self.values[var] = value
-        for expr in walk.subexpressions(value):
-            if isinstance(expr, ir.Read):
-                self._readers.setdefault(expr.var, []).append(var)
+        for source in walk.reads([value]):
+            self._readers.setdefault(source, []).append(var)
 
     def drop_readers_of(self, var: ir.Var) -> None:
         for reader in self._readers.pop(var, ()):

@@ -49,18 +49,9 @@ def _test_at_top(loop: ir.While) -> ir.Block:
         if leaves and isinstance(leaves[-1], ir.Break):
             body, after = stays + loop.body[1:], leaves[:-1]
             # Another way out would run `after` too.
-            if not after or not (_breaks(after) or _breaks(body)):
+            if not after or not (walk.breaks_out(after) or walk.breaks_out(body)):
                 return (replace(loop, condition=condition, body=body), *after)
     return (loop,)
-
-
-def _breaks(block: ir.Block) -> bool:
-    """Whether it can leave the loop around it."""
-    return any(
-        isinstance(statement, ir.Break)
-        or (not isinstance(statement, ir.While) and any(map(_breaks, walk.blocks(statement))))
-        for statement in block
-    )
 
 
 def _initialise(block: list[ir.Stmt]) -> list[ir.Stmt]:
@@ -72,7 +63,7 @@ def _initialise(block: list[ir.Stmt]) -> list[ir.Stmt]:
             waiting[statement.var] = statement
             continue
         if waiting:
-            needed = [waiting.pop(var) for var in _mentions(statement) if var in waiting]
+            needed = [waiting.pop(var) for var in _used_within(statement) if var in waiting]
             # A variable is assigned before it is read, so its first value cannot mention it.
             if len(needed) == 1 and (value := _assigned_value(statement, needed[0].var)) is not None:
                 statement = ir.Let(needed.pop().var, value, statement.span)
@@ -81,9 +72,9 @@ def _initialise(block: list[ir.Stmt]) -> list[ir.Stmt]:
     return moved
 
 
-def _mentions(statement: ir.Stmt) -> dict[ir.Var, None]:
+def _used_within(statement: ir.Stmt) -> dict[ir.Var, None]:
     written = [inner.var for inner in walk.statements((statement,)) if isinstance(inner, ir.Assign)]
-    read = [expr.var for expr in walk.all_expressions((statement,)) if isinstance(expr, ir.Read)]
+    read = [var for inner in walk.statements((statement,)) for var in walk.reads(walk.expressions(inner))]
     return dict.fromkeys(written + read)
 
 
@@ -108,9 +99,13 @@ def _merge_guards(block: list[ir.Stmt]) -> list[ir.Stmt]:
     for statement in block:
         if isinstance(statement, ir.Let):
             defined.add(statement.var)
-        elif not (isinstance(statement, ir.If) and _is_guard(statement)):
+        elif not walk.is_edge_guard(statement):
             earlier = None
-        elif earlier and size_within(earlier[1].condition, _LARGEST_GUARD) and _can_rise(statement.condition, defined):
+        elif (
+            earlier
+            and size_within(earlier[1].condition, _LARGEST_GUARD)
+            and defined.isdisjoint(walk.reads([statement.condition]))
+        ):
             place, guard = earlier
             either = _or_else(guard.condition, statement.condition)
             earlier = (place, replace(guard, condition=either))
@@ -127,12 +122,3 @@ def _or_else(first: ir.Expr, second: ir.Expr) -> ir.Expr:
     if isinstance(second, ir.Binary) and second.op is BinaryOp.OR:
         return _or_else(_or_else(first, second.left), second.right)
     return build.binary(BinaryOp.OR, first, second, first.span)
-
-
-def _is_guard(statement: ir.If) -> bool:
-    ends = statement.then[0] if len(statement.then) == 1 else None
-    return isinstance(ends, ir.Return) and ends.value is None and not statement.otherwise
-
-
-def _can_rise(condition: ir.Expr, defined: set[ir.Var]) -> bool:
-    return not any(isinstance(expr, ir.Read) and expr.var in defined for expr in walk.subexpressions(condition))

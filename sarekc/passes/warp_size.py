@@ -23,7 +23,7 @@ class _Folder:
         self._changing = walk.assigned(body)
         for statement in walk.statements(body):
             if isinstance(statement, ir.Native):
-                self._changing.update(each.var for each in statement.arguments if isinstance(each, ir.Read))
+                self._changing.update(walk.mentions(statement))
 
     def block(self, block: ir.Block) -> ir.Block:
         kept: list[ir.Stmt] = []

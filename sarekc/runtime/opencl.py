@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from sarekc.backends.output import EntryPoint, Feature, OutputFile
+from sarekc.diagnostics.limits import MAX_BLOCK_THREADS
 from sarekc.interpreter.dtypes import Array
 from sarekc.ir.target import Target
 from sarekc.runtime.arguments import LENGTH
@@ -15,8 +16,6 @@ from sarekc.runtime.device import Clear, CompiledDevice, Function, Limits, Step
 from sarekc.runtime.errors import ToolchainError, UnsupportedError
 
 _EMULATED_WARP_SIZE = 32
-# Generated code sizes its local memory for blocks of up to this many.
-_MOST_THREADS = 1024
 _EXTENSIONS = {Feature.FLOAT64: "cl_khr_fp64", Feature.INT64_ATOMICS: "cl_khr_int64_base_atomics"}
 _NEVER = (Feature.MATRIX_UNITS, Feature.BFLOAT16_MATRIX_UNITS)
 _EXACT_DIVISION = "-cl-fp32-correctly-rounded-divide-sqrt"
@@ -103,7 +102,8 @@ class OpenClDevice(CompiledDevice):
             warp_size = self._warp_size_of(kernel, entry)
         # NVIDIA's driver answers 256 for every kernel, and runs larger blocks all the same.
         threads = self.limits.threads if self._is_nvidia else threads
-        return Function(kernel, warp_size, min(threads, _MOST_THREADS))
+        # Generated code sizes the local memory of emulated warps for no larger a block.
+        return Function(kernel, warp_size, min(threads, MAX_BLOCK_THREADS))
 
     def _warp_size_of(self, kernel: Any, entry: EntryPoint) -> int:
         """A driver with sub-groups chooses their width for each kernel. Any other width asked for is emulated."""

@@ -9,7 +9,7 @@ from sarekc.ir.operators import AtomicOp, BinaryOp, Place, ShuffleOp, Space, Vot
 from sarekc.ir.target import FloatMode, Target
 from sarekc.ir.types import NUMBERS, Scalar
 
-_SCALARS = {
+_SCALARS: dict[Scalar, str] = {
     **{scalar: name for scalar, name in opencl.SCALARS.items() if scalar is not Scalar.FLOAT64},
     Scalar.FLOAT16: "half",
 }

@@ -9,7 +9,7 @@ from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import BinaryOp, Place
 from sarekc.ir.types import Scalar
-from sarekc.passes.fusion.exits import conjuncts, only_if, without_returns
+from sarekc.passes.fusion.exits import only_if, without_returns
 from sarekc.passes.fusion.horizontal import Group, members_of
 from sarekc.passes.fusion.member import Member, fixed_position, split_arguments
 from sarekc.passes.fusion.pooling import pool_shared
@@ -153,7 +153,7 @@ class _Section:
         for index, member in enumerate(self._chain):
             body += (*comments[index : index + 1], *self._member_body(member))
         for declaration in reversed(ids):
-            if build.read(declaration.var, span) in filter(_is_read, walk.all_expressions(body)):
+            if any(declaration.var in walk.mentions(statement) for statement in walk.statements(body)):
                 body = (declaration, *body)
         return (*heading, *body)
 
@@ -172,12 +172,8 @@ class _Section:
         """Whether a thread past all these lengths, as one beyond the member's default grid is, does nothing at all."""
         if len(body) != 1 or not isinstance(body[0], ir.If) or body[0].otherwise:
             return False
-        test = conjuncts(body[0].condition)[0]
+        test = walk.chained(BinaryOp.AND, body[0].condition)[0]
         return any(test == build.binary(BinaryOp.LESS, self.global_id, length, self._span) for length in lengths)
-
-
-def _is_read(expr: ir.Expr) -> bool:
-    return isinstance(expr, ir.Read)
 
 
 class _MemberCopy(Renaming):

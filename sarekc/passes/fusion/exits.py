@@ -16,7 +16,7 @@ def without_returns(body: ir.Block) -> ir.Block:
             continue
         before, rest = body[:index], without_returns(body[index + 1 :])
         span = statement.span
-        if isinstance(statement, ir.If) and _is_guard(statement):
+        if walk.is_edge_guard(statement):
             return (*before, *only_if(_opposite(statement.condition), rest, span))
         inside = ir.Var("inside", Scalar.BOOL, span)
         flagged = _flagged((statement,), inside)
@@ -29,16 +29,10 @@ def only_if(condition: ir.Expr, body: ir.Block, span: Span) -> ir.Block:
     """Joins the condition with that of a body that is one `If`, and leaves out any test that this repeats."""
     if not body:
         return ()
-    tests = conjuncts(condition)
+    tests = walk.chained(BinaryOp.AND, condition)
     if len(body) == 1 and isinstance(body[0], ir.If) and not body[0].otherwise:
-        tests, body = tests + conjuncts(body[0].condition), body[0].then
+        tests, body = tests + walk.chained(BinaryOp.AND, body[0].condition), body[0].then
     return (ir.If(build.all_of(_distinct(tests), span), body, (), span),)
-
-
-def conjuncts(condition: ir.Expr) -> list[ir.Expr]:
-    if isinstance(condition, ir.Binary) and condition.op is BinaryOp.AND:
-        return conjuncts(condition.left) + conjuncts(condition.right)
-    return [condition]
 
 
 def _distinct(tests: list[ir.Expr]) -> list[ir.Expr]:
@@ -57,10 +51,6 @@ def _opposite(condition: ir.Expr) -> ir.Expr:
     if isinstance(condition, ir.Binary) and condition.op is BinaryOp.OR:
         return build.binary(BinaryOp.AND, _opposite(condition.left), _opposite(condition.right), condition.span)
     return build.negation(condition)
-
-
-def _is_guard(statement: ir.If) -> bool:
-    return len(statement.then) == 1 and isinstance(statement.then[0], ir.Return) and not statement.otherwise
 
 
 def _returns(statement: ir.Stmt) -> bool:
