@@ -28,11 +28,9 @@ from sarekc.typecheck.program import BadDefine, check_program
 if TYPE_CHECKING:
     from sarekc.backends.output import OutputFile
     from sarekc.passes.fusion.plan import FusedProgram
+    from sarekc.passes.rewriting import FunctionCache
 
 STANDARD_INPUT = "<stdin>"
-
-# What a pass has made of each function, so that the kernels that share one go on sharing it.
-_Rewritten = dict[ir.Function, ir.Function]
 
 
 class OptionError(ValueError):
@@ -60,7 +58,7 @@ class Options:
 class Analysed:
     """A correct program. `program` is its IR after guards, which is what the interpreter defines.
 
-    `imports` are the paths of the user's files that it needed.
+    `imports` are the paths of the user's files that it needed. `outputs` keeps what `generate_all` has made.
     """
 
     def __init__(
@@ -76,6 +74,7 @@ class Analysed:
         self.program = program
         self.warnings = warnings
         self.imports = imports
+        self.outputs: dict[Target, tuple[OutputFile, ...] | CompileError] = {}
 
     @property
     def stem(self) -> str:
@@ -144,27 +143,30 @@ def generate(analysed: Analysed, target: Target) -> tuple[OutputFile, ...]:
 
     options, width = analysed.options, DIALECTS[target].warp_size
 
-    def specialisation(kernel: ir.Kernel, functions: _Rewritten) -> ir.Kernel:
+    def specialisation(kernel: ir.Kernel, functions: FunctionCache) -> ir.Kernel:
         return specialise(fix_warp_size(kernel, width) if width else kernel, target, options.debug, functions)
 
     program = _run_pass(analysed.optimised, specialisation)
     if program.kernels != analysed.optimised.kernels:
         program = _run_pass(program, optimise)
-    settings = BackendOptions(analysed.stem, options.prefix, options.debug, options.line_directives)
+    settings = BackendOptions(analysed.stem, options.prefix, options.line_directives)
     return print_program(program, target, settings)
 
 
 def generate_all(
     analysed: Analysed, targets: Iterable[Target] = Target
 ) -> dict[Target, tuple[OutputFile, ...] | CompileError]:
-    """Each target's files, or its refusal."""
-    outputs: dict[Target, tuple[OutputFile, ...] | CompileError] = {}
-    for target in targets:
+    """Each target's files, or its refusal. No target is generated twice for one program."""
+    return {target: _outcome(analysed, target) for target in targets}
+
+
+def _outcome(analysed: Analysed, target: Target) -> tuple[OutputFile, ...] | CompileError:
+    if target not in analysed.outputs:
         try:
-            outputs[target] = generate(analysed, target)
+            analysed.outputs[target] = generate(analysed, target)
         except CompileError as refusal:
-            outputs[target] = refusal
-    return outputs
+            analysed.outputs[target] = refusal
+    return analysed.outputs[target]
 
 
 @on_deep_stack
@@ -207,10 +209,10 @@ def _verified(program: ir.Program, after: str) -> ir.Program:
     return program
 
 
-def _run_pass(program: ir.Program, change: Callable[[ir.Kernel, _Rewritten], ir.Kernel]) -> ir.Program:
+def _run_pass(program: ir.Program, change: Callable[[ir.Kernel, FunctionCache], ir.Kernel]) -> ir.Program:
     """Applies a pass to each kernel, keeping launches in step, and gathers the errors of all of them."""
     changed: dict[ir.Kernel, ir.Kernel] = {}
-    functions: _Rewritten = {}
+    functions: FunctionCache = {}
     errors: list[Diagnostic] = []
     for kernel in program.kernels:
         try:

@@ -28,11 +28,10 @@ DIALECTS = {dialect.target: dialect for dialect in (Cuda(), OpenCl(), Vulkan(), 
 
 @frozen
 class BackendOptions:
-    """`stem` names the files. `debug` is for the record: `passes.specialise` has already kept or dropped the checks."""
+    """`stem` names the files."""
 
     stem: str
     prefix: str = ""
-    debug: bool = False
     line_directives: bool = False
 
 

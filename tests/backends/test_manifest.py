@@ -177,3 +177,12 @@ def test_a_pipeline_launches_from_the_manifest_and_the_files_alone():
 
     assert np.array_equal(arrays["gate"], np.maximum(x[:300], 0))
     assert np.array_equal(arrays["out"], np.roll(np.append(np.maximum(2 * x, 0), [0, 0, 0]), -4))
+
+
+def test_the_manifest_and_the_header_generate_no_target_again(monkeypatch):
+    analysed, generate, generated = analyse(LAYER), driver.generate, []
+    monkeypatch.setattr(driver, "generate", lambda *arguments: generated.append(arguments[1]) or generate(*arguments))
+    driver.generate_all(analysed, [Target.CUDA])
+    driver.manifest(analysed)
+    driver.header(analysed)
+    assert generated == list(Target)
