@@ -43,14 +43,14 @@ def add():
 
 
 def total():
-    for n in (0, 5, 3 * 4096 + 1031):
+    for n in (0, 5, 3 * 8192 + 1031):
         x = _normal(n) + 1
         yield _into([x], x.sum(dtype=float))
     yield _into([x], x.sum(dtype=float), defines={"most_blocks": 2})
 
 
 def scan():
-    for n in (0, 7, 2 * 8192 + 1031):
+    for n in (0, 7, 49152 + 1031):
         x = _normal(n)
         yield _into([x], x.cumsum(dtype=float))
     # Whole numbers add exactly in any order. Small tiles make the look-back go round more than once.

@@ -16,6 +16,9 @@ from tests.support.tools import require
 GOLDEN = EXAMPLES.parent / "golden"
 COMPILERS = {Target.CUDA: "nvrtc", Target.OPENCL: "clang", Target.VULKAN: "shaderc", Target.METAL: "clang"}
 
+# Syrupy would like a file to be named after its test, and these are named as the compiler names them.
+pytestmark = pytest.mark.filterwarnings(r"ignore:\s*Can not relate snapshot")
+
 
 def golden_file(example, name):
     """A syrupy extension that keeps one snapshot as a plain file, under the name that `sarekc build` gives it."""
@@ -38,7 +41,7 @@ def golden_file(example, name):
 
 @cache
 def outputs_of(example):
-    source = read_source(EXAMPLES / f"{example}.sarek", f"{example}.sarek")
+    source = read_source(EXAMPLES / f"{example}.sarek")
     analysed = driver.analyse(source, driver.Options())
     assert analysed.warnings == ()
     return driver.generate_all(analysed)
@@ -49,7 +52,7 @@ def test_output_matches_its_golden(example, snapshot):
     texts = {}
     for target, output in outputs_of(example).items():
         if isinstance(output, CompileError):
-            texts[f"{example}.{target}.txt"] = f"{output}\n"
+            texts[f"{example}.{target}.txt"] = f"{output}\n".replace(f"{EXAMPLES}/", "")
         else:
             texts |= {file.name: file.text for file in output}
     for name, text in texts.items():
