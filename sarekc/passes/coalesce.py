@@ -41,6 +41,10 @@ class _Merger:
         self._needless: set[ir.Stmt] = set()
         self._absorbed_by: dict[ir.Var, ir.Var] = {}
         self._last = {var: statement for statement in walk.statements(body) for var in walk.mentions(statement)}
+        for statement in walk.statements(body):
+            if isinstance(statement, ir.TileMap):
+                # Its value comes before its body in a walk, and is evaluated after it.
+                self._last.update(dict.fromkeys(walk.reads([statement.value]), statement))
         self._find(body)
 
     def _survivor(self, var: ir.Var) -> ir.Var:

@@ -1,5 +1,8 @@
+import numpy as np
 import pytest
 
+from sarekc.interpreter.run import run_kernel
+from sarekc.interpreter.settings import Settings
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
 from sarekc.ir.verify import verify
@@ -152,3 +155,14 @@ def test_a_variable_does_not_stand_in_for_one_that_was_made_before_it():
     )
     verify(ir.Program((kernel,)), "optimise")
     assert [run(kernel, [0, 0], n, threads=1) for n in (0, 1)] == [[[0, 12]], [[1, 11]]]
+
+
+def test_what_a_tile_is_mapped_to_is_read_after_the_body():
+    kernel = kernel_of(
+        """let%kernel k (out : float32 vector) =
+          let tile = Mma.zero () in
+          Mma.store out 0 16 (Mma.map (fun x -> (fun y -> let z = mut y in z := z +. 1.0; z +. y) (x +. 1.0)) tile)"""
+    )
+    out = np.zeros(256, np.float32)
+    run_kernel(optimise(kernel), [out], (1, 1, 1), (32, 1, 1), Settings())
+    assert set(out.tolist()) == {3.0}
