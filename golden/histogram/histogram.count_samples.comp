@@ -20,7 +20,8 @@ int sarek_int32_of_float32(float x) {
     if ((floatBitsToUint(x) & 0x7FFFFFFFu) > 0x7F800000u) return 0;
     if (x <= -2147483648.0) return (-2147483647 - 1);
     if (x >= 2147483648.0) return 2147483647;
-    return int(x);
+    // Without the min, a driver may cancel this against the conversion that rounded x.
+    return int(min(x, 2147483648.0));
 }
 
 void main() {
