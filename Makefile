@@ -12,7 +12,7 @@ help:
 	@echo "make demo     build the examples for all four targets, and run two of them"
 	@echo "make test     run the tests; those whose toolchain is missing are skipped"
 	@echo "make golden   refresh golden/ and the other snapshots"
-	@echo "make bench    check and time the benchmarks"
+	@echo "make bench    check and time the kernels on a GPU; without one, time the compiler and the interpreter"
 	@echo "make lint     check the style, the types and the direction of imports"
 	@echo "make clean    remove the environment and all that was built"
 

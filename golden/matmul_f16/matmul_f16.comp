@@ -20,7 +20,7 @@ layout(std430, set = 0, binding = 0) restrict readonly buffer sarek_a_buffer { u
 layout(std430, set = 0, binding = 0) restrict readonly buffer sarek_a_as_uvec4_buffer { uvec4 a_as_uvec4[]; };
 layout(std430, set = 0, binding = 1) restrict readonly buffer sarek_b_buffer { uint16_t b[]; };
 layout(std430, set = 0, binding = 1) restrict readonly buffer sarek_b_as_uvec4_buffer { uvec4 b_as_uvec4[]; };
-layout(std430, set = 0, binding = 2) buffer sarek_c_buffer { float c[]; };
+layout(std430, set = 0, binding = 2) coherent buffer sarek_c_buffer { float c[]; };
 
 layout(push_constant, std430) uniform sarek_matmul_f16_arguments {
     int sarek_a_len;

@@ -171,7 +171,7 @@ class KernelPrinter:
         if self._dialect.has_pointers:
             is_coherent = is_exchanged and storage.has_device_fence
         else:
-            is_coherent = (is_exchanged or is_aliased) and (access.reads or storage.has_device_fence)
+            is_coherent = is_exchanged or (is_aliased and access.reads)
         return Vector(
             type=self._structs.stored_name(parameter.element),
             name=name,

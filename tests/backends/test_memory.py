@@ -288,6 +288,7 @@ def test_a_barrier_fences_vectors_only_where_that_orders_something(body, is_fenc
         Target.METAL: "mem_device",
     }
     assert [fence in text_of(text, target) for target, fence in fences.items()] == [is_fenced] * 3
+    assert ("coherent" in text_of(text, Target.VULKAN)) == is_fenced
 
 
 def reversal(name, element, length):
