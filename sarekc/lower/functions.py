@@ -15,6 +15,8 @@ from sarekc.lower.emitter import Emitter, NeedsRunTime, Purpose
 from sarekc.lower.threads import only_changes_its_own
 from sarekc.lower.values import UNIT, Arm, Bundle, Outcome, Site, TailCall, Value
 
+# A larger helper is inlined instead, so one that explodes does not use up a whole kernel's allowance twice.
+_MOST_STEPS = limits.MAX_KERNEL_STEPS // 4
 _SYMBOL_WORDS = {
     "!": "bang", "$": "dollar", "%": "percent", "&": "and", "*": "times", "+": "plus", "-": "minus", ".": "dot",
     "/": "slash", ":": "colon", "<": "less", "=": "equal", ">": "greater", "?": "query", "@": "at", "^": "hat",
@@ -48,7 +50,7 @@ def build_function(
         results.append(result.type)
         cx.out.emit(ir.Return(result, result.span))
 
-    with cx.emitting(Emitter(Purpose.FUNCTION, modes, limits.MAX_KERNEL_STEPS)) as out:
+    with cx.emitting(Emitter(Purpose.FUNCTION, modes, _MOST_STEPS)) as out:
         outcome = body([UNIT if var is None else build.read(var, span) for var in variables])
         every = arms(Arm([], outcome))
         is_one_line = len(every) <= 3 and not any(arm.statements or isinstance(arm.outcome, Bundle) for arm in every)

@@ -55,6 +55,11 @@ class _Lowering(Evaluator):
                 self._kernels[node] = self._attributed_kernel(node)
             except CompileError as problem:
                 self.diagnostics.update(dict.fromkeys(problem.diagnostics))
+            except RecursionError:
+                message = f"the calls of `{node.name}` nest too deeply to be inlined"
+                self.diagnostics[Diagnostic("limit", message, node.span, "use a loop in place of repeated calls")] = (
+                    None
+                )
             finally:
                 self.kernel = outer
         return self._kernels[node]

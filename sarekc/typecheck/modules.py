@@ -77,6 +77,21 @@ class _Wrapper(Module):
         return [module] if module else []
 
 
+class _Extended(Module):
+    """A user's file with a built-in module's name. A kernel saved as `atomic.sarek` must not break its neighbours."""
+
+    def __init__(self, builtin: Module, file: Module) -> None:
+        super().__init__(file.source, is_broken=file.is_broken)
+        self._builtin = builtin
+        self._file = file
+
+    def find(self, namespace: Namespace, name: str, reader: Source | None) -> list[Meaning]:
+        return self._file.find(namespace, name, reader) or self._builtin.find(namespace, name, reader)
+
+    def names(self, namespace: Namespace) -> Iterable[str]:
+        return [*self._file.names(namespace), *self._builtin.names(namespace)]
+
+
 class ModuleFinder:
     """Reads each file once. `check` turns one into its module, and `imports` lists the user's files that were read."""
 
@@ -111,7 +126,8 @@ class ModuleFinder:
         key = (span.source, name)
         if key not in self._found:
             path = None if span.source.is_library else self._search(_file_names(name), span.source)
-            self._found[key] = self._user_file(path, name, span) if path else self.builtin(name)
+            builtin, file = self.builtin(name), path and self._user_file(path, name, span)
+            self._found[key] = _Extended(builtin, file) if builtin and file else file or builtin
         return self._found[key]
 
     def include(self, file_name: str, name: str, span: Span) -> Module | None:

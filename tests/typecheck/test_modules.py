@@ -61,6 +61,11 @@ def test_a_users_file_hides_a_built_in_module_but_not_from_the_library(write):
     )
 
 
+def test_a_users_file_hides_only_the_names_that_it_defines(write):
+    write("array.sarek", "let mine = true")
+    assert type_of("let it = (Array.mine, Array.fold_left ( + ) 0u (Array.make 2 1u))") == "bool * uint32"
+
+
 def test_a_cycle_is_one_error(write):
     write("a.sarek", "let x = B.y")
     write("b.sarek", "let y = A.x + A.z")
