@@ -59,7 +59,8 @@ def growth(folder: Path) -> None:
         for count in (size // 10, size):
             for name, text in grow(count).items():
                 (folder / name).write_text(text)
-            costs.append(measure([SAREKC, "build", "main.sarek", "--target", "all"], folder))
+            runs = [measure([SAREKC, "build", "main.sarek", "--target", "all"], folder) for _ in range(3)]
+            costs.append(sorted(runs)[1])
         (small_time, small_memory), (big_time, big_memory) = costs
         shown = " | ".join(f"{seconds:.2f} s, {memory:.0f} MiB" for seconds, memory in costs)
         ratios = f"{big_time / small_time:.1f}x | {big_memory / small_memory:.1f}x"

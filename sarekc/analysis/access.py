@@ -1,11 +1,12 @@
 """What a kernel does to each memory: whether it reads or writes it, and how it must be aligned."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from enum import StrEnum
 
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
 from sarekc.ir.layout import layout_of, widest_access
+from sarekc.ir.memo import asked_by_each_target
 from sarekc.ir.operators import AtomicOp
 
 TILE_ALIGNMENT = 32
@@ -65,7 +66,8 @@ def vectors_of(kernel: ir.Kernel) -> list[ir.Memory]:
     return [parameter for parameter in kernel.parameters if isinstance(parameter, ir.Memory)]
 
 
-def access_sets(kernel: ir.Kernel) -> dict[ir.Memory, Access]:
+@asked_by_each_target
+def access_sets(kernel: ir.Kernel) -> Mapping[ir.Memory, Access]:
     """One item for each vector parameter, in order. Pasted native code may do anything to any of them."""
     if any(isinstance(statement, ir.Native) and statement.is_inline for statement in walk.statements(kernel.body)):
         return dict.fromkeys(vectors_of(kernel), Access.READ_WRITE)

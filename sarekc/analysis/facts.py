@@ -5,6 +5,7 @@ from sarekc.diagnostics.span import Span
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.layout import layout_of, round_up
+from sarekc.ir.memo import asked_by_each_target
 from sarekc.ir.operators import WARP_PLACES, BinaryOp, Place, Scope
 from sarekc.ir.types import Tile
 
@@ -28,6 +29,7 @@ def is_cooperative(kernel: ir.Kernel) -> bool:
     return any(map(is_collective, walk.statements(kernel.body)))
 
 
+@asked_by_each_target
 def uses_warps(kernel: ir.Kernel) -> bool:
     """Whether a block must be a whole number of warps."""
     return any(map(is_warp_operation, walk.statements(kernel.body))) or any(

@@ -8,6 +8,7 @@ from sarekc.backends.storage import Storage
 from sarekc.backends.unit import Unit
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
+from sarekc.ir.memo import asked_by_each_target
 from sarekc.ir.operators import Place
 from sarekc.ir.target import FloatMode
 from sarekc.ir.types import Type
@@ -56,7 +57,8 @@ class KernelFrame(Frame):
         self.exchange: str | None = None
 
 
-def _unread(body: ir.Block) -> set[ir.Symbol]:
+@asked_by_each_target
+def _unread(body: ir.Block) -> frozenset[ir.Symbol]:
     """A variable that is read only to update itself counts as unread, as it does for clang."""
     declared: set[ir.Symbol | None] = set()
     reads: Counter[ir.Symbol] = Counter()
@@ -71,4 +73,4 @@ def _unread(body: ir.Block) -> set[ir.Symbol]:
     for memory, access in accesses(body):
         declared.add(memory)
         reads[memory] += access.reads
-    return {symbol for symbol in declared if symbol is not None and not reads[symbol]}
+    return frozenset(symbol for symbol in declared if symbol is not None and not reads[symbol])

@@ -21,6 +21,7 @@ from sarekc.diagnostics.span import Source, Span
 from sarekc.frozen import frozen
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
+from sarekc.ir.memo import asked_by_each_target
 from sarekc.ir.target import Target
 
 DIALECTS = {dialect.target: dialect for dialect in (Cuda(), OpenCl(), Vulkan(), Metal())}
@@ -95,20 +96,25 @@ def _file(
     return OutputFile(name, dialect.target, text, tuple(points), compiler_options, tuple(line.origin for line in lines))
 
 
-def _spelled_words(kernels: Sequence[ir.Kernel], target: Target) -> set[str]:
-    """The identifiers in the spellings of the intrinsics that the kernels reach, less the names of members."""
+@asked_by_each_target
+def _primitives(kernels: tuple[ir.Kernel, ...]) -> frozenset[ir.Primitive]:
     primitives: set[ir.Primitive] = set()
     seen: set[ir.Function] = set()
     bodies = [kernel.body for kernel in kernels]
     while bodies:
-        for statement in walk.statements(bodies.pop()):
-            if isinstance(statement, ir.Native):
-                primitives.add(statement.primitive)
-            for expr in (part for whole in walk.expressions(statement) for part in walk.subexpressions(whole)):
-                if isinstance(expr, ir.Intrinsic):
-                    primitives.add(expr.primitive)
-                elif isinstance(expr, ir.Call) and expr.function not in seen:
-                    seen.add(expr.function)
-                    bodies.append(expr.function.body)
+        body = bodies.pop()
+        primitives.update(each.primitive for each in walk.statements(body) if isinstance(each, ir.Native))
+        for expr in walk.all_expressions(body):
+            if isinstance(expr, ir.Intrinsic):
+                primitives.add(expr.primitive)
+            elif isinstance(expr, ir.Call) and expr.function not in seen:
+                seen.add(expr.function)
+                bodies.append(expr.function.body)
+    return frozenset(primitives)
+
+
+def _spelled_words(kernels: Sequence[ir.Kernel], target: Target) -> set[str]:
+    """The identifiers in the spellings of the intrinsics that the kernels reach, less the names of members."""
+    primitives = _primitives(tuple(kernels))
     spellings = (table.get(target, "") for each in primitives for table in (each.spellings, each.fast_spellings))
     return {word for spelling in spellings for word in re.findall(r"(?<![\w.%])[A-Za-z_]\w*", spelling)}

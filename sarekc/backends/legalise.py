@@ -49,15 +49,6 @@ def else_if(statement: ir.If) -> ir.If | None:
     return following[0] if len(following) == 1 and isinstance(following[0], ir.If) else None
 
 
-def _is_deep(expr: ir.Expr, room: int = _DEEPEST_EXPRESSION) -> bool:
-    level = [expr]
-    for _ in range(room):
-        level = [operand for part in level for operand in walk.operands(part)]
-        if not level:
-            return False
-    return True
-
-
 def _is_lazy(expr: ir.Expr) -> bool:
     return isinstance(expr, ir.Binary) and expr.op in (BinaryOp.AND, BinaryOp.OR)
 
@@ -104,10 +95,14 @@ class _Legaliser:
         return isinstance(parent, (ir.Load, ir.Field, ir.HasTag)) and self._is_unmarked(operand)
 
     def _must_spill(self, expr: ir.Expr, room: int = _DEEPEST_EXPRESSION) -> bool:
-        parents = (part for part in walk.subexpressions(expr) if type(part) in _PARTICULAR)
-        return _is_deep(expr, room) or any(
-            self._needs_name(operand, parent) for parent in parents for operand in walk.operands(parent)
-        )
+        """Whether it is deeper than `room`, or has an operand that needs a name."""
+        if room == 0:
+            return True
+        is_particular = type(expr) in _PARTICULAR
+        for operand in walk.operands(expr):
+            if self._must_spill(operand, room - 1) or (is_particular and self._needs_name(operand, expr)):
+                return True
+        return False
 
     def _needs_statements(self, expr: ir.Expr) -> bool:
         return self._must_spill(expr) or self._is_unmarked(expr)

@@ -8,6 +8,7 @@ from sarekc.frozen import frozen, unique
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
 from sarekc.ir.layout import layout_of, round_up, widest_access
+from sarekc.ir.memo import asked_by_each_target
 from sarekc.ir.operators import Scope, Space
 from sarekc.ir.types import Scalar
 
@@ -62,7 +63,7 @@ def copy_width(copy: ir.Copy) -> int:
 def storage_of(kernel: ir.Kernel, dialect: Dialect) -> Storage:
     statements = list(walk.statements(kernel.body))
     access, aligned = access_sets(kernel), alignments(kernel)
-    phases = _Phases(kernel.body)
+    phases = _phases_of(kernel)
     shared = tuple(array for array in kernel.shared if array in phases.touched)
     written = {vector for vector, kind in access.items() if kind.writes}
     is_ordered_otherwise = any(isinstance(statement, (ir.Fence, ir.Native)) for statement in statements)
@@ -120,6 +121,11 @@ class _Phases:
         self.touched |= {memory: min(first, self.touched.get(memory, first)) for memory, first in touched.items()}
         self._barriers = max(self._barriers, barriers)
         return found
+
+
+@asked_by_each_target
+def _phases_of(kernel: ir.Kernel) -> _Phases:
+    return _Phases(kernel.body)
 
 
 def _place(shared: tuple[ir.Memory, ...], aligned: Mapping[ir.Memory, int]) -> tuple[dict[ir.Memory, int], int]:

@@ -15,11 +15,13 @@ _NESTING = frozenset({ir.If, ir.For, ir.While, ir.TileMap, ir.Native})
 
 def operands(expr: ir.Expr) -> tuple[ir.Expr, ...]:
     """The direct subexpressions, in order of evaluation."""
+    if isinstance(expr, ir.Binary):
+        return (expr.left, expr.right)
+    if type(expr) in _LEAVES:
+        return ()
     match expr:
         case ir.Read() | ir.Const() | ir.Position() | ir.Length() | ir.Zero():
             return ()
-        case ir.Binary():
-            return (expr.left, expr.right)
         case ir.Load():
             return (expr.index,)
         case ir.Unary() | ir.Convert() | ir.Bitcast() | ir.Assume():
@@ -142,6 +144,9 @@ def expressions(statement: ir.Stmt) -> list[ir.Expr]:
 
 def map_expressions(statement: ir.Stmt, change: Callable[[ir.Expr], ir.Expr]) -> ir.Stmt:
     """The statement with `change` applied to its own expressions; the same object if nothing changed."""
+    if type(statement) is ir.Let:
+        value = statement.value and change(statement.value)
+        return statement if value is statement.value else ir.Let(statement.var, value, statement.span)
     changed = {}
     for name in _expression_fields(statement):
         held = getattr(statement, name)
