@@ -44,29 +44,29 @@ void main() {
         [[unroll]]
         for (int c = 0; c < 2; c++) {
             int k = c * 4;
-            if (4 * ((k >> 2) * 512 + int(gl_LocalInvocationID.x)) + (k & 3) < cols) {
-                int k_2 = c * 4;
-                int k_3 = c * 4;
-                int col = 4 * ((k_2 >> 2) * 512 + int(gl_LocalInvocationID.x)) + (k_2 & 3);
+            int col = 4 * ((k >> 2) * 512 + int(gl_LocalInvocationID.x)) + (k & 3);
+            if (col < cols) {
                 vec4 chunk = x_as_vec4[(first + col) >> 2];
-                held[k_3] = chunk.x;
-                held[k_3 + 1] = chunk.y;
-                held[k_3 + 2] = chunk.z;
-                held[k_3 + 3] = chunk.w;
+                held[k] = chunk.x;
+                held[k + 1] = chunk.y;
+                held[k + 2] = chunk.z;
+                held[k + 3] = chunk.w;
             }
         }
     } else {
         [[unroll]]
         for (int c = 0; c < 8; c++) {
-            if (4 * ((c >> 2) * 512 + int(gl_LocalInvocationID.x)) + (c & 3) < cols) {
-                held[c] = x[first + (4 * ((c >> 2) * 512 + int(gl_LocalInvocationID.x)) + (c & 3))];
+            int col = 4 * ((c >> 2) * 512 + int(gl_LocalInvocationID.x)) + (c & 3);
+            if (col < cols) {
+                held[c] = x[first + col];
             }
         }
     }
     precise float ours = 0.0;
     [[unroll]]
     for (int c = 0; c < 8; c++) {
-        if (4 * ((c >> 2) * 512 + int(gl_LocalInvocationID.x)) + (c & 3) < cols) {
+        int col = 4 * ((c >> 2) * 512 + int(gl_LocalInvocationID.x)) + (c & 3);
+        if (col < cols) {
             ours += held[c];
         }
     }
@@ -116,7 +116,8 @@ void main() {
     precise float ours_2 = 0.0;
     [[unroll]]
     for (int c = 0; c < 8; c++) {
-        if (4 * ((c >> 2) * 512 + int(gl_LocalInvocationID.x)) + (c & 3) < cols) {
+        int col_2 = 4 * ((c >> 2) * 512 + int(gl_LocalInvocationID.x)) + (c & 3);
+        if (col_2 < cols) {
             float value = held[c];
             ours_2 = fma(value - mean, value - mean, ours_2);
         }
@@ -170,22 +171,21 @@ void main() {
         [[unroll]]
         for (int c = 0; c < 2; c++) {
             int k = c * 4;
-            if (4 * ((k >> 2) * 512 + int(gl_LocalInvocationID.x)) + (k & 3) < cols) {
-                int k_2 = c * 4;
-                int k_3 = c * 4;
-                int col_3 = 4 * ((k_2 >> 2) * 512 + int(gl_LocalInvocationID.x)) + (k_2 & 3);
+            int col_3 = 4 * ((k >> 2) * 512 + int(gl_LocalInvocationID.x)) + (k & 3);
+            if (col_3 < cols) {
                 vec4 chunk = gain_as_vec4[col_3 >> 2];
-                held_2[k_3] = chunk.x;
-                held_2[k_3 + 1] = chunk.y;
-                held_2[k_3 + 2] = chunk.z;
-                held_2[k_3 + 3] = chunk.w;
+                held_2[k] = chunk.x;
+                held_2[k + 1] = chunk.y;
+                held_2[k + 2] = chunk.z;
+                held_2[k + 3] = chunk.w;
             }
         }
     } else {
         [[unroll]]
         for (int c = 0; c < 8; c++) {
-            if (4 * ((c >> 2) * 512 + int(gl_LocalInvocationID.x)) + (c & 3) < cols) {
-                held_2[c] = gain[4 * ((c >> 2) * 512 + int(gl_LocalInvocationID.x)) + (c & 3)];
+            int col_3 = 4 * ((c >> 2) * 512 + int(gl_LocalInvocationID.x)) + (c & 3);
+            if (col_3 < cols) {
+                held_2[c] = gain[col_3];
             }
         }
     }
@@ -194,22 +194,21 @@ void main() {
         [[unroll]]
         for (int c = 0; c < 2; c++) {
             int k = c * 4;
-            if (4 * ((k >> 2) * 512 + int(gl_LocalInvocationID.x)) + (k & 3) < cols) {
-                int k_2 = c * 4;
-                int k_3 = c * 4;
-                int col_3 = 4 * ((k_2 >> 2) * 512 + int(gl_LocalInvocationID.x)) + (k_2 & 3);
+            int col_3 = 4 * ((k >> 2) * 512 + int(gl_LocalInvocationID.x)) + (k & 3);
+            if (col_3 < cols) {
                 vec4 chunk = bias_as_vec4[col_3 >> 2];
-                held_3[k_3] = chunk.x;
-                held_3[k_3 + 1] = chunk.y;
-                held_3[k_3 + 2] = chunk.z;
-                held_3[k_3 + 3] = chunk.w;
+                held_3[k] = chunk.x;
+                held_3[k + 1] = chunk.y;
+                held_3[k + 2] = chunk.z;
+                held_3[k + 3] = chunk.w;
             }
         }
     } else {
         [[unroll]]
         for (int c = 0; c < 8; c++) {
-            if (4 * ((c >> 2) * 512 + int(gl_LocalInvocationID.x)) + (c & 3) < cols) {
-                held_3[c] = bias[4 * ((c >> 2) * 512 + int(gl_LocalInvocationID.x)) + (c & 3)];
+            int col_3 = 4 * ((c >> 2) * 512 + int(gl_LocalInvocationID.x)) + (c & 3);
+            if (col_3 < cols) {
+                held_3[c] = bias[col_3];
             }
         }
     }
@@ -230,18 +229,17 @@ void main() {
         [[unroll]]
         for (int c = 0; c < 2; c++) {
             int k = c * 4;
-            if (4 * ((k >> 2) * 512 + int(gl_LocalInvocationID.x)) + (k & 3) < cols) {
-                int k_2 = c * 4;
-                int k_3 = c * 4;
-                int col_3 = 4 * ((k_2 >> 2) * 512 + int(gl_LocalInvocationID.x)) + (k_2 & 3);
-                out_as_vec4[(first + col_3) >> 2] = vec4(items[k_3], items[k_3 + 1], items[k_3 + 2], items[k_3 + 3]);
+            int col_3 = 4 * ((k >> 2) * 512 + int(gl_LocalInvocationID.x)) + (k & 3);
+            if (col_3 < cols) {
+                out_as_vec4[(first + col_3) >> 2] = vec4(items[k], items[k + 1], items[k + 2], items[k + 3]);
             }
         }
     } else {
         [[unroll]]
         for (int c = 0; c < 8; c++) {
-            if (4 * ((c >> 2) * 512 + int(gl_LocalInvocationID.x)) + (c & 3) < cols) {
-                out_[first + (4 * ((c >> 2) * 512 + int(gl_LocalInvocationID.x)) + (c & 3))] = items[c];
+            int col_3 = 4 * ((c >> 2) * 512 + int(gl_LocalInvocationID.x)) + (c & 3);
+            if (col_3 < cols) {
+                out_[first + col_3] = items[c];
             }
         }
     }

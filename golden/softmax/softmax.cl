@@ -69,22 +69,21 @@ __kernel void softmax(
         #pragma unroll
         for (int c = 0; c < 2; c++) {
             int k = c * 4;
-            if (4 * ((k >> 2) * 512 + (int)get_local_id(0)) + (k & 3) < cols) {
-                int k_2 = c * 4;
-                int k_3 = c * 4;
-                int col = 4 * ((k_2 >> 2) * 512 + (int)get_local_id(0)) + (k_2 & 3);
+            int col = 4 * ((k >> 2) * 512 + (int)get_local_id(0)) + (k & 3);
+            if (col < cols) {
                 float4 chunk = *(__global const float4*)&x[first + col];
-                held[k_3] = chunk.x;
-                held[k_3 + 1] = chunk.y;
-                held[k_3 + 2] = chunk.z;
-                held[k_3 + 3] = chunk.w;
+                held[k] = chunk.x;
+                held[k + 1] = chunk.y;
+                held[k + 2] = chunk.z;
+                held[k + 3] = chunk.w;
             }
         }
     } else {
         #pragma unroll
         for (int c = 0; c < 8; c++) {
-            if (4 * ((c >> 2) * 512 + (int)get_local_id(0)) + (c & 3) < cols) {
-                held[c] = x[first + (4 * ((c >> 2) * 512 + (int)get_local_id(0)) + (c & 3))];
+            int col = 4 * ((c >> 2) * 512 + (int)get_local_id(0)) + (c & 3);
+            if (col < cols) {
+                held[c] = x[first + col];
             }
         }
     }
@@ -206,19 +205,17 @@ __kernel void softmax(
         #pragma unroll
         for (int c = 0; c < 2; c++) {
             int k = c * 4;
-            if (4 * ((k >> 2) * 512 + (int)get_local_id(0)) + (k & 3) < cols) {
-                int k_2 = c * 4;
-                int k_3 = c * 4;
-                int col_3 = 4 * ((k_2 >> 2) * 512 + (int)get_local_id(0)) + (k_2 & 3);
-                *(__global float4*)&out[first + col_3] = (float4)(items[k_3], items[k_3 + 1], items[k_3 + 2],
-                        items[k_3 + 3]);
+            int col_3 = 4 * ((k >> 2) * 512 + (int)get_local_id(0)) + (k & 3);
+            if (col_3 < cols) {
+                *(__global float4*)&out[first + col_3] = (float4)(items[k], items[k + 1], items[k + 2], items[k + 3]);
             }
         }
     } else {
         #pragma unroll
         for (int c = 0; c < 8; c++) {
-            if (4 * ((c >> 2) * 512 + (int)get_local_id(0)) + (c & 3) < cols) {
-                out[first + (4 * ((c >> 2) * 512 + (int)get_local_id(0)) + (c & 3))] = items[c];
+            int col_3 = 4 * ((c >> 2) * 512 + (int)get_local_id(0)) + (c & 3);
+            if (col_3 < cols) {
+                out[first + col_3] = items[c];
             }
         }
     }

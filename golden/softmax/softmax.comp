@@ -65,22 +65,21 @@ void main() {
         [[unroll]]
         for (int c = 0; c < 2; c++) {
             int k = c * 4;
-            if (4 * ((k >> 2) * 512 + int(gl_LocalInvocationID.x)) + (k & 3) < cols) {
-                int k_2 = c * 4;
-                int k_3 = c * 4;
-                int col = 4 * ((k_2 >> 2) * 512 + int(gl_LocalInvocationID.x)) + (k_2 & 3);
+            int col = 4 * ((k >> 2) * 512 + int(gl_LocalInvocationID.x)) + (k & 3);
+            if (col < cols) {
                 vec4 chunk = x_as_vec4[(first + col) >> 2];
-                held[k_3] = chunk.x;
-                held[k_3 + 1] = chunk.y;
-                held[k_3 + 2] = chunk.z;
-                held[k_3 + 3] = chunk.w;
+                held[k] = chunk.x;
+                held[k + 1] = chunk.y;
+                held[k + 2] = chunk.z;
+                held[k + 3] = chunk.w;
             }
         }
     } else {
         [[unroll]]
         for (int c = 0; c < 8; c++) {
-            if (4 * ((c >> 2) * 512 + int(gl_LocalInvocationID.x)) + (c & 3) < cols) {
-                held[c] = x[first + (4 * ((c >> 2) * 512 + int(gl_LocalInvocationID.x)) + (c & 3))];
+            int col = 4 * ((c >> 2) * 512 + int(gl_LocalInvocationID.x)) + (c & 3);
+            if (col < cols) {
+                held[c] = x[first + col];
             }
         }
     }
@@ -203,18 +202,17 @@ void main() {
         [[unroll]]
         for (int c = 0; c < 2; c++) {
             int k = c * 4;
-            if (4 * ((k >> 2) * 512 + int(gl_LocalInvocationID.x)) + (k & 3) < cols) {
-                int k_2 = c * 4;
-                int k_3 = c * 4;
-                int col_3 = 4 * ((k_2 >> 2) * 512 + int(gl_LocalInvocationID.x)) + (k_2 & 3);
-                out_as_vec4[(first + col_3) >> 2] = vec4(items[k_3], items[k_3 + 1], items[k_3 + 2], items[k_3 + 3]);
+            int col_3 = 4 * ((k >> 2) * 512 + int(gl_LocalInvocationID.x)) + (k & 3);
+            if (col_3 < cols) {
+                out_as_vec4[(first + col_3) >> 2] = vec4(items[k], items[k + 1], items[k + 2], items[k + 3]);
             }
         }
     } else {
         [[unroll]]
         for (int c = 0; c < 8; c++) {
-            if (4 * ((c >> 2) * 512 + int(gl_LocalInvocationID.x)) + (c & 3) < cols) {
-                out_[first + (4 * ((c >> 2) * 512 + int(gl_LocalInvocationID.x)) + (c & 3))] = items[c];
+            int col_3 = 4 * ((c >> 2) * 512 + int(gl_LocalInvocationID.x)) + (c & 3);
+            if (col_3 < cols) {
+                out_[first + col_3] = items[c];
             }
         }
     }

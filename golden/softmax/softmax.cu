@@ -21,22 +21,21 @@ extern "C" __global__ void __launch_bounds__(512, 4) softmax(
         #pragma unroll
         for (int c = 0; c < 2; c++) {
             int k = c * 4;
-            if (4 * ((k >> 2) * 512 + (int)threadIdx.x) + (k & 3) < cols) {
-                int k_2 = c * 4;
-                int k_3 = c * 4;
-                int col = 4 * ((k_2 >> 2) * 512 + (int)threadIdx.x) + (k_2 & 3);
+            int col = 4 * ((k >> 2) * 512 + (int)threadIdx.x) + (k & 3);
+            if (col < cols) {
                 float4 chunk = *(const float4*)&x[first + col];
-                held[k_3] = chunk.x;
-                held[k_3 + 1] = chunk.y;
-                held[k_3 + 2] = chunk.z;
-                held[k_3 + 3] = chunk.w;
+                held[k] = chunk.x;
+                held[k + 1] = chunk.y;
+                held[k + 2] = chunk.z;
+                held[k + 3] = chunk.w;
             }
         }
     } else {
         #pragma unroll
         for (int c = 0; c < 8; c++) {
-            if (4 * ((c >> 2) * 512 + (int)threadIdx.x) + (c & 3) < cols) {
-                held[c] = x[first + (4 * ((c >> 2) * 512 + (int)threadIdx.x) + (c & 3))];
+            int col = 4 * ((c >> 2) * 512 + (int)threadIdx.x) + (c & 3);
+            if (col < cols) {
+                held[c] = x[first + col];
             }
         }
     }
@@ -132,18 +131,17 @@ extern "C" __global__ void __launch_bounds__(512, 4) softmax(
         #pragma unroll
         for (int c = 0; c < 2; c++) {
             int k = c * 4;
-            if (4 * ((k >> 2) * 512 + (int)threadIdx.x) + (k & 3) < cols) {
-                int k_2 = c * 4;
-                int k_3 = c * 4;
-                int col_3 = 4 * ((k_2 >> 2) * 512 + (int)threadIdx.x) + (k_2 & 3);
-                *(float4*)&out[first + col_3] = make_float4(items[k_3], items[k_3 + 1], items[k_3 + 2], items[k_3 + 3]);
+            int col_3 = 4 * ((k >> 2) * 512 + (int)threadIdx.x) + (k & 3);
+            if (col_3 < cols) {
+                *(float4*)&out[first + col_3] = make_float4(items[k], items[k + 1], items[k + 2], items[k + 3]);
             }
         }
     } else {
         #pragma unroll
         for (int c = 0; c < 8; c++) {
-            if (4 * ((c >> 2) * 512 + (int)threadIdx.x) + (c & 3) < cols) {
-                out[first + (4 * ((c >> 2) * 512 + (int)threadIdx.x) + (c & 3))] = items[c];
+            int col_3 = 4 * ((c >> 2) * 512 + (int)threadIdx.x) + (c & 3);
+            if (col_3 < cols) {
+                out[first + col_3] = items[c];
             }
         }
     }
