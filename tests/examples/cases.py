@@ -87,7 +87,7 @@ def layer_norm():
 
 
 def matvec():
-    for rows, cols in _ROWS:
+    for rows, cols in (*_ROWS, (3, 8192 + 300)):
         a, x = _normal(rows, cols), _normal(cols)
         yield _into([a, x], a.astype(float) @ x)
 
