@@ -57,9 +57,8 @@ class _Lowering(Evaluator):
                 self.diagnostics.update(dict.fromkeys(problem.diagnostics))
             except RecursionError:
                 message = f"the calls of `{node.name}` nest too deeply to be inlined"
-                self.diagnostics[Diagnostic("limit", message, node.span, "use a loop in place of repeated calls")] = (
-                    None
-                )
+                hint = "use a loop in place of repeated calls"
+                self.diagnostics[Diagnostic("limit", message, node.span, hint)] = None
             finally:
                 self.kernel = outer
         return self._kernels[node]
