@@ -70,9 +70,14 @@ class OpenClDevice(CompiledDevice):
         self.features = frozenset(Feature) - missing
 
     @cached_property
+    def _context(self) -> Any:
+        """On Intel's runtime 2026.2 a queue does not keep its context alive, so the device holds it."""
+        return self._cl.Context([self._device])
+
+    @cached_property
     def _queue(self) -> Any:
         profiling = self._cl.command_queue_properties.PROFILING_ENABLE
-        return self._cl.CommandQueue(self._cl.Context([self._device]), properties=profiling)
+        return self._cl.CommandQueue(self._context, properties=profiling)
 
     @contextmanager
     def _using(self) -> Iterator[Any]:
@@ -89,11 +94,11 @@ class OpenClDevice(CompiledDevice):
         """Asking for exact division is an error on a device that lacks it."""
         is_exact = self._device.single_fp_config & self._cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
         options = [*self._options, *(option for option in file.options if is_exact or option != _EXACT_DIVISION)]
-        with self._using() as queue, warnings.catch_warnings():
+        with self._using(), warnings.catch_warnings():
             # pyopencl warns about any build log, and some drivers always write one.
             warnings.simplefilter("ignore", self._cl.CompilerWarning)
             # Without -w, PoCL counts its warnings on the terminal, such as one for a loop that it did not unroll.
-            return self._cl.Program(queue.context, file.text).build([*options, "-w"], cache_dir=False)
+            return self._cl.Program(self._context, file.text).build([*options, "-w"], cache_dir=False)
 
     def function(self, module: Any, entry: EntryPoint) -> Function:
         with self._using():
@@ -121,8 +126,8 @@ class OpenClDevice(CompiledDevice):
         return wanted or self.warp_size
 
     def reserve(self, size: int, stream: int | None) -> Any:
-        with self._using() as queue:
-            return self._cl.Buffer(queue.context, self._cl.mem_flags.READ_WRITE, size)
+        with self._using():
+            return self._cl.Buffer(self._context, self._cl.mem_flags.READ_WRITE, size)
 
     def free(self, handle: Any, stream: int | None) -> None:
         handle.release()
