@@ -62,7 +62,7 @@ def test_output_matches_its_golden(example, snapshot):
 
 
 def test_every_golden_has_an_example():
-    assert {path.name for path in GOLDEN.glob("*")} <= CASES.keys()
+    assert {path.name for path in GOLDEN.glob("[!.]*")} <= CASES.keys()
 
 
 @pytest.mark.parametrize("target", Target)
