@@ -196,7 +196,7 @@ void main() {
         } else if (earlier < 0) {
             mine = Reach(0.0, 1);
         } else {
-            Reach mine_2;
+            precise Reach mine_2;
             while (true) {
                 int own = atomicLoad(status[2 * earlier], gl_ScopeDevice, gl_StorageSemanticsNone, gl_SemanticsRelaxed);
                 int prefix_3 = atomicLoad(status[2 * earlier + 1], gl_ScopeDevice, gl_StorageSemanticsNone,
@@ -218,7 +218,7 @@ void main() {
             Reach value = mine;
             float other = subgroupShuffle(value.sum, sarek_lane_across(lane_id, distance, warp_size));
             int other_2 = subgroupShuffle(value.complete != 0 ? 1 : 0, sarek_lane_across(lane_id, distance, warp_size));
-            Reach other_3 = Reach(other, int(other_2 != 0));
+            precise Reach other_3 = Reach(other, int(other_2 != 0));
             bool is_left = (lane_id & distance) == 0;
             mine = extend(is_left ? mine : other_3, is_left ? other_3 : mine);
         }
@@ -227,7 +227,7 @@ void main() {
         }
         controlBarrier(gl_ScopeWorkgroup, gl_ScopeWorkgroup, gl_StorageSemanticsShared | gl_StorageSemanticsBuffer,
                 gl_SemanticsAcquireRelease);
-        Reach result_3;
+        precise Reach result_3;
         if (8 < 512 / warp_size && 512 / warp_size <= warp_size) {
             Reach prefix_3 = totals_2[min(lane_id, 512 / warp_size - 1)];
             int count_3 = bitCount(warp_size - 1);
@@ -237,7 +237,7 @@ void main() {
                 Reach value = prefix_3;
                 float other = subgroupShuffle(value.sum, sarek_lane_below(lane_id, distance));
                 int other_2 = subgroupShuffle(value.complete != 0 ? 1 : 0, sarek_lane_below(lane_id, distance));
-                Reach earlier_2 = Reach(other, int(other_2 != 0));
+                precise Reach earlier_2 = Reach(other, int(other_2 != 0));
                 if (lane_id >= distance) {
                     prefix_3 = extend(earlier_2, prefix_3);
                 }

@@ -1,17 +1,18 @@
 """What the printer knows about the function or kernel that it is in."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 from sarekc.analysis.access import accesses
 from sarekc.backends.legalise import has_float_arithmetic
 from sarekc.backends.storage import Storage
 from sarekc.backends.unit import Unit
+from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
-from sarekc.ir import walk
 from sarekc.ir.memo import asked_by_each_target
 from sarekc.ir.operators import Place
 from sarekc.ir.target import FloatMode
-from sarekc.ir.types import Type
+from sarekc.ir.types import Scalar, Type
 
 
 class Frame:
@@ -28,6 +29,8 @@ class Frame:
         self.returns_arithmetic = False
         if unit.dialect.needs_precise:
             self._find_precise(body)
+            if self.precise or self.returns_arithmetic:
+                self.precise.update(_given_constructors(body))
 
     def _find_precise(self, body: ir.Block) -> None:
         for statement in walk.statements(body):
@@ -55,6 +58,32 @@ class KernelFrame(Frame):
         self.atomic = {statement.memory for statement in walk.statements(body) if isinstance(statement, ir.Atomic)}
         self.places: set[Place] = set()
         self.exchange: str | None = None
+
+
+def _given_constructors(body: ir.Block) -> Iterator[ir.Symbol]:
+    """What may be assigned a value that has a GLSL struct constructor in it. An array of structs counts as one.
+
+    glslang (in shaderc 2026.3) follows `precise` from `p.z` back to the third argument of any constructor
+    in the value of `p`, even one of another type, and crashes if there is no third. It visits the whole value instead
+    when `p` is itself `precise`. The test is tests/backends/test_precise.py.
+    """
+    for statement in walk.statements(body):
+        if isinstance(statement, (ir.Declare, ir.Copy)):
+            memory = statement.memory if isinstance(statement, ir.Declare) else statement.destination
+            if not isinstance(memory.element, Scalar):
+                yield memory
+        elif any(map(_has_constructor, walk.expressions(statement))):
+            if isinstance(statement, ir.Store):
+                yield statement.memory
+            elif isinstance(statement, (ir.Assign, ir.For)):
+                yield statement.var
+            elif declared := walk.declared(statement):
+                yield declared
+
+
+def _has_constructor(expr: ir.Expr) -> bool:
+    """glslang folds a constructor of constants away."""
+    return any(isinstance(part, ir.MakeRecord) and not build.is_constant(part) for part in walk.subexpressions(expr))
 
 
 @asked_by_each_target

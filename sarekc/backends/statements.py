@@ -44,7 +44,9 @@ def _function_name(structs: Structs, function: ir.Function) -> str:
             qualifiers=unit.dialect.function_prefix + "precise " * writer.frame.returns_arithmetic,
             type=structs.name(function.result),
             name=name,
-            parameters=[f"{structs.name(var.type)} {writer.bind(var)}" for var in function.parameters],
+            parameters=[
+                f"{writer.precision(var)}{structs.name(var.type)} {writer.bind(var)}" for var in function.parameters
+            ],
             body=writer.body(body),
         )
         unit.define_code(text, function.modes.fp, origin)
@@ -179,7 +181,7 @@ class Statements(Writer):
                 "statements",
                 "counted_loop",
                 unroll=self.unroll(loop.unroll),
-                type=self.structs.name(loop.var.type),
+                type=self.precision(loop.var) + self.structs.name(loop.var.type),
                 name=name,
                 first=first,
                 condition=infix(Code(name), relation, limit).text,

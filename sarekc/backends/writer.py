@@ -51,9 +51,10 @@ class Writer:
         return self.frame.names[symbol]
 
     def qualifiers(self, symbol: ir.Symbol) -> str:
-        return self.dialect.unused_attribute * (symbol in self.frame.unread) + "precise " * (
-            symbol in self.frame.precise
-        )
+        return self.dialect.unused_attribute * (symbol in self.frame.unread) + self.precision(symbol)
+
+    def precision(self, symbol: ir.Symbol) -> str:
+        return "precise " * (symbol in self.frame.precise)
 
     def declare(self, var: ir.Var, value: Code | None) -> str:
         type_ = self.qualifiers(var) + self.structs.name(var.type)
