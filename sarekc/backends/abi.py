@@ -31,6 +31,11 @@ class Abi:
     def uses_push_constants(self) -> bool:
         return self.block_bytes <= PUSH_CONSTANT_BYTES
 
+    @property
+    def bindings(self) -> int:
+        """The number of buffers that a Vulkan host must bind."""
+        return len(self.vectors) + (not self.uses_push_constants)
+
 
 def abi_of(parameters: Sequence[ir.Parameter]) -> Abi:
     vectors = [parameter for parameter in parameters if isinstance(parameter, ir.Memory)]

@@ -189,7 +189,7 @@ class Expressions:
         is_parameter = isinstance(whole, ir.Read) and whole.var in self.frame.stored
         if self.dialect.separates_address_spaces and (is_parameter or space is not Space.PRIVATE or _is_result(whole)):
             return self._aggregate(side.type, [code])
-        if not self.dialect.has_pointers and (is_parameter or space is Space.VECTOR):
+        if not self.dialect.has_pointers and (is_parameter or space in (Space.VECTOR, Space.TABLE)):
             name = self.structs.name(side.type)
             return call(self.scalars.support("memory", "copy", f"copy_{identifier(name)}", type=name), code)
         return code

@@ -83,6 +83,7 @@ class KernelPrinter:
         self._frame = KernelFrame(unit, kernel, self._body, self._storage, Feature.WARPS in unit.features)
         self._writer = writer_for(structs, self._frame)
         self._abi = abi_of(kernel.parameters)
+        unit.table_binding = self._abi.bindings
 
     def print(self, entry: str) -> EntryPoint:
         kernel, unit, frame, storage = self._kernel, self._unit, self._frame, self._storage
@@ -131,7 +132,8 @@ class KernelPrinter:
         if Feature.WARPS in unit.features:
             unit.needs.add("warps")
         dynamic_bytes = shared_bytes if storage.is_dynamic else 0
-        return EntryPoint(kernel, entry, frozenset(unit.features), shared_bytes, dynamic_bytes)
+        tables = tuple(unit.large_tables) if self._dialect.kernel_per_file else ()
+        return EntryPoint(kernel, entry, frozenset(unit.features), shared_bytes, dynamic_bytes, tables)
 
     def _fresh(self, symbol: ir.Parameter) -> str:
         """GLSL declares parameters and shared arrays outside the kernel."""

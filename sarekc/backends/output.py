@@ -1,6 +1,7 @@
 """What a backend gives: files, and what a host must know to compile and launch them."""
 
 from enum import StrEnum
+from typing import NamedTuple
 
 from sarekc.diagnostics.span import Span
 from sarekc.frozen import unique
@@ -25,6 +26,13 @@ class Feature(StrEnum):
     PRINTF = "printf"
 
 
+class PlacedTable(NamedTuple):
+    """A large table, and its offset in the buffer that a Vulkan host may bind for such tables."""
+
+    table: ir.Memory
+    offset: int
+
+
 @unique
 class EntryPoint:
     """`shared_bytes` is all that the kernel uses. On CUDA the host passes `dynamic_shared_bytes` of it at launch."""
@@ -34,6 +42,7 @@ class EntryPoint:
     features: frozenset[Feature]
     shared_bytes: int
     dynamic_shared_bytes: int = 0
+    large_tables: tuple[PlacedTable, ...] = ()
 
 
 @unique

@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 from sarekc.backends.dialect import Dialect
 from sarekc.backends.lines import Bodies, Piece
 from sarekc.backends.names import Namer
-from sarekc.backends.output import Feature
+from sarekc.backends.output import Feature, PlacedTable
 from sarekc.backends.templates import macro
 from sarekc.diagnostics.diagnostic import CompileError, error
 from sarekc.diagnostics.span import Span
@@ -37,7 +37,9 @@ class Unit:
         self.origin = origin
         self.features: set[Feature] = set()
         self.needs: set[str] = set()
-        self.table_bytes = 0
+        self.small_table_bytes = 0
+        self.large_tables: list[PlacedTable] = []
+        self.table_binding = 0
         self.bodies = Bodies()
         self.sections: dict[Section, list[str]] = {section: [] for section in Section}
         self._made: dict[Hashable, tuple[Any, set[Feature]]] = {}

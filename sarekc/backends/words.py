@@ -68,16 +68,17 @@ def unpack(type_: Type, offset: int, words: Sequence[ir.Expr], span: Span) -> ir
 def constant_words(value: ir.MakeVariant) -> list[int]:
     """The payload of a constant variant, as the words of its raw record."""
     size = word_type(value.type).bits
-    bits = 0 if value.payload is None else _constant_bits(value.payload)
+    bits = 0 if value.payload is None else constant_bits(value.payload)
     return [bits >> (size * number) & ((1 << size) - 1) for number in range(len(raw_record(value.type).members) - 1)]
 
 
-def _constant_bits(value: ir.Expr) -> int:
+def constant_bits(value: ir.Expr) -> int:
+    """The bytes of a constant in memory, as one little-endian number."""
     offsets = layout_of(value.type).offsets
     if isinstance(value, ir.MakeRecord):
-        return sum(_constant_bits(member) << 8 * start for member, start in zip(value.members, offsets, strict=True))
+        return sum(constant_bits(member) << 8 * start for member, start in zip(value.members, offsets, strict=True))
     if isinstance(value, ir.MakeVariant):
-        return value.tag | (0 if value.payload is None else _constant_bits(value.payload) << 8 * offsets[0])
+        return value.tag | (0 if value.payload is None else constant_bits(value.payload) << 8 * offsets[0])
     return arithmetic.to_bits(value.value, value.type) if isinstance(value, ir.Const) else 0
 
 

@@ -10,7 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from sarekc.backends.abi import abi_of
 from sarekc.backends.output import EntryPoint, Feature, OutputFile
+from sarekc.backends.tables import table_buffer
 from sarekc.frozen import frozen
 from sarekc.interpreter.dtypes import Array
 from sarekc.ir.layout import WIDEST_ACCESS_BYTES, round_up
@@ -95,13 +97,23 @@ class VulkanDevice(CompiledDevice):
         return self._adapter.warp_sizes
 
     def compile(self, file: OutputFile) -> bytes:
-        if Feature.FLOAT32_ATOMIC_ADD not in self.features:
-            return to_spirv(file)
-        return to_spirv(replace(file, options=(*file.options, "-DSAREK_FLOAT32_ATOMIC_ADD")))
+        options = list(file.options)
+        if Feature.FLOAT32_ATOMIC_ADD in self.features:
+            options.append("-DSAREK_FLOAT32_ATOMIC_ADD")
+        if any(map(self._binds_tables, file.entry_points)):
+            options.append("-DSAREK_TABLE_BUFFER")
+        return to_spirv(replace(file, options=tuple(options)))
+
+    def _binds_tables(self, entry: EntryPoint) -> bool:
+        """Lavapipe 22.3 is slow to compile a large table that is not in a buffer (tests/backends/test_tables.py)."""
+        return bool(entry.large_tables) and abi_of(entry.kernel.parameters).bindings < self.limits.vectors
 
     def function(self, module: bytes, entry: EntryPoint) -> Function:
+        tables = None
+        if self._binds_tables(entry):
+            tables = self.upload(np.frombuffer(table_buffer(entry.large_tables), np.uint8))
         with self._using():
-            shader = Shader(self._vk, self._adapter, self._device, module, entry)
+            shader = Shader(self._vk, self._adapter, self._device, module, entry, tables)
         return Function(shader, shader.warp_size, self.limits.threads)
 
     def reserve(self, size: int, stream: int | None) -> _Allocation:
@@ -189,6 +201,8 @@ class VulkanDevice(CompiledDevice):
             buffers.append(self.reserve(round_up(len(block), WIDEST_ACCESS_BYTES), None))
             owned.callback(self.free, buffers[-1], None)
             self.copy_in(buffers[-1], np.frombuffer(block, np.uint8))
+        if shader.tables is not None:
+            buffers.append(shader.tables.handle)
         pipeline, descriptors = shader.pipeline(step.block), shader.descriptor_set(buffers, owned)
 
         def record(commands: Any) -> None:

@@ -9,6 +9,7 @@ from sarekc.backends.abi import abi_of
 from sarekc.backends.output import EntryPoint, Feature
 from sarekc.ir import nodes as ir
 from sarekc.ir.layout import round_up
+from sarekc.runtime.device import Buffer
 from sarekc.runtime.vulkan_adapter import Adapter
 
 # The binding has no name for this flag.
@@ -16,12 +17,15 @@ _REQUIRE_FULL_SUBGROUPS = 2
 
 
 class Shader:
-    def __init__(self, vk: Any, adapter: Adapter, device: Any, code: bytes, entry: EntryPoint) -> None:
+    def __init__(
+        self, vk: Any, adapter: Adapter, device: Any, code: bytes, entry: EntryPoint, tables: Buffer | None
+    ) -> None:
+        self.tables = tables
         self._vk, self._adapter, self._device = vk, adapter, device
         self.parameters = entry.kernel.parameters
         self.abi = abi = abi_of(self.parameters)
         self.warp_size = entry.kernel.warp or adapter.warp_size
-        self.bindings = len(abi.vectors) + (not abi.uses_push_constants)
+        self.bindings = abi.bindings + (tables is not None)
         self._uses_warps = entry.kernel.warp is not None or bool(entry.features & {Feature.WARPS, Feature.MATRIX_UNITS})
         self._is_fixed = entry.kernel.block is not None
         self._pipelines: dict[ir.Shape, Any] = {}
