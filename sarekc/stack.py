@@ -10,7 +10,8 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 # Only the pages that get used cost memory, but `ulimit -v` counts them all. The smaller ones are for that case.
-_STACK_MEBIBYTES = (512, 64, 16)
+# Python on Windows refuses a stack of 256 MiB or more.
+_STACK_MEBIBYTES = (255 if sys.platform == "win32" else 512, 64, 16)
 _CALLS_PER_MEBIBYTE = 800
 _THREAD_NAME = "sarekc-deep-stack"
 

@@ -103,7 +103,7 @@ def with_line_directives(lines: Iterable[Piece]) -> Iterator[Piece]:
 def file_name(span: Span) -> str:
     """The name of a span's file, fit for a string literal. An absolute path would tie the output to one machine."""
     path = PurePath(span.source.name)
-    name = path.name if path.is_absolute() else path.as_posix()
+    name = path.name if path.anchor else path.as_posix()
     return "".join(letter if letter.isprintable() and letter not in '"\\?' else "_" for letter in name)
 
 

@@ -11,7 +11,7 @@ import click
 from sarekc.cli.console import has_colour, say_bytes
 from sarekc.cli.failures import Status, report_message
 from sarekc.cli.parameters import Words, merge_words
-from sarekc.cli.program import FILE, FOLDER, PATH, analyse_file, prefix_option, program_options, target_option
+from sarekc.cli.program import FOLDER, PATH, analyse_file, files_argument, prefix_option, program_options, target_option
 from sarekc.cli.reporter import Reporter
 from sarekc.driver import OptionError, Options
 from sarekc.files import write_files
@@ -23,7 +23,7 @@ _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
 @click.command()
-@click.argument("files", nargs=-1, required=True, type=FILE, metavar="FILE...")
+@files_argument
 @target_option
 @click.option("-o", "--output", type=PATH, help="The one output; - is standard output.")
 @click.option("--out-dir", type=FOLDER, metavar="DIR", help="Write into DIR, which is made if need be.")
@@ -88,7 +88,7 @@ def build(
     inputs = [name for each in compilations for name in places.inputs_of(each.analysed)]
     places.check_apart(filter(None, (*paths.values(), depfile)), inputs)
     if list_outputs:
-        say_bytes(b"".join(os.fsencode(path) + b"\n" for path in paths.values()))
+        say_bytes(b"".join(os.fsencode(path.as_posix()) + b"\n" for path in paths.values()))
         return
 
     if validate:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import click
 
-from sarekc.cli.program import FILE, analyse_file, program_options, target_option
+from sarekc.cli.program import analyse_file, files_argument, program_options, target_option
 from sarekc.cli.reporter import Reporter
 from sarekc.driver import Options
 from sarekc.ir.target import Target
@@ -12,7 +12,7 @@ from sarekc.outputs.artifacts import Compilation
 
 
 @click.command()
-@click.argument("files", nargs=-1, required=True, type=FILE, metavar="FILE...")
+@files_argument
 @target_option
 @program_options
 def check(files: Sequence[str], targets: Sequence[Target], options: Options, reporter: Reporter) -> None:

@@ -16,4 +16,4 @@ def cmake_dir() -> None:
     Example:
       cmake -B build -DSarekc_DIR="$(sarekc cmake-dir)"
     """
-    say_bytes(os.fsencode(Path(__file__).resolve().parent.parent / "cmake") + b"\n")
+    say_bytes(os.fsencode((Path(__file__).resolve().parent.parent / "cmake").as_posix()) + b"\n")

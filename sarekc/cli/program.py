@@ -1,7 +1,7 @@
 """What the commands that compile a program share: their options, and reading FILE."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import wraps
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,19 @@ FILE = click.Path(allow_dash=True, readable=False)
 PATH = OutputPath()
 FOLDER = click.Path(file_okay=False, readable=False, path_type=Path)
 
+
+def _expand_wildcards(_context: click.Context, _argument: click.Parameter, files: Sequence[str]) -> Sequence[str]:
+    """The shells of Windows leave `*` and `?` to the program. A `[` is an ordinary character of a name."""
+    if sys.platform != "win32":
+        return files
+    from glob import glob
+
+    return [match for file in files for match in sorted(glob(file.replace("[", "[[]"))) or [file]]  # noqa: PTH207
+
+
+files_argument = click.argument(
+    "files", nargs=-1, required=True, type=FILE, callback=_expand_wildcards, metavar="FILE..."
+)
 target_option = click.option(
     "-t",
     "--target",

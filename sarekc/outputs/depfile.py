@@ -10,6 +10,8 @@ from sarekc.outputs.places import inputs_of
 
 # No escape for these is understood by all three, and each would end a name or a rule.
 _UNSPELLABLE = re.compile(r"[\x00-\x1f\x7f;|]|\\\Z")
+# On Windows a colon can only follow a drive's letter, and there it is understood without an escape.
+_SPECIAL = re.compile(r"(\\*)([ #])" if os.name == "nt" else r"(\\*)([ #:])")
 
 
 def depfile(builds: Iterable[tuple[Analysed, Sequence[Path]]]) -> bytes:
@@ -25,6 +27,8 @@ def depfile(builds: Iterable[tuple[Analysed, Sequence[Path]]]) -> bytes:
 
 
 def _escaped(name: str) -> str:
+    # All three read `/` on Windows too, where a backslash could be taken for an escape.
+    name = name.replace(os.sep, "/")
     if found := _UNSPELLABLE.search(name):
         raise OptionError(f"a depfile cannot name {name}, because of the {found[0]!r} in it")
-    return re.sub(r"(\\*)([ #:])", r"\1\1\\\2", name).replace("$", "$$")
+    return _SPECIAL.sub(r"\1\1\\\2", name).replace("$", "$$")

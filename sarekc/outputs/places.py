@@ -1,6 +1,7 @@
 """Decides where each output goes, and refuses a plan in which one file would replace another."""
 
 import os
+import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -34,12 +35,18 @@ def check_single(artifacts: Sequence[Artifact]) -> None:
 
 def check_apart(outputs: Iterable[Path], inputs: Iterable[str]) -> None:
     """Links are followed, so that no spelling of a path gets round this."""
-    read = {os.path.realpath(name): name for name in inputs}
+    read = {_identity(name): name for name in inputs}
     written: set[str] = set()
     for path in outputs:
-        real = os.path.realpath(path)
+        real = _identity(path)
         if real in read:
             raise OptionError(f"the output {path} would overwrite the input {read[real]}")
-        if real in written and real != os.devnull:
+        if real in written and real != _identity(os.devnull):
             raise OptionError(f"two outputs would both be written to {path}")
         written.add(real)
+
+
+def _identity(path: str | Path) -> str:
+    """The usual file systems of Windows and macOS take names that differ only in case for one file."""
+    real = os.path.realpath(path)
+    return real.lower() if sys.platform in ("win32", "darwin") else real
