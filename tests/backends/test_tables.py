@@ -27,7 +27,8 @@ let wides = Array.init 17 (fun i -> Int64.of_int (i - 8) * 4294967297L)
 let halves = Array.init 65 (fun i -> Float16.of_float32 (float i /. 4.0))
 let flags = Array.init 33 (fun i -> i mod 3 = 0)
 let cells = Array.init 6 (fun i -> { small = Int8.of_int (0 - i); wide = Int64.of_int i lsl 40; odd = i mod 2 = 1 })
-let shapes = Array.init 12 (fun i -> if i mod 3 = 0 then Empty else if i mod 3 = 1 then Square (float i) else Pair (i, 2))
+let shapes =
+  Array.init 12 (fun i -> if i mod 3 = 0 then Empty else if i mod 3 = 1 then Square (float i) else Pair (i, 2))
 let cell_at i = if i < 6 then cells.(i) else { small = Int8.of_int i; wide = 0L; odd = false }
 let area i = match shapes.(i mod 12) with Empty -> 0 | Square side -> int_of_float (side *. side) | Pair (a, b) -> a * b
 
