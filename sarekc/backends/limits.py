@@ -1,12 +1,15 @@
 """Refuses a kernel that is beyond every device of a target. The runners check what differs from device to device."""
 
 import math
+from itertools import islice
 
+from sarekc.analysis.facts import is_warp_operation, uses_warps
 from sarekc.backends.abi import abi_of
 from sarekc.backends.dialect import Dialect
 from sarekc.backends.storage import size_of
-from sarekc.diagnostics.diagnostic import error
+from sarekc.diagnostics.diagnostic import Note, error
 from sarekc.ir import nodes as ir
+from sarekc.ir import walk
 from sarekc.ir.layout import Layout, layout_of, struct_layout
 
 _POINTER, _LENGTH = Layout(8, 8), Layout(4, 4)
@@ -19,6 +22,7 @@ def check_signature(kernel: ir.Kernel, dialect: Dialect) -> None:
         given = str(sizes[0]) if len(sizes) == 1 else f"a power of two up to {sizes[-1]}"
         message = f"{name} needs warps of {kernel.warp} lanes, and a warp on {title} has {given}"
         raise error("unsupported", message, kernel.span, "drop [@@warp], and read `warp_size` instead")
+    _check_whole_warps(kernel, dialect)
     block = kernel.block or kernel.default_block
     if math.prod(block) > dialect.max_threads:
         message = f"{name} has {math.prod(block)} threads in a block, and {title} allows {dialect.max_threads}"
@@ -35,6 +39,23 @@ def check_signature(kernel: ir.Kernel, dialect: Dialect) -> None:
     if dialect.max_parameter_bytes and size > dialect.max_parameter_bytes:
         message = f"the parameters of {name} take {size} bytes, and {title} allows {dialect.max_parameter_bytes}"
         raise error("limit", message, kernel.span, "pass the large values in a vector")
+
+
+def _check_whole_warps(kernel: ir.Kernel, dialect: Dialect) -> None:
+    """Widths are powers of two, so a block that the narrowest does not divide suits no device of the target.
+
+    A kernel whose `warp_size` has been folded away still has its `warp` to show for it.
+    """
+    if kernel.block is None or not (kernel.warp or uses_warps(kernel)):
+        return
+    threads, width = math.prod(kernel.block), kernel.warp or dialect.warp_sizes[0]
+    if threads % width:
+        has = "1 thread" if threads == 1 else f"{threads} threads"
+        message = f"`{kernel.name}` needs whole warps, of {width} lanes on {dialect.title}, but its block has {has}"
+        hint = f"give the block a multiple of {width} threads"
+        operations = filter(is_warp_operation, walk.statements(kernel.body))
+        notes = [Note("this needs a whole warp", operation.span) for operation in islice(operations, 1)]
+        raise error("unsupported", message, kernel.span, hint, notes)
 
 
 def check_shared(kernel: ir.Kernel, size: int, dialect: Dialect) -> None:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from sarekc.backends.output import Feature
+from sarekc.diagnostics.diagnostic import CompileError
 from sarekc.ir.target import Target
 from sarekc.runtime import compilers
 from tests.backends.building import accepted, files_of, text_of
@@ -168,3 +169,41 @@ def test_tiles_reach_the_matrix_units():
     assert compilers.to_ptx(*files_of(TILES, Target.CUDA), "sm_80").count("wmma.mma.sync") == 4
     accepted(TILES, Target.METAL)
     assert all("coopMatMulAdd" in file.text for file in accepted(TILES, Target.VULKAN))
+
+
+WARP_USES = ["Block.reduce ( + ) 1", "Warp.scan ( + ) 1", "warp_shuffle thread_idx_x 0", "lane_id", "warp_size"]
+
+
+def storing(value, attributes):
+    return f"let%kernel k (v : int32 vector) = v.(global_idx_x) <- {value} {attributes}"
+
+
+@pytest.mark.parametrize("target", ["cuda", "metal"])
+@pytest.mark.parametrize("value", WARP_USES)
+@pytest.mark.parametrize(("block", "threads"), [("16", 16), ("48", 48), ("4, 2, 3", 24)])
+def test_a_fixed_block_must_be_whole_warps_of_the_target(target, value, block, threads):
+    with pytest.raises(CompileError) as raised:
+        files_of(storing(value, f"[@@block {block}]"), target)
+    (error,) = raised.value.diagnostics
+    assert (error.code, error.span.text) == ("unsupported", "k")
+    assert error.message.endswith(f"but its block has {threads} threads")
+
+
+def test_the_refusal_of_half_a_warp_shows_what_needs_a_whole_one():
+    with pytest.raises(CompileError, match="needs whole warps, of 32 lanes on CUDA") as raised:
+        files_of(storing("Warp.reduce ( + ) 1", "[@@block 16]"), "cuda")
+    assert [note.span.text for note in raised.value.diagnostics[0].notes] == ["Warp.reduce ( + ) 1"]
+
+
+@pytest.mark.parametrize(
+    ("target", "value", "attributes"),
+    [
+        ("cuda", "(barrier (); 1)", "[@@block 16]"),
+        ("cuda", "Block.reduce ( + ) 1", "[@@block 4, 16]"),
+        ("cuda", "Block.reduce ( + ) 1", ""),
+        ("opencl", "Block.reduce ( + ) 1", "[@@block 16]"),
+        ("vulkan", "Block.reduce ( + ) 1", "[@@block 16]"),
+    ],
+)
+def test_a_block_is_not_refused_if_some_launch_can_give_it_whole_warps(target, value, attributes):
+    assert len(files_of(storing(value, attributes), target, block=(16, 1, 1))) == 1
