@@ -1,4 +1,7 @@
-"""Checks that every thread of a block reaches each barrier, and every lane of a warp each warp operation."""
+"""Checks that every thread of a block reaches each barrier, and every lane of a warp each warp operation.
+
+A tile belongs to a whole warp, so everything that goes into a tile operation must also be uniform across the warp.
+"""
 
 import re
 from collections import deque
@@ -6,7 +9,7 @@ from collections.abc import Iterable
 from itertools import pairwise
 
 from sarekc.analysis import facts, flow
-from sarekc.analysis.dependence import dependence_of
+from sarekc.analysis.dependence import Dependence, dependence_of
 from sarekc.analysis.flow import Node
 from sarekc.analysis.positions import Positions
 from sarekc.diagnostics.diagnostic import Diagnostic, Note
@@ -52,6 +55,34 @@ class _Levels:
         return chain
 
 
+class _MapDependence(Dependence):
+    """A kernel's graph, with a node in `mapped` for the result of each function that is given to `Mma.map`.
+
+    It also follows a pure intrinsic's result into its default, which may read the thread's position. Elsewhere the mark
+    `[@@pure]` is trusted, because the interpreter checks the uniformity of conditions, offsets and strides as it runs.
+    """
+
+    def __init__(self, kernel: ir.Kernel) -> None:
+        super().__init__(Positions(kernel))
+        self.mapped: dict[ir.Stmt, Node | None] = {}
+        self._last_assigned: dict[ir.Var, flow.Value] = {}
+        self.block(kernel.body)
+
+    def effect(self, statement: ir.Stmt) -> None:
+        super().effect(statement)
+        current = self.values.current
+        match statement:
+            case ir.Assign():
+                self._last_assigned[statement.var] = current[statement.var]
+            case ir.Native(result=ir.Var() as result):
+                self.values.set(result, flow.join(current[result], self._last_assigned.get(result)))
+            case ir.TileMap():
+                # An element has the same value whichever lane holds it, so the function may depend on its argument.
+                for element in flow.leaves(current[statement.element]):
+                    element.floor = Uniformity.WARP
+                self.mapped[statement] = flow.blend(self.expression(statement.value))
+
+
 def control_levels(kernel: ir.Kernel) -> dict[ir.Stmt, Uniformity]:
     """For every statement, among which threads it is sure to run together. Edge guards do not count."""
     controls = dependence_of(kernel, Positions(kernel)).controls
@@ -68,10 +99,11 @@ def check_convergence(kernel: ir.Kernel) -> list[Diagnostic]:
     graph = dependence_of(kernel, Positions(kernel))
     controls = {statement: node for statement, node in graph.controls.items() if facts.is_collective(statement)}
     tiles = {statement: graph.operands[statement] for statement in controls if _is_tile_operation(statement)}
-    levels = _Levels([*controls.values(), *tiles.values()])
+    maps = _MapDependence(kernel).mapped if any(isinstance(statement, ir.TileMap) for statement in tiles) else {}
+    levels = _Levels([*controls.values(), *tiles.values(), *maps.values()])
     errors: dict[Span, Diagnostic] = {}
     for statement in sorted(controls, key=facts.is_warp_operation):
-        control, operands = controls[statement], tiles.get(statement)
+        control, operands, mapped = controls[statement], tiles.get(statement), maps.get(statement)
         allowed = Uniformity.WARP if facts.is_warp_operation(statement) else Uniformity.BLOCK
         if control is not None and levels.of(control) > allowed:
             error = _divergence(statement, _notes(levels.chain(control), levels.of(control)))
@@ -79,6 +111,9 @@ def check_convergence(kernel: ir.Kernel) -> list[Diagnostic]:
         elif operands is not None and levels.of(operands) is Uniformity.VARYING:
             notes = _notes(levels.chain(operands), Uniformity.VARYING)
             errors.setdefault(statement.span, _varying_tile(statement, notes))
+        elif mapped is not None and levels.of(mapped) is Uniformity.VARYING:
+            notes = _notes(levels.chain(mapped), Uniformity.VARYING)
+            errors.setdefault(statement.span, _varying_map(statement, notes))
     return sorted(errors.values(), key=lambda error: (error.span.source.name, error.span.start))
 
 
@@ -100,6 +135,15 @@ def _divergence(statement: ir.Stmt, notes: tuple[Note, ...]) -> Diagnostic:
 def _varying_tile(statement: ir.Stmt, notes: tuple[Note, ...]) -> Diagnostic:
     message = "the lanes of a warp may disagree on the operands of this tile operation"
     hint = "work from `warp_id`; if the lanes do agree, say so with `assume_warp_uniform`"
+    return Diagnostic("divergent-tile", message, statement.span, hint, notes)
+
+
+def _varying_map(statement: ir.Stmt, notes: tuple[Note, ...]) -> Diagnostic:
+    message = "the function given to `Mma.map` depends on a value that may differ between lanes"
+    hint = (
+        "which lane holds which element differs between devices, so store the tile and work on it in memory\n"
+        "if the lanes do agree, say so with `assume_warp_uniform`"
+    )
     return Diagnostic("divergent-tile", message, statement.span, hint, notes)
 
 

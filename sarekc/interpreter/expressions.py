@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -218,15 +219,26 @@ class Evaluator(ABC):
             return value
         scope = Scope.BLOCK if expr.level is Uniformity.BLOCK else Scope.WARP
         groups = self.batch.groups(threads.ids, scope)
-        for bits in (values.bits_of(leaf) for leaf in values.leaves(value) if len(leaf) > 1 and leaf.dtype != object):
-            if (differs := (groups[1:] == groups[:-1]) & (bits[1:] != bits[:-1])).any():
+        for leaf in (leaf for leaf in values.leaves(value) if len(leaf) > 1):
+            if (differs := (groups[1:] == groups[:-1]) & _differs_from_next(leaf)).any():
                 position = first_true(differs)
                 message = (
                     f"this is not the same across the {scope.value}: it is {show(value, expr.type, position)}, in "
                     f"{self.batch.describe(threads.ids[position])}, but {show(value, expr.type, position + 1)}"
                 )
+                if leaf.dtype == object:
+                    message = f"this tile is not the same across the {scope.value}"
                 raise self.batch.fault("not-uniform", message, expr.span, threads.ids[position + 1])
         return value
+
+
+def _differs_from_next(leaf: Array) -> Array:
+    """For each thread but the last, whether the next one has other bits."""
+    if leaf.dtype == object:
+        return np.array([a is not b and a.tobytes() != b.tobytes() for a, b in pairwise(leaf)])
+    bits = values.bits_of(leaf)
+    differs: Array = bits[1:] != bits[:-1]
+    return differs
 
 
 # A table rather than a `match`, which would try each class in turn at every node of every loop.

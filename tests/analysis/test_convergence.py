@@ -221,6 +221,67 @@ def test_a_tile_needs_one_offset_for_the_whole_warp():
     """)
 
 
+MAP = "let%shared (s : float32) = 256 in Mma.store s 0 16 (Mma.map (fun x -> {}) (Mma.zero ()))"
+
+
+@pytest.mark.parametrize(("condition", "attributes", "level"), CONDITIONS)
+def test_the_function_of_a_map_may_capture_only_what_the_warp_agrees_on(condition, attributes, level):
+    text = program(f"let c = ({condition}) in " + MAP.format("if c then x else 1.0"), attributes)
+    if level is VARYING:
+        assert codes(text) == ["divergent-tile"]
+    else:
+        analyse(text, bounds="none")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        MAP.format("x +. float lane_id"),
+        MAP.format("x +. float v.(tid)"),
+        MAP.format("let y = mut x in for _i = 0 to tid do y := y +. 1.0 done; y"),
+        MAP.format("let ys = Array.make 2 x in ys.(tid land 1) <- 0.0; ys.(0)"),
+        "let f = if tid = 0 then (fun x -> x) else (fun x -> x +. 1.0) in " + MAP.format("f x"),
+        "let y = mut 0 in for _i = 0 to n do (" + MAP.format("x +. float y") + "); y := tid done",
+        "let y = plus_lane n in " + MAP.format("x +. float y"),
+        "let y = own_cell v in " + MAP.format("x +. float y"),
+    ],
+)
+def test_the_function_of_a_map_may_not_depend_on_the_lane(body):
+    intrinsics = """
+        let%sarek_intrinsic (plus_lane : int32 -> int32) = { cuda = "f"; default = (fun x -> x + lane_id) } [@@pure]
+        let%sarek_intrinsic (own_cell : int32 vector -> int32) = { default = (fun v -> v.(lane_id)) } [@@pure]
+    """
+    assert codes(intrinsics + program(body)) == ["divergent-tile"]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        "if x > 0.0 then x else float v.(int_of_float x)",
+        "let y = mut x in while y > 1.0 do y := y /. 2.0 done; y",
+        "let p = { a = n; b = tid } in x +. float p.a",
+        "x +. float (first warp_id tid)",
+    ],
+)
+def test_the_function_of_a_map_may_depend_on_its_element(function):
+    analyse(program(MAP.format(function)))
+
+
+def test_a_map_that_depends_on_the_lane_is_traced_back_to_it():
+    text = """
+        let%kernel k (c : float32 vector) =
+          let bias = float lane_id in
+          Mma.store c 0 16 (Mma.map (fun x -> x +. bias) (Mma.zero ()))
+    """
+    (error,) = errors(text).diagnostics
+    assert error.message == "the function given to `Mma.map` depends on a value that may differ between lanes"
+    assert (error.span.line, error.span.text) == (3, "Mma.map (fun x -> x +. bias) (Mma.zero ())")
+    assert [note.message for note in error.notes] == [
+        "`bias` gets its value here",
+        "`lane_id` may differ between threads",
+    ]
+
+
 def test_the_chain_names_no_variable_of_the_library():
     body = "let xs = Array.make 64 tid in if Array.fold_left ( + ) 0 xs > 0 then barrier ()"
     (error,) = errors(program(body)).diagnostics

@@ -140,3 +140,14 @@ def test_a_launch_that_no_device_could_run():
     assert fault(on_vector("ignore (warp_ballot true)"), ints(1), block=128, warp_size=128).code == "bad-launch"
     with pytest.raises(TypeError, match="`v` must be"):
         run(kernel, np.zeros(64, np.float32))
+
+
+def test_a_claim_that_lanes_agree_on_a_tile_is_checked():
+    text = """let%kernel k (v : float32 vector) (n : int32) =
+      let ones = Mma.map (fun _ -> 1.0) (Mma.zero ()) in
+      Mma.store v 0 16 (assume_warp_uniform (if lane_id < n then ones else Mma.zero ()))"""
+    v = np.zeros(256, np.float32)
+    run(text, v, np.int32(32), block=32)
+    assert v.tolist() == [1] * 256
+    found = fault(text, v, np.int32(5), block=32)
+    assert found.message == "this tile is not the same across the warp, in thread 5 of block 0"
