@@ -58,14 +58,30 @@ function(sarekc_add_kernels target)
   if(DEFINED arg_PREFIX)
     list(APPEND options "--prefix=${arg_PREFIX}")
   endif()
+  # This list is split after its generator expressions are evaluated, so that each may give any number of arguments.
+  # A `;` between the fields of a record must survive that.
+  set(semicolon "\\$<SEMICOLON>")
   foreach(directory IN LISTS arg_INCLUDE_DIRECTORIES)
-    cmake_path(ABSOLUTE_PATH directory NORMALIZE)
-    list(APPEND options -I "${directory}")
+    if(directory MATCHES "^\\$<")
+      list(APPEND options "$<$<BOOL:${directory}>:-I$<JOIN:${directory},;-I>>")
+    else()
+      cmake_path(ABSOLUTE_PATH directory NORMALIZE)
+      list(APPEND options -I "${directory}")
+    endif()
   endforeach()
-  # A `;` between the fields of a record must not split the option.
   foreach(define IN LISTS arg_DEFINES)
-    string(REPLACE ";" "$<SEMICOLON>" define "${define}")
-    list(APPEND options "-D${define}")
+    string(REPLACE ";" "${semicolon}" define "${define}")
+    if(define MATCHES "^\\$<")
+      list(APPEND options "$<$<BOOL:${define}>:-D${define}>")
+    else()
+      list(APPEND options "-D${define}")
+    endif()
+  endforeach()
+  foreach(option IN LISTS arg_OPTIONS)
+    if(NOT option MATCHES "^\\$<")
+      string(REPLACE ";" "${semicolon}" option "${option}")
+    endif()
+    list(APPEND options "${option}")
   endforeach()
 
   # The rules belong to a target of their own, so that they run once however many targets use what they make.
@@ -84,7 +100,7 @@ function(sarekc_add_kernels target)
     set(notes "${folder}/.${stem}")
     add_custom_command(
       OUTPUT "${notes}.stamp" ${outputs}
-      COMMAND ${Sarekc_COMMAND} build "${source}" ${options} ${arg_OPTIONS} --depfile "${notes}.rules"
+      COMMAND ${Sarekc_COMMAND} build "${source}" "${options}" --depfile "${notes}.rules"
       COMMAND "${CMAKE_COMMAND}" "-DNOTES=${notes}"
               "-DCOLLECTED=${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/${generator}.dir/compiler_depend.internal"
               -P "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/SarekcFinish.cmake"
@@ -92,6 +108,7 @@ function(sarekc_add_kernels target)
       DEPENDS "${source}" "${CMAKE_CURRENT_FUNCTION_LIST_FILE}"
       DEPFILE "${notes}.d"
       COMMENT "Compiling Sarek ${name}"
+      COMMAND_EXPAND_LISTS
       VERBATIM)
     list(APPEND stamps "${notes}.stamp")
     if(".cu" IN_LIST suffixes AND "CUDA" IN_LIST languages AND NOT type MATCHES "^(UTILITY|INTERFACE_LIBRARY)$")

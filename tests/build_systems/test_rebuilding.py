@@ -111,6 +111,28 @@ def test_cmake_builds_one_file_twice_with_other_options(project, generator):
     assert project.rebuilt_by("cmake --build build") == []
 
 
+@pytest.mark.parametrize("generator", GENERATORS)
+def test_a_generator_expression_gives_any_number_of_arguments(project, generator):
+    require("cmake", GENERATORS[generator])
+    lists = """
+        add_custom_target(code ALL)
+        sarekc_add_kernels(code SOURCES k.sarek TARGETS cuda EMIT source
+          OPTIONS $<$<CONFIG:Debug>:--debug> "$<$<CONFIG:Debug>:--prefix;slow_>" "-Dbox={a=100;b=20}"
+          DEFINES $<$<CONFIG:Debug>:size=2000> "table=[|1;3|]"
+          INCLUDE_DIRECTORIES "$<$<CONFIG:Debug>:${CMAKE_SOURCE_DIR}/none;${CMAKE_SOURCE_DIR}/my debug>" release)
+    """
+    source = "type t = {a : int32; b : int32}\nlet box = {a = 0; b = 0}\nlet size = 1000\nlet table = [|0; 0|]\n"
+    source += kernel("fill", "(assert (x.(0) > 0); Lib.base + size + box.a + box.b + table.(1))")
+    project.write({"CMakeLists.txt": HEAD.format("NONE") + lists, "k.sarek": source})
+    project.write({"my debug/lib.sarek": "let base = 70000", "release/lib.sarek": "let base = 80000"})
+    for configuration, entry, value in (("Release", "fill", "81123"), ("Debug", "slow_fill", "72123")):
+        project.configure(f"-G '{generator}' -DCMAKE_BUILD_TYPE={configuration}")
+        project.run("cmake --build build")
+        text = (project.root / "build/code_sarekc/k.cu").read_text()
+        assert f"void {entry}(" in text and value in text
+        assert ("assert" in text) == (configuration == "Debug")
+
+
 def test_cmake_settles_when_a_file_gives_no_output(project):
     require("cmake", "ninja")
     lists = "add_custom_target(code ALL)\nsarekc_add_kernels(code SOURCES none.sarek TARGETS vulkan EMIT spirv)\n"
