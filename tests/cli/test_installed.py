@@ -48,6 +48,8 @@ def from_git(folder):
 def test_an_installed_copy_builds(sarekc, tmp_path, package):
     site = tmp_path / "site"
     call(*PIP, "install", *OFFLINE, "--no-compile", "--target", site, package(tmp_path / "package"))
+    (metadata,) = site.glob("sarekc-*.dist-info/METADATA")
+    assert (ROOT / "README.md").read_text(encoding="utf-8") in metadata.read_text(encoding="utf-8")
     for name in ("click", "lark", "jinja2", "markupsafe"):
         (site / name).symlink_to(Path(find_spec(name).origin).parent)
     venv.create(tmp_path / "bare", symlinks=True)
