@@ -84,7 +84,8 @@ def _assigned_value(statement: ir.Stmt, var: ir.Var) -> ir.Expr | None:
         return statement.value if statement.var is var and not statement.path else None
     if not isinstance(statement, ir.If) or not isinstance(var.type, Scalar):
         return None
-    then, otherwise = (_assigned_value(side[0], var) if len(side) == 1 else None for side in walk.blocks(statement))
+    # Python 3.12 and 3.13 allow only a few thousand nested generators, and a chain of `else if` may be longer.
+    then, otherwise = [_assigned_value(side[0], var) if len(side) == 1 else None for side in walk.blocks(statement)]
     if then is None or otherwise is None:
         return None
     choice = build.select(statement.condition, then, otherwise, statement.span)
