@@ -10,6 +10,7 @@ from tests.support.tools import require
 
 PROJECTS = Path(__file__).parents[2] / "examples" / "projects"
 TITLES = {"opencl": "OpenCL", "vulkan": "Vulkan", "cuda": "CUDA"}
+NEEDS = {"opencl": ["opencl", "CL/cl.h"], "vulkan": ["vulkan", "vulkan/vulkan.h"], "cuda": ["nvcc"]}
 STRICT = "-Wall -Wextra -Werror"
 # Code for the GPU itself also runs under a driver that is older than nvcc.
 HAS_GPU = "cuda" in executor_names()
@@ -22,7 +23,7 @@ def hosts():
 
 
 def copy(project, name):
-    require(*("nvcc" if host == "cuda" else host for host in hosts()))
+    require(*(tool for host in hosts() for tool in NEEDS[host]))
     shutil.copytree(PROJECTS / name, project.root, dirs_exist_ok=True, ignore=shutil.ignore_patterns("build"))
 
 

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 
 import pytest
 
@@ -12,10 +13,11 @@ from sarekc.runtime.errors import ToolchainError
 
 COMPILERS = {"nvrtc": Target.CUDA, "clang": Target.OPENCL, "shaderc": Target.VULKAN}
 PACKAGES = {"ocaml": "ocaml-nox", "ninja": "ninja-build", "spirv-val": "spirv-tools", "spirv-dis": "spirv-tools"}
+HEADERS = {"CL/cl.h": "ocl-icd-opencl-dev", "vulkan/vulkan.h": "libvulkan-dev"}
 
 
 def require(*tools):
-    """A tool is `nvrtc`, `shaderc`, `clang`, a device such as `opencl` or `vulkan`, or the name of a program."""
+    """A tool is `nvrtc`, `shaderc`, `clang`, a device such as `opencl` or `vulkan`, one of `HEADERS`, or a program."""
     for tool in tools:
         try:
             find(tool)
@@ -36,5 +38,12 @@ def find(tool):
         open_device(tool)
         if tool == "vulkan":
             find("shaderc")
+    elif tool in HEADERS:
+        find("cc")
+        probe = subprocess.run(
+            ["cc", "-E", "-"], input=f"#include <{tool}>\n".encode(), capture_output=True, check=False
+        )
+        if probe.returncode != 0:
+            raise ToolchainError(f"the header {tool} is missing", f"apt install {HEADERS[tool]}")
     elif shutil.which(tool) is None:
         raise ToolchainError(f"{tool} is missing", f"apt install {PACKAGES.get(tool, tool)}")

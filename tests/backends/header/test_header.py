@@ -35,13 +35,14 @@ def analyse(text, stem="layer", **options):
 
 
 def run(*command, cwd):
+    if not command[0].startswith("./"):
+        require(command[0])
     finished = subprocess.run([str(part) for part in command], cwd=cwd, capture_output=True, text=True, check=False)
     assert finished.returncode == 0, finished.stdout + finished.stderr
     return finished.stdout
 
 
 def build_and_run(compiler, source, folder, *flags):
-    require(compiler[0])
     run(*compiler, "-I.", f"-I{HERE}", source, "-o", "host", *flags, cwd=folder)
     return run("./host", cwd=folder)
 
@@ -66,7 +67,7 @@ def test_types_grids_and_plans_need_no_sdk(folder, compiler):
 
 
 def test_opencl_launchers_run(folder):
-    require("opencl")
+    require("opencl", "CL/cl.h")
     run(*CXX, "-I.", "-fsyntax-only", HERE / "opencl_host.c", cwd=folder)
     assert build_and_run(C, HERE / "opencl_host.c", folder, "-lOpenCL") == ""
 
@@ -140,6 +141,7 @@ let%pipeline p (f : float32) = take { h = Float16.of_float32 f }"""
 
 
 def test_any_file_name_gives_a_header_that_compiles(tmp_path):
+    require("CL/cl.h")
     text = "type t = { a : int32 }\nlet%kernel k (x : t vector) = ()\nlet%kernel k_launch (x : t vector) = ()"
     for number, stem in enumerate(["size", "2 café *", "cl"]):
         (tmp_path / "k.h").write_text(driver.header(analyse(text, stem)))
@@ -161,7 +163,7 @@ def test_embedded_spirv_is_the_compiled_module(tmp_path):
 
 
 def test_the_examples_of_the_manual_compile(tmp_path):
-    require("nvrtc")
+    require("nvrtc", "CL/cl.h")
     manual = (HERE.parents[2] / "docs" / "embedding.md").read_text()
     analysed = analyse(re.findall(r"```ocaml\n(.*?)```", manual, re.DOTALL)[0], "k")
     (tmp_path / "k.h").write_text(driver.header(analysed))
