@@ -29,6 +29,8 @@ def raw_record(variant: Variant) -> Record:
     return Record(variant.name, variant.spelling, (Member("tag", Scalar.INT32), *words))
 
 
+# Types share their parts, so a walk that did not remember could take exponential time.
+@lru_cache(maxsize=4096)
 def holds(type_: Type, kind: type[Variant | Opaque]) -> bool:
     """Whether the type is of that kind, or has such a part."""
     if isinstance(type_, kind):

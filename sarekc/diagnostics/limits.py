@@ -24,6 +24,8 @@ MAX_MATCH_STEPS = 2_000_000
 # Lowering. A step is the evaluation of one expression, each time that inlining or a compile-time loop reaches it.
 MAX_CONSTANT_STEPS = 500_000
 MAX_KERNEL_STEPS = 600_000
+MAX_FILE_STEPS = 1_200_000
+STEPS_PER_CHARACTER = 4
 MAX_CALL_DEPTH = 1_000
 MAX_HOST_EXPRESSION_NODES = 2_000
 MAX_UNROLL = 4_096

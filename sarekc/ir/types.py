@@ -33,6 +33,11 @@ class Scalar(Enum):
         return self.value
 
     @property
+    def widened(self) -> "Scalar":
+        """The 32-bit type that holds every value of a storage type."""
+        return Scalar.FLOAT32 if self.is_float else Scalar.INT32
+
+    @property
     def lowest(self) -> int:
         """The least value of an integer type."""
         return -(1 << (self.bits - 1)) if self.is_signed else 0

@@ -9,6 +9,7 @@ from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import BinaryOp
 from sarekc.ir.types import Scalar, Tile, Type
+from sarekc.lower import budget
 from sarekc.lower.context import Context
 from sarekc.lower.emitter import NeedsRunTime
 from sarekc.lower.values import (
@@ -36,6 +37,7 @@ def fork(
         return then() if condition.value else otherwise()
     if cx.out.is_static:
         raise NeedsRunTime(span)
+    cx.budget.charge(budget.BRANCH, span)
     match condition:
         case ir.Binary(BinaryOp.AND, left, ir.Const(False)) | ir.Binary(BinaryOp.OR, left, ir.Const(True)):
             cx.out.discard(left)

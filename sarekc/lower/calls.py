@@ -7,6 +7,7 @@ from sarekc.diagnostics.diagnostic import CompileError, Diagnostic
 from sarekc.ir import build
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import BinaryOp, Space
+from sarekc.lower import budget
 from sarekc.lower.branches import fork, settle
 from sarekc.lower.context import Activation, Context, NotConstantError
 from sarekc.lower.emitter import Emitter, NeedsRunTime, Purpose
@@ -19,6 +20,7 @@ from sarekc.lower.values import (
     Cell,
     Choice,
     Closure,
+    Definition,
     Frame,
     Operation,
     Outcome,
@@ -31,8 +33,21 @@ from sarekc.typecheck import typed
 
 _PROBE_STEPS = 20_000
 
+# The reasons not to unfold a recursion, each with its hint.
+_ENDLESS = ("the recursion never ends", "give it a case that returns without calling itself")
+_UNDECIDED = (
+    "constants do not decide how deep it goes",
+    'make it call only itself, in tail position, or put its body inside `pragma ["sarek.inline 8"] (...)`',
+)
+_TOO_DEEP = (
+    f"the recursion never ends, or goes more than {limits.MAX_CALL_DEPTH:,} calls deep",
+    f"see that constants bring it to a case that returns; if they cannot, {_UNDECIDED[1]}",
+)
+
 
 def apply(cx: Context, function: Value, arguments: Sequence[Value], site: Site) -> Outcome:
+    if not isinstance(function, Operation):
+        cx.budget.charge(budget.CALL, site.span)
     if isinstance(function, Partial):
         return apply(cx, function.function, [*function.arguments, *arguments], site)
     if isinstance(function, Choice):
@@ -76,6 +91,10 @@ def _probe(cx: Context, closure: Closure, arguments: Sequence[Value], site: Site
     body = closure.definition.body
     if body in cx.too_slow_to_probe or not all(map(_may_be_constant, arguments)):
         return None
+    if not cx.activations:
+        cx.failed_probes.clear()
+    elif cx.failed_probes and _call_key(cx, closure, arguments, site) in cx.failed_probes:
+        return None
     probe = Emitter(Purpose.PROBE, cx.out.modes, _PROBE_STEPS)
     try:
         with cx.emitting(probe):
@@ -96,6 +115,7 @@ def _call(cx: Context, closure: Closure, arguments: Sequence[Value], site: Site)
     if definition.binding is not None and cx.activations and cx.inline_limits:
         # How far it may unfold depends on the calls around this one, so no other call could share the function.
         return None
+    cx.budget.charge(budget.CALL, site.span)
     values = [cx.data(argument, site.span) for argument in arguments]
     types = tuple([None if value is None else value.type for value in values])
     key = (definition, frozenset(closure.types.items()), types, cx.out.modes, cx.inline_limits.get(None))
@@ -127,14 +147,20 @@ def _parameter_name(pattern: typed.Pattern) -> str:
     return "argument" if name is None or name == "function" else name
 
 
-def _signature(value: Value) -> Hashable:
-    if isinstance(value, Bundle):
-        return tuple(map(_signature, value.members))
-    if isinstance(value, ir.Expr):
-        return value if build.is_constant(value) else None
-    if isinstance(value, Partial):
-        return (_signature(value.function), *map(_signature, value.arguments))
-    return value.definition.body if isinstance(value, Closure) else value
+def _call_key(cx: Context, closure: Closure, arguments: Sequence[Value], site: Site) -> tuple[Definition, Hashable]:
+    """The function, and what is known of its arguments at compile time."""
+
+    def signature(value: Value) -> Hashable:
+        if isinstance(value, ir.Expr):
+            return value if build.is_constant(value) else None
+        if isinstance(value, Bundle):
+            return tuple(map(signature, value.members))
+        if isinstance(value, Partial):
+            cx.budget.charge(1, site.span)
+            return (signature(value.function), *map(signature, value.arguments))
+        return value.definition.body if isinstance(value, Closure) else value
+
+    return closure.definition, tuple(map(signature, arguments))
 
 
 def _run_body(
@@ -153,36 +179,49 @@ def inline(cx: Context, closure: Closure, arguments: Sequence[Value], site: Site
     definition = closure.definition
     if definition.binding is None:
         return _run_body(cx, closure, arguments, site, frozenset())
-    activation = Activation(definition, tuple(map(_signature, arguments)))
-    earlier = [active for active in cx.activations if active.definition is definition]
+    depth = cx.depths[definition]
     limit = cx.inline_limits.get(definition, cx.inline_limits.get(None))
-    if limit is not None and len(earlier) > limit and not cx.out.is_static:
+    if limit is not None and depth > limit and not cx.out.is_static:
         message = f"`{definition.name}` needs more than the {limit + 1} activations that `sarek.inline {limit}` allows"
         cx.out.emit(ir.Check(build.boolean(False, site.span), "recursion", message, (), site.span))
         return cx.zero(ground(definition.body.type, closure.types), site.span)
-    repeats = not (cx.inline_limits or cx.out.is_static) and any(a.signature == activation.signature for a in earlier)
-    if repeats or len(cx.activations) >= limits.MAX_CALL_DEPTH:
-        raise _endless_recursion(definition.name, repeats, site)
-    cx.activations.append(activation)
+    key = _call_key(cx, closure, arguments, site)
+    same = cx.active.get(key)
+    if same is not None and not (cx.inline_limits or cx.out.is_static):
+        # With no branch between two calls on the same data, nothing can stop a third.
+        is_endless = same.block is cx.out.statements and all(map(is_plain, arguments))
+        raise _cannot_unfold(definition, _ENDLESS if is_endless else _UNDECIDED, site)
+    if len(cx.activations) >= limits.MAX_CALL_DEPTH:
+        raise _cannot_unfold(definition, _TOO_DEEP, site)
+    cx.activations.append(Activation(definition, cx.out.statements))
+    cx.active.setdefault(key, cx.activations[-1])
+    cx.depths[definition] += 1
     try:
-        return _recursive_body(cx, closure, arguments, site, is_outermost=not earlier)
+        return _recursive_body(cx, closure, arguments, site, is_outermost=depth == 0)
+    except (NeedsRunTime, NotConstantError):
+        if cx.out.purpose is Purpose.PROBE:
+            # Unfolding will come to this call too. To probe it again at every level would take quadratic time.
+            cx.failed_probes.add(key)
+        raise
     finally:
         cx.activations.pop()
+        cx.depths[definition] = depth
+        if same is None:
+            del cx.active[key]
 
 
-def _endless_recursion(name: str | None, repeats: bool, site: Site) -> CompileError:
-    reason = "constants do not decide how deep it goes"
-    if not repeats:
-        reason = f"it goes more than {limits.MAX_CALL_DEPTH:,} calls deep"
-    hint = 'make it call only itself, in tail position, or put its body inside `pragma ["sarek.inline 8"] (...)`'
-    return NotConstantError([Diagnostic("recursion", f"`{name}` cannot be unfolded: {reason}", site.span, hint)])
+def _cannot_unfold(definition: Definition, why: tuple[str, str], site: Site) -> CompileError:
+    reason, hint = why
+    message = f"`{definition.name}` cannot be unfolded: {reason}"
+    return NotConstantError([Diagnostic("recursion", message, site.span, hint)])
 
 
 def _recursive_body(
     cx: Context, closure: Closure, arguments: Sequence[Value], site: Site, is_outermost: bool
 ) -> Outcome:
     definition = closure.definition
-    calls = find_tail_calls(definition)
+    if (calls := cx.tail_calls.get(definition.body)) is None:
+        calls = cx.tail_calls[definition.body] = find_tail_calls(definition)
     if cx.out.is_static:
         while isinstance(outcome := _run_body(cx, closure, arguments, site, calls), TailCall):
             arguments = outcome.arguments

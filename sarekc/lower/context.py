@@ -1,6 +1,7 @@
 """The state that every part of lowering shares."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -13,6 +14,7 @@ from sarekc.ir import nodes as ir
 from sarekc.ir.operators import Place
 from sarekc.ir.target import DEFAULT_BLOCK, Modes
 from sarekc.ir.types import Record
+from sarekc.lower.budget import Budget
 from sarekc.lower.emitter import Emitter, Purpose
 from sarekc.lower.types import Ground, Substitution, TypeTable, bundled_fields
 from sarekc.lower.values import UNIT, Bundle, Definition, Frame, Operation, Outcome, Site, Value
@@ -53,10 +55,10 @@ class NotConstantError(CompileError):
 
 @unique
 class Activation:
-    """A call being inlined. `signature` is what is known of its arguments at compile time."""
+    """A call of a recursive function that is being inlined. `block` holds the statements around the call."""
 
     definition: Definition
-    signature: Hashable
+    block: list[ir.Stmt]
 
 
 def _cure_for_shape(value: ir.Expr) -> str | None:
@@ -67,14 +69,20 @@ def _cure_for_shape(value: ir.Expr) -> str | None:
 
 
 class Context(ABC):
-    def __init__(self, library: Callable[[str], typed.Binding], options: LowerOptions) -> None:
+    def __init__(self, library: Callable[[str], typed.Binding], options: LowerOptions, budget: Budget) -> None:
         self.library = library
         self.options = options
-        self.types = TypeTable()
+        self.budget = budget
+        self.types = TypeTable(budget)
         self.diagnostics: dict[Diagnostic, None] = {}
         self.out = Emitter(Purpose.CONSTANT, options.modes, 0)
         self.kernel = KernelState()
         self.activations: list[Activation] = []
+        # The same activations by function, and then by what is known of their arguments at compile time.
+        self.depths: Counter[Definition] = Counter()
+        self.active: dict[tuple[Definition, Hashable], Activation] = {}
+        self.failed_probes: set[tuple[Definition, Hashable]] = set()
+        self.tail_calls: dict[typed.Expr, frozenset[typed.Apply]] = {}
         self.inline_limits: dict[Definition | None, int] = {}
         self.functions: dict[Hashable, ir.Function | None] = {}
         self.primitives: dict[Hashable, ir.Primitive] = {}
@@ -107,12 +115,14 @@ class Context(ABC):
             self.out = outer
 
     def spend(self, span: Span) -> None:
-        """Counts one step against the limit that keeps every compilation short."""
+        """Counts one step against the limit of the current kernel or constant, and against that of the file."""
+        self.budget.charge(1, span)
         self.out.steps_left -= 1
         if self.out.steps_left < 0:
             if self.out.is_static:
                 message = f"this takes more than {limits.MAX_CONSTANT_STEPS:,} steps to compute at compile time"
-                raise error("limit", message, span, "compute it on the host, and pass it to the kernel")
+                hint = "if its loops and recursion do end, compute it on the host and pass it to the kernel"
+                raise error("limit", message, span, hint)
             message = f"with its helpers inlined, this has more than {limits.MAX_KERNEL_STEPS:,} expressions"
             raise error("limit", message, span, "use a loop in place of repeated or recursive calls")
 

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from itertools import islice
 from typing import assert_never
 
 from sarekc.diagnostics import limits
@@ -11,21 +12,45 @@ from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import COMPARISONS, BinaryOp, Space
 from sarekc.ir.types import Record, Type, Variant
-from sarekc.lower import calls, cells, intrinsics, loops, memory, patterns
+from sarekc.lower import budget, calls, cells, intrinsics, loops, memory, patterns
 from sarekc.lower.branches import fork, settle
 from sarekc.lower.builtins import builtin
 from sarekc.lower.context import Context, LowerOptions
 from sarekc.lower.emitter import Emitter, NeedsRunTime, Purpose
 from sarekc.lower.operators import widened
 from sarekc.lower.tail_calls import short_circuit, spine_of
-from sarekc.lower.types import Substitution, arguments_of, bundled_fields, ground
-from sarekc.lower.values import UNIT, Bundle, Closure, Definition, Frame, Outcome, Site, TailCall, Value
+from sarekc.lower.types import Substitution, arguments_of, bundled_fields, charge_for_type, ground
+from sarekc.lower.values import (
+    UNIT,
+    Bundle,
+    Closure,
+    Definition,
+    Fork,
+    Frame,
+    Operation,
+    Outcome,
+    Site,
+    StaticArray,
+    TailCall,
+    Value,
+)
 from sarekc.typecheck import typed
 from sarekc.typecheck.types import Type as SourceType
 
 # Clang stops at 256 levels of brackets, and one IR level may print as several. Measuring only at every sixteenth level
 # of the source keeps expressions under twice this depth, and costs ordinary code nothing.
 _SPILL_DEPTH = 16
+
+_WRITTEN_OUT = frozenset({Bundle, ir.MakeRecord, ir.MakeVariant, ir.Zero})
+
+
+def host_parts(expr: ir.Expr, span: Span) -> int:
+    """The size of a formula. A host has no variables, so each use of a name repeats its definition."""
+    parts = sum(1 for _ in islice(walk.subexpressions(expr), limits.MAX_HOST_EXPRESSION_NODES + 1))
+    if parts > limits.MAX_HOST_EXPRESSION_NODES:
+        message = f"written out for the host, this has more than {limits.MAX_HOST_EXPRESSION_NODES:,} parts"
+        raise error("limit", message, span, "compute it in a kernel, or take its value as a parameter")
+    return parts
 
 
 def _is_deeper(expr: ir.Expr, depth: int) -> bool:
@@ -54,8 +79,9 @@ def _closure(node: typed.Lambda, frame: Frame, name: str | None, binding: typed.
 
 
 class Evaluator(Context):
-    def __init__(self, library: Callable[[str], typed.Binding], options: LowerOptions) -> None:
-        super().__init__(library, options)
+    def __init__(self, library: Callable[[str], typed.Binding], options: LowerOptions, steps: budget.Budget) -> None:
+        super().__init__(library, options, steps)
+        self._leaves: dict[typed.Expr, tuple[Substitution, Value]] = {}
         self._constants: dict[Hashable, Value] = {}
         self._nesting = 0
 
@@ -71,16 +97,50 @@ class Evaluator(Context):
         return settle(self, calls.apply(self, function, arguments, site), site)
 
     def value(self, expr: typed.Expr, frame: Frame, name: str | None = None) -> Value:
+        span = frame.caller or expr.span
+        # Half of all steps are operators and literals, so each is remembered for the types that it last had.
+        if (leaf := self._leaves.get(expr)) and leaf[0] is frame.types and frame.caller is None:
+            self.spend(span)
+            return leaf[1]
         self._nesting += 1
         try:
-            value = settle(self, self.outcome(expr, frame, name), Site(frame.caller or expr.span, name))
+            value = self.outcome(expr, frame, name)
+            if isinstance(value, (Fork, TailCall)):
+                value = settle(self, value, Site(span, name))
         finally:
             self._nesting -= 1
+        if type(value) in _WRITTEN_OUT or self.out.purpose is Purpose.HOST:
+            self._charge_for_size(value, span)
         if self._nesting % _SPILL_DEPTH == 0 and isinstance(value, ir.Expr) and _is_deeper(value, _SPILL_DEPTH):
             return self.out.pin(value, "part")
         return value
 
+    def _charge_for_size(self, value: Value, span: Span) -> None:
+        """One name can stand for a large tuple, constant or formula, which is then copied wherever it is used."""
+        if isinstance(value, Bundle):
+            self.budget.charge(len(value.members), span)
+            for member in value.members:
+                self._charge_for_size(member, span)
+        elif isinstance(value, ir.Expr) and self.out.purpose is Purpose.HOST:
+            self.budget.charge(host_parts(value, span) // 4, span)
+        elif isinstance(value, (ir.MakeRecord, ir.MakeVariant, ir.Zero)):
+            parts = self.types.parts(value.type).in_a_value
+            self.budget.charge(parts if self.out.is_static else budget.PART * parts, span)
+
+    def _leaf(self, node: typed.Builtin | typed.Constant, frame: Frame, site: Site) -> Outcome:
+        value: Outcome
+        if isinstance(node, typed.Constant):
+            value = patterns.literal(self, node, frame)
+        elif not isinstance(value := builtin(self, node.entry, ground(node.type, frame.types), site), Operation):
+            # A position, such as `warp_size`, depends on the kernel.
+            return value
+        if frame.caller is None:
+            self._leaves[node] = (frame.types, value)
+        return value
+
     def values(self, exprs: Iterable[typed.Expr], frame: Frame) -> list[Value]:
+        if not self.out.has_statements:
+            return [self.value(expr, frame) for expr in exprs]
         return self.out.in_order(self.value(expr, frame) for expr in exprs)
 
     def outcome(self, expr: typed.Expr, frame: Frame, name: str | None = None) -> Outcome:
@@ -91,10 +151,8 @@ class Evaluator(Context):
                 return self._use(expr, frame, Site(span, name))
             case typed.Apply():
                 return self._apply(expr, frame, Site(span, name))
-            case typed.Builtin():
-                return builtin(self, expr.entry, ground(expr.type, frame.types), Site(span, name))
-            case typed.Constant():
-                return patterns.literal(self, expr, frame)
+            case typed.Builtin() | typed.Constant():
+                return self._leaf(expr, frame, Site(span, name))
             case typed.Index():
                 array, index = self.values((expr.memory, expr.index), frame)
                 return memory.load(self, array, self.expr(index, span), span)
@@ -182,6 +240,8 @@ class Evaluator(Context):
         types: Substitution = frame.types
         if node.types:
             types = {var: ground(type_, frame.types) for var, type_ in zip(binding.generics, node.types, strict=True)}
+            for type_ in types.values():
+                charge_for_type(self.budget, type_, site.span)
         if binding.definition is not None:
             own = {var: types[var] for var in binding.generics if var in types}
             if isinstance(binding.definition, typed.UserIntrinsic):
@@ -276,7 +336,10 @@ class Evaluator(Context):
         if node.space is Space.VECTOR:
             assert length is not None
             return self.temporary(element, self.expr(length, site.span), site)
-        return memory.new_array(self, node.space, element, length, site)
+        array = memory.new_array(self, node.space, element, length, site)
+        if isinstance(array, StaticArray):
+            self.budget.charge(len(array.elements) // 64, site.span)
+        return array
 
     def _pragma(self, node: typed.Pragma, frame: Frame, site: Site) -> Outcome:
         if node.name == "max_threads":

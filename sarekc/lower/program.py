@@ -1,9 +1,10 @@
 """Lowers kernels and pipelines, with their parameters and attributes."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
+from itertools import takewhile
+from typing import TypeVar
 
 from sarekc.diagnostics import limits
 from sarekc.diagnostics.diagnostic import CompileError, Diagnostic, error
@@ -13,29 +14,41 @@ from sarekc.ir import nodes as ir
 from sarekc.ir.operators import Space
 from sarekc.ir.target import Modes
 from sarekc.ir.types import Type
+from sarekc.lower import budget
 from sarekc.lower.context import KernelState, LowerOptions, NeedsFixedBlock
 from sarekc.lower.emitter import Emitter, NeedsRunTime, Purpose
-from sarekc.lower.expressions import Evaluator
+from sarekc.lower.expressions import Evaluator, host_parts
 from sarekc.lower.types import ground
 from sarekc.lower.values import Frame, Site, Value
 from sarekc.typecheck import typed
 
+T = TypeVar("T")
+
 
 def lower_program(program: typed.Program, options: LowerOptions) -> tuple[ir.Program, list[Diagnostic]]:
     """If there are errors among the diagnostics, the program holds only the kernels that have none."""
-    lowering = _Lowering(program.library, options)
-    for statement in program.statements:
+    routines: list[typed.Kernel | typed.Pipeline] = [*program.kernels, *program.pipelines]
+    sources = {routine.span.source for routine in routines}
+    lowering = _Lowering(program.library, options, budget.Budget(sum(len(source.text) for source in sources)))
+
+    def while_steps_last(items: Iterable[T]) -> Iterator[T]:
+        return takewhile(lambda _: lowering.budget.left >= 0, items)
+
+    for statement in while_steps_last(program.statements):
         lowering.run_statement(statement)
-    kernels = [lowering.kernel_of(kernel) for kernel in program.kernels if options.only in (None, kernel.name)]
-    pipelines = [lowering.pipeline_of(item) for item in program.pipelines if options.only in (None, item.name)]
+    chosen = [routine for routine in routines if options.only in (None, routine.name)]
+    kernels = [lowering.kernel_of(item) for item in while_steps_last(chosen) if isinstance(item, typed.Kernel)]
+    pipelines = [lowering.pipeline_of(item) for item in while_steps_last(chosen) if isinstance(item, typed.Pipeline)]
+    # The library's implementations of built-ins are lowered later, as targets ask for them, and must not run short.
+    lowering.budget.left = lowering.budget.allowance
     launched = (launch.kernel for pipeline in pipelines if pipeline for launch in pipeline.launches)
     every = dict.fromkeys([*filter(None, kernels), *launched])
     return ir.Program(tuple(every), tuple(filter(None, pipelines))), list(lowering.diagnostics)
 
 
 class _Lowering(Evaluator):
-    def __init__(self, library: Callable[[str], typed.Binding], options: LowerOptions) -> None:
-        super().__init__(library, options)
+    def __init__(self, library: Callable[[str], typed.Binding], options: LowerOptions, steps: budget.Budget) -> None:
+        super().__init__(library, options, steps)
         self._kernels: dict[typed.Kernel, ir.Kernel | None] = {}
         self._temporaries: list[ir.Temporary] = []
         self._launches: list[ir.Launch] = []
@@ -149,11 +162,8 @@ class _Lowering(Evaluator):
 
     def _host_expr(self, value: Value, span: Span, has_block: bool = True) -> ir.Expr:
         expr = self.expr(value, span)
-        parts = list(islice(walk.subexpressions(expr), limits.MAX_HOST_EXPRESSION_NODES + 1))
-        if len(parts) > limits.MAX_HOST_EXPRESSION_NODES:
-            message = f"written out for the host, this has more than {limits.MAX_HOST_EXPRESSION_NODES:,} parts"
-            raise error("limit", message, span)
-        for part in parts:
+        self.budget.charge(budget.HOST_PART * host_parts(expr, span), span)
+        for part in walk.subexpressions(expr):
             is_foreign = isinstance(part, ir.Intrinsic) and not part.primitive.is_builtin
             if is_foreign or isinstance(part, ir.Assume) or (isinstance(part, ir.Position) and not has_block):
                 raise NeedsRunTime(part.span)
@@ -175,6 +185,7 @@ class _Lowering(Evaluator):
             raise error("misplaced", f"only a pipeline can {what}", span)
         if self.out.purpose is not Purpose.HOST or self.out.is_conditional:
             raise NeedsRunTime(span)
+        self.budget.charge(budget.LAUNCH, span)
 
     def temporary(self, element: Type, length: ir.Expr, site: Site) -> ir.Memory:
         self._require_pipeline("make a vector", site.span)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from sarekc.diagnostics.diagnostic import error
 from sarekc.diagnostics.span import Span
 from sarekc.ir import types as ir
+from sarekc.lower.budget import NEW_TYPE, Budget
 from sarekc.typecheck.types import Applied, Declaration, Type, TypeVar, resolve
 
 Ground = ir.Scalar | tuple[str | Declaration, tuple["Ground", ...]]
@@ -27,6 +29,14 @@ def ground(type_: Type, substitution: Substitution) -> Ground:
 
 def arguments_of(type_: Ground) -> tuple[Ground, ...]:
     return () if isinstance(type_, ir.Scalar) else type_[1]
+
+
+def charge_for_type(budget: Budget, type_: Ground, span: Span) -> None:
+    """Hashing a type visits each of its parts, and a generic helper can double their number with each call."""
+    level = arguments_of(type_)
+    while level:
+        budget.charge(len(level), span)
+        level = tuple([argument for part in level for argument in arguments_of(part)])
 
 
 def bundled_fields(type_: Ground) -> list[Ground] | None:
@@ -73,10 +83,19 @@ def _spelling(type_: ir.Type | None) -> str:
 _LONGEST_STEM = 48
 
 
+class Parts(NamedTuple):
+    """The size of a type written out: with only the largest case of each variant, and with all of them."""
+
+    in_a_value: int
+    in_all_cases: int
+
+
 class TypeTable:
     """A type with no data in it, such as unit, has no IR type: it is None here."""
 
-    def __init__(self) -> None:
+    def __init__(self, budget: Budget) -> None:
+        self._budget = budget
+        self._parts: dict[ir.Type, Parts] = {}
         self._known: dict[Ground, ir.Type | None] = {}
         self._tuples: dict[tuple[ir.Type | None, ...], ir.Record | None] = {}
         self._slots: dict[ir.Record, tuple[int | None, ...]] = {}
@@ -85,10 +104,24 @@ class TypeTable:
         """For each member in the source, its position in the IR, unless it was erased."""
         return self._slots[record]
 
+    def parts(self, type_: ir.Type) -> Parts:
+        if type_ not in self._parts:
+            if isinstance(type_, ir.Record):
+                inner = [self.parts(member.type) for member in type_.members]
+                in_a_value = sum(part.in_a_value for part in inner)
+            else:
+                cases = type_.cases if isinstance(type_, ir.Variant) else ()
+                inner = [self.parts(case.payload) for case in cases if case.payload is not None]
+                in_a_value = max((part.in_a_value for part in inner), default=0)
+            self._parts[type_] = Parts(1 + in_a_value, 1 + sum(part.in_all_cases for part in inner))
+        return self._parts[type_]
+
     def of(self, type_: Ground, span: Span) -> ir.Type | None:
         if isinstance(type_, ir.Scalar):
             return type_
+        charge_for_type(self._budget, type_, span)
         if type_ not in self._known:
+            self._budget.charge(NEW_TYPE, span)
             self._known[type_] = self._build(*type_, span)
         return self._known[type_]
 

@@ -1,0 +1,36 @@
+"""Counts the work of lowering a whole file, so that a short program cannot keep the compiler busy for long.
+
+Each kernel and each constant has a limit of its own, but those limits multiply too: by the number of kernels, and by
+the trials that lowering makes and throws away. So everything is also charged here, in steps. A step is about the time
+that one expression takes to evaluate, and whatever takes longer, or grows with the size of a value, costs more.
+"""
+
+from sarekc.diagnostics import limits
+from sarekc.diagnostics.diagnostic import error
+from sarekc.diagnostics.span import Span
+
+CALL = 2
+BRANCH = 12
+PART = 4
+"""One part of a pattern, of a comparison, or of a record, tuple or variant that is written out."""
+NEW_TYPE = 60
+HOST_PART = 30
+"""One part of a formula, which fusion, the manifest and the header each go through."""
+LAUNCH = 150
+"""A launch or a temporary."""
+
+
+class Budget:
+    """The steps that are left for a file. Once they have run out, every further charge fails."""
+
+    def __init__(self, source_characters: int) -> None:
+        # Work in proportion to the text is no multiplication, so a long file gets more.
+        self.allowance = limits.MAX_FILE_STEPS + limits.STEPS_PER_CHARACTER * source_characters
+        self.left = self.allowance
+
+    def charge(self, steps: int, span: Span) -> None:
+        self.left -= steps
+        if self.left < 0:
+            message = f"expanding this file at compile time takes more than {self.allowance:,} steps"
+            hint = "something here multiplies, such as helpers that each use the last twice; use a loop or a vector"
+            raise error("limit", message, span, hint)
