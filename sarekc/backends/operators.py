@@ -26,6 +26,7 @@ _SYMBOLS = {
 }
 _UNARY_SYMBOLS = {UnaryOp.NEGATE: "-", UnaryOp.NOT: "!", UnaryOp.BIT_NOT: "~"}
 _BITWISE = frozenset({BinaryOp.BIT_AND, BinaryOp.BIT_OR, BinaryOp.BIT_XOR})
+_UNSIGNED = (Scalar.UINT32, Scalar.UINT64)
 
 
 class Operators:
@@ -50,6 +51,7 @@ class Operators:
         return prefix(_UNARY_SYMBOLS[expr.op], operand)
 
     def binary(self, expr: ir.Binary) -> Code:
+        self._note_literal_zero(expr)
         expr = _without_division(expr)
         op, type_ = expr.op, expr.type
         if type_.is_float:
@@ -68,6 +70,7 @@ class Operators:
 
     def update(self, expr: ir.Binary) -> tuple[str, Code] | None:
         """The operator and the right side with which to print `x = x op e` as `x op= e`, if that means the same."""
+        self._note_literal_zero(expr)
         expr = _without_division(expr)
         op, type_ = expr.op, expr.type
         if type_.is_float:
@@ -116,6 +119,20 @@ class Operators:
         right = self.unsigned(expr.right) if right_is_free else self._code(expr.right)
         return infix(left, expr.op.value, right)
 
+    def _note_literal_zero(self, expr: ir.Binary) -> None:
+        """NVRTC warns of `x / 0.0f` and `n >= 0u`. Folding them could give it a constant expression that it refuses."""
+        match expr.op:
+            case BinaryOp.DIVIDE | BinaryOp.REMAINDER:
+                is_suspect = _is_zero(expr.right)
+            case BinaryOp.LESS | BinaryOp.GREATER_EQUAL:
+                is_suspect = _is_zero(expr.right) and expr.right.type in _UNSIGNED
+            case BinaryOp.GREATER | BinaryOp.LESS_EQUAL:
+                is_suspect = _is_zero(expr.left) and expr.left.type in _UNSIGNED
+            case _:
+                is_suspect = False
+        if is_suspect:
+            self._scalars.unit.needs.add("literal_zero")
+
     def _needs_support(self, expr: ir.Binary) -> bool:
         if expr.op not in (BinaryOp.DIVIDE, BinaryOp.REMAINDER) or expr.plain or not expr.type.is_signed:
             return False
@@ -151,6 +168,12 @@ class Operators:
     def _fused(self, expr: ir.Binary) -> Fma | None:
         is_ours_to_fuse = self._dialect.needs_precise and self._mode is not FloatMode.STRICT
         return self.contraction.fma_for(expr) if is_ours_to_fuse else None
+
+
+def _is_zero(expr: ir.Expr) -> bool:
+    while isinstance(expr, ir.Assume):
+        expr = expr.operand
+    return isinstance(expr, ir.Zero) or (isinstance(expr, ir.Const) and expr.value == 0)
 
 
 def _without_division(expr: ir.Binary) -> ir.Binary:

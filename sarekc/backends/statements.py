@@ -184,7 +184,7 @@ class Statements(Writer):
                 type=self.precision(loop.var) + self.structs.name(loop.var.type),
                 name=name,
                 first=first,
-                condition=infix(Code(name), relation, limit).text,
+                condition=relation and infix(Code(name), relation, limit).text,
                 step=name + ("--" if loop.descending else "++"),
                 body=self.body(loop.body),
                 last=None if is_safe else limit.within(Level.SUM),
@@ -254,14 +254,16 @@ def _first_values(array: ir.Memory, block: ir.Block, start: int) -> list[ir.Expr
     return values if len(values) == array.length else []
 
 
-def _exit_test(loop: ir.For) -> tuple[str, ir.Expr, bool]:
-    """The relation and bound of the loop's condition, and whether the step after the last round cannot overflow."""
+def _exit_test(loop: ir.For) -> tuple[str | None, ir.Expr, bool]:
+    """The relation and bound of the loop's condition, and whether the step after the last round cannot overflow.
+
+    A loop that runs to the end of its type has no condition, since every value would pass.
+    """
     last, type_ = loop.last, build.scalar_type(loop.last)
     if isinstance(last, ir.Const):
-        is_safe = last.value != (type_.lowest if loop.descending else type_.highest)
-        if is_safe and not loop.descending:
-            return "<", ir.Const(last.value + 1, type_, last.span), True
-        return (">=" if loop.descending else "<="), last, is_safe
+        if last.value == (type_.lowest if loop.descending else type_.highest):
+            return None, last, False
+        return (">=", last, True) if loop.descending else ("<", ir.Const(last.value + 1, type_, last.span), True)
     if loop.descending:
         return ">=", last, loop.plain
     match last:
