@@ -16,7 +16,7 @@ static inline Complex step_(Complex z, Complex c) {
     return Complex{z.re * z.re - z.im * z.im + c.re, 2.0f * z.re * z.im + c.im};
 }
 
-static inline int escape(Complex c, Complex z, int steps, int limit) {
+static inline int escape_(Complex c, Complex z, int steps, int limit) {
     Complex z_2 = z;
     int steps_2 = steps;
     while (!(steps_2 == limit || z_2.re * z_2.re + z_2.im * z_2.im > 4.0f)) {
@@ -45,6 +45,6 @@ kernel void mandelbrot(
     int y = global_idx.y;
     if (x < args.width && y < args.height) {
         Complex c = Complex{args.corner.re + args.pixel * (float)x, args.corner.im + args.pixel * (float)y};
-        steps[y * args.width + x] = escape(c, Complex{0.0f, 0.0f}, 0, args.limit);
+        steps[y * args.width + x] = escape_(c, Complex{0.0f, 0.0f}, 0, args.limit);
     }
 }

@@ -18,18 +18,18 @@ struct Body {
 };
 static_assert(sizeof(Body) == 28, "Body must have the host's layout");
 
-static inline Vec apart(Vec a, Vec b) {
+static inline Vec apart_(Vec a, Vec b) {
     return Vec{b.x - a.x, b.y - a.y, b.z - a.z};
 }
 
-static inline Vec add_scaled(Vec a, float s, Vec b) {
+static inline Vec add_scaled_(Vec a, float s, Vec b) {
     return Vec{a.x + s * b.x, a.y + s * b.y, a.z + s * b.z};
 }
 
-static inline Vec attract(Vec here, Vec so_far, Vec there, float mass) {
-    Vec r = apart(here, there);
+static inline Vec attract_(Vec here, Vec so_far, Vec there, float mass) {
+    Vec r = apart_(here, there);
     float nearness = precise::rsqrt(r.x * r.x + r.y * r.y + r.z * r.z + 0.01f);
-    return add_scaled(so_far, mass * nearness * nearness * nearness, r);
+    return add_scaled_(so_far, mass * nearness * nearness * nearness, r);
 }
 
 struct sarek_nbody_arguments {
@@ -60,12 +60,12 @@ kernel void nbody(
         threadgroup_barrier(mem_flags::mem_threadgroup);
         int count = min(128, n - first);
         for (int j = 0; j < count; j++) {
-            pull = attract(me.position, pull, near[j].position, near[j].mass);
+            pull = attract_(me.position, pull, near[j].position, near[j].mass);
         }
         threadgroup_barrier(mem_flags::mem_threadgroup);
     }
-    Vec velocity = add_scaled(me.velocity, args.dt, pull);
+    Vec velocity = add_scaled_(me.velocity, args.dt, pull);
     if (i < n) {
-        next[i] = Body{add_scaled(me.position, args.dt, velocity), velocity, me.mass};
+        next[i] = Body{add_scaled_(me.position, args.dt, velocity), velocity, me.mass};
     }
 }

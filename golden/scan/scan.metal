@@ -18,11 +18,11 @@ static inline int sarek_lane_across(int lane, int mask, int width) {
     return (uint)mask < (uint)width ? lane ^ mask : lane;
 }
 
-static inline float published(int word) {
+static inline float published_(int word) {
     return as_type<float>(~word);
 }
 
-static inline Reach extend(Reach near, Reach far) {
+static inline Reach extend_(Reach near, Reach far) {
     return near.complete != 0 ? near : Reach{far.sum + near.sum, far.complete != 0};
 }
 
@@ -199,10 +199,10 @@ kernel void scan_tiles(
                 int own = atomic_load_explicit((device atomic_int*)&status[2 * earlier], memory_order_relaxed);
                 int prefix_3 = atomic_load_explicit((device atomic_int*)&status[2 * earlier + 1], memory_order_relaxed);
                 if (prefix_3 != 0) {
-                    mine_2 = Reach{published(prefix_3), 1};
+                    mine_2 = Reach{published_(prefix_3), 1};
                     break;
                 } else if (own != 0) {
-                    mine_2 = Reach{published(own), 0};
+                    mine_2 = Reach{published_(own), 0};
                     break;
                 }
             }
@@ -217,7 +217,7 @@ kernel void scan_tiles(
             int other_2 = simd_shuffle(value.complete != 0 ? 1 : 0, sarek_lane_across(lane_id, distance, warp_size));
             Reach other_3 = Reach{other, other_2 != 0};
             bool is_left = (lane_id & distance) == 0;
-            mine = extend(is_left ? mine : other_3, is_left ? other_3 : mine);
+            mine = extend_(is_left ? mine : other_3, is_left ? other_3 : mine);
         }
         if (lane_id == warp_size - 1) {
             totals_2[warp_id] = mine;
@@ -235,7 +235,7 @@ kernel void scan_tiles(
                 int other_2 = simd_shuffle(value.complete != 0 ? 1 : 0, sarek_lane_below(lane_id, distance));
                 Reach earlier_2 = Reach{other, other_2 != 0};
                 if (lane_id >= distance) {
-                    prefix_3 = extend(earlier_2, prefix_3);
+                    prefix_3 = extend_(earlier_2, prefix_3);
                 }
             }
             int i = 512 / warp_size - 1;
@@ -246,13 +246,13 @@ kernel void scan_tiles(
             Reach total = totals_2[0];
             int count_3 = 512 / warp_size;
             for (int warp = 1; warp < count_3; warp++) {
-                total = extend(total, totals_2[warp]);
+                total = extend_(total, totals_2[warp]);
             }
             result_3 = total;
         }
         threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
         t_2 -= 32;
-        so_far = extend(so_far, result_3);
+        so_far = extend_(so_far, result_3);
     }
     float before_tile = so_far.sum;
     if (thread_idx.x == 0) {

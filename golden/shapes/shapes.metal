@@ -35,7 +35,7 @@ struct Shape {
 };
 static_assert(sizeof(Shape) == 28, "Shape must have the host's layout");
 
-static inline float area(Shape argument) {
+static inline float area_(Shape argument) {
     if (argument.tag == Shape_Dot) {
         return 0.0f;
     } else if (argument.tag == Shape_Circle) {
@@ -66,5 +66,5 @@ kernel void shapes(
 ) {
     int i = global_idx.x;
     if (i >= args.sarek_figures_len || i >= args.sarek_areas_len) return;
-    areas[i] = area(figures[i]);
+    areas[i] = area_(figures[i]);
 }

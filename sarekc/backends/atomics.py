@@ -41,8 +41,7 @@ def write_atomic(writer: Writer, atomic: ir.Atomic) -> None:
 
 
 def _pointer_type(writer: Writer, memory: ir.Memory, carrier: Scalar) -> str:
-    space = writer.dialect.address_spaces.get(memory.space, "")
-    return f"{space}{writer.dialect.atomic_cell_type(writer.scalars.name(carrier))}*"
+    return f"{writer.address_space(memory)}{writer.dialect.atomic_cell_type(writer.scalars.name(carrier))}*"
 
 
 def _cell(writer: Writer, memory: ir.Memory, index: ir.Expr, carrier: Scalar) -> Code:
@@ -69,7 +68,9 @@ def _where(writer: Writer, memory: ir.Memory) -> str:
     """What tells apart the support functions for one operation and type."""
     if not writer.dialect.has_pointers:
         return f"_{writer.frame.names[memory].rstrip('_')}"
-    return f"_{memory.space.value}" if writer.dialect.address_spaces else ""
+    if not writer.dialect.address_spaces:
+        return ""
+    return "_coherent" * writer.is_coherent(memory) + f"_{memory.space.value}"
 
 
 def _operation(

@@ -10,7 +10,7 @@ from sarekc.backends.dialects.opencl import OpenCl
 from sarekc.backends.dialects.vulkan import Vulkan
 from sarekc.backends.kernels import KernelPrinter
 from sarekc.backends.lines import Piece, with_line_directives
-from sarekc.backends.names import Namer, entry_name, identifier
+from sarekc.backends.names import Namer, entry_name, host_stub_name, identifier
 from sarekc.backends.output import OutputFile
 from sarekc.backends.scalars import Scalars
 from sarekc.backends.structs import Structs
@@ -84,6 +84,7 @@ def _file(
             title=dialect.title,
             needs=unit.needs,
             features=features,
+            renamed_stubs={entry: stub for entry in entries if (stub := host_stub_name(entry)) != entry},
             line_directives=options.line_directives,
             definitions=[definition for section in Section for definition in unit.sections[section]],
         )

@@ -30,10 +30,14 @@ _HIDEABLE = re.compile(
 
 
 @cache
+def _word_list(stem: str) -> frozenset[str]:
+    text = (Path(__file__).parent / "reserved" / f"{stem}.txt").read_text(encoding="ascii")
+    return frozenset(re.sub(r"#.*", "", text).split())
+
+
 def reserved_words(target: Target) -> frozenset[str]:
     """The target's keywords, and the macros, types and functions that its headers declare."""
-    text = (Path(__file__).parent / "reserved" / f"{target}.txt").read_text(encoding="ascii")
-    return frozenset(re.sub(r"#.*", "", text).split())
+    return _word_list(target)
 
 
 def is_reserved(name: str, targets: Iterable[Target] = Target) -> bool:
@@ -61,6 +65,15 @@ def entry_name(kernel_name: str, prefix: str = "") -> str:
     return GENERATED_PREFIX + name if prefix and any(name in reserved_words(target) for target in Target) else name
 
 
+def host_stub_name(entry: str) -> str:
+    """The linker's name for the host function that nvcc makes to launch a kernel.
+
+    It is the entry's own, which hosts that declare the kernel rely on, unless that would replace a function of the C
+    library throughout the program.
+    """
+    return f"{GENERATED_PREFIX}stub_{entry}" if entry in _word_list("libc") else entry
+
+
 class Namer:
     """The names of one file. No name that it gives hides another, except that a variable may hide an entry point.
 
@@ -81,7 +94,7 @@ class Namer:
 
     def generated(self, name: str) -> str:
         """A name at file scope for something of the compiler's."""
-        return self._claim(GENERATED_PREFIX + name)
+        return self._claim(GENERATED_PREFIX + identifier(name))
 
     def scope(self) -> "Scope":
         """A new set of names: those inside one function, or the members of one struct."""
@@ -93,6 +106,9 @@ class Namer:
             return f"my_{stem}"
         if is_reserved(stem, self._targets) and (at_file_scope or not _HIDEABLE.fullmatch(stem)):
             return f"{stem}_"
+        if at_file_scope and self._targets == (Target.METAL,) and stem.islower():
+            # `using namespace metal` brings in plain words such as `filter`, and each release of Metal adds more.
+            return f"{stem.rstrip('_')}_"
         return stem
 
     def _claim(self, stem: str) -> str:

@@ -120,11 +120,19 @@ class Writer:
         at = self.code(build.convert(index, Scalar.INT32, index.span))
         self.perform(call(self.expressions.packed_access("store", memory), at, code))
 
-    def pointer_type(self, memory: ir.Memory, pointee: str) -> str:
+    def is_coherent(self, memory: ir.Memory) -> bool:
+        """Whether a pointer into it has the dialect's qualifier for memory that blocks share."""
         storage = self.expressions.kernel.storage
-        is_coherent = storage.has_device_fence and memory in storage.exchanged
-        qualifiers = self.dialect.coherent_qualifier * is_coherent + self.dialect.address_spaces.get(memory.space, "")
-        return f"{qualifiers}{'const ' * storage.is_read_only(memory)}{pointee}*"
+        return bool(self.dialect.coherent_qualifier) and storage.has_device_fence and memory in storage.exchanged
+
+    def address_space(self, memory: ir.Memory) -> str:
+        """The qualifiers that every cast of a pointer into it must keep."""
+        space = self.dialect.address_spaces.get(memory.space, "")
+        return self.dialect.coherent_qualifier * self.is_coherent(memory) + space
+
+    def pointer_type(self, memory: ir.Memory, pointee: str) -> str:
+        is_read_only = self.expressions.kernel.storage.is_read_only(memory)
+        return f"{self.address_space(memory)}{'const ' * is_read_only}{pointee}*"
 
     def wide_index(self, memory: ir.Memory, index: ir.Expr) -> ir.Expr:
         """The index of a chunk or a tile: see `Dialect.widens_shared_offsets`."""

@@ -269,6 +269,17 @@ def test_a_vector_that_threads_share_is_not_cached(target, phrases):
     assert [phrase for phrase in phrases if phrase not in file.text] == []
 
 
+def test_metal_atomics_keep_a_vector_coherent():
+    kernel = """let%kernel {} (n : int32 vector) (x : float32 vector) =
+      ignore (Atomic.compare_exchange n 0 0 1); ignore (Atomic.max x 0 1.0); {}
+    """
+    (file,) = accepted(kernel.format("fenced", "memory_fence_device ()") + kernel.format("plain", "()"), Target.METAL)
+    fenced, plain = (re.search(rf"(?s)void {name}\(.*?\n}}", file.text)[0] for name in ("fenced", "plain"))
+    assert fenced.count("device atomic_") == fenced.count("(coherent(device) device atomic_") == 2
+    assert "coherent" not in plain
+    assert file.text.count("(coherent(device) device atomic_") == 2 + 3, "and the three functions that they call"
+
+
 @pytest.mark.parametrize(
     ("body", "is_fenced"),
     [

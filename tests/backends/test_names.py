@@ -1,10 +1,13 @@
 """The namer, and its reserved words against the real compilers."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from sarekc.backends.names import Namer, entry_name, is_reserved, reserved_words
 from sarekc.ir.target import Target
+from sarekc.runtime.compilers import validate
 from sarekc.syntax.lexer import KEYWORDS
 from tests.backends import headers
 from tests.backends.building import accepted
@@ -78,3 +81,18 @@ def test_any_identifier_is_legal(executor):
     given, value = np.array([3, 0], np.int32), np.zeros(1, np.float32)
     executor.load(AWKWARD).kernel(given, 100, value, 4, 5)
     assert (given[1], value[0]) == (24 + 1 + 200, 2)
+
+
+def test_metal_may_have_any_name_in_its_namespace():
+    """Apple's has types such as `decay` and `filter`, and gains more with each release."""
+    (file,) = accepted(
+        """let decay (x : float32) (t : float32) = if t > 0.0 then x *. exp (0.0 -. t) else x +. t *. t
+        let filter = [| 1.0; 2.0; 1.0; 0.0 |]
+        let%kernel bias (x : float32 vector) (coord : int32) =
+          let address = global_idx_x + coord in
+          x.(address) <- decay x.(address) filter.(address land 3) +. decay 2.0 x.(address)""",
+        Target.METAL,
+    )
+    assert "float decay" in file.text
+    types = " ".join(f"struct {name};" for name in ("decay", "filter", "bias", "coord", "address"))
+    assert validate(replace(file, text=f"namespace metal {{ {types} }}\n{file.text}")) == ""

@@ -8,7 +8,7 @@ from sarekc.backends.header.expressions import Expressions
 from sarekc.backends.header.names import Names
 from sarekc.backends.header.types import Member, Types
 from sarekc.backends.interface import Outputs, VectorUse, entry_points, host_types, kernel_uses, pipeline_uses
-from sarekc.backends.names import Namer, entry_name, identifier
+from sarekc.backends.names import Namer, entry_name, host_stub_name, identifier
 from sarekc.backends.templates import environment
 from sarekc.diagnostics.diagnostic import CompileError
 from sarekc.frozen import unique
@@ -137,6 +137,7 @@ class _Header:
             uses_maths=self._expressions.uses_maths,
             kernels=list(kernels.values()),
             pipelines=pipelines,
+            host_stub_name=host_stub_name,
             cuda_refusal=_refusal(cuda),
             cuda_entries={} if isinstance(cuda, CompileError) else entry_points(cuda),
             opencl_refusal=_refusal(opencl),
