@@ -12,6 +12,9 @@ from sarekc.typecheck.unify import ARRAY, UNIT, VECTOR, Clash, arguments_of, dec
 
 DATA_HINT = "fields, elements and variables hold only data; pass it to a helper, or name it with a plain `let`"
 _NEGATIVE_ARGUMENT = re.compile(r" +(-\.?\w[\w.']*)(?![\w.'(])")
+# A conversion from an integer to a float, up to the start of its argument. The second group is the float's width.
+_FROM_INTEGER = re.compile(r"(?<![\w'])([Ff]loat(\d*)(?:[._]of_u?int\d*)?)[\s(]*\Z")
+_LONGEST_CALL = 80
 
 
 def explain(span: Span, found: Type, expected: Type, clash: Clash, literals: Mapping[TypeVar, Span]) -> Diagnostic:
@@ -101,14 +104,24 @@ def _conversion(span: Span, found: Type, expected: Type) -> str | None:
         return f"compare it: `... <> {'0.0' if source.is_float else '0'}`"
     if source is Scalar.BOOL:
         return f"write `if ... then {'1.0 else 0.0' if goal.is_float else '1 else 0'}`"
+    before = span.source.text[max(0, span.start - _LONGEST_CALL) : span.start]
+    if source.is_float and goal in INTEGERS and (function := _FROM_INTEGER.search(before)):
+        # Making an integer of the argument would satisfy the checker, and silently drop the fraction.
+        goal = Scalar.FLOAT64 if "64" in function[2] else Scalar.FLOAT32
+        fix = "leave it out" if source is goal else f"write {_converted(span, source, goal)} in its place"
+        return f"`{function[1]}` takes an integer; {fix}"
     if source.is_float and isinstance(expected, TypeVar) and Scalar.FLOAT32 in (expected.choices or ()):
         goal = Scalar.FLOAT32
     if goal in INTEGERS and re.fullmatch(r"-?[\d_]+\.[\d_]*", span.text):
         return f"write an integer; to compute in floats, convert each integer with `Float32.of_{goal}`"
-    call = _applied(f"{str(goal).capitalize()}.of_{source} ", span)
+    call = _converted(span, source, goal)
     if source.is_storage:
         return f"{source} is only for storage; convert it first: {call}"
     return f"nothing converts implicitly; write {call}"
+
+
+def _converted(span: Span, source: Scalar, goal: Scalar) -> str:
+    return _applied(f"{str(goal).capitalize()}.of_{source} ", span)
 
 
 def _scalar(type_: Type) -> Scalar | None:
