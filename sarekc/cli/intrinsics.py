@@ -9,12 +9,13 @@ from sarekc.diagnostics.suggest import did_you_mean
 from sarekc.ir.target import Target
 from sarekc.registry.describe import Description, describe
 from sarekc.registry.registry import Registry
+from sarekc.typecheck.library import describe_library
 
 
 @click.command()
 @click.argument("pattern", default="")
 def intrinsics(pattern: str) -> None:
-    """List the built-ins, with their types and spellings.
+    """List the built-ins and the standard library.
 
     PATTERN is a part of a name, in any case, or a glob. In a spelling, each %s is an argument.
 
@@ -24,9 +25,10 @@ def intrinsics(pattern: str) -> None:
       sarekc intrinsics 'Float32.*2'
     """
     registry = Registry()
-    found = describe(registry, pattern)
+    library = list(describe_library(registry))
+    found = describe(registry, pattern, library)
     if not found:
-        near = did_you_mean(pattern, [entry.name for entry in registry.entries()])
+        near = did_you_mean(pattern, [each.name for each in describe(registry, "", library)])
         raise click.UsageError(f"no built-in matches `{pattern}`" + (f"; did you mean `{near}`?" if near else ""))
     say_lines([line for description in found for line in ("", *_lines(description))][1:])
 

@@ -1,6 +1,6 @@
 """The registry as rows of text, for `sarekc intrinsics` and the manual."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 
 from sarekc.frozen import frozen
@@ -34,14 +34,18 @@ class Description:
     spellings: tuple[Spellings, ...]
 
 
-def describe(registry: Registry, pattern: str = "") -> list[Description]:
-    """The entries whose path holds `pattern`, in any case; or, if none does, those that it matches as a glob."""
-    entries, wanted = list(registry.entries()), pattern.lower()
+def describe(registry: Registry, pattern: str = "", others: Iterable[Description] = ()) -> list[Description]:
+    """The entries and `others` whose path holds `pattern`, in any case; or else those that it matches as a glob."""
+    entries, wanted = [*map(_description, registry.entries()), *others], pattern.lower()
     found = [entry for entry in entries if wanted in entry.name.lower()]
     found = found or [entry for entry in entries if fnmatchcase(entry.name.lower(), wanted)]
     if not found and (alias := registry.find(pattern)) is not None:
-        found = [alias]
-    return [Description(entry.name, entry.signature, entry.summary, _spellings(entry)) for entry in found]
+        found = [_description(alias)]
+    return found
+
+
+def _description(entry: Entry) -> Description:
+    return Description(entry.name, entry.signature, entry.summary, _spellings(entry))
 
 
 def _spellings(entry: Entry) -> tuple[Spellings, ...]:

@@ -37,9 +37,13 @@ def show(type_: Type) -> str:
 
 
 class TypeWriter:
-    """The types of one message share a writer, so that a variable has the same name in all of them."""
+    """The types of one message share a writer, so that a variable has the same name in all of them.
 
-    def __init__(self) -> None:
+    `either` is the word for memory that may be a vector or an array.
+    """
+
+    def __init__(self, either: str = "vector") -> None:
+        self._either = either
         self._names: dict[TypeVar, str] = {}
         self._room = _MOST_PARTS
 
@@ -89,7 +93,8 @@ class TypeWriter:
             return f"({text})" if place == _ATOM else text
         if head == "memory":
             kind = resolve(arguments[1])
-            head, arguments = kind.head if isinstance(kind, Applied) and kind is not POISON else "vector", arguments[:1]
+            head = kind.head if isinstance(kind, Applied) and kind is not POISON else self._either
+            arguments = arguments[:1]
         name = ".".join((*head.path, head.name)) if isinstance(head, Declaration) else head
         if len(arguments) > 1:
             return f"({', '.join(self._write(argument, _ARROW) for argument in arguments)}) {name}"

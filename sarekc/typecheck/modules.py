@@ -16,7 +16,7 @@ from sarekc.typecheck.scope import Label, Meaning, Module, Namespace, Special, T
 from sarekc.typecheck.types import Applied, Declaration, TypeVar
 from sarekc.typecheck.unify import ARRAY, TILE_HEADS, UNIT, VECTOR
 
-_LIBRARY = Path(__file__).parent.parent / "stdlib"
+LIBRARY = Path(__file__).parent.parent / "stdlib"
 _SPECIALS = {special.value: special for special in Special}
 
 
@@ -166,7 +166,7 @@ class ModuleFinder:
 
     def known_names(self, reader: Source) -> list[str]:
         """Candidates for a misspelt module."""
-        files = [file for folder in (*self._folders(reader), _LIBRARY) for file in folder.glob("*.sarek")]
+        files = [file for folder in (*self._folders(reader), LIBRARY) for file in folder.glob("*.sarek")]
         stems = [file.stem for file in files if os.path.realpath(file) != os.path.realpath(reader.name)]
         return ["Printf", *self.registry.module_names(), *map(module_name, stems)]
 
@@ -229,7 +229,7 @@ def _is_file(path: Path) -> bool:
 
 
 def _library_file(module: str) -> Path | None:
-    file = _LIBRARY / _file_names(module)[0]
+    file = LIBRARY / _file_names(module)[0]
     return file if _is_file(file) else None
 
 

@@ -109,6 +109,18 @@ def test_intrinsics(sarekc):
     assert text.splitlines()[0] in sarekc("intrinsics").out
 
 
+def test_intrinsics_include_the_standard_library_and_special_forms(sarekc):
+    assert sarekc("intrinsics", "Block.reduce").out == (
+        "Block.reduce : ('a -> 'a -> 'a) -> 'a -> 'a\n  Every thread gets the values of all threads, combined.\n"
+    )
+    assert "Array.iter : ('a -> unit) -> 'a memory -> unit" in sarekc("intrinsics", "array.iter").out
+    assert "`Vector.create Float32 n`" in sarekc("intrinsics", "*.create").out
+    assert "did you mean `Warp.scan`?" in sarekc("intrinsics", "Warp.scna", status=2).err
+    everything = sarekc("intrinsics").out
+    assert all(f"\n{name} : " in everything for name in ("Grid.iter", "Random.philox", "Printf.printf"))
+    assert "with_warp_totals" not in everything and "Portable" not in everything
+
+
 def test_devices_says_how_to_install_what_is_missing(sarekc, monkeypatch):
     monkeypatch.setenv("PATH", "")
     text = sarekc("devices").out
