@@ -13,7 +13,7 @@ from sarekc.cli.failures import Status, report_message
 from sarekc.cli.parameters import Words, merge_words
 from sarekc.cli.program import FOLDER, PATH, analyse_file, files_argument, prefix_option, program_options, target_option
 from sarekc.cli.reporter import Reporter
-from sarekc.driver import OptionError, Options
+from sarekc.driver import Analysed, OptionError, Options
 from sarekc.files import write_files
 from sarekc.ir.target import Target
 from sarekc.outputs import places
@@ -77,7 +77,7 @@ def build(
     compilations = []
     for file in files:
         with reporter.carrying_on():
-            compilations.append(Compilation(analyse_file(file, options, reporter), targets))
+            compilations.append(Compilation(_analyse(file, options, reporter), targets))
     reporter.stop_on_errors()
 
     made = {each: [artifact for kind in kinds for artifact in each.artifacts(kind, arch)] for each in compilations}
@@ -109,6 +109,15 @@ def build(
     if places.STANDARD_OUTPUT in contents:
         say_bytes(contents.pop(places.STANDARD_OUTPUT))
     write_files(contents, out_dir)
+
+
+def _analyse(file: str, options: Options, reporter: Reporter) -> Analysed:
+    analysed = analyse_file(file, options, reporter)
+    if file.endswith(".ml") and not (analysed.program.kernels or analysed.program.pipelines):
+        from sarekc.syntax.host import no_kernel_note
+
+        reporter.report([no_kernel_note(analysed.source)])
+    return analysed
 
 
 def _check_call(

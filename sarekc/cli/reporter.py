@@ -24,7 +24,7 @@ class Reporter:
 
     def report(self, diagnostics: Iterable[Diagnostic]) -> None:
         for diagnostic in diagnostics:
-            if self._werror:
+            if self._werror and diagnostic.severity == "warning":
                 diagnostic = replace(diagnostic, severity="error")
             self._has_errors |= diagnostic.severity == "error"
             if (text := self._text(diagnostic)) not in self._said:

@@ -11,8 +11,9 @@ from dataclasses import replace
 from sarekc.diagnostics.diagnostic import CompileError, Diagnostic, error
 from sarekc.diagnostics.limits import MAX_BRACKET_DEPTH, MAX_SYNTAX_ERRORS
 from sarekc.diagnostics.span import Source, Span
+from sarekc.diagnostics.suggest import did_you_mean
 from sarekc.syntax import ast
-from sarekc.syntax.lexer import CLOSERS, LETS, PHRASE_ENDS, Token, ended
+from sarekc.syntax.lexer import CLOSERS, LETS, PHRASE_ENDS, Token, ended, tokenise
 
 Parse = Callable[[list[Token]], list[ast.Item]]
 
@@ -33,6 +34,17 @@ def scan_host_file(source: Source, tokens: list[Token], parse: Parse) -> ast.Fil
         raise CompileError(scanner.errors[:MAX_SYNTAX_ERRORS])
     taken = {kernel.name for kernel in _kernels(items)}
     return ast.File(_numbered(items, taken, {}), is_host=True, host_names=frozenset(scanner.host_names))
+
+
+def no_kernel_note(source: Source) -> Diagnostic:
+    """For a host file without kernels. A misspelt extension is no error, since it may be meant for another tool."""
+    span, hint = Span(source, 0, 0), "a kernel is written `[%kernel fun ... -> ...]` or `let%kernel`"
+    for token in tokenise(source.text):
+        opener, _, name = token.text.rpartition("%")
+        if token.kind in ("EXTENSION", "LET_EXTENSION") and did_you_mean(name, ["kernel"]):
+            span, hint = Span(source, token.start, token.end), f"did you mean `{opener}%kernel`?"
+            break
+    return Diagnostic("no-kernel", "no kernel was found in this file", span, hint, severity="note")
 
 
 def _find_ends(source: Source, tokens: list[Token]) -> dict[int, int]:

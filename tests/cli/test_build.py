@@ -231,3 +231,23 @@ def test_check_notices_what_a_kernel_left_behind(sarekc):
     assert result.err == "sarekc: error: two.down.comp is left over from an earlier build; delete it\n"
     Path("two.down.comp").unlink()
     sarekc(*build, "--check")
+
+
+@pytest.mark.parametrize(
+    ("text", "place", "hint"),
+    [
+        ("let k = [%kernal fun (v : int32 vector) -> ()]", "1:9", "did you mean `[%kernel`?"),
+        ("let%test _ = true\nlet%Kernel k (v : int32 vector) = ()", "2:1", "did you mean `let%kernel`?"),
+        ("(* [%kernal *) let x = [%sexp 1]", "1:1", "a kernel is written"),
+        ("", "1:1", "a kernel is written"),
+    ],
+)
+def test_a_host_file_without_kernels_gets_a_note_that_is_no_warning(sarekc, text, place, hint):
+    write("host.ml", text)
+    said = sarekc("build", "host.ml", "-t", "all", "--werror").err
+    assert said.startswith(f"host.ml:{place}: note[no-kernel]: no kernel was found") and hint in said
+
+
+def test_a_host_file_with_a_kernel_gets_no_note(sarekc):
+    write("host.ml", ADD)
+    assert sarekc("build", "host.ml", "-t", "all").err == ""

@@ -33,7 +33,7 @@ ROOT = Path(__file__).parents[2]
 FENCE = re.compile(r"(?ms)^```(\w*)\n(.*?)^```$")
 FILE_NAME = re.compile(r"\(\* (\w+\.(?:sarek|ml))\b")
 OUTCOME = re.compile(r"(?ms)^\(\* (?=sarekc |error\[|warning\[)(?P<command>sarekc [^\n]*?)?\s*"
-                     r"(?P<shown>(?:error|warning)\[.*?)? \*\)\n\Z")  # fmt: skip
+                     r"(?P<shown>(?:error|warning|note)\[.*?)? \*\)\n\Z")  # fmt: skip
 COMMAND = re.compile(r"(?m)^\$ (.*)\n((?:(?!\$ ).*\n)*)")
 
 

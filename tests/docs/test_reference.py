@@ -50,7 +50,7 @@ def test_every_code_is_explained_once():
 def test_every_example_shows_the_code_of_its_section():
     for code, text in sections():
         shown = "".join(block.text for block in blocks(text))
-        assert set(re.findall(r"(?:error|warning)\[(.*?)\]", shown)) == {code}
+        assert set(re.findall(r"(?:error|warning|note)\[(.*?)\]", shown)) == {code}
 
 
 def test_the_table_of_limits():
