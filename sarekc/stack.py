@@ -1,5 +1,6 @@
 """Runs the compiler on a stack deep enough for the nesting that `diagnostics.limits` allows."""
 
+import os
 import sys
 import threading
 from collections.abc import Callable
@@ -16,7 +17,17 @@ _CALLS_PER_MEBIBYTE = 800
 _THREAD_NAME = "sarekc-deep-stack"
 
 # The recursion limit and the size of new stacks belong to the whole process, so one job at a time borrows them.
-_BORROWING = threading.Lock()
+_borrowing = threading.Lock()
+
+
+def _renew_lock() -> None:
+    """The thread that held the lock at a `fork` does not exist in the child, and would never release it."""
+    global _borrowing  # noqa: PLW0603
+    _borrowing = threading.Lock()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_renew_lock)
 
 
 def _start(work: Callable[[], None], limit: int) -> tuple[threading.Thread, int]:
@@ -50,7 +61,7 @@ def on_deep_stack(function: Callable[P, T]) -> Callable[P, T]:
             except BaseException as failure:
                 failures.append(failure)
 
-        with _BORROWING:
+        with _borrowing:
             limit = sys.getrecursionlimit()
             thread, mebibytes = _start(work, limit)
             # After Ctrl-C the thread is still running, and must keep its limit.

@@ -3,6 +3,7 @@
 A device trusts what it is given: `launch.py` and `vectors.py` check every launch first, in the same way for all.
 """
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, Self
@@ -20,6 +21,7 @@ from sarekc.ir.target import Target
 from sarekc.runtime.errors import LaunchError, ToolchainError, UnsupportedError
 
 INT32_MAX = 2**31 - 1
+MASK_COMPLAINT = "cannot hold masked elements; pass `array.filled(value)`, or `array.data` to ignore the mask"
 
 
 @frozen
@@ -72,6 +74,7 @@ class Buffer:
     """A vector in a device's memory. It is freed by `release`, at the end of a `with`, or when nothing refers to it."""
 
     def __init__(self, device: "Device", dtype: np.dtype[Any], length: int, stream: int | None = None) -> None:
+        device.check_process()
         self.device, self.dtype, self.length = device, dtype, length
         self.nbytes = dtype.itemsize * length
         if self.nbytes > device.limits.vector_bytes:
@@ -80,15 +83,18 @@ class Buffer:
         # No API has empty buffers, and some clear only whole words.
         self.capacity = round_up(max(self.nbytes, 1), WIDEST_ACCESS_BYTES)
         self._handle = device.reserve(self.capacity, stream)
-        self._free = finalize(self, device.free, self._handle, stream)
+        self._free = finalize(self, _free, device, self._handle, stream)
 
     @property
     def handle(self) -> Any:
+        self.device.check_process()
         if not self._free.alive:
             raise LaunchError("this buffer has been released")
         return self._handle
 
     def write(self, array: Array) -> None:
+        if has_masked_elements(array):
+            raise LaunchError(f"a buffer {MASK_COMPLAINT}")
         if array.dtype != self.dtype or array.size != self.length:
             raise LaunchError(f"the buffer holds {self.length} of {self.dtype}, not {array.size} of {array.dtype}")
         if self.nbytes:
@@ -116,6 +122,16 @@ class Buffer:
         self.release()
 
 
+def _free(device: "Device", handle: Any, stream: int | None) -> None:
+    if not device.is_inherited:
+        device.free(handle, stream)
+
+
+def has_masked_elements(array: Array) -> bool:
+    """The mask of an array of records has a byte for each field."""
+    return type(array) is not np.ndarray and any(np.asarray(np.ma.getmask(array)).tobytes())
+
+
 def bytes_of(array: Array) -> Array:
     """A contiguous array's memory, in place."""
     return array.reshape(-1).view(np.uint8)
@@ -137,6 +153,19 @@ class Device(ABC):
     limits: Limits
     is_gpu: bool = False
     cuda_ordinal: int | None = None
+
+    @property
+    def is_inherited(self) -> bool:
+        """Whether its driver was started in the process that this one was forked from."""
+        return False
+
+    def check_process(self) -> None:
+        """A driver's threads do not survive `fork`, so a call in the child would wait for them for ever."""
+        if self.is_inherited:
+            raise LaunchError(
+                f"the {self.name} device was opened before this process was forked, and its driver does not work here; "
+                'start workers with `multiprocessing.get_context("spawn")`, or open the device only after the fork'
+            )
 
     def allocate(self, dtype: DTypeLike, length: int) -> Buffer:
         """A buffer of zeros."""
@@ -185,6 +214,16 @@ class CompiledDevice(Device):
     """A device that runs generated code. A file is compiled when one of its kernels is first launched."""
 
     features: frozenset[Feature]
+    _process: int
+
+    def __new__(cls, *_: object, **__: object) -> Self:
+        device = super().__new__(cls)
+        device._process = os.getpid()
+        return device
+
+    @property
+    def is_inherited(self) -> bool:
+        return self._process != os.getpid()
 
     def load(self, files: Sequence[OutputFile]) -> Linker:
         entries = {entry.kernel.name: (file, entry) for file in files for entry in file.entry_points}

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cache, cached_property, lru_cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from sarekc.analysis.access import access_sets, alignments
 from sarekc.backends.output import OutputFile
@@ -16,7 +16,7 @@ from sarekc.runtime.errors import LaunchError
 from sarekc.runtime.launch import LinkedKernel, Plan
 from sarekc.runtime.shapes import ShapeLike, shape_of
 from sarekc.runtime.values import encode
-from sarekc.runtime.vectors import Given, VectorParameter, accept, check_overlaps, common_stream
+from sarekc.runtime.vectors import Given, VectorParameter, accept, check_overlaps, common_stream, finish_write
 from sarekc.stack import on_deep_stack
 
 T = TypeVar("T")
@@ -39,16 +39,19 @@ class Routine:
         self._vectors = _vector_parameters(self._pipeline)
         # Calls on torch and CuPy arrays are bound by Python's time, so a repeated one reuses its steps.
         self._queued: dict[Hashable, tuple[Sequence[Step], int | None]] = {}
-        self.written = tuple(vector.name for vector in self._vectors.values() if vector.is_written)
+        written = [memory for memory, vector in self._vectors.items() if vector.is_written]
+        self.written = tuple(memory.name for memory in written)
+        self._written_places = [place for place, each in enumerate(self.parameters) if each in written]
 
     def __call__(
-        self, *arguments: Any, grid: ShapeLike | None = None, block: ShapeLike | None = None, **named: Any
+        self, /, *arguments: Any, grid: ShapeLike | None = None, block: ShapeLike | None = None, **named: Any
     ) -> None:
         """Runs it. NumPy arrays hold their results on return; with torch or CuPy arrays the work is only queued."""
-        self._perform(self._device.run, True, self._bind(arguments, named), grid, block)
+        self._perform(self._device.run, True, *self._bind(arguments, named, grid, block))
 
     def time(
         self,
+        /,
         *arguments: Any,
         grid: ShapeLike | None = None,
         block: ShapeLike | None = None,
@@ -60,16 +63,26 @@ class Routine:
         Copies to and from the host are not counted, and NumPy arrays are left as they were.
         """
 
+        if any(parameter.name == "repeats" for parameter in self.parameters[len(arguments) :]):
+            raise LaunchError(f"`time` has a `repeats` of its own, so give that parameter of `{self.name}` by position")
+
         def measure(steps: Sequence[Step], stream: int | None) -> list[float]:
             return self._device.time(steps, repeats + 1, stream)[1:]
 
-        return self._perform(measure, False, self._bind(arguments, named), grid, block)
+        return self._perform(measure, False, *self._bind(arguments, named, grid, block))
 
-    def _bind(self, arguments: Sequence[Any], named: dict[str, Any]) -> Sequence[Any]:
+    def _bind(
+        self, arguments: Sequence[Any], named: dict[str, Any], grid: ShapeLike | None, block: ShapeLike | None
+    ) -> tuple[Sequence[Any], ShapeLike | None, ShapeLike | None]:
+        """The arguments in order, and the shape. `grid=` or `block=` goes to a parameter of that name that needs it."""
         if not named and len(arguments) == len(self.parameters):
-            return arguments
+            return arguments, grid, block
         names = [parameter.name for parameter in self.parameters]
         rest = names[len(arguments) :]
+        if "grid" in rest and grid is not None:
+            named["grid"], grid = grid, None
+        if "block" in rest and block is not None:
+            named["block"], block = block, None
         if len(arguments) > len(names):
             problem = f"was given {len(arguments)} arguments"
         elif extra := [name for name in named if name not in rest]:
@@ -77,7 +90,7 @@ class Routine:
         elif missing := [name for name in rest if name not in named]:
             problem = f"was not given `{missing[0]}`"
         else:
-            return (*arguments, *(named[name] for name in rest))
+            return (*arguments, *(named[name] for name in rest)), grid, block
         raise LaunchError(f"`{self.name}` takes ({', '.join(names)}), but {problem}")
 
     def _perform(
@@ -89,6 +102,7 @@ class Routine:
         block: ShapeLike | None,
     ) -> T:
         device = self._device
+        device.check_process()
         checked = tuple(
             [
                 encode(value, parameter.type, parameter.name)
@@ -98,6 +112,19 @@ class Routine:
             ]
         )
         shapes = None if grid is None else shape_of(grid, "grid"), None if block is None else shape_of(block, "block")
+        outcome = self._launch(action, keeps_results, checked, shapes)
+        for place in self._written_places:
+            finish_write(arguments[place], cast(Given, checked[place]))
+        return outcome
+
+    def _launch(
+        self,
+        action: Callable[[Sequence[Step], int | None], T],
+        keeps_results: bool,
+        checked: tuple[bytes | Given, ...],
+        shapes: tuple[ir.Shape | None, ir.Shape | None],
+    ) -> T:
+        device = self._device
         is_in_place = all(isinstance(item, bytes) or item.stream is not None for item in checked)
         if is_in_place and (queued := self._queued.get((checked, shapes))):
             return action(*queued)

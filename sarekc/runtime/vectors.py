@@ -11,7 +11,7 @@ from sarekc.frozen import unique
 from sarekc.interpreter.dtypes import Array, dtype_of
 from sarekc.ir.layout import WIDEST_ACCESS_BYTES
 from sarekc.ir.types import Scalar, Type
-from sarekc.runtime.device import INT32_MAX, Buffer, Device
+from sarekc.runtime.device import INT32_MAX, MASK_COMPLAINT, Buffer, Device, has_masked_elements
 from sarekc.runtime.errors import LaunchError
 from sarekc.runtime.values import has_layout
 
@@ -59,6 +59,16 @@ def accept(value: Any, parameter: VectorParameter, device: Device) -> Given:
     return given
 
 
+def finish_write(value: Any, given: Given) -> None:
+    """Makes a launch's writes to `given` visible in the caller's `value`, where sharing memory is not enough."""
+    if given.array is not None:
+        if value.dtype == np.bool_:
+            np.not_equal(given.array, 0, out=np.asarray(value))
+    elif (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
+        # Autograd compares versions to notice that a tensor which it saved has been overwritten.
+        torch.autograd.graph.increment_version(value)
+
+
 def check_overlaps(vectors: Sequence[Given]) -> None:
     for written in vectors:
         if written.parameter.is_written:
@@ -80,14 +90,21 @@ def common_stream(vectors: Sequence[Given]) -> int | None:
 
 
 def _host_array(array: Array, parameter: VectorParameter) -> Given:
-    _check_dtype(array.dtype, parameter)
+    if has_masked_elements(array):
+        _refuse(parameter, MASK_COMPLAINT)
+    # A subclass, such as a masked array or a matrix, may not be viewed as a row of bytes.
+    array = np.asarray(array)
+    # A bool has one byte in NumPy and four in Sarek, so the kernel works on a copy.
+    is_widened = parameter.element is Scalar.BOOL and array.dtype == np.bool_
+    elements = array.astype(dtype_of(Scalar.BOOL)) if is_widened else array
+    _check_dtype(elements.dtype, parameter)
     if parameter.is_written and not array.flags.writeable:
         _refuse(parameter, "is written, but the array is read-only")
     # NumPy aligns to no more than this, and a device that needs more works on a copy.
     alignment = min(parameter.alignment, WIDEST_ACCESS_BYTES)
     start = array.ctypes.data
-    _check_placement(parameter, array.flags.c_contiguous, start if array.size else 0, alignment)
-    return Given(parameter, array.size, None, start, start + array.nbytes, array)
+    _check_placement(parameter, array.flags.c_contiguous, elements.ctypes.data if array.size else 0, alignment)
+    return Given(parameter, array.size, None, start, start + array.nbytes, elements)
 
 
 def _buffer(buffer: Buffer, parameter: VectorParameter, device: Device) -> Given:

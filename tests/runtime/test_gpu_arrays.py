@@ -35,6 +35,20 @@ def torch():
     return pytest.importorskip("torch")
 
 
+def test_autograd_notices_a_write_to_a_tensor_that_it_saved(program, torch):
+    weight = torch.ones(8, device="cuda", requires_grad=True)
+    a, out = (torch.ones(8, device="cuda") for _ in range(2))
+    from_read, from_written = (weight * a).sum(), (weight * out).sum()
+    program.add(a, a, out)
+    from_read.backward()
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        from_written.backward()
+    with torch.inference_mode():
+        without_version = torch.empty_like(a)
+        program.add(a, a, without_version)
+    assert without_version.tolist() == [2] * 8
+
+
 def test_torch_work_is_queued_on_the_current_stream(program, torch):
     a, twice, four_times = (torch.zeros(1000, device="cuda") for _ in range(3))
     program.four_times(a, four_times)

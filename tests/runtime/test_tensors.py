@@ -12,7 +12,10 @@ SOURCE = "let%kernel copy (a : int32 vector) (b : int32 vector) (n : int32) = b.
 
 
 class Tensor(SimpleNamespace):
-    is_cuda, dtype, nbytes, ordinal = True, "int32", 64, 0
+    is_cuda, dtype, nbytes, ordinal, version = True, "int32", 64, 0, 0
+
+    def increment_version(self):
+        self.version += 1
 
     def data_ptr(self):
         return self.address
@@ -32,10 +35,27 @@ class Recorder(InterpreterDevice):
         self.last = a.handle, b.handle, b.length, n[0], steps[0].block[0], stream
 
 
-def test_each_call_launches_with_its_own_arguments_and_stream(monkeypatch):
+@pytest.fixture
+def current(monkeypatch):
+    """The current stream of a mock torch."""
     current = SimpleNamespace(cuda_stream=0)
     cuda = SimpleNamespace(current_stream=lambda ordinal: current)
-    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(Tensor=Tensor, int32="int32", cuda=cuda, _C=None))
+    autograd = SimpleNamespace(graph=SimpleNamespace(increment_version=Tensor.increment_version))
+    torch = SimpleNamespace(Tensor=Tensor, int32="int32", cuda=cuda, autograd=autograd, _C=None)
+    monkeypatch.setitem(sys.modules, "torch", torch)
+    return current
+
+
+def test_each_launch_increments_the_version_of_what_it_writes(current):
+    copy, a, b = sarekc.load_source(SOURCE, Recorder()).copy, Tensor(address=256), Tensor(address=512)
+    for _ in range(2):
+        copy(a, b, 1)
+    with pytest.raises(sarekc.LaunchError):
+        copy(a, b, 1, block=0)
+    assert (a.version, b.version) == (0, 2)
+
+
+def test_each_call_launches_with_its_own_arguments_and_stream(current):
     device = Recorder()
     copy = sarekc.load_source(SOURCE, device).copy
     first = (256, 512, 16, 1, 32, 0)
