@@ -44,6 +44,8 @@ def _opencl(text):
 
 
 def _vulkan(text):
+    # A host sees this buffer only if it asks for it by defining the macro.
+    text = re.sub(r"#ifdef SAREK_TABLE_BUFFER\n.*\n#else\n", "", text)
     found = {"buffers": {}, "push_constants": []}
     for layout, members in re.findall(r"layout\s*\(([^)]*)\)[\w\s]*\b(?:buffer|uniform)\s+\w+\s*\{(.*?)\}", text, re.S):
         settings = dict(re.findall(r"(\w+)\s*=\s*(\d+)", layout))

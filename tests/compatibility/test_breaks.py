@@ -54,6 +54,12 @@ def test_the_record_has_a_signature_for_each_kernel_of_each_manifest():
         ("k.cl", "__global", "__constant", True),
         ("k.comp", "void main", "layout(std430, binding = 1) buffer view { vec4 y_as_vec4[]; };\nvoid main", False),
         ("k.comp", "void main", "layout(std430, binding = 2) buffer table { float table[]; };\nvoid main", True),
+        (
+            "k.comp",
+            "void main",
+            "#ifdef SAREK_TABLE_BUFFER\nlayout(binding = 2) buffer b { int t[1]; };\n#else\n#endif\nvoid main",
+            False,
+        ),
         ("k.comp", "binding = 1", "binding = 2", True),
         ("k.comp", "set = 0", "set = 1", True),
         ("k.comp", "int sarek_y_len; float a;", "float a; int sarek_y_len;", True),
