@@ -1,25 +1,27 @@
 """Checks that each launch of a pipeline can be made."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
-from sarekc.analysis.access import access_sets
+from sarekc.analysis.access import Access, access_sets
 from sarekc.analysis.facts import default_grid
 from sarekc.diagnostics.diagnostic import Diagnostic, Note
 from sarekc.ir import nodes as ir
 
 
 def check_launches(pipeline: ir.Pipeline) -> Iterator[Diagnostic]:
+    kernels = {launch.kernel for launch in pipeline.launches}
+    without_a_grid = {kernel for kernel in kernels if default_grid(kernel) is None}
+    accesses = {kernel: access_sets(kernel) for kernel in kernels}
     for launch in pipeline.launches:
         kernel = launch.kernel
-        if default_grid(kernel) is None:
+        if kernel in without_a_grid:
             message = f"`{kernel.name}` reads a y or z position, so it has no default grid to be launched on"
             notes = (Note("the kernel is here", kernel.span),)
             yield Diagnostic("no-grid", message, launch.span, "give the kernel a `[@@grid x, y]` attribute", notes)
-        yield from _overlaps(launch)
+        yield from _overlaps(launch, accesses[kernel])
 
 
-def _overlaps(launch: ir.Launch) -> Iterator[Diagnostic]:
-    accesses = access_sets(launch.kernel)
+def _overlaps(launch: ir.Launch, accesses: Mapping[ir.Memory, Access]) -> Iterator[Diagnostic]:
     takers: dict[ir.Memory, list[ir.Memory]] = {}
     for parameter, argument in zip(launch.kernel.parameters, launch.arguments, strict=True):
         if isinstance(parameter, ir.Memory) and isinstance(argument, ir.Memory):

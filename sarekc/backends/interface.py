@@ -82,5 +82,6 @@ def _host_expressions(program: ir.Program) -> Iterator[ir.Expr]:
         yield from default_grid(kernel) or ()
     for pipeline in program.pipelines:
         yield from (temporary.length for temporary in pipeline.temporaries)
+        yield from (check.size for check in pipeline.checks)
         for launch in pipeline.launches:
             yield from (argument for argument in launch.arguments if not isinstance(argument, ir.Memory))

@@ -181,6 +181,10 @@ class _Writer:
                 for temporary in pipeline.temporaries
             ],
             "removed_temporaries": [names[memory] for memory in plan.removed],
+            "checks": [
+                {"kind": check.kind, "name": check.name, "size": self._formula(formula_of(check.size), names)}
+                for check in pipeline.checks
+            ],
             "launches": [
                 {
                     "kernel": launch.kernel.name,

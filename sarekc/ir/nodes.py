@@ -8,6 +8,7 @@ Expressions compare by structure, without their spans. There is no unit value.
 
 from collections.abc import Callable, Mapping
 from dataclasses import field
+from typing import Literal
 
 from sarekc.diagnostics.span import Span
 from sarekc.frozen import frozen, unique
@@ -573,6 +574,15 @@ class Temporary:
     length: Expr
 
 
+@frozen
+class SizeCheck:
+    """The length of a temporary, or the grid of a kernel, that fusion has merged away. It must not be negative."""
+
+    kind: Literal["length", "grid"]
+    name: str
+    size: Expr
+
+
 @unique
 class Launch:
     kernel: Kernel
@@ -589,6 +599,7 @@ class Pipeline:
     temporaries: tuple[Temporary, ...]
     launches: tuple[Launch, ...]
     span: Span
+    checks: tuple[SizeCheck, ...] = ()
 
 
 @unique

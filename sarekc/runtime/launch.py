@@ -103,12 +103,19 @@ def plan(
         else given
         for parameter, given in zip(pipeline.parameters, arguments, strict=True)
     }
+
+    def size(check: ir.SizeCheck) -> int:
+        number = int(host.evaluate(check.size, values, DEFAULT_BLOCK, warp_size))
+        if number >= 0:
+            return number
+        if check.kind == "grid":
+            raise LaunchError(f"`{check.name}` cannot run on a grid of {show((number, 1, 1))}: a size is negative")
+        raise LaunchError(f"the temporary `{check.name}` of `{pipeline.name}` would have length {number}")
+
     for temporary in pipeline.temporaries:
-        length = values[temporary.memory] = host.evaluate(temporary.length, values, DEFAULT_BLOCK, warp_size)
-        if not 0 <= length <= INT32_MAX:
-            raise LaunchError(
-                f"the temporary `{temporary.memory.name}` of `{pipeline.name}` would have length {length}"
-            )
+        values[temporary.memory] = size(ir.SizeCheck("length", temporary.memory.name, temporary.length))
+    for check in pipeline.checks:
+        size(check)
     indices = {parameter: index for index, parameter in enumerate(values)}
 
     def resolve(argument: ir.Expr | ir.Memory) -> tuple[Any, int | bytes]:

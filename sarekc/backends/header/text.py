@@ -87,8 +87,11 @@ class Step:
 
 @unique
 class Pipeline:
+    """Each of `checks` is a size that must not be negative, and what it is the size of."""
+
     routine: Routine
     temporaries: tuple[Temporary, ...]
+    checks: tuple[tuple[str, str], ...]
     steps: tuple[Step, ...]
     workspace_alignment: int
 
@@ -189,6 +192,10 @@ class _Header:
             length = self._expressions.text(temporary.length, symbols)
             temporaries.append(Temporary(self._types.name(memory.element), *members, length))
             symbols[memory], places[memory] = f"plan->{members[0]}", index
+        checks = tuple(
+            (self._expressions.text(check.size, symbols), f"The {check.kind} of {check.name}")
+            for check in pipeline.checks
+        )
         steps = []
         for launch in pipeline.launches:
             kernel = kernels[launch.kernel]
@@ -200,7 +207,7 @@ class _Header:
             vectors = {parameter: places[item] for parameter, item in given if isinstance(item, ir.Memory)}
             steps.append(Step(kernel, tuple(values), vectors))
         alignment = max((uses[temporary.memory].alignment for temporary in pipeline.temporaries), default=1)
-        return Pipeline(routine, tuple(temporaries), tuple(steps), alignment)
+        return Pipeline(routine, tuple(temporaries), checks, tuple(steps), alignment)
 
 
 def _symbols(parameters: Sequence[ir.Parameter], routine: Routine) -> dict[ir.Parameter, str]:

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from sarekc.analysis.facts import shared_bytes
-from sarekc.passes.fusion.limits import MOST_SHARED_BYTES
+from sarekc.ir import nodes as ir
+from sarekc.passes.fusion.limits import MOST_GROUPS_PASSED, MOST_SHARED_BYTES
 from sarekc.passes.fusion.member import Member, common_obstacle, first_conflict
 from sarekc.passes.fusion.pooling import pool_shared
 from sarekc.passes.fusion.renaming import Renaming
@@ -21,8 +23,8 @@ def groups_of(chains: Sequence[Chain]) -> list[Group]:
     """Each chain joins the earliest group that takes it, of those after the last one that it conflicts with."""
     groups: list[Group] = []
     for chain in chains:
-        start = len(groups)
-        while start > 0 and first_conflict(members_of(groups[start - 1]), chain) is None:
+        start, furthest = len(groups), max(len(groups) - MOST_GROUPS_PASSED, 0)
+        while start > furthest and first_conflict(members_of(groups[start - 1]), chain) is None:
             start -= 1
         for index in range(start, len(groups)):
             if horizontal_obstacle((*groups[index], chain)) is None:
@@ -38,15 +40,15 @@ def horizontal_obstacle(group: Group) -> str | None:
     members = members_of(group)
     if obstacle := common_obstacle(members):
         return obstacle
-    needed = _shared_bytes(members)
+    needed = _shared_bytes(tuple(member.kernel for member in members if member.kernel.shared))
     if needed > MOST_SHARED_BYTES:
         return f"a fused kernel has at most {MOST_SHARED_BYTES} bytes of shared memory, and this would need {needed}"
     return None
 
 
-def _shared_bytes(members: Sequence[Member]) -> int:
+@lru_cache(maxsize=256)
+def _shared_bytes(kernels: tuple[ir.Kernel, ...]) -> int:
     """The most that any target needs: one that cannot overlay arrays of different types puts them end to end."""
-    kernels = [member.kernel for member in members if member.kernel.shared]
     if not kernels:
         return 0
     pool = pool_shared(kernels, overlaid=False)

@@ -1,5 +1,6 @@
 """Restates what is known about a launch's kernel in terms of the pipeline's own vectors and parameters."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence, Set
 
 from sarekc.analysis.access import Access, access_sets
@@ -11,8 +12,11 @@ from sarekc.ir.layout import layout_of
 from sarekc.ir.operators import Place
 from sarekc.ir.types import Scalar
 from sarekc.passes.fusion import limits
+from sarekc.passes.fusion.growth import Allowance, nodes_in
 from sarekc.passes.fusion.ownership import GlobalIds, strays
 from sarekc.passes.fusion.verdict import fusion_refusal
+
+TOO_MUCH_COPIED = f"fusion copies at most {limits.MOST_COPIED_NODES:,} expressions in one file"
 
 
 @unique
@@ -60,8 +64,9 @@ class Member:
     """The launch at `index` in its pipeline. Its memories and expressions are the pipeline's.
 
     `blocks` is its grid along x. `lengths` are those that its default grid covers, and are empty for any other grid.
-    Neither mentions a temporary: what gives the temporary its length stands there instead.
-    `is_repeated` says that the pipeline launches its kernel more than once.
+    Both have, in place of a temporary's length, what `temporary_lengths` gives for it.
+    `is_repeated` says that the pipeline launches its kernel more than once. A launch whose grid there was no
+    allowance to write out is not `is_affordable`, and stays apart.
     """
 
     index: int
@@ -72,6 +77,7 @@ class Member:
     blocks: ir.Expr
     lengths: tuple[ir.Expr, ...]
     is_repeated: bool
+    is_affordable: bool
 
     @property
     def kernel(self) -> ir.Kernel:
@@ -81,10 +87,22 @@ class Member:
         return f"`{self.kernel.name}`" + (f" (call {self.index + 1})" if self.is_repeated else "")
 
 
-def temporary_lengths(pipeline: ir.Pipeline) -> dict[ir.Memory, ir.Expr]:
+def temporary_lengths(pipeline: ir.Pipeline, allowance: Allowance) -> dict[ir.Memory, ir.Expr]:
+    """What stands for each temporary's length: its formula, or the length of the first temporary with that formula."""
+    arguments = [argument for launch in pipeline.launches for argument in launch.arguments]
+    uses = Counter(argument for argument in arguments if isinstance(argument, ir.Memory))
+    for formula in (*arguments, *(temporary.length for temporary in pipeline.temporaries)):
+        if not isinstance(formula, ir.Memory):
+            uses.update(part.memory for part in walk.subexpressions(formula) if isinstance(part, ir.Length))
     lengths: dict[ir.Memory, ir.Expr] = {}
+    named: dict[ir.Expr, ir.Expr] = {}
     for temporary in pipeline.temporaries:
-        lengths[temporary.memory] = without_temporaries(temporary.length, lengths)
+        memory, length = temporary.memory, without_temporaries(temporary.length, lengths)
+        size = nodes_in(length, limits.MOST_LENGTH_NODES)
+        if size > limits.MOST_LENGTH_NODES or not allowance.take((size - 1) * uses[memory]):
+            own = build.length(memory, memory.span)
+            length = own if has_float_zero(length) else named.setdefault(length, own)
+        lengths[memory] = length
     return lengths
 
 
@@ -93,36 +111,45 @@ def without_temporaries(expr: ir.Expr, lengths: Mapping[ir.Memory, ir.Expr]) -> 
 
 
 def member_of(
-    index: int, launch: ir.Launch, facts: KernelFacts, lengths: Mapping[ir.Memory, ir.Expr], is_repeated: bool
+    index: int,
+    launch: ir.Launch,
+    facts: KernelFacts,
+    lengths: Mapping[ir.Memory, ir.Expr],
+    is_repeated: bool,
+    allowance: Allowance,
 ) -> Member:
     kernel = launch.kernel
-    vectors, values = split_arguments(launch)
+    vectors, given = split_arguments(launch)
+    values = {var: without_temporaries(value, lengths) for var, value in given.items()}
 
     def restate(expr: ir.Expr) -> ir.Expr:
         match expr:
             case ir.Read():
                 return values[expr.var]
             case ir.Length():
-                return build.length(vectors[expr.memory], expr.span)
+                return without_temporaries(build.length(vectors[expr.memory], expr.span), lengths)
             case _:
                 return fixed_position(expr, facts.shape, kernel.warp)
 
-    def for_host(expr: ir.Expr) -> ir.Expr:
-        return without_temporaries(walk.rewrite(expr, restate), lengths)
-
+    covered = [restate(build.length(parameter, launch.span)) for parameter in vectors if kernel.grid is None]
+    blocks: ir.Expr = build.int32(0, launch.span)
+    is_affordable = allowance.left >= 0
+    if facts.grid is not None and is_affordable and len(set(vectors.values())) <= limits.MOST_VECTORS:
+        blocks = walk.rewrite(facts.grid[0], restate)
+        is_affordable = kernel.grid is None or allowance.take_formula(blocks)
     accesses: dict[ir.Memory, Access] = {}
     for parameter, vector in vectors.items():
         accesses[vector] = accesses.get(vector, Access.NONE).plus(facts.accesses[parameter])
-    covered = [for_host(build.length(parameter, launch.span)) for parameter in vectors if kernel.grid is None]
     return Member(
         index,
         launch,
         facts,
         accesses,
         {vector for parameter, vector in vectors.items() if parameter in facts.strays},
-        build.int32(0, launch.span) if facts.grid is None else for_host(facts.grid[0]),
+        blocks,
         tuple(dict.fromkeys(covered)),
         is_repeated,
+        is_affordable,
     )
 
 
@@ -193,6 +220,8 @@ def common_obstacle(members: Sequence[Member]) -> str | None:
     for member in members:
         if member.facts.refusal is not None:
             return f"{member} is not fusable: {member.facts.refusal}"
+        if not member.is_affordable:
+            return TOO_MUCH_COPIED
     first = members[0]
     for member in members[1:]:
         if member.facts.shape != first.facts.shape:

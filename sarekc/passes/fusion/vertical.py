@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence, Set
 
 from sarekc.ir import nodes as ir
+from sarekc.passes.fusion.limits import MOST_CHAINS_PASSED
 from sarekc.passes.fusion.member import Member, common_obstacle, conflicts, first_conflict, same_value
 
 Chain = tuple[Member, ...]
@@ -25,7 +26,8 @@ def chains_of(members: Sequence[Member]) -> list[Chain]:
 
 
 def _nearest_conflict(chains: Sequence[Chain], place: int) -> int | None:
-    return next((index for index in reversed(range(place)) if first_conflict(chains[index], chains[place])), None)
+    reached = reversed(range(max(place - MOST_CHAINS_PASSED, 0), place))
+    return next((index for index in reached if first_conflict(chains[index], chains[place])), None)
 
 
 def vertical_obstacle(producers: Chain, consumers: Chain) -> str | None:

@@ -1,6 +1,9 @@
 """Fused pipelines give known values in the cases that random ones seldom reach."""
 
 import numpy as np
+import pytest
+
+import sarekc
 
 SOURCE = """
 type pair = { low : int32; high : float32 }
@@ -75,3 +78,21 @@ def test_fused_pipelines_give_the_unfused_values(executor):
     a, b, c, d = integers(0, 0, 0, 0), np.zeros(100, np.int32), integers(0), integers(0, 0, 0)
     program.grids(a, b, c, d, 3)
     assert [v.tolist() for v in (a, b, c, d)] == [[3, 3, 3, 0], list(range(100)), [0], [2, 2, 0]]
+
+
+@pytest.mark.parametrize("fuse", [True, False])
+@pytest.mark.parametrize(
+    ("body", "refusal"),
+    [
+        ("let t = Vector.create Int32 n in copy a t; copy t b", "the temporary `t` of `p` would have length -1"),
+        ("let t = Vector.create Int32 (n - 1) in copy a b", "the temporary `t` of `p` would have length -2"),
+        ("let t = Vector.create Int32 (4 / (n + 1)) in copy a b", "zero"),
+        ("mark a 1; mark b n", "`mark` cannot run on a grid of -1.*: a size is negative"),
+    ],
+)
+def test_fusion_keeps_the_refusal_of_a_bad_size(body, refusal, fuse):
+    text = f"{SOURCE}let%pipeline p (a : int32 vector) (b : int32 vector) (n : int32) = {body}"
+    a, b = integers(1, 2), integers(9, 9)
+    with pytest.raises(sarekc.LaunchError, match=refusal):
+        sarekc.load_source(text, fuse=fuse).p(a, b, -1)
+    assert (a.tolist(), b.tolist()) == ([1, 2], [9, 9])

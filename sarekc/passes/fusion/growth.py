@@ -1,0 +1,51 @@
+"""Bounds how much fusion writes out again.
+
+Fusion copies a kernel's body for each launch that it merges, a temporary's length for each use of it, and a launch's
+arguments for each use in its grid. A loop in a pipeline multiplies all three. Fusing is never needed for the right
+result, so when the allowance of a file is used up, the rest of its launches stay as they were written.
+"""
+
+from collections.abc import Iterable
+from itertools import islice
+
+from sarekc.ir import nodes as ir
+from sarekc.ir import walk
+from sarekc.passes.fusion.limits import MOST_COPIED_NODES
+
+# Printing even an empty kernel takes as long as this many nodes.
+_NODES_OF_A_KERNEL = 40
+
+
+def nodes_in(expr: ir.Expr, most: int) -> int:
+    """The size of an expression as a tree, or `most + 1` if it is larger than `most`."""
+    return sum(1 for _ in islice(walk.subexpressions(expr), most + 1))
+
+
+class Allowance:
+    """The IR nodes that fusion may still copy in one file."""
+
+    def __init__(self) -> None:
+        self.left = MOST_COPIED_NODES
+        self._sizes: dict[ir.Kernel, int] = {}
+
+    def take(self, nodes: int) -> bool:
+        """Takes all of them or none."""
+        if nodes > self.left:
+            return False
+        self.left -= nodes
+        return True
+
+    def take_formula(self, expr: ir.Expr) -> bool:
+        """A formula that does not fit uses up the rest, since it took that long to measure."""
+        self.left -= nodes_in(expr, max(self.left, 0))
+        return self.left >= 0
+
+    def take_bodies(self, kernels: Iterable[ir.Kernel]) -> bool:
+        """For one fused kernel. The first copy of each body is free, because it at most doubles the program."""
+        nodes = 0
+        for kernel in kernels:
+            if kernel in self._sizes:
+                nodes += self._sizes[kernel]
+            else:
+                self._sizes[kernel] = 1 + sum(1 for _ in walk.all_expressions(kernel.body))
+        return nodes == 0 or self.take(nodes + _NODES_OF_A_KERNEL)
