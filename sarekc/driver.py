@@ -219,6 +219,10 @@ def _run_pass(program: ir.Program, change: Callable[[ir.Kernel, FunctionCache], 
             changed[kernel] = change(kernel, functions)
         except CompileError as problem:
             errors += problem.diagnostics
+        except RecursionError:
+            # Python 3.12 and 3.13 have a fixed limit on calls that pass through C, however large the stack is.
+            message = f"`{kernel.name}` is nested too deeply for Python's stack"
+            errors.append(Diagnostic("limit", message, kernel.span, "name parts of its longest expression with `let`"))
     _only_warnings(errors)
     pipelines = (
         replace(pipeline, launches=tuple(replace(step, kernel=changed[step.kernel]) for step in pipeline.launches))

@@ -6,6 +6,8 @@ import threading
 
 import pytest
 
+import sarekc
+from sarekc.passes import guards
 from sarekc.stack import on_deep_stack
 from tests.cli.calling import ADD, COMMAND, environment
 
@@ -35,6 +37,15 @@ def test_too_little_stack_is_a_lack_of_memory(monkeypatch, mebibytes, levels):
     with pytest.raises(MemoryError):
         depth(levels)
     assert sys.getrecursionlimit() == limit
+
+
+def test_a_pass_that_runs_out_of_stack_gives_a_located_error(monkeypatch):
+    def exhausted(kernel, functions):
+        raise RecursionError
+
+    monkeypatch.setattr(guards, "add_guards", exhausted)
+    with pytest.raises(sarekc.CompileError, match=r"kernel.sarek:1:\d+: error\[limit\]: `add` is nested too deeply"):
+        sarekc.compile_source(ADD)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces `ulimit -v`")
