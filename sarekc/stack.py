@@ -47,6 +47,16 @@ def _start(work: Callable[[], None], limit: int) -> tuple[threading.Thread, int]
     raise MemoryError
 
 
+def _in_a_large_chunk(job: Callable[[], T]) -> T:
+    return job()
+
+
+# CPython 3.11 keeps its frames in chunks of 16 KiB, and maps and unmaps one whenever a call crosses the end of one.
+# A recursion that hovers there spends half its time in the kernel. A frame of just over 4 MiB makes it map a chunk of
+# 8 MiB, whose other half then holds the frames above. `benchmarks/compile_time.py` shows it, in `nested_arrays`.
+_in_a_large_chunk.__code__ = _in_a_large_chunk.__code__.replace(co_stacksize=1 << 19)
+
+
 def on_deep_stack(function: Callable[P, T]) -> Callable[P, T]:
     @wraps(function)
     def run(*arguments: P.args, **named: P.kwargs) -> T:
@@ -57,7 +67,7 @@ def on_deep_stack(function: Callable[P, T]) -> Callable[P, T]:
 
         def work() -> None:
             try:
-                results.append(function(*arguments, **named))
+                results.append(_in_a_large_chunk(lambda: function(*arguments, **named)))
             except BaseException as failure:
                 failures.append(failure)
 

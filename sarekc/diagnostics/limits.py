@@ -21,16 +21,21 @@ MAX_TYPE_SIZE = 10_000
 MAX_MATCH_STEPS = 2_000_000
 """The work of proving that one `match` leaves no case out."""
 
+MAX_FILE_MATCH_STEPS = 4_000_000
+"""The same for all the matches of a file and its imports, less the work that is in proportion to their text."""
+
 # Lowering. A step is the evaluation of one expression, each time that inlining or a compile-time loop reaches it.
 MAX_CONSTANT_STEPS = 500_000
 MAX_KERNEL_STEPS = 600_000
-MAX_FILE_STEPS = 1_200_000
-STEPS_PER_CHARACTER = 4
 MAX_CALL_DEPTH = 1_000
 MAX_HOST_EXPRESSION_NODES = 2_000
 MAX_UNROLL = 4_096
 MAX_ARRAY_BYTES = 1 << 20
 MAX_BLOCK_THREADS = 1_024
+
+MAX_FILE_STEPS = 1_200_000
+STEPS_PER_CHARACTER = 4
+"""All of the lowering of one file, as `lower/budget.py` counts it."""
 
 MAX_BLOCK_DEPTH = 240
 """Branches and loops that are open at once in a generated function. An `else if` is no deeper than its `if`."""

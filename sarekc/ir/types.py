@@ -22,6 +22,9 @@ class Scalar(Enum):
     FLOAT32 = "float32"
     FLOAT64 = "float64"
 
+    # A member is equal only to itself, and `Enum` would hash its name in Python, several times more slowly.
+    __hash__ = object.__hash__
+
     def __init__(self, spelling: str) -> None:
         self.is_float = "float" in spelling
         self.is_integer = "int" in spelling

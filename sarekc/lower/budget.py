@@ -10,6 +10,8 @@ from sarekc.diagnostics.diagnostic import error
 from sarekc.diagnostics.span import Span
 
 CALL = 2
+UNFOLDING = 3
+"""What a call of a recursive function costs besides."""
 BRANCH = 12
 PART = 4
 """One part of a pattern, of a comparison, or of a record, tuple or variant that is written out."""

@@ -185,6 +185,7 @@ def inline(cx: Context, closure: Closure, arguments: Sequence[Value], site: Site
         message = f"`{definition.name}` needs more than the {limit + 1} activations that `sarek.inline {limit}` allows"
         cx.out.emit(ir.Check(build.boolean(False, site.span), "recursion", message, (), site.span))
         return cx.zero(ground(definition.body.type, closure.types), site.span)
+    cx.budget.charge(budget.UNFOLDING, site.span)
     key = _call_key(cx, closure, arguments, site)
     same = cx.active.get(key)
     if same is not None and not (cx.inline_limits or cx.out.is_static):

@@ -14,7 +14,7 @@ from sarekc.ir import nodes as ir
 from sarekc.ir.operators import Place
 from sarekc.ir.target import DEFAULT_BLOCK, Modes
 from sarekc.ir.types import Record
-from sarekc.lower.budget import Budget
+from sarekc.lower.budget import PART, Budget
 from sarekc.lower.emitter import Emitter, Purpose
 from sarekc.lower.types import Ground, Substitution, TypeTable, bundled_fields
 from sarekc.lower.values import UNIT, Bundle, Definition, Frame, Operation, Outcome, Site, Value
@@ -126,6 +126,10 @@ class Context(ABC):
             message = f"with its helpers inlined, this has more than {limits.MAX_KERNEL_STEPS:,} expressions"
             raise error("limit", message, span, "use a loop in place of repeated or recursive calls")
 
+    def charge_parts(self, parts: int, span: Span) -> None:
+        """For the parts of a pattern or a value. They cost more as code, which every later stage goes through."""
+        self.budget.charge((parts + 1) // 2 if self.out.is_static else PART * parts, span)
+
     def report(self, problem: CompileError) -> None:
         """Records an error and carries on, unless this is a trial that may yet be thrown away."""
         if self.out.purpose is not Purpose.KERNEL:
@@ -169,7 +173,10 @@ class Context(ABC):
         if (fields := bundled_fields(type_)) is not None:
             return Bundle(tuple([self.zero(field, span) for field in fields]))
         lowered = self.types.of(type_, span)
-        return UNIT if lowered is None else build.zero(lowered, span)
+        if lowered is None:
+            return UNIT
+        self.charge_parts(self.types.parts(lowered).in_a_value, span)
+        return build.zero(lowered, span)
 
     def constant(self, value: Value, what: str, span: Span) -> int:
         if not isinstance(value, ir.Const):

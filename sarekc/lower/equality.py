@@ -16,7 +16,6 @@ from sarekc.ir import build
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import BinaryOp
 from sarekc.ir.types import Record, Scalar, Type, Variant
-from sarekc.lower import budget
 from sarekc.lower.context import Context
 from sarekc.lower.values import Bundle, Value
 
@@ -45,7 +44,7 @@ def _is_large(cx: Context, type_: Type) -> bool:
 
 
 def _equal_data(cx: Context, left: ir.Expr, right: ir.Expr, span: Span) -> ir.Expr:
-    cx.budget.charge(3 * budget.PART, span)
+    cx.charge_parts(3, span)
     type_ = left.type
     if isinstance(type_, Scalar):
         return _equal_scalars(left, right, span)
@@ -73,7 +72,7 @@ def _equal_cases(cx: Context, left: ir.Expr, right: ir.Expr, span: Span) -> ir.E
     for tag in known or range(len(left.type.cases)):
         payload = left.type.cases[tag].payload
         sharing.setdefault(payload if payload is not None and _is_large(cx, payload) else tag, []).append(tag)
-    cx.budget.charge(budget.PART * len(known or left.type.cases), span)
+    cx.charge_parts(len(known or left.type.cases), span)
     cases = []
     for tags in sharing.values():
         both = (build.all_of([build.has_tag(side, tag, span) for side in (left, right)], span) for tag in tags)

@@ -117,15 +117,23 @@ class Evaluator(Context):
 
     def _charge_for_size(self, value: Value, span: Span) -> None:
         """One name can stand for a large tuple, constant or formula, which is then copied wherever it is used."""
-        if isinstance(value, Bundle):
-            self.budget.charge(len(value.members), span)
-            for member in value.members:
-                self._charge_for_size(member, span)
-        elif isinstance(value, ir.Expr) and self.out.purpose is Purpose.HOST:
-            self.budget.charge(host_parts(value, span) // 4, span)
-        elif isinstance(value, (ir.MakeRecord, ir.MakeVariant, ir.Zero)):
-            parts = self.types.parts(value.type).in_a_value
-            self.budget.charge(parts if self.out.is_static else budget.PART * parts, span)
+        members, parts, pending = 0, 0, [value]
+        while pending:
+            match part := pending.pop():
+                case Bundle():
+                    members += len(part.members)
+                    pending += part.members
+                case _ if isinstance(part, ir.Expr) and self.out.purpose is Purpose.HOST:
+                    members += host_parts(part, span) // 2
+                case ir.MakeRecord() | ir.MakeVariant():
+                    operands = walk.operands(part)
+                    parts += len(operands)
+                    pending += operands
+                case ir.Zero():
+                    parts += self.types.parts(part.type).in_a_value
+        # The members of a tuple and the parts of a formula are only looked at here. Those of data will be printed.
+        self.budget.charge(members // 2, span)
+        self.charge_parts(parts, span)
 
     def _leaf(self, node: typed.Builtin | typed.Constant, frame: Frame, site: Site) -> Outcome:
         value: Outcome

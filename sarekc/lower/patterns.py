@@ -9,7 +9,7 @@ from sarekc.ir import arithmetic, build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import BinaryOp
 from sarekc.ir.types import Scalar, Variant
-from sarekc.lower import budget, cells
+from sarekc.lower import cells
 from sarekc.lower.branches import fork, settle
 from sarekc.lower.context import Context
 from sarekc.lower.types import ground
@@ -43,7 +43,7 @@ def _payload(variant: Value, tag: int, span: Span) -> Value:
 
 def test(cx: Context, pattern: typed.Pattern, subject: Value, frame: Frame, span: Span) -> ir.Expr:
     """Whether a pinned subject matches. A payload is read only after its tag has been tested."""
-    cx.budget.charge(budget.PART, span)
+    cx.charge_parts(1, span)
     match pattern:
         case typed.Bind():
             return build.boolean(True, span) if pattern.inner is None else test(cx, pattern.inner, subject, frame, span)
@@ -73,7 +73,6 @@ def _parts(
     cx: Context, pattern: typed.Pattern, subject: Value, frame: Frame, span: Span
 ) -> Iterator[tuple[typed.Binding, Value]]:
     """Each name of a pattern that is known to match, with its part of the subject."""
-    cx.budget.charge(1, span)
     match pattern:
         case typed.Bind():
             if pattern.binding is not None:
@@ -99,7 +98,7 @@ def _either(cx: Context, condition: ir.Expr, then: Value, otherwise: Value, span
     if then is otherwise:
         return then
     # Each name of an or-pattern repeats the test.
-    cx.budget.charge(budget.PART * sum(1 for _ in walk.subexpressions(condition)), span)
+    cx.charge_parts(sum(1 for _ in walk.subexpressions(condition)), span)
     if isinstance(then, ir.Expr) and isinstance(otherwise, ir.Expr):
         return build.select(condition, then, otherwise, span)
     return settle(cx, fork(cx, condition, lambda: then, lambda: otherwise, span), Site(span))

@@ -21,7 +21,8 @@ class Session:
     """What all the files of one program share.
 
     `positions` finds a declaration's field or constructor by name. `sizes` gives the parts of a declaration written
-    out in full: those of its own, and how many times each of its parameters appears.
+    out in full: those of its own, and how many times each of its parameters appears. `match_steps` is the work that
+    has gone into proving matches complete.
     """
 
     def __init__(self, finder: ModuleFinder, diagnostics: list[Diagnostic]) -> None:
@@ -33,6 +34,7 @@ class Session:
         self.positions: dict[Declaration, dict[str, int]] = {}
         self.sizes: dict[Declaration, tuple[int, ...]] = {}
         self.shared_elements: list[tuple[Type, Span]] = []
+        self.match_steps = 0
         self.statements: list[typed.Expr] = []
 
 

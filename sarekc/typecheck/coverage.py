@@ -9,11 +9,11 @@ from itertools import count
 from typing import NamedTuple
 
 from sarekc.diagnostics.diagnostic import error
-from sarekc.diagnostics.limits import MAX_MATCH_STEPS
+from sarekc.diagnostics.limits import MAX_FILE_MATCH_STEPS, MAX_MATCH_STEPS
 from sarekc.diagnostics.span import Span
 from sarekc.ir.types import Scalar
 from sarekc.typecheck import typed
-from sarekc.typecheck.context import Context
+from sarekc.typecheck.context import Context, Session
 from sarekc.typecheck.types import Applied, Type, resolve
 from sarekc.typecheck.unify import POISON, declaration_of, member_type, parts
 
@@ -23,6 +23,8 @@ _Path = tuple[int, ...]
 _Test = typed.Constant | typed.ConstructPattern | typed.OrPattern
 _Key = int | tuple[int, int]
 _Example = dict[_Path, _Key]
+
+_STEPS_OF_A_SMALL_MATCH = 1_000
 
 
 class _Row(NamedTuple):
@@ -35,7 +37,7 @@ def check_match(context: Context, match: typed.Match, spans: Sequence[Span]) -> 
     """`spans` are those of the arms' patterns."""
     if any(part is POISON for part in parts(match.subject.type)):
         return
-    search = _Search(match.subject.type, match.span)
+    search = _Search(context.session, match.subject.type, match.span)
     missing = search.run([(arm.pattern, arm.guard is not None) for arm in match.arms])
     if missing:
         hint = "add that case, or end with `| _ -> ...`"
@@ -50,27 +52,39 @@ def check_match(context: Context, match: typed.Match, spans: Sequence[Span]) -> 
 def require_irrefutable(context: Context, pattern: typed.Pattern, type_: Type, span: Span) -> None:
     if isinstance(pattern, typed.Bind) and pattern.inner is None:
         return
-    if not any(part is POISON for part in parts(type_)) and (missing := _Search(type_, span).run([(pattern, False)])):
+    if any(part is POISON for part in parts(type_)):
+        return
+    if missing := _Search(context.session, type_, span).run([(pattern, False)]):
         context.error("missing-case", f"this pattern does not match `{missing}`", span, "use a `match` with every case")
 
 
 class _Search:
-    def __init__(self, type_: Type, span: Span) -> None:
+    def __init__(self, session: Session, type_: Type, span: Span) -> None:
         self.reached: set[int] = set()
         self._types: dict[_Path, Type] = {(): resolve(type_)}
         self._span = span
-        self._steps = 0
+        self._session = session
+        self._own_steps = 0
 
     def run(self, arms: Sequence[tuple[typed.Pattern, bool]]) -> str | None:
         rows = [_with(_Row(arm, is_guarded, {}), (), pattern) for arm, (pattern, is_guarded) in enumerate(arms)]
         example = self._split(rows)
         return None if example is None else self._write((), example)
 
+    def _spend(self, steps: int) -> None:
+        self._own_steps += steps
+        if self._own_steps > MAX_MATCH_STEPS:
+            raise error("limit", "this match has too many combinations to check", self._span, "split it in two")
+        # An ordinary match, whose steps are in proportion to its text, does not count against the file.
+        if self._own_steps > max(self._span.end - self._span.start, _STEPS_OF_A_SMALL_MATCH):
+            self._session.match_steps += steps
+            if self._session.match_steps > MAX_FILE_MATCH_STEPS:
+                message = "this match and those before it have too many combinations to check"
+                raise error("limit", message, self._span, "split the largest ones in two")
+
     def _split(self, rows: list[_Row]) -> _Example | None:
         """Marks the arms that some value reaches, and gives a value that none of these rows matches."""
-        self._steps += 1 + sum(1 + len(row.tests) for row in rows)
-        if self._steps > MAX_MATCH_STEPS:
-            raise error("limit", "this match has too many combinations to check", self._span, "split it in two")
+        self._spend(1 + sum(1 + len(row.tests) for row in rows))
         start = 0
         while start < len(rows) and not rows[start].tests:
             self.reached.add(rows[start].arm)
