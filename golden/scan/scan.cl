@@ -3,8 +3,13 @@
 // Warps are NVIDIA's own, or sub-groups, or else emulated in local memory. PoCL's sub-groups go wrong in a branch.
 #if defined(__NV_CL_C_VERSION)
 #define SAREK_PTX_WARPS
-#elif __OPENCL_C_VERSION__ >= 200 && defined(cl_khr_subgroup_shuffle) && !defined(POCL_DEVICE_ADDRESS_BITS)
+#elif defined(cl_khr_subgroup_shuffle) && !defined(POCL_DEVICE_ADDRESS_BITS)
+#if defined(SAREK_SUB_GROUP_SIZE) && defined(cl_intel_required_subgroup_size)
 #define SAREK_SUB_GROUP_WARPS
+#define SAREK_FIXES_SUB_GROUP_SIZE
+#elif __OPENCL_C_VERSION__ >= 200 && !defined(SAREK_NO_UNSIZED_SUB_GROUPS)
+#define SAREK_SUB_GROUP_WARPS
+#endif
 #endif
 
 typedef struct {
@@ -13,7 +18,7 @@ typedef struct {
 } Reach;
 typedef char sarek_Reach_has_the_host_layout[sizeof(Reach) == 8 ? 1 : -1];
 
-static inline int sarek_warp_size(void) {
+__attribute__((unused)) static inline int sarek_warp_size(void) {
 #if defined(SAREK_SUB_GROUP_WARPS)
     return get_max_sub_group_size();
 #else
@@ -82,6 +87,9 @@ static inline Reach extend(Reach near, Reach far) {
     return near.complete != 0 ? near : (Reach){far.sum + near.sum, far.complete != 0};
 }
 
+#ifdef SAREK_FIXES_SUB_GROUP_SIZE
+__attribute__((intel_reqd_sub_group_size(SAREK_SUB_GROUP_SIZE)))
+#endif
 __attribute__((reqd_work_group_size(512, 1, 1)))
 __kernel void scan_tiles(
     __global const float* restrict x, int sarek_x_len,

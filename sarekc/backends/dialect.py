@@ -38,6 +38,8 @@ class Dialect:
     bitcasts: ClassVar[Spellings]
     conversions: ClassVar[Spellings] = {}
     """Those that the target has a function for, with this language's rounding and saturation."""
+    guarded_conversions: ClassVar[Mapping[tuple[Scalar, Scalar], str]] = {}
+    """Those whose cast a driver miscompiles, each with the macro of `numbers.jinja` that works round it."""
     float_operators: ClassVar[Mapping[tuple[FloatMode, BinaryOp, Scalar], str]] = {}
     places: ClassVar[Mapping[Place, str]]
     """Unsigned, with `{letter}` or `{number}` for the axis. A place that is missing is computed from the others."""
@@ -74,7 +76,10 @@ class Dialect:
     """Float arithmetic may be rearranged unless it is assigned to something `precise`, which also stops fusing."""
     emulates_warps: ClassVar[bool] = False
     flattens_warp_blocks: ClassVar[bool] = False
-    """Warps are promised to be whole only along x, so a fixed block that uses them is declared as one row."""
+    """Warps are promised to be whole only along x. So a fixed block that uses them is declared as one row, and the host
+    may launch any other as one row."""
+    hides_wrapped_indices: ClassVar[bool] = False
+    """See `strides.py`."""
     kernel_per_file: ClassVar[bool] = False
 
     warp_size: ClassVar[int | None] = None

@@ -143,6 +143,9 @@ class Expressions:
             return code.uncast or code
         if not self.dialect.has_pointers and build.scalar_type(index).bits == 64:
             return self.scalars.cast(code, Scalar.INT32)
+        if self.frame.strides and self.frame.strides.is_wrapped(index):
+            type_ = Scalar.INT64 if build.scalar_type(index).bits == 64 else Scalar.INT32
+            return call(self.scalars.support("numbers", "wrapped_index", f"wrapped_{type_}", type=type_), code)
         return code
 
     def cell(self, memory: ir.Memory, index: ir.Expr) -> Code:

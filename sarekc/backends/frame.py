@@ -4,13 +4,16 @@ from collections import Counter
 from collections.abc import Iterator
 
 from sarekc.analysis.access import accesses
+from sarekc.analysis.convergence import control_levels
+from sarekc.analysis.facts import is_warp_operation
 from sarekc.backends.legalise import has_float_arithmetic
 from sarekc.backends.storage import Storage
+from sarekc.backends.strides import Strides
 from sarekc.backends.unit import Unit
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.memo import asked_by_each_target
-from sarekc.ir.operators import Place
+from sarekc.ir.operators import Place, Uniformity
 from sarekc.ir.target import FloatMode
 from sarekc.ir.types import Scalar, Type
 
@@ -27,6 +30,9 @@ class Frame:
         self.assigned = walk.assigned(body)
         self.precise: set[ir.Symbol] = set()
         self.returns_arithmetic = False
+        self.strides: Strides | None = None
+        if unit.dialect.hides_wrapped_indices:
+            self.strides = Strides(body, unit.once("wrapping functions", dict), is_kernel=isinstance(self, KernelFrame))
         if unit.dialect.needs_precise:
             self._find_precise(body)
             if self.precise or self.returns_arithmetic:
@@ -44,20 +50,36 @@ class Frame:
 
 
 class KernelFrame(Frame):
-    """`views` are the second declarations of a GLSL buffer, and `places` the positions that have been read."""
+    """`views` are the second declarations of a GLSL buffer, and `places` the positions that have been read.
+
+    Drivers may cut each row of a block into warps of its own, so a block with short rows needs care. It `is_flattened`
+    if it is declared as one row, and `may_be_flattened` if the host chooses its shape and may launch it so. It
+    `may_emulate_rows` if its warp operations go through shared memory when its rows turn out not to be whole warps.
+    """
 
     def __init__(self, unit: Unit, kernel: ir.Kernel, body: ir.Block, storage: Storage, uses_warps: bool) -> None:
         super().__init__(unit, body, kernel.modes.fp)
         self.kernel = kernel
         self.storage = storage
         self.warp_size = kernel.warp or unit.dialect.warp_size
-        is_row = kernel.block is None or kernel.block[1:] == (1, 1)
-        self.is_flattened = uses_warps and unit.dialect.flattens_warp_blocks and not is_row
+        may_have_rows = uses_warps and (kernel.block is None or kernel.block[1:] != (1, 1))
+        flattens = may_have_rows and unit.dialect.flattens_warp_blocks
+        self.is_flattened = flattens and kernel.block is not None
+        self.may_be_flattened = flattens and kernel.block is None
+        self.divergent = _divergent_warp_operation(kernel) if unit.dialect.emulates_warps else None
+        self.may_emulate_rows = may_have_rows and unit.dialect.emulates_warps and not (self.divergent or self.warp_size)
         self.lengths: dict[ir.Memory, str] = {}
         self.views: dict[ir.Memory, dict[Type, str]] = {}
         self.atomic = {statement.memory for statement in walk.statements(body) if isinstance(statement, ir.Atomic)}
         self.places: set[Place] = set()
         self.exchange: str | None = None
+
+
+def _divergent_warp_operation(kernel: ir.Kernel) -> ir.Stmt | None:
+    """Where the kernel first does what an emulated warp cannot: there, every thread of the block must take part."""
+    operations = [statement for statement in walk.statements(kernel.body) if is_warp_operation(statement)]
+    levels = control_levels(kernel) if operations else {}
+    return next((operation for operation in operations if levels[operation] is not Uniformity.BLOCK), None)
 
 
 def _given_constructors(body: ir.Block) -> Iterator[ir.Symbol]:

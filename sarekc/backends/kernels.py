@@ -3,8 +3,7 @@
 import math
 
 from sarekc.analysis.access import Access
-from sarekc.analysis.convergence import control_levels
-from sarekc.analysis.facts import is_warp_operation, uses_warps
+from sarekc.analysis.facts import uses_warps
 from sarekc.backends import limits
 from sarekc.backends.abi import abi_of
 from sarekc.backends.frame import KernelFrame
@@ -18,9 +17,8 @@ from sarekc.backends.structs import Structs
 from sarekc.backends.unit import Section
 from sarekc.frozen import frozen
 from sarekc.ir import nodes as ir
-from sarekc.ir import walk
 from sarekc.ir.layout import layout_of
-from sarekc.ir.operators import Place, Uniformity
+from sarekc.ir.operators import Place
 
 # What the support functions that name a GLSL array call their own variables.
 _SUPPORT_VARIABLES = frozenset({"index", "value", "seen", "expected", "desired", "old", "updated", "shift"})
@@ -95,6 +93,8 @@ class KernelPrinter:
         arena = frame.scope.generated("shared") if storage.offsets else None
         unit.origin = kernel.span
         body = self._writer.body(self._body)
+        if frame.divergent:
+            unit.features.add(Feature.NATIVE_WARPS)
         parameters = {parameter: self._parameter(parameter) for parameter in kernel.parameters}
         vectors = [parameters[vector] for vector in self._abi.vectors]
         arguments = [Value("int", vector.length) for vector in vectors if isinstance(vector, Vector)]
@@ -122,7 +122,9 @@ class KernelPrinter:
             "arena_bytes": shared_bytes,
             "is_dynamic": storage.is_dynamic,
             "exchange": frame.exchange,
-            "divergent": self._divergent_warp_operation(),
+            "divergent": frame.divergent and f"{file_name(frame.divergent.span)}:{frame.divergent.span.line}",
+            "uses_warps": Feature.WARPS in unit.features,
+            "may_be_flattened": frame.may_be_flattened,
             "positions": self._writer.expressions.positions.declarations(),
             "places": [place.value for place in Place if place in frame.places],
             "body": body,
@@ -221,15 +223,3 @@ class KernelPrinter:
                 )
             )
         return declared
-
-    def _divergent_warp_operation(self) -> str | None:
-        """Where the kernel first does what an emulated warp cannot: there, every thread of the block must take part."""
-        if not self._dialect.emulates_warps:
-            return None
-        operations = [statement for statement in walk.statements(self._kernel.body) if is_warp_operation(statement)]
-        levels = control_levels(self._kernel) if operations else {}
-        for operation in operations:
-            if levels[operation] is not Uniformity.BLOCK:
-                self._unit.features.add(Feature.NATIVE_WARPS)
-                return f"{file_name(operation.span)}:{operation.span.line}"
-        return None

@@ -9,6 +9,9 @@ from sarekc.backends.scalars import Scalars
 from sarekc.ir.operators import WARP_PLACES, Place
 from sarekc.ir.types import Scalar
 
+# The positions in the block's own shape, which templates/vulkan/definitions.jinja defines.
+_UNFLATTENED = {Place.THREAD: "sarek_thread_idx()", Place.BLOCK_DIM: "sarek_block_dim"}
+
 
 class Positions:
     def __init__(self, scalars: Scalars, frame: KernelFrame) -> None:
@@ -46,7 +49,10 @@ class Positions:
             index, below = self._builtin(place, 0), math.prod(block[:axis])
             index = index if below == 1 else infix(index, "/", Code(str(below)))
             return index if math.prod(block[axis + 1 :]) == 1 else infix(index, "%", Code(str(block[axis])))
-        if place is Place.GLOBAL and (is_flattened or place not in self._spellings):
+        if self._frame.may_be_flattened and place in _UNFLATTENED:
+            self._frame.places.add(place)
+            return verbatim(f"{_UNFLATTENED[place]}.{'xyz'[axis]}")
+        if place is Place.GLOBAL and (is_flattened or self._frame.may_be_flattened or place not in self._spellings):
             start = infix(self._unsigned(Place.BLOCK, axis), "*", self._unsigned(Place.BLOCK_DIM, axis))
             return infix(start, "+", self._unsigned(Place.THREAD, axis))
         if place is Place.GLOBAL_SIZE and place not in self._spellings:
@@ -54,6 +60,8 @@ class Positions:
         return self._builtin(place, axis)
 
     def _linear_thread(self) -> Code:
+        if self._frame.may_be_flattened:
+            return Code("gl_LocalInvocationIndex")
         block = self._frame.kernel.block
         axes = [axis for axis in (2, 1) if not block or (block[axis] > 1 and not self._frame.is_flattened)]
         index = None

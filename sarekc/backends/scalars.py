@@ -109,6 +109,8 @@ class Scalars:
             return operand
         if spelling := self.dialect.conversions.get((source, result)):
             return spell(spelling, [operand])
+        if template := self.dialect.guarded_conversions.get((source, result)):
+            return call(self.support("numbers", template, f"{result}_of_{source}", result=result), operand)
         if source.is_float and source.is_storage:
             if result is not single:
                 return self.convert(self.convert(operand, source, single), single, result)
@@ -155,6 +157,9 @@ class Kit:
 
     def cast(self, text: str, type_: Scalar | str) -> str:
         return self._scalars.cast(verbatim(text), _scalar(type_)).text
+
+    def convert(self, text: str, source: Scalar | str, result: Scalar | str) -> str:
+        return self._scalars.convert(verbatim(text), _scalar(source), _scalar(result)).text
 
     def bitcast(self, text: str, source: Scalar | str, result: Scalar | str) -> str:
         return self._scalars.bitcast(verbatim(text), _scalar(source), _scalar(result)).within(Level.PREFIX)

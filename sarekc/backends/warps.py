@@ -75,7 +75,7 @@ def _shuffled(writer: Writer, value: Code, type_: Scalar, source: Code) -> Code:
         return spell(dialect.shuffles[ShuffleOp.INDEX], [value, source])
     word = _portable(writer, "shuffle") or dialect.shuffles[ShuffleOp.INDEX]
     if type_ is not Scalar.UINT32:
-        stem = f"shuffle_{type_}{_width_suffix(writer)}"
+        stem = f"shuffle_{type_}{_suffix(writer)}"
         word = writer.scalars.support(
             "warps", "shuffle_words", stem, type=type_, word=word, emulated=dialect.emulates_warps
         )
@@ -99,18 +99,25 @@ def write_vote(writer: Writer, vote: ir.Vote) -> None:
     writer.declare(vote.result, code)
 
 
-def _width_suffix(writer: Writer) -> str:
-    width = writer.expressions.kernel.warp_size
-    return f"_{width}_wide" if width and writer.dialect.emulates_warps else ""
+def _suffix(writer: Writer) -> str:
+    """Tells apart the versions of a support function that the kernels of one file may need."""
+    kernel = writer.expressions.kernel
+    if kernel.may_emulate_rows:
+        return "_any_block"
+    return f"_{kernel.warp_size}_wide" if kernel.warp_size and writer.dialect.emulates_warps else ""
 
 
 def _portable(writer: Writer, template: str) -> str | None:
     """The function that does this on whichever kind of warp the device has, for a target that may have to emulate."""
     if not writer.dialect.emulates_warps:
         return None
-    width = writer.expressions.kernel.warp_size
-    thread = writer.scalars.support("warps", "thread_index", "thread_index")
-    return writer.scalars.support("warps", template, template + _width_suffix(writer), width=width, thread=thread)
+    kernel, support = writer.expressions.kernel, writer.scalars.support
+    thread = support("warps", "thread_index", "thread_index")
+    any_width = support("warps", "warp_size", "warp_size") if kernel.may_emulate_rows else None
+    if kernel.may_emulate_rows:
+        writer.unit.needs.add("row_test")
+    stem = template + _suffix(writer)
+    return support("warps", template, stem, width=kernel.warp_size, any_width=any_width, thread=thread)
 
 
 def _exchange(writer: Writer) -> tuple[Code, ...]:

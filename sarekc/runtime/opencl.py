@@ -5,20 +5,30 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
+from math import prod
 from typing import Any
 
+from sarekc.backends.dialects.opencl import EXACT_DIVISION
 from sarekc.backends.output import EntryPoint, Feature, OutputFile
+from sarekc.backends.templates import environment
 from sarekc.diagnostics.limits import MAX_BLOCK_THREADS
+from sarekc.frozen import unique
 from sarekc.interpreter.dtypes import Array
-from sarekc.ir.target import Target
+from sarekc.ir import nodes as ir
+from sarekc.ir.target import DEFAULT_BLOCK, Target
 from sarekc.runtime.arguments import LENGTH
 from sarekc.runtime.device import Clear, CompiledDevice, Function, Limits, Step
 from sarekc.runtime.errors import ToolchainError, UnsupportedError
+from sarekc.runtime.shapes import show
 
 _EMULATED_WARP_SIZE = 32
 _EXTENSIONS = {Feature.FLOAT64: "cl_khr_fp64", Feature.INT64_ATOMICS: "cl_khr_int64_base_atomics"}
 _NEVER = (Feature.MATRIX_UNITS, Feature.BFLOAT16_MATRIX_UNITS)
-_EXACT_DIVISION = "-cl-fp32-correctly-rounded-divide-sqrt"
+# This runner flattens a block whose rows are not whole sub-groups, so the code need not be ready to emulate them.
+_WHOLE_ROWS = "-DSAREK_ROWS_ARE_WHOLE_WARPS=1"
+_WIDTH_PROBE = (
+    "__kernel void probe(__global uint* v) { v[get_global_id(0)] = sub_group_shuffle(v[get_global_id(0)], 1); }"
+)
 _POCL = "Portable Computing Language"
 
 
@@ -38,6 +48,23 @@ def find_devices() -> list["OpenClDevice"]:
     return devices
 
 
+@unique
+class _Module:
+    file: OutputFile
+    program: Any
+
+
+@unique
+class _Kernel:
+    """A kernel for blocks whose x side is a multiple of `row_multiple`, with a build for each other shape so far."""
+
+    file: OutputFile
+    entry: EntryPoint
+    kernel: Any
+    row_multiple: int
+    flattened: dict[ir.Shape, Any]
+
+
 class OpenClDevice(CompiledDevice):
     """A handle is a `pyopencl.Buffer`."""
 
@@ -53,10 +80,11 @@ class OpenClDevice(CompiledDevice):
         major = int(device.version.removeprefix("OpenCL ").partition(".")[0])
         is_eligible = major >= 2 and not self._is_nvidia and device.platform.name != _POCL
         self._has_sub_groups = is_eligible and "cl_khr_subgroup_shuffle" in extensions
-        self._options = [f"-cl-std=CL{major}.0"] if self._has_sub_groups else []
+        self._can_size_sub_groups = "cl_intel_required_subgroup_size" in extensions
+        # Sub-groups and fences with the device's scope both need more than OpenCL C 1.2, which is the default.
+        self._options = [f"-cl-std=CL{major}.0"] if major >= 2 and not self._is_nvidia else []
         self.description = f"{device.name.strip()}, {device.platform.name.strip()}"
         self.is_gpu = bool(device.type & cl.device_type.GPU)
-        self.warp_size = _EMULATED_WARP_SIZE
         x, y, z = device.max_work_item_sizes[:3]
         self.limits = Limits(
             threads=device.max_work_group_size,
@@ -68,6 +96,15 @@ class OpenClDevice(CompiledDevice):
         if not (self._is_nvidia or self._has_sub_groups):
             missing.add(Feature.NATIVE_WARPS)
         self.features = frozenset(Feature) - missing
+
+    @cached_property
+    def warp_size(self) -> int:  # type: ignore[override]
+        """A driver with sub-groups chooses their width for each kernel, so this is the width of a small one."""
+        if not self._has_sub_groups:
+            return _EMULATED_WARP_SIZE
+        with self._using():
+            kernel = self._cl.Kernel(self._build(_WIDTH_PROBE, ()), "probe")
+            return self._sub_group_size(kernel, min(prod(DEFAULT_BLOCK), self.limits.threads))
 
     @cached_property
     def _context(self) -> Any:
@@ -90,33 +127,59 @@ class OpenClDevice(CompiledDevice):
     def warp_sizes(self) -> Sequence[int]:
         return [1 << power for power in range(11)]
 
-    def compile(self, file: OutputFile) -> Any:
+    def compile(self, file: OutputFile) -> _Module:
+        return _Module(file, self._build(file.text, file.options))
+
+    def _build(self, text: str, wanted: Sequence[str]) -> Any:
         """Asking for exact division is an error on a device that lacks it."""
         is_exact = self._device.single_fp_config & self._cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
-        options = [*self._options, *(option for option in file.options if is_exact or option != _EXACT_DIVISION)]
+        options = [*self._options, *(option for option in wanted if is_exact or option != EXACT_DIVISION)]
         with self._using(), warnings.catch_warnings():
             # pyopencl warns about any build log, and some drivers always write one.
             warnings.simplefilter("ignore", self._cl.CompilerWarning)
             # Without -w, PoCL counts its warnings on the terminal, such as one for a loop that it did not unroll.
-            return self._cl.Program(self._context, file.text).build([*options, "-w"], cache_dir=False)
+            return self._cl.Program(self._context, text).build([*options, _WHOLE_ROWS, "-w"], cache_dir=False)
 
-    def function(self, module: Any, entry: EntryPoint) -> Function:
+    def function(self, module: _Module, entry: EntryPoint) -> Function:
+        uses_sub_groups = self._has_sub_groups and Feature.WARPS in entry.features and entry.kernel.warp is None
         with self._using():
-            kernel = self._cl.Kernel(module, entry.name)
+            kernel = self._cl.Kernel(module.program, entry.name)
             threads = kernel.get_work_group_info(self._cl.kernel_work_group_info.WORK_GROUP_SIZE, self._device)
-            warp_size = self._warp_size_of(kernel, entry)
+            if uses_sub_groups:
+                warp_size = self._sub_group_size(kernel, prod(entry.kernel.block or entry.kernel.default_block))
+            else:
+                warp_size = self._width_without_sub_groups(entry)
         # NVIDIA's driver answers 256 for every kernel, and runs larger blocks all the same.
         threads = self.limits.threads if self._is_nvidia else threads
         # Generated code sizes the local memory of emulated warps for no larger a block.
-        return Function(kernel, warp_size, min(threads, MAX_BLOCK_THREADS))
+        handle = _Kernel(module.file, entry, kernel, warp_size if uses_sub_groups else 1, {})
+        return Function(handle, warp_size, min(threads, MAX_BLOCK_THREADS))
 
-    def _warp_size_of(self, kernel: Any, entry: EntryPoint) -> int:
-        """A driver with sub-groups chooses their width for each kernel. Any other width asked for is emulated."""
+    def _sub_group_size(self, kernel: Any, threads: int) -> int:
+        question = self._cl.kernel_sub_group_info.MAX_SUB_GROUP_SIZE_FOR_NDRANGE
+        return int(kernel.get_sub_group_info(self._device, question, (threads, 1, 1)))
+
+    def _flattened(self, kernel: _Kernel, block: ir.Shape) -> Any:
+        """The kernel built to run `block` as one row. Intel's runtime 2026.2 starts a sub-group at each row.
+
+        The test is tests/traps/test_block_shapes.py.
+        """
+        if block not in kernel.flattened:
+            file, width = kernel.file, kernel.row_multiple
+            sized = [f"-DSAREK_SUB_GROUP_SIZE={width}"] if self._can_size_sub_groups else []
+            prelude = environment().get_template("opencl/flat_block.jinja").render(block=block)
+            flat = self._cl.Kernel(self._build(prelude + file.text, [*file.options, *sized]), kernel.entry.name)
+            if prod(block) > self.limits.block[0] or self._sub_group_size(flat, prod(block)) != width:
+                raise UnsupportedError(
+                    f"`{kernel.entry.kernel.name}` uses warps, so a block of {show(block)} runs as one row, but the "
+                    f"opencl device ({self.description}) cannot run that row in warps of {width} lanes"
+                )
+            kernel.flattened[block] = flat
+        return kernel.flattened[block]
+
+    def _width_without_sub_groups(self, entry: EntryPoint) -> int:
+        """NVIDIA's own warps have one width. Any other that a kernel asks for is emulated."""
         name, wanted = entry.kernel.name, entry.kernel.warp
-        if wanted is None and self._has_sub_groups and Feature.WARPS in entry.features:
-            question = self._cl.kernel_sub_group_info.MAX_SUB_GROUP_SIZE_FOR_NDRANGE
-            block = entry.kernel.block or entry.kernel.default_block
-            return int(kernel.get_sub_group_info(self._device, question, block))
         is_native = wanted is None or (self._is_nvidia and wanted == self.warp_size)
         if Feature.NATIVE_WARPS in entry.features and not is_native:
             raise UnsupportedError(
@@ -155,7 +218,11 @@ class OpenClDevice(CompiledDevice):
         values: list[Any] = []
         for argument in step.arguments:
             values += (argument,) if isinstance(argument, bytes) else (argument.handle, LENGTH.pack(argument.length))
+        handle: _Kernel = step.function.handle
+        kernel, block = handle.kernel, step.block
+        if block[0] % handle.row_multiple:
+            kernel, block = self._flattened(handle, block), (prod(block), 1, 1)
         for index, value in enumerate(values):
-            step.function.handle.set_arg(index, value)
-        threads = tuple(blocks * size for blocks, size in zip(step.grid, step.block, strict=True))
-        return self._cl.enqueue_nd_range_kernel(queue, step.function.handle, threads, step.block)
+            kernel.set_arg(index, value)
+        threads = tuple(blocks * size for blocks, size in zip(step.grid, block, strict=True))
+        return self._cl.enqueue_nd_range_kernel(queue, kernel, threads, block)

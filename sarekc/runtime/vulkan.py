@@ -15,7 +15,10 @@ from sarekc.backends.output import EntryPoint, Feature, OutputFile
 from sarekc.backends.tables import table_buffer
 from sarekc.frozen import frozen
 from sarekc.interpreter.dtypes import Array
-from sarekc.ir.layout import WIDEST_ACCESS_BYTES, round_up
+from sarekc.ir import nodes as ir
+from sarekc.ir import walk
+from sarekc.ir.layout import WIDEST_ACCESS_BYTES, layout_of, round_up
+from sarekc.ir.operators import Space
 from sarekc.ir.target import Target
 from sarekc.runtime.arguments import argument_block
 from sarekc.runtime.compilers import to_spirv
@@ -23,8 +26,10 @@ from sarekc.runtime.device import Clear, CompiledDevice, Dispatch, Function, Ste
 from sarekc.runtime.errors import ToolchainError, UnsupportedError
 from sarekc.runtime.vulkan_adapter import Adapter, api_version
 from sarekc.runtime.vulkan_pipeline import Shader
+from sarekc.stack import on_deep_stack
 
 _STAGING_BYTES = 32 << 20
+_PORTABILITY = "VK_KHR_portability_enumeration"
 _INSTALL_DRIVER = "apt install libvulkan1 mesa-vulkan-drivers"
 
 Recorder = Callable[[Any], None]
@@ -40,15 +45,28 @@ def find_devices() -> list["VulkanDevice"]:
         raise ToolchainError("the Vulkan loader is missing", _INSTALL_DRIVER) from problem
     application = vk.VkApplicationInfo(pApplicationName="sarekc", apiVersion=api_version(3))
     try:
-        instance = vk.vkCreateInstance(vk.VkInstanceCreateInfo(pApplicationInfo=application), None)
+        # The loader hides a driver that implements only the portable subset, such as MoltenVK, unless it is asked.
+        is_offered = any(each.extensionName == _PORTABILITY for each in vk.vkEnumerateInstanceExtensionProperties(None))
+        request = vk.VkInstanceCreateInfo(
+            flags=vk.VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR if is_offered else 0,
+            pApplicationInfo=application,
+            ppEnabledExtensionNames=[_PORTABILITY] if is_offered else None,
+        )
+        instance = vk.vkCreateInstance(request, None)
         physicals = list(vk.vkEnumeratePhysicalDevices(instance))
     except vk.VkError:
         physicals = []
     recent = [each for each in physicals if vk.vkGetPhysicalDeviceProperties(each).apiVersion >= api_version(1)]
     if not recent:
         raise ToolchainError("no Vulkan 1.1 driver was found", _INSTALL_DRIVER)
-    adapters = sorted((Adapter(vk, each) for each in recent), key=lambda adapter: not adapter.is_discrete)
+    adapters = sorted((Adapter(vk, instance, each) for each in recent), key=lambda adapter: not adapter.is_discrete)
     return [VulkanDevice(vk, adapter) for adapter in adapters]
+
+
+@on_deep_stack
+def _has_shared_64_bit_atomics(kernel: ir.Kernel) -> bool:
+    cells = (statement.memory for statement in walk.statements(kernel.body) if isinstance(statement, ir.Atomic))
+    return any(memory.space is Space.SHARED and layout_of(memory.element).size == 8 for memory in cells)
 
 
 @frozen
@@ -109,12 +127,17 @@ class VulkanDevice(CompiledDevice):
         return bool(entry.large_tables) and abi_of(entry.kernel.parameters).bindings < self.limits.vectors
 
     def function(self, module: bytes, entry: EntryPoint) -> Function:
+        if _has_shared_64_bit_atomics(entry.kernel) and "sharedInt64Atomics" not in self._adapter.supported:
+            raise UnsupportedError(
+                f"`{entry.kernel.name}` has a 64-bit atomic on a shared array, but the vulkan device "
+                f"({self.description}) lacks shaderSharedInt64Atomics"
+            )
         tables = None
         if self._binds_tables(entry):
             tables = self.upload(np.frombuffer(table_buffer(entry.large_tables), np.uint8))
         with self._using():
             shader = Shader(self._vk, self._adapter, self._device, module, entry, tables)
-        return Function(shader, shader.warp_size, self.limits.threads)
+        return Function(shader, shader.warp_size, shader.max_threads)
 
     def reserve(self, size: int, stream: int | None) -> _Allocation:
         with self._using():

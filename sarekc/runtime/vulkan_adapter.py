@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from sarekc.backends.output import Feature
 from sarekc.frozen import frozen
 from sarekc.runtime.device import Limits
@@ -41,6 +43,12 @@ _STRUCTURES = (
 )
 _PLAIN_EXTENSIONS = ("VK_KHR_shader_non_semantic_info", "VK_KHR_portability_subset")
 _CORE_MEMBERS = ("shaderFloat64", "shaderInt64", "shaderInt16")
+_MATRIX_PROPERTIES = 1000506001
+# The members of VkCooperativeMatrixPropertiesKHR for the products that `Mma` makes: M, N and K; the types of A, B, C
+# and the result, where 1 is float32; no saturation; and the scope of a subgroup.
+_TILE_PRODUCTS = {
+    (16, 16, 16, half, half, 1, 1, 0, 3): name for name, half in (("float16Tiles", 0), ("bfloat16Tiles", 1000141000))
+}
 _NEEDS = {
     Feature.FLOAT64: "shaderFloat64",
     Feature.INT64: "shaderInt64",
@@ -51,8 +59,8 @@ _NEEDS = {
     Feature.FLOAT32_ATOMIC_ADD: "bufferAdd32 sharedAdd32",
     Feature.WARPS: "subgroups",
     Feature.NATIVE_WARPS: "subgroups",
-    Feature.MATRIX_UNITS: "cooperativeMatrix memoryModel",
-    Feature.BFLOAT16_MATRIX_UNITS: "bfloat16CooperativeMatrix",
+    Feature.MATRIX_UNITS: "cooperativeMatrix memoryModel float16Tiles",
+    Feature.BFLOAT16_MATRIX_UNITS: "bfloat16CooperativeMatrix bfloat16Tiles",
     Feature.PRINTF: "VK_KHR_shader_non_semantic_info",
 }
 
@@ -60,7 +68,7 @@ _NEEDS = {
 class Adapter:
     """`supported` has the names of the extensions and feature members above that the device has."""
 
-    def __init__(self, vk: Any, physical: Any) -> None:
+    def __init__(self, vk: Any, instance: Any, physical: Any) -> None:
         self._vk, self.physical = vk, physical
         basics = vk.vkGetPhysicalDeviceProperties(physical)
         limits = basics.limits
@@ -84,6 +92,8 @@ class Adapter:
         self._memory_flags = [memory.memoryTypes[index].propertyFlags for index in range(memory.memoryTypeCount)]
         self._ask_features()
         self._ask_subgroups()
+        if "cooperativeMatrix" in self.supported:
+            self._ask_matrices(instance)
         self.features = frozenset(feature for feature, needs in _NEEDS.items() if self.supported >= set(needs.split()))
 
     def _ask_features(self) -> None:
@@ -129,11 +139,30 @@ class Adapter:
         if subgroups.supportedOperations & operations == operations:
             self.supported.add("subgroups")
         self.warp_size: int = subgroups.subgroupSize
-        self.can_choose_warp_size = bool(control.requiredSubgroupSizeStages & vk.VK_SHADER_STAGE_COMPUTE_BIT)
+        can_choose = bool(control.requiredSubgroupSizeStages & vk.VK_SHADER_STAGE_COMPUTE_BIT)
         self.warp_sizes = [self.warp_size]
-        if self.can_choose_warp_size:
+        self._most_sized_subgroups: int = control.maxComputeWorkgroupSubgroups if can_choose else 0
+        if can_choose:
             powers = (1 << power for power in range(8))
             self.warp_sizes = [size for size in powers if control.minSubgroupSize <= size <= control.maxSubgroupSize]
+
+    def _ask_matrices(self, instance: Any) -> None:
+        """A device has only the shapes that it lists: lavapipe 26.2 has the extension, but nothing of 16 by 16."""
+        ffi = self._vk.ffi
+        address = self._vk.lib.vkGetInstanceProcAddr(instance, b"vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR")
+        ask, count = ffi.cast("VkResult(*)(VkPhysicalDevice, uint32_t*, void*)", address), ffi.new("uint32_t*")
+        ask(self.physical, count, ffi.NULL)
+        # The binding does not know this structure either.
+        layout = np.dtype([("type", np.uint32), ("next", np.uintp), ("members", np.uint32, 9)], align=True)
+        products = np.zeros(count[0], layout)
+        products["type"] = _MATRIX_PROPERTIES
+        ask(self.physical, count, ffi.from_buffer(products.view(np.uint8)))
+        offered = set(map(tuple, products["members"].tolist()))
+        self.supported.update(name for product, name in _TILE_PRODUCTS.items() if product in offered)
+
+    def most_sized_threads(self, warp_size: int) -> int:
+        """The largest block for which a pipeline may request this width. It is 0 if the device takes no requests."""
+        return warp_size * self._most_sized_subgroups
 
     def memory_type(self, allowed: int, *choices: int) -> int:
         """The first of the `allowed` types that has the flags of the earliest possible choice."""

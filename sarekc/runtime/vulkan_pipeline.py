@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from math import prod
 from typing import Any
 from weakref import finalize
 
@@ -10,6 +11,8 @@ from sarekc.backends.output import EntryPoint, Feature
 from sarekc.ir import nodes as ir
 from sarekc.ir.layout import round_up
 from sarekc.runtime.device import Buffer
+from sarekc.runtime.errors import UnsupportedError
+from sarekc.runtime.shapes import show
 from sarekc.runtime.vulkan_adapter import Adapter
 
 # The binding has no name for this flag.
@@ -27,7 +30,9 @@ class Shader:
         self.warp_size = entry.kernel.warp or adapter.warp_size
         self.bindings = abi.bindings + (tables is not None)
         self._uses_warps = entry.kernel.warp is not None or bool(entry.features & {Feature.WARPS, Feature.MATRIX_UNITS})
-        self._is_fixed = entry.kernel.block is not None
+        # The device's default width needs no request, and so is not held to the limit that comes with one.
+        is_default = self.warp_size == adapter.warp_size
+        self.max_threads = adapter.limits.threads if is_default else adapter.most_sized_threads(self.warp_size)
         self._pipelines: dict[ir.Shape, Any] = {}
         self._owned = owned = ExitStack()
         finalize(self, owned.close).atexit = False
@@ -55,16 +60,20 @@ class Shader:
 
     def _create_pipeline(self, block: ir.Shape) -> Any:
         vk, adapter = self._vk, self._adapter
-        sizes = vk.ffi.new("uint32_t[]", block)
-        entries = [vk.VkSpecializationMapEntry(axis, 4 * axis, 4) for axis in range(3)]
+        # Constants 3 and 4 give the rows and layers of a block that is launched as one row. A fixed block has none.
+        is_flat = self._uses_warps and block[0] % self.warp_size != 0
+        if is_flat and prod(block) > adapter.limits.block[0]:
+            raise UnsupportedError(
+                f"a block of {show(block)} uses warps, so it runs as one row, but the vulkan device ({adapter.name}) "
+                f"allows rows of at most {adapter.limits.block[0]} threads"
+            )
+        sizes = vk.ffi.new("uint32_t[]", (prod(block), 1, 1, *block[1:]) if is_flat else block)
+        entries = [vk.VkSpecializationMapEntry(index, 4 * index, 4) for index in range(len(sizes))]
         constants = vk.VkSpecializationInfo(pMapEntries=entries, dataSize=vk.ffi.sizeof(sizes), pData=sizes)
         flags, width = 0, None
-        if self._uses_warps and adapter.can_choose_warp_size:
+        if self._uses_warps and prod(block) <= adapter.most_sized_threads(self.warp_size):
             width = vk.VkPipelineShaderStageRequiredSubgroupSizeCreateInfo(requiredSubgroupSize=self.warp_size)
-        # Vulkan allows the request only where the block's x side alone is a whole number of subgroups.
-        # A fixed block that uses warps is declared flat, so that it is.
-        is_whole = self._is_fixed or block[0] % self.warp_size == 0
-        if self._uses_warps and "fullSubgroups" in adapter.supported and is_whole:
+        if self._uses_warps and "fullSubgroups" in adapter.supported:
             flags = _REQUIRE_FULL_SUBGROUPS
         stage = vk.VkPipelineShaderStageCreateInfo(
             pNext=width,

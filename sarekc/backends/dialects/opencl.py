@@ -8,6 +8,7 @@ from sarekc.ir.operators import AtomicOp, BinaryOp, Place, Space
 from sarekc.ir.target import FloatMode, Target
 from sarekc.ir.types import FLOATS, INTEGERS, NUMBERS, Scalar
 
+EXACT_DIVISION = "-cl-fp32-correctly-rounded-divide-sqrt"
 SCALARS = {
     Scalar.BOOL: "bool",
     Scalar.INT8: "char",
@@ -73,6 +74,7 @@ class OpenCl(Dialect):
     has_wide_positions = True
     masks_shift_counts = True
     emulates_warps = True
+    hides_wrapped_indices = True
 
     warp_sizes = tuple(1 << power for power in range(11))
     max_shared_bytes = 64 * 1024
@@ -87,4 +89,4 @@ class OpenCl(Dialect):
         return spelling.replace("atomic_", "atom_") if spelling and carrier.bits == 64 else spelling
 
     def options(self, features: frozenset[Feature], needs: Set[str]) -> tuple[str, ...]:
-        return ("-cl-fp32-correctly-rounded-divide-sqrt",)
+        return (EXACT_DIVISION,)

@@ -50,6 +50,12 @@ class Vulkan(Dialect):
         (Scalar.UINT64, Scalar.FLOAT64): "uint64BitsToDouble",
     }
     conversions = {(Scalar.FLOAT16, Scalar.FLOAT32): "unpackHalf2x16(uint(%s)).x"}
+    guarded_conversions = {
+        (Scalar.INT32, Scalar.INT64): "sign_extend",
+        (Scalar.INT32, Scalar.UINT64): "sign_extend",
+        (Scalar.FLOAT32, Scalar.FLOAT64): "widen_float32",
+        (Scalar.FLOAT64, Scalar.FLOAT32): "narrow_float32",
+    }
     places = {
         Place.THREAD: "gl_LocalInvocationID.{letter}",
         Place.BLOCK: "gl_WorkGroupID.{letter}",
