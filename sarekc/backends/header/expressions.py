@@ -5,14 +5,15 @@ from collections.abc import Mapping
 
 from sarekc.backends.formulas import Formula, formula_of
 from sarekc.backends.header.types import Types
-from sarekc.diagnostics.diagnostic import CompileError, error
 from sarekc.ir import arithmetic, build
 from sarekc.ir import nodes as ir
+from sarekc.ir.host_calls import C_LIBRARY_CALLS
 from sarekc.ir.operators import COMPARISONS, SHIFTS, BinaryOp
 from sarekc.ir.types import Scalar
 
 _OPERATORS = {"=": "==", "<>": "!=", "land": "&", "lor": "|", "lxor": "^"}
 _HELPERS = {"+": "add", "-": "sub", "*": "mul", "/": "div", "mod": "mod", "lsl": "lsl", "lsr": "lsr", "asr": "asr"}
+_USING_MATHS = frozenset({"abs", "rsqrt", "fma", "widen", "narrow", *C_LIBRARY_CALLS})
 _SUFFIXES = {Scalar.UINT32: "u", Scalar.INT64: "ll", Scalar.UINT64: "ull", Scalar.FLOAT32: "f"}
 
 
@@ -86,7 +87,7 @@ class Expressions:
                 case = declarations[source.variant.type].members[source.tag]
                 return self._stored(f"{arguments[0]}.as.{case.name}", source)
             case _:
-                raise _unsupported(source)
+                raise AssertionError(f"{type(source).__name__} is not a formula")
 
     @staticmethod
     def _stored(text: str, source: ir.Expr) -> str:
@@ -94,7 +95,7 @@ class Expressions:
 
     def _helper(self, operation: str, type_: Scalar, *arguments: str) -> str:
         self.helpers[operation, type_] = None
-        self.uses_maths |= type_.is_float and operation == "abs"
+        self.uses_maths |= type_.is_float and operation in _USING_MATHS
         return f"sarek_{operation}_{type_}({', '.join(arguments)})"
 
     def _constant(self, constant: ir.Const) -> str:
@@ -121,8 +122,10 @@ class Expressions:
 
     def _convert(self, source: ir.Convert, operand: str) -> str:
         before, after = build.scalar_type(source.operand), source.type
-        if any(type_.is_float and type_.is_storage for type_ in (before, after)):
-            raise _unsupported(source)
+        if before.is_float and before.is_storage:
+            operand = self._helper("widen", before, operand)
+        if after.is_float and after.is_storage:
+            return self._helper("narrow", after, f"(double){operand}")
         if before.is_float and after.is_integer:
             return self._helper("truncate", after, operand)
         return f"(({self._types.name(after)}){operand})"
@@ -133,14 +136,7 @@ class Expressions:
         return f"(({self._types.name(source.type)}){self._helper('bits', build.scalar_type(source.operand), operand)})"
 
     def _call(self, source: ir.Intrinsic, arguments: list[str]) -> str:
-        name, type_ = source.primitive.name, build.scalar_type(source)
+        name, type_ = source.primitive.name, build.scalar_type(source.arguments[0])
         if name == "clamp":
             return self._helper("min", type_, self._helper("max", type_, *arguments[:2]), arguments[2])
-        if name not in ("min", "max", "abs"):
-            raise _unsupported(source)
         return self._helper(name, type_, *arguments)
-
-
-def _unsupported(source: ir.Expr) -> CompileError:
-    hint = "compute it in a kernel, or take its value as a parameter"
-    return error("unsupported", "the C header cannot compute this on the host", source.span, hint)

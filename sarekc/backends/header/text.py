@@ -14,6 +14,7 @@ from sarekc.diagnostics.diagnostic import CompileError
 from sarekc.frozen import unique
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
+from sarekc.ir.host_calls import C_LIBRARY_CALLS
 from sarekc.ir.operators import Place
 from sarekc.ir.target import Target
 
@@ -137,6 +138,7 @@ class _Header:
             types=list(self._types.declarations.values()),
             type_name=self._types.name,
             helpers=list(self._expressions.helpers),
+            c_library=C_LIBRARY_CALLS,
             uses_maths=self._expressions.uses_maths,
             kernels=list(kernels.values()),
             pipelines=pipelines,

@@ -10,7 +10,6 @@ import pytest
 from sarekc import driver
 from sarekc.analysis import host
 from sarekc.backends.header.embed import embedded
-from sarekc.diagnostics.diagnostic import CompileError
 from sarekc.ir.target import Target
 from sarekc.runtime.compilers import to_spirv
 from sarekc.runtime.nvrtc import include_folders
@@ -128,16 +127,6 @@ def test_the_host_computes_arguments_as_the_interpreter_does(tmp_path):
     run(*CXX, f"-I{HERE}", "-fsyntax-only", "main.c", cwd=tmp_path)
     printed = build_and_run(C, "main.c", tmp_path, "-O2", "-fsanitize=undefined", "-fno-sanitize-recover=all")
     assert list(map(int, printed.split())) == expected
-
-
-def test_what_c_cannot_compute_is_refused_where_it_is_written():
-    text = """type packed = { h : float16 }
-let%kernel take (p : packed) = ()
-let%pipeline p (f : float32) = take { h = Float16.of_float32 f }"""
-    with pytest.raises(CompileError) as refusal:
-        driver.header(analyse(text))
-    (diagnostic,) = refusal.value.diagnostics
-    assert (diagnostic.span.line, diagnostic.message) == (3, "the C header cannot compute this on the host")
 
 
 def test_any_file_name_gives_a_header_that_compiles(tmp_path):
