@@ -1,45 +1,51 @@
 """Runs many random programs: `python -m tests.random_programs --count 5000 --seed 1`."""
 
-import multiprocessing
 import os
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
 import click
 
-from tests.random_programs.batches import run_batch
+from tests.random_programs.batches import KINDS
+from tests.random_programs.children import run_in_child
 from tests.random_programs.running import BATCH, has_float64
 from tests.support.executors import executor_names
 
 
 @click.command()
-@click.option("--count", default=500, show_default=True, type=click.IntRange(1), help="How many programs.")
+@click.option("--kind", "kinds", multiple=True, default=list(KINDS), type=click.Choice(KINDS), help="Default: both.")
+@click.option("--count", default=500, show_default=True, type=click.IntRange(1), help="How many programs of a kind.")
 @click.option("--seed", default=1, show_default=True, help="With its number, this decides a program.")
 @click.option("--first", default=0, type=click.IntRange(0), help="The number of the first program.")
 @click.option("--jobs", default=1, show_default=True, type=click.IntRange(1), help="How many processes.")
 @click.option("--shrink", "seconds", default=120, show_default=True, help="Seconds to spend on making a failure small.")
 @click.option("--save", "folder", default="build/random_programs", show_default=True, type=Path, help="For failures.")
-def main(count, seed, first, jobs, seconds, folder):
+def main(kinds, count, seed, first, jobs, seconds, folder):
     """Checks random programs on the executors that SAREKC_TEST_DEVICES names, or else on the five that need no GPU."""
     os.environ.setdefault("SAREKC_VERIFY", "1")
-    end = first + count
+    with ThreadPoolExecutor(jobs) as pool:
+        run = partial(run_in_child, seed=seed, folder=folder, seconds=seconds)
+        agreed = [_run_kind(pool, run, kind, range(first, first + count)) for kind in kinds]
+    raise SystemExit(not all(agreed))
+
+
+def _run_kind(pool, run, kind, numbers):
+    """Whether all the programs agreed."""
+    first, end = numbers.start, numbers.stop
     batches = [range(max(start, first), min(start + BATCH, end)) for start in range(first - first % BATCH, end, BATCH)]
-    run = partial(run_batch, seed=seed, folder=folder, seconds=seconds)
     agreed = 0
-    # A forked process cannot use its parent's drivers.
-    with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as pool:
-        for numbers, (good, lines) in zip(batches, pool.map(run, batches), strict=True):
-            agreed += good
-            for line in lines:
-                click.echo(line)
-            if numbers.stop % 100 == 0 and numbers.stop < end:
-                click.echo(f"{agreed} of {numbers.stop - first} so far", err=True)
-    wide = sum(map(has_float64, range(first, end)))
+    for batch, (good, lines) in zip(batches, pool.map(partial(run, kind), batches), strict=True):
+        agreed += good
+        for line in lines:
+            click.echo(line)
+        if batch.stop % 100 == 0 and batch.stop < end:
+            click.echo(f"{agreed} of {batch.stop - first} so far", err=True)
     click.echo(
-        f"{agreed} of {count} programs agree on {', '.join(executor_names())}; {wide} may use float64, and skip Metal."
+        f"{kind}: {agreed} of {len(numbers)} programs agree on {', '.join(executor_names())}; "
+        f"{sum(map(has_float64, numbers))} may use float64, and skip Metal."
     )
-    raise SystemExit(agreed != count)
+    return agreed == len(numbers)
 
 
 if __name__ == "__main__":

@@ -78,10 +78,10 @@ def _find(place, env, indices):
     return place.locate(env, *[index(env) & place.index_mask for index in indices])
 
 
-def _replaced(whole, path, part):
+def replaced(whole, path, part):
     if not path:
         return part
-    return (*whole[: path[0]], _replaced(whole[path[0]], path[1:], part), *whole[path[0] + 1 :])
+    return (*whole[: path[0]], replaced(whole[path[0]], path[1:], part), *whole[path[0] + 1 :])
 
 
 def read(make, scope, type_, size):
@@ -112,7 +112,7 @@ def written(make, scope, type_, size, contents=None):
     def meaning(env, *parts):
         holder, at = _find(place, env, parts[:-1])
         value = parts[-1](env)
-        holder[at] = _replaced(holder[at], place.path, value)
+        holder[at] = replaced(holder[at], place.path, value)
         return ()
 
     form = f"({place.form} <- $)" if place.operator == "<-" else f"({place.operator} $)"

@@ -66,6 +66,10 @@ class Program:
     out: list
     counters: list
 
+    def with_tree(self, tree):
+        """Raises `Unportable`."""
+        return evaluated(self.types, tree)
+
 
 def evaluated(types, tree):
     """Raises `Unportable`."""

@@ -29,6 +29,22 @@ class Failure:
         return f"{self.executor or 'the front end'}: {self.kind}\n{self.detail}"
 
 
+@dataclass(frozen=True)
+class Kind:
+    """A family of random programs. A `number` is that of any program in the batch, whose programs share their modes.
+
+    - `program(seed, number)` makes one.
+    - `first_failure(programs, executors, number)` runs some, and `text(programs, number)` is the file that it runs.
+    - `simpler(program)` lists cheaper forms of one, to try before its tree is shrunk.
+    """
+
+    name: str
+    program: object
+    first_failure: object
+    text: object
+    simpler: object
+
+
 def has_float64(number):
     """Metal refuses float64, so only every fifth batch has it."""
     return number // BATCH % 5 == 4
@@ -73,16 +89,38 @@ def _wrong_values(programs, routine):
     return None
 
 
-def first_failure(programs, executors, allows_float64=False, bounds="edge"):
-    """None if every executor gives every program's values. A crash of the compiler is a failure like any other."""
+def checked(text, executors, allows_float64, check):
+    """The first failure of a file on an executor, or None. A crash of the compiler is a failure like any other.
+
+    `check` takes the loaded file and the executor, and gives None, or a failure's kind and details.
+    """
     executor = None
     try:
-        analysed = driver.analyse(source_from_text("random.sarek", file_text(programs, bounds)), driver.Options())
+        analysed = driver.analyse(source_from_text("random.sarek", text), driver.Options())
         for executor in executors:
             if allows_float64 and executor.target is Target.METAL:
                 continue
-            if wrong := _wrong_values(programs, load_analysed(analysed, executor.device).all):
-                return Failure(executor, "wrong value", wrong)
+            if found := check(load_analysed(analysed, executor.device), executor):
+                return Failure(executor, *found)
     except Exception as problem:
         return _raised(executor, problem)
     return None
+
+
+def first_failure(programs, executors, allows_float64=False, bounds="edge"):
+    """None if every executor gives every program's values."""
+
+    def check(loaded, _):
+        wrong = _wrong_values(programs, loaded.all)
+        return wrong and ("wrong value", wrong)
+
+    return checked(file_text(programs, bounds), executors, allows_float64, check)
+
+
+KIND = Kind(
+    "expressions",
+    numbered_program,
+    lambda programs, executors, number: first_failure(programs, executors, has_float64(number), bounds_of(number)),
+    lambda programs, number: file_text(programs, bounds_of(number)),
+    lambda program: [],
+)

@@ -3,7 +3,7 @@
 import time
 from dataclasses import replace
 
-from tests.random_programs.programs import ITEMS, STEPS, evaluated
+from tests.random_programs.programs import ITEMS, STEPS
 from tests.random_programs.trees import plainest
 
 
@@ -41,7 +41,7 @@ def shrink(program, still_fails, seconds):
         path, tree = nodes[position]
         for option in _smaller(tree):
             try:
-                candidate = evaluated(program.types, _with(program.tree, path, option))
+                candidate = program.with_tree(_with(program.tree, path, option))
             except Exception:
                 continue  # It has lost a name that it needs, or found one of another type.
             if still_fails(candidate):
