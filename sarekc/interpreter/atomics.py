@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from sarekc.interpreter.accesses import ascends
 from sarekc.interpreter.dtypes import Array
-from sarekc.interpreter.races import ascends
 from sarekc.interpreter.values import bits_of
 from sarekc.ir.operators import AtomicOp
 

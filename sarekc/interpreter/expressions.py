@@ -9,10 +9,10 @@ import numpy as np
 
 from sarekc.diagnostics.span import Span
 from sarekc.interpreter import operations, primitives, values
+from sarekc.interpreter.accesses import Access
 from sarekc.interpreter.columns import columns_of
 from sarekc.interpreter.dtypes import Array, dtype_of, payload_view
 from sarekc.interpreter.memory import Memories
-from sarekc.interpreter.races import Access
 from sarekc.interpreter.state import State
 from sarekc.interpreter.threads import Threads
 from sarekc.interpreter.values import Value, first_true, show

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sarekc.diagnostics.diagnostic import Note
 from sarekc.diagnostics.span import Span
 from sarekc.interpreter import atomics
+from sarekc.interpreter.accesses import Access
+from sarekc.interpreter.async_copies import AsyncCopies, Transfer
 from sarekc.interpreter.columns import Column, allocate, columns_of
 from sarekc.interpreter.dtypes import Array
-from sarekc.interpreter.races import Access
 from sarekc.interpreter.state import State
 from sarekc.interpreter.threads import Threads
 from sarekc.interpreter.values import Value, bits_of, first_true, item_at, leaves, widen
@@ -21,16 +21,6 @@ from sarekc.ir.types import Record, Scalar, Type
 _STEPS_OF_AN_ACCESS = 25
 
 
-class _Arrivals:
-    """The cells of a shared array that asynchronous copies are still writing: whose, in which group, and where."""
-
-    def __init__(self, size: int) -> None:
-        self.is_pending = np.zeros(size, np.bool_)
-        self.owner = np.zeros(size, np.int64)
-        self.group = np.zeros(size, np.int64)
-        self.copy = np.empty(size, object)
-
-
 class Memories:
     """A shared array has a run of cells for each block, and a private array one for each thread."""
 
@@ -40,7 +30,7 @@ class Memories:
         self._launch = state.launch
         self._arrays: dict[ir.Memory, Array] = {}
         self._columns: dict[ir.Memory, list[Column]] = {}
-        self._arrivals: dict[ir.Memory, _Arrivals] = {}
+        self._copies = AsyncCopies(state.batch)
 
     def length(self, memory: ir.Memory) -> int:
         return len(self._launch.vectors[memory]) if memory.length is None else memory.length
@@ -113,7 +103,7 @@ class Memories:
         self.write(memory, columns, access, list(leaves(value)))
 
     def read(self, memory: ir.Memory, columns: list[Column], access: Access) -> list[Array]:
-        self._check_arrived(memory, access)
+        self._copies.check_read(memory, access)
         for column in columns:
             if column.shadow is not None:
                 column.shadow.read(_for_each_thread(access))
@@ -121,7 +111,7 @@ class Memories:
         return [column.data[access.cells] for column in columns]
 
     def write(self, memory: ir.Memory, columns: list[Column], access: Access, values: list[Array]) -> None:
-        self._check_arrived(memory, access)
+        self._copies.check_write(memory, access)
         access = _for_each_thread(access)
         for column, value in zip(columns, values, strict=True):
             if column.shadow is not None:
@@ -136,7 +126,7 @@ class Memories:
         (column,) = self.columns(memory)
         access = _for_each_thread(access)
         operands = [widen(operand, len(access.ids)) for operand in operands]
-        self._check_arrived(memory, access)
+        self._copies.check_read(memory, access)
         if op is not AtomicOp.STORE and (op is not AtomicOp.EXCHANGE or statement.result is not None):
             self._check_written(memory, column, access)
             self.count(memory, [column], access, is_store=False)
@@ -147,11 +137,13 @@ class Memories:
         found = atomics.apply(op, column.data, access.cells, operands)
         if op is not AtomicOp.LOAD and (bits_of(found) != bits_of(column.data[access.cells])).any():
             self._state.atomic_changes += 1
+        updates = np.full(len(found), op is not AtomicOp.LOAD)
+        if op is AtomicOp.COMPARE_EXCHANGE:
+            updates = bits_of(found) == bits_of(operands[0])
+        if self._copies.involve(memory):
+            self._copies.check_write(memory, access.where(updates))
         if column.shadow is not None:
-            updates = np.full(len(found), op is not AtomicOp.LOAD)
-            if op is AtomicOp.COMPARE_EXCHANGE:
-                updates = bits_of(found) == bits_of(operands[0])
-            column.shadow.atomic(access, op, updates, statement.result is not None)
+            column.shadow.atomic(access, op, updates, statement.result in self._launch.read_variables)
         return found
 
     def copy(self, copy: ir.Copy, source_index: Array, destination_index: Array, threads: Threads) -> None:
@@ -173,41 +165,31 @@ class Memories:
         values = self.read(copy.source, self.columns(copy.source), source)
         self.write(copy.destination, self.columns(copy.destination), destination, values)
         if copy.is_async:
-            self._expect(copy, destination)
-
-    def _expect(self, copy: ir.Copy, access: Access) -> None:
-        if copy.destination not in self._arrivals:
-            self._arrivals[copy.destination] = _Arrivals(len(self._arrays[copy.destination]))
-        arrivals = self._arrivals[copy.destination]
-        arrivals.is_pending[access.cells] = True
-        arrivals.owner[access.cells] = access.ids
-        arrivals.group[access.cells] = self._state.commits[access.ids]
-        arrivals.copy[access.cells] = copy
+            groups = self._state.commits[source.ids]
+            for memory, access in ((copy.source, source), (copy.destination, destination)):
+                if memory in self._launch.written:
+                    self._copies.start(Transfer(memory, access, groups), len(self.columns(memory)[0].data))
 
     def await_copies(self, wait: ir.AsyncWait, threads: Threads) -> None:
-        """The data is there already; what happens now is that it may be touched, and counts as stored."""
+        """The data is there already. What happens now is that its source and its destination may be touched."""
         complete = np.zeros(self._batch.everyone.count, np.int64)
         complete[threads.ids] = self._state.commits[threads.ids] - wait.pending
-        for memory, arrivals in self._arrivals.items():
-            cells = np.flatnonzero(arrivals.is_pending)
-            cells = cells[arrivals.group[cells] < complete[arrivals.owner[cells]]]
-            arrivals.is_pending[cells] = False
-            for column in self.columns(memory):
-                if column.shadow is not None and len(cells):
-                    column.shadow.complete_write(Access(arrivals.owner[cells], cells, wait.span))
+        for transfer in self._copies.complete(complete):
+            self._end_transfer(transfer.memory, transfer.access._replace(span=wait.span))
+
+    def abandon_copies(self) -> None:
+        """For the end of the batch. A copy that nobody waited for lasts beyond every message of its thread."""
+        for transfer in self._copies.complete(self._state.commits + 1):
+            if transfer.memory.space is Space.VECTOR:
+                self._end_transfer(transfer.memory, transfer.access)
+
+    def _end_transfer(self, memory: ir.Memory, access: Access) -> None:
+        for column in self.columns(memory):
+            if column.shadow is not None:
+                column.shadow.end_copy(access, is_write=memory.space is Space.SHARED)
 
     def _place(self, memory: ir.Memory, cell: int) -> str:
         return f"{memory.name}.({cell % self.length(memory)})"
-
-    def _check_arrived(self, memory: ir.Memory, access: Access) -> None:
-        arrivals = self._arrivals.get(memory)
-        if arrivals is not None and (pending := arrivals.is_pending[access.cells]).any():
-            position = first_true(pending)
-            cell = access.cells[position]
-            message = f"`{self._place(memory, cell)}` is used while an asynchronous copy may still be writing it"
-            hint = "the thread that copies must commit and wait first, and other threads then need a barrier"
-            note = Note(f"{self._batch.describe(arrivals.owner[cell])} starts the copy here", arrivals.copy[cell].span)
-            raise self._batch.fault("pending-copy", message, access.span, access.ids[position], hint, note)
 
     def _check_written(self, memory: ir.Memory, column: Column, access: Access) -> None:
         if column.written is not None and not (written := column.written.take(access.cells)).all():
@@ -234,7 +216,7 @@ class Memories:
 
 def _for_each_thread(access: Access) -> Access:
     count = len(access.ids)
-    return access if len(access.cells) == count else Access(access.ids, access.cells.repeat(count), access.span)
+    return access if len(access.cells) == count else access._replace(cells=access.cells.repeat(count))
 
 
 def _assemble(type_: Type, fields: Iterator[Array]) -> Value:

@@ -1,40 +1,68 @@
 """Says whether an earlier access is ordered before what a thread does now.
 
-An access is remembered as a *stamp*: the tick at which it happened, above the name of its thread. Zero is no access.
+An access is remembered as a *stamp*: the tick at which it happened, above its *accessor*. Zero is no access.
+An accessor is a thread's name above one bit, which is set for an access to a tile. Any lane may have made such an
+access, so it counts as that of an extra thread of the warp, which program order does not relate to the lanes.
 """
 
 import numpy as np
 
 from sarekc.diagnostics.span import Span
-from sarekc.interpreter.clocks import Messages
+from sarekc.interpreter.accesses import Access
+from sarekc.interpreter.clocks import Mailbox, Messages
 from sarekc.interpreter.dtypes import Array
 from sarekc.interpreter.threads import Batch, Geometry, Threads
 from sarekc.ir.operators import Scope
 
+NEXT_THREAD = 2
+"""The difference between the stamps of neighbouring threads at one tick."""
+
 
 class Ordering:
+    """The barriers and messages that the threads of the current batch have passed.
+
+    Shifting an accessor right by `warp_bits` or `block_bits` gives the number of its warp or its block.
+    """
+
     batch: Batch
 
     def __init__(self, geometry: Geometry, passes_messages: bool) -> None:
         self.geometry = geometry
-        self.name_mask = (1 << geometry.name_bits) - 1
+        self.warp_bits, self.block_bits = geometry.warp_bits + 1, geometry.block_bits + 1
+        self._accessor_bits = geometry.name_bits + 1
+        self.accessor_mask = (1 << self._accessor_bits) - 1
         self.messages: Messages | None = None
-        self._passes_messages = passes_messages
+        self.passes_messages = passes_messages
         self._spans: list[Span] = []
         self._barriers: dict[Scope, Array] = {}
 
     def start(self, batch: Batch) -> None:
         self.batch = batch
+        self._accessors = batch.names * NEXT_THREAD
         self._barriers = {scope: np.zeros(batch.everyone.count, np.int64) for scope in (Scope.WARP, Scope.BLOCK)}
-        self.messages = Messages(self.geometry) if self._passes_messages else None
+        self.messages = Messages(self.geometry) if self.passes_messages else None
 
     def tick(self, span: Span) -> int:
-        """A stamp without its name, later than all before."""
+        """A stamp without its accessor, later than all before."""
         self._spans.append(span)
-        return len(self._spans) << self.geometry.name_bits
+        return len(self._spans) << self._accessor_bits
+
+    def accessors(self, access: Access) -> Array:
+        accessors = self.batch.pick(self._accessors, access.ids)
+        return accessors | 1 if access.is_tile else accessors
 
     def span_of(self, stamp: int) -> Span:
-        return self._spans[(stamp >> self.geometry.name_bits) - 1]
+        return self._spans[(stamp >> self._accessor_bits) - 1]
+
+    def tick_of(self, stamp: int) -> int:
+        return stamp & ~self.accessor_mask
+
+    def name_of(self, stamp: int) -> int:
+        return (stamp & self.accessor_mask) // NEXT_THREAD
+
+    def describe(self, stamp: int) -> str:
+        name = self.name_of(stamp)
+        return self.geometry.describe_warp(name) if stamp & 1 else self.geometry.describe(name)
 
     def barrier(self, scope: Scope, threads: Threads, span: Span) -> None:
         self._barriers[scope][threads.ids] = self.tick(span)
@@ -49,12 +77,21 @@ class Ordering:
             for name, warp, block in zip(*(column[threads.ids].tolist() for column in columns), strict=True):
                 self.messages.fence(scope, name, now, warp, block)
 
-    def beyond_barriers(self, stamps: Array, ids: Array) -> Array:
-        """The positions of the accesses that neither program order nor a barrier puts before the threads `ids`."""
-        difference = (stamps & self.name_mask) ^ self.batch.pick(self.batch.names, ids)
+    def last_block_barrier(self, thread: int) -> int:
+        return int(self._barriers[Scope.BLOCK][thread])
+
+    def beyond_barriers(self, stamps: Array, access: Access) -> Array:
+        """The positions at which neither program order nor a barrier puts `stamps` before the access."""
+        difference = (stamps & self.accessor_mask) ^ self.accessors(access)
         positions = np.flatnonzero((difference != 0) & (stamps != 0))
-        for scope, bits in ((Scope.BLOCK, self.geometry.block_bits), (Scope.WARP, self.geometry.warp_bits)):
+        for scope, bits in ((Scope.BLOCK, self.block_bits), (Scope.WARP, self.warp_bits)):
             if len(positions):
-                is_later = stamps[positions] > self._barriers[scope][ids[positions]]
+                is_later = stamps[positions] > self._barriers[scope][access.ids[positions]]
                 positions = positions[is_later | (difference[positions] >> bits != 0)]
         return positions
+
+    def is_known(self, stamp: int, thread: int, mailbox: Mailbox | None) -> bool:
+        """Whether messages put an access before a thread. For an atomic update, `mailbox` is that of its cell."""
+        if self.messages is None:
+            return False
+        return self.messages.known_to(int(self.batch.names[thread])).covers(self.name_of(stamp), stamp, mailbox)

@@ -6,8 +6,8 @@ import numpy as np
 
 from sarekc.diagnostics.span import Source, Span
 from sarekc.frozen import frozen
+from sarekc.interpreter.accesses import Access
 from sarekc.interpreter.dtypes import Array
-from sarekc.interpreter.races import Access
 from sarekc.interpreter.threads import Batch, Threads
 from sarekc.ir.operators import Scope, Space
 

@@ -1,15 +1,16 @@
 """Finds data races, from a shadow of each column of memory that remembers who touched its cells."""
 
 from enum import Enum
-from typing import NamedTuple
 
 import numpy as np
 
 from sarekc.diagnostics.diagnostic import Diagnostic, Note
-from sarekc.diagnostics.span import Span
+from sarekc.interpreter.accesses import Access, ascends
 from sarekc.interpreter.clocks import Mailbox
+from sarekc.interpreter.crowds import Generations, Rival
 from sarekc.interpreter.dtypes import Array
 from sarekc.interpreter.fault import Fault
+from sarekc.interpreter.history import History, first_unknown
 from sarekc.interpreter.ordering import Ordering
 from sarekc.interpreter.values import bits_of, first_true, show
 from sarekc.ir import nodes as ir
@@ -20,17 +21,6 @@ _MOST_UNFILED_CELLS = 1 << 22
 _MOST_UNFILED_READS = 4096
 
 
-class Access(NamedTuple):
-    """Thread `ids[k]` touches `cells[k]`. The ids never descend, and repeat where a thread touches several cells."""
-
-    ids: Array
-    cells: Array
-    span: Span
-
-    def where(self, mask: Array) -> "Access":
-        return Access(self.ids[mask], self.cells[mask], self.span)
-
-
 class _Kind(Enum):
     READ = "reads"
     WRITE = "writes"
@@ -38,57 +28,11 @@ class _Kind(Enum):
     ATOMIC_WRITE = "atomically updates"
 
 
-def ascends(cells: Array) -> bool:
-    """A quick proof that no cell is touched twice."""
-    return len(cells) == 1 or bool((cells[1:] > cells[:-1]).all())
-
-
-class _History:
-    """For each cell the last access of one kind, then the last by another thread, another warp and another block.
-
-    If barriers order those four before a thread, they order every access before it, however many there were.
-    """
-
-    def __init__(self, size: int, ordering: Ordering) -> None:
-        self.layers = [np.zeros(size, np.int64)]
-        self._name_mask = ordering.name_mask
-        self._distances = (1, 1 << ordering.geometry.warp_bits, 1 << ordering.geometry.block_bits)
-
-    def add(self, cells: Array, stamps: Array) -> None:
-        last = self.layers[0]
-        previous = last.take(cells)
-        if not ascends(cells):
-            # Of threads that touch one cell at once, the first and the last are the farthest apart.
-            np.maximum.at(last, cells, stamps)
-            highest = last.take(cells)
-            np.minimum.at(last, cells, stamps)
-            lowest = last.take(cells)
-            self._displace(cells, previous, lowest)
-            previous, stamps = lowest, highest
-        self._displace(cells, previous, stamps)
-        last[cells] = stamps
-
-    def clear(self, cells: Array) -> None:
-        for layer in self.layers:
-            layer[cells] = 0
-
-    def _displace(self, cells: Array, previous: Array, stamps: Array) -> None:
-        if not previous.any():
-            return
-        difference = ((previous ^ stamps) & self._name_mask) * (previous != 0)
-        for layer, distance in enumerate(self._distances, 1):
-            apart = np.flatnonzero(difference >= distance)
-            if not len(apart):
-                return
-            if layer == len(self.layers):
-                self.layers.append(np.zeros(len(self.layers[0]), np.int64))
-            self.layers[layer][cells[apart]] = previous[apart]
-
-
 class Shadow:
-    """Each method is told of an access before it happens, and raises a `Fault` if that races with an earlier one.
+    """The record of the accesses to one column of cells.
 
-    Reads are filed only when a write needs them, because a barrier usually makes those of shared memory moot first.
+    Each method is told of an access before it happens, and raises a `Fault` if that races with an earlier one. Reads
+    are filed only when a write needs them, because a barrier usually makes those of shared memory moot first.
     """
 
     def __init__(self, memory: ir.Memory, suffix: str, type_: Type, size: int, ordering: Ordering) -> None:
@@ -98,42 +42,46 @@ class Shadow:
         self._size = size
         self._ordering = ordering
         self._mailboxes: dict[int, Mailbox] = {}
+        self._early_stores: Array | None = None
+        """For each cell, its last atomic store from before there were any mailboxes."""
         self.forget()
 
     def forget(self) -> None:
         """For when every access so far is ordered before every one to come."""
-        self._histories: dict[_Kind, _History] = {}
+        self._histories: dict[_Kind, History] = {}
+        self._generations = Generations(self._size) if self._ordering.passes_messages else None
         self._unfiled: list[tuple[Array, Array, int]] = []
         self._unfiled_cells = 0
+        self._copy_ends: set[int] = set()
         self._overwritten: Array | None = None
         """For each cell, the last write of a value other than the one that it holds."""
 
     def read(self, access: Access) -> None:
         self._check(access, _Kind.READ, (_Kind.WRITE, _Kind.ATOMIC_WRITE))
-        self._unfiled.append((access.cells, self._names(access), self._ordering.tick(access.span)))
-        self._unfiled_cells += len(access.cells)
-        if self._unfiled_cells > _MOST_UNFILED_CELLS or len(self._unfiled) > _MOST_UNFILED_READS:
-            self._file_reads()
+        self._defer_read(access, self._ordering.tick(access.span))
 
     def write(self, access: Access, old: Array, new: Array) -> None:
         self._file_reads()
-        self._check(access, _Kind.WRITE, (_Kind.READ, _Kind.ATOMIC_WRITE, _Kind.ATOMIC_READ), new)
+        changes = bits_of(old) != bits_of(new)
+        self._check(access, _Kind.WRITE, (_Kind.READ, _Kind.ATOMIC_WRITE, _Kind.ATOMIC_READ), new, changes)
         if _Kind.WRITE in self._histories:
-            self._check_earlier_writes(access, bits_of(old) != bits_of(new), new)
-        if self._ordering.messages is not None:
-            self._forget_superseded(access.cells[bits_of(old) != bits_of(new)])
-        stamps = self._record(access, _Kind.WRITE)
+            self._check_earlier_writes(access, changes, new)
+        tick = self._ordering.tick(access.span)
+        if self._generations is not None:
+            self._generations.begin(access.cells[changes], tick)
+        stamps = self._ordering.accessors(access) | tick
+        self._record(_Kind.WRITE, access.cells, stamps)
         if not ascends(access.cells):
             self._check_simultaneous_writes(access, stamps, new)
 
-    def _forget_superseded(self, cells: Array) -> None:
-        """What is ordered after a write is after all that it was checked against, so no chain need be traced back."""
-        for history in self._histories.values():
-            history.clear(cells)
-
-    def complete_write(self, access: Access) -> None:
-        """The end of a write that was checked when it began."""
-        self._record(access, _Kind.WRITE)
+    def end_copy(self, access: Access, is_write: bool) -> None:
+        """The end of an asynchronous copy's read or write, which was checked when it began."""
+        tick = self._ordering.tick(access.span)
+        self._copy_ends.add(tick)
+        if is_write:
+            self._record(_Kind.WRITE, access.cells, self._ordering.accessors(access) | tick)
+        else:
+            self._defer_read(access, tick)
 
     def atomic(self, access: Access, op: AtomicOp, updates: Array, is_result_used: bool) -> None:
         """`updates` is false for the threads that only read: a load, or a comparison that failed."""
@@ -144,76 +92,102 @@ class Shadow:
             if mask.any():
                 self._file_reads()
                 self._check(access.where(mask), kind, rivals)
-        stamps = self._names(access) | self._ordering.tick(access.span)
+        stamps = self._ordering.accessors(access) | self._ordering.tick(access.span)
         for kind, mask in ((_Kind.ATOMIC_READ, ~updates), (_Kind.ATOMIC_WRITE, updates)):
             if mask.any():
-                self._history(kind).add(access.cells[mask], stamps[mask])
+                self._record(kind, access.cells[mask], stamps[mask])
         self._pass_messages(access, stamps, op, updates, is_result_used)
 
     def _pass_messages(self, access: Access, stamps: Array, op: AtomicOp, updates: Array, receives: bool) -> None:
         messages = self._ordering.messages
-        if messages is None or not (receives or messages.has_any_to_send or self._mailboxes):
+        if messages is None:
+            return
+        if not (receives or messages.has_any_to_send or self._mailboxes):
+            if op is AtomicOp.STORE:
+                if self._early_stores is None:
+                    self._early_stores = np.zeros(self._size, np.int64)
+                np.maximum.at(self._early_stores, access.cells, stamps)
             return
         for cell, stamp, sends in zip(access.cells.tolist(), stamps.tolist(), updates.tolist(), strict=True):
-            name = stamp & self._ordering.name_mask
-            mailbox = self._mailboxes.get(cell) or self._mailboxes.setdefault(cell, Mailbox())
+            name = self._ordering.name_of(stamp)
+            if (mailbox := self._mailboxes.get(cell)) is None:
+                last_store = 0 if self._early_stores is None else int(self._early_stores[cell])
+                mailbox = self._mailboxes[cell] = Mailbox(last_store)
             if receives:
                 messages.receive(name, mailbox, stamp)
+            if op is AtomicOp.STORE:
+                mailbox.replace(stamp)
             if sends:
-                messages.send(name, mailbox, replaces=op is AtomicOp.STORE)
+                messages.send(name, mailbox)
 
-    def _names(self, access: Access) -> Array:
-        batch = self._ordering.batch
-        return batch.pick(batch.names, access.ids)
-
-    def _history(self, kind: _Kind) -> _History:
+    def _record(self, kind: _Kind, cells: Array, stamps: Array) -> None:
+        generations = self._generations
         if kind not in self._histories:
-            self._histories[kind] = _History(self._size, self._ordering)
-        return self._histories[kind]
+            mailboxes = self._mailboxes if kind is _Kind.ATOMIC_WRITE else {}
+            self._histories[kind] = History(self._size, self._ordering, generations, mailboxes)
+        since = None
+        if generations is not None:
+            # The last write of the previous generation is kept in `_overwritten`.
+            since = (generations.current if kind is _Kind.WRITE else generations.previous).take(cells)
+        self._histories[kind].add(cells, stamps, since)
 
-    def _record(self, access: Access, kind: _Kind) -> Array:
-        stamps: Array = self._names(access) | self._ordering.tick(access.span)
-        self._history(kind).add(access.cells, stamps)
-        return stamps
+    def _defer_read(self, access: Access, tick: int) -> None:
+        self._unfiled.append((access.cells, self._ordering.accessors(access), tick))
+        self._unfiled_cells += len(access.cells)
+        if self._unfiled_cells > _MOST_UNFILED_CELLS or len(self._unfiled) > _MOST_UNFILED_READS:
+            self._file_reads()
 
     def _file_reads(self) -> None:
-        for cells, names, tick in self._unfiled:
-            self._history(_Kind.READ).add(cells, names | tick)
+        for cells, accessors, tick in self._unfiled:
+            self._record(_Kind.READ, cells, accessors | tick)
         self._unfiled.clear()
         self._unfiled_cells = 0
 
-    def _check(self, access: Access, kind: _Kind, rivals: tuple[_Kind, ...], values: Array | None = None) -> None:
-        for rival, history in self._histories.items():
-            if rival in rivals:
-                for layer in history.layers:
-                    self._check_layer(access, kind, rival, layer.take(access.cells), values)
+    def _check(
+        self,
+        access: Access,
+        kind: _Kind,
+        rivals: tuple[_Kind, ...],
+        values: Array | None = None,
+        changes: Array | None = None,
+    ) -> None:
+        """A write gives its `values`, and in `changes` whether each differs from what its cell holds."""
+        for rival_kind, history in self._histories.items():
+            if rival_kind in rivals and (rival := history.find_rival(access, self._since(access.cells, changes))):
+                raise self._race(access, kind, values, rival, rival_kind)
 
-    def _check_layer(self, access: Access, kind: _Kind, rival: _Kind, stamps: Array, values: Array | None) -> None:
-        if not stamps.any():
-            return
-        ordering = self._ordering
-        is_atomic = rival in (_Kind.ATOMIC_READ, _Kind.ATOMIC_WRITE)
-        for position in ordering.beyond_barriers(stamps, access.ids).tolist():
-            stamp, name = int(stamps[position]), int(ordering.batch.names[access.ids[position]])
-            mailbox = self._mailboxes.get(int(access.cells[position])) if is_atomic else None
-            if ordering.messages is None or not ordering.messages.knows(
-                name, stamp & ordering.name_mask, stamp, mailbox
-            ):
-                value = None if values is None else show(values, self._type, position)
-                raise self._race(access, position, kind, value, stamp, rival, None)
+    def _since(self, cells: Array, changes: Array | None) -> Array | None:
+        """The stamps of the oldest accesses that a new one has to be checked against."""
+        if self._generations is None:
+            return None
+        since = self._generations.current.take(cells)
+        return (
+            since if changes is None or changes.all() else np.where(changes, since, self._generations.previous[cells])
+        )
 
     def _check_earlier_writes(self, access: Access, changes: Array, new: Array) -> None:
         """Storing the value that a cell already holds races only with the stores of some other value."""
-        layers = self._histories[_Kind.WRITE].layers
-        if self._overwritten is not None and not changes.all():
-            self._check_layer(access, _Kind.WRITE, _Kind.WRITE, self._overwritten.take(access.cells) * ~changes, new)
-        last = layers[0].take(access.cells) * changes
+        if not changes.all():
+            self._check_overwritten(access.where(~changes), new[~changes])
+            access, new = access.where(changes), new[changes]
+        last = self._histories[_Kind.WRITE].layers[0].take(access.cells)
         if last.any():
-            for layer in layers:
-                self._check_layer(access, _Kind.WRITE, _Kind.WRITE, layer.take(access.cells) * changes, new)
+            self._check(access, _Kind.WRITE, (_Kind.WRITE,), new)
             if self._overwritten is None:
                 self._overwritten = np.zeros(self._size, np.int64)
-            self._overwritten[access.cells[changes]] = last[changes]
+            self._overwritten[access.cells] = last
+
+    def _check_overwritten(self, access: Access, new: Array) -> None:
+        if self._overwritten is None:
+            return
+        stamps = self._overwritten.take(access.cells)
+        positions = self._ordering.beyond_barriers(stamps, access)
+        rival = first_unknown(self._ordering, access, stamps, positions, {})
+        if rival is None and self._generations is not None and (crowds := self._histories[_Kind.WRITE].crowds):
+            since, until = self._generations.previous[access.cells], self._generations.current[access.cells]
+            rival = crowds.find_rival(access, np.flatnonzero(stamps), since, until)
+        if rival is not None:
+            raise self._race(access, _Kind.WRITE, new, rival, _Kind.WRITE)
 
     def _check_simultaneous_writes(self, access: Access, stamps: Array, new: Array) -> None:
         if (self._histories[_Kind.WRITE].layers[0].take(access.cells) == stamps).all():
@@ -223,33 +197,36 @@ class Shadow:
         clashes = (cells[1:] == cells[:-1]) & (bits[1:] != bits[:-1])
         if clashes.any():
             first, second = order[first_true(clashes) :][:2].tolist()
-            earlier, later = show(new, self._type, first), show(new, self._type, second)
-            raise self._race(access, second, _Kind.WRITE, later, int(stamps[first]), _Kind.WRITE, earlier)
+            rival = Rival(second, int(stamps[first]))
+            raise self._race(access, _Kind.WRITE, new, rival, _Kind.WRITE, show(new, self._type, first))
 
     def _race(
         self,
         access: Access,
-        position: int,
         kind: _Kind,
-        value: str | None,
-        stamp: int,
-        rival: _Kind,
-        rival_value: str | None,
+        values: Array | None,
+        rival: Rival,
+        rival_kind: _Kind,
+        rival_value: str | None = None,
     ) -> Fault:
-        ordering = self._ordering
+        ordering, (position, stamp) = self._ordering, rival
         cell = int(access.cells[position]) % (self._memory.length or self._size)
         place = f"{self._memory.name}.({cell}){self._suffix}"
-        name, other_name = int(ordering.batch.names[access.ids[position]]), stamp & ordering.name_mask
-        thread, other = ordering.geometry.describe(name), ordering.geometry.describe(other_name)
-        message = f"data race: {thread} {_deed(kind, value, place)}, which {other} {rival.value}"
-        if (name ^ other_name) >> ordering.geometry.block_bits:
+        accessor = int(ordering.accessors(access)[position])
+        thread, other = ordering.describe(accessor), ordering.describe(stamp)
+        value = None if values is None else show(values, self._type, position)
+        message = f"data race: {thread} {_deed(kind, value, place)}, which {other} {rival_kind.value}"
+        if (accessor ^ (stamp & ordering.accessor_mask)) >> ordering.block_bits:
             hint = (
                 "no barrier orders two blocks, so make both accesses atomic, or give each thread its own cell\n"
                 "to pass data on: write, fence, set a flag atomically; then read the flag atomically, fence, read"
             )
         else:
             hint = "put a barrier between the two accesses, or make both atomic"
-        note = Note(f"{other} {_deed(rival, rival_value, place)} here", ordering.span_of(stamp))
+        when = "here"
+        if ordering.tick_of(stamp) in self._copy_ends:
+            when = "in an asynchronous copy, until it waits for that"
+        note = Note(f"{other} {_deed(rival_kind, rival_value, place)} {when}", ordering.span_of(stamp))
         return Fault(Diagnostic("data-race", message, access.span, hint, (note,)))
 
 

@@ -60,7 +60,9 @@ def run_kernel(
             state = State(launch, batch)
             for var, value in scalars.items():
                 state.variables.declare(var, value, batch.everyone)
-            Scheduler(flow, Executor(state)).run(batch.everyone)
+            executor = Executor(state)
+            Scheduler(flow, executor).run(batch.everyone)
+            executor.memories.abandon_copies()
             launch.report_progress(first + batch.blocks)
     return None if launch.profiler is None else launch.profiler.result()
 

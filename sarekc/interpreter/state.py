@@ -27,22 +27,26 @@ class Launch:
         self.constants: dict[int, tuple[ir.Const, Array]] = {}
         self.flows: dict[ir.Function | ir.TileMap, tuple[Flow, ir.Var]] = {}
 
-        written: set[ir.Memory] = set()
+        self.written: set[ir.Memory] = set()
         kinds: set[type] = set()
         for statement in walk.statements(kernel.body):
             kinds.add(type(statement))
             if isinstance(statement, (ir.Store, ir.Atomic, ir.TileStore)):
-                written.add(statement.memory)
+                self.written.add(statement.memory)
             elif isinstance(statement, ir.Copy):
-                written.add(statement.destination)
+                self.written.add(statement.destination)
         self.passes_messages = ir.Fence in kinds and ir.Atomic in kinds
+        self.read_variables: set[ir.Var] = set()
+        """Filled only if the kernel passes messages, which an atomic receives only if its result is read."""
+        if self.passes_messages:
+            self.read_variables = {read.var for read in walk.all_expressions(kernel.body) if isinstance(read, ir.Read)}
         self.ordering = Ordering(geometry, self.passes_messages) if settings.check_races else None
 
         self.columns: dict[ir.Memory, list[Column]] = {}
         """Of vectors and tables."""
         for memory, array in vectors.items():
             self.columns[memory] = columns_of(memory.element, array)
-            if memory in written:
+            if memory in self.written:
                 self.watch(memory, self.columns[memory])
 
     def watch(self, memory: ir.Memory, columns: list[Column]) -> None:

@@ -33,6 +33,10 @@ class Geometry:
         block, thread = divmod(name, 1 << self.block_bits)
         return f"thread {_coordinates(thread, self.block)} of block {_coordinates(block, self.grid)}"
 
+    def describe_warp(self, name: int) -> str:
+        block, thread = divmod(name, 1 << self.block_bits)
+        return f"warp {thread >> self.warp_bits} of block {_coordinates(block, self.grid)}"
+
 
 def _coordinates(number: int, shape: Shape) -> str:
     x, y, z = number % shape[0], number // shape[0] % shape[1], number // (shape[0] * shape[1])

@@ -3,9 +3,9 @@
 import numpy as np
 
 from sarekc.interpreter import operations
+from sarekc.interpreter.accesses import Access
 from sarekc.interpreter.dtypes import Array
 from sarekc.interpreter.memory import Memories
-from sarekc.interpreter.races import Access
 from sarekc.interpreter.threads import Batch, Threads
 from sarekc.interpreter.values import first_true, from_matrices, widen
 from sarekc.ir import nodes as ir
@@ -18,7 +18,10 @@ _STRIDE_ALIGNMENT = 16
 
 
 class Tiles:
-    """For some whole warps. The race check takes a tile's elements to be dealt evenly to the lanes, in order."""
+    """The tile operations of some whole warps.
+
+    Between two tile accesses, the race check takes the elements to be dealt evenly to the lanes, in order.
+    """
 
     def __init__(self, batch: Batch, memories: Memories, threads: Threads) -> None:
         self._batch = batch
@@ -62,7 +65,7 @@ class Tiles:
         indices = (offsets[:, None] + rows * strides[:, None] + columns).ravel()
         lanes = np.arange(TILE_CELLS) * self._width // TILE_CELLS
         ids = (self._threads.ids[:: self._width, None] + lanes).ravel()
-        access = self._memories.locate(memory, indices, ids, statement.span)
+        access = self._memories.locate(memory, indices, ids, statement.span)._replace(is_tile=True)
         self._memories.count_tile(memory, access, is_store=isinstance(statement, ir.TileStore))
         return access
 

@@ -212,3 +212,87 @@ def test_a_write_after_the_fence_is_not_published():
 def test_a_spin_on_a_plain_load_is_a_race():
     body = "if b = 1 then (while v.(0) = 0 do () done); if b = 0 then v.(0) <- 1"
     assert fault(on_vector(body), ints(1), grid=2, block=1).code == "data-race"
+
+
+# Every block but the last touches `x.(0)`, and all but one then say so. The last block waits for those, and goes on.
+ONE_IS_SILENT = """
+let%kernel k (x : int32 vector) (seen : int32 vector) (flag : int32 vector) (silent : int32) (waits_for : int32) =
+  if block_idx_x < grid_dim_x - 1 then begin
+    {};
+    if global_idx_x <> silent then (memory_fence_device (); ignore (Atomic.add flag 0 1))
+  end else if thread_idx_x = 0 then begin
+    while Atomic.load flag 0 < waits_for do () done;
+    memory_fence_device ();
+    {}
+  end"""
+EARLY_AND_LATE = [
+    ("seen.(global_idx_x) <- x.(0)", "x.(0) <- 9"),
+    ("seen.(global_idx_x) <- x.(0)", "ignore (Atomic.add x 0 1)"),
+    ("seen.(global_idx_x) <- Atomic.load x 0", "x.(0) <- 9"),
+    ("seen.(global_idx_x) <- Atomic.load x 0", "x.(0) <- Atomic.load x 0 + (memory_fence_device (); 1)"),
+    ("x.(0) <- 7", "seen.(0) <- x.(0)"),
+    ("x.(0) <- 7", "x.(0) <- 9"),
+    ("ignore (Atomic.add x 0 1)", "seen.(0) <- x.(0)"),
+    ("Atomic.store x 0 global_idx_x", "x.(0) <- Atomic.load x 0 + (memory_fence_device (); 1)"),
+]
+
+
+def one_is_silent(launch, early, late, silent, blocks, block):
+    threads = (blocks - 1) * block
+    arguments = ints(1), ints(threads + block), ints(1), np.int32(silent), np.int32(threads - (silent >= 0))
+    return launch(ONE_IS_SILENT.format(early, late), *arguments, grid=blocks, block=block)
+
+
+@pytest.mark.parametrize(("early", "late"), EARLY_AND_LATE)
+@pytest.mark.parametrize(("blocks", "block", "silent"), [(4, 1, 1), (6, 96, 200)])
+def test_one_accessor_among_many_that_sends_no_message_races(early, late, blocks, block, silent):
+    one_is_silent(run, early, late, -1, blocks, block)
+    found = one_is_silent(fault, early, late, silent, blocks, block)
+    assert found.code == "data-race"
+    assert f"which thread {silent % block} of block {silent // block} " in found.message
+
+
+def test_a_silent_reader_is_remembered_from_an_earlier_batch():
+    found = one_is_silent(fault, *EARLY_AND_LATE[0], 1500, blocks=11, block=1024)
+    assert found.message.endswith("which thread 476 of block 1 reads")
+
+
+def test_an_atomic_whose_result_is_ignored_receives_nothing():
+    body = """if b = 0 then (v.(1) <- 5; memory_fence_device (); Atomic.store v 0 1)
+      else (ignore (Atomic.add v 0 0); memory_fence_device (); v.(2) <- v.(1))"""
+    assert fault(on_vector(body), ints(3), grid=2, block=1).code == "data-race"
+
+
+def test_a_store_of_the_value_that_a_cell_holds_races_with_readers_of_the_old_one():
+    body = """if b = 0 then (v.(2) <- v.(1); memory_fence_device (); Atomic.store v 0 1);
+      if b = 1 then (while Atomic.load v 0 = 0 do () done; memory_fence_device (); v.(1) <- 5);
+      if b = 2 then v.(1) <- 5"""
+    assert fault(on_vector(body), ints(3), grid=3, block=1).message.endswith("which thread 0 of block 0 reads")
+
+
+def test_the_last_thread_of_a_block_may_reset_its_counter_after_a_block_fence():
+    v = ints(2)
+    run(on_vector("if Atomic.add v 0 1 = 63 then (memory_fence_block (); v.(1) <- v.(0); v.(0) <- 0)"), v)
+    assert v.tolist() == [0, 64]
+
+
+TILE = "let%shared (s : float32) = 256 in let t = 8 * lane_id in "
+FILL, DRAIN = "for i = t to t + 7 do s.(i) <- 1.0 done", "for i = t to t + 7 do v.(i) <- s.(i) done"
+LOAD, STORE = "Mma.store v 0 16 (Mma.load_acc s 0 16)", "Mma.store s 0 16 (Mma.map (fun _ -> 1.0) (Mma.zero ()))"
+
+
+@pytest.mark.parametrize(("first", "second"), [(FILL, LOAD), (STORE, DRAIN)])
+def test_any_lane_may_touch_any_element_of_a_tile(first, second):
+    text, v = f"let%kernel k (v : float32 vector) = {TILE} {first}; {{}}; {second}", np.zeros(256, np.float32)
+    found = fault(text.format("()"), v, block=32)
+    assert found.code == "data-race"
+    assert "warp 0 of block 0" in found.message
+    run(text.format("warp_barrier ()"), v, block=32)
+    assert v.tolist() == [1] * 256
+
+
+def test_a_warp_may_store_a_tile_where_it_loaded_one():
+    v = np.ones(256, np.float32)
+    text = "let%kernel k (v : float32 vector) = Mma.store v 0 16 (Mma.map (fun x -> x +. 1.0) (Mma.load_acc v 0 16))"
+    run(text, v, block=32)
+    assert v.tolist() == [2] * 256
