@@ -128,7 +128,7 @@ def analyse(source: Source, options: Options) -> Analysed:
     for pipeline in program.pipelines:
         diagnostics += check_launches(pipeline)
     warnings = _only_warnings([*checked.warnings, *diagnostics])
-    program = _run_pass(_run_pass(program, mark_index_arithmetic), add_guards)
+    program = _run_pass(_run_pass(program, add_guards), mark_index_arithmetic)
     return Analysed(source, options, program, warnings, checked.imports)
 
 

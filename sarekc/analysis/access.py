@@ -52,6 +52,29 @@ def direct_accesses(statement: ir.Stmt) -> tuple[tuple[ir.Memory, Access], ...]:
             return ()
 
 
+def declared_by(statement: ir.Stmt) -> list[ir.Symbol]:
+    """The variable, loop counter or private array that a statement declares, if any."""
+    if isinstance(statement, ir.Declare):
+        return [statement.memory]
+    var = statement.var if isinstance(statement, ir.For) else walk.declared(statement)
+    return [] if var is None else [var]
+
+
+def changed_by(statement: ir.Stmt) -> list[ir.Symbol]:
+    """The variable or the memories that the statement itself writes."""
+    if isinstance(statement, ir.Assign):
+        return [statement.var]
+    return [memory for memory, access in direct_accesses(statement) if access.writes]
+
+
+def symbols_in(statement: ir.Stmt) -> Iterator[ir.Symbol]:
+    """The variables and memories that the statement itself reads or writes."""
+    yield from walk.mentions(statement)
+    yield from (memory for memory, _ in direct_accesses(statement))
+    for root in walk.expressions(statement):
+        yield from (expr.memory for expr in walk.subexpressions(root) if isinstance(expr, ir.Load))
+
+
 def accesses(block: ir.Block) -> Iterator[tuple[ir.Memory, Access]]:
     """Every access in a block, at any depth. Called functions are not entered."""
     for statement in walk.statements(block):

@@ -181,20 +181,27 @@ class Positions:
 
     def _new_form(self, expr: ir.Expr) -> Form | None:
         if isinstance(expr, ir.Binary):
-            if expr.op not in RING or (left := self._form(expr.left)) is None:
+            if expr.op is BinaryOp.SHIFT_LEFT and isinstance(expr.right, ir.Const):
+                right: Form | None = _constant(1 << int(expr.right.value) % expr.type.bits)
+            else:
+                right = self._form(expr.right) if expr.op in RING else None
+            if right is None or (left := self._form(expr.left)) is None:
                 return None
-            if (right := self._form(expr.right)) is None:
-                return None
-            sign = -1 if expr.op is BinaryOp.SUBTRACT else 1
-            form = _multiply(left, right) if expr.op is BinaryOp.MULTIPLY else _add(left, right, sign)
+            is_sum = expr.op is BinaryOp.ADD or expr.op is BinaryOp.SUBTRACT
+            form = _add(left, right, 1 if expr.op is BinaryOp.ADD else -1) if is_sum else _multiply(left, right)
             return form if _is_small(form) else None
         if isinstance(expr, ir.Const):
             return _constant(int(expr.value))
         if isinstance(expr, ir.Position):
             return self._position(expr.place, expr.axis)
-        if isinstance(expr, ir.Convert) and self.is_global_id(expr.operand):
-            return self._global_id
+        if isinstance(expr, ir.Convert) and (converted := self._form(expr.operand)) is not None:
+            return converted if self._fits_every_integer(converted) else None
         return None
+
+    def _fits_every_integer(self, form: Form) -> bool:
+        """Whether it is one position, or a part of the global id's sum, so that no conversion changes it."""
+        is_position = [(len(product), coefficient) for product, coefficient in form.items()] == [(1, 1)]
+        return is_position or form.items() <= self._global_id.items()
 
     def _size(self, function: ir.Function) -> int:
         """The nodes in a function that only names values and returns one, with those of its calls. Others are huge."""

@@ -37,5 +37,8 @@ MAX_FILE_STEPS = 1_200_000
 STEPS_PER_CHARACTER = 4
 """All of the lowering of one file, as `lower/budget.py` counts it."""
 
+MAX_GUARDED_CALLS = 1_000
+"""In a kernel whose threads cooperate, the pairs of a pure helper and a way in which its arguments may be missing."""
+
 MAX_BLOCK_DEPTH = 240
 """Branches and loops that are open at once in a generated function. An `else if` is no deeper than its `if`."""

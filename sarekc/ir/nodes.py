@@ -13,6 +13,7 @@ from typing import Literal
 from sarekc.diagnostics.span import Span
 from sarekc.frozen import frozen, unique
 from sarekc.ir.operators import AtomicOp, BinaryOp, Place, Scope, ShuffleOp, Space, UnaryOp, Uniformity, VoteOp
+from sarekc.ir.origins import Origins
 from sarekc.ir.target import Modes, Target
 from sarekc.ir.types import Number, Record, Scalar, Type, Variant
 
@@ -548,7 +549,8 @@ class Kernel:
     """`block` is the only shape that it runs with, if any; `default_block` is what launchers use when not told.
 
     `grid` is the `[@@grid]` attribute: one to three int32 expressions over parameters, lengths, block dimensions and
-    the warp size. `members` names the kernels that fusion made this one from.
+    the warp size. `members` names the kernels that fusion made this one from. `origins` is for the guards,
+    which empty it.
     """
 
     name: str
@@ -564,6 +566,7 @@ class Kernel:
     min_blocks: int | None = None
     max_threads: int | None = None
     members: tuple[str, ...] = ()
+    origins: Origins = field(default_factory=Origins)
 
 
 @frozen

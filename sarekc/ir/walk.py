@@ -6,7 +6,7 @@ from operator import is_
 from typing import TypeGuard, assert_never
 
 from sarekc.ir import nodes as ir
-from sarekc.ir.operators import BinaryOp
+from sarekc.ir.operators import BinaryOp, Space
 
 # Every analysis and pass goes through these walks, so they test for the commonest nodes first, and by exact type.
 _LEAVES = frozenset({ir.Read, ir.Const, ir.Position, ir.Length, ir.Zero})
@@ -237,6 +237,24 @@ def mentions(statement: ir.Stmt) -> Iterator[ir.Var]:
     if isinstance(statement, ir.Assign):
         yield statement.var
     yield from reads(expressions(statement))
+
+
+def has_effect(statement: ir.Stmt) -> bool:
+    """Whether another thread or the user can tell that it ran, faults and the statements of its blocks aside."""
+    match statement:
+        case ir.Let() | ir.Assign() | ir.Declare() | ir.If() | ir.For() | ir.While() | ir.Break() | ir.Return():
+            return False
+        case ir.Store(memory=memory) | ir.Copy(destination=memory):
+            return memory.space is not Space.PRIVATE
+        case ir.Check():
+            return statement.code == "assertion"
+        case _:
+            return not isinstance(statement, ir.Comment)
+
+
+def short_circuits(expr: ir.Expr) -> bool:
+    """Whether its first operand decides which of the others are evaluated."""
+    return isinstance(expr, ir.Select) or (isinstance(expr, ir.Binary) and expr.op in (BinaryOp.AND, BinaryOp.OR))
 
 
 def breaks_out(block: ir.Block) -> bool:

@@ -167,7 +167,9 @@ def _hoist(cx: Context, arm: Arm) -> None:
             # Starting from zero keeps compilers from warning about paths on which it is never read.
             start = None if isinstance(var.type, Tile) else build.zero(var.type, var.span)
             cx.out.emit(ir.Let(var, start, statement.span))
-            kept += _as_assignment(statement, var)
+            for moved in _as_assignment(statement, var):
+                cx.out.origins.inherit(moved, statement)
+                kept.append(moved)
     arm.statements[:] = kept
 
 

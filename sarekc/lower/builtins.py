@@ -7,7 +7,7 @@ from sarekc.ir import build
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import AtomicOp, BinaryOp, Scope, ShuffleOp, UnaryOp, Uniformity, VoteOp
 from sarekc.ir.types import Scalar
-from sarekc.lower import calls, cells, intrinsics, memory, operators, threads
+from sarekc.lower import blit, calls, cells, intrinsics, memory, operators, threads
 from sarekc.lower.context import Context
 from sarekc.lower.types import Ground, split_arrows
 from sarekc.lower.values import UNIT, Operation, Outcome, Request, Site, Value
@@ -105,9 +105,9 @@ def _form(cx: Context, form: Form, call: Request) -> Outcome:
         case Form.UNROLLED:
             return memory.for_range(cx, call)
         case Form.BLIT:
-            return memory.blit(cx, call)
+            return blit.blit(cx, call)
         case Form.BLIT_ALIGNED | Form.BLIT_ASYNC:
-            return memory.blit_aligned(cx, call, is_async=form is Form.BLIT_ASYNC)
+            return blit.blit_aligned(cx, call, is_async=form is Form.BLIT_ASYNC)
         case Form.ASYNC_COMMIT:
             return _statement(cx, ir.AsyncCommit(span))
         case Form.ASYNC_WAIT:

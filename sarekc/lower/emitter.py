@@ -8,6 +8,7 @@ from sarekc.diagnostics.span import Span
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import BinaryOp, Space
+from sarekc.ir.origins import Chain, Origins, SourceStatement
 from sarekc.ir.target import Modes
 from sarekc.ir.types import Type
 from sarekc.lower.values import Arm, Bundle, Outcome, Site, Value
@@ -48,11 +49,44 @@ class Emitter:
         self.statements: list[ir.Stmt] = []
         self.is_conditional = False
         self.mutable: set[ir.Var] = set()
+        self.origins = Origins()
+        self._source = SourceStatement()
+        self._body: object = None
+        self._effects = 0
 
     def emit(self, statement: ir.Stmt) -> None:
         if not self.has_statements:
             raise NeedsRunTime(statement.span)
         self.statements.append(statement)
+        self.origins.record(statement, self._source)
+        self._effects += walk.has_effect(statement)
+
+    def load(self, memory: ir.Memory, index: ir.Expr, span: Span) -> ir.Load:
+        self.origins.record(load := build.load(memory, index, span), self._source)
+        return load
+
+    @contextmanager
+    def afresh(self, body: object = None) -> Iterator[None]:
+        """For a kernel or a loop's round, which is no part of any statement. `body` is its source, if any."""
+        outer = self._source, self._body
+        self._source, self._body = SourceStatement(Chain(self._source)), body
+        try:
+            yield
+        finally:
+            self._source, self._body = outer
+
+    @contextmanager
+    def chain(self, source: object) -> Iterator[Callable[[], None]]:
+        """For a chain of `let` and `;`. It gives a function to call as each step begins."""
+        chain, effects, is_body = Chain(self._source), self._effects, source is self._body
+
+        def begin_step() -> None:
+            self._source = SourceStatement(chain, stands_alone=is_body or self._effects > effects)
+
+        try:
+            yield begin_step
+        finally:
+            self._source = chain.outer
 
     def require_kernel(self, span: Span) -> None:
         if self.purpose is not Purpose.KERNEL:

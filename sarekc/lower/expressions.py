@@ -167,9 +167,12 @@ class Evaluator(Context):
             case typed.Assign():
                 self._assign(expr, frame, span)
             case typed.Sequence():
-                for step in expr.steps:
-                    self._step(step, frame)
-                return self.outcome(expr.result, frame, name)
+                with self.out.chain(expr) as begin_step:
+                    for step in expr.steps:
+                        begin_step()
+                        self._step(step, frame)
+                    begin_step()
+                    return self.outcome(expr.result, frame, name)
             case typed.If():
                 then, otherwise = expr.then, expr.otherwise
                 return fork(

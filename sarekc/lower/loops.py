@@ -40,7 +40,7 @@ def counted_loop(
             _check_unroll(rounds, site.span)
     first, last = _bound(cx, first, "first"), _bound(cx, last, "last")
     counter = ir.Var(site.name or "i", first.type, site.span)
-    with cx.out.block() as statements:
+    with cx.out.block() as statements, cx.out.afresh():
         body(build.read(counter, site.span))
     cx.out.emit(ir.For(counter, first, last, descending, tuple(statements), site.span, unroll))
 
@@ -69,12 +69,18 @@ def _unroll_factor(cx: Context, factor: typed.Expr | None, frame: Frame, span: S
     return rounds
 
 
+def lower_body(cx: Context, body: typed.Expr, frame: Frame) -> None:
+    """The body of a kernel or of a loop."""
+    with cx.out.afresh(body):
+        cx.out.discard(cx.value(body, frame))
+
+
 def lower_for(cx: Context, node: typed.For, frame: Frame, span: Span) -> None:
     first, last = (cx.expr(end, span) for end in cx.out.in_order(cx.value(e, frame) for e in (node.first, node.last)))
 
     def body(counter: ir.Expr) -> None:
         frame.values[node.counter] = counter
-        cx.out.discard(cx.value(node.body, frame))
+        lower_body(cx, node.body, frame)
 
     unroll = _unroll_factor(cx, node.unroll, frame, span)
     counted_loop(cx, first, last, body, Site(span, node.counter.name), node.descending, unroll)
@@ -88,11 +94,12 @@ def lower_while(cx: Context, node: typed.While, frame: Frame, span: Span) -> Non
             cx.value(node.body, frame)
         raise NeedsRunTime(span)
     with cx.out.block() as statements:
-        test = cx.expr(cx.value(node.condition, frame), span)
+        with cx.out.afresh():
+            test = cx.expr(cx.value(node.condition, frame), span)
         if statements:
             statements.append(build.break_unless(test, span))
             test = build.boolean(True, span)
         elif isinstance(test, ir.Const) and not test.value:
             return
-        cx.out.discard(cx.value(node.body, frame))
+        lower_body(cx, node.body, frame)
     cx.out.emit(ir.While(test, tuple(statements), span, _unroll_factor(cx, node.unroll, frame, span)))

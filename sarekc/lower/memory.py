@@ -1,7 +1,8 @@
-"""Vectors and arrays: making them, and loading, storing and copying their elements."""
+"""Vectors and arrays: making them, and loading and storing their elements."""
 
 import math
 from collections.abc import Callable
+from contextlib import nullcontext
 
 from sarekc.diagnostics import limits
 from sarekc.diagnostics.diagnostic import error
@@ -11,7 +12,7 @@ from sarekc.ir import nodes as ir
 from sarekc.ir.layout import layout_of
 from sarekc.ir.operators import BinaryOp, Space
 from sarekc.ir.target import BoundsMode
-from sarekc.ir.types import Scalar, Tile, Type
+from sarekc.ir.types import Type
 from sarekc.lower.branches import of_type
 from sarekc.lower.cells import updated
 from sarekc.lower.context import Context, NeedsFixedBlock
@@ -110,12 +111,12 @@ def filled_array(cx: Context, count: int, element: Callable[[ir.Expr], Value], s
                 array = new_array(cx, Space.PRIVATE, value.type, build.int32(count, span), site)
         store(cx, array, index, (), value, span)
 
-    _over_range(cx, build.int32(0, span), build.int32(count, span), fill, span, True, write_out)
+    over_range(cx, build.int32(0, span), build.int32(count, span), fill, span, True, write_out)
     assert array is not None
     return array
 
 
-def _over_range(
+def over_range(
     cx: Context,
     first: ir.Expr,
     count: ir.Expr,
@@ -129,7 +130,9 @@ def _over_range(
         if isinstance(first, ir.Const) and (write_out or count.value <= _WRITTEN_OUT):
             for offset in range(int(count.value)):
                 cx.spend(span)
-                body(build.binary(BinaryOp.ADD, first, build.int32(offset, span), span))
+                # The elements of a literal are operands of one statement, and not rounds of a loop.
+                with nullcontext() if write_out else cx.out.afresh():
+                    body(build.binary(BinaryOp.ADD, first, build.int32(offset, span), span))
             return
         unroll = 0 if count.value <= _UNROLLED else None
     end = build.binary(BinaryOp.ADD, first, count, span)
@@ -137,7 +140,7 @@ def _over_range(
     counted_loop(cx, first, last, body, Site(span), unroll=unroll)
 
 
-def _is_private(value: Value) -> bool:
+def is_private_array(value: Value) -> bool:
     return not isinstance(value, ir.Memory) or value.space in (Space.PRIVATE, Space.TABLE)
 
 
@@ -174,7 +177,7 @@ def load(cx: Context, array: Value, index: ir.Expr, span: Span) -> ir.Expr:
         return memory.contents[int(index.value)]
     if not cx.out.has_statements:
         raise NeedsRunTime(span)
-    return build.load(memory, index, span)
+    return cx.out.load(memory, index, span)
 
 
 def store(cx: Context, array: Value, index: ir.Expr, path: tuple[int, ...], value: ir.Expr, span: Span) -> None:
@@ -186,7 +189,9 @@ def store(cx: Context, array: Value, index: ir.Expr, path: tuple[int, ...], valu
         own.table = None
         return
     memory = writable(cx, array, span)
-    if not never_fits(cx, memory, index, span):
+    if never_fits(cx, memory, index, span):
+        cx.out.discard(value)
+    else:
         cx.out.emit(ir.Store(memory, index, path, value if path else of_type(value, memory.element), span))
 
 
@@ -208,20 +213,8 @@ def for_range(cx: Context, call: Request) -> Value:
     def body(index: ir.Expr) -> None:
         cx.call(function, [index], Site(call.span))
 
-    _over_range(cx, start, rounds, body, call.span, _is_private(array))
+    over_range(cx, start, rounds, body, call.span, is_private_array(array))
     return UNIT
-
-
-def index32(cx: Context, value: Value, span: Span) -> ir.Expr:
-    """No length passes int32, so an index that does not survive the conversion is out of range."""
-    index = cx.expr(value, span)
-    if index.type is Scalar.INT32:
-        return index
-    index = cx.out.pin_expr(index, "index")
-    narrow = build.convert(index, Scalar.INT32, span)
-    survives = build.binary(BinaryOp.EQUAL, build.convert(narrow, build.scalar_type(index), span), index, span)
-    check(cx, survives, "out-of-range", "index {} is outside every vector and array", (index,), span)
-    return narrow
 
 
 def check(cx: Context, holds: ir.Expr, code: str, message: str, values: tuple[ir.Expr, ...], span: Span) -> None:
@@ -231,53 +224,6 @@ def check(cx: Context, holds: ir.Expr, code: str, message: str, values: tuple[ir
     if cx.out.purpose is Purpose.CONSTANT and all(isinstance(value, ir.Const) for value in (holds, *values)):
         raise error(code, message.format(*(value.value for value in values if isinstance(value, ir.Const))), span)
     cx.out.emit(ir.Check(holds, code, message, values, span))
-
-
-def blit(cx: Context, call: Request) -> Value:
-    source, source_index, destination, destination_index, amount = call.arguments
-    span = call.span
-    start = cx.out.pin_expr(index32(cx, source_index, span), "from")
-    target = cx.out.pin_expr(index32(cx, destination_index, span), "to")
-    count = cx.out.pin_expr(cx.expr(amount, span), "count")
-    zero = build.int32(0, span)
-    is_natural = build.binary(BinaryOp.GREATER_EQUAL, count, zero, span)
-    check(cx, is_natural, "out-of-range", "cannot copy {} elements", (count,), span)
-    if source is destination:
-        gaps = (build.binary(BinaryOp.SUBTRACT, *ends, span) for ends in ((start, target), (target, start)))
-        apart = build.any_of((build.binary(BinaryOp.GREATER_EQUAL, gap, count, span) for gap in gaps), span)
-        check(cx, apart, "overlap", "the {} elements at {} overlap those at {}", (count, start, target), span)
-
-    def copy(offset: ir.Expr) -> None:
-        value = load(cx, source, build.binary(BinaryOp.ADD, start, offset, span), span)
-        store(cx, destination, build.binary(BinaryOp.ADD, target, offset, span), (), value, span)
-
-    _over_range(cx, zero, count, copy, span, _is_private(source) or _is_private(destination))
-    return UNIT
-
-
-def blit_aligned(cx: Context, call: Request, is_async: bool = False) -> Value:
-    span = call.span
-    count = cx.constant(call.arguments[4], "the number of elements in an aligned copy", span)
-    if count < 1 or count & (count - 1):
-        hint = "`Array.blit` copies any number"
-        raise error("misaligned", f"an aligned copy needs a power of two of elements, not {count}", span, hint)
-    if count > limits.MAX_UNROLL:
-        raise error("limit", f"an aligned copy takes at most {limits.MAX_UNROLL:,} elements", span, "use a loop")
-    if not cx.out.has_statements:
-        return blit(cx, call)
-    source, destination = memory_of(cx, call.arguments[0], span), writable(cx, call.arguments[2], span)
-    if isinstance(source.element, Tile):
-        raise error("not-data", "an aligned copy cannot move matrix tiles", span, "use `Array.blit`")
-    if is_async and (source.space, destination.space) != (Space.VECTOR, Space.SHARED):
-        hint = "`Array.blit_aligned` copies between any two"
-        raise error("wrong-memory", "an asynchronous copy goes from a vector to a shared array", span, hint)
-    start, target = index32(cx, call.arguments[1], span), index32(cx, call.arguments[3], span)
-    for index in (start, target):
-        if isinstance(index, ir.Const) and index.value % count:
-            raise error("misaligned", f"index {index.value} is not a multiple of {count}, the size of the copy", span)
-    if not (never_fits(cx, source, start, span, count) or never_fits(cx, destination, target, span, count)):
-        cx.out.emit(ir.Copy(source, start, destination, target, count, span, is_async))
-    return UNIT
 
 
 def element_bytes(cx: Context, call: Request) -> Value:

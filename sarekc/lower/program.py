@@ -19,6 +19,7 @@ from sarekc.lower import budget
 from sarekc.lower.context import KernelState, LowerOptions, NeedsFixedBlock
 from sarekc.lower.emitter import Emitter, NeedsRunTime, Purpose
 from sarekc.lower.expressions import Evaluator, host_parts
+from sarekc.lower.loops import lower_body
 from sarekc.lower.types import ground
 from sarekc.lower.values import Frame, Site, Value
 from sarekc.typecheck import typed
@@ -119,7 +120,7 @@ class _Lowering(Evaluator):
         modes = Modes(node.fp or self.options.modes.fp, node.bounds or self.options.modes.bounds)
         parameters = self._parameters(node.parameters, frame)
         with self.emitting(Emitter(Purpose.KERNEL, modes, limits.MAX_KERNEL_STEPS)) as out:
-            out.discard(self.value(node.body, frame))
+            lower_body(self, node.body, frame)
         grid = None
         if node.grid is not None:
             with self._on_host(
@@ -139,6 +140,7 @@ class _Lowering(Evaluator):
             state.warp,
             self._attribute(node.min_blocks, "a number of blocks", 32),
             state.max_threads,
+            origins=out.origins,
         )
 
     def _default_block(self, node: typed.Kernel, state: KernelState) -> ir.Shape:

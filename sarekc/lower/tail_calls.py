@@ -149,7 +149,8 @@ def lower_loop(
             close(cx, arm.outcome, finish)
         cx.out.emit(ir.While(condition, tuple(arm.statements), span))
 
-    round_ = cx.out.arm(lambda: body(state))
+    with cx.out.afresh():
+        round_ = cx.out.arm(lambda: body(state))
     if isinstance(top := round_.outcome, Fork) and not round_.statements:
         sides = ((top.condition, top.then, top.otherwise), (build.negation(top.condition), top.otherwise, top.then))
         for condition, again, done in sides:

@@ -61,6 +61,7 @@ def atomic(cx: Context, op: AtomicOp, call: Request, by_one: bool = False) -> Va
     if by_one:
         operands = [build.int32(1, span)]
     if memory.never_fits(cx, target, index, span):
+        cx.out.discard(Bundle(tuple(operands)))
         return cx.zero(call.result, span)
     if op is AtomicOp.STORE:
         cx.out.emit(ir.Atomic(None, op, target, index, tuple(operands), span))

@@ -4,8 +4,10 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from sarekc.analysis.ranges import Proofs
+from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
-from sarekc.ir import walk
+from sarekc.ir.operators import BinaryOp
+from sarekc.ir.types import Scalar
 
 FunctionCache = dict[ir.Function, ir.Function]
 """What one pass made of each function. Giving the same one for all kernels keeps their functions shared."""
@@ -75,3 +77,14 @@ def with_index(projection: ir.Expr, index: ir.Expr) -> ir.Expr:
     if isinstance(projection, ir.Load):
         return walk.map_operands(projection, lambda _: index)
     return walk.map_operands(projection, lambda record: with_index(record, index))
+
+
+def by_elements(copy: ir.Copy) -> ir.For:
+    """A loop that makes the same copy. It evaluates both indices in each round."""
+    span = copy.span
+    step = ir.Var("k", Scalar.INT32, span)
+    source, destination = (
+        build.binary(BinaryOp.ADD, start, build.read(step, span), span) for start in walk.expressions(copy)
+    )
+    element = ir.Store(copy.destination, destination, (), build.load(copy.source, source, span), span)
+    return ir.For(step, build.int32(0, span), build.int32(copy.count - 1, span), False, (element,), span, plain=True)

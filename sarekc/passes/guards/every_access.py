@@ -8,8 +8,8 @@ from sarekc.diagnostics.span import Span
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import BinaryOp
-from sarekc.ir.types import Scalar, Tile
-from sarekc.passes.rewriting import FunctionCache, projected_load, size_within, transform, with_index
+from sarekc.ir.types import Tile
+from sarekc.passes.rewriting import FunctionCache, by_elements, projected_load, size_within, transform, with_index
 
 _LARGEST_REPEATED_INDEX = 3
 
@@ -96,18 +96,13 @@ class _Guards:
     def _copy(self, copy: ir.Copy) -> list[ir.Stmt]:
         """A copy that is not wholly inside goes an element at a time."""
         span = copy.span
-        step = ir.Var("k", Scalar.INT32, span)
-        source, destination = (
-            build.binary(BinaryOp.ADD, start, build.read(step, span), span)
-            for start in (copy.source_index, copy.destination_index)
-        )
-        element = ir.Store(copy.destination, destination, (), build.load(copy.source, source, span), span)
         # New nodes have no proof, so both ends get a guard.
-        first, last = build.int32(0, span), build.int32(copy.count - 1, span)
-        slowly = ir.For(step, first, last, False, self.block((element,)), span, plain=True)
+        slowly = self.block((by_elements(copy),))
         ends = ((copy.source, copy.source_index), (copy.destination, copy.destination_index))
-        fits = build.all_of([_fits(memory, index, copy.count) for memory, index in ends], span)
-        return _branch(fits, (copy,), (slowly,), span)
+        tests = [_fits(memory, index, copy.count) for memory, index in ends]
+        # Some targets refuse a constant index outside an array, even in dead code.
+        never = build.boolean(False, span)
+        return _branch(never if never in tests else build.all_of(tests, span), (copy,), slowly, span)
 
     @staticmethod
     def _named(index: ir.Expr, before: list[ir.Stmt], changing: ir.Memory | None = None) -> ir.Expr:

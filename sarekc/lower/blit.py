@@ -1,0 +1,123 @@
+"""`Array.blit`, and its aligned and asynchronous forms."""
+
+from collections.abc import Callable
+
+from sarekc.diagnostics import limits
+from sarekc.diagnostics.diagnostic import error
+from sarekc.diagnostics.span import Span
+from sarekc.ir import build
+from sarekc.ir import nodes as ir
+from sarekc.ir.operators import BinaryOp, Space
+from sarekc.ir.target import BoundsMode
+from sarekc.ir.types import Scalar, Tile
+from sarekc.lower import memory
+from sarekc.lower.branches import fork, settle
+from sarekc.lower.context import Context
+from sarekc.lower.values import UNIT, Outcome, Request, Site, Value
+
+
+def blit(cx: Context, call: Request) -> Value:
+    source, _, destination, _, amount = call.arguments
+    span = call.span
+
+    def copy(start: ir.Expr, target: ir.Expr, count: ir.Expr) -> None:
+        start, target = cx.out.pin_expr(start, "from"), cx.out.pin_expr(target, "to")
+        count = cx.out.pin_expr(count, "count")
+        is_natural = build.binary(BinaryOp.GREATER_EQUAL, count, build.int32(0, span), span)
+        memory.check(cx, is_natural, "out-of-range", "cannot copy {} elements", (count,), span)
+        if source is destination:
+            gaps = (build.binary(BinaryOp.SUBTRACT, *ends, span) for ends in ((start, target), (target, start)))
+            apart = build.any_of((build.binary(BinaryOp.GREATER_EQUAL, gap, count, span) for gap in gaps), span)
+            memory.check(
+                cx, apart, "overlap", "the {} elements at {} overlap those at {}", (count, start, target), span
+            )
+
+        def element(offset: ir.Expr) -> ir.Expr:
+            return memory.load(cx, source, build.binary(BinaryOp.ADD, start, offset, span), span)
+
+        _fill(cx, call, target, count, element)
+
+    return _with_int32_indices(cx, call, cx.expr(amount, span), copy)
+
+
+def blit_aligned(cx: Context, call: Request, is_async: bool = False) -> Value:
+    span = call.span
+    count = cx.constant(call.arguments[4], "the number of elements in an aligned copy", span)
+    if count < 1 or count & (count - 1):
+        hint = "`Array.blit` copies any number"
+        raise error("misaligned", f"an aligned copy needs a power of two of elements, not {count}", span, hint)
+    if count > limits.MAX_UNROLL:
+        raise error("limit", f"an aligned copy takes at most {limits.MAX_UNROLL:,} elements", span, "use a loop")
+    if not cx.out.has_statements:
+        return blit(cx, call)
+    source, destination = memory.memory_of(cx, call.arguments[0], span), memory.writable(cx, call.arguments[2], span)
+    if isinstance(source.element, Tile):
+        raise error("not-data", "an aligned copy cannot move matrix tiles", span, "use `Array.blit`")
+    if is_async and (source.space, destination.space) != (Space.VECTOR, Space.SHARED):
+        hint = "`Array.blit_aligned` copies between any two"
+        raise error("wrong-memory", "an asynchronous copy goes from a vector to a shared array", span, hint)
+    for index in (call.arguments[1], call.arguments[3]):
+        if isinstance(index, ir.Const) and index.value % count:
+            raise error("misaligned", f"index {index.value} is not a multiple of {count}, the size of the copy", span)
+
+    def copy(start: ir.Expr, target: ir.Expr, _: ir.Expr) -> None:
+        ends = ((source, start), (destination, target))
+        # Under `--bounds all`, the guards copy those elements that do fit.
+        if cx.out.modes.bounds is BoundsMode.ALL or not any(memory.never_fits(cx, *end, span, count) for end in ends):
+            cx.out.emit(ir.Copy(source, start, destination, target, count, span, is_async))
+
+    return _with_int32_indices(cx, call, build.int32(count, span), copy)
+
+
+def _fill(cx: Context, call: Request, target: ir.Expr, count: ir.Expr, element: Callable[[ir.Expr], ir.Expr]) -> None:
+    source, destination, span = call.arguments[0], call.arguments[2], call.span
+
+    def store(offset: ir.Expr) -> None:
+        value = element(offset)
+        memory.store(cx, destination, build.binary(BinaryOp.ADD, target, offset, span), (), value, span)
+
+    is_private = memory.is_private_array(source) or memory.is_private_array(destination)
+    memory.over_range(cx, build.int32(0, span), count, store, span, is_private)
+
+
+def _with_int32_indices(
+    cx: Context, call: Request, count: ir.Expr, copy: Callable[[ir.Expr, ir.Expr, ir.Expr], None]
+) -> Value:
+    """No length passes int32, so from an index that no int32 holds, every element is out of range.
+
+    That is a fault, except under `--bounds all`: there such a source gives zeros, and such a destination takes nothing.
+    """
+    span = call.span
+    indices = [cx.expr(call.arguments[at], span) for at in (1, 3)]
+    wide = [index if index.type is Scalar.INT32 else cx.out.pin_expr(index, "index") for index in indices]
+    start, target = (build.convert(index, Scalar.INT32, span) for index in wide)
+    fits = [_fits_int32(index, span) for index in wide]
+    if cx.out.modes.bounds is not BoundsMode.ALL or not cx.out.has_statements:
+        for index, holds in zip(wide, fits, strict=True):
+            memory.check(cx, holds, "out-of-range", "index {} is outside every vector and array", (index,), span)
+        copy(start, target, count)
+        return UNIT
+
+    def elements() -> Outcome:
+        copy(start, target, count)
+        return UNIT
+
+    def zeros() -> Outcome:
+        zero = build.zero(memory.memory_of(cx, call.arguments[2], span).element, span)
+        _fill(cx, call, cx.out.pin_expr(target, "to"), cx.out.pin_expr(count, "count"), lambda _: zero)
+        return UNIT
+
+    outcome = fork(cx, fits[1], lambda: fork(cx, fits[0], elements, zeros, span), lambda: UNIT, span)
+    return settle(cx, outcome, Site(span))
+
+
+def _fits_int32(index: ir.Expr, span: Span) -> ir.Expr:
+    """It is written without an upper bound, which would take the place of the edge guard on a global id."""
+    type_ = build.scalar_type(index)
+    if type_ is Scalar.INT32:
+        return build.boolean(True, span)
+    narrow = build.convert(index, Scalar.INT32, span)
+    tests = [] if type_.is_signed else [build.binary(BinaryOp.GREATER_EQUAL, narrow, build.int32(0, span), span)]
+    if type_.bits > 32:
+        tests.append(build.binary(BinaryOp.EQUAL, build.convert(narrow, type_, span), index, span))
+    return build.all_of(tests, span)

@@ -1,0 +1,153 @@
+"""Edge guards for threads that cooperate, so that none may end: an edge load past the end gives a missing value, and an
+edge store is dropped if it is past the end or its value is missing.
+
+    let q = a.(i) / b.(i) in        let q = Select(i < Length(a) && i < Length(b), a[i] / b[i], 0)
+    barrier ();                     Barrier(block)
+    c.(i) <- q                      if (i < Length(a) && i < Length(b) && i < Length(c))
+                                      c[i] <- q
+
+A load whose value could reach any other effect is left as it is, so going past the end with it is a fault.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sarekc.analysis import flow
+from sarekc.analysis.access import changed_by, declared_by, symbols_in
+from sarekc.analysis.dependence import dependence_of
+from sarekc.analysis.flow import Node, leaves
+from sarekc.ir import build, walk
+from sarekc.ir import nodes as ir
+from sarekc.passes.guards.edges import Edge, Edges
+from sarekc.passes.guards.tracked_calls import CallTracker, Summaries
+from sarekc.passes.guards.tracked_statements import FlagPlan
+from sarekc.passes.guards.validity import VALID, Tests
+
+
+def drop_overhanging_stores(kernel: ir.Kernel) -> ir.Block:
+    edges = Edges(kernel)
+    loads = _loads_that_may_be_missing(kernel, edges)
+    if not loads and not any(_edge_of_store(statement, edges) for statement in walk.statements(kernel.body)):
+        return kernel.body
+    plan, summaries = FlagPlan(), Summaries()
+    body, _ = plan.settle(lambda: _KernelTracker(kernel, edges, loads, plan, summaries).nested(kernel.body))
+    return tuple(body)
+
+
+def _edge_of_store(statement: ir.Stmt, edges: Edges) -> Edge | None:
+    return edges.at(statement.memory, statement.index) if isinstance(statement, ir.Store) else None
+
+
+def _cannot_be_dropped(statement: ir.Stmt, edges: Edges) -> bool:
+    return walk.has_effect(statement) and not _edge_of_store(statement, edges)
+
+
+def _loads_that_may_be_missing(kernel: ir.Kernel, edges: Edges) -> set[int]:
+    """The `id` of each edge load that can reach no effect but edge stores."""
+    if not any(isinstance(e, ir.Load) and edges.at(e.memory, e.index) for e in walk.all_expressions(kernel.body)):
+        return set()
+    graph = dependence_of(kernel, edges.positions)
+    effects: list[Node] = []
+    for statement, control in graph.controls.items():
+        if isinstance(statement, ir.While):
+            effects.extend(node for inner in statement.body[:1] for node in leaves(graph.controls[inner]))
+        elif _cannot_be_dropped(statement, edges):
+            effects.extend(leaves((control, graph.operands[statement])))
+    needed = flow.ancestors(effects)
+    loads = {id(load) for load, _ in graph.loads if edges.at(load.memory, load.index)}
+    return loads - {id(load) for load, node in graph.loads if node in needed}
+
+
+class _KernelTracker(CallTracker):
+    def __init__(self, kernel: ir.Kernel, edges: Edges, loads: set[int], plan: FlagPlan, summaries: Summaries) -> None:
+        super().__init__(plan, summaries)
+        self._origins = kernel.origins
+        self._edges = edges
+        self._loads = loads
+        self._is_bounded = False
+        self._edge_tests: dict[Edge, Tests] = {}
+
+    def load_tests(self, load: ir.Load) -> Tests:
+        return self._inside(self._edges.at(load.memory, load.index)) if id(load) in self._loads else VALID
+
+    def _inside(self, edge: Edge | None) -> Tests:
+        if edge is None or self._is_bounded:
+            return VALID
+        if edge not in self._edge_tests:
+            self._edge_tests[edge] = self.new_test(lambda span: build.negation(self._edges.past_end(edge, span)))
+        return self._edge_tests[edge]
+
+    @contextmanager
+    def under(self, condition: ir.Expr, outcome: bool) -> Iterator[None]:
+        outer = self._is_bounded
+        self._is_bounded = outer or self._edges.bounds(condition, outcome)
+        yield
+        self._is_bounded = outer
+
+    def needs_real_values(self, statement: ir.Stmt) -> bool:
+        return any(_cannot_be_dropped(inner, self._edges) for inner in walk.statements((statement,)))
+
+    def block(self, block: ir.Block) -> None:
+        done = 0
+        with self._edges.scope():
+            for start, end in self._stores_with_operands(block):
+                self._each(block[done:start])
+                self._store(block[start : end - 1], block[end - 1])
+                done = end
+            self._each(block[done:])
+
+    def _each(self, statements: ir.Block) -> None:
+        for statement in statements:
+            self.statement(statement)
+            self._edges.enter_scope(statement)
+
+    def _store(self, operands: ir.Block, store: ir.Stmt) -> None:
+        """The statements that only compute the value go inside those tests that can be made before them."""
+        first_new = self.test_count
+        outer = self._inside(_edge_of_store(store, self._edges))
+        statements, tests = self._store_given(outer, operands, store)
+        if earlier := {test for test in tests - outer if test < first_new or {test} in self._edge_tests.values()}:
+            outer |= earlier
+            statements, _ = self._store_given(outer, operands, store)
+        if outer <= self.known:
+            self.out += statements
+        else:
+            self.out.append(ir.If(self.holds(outer, store.span), statements, (), store.span))
+
+    def _store_given(self, known: Tests, operands: ir.Block, store: ir.Stmt) -> tuple[ir.Block, Tests]:
+        with self.writing(known) as statements, self._edges.scope():
+            self._each(operands)
+            tracked, tests = self.with_operands(store)
+            statements.append(self.only_if(tests, tracked, store.span))
+        return self.initialised(statements), tests
+
+    def _stores_with_operands(self, block: ir.Block) -> Iterator[tuple[int, int]]:
+        """The range in a block of each edge store, with the statements before it that serve it alone."""
+        last_uses: dict[ir.Symbol, int] = {}
+        for position, store in enumerate(block):
+            if not _edge_of_store(store, self._edges):
+                continue
+            origin, start = self._origins.of(store), position
+            undeclared: set[ir.Symbol] = set()
+            for earlier in reversed(range(position)):
+                source, inner = self._origins.of(block[earlier]), list(walk.statements((block[earlier],)))
+                if not (origin and source and origin.whole in source.outwards()) or any(map(walk.has_effect, inner)):
+                    break
+                if walk.breaks_out((block[earlier],)):
+                    break
+                last_uses = last_uses or _last_uses(block)
+                if any(last_uses.get(symbol, 0) > position for symbol in declared_by(block[earlier])):
+                    break
+                undeclared.update(*map(changed_by, inner))
+                undeclared.difference_update(*map(declared_by, inner))
+                start = start if undeclared else earlier
+            yield start, position + 1
+
+
+def _last_uses(block: ir.Block) -> dict[ir.Symbol, int]:
+    return {
+        symbol: position
+        for position, outer in enumerate(block)
+        for statement in walk.statements((outer,))
+        for symbol in symbols_in(statement)
+    }

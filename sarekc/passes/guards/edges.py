@@ -1,0 +1,135 @@
+"""Finds a kernel's edge accesses: those to a vector at the thread's global id, which may be past the vector's end."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sarekc.analysis.positions import Positions
+from sarekc.diagnostics.span import Span
+from sarekc.frozen import frozen
+from sarekc.ir import build, walk
+from sarekc.ir import nodes as ir
+from sarekc.ir.operators import BinaryOp, Place, Space
+from sarekc.ir.types import Scalar
+
+_ID_PLACES = (Place.THREAD, Place.GLOBAL, Place.LANE)
+
+
+@frozen
+class Edge:
+    """An access to `count` elements of a vector, from the global id on.
+
+    The id is tested in the type that it was computed in, since an int64 id may be one that no int32 holds.
+    """
+
+    vector: ir.Memory
+    id_type: Scalar
+    count: int = 1
+
+
+class Edges:
+    """The answers hold for one kernel. A walk tells it of the variables in scope, so that guards can use them."""
+
+    def __init__(self, kernel: ir.Kernel) -> None:
+        self.positions = Positions(kernel)
+        self._id_variables: dict[Scalar, ir.Var] = {}
+        self._bounds: dict[tuple[int, bool], bool] = {}
+        self._values: dict[ir.Var, list[ir.Expr]] = {}
+        self._without_id: set[ir.Var] = set()
+        for statement in walk.statements(kernel.body):
+            if isinstance(statement, (ir.Let, ir.Assign)):
+                self._values.setdefault(statement.var, []).extend(walk.expressions(statement))
+            elif isinstance(statement, ir.For):
+                self._values[statement.var] = [statement.first, statement.last]
+
+    def at(self, memory: ir.Memory, index: ir.Expr, count: int = 1) -> Edge | None:
+        if memory.space is not Space.VECTOR or not self.positions.is_global_id(index):
+            return None
+        index = self.positions.resolve(index)
+        while isinstance(index, ir.Convert):
+            index = self.positions.resolve(index.operand)
+        return Edge(memory, build.scalar_type(index) if count == 1 else Scalar.INT32, count)
+
+    def named_by(self, statement: ir.Stmt) -> list[Edge]:
+        """The edge accesses of a store, an atomic or a copy, without the loads in its expressions."""
+        found: list[Edge | None] = []
+        if isinstance(statement, (ir.Store, ir.Atomic)):
+            found = [self.at(statement.memory, statement.index)]
+        elif isinstance(statement, ir.Copy):
+            found = [
+                self.at(statement.source, statement.source_index, statement.count),
+                self.at(statement.destination, statement.destination_index, statement.count),
+            ]
+        return [edge for edge in found if edge is not None]
+
+    def bounds(self, condition: ir.Expr, outcome: bool) -> bool:
+        """Whether the global id has an upper bound when a condition has this outcome. No guard is added there."""
+        condition = self.positions.resolve(condition)
+        if (id(condition), outcome) not in self._bounds:
+            self._bounds[id(condition), outcome] = self._find_bound(condition, outcome)
+        return self._bounds[id(condition), outcome]
+
+    def blocks_of(self, statement: ir.Stmt, is_bounded: bool) -> list[tuple[ir.Block, bool]]:
+        """Each of a statement's blocks, and whether the global id has an upper bound there."""
+        if not is_bounded and isinstance(statement, (ir.If, ir.While)):
+            sides = zip(walk.blocks(statement), (True, False), strict=False)
+            return [(block, self.bounds(statement.condition, outcome)) for block, outcome in sides]
+        return [(block, is_bounded) for block in walk.blocks(statement)]
+
+    def _find_bound(self, condition: ir.Expr, outcome: bool) -> bool:
+        if isinstance(condition, ir.Unary):
+            return self.bounds(condition.operand, not outcome)
+        if not isinstance(condition, ir.Binary):
+            return False
+        op, lesser, greater = condition.op, condition.left, condition.right
+        if op is BinaryOp.AND or op is BinaryOp.OR:
+            both_hold = outcome == (op is BinaryOp.AND)
+            # A list, because recursion through a generator uses the C stack, which long chains would overflow.
+            sides = [self.bounds(lesser, outcome), self.bounds(greater, outcome)]
+            return any(sides) if both_hold else all(sides)
+        if op is BinaryOp.EQUAL or op is BinaryOp.NOT_EQUAL:
+            return False
+        if outcome != (op is BinaryOp.LESS or op is BinaryOp.LESS_EQUAL):
+            lesser, greater = greater, lesser
+        return self.positions.follows_global_id(lesser) and not self._involves_id(greater)
+
+    def _involves_id(self, bound: ir.Expr) -> bool:
+        """`i < partner` is no bound if the partner grows with `i`."""
+        seen: set[ir.Var] = set()
+        pending = [bound]
+        while pending:
+            for expr in walk.subexpressions(pending.pop()):
+                if isinstance(expr, ir.Position) and expr.place in _ID_PLACES and expr.axis == 0:
+                    return True
+                if isinstance(expr, ir.Read) and expr.var not in seen and expr.var not in self._without_id:
+                    seen.add(expr.var)
+                    pending.extend(self._values.get(expr.var, ()))
+        self._without_id |= seen
+        return False
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        outer = dict(self._id_variables)
+        yield
+        self._id_variables = outer
+
+    def enter_scope(self, statement: ir.Stmt) -> None:
+        """Takes note of a variable of the user's that holds the global id, until the end of the current `scope`."""
+        if isinstance(statement, ir.Let) and not statement.var.is_temporary:
+            value = build.read(statement.var, statement.span)
+            if self.positions.is_global_id(value):
+                self._id_variables.setdefault(build.scalar_type(value), statement.var)
+
+    def past_end(self, edge: Edge, span: Span) -> ir.Expr:
+        length = build.length(edge.vector, span)
+        end = build.binary(BinaryOp.SUBTRACT, length, build.int32(edge.count - 1, span), span, plain=True)
+        global_id = self._global_id(edge.id_type, span)
+        return build.binary(BinaryOp.GREATER_EQUAL, global_id, build.convert(end, edge.id_type, span), span)
+
+    def _global_id(self, type_: Scalar, span: Span) -> ir.Expr:
+        if type_ in self._id_variables:
+            return build.read(self._id_variables[type_], span)
+        if type_ is Scalar.INT32:
+            return build.position(Place.GLOBAL, 0, span)
+        places = (Place.BLOCK, Place.BLOCK_DIM, Place.THREAD)
+        block, width, thread = (build.convert(build.position(place, 0, span), type_, span) for place in places)
+        return build.binary(BinaryOp.ADD, build.binary(BinaryOp.MULTIPLY, block, width, span), thread, span)

@@ -1,0 +1,69 @@
+"""Edge guards for independent threads: a thread ends just before the source statement that would go past an end.
+
+out.(Atomic.add count 0 1) <- a.(i)         if (i >= Length(a))
+                                              return
+                                            let old = Atomic(add, count, 0, [1])
+                                            out[old] <- a[i]
+"""
+
+from sarekc.ir import nodes as ir
+from sarekc.ir import walk
+from sarekc.passes.guards.edges import Edges
+from sarekc.passes.guards.look_ahead import LookAhead
+from sarekc.passes.guards.overhangs import Checked, Overhangs, ending_if, evaluated_by
+from sarekc.passes.guards.placement import Placement
+
+
+def end_overhanging_threads(kernel: ir.Kernel) -> ir.Block:
+    return _EndingGuards(kernel).block(kernel.body, set(), is_bounded=False)
+
+
+class _EndingGuards(Overhangs):
+    """An access that no earlier guard has dealt with gets one just before its own IR statement."""
+
+    def __init__(self, kernel: ir.Kernel) -> None:
+        super().__init__(Edges(kernel))
+        self._kernel = kernel
+        self._placement = Placement(kernel, self.edges)
+        self._tested: set[int] = set()
+
+    def watches(self, load: ir.Load) -> bool:
+        return id(load) not in self._tested
+
+    def block(self, block: ir.Block, checked: Checked, is_bounded: bool) -> ir.Block:
+        if is_bounded:
+            return block
+        guarded: list[ir.Stmt] = []
+        with self.edges.scope():
+            for statement in block:
+                guarded += self._guards(statement, checked)
+                guarded.append(self._with_inner_guards(statement, checked))
+                self.edges.enter_scope(statement)
+        return tuple(guarded)
+
+    def _guards(self, statement: ir.Stmt, checked: Checked) -> list[ir.Stmt]:
+        """The accesses that are certain come first, since their tests evaluate nothing that could fault."""
+        span, guards = statement.span, []
+        certain = self._placement.certain.get(statement, ())
+        checked.update(access.edge.vector for access in certain if id(access.node) in self._tested)
+        overhangs = self.of_edges([each.edge for each in certain if id(each.node) not in self._tested], checked, span)
+        for whole, exposure in self._placement.exposed.get(statement, {}).items():
+            look_ahead = LookAhead(self._kernel, self.edges, self._placement, whole)
+            if ahead := look_ahead.guards(exposure, checked):
+                guards += [*ending_if(overhangs, span), *ahead]
+                overhangs = []
+                self._tested |= look_ahead.tested
+        overhangs += self.of_expressions(evaluated_by(statement), checked)
+        return guards + ending_if(overhangs, span)
+
+    def _with_inner_guards(self, statement: ir.Stmt, checked: Checked) -> ir.Stmt:
+        if not (blocks := self.edges.blocks_of(statement, is_bounded=False)):
+            return statement
+        inner = [set(checked) for _ in blocks]
+        guarded = [self.block(block, own, is_bounded) for (block, is_bounded), own in zip(blocks, inner, strict=True)]
+        if isinstance(statement, ir.If):
+            checked |= inner[0] & inner[1]
+        elif isinstance(statement, ir.While):
+            # The condition may take another path the next time.
+            guarded[0] += tuple(ending_if(self.of_expressions([statement.condition], inner[0]), statement.span))
+        return walk.map_blocks(statement, lambda _: guarded.pop(0))

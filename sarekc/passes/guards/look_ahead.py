@@ -1,0 +1,116 @@
+"""Finds out, before a source statement starts, whether a branch of it would go past the end of a vector.
+
+It copies the statement's conditions, and only what they need. `out.(Atomic.add count 0 1) <- (if n > 0 then (let x =
+a.(i) in x * x) else 0)` gets the first three lines here:
+
+    if (n > 0)
+      if (i >= Length(a))
+        return
+    let old = Atomic(add, count, 0, [1])
+    ...
+
+A condition cannot be copied if it needs the result of an effect or of a loop, or anything else that the statement
+changes first. The accesses under it keep the guards in their own branches.
+"""
+
+from dataclasses import replace
+
+from sarekc.analysis.access import access_sets, changed_by, declared_by
+from sarekc.ir import build, walk
+from sarekc.ir import nodes as ir
+from sarekc.ir.origins import SourceStatement
+from sarekc.passes.dead import remove_dead_code
+from sarekc.passes.guards.edges import Edges
+from sarekc.passes.guards.overhangs import Checked, Overhangs, ending_if, evaluated_by
+from sarekc.passes.guards.placement import Exposure, Placement
+
+
+class LookAhead(Overhangs):
+    """Serves one source statement. `tested` has the `id` of each node whose access it has dealt with."""
+
+    def __init__(self, kernel: ir.Kernel, edges: Edges, placement: Placement, whole: SourceStatement) -> None:
+        super().__init__(edges)
+        self.tested: set[int] = set()
+        self._kernel = kernel
+        self._placement = placement
+        self._whole = whole
+        self._unknown: set[ir.Symbol] = set()
+        self._variables: dict[ir.Var, ir.Var] = {}
+        self._originals: dict[ir.Stmt, ir.Stmt] = {}
+
+    def guards(self, exposure: Exposure, checked: Checked) -> ir.Block:
+        """Empty if guards in the branches do as well, because the conditions need all the hazards anyway."""
+        copy = remove_dead_code(self._block(exposure.statements, set(checked), is_bounded=False))
+        needed = {self._originals.get(statement) for statement in walk.statements(copy)}
+        return () if exposure.hazards <= needed else copy
+
+    def watches(self, load: ir.Load) -> bool:
+        if self._is_own(load):
+            self.tested.add(id(load))
+        return self._is_own(load)
+
+    def can_test(self, condition: ir.Expr) -> bool:
+        for part in walk.subexpressions(condition):
+            if isinstance(part, ir.Read) and part.var in self._unknown:
+                return False
+            if isinstance(part, ir.Load) and (part.memory in self._unknown or not self._is_own(part)):
+                return False
+        return True
+
+    def _is_own(self, node: ir.Load | ir.Stmt) -> bool:
+        origin = self._kernel.origins.of(node)
+        return origin is not None and origin.whole is self._whole
+
+    def _block(self, block: ir.Block, checked: Checked, is_bounded: bool) -> ir.Block:
+        copies: list[ir.Stmt] = []
+        for statement in block:
+            if not is_bounded:
+                copies += self._guard(statement, checked)
+            copies += self._copy(statement, checked, is_bounded)
+        return tuple(copies)
+
+    def _guard(self, statement: ir.Stmt, checked: Checked) -> list[ir.Stmt]:
+        certain = [access for access in self._placement.certain.get(statement, ()) if self._is_own(access.node)]
+        self.tested.update(id(access.node) for access in certain)
+        overhangs = self.of_edges([access.edge for access in certain], checked, statement.span)
+        overhangs += self.of_expressions(evaluated_by(statement), checked)
+        return ending_if(list(map(self._renamed, overhangs)), statement.span)
+
+    def _copy(self, statement: ir.Stmt, checked: Checked, is_bounded: bool) -> list[ir.Stmt]:
+        is_known = all(map(self.can_test, walk.expressions(statement)))
+        if isinstance(statement, ir.If) and is_known:
+            return [self._branches(statement, checked, is_bounded)]
+        if isinstance(statement, ir.Let) and is_known:
+            self._variables[statement.var] = replace(statement.var)
+        if not (isinstance(statement, (ir.Let, ir.Assign)) and is_known and statement.var in self._variables):
+            self._forget(statement)
+            return []
+        copy = walk.map_expressions(replace(statement, var=self._variables[statement.var]), self._renamed)
+        self._originals[copy] = statement
+        return [copy]
+
+    def _branches(self, statement: ir.If, checked: Checked, is_bounded: bool) -> ir.Stmt:
+        before, after, sides = self._unknown, set(self._unknown), []
+        for block, is_side_bounded in self.edges.blocks_of(statement, is_bounded):
+            self._unknown = set(before)
+            sides.append(self._block(block, set(checked), is_side_bounded))
+            after |= self._unknown
+        self._unknown = after
+        return ir.If(self._renamed(statement.condition), sides[0], sides[1], statement.span)
+
+    def _forget(self, skipped: ir.Stmt) -> None:
+        """All that a statement may declare or change is unknown from here on."""
+        for statement in walk.statements((skipped,)):
+            self._unknown.update(declared_by(statement), changed_by(statement))
+            if isinstance(statement, (ir.Fence, ir.Native)):
+                # What other threads have written may be safe to read only after this.
+                self._unknown.update(vector for vector, access in access_sets(self._kernel).items() if access.writes)
+                self._unknown.update(self._kernel.shared)
+
+    def _renamed(self, expr: ir.Expr) -> ir.Expr:
+        def rename(part: ir.Expr) -> ir.Expr:
+            if isinstance(part, ir.Read) and part.var in self._variables:
+                return build.read(self._variables[part.var], part.span)
+            return part
+
+        return walk.rewrite(expr, rename)

@@ -1,0 +1,102 @@
+"""Builds the conditions under which one IR statement would make an edge access past the end of a vector."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+
+from sarekc.diagnostics.span import Span
+from sarekc.ir import build, walk
+from sarekc.ir import nodes as ir
+from sarekc.ir.operators import BinaryOp
+from sarekc.passes.guards.edges import Edge, Edges
+
+Checked = set[ir.Memory]
+"""The vectors that the thread is known to be inside, on every path to here."""
+
+
+def evaluated_by(statement: ir.Stmt) -> list[ir.Expr]:
+    """The values that a check would show are evaluated only if it fails."""
+    return [statement.condition] if isinstance(statement, ir.Check) else walk.expressions(statement)
+
+
+def loads_in(expr: ir.Expr, is_certain: bool = True) -> Iterator[tuple[ir.Load, bool]]:
+    """Each load in the order of evaluation, and whether it is evaluated on every path."""
+    for operand in walk.operands(expr):
+        yield from loads_in(operand, is_certain)
+        is_certain = is_certain and not walk.short_circuits(expr)
+    if isinstance(expr, ir.Load):
+        yield expr, is_certain
+
+
+def ending_if(overhangs: list[ir.Expr], span: Span) -> list[ir.Stmt]:
+    return [ir.If(build.any_of(overhangs, span), (ir.Return(None, span),), (), span)] if overhangs else []
+
+
+class Overhangs(ABC):
+    """Each method gives conditions to be tried in order, and adds to `checked` what is certain if none holds.
+
+    For `if c then a.(i) else b.(i)` they are `c && i >= length a` and `not c && i >= length b`.
+    """
+
+    def __init__(self, edges: Edges) -> None:
+        self.edges = edges
+
+    @abstractmethod
+    def watches(self, load: ir.Load) -> bool:
+        """Whether this edge access is to be tested. It is asked only of those that the conditions can reach."""
+
+    def can_test(self, condition: ir.Expr) -> bool:
+        """Whether a guard may evaluate a condition, to find out which side of it will run."""
+        return True
+
+    def of_edges(self, edges: Iterable[Edge], checked: Checked, span: Span) -> list[ir.Expr]:
+        found = []
+        for edge in dict.fromkeys(edges):
+            if edge.count > 1 or edge.vector not in checked:
+                checked.add(edge.vector)
+                found.append(self.edges.past_end(edge, span))
+        return found
+
+    def of_expressions(self, exprs: Iterable[ir.Expr], checked: Checked) -> list[ir.Expr]:
+        found: list[ir.Expr] = []
+        for expr in exprs:
+            self._collect(expr, checked, found)
+        return found
+
+    def _collect(self, expr: ir.Expr, checked: Checked, found: list[ir.Expr]) -> None:
+        if isinstance(expr, ir.Select):
+            self._collect(expr.condition, checked, found)
+            sides = (set(checked), set(checked))
+            for outcome, side, own in ((True, expr.then, sides[0]), (False, expr.otherwise, sides[1])):
+                if self._looks_past(expr.condition, outcome):
+                    found += _only_if(expr.condition, outcome, self.of_expressions([side], own))
+            checked |= sides[0] & sides[1]
+        elif isinstance(expr, ir.Binary) and walk.short_circuits(expr):
+            first, *rest = walk.chained(expr.op, expr)
+            self._collect(first, checked, found)
+            found += self._along_chain(first, rest, expr.op is BinaryOp.AND, set(checked))
+        else:
+            for operand in walk.operands(expr):
+                self._collect(operand, checked, found)
+            if isinstance(expr, ir.Load) and (edge := self.edges.at(expr.memory, expr.index)) and self.watches(expr):
+                found += self.of_edges([edge], checked, expr.span)
+
+    def _looks_past(self, condition: ir.Expr, outcome: bool) -> bool:
+        return not self.edges.bounds(condition, outcome) and self.can_test(condition)
+
+    def _along_chain(self, first: ir.Expr, rest: list[ir.Expr], goes_on: bool, checked: Checked) -> list[ir.Expr]:
+        steps = []
+        for before, operand in zip([first, *rest], rest, strict=False):
+            if not self._looks_past(before, goes_on):
+                break
+            steps.append((before, self.of_expressions([operand], checked)))
+        found: list[ir.Expr] = []
+        for before, own in reversed(steps):
+            found = _only_if(before, goes_on, own + found)
+        return found
+
+
+def _only_if(condition: ir.Expr, outcome: bool, overhangs: list[ir.Expr]) -> list[ir.Expr]:
+    if not overhangs:
+        return []
+    test, span = condition if outcome else build.negation(condition), condition.span
+    return [build.binary(BinaryOp.AND, test, build.any_of(overhangs, span), span)]

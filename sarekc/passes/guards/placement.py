@@ -1,0 +1,129 @@
+"""Finds where each source statement begins in the IR, and so where the guards for its edge accesses belong."""
+
+from collections.abc import Iterator
+
+from sarekc.analysis.hazards import Hazards
+from sarekc.analysis.journal import Journal
+from sarekc.frozen import frozen
+from sarekc.ir import nodes as ir
+from sarekc.ir.origins import Chain, SourceStatement
+from sarekc.passes.guards.edges import Edge, Edges
+from sarekc.passes.guards.overhangs import evaluated_by, loads_in
+
+
+@frozen
+class Access:
+    """An edge access, the load or IR statement that makes it, and the source statement of that."""
+
+    edge: Edge
+    node: ir.Load | ir.Stmt
+    origin: SourceStatement | None
+
+
+class _Cursor:
+    """The statement of a block that the walk has reached."""
+
+    def __init__(self, block: ir.Block) -> None:
+        self.block = block
+        self.position = 0
+
+
+@frozen
+class _Start:
+    """The first IR statement of a source statement or a chain. `hazards` counts those on the path before it."""
+
+    cursor: _Cursor
+    position: int
+    hazards: int
+
+
+class Exposure:
+    """A source statement with an edge access in a branch, and operands before it that an ending thread must not run.
+
+    `statements` are its IR statements, as far as the last such access. `hazards` are those of the operands that have an
+    effect or may fault.
+    """
+
+    def __init__(self) -> None:
+        self.statements: ir.Block = ()
+        self.hazards: set[ir.Stmt] = set()
+
+
+class Placement:
+    """Both tables are keyed by the IR statement that the guards go in front of.
+
+    `certain` has the edge accesses that are sure to follow. An access in a branch is sure only from the start of that
+    branch, so its source statement may also be in `exposed`.
+    """
+
+    def __init__(self, kernel: ir.Kernel, edges: Edges) -> None:
+        self.certain: dict[ir.Stmt, list[Access]] = {}
+        self.exposed: dict[ir.Stmt, dict[SourceStatement, Exposure]] = {}
+        self._edges = edges
+        self._origins = kernel.origins
+        self._hazards = Hazards(lambda expr: isinstance(expr, ir.Load) and not edges.at(expr.memory, expr.index))
+        self._starts: Journal[SourceStatement | Chain, _Start] = Journal()
+        self._hazards_on_path: list[ir.Stmt] = []
+        self._block(kernel.body, is_bounded=False)
+
+    def _block(self, block: ir.Block, is_bounded: bool) -> list[ir.Stmt]:
+        """Gives the hazards in the block."""
+        cursor, mark, outer = _Cursor(block), self._starts.mark(), len(self._hazards_on_path)
+        for position, statement in enumerate(block):
+            cursor.position = position
+            self._begin(statement, cursor)
+            if not is_bounded:
+                for access, is_certain in self._accesses(statement):
+                    self._place(access, is_certain, cursor)
+            inner = self._edges.blocks_of(statement, is_bounded)
+            self._hazards_on_path += [hazard for branch in inner for hazard in self._block(*branch)]
+            if self._hazards.in_statement(statement):
+                self._hazards_on_path.append(statement)
+        self._starts.rewind(mark)
+        found = self._hazards_on_path[outer:]
+        del self._hazards_on_path[outer:]
+        return found
+
+    def _begin(self, statement: ir.Stmt, cursor: _Cursor) -> None:
+        if (origin := self._origins.of(statement)) is None:
+            return
+        start = _Start(cursor, cursor.position, len(self._hazards_on_path))
+        for around in origin.outwards():
+            if around in self._starts.current:
+                break
+            self._starts.set(around, start)
+
+    def _accesses(self, statement: ir.Stmt) -> Iterator[tuple[Access, bool]]:
+        for expr in evaluated_by(statement):
+            for load, is_certain in loads_in(expr):
+                if edge := self._edges.at(load.memory, load.index):
+                    yield Access(edge, load, self._origins.of(load)), is_certain
+        for edge in self._edges.named_by(statement):
+            yield Access(edge, statement, self._origins.of(statement)), True
+
+    def _place(self, access: Access, is_certain: bool, cursor: _Cursor) -> None:
+        origin = access.origin
+        start = None if origin is None else self._starts.current.get(origin.whole)
+        if is_certain:
+            position = cursor.position if start is None else start.position if start.cursor is cursor else 0
+            self.certain.setdefault(cursor.block[position], []).append(access)
+        if origin is None or start is None or (is_certain and start.cursor is cursor):
+            return
+        if hazards := self._hazards_in_operands(origin):
+            block = start.cursor.block
+            exposure = self.exposed.setdefault(block[start.position], {}).setdefault(origin.whole, Exposure())
+            exposure.statements = block[start.position : start.cursor.position + 1]
+            exposure.hazards.update(hazards)
+
+    def _hazards_in_operands(self, origin: SourceStatement) -> list[ir.Stmt]:
+        """Earlier steps of the chains around an access are left out: they are statements that may run."""
+        found: list[ir.Stmt] = []
+        end = len(self._hazards_on_path)
+        for around in origin.outwards():
+            if start := self._starts.current.get(around):
+                if isinstance(around, SourceStatement):
+                    found += self._hazards_on_path[start.hazards : end]
+                end = start.hazards
+            if around is origin.whole:
+                break
+        return found

@@ -1,0 +1,350 @@
+"""Follows missing values through variables, private arrays, branches and loops.
+
+A branch or a loop whose condition is missing does not run, and all that it could set is then missing. Validity is known
+at compile time as a set of tests wherever it can be. It needs a flag only where paths differ, where a loop changes it,
+and in an array.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from enum import IntEnum
+from typing import NamedTuple, TypeVar
+
+from sarekc.analysis.access import changed_by, declared_by
+from sarekc.diagnostics.span import Span
+from sarekc.ir import build, walk
+from sarekc.ir import nodes as ir
+from sarekc.ir.operators import Space
+from sarekc.ir.types import Scalar, Tile, Type
+from sarekc.passes.guards import validity as validities
+from sarekc.passes.guards.tracked_values import Arm, ValueTracker
+from sarekc.passes.guards.validity import MISSING, VALID, Path, Tests, Validity, all_tests, part_at, requiring
+from sarekc.passes.rewriting import by_elements
+
+# Each attempt finds the flags that one more trip round a loop needs. The last gives flags to everything.
+_MOST_ATTEMPTS = 8
+
+T = TypeVar("T")
+
+
+class Flags(IntEnum):
+    NONE = 0
+    ONE = 1
+    FOR_EACH_PART = 2
+
+
+class FlagPlan:
+    """Which flags each private array has, and each variable in each loop that sets it.
+
+    A walk learns what a loop needs only at the loop's end. So it starts with no flags, and is repeated while it
+    asks for more.
+    """
+
+    def __init__(self) -> None:
+        self._flags: dict[object, Flags] = {}
+        self._default = Flags.NONE
+        self._has_grown = False
+
+    def paths(self, owner: object, type_: Type, path: Path = ()) -> list[Path]:
+        """The parts that have a flag each, of a value that has this type at `path`."""
+        flags = self.of(owner)
+        return list(validities.leaf_paths(type_, path)) if flags is Flags.FOR_EACH_PART else [path] * flags
+
+    def of(self, owner: object) -> Flags:
+        return max(self._flags.get(owner, Flags.NONE), self._default)
+
+    def require(self, owner: object, flags: Flags) -> None:
+        if flags > self.of(owner):
+            self._flags[owner], self._has_grown = flags, True
+
+    def settle(self, attempt: Callable[[], T]) -> T:
+        for _ in range(_MOST_ATTEMPTS):
+            self._has_grown = False
+            result = attempt()
+            if not self._has_grown:
+                return result
+        self._default = Flags.FOR_EACH_PART
+        return attempt()
+
+
+class _Carried(NamedTuple):
+    """A part of a variable that a loop sets, with its validity at the top of the loop and the flags that hold that."""
+
+    var: ir.Var
+    path: Path
+    validity: Validity
+    flags: dict[Path, ir.Var]
+
+
+class _Loop(NamedTuple):
+    statement: ir.Stmt
+    carried: list[_Carried]
+
+
+class StatementTracker(ValueTracker):
+    """`_control` has the tests of the conditions around the current statement."""
+
+    def __init__(self, plan: FlagPlan) -> None:
+        super().__init__()
+        self._plan = plan
+        self._control = VALID
+        self._loops: list[_Loop] = []
+        self._skipped: set[ir.Symbol] = set()
+
+    def needs_real_values(self, statement: ir.Stmt) -> bool:
+        """Whether it holds an effect that no missing value can reach, not even by deciding whether it runs."""
+        return False
+
+    def block(self, block: ir.Block) -> None:
+        for statement in block:
+            self.statement(statement)
+
+    def nested(self, block: ir.Block, known: Tests = VALID, control: Tests = VALID) -> Arm:
+        mark, outer = self.variables.mark(), self._control
+        self._control |= control
+        with self.writing(known) as statements:
+            self.block(block)
+        self._control = outer
+        return Arm(list(self.initialised(statements)), self.variables.rewind(mark))
+
+    def initialised(self, statements: Iterable[ir.Stmt]) -> ir.Block:
+        """A finished block. A variable needs a first value if the branch that would assign it may be skipped."""
+        return tuple(
+            replace(statement, value=build.zero(statement.var.type, statement.span))
+            if isinstance(statement, ir.Let) and statement.value is None and statement.var in self._skipped
+            else statement
+            for statement in statements
+        )
+
+    def statement(self, statement: ir.Stmt) -> None:
+        match statement:
+            case ir.Let(value=expr) if expr is not None:
+                self.variables.set(statement.var, self._evaluate(statement, expr))
+            case ir.Assign(var=var):
+                part = requiring(self._evaluate(statement, statement.value), self._control)
+                self._set(var, statement.path, part)
+            case ir.Declare():
+                self._declare(statement)
+            case ir.Store() if statement.memory.space is Space.PRIVATE:
+                self._store_private(statement)
+            case ir.Copy() if statement.destination.space is Space.PRIVATE:
+                self._copy_private(statement)
+            case ir.If():
+                self._if(statement)
+            case ir.For():
+                self._for(statement)
+            case ir.While():
+                self._while(statement)
+            case ir.Break():
+                self._update_flags(self._loops[-1], statement.span)
+                self.out.append(statement)
+            case ir.Check() if not walk.has_effect(statement):
+                checked, tests = self.with_operands(statement)
+                self.out.append(self.only_if(tests, checked, statement.span))
+            case _:
+                self._other(statement)
+
+    def _evaluate(self, statement: ir.Stmt, expr: ir.Expr) -> Validity:
+        value = self.value(expr)
+        self.out.append(walk.map_expressions(statement, lambda _: self.safe(value)))
+        return value.validity
+
+    def _set(self, var: ir.Var, path: Path, part: Validity) -> None:
+        self.variables.set(var, validities.with_part(self.variables.current[var], var.type, path, part))
+
+    def with_operands(self, statement: ir.Stmt) -> tuple[ir.Stmt, Tests]:
+        """The statement, which may run only if the tests hold."""
+        operands = [self.value(expr) for expr in walk.expressions(statement)]
+        tests = all_tests(operand.validity for operand in operands)
+        return walk.map_expressions(statement, lambda _: operands.pop(0).expr), tests
+
+    def _other(self, statement: ir.Stmt) -> None:
+        if (var := walk.declared(statement)) is not None:
+            self.variables.set(var, VALID)
+        if isinstance(statement, ir.Native) and statement.default is not None:
+            # A target's own code may run in place of the default, so the default is like a loop of one round or none.
+            statement = replace(statement, default=self._rounds(statement, statement.default, VALID))
+        elif not isinstance(statement, ir.TileMap):
+            statement = walk.map_expressions(statement, lambda expr: self.safe(self.value(expr)))
+        self.out.append(statement)
+
+    def _if(self, statement: ir.If) -> None:
+        span, condition = statement.span, self.value(statement.condition)
+        test, tests = condition.expr, all_tests([condition.validity])
+        leaves_loop = bool(tests) and walk.breaks_out((statement,))
+        if tests and self.needs_real_values(self._loops[-1].statement if leaves_loop else statement):
+            test, tests = self.safe(condition), VALID
+        elif leaves_loop:
+            self._leave_loop_unless(tests, span)
+            tests = VALID
+        is_skipped = bool(tests) and any(map(self.hazards.in_statement, walk.statements((statement,))))
+        arms = []
+        for outcome, block in ((True, statement.then), (False, statement.otherwise)):
+            with self.under(statement.condition, outcome):
+                arms.append(self.nested(block, tests if is_skipped else VALID, tests))
+        branch = self.joined(test, tests, arms, span)
+        self.out.append(self._skipped_unless(tests, branch, statement) if is_skipped else branch)
+
+    def _for(self, loop: ir.For) -> None:
+        bounded, tests = self.with_operands(loop)
+        if tests and self.needs_real_values(loop):
+            bounded, tests = walk.map_expressions(loop, lambda expr: self.safe(self.value(expr))), VALID
+        body = self._rounds(loop, loop.body, tests)
+        self.out.append(self._skipped_unless(tests, walk.map_blocks(bounded, lambda _: body), loop))
+
+    def _while(self, loop: ir.While) -> None:
+        """The condition is tracked as the first statement of the body, and put back if it stays one test."""
+        test = ir.If(loop.condition, (), (ir.Break(loop.span),), loop.span)
+        match self._rounds(loop, loop.body, VALID, test):
+            case (ir.If(condition, (), (ir.Break(),)), *rest):
+                self.out.append(replace(loop, condition=condition, body=tuple(rest)))
+            case body:
+                self.out.append(replace(loop, condition=build.boolean(True, loop.span), body=body))
+
+    def _rounds(self, statement: ir.Stmt, body: ir.Block, tests: Tests, test: ir.If | None = None) -> ir.Block:
+        """A loop's body, which runs only if `tests` hold. Flags change only as a round ends, so they can be tests."""
+        loop = _Loop(statement, [self._carry(statement, *part) for part in self._variables_set_in(body)])
+        mark, outer = self.variables.mark(), self._control
+        self._loops.append(loop)
+        self._control = VALID
+        with self.writing(tests) as statements:
+            if test is None:
+                self.block(body)
+            else:
+                self._if(test)
+                with self.under(test.condition, True):
+                    self.block(body)
+            self._update_flags(loop, statement.span)
+        self._loops.pop()
+        self._control = outer
+        self.variables.rewind(mark)
+        for var, path, validity, _ in loop.carried:
+            self._set(var, path, requiring(validity, tests | outer))
+        return self.initialised(statements)
+
+    def _variables_set_in(self, body: ir.Block) -> list[tuple[ir.Var, Path]]:
+        assignments = (s for s in walk.statements(body) if isinstance(s, ir.Assign) and s.var in self.variables.current)
+        parts = dict.fromkeys((assignment.var, assignment.path) for assignment in assignments)
+        return [(var, path) for var, path in parts if not any((var, path[:end]) in parts for end in range(len(path)))]
+
+    def _carry(self, loop: ir.Stmt, var: ir.Var, path: Path) -> _Carried:
+        flags = {}
+        for part in self._plan.paths((loop, var), validities.type_at(var.type, path), path):
+            first = part_at(self.variables.current[var], part)
+            if isinstance(first, tuple):
+                self._plan.require((loop, var), Flags.FOR_EACH_PART)
+            flags[part], test = self.new_flag(var.name, self.holds(all_tests([first]), var.span))
+            self._set(var, part, test)
+        return _Carried(var, path, part_at(self.variables.current[var], path), flags)
+
+    def _update_flags(self, loop: _Loop, span: Span) -> None:
+        """All the flags change at once, so a new value that needs another flag's old one is computed first."""
+        updates = []
+        for var, path, at_top, flags in loop.carried:
+            whole = self.variables.current[var]
+            if (now := part_at(whole, path)) != at_top:
+                is_split = isinstance(now, tuple) or isinstance(at_top, tuple)
+                self._plan.require((loop.statement, var), Flags.FOR_EACH_PART if is_split else Flags.ONE)
+                updates += [(flag, self.holds(all_tests([part_at(whole, at)]), span)) for at, flag in flags.items()]
+        changed: set[ir.Var] = set()
+        assignments = []
+        for flag, value in updates:
+            if not changed.isdisjoint(walk.reads([value])):
+                waiting = ir.Var(f"next_{flag.name}", Scalar.BOOL, span)
+                self.out.append(ir.Let(waiting, value, span))
+                assignments.append(ir.Assign(flag, (), build.read(waiting, span), span))
+            elif value != build.read(flag, span):
+                assignments.append(ir.Assign(flag, (), value, span))
+            changed.add(flag)
+        self.out += assignments
+
+    def _leave_loop_unless(self, tests: Tests, span: Span) -> None:
+        loop, mark = self._loops[-1], self.variables.mark()
+        if tests <= self.known:
+            return
+        with self.writing() as statements:
+            for var, path, *_ in loop.carried:
+                self._set(var, path, MISSING)
+            self._skip(loop.statement)
+            self.statement(ir.Break(span))
+        self.variables.rewind(mark)
+        self.out.append(ir.If(build.negation(self.holds(tests, span)), tuple(statements), (), span))
+
+    def _skipped_unless(self, tests: Tests, tracked: ir.Stmt, original: ir.Stmt) -> ir.Stmt:
+        if tests <= self.known:
+            return tracked
+        with self.writing() as otherwise:
+            self._skip(original)
+        return self.only_if(tests, tracked, original.span, tuple(otherwise))
+
+    def _skip(self, skipped: ir.Stmt) -> None:
+        """What stands for a statement that does not run: all that it could store in private arrays becomes missing."""
+        inner = list(walk.statements((skipped,)))
+        own = {symbol for statement in inner for symbol in declared_by(statement)}
+        stores: dict[tuple[ir.Memory, Path], None] = {}
+        for statement in inner:
+            for symbol in changed_by(statement):
+                if isinstance(symbol, ir.Var) and not isinstance(symbol.type, Tile):
+                    self._skipped.add(symbol)
+                elif isinstance(symbol, ir.Memory) and symbol.space is Space.PRIVATE and symbol not in own:
+                    stores[symbol, statement.path if isinstance(statement, ir.Store) else ()] = None
+        for array, path in stores:
+            self._make_missing(array, path, skipped.span)
+
+    def _declare(self, statement: ir.Declare) -> None:
+        array = statement.memory
+        self.out.append(statement)
+        if paths := self._plan.paths(array, array.element):
+            name = f"has_{array.name}"
+            self.flag_arrays[array] = {path: replace(array, name=name, element=Scalar.BOOL) for path in paths}
+            self.out += [ir.Declare(flags, statement.span) for flags in self.flag_arrays[array].values()]
+
+    def _store_private(self, store: ir.Store) -> None:
+        index, value = self.value(store.index), self.value(store.value)
+        if store.memory in self.flag_arrays:
+            index = self.repeatable(index)
+        tests = all_tests([index.validity])
+        with self.writing(tests) as statements:
+            self._write(replace(store, index=index.expr, value=self.safe(value)), value.validity)
+        if tests <= self.known:
+            self.out += statements
+        else:
+            with self.writing() as otherwise:
+                self._make_missing(store.memory, store.path, store.span)
+            self.out.append(ir.If(self.holds(tests, store.span), tuple(statements), tuple(otherwise), store.span))
+
+    def _write(self, store: ir.Store, validity: Validity) -> None:
+        """The flags go first, since the store may change what its own index reads."""
+        array, span = store.memory, store.span
+        if not isinstance(array.element, Tile) and (all_tests([validity]) - self.known or array in self.flag_arrays):
+            self._plan.require(array, Flags.FOR_EACH_PART if store.path or isinstance(validity, tuple) else Flags.ONE)
+        for part, flags in self.flag_arrays.get(array, {}).items():
+            if part[: len(store.path)] == store.path:
+                tests = all_tests([part_at(validity, part[len(store.path) :])])
+                self.out.append(ir.Store(flags, store.index, (), self.holds(tests, span), span))
+        self.out.append(store)
+
+    def _make_missing(self, array: ir.Memory, path: Path, span: Span) -> None:
+        """It also stores zeros, so that no element is read unwritten."""
+        if isinstance(array.element, Tile):
+            return
+        counter = ir.Var("k", Scalar.INT32, span)
+        zero = build.zero(validities.type_at(array.element, path), span)
+        with self.writing() as body:
+            self._write(ir.Store(array, build.read(counter, span), path, zero, span), MISSING)
+        last = build.int32((array.length or 0) - 1, span)
+        self.out.append(ir.For(counter, build.int32(0, span), last, False, tuple(body), span, plain=True))
+
+    def _copy_private(self, copy: ir.Copy) -> None:
+        mark = len(self.out)
+        tracked, tests = self.with_operands(copy)
+        if tests or copy.source in self.flag_arrays or copy.destination in self.flag_arrays:
+            del self.out[mark:]
+            # The copy may change what its own indices read.
+            starts = [ir.Var("index", Scalar.INT32, copy.span, is_temporary=True) for _ in range(2)]
+            for var, index in zip(starts, walk.expressions(copy), strict=True):
+                self.statement(ir.Let(var, index, copy.span))
+            source, destination = (build.read(var, copy.span) for var in starts)
+            self.statement(by_elements(replace(copy, source_index=source, destination_index=destination)))
+        else:
+            self.out.append(tracked)
