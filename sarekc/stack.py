@@ -53,7 +53,7 @@ def _in_a_large_chunk(job: Callable[[], T]) -> T:
 
 # CPython 3.11 keeps its frames in chunks of 16 KiB, and maps and unmaps one whenever a call crosses the end of one.
 # A recursion that hovers there spends half its time in the kernel. A frame of just over 4 MiB makes it map a chunk of
-# 8 MiB, whose other half then holds the frames above. `benchmarks/compile_time.py` shows it, in `nested_arrays`.
+# 8 MiB, whose other half then holds the frames above. `benchmarks/bad_input.py` shows it, in `nested_arrays`.
 _in_a_large_chunk.__code__ = _in_a_large_chunk.__code__.replace(co_stacksize=1 << 19)
 
 

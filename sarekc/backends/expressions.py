@@ -15,14 +15,17 @@ from sarekc.backends.storage import Packing
 from sarekc.backends.structs import Structs
 from sarekc.backends.tables import table_name
 from sarekc.backends.unit import Section
+from sarekc.diagnostics.span import Span
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
+from sarekc.ir.layout import layout_of
 from sarekc.ir.operators import BinaryOp, Space
-from sarekc.ir.target import FloatMode
+from sarekc.ir.target import FloatMode, Modes
 from sarekc.ir.types import Opaque, Record, Scalar, Tile, Type, Variant
 
 FunctionNames = Callable[[ir.Function], str]
 _CHEAP_NODES = 5
+_MOST_ZERO_BYTES_IN_LINE = 256
 
 
 def is_cheap(expr: ir.Expr) -> bool:
@@ -31,6 +34,12 @@ def is_cheap(expr: ir.Expr) -> bool:
         if count == _CHEAP_NODES or not isinstance(part, (ir.Read, ir.Const, ir.Position, ir.Binary)):
             return False
     return True
+
+
+def _zero_function(type_: Record | Variant, span: Span) -> ir.Function:
+    """A large zero is written out once, and not at every guarded load."""
+    body = (ir.Return(build.spelt_out_zero(type_, span), span),)
+    return ir.Function(f"zero_{type_.name}", (), type_, body, Modes(), span)
 
 
 class Expressions:
@@ -216,6 +225,9 @@ class Expressions:
         match type_:
             case Scalar():
                 return self.code(build.zero(type_, span))
+            case Record() | Variant() if layout_of(type_).size > _MOST_ZERO_BYTES_IN_LINE:
+                function = self.unit.once((type_, "zero"), lambda: _zero_function(type_, span))
+                return self.code(ir.Call(function, (), type_, span))
             case Record() | Variant():
                 return self.code(build.spelt_out_zero(type_, span))
             case Opaque() | Tile():

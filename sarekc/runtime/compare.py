@@ -49,7 +49,8 @@ def compare(expected: Array, actual: Array, type_: Type, tolerance: Tolerance, *
     if not is_ordered:
         expected, actual = _sorted(expected, type_), _sorted(actual, type_)
     differs, largest = np.zeros(len(expected), np.bool_), 0.0
-    for (scalar, wanted), (_, found) in zip(columns(expected, type_), columns(actual, type_), strict=True):
+    for scalar, column in columns(np.concatenate([expected, actual], dtype=expected.dtype), type_):
+        wanted, found = np.split(column, 2)
         if not scalar.is_float:
             differs |= wanted != found
             continue

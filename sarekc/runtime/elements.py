@@ -22,10 +22,12 @@ def members(array: Array, record: Record) -> Iterator[tuple[Array, Member]]:
 
 
 def _payloads(array: Array, variant: Variant) -> Iterator[tuple[Array, str, Type, Array]]:
-    """For each constructor with an argument: which elements have it, its name, its type, and their arguments."""
+    """For each constructor with an argument: which elements have it, its name, its type, and their arguments.
+
+    Those that no element has are left out, since nested variants can have exponentially many paths.
+    """
     for tag, case in enumerate(variant.cases):
-        if case.payload is not None:
-            chosen = array["tag"] == tag
+        if case.payload is not None and (chosen := array["tag"] == tag).any():
             yield chosen, case.name, case.payload, payload_view(array, variant, tag)[chosen]
 
 
@@ -55,7 +57,7 @@ def to_json(array: Array, type_: Type) -> list[Any]:
 
 
 def columns(array: Array, type_: Type) -> Iterator[tuple[Scalar, Array]]:
-    """Every number of the elements, a column for each place in the type. Another constructor's places hold zero."""
+    """Every number of the elements, a column for each place that one of them has. The others hold zero there."""
     match type_:
         case Scalar():
             yield type_, numbers(array, type_)

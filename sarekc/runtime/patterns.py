@@ -44,8 +44,7 @@ def random(type_: Type, length: int, generator: np.random.Generator) -> Array:
         case Variant():
             array["tag"] = generator.integers(len(type_.cases), size=length)
             for tag, case in enumerate(type_.cases):
-                if case.payload is not None:
-                    chosen = array["tag"] == tag
+                if case.payload is not None and (chosen := array["tag"] == tag).any():
                     payload_view(array, type_, tag)[chosen] = random(case.payload, int(chosen.sum()), generator)
         case _:
             array.view(np.uint8)[...] = generator.integers(256, size=array.nbytes)

@@ -12,8 +12,9 @@ from sarekc.ir import nodes as ir
 from sarekc.ir import walk
 from sarekc.passes.fusion.limits import MOST_COPIED_NODES
 
-# Printing even an empty kernel takes as long as this many nodes.
+# Printing even an empty kernel, or the parameters of one member, takes as long as this many nodes.
 _NODES_OF_A_KERNEL = 40
+_NODES_OF_A_MEMBER = 20
 
 
 def nodes_in(expr: ir.Expr, most: int) -> int:
@@ -47,5 +48,5 @@ class Allowance:
             if kernel in self._sizes:
                 nodes += self._sizes[kernel]
             else:
-                self._sizes[kernel] = 1 + sum(1 for _ in walk.all_expressions(kernel.body))
+                self._sizes[kernel] = _NODES_OF_A_MEMBER + sum(1 for _ in walk.all_expressions(kernel.body))
         return nodes == 0 or self.take(nodes + _NODES_OF_A_KERNEL)

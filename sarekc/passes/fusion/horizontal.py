@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from sarekc.analysis.facts import shared_bytes
 from sarekc.ir import nodes as ir
-from sarekc.passes.fusion.limits import MOST_GROUPS_PASSED, MOST_SHARED_BYTES
+from sarekc.passes.fusion.limits import MOST_GROUPS_PASSED, MOST_MEMBERS, MOST_SHARED_BYTES
 from sarekc.passes.fusion.member import Member, common_obstacle, first_conflict
 from sarekc.passes.fusion.pooling import pool_shared
 from sarekc.passes.fusion.renaming import Renaming
@@ -27,7 +27,7 @@ def groups_of(chains: Sequence[Chain]) -> list[Group]:
         while start > furthest and first_conflict(members_of(groups[start - 1]), chain) is None:
             start -= 1
         for index in range(start, len(groups)):
-            if horizontal_obstacle((*groups[index], chain)) is None:
+            if len(groups[index]) < MOST_MEMBERS and horizontal_obstacle((*groups[index], chain)) is None:
                 groups[index] += (chain,)
                 break
         else:

@@ -21,5 +21,5 @@ MOST_COPIED_NODES = 25_000
 MOST_LENGTH_NODES = 64
 
 # How far back a launch looks for a chain, and for a group, to join.
-MOST_CHAINS_PASSED = 256
-MOST_GROUPS_PASSED = 16
+MOST_CHAINS_PASSED = 128
+MOST_GROUPS_PASSED = 8

@@ -73,6 +73,7 @@ class Member:
     launch: ir.Launch
     facts: KernelFacts
     accesses: Mapping[ir.Memory, Access]
+    written: frozenset[ir.Memory]
     strays: Set[ir.Memory]
     blocks: ir.Expr
     lengths: tuple[ir.Expr, ...]
@@ -145,6 +146,7 @@ def member_of(
         launch,
         facts,
         accesses,
+        frozenset(vector for vector, access in accesses.items() if access.writes),
         {vector for parameter, vector in vectors.items() if parameter in facts.strays},
         blocks,
         tuple(dict.fromkeys(covered)),
@@ -205,6 +207,8 @@ class Conflict:
 def conflicts(earlier: Iterable[Member], later: Sequence[Member]) -> Iterable[Conflict]:
     for first in earlier:
         for second in later:
+            if first.written.isdisjoint(second.accesses) and second.written.isdisjoint(first.accesses):
+                continue
             for vector, access in second.accesses.items():
                 other = first.accesses.get(vector, Access.NONE)
                 if Access.NONE not in (access, other) and (access.writes or other.writes):

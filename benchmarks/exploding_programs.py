@@ -1,0 +1,365 @@
+"""Short programs that describe a huge amount of work, one for each thing that the compiler could multiply."""
+
+from collections.abc import Callable
+from inspect import isfunction
+
+_KERNEL = "let%kernel k (v : int32 vector) =\n"
+_STEP = "let%kernel step (a : int32 vector) (b : int32 vector) = b.(global_idx_x) <- a.(global_idx_x) + 1\n"
+_PIPELINE = "let%pipeline p (t0 : int32 vector) (v : int32 vector) =\n"
+
+
+def _levels(count: int, line: str) -> str:
+    """`line` for each level `{n}` from 1 to `count`. `{p}` is the level before."""
+    return "".join(line.format(n=n, p=n - 1) + "\n" for n in range(1, count + 1))
+
+
+def _variants(depth: int) -> str:
+    return "type t0 = A0 | B0\n" + _levels(depth, "type t{n} = A{n} of t{p} | B{n} of t{p}")
+
+
+def _records(depth: int) -> str:
+    return "type t0 = int32\n" + _levels(depth, "type t{n} = {{ a{n} : t{p}; b{n} : t{p} }}")
+
+
+def _stores(depth: int) -> str:
+    return "let f0 v = v.(0) <- v.(0) + 1\n" + _levels(depth, "let f{n} v = f{p} v; f{p} v")
+
+
+def no_base_case() -> str:
+    return f"let rec f n = 1 + f (n + 1)\n{_KERNEL}v.(0) <- f 0"
+
+
+def mutual_recursion() -> str:
+    return f"let rec f n = 1 + g (n + 1) and g n = f n + f (n + 2)\n{_KERNEL}v.(0) <- f 0"
+
+
+def tree_recursion(depth: int = 40) -> str:
+    return f"let rec fib n = if n < 2 then n else fib (n - 1) + fib (n - 2)\n{_KERNEL}v.(0) <- fib {depth}"
+
+
+def inline_pragma(depth: int = 40) -> str:
+    body = "if n < 2 then n else fib (n - 1) + fib (n - 2)"
+    return f'let rec fib n = pragma ["sarek.inline {depth}"] ({body})\n{_KERNEL}v.(0) <- fib v.(0)'
+
+
+def deep_inline_pragma(depth: int = 900) -> str:
+    body = "if n < 2 then n else fib (n - 1) + fib (n - 2)"
+    return f'let rec fib n = pragma ["sarek.inline {depth}"] ({body})\n{_KERNEL}v.(0) <- fib v.(0)'
+
+
+def doubling_stores(depth: int = 40) -> str:
+    return f"{_stores(depth)}{_KERNEL}f{depth} v"
+
+
+def doubling_helpers(depth: int = 60) -> str:
+    helpers = _levels(depth, "let f{n} x = if x > 0 then f{p} (x - 1) else f{p} (x + 2)")
+    return f"let f0 x = x * 3\n{helpers}{_KERNEL}v.(0) <- f{depth} v.(0)"
+
+
+def doubling_positions(depth: int = 40) -> str:
+    helpers = _levels(depth, "let f{n} x = f{p} (f{p} x)")
+    return f"let f0 x = x + thread_idx_x\n{helpers}{_KERNEL}v.(0) <- f{depth} v.(0)"
+
+
+def doubling_errors(depth: int = 40) -> str:
+    helpers = _levels(depth, "let f{n} x = f{p} (f{p} x)")
+    return f"let f0 x = x + x / 0\n{helpers}{_KERNEL}v.(0) <- f{depth} v.(0)"
+
+
+def doubling_closures(depth: int = 40) -> str:
+    closures = _levels(depth, "let f{n} = twice f{p} in")
+    return f"let twice f x = f (f x)\n{_KERNEL}let f0 x = x + v.(1) in\n{closures}v.(0) <- f{depth} v.(0)"
+
+
+def doubling_signatures(depth: int = 40) -> str:
+    closures = _levels(depth, "let f{n} = first f{p} f{p} in")
+    helpers = "let first f g x = f x\nlet rec go f n x = if n = 0 then f x else 1 + go f (n - 1) x\n"
+    return f"{helpers}{_KERNEL}let f0 x = x + 1 in\n{closures}v.(0) <- go f{depth} 2 v.(0)"
+
+
+def closure_chain(depth: int = 24) -> str:
+    closures = _levels(depth, "let f{n} = if v.({n}) > 0 then (fun x -> f{p} x + 1) else f{p} in")
+    return f"{_KERNEL}let f0 x = x in\n{closures}v.(0) <- f{depth} v.(0)"
+
+
+def closure_chain_with_stores(depth: int = 24) -> str:
+    closures = _levels(depth, "let f{n} = if v.({n}) > 0 then (fun x -> v.({n}) <- x; f{p} (x + 1)) else f{p} in")
+    return f"{_KERNEL}let f0 x = x in\n{closures}v.(0) <- f{depth} v.(0)"
+
+
+def shuffled_closures(depth: int = 40) -> str:
+    closures = _levels(depth, "let f{n}, g{n} = if v.({n}) > 0 then (g{p}, f{p}) else (f{p}, g{p}) in")
+    return f"{_KERNEL}let f0 x = x + 1 in let g0 x = x * 2 in\n{closures}v.(0) <- f{depth} v.(0)"
+
+
+def many_exploding_kernels(count: int = 50) -> str:
+    return _stores(40) + _levels(count, "let%kernel k{n} (v : int32 vector) = f40 v")
+
+
+def many_large_kernels(count: int = 200) -> str:
+    return _stores(14) + _levels(count, "let%kernel k{n} (v : int32 vector) = f14 v")
+
+
+def many_endless_constants(count: int = 50) -> str:
+    constants = _levels(count, "let c{n} = spin {n}\nlet%kernel k{n} (v : int32 vector) = v.(0) <- c{n}")
+    return f"let rec spin n : int32 = spin (n + 1)\n{constants}"
+
+
+def many_slow_constants(count: int = 200) -> str:
+    constants = _levels(count, "let c{n} = c{p} + count 40000")
+    return f"let rec count n = if n = 0 then 0 else count (n - 1)\nlet c0 = 0\n{constants}{_KERNEL}v.(0) <- c{count}"
+
+
+def many_tables(count: int = 300) -> str:
+    tables = _levels(count, "let c{n} = Array.make 100000 {n}")
+    return f"{tables}{_KERNEL}{_levels(count, 'v.({n}) <- c{n}.(v.(0));')}()"
+
+
+def unwritten_arrays() -> str:
+    loop = "for i = 0 to max_int do let a : int8 array = create_array 1000000 Local in () done"
+    return f"let c = {loop}; 1\n{_KERNEL}v.(0) <- c"
+
+
+def nested_equality(depth: int = 30) -> str:
+    return f"{_variants(depth)}let%kernel k (v : t{depth} vector) = if v.(0) = v.(1) then v.(2) <- v.(0)"
+
+
+def repeated_equality(count: int = 200) -> str:
+    tests = _levels(count, "if v.({n}) = v.({p}) then o.({n}) <- 1;")
+    return f"{_records(11)}let%kernel k (v : t11 vector) (o : int32 vector) =\n{tests}()"
+
+
+def nested_variants(depth: int = 40) -> str:
+    body = f"match v.(0) with A{depth} x -> v.(1) <- B{depth} x | x -> v.(1) <- x"
+    return f"{_variants(depth)}let%kernel k (v : t{depth} vector) = {body}"
+
+
+def nested_variant_argument(depth: int = 40) -> str:
+    return f"{_variants(depth)}let%kernel k (v : t{depth} vector) (x : t{depth}) = v.(global_idx_x) <- x"
+
+
+def nested_parameters(depth: int = 40) -> str:
+    types = _levels(depth, "type 'a t{n} = A{n} of 'a l t{p} | B{n} of 'a r t{p}")
+    head = "type 'a l = L of 'a\ntype 'a r = R of 'a\ntype 'a t0 = Z of 'a\n"
+    return f"{head}{types}let%kernel k (v : int32 t{depth} vector) = v.(1) <- v.(0)"
+
+
+def growing_instances(depth: int = 40) -> str:
+    helpers = _levels(depth, "let f{n} x = f{p} (Some x) + f{p} (x, 1)")
+    return f"let f0 x = 1\n{helpers}{_KERNEL}v.(0) <- f{depth} v.(0)"
+
+
+def doubling_instances(depth: int = 40) -> str:
+    helpers = _levels(depth, "let f{n} x = f{p} (x, x)")
+    return f"let f0 x = 1\n{helpers}{_KERNEL}v.(0) <- f{depth} v.(0)"
+
+
+def doubling_constants(count: int = 200) -> str:
+    values = _levels(11, "let c{n} = {{ a{n} = c{p}; b{n} = c{p} }}")
+    stores = _levels(count, "v.({n}) <- c11;")
+    return f"{_records(11)}let c0 = 1\n{values}let%kernel k (v : t11 vector) =\n{stores}()"
+
+
+def doubling_tuples(depth: int = 40) -> str:
+    tuples = _levels(11, "let x{n} = (x{p}, x{p}) in")
+    helpers = _levels(depth, "let f{n} v x = f{p} v x; f{p} v x")
+    return f"let f0 v x = v.(0) <- 1\n{helpers}{_KERNEL}let x0 = v.(0) in\n{tuples}f{depth} v x11"
+
+
+def large_zeros(count: int = 200) -> str:
+    stores = _levels(count, "v.({n}) <- (if o.({n}) > 0 then v.({p}) else assert false);")
+    return f"{_records(11)}let%kernel k (v : t11 vector) (o : int32 vector) =\n{stores}()"
+
+
+def large_payloads(count: int = 200) -> str:
+    stores = _levels(count, "(match v.({p}) with Some x -> w.({n}) <- x; v.({n}) <- Some w.({p}) | None -> ());")
+    return f"{_records(11)}let%kernel k (v : t11 option vector) (w : t11 vector) =\n{stores}()"
+
+
+def nested_or_patterns(depth: int = 200) -> str:
+    pattern = "x"
+    for n in range(1, depth + 1):
+        pattern = f"(A{n} {pattern} | C{n} x)"
+    types = _levels(depth, "type t{n} = A{n} of t{p} | C{n} of int32")
+    kernel = f"let%kernel k (v : t{depth} vector) (o : int32 vector) = let {pattern} = v.(0) in o.(0) <- x"
+    return f"type t0 = int32\n{types}{kernel}"
+
+
+def product_of_or_patterns(width: int = 40) -> str:
+    subject, pattern = ", ".join(f"v.({n})" for n in range(width)), ", ".join(["(0 | 1)"] * width)
+    return f"{_KERNEL}v.(0) <- (match {subject} with {pattern} -> 1 | _ -> 0)"
+
+
+def many_hard_matches(count: int = 12, width: int = 30) -> str:
+    rows = [["_"] * width for _ in range(4 * width)]
+    for number, row in enumerate(rows):
+        for place in range(3):
+            row[(number * (place + 3) + place * 7 + number // width) % width] = str(bool(number >> place & 1)).lower()
+    arms = " | ".join(f"{', '.join(row)} -> 1" for row in rows)
+    return _levels(count, f"let f{{n}} = function {arms} | _ -> 0") + f"{_KERNEL}()"
+
+
+def repeated_patterns(depth: int = 40) -> str:
+    helpers = _levels(depth, "let f{n} v = f{p} v; f{p} v")
+    numbers = " | ".join(map(str, range(500)))
+    return f"let f0 v = match v.(0) with {numbers} -> v.(1) <- 1 | _ -> ()\n{helpers}{_KERNEL}f{depth} v"
+
+
+def nested_arrays(depth: int = 12) -> str:
+    body = "v.(0)"
+    for n in range(depth):
+        body = f"(Array.init 8 (fun i{n} -> i{n} + {body})).(v.(1))"
+    return f"{_KERNEL}v.(0) <- {body}"
+
+
+def nested_unrolling(depth: int = 4) -> str:
+    loops = _levels(depth, "for[@unroll] i{n} = 0 to 999 do")
+    return f"{_KERNEL}{loops}v.(i1) <- v.(i{depth}) + 1{' done' * depth}"
+
+
+def nested_loop_retries(depth: int = 30) -> str:
+    helpers = _levels(depth, "let rec f{n} v n = if n > 0 then (f{p} v v.(0); f{n} v (n - 1))")
+    return f"let f0 v n = v.(0) <- (Array.make n 0).(0)\n{helpers}{_KERNEL}f{depth} v 2"
+
+
+def doubling_modules(depth: int = 40) -> str:
+    modules = _levels(depth, "module M{n} = struct module A = M{p} module B = M{p} end")
+    return f"module M0 = struct let x = 1 end\n{modules}{_KERNEL}v.(0) <- M{depth}.missing"
+
+
+def halving_temporaries(count: int = 40) -> str:
+    stage = "let t{n} = Vector.create Int32 (Vector.length t{p} - Vector.length t{p} / 2) in step t{p} t{n};"
+    return f"{_STEP}{_PIPELINE}{_levels(count, stage)}step t{count} v"
+
+
+def doubling_formulas(depth: int = 60) -> str:
+    sums = _levels(depth, "let n{n} = n{p} + n{p} in")
+    return (
+        f"{_STEP}{_PIPELINE}let n0 = Vector.length t0 in\n{sums}ignore n{depth}; step (Vector.create Int32 n{depth}) v"
+    )
+
+
+def formulas_in_grids(depth: int = 9) -> str:
+    sums = _levels(depth, "let n{n} = n{p} lor n{p} in")
+    kernel = f"let%kernel add (a : int32 vector) (n0 : int32) = a.(global_idx_x) <- n0 [@@grid {sums} n{depth}]\n"
+    return f"{kernel}{_PIPELINE}let n0 = Vector.length t0 in\n{sums}add t0 n{depth}; add v n{depth}"
+
+
+def repeated_formulas(count: int = 2000) -> str:
+    sums = _levels(9, "let n{n} = n{p} lor n{p} in")
+    kernel = "let%kernel add (a : int32 vector) (n : int32) = a.(global_idx_x) <- n\n"
+    return f"{kernel}{_PIPELINE}let n0 = Vector.length t0 in\n{sums}for i = 1 to {count} do add v n9 done"
+
+
+def many_launches(count: int = 50_000) -> str:
+    return f"{_STEP}{_PIPELINE}for i = 1 to {count} do step t0 v; step v t0 done"
+
+
+def many_temporaries(count: int = 50_000) -> str:
+    return f"{_STEP}{_PIPELINE}for i = 1 to {count} do step t0 (Vector.create Int32 i) done"
+
+
+def large_fused_members(count: int = 100) -> str:
+    body = "let x = a.(global_idx_x) in\n" + "let x = x * x + 1 in\n" * 300
+    kernel = f"let%kernel step (a : int32 vector) (b : int32 vector) = {body}b.(global_idx_x) <- x\n"
+    return f"{kernel}{_PIPELINE}for i = 1 to {count} do step t0 v; step v t0 done"
+
+
+def independent_launches(count: int = 2500) -> str:
+    return f"{_STEP}{_PIPELINE}for i = 1 to {count} do step t0 (Vector.create Int32 i) done"
+
+
+def dependent_launches(count: int = 3500) -> str:
+    return many_launches(count)
+
+
+def launches_with_shared_memory(count: int = 1000) -> str:
+    body = "let%shared (s : int32) = 4096 in\n" + "s.(thread_idx_x) <- a.(0); barrier (); b.(0) <- s.(1);\n" * 100
+    kernel = f"let%kernel step (a : int32 vector) (b : int32 vector) = {body}()\n"
+    return f"{kernel}{_PIPELINE}for i = 1 to {count} do step t0 (Vector.create Int32 i) done"
+
+
+def tables_of_large_records(count: int = 50) -> str:
+    values = _levels(11, "let c{n} = {{ a{n} = c{p}; b{n} = c{p} }}") + _levels(count, "let d{n} = Array.make 128 c11")
+    stores = _levels(count, "v.({n}) <- d{n}.(i);")
+    return f"{_records(11)}let c0 = 1\n{values}let%kernel k (v : t11 vector) (i : int32) =\n{stores}()"
+
+
+def constants_in_branches(count: int = 500) -> str:
+    values = _levels(11, "let c{n} = {{ a{n} = c{p}; b{n} = c{p} }}")
+    arms = _levels(count, "| {n} -> c11")
+    kernel = f"let%kernel k (v : t11 vector) (i : int32) = v.(0) <- (match i with {arms} | _ -> v.(1))"
+    return f"{_records(11)}let c0 = 1\n{values}{kernel}"
+
+
+def guarded_large_loads(count: int = 200) -> str:
+    stores = _levels(count, "v.(i + {n}) <- w.(i + {n}); barrier ();")
+    return f"{_records(11)}let%kernel k (v : t11 vector) (w : t11 vector) (i : int32) =\n{stores}() [@@bounds all]"
+
+
+def mixed_equality(depth: int = 40) -> str:
+    types = _levels(depth, "type t{n} = A{n} of t{p} | B{n} of t{p} * int32 | C{n} of t{p} option")
+    return f"type t0 = int32\n{types}let%kernel k (v : t{depth} vector) = if v.(0) = v.(1) then v.(2) <- v.(0)"
+
+
+def nested_indices(depth: int = 60) -> str:
+    return f"{_KERNEL}v.(global_idx_x) <- {'v.(' * depth}global_idx_x{')' * depth} [@@bounds all]"
+
+
+def nested_guards(depth: int = 60) -> str:
+    sums = _levels(depth, "let i{n} = i{p} + i{p} + v.(i{p}) in barrier ();")
+    return f"{_KERNEL}let i0 = global_idx_x in\n{sums}v.(i0) <- v.(i{depth})"
+
+
+def doubling_indices(depth: int = 60) -> str:
+    sums = _levels(depth, "let i{n} = i{p} + i{p} in")
+    return f"{_KERNEL}let i0 = global_idx_x in\n{sums}v.(i{depth}) <- v.(i0)"
+
+
+def nested_operators(depth: int = 100) -> str:
+    body = "v.(0)"
+    for n in range(depth):
+        body = ("(abs {} / v.(1))", "(v.(1) mod clamp {} 1 9)", "(int_of_float (round (float {})))")[n % 3].format(body)
+    return f"{_KERNEL}v.(0) <- {body}"
+
+
+def nested_fixed_points(depth: int = 60) -> str:
+    loops = _levels(depth, "let x{n} = ref 0 in while !x{n} < v.(0) do")
+    ends = "".join(f"x{n} := !x{n} + !x{n - 1} + 1; x{n - 1} := !x{n} done;\n" for n in range(depth, 0, -1))
+    return f"{_KERNEL}let x0 = ref thread_idx_x in\n{loops}{ends}barrier (); v.(1) <- !x0"
+
+
+def nested_constructors(depth: int = 40) -> str:
+    values = _levels(depth, "let x{n} = if i > {n} then A{n} x{p} else B{n} x{p} in")
+    return (
+        f"{_variants(depth)}let%kernel k (v : t{depth} vector) (i : int32) = let x0 = A0 in\n{values}v.(0) <- x{depth}"
+    )
+
+
+def doubling_inferred_types(depth: int = 40) -> str:
+    helpers = _levels(depth, "let f{n} x = f{p} (f{p} x)")
+    return f"let f0 x = (x, x)\n{helpers}{_KERNEL}ignore (f{depth} 1)"
+
+
+def doubling_records_of_functions(depth: int = 40) -> str:
+    types = _levels(depth, "type t{n} = {{ a{n} : t{p}; b{n} : t{p} }}")
+    body = f"let x : t{depth} = assert false in ignore x"
+    return f"type t0 = {{ f : int32 -> int32 }}\n{types}{_KERNEL}{body}"
+
+
+def constant_closures(depth: int = 40) -> str:
+    closures = _levels(depth, "let f{n} = twice f{p}")
+    return f"let twice f x = f (f x)\nlet f0 x = x + 1\n{closures}let c = f{depth} 0\n{_KERNEL}v.(0) <- c"
+
+
+def endless_pipeline() -> str:
+    return f"{_STEP}{_PIPELINE}while true do step t0 v done"
+
+
+def many_vectors(count: int = 1000) -> str:
+    return f"let%kernel k (v : int32 vector) {_levels(count, '(v{n} : int32 vector)')} = v.(0) <- 1"
+
+
+EXPLODING: list[Callable[[], str]] = [
+    value for name, value in globals().items() if isfunction(value) and value.__module__ == __name__ and name[0] != "_"
+]
