@@ -108,7 +108,7 @@ def launch_options(command: Command) -> Command:
 def killed_by_ctrl_c() -> Iterator[None]:
     """Python cannot handle a signal while it waits in a driver, as it does for a kernel that never ends."""
     handler = signal.getsignal(signal.SIGINT)
-    if handler is signal.default_int_handler:
+    if callable(handler):
         signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:
         yield

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 
 _INTERRUPTED = 130
+_DRIVER_COMMANDS = frozenset({"run", "verify", "devices"})
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -16,6 +17,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
             _read_paths_as_utf8()
             _collect_rarely()
         _prepare_streams()
+        if arguments is None and sys.platform == "linux" and not _DRIVER_COMMANDS.isdisjoint(sys.argv[1:2]):
+            from sarekc.cli.supervisor import supervise
+
+            if (status := supervise(sys.argv[1:])) is not None:
+                return int(status)
         # Imported here, so that Ctrl-C is also handled while the compiler is being loaded.
         from sarekc.cli.group import dispatch
 

@@ -15,6 +15,7 @@ from sarekc.frozen import unique
 from sarekc.inspector import wording
 from sarekc.inspector.wording import Json
 from sarekc.ir.target import Target
+from sarekc.runtime import installing
 from sarekc.runtime.errors import ToolchainError
 from sarekc.stack import on_deep_stack
 
@@ -56,7 +57,7 @@ def page(analysed: driver.Analysed) -> str:
     except ModuleNotFoundError as missing:
         if (missing.name or "").partition(".")[0] != "pygments":
             raise
-        raise ToolchainError("the Inspector needs Pygments", "pip install 'sarekc[inspector]'") from None
+        raise ToolchainError("the Inspector needs Pygments", installing.extra("inspector").here()) from None
 
     outputs = driver.generate_all(analysed)
     spans = [span for output in outputs.values() for span in _origins(output)]

@@ -4,10 +4,10 @@ from functools import cache
 from pathlib import Path
 
 from sarekc.backends.output import OutputFile
+from sarekc.runtime import installing
 from sarekc.runtime.errors import ToolchainError
 from sarekc.runtime.tools import first_program, run_tool, version_of
 
-INSTALL = "apt install clang-19"
 INCLUDE_FOLDER = Path(__file__).parent / "include"
 
 _VERSIONS = range(24, 14, -1)
@@ -17,7 +17,7 @@ _CHECK_ONLY = ("-fsyntax-only", "-target", "spir64", "-fno-color-diagnostics")
 def find_clang() -> str:
     if program := first_program([*(f"clang-{version}" for version in _VERSIONS), "clang"]):
         return program
-    raise ToolchainError("clang is missing", INSTALL)
+    raise ToolchainError("clang is missing", installing.CLANG.here())
 
 
 def describe_opencl() -> str:

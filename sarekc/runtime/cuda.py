@@ -14,25 +14,40 @@ from sarekc.interpreter.dtypes import Array
 from sarekc.ir import nodes as ir
 from sarekc.ir.layout import layout_of
 from sarekc.ir.target import Target
-from sarekc.runtime import nvrtc
+from sarekc.runtime import installing, nvrtc
 from sarekc.runtime.device import Clear, CompiledDevice, Function, Limits, Step, Vector
-from sarekc.runtime.errors import ToolchainError
+from sarekc.runtime.errors import ToolchainError, UnsupportedError
 
 _DEFAULT_STREAM = 0
 _BFLOAT16_MATRIX_CAPABILITY = 80
+_OLDEST_DRIVERS = {13: "driver 580"}
 
 
 def find_devices() -> list["CudaDevice"]:
     try:
         from cuda.bindings import driver
     except ImportError as problem:
-        raise ToolchainError("cuda-bindings is missing", nvrtc.INSTALL) from problem
+        raise ToolchainError("cuda-bindings is missing", installing.NVRTC.here()) from problem
     try:
         _checked(driver.cuInit(0))
     except Exception as problem:  # The bindings have their own exception for a library that they cannot find.
         detail = f" ({problem})" if isinstance(problem, ToolchainError) else ""
-        raise ToolchainError(f"no NVIDIA GPU with a driver was found{detail}", "apt install nvidia-driver") from problem
+        message = f"no NVIDIA GPU with a driver was found{detail}"
+        raise ToolchainError(message, installing.NVIDIA_DRIVER.here()) from problem
     return [CudaDevice(driver, ordinal) for ordinal in range(_checked(driver.cuDeviceGetCount()))]
+
+
+def check_support(capability: int, driver_version: int) -> None:
+    """Refuses a GPU or a driver that is too old for NVRTC. `driver_version` is its newest CUDA, as 12040 for 12.4."""
+    oldest, (major, _) = min(nvrtc.architectures()), nvrtc.version()
+    if capability < oldest:
+        raise UnsupportedError(f"the GPU is sm_{capability}, but {nvrtc.describe()} needs sm_{oldest} or later")
+    if driver_version < 1000 * major:
+        raise UnsupportedError(
+            f"the NVIDIA driver runs CUDA {driver_version // 1000}.{driver_version % 1000 // 10}, but the code of "
+            f"{nvrtc.describe()} needs {_OLDEST_DRIVERS.get(major, f'a driver for CUDA {major}')} or later",
+            installing.NEWER_NVIDIA_DRIVER,
+        )
 
 
 def _checked(result: tuple[Any, ...]) -> Any:
@@ -124,6 +139,7 @@ class CudaDevice(CompiledDevice):
             return attribute(f"{name}_X"), attribute(f"{name}_Y"), attribute(f"{name}_Z")
 
         self.cuda_ordinal = ordinal
+        self._driver_version = _checked(driver.cuDriverGetVersion())
         self.description = _checked(driver.cuDeviceGetName(256, device)).partition(b"\0")[0].decode()
         self.capability = 10 * attribute("COMPUTE_CAPABILITY_MAJOR") + attribute("COMPUTE_CAPABILITY_MINOR")
         self.warp_size = attribute("WARP_SIZE")
@@ -140,7 +156,8 @@ class CudaDevice(CompiledDevice):
 
     def compile(self, file: OutputFile) -> _Module:
         """Machine code where NVRTC knows the GPU, because a driver refuses PTX from an NVRTC newer than itself."""
-        arch = max((known for known in nvrtc.architectures() if known <= self.capability), default=self.capability)
+        check_support(self.capability, self._driver_version)
+        arch = max(known for known in nvrtc.architectures() if known <= self.capability)
         image, _ = nvrtc.compile_cuda(file, str(arch), machine_code=arch == self.capability)
         return _Module(self._context, image + b"\0")
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from sarekc.frozen import frozen
 from sarekc.ir.target import Target
+from sarekc.runtime import installing
 from sarekc.runtime.compilers import describe_compiler
 from sarekc.runtime.errors import LaunchError, ToolchainError
 
@@ -68,7 +69,7 @@ def require_numpy(extra: str = "run") -> None:
     try:
         import_module("numpy")
     except ImportError as problem:
-        raise ToolchainError("running a kernel needs NumPy", f"pip install 'sarekc[{extra}]'") from problem
+        raise ToolchainError("running a kernel needs NumPy", installing.extra(extra).here()) from problem
 
 
 @cache

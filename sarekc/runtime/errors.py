@@ -1,5 +1,7 @@
 """What can go wrong between generated code and its result, other than a fault in the program."""
 
+import signal
+
 
 class ToolchainError(Exception):
     """A compiler or device is missing or has failed. `install` is the command that brings a missing one."""
@@ -11,6 +13,15 @@ class ToolchainError(Exception):
 
     def __str__(self) -> str:
         return self.message if self.install is None else f"{self.message}; install it with: {self.install}"
+
+
+class CrashError(ToolchainError):
+    """A process that was running someone else's compiler has died. `status` is negative for a signal, as in `Popen`."""
+
+    def __init__(self, what: str, status: int, output: str = "") -> None:
+        cause = signal.strsignal(-status) if status < 0 else None
+        super().__init__(f"{what} ({cause or f'exit status {status}'}){output}")
+        self.args = (what, status, output)
 
 
 class UnsupportedError(ToolchainError):

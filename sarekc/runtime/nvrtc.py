@@ -1,4 +1,4 @@
-"""Compiles CUDA with NVRTC, which needs no driver and no GPU."""
+"""Compiles CUDA with NVRTC, which needs no driver and no GPU. Only the worker process loads it."""
 
 import os
 import shutil
@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from sarekc.backends.output import Feature, OutputFile
+from sarekc.runtime import installing
 from sarekc.runtime.errors import ToolchainError
+from sarekc.runtime.worker import call_in_worker
 
-INSTALL = "pip install 'sarekc[cuda]'"
 OLDEST_ARCH = "sm_75"
 BFLOAT16_MATRIX_ARCH = "sm_80"
 
@@ -22,26 +23,42 @@ def default_arch(file: OutputFile) -> str:
 
 
 def describe() -> str:
-    _, major, minor = _bindings().nvrtcVersion()
-    return f"NVRTC {major}.{minor}"
+    return "NVRTC {}.{}".format(*version())
+
+
+def version() -> tuple[int, int]:
+    return _facts()[0]
 
 
 def architectures() -> list[int]:
     """The compute capabilities that this NVRTC has machine code for, as 90 for 9.0."""
-    _, numbers = _bindings().nvrtcGetSupportedArchs()
-    return list(numbers)
+    return _facts()[1]
 
 
 def compile_cuda(file: OutputFile, arch: str, *, machine_code: bool = False) -> tuple[bytes, str]:
     """The PTX, or the cubin, and the warnings. `arch` is written `sm_90`, `compute_90` or `90`."""
-    nvrtc = _bindings()
     number = arch.removeprefix("sm_").removeprefix("compute_")
     options = [f"--gpu-architecture={'sm' if machine_code else 'compute'}_{number}", *file.options]
-    options += [f"--include-path={folder}" for folder in include_folders()]
+    options += [f"--include-path={folder.absolute()}" for folder in include_folders()]
+    return call_in_worker(f"NVRTC crashed on {file.name}", _compile, file.name, file.text, options, machine_code)
+
+
+@cache
+def _facts() -> tuple[tuple[int, int], list[int]]:
+    return call_in_worker("NVRTC crashed as it loaded", _read_facts)
+
+
+def _read_facts() -> tuple[tuple[int, int], list[int]]:
+    (_, major, minor), (_, numbers) = _bindings().nvrtcVersion(), _bindings().nvrtcGetSupportedArchs()
+    return (major, minor), list(numbers)
+
+
+def _compile(name: str, text: str, options: list[str], machine_code: bool) -> tuple[bytes, str]:
+    nvrtc = _bindings()
 
     def checked(status: Any, *results: Any) -> Any:
         if status:
-            raise ToolchainError(f"NVRTC failed on {file.name}: {status.name}")
+            raise ToolchainError(f"NVRTC failed on {name}: {status.name}")
         return results[0] if results else None
 
     def fetch(size_of: Any, get: Any) -> bytes:
@@ -49,7 +66,7 @@ def compile_cuda(file: OutputFile, arch: str, *, machine_code: bool = False) -> 
         checked(*get(program, data))
         return data
 
-    program = checked(*nvrtc.nvrtcCreateProgram(file.text.encode(), os.fsencode(file.name), 0, [], []))
+    program = checked(*nvrtc.nvrtcCreateProgram(text.encode(), os.fsencode(name), 0, [], []))
     try:
         (status,) = nvrtc.nvrtcCompileProgram(program, len(options), list(map(os.fsencode, options)))
         # The bindings fill the `bytes` that they are given, and Python shares every `bytes` of length one.
@@ -57,7 +74,7 @@ def compile_cuda(file: OutputFile, arch: str, *, machine_code: bool = False) -> 
         if checked(*nvrtc.nvrtcGetProgramLogSize(program)) > 1:
             log = fetch(nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog).decode(errors="replace").strip("\0\n ")
         if status:
-            raise ToolchainError(f"NVRTC refused {file.name}:\n{log or status.name}")
+            raise ToolchainError(f"NVRTC refused {name}:\n{log or status.name}")
         if machine_code:
             return fetch(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN), log
         return fetch(nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX).rstrip(b"\0"), log
@@ -72,7 +89,7 @@ def _bindings() -> Any:
 
         nvrtc.nvrtcVersion()
     except Exception as problem:  # The bindings have their own exception for a library that they cannot find.
-        raise ToolchainError("NVRTC, the CUDA compiler, is missing", INSTALL) from problem
+        raise ToolchainError("NVRTC, the CUDA compiler, is missing", installing.NVRTC.here()) from problem
     return nvrtc
 
 

@@ -4,7 +4,7 @@ import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cache, cached_property
 from math import prod
 from typing import Any
 
@@ -16,10 +16,12 @@ from sarekc.frozen import unique
 from sarekc.interpreter.dtypes import Array
 from sarekc.ir import nodes as ir
 from sarekc.ir.target import DEFAULT_BLOCK, Target
+from sarekc.runtime import installing
 from sarekc.runtime.arguments import LENGTH
 from sarekc.runtime.device import Clear, CompiledDevice, Function, Limits, Step
 from sarekc.runtime.errors import ToolchainError, UnsupportedError
 from sarekc.runtime.shapes import show
+from sarekc.runtime.worker import rehearse
 
 _EMULATED_WARP_SIZE = 32
 _EXTENSIONS = {Feature.FLOAT64: "cl_khr_fp64", Feature.INT64_ATOMICS: "cl_khr_int64_base_atomics"}
@@ -36,7 +38,7 @@ def find_devices() -> list["OpenClDevice"]:
     try:
         import pyopencl as cl
     except ImportError as problem:
-        raise ToolchainError("pyopencl is missing", "pip install 'sarekc[opencl]'") from problem
+        raise ToolchainError("pyopencl is missing", installing.extra("opencl").here()) from problem
     devices = []
     # The loader reports an error when it has no platform, and so does a platform with no device.
     with suppress(cl.Error):
@@ -44,7 +46,7 @@ def find_devices() -> list["OpenClDevice"]:
             with suppress(cl.Error):
                 devices += [OpenClDevice(cl, device) for device in platform.get_devices()]
     if not devices:
-        raise ToolchainError("no OpenCL driver was found", "apt install pocl-opencl-icd")
+        raise ToolchainError("no OpenCL driver was found", installing.OPENCL_DRIVER.here())
     return devices
 
 
@@ -134,6 +136,12 @@ class OpenClDevice(CompiledDevice):
         """Asking for exact division is an error on a device that lacks it."""
         is_exact = self._device.single_fp_config & self._cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
         options = [*self._options, *(option for option in wanted if is_exact or option != EXACT_DIVISION)]
+        # The context comes first, in case the GPU admits only one process.
+        with self._using():
+            rehearse(f"the OpenCL compiler of {self.description} crashed", _build_once, self.description, text, options)
+        return self._program(text, options)
+
+    def _program(self, text: str, options: Sequence[str]) -> Any:
         with self._using(), warnings.catch_warnings():
             # pyopencl warns about any build log, and some drivers always write one.
             warnings.simplefilter("ignore", self._cl.CompilerWarning)
@@ -226,3 +234,13 @@ class OpenClDevice(CompiledDevice):
             kernel.set_arg(index, value)
         threads = tuple(blocks * size for blocks, size in zip(step.grid, block, strict=True))
         return self._cl.enqueue_nd_range_kernel(queue, kernel, threads, block)
+
+
+@cache
+def _device_described(description: str) -> OpenClDevice:
+    return {device.description: device for device in find_devices()}[description]
+
+
+def _build_once(description: str, text: str, options: Sequence[str]) -> None:
+    """The worker's side of a rehearsal."""
+    _device_described(description)._program(text, options)

@@ -1,19 +1,21 @@
-"""Compiles GLSL to SPIR-V with libshaderc, else with its `glslc` program.
+"""Compiles GLSL to SPIR-V with libshaderc, which only the worker process loads, or else with its `glslc` program.
 
 `SAREKC_SHADERC` may name the folder that a shaderc is installed in, which is then the only one used.
 """
 
 import ctypes
 import os
+from contextlib import suppress
 from ctypes import c_char_p, c_int, c_size_t, c_uint32, c_void_p
 from functools import cache
 from pathlib import Path
 
 from sarekc.backends.output import OutputFile
+from sarekc.runtime import installing
 from sarekc.runtime.errors import ToolchainError
 from sarekc.runtime.tools import first_program, run_tool, version_of
+from sarekc.runtime.worker import call_in_worker
 
-INSTALL = "apt install glslc (for Mma: conda install -c conda-forge shaderc)"
 PREFIX_VARIABLE = "SAREKC_SHADERC"
 
 _LIBRARY_NAMES = ("libshaderc_shared.so.1", "libshaderc.so.1", "libshaderc_shared.dylib", "shaderc_shared.dll")
@@ -40,30 +42,28 @@ class _Library:
     """glslang parses its built-in declarations again once its last compiler is released, so this one is kept."""
 
     def __init__(self, path: str) -> None:
-        self.path = path
         self._library = ctypes.CDLL(path)
         for name, (result, *parameters) in _SIGNATURES.items():
             function = getattr(self._library, f"shaderc_{name}")
             function.restype, function.argtypes = result, parameters
         self._compiler = self._library.shaderc_compiler_initialize()
 
-    def compile(self, file: OutputFile) -> tuple[bytes, str]:
-        library, text = self._library, file.text.encode()
-        version = max(_VULKAN_VERSIONS.get(option, 0) for option in (*_BASE_OPTIONS, *file.options))
+    def compile(self, name: str, source: str, flags: tuple[str, ...]) -> tuple[bytes, str]:
+        library, text = self._library, source.encode()
+        version = max(_VULKAN_VERSIONS.get(option, 0) for option in (*_BASE_OPTIONS, *flags))
         options = library.shaderc_compile_options_initialize()
         library.shaderc_compile_options_set_target_env(options, _VULKAN_ENVIRONMENT, version)
-        for option in file.options:
+        for option in flags:
             if option.startswith("-D"):
                 macro, _, value = option[2:].encode().partition(b"=")
                 library.shaderc_compile_options_add_macro_definition(options, macro, len(macro), value, len(value))
-        name = os.fsencode(file.name)
         result = library.shaderc_compile_into_spv(
-            self._compiler, text, len(text), _COMPUTE_STAGE, name, b"main", options
+            self._compiler, text, len(text), _COMPUTE_STAGE, os.fsencode(name), b"main", options
         )
         try:
             messages = library.shaderc_result_get_error_message(result).decode(errors="replace").strip()
             if library.shaderc_result_get_compilation_status(result):
-                raise ToolchainError(f"shaderc refused {file.name}:\n{messages}")
+                raise ToolchainError(f"shaderc refused {name}:\n{messages}")
             code = ctypes.string_at(library.shaderc_result_get_bytes(result), library.shaderc_result_get_length(result))
             return code, messages
         finally:
@@ -72,14 +72,14 @@ class _Library:
 
 
 def describe() -> str:
-    library = _library(_prefix())
-    return f"libshaderc ({library.path})" if library else f"glslc ({version_of(_glslc())})"
+    library = _library_path(_prefix())
+    return f"libshaderc ({library})" if library else f"glslc ({version_of(_glslc())})"
 
 
 def compile_glsl(file: OutputFile) -> tuple[bytes, str]:
     """The SPIR-V and the warnings."""
-    if library := _library(_prefix()):
-        return library.compile(file)
+    if library := _library_path(_prefix()):
+        return call_in_worker(f"shaderc crashed on {file.name}", _compile, library, file.name, file.text, file.options)
     command = [_glslc(), *_BASE_OPTIONS, *file.options, "-o", "-", "-"]
     code, messages = run_tool(command, file.text, f"glslc refused {file.name}")
     return code, messages.replace("<stdin>", file.name)
@@ -90,13 +90,26 @@ def _prefix() -> str:
 
 
 @cache
-def _library(prefix: str) -> _Library | None:
-    for name in _LIBRARY_NAMES:
-        try:
-            return _Library(str(Path(prefix, "lib", name).absolute()) if prefix else name)
-        except (OSError, AttributeError):
-            continue
+def _library_path(prefix: str) -> str | None:
+    paths = [str(Path(prefix, "lib", name).absolute()) if prefix else name for name in _LIBRARY_NAMES]
+    return call_in_worker("shaderc crashed as it loaded", _first_that_loads, paths)
+
+
+def _first_that_loads(paths: list[str]) -> str | None:
+    for path in paths:
+        with suppress(OSError, AttributeError):
+            _load(path)
+            return path
     return None
+
+
+@cache
+def _load(path: str) -> _Library:
+    return _Library(path)
+
+
+def _compile(path: str, name: str, source: str, flags: tuple[str, ...]) -> tuple[bytes, str]:
+    return _load(path).compile(name, source, flags)
 
 
 def _glslc() -> str:
@@ -104,4 +117,4 @@ def _glslc() -> str:
     if program := first_program([str(Path(prefix, "bin", "glslc")) if prefix else "glslc"]):
         return program
     place = f" from {prefix}, which {PREFIX_VARIABLE} names" if prefix else ""
-    raise ToolchainError(f"shaderc, the GLSL compiler, is missing{place}", INSTALL)
+    raise ToolchainError(f"shaderc, the GLSL compiler, is missing{place}", installing.SHADERC.here())

@@ -3,8 +3,9 @@
 import shutil
 import subprocess
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
-from sarekc.runtime.errors import ToolchainError
+from sarekc.runtime.errors import CrashError, ToolchainError
 
 
 def first_program(names: Iterable[str]) -> str | None:
@@ -18,6 +19,8 @@ def run_tool(command: Sequence[str], text: str, failure: str) -> tuple[bytes, st
     except OSError as problem:
         raise ToolchainError(f"cannot run {command[0]}: {problem.strerror}") from problem
     messages = done.stderr.decode(errors="replace").strip()
+    if done.returncode < 0:
+        raise CrashError(f"{Path(command[0]).name} crashed", done.returncode, messages and f":\n{messages}")
     if done.returncode != 0:
         raise ToolchainError(f"{failure}:\n{messages or f'exit status {done.returncode}'}")
     return done.stdout, messages

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -20,17 +20,18 @@ from sarekc.ir import walk
 from sarekc.ir.layout import WIDEST_ACCESS_BYTES, layout_of, round_up
 from sarekc.ir.operators import Space
 from sarekc.ir.target import Target
+from sarekc.runtime import installing
 from sarekc.runtime.arguments import argument_block
 from sarekc.runtime.compilers import to_spirv
 from sarekc.runtime.device import Clear, CompiledDevice, Dispatch, Function, Step, Vector
 from sarekc.runtime.errors import ToolchainError, UnsupportedError
 from sarekc.runtime.vulkan_adapter import Adapter, api_version
-from sarekc.runtime.vulkan_pipeline import Shader
+from sarekc.runtime.vulkan_pipeline import Pipelines, Recipe, Shader
+from sarekc.runtime.worker import rehearse
 from sarekc.stack import on_deep_stack
 
 _STAGING_BYTES = 32 << 20
 _PORTABILITY = "VK_KHR_portability_enumeration"
-_INSTALL_DRIVER = "apt install libvulkan1 mesa-vulkan-drivers"
 
 Recorder = Callable[[Any], None]
 
@@ -40,9 +41,9 @@ def find_devices() -> list["VulkanDevice"]:
     try:
         import vulkan as vk
     except ImportError as problem:
-        raise ToolchainError("the `vulkan` package is missing", "pip install 'sarekc[vulkan]'") from problem
+        raise ToolchainError("the `vulkan` package is missing", installing.extra("vulkan").here()) from problem
     except OSError as problem:
-        raise ToolchainError("the Vulkan loader is missing", _INSTALL_DRIVER) from problem
+        raise ToolchainError("the Vulkan loader is missing", installing.VULKAN_DRIVER.here()) from problem
     application = vk.VkApplicationInfo(pApplicationName="sarekc", apiVersion=api_version(3))
     try:
         # The loader hides a driver that implements only the portable subset, such as MoltenVK, unless it is asked.
@@ -58,7 +59,7 @@ def find_devices() -> list["VulkanDevice"]:
         physicals = []
     recent = [each for each in physicals if vk.vkGetPhysicalDeviceProperties(each).apiVersion >= api_version(1)]
     if not recent:
-        raise ToolchainError("no Vulkan 1.1 driver was found", _INSTALL_DRIVER)
+        raise ToolchainError("no Vulkan 1.1 driver was found", installing.VULKAN_DRIVER.here())
     adapters = sorted((Adapter(vk, instance, each) for each in recent), key=lambda adapter: not adapter.is_discrete)
     return [VulkanDevice(vk, adapter) for adapter in adapters]
 
@@ -226,6 +227,9 @@ class VulkanDevice(CompiledDevice):
             self.copy_in(buffers[-1], np.frombuffer(block, np.uint8))
         if shader.tables is not None:
             buffers.append(shader.tables.handle)
+        if not shader.has_pipeline(step.block):
+            crash = f"the Vulkan compiler of {self.description} crashed"
+            rehearse(crash, _build_once, self.description, shader.recipe, step.block)
         pipeline, descriptors = shader.pipeline(step.block), shader.descriptor_set(buffers, owned)
 
         def record(commands: Any) -> None:
@@ -271,3 +275,14 @@ class VulkanDevice(CompiledDevice):
                 vk.vkQueueWaitIdle(queue)
         finally:
             vk.vkFreeCommandBuffers(device, pool, 1, [commands])
+
+
+@cache
+def _device_described(description: str) -> VulkanDevice:
+    return {device.description: device for device in find_devices()}[description]
+
+
+def _build_once(description: str, recipe: Recipe, block: ir.Shape) -> None:
+    """The worker's side of a rehearsal."""
+    device = _device_described(description)
+    Pipelines(device._vk, device._adapter, device._device, recipe).pipeline(block)

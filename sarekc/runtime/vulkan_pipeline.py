@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import finalize
 
 from sarekc.backends.abi import abi_of
@@ -19,20 +19,23 @@ from sarekc.runtime.vulkan_adapter import Adapter
 _REQUIRE_FULL_SUBGROUPS = 2
 
 
-class Shader:
-    def __init__(
-        self, vk: Any, adapter: Adapter, device: Any, code: bytes, entry: EntryPoint, tables: Buffer | None
-    ) -> None:
-        self.tables = tables
+class Recipe(NamedTuple):
+    """All that a driver is told about a shader. It holds no IR, so it can be sent to another process."""
+
+    code: bytes
+    bindings: int
+    pushed_bytes: int
+    warp_size: int
+    uses_warps: bool
+
+
+class Pipelines:
+    """A shader module and its layouts, which makes a pipeline for a block shape on first use."""
+
+    def __init__(self, vk: Any, adapter: Adapter, device: Any, recipe: Recipe) -> None:
         self._vk, self._adapter, self._device = vk, adapter, device
-        self.parameters = entry.kernel.parameters
-        self.abi = abi = abi_of(self.parameters)
-        self.warp_size = entry.kernel.warp or adapter.warp_size
-        self.bindings = abi.bindings + (tables is not None)
-        self._uses_warps = entry.kernel.warp is not None or bool(entry.features & {Feature.WARPS, Feature.MATRIX_UNITS})
-        # The device's default width needs no request, and so is not held to the limit that comes with one.
-        is_default = self.warp_size == adapter.warp_size
-        self.max_threads = adapter.limits.threads if is_default else adapter.most_sized_threads(self.warp_size)
+        self.recipe = recipe
+        code, self.bindings, pushed, self.warp_size, self._uses_warps = recipe
         self._pipelines: dict[ir.Shape, Any] = {}
         self._owned = owned = ExitStack()
         finalize(self, owned.close).atexit = False
@@ -46,11 +49,13 @@ class Shader:
         set_request = vk.VkDescriptorSetLayoutCreateInfo(pBindings=bindings)
         self._set_layout = vk.vkCreateDescriptorSetLayout(device, set_request, None)
         owned.callback(vk.vkDestroyDescriptorSetLayout, device, self._set_layout, None)
-        pushed = round_up(abi.block_bytes, 4) if abi.uses_push_constants else 0
         ranges = [vk.VkPushConstantRange(stage, 0, pushed)] if pushed else []
         request = vk.VkPipelineLayoutCreateInfo(pSetLayouts=[self._set_layout], pPushConstantRanges=ranges)
         self.layout = vk.vkCreatePipelineLayout(device, request, None)
         owned.callback(vk.vkDestroyPipelineLayout, device, self.layout, None)
+
+    def has_pipeline(self, block: ir.Shape) -> bool:
+        return block in self._pipelines
 
     def pipeline(self, block: ir.Shape) -> Any:
         if block not in self._pipelines:
@@ -102,3 +107,25 @@ class Shader:
             )
             vk.vkUpdateDescriptorSets(device, 1, [write], 0, None)
         return descriptors
+
+
+class Shader(Pipelines):
+    """The pipelines of one kernel, with what a launch must know about its parameters."""
+
+    def __init__(
+        self, vk: Any, adapter: Adapter, device: Any, code: bytes, entry: EntryPoint, tables: Buffer | None
+    ) -> None:
+        self.tables = tables
+        self.parameters = entry.kernel.parameters
+        self.abi = abi = abi_of(self.parameters)
+        recipe = Recipe(
+            code,
+            bindings=abi.bindings + (tables is not None),
+            pushed_bytes=round_up(abi.block_bytes, 4) if abi.uses_push_constants else 0,
+            warp_size=entry.kernel.warp or adapter.warp_size,
+            uses_warps=entry.kernel.warp is not None or bool(entry.features & {Feature.WARPS, Feature.MATRIX_UNITS}),
+        )
+        super().__init__(vk, adapter, device, recipe)
+        # The device's default width needs no request, and so is not held to the limit that comes with one.
+        is_default = self.warp_size == adapter.warp_size
+        self.max_threads = adapter.limits.threads if is_default else adapter.most_sized_threads(self.warp_size)

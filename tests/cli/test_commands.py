@@ -7,6 +7,7 @@ import pytest
 
 from sarekc import __version__, driver
 from sarekc.cli.group import sarekc as group
+from sarekc.runtime import installing
 from tests.cli.calling import ADD, DOUBLE, LAYER, ROOT, TWO, WRONG, tree, write
 
 COMMANDS = ["build", "check", "run", "verify", "inspect", "intrinsics", "devices", "cmake-dir"]
@@ -125,7 +126,7 @@ def test_devices_says_how_to_install_what_is_missing(sarekc, monkeypatch):
     monkeypatch.setenv("PATH", "")
     text = sarekc("devices").out
     assert re.search(r"interp +found", text)
-    assert re.search(r"opencl +missing +clang is missing\n +install: apt install clang", text)
+    assert re.search(rf"opencl +missing +clang is missing\n +install: {re.escape(installing.CLANG.here())}", text)
 
 
 def test_cmake_dir(sarekc):

@@ -1,4 +1,5 @@
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -6,7 +7,7 @@ import pytest
 from sarekc import ToolchainError
 from sarekc.backends.output import OutputFile
 from sarekc.ir.target import Target
-from sarekc.runtime import compilers, shaderc
+from sarekc.runtime import compilers, installing, shaderc
 from tests.support.tools import require
 
 SPIRV_MAGIC = b"\x03\x02\x23\x07"
@@ -67,11 +68,11 @@ def test_glslc_serves_where_the_library_is_missing(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("target", "command"), [(Target.VULKAN, "apt install glslc"), (Target.OPENCL, "apt install clang")]
+    ("target", "command"), [(Target.VULKAN, installing.SHADERC.here()), (Target.OPENCL, installing.CLANG.here())]
 )
 def test_a_missing_compiler_says_how_to_install_it(target, command, tmp_path, monkeypatch):
     file = file_for(target)
     monkeypatch.setenv(shaderc.PREFIX_VARIABLE, str(tmp_path))
     monkeypatch.setenv("PATH", str(tmp_path))
-    with pytest.raises(ToolchainError, match=f"install it with: {command}"):
+    with pytest.raises(ToolchainError, match=re.escape(f"install it with: {command}")):
         compilers.validate(file)

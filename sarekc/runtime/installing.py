@@ -1,0 +1,50 @@
+"""The command that installs a missing tool on this system: Debian's family, another Linux, macOS or Windows."""
+
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+_CONDA = "conda install -c conda-forge"
+NEWER_NVIDIA_DRIVER = "the driver from https://www.nvidia.com/drivers"
+_SHADERC = f"{_CONDA} shaderc, then set SAREKC_SHADERC to that environment's folder"
+
+
+class Commands(NamedTuple):
+    """None means that the system cannot have the tool."""
+
+    debian: str
+    other_linux: str
+    macos: str | None
+    windows: str
+
+    def here(self) -> str | None:
+        by_platform = {"darwin": self.macos, "win32": self.windows}
+        return by_platform.get(sys.platform, self.debian if _is_debian() else self.other_linux)
+
+
+def _is_debian() -> bool:
+    return Path("/etc/debian_version").exists()
+
+
+def extra(name: str) -> Commands:
+    """One of the package's optional dependencies. Windows' `cmd` has no single quotes."""
+    command = f"pip install 'sarekc[{name}]'"
+    return Commands(command, command, command, command.replace("'", '"'))
+
+
+CLANG = Commands("apt install clang-19", f"{_CONDA} clang", "xcode-select --install", "winget install LLVM.LLVM")
+SHADERC = Commands(
+    f"apt install glslc (for Mma: {_CONDA} shaderc)",
+    _SHADERC,
+    "brew install shaderc",
+    "winget install KhronosGroup.VulkanSDK",
+)
+NVRTC = extra("cuda")._replace(macos=None)
+NVIDIA_DRIVER = Commands("apt install nvidia-driver", NEWER_NVIDIA_DRIVER, None, NEWER_NVIDIA_DRIVER)
+OPENCL_DRIVER = Commands("apt install pocl-opencl-icd", f"{_CONDA} pocl", f"{_CONDA} pocl", "your GPU maker's driver")
+VULKAN_DRIVER = Commands(
+    "apt install libvulkan1 mesa-vulkan-drivers",
+    "your distribution's packages of the Vulkan loader and Mesa's Vulkan drivers",
+    "brew install vulkan-loader molten-vk",
+    "your GPU maker's driver",
+)
