@@ -28,6 +28,17 @@ __attribute__((unused)) static inline int sarek_thread_index(void) {
     return (get_local_id(2) * get_local_size(1) + get_local_id(1)) * get_local_size(0) + get_local_id(0);
 }
 
+// PoCL 3 miscompiles or crashes on a kernel with many shuffles, unless the asm keeps its vectoriser away.
+__attribute__((unused)) static inline void sarek_exchange_barrier(void) {
+#if defined(POCL_DEVICE_ADDRESS_BITS) && defined(__x86_64__)
+    __asm__ volatile("");
+    barrier(CLK_LOCAL_MEM_FENCE);
+    __asm__ volatile("");
+#else
+    barrier(CLK_LOCAL_MEM_FENCE);
+#endif
+}
+
 static inline uint sarek_shuffle(uint value, int source, __local uint* exchange) {
 #if defined(SAREK_PTX_WARPS)
     uint result;
@@ -38,9 +49,9 @@ static inline uint sarek_shuffle(uint value, int source, __local uint* exchange)
 #else
     int thread = sarek_thread_index();
     exchange[thread] = value;
-    barrier(CLK_LOCAL_MEM_FENCE);
+    sarek_exchange_barrier();
     uint result = exchange[(thread & ~31) + source];
-    barrier(CLK_LOCAL_MEM_FENCE);
+    sarek_exchange_barrier();
     return result;
 #endif
 }

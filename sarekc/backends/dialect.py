@@ -80,6 +80,8 @@ class Dialect:
     may launch any other as one row."""
     hides_wrapped_indices: ClassVar[bool] = False
     """See `strides.py`."""
+    copies_private_indices: ClassVar[bool] = False
+    """See `private_indices.py`."""
     kernel_per_file: ClassVar[bool] = False
 
     warp_size: ClassVar[int | None] = None

@@ -15,6 +15,7 @@ from sarekc.backends.storage import Packing
 from sarekc.backends.structs import Structs
 from sarekc.backends.tables import table_name
 from sarekc.backends.unit import Section
+from sarekc.diagnostics.limits import MAX_ARRAY_BYTES
 from sarekc.diagnostics.span import Span
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
@@ -148,6 +149,10 @@ class Expressions:
             is_in_range = 0 <= index.value < (memory.length or Scalar.INT32.highest)
             return Code(str(index.value if is_in_range else 0))
         code = self.code(index)
+        may_need_copy = self.dialect.copies_private_indices and memory.space is Space.PRIVATE
+        if may_need_copy and self.frame.private_indices.needs_own_register(index):
+            number = code if index.type is Scalar.INT32 else self.scalars.cast(code, Scalar.INT32)
+            return call(self.scalars.support("memory", "own_index", "own_index", bound=MAX_ARRAY_BYTES), number)
         if isinstance(index, ir.Position):
             return code.uncast or code
         if not self.dialect.has_pointers and build.scalar_type(index).bits == 64:

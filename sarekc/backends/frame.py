@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import cached_property
 
 from sarekc.analysis.access import accesses
 from sarekc.analysis.convergence import control_levels
 from sarekc.analysis.facts import is_warp_operation
 from sarekc.backends.legalise import has_float_arithmetic
+from sarekc.backends.private_indices import PrivateIndices
 from sarekc.backends.storage import Storage
 from sarekc.backends.strides import Strides
 from sarekc.backends.unit import Unit
@@ -23,6 +25,7 @@ class Frame:
 
     def __init__(self, unit: Unit, body: ir.Block, mode: FloatMode) -> None:
         self.mode = mode
+        self._body = body
         self.scope = unit.namer.scope()
         self.names: dict[ir.Symbol, str] = {}
         self.stored: set[ir.Var] = set()
@@ -37,6 +40,10 @@ class Frame:
             self._find_precise(body)
             if self.precise or self.returns_arithmetic:
                 self.precise.update(_given_constructors(body))
+
+    @cached_property
+    def private_indices(self) -> PrivateIndices:
+        return PrivateIndices(self._body)
 
     def _find_precise(self, body: ir.Block) -> None:
         for statement in walk.statements(body):

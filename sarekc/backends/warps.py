@@ -116,8 +116,10 @@ def _portable(writer: Writer, template: str) -> str | None:
     any_width = support("warps", "warp_size", "warp_size") if kernel.may_emulate_rows else None
     if kernel.may_emulate_rows:
         writer.unit.needs.add("row_test")
-    stem = template + _suffix(writer)
-    return support("warps", template, stem, width=kernel.warp_size, any_width=any_width, thread=thread)
+    values = {"width": kernel.warp_size, "any_width": any_width, "thread": thread}
+    if template == "shuffle":
+        values["wait"] = support("warps", "exchange_barrier", "exchange_barrier")
+    return support("warps", template, template + _suffix(writer), **values)
 
 
 def _exchange(writer: Writer) -> tuple[Code, ...]:

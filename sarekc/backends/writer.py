@@ -76,7 +76,12 @@ class Writer:
 
     def repeatable(self, expr: ir.Expr, name: str) -> ir.Expr:
         """The same value, as something that may be printed many times."""
-        return expr if is_cheap(expr) else self.temporary(name, expr.type, self.code(expr))
+        if is_cheap(expr):
+            return expr
+        named = self.temporary(name, expr.type, self.code(expr))
+        if self.dialect.copies_private_indices:
+            self.frame.private_indices.define(next(walk.reads([named])), expr)
+        return named
 
     def put(self, place: Code, value: Code) -> None:
         self.emit("statements", "assignment", place=place.text, operator="=", value=value.assigned)

@@ -25,12 +25,7 @@ def source_lane(op, lane, x, width):
 
 
 def check_shuffles(executor, width, block, attribute="", **options):
-    """A kernel for each kind of shuffle: PoCL 3's vectoriser miscompiles them all in one, and crashes."""
-    for op in ShuffleOp:
-        check_shuffle(executor, op, width, block, attribute, options)
-
-
-def check_shuffle(executor, op, width, block, attribute, options):
+    """They are all in one kernel, which PoCL 3 would miscompile if it were allowed to vectorise it."""
     listed = [0, 1, width - 1, width, width + 1, -1, 2 * width + 1, -(2**31), 2**31 - 1]
     varying = np.random.default_rng(width).choice([*listed, *range(width)], THREADS).tolist()
     operands = {f"({x})": [x] * THREADS for x in listed}
@@ -40,6 +35,7 @@ def check_shuffle(executor, op, width, block, attribute, options):
         f"{op.value} value {text}": [
             1000 + t - t % width + source_lane(op, t % width, x, width) for t, x in enumerate(values)
         ]
+        for op in ShuffleOp
         for text, values in operands.items()
     }
     expected |= {"lane_id": [t % width for t in range(THREADS)], "warp_id": [t // width for t in range(THREADS)]}

@@ -86,6 +86,7 @@ class Vulkan(Dialect):
     has_signed_remainder = False
     needs_precise = True
     flattens_warp_blocks = True
+    copies_private_indices = True
     kernel_per_file = True
 
     warp_sizes = tuple(1 << power for power in range(8))
