@@ -10,6 +10,7 @@ from sarekc.ir.target import Target
 from sarekc.runtime.compilers import describe_compiler
 from sarekc.runtime.devices import DEVICE_NAMES, open_device
 from sarekc.runtime.errors import ToolchainError
+from sarekc.runtime.installing import Commands
 
 COMPILERS = {"nvrtc": Target.CUDA, "clang": Target.OPENCL, "shaderc": Target.VULKAN}
 PACKAGES = {"ocaml": "ocaml-nox", "ninja": "ninja-build", "spirv-val": "spirv-tools", "spirv-dis": "spirv-tools"}
@@ -44,6 +45,12 @@ def find(tool):
             ["cc", "-E", "-"], input=f"#include <{tool}>\n".encode(), capture_output=True, check=False
         )
         if probe.returncode != 0:
-            raise ToolchainError(f"the header {tool} is missing", f"apt install {HEADERS[tool]}")
+            raise ToolchainError(f"the header {tool} is missing", package(HEADERS[tool]))
     elif shutil.which(tool) is None:
-        raise ToolchainError(f"{tool} is missing", f"apt install {PACKAGES.get(tool, tool)}")
+        raise ToolchainError(f"{tool} is missing", package(PACKAGES.get(tool, tool)))
+
+
+def package(name):
+    """The tests know only Debian's names for their tools."""
+    elsewhere = f"this system's equivalent of Debian's package {name}"
+    return Commands(f"apt install {name}", elsewhere, elsewhere, elsewhere).here()
