@@ -13,6 +13,8 @@ CALL = 2
 UNFOLDING = 3
 """What a call of a recursive function costs besides."""
 BRANCH = 12
+CHOICE = 24
+"""What a branch between functions chosen at run time costs besides, since each holds a whole call."""
 PART = 4
 """One part of a pattern, of a comparison, or of a record, tuple or variant that is written out."""
 NEW_TYPE = 60

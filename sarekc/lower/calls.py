@@ -74,6 +74,7 @@ def _apply_choice(cx: Context, choice: Choice, arguments: list[Value], site: Sit
 
     if position == len(choice.functions) - 1:
         return this_one()
+    cx.budget.charge(budget.CHOICE, site.span)
     chosen = build.binary(BinaryOp.EQUAL, choice.selector, build.int32(position, site.span), site.span)
     return fork(cx, chosen, this_one, lambda: _apply_choice(cx, choice, arguments, site, position + 1), site.span)
 
@@ -149,18 +150,18 @@ def _parameter_name(pattern: typed.Pattern) -> str:
 
 def _call_key(cx: Context, closure: Closure, arguments: Sequence[Value], site: Site) -> tuple[Definition, Hashable]:
     """The function, and what is known of its arguments at compile time."""
+    return closure.definition, tuple([_signature(cx, argument, site) for argument in arguments])
 
-    def signature(value: Value) -> Hashable:
-        if isinstance(value, ir.Expr):
-            return value if build.is_constant(value) else None
-        if isinstance(value, Bundle):
-            return tuple(map(signature, value.members))
-        if isinstance(value, Partial):
-            cx.budget.charge(1, site.span)
-            return (signature(value.function), *map(signature, value.arguments))
-        return value.definition.body if isinstance(value, Closure) else value
 
-    return closure.definition, tuple(map(signature, arguments))
+def _signature(cx: Context, value: Value, site: Site) -> Hashable:
+    if isinstance(value, ir.Expr):
+        return value if build.is_constant(value) else None
+    if isinstance(value, Bundle):
+        return tuple([_signature(cx, member, site) for member in value.members])
+    if isinstance(value, Partial):
+        cx.budget.charge(1, site.span)
+        return tuple([_signature(cx, part, site) for part in (value.function, *value.arguments)])
+    return value.definition.body if isinstance(value, Closure) else value
 
 
 def _run_body(
@@ -179,36 +180,60 @@ def inline(cx: Context, closure: Closure, arguments: Sequence[Value], site: Site
     definition = closure.definition
     if definition.binding is None:
         return _run_body(cx, closure, arguments, site, frozenset())
+    if cx.out.is_static:
+        return _compute(cx, closure, arguments, site)
     depth = cx.depths[definition]
     limit = cx.inline_limits.get(definition, cx.inline_limits.get(None))
-    if limit is not None and depth > limit and not cx.out.is_static:
+    if limit is not None and depth > limit:
         message = f"`{definition.name}` needs more than the {limit + 1} activations that `sarek.inline {limit}` allows"
         cx.out.emit(ir.Check(build.boolean(False, site.span), "recursion", message, (), site.span))
         return cx.zero(ground(definition.body.type, closure.types), site.span)
     cx.budget.charge(budget.UNFOLDING, site.span)
     key = _call_key(cx, closure, arguments, site)
     same = cx.active.get(key)
-    if same is not None and not (cx.inline_limits or cx.out.is_static):
+    if same is not None and not cx.inline_limits:
         # With no branch between two calls on the same data, nothing can stop a third.
         is_endless = same.block is cx.out.statements and all(map(is_plain, arguments))
         raise _cannot_unfold(definition, _ENDLESS if is_endless else _UNDECIDED, site)
-    if len(cx.activations) >= limits.MAX_CALL_DEPTH:
-        raise _cannot_unfold(definition, _TOO_DEEP, site)
-    cx.activations.append(Activation(definition, cx.out.statements))
-    cx.active.setdefault(key, cx.activations[-1])
-    cx.depths[definition] += 1
+    cx.active.setdefault(key, _activate(cx, definition, site))
+    cx.depths[definition] = depth + 1
     try:
         return _recursive_body(cx, closure, arguments, site, is_outermost=depth == 0)
-    except (NeedsRunTime, NotConstantError):
-        if cx.out.purpose is Purpose.PROBE:
-            # Unfolding will come to this call too. To probe it again at every level would take quadratic time.
-            cx.failed_probes.add(key)
-        raise
     finally:
         cx.activations.pop()
         cx.depths[definition] = depth
         if same is None:
             del cx.active[key]
+
+
+def _activate(cx: Context, definition: Definition, site: Site) -> Activation:
+    if len(cx.activations) >= limits.MAX_CALL_DEPTH:
+        raise _cannot_unfold(definition, _TOO_DEEP, site)
+    cx.activations.append(Activation(definition, cx.out.statements))
+    return cx.activations[-1]
+
+
+def _compute(cx: Context, closure: Closure, arguments: Sequence[Value], site: Site) -> Outcome:
+    """Runs a recursive function at compile time. Its tail calls add no depth."""
+    calls, current = _tail_calls(cx, closure.definition), arguments
+    _activate(cx, closure.definition, site)
+    try:
+        while isinstance(outcome := _run_body(cx, closure, current, site, calls), TailCall):
+            current = outcome.arguments
+    except (NeedsRunTime, NotConstantError):
+        if cx.out.purpose is Purpose.PROBE:
+            # Unfolding will come to this call too. To probe it again at every level would take quadratic time.
+            cx.failed_probes.add(_call_key(cx, closure, arguments, site))
+        raise
+    finally:
+        cx.activations.pop()
+    return outcome
+
+
+def _tail_calls(cx: Context, definition: Definition) -> frozenset[typed.Apply]:
+    if definition.body not in cx.tail_calls:
+        cx.tail_calls[definition.body] = find_tail_calls(definition)
+    return cx.tail_calls[definition.body]
 
 
 def _cannot_unfold(definition: Definition, why: tuple[str, str], site: Site) -> CompileError:
@@ -221,12 +246,7 @@ def _recursive_body(
     cx: Context, closure: Closure, arguments: Sequence[Value], site: Site, is_outermost: bool
 ) -> Outcome:
     definition = closure.definition
-    if (calls := cx.tail_calls.get(definition.body)) is None:
-        calls = cx.tail_calls[definition.body] = find_tail_calls(definition)
-    if cx.out.is_static:
-        while isinstance(outcome := _run_body(cx, closure, arguments, site, calls), TailCall):
-            arguments = outcome.arguments
-        return outcome
+    calls = _tail_calls(cx, definition)
     if not calls or not cx.out.has_statements or definition in cx.unfolding:
         return _run_body(cx, closure, arguments, site, frozenset())
     statements, shared = len(cx.out.statements), len(cx.kernel.shared)

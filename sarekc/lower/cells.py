@@ -25,7 +25,7 @@ def new_cell(cx: Context, value: Value, site: Site, is_temporary: bool = False) 
 def read_cell(cx: Context, cell: Value, span: Span) -> Value:
     assert isinstance(cell, Cell)
     if cell.var is None:
-        return cell.value
+        return cx.charge_copy(cell.value, span)
     if cell.owner is not cx.out:
         raise NeedsRunTime(span)
     return build.read(cell.var, span)

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TypeVar
 
 from sarekc.diagnostics import limits
 from sarekc.diagnostics.diagnostic import CompileError, Diagnostic, error
@@ -19,6 +20,9 @@ from sarekc.lower.emitter import Emitter, Purpose
 from sarekc.lower.types import Ground, Substitution, TypeTable, bundled_fields
 from sarekc.lower.values import UNIT, Bundle, Definition, Frame, Operation, Outcome, Site, Value
 from sarekc.typecheck import typed
+
+Copied = TypeVar("Copied", bound=Outcome)
+_WRITTEN_OUT = frozenset({Bundle, ir.MakeRecord, ir.MakeVariant, ir.Zero})
 
 
 @frozen
@@ -129,6 +133,28 @@ class Context(ABC):
     def charge_parts(self, parts: int, span: Span) -> None:
         """For the parts of a pattern or a value. They cost more as code, which every later stage goes through."""
         self.budget.charge((parts + 1) // 2 if self.out.is_static else PART * parts, span)
+
+    def charge_copy(self, value: Copied, span: Span) -> Copied:
+        """One name or element can stand for a large tuple or constant, which is written out wherever it is used."""
+        if type(value) not in _WRITTEN_OUT:
+            return value
+        members, parts = 0, 0
+        pending: list[object] = [value]
+        while pending:
+            match part := pending.pop():
+                case Bundle():
+                    members += len(part.members)
+                    pending += part.members
+                case ir.MakeRecord() | ir.MakeVariant():
+                    operands = walk.operands(part)
+                    parts += len(operands)
+                    pending += operands
+                case ir.Zero():
+                    parts += self.types.parts(part.type).in_a_value
+        # The members of a tuple are only looked at, while the parts of data will be printed.
+        self.budget.charge(members // 2, span)
+        self.charge_parts(parts, span)
+        return value
 
     def report(self, problem: CompileError) -> None:
         """Records an error and carries on, unless this is a trial that may yet be thrown away."""

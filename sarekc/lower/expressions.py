@@ -41,8 +41,6 @@ from sarekc.typecheck.types import Type as SourceType
 # of the source keeps expressions under twice this depth, and costs ordinary code nothing.
 _SPILL_DEPTH = 16
 
-_WRITTEN_OUT = frozenset({Bundle, ir.MakeRecord, ir.MakeVariant, ir.Zero})
-
 
 def host_parts(expr: ir.Expr, span: Span) -> int:
     """The size of a formula. A host has no variables, so each use of a name repeats its definition."""
@@ -109,31 +107,11 @@ class Evaluator(Context):
                 value = settle(self, value, Site(span, name))
         finally:
             self._nesting -= 1
-        if type(value) in _WRITTEN_OUT or self.out.purpose is Purpose.HOST:
-            self._charge_for_size(value, span)
+        if self.out.purpose is Purpose.HOST and isinstance(value, ir.Expr):
+            self.budget.charge(host_parts(value, span) // 4, span)
         if self._nesting % _SPILL_DEPTH == 0 and isinstance(value, ir.Expr) and _is_deeper(value, _SPILL_DEPTH):
             return self.out.pin(value, "part")
         return value
-
-    def _charge_for_size(self, value: Value, span: Span) -> None:
-        """One name can stand for a large tuple, constant or formula, which is then copied wherever it is used."""
-        members, parts, pending = 0, 0, [value]
-        while pending:
-            match part := pending.pop():
-                case Bundle():
-                    members += len(part.members)
-                    pending += part.members
-                case _ if isinstance(part, ir.Expr) and self.out.purpose is Purpose.HOST:
-                    members += host_parts(part, span) // 2
-                case ir.MakeRecord() | ir.MakeVariant():
-                    operands = walk.operands(part)
-                    parts += len(operands)
-                    pending += operands
-                case ir.Zero():
-                    parts += self.types.parts(part.type).in_a_value
-        # The members of a tuple and the parts of a formula are only looked at here. Those of data will be printed.
-        self.budget.charge(members // 2, span)
-        self.charge_parts(parts, span)
 
     def _leaf(self, node: typed.Builtin | typed.Constant, frame: Frame, site: Site) -> Outcome:
         value: Outcome
@@ -156,7 +134,7 @@ class Evaluator(Context):
         self.spend(span)
         match expr:
             case typed.Use():
-                return self._use(expr, frame, Site(span, name))
+                return self.charge_copy(self._use(expr, frame, Site(span, name)), span)
             case typed.Apply():
                 return self._apply(expr, frame, Site(span, name))
             case typed.Builtin() | typed.Constant():

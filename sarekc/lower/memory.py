@@ -169,12 +169,12 @@ def load(cx: Context, array: Value, index: ir.Expr, span: Span) -> ir.Expr:
         element = own.elements[int(index.value)]
         if element is None:
             raise error("unwritten-read", f"element {index.value} is read before it is written", span)
-        return element
+        return cx.charge_copy(element, span)
     memory = memory_of(cx, array, span)
     if never_fits(cx, memory, index, span):
         return build.zero(memory.element, span)
     if memory.contents and isinstance(index, ir.Const):
-        return memory.contents[int(index.value)]
+        return cx.charge_copy(memory.contents[int(index.value)], span)
     if not cx.out.has_statements:
         raise NeedsRunTime(span)
     return cx.out.load(memory, index, span)
@@ -198,7 +198,7 @@ def store(cx: Context, array: Value, index: ir.Expr, path: tuple[int, ...], valu
 def make(cx: Context, call: Request) -> Value:
     count = cx.constant(call.arguments[0], "the length of an array", call.span)
     value = cx.out.pin(call.arguments[1])
-    return filled_array(cx, count, lambda _: value, call.site, write_out=False)
+    return filled_array(cx, count, lambda _: cx.charge_copy(value, call.span), call.site, write_out=False)
 
 
 def init(cx: Context, call: Request) -> Value:

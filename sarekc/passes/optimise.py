@@ -11,6 +11,7 @@ from sarekc.passes.dead import remove_dead_code
 from sarekc.passes.fold import fold_temporaries
 from sarekc.passes.rewriting import FunctionCache, mark_plain, transform
 from sarekc.passes.tidy import tidy
+from sarekc.passes.unrolling import limit_unrolling
 
 
 def optimise(kernel: ir.Kernel, cache: FunctionCache | None = None) -> ir.Kernel:
@@ -29,6 +30,6 @@ def _optimise_body(body: ir.Block, owner: ir.Kernel | ir.Function) -> ir.Block:
     body = tidy(folded)
     if body != folded:
         body = fold_temporaries(body)
-    body = coalesce(body)
+    body = limit_unrolling(coalesce(body))
     # Last, because a proof holds only where the expression now stands.
     return mark_plain(body, Ranges(body, owner).plain)

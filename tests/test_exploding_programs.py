@@ -1,0 +1,171 @@
+"""Whatever multiplies either shares its work or is refused at its place. `benchmarks/bad_input.py` times these."""
+
+import numpy as np
+import pytest
+
+import sarekc
+from benchmarks import exploding_programs as programs
+from sarekc import driver
+from sarekc.backends.manifest import manifest_text
+from sarekc.diagnostics import limits
+from sarekc.diagnostics.diagnostic import CompileError
+from sarekc.ir import nodes as ir
+from sarekc.ir import walk
+from sarekc.lower.budget import Budget
+from sarekc.runtime.compare import Tolerance, compare
+from sarekc.runtime.elements import to_json
+from sarekc.runtime.patterns import random
+from sarekc.typecheck import coverage
+from tests.lower.lowering import analysed
+
+COUNTED = """
+tree_recursion inline_pragma deep_inline_pragma doubling_stores doubling_positions doubling_closures
+doubling_signatures closure_chain closure_chain_with_stores shuffled_closures many_exploding_kernels
+many_large_kernels many_endless_constants many_slow_constants many_tables unwritten_arrays nested_parameters
+growing_instances doubling_instances doubling_constants doubling_tuples large_zeros nested_or_patterns
+repeated_patterns nested_arrays nested_loop_retries repeated_formulas many_launches many_temporaries endless_pipeline
+constant_closures tables_of_large_records constants_in_branches
+""".split()  # noqa: SIM905
+
+
+def errors_of(text):
+    with pytest.raises(CompileError) as refusal:
+        analysed(text)
+    return [diagnostic for diagnostic in refusal.value.diagnostics if diagnostic.severity == "error"]
+
+
+@pytest.mark.parametrize("name", COUNTED)
+def test_the_steps_of_a_file_run_out_with_one_located_error(name, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_FILE_STEPS", 20_000)
+    monkeypatch.setattr(limits, "STEPS_PER_CHARACTER", 0)
+    (error,) = errors_of(getattr(programs, name)())
+    assert (error.code, error.span.source.name) == ("limit", "test.sarek")
+    assert error.message == "expanding this file at compile time takes more than 20,000 steps"
+
+
+def test_a_long_file_has_steps_in_proportion(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_FILE_STEPS", 0)
+    text = "".join(f"let%kernel k{n} (v : int32 vector) = if v.(0) > {n} then v.(1) <- v.(2) * 3\n" for n in range(50))
+    assert len(analysed(text).program.kernels) == 50
+
+
+def test_hard_matches_count_together_and_easy_ones_do_not(monkeypatch):
+    monkeypatch.setattr(coverage, "MAX_FILE_MATCH_STEPS", 30_000)
+    assert analysed(programs.many_hard_matches(1, 12)).program.kernels
+    messages = {error.message for error in errors_of(programs.many_hard_matches(20, 12))}
+    assert messages == {"this match and those before it have too many combinations to check"}
+    monkeypatch.setattr(coverage, "MAX_FILE_MATCH_STEPS", 0)
+    assert analysed(programs.repeated_patterns(1)).program.kernels
+
+
+@pytest.mark.parametrize(
+    ("definition", "argument", "reason"),
+    [
+        ("f n = 1 + f (n + 1)", "0", "the recursion never ends, or goes more than 1,000 calls deep"),
+        ("f n = 1 + g (n + 1) and g n = f n * 2", "0", "the recursion never ends, or goes more than 1,000 calls deep"),
+        ("f n = 1 + f (n + 1)", "v.(0)", "the recursion never ends"),
+        ("f n = if n > 0 then 1 + f n else 0", "1", "the recursion never ends"),
+        ("f n = if n > 0 then 1 + f (n - 1) else 0", "v.(0)", "constants do not decide how deep it goes"),
+    ],
+)
+def test_an_endless_recursion_is_found_in_steps_linear_in_the_depth(definition, argument, reason, monkeypatch):
+    steps, charge = [], Budget.charge
+    monkeypatch.setattr(
+        Budget, "charge", lambda budget, count, span: steps.append(count) or charge(budget, count, span)
+    )
+    (error,) = errors_of(f"let rec {definition}\nlet%kernel k (v : int32 vector) = v.(0) <- f {argument}")
+    assert (error.code, error.span.line, error.message) == ("recursion", 1, f"`f` cannot be unfolded: {reason}")
+    assert sum(steps) < 100 * limits.MAX_CALL_DEPTH
+
+
+def test_a_deep_recursion_that_ends_in_a_load_unfolds():
+    text = """let%kernel k (v : int32 vector) =
+      let rec f n = if n = 0 then v.(0) else 2 + f (n - 1) in
+      v.(1) <- f 900"""
+    v = np.array([5, 0], np.int32)
+    sarekc.load_source(text).k(v, grid=1, block=1)
+    assert v.tolist() == [5, 1805]
+
+
+def characters_written(text):
+    program = analysed(text)
+    files = [file.text for files in driver.generate_all(program).values() for file in files]
+    return sum(map(len, [*files, driver.header(program), manifest_text(driver.manifest(program))]))
+
+
+@pytest.mark.parametrize(
+    "program",
+    [programs.nested_equality, programs.mixed_equality, programs.halving_temporaries, programs.doubling_helpers],
+)
+def test_twice_the_depth_gives_at_most_quadratically_more_output(program):
+    assert characters_written(program(32)) < 4 * characters_written(program(16))
+
+
+def test_a_large_zero_is_written_once():
+    assert characters_written(programs.guarded_large_loads(20)) < 100_000
+
+
+def test_large_types_compare_by_their_live_payloads(executor):
+    depth = 5
+    types = "type t0 = float32\n" + "".join(
+        f"type t{n} = A{n} of t{n - 1} | B{n} of t{n - 1} | C{n} of t{n - 1} * int32 | D{n}\n"
+        for n in range(1, depth + 1)
+    )
+    makers = "let make0 (code : int32) (x : float32) = x\n" + "".join(
+        f"let make{n} code x = let inner = make{n - 1} (code / 4) x in match code mod 4 with "
+        f"0 -> A{n} inner | 1 -> B{n} inner | 2 -> C{n} (inner, 7) | _ -> D{n}\n"
+        for n in range(1, depth + 1)
+    )
+    kernel = f"""let%kernel k (a : int32 vector) (b : int32 vector) (x : float32 vector) (same : int32 vector) =
+      let i = global_idx_x in
+      same.(i) <- (if make{depth} a.(i) 0.0 = make{depth} b.(i) x.(i) then 1 else 0)"""
+    cases = [
+        ("01000", "01000", 0.0, 1),
+        ("11111", "11111", -0.0, 1),
+        ("01201", "01201", 1.0, 0),
+        ("22222", "22222", np.nan, 0),
+        ("00000", "10000", 0.0, 0),
+        ("01000", "01001", 0.0, 0),
+        ("01300", "01311", 1.0, 1),
+        ("01300", "01200", 0.0, 0),
+    ]
+    a, b = (np.array([int(case[side][::-1], 4) for case in cases], np.int32) for side in (0, 1))
+    same = np.full(len(cases), -1, np.int32)
+    executor.load(types + makers + kernel).k(a, b, np.array([case[2] for case in cases], np.float32), same)
+    assert same.tolist() == [case[3] for case in cases]
+
+
+def test_the_runtime_visits_only_the_cases_that_elements_have():
+    (kernel,) = analysed(programs.nested_variants(60)).program.kernels
+    type_ = kernel.parameters[0].element
+    values = random(type_, 3, np.random.default_rng(1))
+    changed = values.copy()
+    changed[1] = values[2]
+    assert compare(values, changed, type_, Tolerance(), is_ordered=True).differing.tolist() == [1]
+    assert [str(item).count("{") for item in to_json(values, type_)] == [60] * 3
+
+
+@pytest.mark.parametrize("fuse", [True, False])
+def test_a_chain_of_halved_temporaries_has_the_right_lengths(fuse):
+    v = np.zeros(3, np.int32)
+    sarekc.load_source(programs.halving_temporaries(12), fuse=fuse).p(np.arange(5000, dtype=np.int32), v)
+    assert v.tolist() == [13, 14, 0]
+
+
+def test_fusion_stops_at_its_allowance_and_says_so(monkeypatch):
+    monkeypatch.setattr("sarekc.passes.fusion.growth.MOST_COPIED_NODES", 1000)
+    text = programs.many_launches(40)
+    (plan,) = analysed(text).fused.plans
+    sizes = [len(launch.chains[0]) for launch in plan.launches]
+    assert (sizes[0], sizes[-1], sum(sizes)) == (16, 1, 80)
+    assert "fusion copies at most" in plan.neighbours[-1].reason
+
+    t0, v = np.array([0, 5], np.int32), np.zeros(2, np.int32)
+    sarekc.load_source(text).p(t0, v)
+    assert (t0.tolist(), v.tolist()) == ([80, 85], [79, 84])
+
+
+@pytest.mark.parametrize(("last", "kept"), [(15, [0, 0, 0]), (99, [None, 0, 0]), (999, [None, None, 0])])
+def test_only_as_many_nested_loops_are_unrolled_as_the_limit_allows(last, kept):
+    (kernel,) = analysed(programs.nested_unrolling(3).replace("999", str(last))).optimised.kernels
+    assert [loop.unroll for loop in walk.statements(kernel.body) if isinstance(loop, ir.For)] == kept
