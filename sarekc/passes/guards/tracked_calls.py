@@ -69,7 +69,7 @@ class CallTracker(StatementTracker):
 
     def summarise(self, function: ir.Function, arguments: tuple[Validity, ...]) -> _Summary:
         span = function.span
-        flags = [ir.Var("is_given", Scalar.BOOL, span) for _ in all_tests(arguments)]
+        flags = [ir.Var("has_argument", Scalar.BOOL, span) for _ in all_tests(arguments)]
         for flag in flags:
             self.test_of(build.read(flag, span))
         for parameter, validity in zip(function.parameters, arguments, strict=True):
@@ -77,7 +77,8 @@ class CallTracker(StatementTracker):
         value = ir.Var("value", function.result, span, is_temporary=True)
         body, changes = self.nested((ir.Let(value, None, span), *_assigning(function.body, value)))
         own_tests = sorted(test for test in all_tests([changes[value]]) if test >= len(flags))
-        members = [Member("value", function.result), *(Member(f"has_{n}", Scalar.BOOL) for n in range(len(own_tests)))]
+        names = ["has_value"] if len(own_tests) == 1 else [f"has_part_{number}" for number in range(len(own_tests))]
+        members = [Member("value", function.result), *(Member(name, Scalar.BOOL) for name in names)]
         record = Record(f"{function.name}_result", f"the result of {function.name}", tuple(members))
         parts = (build.read(value, span), *(self.holds(frozenset({test}), span) for test in own_tests))
         body.append(ir.Return(ir.MakeRecord(parts, record, span), span))

@@ -17,12 +17,14 @@ from sarekc.ir import nodes as ir
 from sarekc.ir.operators import Space
 from sarekc.ir.types import Scalar, Tile, Type
 from sarekc.passes.guards import validity as validities
-from sarekc.passes.guards.tracked_values import Arm, ValueTracker
+from sarekc.passes.guards.tracked_values import Arm, Tracked, ValueTracker
 from sarekc.passes.guards.validity import MISSING, VALID, Path, Tests, Validity, all_tests, part_at, requiring
 from sarekc.passes.rewriting import by_elements
 
 # Each attempt finds the flags that one more trip round a loop needs. The last gives flags to everything.
 _MOST_ATTEMPTS = 8
+# More tests than this become one flag, so that a long chain of values does not repeat all the tests of those before.
+_MOST_TESTS = 8
 
 T = TypeVar("T")
 
@@ -144,8 +146,13 @@ class StatementTracker(ValueTracker):
             case _:
                 self._other(statement)
 
-    def _evaluate(self, statement: ir.Stmt, expr: ir.Expr) -> Validity:
+    def _evaluate(self, statement: ir.Let | ir.Assign, expr: ir.Expr) -> Validity:
+        def shortened(tests: Tests) -> Tests:
+            is_short = len(tests) <= _MOST_TESTS
+            return tests if is_short else self.new_flag(statement.var.name, self.holds(tests, statement.span))[1]
+
         value = self.value(expr)
+        value = Tracked(value.expr, validities.map_tests(value.validity, shortened))
         self.out.append(walk.map_expressions(statement, lambda _: self.safe(value)))
         return value.validity
 
@@ -170,7 +177,7 @@ class StatementTracker(ValueTracker):
 
     def _if(self, statement: ir.If) -> None:
         span, condition = statement.span, self.value(statement.condition)
-        test, tests = condition.expr, all_tests([condition.validity])
+        test, tests = condition.expr, all_tests([condition.validity]) - self.known
         leaves_loop = bool(tests) and walk.breaks_out((statement,))
         if tests and self.needs_real_values(self._loops[-1].statement if leaves_loop else statement):
             test, tests = self.safe(condition), VALID
