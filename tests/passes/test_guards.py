@@ -1,9 +1,14 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 
+from sarekc.diagnostics import limits
 from sarekc.diagnostics.diagnostic import CompileError
 from sarekc.interpreter.fault import Fault
 from sarekc.interpreter.run import run_kernel
+from sarekc.ir import walk
+from sarekc.ir.types import Scalar
 from tests.passes.helpers import body_text, expected, kernel_of, run
 
 PRELUDE = """
@@ -91,6 +96,9 @@ def test_a_thread_ends_only_where_it_would_go_past_an_end(body, n, result):
         "if inside i n then out.(i) <- 1",
         "if i < n && a.(i) > 0 then out.(0) <- 1",
         "ignore (if i < n then a.(i) else 0)",
+        "if i < n && (let x = 2 * n in x > 0) then out.(i) <- 1",
+        "if i >= n || (let x = 2 * n in x < 0) then () else out.(i) <- 1",
+        "if Int64.of_int thread_idx_x + Int64.of_int (block_dim_x * block_idx_x) < Int64.of_int n then out.(i) <- 1",
     ],
 )
 def test_a_bound_on_the_id_takes_charge(body):
@@ -109,6 +117,7 @@ def test_a_bound_on_the_id_takes_charge(body):
         ("out.(i) <- warp_shuffle_xor a.(i) 1", "edge"),
         ("barrier (); if a.(i) > 0 then out.(0) <- 1", "edge"),
         ("barrier (); ignore (Atomic.add out i 1)", "edge"),
+        ("let x = a.(2 * i) in out.(i) <- x", "edge"),
         ("let x = mut a.(i) in barrier (); while x <> 1 do x := x / 2 done; out.(i) <- x", "edge"),
     ],
 )
@@ -189,3 +198,45 @@ def test_the_zero_of_a_guarded_table_load_counts_in_the_proofs_after_it():
 def test_a_copy_that_overhangs_reads_its_index_once():
     body = "let own = Array.make 4 n in Array.blit_aligned a own.(0) own 0 4; Array.blit_aligned own 0 out 0 4"
     assert run(compiled(body, "all"), A, [9] * 4, 0, threads=1)[1] == [1, 2, 3, 0]
+
+
+def test_a_wide_id_is_tested_in_its_own_type():
+    """In a grid of more than 2^31 threads, the int32 id would wrap and pass the guard."""
+    kernel = compiled("out.(Int64.of_int block_idx_x * Int64.of_int block_dim_x + Int64.of_int thread_idx_x) <- 1")
+    guard = kernel.body[1].condition
+    assert guard.left.type is guard.right.type is Scalar.INT64
+
+
+def test_a_condition_is_copied_only_to_keep_an_operand_from_running():
+    choice = "(match a.(n) with 0 -> let x = a.(i) in x * x | _ -> 1)"
+    assert body_text(compiled(f"out.(0) <- {choice}")).count("a[n]") == 1
+    assert body_text(compiled(f"out.(Atomic.add out 0 1) <- {choice}")).count("a[n]") == 2
+
+
+def test_a_helper_that_needs_all_its_arguments_is_called_as_it_is():
+    kernel = compiled("let x = pick a.(i) in barrier (); out.(i) <- x")
+    assert [function.name for function in walk.called_functions([kernel.body])] == ["pick"]
+    assert "has_" not in body_text(kernel)
+
+
+def test_flags_reach_the_end_of_a_long_rotation():
+    """Each round moves the missing value one place, so the search for flags gives up and makes them all."""
+    names = [f"x{place}" for place in range(12)]
+    declarations = "".join(f"let {name} = mut 7 in " for name in names)
+    moves = "".join(f"{earlier} := {later}; " for earlier, later in pairwise(names))
+    body = f"{declarations} for _k = 1 to n do barrier (); {moves} x11 := a.(i) done; out.(i) <- x0"
+    assert out_of(body, n=11) == [7] * 5
+    assert out_of(body, n=12) == [1, 2, 3, 0, 0]
+
+
+def test_the_tests_of_a_long_chain_are_not_repeated():
+    steps = "".join(f"x := x + (if n > {step} then a.(i) else 0); " for step in range(200))
+    body = f"let x = mut 1 in barrier (); {steps} out.(i) <- x"
+    assert body_text(compiled(body)).count("has_") < 200 * 20
+    assert (out_of(body, n=0), out_of(body, n=2)) == ([1] * 5, [3, 5, 7, 0, 0])
+
+
+def test_too_many_kinds_of_call_on_missing_values_are_refused(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_GUARDED_CALLS", 1)
+    with pytest.raises(CompileError, match="reach helpers in more than 1 ways"):
+        compiled("let x = a.(i) in barrier (); out.(i) <- index x 1 n + index n x 1")

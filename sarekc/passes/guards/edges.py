@@ -40,6 +40,25 @@ class Edges:
                 self._values.setdefault(statement.var, []).extend(walk.expressions(statement))
             elif isinstance(statement, ir.For):
                 self._values[statement.var] = [statement.first, statement.last]
+        self._outcomes: dict[ir.Var, set[bool]] = {}
+        self._follow_results(kernel.body, is_bounded=False)
+
+    def _follow_results(self, block: ir.Block, is_bounded: bool) -> None:
+        """Finds, for a condition that lowering computes with branches, the outcomes that give the id an upper bound.
+
+        That is what becomes of `i < n && c` where `c` needs statements.
+        """
+        for statement in block:
+            if isinstance(statement, ir.Let) and statement.value is None and statement.var.type is Scalar.BOOL:
+                self._outcomes[statement.var] = {True, False}
+            elif isinstance(statement, ir.Assign) and statement.var in self._outcomes and not is_bounded:
+                value, outcomes = statement.value, self._outcomes[statement.var]
+                if isinstance(value, ir.Const):
+                    outcomes.discard(bool(value.value))
+                else:
+                    outcomes -= {outcome for outcome in outcomes if not self.bounds(value, outcome)}
+            for inner in self.blocks_of(statement, is_bounded):
+                self._follow_results(*inner)
 
     def at(self, memory: ir.Memory, index: ir.Expr, count: int = 1) -> Edge | None:
         if memory.space is not Space.VECTOR or not self.positions.is_global_id(index):
@@ -76,6 +95,8 @@ class Edges:
         return [(block, is_bounded) for block in walk.blocks(statement)]
 
     def _find_bound(self, condition: ir.Expr, outcome: bool) -> bool:
+        if isinstance(condition, ir.Read):
+            return outcome in self._outcomes.get(condition.var, ())
         if isinstance(condition, ir.Unary):
             return self.bounds(condition.operand, not outcome)
         if not isinstance(condition, ir.Binary):
