@@ -56,6 +56,12 @@ class Trial:
     def run(self, device: Device) -> Results:
         return self._results(self._routine(device))
 
+    def suspected_faults(self, device: Device) -> list[str]:
+        item = self.item
+        return device.suspected_faults(
+            [item] if isinstance(item, ir.Kernel) else [each.kernel for each in item.launches]
+        )
+
     def define(self, settings: Settings) -> Results:
         """What the program means: the interpreter's results, with nothing fused."""
         return self._results(Program(self.analysed.program, (), InterpreterDevice(settings))[self.item.name])
@@ -151,6 +157,8 @@ class Verifier:
             )
             if second.outcome is Outcome.AGREES:
                 return second
+        if verdict.outcome is Outcome.DIFFERS:
+            return replace(verdict, remark="\n".join(self._trial.suspected_faults(device)))
         return verdict
 
     def _verdict(self, expected: Results, actual: Results, remark: str) -> Verdict:

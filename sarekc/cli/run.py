@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 import click
 
 from sarekc.cli.console import say_bytes, say_lines
+from sarekc.cli.failures import report_message
 from sarekc.cli.launching import Progress, Request, complete_device, killed_by_ctrl_c, launch_options
 from sarekc.cli.parameters import Assignment
 from sarekc.cli.reporter import Reporter
@@ -79,6 +80,8 @@ def run(
         with nullcontext() if device is interpreter else killed_by_ctrl_c():
             results = trial.run(device)
         seconds = [time.perf_counter() - start]
+    for suspicion in trial.suspected_faults(device):
+        report_message("note", "toolchain", suspicion, as_json=reporter.as_json)
     _save(saved, results)
 
     sections = [profile_lines(interpreter.profiles)] if profile else []

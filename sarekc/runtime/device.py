@@ -182,6 +182,10 @@ class Device(ABC):
         """A handle for these bytes of the host's, if the device can work on them in place."""
         return None
 
+    def suspected_faults(self, kernels: Sequence[ir.Kernel]) -> list[str]:
+        """A sentence for each known fault of the driver that these kernels may meet without its being detected."""
+        return []
+
     def wait(self, stream: int) -> None:
         raise ToolchainError(f"{self.name} has no streams")
 

@@ -20,10 +20,10 @@ from sarekc.ir import walk
 from sarekc.ir.layout import WIDEST_ACCESS_BYTES, layout_of, round_up
 from sarekc.ir.operators import Space
 from sarekc.ir.target import Target
-from sarekc.runtime import installing
+from sarekc.runtime import installing, known_faults
 from sarekc.runtime.arguments import argument_block
 from sarekc.runtime.compilers import to_spirv
-from sarekc.runtime.device import Clear, CompiledDevice, Dispatch, Function, Step, Vector
+from sarekc.runtime.device import Buffer, Clear, CompiledDevice, Dispatch, Function, Step, Vector
 from sarekc.runtime.errors import ToolchainError, UnsupportedError
 from sarekc.runtime.vulkan_adapter import Adapter, api_version
 from sarekc.runtime.vulkan_pipeline import Pipelines, Recipe, Shader
@@ -31,6 +31,8 @@ from sarekc.runtime.worker import rehearse
 from sarekc.stack import on_deep_stack
 
 _STAGING_BYTES = 32 << 20
+# The rounds and the alarm of templates/vulkan/loop_watch.jinja.
+_QUIET_WATCH = np.array([2, 0], np.uint32)
 _PORTABILITY = "VK_KHR_portability_enumeration"
 
 Recorder = Callable[[Any], None]
@@ -104,6 +106,10 @@ class VulkanDevice(CompiledDevice):
         mapped = vk.vkMapMemory(self._device, allocation.memory, 0, _STAGING_BYTES, 0)
         return allocation.handle, np.frombuffer(mapped, np.uint8)
 
+    @cached_property
+    def _loop_watch(self) -> Buffer:
+        return self.upload(_QUIET_WATCH)
+
     @contextmanager
     def _using(self) -> Iterator[ExitStack]:
         with self._lock, ExitStack() as owned:
@@ -121,11 +127,24 @@ class VulkanDevice(CompiledDevice):
             options.append("-DSAREK_FLOAT32_ATOMIC_ADD")
         if any(map(self._binds_tables, file.entry_points)):
             options.append("-DSAREK_TABLE_BUFFER")
-        return to_spirv(replace(file, options=tuple(options)))
+        (entry,), text = file.entry_points, file.text
+        if self._watches_loops(entry):
+            text = known_faults.with_loop_watch(text, self._bindings(entry))
+        return to_spirv(replace(file, text=text, options=tuple(options)))
 
     def _binds_tables(self, entry: EntryPoint) -> bool:
         """Lavapipe 22.3 is slow to compile a large table that is not in a buffer (tests/backends/test_tables.py)."""
         return bool(entry.large_tables) and abi_of(entry.kernel.parameters).bindings < self.limits.vectors
+
+    def _bindings(self, entry: EntryPoint) -> int:
+        return abi_of(entry.kernel.parameters).bindings + self._binds_tables(entry)
+
+    def _watches_loops(self, entry: EntryPoint) -> bool:
+        has_room = self._bindings(entry) < self.limits.vectors
+        return self._adapter.may_limit_loops and has_room and known_faults.may_loop(entry.kernel)
+
+    def suspected_faults(self, kernels: Sequence[ir.Kernel]) -> list[str]:
+        return known_faults.nesting_suspicions(kernels) if self._adapter.is_lavapipe else []
 
     def function(self, module: bytes, entry: EntryPoint) -> Function:
         if _has_shared_64_bit_atomics(entry.kernel) and "sharedInt64Atomics" not in self._adapter.supported:
@@ -133,11 +152,13 @@ class VulkanDevice(CompiledDevice):
                 f"`{entry.kernel.name}` has a 64-bit atomic on a shared array, but the vulkan device "
                 f"({self.description}) lacks shaderSharedInt64Atomics"
             )
-        tables = None
+        extras = []
         if self._binds_tables(entry):
-            tables = self.upload(np.frombuffer(table_buffer(entry.large_tables), np.uint8))
+            extras.append(self.upload(np.frombuffer(table_buffer(entry.large_tables), np.uint8)))
+        if self._watches_loops(entry):
+            extras.append(self._loop_watch)
         with self._using():
-            shader = Shader(self._vk, self._adapter, self._device, module, entry, tables)
+            shader = Shader(self._vk, self._adapter, self._device, module, entry, extras)
         return Function(shader, shader.warp_size, shader.max_threads)
 
     def reserve(self, size: int, stream: int | None) -> _Allocation:
@@ -190,6 +211,19 @@ class VulkanDevice(CompiledDevice):
             recorders = [self._prepare(step, owned) for step in steps]
             with self._commands() as commands:
                 self._record(commands, recorders)
+            self._check_loops(steps)
+
+    def _check_loops(self, steps: Sequence[Step]) -> None:
+        if not self._adapter.may_limit_loops:
+            return
+        shaders = (step.function.handle for step in steps if isinstance(step, Dispatch))
+        watched = dict.fromkeys(f"`{shader.name}`" for shader in shaders if self._loop_watch in shader.extras)
+        if watched and not np.array_equal(self._loop_watch.read(), _QUIET_WATCH):
+            self._loop_watch.write(_QUIET_WATCH)
+            raise UnsupportedError(
+                f"{' or '.join(watched)} met a known limit of the vulkan device, and its results are wrong: "
+                f"{known_faults.LOOP_LIMIT}"
+            )
 
     def time(self, steps: Sequence[Step], repeats: int, stream: int | None = None) -> list[float]:
         vk, adapter, count = self._vk, self._adapter, repeats + 1
@@ -208,6 +242,7 @@ class VulkanDevice(CompiledDevice):
             ticks = vk.ffi.new("uint64_t[]", count)
             flags = vk.VK_QUERY_RESULT_64_BIT | vk.VK_QUERY_RESULT_WAIT_BIT
             vk.vkGetQueryPoolResults(self._device, queries, 0, count, vk.ffi.sizeof(ticks), ticks, 8, flags)
+            self._check_loops(steps)
         wrap = 1 << adapter.timestamp_bits
         return [(end - start) % wrap * adapter.seconds_per_tick for start, end in pairwise(ticks)]
 
@@ -225,8 +260,7 @@ class VulkanDevice(CompiledDevice):
             buffers.append(self.reserve(round_up(len(block), WIDEST_ACCESS_BYTES), None))
             owned.callback(self.free, buffers[-1], None)
             self.copy_in(buffers[-1], np.frombuffer(block, np.uint8))
-        if shader.tables is not None:
-            buffers.append(shader.tables.handle)
+        buffers += [extra.handle for extra in shader.extras]
         if not shader.has_pipeline(step.block):
             crash = f"the Vulkan compiler of {self.description} crashed"
             rehearse(crash, _build_once, self.description, shader.recipe, step.block)

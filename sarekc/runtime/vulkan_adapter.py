@@ -43,6 +43,7 @@ _STRUCTURES = (
 )
 _PLAIN_EXTENSIONS = ("VK_KHR_shader_non_semantic_info", "VK_KHR_portability_subset")
 _CORE_MEMBERS = ("shaderFloat64", "shaderInt64", "shaderInt16")
+_MESA = 0x10005
 _MATRIX_PROPERTIES = 1000506001
 # The members of VkCooperativeMatrixPropertiesKHR for the products that `Mma` makes: M, N and K; the types of A, B, C
 # and the result, where 1 is float32; no saturation; and the scope of a subgroup.
@@ -74,6 +75,9 @@ class Adapter:
         limits = basics.limits
         self.name: str = basics.deviceName
         self.version: int = basics.apiVersion
+        self.is_lavapipe = basics.vendorID == _MESA and self.name.startswith("llvmpipe")
+        # Lavapipe 26.2 has no such limit, and the versions in between are untried. Version 22.3 calls itself 0.0.1.
+        self.may_limit_loops = self.is_lavapipe and basics.driverVersion >> 22 < 26
         self.is_discrete = basics.deviceType == vk.VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU
         self.is_gpu = basics.deviceType != vk.VK_PHYSICAL_DEVICE_TYPE_CPU
         self.seconds_per_tick: float = limits.timestampPeriod / 1e9

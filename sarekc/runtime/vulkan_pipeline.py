@@ -110,17 +110,20 @@ class Pipelines:
 
 
 class Shader(Pipelines):
-    """The pipelines of one kernel, with what a launch must know about its parameters."""
+    """The pipelines of one kernel, with what a launch must know about its parameters.
+
+    `extras` are the runner's own buffers, which are bound after the kernel's.
+    """
 
     def __init__(
-        self, vk: Any, adapter: Adapter, device: Any, code: bytes, entry: EntryPoint, tables: Buffer | None
+        self, vk: Any, adapter: Adapter, device: Any, code: bytes, entry: EntryPoint, extras: Sequence[Buffer]
     ) -> None:
-        self.tables = tables
+        self.name, self.extras = entry.kernel.name, extras
         self.parameters = entry.kernel.parameters
         self.abi = abi = abi_of(self.parameters)
         recipe = Recipe(
             code,
-            bindings=abi.bindings + (tables is not None),
+            bindings=abi.bindings + len(extras),
             pushed_bytes=round_up(abi.block_bytes, 4) if abi.uses_push_constants else 0,
             warp_size=entry.kernel.warp or adapter.warp_size,
             uses_warps=entry.kernel.warp is not None or bool(entry.features & {Feature.WARPS, Feature.MATRIX_UNITS}),

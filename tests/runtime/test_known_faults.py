@@ -1,0 +1,96 @@
+"""A driver's known fault never passes in silence: the result is right, or `run` and `verify` name the fault."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from sarekc.cli.main import main
+from sarekc.runtime import known_faults
+from sarekc.runtime.errors import UnsupportedError
+from tests.support.executors import executor_named
+from tests.support.tools import require
+
+COUNT = "let count n = let s = mut 0 in for i = 1 to n do s := (s lxor i) + 1 done; s\n"
+LOOPS = {
+    "alone": "o.(t) <- count n.(t)",
+    "after short ones": "for _ = 1 to 9 do o.(t) <- count (o.(t) land 7) done; o.(t) <- count n.(t)",
+    "between barriers": "barrier (); let c = count n.(t) in barrier (); o.(t) <- c",
+}
+
+
+def looping(body):
+    return f"{COUNT}let%kernel k (n : int32 vector) (o : int32 vector) = let t = thread_idx_x in {body} [@@block 4]"
+
+
+def counted(n):
+    total = 0
+    for i in range(1, n + 1):
+        total = (total ^ i) + 1
+    return total
+
+
+def nested(depth):
+    tests = "".join(f"if n.({level}) < {depth - 1} then begin o.({level}) <- 1;\n" for level in range(depth))
+    return f"let%kernel k (n : int32 vector) (o : int32 vector) =\n{tests}(){' end' * depth} [@@block 1] [@@grid 1]"
+
+
+@pytest.fixture
+def vulkan(tmp_path, capfd):
+    """Runs a command on a source text, and gives its status and all that it printed."""
+    require("vulkan")
+
+    def call(command, text, *values):
+        (tmp_path / "k.sarek").write_text(text)
+        return main([command, str(tmp_path / "k.sarek"), *values, "--device", "vulkan"]), "".join(capfd.readouterr())
+
+    return call
+
+
+@pytest.fixture
+def adapter():
+    return executor_named("vulkan").device._adapter
+
+
+@pytest.mark.parametrize("case", LOOPS)
+def test_a_long_loop_is_right_or_refused(adapter, case):
+    kernel, o = executor_named("vulkan").load(looping(LOOPS[case])).k, np.zeros(4, np.int32)
+    long, short = (np.array([3, rounds, 0, 5], np.int32) for rounds in (70_000, 20_000))
+    try:
+        kernel(long, o, grid=1)
+        outcome = o.tolist()
+    except UnsupportedError as refusal:
+        outcome = str(refusal).rpartition(": ")[2]
+    assert outcome in ([counted(n) for n in long.tolist()], adapter.may_limit_loops and known_faults.LOOP_LIMIT)
+    kernel(short, o, grid=1)
+    assert o.tolist() == [counted(n) for n in short.tolist()]
+
+
+@pytest.mark.parametrize("command", ["run", "verify"])
+def test_the_commands_name_the_limit_on_loops(vulkan, adapter, command):
+    status, said = vulkan(command, looping(LOOPS["alone"]), "n=[70000,0,0,0]", "o=zeros:4")
+    if status == 0:
+        assert (str(counted(70_000)) if command == "run" else "agrees") in said
+    else:
+        assert (status, adapter.is_lavapipe) == (3, True)
+        assert known_faults.LOOP_LIMIT in said
+
+
+def test_the_commands_name_the_limit_on_nesting(vulkan, adapter):
+    values = "n=iota:90", "o=zeros:90"
+    assert (known_faults.NESTING_LIMIT in vulkan("run", nested(90), *values)[1]) == adapter.is_lavapipe
+    status, said = vulkan("verify", nested(90), *values)
+    assert (status, known_faults.NESTING_LIMIT in said) == ((1, True) if "differs" in said else (0, False))
+
+
+def test_a_long_chain_of_conditions_is_not_suspected(vulkan):
+    chain = "".join(f"if n.(0) = {case} then o.({case}) <- 1 else " for case in range(200))
+    text = f"let%kernel k (n : int32 vector) (o : int32 vector) = {chain}() [@@block 1] [@@grid 1]"
+    status, said = vulkan("run", text, "n=[150]", "o=zeros:200")
+    assert (status, "known fault" in said) == (0, False)
+
+
+def test_the_manual_lists_each_fault():
+    manual = (Path(__file__).parents[2] / "docs" / "architecture.md").read_text().lower()
+    assert known_faults.LOOP_LIMIT.lower() in manual
+    assert known_faults.NESTING_LIMIT.lower() in manual
