@@ -45,3 +45,23 @@ def test_the_runner_knows_which_warps_the_code_will_use(platform, version, exten
     assert way in run_tool(command, file.text, "clang refused it")[0].decode()
     assert (Feature.NATIVE_WARPS in device.features) == (way != "exchange[thread]")
     assert function.warp_size == (DRIVERS_WIDTH if way == "sub_group_shuffle(" else 32)
+
+
+@pytest.mark.parametrize(
+    ("options", "fence"),
+    [
+        (["-cl-std=CL1.2"], "mem_fence("),
+        (["-cl-std=CL2.0"], "memory_scope_device"),
+        (["-cl-std=CL3.0", "-D__opencl_c_atomic_scope_device"], "memory_scope_device"),
+        (["-cl-std=CL3.0"], "mem_fence("),
+        (["-D__NV_CL_C_VERSION"], "membar.gl"),
+    ],
+    ids=str,
+)
+def test_a_device_fence_has_the_widest_scope_on_offer(options, fence):
+    require("clang")
+    (file,) = files_of(
+        "let%kernel k (v : int32 vector) = v.(0) <- 1; memory_fence_device (); v.(1) <- 2", Target.OPENCL
+    )
+    command = [find_clang(), "-E", "-x", "cl", "-cl-no-stdinc", "-target", "spir64", *options, "-"]
+    assert fence in run_tool(command, file.text, "clang refused it")[0].decode()

@@ -26,7 +26,7 @@ int main() {
     const char* source = heat_opencl_source;
     cl_program program = clCreateProgramWithSource(context, 1, &source, nullptr, &status);
     check(status, "clCreateProgramWithSource");
-    CHECK(clBuildProgram(program, 1, &device, heat_opencl_OPTIONS, nullptr, nullptr));
+    CHECK(heat_opencl_build(program, device));
     heat_opencl_kernels kernels;
     CHECK(heat_opencl_create(program, &kernels));
 

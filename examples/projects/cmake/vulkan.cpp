@@ -1,6 +1,7 @@
 // Runs the pipeline on the first Vulkan device, from SPIR-V that is embedded in the program.
 // `sarekc inspect kernels/heat.sarek` shows the plan that this follows: two launches of `diffuse`.
 #include <algorithm>
+#include <cstring>
 #include <vulkan/vulkan.hpp>
 
 #include "heat_vulkan.h"
@@ -40,14 +41,26 @@ static uint32_t compute_family(vk::PhysicalDevice physical) {
     return family;
 }
 
+// The extension if it is on offer, and otherwise none.
+static std::vector<const char*> if_offered(const char* name, const std::vector<vk::ExtensionProperties>& offered) {
+    for (const auto& extension : offered) {
+        if (std::strcmp(extension.extensionName, name) == 0) return {name};
+    }
+    return {};
+}
+
 int main() try {
     const vk::ApplicationInfo application("heat", 0, nullptr, 0, VK_API_VERSION_1_1);
-    const auto instance = vk::createInstanceUnique({{}, &application});
+    // The loader hides a driver that implements only the portable subset, such as MoltenVK, unless it is asked.
+    const auto portability = if_offered("VK_KHR_portability_enumeration", vk::enumerateInstanceExtensionProperties());
+    const auto flags = portability.empty() ? vk::InstanceCreateFlags() : vk::InstanceCreateFlagBits::eEnumeratePortabilityKHR;
+    const auto instance = vk::createInstanceUnique({flags, &application, {}, portability});
     const auto physical = instance->enumeratePhysicalDevices().at(0);
     const uint32_t family = compute_family(physical);
     const float priority = 1;
     const vk::DeviceQueueCreateInfo queues({}, family, 1, &priority);
-    const auto device = physical.createDeviceUnique({{}, 1, &queues});
+    const auto subset = if_offered("VK_KHR_portability_subset", physical.enumerateDeviceExtensionProperties());
+    const auto device = physical.createDeviceUnique({{}, queues, {}, subset});
 
     const vk::DescriptorSetLayoutBinding bindings[] = {
         {diffuse_before_BINDING, storage, 1, compute}, {diffuse_after_BINDING, storage, 1, compute}};

@@ -30,7 +30,7 @@ int main(void) {
     const char* source = develop_opencl_source;
     cl_program program = clCreateProgramWithSource(context, 1, &source, NULL, &status);
     check(status, "clCreateProgramWithSource");
-    CHECK(clBuildProgram(program, 1, &device, develop_opencl_OPTIONS, NULL, NULL));
+    CHECK(develop_opencl_build(program, device));
     develop_opencl_kernels kernels;
     CHECK(develop_opencl_create(program, &kernels));
 

@@ -1,5 +1,6 @@
 /* Runs the pipeline on the first Vulkan device, from SPIR-V that is embedded in the program.
  * `sarekc inspect kernels/develop.sarek` shows the plan that this follows: one launch, of the fused `develop_0`. */
+#include <string.h>
 #include <vulkan/vulkan.h>
 
 #include "develop_vulkan.h"
@@ -28,10 +29,25 @@ typedef struct {
     VkPipeline pipeline;
 } Kernel;
 
+/* Whether the device has the extension. With no device, whether the loader has it. */
+static int offers(VkPhysicalDevice physical, const char* name) {
+    static VkExtensionProperties extensions[1024];
+    uint32_t count = 1024;
+    check((physical ? vkEnumerateDeviceExtensionProperties(physical, NULL, &count, extensions)
+                    : vkEnumerateInstanceExtensionProperties(NULL, &count, extensions)) < 0, "listing extensions");
+    while (count > 0 && strcmp(extensions[count - 1].extensionName, name) != 0) count--;
+    return count > 0;
+}
+
 static Gpu open_gpu(void) {
     Gpu gpu = {0};
+    /* The loader hides a driver that implements only the portable subset, such as MoltenVK, unless it is asked. */
+    const char *const enumeration = "VK_KHR_portability_enumeration", *const subset = "VK_KHR_portability_subset";
+    const int can_ask = offers(NULL, enumeration);
     CHECK(vkCreateInstance(&(VkInstanceCreateInfo){
         .sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
+        .flags = can_ask ? VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR : 0,
+        .enabledExtensionCount = can_ask, .ppEnabledExtensionNames = &enumeration,
         .pApplicationInfo = &(VkApplicationInfo){
             .sType = VK_STRUCTURE_TYPE_APPLICATION_INFO, .apiVersion = VK_API_VERSION_1_1}}, NULL, &gpu.instance));
     uint32_t count = 1;
@@ -44,6 +60,7 @@ static Gpu open_gpu(void) {
     check(gpu.family == count, "looking for a compute queue");
     CHECK(vkCreateDevice(gpu.physical, &(VkDeviceCreateInfo){
         .sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO, .queueCreateInfoCount = 1,
+        .enabledExtensionCount = offers(gpu.physical, subset), .ppEnabledExtensionNames = &subset,
         .pQueueCreateInfos = &(VkDeviceQueueCreateInfo){
             .sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO, .queueFamilyIndex = gpu.family, .queueCount = 1,
             .pQueuePriorities = &(float){1}}}, NULL, &gpu.device));

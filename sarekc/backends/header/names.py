@@ -12,7 +12,7 @@ _MACROS = (
     "cdecl small interface hyper major minor i386 sun st_atime st_ctime st_mtime sa_handler sa_sigaction si_addr "
     "si_pid si_status si_uid si_value h_addr h_errno s6_addr d_fileno I"
 )
-_TYPES = "size_t uintptr_t dim3 cl_int cl_mem cl_kernel cl_program cl_command_queue"
+_TYPES = "size_t uintptr_t dim3 cl_int cl_mem cl_kernel cl_program cl_command_queue cl_device_id"
 _LOCALS = (
     "args block grid is_planned kernels memset parameters plan queue status stream temporaries vectors workspace "
     "workspace_size"

@@ -9,6 +9,7 @@ from sarekc.backends.header.names import Names
 from sarekc.backends.header.types import Member, Types
 from sarekc.backends.interface import Outputs, VectorUse, entry_points, host_types, kernel_uses, pipeline_uses
 from sarekc.backends.names import Namer, entry_name, host_stub_name, identifier
+from sarekc.backends.output import Feature
 from sarekc.backends.templates import environment
 from sarekc.diagnostics.diagnostic import CompileError
 from sarekc.frozen import unique
@@ -24,6 +25,7 @@ _KERNEL_NAMES = (
     "ARGS_ARE_PUSH_CONSTANTS"
 )
 _PIPELINE_NAMES = "launch enqueue workspace_size args pack plan make_plan"
+_OPENCL_NAMES = "kernels create release OPTIONS build"
 
 
 @unique
@@ -121,7 +123,7 @@ class _Header:
             kernel: tuple(names.claim(kernel.name, vector.name, "BINDING") for vector in uses)
             for kernel, uses in self._uses.items()
         }
-        self._opencl = {word: names.claim(stem, "opencl", word) for word in ("kernels", "create", "release", "OPTIONS")}
+        self._opencl = {word: names.claim(stem, "opencl", word) for word in _OPENCL_NAMES.split()}
         self._types = Types(host_types(program), stem, names)
         self._expressions = Expressions(self._types)
         self._parameter_names: Namer = names.parameters()
@@ -131,6 +133,7 @@ class _Header:
         kernels = {kernel: self._kernel(kernel) for kernel in self._program.kernels}
         pipelines = [self._pipeline(pipeline, kernels) for pipeline in self._program.pipelines]
         cuda, opencl = outputs[Target.CUDA], outputs[Target.OPENCL]
+        built = {} if isinstance(opencl, CompileError) else entry_points(opencl)
         return environment().get_template("host/header.h.jinja").render(
             stem=self._stem,
             guard=f"SAREK_{self._prefix}{identifier(self._stem).rstrip('_')}_H",
@@ -147,6 +150,7 @@ class _Header:
             cuda_entries={} if isinstance(cuda, CompileError) else entry_points(cuda),
             opencl_refusal=_refusal(opencl),
             opencl_options="" if isinstance(opencl, CompileError) else " ".join(o for f in opencl for o in f.options),
+            opencl_real_warps=[name for name, (_, entry) in built.items() if Feature.NATIVE_WARPS in entry.features],
             opencl=self._opencl,
         )  # fmt: skip
 
