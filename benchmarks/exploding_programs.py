@@ -102,7 +102,7 @@ def many_large_kernels(count: int = 200) -> str:
 
 def many_endless_constants(count: int = 50) -> str:
     constants = _levels(count, "let c{n} = spin {n}\nlet%kernel k{n} (v : int32 vector) = v.(0) <- c{n}")
-    return f"let rec spin n : int32 = spin (n + 1)\n{constants}"
+    return f"let rec spin n = if n < 0 then n else spin (n + 1)\n{constants}"
 
 
 def many_slow_constants(count: int = 200) -> str:

@@ -61,7 +61,13 @@ def test_hard_matches_count_together_and_easy_ones_do_not(monkeypatch):
 @pytest.mark.parametrize(
     ("definition", "argument", "reason"),
     [
-        ("f n = 1 + f (n + 1)", "0", "the recursion never ends, or goes more than 1,000 calls deep"),
+        ("f n = 1 + f (n + 1)", "0", "the recursion never ends"),
+        ("f g = g 1 + f (fun x -> g x + 1)", "abs", "the recursion never ends"),
+        (
+            "f n = if n < 0 then 0 else 1 + f (n + 1)",
+            "0",
+            "the recursion never ends, or goes more than 1,000 calls deep",
+        ),
         ("f n = 1 + g (n + 1) and g n = f n * 2", "0", "the recursion never ends, or goes more than 1,000 calls deep"),
         ("f n = 1 + f (n + 1)", "v.(0)", "the recursion never ends"),
         ("f n = if n > 0 then 1 + f n else 0", "1", "the recursion never ends"),
@@ -76,6 +82,19 @@ def test_an_endless_recursion_is_found_in_steps_linear_in_the_depth(definition, 
     (error,) = errors_of(f"let rec {definition}\nlet%kernel k (v : int32 vector) = v.(0) <- f {argument}")
     assert (error.code, error.span.line, error.message) == ("recursion", 1, f"`f` cannot be unfolded: {reason}")
     assert sum(steps) < 100 * limits.MAX_CALL_DEPTH
+
+
+@pytest.mark.parametrize(
+    "definition",
+    [
+        "f n : int32 = f (n + 1)",
+        'f n = pragma ["sarek.inline 3"] (1 + f (n + 1))',
+        "f n = let again () = f (n + 1) in if n > 2 then n else 1 + again ()",
+        "f n = if n > 2 || f (n + 1) > 0 then 1 else 0",
+    ],
+)
+def test_a_recursion_that_only_looks_endless_or_is_a_loop_builds(definition):
+    assert analysed(f"let rec {definition}\nlet%kernel k (v : int32 vector) = v.(0) <- f 0").program.kernels
 
 
 def test_a_deep_recursion_that_ends_in_a_load_unfolds():

@@ -29,15 +29,18 @@ def raw_record(variant: Variant) -> Record:
     return Record(variant.name, variant.spelling, (Member("tag", Scalar.INT32), *words))
 
 
-# Types share their parts, so a walk that did not remember could take exponential time.
-@lru_cache(maxsize=4096)
 def holds(type_: Type, kind: type[Variant | Opaque]) -> bool:
     """Whether the type is of that kind, or has such a part."""
-    if isinstance(type_, kind):
-        return True
-    if isinstance(type_, Record):
-        return any(holds(member.type, kind) for member in type_.members)
-    return isinstance(type_, Variant) and any(case.payload and holds(case.payload, kind) for case in type_.cases)
+    return kind in _kinds_in(type_)
+
+
+# Types share their parts, so a walk that did not remember could take exponential time.
+@lru_cache(maxsize=4096)
+def _kinds_in(type_: Type) -> frozenset[type]:
+    parts = [member.type for member in type_.members] if isinstance(type_, Record) else []
+    if isinstance(type_, Variant):
+        parts = [case.payload for case in type_.cases if case.payload is not None]
+    return frozenset({type(type_)}).union(*map(_kinds_in, parts))
 
 
 def pack(values: Sequence[ir.Expr], word: Scalar, count: int, span: Span) -> list[ir.Expr]:

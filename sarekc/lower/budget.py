@@ -10,10 +10,10 @@ from sarekc.diagnostics.diagnostic import error
 from sarekc.diagnostics.span import Span
 
 CALL = 2
-UNFOLDING = 3
+UNFOLDING = 8
 """What a call of a recursive function costs besides."""
-BRANCH = 12
-CHOICE = 24
+BRANCH = 14
+CHOICE = 22
 """What a branch between functions chosen at run time costs besides, since each holds a whole call."""
 PART = 4
 """One part of a pattern, of a comparison, or of a record, tuple or variant that is written out."""

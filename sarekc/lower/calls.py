@@ -1,5 +1,6 @@
 """Applies functions. A call is computed now if it can be, else kept as a call if it is pure, else inlined."""
 
+from collections import Counter
 from collections.abc import Hashable, Sequence
 
 from sarekc.diagnostics import limits
@@ -9,8 +10,9 @@ from sarekc.ir import nodes as ir
 from sarekc.ir.operators import BinaryOp, Space
 from sarekc.lower import budget
 from sarekc.lower.branches import fork, settle
-from sarekc.lower.context import Activation, Context, NotConstantError
+from sarekc.lower.context import Activation, Context, NotConstantError, Recursion
 from sarekc.lower.emitter import Emitter, NeedsRunTime, Purpose
+from sarekc.lower.endless import always_calls_itself
 from sarekc.lower.functions import build_function, is_plain
 from sarekc.lower.patterns import bind, name_of
 from sarekc.lower.tail_calls import find_tail_calls, lower_loop
@@ -188,6 +190,9 @@ def inline(cx: Context, closure: Closure, arguments: Sequence[Value], site: Site
         message = f"`{definition.name}` needs more than the {limit + 1} activations that `sarek.inline {limit}` allows"
         cx.out.emit(ir.Check(build.boolean(False, site.span), "recursion", message, (), site.span))
         return cx.zero(ground(definition.body.type, closure.types), site.span)
+    # An endless tail call is a loop like `while true`, and under `sarek.inline` the last call is a fault.
+    if depth > 0 and not cx.inline_limits and _recursion_of(cx, definition).is_endless_unfolded:
+        raise _cannot_unfold(definition, _ENDLESS, site)
     cx.budget.charge(budget.UNFOLDING, site.span)
     key = _call_key(cx, closure, arguments, site)
     same = cx.active.get(key)
@@ -208,17 +213,21 @@ def inline(cx: Context, closure: Closure, arguments: Sequence[Value], site: Site
 
 def _activate(cx: Context, definition: Definition, site: Site) -> Activation:
     if len(cx.activations) >= limits.MAX_CALL_DEPTH:
-        raise _cannot_unfold(definition, _TOO_DEEP, site)
+        # The call that passes the limit may be of a helper that the endless recursion uses.
+        ((deepest, _),) = Counter(active.definition for active in cx.activations).most_common(1)
+        raise _cannot_unfold(deepest, _TOO_DEEP, site if deepest.body is definition.body else Site(deepest.span))
     cx.activations.append(Activation(definition, cx.out.statements))
     return cx.activations[-1]
 
 
 def _compute(cx: Context, closure: Closure, arguments: Sequence[Value], site: Site) -> Outcome:
     """Runs a recursive function at compile time. Its tail calls add no depth."""
-    calls, current = _tail_calls(cx, closure.definition), arguments
+    recursion, current = _recursion_of(cx, closure.definition), arguments
+    if recursion.is_endless:
+        raise _cannot_unfold(closure.definition, _ENDLESS, site)
     _activate(cx, closure.definition, site)
     try:
-        while isinstance(outcome := _run_body(cx, closure, current, site, calls), TailCall):
+        while isinstance(outcome := _run_body(cx, closure, current, site, recursion.tail_calls), TailCall):
             current = outcome.arguments
     except (NeedsRunTime, NotConstantError):
         if cx.out.purpose is Purpose.PROBE:
@@ -230,10 +239,12 @@ def _compute(cx: Context, closure: Closure, arguments: Sequence[Value], site: Si
     return outcome
 
 
-def _tail_calls(cx: Context, definition: Definition) -> frozenset[typed.Apply]:
-    if definition.body not in cx.tail_calls:
-        cx.tail_calls[definition.body] = find_tail_calls(definition)
-    return cx.tail_calls[definition.body]
+def _recursion_of(cx: Context, definition: Definition) -> Recursion:
+    if definition.body not in cx.recursions:
+        calls = find_tail_calls(definition)
+        endless = always_calls_itself(definition, frozenset()), always_calls_itself(definition, calls)
+        cx.recursions[definition.body] = Recursion(calls, *endless)
+    return cx.recursions[definition.body]
 
 
 def _cannot_unfold(definition: Definition, why: tuple[str, str], site: Site) -> CompileError:
@@ -246,7 +257,7 @@ def _recursive_body(
     cx: Context, closure: Closure, arguments: Sequence[Value], site: Site, is_outermost: bool
 ) -> Outcome:
     definition = closure.definition
-    calls = _tail_calls(cx, definition)
+    calls = _recursion_of(cx, definition).tail_calls
     if not calls or not cx.out.has_statements or definition in cx.unfolding:
         return _run_body(cx, closure, arguments, site, frozenset())
     statements, shared = len(cx.out.statements), len(cx.kernel.shared)

@@ -65,6 +65,15 @@ class Activation:
     block: list[ir.Stmt]
 
 
+@unique
+class Recursion:
+    """How a function calls itself. One that `is_endless_unfolded` always does so outside tail position."""
+
+    tail_calls: frozenset[typed.Apply]
+    is_endless: bool
+    is_endless_unfolded: bool
+
+
 def _cure_for_shape(value: ir.Expr) -> str | None:
     places = {part.place for part in walk.subexpressions(value) if isinstance(part, ir.Position)}
     if Place.WARP_SIZE in places:
@@ -86,7 +95,7 @@ class Context(ABC):
         self.depths: Counter[Definition] = Counter()
         self.active: dict[tuple[Definition, Hashable], Activation] = {}
         self.failed_probes: set[tuple[Definition, Hashable]] = set()
-        self.tail_calls: dict[typed.Expr, frozenset[typed.Apply]] = {}
+        self.recursions: dict[typed.Expr, Recursion] = {}
         self.inline_limits: dict[Definition | None, int] = {}
         self.functions: dict[Hashable, ir.Function | None] = {}
         self.primitives: dict[Hashable, ir.Primitive] = {}
