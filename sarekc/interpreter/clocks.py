@@ -41,7 +41,7 @@ class Knowledge:
     """The facts of some clocks.
 
     The graph is read nearest part first and only as far as a question needs, since most are about the last message.
-    `common` is a part of it that other threads may share. That is read at the same pace, so that a long search is done
+    `common` is a part of it that another thread also has. That is read at the same pace, so that a long search is done
     once for all of them.
     """
 
@@ -165,7 +165,9 @@ class Messages:
         roots = self._known.of(name)
         if roots[0] is None or roots in self._searches:
             return self.knowledge(roots)
-        return self.knowledge(roots, self.knowledge(self.common_part(name)))
+        part = self.common_part(name)
+        is_shared, common = part in self._searches, self.knowledge(part)
+        return self.knowledge(roots, common if is_shared else None)
 
     def common_part(self, name: int) -> Roots:
         """The part of what a thread knows that others may share: its last message, and what barriers have pooled."""

@@ -1,20 +1,21 @@
-"""Keeps all the accessors of cells that several threads touch, in a kernel that orders its threads by messages.
+"""Checks an access against a *crowd*: all the earlier accessors of a cell, in a kernel that passes messages.
 
-Three things keep this small. Neighbouring threads that touch a cell at once take one entry, a thread's later access
-replaces its earlier one, and writes that change a cell make the accesses before them irrelevant.
+A crowd may be the whole grid, and many threads may have to be checked against it. So threads that know the same things
+are checked together, and a check of a large crowd leaves a proof that later checks start from.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
+from sarekc.interpreter.access_log import AccessLog, Generations, Runs, joined
 from sarekc.interpreter.accesses import Access
 from sarekc.interpreter.clocks import Knowledge, Mailbox, Roots
 from sarekc.interpreter.dtypes import Array
-from sarekc.interpreter.ordering import NEXT_THREAD, Ordering
+from sarekc.interpreter.ordering import Ordering
 
-_MOST_UNSORTED = 1 << 18
+_FEWEST_RUNS_FOR_A_PROOF = 16
 
 
 class Rival(NamedTuple):
@@ -24,164 +25,120 @@ class Rival(NamedTuple):
     stamp: int
 
 
-class Generations:
-    """For each cell, the ticks of the last two plain writes that changed its value, or zero.
+class _Group(NamedTuple):
+    """Some threads of one block, which all know the clocks `roots` and last passed a block barrier at `barrier`."""
 
-    Such a write is ordered after every earlier access, so a thread that is ordered after it need not be checked against
-    those. Only a write of the same value may be unordered with it, and that is checked against the generation before.
-    """
-
-    def __init__(self, size: int) -> None:
-        self.current = np.zeros(size, np.int64)
-        self.previous = np.zeros(size, np.int64)
-
-    def begin(self, cells: Array, tick: int) -> None:
-        # The pages of `previous` take no memory until some cell on them changes for a second time.
-        if (ending := self.current.take(cells)).any():
-            self.previous[cells] = ending
-        self.current[cells] = tick
-
-
-class _Runs(NamedTuple):
-    """Run-length encoded accesses: `counts[k]` neighbours in one block, from `stamps[k]` on, touch `cells[k]`."""
-
-    cells: Array
-    stamps: Array
-    counts: Array
-
-    @property
-    def size(self) -> int:
-        return len(self.cells)
-
-    def where(self, chosen: Array) -> "_Runs":
-        return _Runs(self.cells[chosen], self.stamps[chosen], self.counts[chosen])
-
-    def at(self, cells: Array) -> "_Runs":
-        """Those that touch some cells. The runs must be sorted by cell."""
-        starts, ends = self.cells.searchsorted(cells), self.cells.searchsorted(cells, "right")
-        return self.where(starts.repeat(ends - starts) + _ranks(ends - starts))
-
-    def singly(self) -> "_Runs":
-        """With a run for each thread."""
-        stamps = self.stamps.repeat(self.counts) + NEXT_THREAD * _ranks(self.counts)
-        return _Runs(self.cells.repeat(self.counts), stamps, np.ones(len(stamps), np.int16))
-
-
-def _joined(parts: Sequence[_Runs]) -> _Runs:
-    return _Runs(*map(np.concatenate, zip(*parts, strict=True)))
-
-
-def _ranks(counts: Array) -> Array:
-    """0 to `count - 1` for each count, end to end."""
-    ranks: Array = np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)
-    return ranks
+    block: int
+    roots: Roots
+    barrier: int
 
 
 class Crowds:
-    """A log of accesses that can be searched by cell, in the form of a log-structured merge tree.
+    """The crowds of one kind of access to a column of cells.
 
-    Each of the levels is sorted by cell.
+    A proof says that a cell's accesses, from one stamp up to another, are ordered before something: a *witness*, which
+    is the last access that was checked against them, or every thread of a group.
     """
 
     def __init__(self, ordering: Ordering, generations: Generations, mailboxes: Mapping[int, Mailbox]) -> None:
+        self.log = AccessLog(ordering, generations)
         self._ordering = ordering
-        self._generations = generations
         self._mailboxes = mailboxes
-        self._levels: list[_Runs] = []
-        self._unsorted: list[_Runs] = []
-        self._unsorted_size = 0
-
-    def add(self, cells: Array, stamps: Array) -> None:
-        if not len(cells):
-            return
-        follows = (cells[1:] == cells[:-1]) & (stamps[1:] == stamps[:-1] + NEXT_THREAD)
-        follows &= (stamps[1:] ^ stamps[:-1]) >> self._ordering.block_bits == 0
-        starts = np.flatnonzero(np.concatenate(([True], ~follows)))
-        counts = np.diff(starts, append=len(cells)).astype(np.int16)
-        self._unsorted.append(_Runs(cells[starts].astype(np.int32), stamps[starts], counts))
-        self._unsorted_size += len(starts)
-        if self._unsorted_size > _MOST_UNSORTED:
-            self._sort()
-
-    def _sort(self) -> None:
-        if self._unsorted:
-            level = self._merged(self._unsorted)
-            self._unsorted, self._unsorted_size = [], 0
-            while self._levels and self._is_worth_merging(self._levels[-1], level):
-                level = self._merged([self._levels.pop(), level])
-            self._levels.append(level)
-
-    def _is_worth_merging(self, older: _Runs, newer: _Runs) -> bool:
-        """Once the run has moved on to later blocks, a merge finds little to drop, and a large one is only a cost."""
-        if older.size > 2 * newer.size:
-            return False
-        mask = self._ordering.accessor_mask
-        return older.size < _MOST_UNSORTED // 2 or bool((older.stamps & mask).min() >= (newer.stamps & mask).min())
-
-    def _merged(self, parts: Sequence[_Runs]) -> _Runs:
-        """Sorted by cell, without the runs that a write or a later run of the same threads has made irrelevant."""
-        runs, mask = _joined(parts), self._ordering.accessor_mask
-        runs = runs.where(runs.stamps >= self._generations.previous.take(runs.cells))
-        runs = runs.where((runs.cells.astype(np.int64) << 32 | runs.stamps & mask & 0xFFFFFFFF).argsort(kind="stable"))
-        cells, stamps, counts = runs
-        is_current = stamps >= self._generations.current.take(cells)
-        is_repeated = (cells[1:] == cells[:-1]) & ((stamps[1:] ^ stamps[:-1]) & mask == 0)
-        is_repeated &= (stamps[1:] >= stamps[:-1]) & (counts[1:] >= counts[:-1]) & (is_current[1:] == is_current[:-1])
-        return runs.where(np.append(~is_repeated, True)) if is_repeated.any() else runs
+        self._witnesses: dict[tuple[int, int], tuple[int, int]] = {}
+        """For a cell and the start of a proof, its end and the stamp of its witness."""
+        self._group_proofs: dict[tuple[int, int, int], tuple[int, Roots]] = {}
+        """For a cell, the start of a proof and a block, its end and the roots of its group."""
 
     def find_rival(self, access: Access, positions: Array, since: Array, until: Array | None = None) -> Rival | None:
         """An access from `since` on, and before `until`, that nothing orders before one of some positions."""
-        if not len(positions) or not (self._levels or self._unsorted):
+        if not len(positions) or not self.log.levels():
             return None
-        self._sort()
-        cells, firsts = np.unique(access.cells[positions].astype(np.int32), return_index=True)
-        groups = None
-        for level in self._levels:
-            runs = level.at(cells)
-            askers = positions[firsts][cells.searchsorted(runs.cells)]
-            runs = runs.where((runs.stamps >= since[askers]) & (until is None or runs.stamps < until[askers]))
-            if not runs.size:
-                continue
-            groups = groups or self._groups(access, positions)
-            for (block, roots), group in groups.items():
-                doubtful = self._doubtful(runs, access.where(group), block, roots)
-                for position in group[np.isin(access.cells[group], doubtful.cells)].tolist():
-                    if stamp := self._first_unordered(doubtful, access, position):
-                        return Rival(position, stamp)
+        if until is None:
+            until = np.full(len(since), self._ordering.next_tick)
+        for group, members in self._groups(access, positions).items():
+            if rival := self._check_group(group, access.where(members), since[members], until[members]):
+                return Rival(int(members[rival.position]), rival.stamp)
         return None
 
-    def _groups(self, access: Access, positions: Array) -> dict[tuple[int, Roots], Array]:
-        """Sorts positions by their block, and by what their threads have learnt in common."""
-        messages, block_bits = self._ordering.messages, self._ordering.geometry.block_bits
-        assert messages is not None
-        names = self._ordering.batch.names[access.ids[positions]]
-        groups: dict[tuple[int, Roots], list[int]] = {}
-        for position, name in zip(positions.tolist(), names.tolist(), strict=True):
-            groups.setdefault((name >> block_bits, messages.common_part(name)), []).append(position)
-        return {key: np.array(group) for key, group in groups.items()}
-
-    def _doubtful(self, runs: _Runs, group: Access, block: int, roots: Roots) -> _Runs:
-        """The single accesses to a group's cells that are not ordered before it by what all its threads know."""
+    def _groups(self, access: Access, positions: Array) -> dict[_Group, Array]:
         ordering = self._ordering
         assert ordering.messages is not None
-        cells, firsts = np.unique(group.cells.astype(np.int32), return_index=True)
-        runs = runs.at(cells)
-        if not runs.size:
-            return runs
-        is_near = (runs.stamps & ordering.accessor_mask) >> ordering.block_bits == block
-        near = runs.where(is_near & (runs.stamps > ordering.last_block_barrier(group.ids[0]))).singly()
+        members: dict[tuple[int, Roots], list[int]] = {}
+        names = ordering.batch.names[access.ids[positions]]
+        for position, name in zip(positions.tolist(), names.tolist(), strict=True):
+            key = (name >> ordering.geometry.block_bits, ordering.messages.common_part(name))
+            members.setdefault(key, []).append(position)
+        return {
+            _Group(*key, ordering.last_block_barrier(access.ids[each[0]])): np.array(each)
+            for key, each in members.items()
+        }
+
+    def _check_group(self, group: _Group, access: Access, since: Array, until: Array) -> Rival | None:
+        cells, firsts = np.unique(access.cells.astype(np.int32), return_index=True)
+        first_askers, since, until = access.where(firsts), since[firsts], until[firsts]
+        starts = since
+        if self._witnesses:
+            starts = np.array([self._proved(group, *key) for key in zip(cells.tolist(), since.tolist(), strict=True)])
+        crowd_sizes, last_logged, known_until = np.zeros_like(since), np.zeros_like(since), until.copy()
+        for level in self.log.levels():
+            runs = level.at(cells)
+            slots = cells.searchsorted(runs.cells)
+            crowd_sizes += np.bincount(slots[runs.stamps >= since[slots]], minlength=len(cells))
+            np.maximum.at(last_logged, slots, runs.stamps)
+            runs = runs.where((runs.stamps >= starts[slots]) & (runs.stamps < until[slots]))
+            if runs.size and (doubtful := self._doubtful(runs, group, first_askers)).size:
+                # A run is kept or skipped by its first stamp, so the proof must end before the tick of a doubtful one.
+                ticks = doubtful.stamps & ~self._ordering.accessor_mask
+                np.minimum.at(known_until, cells.searchsorted(doubtful.cells), ticks)
+                for position in np.flatnonzero(np.isin(access.cells, doubtful.cells)).tolist():
+                    if stamp := self._first_unordered(doubtful, access, position):
+                        return Rival(position, stamp)
+        # A cell's last access may enter the log later, and was checked only against the threads that are asking now.
+        known_until = np.minimum(known_until, last_logged + 1)
+        witnesses = self._ordering.accessors(first_askers) | self._ordering.next_tick
+        for slot in np.flatnonzero(crowd_sizes >= _FEWEST_RUNS_FOR_A_PROOF).tolist():
+            cell, start = int(cells[slot]), int(since[slot])
+            self._witnesses[cell, start] = int(until[slot]), int(witnesses[slot])
+            self._group_proofs[cell, start, group.block] = int(known_until[slot]), group.roots
+        return None
+
+    def _proved(self, group: _Group, cell: int, start: int) -> int:
+        """The stamp up to which a cell's accesses from `start` on are already proved to be ordered before a group."""
+        ordering = self._ordering
+        end, roots = self._group_proofs.get((cell, start, group.block), (start, None))
+        if roots == group.roots:
+            return max(start, end)
+        end, witness = self._witnesses.get((cell, start), (start, 0))
+        if end == start or witness >= ordering.next_tick:
+            return start
+        name = ordering.name_of(witness)
+        is_before_barrier = name >> ordering.geometry.block_bits == group.block and witness < group.barrier
+        return end if is_before_barrier or self._knowledge(group).covers(name, witness, None) else start
+
+    def _knowledge(self, group: _Group) -> Knowledge:
+        assert self._ordering.messages is not None
+        return self._ordering.messages.knowledge(group.roots)
+
+    def _doubtful(self, runs: Runs, group: _Group, first_askers: Access) -> Runs:
+        """The single accesses, sorted by cell, that are not ordered before a group by what all its threads know.
+
+        `first_askers` has one of the group's threads for each cell, in the order of the cells.
+        """
+        is_near = self._ordering.blocks_of(runs.stamps) == group.block
+        near = runs.where(is_near & (runs.stamps > group.barrier)).singly()
         # Looking for an access that no message mentions reads the whole graph. So the group's knowledge is asked only
         # about those that a message must order before one of its threads.
+        askers = first_askers.where(first_askers.cells.searchsorted(near.cells))
         needs_message = np.zeros(near.size, np.bool_)
-        needs_message[ordering.beyond_barriers(near.stamps, group.where(firsts[cells.searchsorted(near.cells)]))] = True
-        asked = _joined([runs.where(~is_near), near.where(needs_message)])
-        doubtful = _joined([near.where(~needs_message), self._unknown(asked, ordering.messages.knowledge(roots))])
+        needs_message[self._ordering.beyond_barriers(near.stamps, askers)] = True
+        asked = joined([runs.where(~is_near), near.where(needs_message)])
+        doubtful = joined([near.where(~needs_message), self._unknown(asked, self._knowledge(group))])
         return doubtful.where(doubtful.cells.argsort(kind="stable"))
 
-    def _unknown(self, runs: _Runs, knowledge: Knowledge) -> _Runs:
+    def _unknown(self, runs: Runs, knowledge: Knowledge) -> Runs:
         """Asks about whole blocks, then about each run's threads, and only then about single accesses."""
         ordering, mask = self._ordering, self._ordering.accessor_mask
-        latest, kinds = _latest(runs.stamps, (runs.stamps & mask) >> ordering.block_bits)
+        latest, kinds = _latest(runs.stamps, ordering.blocks_of(runs.stamps))
         limits = [knowledge.block_limit(ordering.name_of(stamp), stamp) for stamp in runs.stamps[latest].tolist()]
         runs = runs.where(runs.stamps >= np.array(limits, np.int64)[kinds])
 
@@ -198,7 +155,7 @@ class Crowds:
         ]
         return runs.where(~np.array(is_known, np.bool_))
 
-    def _first_unordered(self, singles: _Runs, access: Access, position: int) -> int | None:
+    def _first_unordered(self, singles: Runs, access: Access, position: int) -> int | None:
         cell, thread = int(access.cells[position]), int(access.ids[position])
         stamps = singles.at(np.array([cell], np.int32)).stamps
         beyond = self._ordering.beyond_barriers(stamps, access.where(np.full(len(stamps), position)))

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from sarekc.interpreter.access_log import Generations
 from sarekc.interpreter.accesses import Access, ascends
 from sarekc.interpreter.clocks import Mailbox
-from sarekc.interpreter.crowds import Crowds, Generations, Rival
+from sarekc.interpreter.crowds import Crowds, Rival
 from sarekc.interpreter.dtypes import Array
 from sarekc.interpreter.ordering import Ordering
 
@@ -45,12 +46,12 @@ class History:
         if self.crowds is not None and previous.any():
             is_other = (previous ^ stamps) & self._ordering.accessor_mask != 0
             displaced = np.flatnonzero(is_other & (previous != 0) & (stamps == highest))
-            self.crowds.add(cells[displaced], previous[displaced])
+            self.crowds.log.add(cells[displaced], previous[displaced])
         if lowest is not highest:
             self._displace(cells, lowest, highest)
             if self.crowds is not None:
                 together = np.flatnonzero(lowest != highest)
-                self.crowds.add(cells[together], stamps[together])
+                self.crowds.log.add(cells[together], stamps[together])
         last[cells] = highest
 
     def _displace(self, cells: Array, previous: Array, stamps: Array) -> None:

@@ -47,6 +47,10 @@ class Ordering:
         self._spans.append(span)
         return len(self._spans) << self._accessor_bits
 
+    @property
+    def next_tick(self) -> int:
+        return (len(self._spans) + 1) << self._accessor_bits
+
     def accessors(self, access: Access) -> Array:
         accessors = self.batch.pick(self._accessors, access.ids)
         return accessors | 1 if access.is_tile else accessors
@@ -59,6 +63,9 @@ class Ordering:
 
     def name_of(self, stamp: int) -> int:
         return (stamp & self.accessor_mask) // NEXT_THREAD
+
+    def blocks_of(self, stamps: Array) -> Array:
+        return (stamps & self.accessor_mask) >> self.block_bits
 
     def describe(self, stamp: int) -> str:
         name = self.name_of(stamp)

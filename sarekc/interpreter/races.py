@@ -5,9 +5,10 @@ from enum import Enum
 import numpy as np
 
 from sarekc.diagnostics.diagnostic import Diagnostic, Note
+from sarekc.interpreter.access_log import Generations
 from sarekc.interpreter.accesses import Access, ascends
 from sarekc.interpreter.clocks import Mailbox
-from sarekc.interpreter.crowds import Generations, Rival
+from sarekc.interpreter.crowds import Rival
 from sarekc.interpreter.dtypes import Array
 from sarekc.interpreter.fault import Fault
 from sarekc.interpreter.history import History, first_unknown

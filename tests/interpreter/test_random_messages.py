@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
+from sarekc.interpreter import access_log, crowds
 from sarekc.interpreter.fault import Fault
 from tests.interpreter.launching import ints, kernel_of, run
 
@@ -162,8 +163,10 @@ def verdict(kernel, script):
 
 
 @pytest.mark.parametrize("has_fences", [True, False])
-def test_exactly_the_racy_scripts_fault(has_fences):
-    """The interpreter remembers less about a kernel that has no fence."""
+def test_exactly_the_racy_scripts_fault(has_fences, monkeypatch):
+    """The interpreter remembers less about a kernel that has no fence. The patches treat small crowds as large ones."""
+    monkeypatch.setattr(access_log, "_MOST_UNSORTED", 4)
+    monkeypatch.setattr(crowds, "_FEWEST_RUNS_FOR_A_PROOF", 1)
     kernel, racy_scripts = kernel_of(SCRIPTED if has_fences else re.sub(r"memory_fence_\w+ ", "", SCRIPTED)), 0
     for seed in range(150):
         safe, racy = random_script(random.Random(seed), has_fences)
