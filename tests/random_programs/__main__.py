@@ -24,6 +24,8 @@ from tests.support.executors import executor_names
 def main(kinds, count, seed, first, jobs, seconds, folder):
     """Checks random programs on the executors that SAREKC_TEST_DEVICES names, or else on the five that need no GPU."""
     os.environ.setdefault("SAREKC_VERIFY", "1")
+    # No kernel is built twice, and PoCL would keep about 40 KB on the disk for each.
+    os.environ.setdefault("POCL_KERNEL_CACHE", "0")
     with ThreadPoolExecutor(jobs) as pool:
         run = partial(run_in_child, seed=seed, folder=folder, seconds=seconds)
         agreed = [_run_kind(pool, run, kind, range(first, first + count)) for kind in kinds]

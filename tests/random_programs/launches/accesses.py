@@ -147,7 +147,7 @@ def edge_store(make, scope, type_, size, value=None):
     if not make.has_rows:
         return store
     row = make.vectors.index(vector) % make.block[1]
-    is_writer = node(None, f"thread_idx_y = {row}", op.Position(lambda place: place.y == row))
+    is_writer = node(None, f"global_idx_y = {row}", op.Position(lambda place: place.row == row))
     nothing = fixed(constant((), "unit"))
     return node("unit", "(if $ then $)", op.Branch((TRUE, FALSE), "unit"), is_writer, fixed(store), nothing)
 

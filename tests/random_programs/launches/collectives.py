@@ -13,18 +13,24 @@ def _may_wait(make, scope):
     return make.cooperates and scope.is_uniform and not scope.is_pure
 
 
-def barrier():
-    return node("unit", "(barrier ())", op.Collective(lambda *_: ()))
+def barrier(name="barrier"):
+    return node("unit", f"({name} ())", op.Collective(lambda *_: ()))
 
 
 def _shared(make, scope, type_, size):
     name, threads, turn = make.unique("common"), make.block[0] * make.block[1], make.random.randrange(1, 4)
+    # Where every access is guarded, the last lane reads past the end.
+    period = threads + (make.bounds == "all")
+
+    def combine(lane, given):
+        source = (lane + turn) % period
+        return given[source][0] if source < threads else model.zero(type_)
+
     form = (
         f"(let%shared ({name} : {type_}) = {threads} in\n{name}.(lane ()) <- $;\nbarrier ();\n"
-        f"let got = {name}.((lane () + {turn}) mod {threads}) in\nbarrier ();\ngot)"
+        f"let got = {name}.((lane () + {turn}) mod {period}) in\nbarrier ();\ngot)"
     )
-    meaning = op.Collective(lambda lane, given: given[(lane + turn) % threads][0])
-    return node(type_, form, meaning, make.any(scope, type_, size))
+    return node(type_, form, op.Collective(combine), make.any(scope, type_, size))
 
 
 def _tally(make, scope, type_, size):
@@ -76,7 +82,7 @@ def exchanged(make, scope, type_, size):
         return None
     is_word = type_ in ("int32", "uint32")
     if make.has_warps:
-        rules = (*[_shuffle] * 5, *[_ballot, _ballot, _block_sum] * is_word)
+        rules = (*[_shuffle] * 3, *[_ballot, _ballot, _block_sum] * is_word)
     else:
         rules = (_shared, _shared, *[_tally] * is_word)
     return make.pick(rules)(make, make.clean(scope), type_, size)

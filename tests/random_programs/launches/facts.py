@@ -6,7 +6,9 @@ whose result would depend on where in the bracket the compiler stands is not use
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import count
+from operator import or_
 
 from tests.random_programs.launches import operations as op
 from tests.random_programs.programs import STEPS
@@ -179,11 +181,14 @@ class Facts:
                     self._waits[name] = value if len(names) == 1 else value.in_doubt()
                     self._births[name] = next(self._clock)
                 is_fresh = node.type == STEPS or self.contents[children[0]].has_effect
-                return wait(children[1], start=next(self._clock) if is_fresh else start)
+                start = next(self._clock) if is_fresh else start
+                # An edge load that is guarded only after an effect may have to wait for that effect.
+                is_deferred = is_fresh and self.contents[children[1]].has_edge
+                return wait(children[1], start=start) | Wait(NEVER, start if is_deferred else NEVER)
             case op.Call(parameters):
                 values = [wait(argument) for argument in children[:-1]]
                 self._waits |= {name: value for (name, _), value in zip(parameters, values, strict=True)}
-                return wait(children[-1], in_helper=True)
+                return wait(children[-1], in_helper=True) | reduce(or_, values, Wait()).in_doubt()
             case op.Branch(_, _, names):
                 subject = wait(children[0])
                 self._waits |= dict.fromkeys(names, subject.in_doubt())

@@ -80,6 +80,8 @@ def binder(make, scope, size, wanted="unit", kinds=_KINDS):
         value, type_ = accesses.typed_id(make, scope)
         return f"let {name} = $ in\n", op.Step(patterns.ANYTHING), value, scope.but(ids=(*scope.ids, (name, type_)))
     type_ = wanted if wanted != "unit" and make.one_in(2) else make.data_type(scope)
+    if kinds is VARIABLES and make.one_in(3):
+        type_ = make.pick(make.records)
     inner = make.clean(scope) if make.one_in(5) else scope
     pattern, types = patterns.named(name), {name: type_}
     if kind == "array":
@@ -191,10 +193,16 @@ def bounded(make, scope, type_, size):
     test = strict(None, form, holds, id_, limit)
     if arm == 0 and make.one_in(4):
         test = strict(None, "($ > $)", lambda n, i: n > i, limit, id_)
+    if arm == 0 and integer[0] == "i" and make.one_in(4):
+        test = strict(None, "($ <= $ - 1)", holds, id_, limit)
+    if arm is None and make.one_in(3):
+        test = strict(None, "($ < ($ lxor 1))", lambda i, same: i < same ^ 1, id_, id_)
     if arm is None:
         return _if(make, under, type_, size, test)
-    if make.one_in(3):
+    if make.one_in(4):
         test = fixed(_lazy(("&&", "||")[arm], test, _test(make, make.clean(inside), size // 4), bounded=(0,)))
+    elif make.one_in(5):
+        test = fixed(_lazy(("&&", "||")[arm], _test(make, make.clean(scope), size // 4), test))
     return _if(make, under, type_, size, test, (arm,), (inside, under) if arm == 0 else (under, inside))
 
 
@@ -271,7 +279,7 @@ def acting_first(make, scope, type_, size):
     if not make.may_sink(scope) or (effect := accesses.atomic(make, scope, "int32", 1)) is None:
         return None
     inner = "int32" if type_ == "unit" else type_
-    rule = make.pick((chained, chained, awaited, folded, called, called, matched, conditional, bounded, _after_loop))
+    rule = make.pick((*[chained, called, folded, _after_loop] * 2, awaited, matched, conditional, bounded))
     if (value := rule(make, scope, inner, size)) is None:
         return None
     if inner == "int32" and make.one_in(2):

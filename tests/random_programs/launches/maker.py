@@ -1,5 +1,6 @@
 """Makes the random expressions of one kernel, and the vectors that they use."""
 
+import math
 from dataclasses import dataclass, replace
 
 from tests.random_programs import model, values
@@ -64,7 +65,7 @@ class KernelMaker(Maker):
         super().__init__(random, has_float64)
         self.bounds = self.pick((*["edge"] * 7, "all", "all", "none"))
         self.cooperates = self.one_in(2)
-        self.has_warps = self.cooperates and self.one_in(4)
+        self.has_warps = self.cooperates and self.one_in(3)
         shapes = (
             ((32, 1), (32, 1), (32, 1), (8, 4), (4, 8)) if self.has_warps else (*[(4, 1), (6, 1), (8, 1)] * 2, (4, 2))
         )
@@ -72,7 +73,7 @@ class KernelMaker(Maker):
         self.has_rows = self.block[1] > 1
         self.is_careless = self.one_in(8)
         self.may_miss = self.cooperates and self.bounds == "edge"
-        self.vectors, self.variants = [], VARIANTS
+        self.vectors, self.records, self.variants = [], (POINT, POINT, ITEM), VARIANTS
 
     def slips(self):
         return self.is_careless and self.one_in(5)
@@ -148,9 +149,23 @@ def _computed(make, scope, type_, size):
     return replace(made, meaning=meaning)
 
 
-def _digits(make, scope, type_, size):
+def _formula(make, scope, type_, size):
+    """A sum of products, whose value changes if a target rounds two operations as one."""
+    if type_ not in ("float32", "float64"):
+        return None
+
+    def formula(a, b, c, d):
+        return model.fit(model.fit(a * b, type_) - model.fit(c * d, type_), type_)
+
+    return strict(type_, "(($ *. $) -. ($ *. $))", formula, *make.all(scope, size, *[type_] * 4))
+
+
+def _pure_loop(make, scope, type_, size):
     if type_ != "int32":
         return None
+    if make.one_in(2):
+        meaning = op.PureLoop(lambda a, b: math.gcd(a & 255, b & 255))
+        return node(type_, "(gcd ($ land 255) ($ land 255))", meaning, *make.all(scope, size, type_, type_))
     meaning = op.PureLoop(lambda number: len(str(number & 0xFFF)))
     return node(type_, "(count_digits $)", meaning, make.any(scope, type_, size))
 
@@ -160,6 +175,7 @@ _SMALL_EXPRESSIONS = (
     *[_computed] * 4,
     *[flow.read] * 2,
     flow.projected,
+    _formula,
     accesses.gather,
     accesses.divided,
     accesses.atomic,
@@ -173,7 +189,7 @@ _EXPRESSIONS = (
     flow.awaited,
     flow.acting_first,
     collectives.exchanged,
-    _digits,
+    _pure_loop,
 )
 _SMALL_STATEMENTS = (*[accesses.edge_store] * 3, *[flow.assigned] * 4, accesses.counted, accesses.slot_store)
 _STATEMENTS = (

@@ -25,6 +25,7 @@ _PRELUDE = {
     "slot": "let slot () = ((global_idx_y * global_size_x) + global_idx_x) lxor 1",
     "lane": "let lane () = (thread_idx_y * block_dim_x) + thread_idx_x",
     "choose": "let choose c x y = if c then x else y",
+    "gcd": "let rec gcd (a : int32) b = if b = 0 then a else gcd b (a mod b)",
     "count_digits": (
         "let count_digits (x : int32) =\n  let rest = mut (x land 4095) in\n  let digits = mut 1 in\n"
         "  while rest >= 10 do rest := rest / 10; digits := digits + 1 done;\n  digits"
@@ -111,9 +112,11 @@ def _shown(make, scope):
     """Stores some of what the kernel's names hold, so that a wrong value or a wrong validity shows."""
     tree = node(STEPS, "()", lambda _: ())
     for name in sorted(scope.names, key=lambda name: name.kind == "let")[:3]:
-        value = accesses.selected(flow.whole(make, scope.but(names=()), name, 0), *make.pick(op.fields_of(name.type)))
-        if store := accesses.edge_store(make, scope, "unit", 0, value):
-            tree = _then(store, tree)
+        fields = list(op.fields_of(name.type))
+        for field in make.random.sample(fields, 2 if len(fields) > 1 and name.kind != "let" else 1):
+            value = accesses.selected(flow.whole(make, scope.but(names=()), name, 0), *field)
+            if store := accesses.edge_store(make, scope, "unit", 0, value):
+                tree = _then(store, tree)
     return tree
 
 
@@ -128,13 +131,13 @@ def _steps(make, scope, size, kinds):
         statement = make.any(scope, "unit", size)
     elif kinds[0] in _FOCUSED:
         statement = _FOCUSED[kinds[0]](make, scope, "unit", size) or make.any(scope, "unit", size)
-    elif make.has_warps or make.one_in(3):
-        name, type_ = make.unique("x"), make.data_type(scope)
+    elif make.random.randrange(6) < (5 if make.has_warps else 2):
+        name, type_ = make.unique("x"), make.pick(("int32", make.data_type(scope)))
         value = collectives.exchanged(make, scope, type_, size // 3)
         rest = _steps(make, make.clean(scope).with_names({name: type_}).but(is_clean=False), size, kinds[1:])
         return node(STEPS, f"let {name} = $ in\n$", op.Step(patterns.named(name), (name,)), value, rest)
     else:
-        statement = collectives.barrier()
+        statement = collectives.barrier("warp_barrier" if make.has_warps else "barrier")
     return _then(statement, _steps(make, scope, size, kinds[1:]))
 
 
@@ -169,9 +172,9 @@ def _element(random, vector):
 
 def _random_launch(make):
     random = make.random
-    grid = (make.pick((1, 1, 2) if make.block[0] == 32 else (1, 2, 2, 3)), 1)
+    grid = (make.pick((1, 1, 2) if make.block[0] == 32 else (1, 2, 2, 3)), make.pick((1, 1 + make.has_rows)))
     size = grid[0] * make.block[0]
-    lengths = {GRID: size * make.block[1], "n": _ragged_length(random, size)}
+    lengths = {GRID: size * make.block[1] * grid[1], "n": _ragged_length(random, size)}
     for vector in make.vectors:
         if vector.role in ("table", "totals", "next"):
             lengths[vector.name] = accesses.TABLE_LENGTH if vector.role != "next" else 1

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sarekc.interpreter.dtypes import dtype_of, payload_view
+from sarekc.interpreter.dtypes import decode_floats, dtype_of, payload_view
 from sarekc.interpreter.fault import Fault
 from sarekc.runtime.values import encode
 from tests.random_programs import running
@@ -44,7 +44,7 @@ def _decoded(array, type_, compiled):
             if payload is not None
         }
         return [(tag, payloads[tag][at] if tag in payloads else ()) for at, tag in enumerate(array["tag"].tolist())]
-    return array.tolist()
+    return (decode_floats(array) if type_ == "bfloat16" else array).tolist()
 
 
 def _json(elements, vector):

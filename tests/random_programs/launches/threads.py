@@ -41,11 +41,14 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Place:
-    """Where a thread is. `lane` is its number in the block, and `slot` is a number that no other thread has."""
+    """Where a thread is.
+
+    `id` and `row` are its place in the grid, and `x` and `lane` in the block. `slot` is its own.
+    """
 
     id: int
+    row: int
     x: int
-    y: int
     block: int
     lane: int
     slot: int
@@ -137,8 +140,11 @@ class _Thread:
         return missing(type_)
 
     def _sink(self, *values):
-        """Whether the values are whole. If not, they come from a fault, or from a load that is not guarded."""
-        if has_missing(values):
+        """Whether the values are whole. If not, they come from a fault, or from a load that is not guarded.
+
+        Under `--bounds all` that proves no fault, since a stray access need not compute its operands.
+        """
+        if has_missing(values) and self.bounds != "all":
             self._fault(is_certain=True)
         return not has_missing(values)
 
@@ -175,7 +181,8 @@ class _Thread:
             case op.Assertion():
                 return self._sink(*values)
             case op.Collective(combine):
-                self._sink(*values)
+                if not self._sink(*values):
+                    raise Unportable
                 return combine(self.place.lane, (yield values))
         if has_missing(tuple(values)):
             # An equality may stop at the first difference, before it comes to the missing part.
@@ -393,8 +400,8 @@ _METHODS = {
 def _places(launch, block_x, block_y):
     (width, height), size = launch.block, launch.grid[0] * launch.block[0]
     for y, x in product(range(height), range(width)):
-        id_ = block_x * width + x
-        yield Place(id_, x, y, block_x, y * width + x, ((block_y * height + y) * size + id_) ^ 1, launch.n)
+        id_, row = block_x * width + x, block_y * height + y
+        yield Place(id_, row, x, block_x, y * width + x, (row * size + id_) ^ 1, launch.n)
 
 
 def _run_block(threads):
