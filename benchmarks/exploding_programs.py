@@ -190,7 +190,7 @@ def product_of_or_patterns(width: int = 40) -> str:
     return f"{_KERNEL}v.(0) <- (match {subject} with {pattern} -> 1 | _ -> 0)"
 
 
-def many_hard_matches(count: int = 12, width: int = 30) -> str:
+def many_hard_matches(count: int = 12, width: int = 27) -> str:
     rows = [["_"] * width for _ in range(4 * width)]
     for number, row in enumerate(rows):
         for place in range(3):

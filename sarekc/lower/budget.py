@@ -10,10 +10,12 @@ from sarekc.diagnostics.diagnostic import error
 from sarekc.diagnostics.span import Span
 
 CALL = 2
+TRIAL = 5
+"""To see whether a call can be computed now, or kept as a function."""
 UNFOLDING = 8
 """What a call of a recursive function costs besides."""
 BRANCH = 14
-CHOICE = 22
+CHOICE = 18
 """What a branch between functions chosen at run time costs besides, since each holds a whole call."""
 PART = 4
 """One part of a pattern, of a comparison, or of a record, tuple or variant that is written out."""

@@ -98,6 +98,7 @@ def _probe(cx: Context, closure: Closure, arguments: Sequence[Value], site: Site
         cx.failed_probes.clear()
     elif cx.failed_probes and _call_key(cx, closure, arguments, site) in cx.failed_probes:
         return None
+    cx.budget.charge(budget.TRIAL, site.span)
     probe = Emitter(Purpose.PROBE, cx.out.modes, _PROBE_STEPS)
     try:
         with cx.emitting(probe):
@@ -113,12 +114,12 @@ def _probe(cx: Context, closure: Closure, arguments: Sequence[Value], site: Site
 
 def _call(cx: Context, closure: Closure, arguments: Sequence[Value], site: Site) -> ir.Call | None:
     definition = closure.definition
+    cx.budget.charge(budget.TRIAL, site.span)
     if definition.name is None or not all(map(is_plain, arguments)):
         return None
     if definition.binding is not None and cx.activations and cx.inline_limits:
         # How far it may unfold depends on the calls around this one, so no other call could share the function.
         return None
-    cx.budget.charge(budget.CALL, site.span)
     values = [cx.data(argument, site.span) for argument in arguments]
     types = tuple([None if value is None else value.type for value in values])
     key = (definition, frozenset(closure.types.items()), types, cx.out.modes, cx.inline_limits.get(None))

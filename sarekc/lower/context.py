@@ -136,6 +136,9 @@ class Context(ABC):
                 message = f"this takes more than {limits.MAX_CONSTANT_STEPS:,} steps to compute at compile time"
                 hint = "if its loops and recursion do end, compute it on the host and pass it to the kernel"
                 raise error("limit", message, span, hint)
+            if self.out.purpose is Purpose.KERNEL:
+                # The other kernels often use the same helper, and would each take as long to say so.
+                self.budget.left = -1
             message = f"with its helpers inlined, this has more than {limits.MAX_KERNEL_STEPS:,} expressions"
             raise error("limit", message, span, "use a loop in place of repeated or recursive calls")
 
