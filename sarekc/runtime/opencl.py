@@ -24,6 +24,9 @@ from sarekc.runtime.shapes import show
 from sarekc.runtime.worker import rehearse
 
 _EMULATED_WARP_SIZE = 32
+# Left alone, Intel's runtime 2026.2 runs one kernel 16 wide and the next 64 wide. The test is
+# tests/traps/test_block_shapes.py.
+_INTEL_WARP_SIZE = 16
 _EXTENSIONS = {Feature.FLOAT64: "cl_khr_fp64", Feature.INT64_ATOMICS: "cl_khr_int64_base_atomics"}
 _NEVER = (Feature.MATRIX_UNITS, Feature.BFLOAT16_MATRIX_UNITS)
 # This runner flattens a block whose rows are not whole sub-groups, so the code need not be ready to emulate them.
@@ -82,9 +85,10 @@ class OpenClDevice(CompiledDevice):
         major = int(device.version.removeprefix("OpenCL ").partition(".")[0])
         is_eligible = major >= 2 and not self._is_nvidia and device.platform.name != _POCL
         self._has_sub_groups = is_eligible and "cl_khr_subgroup_shuffle" in extensions
-        self._can_size_sub_groups = "cl_intel_required_subgroup_size" in extensions
+        self._can_size_sub_groups = self._has_sub_groups and "cl_intel_required_subgroup_size" in extensions
         # Sub-groups and fences with the device's scope both need more than OpenCL C 1.2, which is the default.
         self._options = [f"-cl-std=CL{major}.0"] if major >= 2 and not self._is_nvidia else []
+        self._options += [f"-DSAREK_SUB_GROUP_SIZE={_INTEL_WARP_SIZE}"] * self._can_size_sub_groups
         self.description = f"{device.name.strip()}, {device.platform.name.strip()}"
         self.is_gpu = bool(device.type & cl.device_type.GPU)
         x, y, z = device.max_work_item_sizes[:3]
@@ -101,9 +105,11 @@ class OpenClDevice(CompiledDevice):
 
     @cached_property
     def warp_size(self) -> int:  # type: ignore[override]
-        """A driver with sub-groups chooses their width for each kernel, so this is the width of a small one."""
+        """Where a driver chooses the width of its sub-groups for each kernel, this is the width of a small one."""
         if not self._has_sub_groups:
             return _EMULATED_WARP_SIZE
+        if self._can_size_sub_groups:
+            return _INTEL_WARP_SIZE
         with self._using():
             kernel = self._cl.Kernel(self._build(_WIDTH_PROBE, ()), "probe")
             return self._sub_group_size(kernel, min(prod(DEFAULT_BLOCK), self.limits.threads))
@@ -174,9 +180,8 @@ class OpenClDevice(CompiledDevice):
         """
         if block not in kernel.flattened:
             file, width = kernel.file, kernel.row_multiple
-            sized = [f"-DSAREK_SUB_GROUP_SIZE={width}"] if self._can_size_sub_groups else []
             prelude = environment().get_template("opencl/flat_block.jinja").render(block=block)
-            flat = self._cl.Kernel(self._build(prelude + file.text, [*file.options, *sized]), kernel.entry.name)
+            flat = self._cl.Kernel(self._build(prelude + file.text, file.options), kernel.entry.name)
             if prod(block) > self.limits.block[0] or self._sub_group_size(flat, prod(block)) != width:
                 raise UnsupportedError(
                     f"`{kernel.entry.kernel.name}` uses warps, so a block of {show(block)} runs as one row, but the "
