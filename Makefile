@@ -5,12 +5,16 @@ BIN := $(VENV)/bin
 ARGS ?=
 # NVIDIA's packages exist only for Linux and Windows.
 CUDA := $(if $(filter Darwin,$(shell uname -s)),,,cuda)
+SECOND_DRIVER_TESTS := tests/traps tests/programs tests/backends/test_warps.py tests/registry/test_warp_table.py \
+	tests/stdlib/test_collectives.py tests/backends/header/test_opencl_warps.py tests/runtime/test_second_drivers.py \
+	tests/runtime/test_known_faults.py tests/runtime/test_vulkan.py
 
-.PHONY: help demo test golden bench lint clean
+.PHONY: help demo test test-second-drivers golden bench lint clean
 
 help:
 	@echo "make demo     build the examples for all four targets, and run two of them"
 	@echo "make test     run the tests; those whose toolchain is missing are skipped"
+	@echo "make test-second-drivers   run the traps, programs and warp tests on Intel's OpenCL and a validated lavapipe"
 	@echo "make golden   refresh golden/ and the other snapshots"
 	@echo "make bench    check and time the kernels on a GPU; without one, time the compiler and the interpreter"
 	@echo "make lint     check the style, the types and the direction of imports"
@@ -21,6 +25,9 @@ demo: $(VENV)/.has-run
 
 test: $(VENV)/.has-dev
 	$(BIN)/pytest $(ARGS)
+
+test-second-drivers: $(VENV)/.has-dev
+	tests/second-drivers $(BIN)/pytest $(SECOND_DRIVER_TESTS) $(ARGS)
 
 golden: $(VENV)/.has-dev
 	$(BIN)/pytest --snapshot-update $$(grep -rl --include='test_*.py' snapshot tests) $(ARGS)

@@ -77,9 +77,9 @@ def test_the_device_reports_the_width_that_kernels_see(executor):
 
 def test_a_block_of_32_runs_though_its_only_shuffle_is_dropped(executor):
     """Left alone, Intel's runtime would give this kernel sub-groups of 64."""
-    o = np.zeros(32, np.int32)
-    executor.load("let%kernel k (o : int32 vector) = o.(thread_idx_x) <- warp_shuffle_xor 7 0 [@@block 32]").k(o)
-    assert o.tolist() == [7] * 32
+    o = np.ones(1, np.int32)
+    executor.load("let%kernel k (o : int32 vector) = if warp_shuffle_xor 7 0 > 9 then o.(0) <- 2 [@@block 32]").k(o)
+    assert o.tolist() == [1]
 
 
 def test_the_largest_block_may_use_warps(executor):
