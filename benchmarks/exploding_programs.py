@@ -96,23 +96,9 @@ def many_exploding_kernels(count: int = 50) -> str:
     return _stores(40) + _levels(count, "let%kernel k{n} (v : int32 vector) = f40 v")
 
 
-def many_large_kernels(count: int = 200) -> str:
-    return _stores(14) + _levels(count, "let%kernel k{n} (v : int32 vector) = f14 v")
-
-
 def many_endless_constants(count: int = 50) -> str:
     constants = _levels(count, "let c{n} = spin {n}\nlet%kernel k{n} (v : int32 vector) = v.(0) <- c{n}")
     return f"let rec spin n = if n < 0 then n else spin (n + 1)\n{constants}"
-
-
-def many_slow_constants(count: int = 200) -> str:
-    constants = _levels(count, "let c{n} = c{p} + count 40000")
-    return f"let rec count n = if n = 0 then 0 else count (n - 1)\nlet c0 = 0\n{constants}{_KERNEL}v.(0) <- c{count}"
-
-
-def many_tables(count: int = 300) -> str:
-    tables = _levels(count, "let c{n} = Array.make 100000 {n}")
-    return f"{tables}{_KERNEL}{_levels(count, 'v.({n}) <- c{n}.(v.(0));')}()"
 
 
 def unwritten_arrays() -> str:
@@ -277,12 +263,6 @@ def launches_with_shared_memory(count: int = 1000) -> str:
     body = "let%shared (s : int32) = 4096 in\n" + "s.(thread_idx_x) <- a.(0); barrier (); b.(0) <- s.(1);\n" * 100
     kernel = f"let%kernel step (a : int32 vector) (b : int32 vector) = {body}()\n"
     return f"{kernel}{_PIPELINE}for i = 1 to {count} do step t0 (Vector.create Int32 i) done"
-
-
-def tables_of_large_records(count: int = 50) -> str:
-    values = _levels(11, "let c{n} = {{ a{n} = c{p}; b{n} = c{p} }}") + _levels(count, "let d{n} = Array.make 128 c11")
-    stores = _levels(count, "v.({n}) <- d{n}.(i);")
-    return f"{_records(11)}let c0 = 1\n{values}let%kernel k (v : t11 vector) (i : int32) =\n{stores}()"
 
 
 def constants_in_branches(count: int = 500) -> str:

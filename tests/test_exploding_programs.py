@@ -21,10 +21,10 @@ from tests.lower.lowering import analysed
 COUNTED = """
 tree_recursion inline_pragma deep_inline_pragma doubling_stores doubling_positions doubling_closures
 doubling_signatures closure_chain closure_chain_with_stores shuffled_closures many_exploding_kernels
-many_large_kernels many_endless_constants many_slow_constants many_tables unwritten_arrays nested_parameters
+many_endless_constants unwritten_arrays nested_parameters
 growing_instances doubling_instances doubling_constants doubling_tuples large_zeros nested_or_patterns
 repeated_patterns nested_arrays nested_loop_retries repeated_formulas many_launches many_temporaries endless_pipeline
-constant_closures tables_of_large_records constants_in_branches
+constant_closures constants_in_branches
 """.split()  # noqa: SIM905
 
 
@@ -35,18 +35,29 @@ def errors_of(text):
 
 
 @pytest.mark.parametrize("name", COUNTED)
-def test_the_steps_of_a_file_run_out_with_one_located_error(name, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_FILE_STEPS", 20_000)
+def test_the_steps_run_out_with_one_located_error(name, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_DEFINITION_STEPS", 20_000)
     monkeypatch.setattr(limits, "STEPS_PER_CHARACTER", 0)
     (error,) = errors_of(getattr(programs, name)())
     assert (error.code, error.span.source.name) == ("limit", "test.sarek")
-    assert error.message == "expanding this file at compile time takes more than 20,000 steps"
+    assert error.message == "expanding this at compile time takes more than 20,000 steps"
 
 
 def test_a_long_file_has_steps_in_proportion(monkeypatch):
-    monkeypatch.setattr(limits, "MAX_FILE_STEPS", 0)
+    monkeypatch.setattr(limits, "MAX_DEFINITION_STEPS", 0)
     text = "".join(f"let%kernel k{n} (v : int32 vector) = if v.(0) > {n} then v.(1) <- v.(2) * 3\n" for n in range(50))
     assert len(analysed(text).program.kernels) == 50
+
+
+def test_each_definition_has_steps_of_its_own(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_DEFINITION_STEPS", 20_000)
+    monkeypatch.setattr(limits, "STEPS_PER_CHARACTER", 0)
+    count = "let rec count n = if n = 0 then 0 else count (n - 1)\n"
+    constants = "".join(f"let c{n} = count 500\n" for n in range(20))
+    total = " + ".join(f"c{n}" for n in range(20))
+    body = f"let t = Array.make 8 ({total}) in " + "v.(0) <- Array.fold_left ( + ) 0 t; " * 20
+    kernels = "".join(f"let%kernel k{n} (v : int32 vector) = {body}()\n" for n in range(20))
+    assert len(analysed(count + constants + kernels).program.kernels) == 20
 
 
 def test_hard_matches_count_together_and_easy_ones_do_not(monkeypatch):

@@ -34,9 +34,9 @@ MAX_NESTED_UNROLL = 16_384
 MAX_ARRAY_BYTES = 1 << 20
 MAX_BLOCK_THREADS = 1_024
 
-MAX_FILE_STEPS = 1_200_000
+MAX_DEFINITION_STEPS = 1_200_000
 STEPS_PER_CHARACTER = 4
-"""All of the lowering of one file, as `lower/budget.py` counts it."""
+"""All of the lowering of one kernel, pipeline or constant, as `lower/budget.py` counts it."""
 
 MAX_GUARDED_CALLS = 1_000
 """In a kernel whose threads cooperate, the pairs of a pure helper and a way in which its arguments may be missing."""

@@ -1,9 +1,12 @@
-"""Counts the work of lowering a whole file, so that a short program cannot keep the compiler busy for long.
+"""Counts the work of lowering each kernel, pipeline and constant, so that none can keep the compiler busy for long.
 
-Each kernel and each constant has a limit of its own, but those limits multiply too: by the number of kernels, and by
-the trials that lowering makes and throws away. So everything is also charged here, in steps. A step is about the time
-that one expression takes to evaluate, and whatever takes longer, or grows with the size of a value, costs more.
+A count of expressions is not enough, because it misses the trials that lowering makes and throws away. So everything is
+also charged here, in steps. A step is about the time that one expression takes to evaluate, and whatever takes longer,
+or grows with the size of a value, costs more.
 """
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from sarekc.diagnostics import limits
 from sarekc.diagnostics.diagnostic import error
@@ -27,16 +30,30 @@ LAUNCH = 150
 
 
 class Budget:
-    """The steps that are left for a file. Once they have run out, every further charge fails."""
+    """The steps that are left for the current definition. Once they have run out, every further charge fails."""
 
     def __init__(self, source_characters: int) -> None:
         # Work in proportion to the text is no multiplication, so a long file gets more.
-        self.allowance = limits.MAX_FILE_STEPS + limits.STEPS_PER_CHARACTER * source_characters
+        self.allowance = limits.MAX_DEFINITION_STEPS + limits.STEPS_PER_CHARACTER * source_characters
         self.left = self.allowance
+
+    @contextmanager
+    def definition(self) -> Iterator[None]:
+        """Gives a definition that is lowered only once an allowance of its own, so that a file may have many large ones.
+
+        One that fails is charged to what is around it. Otherwise many failures, or retries of one, would add up unseen.
+        """
+        outer, self.left = self.left, self.allowance
+        try:
+            yield
+        except BaseException:
+            self.left -= self.allowance - outer
+            raise
+        self.left = outer
 
     def charge(self, steps: int, span: Span) -> None:
         self.left -= steps
         if self.left < 0:
-            message = f"expanding this file at compile time takes more than {self.allowance:,} steps"
+            message = f"expanding this at compile time takes more than {self.allowance:,} steps"
             hint = "something here multiplies, such as helpers that each use the last twice; use a loop or a vector"
             raise error("limit", message, span, hint)

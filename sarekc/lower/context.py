@@ -128,7 +128,7 @@ class Context(ABC):
             self.out = outer
 
     def spend(self, span: Span) -> None:
-        """Counts one step against the limit of the current kernel or constant, and against that of the file."""
+        """Counts one step against the limit of the current kernel or constant, and against the budget."""
         self.budget.charge(1, span)
         self.out.steps_left -= 1
         if self.out.steps_left < 0:

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import nullcontext
 from itertools import islice
 from typing import assert_never
 
@@ -212,7 +213,9 @@ class Evaluator(Context):
                 own_name = binding if binding.is_recursive else None
                 self._constants[key] = _closure(definition, frame, binding.name, own_name)
             else:
-                self._constants[key] = self.constant_value(definition, frame, f"`{binding.name}`", binding.name)
+                # The instances of a generic constant can multiply, so whoever asks for one pays for it.
+                with nullcontext() if binding.generics else self.budget.definition():
+                    self._constants[key] = self.constant_value(definition, frame, f"`{binding.name}`", binding.name)
         return self._constants[key]
 
     def constant_value(self, expr: typed.Expr, frame: Frame, what: str, name: str | None = None) -> Value:

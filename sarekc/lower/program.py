@@ -58,7 +58,8 @@ class _Lowering(Evaluator):
     def run_statement(self, statement: typed.Expr) -> None:
         """Nothing uses its value, but it may assert something, or try to change a constant that is used."""
         try:
-            self.constant_value(statement, Frame(None, {}), "what stands at the top level")
+            with self.budget.definition():
+                self.constant_value(statement, Frame(None, {}), "what stands at the top level")
         except CompileError as problem:
             self.diagnostics.update(dict.fromkeys(problem.diagnostics))
 
@@ -67,7 +68,8 @@ class _Lowering(Evaluator):
             self._kernels[node] = None
             outer = self.kernel
             try:
-                self._kernels[node] = self._attributed_kernel(node)
+                with self.budget.definition():
+                    self._kernels[node] = self._attributed_kernel(node)
             except CompileError as problem:
                 self.diagnostics.update(dict.fromkeys(problem.diagnostics))
             except RecursionError:
@@ -178,7 +180,8 @@ class _Lowering(Evaluator):
         self._temporaries, self._launches, frame = [], [], Frame(None, {})
         try:
             parameters = self._parameters(node.parameters, frame)
-            with self._on_host("a pipeline is a fixed sequence of launches, with `let` for numbers and temporaries"):
+            hint = "a pipeline is a fixed sequence of launches, with `let` for numbers and temporaries"
+            with self.budget.definition(), self._on_host(hint):
                 self.value(node.body, frame)
         except CompileError as problem:
             self.diagnostics.update(dict.fromkeys(problem.diagnostics))
