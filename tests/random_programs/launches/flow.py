@@ -271,7 +271,12 @@ def looped(make, scope, type_, size, body=None):
 def changed(make, scope, type_, size):
     """Control over little but assignments, whose condition is likely to be an element that may be missing."""
     rule = make.pick((conditional, conditional, matched, matched, looped, assigned, assigned))
-    return rule(make, scope.but(wants_assignments=True), type_, min(size, 8))
+    return rule(make, scope.but(favourite=assigned), type_, min(size, 8))
+
+
+def protected(make, scope, type_, size):
+    """An edge store whose value takes several steps, and strays wherever the store does."""
+    return accesses.edge_store(make, scope.but(favourite=accesses.partner_load), type_, 5)
 
 
 def acting_first(make, scope, type_, size):

@@ -39,6 +39,7 @@ class Scope:
     - `stored` is the vector of an enclosing edge store, whose guard protects what stands here.
     - `is_clean`: the value must not be missing. `is_in_doubt`: the condition of this code may be missing.
     - `is_uniform`: the whole block comes here. `is_pure`: there may be no effect and no assignment.
+    - `favourite` is a rule to choose far more often than usual.
     """
 
     names: tuple = ()
@@ -49,7 +50,7 @@ class Scope:
     is_in_doubt: bool = False
     is_uniform: bool = True
     is_pure: bool = False
-    wants_assignments: bool = False
+    favourite: object = None
 
     def but(self, **changes):
         return replace(self, **changes)
@@ -111,11 +112,14 @@ class KernelMaker(Maker):
     def any(self, scope, type_, size):
         if type_ == "unit":
             rules = _STATEMENTS if size > 3 else _SMALL_STATEMENTS
-            rules = (*[flow.assigned] * 2 * len(rules), *rules) if scope.wants_assignments else rules
         elif size <= 1 or (size <= 3 and self.one_in(3)):
             rules = _LEAVES
         else:
             rules = _EXPRESSIONS if size > 3 else _SMALL_EXPRESSIONS
+        if scope.favourite is flow.assigned and type_ == "unit":
+            rules = (*[flow.assigned] * 2 * len(rules), *rules)
+        elif scope.favourite is accesses.partner_load and type_ != "unit":
+            rules = (*[accesses.partner_load] * len(rules), *rules) if size <= 3 else (flow.called, *_CONTROL)
         for _ in range(8):
             if (made := self.pick(rules)(self, scope, type_, size - 1)) is not None:
                 return made
@@ -170,7 +174,7 @@ def _pure_loop(make, scope, type_, size):
     return node(type_, "(count_digits $)", meaning, make.any(scope, type_, size))
 
 
-_LEAVES = (*[flow.read] * 6, *[accesses.edge_load] * 4, accesses.partner_load, accesses.atomic, _plain, _plain)
+_LEAVES = (*[flow.read] * 6, *[accesses.edge_load] * 4, *[accesses.partner_load] * 3, accesses.atomic, _plain, _plain)
 _SMALL_EXPRESSIONS = (
     *[_computed] * 4,
     *[flow.read] * 2,

@@ -17,7 +17,7 @@ from tests.random_programs.trees import Node, node
 
 LAUNCHES = 3
 _ATTEMPTS = 6
-_FOCUSED = {"change": flow.changed, "action": flow.acting_first}
+_FOCUSED = {"change": flow.changed, "action": flow.acting_first, "protected": flow.protected}
 _PRELUDE = {
     **{type_.name: type_.declaration() for type_ in DECLARED},
     "own_id": "let own_id () = global_idx_x",
@@ -148,6 +148,8 @@ def _random_tree(make):
         kinds = [*kinds[:1], "variable", *["change"] * random.randint(1, 2), *["statement"] * random.randrange(2)]
     elif not make.cooperates and make.one_in(2):
         kinds[-1] = "action"
+    if make.bounds == "edge" and make.one_in(5):
+        kinds.insert(random.randint(0, len(kinds)), "protected")
     if make.cooperates:
         kinds.insert(random.randrange(len(kinds)), "together")
     id_, type_ = accesses.spelt_id(make)
