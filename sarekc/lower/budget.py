@@ -39,7 +39,7 @@ class Budget:
 
     @contextmanager
     def definition(self) -> Iterator[None]:
-        """Gives a definition that is lowered only once an allowance of its own, so that a file may have many large ones.
+        """Gives a definition an allowance of its own, so that a file may have many large ones.
 
         One that fails is charged to what is around it. Otherwise many failures, or retries of one, would add up unseen.
         """

@@ -39,6 +39,10 @@ def may_fault(expr: ir.Expr) -> bool:
     )
 
 
+def _any_may_fault(statements: list[ir.Stmt]) -> bool:
+    return any(may_fault(expr) for statement in statements for expr in walk.expressions(statement))
+
+
 class Emitter:
     def __init__(self, purpose: Purpose, modes: Modes, steps: int) -> None:
         self.purpose = purpose
@@ -149,20 +153,37 @@ class Emitter:
             self.pin_expr(value, "unused")
 
     def in_order(self, values: Iterable[Value]) -> list[Value]:
-        """Draws values from a lazy iterable, saving any that the statements of a later one could change."""
+        """Draws values from a lazy iterable, saving any that the statements of a later one could change.
+
+        One that may end the thread at an edge guard is also saved before later statements that may fault.
+        """
         drawn = [(value, len(self.statements)) for value in values]
         results = []
-        end, disturbed = len(self.statements), False
+        end, disturbed, definitions = len(self.statements), False, list[ir.Stmt]()
         for value, mark in reversed(drawn):
             disturbed = disturbed or any(not isinstance(later, ir.Let) for later in self.statements[mark:end])
+            definitions += self.statements[mark:end]
             end = mark
-            if disturbed:
+            if disturbed or (definitions and self._is_guarded_in_place(value) and _any_may_fault(definitions)):
                 with self.block() as saves:
                     results.append(self._stabilise(value))
                 self.statements[mark:mark] = saves
             else:
                 results.append(value)
         return results[::-1]
+
+    def _is_guarded_in_place(self, value: Value, is_conditional: bool = False) -> bool:
+        """Whether it has a load from a vector whose guard might not go in front of the whole current statement."""
+        if isinstance(value, Bundle):
+            return any(map(self._is_guarded_in_place, value.members))
+        if not isinstance(value, ir.Expr):
+            return False
+        if isinstance(value, ir.Load) and value.memory.space is Space.VECTOR:
+            origin = self.origins.of(value)
+            if is_conditional or origin is None or origin.whole is not self._source.whole:
+                return True
+        is_conditional = is_conditional or walk.short_circuits(value)
+        return any(self._is_guarded_in_place(operand, is_conditional) for operand in walk.operands(value))
 
     def _stabilise(self, value: Value) -> Value:
         if isinstance(value, Bundle) and value.members:

@@ -82,6 +82,7 @@ class Evaluator(Context):
         super().__init__(library, options, steps)
         self._leaves: dict[typed.Expr, tuple[Substitution, Value]] = {}
         self._constants: dict[Hashable, Value] = {}
+        self._computed: set[typed.Binding] = set()
         self._nesting = 0
 
     @abstractmethod
@@ -213,9 +214,10 @@ class Evaluator(Context):
                 own_name = binding if binding.is_recursive else None
                 self._constants[key] = _closure(definition, frame, binding.name, own_name)
             else:
-                # The instances of a generic constant can multiply, so whoever asks for one pays for it.
-                with nullcontext() if binding.generics else self.budget.definition():
+                # The instances of a generic constant can multiply, so whoever asks for a second one pays for it.
+                with nullcontext() if binding in self._computed else self.budget.definition():
                     self._constants[key] = self.constant_value(definition, frame, f"`{binding.name}`", binding.name)
+                self._computed.add(binding)
         return self._constants[key]
 
     def constant_value(self, expr: typed.Expr, frame: Frame, what: str, name: str | None = None) -> Value:

@@ -65,6 +65,11 @@ def size_within(expr: ir.Expr, most: int) -> bool:
     return all(count < most for count, _ in enumerate(walk.subexpressions(expr)))
 
 
+def is_cheap_to_repeat(index: ir.Expr) -> bool:
+    """A guard uses an index more than once, so it names a larger one first."""
+    return size_within(index, 3)
+
+
 def projected_load(expr: ir.Expr) -> ir.Load | None:
     """The load, if this is one or a field of one. A guard goes round the whole, which reads only the field."""
     while isinstance(expr, ir.Field):

@@ -14,6 +14,7 @@ type point = { x : int32; y : int32 }
 type shape = Dot | Line of int32 | Box of int32 * int32
 let pair_sum m i = let j = 2 * i in let first = m.(j) in first + m.(j + 1)
 let get v i = let item = v.(i) in item
+let repeated v i n = let s = mut 0 in for _k = 1 to n do s := s + v.(i) done; s
 let tick count = let old = Atomic.add count 0 1 in old
 let shape_of n = if n = 0 then Dot else if n = 1 then Line 7 else Box (n, n)
 let pick c p q = if c then p else q
@@ -68,6 +69,18 @@ ENDING = [
     ("out.(i) <- (b.(i) <- 0; 0) + (if b.(i) > 0 then a.(i) else 9)", [9] * 5, 0),
     ("for k = 0 to 1 do if k = 0 then ignore (tick count) else out.(i) <- 1 done", [1] * 5, 8),
     ("Array.iteri (fun k x -> if k = 0 then ignore (tick count) else out.(i) <- x) [| 0; 1 |]", [1] * 5, 8),
+    # Nothing faults in a thread that an earlier operand ends.
+    ("out.(i) <- repeated a i n + (if b.(i + 2) > 0 then b.(i) else 0)", [11, 22, 33, 0, 0], 0),
+    (
+        "out.(i) <- (if tick count >= 0 then a.(i) else 0) + (if 6 / (3 - i) > 0 then b.(i) else 0)",
+        [11, 22, 33, 0, 0],
+        5,
+    ),
+    ("out.(i) <- (ignore (tick count); a.(i)) + get b (i + 2)", [31, 42, 53, 0, 0], 5),
+    ("out.(i) <- (if tick count >= 0 then a.(i) else 0) + (let x = 6 / (3 - i) in x)", [3, 5, 9, 0, 0], 5),
+    # A bound that depends on the id is none.
+    ("let t = [| i + 1 |] in if i < t.(0) then out.(i) <- a.(i)", A, 0),
+    ("let last = mut 1 in (if i > 0 then last := 100); if i < last then out.(i) <- a.(i)", A, 0),
     # The id in other types.
     (f"let j = {WIDE_ID} in out.(j) <- a.(j)", A, 0),
     (f"out.({UNSIGNED_ID}) <- 1 + (0 * tick count)", [1] * 5, 5),

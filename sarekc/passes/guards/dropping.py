@@ -20,7 +20,7 @@ from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.passes.guards.edges import Edge, Edges
 from sarekc.passes.guards.tracked_calls import CallTracker, Summaries
-from sarekc.passes.guards.tracked_statements import FlagPlan
+from sarekc.passes.guards.tracked_statements import FlagPlan, at_any_depth
 from sarekc.passes.guards.validity import VALID, Tests
 
 
@@ -64,6 +64,7 @@ class _KernelTracker(CallTracker):
         self._origins = kernel.origins
         self._edges = edges
         self._loads = loads
+        self._has_other_effect = at_any_depth(lambda statement: _cannot_be_dropped(statement, edges))
         self._is_bounded = False
         self._edge_tests: dict[Edge, Tests] = {}
 
@@ -85,7 +86,7 @@ class _KernelTracker(CallTracker):
         self._is_bounded = outer
 
     def needs_real_values(self, statement: ir.Stmt) -> bool:
-        return any(_cannot_be_dropped(inner, self._edges) for inner in walk.statements((statement,)))
+        return self._has_other_effect(statement)
 
     def block(self, block: ir.Block) -> None:
         done = 0

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from sarekc.analysis.access import changed_by, declared_by
 from sarekc.analysis.positions import Positions
 from sarekc.diagnostics.span import Span
 from sarekc.frozen import frozen
@@ -33,15 +34,27 @@ class Edges:
         self.positions = Positions(kernel)
         self._id_variables: dict[Scalar, ir.Var] = {}
         self._bounds: dict[tuple[int, bool], bool] = {}
-        self._values: dict[ir.Var, list[ir.Expr]] = {}
-        self._without_id: set[ir.Var] = set()
-        for statement in walk.statements(kernel.body):
-            if isinstance(statement, (ir.Let, ir.Assign)):
-                self._values.setdefault(statement.var, []).extend(walk.expressions(statement))
-            elif isinstance(statement, ir.For):
-                self._values[statement.var] = [statement.first, statement.last]
+        self._sources: dict[ir.Symbol, list[ir.Expr]] = {}
+        self._without_id: set[ir.Symbol] = set()
+        self._find_sources(kernel.body)
         self._outcomes: dict[ir.Var, set[bool]] = {}
         self._follow_results(kernel.body, is_bounded=False)
+
+    def _find_sources(self, block: ir.Block) -> set[ir.Symbol]:
+        """Lists all that each variable and private array is made from. Gives the outer ones that the block changes."""
+        changed: set[ir.Symbol] = set()
+        declared: set[ir.Symbol] = set()
+        for statement in block:
+            own = {symbol for symbol in changed_by(statement) if symbol in self._sources}
+            for symbol in declared_by(statement):
+                self._sources[symbol] = []
+            for inner in walk.blocks(statement):
+                own |= self._find_sources(inner)
+            for symbol in (*own, *declared_by(statement)):
+                self._sources[symbol] += walk.expressions(statement)
+            changed |= own
+            declared.update(declared_by(statement))
+        return changed - declared
 
     def _follow_results(self, block: ir.Block, is_bounded: bool) -> None:
         """Finds, for a condition that lowering computes with branches, the outcomes that give the id an upper bound.
@@ -115,15 +128,17 @@ class Edges:
 
     def _involves_id(self, bound: ir.Expr) -> bool:
         """`i < partner` is no bound if the partner grows with `i`."""
-        seen: set[ir.Var] = set()
+        seen: set[ir.Symbol] = set()
         pending = [bound]
         while pending:
             for expr in walk.subexpressions(pending.pop()):
                 if isinstance(expr, ir.Position) and expr.place in _ID_PLACES and expr.axis == 0:
                     return True
-                if isinstance(expr, ir.Read) and expr.var not in seen and expr.var not in self._without_id:
-                    seen.add(expr.var)
-                    pending.extend(self._values.get(expr.var, ()))
+                if isinstance(expr, (ir.Read, ir.Load)):
+                    symbol = expr.var if isinstance(expr, ir.Read) else expr.memory
+                    if symbol not in seen and symbol not in self._without_id:
+                        seen.add(symbol)
+                        pending.extend(self._sources.get(symbol, ()))
         self._without_id |= seen
         return False
 

@@ -9,9 +9,14 @@ from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import BinaryOp
 from sarekc.ir.types import Tile
-from sarekc.passes.rewriting import FunctionCache, by_elements, projected_load, size_within, transform, with_index
-
-_LARGEST_REPEATED_INDEX = 3
+from sarekc.passes.rewriting import (
+    FunctionCache,
+    by_elements,
+    is_cheap_to_repeat,
+    projected_load,
+    transform,
+    with_index,
+)
 
 
 def guard_every_access(kernel: ir.Kernel, cache: FunctionCache | None) -> ir.Kernel:
@@ -108,7 +113,7 @@ class _Guards:
     def _named(index: ir.Expr, before: list[ir.Stmt], changing: ir.Memory | None = None) -> ir.Expr:
         """`changing` is a memory that is written between one use of the index and the next."""
         loads = (part for part in walk.subexpressions(index) if isinstance(part, ir.Load))
-        if size_within(index, _LARGEST_REPEATED_INDEX) and all(load.memory is not changing for load in loads):
+        if is_cheap_to_repeat(index) and all(load.memory is not changing for load in loads):
             return index
         var = ir.Var("index", index.type, index.span, is_temporary=True)
         before.append(ir.Let(var, index, index.span))

@@ -10,9 +10,11 @@ a.(i) in x * x) else 0)` gets the first three lines here:
     ...
 
 A condition cannot be copied if it needs the result of an effect or of a loop, or anything else that the statement
-changes first. The accesses under it keep the guards in their own branches.
+changes first. Nor can one that may fault, once an access has been passed over that might have ended the thread
+before it. The accesses under such a condition keep the guards in their own branches.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from sarekc.analysis.access import access_sets, changed_by, declared_by
@@ -21,7 +23,7 @@ from sarekc.ir import nodes as ir
 from sarekc.ir.origins import SourceStatement
 from sarekc.passes.dead import remove_dead_code
 from sarekc.passes.guards.edges import Edges
-from sarekc.passes.guards.overhangs import Checked, Overhangs, ending_if, evaluated_by
+from sarekc.passes.guards.overhangs import Checked, Overhangs, ending_if, evaluated_by, loads_in
 from sarekc.passes.guards.placement import Exposure, Placement
 
 
@@ -35,6 +37,7 @@ class LookAhead(Overhangs):
         self._placement = placement
         self._whole = whole
         self._unknown: set[ir.Symbol] = set()
+        self._may_have_ended = False
         self._variables: dict[ir.Var, ir.Var] = {}
         self._originals: dict[ir.Stmt, ir.Stmt] = {}
 
@@ -47,9 +50,17 @@ class LookAhead(Overhangs):
     def watches(self, load: ir.Load) -> bool:
         if self._is_own(load):
             self.tested.add(id(load))
+        else:
+            self._may_have_ended = True
         return self._is_own(load)
 
+    def passes_over(self, exprs: Iterable[ir.Expr], checked: Checked) -> None:
+        loads = (load for expr in exprs for load, _ in loads_in(expr) if load.memory not in checked)
+        self._may_have_ended |= any(self.edges.at(load.memory, load.index) for load in loads)
+
     def can_test(self, condition: ir.Expr) -> bool:
+        if self._may_have_ended and self._placement.hazards.in_expression(condition):
+            return False
         for part in walk.subexpressions(condition):
             if isinstance(part, ir.Read) and part.var in self._unknown:
                 return False
@@ -83,7 +94,7 @@ class LookAhead(Overhangs):
         if isinstance(statement, ir.Let) and is_known:
             self._variables[statement.var] = replace(statement.var)
         if not (isinstance(statement, (ir.Let, ir.Assign)) and is_known and statement.var in self._variables):
-            self._forget(statement)
+            self._forget(statement, checked)
             return []
         copy = walk.map_expressions(replace(statement, var=self._variables[statement.var]), self._renamed)
         self._originals[copy] = statement
@@ -98,10 +109,13 @@ class LookAhead(Overhangs):
         self._unknown = after
         return ir.If(self._renamed(statement.condition), sides[0], sides[1], statement.span)
 
-    def _forget(self, skipped: ir.Stmt) -> None:
+    def _forget(self, skipped: ir.Stmt, checked: Checked) -> None:
         """All that a statement may declare or change is unknown from here on."""
         for statement in walk.statements((skipped,)):
             self._unknown.update(declared_by(statement), changed_by(statement))
+            if statement is not skipped:
+                self.passes_over(evaluated_by(statement), checked)
+            self._may_have_ended |= any(edge.vector not in checked for edge in self.edges.named_by(statement))
             if isinstance(statement, (ir.Fence, ir.Native)):
                 # What other threads have written may be safe to read only after this.
                 self._unknown.update(vector for vector, access in access_sets(self._kernel).items() if access.writes)

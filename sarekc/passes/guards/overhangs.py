@@ -48,6 +48,9 @@ class Overhangs(ABC):
         """Whether a guard may evaluate a condition, to find out which side of it will run."""
         return True
 
+    def passes_over(self, exprs: Iterable[ir.Expr], checked: Checked) -> None:  # noqa: B027
+        """Is told of the expressions that get no tests because `can_test` said no."""
+
     def of_edges(self, edges: Iterable[Edge], checked: Checked, span: Span) -> list[ir.Expr]:
         found = []
         for edge in dict.fromkeys(edges):
@@ -67,7 +70,7 @@ class Overhangs(ABC):
             self._collect(expr.condition, checked, found)
             sides = (set(checked), set(checked))
             for outcome, side, own in ((True, expr.then, sides[0]), (False, expr.otherwise, sides[1])):
-                if self._looks_past(expr.condition, outcome):
+                if self._looks_past(expr.condition, outcome, [side], own):
                     found += _only_if(expr.condition, outcome, self.of_expressions([side], own))
             checked |= sides[0] & sides[1]
         elif isinstance(expr, ir.Binary) and walk.short_circuits(expr):
@@ -80,13 +83,17 @@ class Overhangs(ABC):
             if isinstance(expr, ir.Load) and (edge := self.edges.at(expr.memory, expr.index)) and self.watches(expr):
                 found += self.of_edges([edge], checked, expr.span)
 
-    def _looks_past(self, condition: ir.Expr, outcome: bool) -> bool:
-        return not self.edges.bounds(condition, outcome) and self.can_test(condition)
+    def _looks_past(self, condition: ir.Expr, outcome: bool, beyond: list[ir.Expr], checked: Checked) -> bool:
+        if self.edges.bounds(condition, outcome):
+            return False
+        if not (is_testable := self.can_test(condition)):
+            self.passes_over(beyond, checked)
+        return is_testable
 
     def _along_chain(self, first: ir.Expr, rest: list[ir.Expr], goes_on: bool, checked: Checked) -> list[ir.Expr]:
         steps = []
         for before, operand in zip([first, *rest], rest, strict=False):
-            if not self._looks_past(before, goes_on):
+            if not self._looks_past(before, goes_on, rest, checked):
                 break
             steps.append((before, self.of_expressions([operand], checked)))
         found: list[ir.Expr] = []

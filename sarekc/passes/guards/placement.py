@@ -61,7 +61,7 @@ class Placement:
         self.exposed: dict[ir.Stmt, dict[SourceStatement, Exposure]] = {}
         self._edges = edges
         self._origins = kernel.origins
-        self._hazards = Hazards(lambda expr: isinstance(expr, ir.Load) and not edges.at(expr.memory, expr.index))
+        self.hazards = Hazards(lambda expr: isinstance(expr, ir.Load) and not edges.at(expr.memory, expr.index))
         self._starts: Journal[SourceStatement | Chain, _Start] = Journal()
         self._hazards_on_path: list[ir.Stmt] = []
         self._block(kernel.body, is_bounded=False)
@@ -77,7 +77,7 @@ class Placement:
                     self._place(access, is_certain, cursor)
             inner = self._edges.blocks_of(statement, is_bounded)
             self._hazards_on_path += [hazard for branch in inner for hazard in self._block(*branch)]
-            if self._hazards.in_statement(statement):
+            if self.hazards.in_statement(statement):
                 self._hazards_on_path.append(statement)
         self._starts.rewind(mark)
         found = self._hazards_on_path[outer:]
@@ -103,13 +103,15 @@ class Placement:
 
     def _place(self, access: Access, is_certain: bool, cursor: _Cursor) -> None:
         origin = access.origin
-        start = None if origin is None else self._starts.current.get(origin.whole)
-        if is_certain:
-            position = cursor.position if start is None else start.position if start.cursor is cursor else 0
-            self.certain.setdefault(cursor.block[position], []).append(access)
-        if origin is None or start is None or (is_certain and start.cursor is cursor):
+        if origin is None or (start := self._starts.current.get(origin.whole)) is None:
+            # Nothing of its source statement comes before this IR statement.
+            if is_certain:
+                self.certain.setdefault(cursor.block[cursor.position], []).append(access)
             return
-        if hazards := self._hazards_in_operands(origin):
+        is_in_branch = start.cursor is not cursor
+        if is_certain:
+            self.certain.setdefault(cursor.block[0 if is_in_branch else start.position], []).append(access)
+        if (is_in_branch or not is_certain) and (hazards := self._hazards_in_operands(origin)):
             block = start.cursor.block
             exposure = self.exposed.setdefault(block[start.position], {}).setdefault(origin.whole, Exposure())
             exposure.statements = block[start.position : start.cursor.position + 1]

@@ -69,6 +69,22 @@ class FlagPlan:
         return attempt()
 
 
+def at_any_depth(holds: Callable[[ir.Stmt], bool], outside: type | None = None) -> Callable[[ir.Stmt], bool]:
+    """Whether something holds of a statement or of any in it, leaving out the bodies of one kind of statement.
+
+    It remembers, because each arm of a long `else if` asks about all the rest.
+    """
+    answers: dict[ir.Stmt, bool] = {}
+
+    def search(statement: ir.Stmt) -> bool:
+        if statement not in answers:
+            blocks = () if type(statement) is outside else walk.blocks(statement)
+            answers[statement] = holds(statement) or True in [search(inner) for block in blocks for inner in block]
+        return answers[statement]
+
+    return search
+
+
 class _Carried(NamedTuple):
     """A part of a variable that a loop sets, with its validity at the top of the loop and the flags that hold that."""
 
@@ -92,6 +108,8 @@ class StatementTracker(ValueTracker):
         self._control = VALID
         self._loops: list[_Loop] = []
         self._skipped: set[ir.Symbol] = set()
+        self._breaks = at_any_depth(lambda inner: isinstance(inner, ir.Break), outside=ir.While)
+        self._has_hazard = at_any_depth(self.hazards.in_statement)
 
     def needs_real_values(self, statement: ir.Stmt) -> bool:
         """Whether it holds an effect that no missing value can reach, not even by deciding whether it runs."""
@@ -178,13 +196,13 @@ class StatementTracker(ValueTracker):
     def _if(self, statement: ir.If) -> None:
         span, condition = statement.span, self.value(statement.condition)
         test, tests = condition.expr, all_tests([condition.validity]) - self.known
-        leaves_loop = bool(tests) and walk.breaks_out((statement,))
+        leaves_loop = bool(tests) and self._breaks(statement)
         if tests and self.needs_real_values(self._loops[-1].statement if leaves_loop else statement):
             test, tests = self.safe(condition), VALID
         elif leaves_loop:
             self._leave_loop_unless(tests, span)
             tests = VALID
-        is_skipped = bool(tests) and any(map(self.hazards.in_statement, walk.statements((statement,))))
+        is_skipped = bool(tests) and self._has_hazard(statement)
         arms = []
         for outcome, block in ((True, statement.then), (False, statement.otherwise)):
             with self.under(statement.condition, outcome):

@@ -16,9 +16,7 @@ from sarekc.ir.operators import RING, BinaryOp, UnaryOp
 from sarekc.ir.types import Scalar, Tile
 from sarekc.passes.guards import validity as validities
 from sarekc.passes.guards.validity import NEVER, VALID, Path, Tests, Validity, all_tests, part_at, requiring
-from sarekc.passes.rewriting import projected_load, size_within, with_index
-
-_LARGEST_REPEATED_INDEX = 3
+from sarekc.passes.rewriting import is_cheap_to_repeat, projected_load, with_index
 
 
 class Tracked(NamedTuple):
@@ -110,7 +108,7 @@ class ValueTracker(ABC):
         return build.select(self.holds(tests, expr.span), expr, build.zero(expr.type, expr.span), expr.span)
 
     def repeatable(self, index: Tracked) -> Tracked:
-        if size_within(index.expr, _LARGEST_REPEATED_INDEX):
+        if is_cheap_to_repeat(index.expr):
             return index
         var = ir.Var("index", index.expr.type, index.expr.span, is_temporary=True)
         self.out.append(ir.Let(var, self.safe(index), var.span))
