@@ -64,8 +64,10 @@ class LookAhead(Overhangs):
         for part in walk.subexpressions(condition):
             if isinstance(part, ir.Read) and part.var in self._unknown:
                 return False
-            if isinstance(part, ir.Load) and (part.memory in self._unknown or not self._is_own(part)):
-                return False
+            if isinstance(part, ir.Load):
+                is_untested = self.edges.at(part.memory, part.index) and not self._is_own(part)
+                if is_untested or part.memory in self._unknown:
+                    return False
         return True
 
     def _is_own(self, node: ir.Load | ir.Stmt) -> bool:
