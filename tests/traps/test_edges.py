@@ -60,7 +60,7 @@ ENDING = [
     ("out.(i) <- (0 * tick count) + (match shape_of n with Dot -> get a i | _ -> 9)", [9] * 5, 5),
     ("(fun x -> if n > 0 then out.(i) <- x + 1) (0 * tick count)", [1] * 5, 5),
     ("let x = pair_sum m i + (if n > 0 then get b i else 0) in out.(i) <- x", [11, 25, 39, 53, 67], 0),
-    ("out.(i) <- (match (ignore (tick count); m.(i)) with 9 -> 0 | _ -> a.(i))", A, 3),
+    ("out.(i) <- (match (ignore (tick count); m.(i + n)) with 9 -> 0 | _ -> a.(i))", A, 3),
     # What has to come first does run.
     ("let old = tick count in out.(i) <- a.(i) + (0 * old)", A, 8),
     ("out.(i) <- (ignore (tick count); a.(i))", A, 5),
