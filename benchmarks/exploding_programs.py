@@ -110,6 +110,22 @@ def nested_equality(depth: int = 30) -> str:
     return f"{_variants(depth)}let%kernel k (v : t{depth} vector) = if v.(0) = v.(1) then v.(2) <- v.(0)"
 
 
+def shuffled_variants(depth: int = 30) -> str:
+    return f"{_variants(depth)}let%kernel k (v : t{depth} vector) = v.(thread_idx_x) <- warp_shuffle v.(0) 1"
+
+
+def missing_payloads(depth: int = 30) -> str:
+    values = _levels(depth, "let x{n} = if v.({n}) > 0 then A{n} x{p} else B{n} x{p} in")
+    head = f"let%kernel k (v : int32 vector) (a : t0 vector) (out : t{depth} vector) = let x0 = a.(global_idx_x) in"
+    return f"{_variants(depth)}{head} barrier ();\n{values}out.(global_idx_x) <- x{depth}"
+
+
+def missing_payload_in_a_loop(depth: int = 30) -> str:
+    head = f"let%kernel k (v : t{depth - 1} vector) (out : t{depth} vector) = let x = mut out.(0) in barrier ();"
+    loop = f"for i = 0 to block_idx_x do x := A{depth} v.(global_idx_x) done"
+    return f"{_variants(depth)}{head} {loop}; out.(global_idx_x) <- x"
+
+
 def repeated_equality(count: int = 200) -> str:
     tests = _levels(count, "if v.({n}) = v.({p}) then o.({n}) <- 1;")
     return f"{_records(11)}let%kernel k (v : t11 vector) (o : int32 vector) =\n{tests}()"

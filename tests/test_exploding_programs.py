@@ -24,7 +24,7 @@ doubling_signatures closure_chain closure_chain_with_stores shuffled_closures ma
 many_endless_constants unwritten_arrays nested_parameters
 growing_instances doubling_instances doubling_constants doubling_tuples large_zeros nested_or_patterns
 repeated_patterns nested_arrays nested_loop_retries repeated_formulas many_launches many_temporaries endless_pipeline
-constant_closures constants_in_branches
+constant_closures shuffled_variants constants_in_branches
 """.split()  # noqa: SIM905
 
 
@@ -41,6 +41,14 @@ def test_the_steps_run_out_with_one_located_error(name, monkeypatch):
     (error,) = errors_of(getattr(programs, name)())
     assert (error.code, error.span.source.name) == ("limit", "test.sarek")
     assert error.message == "expanding this at compile time takes more than 20,000 steps"
+
+
+@pytest.mark.parametrize("program", [programs.missing_payloads, programs.missing_payload_in_a_loop])
+def test_the_guards_follow_only_so_many_parts_of_a_value(program, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_TYPE_SIZE", 100)
+    assert analysed(program(3)).program.kernels
+    (error,) = errors_of(program())
+    assert error.message == "this has more than 100 parts that may come from past the end of a vector"
 
 
 def test_a_long_file_has_steps_in_proportion(monkeypatch):

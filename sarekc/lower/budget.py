@@ -22,6 +22,8 @@ CHOICE = 18
 """What a branch between functions chosen at run time costs besides, since each holds a whole call."""
 PART = 4
 """One part of a pattern, of a comparison, or of a record, tuple or variant that is written out."""
+SHUFFLE = 60
+"""One part of a shuffled value. Every case of a variant counts, since another lane may hold any of them."""
 NEW_TYPE = 60
 HOST_PART = 30
 """One part of a formula, which fusion, the manifest and the header each go through."""

@@ -10,7 +10,7 @@ from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import AtomicOp, BinaryOp, Place, ShuffleOp, Space, Uniformity, VoteOp
 from sarekc.ir.types import Record, Scalar, Tile, Type, Variant
-from sarekc.lower import memory
+from sarekc.lower import budget, memory
 from sarekc.lower.context import Context
 from sarekc.lower.emitter import Purpose
 from sarekc.lower.operators import widened
@@ -89,6 +89,7 @@ def shuffle(cx: Context, op: ShuffleOp, call: Request) -> Value:
         value, operand = cx.out.pin(value), cx.out.pin_expr(operand, "lane")
 
     def moved(part: ir.Expr, site: Site) -> ir.Expr:
+        cx.budget.charge(budget.SHUFFLE, span)
         type_ = part.type
         if isinstance(type_, Scalar):
             wide = widened(part)

@@ -15,7 +15,7 @@ from sarekc.ir import nodes as ir
 from sarekc.ir.types import Member, Record, Scalar
 from sarekc.passes.guards.tracked_statements import FlagPlan, StatementTracker
 from sarekc.passes.guards.tracked_values import Tracked
-from sarekc.passes.guards.validity import Tests, Validity, all_tests, map_tests
+from sarekc.passes.guards.validity import OWN_BOUND_HINT, Tests, Validity, all_tests, map_tests
 
 
 class _Summary(NamedTuple):
@@ -61,8 +61,7 @@ class CallTracker(StatementTracker):
         if key not in self._summaries:
             if len(self._summaries) >= limits.MAX_GUARDED_CALLS:
                 message = f"values that may be past an end reach helpers in more than {limits.MAX_GUARDED_CALLS:,} ways"
-                hint = "load them under a bound of your own, as in `if i < n then a.(i) else 0`"
-                raise error("limit", message, call.span, hint)
+                raise error("limit", message, call.span, OWN_BOUND_HINT)
             plan = FlagPlan()
             self._summaries[key] = plan.settle(lambda: CallTracker(plan, self._summaries).summarise(*key))
         return self._summaries[key]

@@ -47,10 +47,12 @@ class FlagPlan:
         self._default = Flags.NONE
         self._has_grown = False
 
-    def paths(self, owner: object, type_: Type, path: Path = ()) -> list[Path]:
+    def paths(self, owner: object, type_: Type, span: Span, path: Path = ()) -> list[Path]:
         """The parts that have a flag each, of a value that has this type at `path`."""
         flags = self.of(owner)
-        return list(validities.leaf_paths(type_, path)) if flags is Flags.FOR_EACH_PART else [path] * flags
+        if flags is Flags.FOR_EACH_PART:
+            return validities.within_limit(validities.leaf_paths(type_, path), span)
+        return [path] if flags is Flags.ONE else []
 
     def of(self, owner: object) -> Flags:
         return max(self._flags.get(owner, Flags.NONE), self._default)
@@ -170,6 +172,7 @@ class StatementTracker(ValueTracker):
             return tests if is_short else self.new_flag(statement.var.name, self.holds(tests, statement.span))[1]
 
         value = self.value(expr)
+        validities.within_limit(validities.leaves_of(value.validity), statement.span)
         value = Tracked(value.expr, validities.map_tests(value.validity, shortened))
         self.out.append(walk.map_expressions(statement, lambda _: self.safe(value)))
         return value.validity
@@ -254,7 +257,7 @@ class StatementTracker(ValueTracker):
 
     def _carry(self, loop: ir.Stmt, var: ir.Var, path: Path) -> _Carried:
         flags = {}
-        for part in self._plan.paths((loop, var), validities.type_at(var.type, path), path):
+        for part in self._plan.paths((loop, var), validities.type_at(var.type, path), var.span, path):
             first = part_at(self.variables.current[var], part)
             if isinstance(first, tuple):
                 self._plan.require((loop, var), Flags.FOR_EACH_PART)
@@ -319,7 +322,7 @@ class StatementTracker(ValueTracker):
     def _declare(self, statement: ir.Declare) -> None:
         array = statement.memory
         self.out.append(statement)
-        if paths := self._plan.paths(array, array.element):
+        if paths := self._plan.paths(array, array.element, array.span):
             name = f"has_{array.name}"
             self.flag_arrays[array] = {path: replace(array, name=name, element=Scalar.BOOL) for path in paths}
             self.out += [ir.Declare(flags, statement.span) for flags in self.flag_arrays[array].values()]

@@ -5,7 +5,12 @@ validity of its own, so that a missing field does not take the others with it.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+from typing import TypeVar
 
+from sarekc.diagnostics import limits
+from sarekc.diagnostics.diagnostic import error
+from sarekc.diagnostics.span import Span
 from sarekc.ir.types import Record, Scalar, Type, Variant
 
 Tests = frozenset[int]
@@ -19,6 +24,9 @@ NEVER = -1
 MISSING: Tests = frozenset({NEVER})
 
 Path = tuple[int, ...]
+T = TypeVar("T")
+
+OWN_BOUND_HINT = "load under a bound of your own, as in `if i < n then a.(i) else 0`"
 
 
 def part_types(type_: Type) -> list[Type]:
@@ -44,6 +52,24 @@ def leaf_paths(type_: Type, path: Path = ()) -> Iterator[Path]:
         yield from leaf_paths(part, (*path, index))
 
 
+def leaves_of(validity: Validity) -> Iterator[Tests]:
+    pending = [validity]
+    while pending:
+        if isinstance(part := pending.pop(), tuple):
+            pending += part
+        else:
+            yield part
+
+
+def within_limit(parts: Iterable[T], span: Span) -> list[T]:
+    """Variants share their payloads' types, so a small value can have a huge number of parts to follow."""
+    listed = list(islice(parts, limits.MAX_TYPE_SIZE + 1))
+    if len(listed) > limits.MAX_TYPE_SIZE:
+        message = f"this has more than {limits.MAX_TYPE_SIZE:,} parts that may come from past the end of a vector"
+        raise error("limit", message, span, OWN_BOUND_HINT)
+    return listed
+
+
 def of_parts(parts: Sequence[Validity]) -> Validity:
     is_uniform = isinstance(parts[0], frozenset) and all(part == parts[0] for part in parts)
     return parts[0] if is_uniform else tuple(parts)
@@ -66,7 +92,7 @@ def with_part(whole: Validity, type_: Type, path: Path, part: Validity) -> Valid
 
 def all_tests(validities: Iterable[Validity]) -> Tests:
     """The validity of a result that needs every part of some values."""
-    return VALID.union(*(all_tests(each) if isinstance(each, tuple) else each for each in validities))
+    return VALID.union(*leaves_of(tuple(validities)))
 
 
 def map_tests(validity: Validity, change: Callable[[Tests], Tests]) -> Validity:
