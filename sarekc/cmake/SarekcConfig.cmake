@@ -59,29 +59,24 @@ function(sarekc_add_kernels target)
     list(APPEND options "--prefix=${arg_PREFIX}")
   endif()
   # This list is split after its generator expressions are evaluated, so that each may give any number of arguments.
-  # A `;` between the fields of a record must survive that.
-  set(semicolon "\\$<SEMICOLON>")
   foreach(directory IN LISTS arg_INCLUDE_DIRECTORIES)
-    if(directory MATCHES "^\\$<")
-      list(APPEND options "$<$<BOOL:${directory}>:-I$<JOIN:${directory},;-I>>")
-    else()
-      cmake_path(ABSOLUTE_PATH directory NORMALIZE)
-      list(APPEND options -I "${directory}")
-    endif()
+    _sarekc_include_options(option "${directory}")
+    list(APPEND options "${option}")
   endforeach()
   foreach(define IN LISTS arg_DEFINES)
-    string(REPLACE ";" "${semicolon}" define "${define}")
+    _sarekc_one_argument(whole "-D${define}")
     if(define MATCHES "^\\$<")
-      list(APPEND options "$<$<BOOL:${define}>:-D${define}>")
-    else()
-      list(APPEND options "-D${define}")
+      set(whole "$<$<NOT:$<STREQUAL:${whole},-D>>:${whole}>")
     endif()
+    list(APPEND options "${whole}")
   endforeach()
   foreach(option IN LISTS arg_OPTIONS)
-    if(NOT option MATCHES "^\\$<")
-      string(REPLACE ";" "${semicolon}" option "${option}")
+    _sarekc_one_argument(whole "${option}")
+    if(option MATCHES "^\\$<")
+      # A value with a brace holds a record, so its `;` separates fields and not arguments.
+      set(whole "$<IF:$<BOOL:$<FILTER:$<1:${option}>,INCLUDE,[{]>>,${whole},$<1:${option}>>")
     endif()
-    list(APPEND options "${option}")
+    list(APPEND options "${whole}")
   endforeach()
 
   # The rules belong to a target of their own, so that they run once however many targets use what they make.
@@ -124,6 +119,36 @@ function(sarekc_add_kernels target)
   elseif(NOT type STREQUAL "UTILITY")
     target_include_directories("${target}" PUBLIC "$<BUILD_INTERFACE:${folder}>")
   endif()
+endfunction()
+
+# Escapes each `;` of an item, whether it is written out or comes from a generator expression.
+function(_sarekc_one_argument result item)
+  set(semicolon "\\$<SEMICOLON>")
+  if(item MATCHES "\\$<")
+    # Inside $<1:...>, a comma is only a comma.
+    set(item "$<JOIN:$<1:${item}>,${semicolon}>")
+  else()
+    string(REPLACE ";" "${semicolon}" item "${item}")
+  endif()
+  set("${result}" "${item}" PARENT_SCOPE)
+endfunction()
+
+# An -I for each folder that an item gives. A relative one starts at the current source folder.
+function(_sarekc_include_options result item)
+  if(item MATCHES "^\\$<")
+    # Only its value shows whether a folder is relative, and $<PATH:...> takes no list before CMake 3.27.
+    set(root "^([/\\\\]|[A-Za-z]:)")
+    set(absolute "$<FILTER:$<1:${item}>,INCLUDE,${root}>")
+    set(relative "$<FILTER:$<1:${item}>,EXCLUDE,${root}>")
+    string(REPLACE ">" "$<ANGLE-R>" here "${CMAKE_CURRENT_SOURCE_DIR}/")
+    set(options
+      "$<$<NOT:$<STREQUAL:${absolute},>>:-I$<JOIN:${absolute},;-I>>"
+      "$<$<NOT:$<STREQUAL:${relative},>>:-I${here}$<JOIN:${relative},;-I${here}>>")
+  else()
+    cmake_path(ABSOLUTE_PATH item NORMALIZE)
+    _sarekc_one_argument(options "-I${item}")
+  endif()
+  set("${result}" "${options}" PARENT_SCOPE)
 endfunction()
 
 # What follows STEM in each output whose name does not depend on the kernels: all but .comp and .spv.

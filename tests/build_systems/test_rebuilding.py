@@ -133,6 +133,34 @@ def test_a_generator_expression_gives_any_number_of_arguments(project, generator
         assert ("assert" in text) == (configuration == "Debug")
 
 
+@pytest.mark.parametrize("generator", GENERATORS)
+def test_a_record_stays_whole_and_a_relative_folder_starts_at_the_sources(project, generator):
+    require("cmake", GENERATORS[generator])
+    spellings = [
+        "{}={{a={};b=1}}",
+        "{}={{a={}$<SEMICOLON>b=1}}",
+        "$<IF:$<CONFIG:Release>,{}={{a={}$<SEMICOLON>b=1}},wrong>",
+        "$<$<CONFIG:Release>:{}={{a={};b=1}}>",
+        "{}={{a={}$<TARGET_PROPERTY:code,REST>}}",
+    ]
+    defines = " ".join(f'"{each.format(f"d{n}", 10**n)}"' for n, each in enumerate(spellings))
+    options = " ".join(f'"{each.format(f"-Do{n}", 2 * 10**n)}"' for n, each in enumerate(spellings))
+    lists = f"""
+        add_custom_target(code ALL)
+        set_property(TARGET code PROPERTY REST " ;b=1")
+        sarekc_add_kernels(code SOURCES k.sarek TARGETS cuda EMIT source DEFINES {defines} OPTIONS {options}
+          INCLUDE_DIRECTORIES $<$<CONFIG:Release>:off> "$<1:none;my lib>" $<CONFIG>/inc)
+    """
+    names = [f"{kind}{n}" for kind in "do" for n in range(len(spellings))]
+    source = "type t = {a : int32; b : int32}\n" + "".join(f"let {name} = {{a = 0; b = 0}}\n" for name in names)
+    source += kernel("fill", " + ".join(["A.n", "B.n", "C.n", *(f"{name}.a * {name}.b" for name in names)]))
+    project.write({"CMakeLists.txt": HEAD.format("NONE") + lists, "k.sarek": source})
+    project.write(dict.fromkeys(("off/a.sarek", "my lib/b.sarek", "Release/inc/c.sarek"), "let n = 100000"))
+    project.configure(f"-G '{generator}' -DCMAKE_BUILD_TYPE=Release")
+    project.run("cmake --build build")
+    assert "333333" in (project.root / "build/code_sarekc/k.cu").read_text()
+
+
 def test_cmake_settles_when_a_file_gives_no_output(project):
     require("cmake", "ninja")
     lists = "add_custom_target(code ALL)\nsarekc_add_kernels(code SOURCES none.sarek TARGETS vulkan EMIT spirv)\n"
