@@ -1,5 +1,6 @@
 """Runs GLSL through the `vulkan` package. Vectors lie in device-local memory, and cross through a staging buffer."""
 
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -89,8 +90,14 @@ class VulkanDevice(CompiledDevice):
         self.description, self.is_gpu, self.warp_size = adapter.name, adapter.is_gpu, adapter.warp_size
         self.limits, self.features = adapter.limits, adapter.features
 
+    @property
+    def is_inherited(self) -> bool:
+        """Finding a device does not start it. That waits for its first use, which may come after a fork."""
+        return "_device" in vars(self) and super().is_inherited
+
     @cached_property
     def _device(self) -> Any:
+        self._process = os.getpid()
         return self._adapter.create_device()
 
     @cached_property

@@ -127,3 +127,32 @@ def test_after_a_fork_only_the_parent_may_use_a_driver(executor):
     command = [sys.executable, "-u", "-c", FORKING, SOURCE, executor.device.name]
     in_child = "works" if executor.name == "interp" else "refused"
     assert subprocess.check_output(command, env=environment(), text=True).split() == [*[in_child] * 4, "2", "2"]
+
+
+LOADING_BEFORE_A_FORK = """
+import os, signal, sys
+import numpy as np
+import sarekc
+
+program, values = sarekc.load_source(*sys.argv[1:]), np.zeros(2, np.int32)
+if os.fork() == 0:
+    signal.alarm(120)
+    try:
+        program.bump(values)
+        print(*values)
+    except sarekc.LaunchError as refusal:
+        print("refused" if '"spawn"' in str(refusal) else refusal)
+    os._exit(0)
+assert os.wait()[1] == 0
+program.bump(values)
+print(*values)
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system has no fork")
+def test_a_program_that_was_only_loaded_before_a_fork(executor):
+    if executor.name in STAND_INS:
+        pytest.skip("a stand-in has no driver")
+    command = [sys.executable, "-u", "-c", LOADING_BEFORE_A_FORK, SOURCE, executor.device.name]
+    in_child = "1 1" if executor.device.name in ("interp", "vulkan") else "refused"
+    assert subprocess.check_output(command, env=environment(), text=True).splitlines() == [in_child, "1 1"]
