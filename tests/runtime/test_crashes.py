@@ -1,10 +1,12 @@
 """A compiler that crashes gives an exception or exit status 3, and the next compilation works."""
 
 import os
+import select
 import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -58,11 +60,75 @@ def test_a_crash_is_an_exception_with_the_last_words():
     assert worker_id() != first
 
 
+@contextmanager
+def until_it_has_ended(process):
+    handle = os.pidfd_open(process)
+    yield
+    assert select.select([handle], [], [], 120)[0]
+    os.close(handle)
+
+
+def keeper_id():
+    return call_in_worker("it crashed", os.getppid)
+
+
 def test_a_worker_that_was_killed_while_idle_is_replaced():
     first = worker_id()
-    os.kill(first, signal.SIGKILL)
-    os.waitid(os.P_PID, first, os.WEXITED | os.WNOWAIT)
+    with until_it_has_ended(keeper_id()):
+        os.kill(first, signal.SIGKILL)
     assert worker_id() != first
+
+
+def test_an_idle_worker_retires_and_is_replaced():
+    first = worker_id()
+    with until_it_has_ended(keeper_id()):
+        call_in_worker("it crashed", exec, "from sarekc.runtime import worker; worker._IDLE_SECONDS = 0")
+    assert worker_id() != first
+
+
+def test_a_worker_that_retires_as_it_is_asked_has_not_crashed():
+    first = worker_id()
+    call_in_worker("it crashed", exec, f"import os; os.getpid() == {first} and os._exit(0)")
+    assert worker_id() != first
+    with pytest.raises(ToolchainError, match="exit status 0"):
+        call_in_worker("it crashed", os._exit, 0)
+
+
+def test_a_worker_ends_with_its_caller_and_is_not_its_child(tmp_path):
+    script = """
+import os
+from sarekc.runtime.worker import call_in_worker
+print(call_in_worker("", abs, -7))
+try:
+    os.waitpid(-1, os.WNOHANG)
+except ChildProcessError:
+    print("no child")
+"""
+    assert python(script, tmp_path) == ["7", "no child"]
+    with until_it_has_ended(keeper_id()):
+        call_in_worker("it crashed", exec, "from sarekc.runtime import worker; worker._IDLE_SECONDS = 3600")
+        worker.stop_workers()
+
+
+def test_a_caller_may_close_every_descriptor_and_reuse_the_numbers(tmp_path):
+    script = """
+import os
+from sarekc.runtime.worker import call_in_worker
+call_in_worker("", abs, -1)
+os.closerange(3, 64)
+files = [os.open("mine", os.O_RDWR | os.O_CREAT) for _ in range(12)]
+print(call_in_worker("", abs, -7), sum(os.fstat(file).st_size for file in files), flush=True)
+os._exit(0)
+"""
+    assert python(script, tmp_path) == ["7 0"]
+
+
+def test_a_worker_needs_no_temporary_folder(monkeypatch, tmp_path):
+    worker.stop_workers()
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "absent"))
+    assert worker_id() != os.getpid()
+    with pytest.raises(ToolchainError, match=r"^it crashed \(Aborted\)$"):
+        call_in_worker("it crashed", os.abort)
 
 
 def test_threads_get_their_own_answers():
@@ -89,12 +155,12 @@ from sarekc.runtime.worker import call_in_worker
 print("started", flush=True)
 first = call_in_worker("", os.getpid)
 if os.fork() == 0:
-    print(call_in_worker("", os.getppid) == os.getpid())
+    print(call_in_worker("", os.getpid) not in (first, os.getpid()))
     raise SystemExit
 os.wait()
 print(call_in_worker("", os.getpid) == first)
 try:
-    call_in_worker("", exec, "import os, signal; os.kill(os.getppid(), signal.SIGINT); signal.pause()")
+    call_in_worker("", exec, f"import os, signal; os.kill({os.getpid()}, signal.SIGINT); signal.pause()")
 except KeyboardInterrupt:
     print(call_in_worker("", abs, -7))
 """
