@@ -26,6 +26,16 @@ __attribute__((unused)) static inline int sarek_warp_size(void) {
 #endif
 }
 
+// PoCL 3 vectorises a strided index as if it never wrapped round, unless it is volatile. Others see the bare index.
+#ifdef POCL_DEVICE_ADDRESS_BITS
+static inline int sarek_index(int index) {
+    volatile int hidden = index;
+    return hidden;
+}
+#else
+#define sarek_index
+#endif
+
 static inline int sarek_lane_below(int lane, int delta) {
     return (uint)delta <= (uint)lane ? lane - delta : lane;
 }
@@ -138,7 +148,7 @@ __kernel void scan_tiles(
         for (int c = 0; c < 24; c++) {
             int i = t * 49152 + 4 * ((warp_id * 24 + c) * warp_size + lane_id);
             int k = 4 * c;
-            float4 chunk = *(__global const float4*)&x[i];
+            float4 chunk = *(__global const float4*)&x[sarek_index(i)];
             held[k] = chunk.x;
             held[k + 1] = chunk.y;
             held[k + 2] = chunk.z;
@@ -149,7 +159,7 @@ __kernel void scan_tiles(
         for (int k = 0; k < 96; k++) {
             int i = 4 * ((warp_id * 24 + (k >> 2)) * warp_size + lane_id) + (k & 3);
             if (i < left) {
-                held[k] = x[t * 49152 + i];
+                held[k] = x[sarek_index(t * 49152 + i)];
             }
         }
     }
@@ -246,7 +256,7 @@ __kernel void scan_tiles(
     if (get_local_id(0) == 0) {
         int slot = 2 * t;
         int word = ~as_int(in_tile);
-        sarek_atomic_store_int32_vector(&status[slot], word == 0 ? 1 : word);
+        sarek_atomic_store_int32_vector(&status[sarek_index(slot)], word == 0 ? 1 : word);
     }
     int t_2 = t;
     Reach so_far = (Reach){0.0f, 0};
@@ -260,8 +270,8 @@ __kernel void scan_tiles(
         } else {
             Reach mine_2;
             while (true) {
-                int own = sarek_atomic_load_int32_vector(&status[2 * earlier]);
-                int prefix_3 = sarek_atomic_load_int32_vector(&status[2 * earlier + 1]);
+                int own = sarek_atomic_load_int32_vector(&status[sarek_index(2 * earlier)]);
+                int prefix_3 = sarek_atomic_load_int32_vector(&status[sarek_index(2 * earlier + 1)]);
                 if (prefix_3 != 0) {
                     mine_2 = (Reach){published(prefix_3), 1};
                     break;
@@ -325,7 +335,7 @@ __kernel void scan_tiles(
     if (get_local_id(0) == 0) {
         int slot = 2 * t + 1;
         int word = ~as_int(before_tile + in_tile);
-        sarek_atomic_store_int32_vector(&status[slot], word == 0 ? 1 : word);
+        sarek_atomic_store_int32_vector(&status[sarek_index(slot)], word == 0 ? 1 : word);
     }
     #pragma unroll
     for (int k = 0; k < 96; k++) {
@@ -336,14 +346,14 @@ __kernel void scan_tiles(
         for (int c = 0; c < 24; c++) {
             int i = t * 49152 + 4 * ((warp_id * 24 + c) * warp_size + lane_id);
             int k = 4 * c;
-            *(__global float4*)&out[i] = (float4)(held[k], held[k + 1], held[k + 2], held[k + 3]);
+            *(__global float4*)&out[sarek_index(i)] = (float4)(held[k], held[k + 1], held[k + 2], held[k + 3]);
         }
     } else {
         #pragma unroll
         for (int k = 0; k < 96; k++) {
             int i = 4 * ((warp_id * 24 + (k >> 2)) * warp_size + lane_id) + (k & 3);
             if (i < left) {
-                out[t * 49152 + i] = held[k];
+                out[sarek_index(t * 49152 + i)] = held[k];
             }
         }
     }

@@ -12,6 +12,16 @@
 #endif
 #endif
 
+// PoCL 3 vectorises a strided index as if it never wrapped round, unless it is volatile. Others see the bare index.
+#ifdef POCL_DEVICE_ADDRESS_BITS
+static inline int sarek_index(int index) {
+    volatile int hidden = index;
+    return hidden;
+}
+#else
+#define sarek_index
+#endif
+
 __attribute__((unused)) static inline int sarek_warp_size(void) {
 #if defined(SAREK_SUB_GROUP_WARPS)
     return get_max_sub_group_size();
@@ -90,7 +100,7 @@ __kernel void softmax(
             int k = c * 4;
             int col = 4 * ((k >> 2) * 512 + (int)get_local_id(0)) + (k & 3);
             if (col < cols) {
-                float4 chunk = *(__global const float4*)&x[first + col];
+                float4 chunk = *(__global const float4*)&x[sarek_index(first + col)];
                 held[k] = chunk.x;
                 held[k + 1] = chunk.y;
                 held[k + 2] = chunk.z;
@@ -226,7 +236,8 @@ __kernel void softmax(
             int k = c * 4;
             int col_3 = 4 * ((k >> 2) * 512 + (int)get_local_id(0)) + (k & 3);
             if (col_3 < cols) {
-                *(__global float4*)&out[first + col_3] = (float4)(items[k], items[k + 1], items[k + 2], items[k + 3]);
+                *(__global float4*)&out[sarek_index(first + col_3)] = (float4)(items[k], items[k + 1],
+                        items[k + 2], items[k + 3]);
             }
         }
     } else {

@@ -153,13 +153,13 @@ class Expressions:
         if may_need_copy and self.frame.private_indices.needs_own_register(index):
             number = code if index.type is Scalar.INT32 else self.scalars.cast(code, Scalar.INT32)
             return call(self.scalars.support("memory", "own_index", "own_index", bound=MAX_ARRAY_BYTES), number)
+        if self.frame.strides and self.frame.strides.may_wrap(index):
+            stem, type_ = ("index64", Scalar.INT64) if build.scalar_type(index).bits == 64 else ("index", Scalar.INT32)
+            return call(self.scalars.support("numbers", "wrapped_index", stem, type=type_), code)
         if isinstance(index, ir.Position):
             return code.uncast or code
         if not self.dialect.has_pointers and build.scalar_type(index).bits == 64:
             return self.scalars.cast(code, Scalar.INT32)
-        if self.frame.strides and self.frame.strides.is_wrapped(index):
-            type_ = Scalar.INT64 if build.scalar_type(index).bits == 64 else Scalar.INT32
-            return call(self.scalars.support("numbers", "wrapped_index", f"wrapped_{type_}", type=type_), code)
         return code
 
     def cell(self, memory: ir.Memory, index: ir.Expr) -> Code:

@@ -23,7 +23,7 @@ from sarekc.ir.types import Scalar, Type
 class Frame:
     """`precise` holds what is given float arithmetic, and `unread` what a compiler would warn about."""
 
-    def __init__(self, unit: Unit, body: ir.Block, mode: FloatMode) -> None:
+    def __init__(self, unit: Unit, body: ir.Block, mode: FloatMode, kernel: ir.Kernel | None = None) -> None:
         self.mode = mode
         self._body = body
         self.scope = unit.namer.scope()
@@ -33,9 +33,7 @@ class Frame:
         self.assigned = walk.assigned(body)
         self.precise: set[ir.Symbol] = set()
         self.returns_arithmetic = False
-        self.strides: Strides | None = None
-        if unit.dialect.hides_wrapped_indices:
-            self.strides = Strides(body, unit.once("wrapping functions", dict), is_kernel=isinstance(self, KernelFrame))
+        self.strides = Strides(body, kernel) if unit.dialect.hides_wrapped_indices else None
         if unit.dialect.needs_precise:
             self._find_precise(body)
             if self.precise or self.returns_arithmetic:
@@ -65,7 +63,7 @@ class KernelFrame(Frame):
     """
 
     def __init__(self, unit: Unit, kernel: ir.Kernel, body: ir.Block, storage: Storage, uses_warps: bool) -> None:
-        super().__init__(unit, body, kernel.modes.fp)
+        super().__init__(unit, body, kernel.modes.fp, kernel)
         self.kernel = kernel
         self.storage = storage
         self.warp_size = kernel.warp or unit.dialect.warp_size

@@ -1,138 +1,109 @@
-"""Finds the indices that advance by a stride and then wrap round, which PoCL 3.1 vectorises wrongly.
+"""Finds the indices that may advance by a stride and then wrap round, which PoCL 3.1 vectorises wrongly.
 
 For `a[(3 * t) & 63]`, the loop vectoriser of its LLVM 15 loads whole runs of `a` as if the index never wrapped. It
-does so in the loop over a block's threads and in the kernel's own loops, when the stride is not a power of two. The
-printer hides such an index from it. The test is tests/traps/test_wrapped_indices.py.
+does so in the loop over a block's threads and in the kernel's own loops. LLVM finds such a mask behind many spellings:
+in a division, in a parameter that a condition fixes, in a value that was stored and loaded again. So this module does
+not look for wraps. It recognises the plain indices, and the printer hides every other one from PoCL.
 
-The answer errs towards finding too many, which costs only PoCL's vectorisation of the loop.
+A plain index is made with `+`, `-`, `*`, `min`, `max` and `clamp` from counters and values that do not advance. A
+counter that advances by one may first go through one other operator, as in `t / 32` or `(t + 1) & 63`, which PoCL gets
+right. Hiding too much costs only speed on PoCL. The test is tests/traps/test_wrapped_indices.py.
 """
 
-from collections.abc import Hashable, Iterable
+from collections import Counter
 from enum import IntEnum
-from typing import NamedTuple
 
+from sarekc.analysis.access import accesses
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
-from sarekc.ir.operators import BinaryOp, Place, Space
+from sarekc.ir.operators import BinaryOp, Place
 from sarekc.ir.types import Scalar
 
-_SUMS = frozenset({BinaryOp.ADD, BinaryOp.SUBTRACT, BinaryOp.BIT_OR})
-_RIGHT_SHIFTS = frozenset({BinaryOp.SHIFT_RIGHT_LOGICAL, BinaryOp.SHIFT_RIGHT_ARITHMETIC})
-_ROUNDS = 4
+_WORDS = frozenset({Scalar.INT32, Scalar.UINT32, Scalar.INT64, Scalar.UINT64})
 
 
-class _Growth(IntEnum):
-    """How a value changes from one round of a loop to the next. Greater is more suspect, so `max` joins."""
+class _Step(IntEnum):
+    """How LLVM can see a value advance from one round of a loop to the next. Greater is more suspect."""
 
-    CONSTANT = 0
-    OPAQUE = 1
-    BY_POWER_OF_TWO = 2
-    STRIDED = 3
-    WRAPPED = 4
-
-
-class _Value(NamedTuple):
-    """`counters` are the loop counters and thread axes that it depends on."""
-
-    growth: _Growth
-    counters: frozenset[Hashable] = frozenset()
-
-
-_OPAQUE, _STRIDED, _WRAPPED = _Value(_Growth.OPAQUE), _Value(_Growth.STRIDED), _Value(_Growth.WRAPPED)
+    NONE = 0
+    ONE = 1
+    ANY = 2
+    MAY_WRAP = 3
 
 
 class Strides:
-    """The growth of the values in one kernel or function. A function's parameters may have any stride."""
+    """The steps of the values in the body of a kernel, or of a function if there is no `kernel`.
 
-    def __init__(self, body: ir.Block, wrapping: dict[ir.Function, bool], *, is_kernel: bool) -> None:
-        """`wrapping` remembers, for all the bodies of a file, which functions may return a wrapped value."""
-        self._wrapping = wrapping
-        self._parameter = _OPAQUE if is_kernel else _STRIDED
-        self._values: dict[ir.Symbol, _Value] = dict.fromkeys(walk.assigned(body), _STRIDED)
-        # A loop can carry a value back to an earlier statement, so the walk repeats while it learns something.
-        for _ in range(_ROUNDS):
-            before = dict(self._values)
-            for statement in walk.statements(body):
-                self._learn(statement)
-            if self._values == before:
-                return
-        self._values = dict.fromkeys(self._values, _WRAPPED)
+    A variable that is not known here may wrap: a function's parameter, the result of a shuffle, or one that is
+    assigned, since a branch or a loop can take 64 off it. The counter of a `while` is the exception, inside its loop.
+    """
 
-    def is_wrapped(self, expr: ir.Expr) -> bool:
-        return self._of(expr).growth is _Growth.WRAPPED
+    def __init__(self, body: ir.Block, kernel: ir.Kernel | None) -> None:
+        self._written = {memory for memory, access in accesses(body) if access.writes}
+        self._is_one_row = kernel is not None and kernel.block is not None and kernel.block[1:] == (1, 1)
+        self._steps: dict[ir.Symbol, _Step] = dict.fromkeys(kernel.parameters if kernel else (), _Step.NONE)
+        self._assignments = Counter(each.var for each in walk.statements(body) if isinstance(each, ir.Assign))
+        self._mentions = _mentions(body) if self._assignments else Counter()
+        self._learn(body)
 
-    def _learn(self, statement: ir.Stmt) -> None:
-        match statement:
-            case ir.For():
-                self._values[statement.var] = _sum(self._of(statement.first), _counter(statement.var))
-            case ir.Let() | ir.Assign() if statement.value is not None:
-                self._hold(statement.var, self._of(statement.value))
-            case ir.Store() if statement.memory.space is Space.PRIVATE:
-                self._hold(statement.memory, self._of(statement.value))
+    def may_wrap(self, index: ir.Expr) -> bool:
+        return self._of(index) is _Step.MAY_WRAP
 
-    def _hold(self, symbol: ir.Symbol, value: _Value) -> None:
-        self._values[symbol] = _joined([self._values.get(symbol, value), value])
+    def _learn(self, block: ir.Block) -> None:
+        starts: dict[ir.Symbol, _Step] = {}
+        for statement in block:
+            match statement:
+                case ir.Let() if statement.value is not None:
+                    known = starts if statement.var in self._assignments else self._steps
+                    known[statement.var] = self._of(statement.value)
+                case ir.For():
+                    self._steps[statement.var] = _sum(self._of(statement.first), _Step.ONE)
+                case ir.While() if (counter := self._counter_of(statement)) and counter in starts:
+                    self._steps[counter] = max(starts[counter], _Step.ANY)
+            for inner in walk.blocks(statement):
+                self._learn(inner)
 
-    def _of(self, expr: ir.Expr) -> _Value:
+    def _counter_of(self, loop: ir.While) -> ir.Var | None:
+        """The variable that only this loop uses, and that changes only by a fixed amount at the end of each round."""
+        match loop.body:
+            case (*_, ir.Assign(var=var, value=ir.Binary(op=BinaryOp.ADD, left=ir.Read() as old, right=amount))):
+                is_stepped = old.var is var and self._assignments[var] == 1 and self._of(amount) is _Step.NONE
+                if is_stepped and var.type in _WORDS and _mentions((loop,))[var] == self._mentions[var]:
+                    return var
+        return None
+
+    def _of(self, expr: ir.Expr) -> _Step:
         match expr:
-            case ir.Position(place=Place.THREAD | Place.GLOBAL | Place.LANE):
-                return _counter(expr.axis)
-            case ir.Position(place=Place.BLOCK) | ir.Length():
-                return _OPAQUE
             case ir.Read():
-                return self._values.get(expr.var, self._parameter)
-            case ir.Load(memory=ir.Memory(space=Space.TABLE)):
-                return _Value(_Growth.CONSTANT)
+                return self._steps.get(expr.var, _Step.MAY_WRAP)
+            case ir.Position(place=Place.THREAD | Place.GLOBAL):
+                return _Step.ONE
+            case ir.Position(place=Place.LANE | Place.WARP):
+                # In a block with rows of 3, the lane is `(3 * y + x) & 31`.
+                return _Step.ANY if self._is_one_row else _Step.MAY_WRAP
             case ir.Load():
-                return self._values.get(expr.memory, _OPAQUE)
-            case _ if isinstance(expr.type, Scalar) and not expr.type.is_integer:
-                return _OPAQUE
-            case ir.Binary():
-                return self._of_binary(expr)
-            case ir.Select():
-                return _joined([self._of(expr.then), self._of(expr.otherwise)])
-        value = _joined(map(self._of, walk.operands(expr)))
-        if isinstance(expr, ir.Call) and value.growth >= _Growth.BY_POWER_OF_TWO:
-            return _WRAPPED if self._may_wrap(expr.function) else _joined([value, _STRIDED])
-        is_narrowed = isinstance(expr, ir.Convert) and expr.type.is_storage
-        return _WRAPPED if is_narrowed and value.growth is _Growth.STRIDED else value
-
-    def _of_binary(self, expr: ir.Binary) -> _Value:
-        op, left, right = expr.op, self._of(expr.left), self._of(expr.right)
-        value = _joined([left, right])
-        if op in _SUMS:
-            return _sum(left, right)
-        if value.growth < _Growth.BY_POWER_OF_TWO or _Growth.OPAQUE in (left.growth, right.growth):
-            return value
-        if op is BinaryOp.MULTIPLY and not (_is_power_of_two(expr.left) or _is_power_of_two(expr.right)):
-            return _joined([value, _STRIDED])
-        # LLVM sees a mask in `x - x / 64 * 64`, and in a shift to the left and back.
-        drops_bits = op in (BinaryOp.BIT_AND, BinaryOp.REMAINDER, BinaryOp.DIVIDE) or op in _RIGHT_SHIFTS
-        return _WRAPPED if drops_bits and value.growth is _Growth.STRIDED else value
-
-    def _may_wrap(self, function: ir.Function) -> bool:
-        if function not in self._wrapping:
-            inside = Strides(function.body, self._wrapping, is_kernel=False)
-            results = (each.value for each in walk.statements(function.body) if isinstance(each, ir.Return))
-            self._wrapping[function] = any(inside.is_wrapped(result) for result in results if result is not None)
-        return self._wrapping[function]
+                return _Step.MAY_WRAP if expr.memory in self._written else _Step.NONE
+            case ir.Binary(op=BinaryOp.ADD | BinaryOp.SUBTRACT) if expr.type in _WORDS:
+                return _sum(self._of(expr.left), self._of(expr.right))
+            case ir.Assume() | ir.Convert() if expr.type in _WORDS and expr.operand.type in _WORDS:
+                return self._of(expr.operand)
+        step = max(map(self._of, walk.operands(expr)), default=_Step.NONE)
+        if step is _Step.NONE:
+            return step
+        if expr.type in _WORDS and _cannot_wrap(expr):
+            return max(step, _Step.ANY)
+        return _Step.ANY if isinstance(expr, ir.Binary) and step is _Step.ONE else _Step.MAY_WRAP
 
 
-def _counter(key: Hashable) -> _Value:
-    return _Value(_Growth.BY_POWER_OF_TWO, frozenset({key}))
+def _mentions(block: ir.Block) -> Counter[ir.Var]:
+    return Counter(var for statement in walk.statements(block) for var in walk.mentions(statement))
 
 
-def _joined(values: Iterable[_Value]) -> _Value:
-    growth, counters = _Growth.CONSTANT, frozenset[Hashable]()
-    for value in values:
-        growth, counters = max(growth, value.growth), counters | value.counters
-    return _Value(growth, counters)
+def _cannot_wrap(expr: ir.Expr) -> bool:
+    if isinstance(expr, ir.Intrinsic):
+        return expr.primitive.is_builtin and expr.primitive.name in ("min", "max", "clamp")
+    return isinstance(expr, ir.Binary) and expr.op is BinaryOp.MULTIPLY
 
 
-def _sum(left: _Value, right: _Value) -> _Value:
-    """`t + 2 * t` has a stride of 3."""
-    return _joined([left, right, _STRIDED] if left.counters & right.counters else [left, right])
-
-
-def _is_power_of_two(expr: ir.Expr) -> bool:
-    return isinstance(expr, ir.Const) and int(expr.value).bit_count() == 1
+def _sum(left: _Step, right: _Step) -> _Step:
+    return _Step.ANY if left is right is _Step.ONE else max(left, right)
