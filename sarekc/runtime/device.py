@@ -254,7 +254,6 @@ class CompiledDevice(Device):
 
     def _check_support(self, entry: EntryPoint) -> None:
         kernel, missing = entry.kernel, entry.features - self.features
-        vectors = sum(isinstance(parameter, ir.Memory) for parameter in kernel.parameters)
         if Feature.NATIVE_WARPS in missing:
             need = "has a warp operation under control that is not the same for the whole block"
             lack = "has no shuffles of its own, and emulating warps takes the whole block"
@@ -265,8 +264,6 @@ class CompiledDevice(Device):
             lack = f"has warps of {' or '.join(map(str, self.warp_sizes()))}"
         elif entry.shared_bytes > self.limits.shared_bytes:
             need, lack = f"needs {entry.shared_bytes:,} bytes of shared memory", f"has {self.limits.shared_bytes:,}"
-        elif vectors > self.limits.vectors:
-            need, lack = f"takes {vectors} vectors", f"allows {self.limits.vectors}"
         else:
             return
         raise UnsupportedError(f"`{kernel.name}` {need}, but the {self.name} device ({self.description}) {lack}")

@@ -129,29 +129,50 @@ class VulkanDevice(CompiledDevice):
         return self._adapter.warp_sizes
 
     def compile(self, file: OutputFile) -> bytes:
+        (entry,), text = file.entry_points, file.text
+        self._check_bindings(entry.kernel)
         options = list(file.options)
         if Feature.FLOAT32_ATOMIC_ADD in self.features:
             options.append("-DSAREK_FLOAT32_ATOMIC_ADD")
-        if any(map(self._binds_tables, file.entry_points)):
+        if self._binds_tables(entry):
             options.append("-DSAREK_TABLE_BUFFER")
-        (entry,), text = file.entry_points, file.text
-        if self._watches_loops(entry):
-            text = known_faults.with_loop_watch(text, self._bindings(entry))
+        if self._watches_loops(entry.kernel):
+            binding = abi_of(entry.kernel.parameters).bindings + self._binds_tables(entry)
+            text = known_faults.with_loop_watch(text, binding)
         return to_spirv(replace(file, text=text, options=tuple(options)))
 
+    def _check_bindings(self, kernel: ir.Kernel) -> None:
+        abi = abi_of(kernel.parameters)
+        if abi.bindings > self.limits.vectors:
+            block = "" if abi.uses_push_constants else " and one more buffer for its other arguments"
+            raise UnsupportedError(
+                f"`{kernel.name}` takes {len(abi.vectors)} vectors{block}, but the vulkan device "
+                f"({self.description}) allows {self.limits.vectors} buffers"
+            )
+
+    def _spare_bindings(self, kernel: ir.Kernel) -> int:
+        return self.limits.vectors - abi_of(kernel.parameters).bindings
+
     def _binds_tables(self, entry: EntryPoint) -> bool:
-        """Lavapipe 22.3 is slow to compile a large table that is not in a buffer (tests/backends/test_tables.py)."""
-        return bool(entry.large_tables) and abi_of(entry.kernel.parameters).bindings < self.limits.vectors
+        """Lavapipe 22.3 is slow to compile a large table that is not in a buffer (tests/backends/test_tables.py).
 
-    def _bindings(self, entry: EntryPoint) -> int:
-        return abi_of(entry.kernel.parameters).bindings + self._binds_tables(entry)
+        That costs only time, so the watch on loops has the first claim to a spare binding.
+        """
+        return bool(entry.large_tables) and self._spare_bindings(entry.kernel) > self._watches_loops(entry.kernel)
 
-    def _watches_loops(self, entry: EntryPoint) -> bool:
-        has_room = self._bindings(entry) < self.limits.vectors
-        return self._adapter.may_limit_loops and has_room and known_faults.may_loop(entry.kernel)
+    def _needs_loop_watch(self, kernel: ir.Kernel) -> bool:
+        return self._adapter.may_limit_loops and known_faults.may_loop(kernel)
+
+    def _watches_loops(self, kernel: ir.Kernel) -> bool:
+        return self._needs_loop_watch(kernel) and self._spare_bindings(kernel) > 0
 
     def suspected_faults(self, kernels: Sequence[ir.Kernel]) -> list[str]:
-        return known_faults.nesting_suspicions(kernels) if self._adapter.is_lavapipe else []
+        unwatched = [
+            f"`{kernel.name}` leaves no buffer free to check its loops, and {known_faults.LOOP_LIMIT}, a known fault"
+            for kernel in dict.fromkeys(kernels)
+            if self._needs_loop_watch(kernel) and not self._watches_loops(kernel)
+        ]
+        return unwatched + (known_faults.nesting_suspicions(kernels) if self._adapter.is_lavapipe else [])
 
     def function(self, module: bytes, entry: EntryPoint) -> Function:
         if _has_shared_64_bit_atomics(entry.kernel) and "sharedInt64Atomics" not in self._adapter.supported:
@@ -162,7 +183,7 @@ class VulkanDevice(CompiledDevice):
         extras = []
         if self._binds_tables(entry):
             extras.append(self.upload(np.frombuffer(table_buffer(entry.large_tables), np.uint8)))
-        if self._watches_loops(entry):
+        if self._watches_loops(entry.kernel):
             extras.append(self._loop_watch)
         with self._using():
             shader = Shader(self._vk, self._adapter, self._device, module, entry, extras)

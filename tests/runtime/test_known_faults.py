@@ -76,6 +76,37 @@ def test_the_commands_name_the_limit_on_loops(vulkan, adapter, command):
         assert known_faults.LOOP_LIMIT in said
 
 
+def crowded(vectors, scalars):
+    """A kernel with a loop and a large table, and its values. Above 128 bytes, lengths and scalars take a buffer."""
+    inputs, numbers = [f"v{n}" for n in range(vectors - 1)], [f"n{n}" for n in range(scalars)]
+    parameters = [f"({name} : int32 vector)" for name in ("o", *inputs)] + [f"({name} : int32)" for name in numbers]
+    terms = " + ".join([f"{name}.(0)" for name in inputs] + numbers)
+    text = (
+        f"{COUNT}let squares = Array.init 100 (fun i -> i * i)\nlet%kernel k {' '.join(parameters)} =\n"
+        f"o.(0) <- count n0 + squares.(v0.(0)) + {terms} [@@block 1] [@@grid 1]"
+    )
+    return text, "o=zeros:1", *(f"{name}=[1]" for name in inputs), *(f"{name}=1" for name in numbers[1:])
+
+
+@pytest.mark.parametrize(("vectors", "scalars"), [(30, 1), (31, 1), (31, 2), (32, 1)])
+def test_a_kernel_at_the_limit_on_buffers_is_right_or_refused(vulkan, vectors, scalars):
+    status, said = vulkan("run", *crowded(vectors, scalars), "n0=5")
+    if vectors + (vectors + scalars > 32) > executor_named("vulkan").device.limits.vectors:
+        assert status == 3
+        assert f"takes {vectors} vectors and one more buffer" in said
+    else:
+        assert status == 0
+        assert f"[0]  {counted(5) + 1 + (vectors - 1) + 5 + (scalars - 1)}\n" in said
+
+
+@pytest.mark.parametrize("command", ["run", "verify"])
+@pytest.mark.parametrize("scalars", [1, 2], ids=["one buffer free", "none free"])
+def test_the_limit_on_loops_is_named_when_buffers_are_short(vulkan, adapter, command, scalars):
+    _, said = vulkan(command, *crowded(31, scalars), "n0=70000")
+    right = f"[0]  {counted(70_000) + 1 + 30 + 70_000 + (scalars - 1)}\n" if command == "run" else "agrees"
+    assert right in said or (adapter.may_limit_loops and known_faults.LOOP_LIMIT in said)
+
+
 def test_the_commands_name_the_limit_on_nesting(vulkan, adapter):
     values = "n=iota:90", "o=zeros:90"
     assert (known_faults.NESTING_LIMIT in vulkan("run", nested(90), *values)[1]) == adapter.is_lavapipe
