@@ -23,6 +23,8 @@ from sarekc.runtime.errors import LaunchError, ToolchainError, UnsupportedError
 INT32_MAX = 2**31 - 1
 MASK_COMPLAINT = "cannot hold masked elements; pass `array.filled(value)`, or `array.data` to ignore the mask"
 
+_INHERITED: list[object] = []
+
 
 @frozen
 class Limits:
@@ -123,8 +125,15 @@ class Buffer:
 
 
 def _free(device: "Device", handle: Any, stream: int | None) -> None:
-    if not device.is_inherited:
+    if not _keep_if_inherited(device, handle):
         device.free(handle, stream)
+
+
+def _keep_if_inherited(device: "Device", resource: object) -> bool:
+    """pyopencl releases what nothing refers to, and a child that does so breaks its parent's queue on NVIDIA."""
+    if device.is_inherited:
+        _INHERITED.append(resource)
+    return device.is_inherited
 
 
 def has_masked_elements(array: Array) -> bool:
@@ -240,6 +249,7 @@ class CompiledDevice(Device):
                 modules[file] = self.compile(file)
             return self.function(modules[file], entry)
 
+        finalize(link, _keep_if_inherited, self, modules)
         return link
 
     def warp_sizes(self) -> Sequence[int]:

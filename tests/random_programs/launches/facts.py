@@ -71,6 +71,7 @@ class Facts:
                 self._flow(self.tree, frozenset())
         else:
             self._clock, self._waits, self._changes, self._births = count(), {}, {}, {}
+            self._last_late_edge = NEVER
             self._wait(self.tree, 0, in_helper=False)
 
     def _survey(self, node, is_bounded):
@@ -165,9 +166,16 @@ class Facts:
             self._changes[name] = Wait(now if is_sure else NEVER, now)
             return Wait(now, now)
 
+        def could_fault(found):
+            """This is not evaluated early if an edge access before it, in an inner statement, might end the thread."""
+            return found | Wait(NEVER, self._last_late_edge)
+
+        if node in self.edges:
+            # That is before the access's own statement, and within any statement around it.
+            self._last_late_edge = max(self._last_late_edge, start - 1)
         match what:
             case op.Read(name):
-                found = wait(*children) | self._waits[name]
+                found = (could_fault(wait(*children)) if children else Wait()) | self._waits[name]
                 if children and self._births[name] >= start:
                     return Wait(NEVER, next(self._clock))
                 return found.in_doubt() | self._changes[name] if name in self._changes else found
@@ -194,7 +202,10 @@ class Facts:
                 self._waits |= dict.fromkeys(names, subject.in_doubt())
                 if subject.maybe >= start:
                     self.late[node] = "surely" if subject.surely >= start else "maybe"
-                return subject | perhaps(children[1:], next(self._clock) if subject.surely >= start else start)
+                result = subject | perhaps(children[1:], next(self._clock) if subject.surely >= start else start)
+                if node in self.late and self.contents[node].has_edge:
+                    self._last_late_edge = next(self._clock)
+                return result
             case op.Loop(counter):
                 self._waits[counter] = Wait()
                 wait(children[0])
@@ -208,7 +219,10 @@ class Facts:
                 perhaps(children[:1], next(self._clock))
                 return Wait(NEVER, next(self._clock))
             case op.Load(vector):
-                return wait(*children) | self._changes.get(vector.name, Wait())
+                found = wait(*children) | self._changes.get(vector.name, Wait())
+                return found if node in self.edges else could_fault(found)
+            case op.Divide():
+                return could_fault(wait(*children))
             case op.Store(vector) | op.Atomic(vector) | op.Copy(vector):
                 wait(*children)
                 return change(vector.name, is_sure=not getattr(what, "path", ()))
