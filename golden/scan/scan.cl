@@ -46,7 +46,7 @@ __attribute__((unused)) static inline int sarek_thread_index(void) {
 
 // PoCL 3 miscompiles or crashes on a kernel with many shuffles, unless the asm keeps its vectoriser away.
 __attribute__((unused)) static inline void sarek_exchange_barrier(void) {
-#if defined(POCL_DEVICE_ADDRESS_BITS) && defined(__x86_64__)
+#if defined(POCL_DEVICE_ADDRESS_BITS) && !defined(cl_khr_subgroups) && defined(__x86_64__)
     __asm__ volatile("");
     barrier(CLK_LOCAL_MEM_FENCE);
     __asm__ volatile("");
