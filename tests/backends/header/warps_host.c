@@ -17,15 +17,26 @@ static void fetch(cl_int status) {
     CHECK(clEnqueueReadBuffer(queue, results, CL_TRUE, 0, sizeof out, out, 0, NULL, NULL) == CL_SUCCESS);
 }
 
+/* A GPU if there is one, which is the device that the test asked about. */
+static cl_device_id chosen_device(void) {
+    cl_platform_id platforms[8];
+    cl_uint count = 0;
+    cl_device_id device;
+    CHECK(clGetPlatformIDs(8, platforms, &count) == CL_SUCCESS);
+    for (cl_uint at = 0; at < count && at < 8; at++) {
+        if (clGetDeviceIDs(platforms[at], CL_DEVICE_TYPE_GPU, 1, &device, NULL) == CL_SUCCESS) return device;
+    }
+    CHECK(clGetDeviceIDs(platforms[0], CL_DEVICE_TYPE_ALL, 1, &device, NULL) == CL_SUCCESS);
+    return device;
+}
+
 int main(int count, char** arguments) {
     const char* source = warps_opencl_source;
     const sarek_shape one = {1, 1, 1}, row = {N, 1, 1}, narrow = {4, 16, 1};
-    cl_platform_id platform;
-    cl_device_id device;
+    cl_device_id device = chosen_device();
     warps_opencl_kernels kernels;
 
-    CHECK(count == 2 && clGetPlatformIDs(1, &platform, NULL) == CL_SUCCESS);
-    CHECK(clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device, NULL) == CL_SUCCESS);
+    CHECK(count == 2);
     cl_context context = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
     cl_program program = clCreateProgramWithSource(context, 1, &source, NULL, NULL);
     queue = clCreateCommandQueue(context, device, 0, NULL);
