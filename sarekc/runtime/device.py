@@ -171,10 +171,13 @@ class Device(ABC):
     def check_process(self) -> None:
         """A driver's threads do not survive `fork`, so a call in the child would wait for them for ever."""
         if self.is_inherited:
-            raise LaunchError(
-                f"the {self.name} device was opened before this process was forked, and its driver does not work here; "
-                'start workers with `multiprocessing.get_context("spawn")`, or open the device only after the fork'
-            )
+            raise self.fork_refusal()
+
+    def fork_refusal(self) -> LaunchError:
+        return LaunchError(
+            f"the {self.name} device was opened before this process was forked, and its driver does not work here; "
+            'start workers with `multiprocessing.get_context("spawn")`, or open the device only after the fork'
+        )
 
     def allocate(self, dtype: DTypeLike, length: int) -> Buffer:
         """A buffer of zeros."""

@@ -97,8 +97,15 @@ class VulkanDevice(CompiledDevice):
 
     @cached_property
     def _device(self) -> Any:
+        try:
+            device = self._adapter.create_device()
+        except self._vk.VkError:
+            if self._process != os.getpid():
+                # Lavapipe can start after a fork, but NVIDIA's driver 580 cannot once the parent has found the device.
+                raise self.fork_refusal() from None
+            raise
         self._process = os.getpid()
-        return self._adapter.create_device()
+        return device
 
     @cached_property
     def _command_pool(self) -> Any:

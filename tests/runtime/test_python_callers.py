@@ -154,5 +154,6 @@ def test_a_program_that_was_only_loaded_before_a_fork(executor):
     if executor.name in STAND_INS:
         pytest.skip("a stand-in has no driver")
     command = [sys.executable, "-u", "-c", LOADING_BEFORE_A_FORK, SOURCE, executor.device.name]
-    in_child = "1 1" if executor.device.name in ("interp", "vulkan") else "refused"
+    can_start = executor.device.name in ("interp", "vulkan") and "NVIDIA" not in executor.device.description
+    in_child = "1 1" if can_start else "refused"
     assert subprocess.check_output(command, env=environment(), text=True).splitlines() == [in_child, "1 1"]
