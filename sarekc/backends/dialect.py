@@ -80,6 +80,8 @@ class Dialect:
     may launch any other as one row."""
     hides_wrapped_indices: ClassVar[bool] = False
     """See `strides.py`."""
+    guards_wrapping_counters: ClassVar[bool] = False
+    """See `wrapping_counters.py`."""
     copies_private_indices: ClassVar[bool] = False
     """See `private_indices.py`."""
     kernel_per_file: ClassVar[bool] = False

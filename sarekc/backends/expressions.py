@@ -148,7 +148,8 @@ class Expressions:
             # Out of range is a fault if it is reached, but GLSL would refuse it even where it is not.
             is_in_range = 0 <= index.value < (memory.length or Scalar.INT32.highest)
             return Code(str(index.value if is_in_range else 0))
-        code = self.code(index)
+        is_unsigned = memory.space is Space.VECTOR and self._is_wrapping_counter(index)
+        code = self.operators.unsigned(index) if is_unsigned else self.code(index)
         may_need_copy = self.dialect.copies_private_indices and memory.space is Space.PRIVATE
         if may_need_copy and self.frame.private_indices.needs_own_register(index):
             number = code if index.type is Scalar.INT32 else self.scalars.cast(code, Scalar.INT32)
@@ -161,6 +162,9 @@ class Expressions:
         if not self.dialect.has_pointers and build.scalar_type(index).bits == 64:
             return self.scalars.cast(code, Scalar.INT32)
         return code
+
+    def _is_wrapping_counter(self, expr: ir.Expr) -> bool:
+        return self.frame.counters is not None and self.frame.counters.may_wrap(expr)
 
     def cell(self, memory: ir.Memory, index: ir.Expr) -> Code:
         """The place of an element. In a packed array that is the lane which holds it, and `index` must be cheap."""
@@ -218,6 +222,9 @@ class Expressions:
         source = build.scalar_type(expr.operand)
         if source.is_signed and not source.is_storage and expr.type is unsigned_of(source):
             return self.operators.unsigned(expr.operand)
+        if expr.type.is_integer and expr.type.bits == 64 and self._is_wrapping_counter(expr.operand):
+            wide = call(self.scalars.support("numbers", "sign_extend", "sign_extend"), self.code(expr.operand))
+            return self.scalars.convert(wide, Scalar.INT64, expr.type)
         return self.scalars.convert(self.code(expr.operand), source, expr.type)
 
     def _aggregate(self, type_: Type, items: list[Code]) -> Code:

@@ -12,6 +12,7 @@ from sarekc.backends.private_indices import PrivateIndices
 from sarekc.backends.storage import Storage
 from sarekc.backends.strides import Strides
 from sarekc.backends.unit import Unit
+from sarekc.backends.wrapping_counters import WrappingCounters
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.memo import asked_by_each_target
@@ -34,6 +35,7 @@ class Frame:
         self.precise: set[ir.Symbol] = set()
         self.returns_arithmetic = False
         self.strides = Strides(body, kernel) if unit.dialect.hides_wrapped_indices else None
+        self.counters = WrappingCounters(body, kernel) if unit.dialect.guards_wrapping_counters else None
         if unit.dialect.needs_precise:
             self._find_precise(body)
             if self.precise or self.returns_arithmetic:

@@ -100,6 +100,7 @@ class Cuda(Dialect):
 
     has_async_copies = True
     widens_shared_offsets = True
+    guards_wrapping_counters = True
     long_format = "ll"
 
     warp_size = 32
