@@ -185,10 +185,18 @@ class Statements(Writer):
                 name=name,
                 first=first,
                 condition=relation and infix(Code(name), relation, limit).text,
-                step=name + ("--" if loop.descending else "++"),
+                step=self._step(loop, name, runs_to_end_of_type=relation is None),
                 body=self.body(loop.body),
                 last=None if is_safe else limit.within(Level.SUM),
             )
+
+    def _step(self, loop: ir.For, name: str, runs_to_end_of_type: bool) -> str:
+        if not (runs_to_end_of_type and self.dialect.guards_wrapping_counters):
+            return name + ("--" if loop.descending else "++")
+        # As it unrolls, NVVM 7.0 makes a signed step past the end of the type early, and then drops the loop's exit.
+        counter, one = build.read(loop.var, loop.span), ir.Const(1, build.scalar_type(loop.last), loop.span)
+        wrapping = ir.Binary(BinaryOp.SUBTRACT if loop.descending else BinaryOp.ADD, counter, one, one.type, loop.span)
+        return f"{name} = {self.code(wrapping).assigned}"
 
     def _async_group(self, statement: ir.AsyncCommit | ir.AsyncWait) -> None:
         if self.dialect.has_async_copies:

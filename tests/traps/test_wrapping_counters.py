@@ -23,6 +23,11 @@ WIDENED = {
     "for h = 1 to 100 do note o (h + start) done": UPWARDS,
     "for h = 1 to n do note o (h + c) done": UPWARDS,
     "for[@unroll 2] h = 100 downto 1 do note o (h + c) done": UPWARDS[::-1],
+    "for[@unroll 2] h = max_int - 39 to max_int do note o (h + c) done": [START + 2**31 - 40 + h for h in range(40)],
+    "for[@unroll 2] h = min_int + 39 downto min_int do note o (h - c) done": [
+        39 - h - 2**31 - START for h in range(40)
+    ],
+    "for[@unroll 2] h = c + 10 to c + 49 do note o (h + 9) done": [START + 19 + h for h in range(40)],
     "for h = 1 to n do note o (h * stride) done": [h * STRIDE for h in range(1, ROUNDS + 1)],
     "for h = 1 to n do note o (h lsl 27) done": [h << 27 for h in range(1, ROUNDS + 1)],
     "for h = 1 to n do note o (-h - c) done": [-value for value in UPWARDS],
