@@ -14,7 +14,8 @@ from sarekc.ir import walk
 from sarekc.ir.operators import RING, BinaryOp, UnaryOp
 from sarekc.ir.types import Scalar
 
-_LINEAR = frozenset({*RING, BinaryOp.SHIFT_LEFT, BinaryOp.BIT_OR, UnaryOp.NEGATE})
+# With the right constant, a compiler can read `lor` and `lxor` as sums.
+_LINEAR = frozenset({*RING, BinaryOp.SHIFT_LEFT, BinaryOp.BIT_OR, BinaryOp.BIT_XOR, *UnaryOp})
 # Each pass follows one more assignment backwards. After the last, every variable is taken to wrap.
 _MOST_PASSES = 4
 
