@@ -26,10 +26,10 @@ def may_loop(kernel: ir.Kernel) -> bool:
     return any(isinstance(each, (ir.For, ir.While, ir.Atomic)) for body in bodies for each in walk.statements(body))
 
 
-def with_loop_watch(shader: str, binding: int) -> str:
+def with_loop_watch(shader: str, binding: int, lanes: int) -> str:
     """The shader, made to report a thread that has met `LOOP_LIMIT`, in the buffer at `binding`."""
     before, _, after = shader.rpartition("\nvoid main() {")
-    watch = environment().get_template("vulkan/loop_watch.jinja").render(binding=binding)
+    watch = environment().get_template("vulkan/loop_watch.jinja").render(binding=binding, lanes=lanes)
     return f"{before}\nvoid sarek_watched_main() {{{after}{watch}"
 
 

@@ -145,7 +145,7 @@ class VulkanDevice(CompiledDevice):
             options.append("-DSAREK_TABLE_BUFFER")
         if self._watches_loops(entry.kernel):
             binding = abi_of(entry.kernel.parameters).bindings + self._binds_tables(entry)
-            text = known_faults.with_loop_watch(text, binding)
+            text = known_faults.with_loop_watch(text, binding, self.warp_size)
         return to_spirv(replace(file, text=text, options=tuple(options)))
 
     def _check_bindings(self, kernel: ir.Kernel) -> None:

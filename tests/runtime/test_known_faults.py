@@ -125,3 +125,14 @@ def test_the_manual_lists_each_fault():
     manual = (Path(__file__).parents[2] / "docs" / "architecture.md").read_text().lower()
     assert known_faults.LOOP_LIMIT.lower() in manual
     assert known_faults.NESTING_LIMIT.lower() in manual
+
+
+@pytest.mark.parametrize("threads", [1, 3, 12])
+def test_spare_lanes_do_not_use_up_the_rounds_of_a_short_row(executor, threads):
+    text = """let%kernel k (v : int32 vector) = let t = thread_idx_x in
+      while v.(t) < 20 do v.(t) <- v.(t) + 1 done;
+      barrier ();
+      for _k = 1 to v.(t) do v.(t) <- v.(t) + 1 done"""
+    v = np.zeros(threads, np.int32)
+    executor.load(text).k(v, grid=1, block=threads)
+    assert v.tolist() == [40] * threads
