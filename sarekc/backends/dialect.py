@@ -82,6 +82,8 @@ class Dialect:
     """See `strides.py`."""
     guards_wrapping_counters: ClassVar[bool] = False
     """See `wrapping_counters.py`."""
+    marks_settling_loops: ClassVar[bool] = False
+    """See `settling_loops.py`."""
     copies_private_indices: ClassVar[bool] = False
     """See `private_indices.py`."""
     kernel_per_file: ClassVar[bool] = False

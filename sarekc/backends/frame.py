@@ -6,7 +6,7 @@ from functools import cached_property
 
 from sarekc.analysis.access import accesses
 from sarekc.analysis.convergence import control_levels
-from sarekc.analysis.facts import is_warp_operation
+from sarekc.analysis.facts import is_cooperative, is_warp_operation
 from sarekc.backends.legalise import has_float_arithmetic
 from sarekc.backends.private_indices import PrivateIndices
 from sarekc.backends.storage import Storage
@@ -36,6 +36,8 @@ class Frame:
         self.returns_arithmetic = False
         self.strides = Strides(body, kernel) if unit.dialect.hides_wrapped_indices else None
         self.counters = WrappingCounters(body, kernel) if unit.dialect.guards_wrapping_counters else None
+        # A function may be inlined into a kernel that has a barrier.
+        self.marks_settling_loops = unit.dialect.marks_settling_loops and (kernel is None or is_cooperative(kernel))
         if unit.dialect.needs_precise:
             self._find_precise(body)
             if self.precise or self.returns_arithmetic:

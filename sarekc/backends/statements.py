@@ -12,6 +12,7 @@ from sarekc.backends.frame import Frame
 from sarekc.backends.legalise import else_if, is_unfit_for_braces, legalise
 from sarekc.backends.lines import comment_text, file_name, string_literal
 from sarekc.backends.output import Feature
+from sarekc.backends.settling_loops import sets_a_fixed_value
 from sarekc.backends.structs import Structs
 from sarekc.backends.writer import Writer
 from sarekc.diagnostics.diagnostic import error
@@ -59,13 +60,19 @@ def _function_name(structs: Structs, function: ir.Function) -> str:
 class Statements(Writer):
     _depth = 0
 
-    def body(self, block: ir.Block) -> str:
-        """The placeholder for a nested block."""
+    def body(self, block: ir.Block, first: Code | None = None) -> str:
+        """The placeholder for a nested block. `first` is code to run at its start."""
+
+        def write() -> None:
+            if first is not None:
+                self.perform(first)
+            self._block(block)
+
         self._depth += 1
         if self._depth > MAX_BLOCK_DEPTH:
             message = f"branches and loops nest more than {MAX_BLOCK_DEPTH} deep here, which target compilers refuse"
             raise error("limit", message, self.unit.origin, "move the inner part into a function of values")
-        placeholder = self.nested(lambda: self._block(block))
+        placeholder = self.nested(write)
         self._depth -= 1
         return placeholder
 
@@ -110,7 +117,7 @@ class Statements(Writer):
             case ir.While():
                 condition, unroll = self.code(statement.condition).text, self.unroll(statement.unroll)
                 self.emit(
-                    "statements", "while_loop", unroll=unroll, condition=condition, body=self.body(statement.body)
+                    "statements", "while_loop", unroll=unroll, condition=condition, body=self._loop_body(statement)
                 )
             case ir.Break() | ir.Return():
                 self.perform(self._jump(statement))
@@ -186,9 +193,14 @@ class Statements(Writer):
                 first=first,
                 condition=relation and infix(Code(name), relation, limit).text,
                 step=self._step(loop, name, runs_to_end_of_type=relation is None),
-                body=self.body(loop.body),
+                body=self._loop_body(loop),
                 last=None if is_safe else limit.within(Level.SUM),
             )
+
+    def _loop_body(self, loop: ir.For | ir.While) -> str:
+        if self.frame.marks_settling_loops and sets_a_fixed_value(loop):
+            return self.body(loop.body, Code(self.scalars.support("statements", "keep_rounds", "keep_rounds") + "()"))
+        return self.body(loop.body)
 
     def _step(self, loop: ir.For, name: str, runs_to_end_of_type: bool) -> str:
         if not (runs_to_end_of_type and self.dialect.guards_wrapping_counters):
