@@ -12,6 +12,13 @@
 #endif
 #endif
 
+// Without the asm, PoCL 3 may give every thread the value that a loop leaves in one of them.
+static inline void sarek_keep_rounds(void) {
+#if defined(POCL_DEVICE_ADDRESS_BITS) && !defined(cl_khr_subgroups) && defined(__x86_64__)
+    __asm__ volatile("");
+#endif
+}
+
 __attribute__((unused)) static inline int sarek_warp_size(void) {
 #if defined(SAREK_SUB_GROUP_WARPS)
     return get_max_sub_group_size();
@@ -83,6 +90,7 @@ __kernel void matvec(
     int tiles = (cols & 3) == 0 ? cols >> 13 : 0;
     float sum = 0.0f;
     for (int t = 0; t < tiles; t++) {
+        sarek_keep_rounds();
         int start = first + t * 8192;
         float held[16];
         #pragma unroll
@@ -110,6 +118,7 @@ __kernel void matvec(
     }
     int col = tiles * 8192 + (int)get_local_id(0);
     while (col < cols) {
+        sarek_keep_rounds();
         sum += a[first + col] * x[col];
         col += 512;
     }
@@ -144,6 +153,7 @@ __kernel void matvec(
         float total = totals[0];
         int count_2 = 512 / warp_size;
         for (int warp = 1; warp < count_2; warp++) {
+            sarek_keep_rounds();
             total += totals[warp];
         }
         result = total;

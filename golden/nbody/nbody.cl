@@ -14,6 +14,13 @@ typedef struct {
 } Body;
 typedef char sarek_Body_has_the_host_layout[sizeof(Body) == 28 ? 1 : -1];
 
+// Without the asm, PoCL 3 may give every thread the value that a loop leaves in one of them.
+static inline void sarek_keep_rounds(void) {
+#if defined(POCL_DEVICE_ADDRESS_BITS) && !defined(cl_khr_subgroups) && defined(__x86_64__)
+    __asm__ volatile("");
+#endif
+}
+
 static inline Vec apart(Vec a, Vec b) {
     return (Vec){b.x - a.x, b.y - a.y, b.z - a.z};
 }
@@ -48,6 +55,7 @@ __kernel void nbody(
         barrier(CLK_LOCAL_MEM_FENCE);
         int count = min(128, n - first);
         for (int j = 0; j < count; j++) {
+            sarek_keep_rounds();
             pull = attract(me.position, pull, near[j].position, near[j].mass);
         }
         barrier(CLK_LOCAL_MEM_FENCE);

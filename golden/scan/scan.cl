@@ -76,6 +76,13 @@ static inline float sarek_shuffle_float32(float value, int source, __local uint*
     return as_float(sarek_shuffle(as_uint(value), source, exchange));
 }
 
+// Without the asm, PoCL 3 may give every thread the value that a loop leaves in one of them.
+static inline void sarek_keep_rounds(void) {
+#if defined(POCL_DEVICE_ADDRESS_BITS) && !defined(cl_khr_subgroups) && defined(__x86_64__)
+    __asm__ volatile("");
+#endif
+}
+
 static inline void sarek_atomic_store_int32_vector(volatile __global int* cell, int value) {
 #ifdef __NV_CL_C_VERSION
     *cell = value;
@@ -231,6 +238,7 @@ __kernel void scan_tiles(
         float before = total;
         int count_2 = 512 / warp_size;
         for (int warp = 1; warp < count_2; warp++) {
+            sarek_keep_rounds();
             if (warp == warp_id) {
                 before = total;
             }
@@ -323,6 +331,7 @@ __kernel void scan_tiles(
             Reach total = totals_2[0];
             int count_3 = 512 / warp_size;
             for (int warp = 1; warp < count_3; warp++) {
+                sarek_keep_rounds();
                 total = extend(total, totals_2[warp]);
             }
             result_3 = total;

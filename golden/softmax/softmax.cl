@@ -22,6 +22,13 @@ static inline int sarek_index(int index) {
 #define sarek_index
 #endif
 
+// Without the asm, PoCL 3 may give every thread the value that a loop leaves in one of them.
+static inline void sarek_keep_rounds(void) {
+#if defined(POCL_DEVICE_ADDRESS_BITS) && !defined(cl_khr_subgroups) && defined(__x86_64__)
+    __asm__ volatile("");
+#endif
+}
+
 __attribute__((unused)) static inline int sarek_warp_size(void) {
 #if defined(SAREK_SUB_GROUP_WARPS)
     return get_max_sub_group_size();
@@ -127,6 +134,7 @@ __kernel void softmax(
     total = fmax(total, held[7]);
     int col = 4096 + (int)get_local_id(0);
     while (col < cols) {
+        sarek_keep_rounds();
         total = fmax(total, x[first + col]);
         col += 512;
     }
@@ -161,6 +169,7 @@ __kernel void softmax(
         float total_2 = totals[0];
         int count_2 = 512 / warp_size;
         for (int warp = 1; warp < count_2; warp++) {
+            sarek_keep_rounds();
             total_2 = fmax(total_2, totals[warp]);
         }
         result = total_2;
@@ -184,6 +193,7 @@ __kernel void softmax(
     total_2 += weights[7];
     int col_2 = 4096 + (int)get_local_id(0);
     while (col_2 < cols) {
+        sarek_keep_rounds();
         total_2 += exp(x[first + col_2] - peak);
         col_2 += 512;
     }
@@ -218,6 +228,7 @@ __kernel void softmax(
         float total_3 = totals_2[0];
         int count_3 = 512 / warp_size;
         for (int warp = 1; warp < count_3; warp++) {
+            sarek_keep_rounds();
             total_3 += totals_2[warp];
         }
         result_2 = total_3;

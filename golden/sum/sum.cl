@@ -12,6 +12,13 @@
 #endif
 #endif
 
+// Without the asm, PoCL 3 may give every thread the value that a loop leaves in one of them.
+static inline void sarek_keep_rounds(void) {
+#if defined(POCL_DEVICE_ADDRESS_BITS) && !defined(cl_khr_subgroups) && defined(__x86_64__)
+    __asm__ volatile("");
+#endif
+}
+
 __attribute__((unused)) static inline int sarek_warp_size(void) {
 #if defined(SAREK_SUB_GROUP_WARPS)
     return get_max_sub_group_size();
@@ -114,6 +121,7 @@ __kernel void add_up(
     uint stop = max(whole, 0);
     uint next = get_group_id(0);
     while (next < stop) {
+        sarek_keep_rounds();
         int t = next;
         float held[16];
         #pragma unroll
@@ -133,6 +141,7 @@ __kernel void add_up(
     uint stop_2 = max(sarek_x_len - whole * 8192, 0);
     uint next_2 = get_global_id(0);
     while (next_2 < stop_2) {
+        sarek_keep_rounds();
         mine += x[whole * 8192 + (int)next_2];
         next_2 += (uint)get_global_size(0);
     }
@@ -167,6 +176,7 @@ __kernel void add_up(
         float total_2 = totals[0];
         int count_2 = 512 / warp_size;
         for (int warp = 1; warp < count_2; warp++) {
+            sarek_keep_rounds();
             total_2 += totals[warp];
         }
         result = total_2;

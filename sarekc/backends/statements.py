@@ -12,7 +12,7 @@ from sarekc.backends.frame import Frame
 from sarekc.backends.legalise import else_if, is_unfit_for_braces, legalise
 from sarekc.backends.lines import comment_text, file_name, string_literal
 from sarekc.backends.output import Feature
-from sarekc.backends.settling_loops import sets_a_fixed_value
+from sarekc.backends.settling_loops import may_settle
 from sarekc.backends.structs import Structs
 from sarekc.backends.writer import Writer
 from sarekc.diagnostics.diagnostic import error
@@ -198,7 +198,7 @@ class Statements(Writer):
             )
 
     def _loop_body(self, loop: ir.For | ir.While) -> str:
-        if self.frame.marks_settling_loops and sets_a_fixed_value(loop):
+        if self.frame.marks_settling_loops and may_settle(loop):
             return self.body(loop.body, Code(self.scalars.support("statements", "keep_rounds", "keep_rounds") + "()"))
         return self.body(loop.body)
 
