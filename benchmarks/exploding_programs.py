@@ -47,6 +47,11 @@ def deep_inline_pragma(depth: int = 900) -> str:
     return f'let rec fib n = pragma ["sarek.inline {depth}"] ({body})\n{_KERNEL}v.(0) <- fib v.(0)'
 
 
+def sums_around_calls(depth: int = 900, terms: int = 2000) -> str:
+    body = "if n = 0 then v.(0) else f (n - 1) v" + " + 1" * terms
+    return f"let rec f n (v : int32 vector) = {body}\n{_KERNEL}v.(0) <- f {depth} v"
+
+
 def doubling_stores(depth: int = 40) -> str:
     return f"{_stores(depth)}{_KERNEL}f{depth} v"
 

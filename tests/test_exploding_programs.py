@@ -125,6 +125,12 @@ def test_a_deep_recursion_that_ends_in_a_load_unfolds():
     assert v.tolist() == [5, 1805]
 
 
+def test_calls_that_outgrow_the_stack_give_a_located_error():
+    (error,) = errors_of(programs.sums_around_calls())
+    assert (error.code, error.span.line) == ("limit", 2)
+    assert error.message == "the calls of `k` nest too deeply to be inlined"
+
+
 def characters_written(text):
     program = analysed(text)
     files = [file.text for files in driver.generate_all(program).values() for file in files]
