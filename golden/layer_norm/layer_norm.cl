@@ -12,6 +12,19 @@
 #endif
 #endif
 
+// PoCL mixes up the threads' paths between two barriers, unless it sees one way in that some may skip, and one way out.
+#ifdef POCL_DEVICE_ADDRESS_BITS
+static inline bool sarek_never(void) {
+    volatile int thread = get_local_id(0);
+    return thread < 0;
+}
+#define SAREK_BEGIN_PHASE(n) if (sarek_never()) goto sarek_phase_##n
+#define SAREK_END_PHASE(n) sarek_phase_##n: sarek_never()
+#else
+#define SAREK_BEGIN_PHASE(n)
+#define SAREK_END_PHASE(n)
+#endif
+
 // PoCL 3 vectorises a strided index as if it never wrapped round, unless it is volatile. Others see the bare index.
 #ifdef POCL_DEVICE_ADDRESS_BITS
 static inline int sarek_index(int index) {
@@ -21,13 +34,6 @@ static inline int sarek_index(int index) {
 #else
 #define sarek_index
 #endif
-
-// Without the asm, PoCL 3 may give every thread the value that a loop leaves in one of them.
-static inline void sarek_keep_rounds(void) {
-#if defined(POCL_DEVICE_ADDRESS_BITS) && !defined(cl_khr_subgroups) && defined(__x86_64__)
-    __asm__ volatile("");
-#endif
-}
 
 __attribute__((unused)) static inline int sarek_warp_size(void) {
 #if defined(SAREK_SUB_GROUP_WARPS)
@@ -97,6 +103,7 @@ __kernel void layer_norm(
     const int warp_size = sarek_warp_size();
     const int lane_id = get_local_id(0) & (warp_size - 1);
     const int warp_id = get_local_id(0) / warp_size;
+    SAREK_BEGIN_PHASE(1);
     int cols = sarek_gain_len;
     int first = (int)get_group_id(0) * cols;
     float held[8] = {0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f};
@@ -133,17 +140,19 @@ __kernel void layer_norm(
     float total = ours;
     int col = 4096 + (int)get_local_id(0);
     while (col < cols) {
-        sarek_keep_rounds();
         total += x[first + col];
         col += 512;
     }
     int count = (int)popcount(warp_size - 1);
+    SAREK_END_PHASE(1);
     #pragma unroll
     for (int step = 0; step < count; step++) {
         int distance = 1u << step;
         float other = sarek_shuffle_float32(total, sarek_lane_across(lane_id, distance, warp_size), sarek_exchange);
+        SAREK_BEGIN_PHASE(2);
         bool is_left = (lane_id & distance) == 0;
         total = (is_left ? total : other) + (is_left ? other : total);
+        SAREK_END_PHASE(2);
     }
     if (lane_id == warp_size - 1) {
         totals[warp_id] = total;
@@ -157,23 +166,29 @@ __kernel void layer_norm(
         for (int step = 0; step < count_2; step++) {
             int distance = 1u << step;
             float earlier = sarek_shuffle_float32(prefix, sarek_lane_below(lane_id, distance), sarek_exchange);
+            SAREK_BEGIN_PHASE(3);
             if (lane_id >= distance) {
                 prefix = earlier + prefix;
             }
+            SAREK_END_PHASE(3);
         }
         int i = 512 / warp_size - 1;
         float result_2 = sarek_shuffle_float32(prefix, i & (warp_size - 1), sarek_exchange);
+        SAREK_BEGIN_PHASE(4);
         result = result_2;
+        SAREK_END_PHASE(4);
     } else {
+        SAREK_BEGIN_PHASE(5);
         float total_2 = totals[0];
         int count_2 = 512 / warp_size;
         for (int warp = 1; warp < count_2; warp++) {
-            sarek_keep_rounds();
             total_2 += totals[warp];
         }
         result = total_2;
+        SAREK_END_PHASE(5);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
+    SAREK_BEGIN_PHASE(6);
     float mean = result / (float)cols;
     float ours_2 = 0.0f;
     #pragma unroll
@@ -187,18 +202,20 @@ __kernel void layer_norm(
     float total_2 = ours_2;
     int col_2 = 4096 + (int)get_local_id(0);
     while (col_2 < cols) {
-        sarek_keep_rounds();
         float value = x[first + col_2];
         total_2 += (value - mean) * (value - mean);
         col_2 += 512;
     }
     int count_2 = (int)popcount(warp_size - 1);
+    SAREK_END_PHASE(6);
     #pragma unroll
     for (int step = 0; step < count_2; step++) {
         int distance = 1u << step;
         float other = sarek_shuffle_float32(total_2, sarek_lane_across(lane_id, distance, warp_size), sarek_exchange);
+        SAREK_BEGIN_PHASE(7);
         bool is_left = (lane_id & distance) == 0;
         total_2 = (is_left ? total_2 : other) + (is_left ? other : total_2);
+        SAREK_END_PHASE(7);
     }
     if (lane_id == warp_size - 1) {
         totals_2[warp_id] = total_2;
@@ -212,23 +229,29 @@ __kernel void layer_norm(
         for (int step = 0; step < count_3; step++) {
             int distance = 1u << step;
             float earlier = sarek_shuffle_float32(prefix, sarek_lane_below(lane_id, distance), sarek_exchange);
+            SAREK_BEGIN_PHASE(8);
             if (lane_id >= distance) {
                 prefix = earlier + prefix;
             }
+            SAREK_END_PHASE(8);
         }
         int i = 512 / warp_size - 1;
         float result_3 = sarek_shuffle_float32(prefix, i & (warp_size - 1), sarek_exchange);
+        SAREK_BEGIN_PHASE(9);
         result_2 = result_3;
+        SAREK_END_PHASE(9);
     } else {
+        SAREK_BEGIN_PHASE(10);
         float total_3 = totals_2[0];
         int count_3 = 512 / warp_size;
         for (int warp = 1; warp < count_3; warp++) {
-            sarek_keep_rounds();
             total_3 += totals_2[warp];
         }
         result_2 = total_3;
+        SAREK_END_PHASE(10);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
+    SAREK_BEGIN_PHASE(11);
     float scale = rsqrt(result_2 / (float)cols + 1e-05f);
     float held_2[8] = {0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f};
     if ((cols & 3) == 0) {
@@ -312,4 +335,5 @@ __kernel void layer_norm(
         out[first + col_3] = (x[first + col_3] - mean) * scale * gain[col_3] + bias[col_3];
         col_3 += 512;
     }
+    SAREK_END_PHASE(11);
 }

@@ -6,13 +6,6 @@ typedef struct {
 } Complex;
 typedef char sarek_Complex_has_the_host_layout[sizeof(Complex) == 8 ? 1 : -1];
 
-// Without the asm, PoCL 3 may give every thread the value that a loop leaves in one of them.
-static inline void sarek_keep_rounds(void) {
-#if defined(POCL_DEVICE_ADDRESS_BITS) && !defined(cl_khr_subgroups) && defined(__x86_64__)
-    __asm__ volatile("");
-#endif
-}
-
 #pragma OPENCL FP_CONTRACT OFF
 
 static inline Complex step_(Complex z, Complex c) {
@@ -23,7 +16,6 @@ static inline int escape(Complex c, Complex z, int steps, int limit) {
     Complex z_2 = z;
     int steps_2 = steps;
     while (!(steps_2 == limit || z_2.re * z_2.re + z_2.im * z_2.im > 4.0f)) {
-        sarek_keep_rounds();
         z_2 = step_(z_2, c);
         steps_2 += 1u;
     }

@@ -12,12 +12,18 @@
 #endif
 #endif
 
-// Without the asm, PoCL 3 may give every thread the value that a loop leaves in one of them.
-static inline void sarek_keep_rounds(void) {
-#if defined(POCL_DEVICE_ADDRESS_BITS) && !defined(cl_khr_subgroups) && defined(__x86_64__)
-    __asm__ volatile("");
-#endif
+// PoCL mixes up the threads' paths between two barriers, unless it sees one way in that some may skip, and one way out.
+#ifdef POCL_DEVICE_ADDRESS_BITS
+static inline bool sarek_never(void) {
+    volatile int thread = get_local_id(0);
+    return thread < 0;
 }
+#define SAREK_BEGIN_PHASE(n) if (sarek_never()) goto sarek_phase_##n
+#define SAREK_END_PHASE(n) sarek_phase_##n: sarek_never()
+#else
+#define SAREK_BEGIN_PHASE(n)
+#define SAREK_END_PHASE(n)
+#endif
 
 __attribute__((unused)) static inline int sarek_warp_size(void) {
 #if defined(SAREK_SUB_GROUP_WARPS)
@@ -85,12 +91,12 @@ __kernel void matvec(
     const int warp_size = sarek_warp_size();
     const int lane_id = get_local_id(0) & (warp_size - 1);
     const int warp_id = get_local_id(0) / warp_size;
+    SAREK_BEGIN_PHASE(1);
     int cols = sarek_x_len;
     int first = (int)get_group_id(0) * cols;
     int tiles = (cols & 3) == 0 ? cols >> 13 : 0;
     float sum = 0.0f;
     for (int t = 0; t < tiles; t++) {
-        sarek_keep_rounds();
         int start = first + t * 8192;
         float held[16];
         #pragma unroll
@@ -118,17 +124,19 @@ __kernel void matvec(
     }
     int col = tiles * 8192 + (int)get_local_id(0);
     while (col < cols) {
-        sarek_keep_rounds();
         sum += a[first + col] * x[col];
         col += 512;
     }
     int count = (int)popcount(warp_size - 1);
+    SAREK_END_PHASE(1);
     #pragma unroll
     for (int step = 0; step < count; step++) {
         int distance = 1u << step;
         float other = sarek_shuffle_float32(sum, sarek_lane_across(lane_id, distance, warp_size), sarek_exchange);
+        SAREK_BEGIN_PHASE(2);
         bool is_left = (lane_id & distance) == 0;
         sum = (is_left ? sum : other) + (is_left ? other : sum);
+        SAREK_END_PHASE(2);
     }
     if (lane_id == warp_size - 1) {
         totals[warp_id] = sum;
@@ -142,21 +150,26 @@ __kernel void matvec(
         for (int step = 0; step < count_2; step++) {
             int distance = 1u << step;
             float earlier = sarek_shuffle_float32(prefix, sarek_lane_below(lane_id, distance), sarek_exchange);
+            SAREK_BEGIN_PHASE(3);
             if (lane_id >= distance) {
                 prefix = earlier + prefix;
             }
+            SAREK_END_PHASE(3);
         }
         int i = 512 / warp_size - 1;
         float result_2 = sarek_shuffle_float32(prefix, i & (warp_size - 1), sarek_exchange);
+        SAREK_BEGIN_PHASE(4);
         result = result_2;
+        SAREK_END_PHASE(4);
     } else {
+        SAREK_BEGIN_PHASE(5);
         float total = totals[0];
         int count_2 = 512 / warp_size;
         for (int warp = 1; warp < count_2; warp++) {
-            sarek_keep_rounds();
             total += totals[warp];
         }
         result = total;
+        SAREK_END_PHASE(5);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     float total = result;

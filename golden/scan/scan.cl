@@ -12,6 +12,19 @@
 #endif
 #endif
 
+// PoCL mixes up the threads' paths between two barriers, unless it sees one way in that some may skip, and one way out.
+#ifdef POCL_DEVICE_ADDRESS_BITS
+static inline bool sarek_never(void) {
+    volatile int thread = get_local_id(0);
+    return thread < 0;
+}
+#define SAREK_BEGIN_PHASE(n) if (sarek_never()) goto sarek_phase_##n
+#define SAREK_END_PHASE(n) sarek_phase_##n: sarek_never()
+#else
+#define SAREK_BEGIN_PHASE(n)
+#define SAREK_END_PHASE(n)
+#endif
+
 typedef struct {
     float sum;
     int complete;
@@ -76,13 +89,6 @@ static inline float sarek_shuffle_float32(float value, int source, __local uint*
     return as_float(sarek_shuffle(as_uint(value), source, exchange));
 }
 
-// Without the asm, PoCL 3 may give every thread the value that a loop leaves in one of them.
-static inline void sarek_keep_rounds(void) {
-#if defined(POCL_DEVICE_ADDRESS_BITS) && !defined(cl_khr_subgroups) && defined(__x86_64__)
-    __asm__ volatile("");
-#endif
-}
-
 static inline void sarek_atomic_store_int32_vector(volatile __global int* cell, int value) {
 #ifdef __NV_CL_C_VERSION
     *cell = value;
@@ -131,6 +137,7 @@ __kernel void scan_tiles(
     const int warp_size = sarek_warp_size();
     const int warp_id = get_local_id(0) / warp_size;
     const int lane_id = get_local_id(0) & (warp_size - 1);
+    SAREK_BEGIN_PHASE(1);
     int ticket;
     if (get_local_id(0) == 0) {
         int ticket_2 = atomic_add(&status[2 * (sarek_x_len / 49152 + 1)], 1);
@@ -141,9 +148,11 @@ __kernel void scan_tiles(
     if (warp_id * warp_size + lane_id == 0) {
         cell[0] = ticket;
     }
+    SAREK_END_PHASE(1);
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
     int t = cell[0];
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    SAREK_BEGIN_PHASE(2);
     int left = sarek_x_len - t * 49152u;
     float held[96];
     #pragma unroll
@@ -171,6 +180,7 @@ __kernel void scan_tiles(
         }
     }
     float in_warp = 0.0f;
+    SAREK_END_PHASE(2);
     #pragma unroll
     for (int c = 0; c < 24; c++) {
         int k = 4 * c;
@@ -184,13 +194,16 @@ __kernel void scan_tiles(
         for (int step = 0; step < count; step++) {
             int distance = 1u << step;
             float earlier = sarek_shuffle_float32(prefix, sarek_lane_below(lane_id, distance), sarek_exchange);
+            SAREK_BEGIN_PHASE(3);
             if (lane_id >= distance) {
                 prefix = earlier + prefix;
             }
+            SAREK_END_PHASE(3);
         }
         float previous = sarek_shuffle_float32(prefix, sarek_lane_below(lane_id, 1), sarek_exchange);
         int i = warp_size - 1;
         float total = sarek_shuffle_float32(prefix, i & (warp_size - 1), sarek_exchange);
+        SAREK_BEGIN_PHASE(4);
         float before = lane_id == 0 ? 0.0f : previous;
         float start = in_warp + before;
         #pragma unroll
@@ -198,6 +211,7 @@ __kernel void scan_tiles(
             held[k + j] = start + held[k + j];
         }
         in_warp += total;
+        SAREK_END_PHASE(4);
     }
     float prefix = lane_id == warp_size - 1 ? in_warp : 0.0f;
     int count = (int)popcount(warp_size - 1);
@@ -205,9 +219,11 @@ __kernel void scan_tiles(
     for (int step = 0; step < count; step++) {
         int distance = 1u << step;
         float earlier = sarek_shuffle_float32(prefix, sarek_lane_below(lane_id, distance), sarek_exchange);
+        SAREK_BEGIN_PHASE(5);
         if (lane_id >= distance) {
             prefix = earlier + prefix;
         }
+        SAREK_END_PHASE(5);
     }
     float previous = sarek_shuffle_float32(prefix, sarek_lane_below(lane_id, 1), sarek_exchange);
     if (lane_id == warp_size - 1) {
@@ -223,22 +239,26 @@ __kernel void scan_tiles(
         for (int step = 0; step < count_2; step++) {
             int distance = 1u << step;
             float earlier = sarek_shuffle_float32(prefix_2, sarek_lane_below(lane_id, distance), sarek_exchange);
+            SAREK_BEGIN_PHASE(6);
             if (lane_id >= distance) {
                 prefix_2 = earlier + prefix_2;
             }
+            SAREK_END_PHASE(6);
         }
         int i = warp_id - 1;
         float other = sarek_shuffle_float32(prefix_2, i & (warp_size - 1), sarek_exchange);
         int i_2 = 512 / warp_size - 1;
         float other_2 = sarek_shuffle_float32(prefix_2, i_2 & (warp_size - 1), sarek_exchange);
+        SAREK_BEGIN_PHASE(7);
         result = other;
         result_2 = other_2;
+        SAREK_END_PHASE(7);
     } else {
+        SAREK_BEGIN_PHASE(8);
         float total = totals[0];
         float before = total;
         int count_2 = 512 / warp_size;
         for (int warp = 1; warp < count_2; warp++) {
-            sarek_keep_rounds();
             if (warp == warp_id) {
                 before = total;
             }
@@ -246,8 +266,10 @@ __kernel void scan_tiles(
         }
         result = before;
         result_2 = total;
+        SAREK_END_PHASE(8);
     }
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    SAREK_BEGIN_PHASE(9);
     float prefix_2;
     if (warp_id == 0) {
         if (lane_id == 0) {
@@ -268,7 +290,9 @@ __kernel void scan_tiles(
     }
     int t_2 = t;
     Reach so_far = (Reach){0.0f, 0};
+    SAREK_END_PHASE(9);
     while (so_far.complete == 0) {
+        SAREK_BEGIN_PHASE(10);
         int earlier = t_2 - 1 - (int)get_local_id(0);
         Reach mine;
         if (get_local_id(0) >= 32) {
@@ -291,6 +315,7 @@ __kernel void scan_tiles(
             mine = mine_2;
         }
         int count_2 = (int)popcount(warp_size - 1);
+        SAREK_END_PHASE(10);
         #pragma unroll
         for (int step = 0; step < count_2; step++) {
             int distance = 1u << step;
@@ -299,9 +324,11 @@ __kernel void scan_tiles(
                     sarek_exchange);
             int other_2 = sarek_shuffle_int32(value.complete != 0 ? 1 : 0,
                     sarek_lane_across(lane_id, distance, warp_size), sarek_exchange);
+            SAREK_BEGIN_PHASE(11);
             Reach other_3 = (Reach){other, other_2 != 0};
             bool is_left = (lane_id & distance) == 0;
             mine = extend(is_left ? mine : other_3, is_left ? other_3 : mine);
+            SAREK_END_PHASE(11);
         }
         if (lane_id == warp_size - 1) {
             totals_2[warp_id] = mine;
@@ -318,28 +345,36 @@ __kernel void scan_tiles(
                 float other = sarek_shuffle_float32(value.sum, sarek_lane_below(lane_id, distance), sarek_exchange);
                 int other_2 = sarek_shuffle_int32(value.complete != 0 ? 1 : 0,
                         sarek_lane_below(lane_id, distance), sarek_exchange);
+                SAREK_BEGIN_PHASE(12);
                 Reach earlier_2 = (Reach){other, other_2 != 0};
                 if (lane_id >= distance) {
                     prefix_3 = extend(earlier_2, prefix_3);
                 }
+                SAREK_END_PHASE(12);
             }
             int i = 512 / warp_size - 1;
             float other = sarek_shuffle_float32(prefix_3.sum, i & (warp_size - 1), sarek_exchange);
             int other_2 = sarek_shuffle_int32(prefix_3.complete != 0 ? 1 : 0, i & (warp_size - 1), sarek_exchange);
+            SAREK_BEGIN_PHASE(13);
             result_3 = (Reach){other, other_2 != 0};
+            SAREK_END_PHASE(13);
         } else {
+            SAREK_BEGIN_PHASE(14);
             Reach total = totals_2[0];
             int count_3 = 512 / warp_size;
             for (int warp = 1; warp < count_3; warp++) {
-                sarek_keep_rounds();
                 total = extend(total, totals_2[warp]);
             }
             result_3 = total;
+            SAREK_END_PHASE(14);
         }
         barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+        SAREK_BEGIN_PHASE(15);
         t_2 -= 32;
         so_far = extend(so_far, result_3);
+        SAREK_END_PHASE(15);
     }
+    SAREK_BEGIN_PHASE(16);
     float before_tile = so_far.sum;
     if (get_local_id(0) == 0) {
         int slot = 2 * t + 1;
@@ -366,4 +401,5 @@ __kernel void scan_tiles(
             }
         }
     }
+    SAREK_END_PHASE(16);
 }

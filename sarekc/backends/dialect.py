@@ -80,10 +80,10 @@ class Dialect:
     may launch any other as one row."""
     hides_wrapped_indices: ClassVar[bool] = False
     """See `strides.py`."""
+    marks_phases: ClassVar[bool] = False
+    """See `phases.py`."""
     guards_wrapping_counters: ClassVar[bool] = False
     """See `wrapping_counters.py`."""
-    marks_settling_loops: ClassVar[bool] = False
-    """See `settling_loops.py`."""
     copies_private_indices: ClassVar[bool] = False
     """See `private_indices.py`."""
     kernel_per_file: ClassVar[bool] = False

@@ -8,6 +8,7 @@ from sarekc.analysis.access import accesses
 from sarekc.analysis.convergence import control_levels
 from sarekc.analysis.facts import is_cooperative, is_warp_operation
 from sarekc.backends.legalise import has_float_arithmetic
+from sarekc.backends.phases import Phases
 from sarekc.backends.private_indices import PrivateIndices
 from sarekc.backends.storage import Storage
 from sarekc.backends.strides import Strides
@@ -36,8 +37,7 @@ class Frame:
         self.returns_arithmetic = False
         self.strides = Strides(body, kernel) if unit.dialect.hides_wrapped_indices else None
         self.counters = WrappingCounters(body, kernel) if unit.dialect.guards_wrapping_counters else None
-        # A function may be inlined into a kernel that has a barrier.
-        self.marks_settling_loops = unit.dialect.marks_settling_loops and (kernel is None or is_cooperative(kernel))
+        self.phases = Phases(body) if unit.dialect.marks_phases and kernel and is_cooperative(kernel) else None
         if unit.dialect.needs_precise:
             self._find_precise(body)
             if self.precise or self.returns_arithmetic:

@@ -3,7 +3,7 @@
 import re
 from typing import assert_never
 
-from sarekc.backends import tiles, warps
+from sarekc.backends import phases, tiles, warps
 from sarekc.backends.atomics import write_atomic
 from sarekc.backends.code import Code, Level, infix, rows, spell, verbatim
 from sarekc.backends.copies import write_copy
@@ -12,7 +12,6 @@ from sarekc.backends.frame import Frame
 from sarekc.backends.legalise import else_if, is_unfit_for_braces, legalise
 from sarekc.backends.lines import comment_text, file_name, string_literal
 from sarekc.backends.output import Feature
-from sarekc.backends.settling_loops import may_settle
 from sarekc.backends.structs import Structs
 from sarekc.backends.writer import Writer
 from sarekc.diagnostics.diagnostic import error
@@ -59,22 +58,35 @@ def _function_name(structs: Structs, function: ir.Function) -> str:
 
 class Statements(Writer):
     _depth = 0
+    _is_in_phase = False
 
-    def body(self, block: ir.Block, first: Code | None = None) -> str:
-        """The placeholder for a nested block. `first` is code to run at its start."""
-
-        def write() -> None:
-            if first is not None:
-                self.perform(first)
-            self._block(block)
-
+    def body(self, block: ir.Block) -> str:
+        """The placeholder for a nested block."""
         self._depth += 1
         if self._depth > MAX_BLOCK_DEPTH:
             message = f"branches and loops nest more than {MAX_BLOCK_DEPTH} deep here, which target compilers refuse"
             raise error("limit", message, self.unit.origin, "move the inner part into a function of values")
-        placeholder = self.nested(write)
+        placeholder = self.nested(lambda: self._in_phases(block))
         self._depth -= 1
         return placeholder
+
+    def _in_phases(self, block: ir.Block) -> None:
+        if self.frame.phases is None or self._is_in_phase:
+            self._block(block)
+            return
+        for run, is_phase in phases.split(block):
+            self._is_in_phase = is_phase
+            if number := is_phase and self.frame.phases.number(run, self._depth > 1 and run[-1] is block[-1]):
+                self.unit.needs.add("phases")
+                self.perform(Code(f"SAREK_BEGIN_PHASE({number})"))
+                self._block(run)
+                self.perform(Code(f"SAREK_END_PHASE({number})"))
+            else:
+                self._block(run)
+        self._is_in_phase = False
+
+    def _starts_a_phase(self, statement: ir.Stmt) -> bool:
+        return self.frame.phases is not None and not self._is_in_phase and not phases.ends_a_phase(statement)
 
     def _block(self, block: ir.Block) -> None:
         position = 0
@@ -117,7 +129,7 @@ class Statements(Writer):
             case ir.While():
                 condition, unroll = self.code(statement.condition).text, self.unroll(statement.unroll)
                 self.emit(
-                    "statements", "while_loop", unroll=unroll, condition=condition, body=self._loop_body(statement)
+                    "statements", "while_loop", unroll=unroll, condition=condition, body=self.body(statement.body)
                 )
             case ir.Break() | ir.Return():
                 self.perform(self._jump(statement))
@@ -172,7 +184,7 @@ class Statements(Writer):
             self.emit(
                 "statements", template, condition=self.code(statement.condition).text, body=self.body(statement.then)
             )
-            if (following := else_if(statement)) is None:
+            if (following := else_if(statement)) is None or self._starts_a_phase(following):
                 break
             statement, template = following, "else_if_branch"
             self._enter(statement)
@@ -193,14 +205,9 @@ class Statements(Writer):
                 first=first,
                 condition=relation and infix(Code(name), relation, limit).text,
                 step=self._step(loop, name, runs_to_end_of_type=relation is None),
-                body=self._loop_body(loop),
+                body=self.body(loop.body),
                 last=None if is_safe else limit.within(Level.SUM),
             )
-
-    def _loop_body(self, loop: ir.For | ir.While) -> str:
-        if self.frame.marks_settling_loops and may_settle(loop):
-            return self.body(loop.body, Code(self.scalars.support("statements", "keep_rounds", "keep_rounds") + "()"))
-        return self.body(loop.body)
 
     def _step(self, loop: ir.For, name: str, runs_to_end_of_type: bool) -> str:
         if not (runs_to_end_of_type and self.dialect.guards_wrapping_counters):

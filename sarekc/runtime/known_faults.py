@@ -1,6 +1,6 @@
 """The faults of drivers that generated code cannot work round, and how to tell that a kernel meets one.
 
-docs/architecture.md lists the same faults, and tests/runtime/test_known_faults.py meets each of them.
+docs/architecture.md lists the same faults, and tests/runtime/test_known_faults.py meets those of lavapipe.
 """
 
 from collections.abc import Iterable
@@ -14,6 +14,7 @@ from sarekc.stack import on_deep_stack
 
 LOOP_LIMIT = "lavapipe 22.3 ends a thread's loops after 65,535 rounds in all"
 NESTING_LIMIT = "lavapipe ignores a condition that is nested more than 80 deep"
+BRANCHING_LOOPS = "PoCL 7 gets a few loops with branches in them wrong"
 
 # The library's functions and the operators `&&`, `||` and `?:` add a few levels that the IR does not show.
 _SAFE_DEPTH = 72

@@ -1,5 +1,6 @@
 """Runs OpenCL through pyopencl."""
 
+import os
 import threading
 import warnings
 from collections.abc import Iterator, Sequence
@@ -16,7 +17,7 @@ from sarekc.frozen import unique
 from sarekc.interpreter.dtypes import Array
 from sarekc.ir import nodes as ir
 from sarekc.ir.target import DEFAULT_BLOCK, Target
-from sarekc.runtime import installing
+from sarekc.runtime import installing, known_faults
 from sarekc.runtime.arguments import LENGTH
 from sarekc.runtime.device import Clear, CompiledDevice, Function, Limits, Step
 from sarekc.runtime.errors import ToolchainError, UnsupportedError
@@ -89,6 +90,10 @@ class OpenClDevice(CompiledDevice):
         # Sub-groups and fences with the device's scope both need more than OpenCL C 1.2, which is the default.
         self._options = [f"-cl-std=CL{major}.0"] if major >= 2 and not self._is_nvidia else []
         self._options += [f"-DSAREK_SUB_GROUP_SIZE={_INTEL_WARP_SIZE}"] * self._can_size_sub_groups
+        self._is_pocl_7 = device.platform.name == _POCL and device.driver_version.startswith(("7.0", "7.1"))
+        if self._is_pocl_7:
+            # Its default method repeats a load after a barrier, by when another thread may have written the cell.
+            os.environ.setdefault("POCL_WORK_GROUP_METHOD", "cbs")
         self.description = f"{device.name.strip()}, {device.platform.name.strip()}"
         self.is_gpu = bool(device.type & cl.device_type.GPU)
         x, y, z = device.max_work_item_sizes[:3]
@@ -134,6 +139,10 @@ class OpenClDevice(CompiledDevice):
 
     def warp_sizes(self) -> Sequence[int]:
         return [1 << power for power in range(11)]
+
+    def suspected_faults(self, kernels: Sequence[ir.Kernel]) -> list[str]:
+        looping = filter(known_faults.may_loop, dict.fromkeys(kernels)) if self._is_pocl_7 else ()
+        return [f"`{kernel.name}` may loop, and {known_faults.BRANCHING_LOOPS}, a known fault" for kernel in looping]
 
     def compile(self, file: OutputFile) -> _Module:
         return _Module(file, self._build(file.text, file.options))

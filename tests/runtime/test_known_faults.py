@@ -125,6 +125,7 @@ def test_the_manual_lists_each_fault():
     manual = (Path(__file__).parents[2] / "docs" / "architecture.md").read_text().lower()
     assert known_faults.LOOP_LIMIT.lower() in manual
     assert known_faults.NESTING_LIMIT.lower() in manual
+    assert known_faults.BRANCHING_LOOPS.lower() in manual
 
 
 @pytest.mark.parametrize("threads", [1, 3, 12])

@@ -1,15 +1,18 @@
 """The runner and the generated code's preprocessor each choose a device's kind of warp, and have to agree."""
 
+import os
 from unittest.mock import MagicMock
 
 import pytest
 
 from sarekc.backends.output import Feature
 from sarekc.ir.target import Target
+from sarekc.runtime import known_faults
 from sarekc.runtime.clang import find_clang
 from sarekc.runtime.opencl import OpenClDevice
 from sarekc.runtime.tools import run_tool
 from tests.backends.building import files_of
+from tests.lower.lowering import analysed
 from tests.support.tools import require
 
 SOURCE = "let%kernel k (v : int32 vector) = v.(global_idx_x) <- warp_shuffle_xor lane_id 1"
@@ -34,7 +37,7 @@ def test_the_runner_knows_which_warps_the_code_will_use(platform, version, exten
     driver.configure_mock(
         version=f"OpenCL {version} x", extensions=extension, max_work_item_sizes=[256] * 3, max_work_group_size=256
     )
-    driver.platform.name = platform
+    driver.platform.name, driver.driver_version = platform, "3.1"
     cl.Kernel().get_work_group_info.return_value = 256
     cl.Kernel().get_sub_group_info.return_value = DRIVERS_WIDTH
     device, (file,) = OpenClDevice(cl, driver), files_of(SOURCE, Target.OPENCL)
@@ -65,3 +68,19 @@ def test_a_device_fence_has_the_widest_scope_on_offer(options, fence):
     )
     command = [find_clang(), "-E", "-x", "cl", "-cl-no-stdinc", "-target", "spir64", *options, "-"]
     assert fence in run_tool(command, file.text, "clang refused it")[0].decode()
+
+
+@pytest.mark.parametrize(
+    ("version", "chosen", "method", "suspected"),
+    [("7.1", None, "cbs", True), ("7.1", "loops", "loops", True), ("6.0", None, None, False)],
+)
+def test_pocl_7_gets_a_sound_method_and_its_loops_are_suspected(monkeypatch, version, chosen, method, suspected):
+    monkeypatch.setattr(os, "environ", {"POCL_WORK_GROUP_METHOD": chosen} if chosen else {})
+    driver = MagicMock(version="OpenCL 3.0 x", driver_version=version, extensions="", max_work_item_sizes=[256] * 3)
+    driver.platform.name = "Portable Computing Language"
+    device = OpenClDevice(MagicMock(), driver)
+    assert os.environ.get("POCL_WORK_GROUP_METHOD") == method
+
+    looping = "let%kernel sum (v : int32 vector) = for i = 1 to v.(1) do v.(0) <- v.(0) + i done\n"
+    suspicions = device.suspected_faults(analysed(looping + SOURCE).program.kernels)
+    assert suspicions == [f"`sum` may loop, and {known_faults.BRANCHING_LOOPS}, a known fault"] * suspected

@@ -75,7 +75,7 @@ class OpenCl(Dialect):
     masks_shift_counts = True
     emulates_warps = True
     hides_wrapped_indices = True
-    marks_settling_loops = True
+    marks_phases = True
     guards_wrapping_counters = True
 
     warp_sizes = tuple(1 << power for power in range(11))
