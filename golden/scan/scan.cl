@@ -322,8 +322,8 @@ __kernel void scan_tiles(
             Reach value = mine;
             float other = sarek_shuffle_float32(value.sum, sarek_lane_across(lane_id, distance, warp_size),
                     sarek_exchange);
-            int other_2 = sarek_shuffle_int32(value.complete != 0 ? 1 : 0,
-                    sarek_lane_across(lane_id, distance, warp_size), sarek_exchange);
+            int value_2 = value.complete != 0 ? 1 : 0;
+            int other_2 = sarek_shuffle_int32(value_2, sarek_lane_across(lane_id, distance, warp_size), sarek_exchange);
             SAREK_BEGIN_PHASE(11);
             Reach other_3 = (Reach){other, other_2 != 0};
             bool is_left = (lane_id & distance) == 0;
@@ -343,8 +343,8 @@ __kernel void scan_tiles(
                 int distance = 1u << step;
                 Reach value = prefix_3;
                 float other = sarek_shuffle_float32(value.sum, sarek_lane_below(lane_id, distance), sarek_exchange);
-                int other_2 = sarek_shuffle_int32(value.complete != 0 ? 1 : 0,
-                        sarek_lane_below(lane_id, distance), sarek_exchange);
+                int value_2 = value.complete != 0 ? 1 : 0;
+                int other_2 = sarek_shuffle_int32(value_2, sarek_lane_below(lane_id, distance), sarek_exchange);
                 SAREK_BEGIN_PHASE(12);
                 Reach earlier_2 = (Reach){other, other_2 != 0};
                 if (lane_id >= distance) {
@@ -354,7 +354,8 @@ __kernel void scan_tiles(
             }
             int i = 512 / warp_size - 1;
             float other = sarek_shuffle_float32(prefix_3.sum, i & (warp_size - 1), sarek_exchange);
-            int other_2 = sarek_shuffle_int32(prefix_3.complete != 0 ? 1 : 0, i & (warp_size - 1), sarek_exchange);
+            int value = prefix_3.complete != 0 ? 1 : 0;
+            int other_2 = sarek_shuffle_int32(value, i & (warp_size - 1), sarek_exchange);
             SAREK_BEGIN_PHASE(13);
             result_3 = (Reach){other, other_2 != 0};
             SAREK_END_PHASE(13);

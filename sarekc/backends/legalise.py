@@ -2,7 +2,8 @@
 
 Deep expressions are spilled to temporaries, and long `else if` chains are cut. For a target that needs `precise`, all
 float arithmetic ends up in a value that is assigned, stored or returned, since only those can be marked, and outside
-any subscript or member access, which glslang does not carry the mark through.
+any subscript or member access, which glslang does not carry the mark through. For a target that marks
+phases, a shuffle's operand gets a name if it may branch, which puts the branch in the phase before the shuffle.
 """
 
 import re
@@ -53,6 +54,10 @@ def _is_lazy(expr: ir.Expr) -> bool:
     return isinstance(expr, ir.Binary) and expr.op in (BinaryOp.AND, BinaryOp.OR)
 
 
+def _may_branch(expr: ir.Expr) -> bool:
+    return any(walk.short_circuits(part) or isinstance(part, ir.Call) for part in walk.subexpressions(expr))
+
+
 class _Legaliser:
     def __init__(self, dialect: Dialect) -> None:
         self._dialect = dialect
@@ -81,6 +86,8 @@ class _Legaliser:
 
         def simplify(expr: ir.Expr) -> ir.Expr:
             shallow = self._spill(expr, out)[0] if self._must_spill(expr) else expr
+            if self._dialect.marks_phases and isinstance(statement, ir.Shuffle) and _may_branch(shallow):
+                return _named(shallow, out)
             return shallow if expr is markable or not self._is_unmarked(shallow) else _named(shallow, out)
 
         statement = walk.map_expressions(statement, simplify)

@@ -9,6 +9,7 @@ from functools import cache, cached_property
 from math import prod
 from typing import Any
 
+from sarekc.analysis.facts import is_cooperative
 from sarekc.backends.dialects.opencl import EXACT_DIVISION
 from sarekc.backends.output import EntryPoint, Feature, OutputFile
 from sarekc.backends.templates import environment
@@ -62,13 +63,18 @@ class _Module:
 
 @unique
 class _Kernel:
-    """A kernel for blocks whose x side is a multiple of `row_multiple`, with a build for each other shape so far."""
+    """A kernel for the blocks that `can_run` accepts, with a build for each other shape so far."""
 
     file: OutputFile
     entry: EntryPoint
     kernel: Any
     row_multiple: int
+    fails_in_columns: bool
     flattened: dict[ir.Shape, Any]
+
+    def can_run(self, block: ir.Shape) -> bool:
+        is_column = block[0] == 1 and prod(block) > 1
+        return block[0] % self.row_multiple == 0 and not (is_column and self.fails_in_columns)
 
 
 class OpenClDevice(CompiledDevice):
@@ -82,15 +88,16 @@ class OpenClDevice(CompiledDevice):
         self._lock = threading.RLock()
         extensions = device.extensions.split()
         self._is_nvidia = "cl_nv_device_attribute_query" in extensions
+        self._is_pocl = device.platform.name == _POCL
         # This follows the choice of warps that templates/opencl/file.jinja leaves to the preprocessor.
         major = int(device.version.removeprefix("OpenCL ").partition(".")[0])
-        is_eligible = major >= 2 and not self._is_nvidia and device.platform.name != _POCL
+        is_eligible = major >= 2 and not self._is_nvidia and not self._is_pocl
         self._has_sub_groups = is_eligible and "cl_khr_subgroup_shuffle" in extensions
         self._can_size_sub_groups = self._has_sub_groups and "cl_intel_required_subgroup_size" in extensions
         # Sub-groups and fences with the device's scope both need more than OpenCL C 1.2, which is the default.
         self._options = [f"-cl-std=CL{major}.0"] if major >= 2 and not self._is_nvidia else []
         self._options += [f"-DSAREK_SUB_GROUP_SIZE={_INTEL_WARP_SIZE}"] * self._can_size_sub_groups
-        self._is_pocl_7 = device.platform.name == _POCL and device.driver_version.startswith(("7.0", "7.1"))
+        self._is_pocl_7 = self._is_pocl and device.driver_version.startswith(("7.0", "7.1"))
         if self._is_pocl_7:
             # Its default method repeats a load after a barrier, by when another thread may have written the cell.
             os.environ.setdefault("POCL_WORK_GROUP_METHOD", "cbs")
@@ -174,8 +181,9 @@ class OpenClDevice(CompiledDevice):
                 warp_size = self._width_without_sub_groups(entry)
         # NVIDIA's driver answers 256 for every kernel, and runs larger blocks all the same.
         threads = self.limits.threads if self._is_nvidia else threads
+        fails_in_columns = self._is_pocl and is_cooperative(entry.kernel)
+        handle = _Kernel(module.file, entry, kernel, warp_size if uses_sub_groups else 1, fails_in_columns, {})
         # Generated code sizes the local memory of emulated warps for no larger a block.
-        handle = _Kernel(module.file, entry, kernel, warp_size if uses_sub_groups else 1, {})
         return Function(handle, warp_size, min(threads, MAX_BLOCK_THREADS))
 
     def _sub_group_size(self, kernel: Any, threads: int) -> int:
@@ -183,15 +191,16 @@ class OpenClDevice(CompiledDevice):
         return int(kernel.get_sub_group_info(self._device, question, (threads, 1, 1)))
 
     def _flattened(self, kernel: _Kernel, block: ir.Shape) -> Any:
-        """The kernel built to run `block` as one row. Intel's runtime 2026.2 starts a sub-group at each row.
+        """The kernel built to run `block` as one row.
 
-        The test is tests/traps/test_block_shapes.py.
+        Intel's runtime 2026.2 starts a sub-group at each row. In a block whose x side is 1, PoCL 3.1 to 6.0 run the
+        first thread twice up to a conditional barrier. The test is tests/traps/test_block_shapes.py.
         """
         if block not in kernel.flattened:
             file, width = kernel.file, kernel.row_multiple
             prelude = environment().get_template("opencl/flat_block.jinja").render(block=block)
             flat = self._cl.Kernel(self._build(prelude + file.text, file.options), kernel.entry.name)
-            if prod(block) > self.limits.block[0] or self._sub_group_size(flat, prod(block)) != width:
+            if width > 1 and (prod(block) > self.limits.block[0] or self._sub_group_size(flat, prod(block)) != width):
                 raise UnsupportedError(
                     f"`{kernel.entry.kernel.name}` uses warps, so a block of {show(block)} runs as one row, but the "
                     f"opencl device ({self.description}) cannot run that row in warps of {width} lanes"
@@ -242,7 +251,7 @@ class OpenClDevice(CompiledDevice):
             values += (argument,) if isinstance(argument, bytes) else (argument.handle, LENGTH.pack(argument.length))
         handle: _Kernel = step.function.handle
         kernel, block = handle.kernel, step.block
-        if block[0] % handle.row_multiple:
+        if not handle.can_run(block):
             kernel, block = self._flattened(handle, block), (prod(block), 1, 1)
         for index, value in enumerate(values):
             kernel.set_arg(index, value)

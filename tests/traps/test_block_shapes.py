@@ -88,3 +88,15 @@ def test_the_largest_block_may_use_warps(executor):
     o = np.zeros(threads, np.int32)
     executor.load("let%kernel k (o : int32 vector) = o.(thread_idx_x) <- Block.reduce ( + ) 1").k(o, block=threads)
     assert o.tolist() == [threads] * threads
+
+
+@pytest.mark.parametrize("is_fixed", [False, True], ids=["free", "fixed"])
+@pytest.mark.parametrize("block", [(1, 8, 1), (1, 1, 8), (1, 3, 2), (1, 1, 1)])
+def test_the_first_thread_of_a_column_runs_once_before_a_conditional_barrier(executor, block, is_fixed):
+    attribute = f"[@@block {', '.join(map(str, block))}]" * is_fixed
+    text = f"""let%kernel k (o : int32 vector) (n : int32) = {IDS}
+      o.(i) <- o.(i) + 1;
+      if n > 0 then (barrier (); o.(i) <- o.(i) + 10 * t) {attribute}"""
+    o = np.zeros(prod(block) * prod(GRID), np.int32)
+    executor.load(text).k(o, 1, grid=GRID, block=block)
+    assert o.tolist() == [1 + 10 * t for t in range(prod(block))] * prod(GRID)

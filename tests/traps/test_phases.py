@@ -75,3 +75,19 @@ def test_random_branches_and_loops_between_barriers(executor):
         o, w = np.zeros(mixed_control.THREADS, np.int32), np.zeros(mixed_control.THREADS, np.int32)
         getattr(module, name)(o, w, mixed_control.DATA, mixed_control.N, grid=1, block=mixed_control.THREADS)
         assert [o.tolist(), w.tolist()] == expected, text
+
+
+@pytest.mark.parametrize(
+    ("shuffle", "expected"),
+    [
+        ("warp_shuffle t (settle 3 lane_id)", lambda t, lane: t - lane + (0 if lane else 3)),
+        ("warp_shuffle t (if n > 5 || d.(t) > 0 then d.(1) else 2)", lambda t, lane: t - lane + (1 if t & 1 else 2)),
+        ("let c = n > 5 || d.(t) > 0 in warp_shuffle t (if c then d.(1) else 2)", lambda t, lane: t - lane + 2 - t % 2),
+        ("Int64.to_int32 (warp_shuffle_xor (settle_on 0L 0x500000000L t) 1 lsr 32)", lambda t, _: 5 * (t == 1)),
+    ],
+)
+def test_each_thread_computes_its_own_operands_of_a_shuffle(executor, shuffle, expected):
+    head = "let%kernel k (o : int32 vector) (d : int32 vector) (n : int32) = let t = thread_idx_x in"
+    o, d = np.zeros(32, np.int32), np.arange(32, dtype=np.int32) % 2
+    executor.load(f"{PRELUDE}{head} o.(t) <- ({shuffle})").k(o, d, 2, grid=1, block=32)
+    assert o.tolist() == [expected(t, t % executor.warp_size) for t in range(32)]
