@@ -15,7 +15,7 @@
 // PoCL mixes up the threads' paths between two barriers, unless it sees one way in that some may skip, and one way out.
 #ifdef POCL_DEVICE_ADDRESS_BITS
 static inline bool sarek_never(void) {
-    volatile int thread = get_local_id(0);
+    volatile int thread = get_local_id(0) + get_local_id(1) + get_local_id(2);
     return thread < 0;
 }
 #define SAREK_BEGIN_PHASE(n) if (sarek_never()) goto sarek_phase_##n

@@ -198,7 +198,7 @@ class _Maker:
         return _sequence(self.alone(self.random.randint(1, 2), names), self.pick(*meetings), after)
 
 
-def kernel(name, seed):
+def kernel(name, seed, axis="x"):
     """The text of a kernel of `o`, `w`, `d` and `n`, and what it leaves in `o` and `w`, given `DATA` and `N`."""
     maker = _Maker(seed)
     result = _applied("{} * 65536 + {} * 256 + {}", lambda x, y, z: x * 65536 + y * 256 + z, *map(_name, "xyz"))
@@ -209,7 +209,7 @@ def kernel(name, seed):
     state["t"] = np.arange(THREADS)
     body.meaning(state, np.ones(THREADS, bool))
     text = f"""let%kernel {name} (o : int32 vector) (w : int32 vector) (d : int32 vector) (n : int32) =
-  let t = thread_idx_x and x = mut 5 and y = mut 1 and z = mut 0 in
+  let t = thread_idx_{axis} and x = mut 5 and y = mut 1 and z = mut 0 in
   {body.text}
 """
     return text, state["o"].tolist(), state["w"].tolist()

@@ -40,19 +40,22 @@ CASES = {
 NAMES = {body: f"case_{number}" for number, body in enumerate(CASES)}
 # Without the workaround, PoCL 3.1 gets each of these wrong.
 SEEDS = [12, 31, 32, 38, 39, 75, 83, 146, 147]
+# The runner gives PoCL a column as one row, in which `thread_idx_x` is a constant.
+LINES = {"x": (32, 1, 1), "y": (1, 32, 1), "z": (1, 1, 32)}
 
 
 @cache
-def module_on(executor):
-    head = "(o : int32 vector) (n : int32) = let t = thread_idx_x and x = mut 5 in"
+def module_on(executor, axis):
+    head = f"(o : int32 vector) (n : int32) = let t = thread_idx_{axis} and x = mut 5 in"
     kernels = (f"let%kernel {name} {head} ({body}); barrier (); o.(t) <- x" for body, name in NAMES.items())
     return executor.load(PRELUDE + "\n".join(kernels))
 
 
 @pytest.mark.parametrize("body", CASES)
-def test_each_thread_keeps_its_own_value_across_a_barrier(executor, body):
+@pytest.mark.parametrize("axis", LINES)
+def test_each_thread_keeps_its_own_value_across_a_barrier(executor, axis, body):
     o = np.zeros(32, np.int32)
-    getattr(module_on(executor), NAMES[body])(o, 2, grid=1, block=32)
+    getattr(module_on(executor, axis), NAMES[body])(o, 2, grid=1, block=LINES[axis])
     assert o.tolist() == [CASES[body](t) for t in range(32)]
 
 
@@ -68,12 +71,13 @@ def test_each_thread_leaves_a_branch_with_a_barrier_by_its_own_way(executor, tes
     assert o.tolist() == [31 - t if t in stores else -1 for t in range(32)]
 
 
-def test_random_branches_and_loops_between_barriers(executor):
-    kernels = {f"k{seed}": mixed_control.kernel(f"k{seed}", seed) for seed in SEEDS}
+@pytest.mark.parametrize("axis", ["x", "y"])
+def test_random_branches_and_loops_between_barriers(executor, axis):
+    kernels = {f"k{seed}": mixed_control.kernel(f"k{seed}", seed, axis) for seed in SEEDS}
     module = executor.load(mixed_control.PRELUDE + "".join(text for text, _, _ in kernels.values()))
     for name, (text, *expected) in kernels.items():
         o, w = np.zeros(mixed_control.THREADS, np.int32), np.zeros(mixed_control.THREADS, np.int32)
-        getattr(module, name)(o, w, mixed_control.DATA, mixed_control.N, grid=1, block=mixed_control.THREADS)
+        getattr(module, name)(o, w, mixed_control.DATA, mixed_control.N, grid=1, block=LINES[axis])
         assert [o.tolist(), w.tolist()] == expected, text
 
 
@@ -86,8 +90,9 @@ def test_random_branches_and_loops_between_barriers(executor):
         ("Int64.to_int32 (warp_shuffle_xor (settle_on 0L 0x500000000L t) 1 lsr 32)", lambda t, _: 5 * (t == 1)),
     ],
 )
-def test_each_thread_computes_its_own_operands_of_a_shuffle(executor, shuffle, expected):
-    head = "let%kernel k (o : int32 vector) (d : int32 vector) (n : int32) = let t = thread_idx_x in"
+@pytest.mark.parametrize("axis", ["x", "y"])
+def test_each_thread_computes_its_own_operands_of_a_shuffle(executor, axis, shuffle, expected):
+    head = f"let%kernel k (o : int32 vector) (d : int32 vector) (n : int32) = let t = thread_idx_{axis} in"
     o, d = np.zeros(32, np.int32), np.arange(32, dtype=np.int32) % 2
-    executor.load(f"{PRELUDE}{head} o.(t) <- ({shuffle})").k(o, d, 2, grid=1, block=32)
+    executor.load(f"{PRELUDE}{head} o.(t) <- ({shuffle})").k(o, d, 2, grid=1, block=LINES[axis])
     assert o.tolist() == [expected(t, t % executor.warp_size) for t in range(32)]
