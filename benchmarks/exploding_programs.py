@@ -106,6 +106,11 @@ def many_endless_constants(count: int = 50) -> str:
     return f"let rec spin n = if n < 0 then n else spin (n + 1)\n{constants}"
 
 
+def retried_endless_constant() -> str:
+    """The helper meets the constant in each of the three ways in which a call is tried."""
+    return f"let rec spin n = if n < 0 then n else spin (n + 1)\nlet c = spin 0\nlet f x = x + c\n{_KERNEL}v.(0) <- f 1"
+
+
 def unwritten_arrays() -> str:
     loop = "for i = 0 to max_int do let a : int8 array = create_array 1000000 Local in () done"
     return f"let c = {loop}; 1\n{_KERNEL}v.(0) <- c"

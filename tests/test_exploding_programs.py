@@ -21,7 +21,7 @@ from tests.lower.lowering import analysed
 COUNTED = """
 tree_recursion inline_pragma deep_inline_pragma doubling_stores doubling_positions doubling_closures
 doubling_signatures closure_chain closure_chain_with_stores shuffled_closures many_exploding_kernels
-many_endless_constants unwritten_arrays nested_parameters
+many_endless_constants retried_endless_constant unwritten_arrays nested_parameters
 growing_instances doubling_instances doubling_constants doubling_tuples large_zeros nested_or_patterns
 repeated_patterns nested_arrays nested_loop_retries repeated_formulas many_launches many_temporaries endless_pipeline
 constant_closures shuffled_variants constants_in_branches
@@ -41,6 +41,41 @@ def test_the_steps_run_out_with_one_located_error(name, monkeypatch):
     (error,) = errors_of(getattr(programs, name)())
     assert (error.code, error.span.source.name) == ("limit", "test.sarek")
     assert error.message == "expanding this at compile time takes more than 20,000 steps"
+
+
+@pytest.fixture
+def charges(monkeypatch):
+    steps, charge = [], Budget.charge
+    monkeypatch.setattr(
+        Budget, "charge", lambda budget, count, span: steps.append(count) or charge(budget, count, span)
+    )
+    return steps
+
+
+_SPIN = "let rec spin n = if n < 0 then n else spin (n + 1)\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        programs.many_endless_constants(),
+        programs.retried_endless_constant(),
+        programs.many_endless_constants(3) + "let%pipeline p (v : int32 vector) = k1 v; k2 v; k3 v",
+        _SPIN + "let () = ignore (spin 0)\n" * 3,
+    ],
+    ids=["kernels", "trials", "pipeline", "statements"],
+)
+def test_only_one_constant_runs_out_of_steps(text, charges, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_CONSTANT_STEPS", 5_000)
+    (error,) = errors_of(text)
+    assert (error.span.line, error.message) == (1, "this takes more than 5,000 steps to compute at compile time")
+    assert 5_000 < sum(charges) < 10_000
+
+
+def test_an_endless_constant_that_only_a_trial_meets_is_no_error(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_CONSTANT_STEPS", 5_000)
+    kernels = "".join(f"let%kernel k{n} (v : int32 vector) = v.(0) <- f false v.(0)\n" for n in range(2))
+    assert len(analysed(f"{_SPIN}let c = spin 0\nlet f b x = if b then c else x\n{kernels}").program.kernels) == 2
 
 
 @pytest.mark.parametrize("program", [programs.missing_payloads, programs.missing_payload_in_a_loop])
@@ -93,14 +128,10 @@ def test_hard_matches_count_together_and_easy_ones_do_not(monkeypatch):
         ("f n = if n > 0 then 1 + f (n - 1) else 0", "v.(0)", "constants do not decide how deep it goes"),
     ],
 )
-def test_an_endless_recursion_is_found_in_steps_linear_in_the_depth(definition, argument, reason, monkeypatch):
-    steps, charge = [], Budget.charge
-    monkeypatch.setattr(
-        Budget, "charge", lambda budget, count, span: steps.append(count) or charge(budget, count, span)
-    )
+def test_an_endless_recursion_is_found_in_steps_linear_in_the_depth(definition, argument, reason, charges):
     (error,) = errors_of(f"let rec {definition}\nlet%kernel k (v : int32 vector) = v.(0) <- f {argument}")
     assert (error.code, error.span.line, error.message) == ("recursion", 1, f"`f` cannot be unfolded: {reason}")
-    assert sum(steps) < 100 * limits.MAX_CALL_DEPTH
+    assert sum(charges) < 100 * limits.MAX_CALL_DEPTH
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from sarekc.analysis.intervals import Interval, whole
 from sarekc.analysis.journal import Journal
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
-from sarekc.ir.operators import COMPARISONS, RING, SHIFTS, WIDEST_WARP, BinaryOp, Place, UnaryOp
+from sarekc.ir.operators import COMPARISONS, DIVISIONS, RING, SHIFTS, WIDEST_WARP, BinaryOp, Place, UnaryOp
 from sarekc.ir.target import BoundsMode
 from sarekc.ir.types import Scalar, Type
 
@@ -23,7 +23,6 @@ _INT32_MAX = Scalar.INT32.highest
 _MOST_THREADS = 1 << 16  # More than any device has in a block.
 _MOST_FACTS = 32
 _ANYTHING = Interval(-(1 << 64), 1 << 64)
-_DIVISIONS = (BinaryOp.DIVIDE, BinaryOp.REMAINDER)
 _SHRINKING = (BinaryOp.DIVIDE, BinaryOp.SHIFT_RIGHT_LOGICAL, BinaryOp.SHIFT_RIGHT_ARITHMETIC)
 
 
@@ -225,7 +224,7 @@ class Ranges:
             return self._wrapped(expr, intervals.exact(expr.op, left, right))
         if not expr.plain and expr.op in SHIFTS:
             self.plain.record(expr, right.low >= 0 and right.high < expr.type.bits)
-        elif not expr.plain and expr.op in _DIVISIONS and expr.type.is_signed:
+        elif not expr.plain and expr.op in DIVISIONS and expr.type.is_signed:
             self.plain.record(expr, left.low >= 0 and right.low >= 0)
         return intervals.bounded(expr.op, left, right, expr.type)
 

@@ -12,7 +12,7 @@ from dataclasses import replace
 from sarekc.backends.dialect import Dialect
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
-from sarekc.ir.operators import BinaryOp
+from sarekc.ir.operators import SHORT_CIRCUITS, BinaryOp
 from sarekc.ir.target import Target
 from sarekc.ir.types import Scalar
 
@@ -51,7 +51,7 @@ def else_if(statement: ir.If) -> ir.If | None:
 
 
 def _is_lazy(expr: ir.Expr) -> bool:
-    return isinstance(expr, ir.Binary) and expr.op in (BinaryOp.AND, BinaryOp.OR)
+    return isinstance(expr, ir.Binary) and expr.op in SHORT_CIRCUITS
 
 
 def _may_branch(expr: ir.Expr) -> bool:

@@ -9,7 +9,7 @@ from sarekc.backends.dialect import signed_of, unsigned_of
 from sarekc.backends.scalars import Scalars
 from sarekc.ir import arithmetic, build
 from sarekc.ir import nodes as ir
-from sarekc.ir.operators import COMPARISONS, RING, SHIFTS, BinaryOp, Place, UnaryOp
+from sarekc.ir.operators import COMPARISONS, DIVISIONS, RING, SHIFTS, BinaryOp, Place, UnaryOp
 from sarekc.ir.target import FloatMode
 from sarekc.ir.types import Scalar
 
@@ -134,7 +134,7 @@ class Operators:
             self._scalars.unit.needs.add("literal_zero")
 
     def _needs_support(self, expr: ir.Binary) -> bool:
-        if expr.op not in (BinaryOp.DIVIDE, BinaryOp.REMAINDER) or expr.plain or not expr.type.is_signed:
+        if expr.op not in DIVISIONS or expr.plain or not expr.type.is_signed:
             return False
         if expr.op is BinaryOp.REMAINDER and not self._dialect.has_signed_remainder:
             return True
@@ -179,7 +179,7 @@ def _is_zero(expr: ir.Expr) -> bool:
 def _without_division(expr: ir.Binary) -> ir.Binary:
     """A plain division by a power of two as a shift or a mask. A target's compiler may not see that it has no sign."""
     right = expr.right
-    if expr.op not in (BinaryOp.DIVIDE, BinaryOp.REMAINDER) or not (expr.plain and expr.type.is_signed):
+    if expr.op not in DIVISIONS or not (expr.plain and expr.type.is_signed):
         return expr
     if not isinstance(right, ir.Const) or right.value < 1 or int(right.value).bit_count() != 1:
         return expr

@@ -18,7 +18,7 @@ from sarekc.interpreter.threads import Threads
 from sarekc.interpreter.values import Value, first_true, show
 from sarekc.ir import build
 from sarekc.ir import nodes as ir
-from sarekc.ir.operators import BinaryOp, Scope, Space, UnaryOp, Uniformity
+from sarekc.ir.operators import SHORT_CIRCUITS, BinaryOp, Scope, Space, UnaryOp, Uniformity
 from sarekc.ir.types import Variant
 
 _OVERFLOW_HINT = "arithmetic that reaches an index or a loop bound does not wrap; use int64, or --bounds all"
@@ -116,7 +116,7 @@ class Evaluator(ABC):
     def _binary(self, expr: ir.Binary, threads: Threads) -> Value:
         op = expr.op
         left = self.array(expr.left, threads)
-        if op is BinaryOp.AND or op is BinaryOp.OR:
+        if op in SHORT_CIRCUITS:
             return self._short_circuit(expr, left, threads)
         right = self.array(expr.right, threads)
         type_ = build.scalar_type(expr.left)

@@ -1,7 +1,9 @@
 """The language's scalar arithmetic, on Python numbers. Python's own operators are wrong for almost all of it."""
 
 import math
+import operator
 import struct
+from collections.abc import Callable
 from typing import assert_never
 
 from sarekc.ir.operators import BinaryOp, UnaryOp
@@ -15,6 +17,16 @@ _FLOAT_FORMATS = {
     Scalar.FLOAT64: (53, -1074, 1024),
 }
 _PACKING = {Scalar.FLOAT16: "<e", Scalar.FLOAT32: "<f", Scalar.FLOAT64: "<d"}
+_TESTS: dict[BinaryOp, Callable[[Number, Number], object]] = {
+    BinaryOp.EQUAL: operator.eq,
+    BinaryOp.NOT_EQUAL: operator.ne,
+    BinaryOp.LESS: operator.lt,
+    BinaryOp.LESS_EQUAL: operator.le,
+    BinaryOp.GREATER: operator.gt,
+    BinaryOp.GREATER_EQUAL: operator.ge,
+    BinaryOp.AND: operator.and_,
+    BinaryOp.OR: operator.or_,
+}
 
 
 def wrap(value: int, type_: Scalar) -> int:
@@ -86,23 +98,8 @@ def unary(op: UnaryOp, value: Number, type_: Scalar) -> Number:
 
 def binary(op: BinaryOp, left: Number, right: Number, type_: Scalar) -> Number:
     """`type_` is that of `left`. An integer division by zero raises `ZeroDivisionError`."""
-    match op:
-        case BinaryOp.EQUAL:
-            return left == right
-        case BinaryOp.NOT_EQUAL:
-            return left != right
-        case BinaryOp.LESS:
-            return left < right
-        case BinaryOp.LESS_EQUAL:
-            return left <= right
-        case BinaryOp.GREATER:
-            return left > right
-        case BinaryOp.GREATER_EQUAL:
-            return left >= right
-        case BinaryOp.AND:
-            return bool(left and right)
-        case BinaryOp.OR:
-            return bool(left or right)
+    if test := _TESTS.get(op):
+        return bool(test(left, right))
     if type_.is_float:
         # A double has over twice float32's precision, so rounding its result again changes nothing for these four.
         return round_float(_float_binary(op, float(left), float(right)), type_)

@@ -7,7 +7,7 @@ from typing import TypeGuard
 from sarekc.diagnostics.span import Span
 from sarekc.ir import arithmetic
 from sarekc.ir import nodes as ir
-from sarekc.ir.operators import COMPARISONS, SHIFTS, BinaryOp, Place, UnaryOp
+from sarekc.ir.operators import COMPARISONS, DIVISIONS, SHIFTS, SHORT_CIRCUITS, BinaryOp, Place, UnaryOp
 from sarekc.ir.types import Record, Scalar, Type, Variant
 
 _OPPOSITES = {
@@ -107,14 +107,14 @@ def binary(op: BinaryOp, left: ir.Expr, right: ir.Expr, span: Span, plain: bool 
     """A constant integer division by zero is left for the caller to report."""
     type_ = scalar_type(left)
     result = Scalar.BOOL if op in COMPARISONS else type_
-    if op is BinaryOp.AND or op is BinaryOp.OR:
+    if op in SHORT_CIRCUITS:
         neutral = op is BinaryOp.AND
         if isinstance(left, ir.Const):
             return right if left.value == neutral else left
         if _equals(right, neutral):
             return left
     elif isinstance(left, ir.Const) and isinstance(right, ir.Const):
-        if type_.is_float or right.value != 0 or op not in (BinaryOp.DIVIDE, BinaryOp.REMAINDER):
+        if type_.is_float or right.value != 0 or op not in DIVISIONS:
             return ir.Const(arithmetic.binary(op, left.value, right.value, type_), result, span)
     elif type_.is_integer:
         if _equals(right, _RIGHT_IDENTITIES.get(op)):

@@ -35,9 +35,14 @@ class BinaryOp(Enum):
     AND = "&&"
     OR = "||"
 
+    # As for `Scalar`, this is much faster than hashing the name.
+    __hash__ = object.__hash__
+
 
 COMPARISONS = frozenset(BinaryOp(symbol) for symbol in ("=", "<>", "<", "<=", ">", ">="))
 SHIFTS = frozenset(BinaryOp(symbol) for symbol in ("lsl", "lsr", "asr"))
+SHORT_CIRCUITS = frozenset({BinaryOp.AND, BinaryOp.OR})
+DIVISIONS = frozenset({BinaryOp.DIVIDE, BinaryOp.REMAINDER})
 RING = frozenset(BinaryOp(symbol) for symbol in "+-*")
 
 

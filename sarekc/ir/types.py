@@ -31,6 +31,9 @@ class Scalar(Enum):
         self.is_signed = spelling.startswith("int")
         self.bits = int(spelling.lstrip("bfilnoatu") or 32)
         self.is_storage = self.bits < 32
+        # The range of an integer type.
+        self.lowest = -(1 << (self.bits - 1)) if self.is_signed else 0
+        self.highest = self.lowest + (1 << self.bits) - 1
 
     def __str__(self) -> str:
         return self.value
@@ -39,16 +42,6 @@ class Scalar(Enum):
     def widened(self) -> "Scalar":
         """The 32-bit type that holds every value of a storage type."""
         return Scalar.FLOAT32 if self.is_float else Scalar.INT32
-
-    @property
-    def lowest(self) -> int:
-        """The least value of an integer type."""
-        return -(1 << (self.bits - 1)) if self.is_signed else 0
-
-    @property
-    def highest(self) -> int:
-        """The greatest value of an integer type."""
-        return self.lowest + (1 << self.bits) - 1
 
 
 INTEGERS = (Scalar.INT32, Scalar.UINT32, Scalar.INT64, Scalar.UINT64)

@@ -6,7 +6,7 @@ from operator import is_
 from typing import TypeGuard, assert_never
 
 from sarekc.ir import nodes as ir
-from sarekc.ir.operators import BinaryOp, Space
+from sarekc.ir.operators import SHORT_CIRCUITS, BinaryOp, Space
 
 # Every analysis and pass goes through these walks, so they test for the commonest nodes first, and by exact type.
 _LEAVES = frozenset({ir.Read, ir.Const, ir.Position, ir.Length, ir.Zero})
@@ -132,6 +132,8 @@ def expressions(statement: ir.Stmt) -> list[ir.Expr]:
     """The statement's own expressions, without those of its blocks."""
     if type(statement) is ir.Let:
         return [] if statement.value is None else [statement.value]
+    if type(statement) is ir.Store:
+        return [statement.index, statement.value]
     found: list[ir.Expr] = []
     for name in _expression_fields(statement):
         held = getattr(statement, name)
@@ -254,7 +256,7 @@ def has_effect(statement: ir.Stmt) -> bool:
 
 def short_circuits(expr: ir.Expr) -> bool:
     """Whether its first operand decides which of the others are evaluated."""
-    return isinstance(expr, ir.Select) or (isinstance(expr, ir.Binary) and expr.op in (BinaryOp.AND, BinaryOp.OR))
+    return isinstance(expr, ir.Select) or (isinstance(expr, ir.Binary) and expr.op in SHORT_CIRCUITS)
 
 
 def breaks_out(block: ir.Block) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from sarekc.diagnostics import limits
-from sarekc.diagnostics.diagnostic import error
+from sarekc.diagnostics.diagnostic import CompileError, Diagnostic
 from sarekc.diagnostics.span import Span
 
 CALL = 2
@@ -29,6 +29,13 @@ HOST_PART = 30
 """One part of a formula, which fusion, the manifest and the header each go through."""
 LAUNCH = 150
 """A launch or a temporary."""
+
+
+class OutOfStepsError(CompileError):
+    """A limit on steps is passed. To find that took seconds, so lowering ends with the first that it reports."""
+
+    def __init__(self, message: str, span: Span, hint: str) -> None:
+        super().__init__([Diagnostic("limit", message, span, hint)])
 
 
 class Budget:
@@ -58,4 +65,4 @@ class Budget:
         if self.left < 0:
             message = f"expanding this at compile time takes more than {self.allowance:,} steps"
             hint = "something here multiplies, such as helpers that each use the last twice; use a loop or a vector"
-            raise error("limit", message, span, hint)
+            raise OutOfStepsError(message, span, hint)

@@ -26,10 +26,10 @@ def builtin(cx: Context, entry: Entry, type_: Ground, use: Site) -> Outcome:
     parameters, result = split_arrows(type_, _ARITIES.get(meaning, -1) if isinstance(meaning, Form) else -1)
 
     def run(arguments: Sequence[Value], site: Site) -> Outcome:
+        if isinstance(meaning, BinaryOp):
+            return operators.binary(cx, meaning, arguments[0], arguments[1], site.span)
         call, span = Request(arguments, result, site), site.span
         match meaning:
-            case BinaryOp():
-                return operators.binary(cx, meaning, arguments[0], arguments[1], span)
             case UnaryOp():
                 operand = cx.expr(arguments[0], span)
                 return build.negation(operand) if meaning is UnaryOp.NOT else build.unary(meaning, operand, span)

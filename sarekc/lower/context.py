@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -15,7 +15,7 @@ from sarekc.ir import nodes as ir
 from sarekc.ir.operators import Place
 from sarekc.ir.target import DEFAULT_BLOCK, Modes
 from sarekc.ir.types import Record
-from sarekc.lower.budget import PART, Budget
+from sarekc.lower.budget import PART, Budget, OutOfStepsError
 from sarekc.lower.emitter import Emitter, Purpose
 from sarekc.lower.types import Ground, Substitution, TypeTable, bundled_fields
 from sarekc.lower.values import UNIT, Bundle, Definition, Frame, Operation, Outcome, Site, Value
@@ -111,6 +111,10 @@ class Context(ABC):
         """Lowers an expression to one value."""
 
     @abstractmethod
+    def values(self, exprs: Iterable[typed.Expr], frame: Frame) -> list[Value]:
+        """Lowers operands from left to right."""
+
+    @abstractmethod
     def call(self, function: Value, arguments: Sequence[Value], site: Site) -> Value:
         """Applies a function value."""
 
@@ -135,12 +139,9 @@ class Context(ABC):
             if self.out.is_static:
                 message = f"this takes more than {limits.MAX_CONSTANT_STEPS:,} steps to compute at compile time"
                 hint = "if its loops and recursion do end, compute it on the host and pass it to the kernel"
-                raise error("limit", message, span, hint)
-            if self.out.purpose is Purpose.KERNEL:
-                # The other kernels often use the same helper, and would each take as long to say so.
-                self.budget.left = -1
+                raise OutOfStepsError(message, span, hint)
             message = f"with its helpers inlined, this has more than {limits.MAX_KERNEL_STEPS:,} expressions"
-            raise error("limit", message, span, "use a loop in place of repeated or recursive calls")
+            raise OutOfStepsError(message, span, "use a loop in place of repeated or recursive calls")
 
     def charge_parts(self, parts: int, span: Span) -> None:
         """For the parts of a pattern or a value. They cost more as code, which every later stage goes through."""

@@ -1,13 +1,13 @@
 """Collects the statements of one kernel or function, and keeps evaluation in order."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import Enum, auto
 
 from sarekc.diagnostics.span import Span
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
-from sarekc.ir.operators import BinaryOp, Space
+from sarekc.ir.operators import DIVISIONS, Space
 from sarekc.ir.origins import Chain, Origins, SourceStatement
 from sarekc.ir.target import Modes
 from sarekc.ir.types import Type
@@ -33,8 +33,7 @@ class NeedsRunTime(Exception):
 
 def may_fault(expr: ir.Expr) -> bool:
     return any(
-        isinstance(part, (ir.Load, ir.Call, ir.Assume))
-        or (isinstance(part, ir.Binary) and part.op in (BinaryOp.DIVIDE, BinaryOp.REMAINDER))
+        isinstance(part, (ir.Load, ir.Call, ir.Assume)) or (isinstance(part, ir.Binary) and part.op in DIVISIONS)
         for part in walk.subexpressions(expr)
     )
 
@@ -50,6 +49,7 @@ class Emitter:
         self.steps_left = steps
         self.is_static = purpose in (Purpose.CONSTANT, Purpose.PROBE)
         self.has_statements = purpose in (Purpose.KERNEL, Purpose.FUNCTION)
+        self.is_on_host = purpose is Purpose.HOST
         self.statements: list[ir.Stmt] = []
         self.is_conditional = False
         self.mutable: set[ir.Var] = set()
@@ -130,7 +130,7 @@ class Emitter:
         return isinstance(expr, (ir.Position, ir.Length, ir.Zero)) or build.is_constant(expr)
 
     def define(self, expr: ir.Expr, var: ir.Var) -> ir.Expr:
-        if self.purpose is Purpose.HOST:
+        if self.is_on_host:
             return expr
         self.emit(ir.Let(var, expr, var.span))
         return build.read(var, var.span)
@@ -152,15 +152,15 @@ class Emitter:
         elif isinstance(value, ir.Expr) and may_fault(value):
             self.pin_expr(value, "unused")
 
-    def in_order(self, values: Iterable[Value]) -> list[Value]:
-        """Draws values from a lazy iterable, saving any that the statements of a later one could change.
+    def in_order(self, values: Sequence[Value], marks: Sequence[int]) -> list[Value]:
+        """The values of operands, with any saved that the statements of a later one could change.
 
-        One that may end the thread at an edge guard is also saved before later statements that may fault.
+        A value's mark is the number of statements just after it was lowered. One that may end the thread
+        at an edge guard is also saved before later statements that may fault.
         """
-        drawn = [(value, len(self.statements)) for value in values]
         results = []
         end, disturbed, definitions = len(self.statements), False, list[ir.Stmt]()
-        for value, mark in reversed(drawn):
+        for value, mark in zip(reversed(values), reversed(marks), strict=True):
             disturbed = disturbed or any(not isinstance(later, ir.Let) for later in self.statements[mark:end])
             definitions += self.statements[mark:end]
             end = mark

@@ -83,6 +83,7 @@ class Evaluator(Context):
         self._leaves: dict[typed.Expr, tuple[Substitution, Value]] = {}
         self._constants: dict[Hashable, Value] = {}
         self._computed: set[typed.Binding] = set()
+        self._endless: dict[Hashable, budget.OutOfStepsError] = {}
         self._nesting = 0
 
     @abstractmethod
@@ -109,7 +110,7 @@ class Evaluator(Context):
                 value = settle(self, value, Site(span, name))
         finally:
             self._nesting -= 1
-        if self.out.purpose is Purpose.HOST and isinstance(value, ir.Expr):
+        if self.out.is_on_host and isinstance(value, ir.Expr):
             self.budget.charge(host_parts(value, span) // 4, span)
         if self._nesting % _SPILL_DEPTH == 0 and isinstance(value, ir.Expr) and _is_deeper(value, _SPILL_DEPTH):
             return self.out.pin(value, "part")
@@ -127,16 +128,19 @@ class Evaluator(Context):
         return value
 
     def values(self, exprs: Iterable[typed.Expr], frame: Frame) -> list[Value]:
-        if not self.out.has_statements:
-            return [self.value(expr, frame) for expr in exprs]
-        return self.out.in_order(self.value(expr, frame) for expr in exprs)
+        # A generator here would be slow in a deep recursion: CPython walks all that are running whenever one ends.
+        values, marks, out = [], [], self.out
+        for expr in exprs:
+            values.append(self.value(expr, frame))
+            marks.append(len(out.statements))
+        return out.in_order(values, marks) if marks and marks[0] != marks[-1] else values
 
     def outcome(self, expr: typed.Expr, frame: Frame, name: str | None = None) -> Outcome:
         span = frame.caller or expr.span
         self.spend(span)
         match expr:
             case typed.Use():
-                return self.charge_copy(self._use(expr, frame, Site(span, name)), span)
+                return self.charge_copy(self._use(expr, frame, span, name), span)
             case typed.Apply():
                 return self._apply(expr, frame, Site(span, name))
             case typed.Builtin() | typed.Constant():
@@ -214,11 +218,22 @@ class Evaluator(Context):
                 own_name = binding if binding.is_recursive else None
                 self._constants[key] = _closure(definition, frame, binding.name, own_name)
             else:
-                # The instances of a generic constant can multiply, so whoever asks for a second one pays for it.
-                with nullcontext() if binding in self._computed else self.budget.definition():
-                    self._constants[key] = self.constant_value(definition, frame, f"`{binding.name}`", binding.name)
-                self._computed.add(binding)
+                self._constants[key] = self._compute(binding, definition, frame, key)
         return self._constants[key]
+
+    def _compute(self, binding: typed.Binding, definition: typed.Expr, frame: Frame, key: Hashable) -> Value:
+        if key in self._endless:
+            # A trial has swallowed the error, which would take as long to find again.
+            raise self._endless[key].with_traceback(None)
+        try:
+            # The instances of a generic constant can multiply, so whoever asks for a second one pays for it.
+            with nullcontext() if binding in self._computed else self.budget.definition():
+                value = self.constant_value(definition, frame, f"`{binding.name}`", binding.name)
+        except budget.OutOfStepsError as problem:
+            self._endless[key] = problem
+            raise
+        self._computed.add(binding)
+        return value
 
     def constant_value(self, expr: typed.Expr, frame: Frame, what: str, name: str | None = None) -> Value:
         try:
@@ -229,25 +244,25 @@ class Evaluator(Context):
             notes = [] if need.span == expr.span else [Note("this is known only at run time", need.span)]
             raise error("not-constant", f"{what} must be known at compile time", expr.span, hint, notes) from None
 
-    def _use(self, node: typed.Use, frame: Frame, site: Site) -> Outcome:
+    def _use(self, node: typed.Use, frame: Frame, span: Span, name: str | None) -> Outcome:
         binding = node.binding
         types: Substitution = frame.types
         if node.types:
             types = {var: ground(type_, frame.types) for var, type_ in zip(binding.generics, node.types, strict=True)}
             for type_ in types.values():
-                charge_for_type(self.budget, type_, site.span)
+                charge_for_type(self.budget, type_, span)
         if binding.definition is not None:
             own = {var: types[var] for var in binding.generics if var in types}
             if isinstance(binding.definition, typed.UserIntrinsic):
-                return intrinsics.user_intrinsic(self, binding.definition, Frame(None, own), site)
+                return intrinsics.user_intrinsic(self, binding.definition, Frame(None, own), Site(span, name))
             return self.top_level(binding, types if binding.is_recursive and not node.types else own)
         value = frame.find(binding)
         assert value is not None, f"{binding.name} is not in scope"
         if binding.is_variable:
-            return cells.read_cell(self, value, site.span)
+            return cells.read_cell(self, value, span)
         if isinstance(value, Closure) and (node.types or binding.is_recursive):
             return Closure(value.definition, {**value.types, **types})
-        return build.read(value.var, site.span) if isinstance(value, ir.Read) else value
+        return build.read(value.var, span) if isinstance(value, ir.Read) else value
 
     def _apply(self, node: typed.Apply, frame: Frame, site: Site) -> Outcome:
         if op := short_circuit(node):

@@ -76,7 +76,7 @@ def lower_body(cx: Context, body: typed.Expr, frame: Frame) -> None:
 
 
 def lower_for(cx: Context, node: typed.For, frame: Frame, span: Span) -> None:
-    first, last = (cx.expr(end, span) for end in cx.out.in_order(cx.value(e, frame) for e in (node.first, node.last)))
+    first, last = (cx.expr(end, span) for end in cx.values((node.first, node.last), frame))
 
     def body(counter: ir.Expr) -> None:
         frame.values[node.counter] = counter

@@ -4,11 +4,13 @@ from sarekc.diagnostics.diagnostic import Diagnostic, error
 from sarekc.diagnostics.span import Span
 from sarekc.ir import build
 from sarekc.ir import nodes as ir
-from sarekc.ir.operators import COMPARISONS, SHIFTS, BinaryOp
+from sarekc.ir.operators import COMPARISONS, DIVISIONS, SHIFTS, SHORT_CIRCUITS, BinaryOp
 from sarekc.ir.types import Scalar
 from sarekc.lower.context import Context
 from sarekc.lower.equality import equal
 from sarekc.lower.values import Value
+
+_EQUALITIES = frozenset({BinaryOp.EQUAL, BinaryOp.NOT_EQUAL})
 
 
 def widened(value: ir.Expr) -> ir.Expr:
@@ -22,7 +24,7 @@ def widened(value: ir.Expr) -> ir.Expr:
 
 
 def binary(cx: Context, op: BinaryOp, left: Value, right: Value, span: Span) -> ir.Expr:
-    if op is BinaryOp.EQUAL or op is BinaryOp.NOT_EQUAL:
+    if op in _EQUALITIES:
         same = equal(cx, left, right, span)
         if op is BinaryOp.EQUAL:
             return same
@@ -32,7 +34,7 @@ def binary(cx: Context, op: BinaryOp, left: Value, right: Value, span: Span) -> 
     first, second = cx.expr(left, span), cx.expr(right, span)
     if op in COMPARISONS:
         first, second = widened(first), widened(second)
-    elif op is BinaryOp.AND or op is BinaryOp.OR:
+    elif op in SHORT_CIRCUITS:
         # Passed around as a function, it has had both arguments evaluated.
         second = cx.out.pin_expr(second)
     elif isinstance(second, ir.Const) and second.type.is_integer:
@@ -41,7 +43,7 @@ def binary(cx: Context, op: BinaryOp, left: Value, right: Value, span: Span) -> 
 
 
 def _checked_constant(cx: Context, op: BinaryOp, type_: Scalar, operand: ir.Const, span: Span) -> ir.Const:
-    if op in (BinaryOp.DIVIDE, BinaryOp.REMAINDER) and operand.value == 0:
+    if op in DIVISIONS and operand.value == 0:
         cx.report(error("division-by-zero", "this divides by zero", span))
         return ir.Const(1, operand.type, span)
     if op in SHIFTS and not 0 <= operand.value < type_.bits:

@@ -34,7 +34,7 @@ def lower_program(program: typed.Program, options: LowerOptions) -> tuple[ir.Pro
     lowering = _Lowering(program.library, options, budget.Budget(sum(len(source.text) for source in sources)))
 
     def while_steps_last(items: Iterable[T]) -> Iterator[T]:
-        return takewhile(lambda _: lowering.budget.left >= 0, items)
+        return takewhile(lambda _: lowering.has_steps(), items)
 
     for statement in while_steps_last(program.statements):
         lowering.run_statement(statement)
@@ -54,6 +54,15 @@ class _Lowering(Evaluator):
         self._kernels: dict[typed.Kernel, ir.Kernel | None] = {}
         self._temporaries: list[ir.Temporary] = []
         self._launches: list[ir.Launch] = []
+        self._has_passed_a_limit = False
+
+    def has_steps(self) -> bool:
+        """After one definition has run out, the others often use the same helper, and would take as long to say so."""
+        return self.budget.left >= 0 and not self._has_passed_a_limit
+
+    def _record_failure(self, problem: CompileError) -> None:
+        self.diagnostics.update(dict.fromkeys(problem.diagnostics))
+        self._has_passed_a_limit |= isinstance(problem, budget.OutOfStepsError)
 
     def run_statement(self, statement: typed.Expr) -> None:
         """Nothing uses its value, but it may assert something, or try to change a constant that is used."""
@@ -61,24 +70,24 @@ class _Lowering(Evaluator):
             with self.budget.definition():
                 self.constant_value(statement, Frame(None, {}), "what stands at the top level")
         except CompileError as problem:
-            self.diagnostics.update(dict.fromkeys(problem.diagnostics))
+            self._record_failure(problem)
 
     def kernel_of(self, node: typed.Kernel) -> ir.Kernel | None:
-        if node not in self._kernels:
+        if node not in self._kernels and self.has_steps():
             self._kernels[node] = None
             outer = self.kernel
             try:
                 with self.budget.definition():
                     self._kernels[node] = self._attributed_kernel(node)
             except CompileError as problem:
-                self.diagnostics.update(dict.fromkeys(problem.diagnostics))
+                self._record_failure(problem)
             except RecursionError:
                 message = f"the calls of `{node.name}` nest too deeply to be inlined"
                 hint = "use a loop in place of repeated calls"
                 self.diagnostics[Diagnostic("limit", message, node.span, hint)] = None
             finally:
                 self.kernel = outer
-        return self._kernels[node]
+        return self._kernels.get(node)
 
     def _attribute(self, expr: typed.Expr | None, what: str, highest: int) -> int | None:
         if expr is None:
@@ -184,14 +193,14 @@ class _Lowering(Evaluator):
             with self.budget.definition(), self._on_host(hint):
                 self.value(node.body, frame)
         except CompileError as problem:
-            self.diagnostics.update(dict.fromkeys(problem.diagnostics))
+            self._record_failure(problem)
             return None
         return ir.Pipeline(node.name, parameters, tuple(self._temporaries), tuple(self._launches), node.span)
 
     def _require_pipeline(self, what: str, span: Span) -> None:
         if self.out.purpose is Purpose.KERNEL:
             raise error("misplaced", f"only a pipeline can {what}", span)
-        if self.out.purpose is not Purpose.HOST or self.out.is_conditional:
+        if not self.out.is_on_host or self.out.is_conditional:
             raise NeedsRunTime(span)
         self.budget.charge(budget.LAUNCH, span)
 

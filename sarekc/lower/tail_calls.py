@@ -7,7 +7,7 @@ from sarekc.diagnostics.diagnostic import Diagnostic
 from sarekc.diagnostics.span import Span
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
-from sarekc.ir.operators import BinaryOp
+from sarekc.ir.operators import SHORT_CIRCUITS, BinaryOp
 from sarekc.lower.branches import arms, close, join, of_type
 from sarekc.lower.context import Context, NotConstantError
 from sarekc.lower.values import Arm, Bundle, Definition, Fork, Outcome, Site, TailCall, Value, is_same
@@ -19,7 +19,7 @@ def short_circuit(node: typed.Apply) -> BinaryOp | None:
     """The operator, if this is `a && b` or `a || b`."""
     if isinstance(node.function, typed.Builtin) and len(node.arguments) == 2:
         meaning = node.function.entry.meaning
-        if meaning is BinaryOp.AND or meaning is BinaryOp.OR:
+        if isinstance(meaning, BinaryOp) and meaning in SHORT_CIRCUITS:
             return meaning
     return None
 

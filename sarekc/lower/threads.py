@@ -12,7 +12,6 @@ from sarekc.ir.operators import AtomicOp, BinaryOp, Place, ShuffleOp, Space, Uni
 from sarekc.ir.types import Record, Scalar, Tile, Type, Variant
 from sarekc.lower import budget, memory
 from sarekc.lower.context import Context
-from sarekc.lower.emitter import Purpose
 from sarekc.lower.operators import widened
 from sarekc.lower.values import UNIT, Bundle, Request, Site, Value
 from sarekc.registry.entry import ThreadPosition
@@ -22,7 +21,7 @@ _ACCUMULATOR = Tile("acc", Scalar.FLOAT32)
 
 def position(cx: Context, meaning: ThreadPosition, call: Request) -> Value:
     place, span = meaning.place, call.span
-    if cx.out.purpose is not Purpose.HOST or place not in (Place.BLOCK_DIM, Place.WARP_SIZE):
+    if not cx.out.is_on_host or place not in (Place.BLOCK_DIM, Place.WARP_SIZE):
         cx.out.require_kernel(span)
     axis = cx.constant(call.arguments[0], "an axis", span) if meaning.axis is None else meaning.axis
     if not 0 <= axis <= 2:

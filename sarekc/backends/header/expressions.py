@@ -8,7 +8,7 @@ from sarekc.backends.header.types import Types
 from sarekc.ir import arithmetic, build
 from sarekc.ir import nodes as ir
 from sarekc.ir.host_calls import C_LIBRARY_CALLS
-from sarekc.ir.operators import COMPARISONS, SHIFTS, BinaryOp
+from sarekc.ir.operators import COMPARISONS, DIVISIONS, SHIFTS
 from sarekc.ir.types import Scalar
 
 _OPERATORS = {"=": "==", "<>": "!=", "land": "&", "lor": "|", "lxor": "^"}
@@ -117,7 +117,7 @@ class Expressions:
             return f"({left} {_OPERATORS.get(symbol, symbol)} {right})"
         if source.op in SHIFTS:
             right = f"(uint32_t){right}"
-        may_fail = type_.is_integer and source.op in (BinaryOp.DIVIDE, BinaryOp.REMAINDER)
+        may_fail = type_.is_integer and source.op in DIVISIONS
         return self._helper(_HELPERS[symbol], type_, left, right, *["&ok"] * may_fail)
 
     def _convert(self, source: ir.Convert, operand: str) -> str:

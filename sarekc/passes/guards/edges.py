@@ -9,7 +9,7 @@ from sarekc.diagnostics.span import Span
 from sarekc.frozen import frozen
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
-from sarekc.ir.operators import BinaryOp, Place, Space
+from sarekc.ir.operators import SHORT_CIRCUITS, BinaryOp, Place, Space
 from sarekc.ir.types import Scalar
 
 _ID_PLACES = (Place.THREAD, Place.GLOBAL, Place.LANE)
@@ -115,7 +115,7 @@ class Edges:
         if not isinstance(condition, ir.Binary):
             return False
         op, lesser, greater = condition.op, condition.left, condition.right
-        if op is BinaryOp.AND or op is BinaryOp.OR:
+        if op in SHORT_CIRCUITS:
             both_hold = outcome == (op is BinaryOp.AND)
             # A list, because recursion through a generator uses the C stack, which long chains would overflow.
             sides = [self.bounds(lesser, outcome), self.bounds(greater, outcome)]
