@@ -17,6 +17,7 @@ from sarekc.ir.target import Target
 from sarekc.runtime import installing, nvrtc
 from sarekc.runtime.device import Clear, CompiledDevice, Function, Limits, Step, Vector
 from sarekc.runtime.errors import ToolchainError, UnsupportedError
+from sarekc.runtime.worker import rehearse
 
 _DEFAULT_STREAM = 0
 _BFLOAT16_MATRIX_CAPABILITY = 80
@@ -159,7 +160,13 @@ class CudaDevice(CompiledDevice):
         check_support(self.capability, self._driver_version)
         arch = max(known for known in nvrtc.architectures() if known <= self.capability)
         image, _ = nvrtc.compile_cuda(file, str(arch), machine_code=arch == self.capability)
-        return _Module(self._context, image + b"\0")
+        image += b"\0"
+        if arch != self.capability:
+            # The context comes first, in case the GPU admits only one process.
+            with self._context:
+                crash = f"the CUDA driver's compiler crashed on {file.name}"
+                rehearse(crash, _load_once, self.cuda_ordinal, image)
+        return _Module(self._context, image)
 
     def function(self, module: _Module, entry: EntryPoint) -> Function:
         with self._context as driver:
@@ -216,6 +223,11 @@ class CudaDevice(CompiledDevice):
             finally:
                 for event in events:
                     driver.cuEventDestroy(event)
+
+
+def _load_once(ordinal: int, ptx: bytes) -> None:
+    """The worker's side of a rehearsal: the driver compiles PTX as it loads it."""
+    _Module(find_devices()[ordinal]._context, ptx)
 
 
 def _queue(driver: Any, steps: Sequence[Step], stream: int) -> None:

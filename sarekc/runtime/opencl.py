@@ -3,11 +3,11 @@
 import os
 import threading
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache, partial
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 from sarekc.analysis.facts import is_cooperative
 from sarekc.backends.dialects.opencl import EXACT_DIVISION
@@ -23,7 +23,7 @@ from sarekc.runtime.arguments import LENGTH
 from sarekc.runtime.device import Clear, CompiledDevice, Function, Limits, Step
 from sarekc.runtime.errors import ToolchainError, UnsupportedError
 from sarekc.runtime.shapes import show
-from sarekc.runtime.worker import rehearse
+from sarekc.runtime.worker import rehearse, retire
 
 _EMULATED_WARP_SIZE = 32
 # Left alone, Intel's runtime 2026.2 runs one kernel 16 wide and the next 64 wide. The test is
@@ -37,6 +37,12 @@ _WIDTH_PROBE = (
     "__kernel void probe(__global uint* v) { v[get_global_id(0)] = sub_group_shuffle(v[get_global_id(0)], 1); }"
 )
 _POCL = "Portable Computing Language"
+# PoCL makes a kernel's machine code at the launch: once for each block, and again for a grid with this many threads on
+# an axis. Its `basic` device does so as the launch is queued, and so can rehearse one that never runs. An installation
+# may lack that device. The test is tests/runtime/test_rehearsals.py.
+_POCL_LARGE_GRID = 65_535
+_POCL_REHEARSAL_DEVICES = (("POCL_DEVICES", "basic pthread"),)
+_MOST_HELD_LAUNCHES = 64
 
 
 def find_devices() -> list["OpenClDevice"]:
@@ -55,22 +61,36 @@ def find_devices() -> list["OpenClDevice"]:
     return devices
 
 
+class _Source(NamedTuple):
+    """All that a driver is told about a program."""
+
+    text: str
+    options: tuple[str, ...]
+
+
 @unique
 class _Module:
     file: OutputFile
     program: Any
 
 
+class _Build:
+    """One of the driver's kernels. `rehearsed` holds the kinds of launch that PoCL has compiled it for in a worker."""
+
+    def __init__(self, source: _Source, kernel: Any) -> None:
+        self.source, self.kernel = source, kernel
+        self.rehearsed: set[tuple[ir.Shape, bool]] = set()
+
+
 @unique
 class _Kernel:
     """A kernel for the blocks that `can_run` accepts, with a build for each other shape so far."""
 
-    file: OutputFile
     entry: EntryPoint
-    kernel: Any
+    build: _Build
     row_multiple: int
     fails_in_columns: bool
-    flattened: dict[ir.Shape, Any]
+    flattened: dict[ir.Shape, _Build]
 
     def can_run(self, block: ir.Shape) -> bool:
         is_column = block[0] == 1 and prod(block) > 1
@@ -103,6 +123,7 @@ class OpenClDevice(CompiledDevice):
             os.environ.setdefault("POCL_WORK_GROUP_METHOD", "cbs")
         self.description = f"{device.name.strip()}, {device.platform.name.strip()}"
         self.is_gpu = bool(device.type & cl.device_type.GPU)
+        self._is_pocl_cpu = self._is_pocl and bool(device.type & cl.device_type.CPU)
         x, y, z = device.max_work_item_sizes[:3]
         self.limits = Limits(
             threads=device.max_work_group_size,
@@ -123,7 +144,7 @@ class OpenClDevice(CompiledDevice):
         if self._can_size_sub_groups:
             return _INTEL_WARP_SIZE
         with self._using():
-            kernel = self._cl.Kernel(self._build(_WIDTH_PROBE, ()), "probe")
+            kernel = self._cl.Kernel(self._build(self._source(_WIDTH_PROBE, ())), "probe")
             return self._sub_group_size(kernel, min(prod(DEFAULT_BLOCK), self.limits.threads))
 
     @cached_property
@@ -152,18 +173,28 @@ class OpenClDevice(CompiledDevice):
         return [f"`{kernel.name}` may loop, and {known_faults.BRANCHING_LOOPS}, a known fault" for kernel in looping]
 
     def compile(self, file: OutputFile) -> _Module:
-        return _Module(file, self._build(file.text, file.options))
+        return _Module(file, self._build(self._source(file.text, file.options)))
 
-    def _build(self, text: str, wanted: Sequence[str]) -> Any:
+    def _source(self, text: str, wanted: Sequence[str]) -> _Source:
         """Asking for exact division is an error on a device that lacks it."""
         is_exact = self._device.single_fp_config & self._cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
-        options = [*self._options, *(option for option in wanted if is_exact or option != EXACT_DIVISION)]
+        return _Source(text, (*self._options, *(option for option in wanted if is_exact or option != EXACT_DIVISION)))
+
+    def _build(self, source: _Source) -> Any:
         # The context comes first, in case the GPU admits only one process.
         with self._using():
-            rehearse(f"the OpenCL compiler of {self.description} crashed", _build_once, self.description, text, options)
-        return self._program(text, options)
+            self._rehearse("", _build_once, source)
+        return self._program(source)
 
-    def _program(self, text: str, options: Sequence[str]) -> Any:
+    def _rehearse(self, where: str, function: Callable[..., None], *arguments: object) -> None:
+        crash = f"the OpenCL compiler of {self.description} crashed{where}"
+        if self._is_pocl_cpu:
+            rehearse(crash, function, _POCL, *arguments, variables=_POCL_REHEARSAL_DEVICES)
+        else:
+            rehearse(crash, function, self.description, *arguments)
+
+    def _program(self, source: _Source) -> Any:
+        text, options = source
         with self._using(), warnings.catch_warnings():
             # pyopencl warns about any build log, and some drivers always write one.
             warnings.simplefilter("ignore", self._cl.CompilerWarning)
@@ -182,7 +213,8 @@ class OpenClDevice(CompiledDevice):
         # NVIDIA's driver answers 256 for every kernel, and runs larger blocks all the same.
         threads = self.limits.threads if self._is_nvidia else threads
         fails_in_columns = self._is_pocl and is_cooperative(entry.kernel)
-        handle = _Kernel(module.file, entry, kernel, warp_size if uses_sub_groups else 1, fails_in_columns, {})
+        build = _Build(self._source(module.file.text, module.file.options), kernel)
+        handle = _Kernel(entry, build, warp_size if uses_sub_groups else 1, fails_in_columns, {})
         # Generated code sizes the local memory of emulated warps for no larger a block.
         return Function(handle, warp_size, min(threads, MAX_BLOCK_THREADS))
 
@@ -190,22 +222,23 @@ class OpenClDevice(CompiledDevice):
         question = self._cl.kernel_sub_group_info.MAX_SUB_GROUP_SIZE_FOR_NDRANGE
         return int(kernel.get_sub_group_info(self._device, question, (threads, 1, 1)))
 
-    def _flattened(self, kernel: _Kernel, block: ir.Shape) -> Any:
+    def _flattened(self, kernel: _Kernel, block: ir.Shape) -> _Build:
         """The kernel built to run `block` as one row.
 
         Intel's runtime 2026.2 starts a sub-group at each row. In a block whose x side is 1, PoCL 3.1 to 6.0 run the
         first thread twice up to a conditional barrier. The test is tests/traps/test_block_shapes.py.
         """
         if block not in kernel.flattened:
-            file, width = kernel.file, kernel.row_multiple
+            (text, options), width = kernel.build.source, kernel.row_multiple
             prelude = environment().get_template("opencl/flat_block.jinja").render(block=block)
-            flat = self._cl.Kernel(self._build(prelude + file.text, file.options), kernel.entry.name)
+            source = _Source(prelude + text, options)
+            flat = self._cl.Kernel(self._build(source), kernel.entry.name)
             if width > 1 and (prod(block) > self.limits.block[0] or self._sub_group_size(flat, prod(block)) != width):
                 raise UnsupportedError(
                     f"`{kernel.entry.kernel.name}` uses warps, so a block of {show(block)} runs as one row, but the "
                     f"opencl device ({self.description}) cannot run that row in warps of {width} lanes"
                 )
-            kernel.flattened[block] = flat
+            kernel.flattened[block] = _Build(source, flat)
         return kernel.flattened[block]
 
     def _width_without_sub_groups(self, entry: EntryPoint) -> int:
@@ -239,31 +272,66 @@ class OpenClDevice(CompiledDevice):
 
     def time(self, steps: Sequence[Step], repeats: int, stream: int | None = None) -> list[float]:
         with self._using() as queue:
-            rounds = [[self._enqueue(queue, step) for step in steps] for _ in range(repeats)]
+            # Whatever can be refused comes first, so that a refusal leaves nothing running.
+            commands = [self._prepare(step) for step in steps]
+            rounds = [[enqueue(queue) for enqueue in commands] for _ in range(repeats)]
             queue.finish()
             return [(events[-1].profile.end - events[0].profile.start) / 1e9 if events else 0.0 for events in rounds]
 
-    def _enqueue(self, queue: Any, step: Step) -> Any:
+    def _prepare(self, step: Step) -> Callable[[Any], Any]:
+        """A function that puts the step on a queue, and gives its event."""
         if isinstance(step, Clear):
-            return self._cl.enqueue_fill_buffer(queue, step.handle, bytes(4), 0, step.size)
+            return lambda queue: self._cl.enqueue_fill_buffer(queue, step.handle, bytes(4), 0, step.size)
         values: list[Any] = []
         for argument in step.arguments:
             values += (argument,) if isinstance(argument, bytes) else (argument.handle, LENGTH.pack(argument.length))
         handle: _Kernel = step.function.handle
-        kernel, block = handle.kernel, step.block
+        build, block = handle.build, step.block
         if not handle.can_run(block):
-            kernel, block = self._flattened(handle, block), (prod(block), 1, 1)
+            build, block = self._flattened(handle, block), (prod(block), 1, 1)
+        threads = tuple(blocks * size for blocks, size in zip(step.grid, block, strict=True))
+        if self._is_pocl_cpu and (kind := (block, max(threads) >= _POCL_LARGE_GRID)) not in build.rehearsed:
+            where = f" on `{handle.entry.kernel.name}`, with a block of {show(step.block)}"
+            without_buffers = [value if isinstance(value, bytes) else None for value in values]
+            self._rehearse(where, _hold_launch, build.source, handle.entry.name, without_buffers, threads, block)
+            build.rehearsed.add(kind)
+        return partial(self._launch, build.kernel, values, threads, block)
+
+    def _launch(
+        self, kernel: Any, values: Sequence[Any], threads: Sequence[int], block: ir.Shape, queue: Any, *after: Any
+    ) -> Any:
         for index, value in enumerate(values):
             kernel.set_arg(index, value)
-        threads = tuple(blocks * size for blocks, size in zip(step.grid, block, strict=True))
-        return self._cl.enqueue_nd_range_kernel(queue, kernel, threads, block)
+        return self._cl.enqueue_nd_range_kernel(queue, kernel, threads, block, wait_for=after or None)
+
+
+# The rest runs in a worker.
+_held_launches: list[object] = []
 
 
 @cache
 def _device_described(description: str) -> OpenClDevice:
-    return {device.description: device for device in find_devices()}[description]
+    """A description ends with the platform's name, which alone stands for the platform's first device."""
+    return next(device for device in find_devices() if device.description.endswith(description))
 
 
-def _build_once(description: str, text: str, options: Sequence[str]) -> None:
-    """The worker's side of a rehearsal."""
-    _device_described(description)._program(text, options)
+@lru_cache(maxsize=4)
+def _built(description: str, source: _Source) -> Any:
+    return _device_described(description)._program(source)
+
+
+def _build_once(description: str, source: _Source) -> None:
+    _built(description, source)
+
+
+def _hold_launch(
+    description: str, source: _Source, name: str, values: Sequence[Any], threads: Sequence[int], block: ir.Shape
+) -> None:
+    """Queues a launch behind an event that never comes. To cancel it would crash PoCL 3.1, 5.0 and 7.1."""
+    device = _device_described(description)
+    cl, context = device._cl, device._context
+    kernel, queue, never = cl.Kernel(_built(description, source), name), cl.CommandQueue(context), cl.UserEvent(context)
+    _held_launches.append((kernel, queue, never))
+    if len(_held_launches) >= _MOST_HELD_LAUNCHES:
+        retire()
+    device._launch(kernel, values, threads, block, queue, never)

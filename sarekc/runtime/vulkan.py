@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cache, cached_property
@@ -26,8 +26,9 @@ from sarekc.runtime.arguments import argument_block
 from sarekc.runtime.compilers import to_spirv
 from sarekc.runtime.device import Buffer, Clear, CompiledDevice, Dispatch, Function, Step, Vector
 from sarekc.runtime.errors import ToolchainError, UnsupportedError
+from sarekc.runtime.shapes import show
 from sarekc.runtime.vulkan_adapter import Adapter, api_version
-from sarekc.runtime.vulkan_pipeline import Pipelines, Recipe, Shader
+from sarekc.runtime.vulkan_pipeline import Pipelines, Recipe, Recorder, Shader
 from sarekc.runtime.worker import rehearse
 from sarekc.stack import on_deep_stack
 
@@ -35,8 +36,6 @@ _STAGING_BYTES = 32 << 20
 # The rounds and the alarm of templates/vulkan/loop_watch.jinja.
 _QUIET_WATCH = np.array([2, 0], np.uint32)
 _PORTABILITY = "VK_KHR_portability_enumeration"
-
-Recorder = Callable[[Any], None]
 
 
 def find_devices() -> list["VulkanDevice"]:
@@ -287,7 +286,6 @@ class VulkanDevice(CompiledDevice):
         return self._prepare_dispatch(step, owned)
 
     def _prepare_dispatch(self, step: Dispatch, owned: ExitStack) -> Recorder:
-        vk = self._vk
         shader: Shader = step.function.handle
         block = argument_block(shader.abi, shader.parameters, step.arguments)
         buffers = [argument.handle for argument in step.arguments if isinstance(argument, Vector)]
@@ -297,19 +295,11 @@ class VulkanDevice(CompiledDevice):
             self.copy_in(buffers[-1], np.frombuffer(block, np.uint8))
         buffers += [extra.handle for extra in shader.extras]
         if not shader.has_pipeline(step.block):
-            crash = f"the Vulkan compiler of {self.description} crashed"
-            rehearse(crash, _build_once, self.description, shader.recipe, step.block)
-        pipeline, descriptors = shader.pipeline(step.block), shader.descriptor_set(buffers, owned)
-
-        def record(commands: Any) -> None:
-            compute, stage = vk.VK_PIPELINE_BIND_POINT_COMPUTE, vk.VK_SHADER_STAGE_COMPUTE_BIT
-            vk.vkCmdBindPipeline(commands, compute, pipeline)
-            vk.vkCmdBindDescriptorSets(commands, compute, shader.layout, 0, 1, [descriptors], 0, None)
-            if block and shader.abi.uses_push_constants:
-                vk.vkCmdPushConstants(commands, shader.layout, stage, 0, len(block), vk.ffi.from_buffer(block))
-            vk.vkCmdDispatch(commands, *step.grid)
-
-        return record
+            crash = f"the Vulkan compiler of {self.description} crashed on `{shader.name}`"
+            rehearse(
+                f"{crash}, with a block of {show(step.block)}", _build_once, self.description, shader.recipe, step.block
+            )
+        return shader.dispatch(step.grid, step.block, buffers, block if shader.abi.uses_push_constants else b"", owned)
 
     def _record(self, commands: Any, recorders: Sequence[Recorder]) -> None:
         for record in recorders:
@@ -352,6 +342,13 @@ def _device_described(description: str) -> VulkanDevice:
 
 
 def _build_once(description: str, recipe: Recipe, block: ir.Shape) -> None:
-    """The worker's side of a rehearsal."""
+    """The worker's side of a rehearsal. Lavapipe makes its machine code at the first launch, even one of no blocks."""
     device = _device_described(description)
-    Pipelines(device._vk, device._adapter, device._device, recipe).pipeline(block)
+    pipelines = Pipelines(device._vk, device._adapter, device._device, recipe)
+    with Buffer(device, np.dtype(np.uint8), 0) as unused, device._using() as owned:
+        record = pipelines.dispatch(
+            (0, 0, 0), block, [unused.handle] * recipe.bindings, bytes(recipe.pushed_bytes), owned
+        )
+        if not device.is_gpu:
+            with device._commands() as commands:
+                record(commands)

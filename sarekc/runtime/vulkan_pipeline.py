@@ -1,6 +1,6 @@
 """One compute shader on a Vulkan device, with a pipeline for each block shape that it has run with."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from math import prod
 from typing import Any, NamedTuple
@@ -17,6 +17,9 @@ from sarekc.runtime.vulkan_adapter import Adapter
 
 # The binding has no name for this flag.
 _REQUIRE_FULL_SUBGROUPS = 2
+
+Recorder = Callable[[Any], None]
+"""Adds commands to a command buffer."""
 
 
 class Recipe(NamedTuple):
@@ -51,13 +54,13 @@ class Pipelines:
         owned.callback(vk.vkDestroyDescriptorSetLayout, device, self._set_layout, None)
         ranges = [vk.VkPushConstantRange(stage, 0, pushed)] if pushed else []
         request = vk.VkPipelineLayoutCreateInfo(pSetLayouts=[self._set_layout], pPushConstantRanges=ranges)
-        self.layout = vk.vkCreatePipelineLayout(device, request, None)
-        owned.callback(vk.vkDestroyPipelineLayout, device, self.layout, None)
+        self._layout = vk.vkCreatePipelineLayout(device, request, None)
+        owned.callback(vk.vkDestroyPipelineLayout, device, self._layout, None)
 
     def has_pipeline(self, block: ir.Shape) -> bool:
         return block in self._pipelines
 
-    def pipeline(self, block: ir.Shape) -> Any:
+    def _pipeline(self, block: ir.Shape) -> Any:
         if block not in self._pipelines:
             self._pipelines[block] = self._create_pipeline(block)
             self._owned.callback(self._vk.vkDestroyPipeline, self._device, self._pipelines[block], None)
@@ -88,11 +91,26 @@ class Pipelines:
             pName="main",
             pSpecializationInfo=constants,
         )
-        request = vk.VkComputePipelineCreateInfo(stage=stage, layout=self.layout)
+        request = vk.VkComputePipelineCreateInfo(stage=stage, layout=self._layout)
         return vk.vkCreateComputePipelines(self._device, vk.VK_NULL_HANDLE, 1, request, None)[0]
 
-    def descriptor_set(self, buffers: Sequence[Any], owned: ExitStack) -> Any:
-        """Binds `buffers` in order, until `owned` closes."""
+    def dispatch(
+        self, grid: ir.Shape, block: ir.Shape, buffers: Sequence[Any], pushed: bytes, owned: ExitStack
+    ) -> Recorder:
+        """A launch, which binds `buffers` in order. It can be recorded until `owned` closes."""
+        vk, pipeline, descriptors = self._vk, self._pipeline(block), self._descriptor_set(buffers, owned)
+
+        def record(commands: Any) -> None:
+            compute, stage = vk.VK_PIPELINE_BIND_POINT_COMPUTE, vk.VK_SHADER_STAGE_COMPUTE_BIT
+            vk.vkCmdBindPipeline(commands, compute, pipeline)
+            vk.vkCmdBindDescriptorSets(commands, compute, self._layout, 0, 1, [descriptors], 0, None)
+            if pushed:
+                vk.vkCmdPushConstants(commands, self._layout, stage, 0, len(pushed), vk.ffi.from_buffer(pushed))
+            vk.vkCmdDispatch(commands, *grid)
+
+        return record
+
+    def _descriptor_set(self, buffers: Sequence[Any], owned: ExitStack) -> Any:
         vk, device = self._vk, self._device
         storage = vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER
         sizes = [vk.VkDescriptorPoolSize(storage, max(len(buffers), 1))]

@@ -13,10 +13,12 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any, TypeVar, cast
+from typing import IO, Any, NamedTuple, TypeVar, cast
 
 from sarekc.runtime.errors import CrashError, ToolchainError
 
@@ -41,7 +43,14 @@ _QUOTED_LINES = 10
 # With a driver loaded, a worker holds hundreds of megabytes, which a program that has done compiling should get back.
 _IDLE_SECONDS = 30.0
 
-_Answer = tuple[Any, Exception | None]
+Variables = tuple[tuple[str, str], ...]
+"""Additions to the environment, for a driver that reads them as it loads. Each set of them has workers of its own."""
+
+
+class _Answer(NamedTuple):
+    result: Any
+    problem: Exception | None
+    is_last: bool
 
 
 def _open_log() -> IO[bytes]:
@@ -59,14 +68,15 @@ def _is_readable(pipe: IO[bytes], seconds: float) -> bool:
 
 
 class _Worker:
-    def __init__(self) -> None:
+    def __init__(self, variables: Variables) -> None:
         # This package may have been found through a relative entry of the path, which a change of folder has spoilt.
         path = [*map(str, sys.path), str(Path(__file__).parents[2])]
         self._log = _open_log()
         command = [sys.executable, "-P", "-X", f"utf8={sys.flags.utf8_mode}", "-c", _START, *path]
         if _HAS_KEEPER:
             command = [sys.executable, "-P", "-S", "-c", _KEEPER, *command]
-        self._child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._log)
+        pipe, environment = subprocess.PIPE, {**os.environ, **dict(variables)}
+        self._child = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=self._log, env=environment)
         assert self._child.stdin
         assert self._child.stdout
         self._requests, self._replies = self._child.stdin, self._child.stdout
@@ -134,13 +144,14 @@ class _Worker:
         self._log.close()
 
 
-# Taking a worker from this list is atomic, so there is no lock that a fork could leave held.
-_idle: list[_Worker] = []
+# Taking a worker from a list is atomic, so there is no lock that a fork could leave held.
+_idle: defaultdict[Variables, list[_Worker]] = defaultdict(list)
 # Collecting one of these would close descriptors that are no longer its own.
 _cut_off: list[_Worker] = []
+_retiring = threading.Event()
 
 
-def call_in_worker(crash: str, function: Callable[..., T], *arguments: object) -> T:
+def call_in_worker(crash: str, function: Callable[..., T], *arguments: object, variables: Variables = ()) -> T:
     """Returns or raises what `function` does. If the worker dies, this raises a `CrashError` that starts with `crash`.
 
     The worker keeps the folder and environment that it started with, so the arguments must say all that matters.
@@ -148,13 +159,13 @@ def call_in_worker(crash: str, function: Callable[..., T], *arguments: object) -
     if not _can_start():
         return function(*arguments)
     request = pickle.dumps((function, arguments))
-    result, problem = _ask(request, crash)
+    result, problem, _ = _ask(request, crash, variables)
     if problem is not None:
         raise problem
     return cast(T, result)
 
 
-def rehearse(crash: str, function: Callable[..., object], *arguments: object) -> None:
+def rehearse(crash: str, function: Callable[..., object], *arguments: object, variables: Variables = ()) -> None:
     """Tries in the worker what this process is about to do itself, and raises only if that crashes.
 
     This is for a driver's compiler, whose result is of no use in another process. Any other failure either happens
@@ -162,7 +173,7 @@ def rehearse(crash: str, function: Callable[..., object], *arguments: object) ->
     """
     if _can_start() and os.environ.get("SAREKC_REHEARSE") != "0":
         try:
-            call_in_worker(crash, function, *arguments)
+            call_in_worker(crash, function, *arguments, variables=variables)
         except CrashError:
             raise
         except Exception:
@@ -174,16 +185,19 @@ def _can_start() -> bool:
     return Path(sys.executable or "").name.lower().startswith(("python", "pypy"))
 
 
-def _ask(request: bytes, crash: str) -> _Answer:
+def _ask(request: bytes, crash: str, variables: Variables) -> _Answer:
     while True:
-        reused = _take_idle()
+        reused = _take_idle(_idle[variables])
         try:
-            worker = reused or _Worker()
+            worker = reused or _Worker(variables)
         except OSError as problem:
             raise ToolchainError(f"cannot start a worker for the compilers: {problem}") from problem
         reply = worker.ask(request)
-        if not isinstance(reply, int):
-            _idle.append(worker)
+        if isinstance(reply, _Answer):
+            if reply.is_last:
+                worker.close()
+            else:
+                _idle[variables].append(worker)
             return reply
         last_words = worker.last_words()
         worker.close()
@@ -192,9 +206,9 @@ def _ask(request: bytes, crash: str) -> _Answer:
             raise CrashError(crash, reply, last_words)
 
 
-def _take_idle() -> _Worker | None:
+def _take_idle(workers: list[_Worker]) -> _Worker | None:
     with suppress(IndexError):
-        while (worker := _idle.pop()).has_ended():
+        while (worker := workers.pop()).has_ended():
             worker.close()
         return worker
     return None
@@ -203,12 +217,18 @@ def _take_idle() -> _Worker | None:
 @atexit.register
 def stop_workers() -> None:
     """In the child of a fork, this closes only the child's ends of the pipes, so the parent keeps its workers."""
-    while _idle:
-        _idle.pop().close()
+    for workers in list(_idle.values()):
+        while workers:
+            workers.pop().close()
 
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=stop_workers)
+
+
+def retire() -> None:
+    """In a worker, makes this call its last. It is for a function that holds memory which it cannot give back."""
+    _retiring.set()
 
 
 def serve() -> None:
@@ -227,8 +247,8 @@ def serve() -> None:
                 break
             function, arguments = pickle.load(sys.stdin.buffer)
             try:
-                reply = pickle.dumps((function(*arguments), None))
+                reply = pickle.dumps(_Answer(function(*arguments), None, _retiring.is_set()))
             except Exception as problem:
-                reply = pickle.dumps((None, problem))
+                reply = pickle.dumps(_Answer(None, problem, _retiring.is_set()))
     # A driver's exit handlers could crash or hang, and there is nothing to save.
     os._exit(0)

@@ -14,7 +14,6 @@ import pytest
 
 from sarekc import ToolchainError, load_source
 from sarekc.runtime import compilers, worker
-from sarekc.runtime.devices import open_device
 from sarekc.runtime.worker import call_in_worker
 from tests.backends.building import files_of
 from tests.cli.calling import environment, finish, spawn, start
@@ -24,8 +23,6 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these use Linux
 
 # glslang follows `precise` to the third argument of a constructor that has one.
 CRASHES_GLSLANG = "{\nstruct P { float x, y, z; }; P p[1] = {P(${x}, ${x}, ${x})}; precise float z = p[0].z + ${x};\n}"
-# PoCL's compiler is clang, which has a pragma for this.
-CRASHES_CLANG = "#pragma clang __debug crash"
 
 
 def kernel_with(target, code):
@@ -92,6 +89,19 @@ def test_a_worker_that_retires_as_it_is_asked_has_not_crashed():
     assert worker_id() != first
     with pytest.raises(ToolchainError, match="exit status 0"):
         call_in_worker("it crashed", os._exit, 0)
+
+
+def test_a_function_may_retire_its_worker():
+    first = worker_id()
+    with until_it_has_ended(keeper_id()):
+        call_in_worker("it crashed", worker.retire)
+    assert worker_id() != first
+
+
+def test_each_set_of_variables_has_a_worker_of_its_own():
+    for _ in range(2):
+        assert call_in_worker("it crashed", os.getenv, "COLOUR", variables=(("COLOUR", "red"),)) == "red"
+        assert call_in_worker("it crashed", os.getenv, "COLOUR") is None
 
 
 def test_a_worker_ends_with_its_caller_and_is_not_its_child(tmp_path):
@@ -191,9 +201,10 @@ def test_shaderc_crashes_under_the_command(tmp_path):
     assert "crashed" in result.err
 
 
-def sabotage(module, name):
+def sabotage(module, name, variables=()):
     """Makes a function abort in the worker, for a compiler that no known input crashes."""
-    call_in_worker("it crashed", exec, f"import os, {module}; {module}.{name} = lambda *_: os.abort()")
+    code = f"import os, {module}; {module}.{name} = lambda *_: os.abort()"
+    call_in_worker("it crashed", exec, code, variables=variables)
 
 
 def test_nvrtc_crashes():
@@ -217,32 +228,6 @@ def check_survival(device, code, message):
 def test_shaderc_crashes_in_a_launch():
     require("vulkan")
     check_survival("vulkan", CRASHES_GLSLANG, "(shaderc|glslc) crashed")
-
-
-@pytest.mark.parametrize(
-    ("device", "module", "name"),
-    [("opencl", "opencl", "OpenClDevice._program"), ("vulkan", "vulkan_pipeline", "Pipelines._create_pipeline")],
-)
-def test_a_drivers_compiler_is_tried_in_the_worker_first(device, module, name, monkeypatch):
-    require(device)
-    monkeypatch.setenv("SAREKC_REHEARSE", "1")
-    worker.stop_workers()
-    sabotage(f"sarekc.runtime.{module}", name)
-    check_survival(device, "", r"compiler of .* crashed \(Aborted\)")
-
-
-def test_pocl_crashes(monkeypatch):
-    require("opencl")
-    if "Portable Computing Language" not in open_device("opencl").description:
-        pytest.skip("another driver may not have clang's pragma")
-    monkeypatch.setenv("SAREKC_REHEARSE", "1")
-    check_survival("opencl", CRASHES_CLANG, "the OpenCL compiler of .* crashed")
-
-
-def test_a_rehearsal_leaves_a_refusal_to_the_real_build(monkeypatch):
-    require("opencl")
-    monkeypatch.setenv("SAREKC_REHEARSE", "1")
-    check_survival("opencl", "absent = 1;", "(?s)OpenCL failed.*absent")
 
 
 def started_kernel(tmp_path):
