@@ -97,6 +97,15 @@ def shuffled_closures(depth: int = 40) -> str:
     return f"{_KERNEL}let f0 x = x + 1 in let g0 x = x * 2 in\n{closures}v.(0) <- f{depth} v.(0)"
 
 
+def definitions_under_operators(depth: int = 13, rounds: int = 900) -> str:
+    """Each of thousands of operators has all of the helpers' statements in its right operand."""
+    helpers = _levels(depth, "let f{n} v x = f{p} v (f{p} v x)")
+    recursion = f"let rec g n v = if n = 0 then f{depth} v v.(0) else v.(n) + (n * (n + (n * (n + (n * g (n - 1) v)))))"
+    calls = " + ".join([f"g {rounds} v"] * 6)
+    first = "let f0 v x = let y = x * x in let z = y * y in z + thread_idx_x"
+    return f"{first}\n{helpers}{recursion}\n{_KERNEL}v.(0) <- {calls}"
+
+
 def many_exploding_kernels(count: int = 50) -> str:
     return _stores(40) + _levels(count, "let%kernel k{n} (v : int32 vector) = f40 v")
 

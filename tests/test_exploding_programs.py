@@ -1,5 +1,7 @@
 """Whatever multiplies either shares its work or is refused at its place. `benchmarks/bad_input.py` times these."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 
@@ -11,6 +13,7 @@ from sarekc.diagnostics import limits
 from sarekc.diagnostics.diagnostic import CompileError
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
+from sarekc.lower import statements
 from sarekc.lower.budget import Budget
 from sarekc.runtime.compare import Tolerance, compare
 from sarekc.runtime.elements import to_json
@@ -21,7 +24,7 @@ from tests.lower.lowering import analysed
 COUNTED = """
 tree_recursion inline_pragma deep_inline_pragma doubling_stores doubling_positions doubling_closures
 doubling_signatures closure_chain closure_chain_with_stores shuffled_closures many_exploding_kernels
-many_endless_constants retried_endless_constant unwritten_arrays nested_parameters
+many_endless_constants retried_endless_constant definitions_under_operators unwritten_arrays nested_parameters
 growing_instances doubling_instances doubling_constants doubling_tuples large_zeros nested_or_patterns
 repeated_patterns nested_arrays nested_loop_retries repeated_formulas many_launches many_temporaries endless_pipeline
 constant_closures shuffled_variants constants_in_branches
@@ -70,6 +73,13 @@ def test_only_one_constant_runs_out_of_steps(text, charges, monkeypatch):
     (error,) = errors_of(text)
     assert (error.span.line, error.message) == (1, "this takes more than 5,000 steps to compute at compile time")
     assert 5_000 < sum(charges) < 10_000
+
+
+def test_the_operators_around_a_statement_look_at_it_only_once(monkeypatch):
+    seen, look = [], statements.may_fault
+    monkeypatch.setattr(statements, "may_fault", lambda expr: seen.append(expr) or look(expr))
+    assert analysed(programs.definitions_under_operators(3, 10)).program.kernels
+    assert max(Counter(map(id, seen)).values()) == 1
 
 
 def test_an_endless_constant_that_only_a_trial_meets_is_no_error(monkeypatch):

@@ -12,6 +12,7 @@ from sarekc.ir.types import Scalar, Tile, Type
 from sarekc.lower import budget
 from sarekc.lower.context import Context
 from sarekc.lower.emitter import NeedsRunTime
+from sarekc.lower.statements import Statements
 from sarekc.lower.values import (
     UNIT,
     Arm,
@@ -71,7 +72,7 @@ def settle(cx: Context, outcome: Outcome, site: Site) -> Value:
     if not isinstance(outcome, Fork):
         assert not isinstance(outcome, TailCall)
         return outcome
-    root = Arm([], outcome)
+    root = Arm(Statements(), outcome)
     if _reads_as_select(cx, arms(root)):
         return _select(cx, outcome) or UNIT
     result = join(cx, root, site)

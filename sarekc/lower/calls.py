@@ -261,7 +261,7 @@ def _recursive_body(
     calls = _recursion_of(cx, definition).tail_calls
     if not calls or not cx.out.has_statements or definition in cx.unfolding:
         return _run_body(cx, closure, arguments, site, frozenset())
-    statements, shared = len(cx.out.statements), len(cx.kernel.shared)
+    before, shared = cx.out.statements.summary(), len(cx.kernel.shared)
     try:
         return lower_loop(
             cx,
@@ -276,7 +276,8 @@ def _recursive_body(
         if not is_outermost:
             raise
         # As a loop its parameters are variables. Unfolded, they may be the constants that the body asked for.
-        del cx.out.statements[statements:], cx.kernel.shared[shared:]
+        cx.out.statements.go_back_to(before)
+        del cx.kernel.shared[shared:]
         cx.unfolding.add(definition)
         try:
             return _run_body(cx, closure, arguments, site, frozenset())

@@ -7,10 +7,11 @@ from enum import Enum, auto
 from sarekc.diagnostics.span import Span
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
-from sarekc.ir.operators import DIVISIONS, Space
+from sarekc.ir.operators import Space
 from sarekc.ir.origins import Chain, Origins, SourceStatement
 from sarekc.ir.target import Modes
 from sarekc.ir.types import Type
+from sarekc.lower.statements import Statements, may_fault
 from sarekc.lower.values import Arm, Bundle, Outcome, Site, Value
 
 
@@ -31,17 +32,6 @@ class NeedsRunTime(Exception):
         self.span = span
 
 
-def may_fault(expr: ir.Expr) -> bool:
-    return any(
-        isinstance(part, (ir.Load, ir.Call, ir.Assume)) or (isinstance(part, ir.Binary) and part.op in DIVISIONS)
-        for part in walk.subexpressions(expr)
-    )
-
-
-def _any_may_fault(statements: list[ir.Stmt]) -> bool:
-    return any(may_fault(expr) for statement in statements for expr in walk.expressions(statement))
-
-
 class Emitter:
     def __init__(self, purpose: Purpose, modes: Modes, steps: int) -> None:
         self.purpose = purpose
@@ -50,7 +40,7 @@ class Emitter:
         self.is_static = purpose in (Purpose.CONSTANT, Purpose.PROBE)
         self.has_statements = purpose in (Purpose.KERNEL, Purpose.FUNCTION)
         self.is_on_host = purpose is Purpose.HOST
-        self.statements: list[ir.Stmt] = []
+        self.statements = Statements()
         self.is_conditional = False
         self.mutable: set[ir.Var] = set()
         self.origins = Origins()
@@ -97,10 +87,10 @@ class Emitter:
             raise NeedsRunTime(span)
 
     @contextmanager
-    def block(self, statements: list[ir.Stmt] | None = None) -> Iterator[list[ir.Stmt]]:
+    def block(self, statements: Statements | None = None) -> Iterator[Statements]:
         """Diverts statements into a nested block, which may or may not run."""
         outer = self.statements, self.is_conditional
-        self.statements, self.is_conditional = [] if statements is None else statements, True
+        self.statements, self.is_conditional = Statements() if statements is None else statements, True
         try:
             yield self.statements
         finally:
@@ -158,16 +148,13 @@ class Emitter:
         A value's mark is the number of statements just after it was lowered. One that may end the thread
         at an edge guard is also saved before later statements that may fault.
         """
-        results = []
-        end, disturbed, definitions = len(self.statements), False, list[ir.Stmt]()
+        results, (_, after_change, after_fault) = [], self.statements.summary()
         for value, mark in zip(reversed(values), reversed(marks), strict=True):
-            disturbed = disturbed or any(not isinstance(later, ir.Let) for later in self.statements[mark:end])
-            definitions += self.statements[mark:end]
-            end = mark
-            if disturbed or (definitions and self._is_guarded_in_place(value) and _any_may_fault(definitions)):
+            if after_change > mark or (after_fault > mark and self._is_guarded_in_place(value)):
                 with self.block() as saves:
                     results.append(self._stabilise(value))
-                self.statements[mark:mark] = saves
+                if saves:
+                    self.statements.insert_definitions(mark, saves)
             else:
                 results.append(value)
         return results[::-1]

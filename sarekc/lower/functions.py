@@ -12,6 +12,7 @@ from sarekc.ir.types import Tile, Type
 from sarekc.lower.branches import arms, close, settle
 from sarekc.lower.context import Context
 from sarekc.lower.emitter import Emitter, NeedsRunTime, Purpose
+from sarekc.lower.statements import Statements
 from sarekc.lower.threads import only_changes_its_own
 from sarekc.lower.values import UNIT, Arm, Bundle, Outcome, Site, TailCall, Value
 
@@ -52,7 +53,7 @@ def build_function(
 
     with cx.emitting(Emitter(Purpose.FUNCTION, modes, _MOST_STEPS)) as out:
         outcome = body([UNIT if var is None else build.read(var, span) for var in variables])
-        every = arms(Arm([], outcome))
+        every = arms(Arm(Statements(), outcome))
         is_one_line = len(every) <= 3 and not any(arm.statements or isinstance(arm.outcome, Bundle) for arm in every)
         close(cx, settle(cx, outcome, Site(span)) if is_one_line else outcome, give)
     statements, own = tuple(out.statements), tuple(var for var in variables if var is not None)

@@ -34,7 +34,7 @@ def lower_program(program: typed.Program, options: LowerOptions) -> tuple[ir.Pro
     lowering = _Lowering(program.library, options, budget.Budget(sum(len(source.text) for source in sources)))
 
     def while_steps_last(items: Iterable[T]) -> Iterator[T]:
-        return takewhile(lambda _: lowering.has_steps(), items)
+        return takewhile(lambda _: lowering.should_go_on(), items)
 
     for statement in while_steps_last(program.statements):
         lowering.run_statement(statement)
@@ -56,7 +56,7 @@ class _Lowering(Evaluator):
         self._launches: list[ir.Launch] = []
         self._has_passed_a_limit = False
 
-    def has_steps(self) -> bool:
+    def should_go_on(self) -> bool:
         """After one definition has run out, the others often use the same helper, and would take as long to say so."""
         return self.budget.left >= 0 and not self._has_passed_a_limit
 
@@ -73,7 +73,7 @@ class _Lowering(Evaluator):
             self._record_failure(problem)
 
     def kernel_of(self, node: typed.Kernel) -> ir.Kernel | None:
-        if node not in self._kernels and self.has_steps():
+        if node not in self._kernels and self.should_go_on():
             self._kernels[node] = None
             outer = self.kernel
             try:

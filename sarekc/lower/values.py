@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from sarekc.diagnostics.span import Span
 from sarekc.frozen import unique
 from sarekc.ir import nodes as ir
+from sarekc.lower.statements import Statements
 from sarekc.lower.types import Ground, Substitution
 from sarekc.typecheck import typed
 
@@ -133,7 +134,7 @@ class TailCall:
 
 @unique
 class Arm:
-    statements: list[ir.Stmt]
+    statements: Statements
     outcome: Outcome
 
 
