@@ -1,6 +1,7 @@
 """Runs CUDA through the driver API, in the primary context, which torch and CuPy use too."""
 
 import ctypes
+import os
 import struct
 import threading
 from collections.abc import Sequence
@@ -21,6 +22,7 @@ from sarekc.runtime.worker import rehearse
 
 _DEFAULT_STREAM = 0
 _BFLOAT16_MATRIX_CAPABILITY = 80
+_NUMBERING = ("CUDA_DEVICE_ORDER", "CUDA_VISIBLE_DEVICES")
 _OLDEST_DRIVERS = {13: "driver 580"}
 
 
@@ -140,6 +142,8 @@ class CudaDevice(CompiledDevice):
             return attribute(f"{name}_X"), attribute(f"{name}_Y"), attribute(f"{name}_Z")
 
         self.cuda_ordinal = ordinal
+        # These say which GPU an ordinal means, and a worker that is already running may have other values.
+        self._numbering = tuple((name, os.environ[name]) for name in _NUMBERING if name in os.environ)
         self._driver_version = _checked(driver.cuDriverGetVersion())
         self.description = _checked(driver.cuDeviceGetName(256, device)).partition(b"\0")[0].decode()
         self.capability = 10 * attribute("COMPUTE_CAPABILITY_MAJOR") + attribute("COMPUTE_CAPABILITY_MINOR")
@@ -165,7 +169,7 @@ class CudaDevice(CompiledDevice):
             # The context comes first, in case the GPU admits only one process.
             with self._context:
                 crash = f"the CUDA driver's compiler crashed on {file.name}"
-                rehearse(crash, _load_once, self.cuda_ordinal, image)
+                rehearse(crash, _load_once, self.cuda_ordinal, image, variables=self._numbering)
         return _Module(self._context, image)
 
     def function(self, module: _Module, entry: EntryPoint) -> Function:
@@ -226,7 +230,10 @@ class CudaDevice(CompiledDevice):
 
 
 def _load_once(ordinal: int, ptx: bytes) -> None:
-    """The worker's side of a rehearsal: the driver compiles PTX as it loads it."""
+    """The worker's side of a rehearsal: the driver compiles PTX as it loads it.
+
+    The context is not kept, because it takes hundreds of megabytes of the GPU's memory.
+    """
     _Module(find_devices()[ordinal]._context, ptx)
 
 

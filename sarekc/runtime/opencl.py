@@ -1,12 +1,16 @@
 """Runs OpenCL through pyopencl."""
 
+import atexit
 import os
+import shutil
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cache, cached_property, lru_cache, partial
 from math import prod
+from tempfile import mkdtemp
 from typing import Any, NamedTuple
 
 from sarekc.analysis.facts import is_cooperative
@@ -23,7 +27,7 @@ from sarekc.runtime.arguments import LENGTH
 from sarekc.runtime.device import Clear, CompiledDevice, Function, Limits, Step
 from sarekc.runtime.errors import ToolchainError, UnsupportedError
 from sarekc.runtime.shapes import show
-from sarekc.runtime.worker import rehearse, retire
+from sarekc.runtime.worker import Variables, rehearse, retire
 
 _EMULATED_WARP_SIZE = 32
 # Left alone, Intel's runtime 2026.2 runs one kernel 16 wide and the next 64 wide. The test is
@@ -38,10 +42,9 @@ _WIDTH_PROBE = (
 )
 _POCL = "Portable Computing Language"
 # PoCL makes a kernel's machine code at the launch: once for each block, and again for a grid with this many threads on
-# an axis. Its `basic` device does so as the launch is queued, and so can rehearse one that never runs. An installation
-# may lack that device. The test is tests/runtime/test_rehearsals.py.
+# an axis. Its `basic` device does so as the launch is queued, and so can rehearse one that never runs. PoCL lists that
+# device first; an installation that lacks it rehearses only the build. The test is tests/runtime/test_rehearsals.py.
 _POCL_LARGE_GRID = 65_535
-_POCL_REHEARSAL_DEVICES = (("POCL_DEVICES", "basic pthread"),)
 _MOST_HELD_LAUNCHES = 64
 
 
@@ -61,6 +64,19 @@ def find_devices() -> list["OpenClDevice"]:
     return devices
 
 
+def _pocl_worker_variables() -> Variables:
+    """With its cache off, PoCL deletes a program's files as the program is released, which a held one never is."""
+    folder = [("POCL_CACHE_DIR", _scratch_folder())] if os.environ.get("POCL_KERNEL_CACHE") == "0" else []
+    return (("POCL_DEVICES", "basic pthread"), *folder)
+
+
+@cache
+def _scratch_folder() -> str:
+    folder = mkdtemp(prefix="sarekc-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
+
+
 class _Source(NamedTuple):
     """All that a driver is told about a program."""
 
@@ -75,7 +91,7 @@ class _Module:
 
 
 class _Build:
-    """One of the driver's kernels. `rehearsed` holds the kinds of launch that PoCL has compiled it for in a worker."""
+    """One of the driver's kernels. `rehearsed` holds the kinds of launch that need no further rehearsal."""
 
     def __init__(self, source: _Source, kernel: Any) -> None:
         self.source, self.kernel = source, kernel
@@ -189,7 +205,7 @@ class OpenClDevice(CompiledDevice):
     def _rehearse(self, where: str, function: Callable[..., None], *arguments: object) -> None:
         crash = f"the OpenCL compiler of {self.description} crashed{where}"
         if self._is_pocl_cpu:
-            rehearse(crash, function, _POCL, *arguments, variables=_POCL_REHEARSAL_DEVICES)
+            rehearse(crash, function, _POCL, *arguments, variables=_pocl_worker_variables())
         else:
             rehearse(crash, function, self.description, *arguments)
 
@@ -334,4 +350,6 @@ def _hold_launch(
     _held_launches.append((kernel, queue, never))
     if len(_held_launches) >= _MOST_HELD_LAUNCHES:
         retire()
-    device._launch(kernel, values, threads, block, queue, never)
+    # The real launch is compiled on one of PoCL's threads, whose stack may be smaller than the main thread's.
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(device._launch, kernel, values, threads, block, queue, never).result()

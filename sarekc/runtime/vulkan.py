@@ -345,10 +345,8 @@ def _build_once(description: str, recipe: Recipe, block: ir.Shape) -> None:
     """The worker's side of a rehearsal. Lavapipe makes its machine code at the first launch, even one of no blocks."""
     device = _device_described(description)
     pipelines = Pipelines(device._vk, device._adapter, device._device, recipe)
-    with Buffer(device, np.dtype(np.uint8), 0) as unused, device._using() as owned:
-        record = pipelines.dispatch(
-            (0, 0, 0), block, [unused.handle] * recipe.bindings, bytes(recipe.pushed_bytes), owned
-        )
-        if not device.is_gpu:
-            with device._commands() as commands:
-                record(commands)
+    pipelines.pipeline(block)
+    if not device.is_gpu:
+        with Buffer(device, np.dtype(np.uint8), 0) as unused, device._using() as owned, device._commands() as commands:
+            buffers = [unused.handle] * recipe.bindings
+            pipelines.dispatch((0, 0, 0), block, buffers, bytes(recipe.pushed_bytes), owned)(commands)

@@ -60,7 +60,7 @@ class Pipelines:
     def has_pipeline(self, block: ir.Shape) -> bool:
         return block in self._pipelines
 
-    def _pipeline(self, block: ir.Shape) -> Any:
+    def pipeline(self, block: ir.Shape) -> Any:
         if block not in self._pipelines:
             self._pipelines[block] = self._create_pipeline(block)
             self._owned.callback(self._vk.vkDestroyPipeline, self._device, self._pipelines[block], None)
@@ -98,7 +98,7 @@ class Pipelines:
         self, grid: ir.Shape, block: ir.Shape, buffers: Sequence[Any], pushed: bytes, owned: ExitStack
     ) -> Recorder:
         """A launch, which binds `buffers` in order. It can be recorded until `owned` closes."""
-        vk, pipeline, descriptors = self._vk, self._pipeline(block), self._descriptor_set(buffers, owned)
+        vk, pipeline, descriptors = self._vk, self.pipeline(block), self._descriptor_set(buffers, owned)
 
         def record(commands: Any) -> None:
             compute, stage = vk.VK_PIPELINE_BIND_POINT_COMPUTE, vk.VK_SHADER_STAGE_COMPUTE_BIT

@@ -46,7 +46,7 @@ def require_pocl():
 def test_a_drivers_compiler_is_tried_in_the_worker_first(device, module, name):
     require(device)
     is_pocl = "Portable Computing Language" in open_device(device).description
-    sabotage(f"sarekc.runtime.{module}", name, opencl._POCL_REHEARSAL_DEVICES if is_pocl else ())
+    sabotage(f"sarekc.runtime.{module}", name, opencl._pocl_worker_variables() if is_pocl else ())
     check_survival(device, "", r"compiler of .* crashed.* \(Aborted\)")
 
 
@@ -98,15 +98,29 @@ for grid, block in [(1, 2), (32767, 2), (1, 3), (21845, 3), ((1, 70000), 4), (1,
     assert list(kinds.values()) == [2] * 5
 
 
+def test_with_pocls_cache_off_the_worker_leaves_no_files(tmp_path, monkeypatch):
+    require_pocl()
+    monkeypatch.setenv("POCL_KERNEL_CACHE", "0")
+    monkeypatch.setenv("POCL_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    script = """
+import numpy as np, sarekc
+sarekc.load_source("let%kernel k (v : int32 vector) = v.(0) <- 7", "opencl").k(v := np.zeros(1, np.int32), block=1)
+print(v[0])
+"""
+    assert python(script, tmp_path) == ["7"]
+    assert [*tmp_path.glob("**/*.so"), *tmp_path.glob("sarekc-*")] == []
+
+
 def test_a_worker_holds_only_so_many_launches():
     require_pocl()
     k = load_source("let%kernel k (v : int32 vector) = v.(global_thread_id) <- 1", "opencl").k
 
     def worker_id():
-        return worker.call_in_worker("", os.getpid, variables=opencl._POCL_REHEARSAL_DEVICES)
+        return worker.call_in_worker("", os.getpid, variables=opencl._pocl_worker_variables())
 
     first, code = worker_id(), "from sarekc.runtime import opencl; opencl._MOST_HELD_LAUNCHES = 2"
-    worker.call_in_worker("", exec, code, variables=opencl._POCL_REHEARSAL_DEVICES)
+    worker.call_in_worker("", exec, code, variables=opencl._pocl_worker_variables())
     for block, is_first in [(1, True), (1, True), (2, False)]:
         k(np.zeros(4, np.int32), block=block)
         assert (worker_id() == first) == is_first
@@ -153,9 +167,9 @@ def test_ptx_for_a_gpu_that_nvrtc_does_not_know_is_loaded_in_the_worker_first(mo
     monkeypatch.setattr(cuda, "check_support", lambda *_: None)
     (file,) = files_of(kernel_with("cuda", ""), "cuda")
     device = cuda.CudaDevice(_AgreeableDriver(99), 0)
-    sabotage("sarekc.runtime.cuda", "find_devices")
+    sabotage("sarekc.runtime.cuda", "find_devices", device._numbering)
     with pytest.raises(ToolchainError, match=r"the CUDA driver's compiler crashed on k\.cu \(Aborted\)"):
         device.compile(file)
     device.capability = max(nvrtc.architectures())
-    sabotage("sarekc.runtime.cuda", "find_devices")
+    sabotage("sarekc.runtime.cuda", "find_devices", device._numbering)
     assert device.compile(file).handle == 99
