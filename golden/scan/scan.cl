@@ -68,7 +68,7 @@ __attribute__((unused)) static inline void sarek_exchange_barrier(void) {
 #endif
 }
 
-static inline uint sarek_shuffle(uint value, int source, __local uint* exchange) {
+__attribute__((always_inline)) static inline uint sarek_shuffle(uint value, int source, __local uint* exchange) {
 #if defined(SAREK_PTX_WARPS)
     uint result;
     asm volatile("shfl.sync.idx.b32 %0, %1, %2, 31, -1;" : "=r"(result) : "r"(value), "r"(source));
@@ -85,11 +85,11 @@ static inline uint sarek_shuffle(uint value, int source, __local uint* exchange)
 #endif
 }
 
-static inline float sarek_shuffle_float32(float value, int source, __local uint* exchange) {
+__attribute__((always_inline)) static inline float sarek_shuffle_float32(float value, int source, __local uint* exchange) {
     return as_float(sarek_shuffle(as_uint(value), source, exchange));
 }
 
-static inline void sarek_atomic_store_int32_vector(volatile __global int* cell, int value) {
+__attribute__((always_inline)) static inline void sarek_atomic_store_int32_vector(volatile __global int* cell, int value) {
 #ifdef __NV_CL_C_VERSION
     *cell = value;
 #else
@@ -97,7 +97,7 @@ static inline void sarek_atomic_store_int32_vector(volatile __global int* cell, 
 #endif
 }
 
-static inline int sarek_atomic_load_int32_vector(volatile __global int* cell) {
+__attribute__((always_inline)) static inline int sarek_atomic_load_int32_vector(volatile __global int* cell) {
 #ifdef __NV_CL_C_VERSION
     return *cell;
 #else
@@ -109,7 +109,7 @@ static inline int sarek_lane_across(int lane, int mask, int width) {
     return (uint)mask < (uint)width ? lane ^ mask : lane;
 }
 
-static inline int sarek_shuffle_int32(int value, int source, __local uint* exchange) {
+__attribute__((always_inline)) static inline int sarek_shuffle_int32(int value, int source, __local uint* exchange) {
     return (int)sarek_shuffle((uint)value, source, exchange);
 }
 

@@ -62,7 +62,7 @@ __attribute__((unused)) static inline void sarek_exchange_barrier(void) {
 #endif
 }
 
-static inline uint sarek_shuffle(uint value, int source, __local uint* exchange) {
+__attribute__((always_inline)) static inline uint sarek_shuffle(uint value, int source, __local uint* exchange) {
 #if defined(SAREK_PTX_WARPS)
     uint result;
     asm volatile("shfl.sync.idx.b32 %0, %1, %2, 31, -1;" : "=r"(result) : "r"(value), "r"(source));
@@ -79,7 +79,7 @@ static inline uint sarek_shuffle(uint value, int source, __local uint* exchange)
 #endif
 }
 
-static inline float sarek_shuffle_float32(float value, int source, __local uint* exchange) {
+__attribute__((always_inline)) static inline float sarek_shuffle_float32(float value, int source, __local uint* exchange) {
     return as_float(sarek_shuffle(as_uint(value), source, exchange));
 }
 

@@ -52,7 +52,7 @@ __attribute__((unused)) static inline void sarek_exchange_barrier(void) {
 #endif
 }
 
-static inline uint sarek_shuffle(uint value, int source, __local uint* exchange) {
+__attribute__((always_inline)) static inline uint sarek_shuffle(uint value, int source, __local uint* exchange) {
 #if defined(SAREK_PTX_WARPS)
     uint result;
     asm volatile("shfl.sync.idx.b32 %0, %1, %2, 31, -1;" : "=r"(result) : "r"(value), "r"(source));
@@ -69,7 +69,7 @@ static inline uint sarek_shuffle(uint value, int source, __local uint* exchange)
 #endif
 }
 
-static inline float sarek_shuffle_float32(float value, int source, __local uint* exchange) {
+__attribute__((always_inline)) static inline float sarek_shuffle_float32(float value, int source, __local uint* exchange) {
     return as_float(sarek_shuffle(as_uint(value), source, exchange));
 }
 
@@ -77,7 +77,7 @@ static inline int sarek_lane_below(int lane, int delta) {
     return (uint)delta <= (uint)lane ? lane - delta : lane;
 }
 
-static inline uint sarek_atomic_load_uint32_vector(volatile __global uint* cell) {
+__attribute__((always_inline)) static inline uint sarek_atomic_load_uint32_vector(volatile __global uint* cell) {
 #ifdef __NV_CL_C_VERSION
     return *cell;
 #else
@@ -85,7 +85,7 @@ static inline uint sarek_atomic_load_uint32_vector(volatile __global uint* cell)
 #endif
 }
 
-static inline float sarek_atomic_add_float32_vector(__global uint* cell, float value) {
+__attribute__((always_inline)) static inline float sarek_atomic_add_float32_vector(__global uint* cell, float value) {
 #ifdef __NV_CL_C_VERSION
     float old;
     asm volatile("atom.global.add.f32 %0, [%1], %2;" : "=f"(old) : "l"(cell), "f"(value) : "memory");

@@ -55,7 +55,7 @@ def test_the_shuffle_table(executor):
         ]
         out = np.zeros(len(expected), type_)
         program[f"on_{type_}"](xs, np.array(operands, np.int32), out)
-        assert out.tolist() == expected, type_
+        np.testing.assert_array_equal(out, np.array(expected), type_, strict=True)
 
 
 def vote_kernel(name, attribute):
