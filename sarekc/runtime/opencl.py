@@ -66,14 +66,23 @@ def find_devices() -> list["OpenClDevice"]:
 
 def _pocl_worker_variables() -> Variables:
     """With its cache off, PoCL deletes a program's files as the program is released, which a held one never is."""
-    folder = [("POCL_CACHE_DIR", _scratch_folder())] if os.environ.get("POCL_KERNEL_CACHE") == "0" else []
-    return (("POCL_DEVICES", "basic pthread"), *folder)
+    variables = {"POCL_DEVICES": "basic pthread"}
+    if os.environ.get("POCL_KERNEL_CACHE") == "0":
+        with suppress(OSError):
+            variables["POCL_CACHE_DIR"] = _scratch_folder()
+    return tuple(variables.items())
 
 
 @cache
 def _scratch_folder() -> str:
-    folder = mkdtemp(prefix="sarekc-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    folder, owner = mkdtemp(prefix="sarekc-"), os.getpid()
+
+    @atexit.register
+    def remove() -> None:
+        # The child of a fork inherits this handler, and must leave the folder to its parent.
+        if os.getpid() == owner:
+            shutil.rmtree(folder, ignore_errors=True)
+
     return folder
 
 

@@ -104,11 +104,15 @@ def test_with_pocls_cache_off_the_worker_leaves_no_files(tmp_path, monkeypatch):
     monkeypatch.setenv("POCL_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     script = """
-import numpy as np, sarekc
+import atexit, glob, os, numpy as np, sarekc
 sarekc.load_source("let%kernel k (v : int32 vector) = v.(0) <- 7", "opencl").k(v := np.zeros(1, np.int32), block=1)
-print(v[0])
+if os.fork() == 0:
+    atexit._run_exitfuncs()
+    os._exit(0)
+os.wait()
+print(v[0], len(glob.glob("sarekc-*")))
 """
-    assert python(script, tmp_path) == ["7"]
+    assert python(script, tmp_path) == ["7 1"]
     assert [*tmp_path.glob("**/*.so"), *tmp_path.glob("sarekc-*")] == []
 
 
