@@ -25,6 +25,35 @@ def _stores(depth: int) -> str:
     return "let f0 v = v.(0) <- v.(0) + 1\n" + _levels(depth, "let f{n} v = f{p} v; f{p} v")
 
 
+def _definitions(depth: int) -> str:
+    first = "let f0 v x = let y = x * x in let z = y * y in z + thread_idx_x\n"
+    return first + _levels(depth, "let f{n} v x = f{p} v (f{p} v x)")
+
+
+def _pairs(depth: int) -> str:
+    """A tuple type, `t{depth}`, with twice as many leaves at each level."""
+    return "type t0 = int32\n" + _levels(depth, "type t{n} = t{p} * t{p}")
+
+
+def _doubled(depth: int) -> str:
+    return "let x0 = v.(0) in " + _levels(depth, "let x{n} = (x{p}, x{p}) in")
+
+
+def _names(count: int, name: str, separator: str = " ") -> str:
+    return separator.join(name.format(n=n) for n in range(count))
+
+
+def _endlessly(body: str, before: str = "") -> str:
+    return f"let c = {before} for i = 0 to max_int do {body} done; 1\n{_KERNEL}v.(0) <- c"
+
+
+def _repeatedly(parameters: str, body: str) -> str:
+    """The helpers of which `r30` inlines `body` a billion times."""
+    return f"let r0 {parameters} = {body}\n" + _levels(
+        30, f"let r{{n}} {parameters} = r{{p}} {parameters}; r{{p}} {parameters}"
+    )
+
+
 def no_base_case() -> str:
     return f"let rec f n = 1 + f (n + 1)\n{_KERNEL}v.(0) <- f 0"
 
@@ -99,11 +128,103 @@ def shuffled_closures(depth: int = 40) -> str:
 
 def definitions_under_operators(depth: int = 13, rounds: int = 900) -> str:
     """Each of thousands of operators has all of the helpers' statements in its right operand."""
-    helpers = _levels(depth, "let f{n} v x = f{p} v (f{p} v x)")
     recursion = f"let rec g n v = if n = 0 then f{depth} v v.(0) else v.(n) + (n * (n + (n * (n + (n * g (n - 1) v)))))"
     calls = " + ".join([f"g {rounds} v"] * 6)
-    first = "let f0 v x = let y = x * x in let z = y * y in z + thread_idx_x"
-    return f"{first}\n{helpers}{recursion}\n{_KERNEL}v.(0) <- {calls}"
+    return f"{_definitions(depth)}{recursion}\n{_KERNEL}v.(0) <- {calls}"
+
+
+def definitions_after_loops(depth: int = 13, rounds: int = 450) -> str:
+    loop = "let rec spin v i = if i < v.(0) then spin v (i + 1) else n + g (n - 1) v in spin v 0"
+    recursion = f"let rec g n (v : int32 vector) = if n = 0 then f{depth} v v.(0) else ({loop})"
+    return f"{_definitions(depth)}{recursion}\n{_KERNEL}v.(0) <- {' + '.join([f'g {rounds} v'] * 6)}"
+
+
+def branches_after_loops() -> str:
+    branches = _levels(12, "let b{n} v = if v.({n}) > 0 then b{p} v else b{p} v")
+    loop = "let rec spin v i = if i < v.(0) then spin v (i + 1) else g (n - 1) v in spin v 0"
+    recursion = f"let rec g n (v : int32 vector) = if n = 0 then b12 v else ({loop})"
+    return f"let b0 v = v.(0) + thread_idx_x\n{branches}{recursion}\n{_KERNEL}v.(0) <- {' + '.join(['g 450 v'] * 6)}"
+
+
+def definitions_under_chosen_closures() -> str:
+    closure = "let y = f11 v v.(0) in fun x -> x + y"
+    recursion = f"let rec g n v = if n = 0 then ({closure}) else let h = if v.(n) > 0 then g (n - 1) v else abs in h"
+    return f"{_definitions(11)}{recursion}\n{_KERNEL}v.(0) <- g 900 v 1"
+
+
+def wide_sum_under_operators(operand: str = "(v.(0) <- 1; 0)") -> str:
+    """Adding zero changes nothing, so each level gets the same large expression."""
+    sums = "let s0 x = x * thread_idx_x\n" + _levels(12, "let s{n} x = s{p} x + s{p} x")
+    recursion = f"let rec g n v = if n = 0 then s12 thread_idx_y else g (n - 1) v + {operand}"
+    return f"{sums}{recursion}\n{_KERNEL}v.(0) <- {' + '.join(['g 900 v'] * 30)}"
+
+
+def wide_sum_under_calls() -> str:
+    return wide_sum_under_operators("0 + 0 + 0")
+
+
+def large_loop_state() -> str:
+    loop = "let rec spin v s = if v.(0) > 0 then (let (a, b) = s in spin v (b, a))\n"
+    return f"{loop}{_repeatedly('v s', 'spin v s')}{_KERNEL}{_doubled(11)}r30 v x11"
+
+
+def large_results_of_branches() -> str:
+    branches = "let b0 (w : t11 vector) (v : int32 vector) = w.(0)\n" + _levels(
+        10, "let b{n} w (v : int32 vector) = if v.({n}) > 0 then b{p} w v else b{p} w v"
+    )
+    kernel = "let%kernel k (v : int32 vector) (w : t11 vector) =\n"
+    return f"{_pairs(11)}{branches}{kernel}{_doubled(11)}w.(0) <- if v.(0) > 0 then x11 else b10 w v"
+
+
+def tuples_of_a_large_type() -> str:
+    first = "let first (w : t11 vector) = w.(0)\n"
+    helpers = _repeatedly("w", "ignore (first w, barrier ())")
+    return f"{_pairs(11)}{first}{helpers}let%kernel k (w : t11 vector) = r30 w"
+
+
+def rebuilt_tables() -> str:
+    loop = "for i = 0 to max_int do a.(0) <- i; ignore (f 0) done"
+    return f"{_STEP}{_PIPELINE}let a = Array.make 50000 0 in let f i = a.(i) in {loop}"
+
+
+def pragmas_under_a_recursion() -> str:
+    loop = 'let h () = for i = 0 to max_int do pragma ["sarek.inline 2"] () done'
+    return f"{loop}\nlet rec g n = if n > 0 then 1 + g (n - 1) else (h (); 0)\nlet c = g 900\n{_KERNEL}v.(0) <- c"
+
+
+def many_unused_tail_calls() -> str:
+    call = f"spin v {_names(8, 'a{n}')}"
+    arms = _names(100, f"| {{n}} -> {call}")
+    loop = f"let rec {call} = if true then v.(0) <- 1 else match v.(0) with {arms} | _ -> ()\n"
+    return f"{loop}{_repeatedly('v', 'spin v' + ' 1' * 8)}{_KERNEL}r30 v"
+
+
+def wide_recursions() -> str:
+    return _endlessly(f"let rec {_names(200, 'f{n} x = x', ' and ')} in ()")
+
+
+def wide_closures() -> str:
+    return _endlessly(f"let f = {_names(500, 'fun x{n} ->')} 1 in ()")
+
+
+def wide_partial_calls() -> str:
+    return _endlessly("g ()", f"let f {_names(300, 'x{n}')} () = () in let g = f{' 1' * 300} in")
+
+
+def wide_patterns() -> str:
+    helpers = _repeatedly("w", f"let ({_names(300, 'x{n}', ', ')}) = w.(0) in barrier ()")
+    return f"{helpers}let%kernel k (w : ({' * '.join(['int32'] * 300)}) vector) = r30 w"
+
+
+def wide_record_updates() -> str:
+    helpers = _repeatedly("w", "w.(0) <- { (w.(1)) with x0 = 1 }")
+    return f"type t = {{ {_names(300, 'x{n} : int32', '; ')} }}\n{helpers}let%kernel k (w : t vector) = r30 w"
+
+
+def deep_scopes() -> str:
+    return _endlessly(
+        f"{_names(400, '(fun () ->')} for j = 0 to max_int do ignore (x + x + x + x) done{') ()' * 400}", "let x = 1 in"
+    )
 
 
 def many_exploding_kernels(count: int = 50) -> str:

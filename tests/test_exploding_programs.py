@@ -27,7 +27,12 @@ doubling_signatures closure_chain closure_chain_with_stores shuffled_closures ma
 many_endless_constants retried_endless_constant definitions_under_operators unwritten_arrays nested_parameters
 growing_instances doubling_instances doubling_constants doubling_tuples large_zeros nested_or_patterns
 repeated_patterns nested_arrays nested_loop_retries repeated_formulas many_launches many_temporaries endless_pipeline
-constant_closures shuffled_variants constants_in_branches
+constant_closures shuffled_variants constants_in_branches many_unused_tail_calls
+""".split()  # noqa: SIM905
+WIDE = """
+branches_after_loops definitions_under_chosen_closures wide_sum_under_operators wide_sum_under_calls large_loop_state
+large_results_of_branches tuples_of_a_large_type rebuilt_tables pragmas_under_a_recursion wide_recursions wide_closures
+wide_partial_calls wide_patterns wide_record_updates
 """.split()  # noqa: SIM905
 
 
@@ -75,11 +80,23 @@ def test_only_one_constant_runs_out_of_steps(text, charges, monkeypatch):
     assert 5_000 < sum(charges) < 10_000
 
 
-def test_the_operators_around_a_statement_look_at_it_only_once(monkeypatch):
-    seen, look = [], statements.may_fault
-    monkeypatch.setattr(statements, "may_fault", lambda expr: seen.append(expr) or look(expr))
-    assert analysed(programs.definitions_under_operators(3, 10)).program.kernels
+@pytest.mark.parametrize("program", [programs.definitions_under_operators, programs.definitions_after_loops])
+def test_the_operators_around_a_statement_look_at_it_only_once(program, monkeypatch):
+    seen, look = [], statements._may_fault_to_define
+    monkeypatch.setattr(statements, "_may_fault_to_define", lambda let: seen.append(let) or look(let))
+    assert analysed(program(3, 10)).program.kernels
     assert max(Counter(map(id, seen)).values()) == 1
+
+
+@pytest.mark.parametrize("name", WIDE)
+def test_an_expression_that_does_much_work_costs_many_steps(name, monkeypatch):
+    """Without its own charge, the work in each of these would take one step, and their expressions would run out."""
+    monkeypatch.setattr(limits, "MAX_DEFINITION_STEPS", 300_000)
+    monkeypatch.setattr(limits, "STEPS_PER_CHARACTER", 0)
+    monkeypatch.setattr(limits, "MAX_KERNEL_STEPS", 100_000)
+    monkeypatch.setattr(limits, "MAX_CONSTANT_STEPS", 50_000)
+    (error,) = errors_of(getattr(programs, name)())
+    assert error.message == "expanding this at compile time takes more than 300,000 steps"
 
 
 def test_an_endless_constant_that_only_a_trial_meets_is_no_error(monkeypatch):

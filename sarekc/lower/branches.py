@@ -111,6 +111,7 @@ def join(cx: Context, root: Arm, site: Site) -> Value:
     result = _merge(cx, [arm for arm, _ in ends], [end for _, end in ends], site)
     if not _is_data(result):
         for arm in every:
+            cx.budget.charge(budget.HOISTED * len(arm.statements), site.span)
             _hoist(cx, arm)
     return result
 
@@ -120,6 +121,7 @@ def _is_data(value: Value) -> bool:
 
 
 def _merge(cx: Context, ends: Sequence[Arm], values: Sequence[Value], site: Site) -> Value:
+    cx.budget.charge(2 * len(values), site.span)
     widths = [len(value.members) for value in values if isinstance(value, Bundle)]
     if widths:
         pinned = []
@@ -171,7 +173,7 @@ def _hoist(cx: Context, arm: Arm) -> None:
             for moved in _as_assignment(statement, var):
                 cx.out.origins.inherit(moved, statement)
                 kept.append(moved)
-    arm.statements[:] = kept
+    arm.statements.replace_all(kept)
 
 
 def _as_assignment(statement: ir.Stmt, var: ir.Var) -> list[ir.Stmt]:

@@ -2,7 +2,7 @@
 
 A count of expressions is not enough, because it misses the trials that lowering makes and throws away. So everything is
 also charged here, in steps. A step is about the time that one expression takes to evaluate, and whatever takes longer,
-or grows with the size of a value, costs more.
+or grows with the size of a value or of the text, costs more. Where a part costs less than a step, its count is divided.
 """
 
 from collections.abc import Iterator
@@ -22,6 +22,8 @@ CHOICE = 18
 """What a branch between functions chosen at run time costs besides, since each holds a whole call."""
 PART = 4
 """One part of a pattern, of a comparison, or of a record, tuple or variant that is written out."""
+HOISTED = 3
+"""One statement of a branch that a closure or an array leaves."""
 SHUFFLE = 60
 """One part of a shuffled value. Every case of a variant counts, since another lane may hold any of them."""
 NEW_TYPE = 60

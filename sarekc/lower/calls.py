@@ -15,7 +15,7 @@ from sarekc.lower.emitter import Emitter, NeedsRunTime, Purpose
 from sarekc.lower.endless import always_calls_itself
 from sarekc.lower.functions import build_function, is_plain
 from sarekc.lower.patterns import bind, name_of
-from sarekc.lower.tail_calls import find_tail_calls, lower_loop
+from sarekc.lower.tail_calls import find_passed_on, find_tail_calls, lower_loop
 from sarekc.lower.types import ground
 from sarekc.lower.values import (
     Bundle,
@@ -51,6 +51,7 @@ def apply(cx: Context, function: Value, arguments: Sequence[Value], site: Site) 
     if not isinstance(function, Operation):
         cx.budget.charge(budget.CALL, site.span)
     if isinstance(function, Partial):
+        cx.budget.charge(len(function.arguments) // 2, site.span)
         return apply(cx, function.function, [*function.arguments, *arguments], site)
     if isinstance(function, Choice):
         return _apply_choice(cx, function, [cx.out.pin(argument) for argument in arguments], site)
@@ -244,7 +245,7 @@ def _recursion_of(cx: Context, definition: Definition) -> Recursion:
     if definition.body not in cx.recursions:
         calls = find_tail_calls(definition)
         endless = always_calls_itself(definition, frozenset()), always_calls_itself(definition, calls)
-        cx.recursions[definition.body] = Recursion(calls, *endless)
+        cx.recursions[definition.body] = Recursion(calls, find_passed_on(definition, calls), *endless)
     return cx.recursions[definition.body]
 
 
@@ -266,7 +267,7 @@ def _recursive_body(
         return lower_loop(
             cx,
             definition,
-            calls,
+            _recursion_of(cx, definition).passed_on,
             arguments,
             lambda state: _run_body(cx, closure, state, site, calls),
             lambda: cx.zero(ground(definition.body.type, closure.types), site.span),

@@ -70,6 +70,7 @@ class Recursion:
     """How a function calls itself. One that `is_endless_unfolded` always does so outside tail position."""
 
     tail_calls: frozenset[typed.Apply]
+    passed_on: frozenset[int]
     is_endless: bool
     is_endless_unfolded: bool
 

@@ -52,8 +52,10 @@ def host_parts(expr: ir.Expr, span: Span) -> int:
     return parts
 
 
-def _is_deeper(expr: ir.Expr, depth: int) -> bool:
-    return depth == 0 or any(_is_deeper(operand, depth - 1) for operand in walk.operands(expr))
+def _size(value: Value) -> int:
+    if isinstance(value, Bundle):
+        return sum(map(_size, value.members))
+    return sum(1 for _ in walk.subexpressions(value)) if isinstance(value, ir.Expr) else 0
 
 
 def _leaning_left(chain: typed.Apply, op: BinaryOp) -> typed.Apply:
@@ -68,13 +70,6 @@ def _leaning_left(chain: typed.Apply, op: BinaryOp) -> typed.Apply:
 
 def _encloses(outer: Span, inner: Span) -> bool:
     return outer.source is inner.source and outer.start <= inner.start and inner.end <= outer.end
-
-
-def _closure(node: typed.Lambda, frame: Frame, name: str | None, binding: typed.Binding | None = None) -> Closure:
-    parameters, body = node.parameters, node.body
-    while isinstance(body, typed.Lambda):
-        parameters, body = parameters + body.parameters, body.body
-    return Closure(Definition(parameters, body, frame, name, binding, node.span), frame.types)
 
 
 class Evaluator(Context):
@@ -112,17 +107,27 @@ class Evaluator(Context):
             self._nesting -= 1
         if self.out.is_on_host and isinstance(value, ir.Expr):
             self.budget.charge(host_parts(value, span) // 4, span)
-        if self._nesting % _SPILL_DEPTH == 0 and isinstance(value, ir.Expr) and _is_deeper(value, _SPILL_DEPTH):
+        if self._nesting % _SPILL_DEPTH == 0 and isinstance(value, ir.Expr) and self._is_too_deep(value, span):
             return self.out.pin(value, "part")
         return value
+
+    def _is_too_deep(self, expr: ir.Expr, span: Span) -> bool:
+        level = [expr]
+        for _ in range(_SPILL_DEPTH):
+            if not (level := [operand for part in level for operand in walk.operands(part)]):
+                return False
+            self.budget.charge(len(level) // 8, span)
+        return True
 
     def _leaf(self, node: typed.Builtin | typed.Constant, frame: Frame, site: Site) -> Outcome:
         value: Outcome
         if isinstance(node, typed.Constant):
             value = patterns.literal(self, node, frame)
-        elif not isinstance(value := builtin(self, node.entry, ground(node.type, frame.types), site), Operation):
-            # A position, such as `warp_size`, depends on the kernel.
-            return value
+        else:
+            value = builtin(self, node.entry, self.types.ground(node.type, frame.types, site.span), site)
+            if not isinstance(value, Operation):
+                # A position, such as `warp_size`, depends on the kernel.
+                return value
         if frame.caller is None:
             self._leaves[node] = (frame.types, value)
         return value
@@ -133,7 +138,10 @@ class Evaluator(Context):
         for expr in exprs:
             values.append(self.value(expr, frame))
             marks.append(len(out.statements))
-        return out.in_order(values, marks) if marks and marks[0] != marks[-1] else values
+        if not marks or marks[0] == marks[-1]:
+            return values
+        self.budget.charge(sum(map(_size, values[: marks.index(marks[-1])])) // 4, frame.caller or expr.span)
+        return out.in_order(values, marks)
 
     def outcome(self, expr: typed.Expr, frame: Frame, name: str | None = None) -> Outcome:
         span = frame.caller or expr.span
@@ -172,7 +180,7 @@ class Evaluator(Context):
             case typed.Product():
                 return self._product(expr, frame, span)
             case typed.Lambda():
-                return _closure(expr, frame, name)
+                return self._closure(expr, frame, name)
             case typed.Match():
                 return patterns.lower_match(self, expr, frame, Site(span, name))
             case typed.For():
@@ -216,7 +224,7 @@ class Evaluator(Context):
             assert definition is not None, f"{binding.name} is not in scope"
             if isinstance(definition, typed.Lambda):
                 own_name = binding if binding.is_recursive else None
-                self._constants[key] = _closure(definition, frame, binding.name, own_name)
+                self._constants[key] = self._closure(definition, frame, binding.name, own_name)
             else:
                 self._constants[key] = self._compute(binding, definition, frame, key)
         return self._constants[key]
@@ -243,6 +251,16 @@ class Evaluator(Context):
             hint = "only a kernel or a function can depend on a thread or on memory"
             notes = [] if need.span == expr.span else [Note("this is known only at run time", need.span)]
             raise error("not-constant", f"{what} must be known at compile time", expr.span, hint, notes) from None
+
+    def _closure(
+        self, node: typed.Lambda, frame: Frame, name: str | None, binding: typed.Binding | None = None
+    ) -> Closure:
+        parameters, body = list(node.parameters), node.body
+        while isinstance(body, typed.Lambda):
+            parameters += body.parameters
+            body = body.body
+        self.budget.charge(len(parameters) // 16, node.span)
+        return Closure(Definition(tuple(parameters), body, frame, name, binding, node.span), frame.types)
 
     def _use(self, node: typed.Use, frame: Frame, span: Span, name: str | None) -> Outcome:
         binding = node.binding
@@ -284,13 +302,14 @@ class Evaluator(Context):
     def _step(self, step: typed.Let | typed.LetRec, frame: Frame) -> None:
         if isinstance(step, typed.LetRec):
             for binding, function in step.functions:
-                frame.values[binding] = _closure(function, frame, binding.name, binding)
+                self.budget.charge(1, function.span)
+                frame.values[binding] = self._closure(function, frame, binding.name, binding)
         else:
             value = self.value(step.value, frame, patterns.name_of(step.pattern))
             patterns.bind(self, step.pattern, value, frame, frame.caller or step.span)
 
     def _product(self, node: typed.Product, frame: Frame, span: Span) -> Value:
-        type_ = ground(node.type, frame.types)
+        type_ = self.types.ground(node.type, frame.types, span)
         base = None if node.base is None else self.out.pin(self.value(node.base, frame), "base")
         written = self.values((member for _, member in node.members), frame)
         if isinstance(type_, tuple) and isinstance(type_[0], str):
@@ -298,6 +317,7 @@ class Evaluator(Context):
         given = {position: value for (position, _), value in zip(node.members, written, strict=True)}
 
         def members(count: int) -> list[Value]:
+            self.budget.charge(count - len(given), span)
             return [given[at] if base is None or at in given else self.member(base, at, span) for at in range(count)]
 
         if (fields := bundled_fields(type_)) is not None:
@@ -323,6 +343,7 @@ class Evaluator(Context):
         contents = self.data(value, span)
         if contents is None:
             return
+        self.budget.charge(len(fields), span)
         path = []
         for field in reversed(fields):
             record = self.types.of(ground(field.record.type, frame.types), span)
@@ -356,8 +377,10 @@ class Evaluator(Context):
             self.kernel.max_threads = min(node.amount, self.kernel.max_threads or node.amount)
             return self.outcome(node.body, frame, site.name)
         # It limits the recursive function that it is written in, or else every recursion that it starts.
-        around = (active.definition for active in reversed(self.activations))
-        owner = next((definition for definition in around if _encloses(definition.body.span, node.span)), None)
+        around = enumerate(active.definition for active in reversed(self.activations))
+        enclosing = ((depth, definition) for depth, definition in around if _encloses(definition.body.span, node.span))
+        depth, owner = next(enclosing, (len(self.activations), None))
+        self.budget.charge(depth // 16, site.span)
         outer = self.inline_limits
         self.inline_limits = {**outer, owner: node.amount}
         try:

@@ -123,7 +123,7 @@ def _native(
 
 
 def user_intrinsic(cx: Context, node: typed.UserIntrinsic, frame: Frame, use: Site) -> Outcome:
-    type_ = ground(node.type, frame.types)
+    type_ = cx.types.ground(node.type, frame.types, use.span)
     parameters, result_type = split_arrows(type_)
 
     def default() -> Value:

@@ -37,6 +37,7 @@ def memory_of(cx: Context, value: Value, span: Span) -> ir.Memory:
     if value.owner is cx.out:
         raise NeedsRunTime(span)
     if value.table is None:
+        cx.budget.charge(len(value.elements) // 64, span)
         contents = tuple(element for element in value.elements if element is not None)
         if len(contents) < len(value.elements):
             message = f"element {value.elements.index(None)} of this constant array is never written"

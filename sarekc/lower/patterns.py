@@ -80,6 +80,7 @@ def _parts(
             if pattern.inner is not None:
                 yield from _parts(cx, pattern.inner, subject, frame, span)
         case typed.ProductPattern():
+            cx.budget.charge(len(pattern.members) // 2, span)
             for position, inner in pattern.members:
                 yield from _parts(cx, inner, cx.member(subject, position, span), frame, span)
         case typed.ConstructPattern() if pattern.payload is not None:
@@ -120,6 +121,7 @@ def bind(cx: Context, pattern: typed.Pattern, value: Value, frame: Frame, span: 
             bind(cx, inner, cx.member(value, position, span), frame, span, keep_names)
     else:
         for binding, part in _parts(cx, pattern, cx.out.pin(value), frame, span):
+            cx.budget.charge(2, span)
             _bind_name(cx, binding, part, frame, span, keep_names)
 
 

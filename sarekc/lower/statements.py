@@ -33,7 +33,7 @@ class Summary(NamedTuple):
 class Statements(list[ir.Stmt]):
     """Every operator asks about the statements of its operands, so looking at them each time would be quadratic.
 
-    Anything may be appended. Until the block is complete, only these methods may insert or remove.
+    Anything may be appended, but only these methods may insert or remove.
     """
 
     _summary = Summary()
@@ -55,6 +55,18 @@ class Statements(list[ir.Stmt]):
         if any(map(_may_fault_to_define, definitions)):
             fault = max(fault, position + 1)
         self._summary = Summary(length + len(definitions), change, fault)
+
+    def take_over(self, other: "Statements") -> None:
+        """Appends another block, without looking again at what it has looked at."""
+        (length, change, fault), (more, later_change, later_fault) = self.summary(), other.summary()
+        self.extend(other)
+        change = length + later_change if later_change else change
+        fault = length + later_fault if later_fault else fault
+        self._summary = Summary(length + more, change, fault)
+
+    def replace_all(self, statements: Sequence[ir.Stmt]) -> None:
+        self[:] = statements
+        self._summary = Summary()
 
     def go_back_to(self, earlier: Summary) -> None:
         del self[earlier.length :]

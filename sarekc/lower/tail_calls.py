@@ -8,6 +8,7 @@ from sarekc.diagnostics.span import Span
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import SHORT_CIRCUITS, BinaryOp
+from sarekc.lower import budget
 from sarekc.lower.branches import arms, close, join, of_type
 from sarekc.lower.context import Context, NotConstantError
 from sarekc.lower.values import Arm, Bundle, Definition, Fork, Outcome, Site, TailCall, Value, is_same
@@ -68,10 +69,14 @@ def find_tail_calls(definition: Definition) -> frozenset[typed.Apply]:
     return frozenset(found)
 
 
-def _is_passed_on(pattern: typed.Pattern, position: int, calls: frozenset[typed.Apply]) -> bool:
-    passed = [spine_of(call).arguments[position] for call in calls]
-    return isinstance(pattern, typed.Bind) and all(
-        isinstance(argument, typed.Use) and argument.binding is pattern.binding for argument in passed
+def find_passed_on(definition: Definition, calls: frozenset[typed.Apply]) -> frozenset[int]:
+    """The positions of the parameters that every one of these calls passes on unchanged."""
+    passed = [spine_of(call).arguments for call in calls]
+    return frozenset(
+        position
+        for position, pattern in enumerate(definition.parameters)
+        if isinstance(pattern, typed.Bind)
+        and all(isinstance(use := each[position], typed.Use) and use.binding is pattern.binding for each in passed)
     )
 
 
@@ -89,6 +94,7 @@ def _loop_state(cx: Context, pattern: typed.Pattern | None, value: Value, span: 
 
 
 def _updates(cx: Context, state: Value, new: Value, span: Span) -> Iterator[tuple[ir.Var, ir.Expr]]:
+    cx.budget.charge(budget.PART, span)
     if isinstance(state, Bundle):
         whole = new if isinstance(new, Bundle) else cx.out.pin(new)
         for position, member in enumerate(state.members):
@@ -105,9 +111,10 @@ def _updates(cx: Context, state: Value, new: Value, span: Span) -> Iterator[tupl
 def _next_round(cx: Context, changing: dict[int, Value], call: TailCall) -> None:
     """Assigns all the parameters at once: a new value waits in a temporary while a later one needs the old."""
     updates = [pair for at, state in changing.items() for pair in _updates(cx, state, call.arguments[at], call.span)]
+    last_reads = {var: position for position, (_, value) in enumerate(updates) for var in walk.reads([value])}
     delayed = []
     for position, (var, value) in enumerate(updates):
-        if var in walk.reads(later for _, later in updates[position + 1 :]):
+        if last_reads.get(var, position) > position:
             delayed.append((var, cx.out.define(value, ir.Var(f"next_{var.name}", var.type, call.span))))
         else:
             cx.out.emit(ir.Assign(var, (), value, call.span))
@@ -123,7 +130,7 @@ def _ends(arm: Arm) -> list[bool]:
 def lower_loop(
     cx: Context,
     definition: Definition,
-    calls: frozenset[typed.Apply],
+    passed_on: frozenset[int],
     arguments: Sequence[Value],
     body: Callable[[Sequence[Value]], Outcome],
     never_returns: Callable[[], Value],
@@ -132,7 +139,7 @@ def lower_loop(
     span = site.span
     state, changing = [], {}
     for position, (pattern, argument) in enumerate(zip(definition.parameters, arguments, strict=True)):
-        if _is_passed_on(pattern, position, calls):
+        if position in passed_on:
             state.append(cx.out.pin(argument))
         else:
             state.append(_loop_state(cx, pattern, argument, span))
@@ -151,12 +158,14 @@ def lower_loop(
 
     with cx.out.afresh():
         round_ = cx.out.arm(lambda: body(state))
+    # An open branch after the loop is handed on, to be looked at again by each loop around this one.
+    cx.budget.charge(len(arms(round_)) // 2, span)
     if isinstance(top := round_.outcome, Fork) and not round_.statements:
         sides = ((top.condition, top.then, top.otherwise), (build.negation(top.condition), top.otherwise, top.then))
         for condition, again, done in sides:
             if all(_ends(again)) and not any(_ends(done)):
                 emit_loop(condition, again)
-                cx.out.statements += done.statements
+                cx.out.statements.take_over(done.statements)
                 return done.outcome
     result = never_returns() if all(_ends(round_)) else join(cx, round_, site)
     emit_loop(build.boolean(True, span), round_)

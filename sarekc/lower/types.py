@@ -95,10 +95,22 @@ class TypeTable:
 
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
+        self._sizes: dict[Type, int] = {}
         self._parts: dict[ir.Type, Parts] = {}
         self._known: dict[Ground, ir.Type | None] = {}
         self._tuples: dict[tuple[ir.Type | None, ...], ir.Record | None] = {}
         self._slots: dict[ir.Record, tuple[int | None, ...]] = {}
+
+    def ground(self, type_: Type, substitution: Substitution, span: Span) -> Ground:
+        """As the function of that name, with a charge for a large type."""
+        self._budget.charge(self._size(type_) // 4, span)
+        return ground(type_, substitution)
+
+    def _size(self, type_: Type) -> int:
+        if type_ not in self._sizes:
+            found = resolve(type_)
+            self._sizes[type_] = 1 + (sum(map(self._size, found.arguments)) if isinstance(found, Applied) else 0)
+        return self._sizes[type_]
 
     def slots(self, record: ir.Record) -> tuple[int | None, ...]:
         """For each member in the source, its position in the IR, unless it was erased."""
