@@ -221,6 +221,15 @@ def wide_record_updates() -> str:
     return f"type t = {{ {_names(300, 'x{n} : int32', '; ')} }}\n{helpers}let%kernel k (w : t vector) = r30 w"
 
 
+def wide_constant_updates() -> str:
+    loop = _endlessly("s := { !s with x0 = i }", f"let s = ref {{ {_names(300, 'x{n} = 0', '; ')} }} in")
+    return f"type t = {{ {_names(300, 'x{n} : int32', '; ')} }}\n{loop}"
+
+
+def wide_constant_matches() -> str:
+    return _endlessly(f"match (i land 1, i) with {_names(300, '| (2, {n}) -> ()')} | _ -> ()")
+
+
 def deep_scopes() -> str:
     return _endlessly(
         f"{_names(400, '(fun () ->')} for j = 0 to max_int do ignore (x + x + x + x) done{') ()' * 400}", "let x = 1 in"

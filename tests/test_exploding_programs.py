@@ -32,7 +32,7 @@ constant_closures shuffled_variants constants_in_branches many_unused_tail_calls
 WIDE = """
 branches_after_loops definitions_under_chosen_closures wide_sum_under_operators wide_sum_under_calls large_loop_state
 large_results_of_branches tuples_of_a_large_type rebuilt_tables pragmas_under_a_recursion wide_recursions wide_closures
-wide_partial_calls wide_patterns wide_record_updates
+wide_partial_calls wide_patterns wide_record_updates wide_constant_updates wide_constant_matches
 """.split()  # noqa: SIM905
 
 

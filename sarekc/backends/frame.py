@@ -14,8 +14,8 @@ from sarekc.backends.storage import Storage
 from sarekc.backends.strides import Strides
 from sarekc.backends.unit import Unit
 from sarekc.backends.wrapping_counters import WrappingCounters
-from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
+from sarekc.ir import walk
 from sarekc.ir.memo import asked_by_each_target
 from sarekc.ir.operators import Place, Uniformity
 from sarekc.ir.target import FloatMode
@@ -114,7 +114,7 @@ def _given_constructors(body: ir.Block) -> Iterator[ir.Symbol]:
 
 def _has_constructor(expr: ir.Expr) -> bool:
     """glslang folds a constructor of constants away."""
-    return any(isinstance(part, ir.MakeRecord) and not build.is_constant(part) for part in walk.subexpressions(expr))
+    return any(isinstance(part, ir.MakeRecord) and not ir.is_constant(part) for part in walk.subexpressions(expr))
 
 
 @asked_by_each_target

@@ -70,14 +70,6 @@ def scalar_type(expr: ir.Expr) -> Scalar:
     return expr.type
 
 
-def is_constant(expr: ir.Expr) -> bool:
-    if isinstance(expr, ir.MakeRecord):
-        return all(is_constant(member) for member in expr.members)
-    if isinstance(expr, ir.MakeVariant):
-        return expr.payload is None or is_constant(expr.payload)
-    return isinstance(expr, ir.Const)
-
-
 def unary(op: UnaryOp, operand: ir.Expr, span: Span) -> ir.Expr:
     type_ = scalar_type(operand)
     if isinstance(operand, ir.Const):
@@ -186,14 +178,16 @@ def bitcast(operand: ir.Expr, type_: Scalar, span: Span) -> ir.Expr:
 
 
 def field(record: ir.Expr, index: int, span: Span) -> ir.Expr:
-    if isinstance(record, ir.MakeRecord) and all(isinstance(m, ir.Read) or is_constant(m) for m in record.members):
+    if isinstance(record, ir.MakeRecord) and (
+        record.is_constant or all(isinstance(m, ir.Read) or ir.is_constant(m) for m in record.members)
+    ):
         return record.members[index]
     assert isinstance(record.type, Record)
     return ir.Field(record, index, record.type.members[index].type, span)
 
 
 def has_tag(variant: ir.Expr, tag: int, span: Span) -> ir.Expr:
-    if isinstance(variant, ir.MakeVariant) and is_constant(variant):
+    if isinstance(variant, ir.MakeVariant) and ir.is_constant(variant):
         return boolean(variant.tag == tag, span)
     return ir.HasTag(variant, tag, Scalar.BOOL, span)
 

@@ -172,9 +172,15 @@ class Bitcast:
 
 @frozen
 class MakeRecord:
+    """A record from its members. It works out `is_constant` itself, once, because each read of a field asks."""
+
     members: tuple["Expr", ...]
     type: Record
     span: Span = field(compare=False)
+    is_constant: bool = field(default=False, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "is_constant", all(map(is_constant, self.members)))
 
 
 @frozen
@@ -251,6 +257,14 @@ Expr = (
     Const | Read | Position | Length | Load | Unary | Binary | Select | Convert | Bitcast
     | MakeRecord | Field | MakeVariant | HasTag | Payload | Zero | Call | Intrinsic | Assume
 )  # fmt: skip
+
+
+def is_constant(expr: Expr) -> bool:
+    if isinstance(expr, Const):
+        return True
+    if isinstance(expr, MakeVariant):
+        return expr.payload is None or is_constant(expr.payload)
+    return isinstance(expr, MakeRecord) and expr.is_constant
 
 
 @unique

@@ -87,7 +87,7 @@ def _may_be_constant(value: Value) -> bool:
         return all(map(_may_be_constant, value.members))
     if isinstance(value, ir.Memory):
         return value.space is Space.TABLE
-    return build.is_constant(value) if isinstance(value, ir.Expr) else not isinstance(value, (Cell, Choice))
+    return ir.is_constant(value) if isinstance(value, ir.Expr) else not isinstance(value, (Cell, Choice))
 
 
 def _probe(cx: Context, closure: Closure, arguments: Sequence[Value], site: Site) -> Value | None:
@@ -159,7 +159,7 @@ def _call_key(cx: Context, closure: Closure, arguments: Sequence[Value], site: S
 
 def _signature(cx: Context, value: Value, site: Site) -> Hashable:
     if isinstance(value, ir.Expr):
-        return value if build.is_constant(value) else None
+        return value if ir.is_constant(value) else None
     if isinstance(value, Bundle):
         return tuple([_signature(cx, member, site) for member in value.members])
     if isinstance(value, Partial):

@@ -117,7 +117,7 @@ class Emitter:
             expr = expr.record if isinstance(expr, ir.Field) else expr.variant
         if isinstance(expr, ir.Read):
             return expr.var not in self.mutable
-        return isinstance(expr, (ir.Position, ir.Length, ir.Zero)) or build.is_constant(expr)
+        return isinstance(expr, (ir.Position, ir.Length, ir.Zero)) or ir.is_constant(expr)
 
     def define(self, expr: ir.Expr, var: ir.Var) -> ir.Expr:
         if self.is_on_host:

@@ -175,6 +175,8 @@ class Evaluator(Context):
                     frame.caller or expr.condition.span,
                 )
             case typed.Field():
+                if (known := self._named_constant(expr.record, frame)) is not None:
+                    return self.charge_copy(self.member(known, expr.index, span), span)
                 record = self.value(expr.record, frame)
                 return self.member(record if isinstance(record, ir.Expr) else self.out.pin(record), expr.index, span)
             case typed.Product():
@@ -282,6 +284,13 @@ class Evaluator(Context):
             return Closure(value.definition, {**value.types, **types})
         return build.read(value.var, span) if isinstance(value, ir.Read) else value
 
+    def _named_constant(self, expr: typed.Expr, frame: Frame) -> ir.MakeRecord | None:
+        """The constant record that a name is already known to stand for. To read one field of it copies no other."""
+        if not isinstance(expr, typed.Use) or expr.types:
+            return None
+        value = frame.find(expr.binding) if expr.binding.definition is None else self._constants.get((expr.binding,))
+        return value if isinstance(value, ir.MakeRecord) and value.is_constant else None
+
     def _apply(self, node: typed.Apply, frame: Frame, site: Site) -> Outcome:
         if op := short_circuit(node):
             node = _leaning_left(node, op)
@@ -317,7 +326,9 @@ class Evaluator(Context):
         given = {position: value for (position, _), value in zip(node.members, written, strict=True)}
 
         def members(count: int) -> list[Value]:
-            self.budget.charge(count - len(given), span)
+            # A constant was charged for as a whole, and its members are there to be taken.
+            if not (isinstance(base, ir.MakeRecord) and base.is_constant):
+                self.budget.charge(count - len(given), span)
             return [given[at] if base is None or at in given else self.member(base, at, span) for at in range(count)]
 
         if (fields := bundled_fields(type_)) is not None:

@@ -65,6 +65,23 @@ def test(cx: Context, pattern: typed.Pattern, subject: Value, frame: Frame, span
             return build.binary(BinaryOp.AND, has_tag, inner, span)
 
 
+def _plainly_differs(cx: Context, pattern: typed.Pattern, subject: Value, span: Span) -> bool:
+    """Whether a constant rules the pattern out at a glance, as it does most arms of a match that fills a table.
+
+    This is many times cheaper than `test`, which is left every doubtful case, such as a literal that does not fit.
+    """
+    if isinstance(pattern, typed.Constant):
+        if not isinstance(subject, ir.Const) or not subject.type.is_integer:
+            return False
+        return subject.value != pattern.value and subject.type.lowest <= pattern.value <= subject.type.highest
+    if isinstance(pattern, typed.ConstructPattern):
+        return isinstance(subject, ir.MakeVariant) and subject.tag != pattern.tag and ir.is_constant(subject)
+    if isinstance(pattern, typed.ProductPattern) and isinstance(subject, Bundle):
+        cx.budget.charge((len(pattern.members) + 1) // 3, span)
+        return any(_plainly_differs(cx, inner, cx.member(subject, at, span), span) for at, inner in pattern.members)
+    return False
+
+
 def _is_false(condition: ir.Expr) -> bool:
     return isinstance(condition, ir.Const) and not condition.value
 
@@ -121,7 +138,8 @@ def bind(cx: Context, pattern: typed.Pattern, value: Value, frame: Frame, span: 
             bind(cx, inner, cx.member(value, position, span), frame, span, keep_names)
     else:
         for binding, part in _parts(cx, pattern, cx.out.pin(value), frame, span):
-            cx.budget.charge(2, span)
+            if not cx.out.is_static:
+                cx.budget.charge(2, span)
             _bind_name(cx, binding, part, frame, span, keep_names)
 
 
@@ -130,7 +148,7 @@ def _bind_name(cx: Context, binding: typed.Binding, value: Value, frame: Frame, 
         value = cells.new_cell(cx, value, Site(span, binding.name), is_temporary=frame.caller is not None)
     elif keep_name and frame.caller is None and isinstance(value, ir.Expr):
         has_name = isinstance(value, ir.Read) and cx.out.is_atom(value) and not value.var.is_temporary
-        if not (has_name or build.is_constant(value)):
+        if not (has_name or ir.is_constant(value)):
             value = cx.out.define(value, ir.Var(binding.name, value.type, span))
     else:
         value = cx.out.pin(value, binding.name)
@@ -155,7 +173,9 @@ def _variables(pattern: typed.Pattern | None) -> list[typed.Binding]:
 def lower_match(cx: Context, node: typed.Match, frame: Frame, site: Site) -> Outcome:
     span = site.span
     subject = cx.out.pin(cx.value(node.subject, frame), "subject")
-    tests = [(arm, test(cx, arm.pattern, subject, frame, span)) for arm in node.arms]
+    cx.budget.charge(len(node.arms) // 8, span)
+    arms = [arm for arm in node.arms if not _plainly_differs(cx, arm.pattern, subject, span)]
+    tests = [(arm, test(cx, arm.pattern, subject, frame, span)) for arm in arms]
     possible = [pair for pair in tests if not _is_false(pair[1])]
     # Guards do not count towards exhaustiveness, so whatever reaches the last unguarded arm matches it.
     while possible[-1][0].guard is not None:

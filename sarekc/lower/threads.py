@@ -120,7 +120,7 @@ def shuffle(cx: Context, op: ShuffleOp, call: Request) -> Value:
 def assume(level: Uniformity, call: Request) -> Value:
     return _map_data(
         call.arguments[0],
-        lambda part: part if build.is_constant(part) else ir.Assume(part, level, part.type, call.span),
+        lambda part: part if ir.is_constant(part) else ir.Assume(part, level, part.type, call.span),
     )
 
 

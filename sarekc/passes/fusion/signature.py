@@ -44,7 +44,7 @@ class Signature:
         self.arguments.append(expr)
         value = build.read(parameter, expr.span)
         # Two members that happen to be given the same constant each keep a parameter under their own name.
-        if not (build.is_constant(expr) or has_float_zero(expr)):
+        if not (ir.is_constant(expr) or has_float_zero(expr)):
             self._known[expr] = value
         return value
 
