@@ -30,13 +30,13 @@ if sys.platform != "win32":
     os.register_at_fork(after_in_child=_renew_lock)
 
 
-def _start(work: Callable[[], None], limit: int) -> tuple[threading.Thread, int]:
+def _start(work: Callable[[int], None], limit: int) -> tuple[threading.Thread, int]:
     """A running thread with the deepest stack that can be had, and the size of that stack."""
     for mebibytes in _STACK_MEBIBYTES:
         sys.setrecursionlimit(max(limit, mebibytes * _CALLS_PER_MEBIBYTE))
         size = threading.stack_size(mebibytes << 20)
         try:
-            thread = threading.Thread(target=work, name=_THREAD_NAME, daemon=True)
+            thread = threading.Thread(target=work, args=(mebibytes,), name=_THREAD_NAME, daemon=True)
             thread.start()
         except RuntimeError:
             sys.setrecursionlimit(limit)
@@ -47,14 +47,19 @@ def _start(work: Callable[[], None], limit: int) -> tuple[threading.Thread, int]
     raise MemoryError
 
 
-def _in_a_large_chunk(job: Callable[[], T]) -> T:
-    return job()
+def _in_a_large_chunk(job: Callable[[], T], stack_mebibytes: int) -> T:
+    """Keeps a deep recursion from spending half its time in the kernel, as `benchmarks/bad_input.py` shows.
 
+    CPython 3.11 keeps its frames in chunks of 16 KiB, and maps and unmaps one whenever a call crosses the end of one.
+    A frame of just over a power of two, here 16 MiB for the deepest stack, makes it map a chunk of twice that size.
+    The other half then holds the frames above.
+    """
 
-# CPython 3.11 keeps its frames in chunks of 16 KiB, and maps and unmaps one whenever a call crosses the end of one.
-# A recursion that hovers there spends half its time in the kernel. A frame of just over 4 MiB makes it map a chunk of
-# 8 MiB, whose other half then holds the frames above. `benchmarks/bad_input.py` shows it, in `nested_arrays`.
-_in_a_large_chunk.__code__ = _in_a_large_chunk.__code__.replace(co_stacksize=1 << 19)
+    def call() -> T:
+        return job()
+
+    call.__code__ = call.__code__.replace(co_stacksize=2048 << stack_mebibytes.bit_length())
+    return call()
 
 
 def on_deep_stack(function: Callable[P, T]) -> Callable[P, T]:
@@ -65,9 +70,9 @@ def on_deep_stack(function: Callable[P, T]) -> Callable[P, T]:
         results: list[T] = []
         failures: list[BaseException] = []
 
-        def work() -> None:
+        def work(stack_mebibytes: int) -> None:
             try:
-                results.append(_in_a_large_chunk(lambda: function(*arguments, **named)))
+                results.append(_in_a_large_chunk(lambda: function(*arguments, **named), stack_mebibytes))
             except BaseException as failure:
                 failures.append(failure)
 
