@@ -30,13 +30,13 @@ if sys.platform != "win32":
     os.register_at_fork(after_in_child=_renew_lock)
 
 
-def _start(work: Callable[[int], None], limit: int) -> tuple[threading.Thread, int]:
+def _start(work: Callable[[], None], limit: int) -> tuple[threading.Thread, int]:
     """A running thread with the deepest stack that can be had, and the size of that stack."""
     for mebibytes in _STACK_MEBIBYTES:
         sys.setrecursionlimit(max(limit, mebibytes * _CALLS_PER_MEBIBYTE))
         size = threading.stack_size(mebibytes << 20)
         try:
-            thread = threading.Thread(target=work, args=(mebibytes,), name=_THREAD_NAME, daemon=True)
+            thread = threading.Thread(target=work, name=_THREAD_NAME, daemon=True)
             thread.start()
         except RuntimeError:
             sys.setrecursionlimit(limit)
@@ -47,18 +47,27 @@ def _start(work: Callable[[int], None], limit: int) -> tuple[threading.Thread, i
     raise MemoryError
 
 
-def _in_a_large_chunk(job: Callable[[], T], stack_mebibytes: int) -> T:
+def _frame_slots() -> int:
+    """16 MiB, or 4 where unused pages count too: on Windows, and under `ulimit -v`."""
+    if sys.platform != "win32":
+        import resource
+
+        if resource.getrlimit(resource.RLIMIT_AS)[0] == resource.RLIM_INFINITY:
+            return 1 << 21
+    return 1 << 19
+
+
+def _in_a_large_chunk(job: Callable[[], T]) -> T:
     """Keeps a deep recursion from spending half its time in the kernel, as `benchmarks/bad_input.py` shows.
 
     CPython 3.11 keeps its frames in chunks of 16 KiB, and maps and unmaps one whenever a call crosses the end of one.
-    A frame of just over a power of two, here 16 MiB for the deepest stack, makes it map a chunk of twice that size.
-    The other half then holds the frames above.
+    A frame of just over a power of two makes it map twice that size, and the other half holds the frames above.
     """
 
     def call() -> T:
         return job()
 
-    call.__code__ = call.__code__.replace(co_stacksize=2048 << stack_mebibytes.bit_length())
+    call.__code__ = call.__code__.replace(co_stacksize=_frame_slots())
     return call()
 
 
@@ -70,9 +79,9 @@ def on_deep_stack(function: Callable[P, T]) -> Callable[P, T]:
         results: list[T] = []
         failures: list[BaseException] = []
 
-        def work(stack_mebibytes: int) -> None:
+        def work() -> None:
             try:
-                results.append(_in_a_large_chunk(lambda: function(*arguments, **named), stack_mebibytes))
+                results.append(_in_a_large_chunk(lambda: function(*arguments, **named)))
             except BaseException as failure:
                 failures.append(failure)
 
