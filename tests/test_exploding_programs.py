@@ -271,3 +271,10 @@ def test_fusion_stops_at_its_allowance_and_says_so(monkeypatch):
 def test_only_as_many_nested_loops_are_unrolled_as_the_limit_allows(last, kept):
     (kernel,) = analysed(programs.nested_unrolling(3).replace("999", str(last))).optimised.kernels
     assert [loop.unroll for loop in walk.statements(kernel.body) if isinstance(loop, ir.For)] == kept
+
+
+@pytest.mark.parametrize("body", ["f 1 v.(0)", "f 1 2 + f 1 3", "f 1 2u + f 1 3u"])
+def test_a_literal_is_checked_in_an_arm_that_a_constant_rules_out(body):
+    helper = "let f m x = match (m, x) with (0, 99999999999) -> 1 | _ -> 0\n"
+    kernel = f"let%kernel k (v : int32 vector) = v.(1) <- f 1 2L; v.(0) <- {body}"
+    assert {error.code for error in errors_of(helper + kernel)} == {"literal-range"}

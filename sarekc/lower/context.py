@@ -101,6 +101,7 @@ class Context(ABC):
         self.functions: dict[Hashable, ir.Function | None] = {}
         self.primitives: dict[Hashable, ir.Primitive] = {}
         self.too_slow_to_probe: set[typed.Expr] = set()
+        self.tested_matches: dict[typed.Match, Substitution] = {}
         self.unfolding: set[Definition] = set()
 
     @abstractmethod

@@ -176,6 +176,7 @@ class Evaluator(Context):
                 )
             case typed.Field():
                 if (known := self._named_constant(expr.record, frame)) is not None:
+                    self.spend(span)
                     return self.charge_copy(self.member(known, expr.index, span), span)
                 record = self.value(expr.record, frame)
                 return self.member(record if isinstance(record, ir.Expr) else self.out.pin(record), expr.index, span)

@@ -68,18 +68,32 @@ def test(cx: Context, pattern: typed.Pattern, subject: Value, frame: Frame, span
 def _plainly_differs(cx: Context, pattern: typed.Pattern, subject: Value, span: Span) -> bool:
     """Whether a constant rules the pattern out at a glance, as it does most arms of a match that fills a table.
 
-    This is many times cheaper than `test`, which is left every doubtful case, such as a literal that does not fit.
+    This is many times cheaper than `test`, which is left every doubtful case, and charges for it.
     """
     if isinstance(pattern, typed.Constant):
-        if not isinstance(subject, ir.Const) or not subject.type.is_integer:
+        if not isinstance(subject, ir.Const) or subject.type.is_float:
             return False
         return subject.value != pattern.value and subject.type.lowest <= pattern.value <= subject.type.highest
     if isinstance(pattern, typed.ConstructPattern):
         return isinstance(subject, ir.MakeVariant) and subject.tag != pattern.tag and ir.is_constant(subject)
     if isinstance(pattern, typed.ProductPattern) and isinstance(subject, Bundle):
-        cx.budget.charge((len(pattern.members) + 1) // 3, span)
-        return any(_plainly_differs(cx, inner, cx.member(subject, at, span), span) for at, inner in pattern.members)
+        for seen, (at, inner) in enumerate(pattern.members):
+            is_flat = not isinstance(inner, typed.ProductPattern)
+            if is_flat and _plainly_differs(cx, inner, cx.member(subject, at, span), span):
+                cx.budget.charge((seen + 3) // 3, span)
+                return True
     return False
+
+
+def _tests(cx: Context, node: typed.Match, subject: Value, frame: Frame, span: Span) -> list[tuple[typed.Arm, ir.Expr]]:
+    """The arms that may match, each with its test. The first time, all are tested, which checks their literals."""
+    arms = list(node.arms)
+    if cx.tested_matches.get(node) == frame.types:
+        arms = [arm for arm in arms if not _plainly_differs(cx, arm.pattern, subject, span)]
+        cx.budget.charge((len(node.arms) - len(arms)) // 8, span)
+    tests = [(arm, test(cx, arm.pattern, subject, frame, span)) for arm in arms]
+    cx.tested_matches[node] = frame.types
+    return [pair for pair in tests if not _is_false(pair[1])]
 
 
 def _is_false(condition: ir.Expr) -> bool:
@@ -173,10 +187,7 @@ def _variables(pattern: typed.Pattern | None) -> list[typed.Binding]:
 def lower_match(cx: Context, node: typed.Match, frame: Frame, site: Site) -> Outcome:
     span = site.span
     subject = cx.out.pin(cx.value(node.subject, frame), "subject")
-    cx.budget.charge(len(node.arms) // 8, span)
-    arms = [arm for arm in node.arms if not _plainly_differs(cx, arm.pattern, subject, span)]
-    tests = [(arm, test(cx, arm.pattern, subject, frame, span)) for arm in arms]
-    possible = [pair for pair in tests if not _is_false(pair[1])]
+    possible = _tests(cx, node, subject, frame, span)
     # Guards do not count towards exhaustiveness, so whatever reaches the last unguarded arm matches it.
     while possible[-1][0].guard is not None:
         possible.pop()

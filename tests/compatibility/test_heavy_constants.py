@@ -19,6 +19,7 @@ def table(length, element):
     return f"let t = Array.init {length} (fun i -> {element})\n{kernel}"
 
 
+TRUTH_TABLE = " ".join(f"| {tuple(bool(n >> bit & 1) for bit in range(5))} -> {n}".lower() for n in range(32))
 CASES = {
     "fields in a kernel": (
         f"""{settings(100)}let f0 v = v.(global_idx_x) <- v.(global_idx_x) + p.c1 + p.c50 + p.c99
@@ -45,6 +46,10 @@ let%kernel k (v : int32 vector) = f10 v""",
     "pairs as arms": (
         table(6000, f"match (i mod 70, i land 1) with {each(64, '| ({n}, 1) -> {n}', ' ')} | _ -> -1"),
         [i % 70 if i % 70 < 64 and i & 1 else -1 for i in range(6000)],
+    ),
+    "bools as arms": (
+        table(5000, f"match ({each(5, '(i lsr {n}) land 1 = 1', ', ')}) with {TRUTH_TABLE}"),
+        [i % 32 for i in range(5000)],
     ),
     "constructors as arms": (
         f"type op = {each(128, 'O{n} of int32', ' | ')}\n"
