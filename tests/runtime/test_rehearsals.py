@@ -40,14 +40,17 @@ def require_pocl():
 
 
 @pytest.mark.parametrize(
-    ("device", "module", "name"),
-    [("opencl", "opencl", "OpenClDevice._program"), ("vulkan", "vulkan_pipeline", "Pipelines._create_pipeline")],
+    ("device", "module", "name", "where"),
+    [
+        ("opencl", "opencl", "OpenClDevice._program", ""),
+        ("vulkan", "vulkan_pipeline", "Pipelines._create_pipeline", " on `k`, with a block of 1"),
+    ],
 )
-def test_a_drivers_compiler_is_tried_in_the_worker_first(device, module, name):
+def test_a_drivers_compiler_is_tried_in_the_worker_first(device, module, name, where):
     require(device)
     is_pocl = "Portable Computing Language" in open_device(device).description
     sabotage(f"sarekc.runtime.{module}", name, opencl._pocl_worker_variables() if is_pocl else ())
-    check_survival(device, "", r"compiler of .* crashed.* \(Aborted\)")
+    check_survival(device, "", rf"compiler of .* crashed{where} \(Aborted\)")
 
 
 def test_a_rehearsal_leaves_a_refusal_to_the_real_build():
