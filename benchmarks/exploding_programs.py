@@ -312,9 +312,8 @@ def doubling_constants(count: int = 200) -> str:
 
 
 def doubling_tuples(depth: int = 40) -> str:
-    tuples = _levels(11, "let x{n} = (x{p}, x{p}) in")
     helpers = _levels(depth, "let f{n} v x = f{p} v x; f{p} v x")
-    return f"let f0 v x = v.(0) <- 1\n{helpers}{_KERNEL}let x0 = v.(0) in\n{tuples}f{depth} v x11"
+    return f"let f0 v x = v.(0) <- 1\n{helpers}{_KERNEL}{_doubled(11)}f{depth} v x11"
 
 
 def large_zeros(count: int = 200) -> str:

@@ -11,7 +11,7 @@ CI_SHADERC = Path("/opt/shaderc")
 
 def pytest_configure():
     os.environ.setdefault("SAREKC_VERIFY", "1")
-    # Some drivers have no cache, and would compile everything twice. tests/runtime/test_crashes.py turns this back on.
+    # Some drivers have no cache, and would compile everything twice. tests/runtime/test_rehearsals.py turns this on.
     os.environ.setdefault("SAREKC_REHEARSE", "0")
     if CI_SHADERC.is_dir():
         os.environ.setdefault("SAREKC_SHADERC", str(CI_SHADERC))

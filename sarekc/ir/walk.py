@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from itertools import islice
 from operator import is_
 from typing import TypeGuard, assert_never
 
@@ -90,6 +91,11 @@ def subexpressions(expr: ir.Expr) -> Iterator[ir.Expr]:
             pending += (current.right, current.left)
         elif type(current) not in _LEAVES:
             pending += operands(current)[::-1]
+
+
+def nodes_in(expr: ir.Expr, most: int | None = None) -> int:
+    """The size of an expression as a tree, or `most + 1` if it is larger than `most`."""
+    return sum(1 for _ in islice(subexpressions(expr), None if most is None else most + 1))
 
 
 def _expression_fields(statement: ir.Stmt) -> tuple[str, ...]:

@@ -259,7 +259,8 @@ def _recursive_body(
     cx: Context, closure: Closure, arguments: Sequence[Value], site: Site, is_outermost: bool
 ) -> Outcome:
     definition = closure.definition
-    calls = _recursion_of(cx, definition).tail_calls
+    recursion = _recursion_of(cx, definition)
+    calls = recursion.tail_calls
     if not calls or not cx.out.has_statements or definition in cx.unfolding:
         return _run_body(cx, closure, arguments, site, frozenset())
     before, shared = cx.out.statements.summary(), len(cx.kernel.shared)
@@ -267,7 +268,7 @@ def _recursive_body(
         return lower_loop(
             cx,
             definition,
-            _recursion_of(cx, definition).passed_on,
+            recursion.passed_on,
             arguments,
             lambda state: _run_body(cx, closure, state, site, calls),
             lambda: cx.zero(ground(definition.body.type, closure.types), site.span),

@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import nullcontext
-from itertools import islice
 from typing import assert_never
 
 from sarekc.diagnostics import limits
@@ -45,7 +44,7 @@ _SPILL_DEPTH = 16
 
 def host_parts(expr: ir.Expr, span: Span) -> int:
     """The size of a formula. A host has no variables, so each use of a name repeats its definition."""
-    parts = sum(1 for _ in islice(walk.subexpressions(expr), limits.MAX_HOST_EXPRESSION_NODES + 1))
+    parts = walk.nodes_in(expr, limits.MAX_HOST_EXPRESSION_NODES)
     if parts > limits.MAX_HOST_EXPRESSION_NODES:
         message = f"written out for the host, this has more than {limits.MAX_HOST_EXPRESSION_NODES:,} parts"
         raise error("limit", message, span, "compute it in a kernel, or take its value as a parameter")
@@ -55,7 +54,7 @@ def host_parts(expr: ir.Expr, span: Span) -> int:
 def _size(value: Value) -> int:
     if isinstance(value, Bundle):
         return sum(map(_size, value.members))
-    return sum(1 for _ in walk.subexpressions(value)) if isinstance(value, ir.Expr) else 0
+    return walk.nodes_in(value) if isinstance(value, ir.Expr) else 0
 
 
 def _leaning_left(chain: typed.Apply, op: BinaryOp) -> typed.Apply:

@@ -130,7 +130,7 @@ def _either(cx: Context, condition: ir.Expr, then: Value, otherwise: Value, span
     if then is otherwise:
         return then
     # Each name of an or-pattern repeats the test.
-    cx.charge_parts(sum(1 for _ in walk.subexpressions(condition)), span)
+    cx.charge_parts(walk.nodes_in(condition), span)
     if isinstance(then, ir.Expr) and isinstance(otherwise, ir.Expr):
         return build.select(condition, then, otherwise, span)
     return settle(cx, fork(cx, condition, lambda: then, lambda: otherwise, span), Site(span))

@@ -95,7 +95,7 @@ class _Source(NamedTuple):
 
 @unique
 class _Module:
-    file: OutputFile
+    source: _Source
     program: Any
 
 
@@ -198,7 +198,8 @@ class OpenClDevice(CompiledDevice):
         return [f"`{kernel.name}` may loop, and {known_faults.BRANCHING_LOOPS}, a known fault" for kernel in looping]
 
     def compile(self, file: OutputFile) -> _Module:
-        return _Module(file, self._build(self._source(file.text, file.options)))
+        source = self._source(file.text, file.options)
+        return _Module(source, self._build(source))
 
     def _source(self, text: str, wanted: Sequence[str]) -> _Source:
         """Asking for exact division is an error on a device that lacks it."""
@@ -238,7 +239,7 @@ class OpenClDevice(CompiledDevice):
         # NVIDIA's driver answers 256 for every kernel, and runs larger blocks all the same.
         threads = self.limits.threads if self._is_nvidia else threads
         fails_in_columns = self._is_pocl and is_cooperative(entry.kernel)
-        build = _Build(self._source(module.file.text, module.file.options), kernel)
+        build = _Build(module.source, kernel)
         handle = _Kernel(entry, build, warp_size if uses_sub_groups else 1, fails_in_columns, {})
         # Generated code sizes the local memory of emulated warps for no larger a block.
         return Function(handle, warp_size, min(threads, MAX_BLOCK_THREADS))

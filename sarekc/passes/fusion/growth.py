@@ -6,7 +6,6 @@ result, so when the allowance of a file is used up, the rest of its launches sta
 """
 
 from collections.abc import Iterable
-from itertools import islice
 
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
@@ -15,11 +14,6 @@ from sarekc.passes.fusion.limits import MOST_COPIED_NODES
 # Printing even an empty kernel, or the parameters of one member, takes as long as this many nodes.
 _NODES_OF_A_KERNEL = 40
 _NODES_OF_A_MEMBER = 20
-
-
-def nodes_in(expr: ir.Expr, most: int) -> int:
-    """The size of an expression as a tree, or `most + 1` if it is larger than `most`."""
-    return sum(1 for _ in islice(walk.subexpressions(expr), most + 1))
 
 
 class Allowance:
@@ -38,7 +32,7 @@ class Allowance:
 
     def take_formula(self, expr: ir.Expr) -> bool:
         """A formula that does not fit uses up the rest, since it took that long to measure."""
-        self.left -= nodes_in(expr, max(self.left, 0))
+        self.left -= walk.nodes_in(expr, max(self.left, 0))
         return self.left >= 0
 
     def take_bodies(self, kernels: Iterable[ir.Kernel]) -> bool:

@@ -12,7 +12,7 @@ from sarekc.ir.layout import layout_of
 from sarekc.ir.operators import Place
 from sarekc.ir.types import Scalar
 from sarekc.passes.fusion import limits
-from sarekc.passes.fusion.growth import Allowance, nodes_in
+from sarekc.passes.fusion.growth import Allowance
 from sarekc.passes.fusion.ownership import GlobalIds, strays
 from sarekc.passes.fusion.verdict import fusion_refusal
 
@@ -99,7 +99,7 @@ def temporary_lengths(pipeline: ir.Pipeline, allowance: Allowance) -> dict[ir.Me
     named: dict[ir.Expr, ir.Expr] = {}
     for temporary in pipeline.temporaries:
         memory, length = temporary.memory, without_temporaries(temporary.length, lengths)
-        size = nodes_in(length, limits.MOST_LENGTH_NODES)
+        size = walk.nodes_in(length, limits.MOST_LENGTH_NODES)
         if size > limits.MOST_LENGTH_NODES or not allowance.take((size - 1) * uses[memory]):
             own = build.length(memory, memory.span)
             length = own if has_float_zero(length) else named.setdefault(length, own)
