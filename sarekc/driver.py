@@ -172,7 +172,7 @@ def _outcome(analysed: Analysed, target: Target) -> tuple[OutputFile, ...] | Com
 @on_deep_stack
 def manifest(analysed: Analysed) -> dict[str, Any]:
     """`backends.manifest.manifest_text` makes `STEM.json` of it."""
-    from sarekc.backends.manifest import manifest as describe
+    from sarekc.host.manifest import manifest as describe
 
     return describe(analysed.fused, generate_all(analysed), analysed.options.prefix)
 
@@ -180,7 +180,7 @@ def manifest(analysed: Analysed) -> dict[str, Any]:
 @on_deep_stack
 def header(analysed: Analysed) -> str:
     """The text of `STEM.h`."""
-    from sarekc.backends.header.text import header_text
+    from sarekc.host.header.text import header_text
 
     outputs = generate_all(analysed, (Target.CUDA, Target.OPENCL))
     return header_text(analysed.launched, outputs, analysed.stem, analysed.options.prefix)

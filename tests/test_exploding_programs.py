@@ -8,17 +8,17 @@ import pytest
 import sarekc
 from benchmarks import exploding_programs as programs
 from sarekc import driver
-from sarekc.backends.manifest import manifest_text
 from sarekc.diagnostics import limits
 from sarekc.diagnostics.diagnostic import CompileError
+from sarekc.host.manifest import manifest_text
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
 from sarekc.lower import statements
 from sarekc.lower.budget import Budget
-from sarekc.runtime.compare import Tolerance, compare
 from sarekc.runtime.elements import to_json
-from sarekc.runtime.patterns import random
 from sarekc.typecheck import coverage
+from sarekc.verification.compare import Tolerance, compare
+from sarekc.verification.fills import random
 from tests.lower.lowering import analysed
 
 COUNTED = """

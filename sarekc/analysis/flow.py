@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from sarekc.analysis.access import direct_accesses
-from sarekc.analysis.journal import Journal
+from sarekc.analysis.undoable import UndoableMap
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
 from sarekc.ir.operators import Space, Uniformity
@@ -134,7 +134,7 @@ class FlowBuilder(ABC):
     """
 
     def __init__(self) -> None:
-        self.values: Journal[ir.Symbol, Value] = Journal()
+        self.values: UndoableMap[ir.Symbol, Value] = UndoableMap()
         self.control: Node | None = None
         self._loops: list[tuple[Node, dict[ir.Symbol, Value]]] = []
 

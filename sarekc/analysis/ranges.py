@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from sarekc.analysis import intervals
 from sarekc.analysis.intervals import Interval, whole
-from sarekc.analysis.journal import Journal
+from sarekc.analysis.undoable import UndoableMap
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
 from sarekc.ir.operators import COMPARISONS, DIVISIONS, RING, SHIFTS, WIDEST_WARP, BinaryOp, Place, UnaryOp
@@ -52,7 +52,7 @@ class Ranges:
         self.plain = Proofs()
         self.inside = Proofs()
         self._owner = owner
-        self._known: Journal[_Subject, Interval] = Journal()
+        self._known: UndoableMap[_Subject, Interval] = UndoableMap()
         self._mutable = set(_assignments(body))
         self._meanings: dict[ir.Var, tuple[_Facts, _Facts]] = {}
         self._tables: dict[ir.Memory, Interval] = {}

@@ -5,7 +5,6 @@ import math
 from sarekc.analysis.access import Access
 from sarekc.analysis.facts import uses_warps
 from sarekc.backends import limits
-from sarekc.backends.abi import abi_of
 from sarekc.backends.frame import KernelFrame
 from sarekc.backends.legalise import legalise
 from sarekc.backends.lines import comment_text, file_name
@@ -16,6 +15,7 @@ from sarekc.backends.storage import size_of, storage_of
 from sarekc.backends.structs import Structs
 from sarekc.backends.unit import Section
 from sarekc.frozen import frozen
+from sarekc.host.abi import abi_of
 from sarekc.ir import nodes as ir
 from sarekc.ir.layout import layout_of
 from sarekc.ir.operators import Place

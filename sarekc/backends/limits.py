@@ -4,10 +4,10 @@ import math
 from itertools import islice
 
 from sarekc.analysis.facts import is_warp_operation, uses_warps
-from sarekc.backends.abi import abi_of
 from sarekc.backends.dialect import Dialect
 from sarekc.backends.storage import size_of
 from sarekc.diagnostics.diagnostic import Note, error
+from sarekc.host.abi import abi_of
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
 from sarekc.ir.layout import Layout, layout_of, struct_layout

@@ -26,7 +26,7 @@ from sarekc.ir.operators import WIDEST_WARP
 from sarekc.runtime.devices import DEVICE_NAMES, require_numpy
 
 if TYPE_CHECKING:
-    from sarekc.trial import Trial
+    from sarekc.verification.trial import Trial
 
 _QUIET_SECONDS = 1.0
 _BAR_WIDTH = 24
@@ -76,7 +76,7 @@ class Request:
         analysed = analyse_file(self.file, self.options, reporter)
         reporter.stop_on_errors()
         require_numpy()
-        from sarekc.trial import Trial
+        from sarekc.verification.trial import Trial
 
         return Trial(analysed, self.words, self.seed, self.grid, self.block)
 

@@ -26,7 +26,7 @@ from sarekc.outputs.places import check_apart, inputs_of
 from sarekc.runtime.devices import open_device
 
 if TYPE_CHECKING:
-    from sarekc.trial import Results
+    from sarekc.verification.trial import Results
 
 _REPEATS = 20
 

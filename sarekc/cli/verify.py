@@ -51,8 +51,8 @@ def verify(
     """
     trial = request.prepare(reporter)
     from sarekc.cli.views.verdicts import reference_lines, verdict_lines
-    from sarekc.runtime.compare import Tolerance
-    from sarekc.trial import Outcome, Verdict, Verifier
+    from sarekc.verification.compare import Tolerance
+    from sarekc.verification.trial import Outcome, Verdict, Verifier
 
     any_order = [trial.vector_named(name, "--unordered") for names in unordered for name in names.split(",")]
     named = dict.fromkeys(name for names in device_names for name in names.split(","))

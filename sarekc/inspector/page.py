@@ -5,13 +5,13 @@ from pathlib import PurePath
 from types import MappingProxyType
 
 from sarekc import driver
-from sarekc.backends.manifest import manifest
 from sarekc.backends.output import OutputFile
 from sarekc.backends.templates import environment
 from sarekc.diagnostics.diagnostic import CompileError, Diagnostic
 from sarekc.diagnostics.render import harmless
 from sarekc.diagnostics.span import Source, Span
 from sarekc.frozen import unique
+from sarekc.host.manifest import manifest
 from sarekc.inspector import wording
 from sarekc.inspector.wording import Json
 from sarekc.ir.target import Target

@@ -98,7 +98,7 @@ class Compilation:
 
     @on_deep_stack
     def manifest_text(self) -> str:
-        from sarekc.backends.manifest import manifest_text
+        from sarekc.host.manifest import manifest_text
 
         return manifest_text(driver.manifest(self.analysed))
 
@@ -106,7 +106,7 @@ class Compilation:
         return (file for files in self.files.values() for file in files)
 
     def _embedded(self, target: Target) -> str:
-        from sarekc.backends.header.embed import embedded
+        from sarekc.host.header.embed import embedded
 
         return embedded(self.files[target], target, self.analysed.stem, self.analysed.options.prefix, _spirv)[1]
 

@@ -8,7 +8,7 @@ from sarekc.frozen import unique
 from sarekc.ir.arithmetic import round_float
 from sarekc.ir.target import Target
 from sarekc.ir.types import FLOATS, Scalar
-from sarekc.registry import host
+from sarekc.registry import scalar_maths
 from sarekc.registry.entry import Constant, Entry, Overload, Overloads
 
 F32, F64 = FLOATS
@@ -33,7 +33,7 @@ class _Row:
     arity: int = 1
 
 
-_total, _logarithm, _whole = host.total, host.logarithm, host.whole
+_total, _logarithm, _whole = scalar_maths.total, scalar_maths.logarithm, scalar_maths.whole
 
 # fmt: off
 _ROWS = (
@@ -45,7 +45,7 @@ _ROWS = (
     _Row("atan", "Inverse tangent.", math.atan, "arctan", "precise::atan", None, "Portable_atan.arctangent"),
     _Row("atan2", "`atan2 y x` is the angle of the point (x, y).", math.atan2, "arctan2", None, None,
          "Portable_atan.angle", arity=2),
-    _Row("sinh", "Hyperbolic sine.", host.sinh, "sinh", "precise::sinh", None, "Portable_exp.hyperbolic_sine"),
+    _Row("sinh", "Hyperbolic sine.", scalar_maths.sinh, "sinh", "precise::sinh", None, "Portable_exp.hyperbolic_sine"),
     _Row("cosh", "Hyperbolic cosine.", _total(math.cosh), "cosh", "precise::cosh", None,
          "Portable_exp.hyperbolic_cosine"),
     _Row("tanh", "Hyperbolic tangent.", math.tanh, "tanh", None, None, "Portable_exp.hyperbolic_tangent"),
@@ -64,17 +64,17 @@ _ROWS = (
     _Row("log1p", "`log (1 + x)`, accurate near 0.", _logarithm(math.log1p, -1.0), "log1p", None, None,
          "Portable_log.log_one_plus"),
     # NumPy's `power` takes a square root for an exponent of 0.5, which is wrong for -0 and -infinity.
-    _Row("pow", "x to the power y, as in C.", host.power, "float_power", "precise::pow", None,
+    _Row("pow", "x to the power y, as in C.", scalar_maths.power, "float_power", "precise::pow", None,
          "Portable_pow.power", arity=2),
     _Row("sqrt", "Square root.", _total(math.sqrt), "sqrt", "precise::sqrt", "sqrt"),
-    _Row("rsqrt", "`1 / sqrt x`.", host.rsqrt, None, "precise::rsqrt", "inversesqrt"),
+    _Row("rsqrt", "`1 / sqrt x`.", scalar_maths.rsqrt, None, "precise::rsqrt", "inversesqrt"),
     _Row("cbrt", "Cube root.", math.cbrt, "cbrt", None, None, "Portable_roots.cube_root"),
     _Row("hypot", "`sqrt (x * x + y * y)` without overflow on the way.", _total(math.hypot), "hypot", None, None,
          "Portable_roots.hypotenuse", arity=2),
     _Row("erf", "The error function.", math.erf, None, None, None, "Portable_erf.error_function"),
     _Row("floor", "Rounds down.", _whole(math.floor), "floor", "floor", "floor"),
     _Row("ceil", "Rounds up.", _whole(math.ceil), "ceil", "ceil", "ceil"),
-    _Row("round", "Rounds to the nearest, halves away from zero.", _whole(host.half_away), None, "round", None,
+    _Row("round", "Rounds to the nearest, halves away from zero.", _whole(scalar_maths.half_away), None, "round", None,
          "Portable_float.round_away"),
     _Row("trunc", "Rounds toward zero.", _whole(math.trunc), "trunc", "trunc", "trunc",
          "Portable_float.round_toward_zero"),
@@ -85,8 +85,8 @@ _ROWS = (
          "Portable_fmod.remainder", arity=2),
 )
 # fmt: on
-_MINIMUM = _Row("fmin", "", host.minimum, "fmin", "precise::fmin", None, "Portable_float.min_number")
-_MAXIMUM = _Row("fmax", "", host.maximum, "fmax", "precise::fmax", None, "Portable_float.max_number")
+_MINIMUM = _Row("fmin", "", scalar_maths.minimum, "fmin", "precise::fmin", None, "Portable_float.min_number")
+_MAXIMUM = _Row("fmax", "", scalar_maths.maximum, "fmax", "precise::fmax", None, "Portable_float.max_number")
 
 # PoCL's tanh never reaches 1, lavapipe's trunc keeps the fraction of a large double, and NVIDIA's log2 of a double
 # misses at a power of two.
@@ -133,7 +133,7 @@ def _overload(row: _Row, type_: Scalar) -> Overload:
 
 
 def _fma(type_: Scalar) -> Overload:
-    return Overload(_spellings(type_, _cuda_name("fma", type_), "fma", "fma", "fma"), partial(host.fma, type_))
+    return Overload(_spellings(type_, _cuda_name("fma", type_), "fma", "fma", "fma"), partial(scalar_maths.fma, type_))
 
 
 def _class_test(name: str, c: str, evaluate: Callable[[float], bool], type_: Scalar) -> Overload:
@@ -162,7 +162,7 @@ def clamp(type_: Scalar) -> Overload:
     least, greatest = minimum(type_).spellings, maximum(type_).spellings
     return Overload(
         {target: f"{least[target]}({greatest[target]}(%s, %s), %s)" for target in least},
-        lambda x, low, high: host.minimum(host.maximum(x, low), high),
+        lambda x, low, high: scalar_maths.minimum(scalar_maths.maximum(x, low), high),
         "Portable_float.clamp_number",
         {Target.VULKAN: "min(max(%s, %s), %s)"},
     )

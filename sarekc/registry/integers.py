@@ -6,7 +6,7 @@ from functools import partial
 from sarekc.ir.arithmetic import wrap
 from sarekc.ir.target import Target
 from sarekc.ir.types import INTEGERS, Scalar
-from sarekc.registry import floats, host
+from sarekc.registry import floats, scalar_maths
 from sarekc.registry.entry import Constant, Entry, Overload
 from sarekc.registry.floats import overloads
 
@@ -32,7 +32,7 @@ def _popcount(type_: Scalar) -> Overload:
         VULKAN: "bitCount",
         METAL: "int(popcount(%s))",
     }
-    return _bit_count(type_, f"popcount_{type_}", spellings, host.popcount)
+    return _bit_count(type_, f"popcount_{type_}", spellings, scalar_maths.popcount)
 
 
 def _clz(type_: Scalar) -> Overload:
@@ -42,7 +42,7 @@ def _clz(type_: Scalar) -> Overload:
         VULKAN: "31 - findMSB(uint(%s))",
         METAL: "int(clz(%s))",
     }
-    return _bit_count(type_, f"clz_{type_}", spellings, host.clz)
+    return _bit_count(type_, f"clz_{type_}", spellings, scalar_maths.clz)
 
 
 def _ctz(type_: Scalar) -> Overload:
@@ -52,13 +52,13 @@ def _ctz(type_: Scalar) -> Overload:
         VULKAN: "int(min(uint(findLSB(%s)), 32u))",
         METAL: "int(ctz(%s))",
     }
-    return _bit_count(type_, "trailing_zeros", spellings, host.ctz)
+    return _bit_count(type_, "trailing_zeros", spellings, scalar_maths.ctz)
 
 
 def _mul_hi(type_: Scalar) -> Overload:
     cuda = f"__{'' if type_.is_signed else 'u'}mul{'64' if type_.bits == 64 else ''}hi"
     spellings = {CUDA: cuda, OPENCL: "mul_hi", METAL: "mulhi"}
-    return Overload(spellings, partial(host.mul_hi, type_), f"Portable_integer.mul_hi_{type_}")
+    return Overload(spellings, partial(scalar_maths.mul_hi, type_), f"Portable_integer.mul_hi_{type_}")
 
 
 def _everywhere(spelling: str, evaluate: Callable[..., int]) -> Overload:
@@ -99,6 +99,6 @@ def number_entries() -> Iterator[Entry]:
 
 
 def power_entry(name: str) -> Entry:
-    overload = Overload({}, host.integer_power, "Portable_integer.power")
+    overload = Overload({}, scalar_maths.integer_power, "Portable_integer.power")
     summary = "An integer power, wrapping. A negative exponent gives 0 unless the base is 1 or -1."
     return Entry(name, "int32 -> int32 -> int32", overloads("powint", lambda _: overload), summary)

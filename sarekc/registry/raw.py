@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from sarekc.ir.arithmetic import from_bits, round_float, to_bits
 from sarekc.ir.target import Target
 from sarekc.ir.types import Number, Scalar
-from sarekc.registry import floats, host
+from sarekc.registry import floats, scalar_maths
 from sarekc.registry.entry import Entry, Form, Overload
 
 
@@ -38,7 +38,7 @@ def entries() -> Iterator[Entry]:
     yield _spelled(
         "exp2",
         "float32 -> float32",
-        lambda x: round_float(host.total(math.exp2)(x), Scalar.FLOAT32),
+        lambda x: round_float(scalar_maths.total(math.exp2)(x), Scalar.FLOAT32),
         *("exp2f", "exp2", "exp2", "precise::exp2"),
     )
     # Reaching a double's bits by halves spares Vulkan the need for 64-bit integers.

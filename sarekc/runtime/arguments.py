@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Sequence
 
-from sarekc.backends.abi import Abi
+from sarekc.host.abi import Abi
 from sarekc.ir import nodes as ir
 from sarekc.ir.layout import round_up
 from sarekc.runtime.device import Vector

@@ -12,7 +12,7 @@ from sarekc.interpreter.run import run_kernel
 from sarekc.interpreter.settings import Settings
 from sarekc.ir import nodes as ir
 from sarekc.runtime.device import Dispatch, Function, Limits, Linker, Vector
-from sarekc.runtime.host import HostDevice
+from sarekc.runtime.devices.host_memory import HostDevice
 
 
 def find_devices() -> list["InterpreterDevice"]:

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from math import prod
 from typing import Any
 
-from sarekc.analysis import host
 from sarekc.analysis.facts import default_grid, uses_warps
 from sarekc.frozen import frozen
+from sarekc.host import evaluation
 from sarekc.ir import nodes as ir
 from sarekc.ir.target import DEFAULT_BLOCK
 from sarekc.runtime.device import INT32_MAX, Device, Function
@@ -84,7 +84,11 @@ class LinkedKernel:
                 f"`{self._kernel.name}` reads a y or z position, so it has no default grid: "
                 "give one with the launch, or write a [@@grid] attribute"
             )
-        x, y, z, *_ = *(int(host.evaluate(size, values, block, self.function.warp_size)) for size in self._grid), 1, 1
+        x, y, z, *_ = (
+            *(int(evaluation.evaluate(size, values, block, self.function.warp_size)) for size in self._grid),
+            1,
+            1,
+        )
         return x, y, z
 
 
@@ -105,7 +109,7 @@ def plan(
     }
 
     def size(check: ir.SizeCheck) -> int:
-        number = int(host.evaluate(check.size, values, DEFAULT_BLOCK, warp_size))
+        number = int(evaluation.evaluate(check.size, values, DEFAULT_BLOCK, warp_size))
         if number >= 0:
             return number
         if check.kind == "grid":
@@ -122,7 +126,7 @@ def plan(
         if isinstance(argument, (ir.Memory, ir.Read)):
             parameter = argument if isinstance(argument, ir.Memory) else argument.var
             return values[parameter], indices[parameter]
-        value = host.evaluate_value(argument, values, DEFAULT_BLOCK, warp_size)
+        value = evaluation.evaluate_value(argument, values, DEFAULT_BLOCK, warp_size)
         return value, encode(value, argument.type, argument.span.text)
 
     launches = []

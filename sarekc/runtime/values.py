@@ -9,7 +9,7 @@ from typing import Any, assert_never
 
 import numpy as np
 
-from sarekc.analysis.host import Tagged, Value
+from sarekc.host.evaluation import Tagged, Value
 from sarekc.interpreter.dtypes import decode_floats, dtype_of, encode_floats
 from sarekc.ir.layout import layout_of
 from sarekc.ir.types import Number, Opaque, Record, Scalar, Tile, Type, Variant

@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from sarekc.diagnostics.diagnostic import Diagnostic, Note
 from sarekc.diagnostics.suggest import did_you_mean
 from sarekc.syntax import recovery
-from sarekc.syntax.foreign import LACKED_FEATURES, foreign_name_hint
 from sarekc.syntax.lexer import CLOSERS, END, KEYWORDS, LETS, PHRASE_ENDS, Token
 from sarekc.syntax.machine import Machine
+from sarekc.syntax.other_languages import LACKED_FEATURES, foreign_name_hint
 
 _LOOKALIKES = (
     ("\u201c\u201d\u201e\u00ab\u00bb\u2033", '"'),

@@ -15,7 +15,7 @@ def parse_file(source: Source) -> ast.File:
     """A source whose name ends in `.ml` is an OCaml host file, of which only Sarek's parts are parsed."""
     tokens = _tokens(source)
     if source.name.endswith(".ml"):
-        from sarekc.syntax.host import scan_host_file
+        from sarekc.syntax.ocaml_files import scan_host_file
 
         return scan_host_file(source, tokens, lambda part: _parse_items(source, part))
     return ast.File(tuple(_parse_items(source, tokens)))

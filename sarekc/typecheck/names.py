@@ -74,7 +74,7 @@ def report_unknown(context: Context, namespace: Namespace, name: ast.Name) -> No
 
 
 def _report_unknown_member(context: Context, namespace: Namespace, name: ast.Name, noun: str) -> None:
-    from sarekc.syntax.foreign import foreign_name_hint
+    from sarekc.syntax.other_languages import foreign_name_hint
 
     module = find_module(context, name.modules, name.span)
     if module is None or module.is_broken:
@@ -97,7 +97,7 @@ def _report_unknown_member(context: Context, namespace: Namespace, name: ast.Nam
 
 
 def _hint(context: Context, namespace: Namespace, name: ast.Name) -> str | None:
-    from sarekc.syntax.foreign import foreign_name_hint
+    from sarekc.syntax.other_languages import foreign_name_hint
 
     if context.failures >= _MOST_SUGGESTIONS:
         return None

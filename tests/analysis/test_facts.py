@@ -5,7 +5,7 @@ import pytest
 
 from sarekc.analysis import facts
 from sarekc.analysis.access import access_sets, alignments
-from sarekc.analysis.host import evaluate
+from sarekc.host.evaluation import evaluate
 from tests.passes.helpers import kernel_of
 
 MAX_INT = 2**31 - 1

@@ -3,8 +3,8 @@
 import re
 import subprocess
 
-from sarekc.runtime.clang import INCLUDE_FOLDER, find_clang
-from sarekc.runtime.nvrtc import include_folders
+from sarekc.runtime.compilers.clang import INCLUDE_FOLDER, find_clang
+from sarekc.runtime.compilers.nvrtc import include_folders
 
 CUDA_INCLUDES = "".join(f"#include <{name}.h>\n" for name in ("cuda_fp16", "cuda_bf16", "mma", "assert", "stdio"))
 

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from sarekc import driver
-from sarekc.backends.manifest import SCHEMA_PATH, manifest_text
 from sarekc.backends.output import Feature
+from sarekc.host.manifest import SCHEMA_PATH, manifest_text
 from sarekc.ir.target import Target
 from sarekc.syntax.decode import source_from_text
 from tests.support.tools import require

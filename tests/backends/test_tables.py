@@ -9,7 +9,7 @@ import pytest
 import sarekc
 from sarekc.ir.target import Target
 from sarekc.runtime import compilers
-from sarekc.runtime.vulkan import VulkanDevice
+from sarekc.runtime.devices.vulkan import VulkanDevice
 from tests.backends.building import accepted, files_of, text_of
 from tests.support.tools import require
 

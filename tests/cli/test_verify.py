@@ -6,8 +6,8 @@ import pytest
 from sarekc.cli import verify
 from sarekc.interpreter.dtypes import dtype_of
 from sarekc.ir.types import Case, Member, Record, Scalar, Variant
-from sarekc.runtime.compare import Tolerance, compare
 from sarekc.runtime.devices import Finding
+from sarekc.verification.compare import Tolerance, compare
 from tests.cli.calling import ADD_VALUES, LAYER, write
 from tests.support.tools import require
 

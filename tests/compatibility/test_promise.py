@@ -6,7 +6,7 @@ import json
 import jsonschema
 import pytest
 
-from sarekc.backends.manifest import SCHEMA_PATH
+from sarekc.host.manifest import SCHEMA_PATH
 from tests.compatibility import breaks, observe
 from tests.compatibility.released import PROGRAMS, RECORD, SOURCES, recorded
 

@@ -7,7 +7,8 @@ import pytest
 from sarekc import ToolchainError
 from sarekc.backends.output import OutputFile
 from sarekc.ir.target import Target
-from sarekc.runtime import compilers, installing, shaderc
+from sarekc.runtime import compilers, installing
+from sarekc.runtime.compilers import shaderc
 from tests.support.tools import require
 
 SPIRV_MAGIC = b"\x03\x02\x23\x07"

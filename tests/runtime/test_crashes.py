@@ -211,7 +211,7 @@ def test_nvrtc_crashes():
     require("nvrtc")
     (file,) = files_of(kernel_with("cuda", ""), "cuda")
     worker.stop_workers()
-    sabotage("sarekc.runtime.nvrtc", "_bindings")
+    sabotage("sarekc.runtime.compilers.nvrtc", "_bindings")
     with pytest.raises(ToolchainError, match=r"NVRTC crashed on k\.cu \(Aborted\)"):
         compilers.validate(file)
     assert ".entry k(" in compilers.to_ptx(file)

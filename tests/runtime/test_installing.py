@@ -6,8 +6,8 @@ import pytest
 
 from sarekc import ToolchainError
 from sarekc.runtime import installing
-from sarekc.runtime.clang import find_clang
-from sarekc.runtime.cuda import check_support
+from sarekc.runtime.compilers.clang import find_clang
+from sarekc.runtime.devices.cuda import check_support
 from sarekc.runtime.errors import UnsupportedError
 from tests.support.tools import require
 
@@ -22,7 +22,7 @@ from tests.support.tools import require
     ],
 )
 def test_a_hint_suits_the_system(platform, is_debian, start, monkeypatch):
-    monkeypatch.setattr("sarekc.runtime.clang.first_program", lambda _: None)
+    monkeypatch.setattr("sarekc.runtime.compilers.clang.first_program", lambda _: None)
     monkeypatch.setattr(installing, "_is_debian", lambda: is_debian)
     monkeypatch.setattr(sys, "platform", platform)
     with pytest.raises(ToolchainError) as raised:

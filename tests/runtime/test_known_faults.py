@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from sarekc.cli.main import main
-from sarekc.runtime import known_faults
+from sarekc.runtime.devices import known_faults
 from sarekc.runtime.errors import UnsupportedError
 from tests.support.executors import executor_named
 from tests.support.tools import require

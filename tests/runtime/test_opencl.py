@@ -7,10 +7,10 @@ import pytest
 
 from sarekc.backends.output import Feature
 from sarekc.ir.target import Target
-from sarekc.runtime import known_faults
-from sarekc.runtime.clang import find_clang
-from sarekc.runtime.opencl import OpenClDevice
-from sarekc.runtime.tools import run_tool
+from sarekc.runtime.compilers.clang import find_clang
+from sarekc.runtime.compilers.tools import run_tool
+from sarekc.runtime.devices import known_faults
+from sarekc.runtime.devices.opencl import OpenClDevice
 from tests.backends.building import files_of
 from tests.lower.lowering import analysed
 from tests.support.tools import require

@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 
 from sarekc import ToolchainError, load_source
-from sarekc.runtime import cuda, nvrtc, opencl, worker
-from sarekc.runtime.devices import open_device
+from sarekc.runtime import worker
+from sarekc.runtime.compilers import nvrtc
+from sarekc.runtime.devices import cuda, open_device, opencl
 from tests.backends.building import files_of
 from tests.runtime.test_crashes import check_survival, kernel_with, python, sabotage
 from tests.support.tools import require
@@ -126,7 +127,7 @@ def test_a_worker_holds_only_so_many_launches():
     def worker_id():
         return worker.call_in_worker("", os.getpid, variables=opencl._pocl_worker_variables())
 
-    first, code = worker_id(), "from sarekc.runtime import opencl; opencl._MOST_HELD_LAUNCHES = 2"
+    first, code = worker_id(), "from sarekc.runtime.devices import opencl; opencl._MOST_HELD_LAUNCHES = 2"
     worker.call_in_worker("", exec, code, variables=opencl._pocl_worker_variables())
     for block, is_first in [(1, True), (1, True), (2, False)]:
         k(np.zeros(4, np.int32), block=block)
@@ -139,7 +140,7 @@ def test_the_worker_makes_lavapipes_machine_code(tmp_path, monkeypatch):
     monkeypatch.setenv("MESA_SHADER_CACHE_DISABLE", "false")
     script = """
 import time, pathlib, numpy as np, sarekc
-from sarekc.runtime import vulkan
+from sarekc.runtime.devices import vulkan
 
 def rehearse_and_stop(*arguments):
     rehearse(*arguments)
@@ -174,9 +175,9 @@ def test_ptx_for_a_gpu_that_nvrtc_does_not_know_is_loaded_in_the_worker_first(mo
     monkeypatch.setattr(cuda, "check_support", lambda *_: None)
     (file,) = files_of(kernel_with("cuda", ""), "cuda")
     device = cuda.CudaDevice(_AgreeableDriver(99), 0)
-    sabotage("sarekc.runtime.cuda", "find_devices", device._numbering)
+    sabotage("sarekc.runtime.devices.cuda", "find_devices", device._numbering)
     with pytest.raises(ToolchainError, match=r"the CUDA driver's compiler crashed on k\.cu \(Aborted\)"):
         device.compile(file)
     device.capability = max(nvrtc.architectures())
-    sabotage("sarekc.runtime.cuda", "find_devices", device._numbering)
+    sabotage("sarekc.runtime.devices.cuda", "find_devices", device._numbering)
     assert device.compile(file).handle == 99

@@ -11,16 +11,16 @@ from pathlib import Path
 
 import numpy as np
 
-from sarekc.backends.abi import abi_of
 from sarekc.backends.output import Feature
+from sarekc.host.abi import abi_of
 from sarekc.ir import nodes as ir
 from sarekc.ir.target import Target
 from sarekc.runtime.arguments import argument_block
-from sarekc.runtime.clang import INCLUDE_FOLDER, find_clang
-from sarekc.runtime.cuda import ParameterTable
+from sarekc.runtime.compilers.clang import INCLUDE_FOLDER, find_clang
+from sarekc.runtime.compilers.tools import run_tool
 from sarekc.runtime.device import CompiledDevice, Function, Limits, Vector
-from sarekc.runtime.host import HostDevice
-from sarekc.runtime.tools import run_tool
+from sarekc.runtime.devices.cuda import ParameterTable
+from sarekc.runtime.devices.host_memory import HostDevice
 
 HEADERS = Path(__file__).parent / "standin"
 COMMON_FLAGS = ("-x", "c++", "-std=c++17", "-O1", "-w", "-fPIC", "-shared", "-fno-exceptions", "-ffp-contract=off")

@@ -6,8 +6,8 @@ import pytest
 
 from sarekc.diagnostics.diagnostic import CompileError
 from sarekc.diagnostics.limits import MAX_SYNTAX_ERRORS
-from sarekc.syntax.foreign import foreign_name_hint
 from sarekc.syntax.lexer import tokenise
+from sarekc.syntax.other_languages import foreign_name_hint
 from tests.syntax.printing import items
 
 HEADING = "let%kernel k (v : int vector) =\n  "

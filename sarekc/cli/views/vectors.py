@@ -12,8 +12,8 @@ from sarekc.interpreter.dtypes import Array
 from sarekc.ir import nodes as ir
 from sarekc.ir.types import Record, Scalar, Type, Variant
 from sarekc.runtime.elements import numbers, to_json
-from sarekc.runtime.inputs import type_text
-from sarekc.trial import Results
+from sarekc.verification.inputs import type_text
+from sarekc.verification.trial import Results
 
 _WIDEST = 120
 _SHOWN_WHOLE = 64

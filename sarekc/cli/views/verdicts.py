@@ -6,9 +6,9 @@ from sarekc.cli.console import bad, bold, doubtful, faint, good, table
 from sarekc.cli.views.vectors import element_texts
 from sarekc.inspector.wording import counted
 from sarekc.ir import nodes as ir
-from sarekc.runtime.compare import Comparison
 from sarekc.runtime.devices import Finding
-from sarekc.trial import Outcome, Results, Verdict
+from sarekc.verification.compare import Comparison
+from sarekc.verification.trial import Outcome, Results, Verdict
 
 _DIFFERENCES_SHOWN = 5
 _STYLES = {Outcome.AGREES: good, Outcome.DIFFERS: bad, Outcome.SKIPPED: doubtful, Outcome.FAILED: bad}

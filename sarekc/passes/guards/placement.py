@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from sarekc.analysis.hazards import Hazards
-from sarekc.analysis.journal import Journal
+from sarekc.analysis.undoable import UndoableMap
 from sarekc.frozen import frozen
 from sarekc.ir import nodes as ir
 from sarekc.ir.origins import Chain, SourceStatement
@@ -62,7 +62,7 @@ class Placement:
         self._edges = edges
         self._origins = kernel.origins
         self.hazards = Hazards(lambda expr: isinstance(expr, ir.Load) and not edges.at(expr.memory, expr.index))
-        self._starts: Journal[SourceStatement | Chain, _Start] = Journal()
+        self._starts: UndoableMap[SourceStatement | Chain, _Start] = UndoableMap()
         self._hazards_on_path: list[ir.Stmt] = []
         self._block(kernel.body, is_bounded=False)
 

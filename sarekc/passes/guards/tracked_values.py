@@ -8,7 +8,7 @@ from functools import cache
 from typing import NamedTuple
 
 from sarekc.analysis.hazards import Hazards
-from sarekc.analysis.journal import Journal
+from sarekc.analysis.undoable import UndoableMap
 from sarekc.diagnostics.span import Span
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
@@ -52,7 +52,7 @@ class ValueTracker(ABC):
 
     def __init__(self) -> None:
         self.out: list[ir.Stmt] = []
-        self.variables: Journal[ir.Var, Validity] = Journal()
+        self.variables: UndoableMap[ir.Var, Validity] = UndoableMap()
         self.flag_arrays: dict[ir.Memory, dict[Path, ir.Memory]] = {}
         self.known = VALID
         self.hazards = Hazards(_is_hazard)

@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 
 from sarekc import driver
-from sarekc.analysis import host
-from sarekc.backends.header.embed import embedded
+from sarekc.host import evaluation
+from sarekc.host.header.embed import embedded
 from sarekc.ir.target import Target
 from sarekc.runtime.compilers import to_spirv
-from sarekc.runtime.nvrtc import include_folders
+from sarekc.runtime.compilers.nvrtc import include_folders
 from sarekc.syntax.decode import source_from_text
 from tests.support.tools import require
 
@@ -120,7 +120,7 @@ def test_the_host_computes_arguments_as_the_interpreter_does(tmp_path):
         values = dict(zip(pipeline.parameters, operands, strict=True))
         for index, launch in enumerate(pipeline.launches):
             lines.append(f'memcpy(&bits, &plan.args_{index}.value, 4); printf("%d\\n", bits);')
-            value = host.evaluate(launch.arguments[0], values, (1, 1, 1), 32)
+            value = evaluation.evaluate(launch.arguments[0], values, (1, 1, 1), 32)
             expected.append(struct.unpack("i", struct.pack("f" if isinstance(value, float) else "i", value))[0])
     body = "\n".join(["p_args args; p_plan plan; int32_t bits;", *lines])
     (tmp_path / "main.c").write_text(f'#include "check.h"\n#include "p.h"\nint main(void) {{\n{body}\nreturn 0; }}\n')

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from sarekc import driver
-from sarekc.analysis import host
+from sarekc.host import evaluation
 from sarekc.ir.host_calls import C_LIBRARY_CALLS, HOST_CALLS
 from sarekc.ir.types import FLOATS, INTEGERS
 from sarekc.registry.entry import Overloads
@@ -75,7 +75,7 @@ def test_the_header_computes_every_call_as_the_runtime_does(tmp_path):
     for operands in OPERANDS:
         values = dict(zip(pipeline.parameters, operands, strict=True))
         for (type_, formula), launch in zip(calls, pipeline.launches, strict=True):
-            expected = host.evaluate(launch.arguments[0], values, (1, 1, 1), 32)
+            expected = evaluation.evaluate(launch.arguments[0], values, (1, 1, 1), 32)
             if type_ == "int64":
                 assert int(next(printed)) == expected, (formula, operands)
             else:

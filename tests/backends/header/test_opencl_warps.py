@@ -3,8 +3,8 @@
 import pytest
 
 from sarekc import driver
-from sarekc.backends.header.embed import embedded
 from sarekc.backends.output import Feature
+from sarekc.host.header.embed import embedded
 from sarekc.ir.target import Target
 from sarekc.runtime.compilers import to_spirv
 from sarekc.runtime.devices import open_device

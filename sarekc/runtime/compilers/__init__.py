@@ -4,7 +4,7 @@ from typing import assert_never
 
 from sarekc.backends.output import OutputFile
 from sarekc.ir.target import Target
-from sarekc.runtime import clang, nvrtc, shaderc
+from sarekc.runtime.compilers import clang, nvrtc, shaderc
 
 
 def validate(file: OutputFile, arch: str | None = None) -> str:

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Mapping
 
-from sarekc.backends.formulas import Formula, formula_of
-from sarekc.backends.header.types import Types
+from sarekc.host.formulas import Formula, formula_of
+from sarekc.host.header.types import Types
 from sarekc.ir import arithmetic, build
 from sarekc.ir import nodes as ir
 from sarekc.ir.host_calls import C_LIBRARY_CALLS

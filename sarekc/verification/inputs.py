@@ -16,10 +16,11 @@ from sarekc.files import accessing
 from sarekc.interpreter.dtypes import Array, dtype_of
 from sarekc.ir import nodes as ir
 from sarekc.ir.types import Opaque, Record, Scalar, Type, Variant
-from sarekc.runtime import elements, patterns
+from sarekc.runtime import elements
 from sarekc.runtime.device import INT32_MAX
 from sarekc.runtime.errors import LaunchError
 from sarekc.runtime.values import encode, has_layout
+from sarekc.verification import fills
 
 _NOT_FINITE = ("nan", "inf", "-inf", "+inf", "infinity", "-infinity", "+infinity")
 _VECTOR_FORMS = "a JSON list such as [1,2,3], zeros:N, iota:N, random:N or a .npy file"
@@ -76,9 +77,9 @@ def _vector(name: str, element: Type, text: str, seed: int) -> Array:
         if pattern == "zeros":
             return np.zeros(int(count), dtype_of(element))
         if pattern == "iota":
-            return patterns.iota(element, int(count), name)
+            return fills.iota(element, int(count), name)
         # Each vector has a stream of its own, so that it is the same whatever the others are.
-        return patterns.random(element, int(count), np.random.default_rng([seed, zlib.crc32(name.encode())]))
+        return fills.random(element, int(count), np.random.default_rng([seed, zlib.crc32(name.encode())]))
     items = _parse(name, text)
     if not isinstance(items, list):
         raise LaunchError(f"`{name}` is a vector, so it takes {_VECTOR_FORMS}, not `{text[:60]}`")

@@ -22,9 +22,10 @@ from sarekc.frozen import unique
 from sarekc.interpreter.dtypes import Array
 from sarekc.ir import nodes as ir
 from sarekc.ir.target import DEFAULT_BLOCK, Target
-from sarekc.runtime import installing, known_faults
+from sarekc.runtime import installing
 from sarekc.runtime.arguments import LENGTH
 from sarekc.runtime.device import Clear, CompiledDevice, Function, Limits, Step
+from sarekc.runtime.devices import known_faults
 from sarekc.runtime.errors import ToolchainError, UnsupportedError
 from sarekc.runtime.shapes import show
 from sarekc.runtime.worker import Variables, rehearse, retire

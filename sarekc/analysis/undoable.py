@@ -6,7 +6,7 @@ K = TypeVar("K")
 V = TypeVar("V")
 
 
-class Journal(Generic[K, V]):
+class UndoableMap(Generic[K, V]):
     """Read `current` freely; change it only through `set`."""
 
     def __init__(self) -> None:

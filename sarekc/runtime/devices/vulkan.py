@@ -11,24 +11,25 @@ from typing import Any
 
 import numpy as np
 
-from sarekc.backends.abi import abi_of
 from sarekc.backends.output import EntryPoint, Feature, OutputFile
 from sarekc.backends.tables import table_buffer
 from sarekc.frozen import frozen
+from sarekc.host.abi import abi_of
 from sarekc.interpreter.dtypes import Array
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
 from sarekc.ir.layout import WIDEST_ACCESS_BYTES, layout_of, round_up
 from sarekc.ir.operators import Space
 from sarekc.ir.target import Target
-from sarekc.runtime import installing, known_faults
+from sarekc.runtime import installing
 from sarekc.runtime.arguments import argument_block
 from sarekc.runtime.compilers import to_spirv
 from sarekc.runtime.device import Buffer, Clear, CompiledDevice, Dispatch, Function, Step, Vector
+from sarekc.runtime.devices import known_faults
+from sarekc.runtime.devices.vulkan_adapter import Adapter, api_version
+from sarekc.runtime.devices.vulkan_pipeline import Pipelines, Recipe, Recorder, Shader
 from sarekc.runtime.errors import ToolchainError, UnsupportedError
 from sarekc.runtime.shapes import show
-from sarekc.runtime.vulkan_adapter import Adapter, api_version
-from sarekc.runtime.vulkan_pipeline import Pipelines, Recipe, Recorder, Shader
 from sarekc.runtime.worker import rehearse
 from sarekc.stack import on_deep_stack
 

@@ -15,7 +15,8 @@ from sarekc.interpreter.dtypes import Array
 from sarekc.ir import nodes as ir
 from sarekc.ir.layout import layout_of
 from sarekc.ir.target import Target
-from sarekc.runtime import installing, nvrtc
+from sarekc.runtime import installing
+from sarekc.runtime.compilers import nvrtc
 from sarekc.runtime.device import Clear, CompiledDevice, Function, Limits, Step, Vector
 from sarekc.runtime.errors import ToolchainError, UnsupportedError
 from sarekc.runtime.worker import rehearse

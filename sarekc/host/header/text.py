@@ -3,16 +3,16 @@
 from collections.abc import Mapping, Sequence
 
 from sarekc.analysis.facts import default_grid, uses_warps
-from sarekc.backends.abi import abi_of
-from sarekc.backends.header.expressions import Expressions
-from sarekc.backends.header.names import Names
-from sarekc.backends.header.types import Member, Types
-from sarekc.backends.interface import Outputs, VectorUse, entry_points, host_types, kernel_uses, pipeline_uses
 from sarekc.backends.names import Namer, entry_name, host_stub_name, identifier
 from sarekc.backends.output import Feature
 from sarekc.backends.templates import environment
 from sarekc.diagnostics.diagnostic import CompileError
 from sarekc.frozen import unique
+from sarekc.host.abi import abi_of
+from sarekc.host.header.expressions import Expressions
+from sarekc.host.header.names import Names
+from sarekc.host.header.types import Member, Types
+from sarekc.host.interface import Outputs, VectorUse, entry_points, host_types, kernel_uses, pipeline_uses
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
 from sarekc.ir.host_calls import C_LIBRARY_CALLS

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from sarekc.analysis.facts import default_grid, shared_bytes, uses_warps
-from sarekc.backends.abi import abi_of
-from sarekc.backends.formulas import Formula, formula_of
-from sarekc.backends.interface import Outputs, VectorUse, entry_points, host_types, kernel_uses, pipeline_uses
 from sarekc.backends.names import entry_name
 from sarekc.diagnostics.diagnostic import CompileError
+from sarekc.host.abi import abi_of
+from sarekc.host.formulas import Formula, formula_of
+from sarekc.host.interface import Outputs, VectorUse, entry_points, host_types, kernel_uses, pipeline_uses
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
 from sarekc.ir.layout import layout_of
@@ -22,7 +22,7 @@ from sarekc.passes.fusion.verdict import fusion_refusal
 from sarekc.stack import on_deep_stack
 
 VERSION = 1
-SCHEMA_PATH = Path(__file__).with_name("manifest.schema.json")
+SCHEMA_PATH = Path(__file__).parents[1] / "backends" / "manifest.schema.json"
 
 Json = dict[str, Any]
 T = TypeVar("T")

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from sarekc.backends.output import OutputFile
 from sarekc.runtime import installing
+from sarekc.runtime.compilers.tools import first_program, run_tool, version_of
 from sarekc.runtime.errors import ToolchainError
-from sarekc.runtime.tools import first_program, run_tool, version_of
 from sarekc.runtime.worker import call_in_worker
 
 PREFIX_VARIABLE = "SAREKC_SHADERC"

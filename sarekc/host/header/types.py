@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from sarekc.backends.header.names import Names
 from sarekc.frozen import unique
+from sarekc.host.header.names import Names
 from sarekc.ir.layout import Layout, layout_of
 from sarekc.ir.types import Opaque, Record, Scalar, Type, Variant
 

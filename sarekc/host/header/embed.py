@@ -3,11 +3,11 @@
 import struct
 from collections.abc import Callable, Sequence
 
-from sarekc.backends.header.names import Names
-from sarekc.backends.header.text import comment_text
 from sarekc.backends.names import identifier
 from sarekc.backends.output import OutputFile
 from sarekc.backends.templates import environment
+from sarekc.host.header.names import Names
+from sarekc.host.header.text import comment_text
 from sarekc.ir.target import Target
 
 

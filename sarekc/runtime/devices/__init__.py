@@ -75,5 +75,6 @@ def require_numpy(extra: str = "run") -> None:
 @cache
 def _devices(kind: str) -> Sequence["Device"]:
     require_numpy("run" if kind == "interp" else kind)
-    find: Callable[[], Sequence[Device]] = import_module(f"sarekc.runtime.{kind}").find_devices
+    module = "sarekc.runtime.interp" if kind == "interp" else f"{__name__}.{kind}"
+    find: Callable[[], Sequence[Device]] = import_module(module).find_devices
     return sorted(find(), key=lambda device: not device.is_gpu)

@@ -6,14 +6,14 @@ from math import prod
 from typing import Any, NamedTuple
 from weakref import finalize
 
-from sarekc.backends.abi import abi_of
 from sarekc.backends.output import EntryPoint, Feature
+from sarekc.host.abi import abi_of
 from sarekc.ir import nodes as ir
 from sarekc.ir.layout import round_up
 from sarekc.runtime.device import Buffer
+from sarekc.runtime.devices.vulkan_adapter import Adapter
 from sarekc.runtime.errors import UnsupportedError
 from sarekc.runtime.shapes import show
-from sarekc.runtime.vulkan_adapter import Adapter
 
 # The binding has no name for this flag.
 _REQUIRE_FULL_SUBGROUPS = 2

@@ -14,12 +14,12 @@ from sarekc.frozen import frozen, unique
 from sarekc.interpreter.dtypes import Array
 from sarekc.interpreter.settings import Settings
 from sarekc.ir import nodes as ir
-from sarekc.runtime.compare import Comparison, Tolerance, compare
 from sarekc.runtime.device import Device, bytes_of
 from sarekc.runtime.errors import LaunchError, ToolchainError, UnsupportedError
-from sarekc.runtime.inputs import read_arguments
 from sarekc.runtime.interp import InterpreterDevice
 from sarekc.runtime.program import Program, Routine
+from sarekc.verification.compare import Comparison, Tolerance, compare
+from sarekc.verification.inputs import read_arguments
 
 
 @unique

@@ -1,0 +1,1 @@
+"""Runs one call on several devices, and compares each result with the interpreter's."""
