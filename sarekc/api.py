@@ -14,7 +14,7 @@ from sarekc.diagnostics.span import Source
 from sarekc.driver import OptionError
 from sarekc.frozen import unique
 from sarekc.interpreter.fault import Fault
-from sarekc.ir.target import DEFAULT_BLOCK, BoundsMode, FloatMode, Target
+from sarekc.ir.target import DEFAULT_BLOCK, BoundsMode, FloatMode, target_names
 from sarekc.registry.registry import Registry
 from sarekc.runtime.errors import LaunchError, ToolchainError
 from sarekc.runtime.shapes import ShapeLike, shape_of
@@ -135,12 +135,14 @@ def _load(source: Source, device: str | Device, options: Options) -> Program:
     return load_analysed(driver.analyse(source, _driver_options(options)), device)
 
 
-def _targets(names: Iterable[str]) -> list[Target]:
-    choices = {"all": list(Target), "glsl": [Target.VULKAN]} | {target.value: [target] for target in Target}
+def _targets(names: Iterable[str]) -> list[str]:
+    choices = {"all": list(target_names()), "glsl": ["vulkan"]} | {target: [target] for target in target_names()}
     try:
         return list(dict.fromkeys(target for name in names for target in choices[name.strip()]))
     except KeyError as unknown:
-        raise OptionError(f"there is no target {unknown}; the choices are {', '.join(Target)} and all") from None
+        raise OptionError(
+            f"there is no target {unknown}; the choices are {', '.join(target_names())} and all"
+        ) from None
 
 
 def _driver_options(options: Options) -> driver.Options:

@@ -2,28 +2,20 @@
 
 from __future__ import annotations
 
-import os
-import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import field, replace
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import cached_property
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
-from sarekc.analysis.convergence import check_convergence
-from sarekc.analysis.launches import check_launches
 from sarekc.diagnostics.diagnostic import CompileError, Diagnostic
 from sarekc.diagnostics.span import Source
-from sarekc.diagnostics.suggest import did_you_mean
-from sarekc.frozen import unique
+from sarekc.frontend import OptionError as OptionError
+from sarekc.frontend import Options as Options
+from sarekc.frontend import lower_source, only_warnings, verified
 from sarekc.ir import nodes as ir
-from sarekc.ir.target import DEFAULT_BLOCK, BoundsMode, FloatMode, Modes, Target
-from sarekc.lower.context import LowerOptions
-from sarekc.lower.program import lower_program
-from sarekc.registry.registry import Registry
+from sarekc.ir.target import target_names
 from sarekc.stack import on_deep_stack
-from sarekc.typecheck import typed
-from sarekc.typecheck.program import BadDefine, check_program
 
 if TYPE_CHECKING:
     from sarekc.backends.output import OutputFile
@@ -31,28 +23,6 @@ if TYPE_CHECKING:
     from sarekc.passes.rewriting import FunctionCache
 
 STANDARD_INPUT = "<stdin>"
-
-
-class OptionError(ValueError):
-    """An option does not fit the program: a wrong call, not a wrong program."""
-
-
-@unique
-class Options:
-    """`kernel` names the one kernel or pipeline to compile. `warp_size` is that of the interpreter."""
-
-    defines: Mapping[str, str] = field(default_factory=dict)
-    include_dirs: Sequence[Path] = ()
-    fp: FloatMode = FloatMode.CONTRACT
-    bounds: BoundsMode = BoundsMode.EDGE
-    block: ir.Shape = DEFAULT_BLOCK
-    kernel: str | None = None
-    fuse: bool = True
-    debug: bool = False
-    prefix: str = ""
-    line_directives: bool = False
-    registry: Registry | None = None
-    warp_size: int = 32
 
 
 class Analysed:
@@ -74,7 +44,7 @@ class Analysed:
         self.program = program
         self.warnings = warnings
         self.imports = imports
-        self.outputs: dict[Target, tuple[OutputFile, ...] | CompileError] = {}
+        self.outputs: dict[str, tuple[OutputFile, ...] | CompileError] = {}
 
     @property
     def stem(self) -> str:
@@ -87,7 +57,7 @@ class Analysed:
         from sarekc.passes.fusion.plan import fuse
 
         fused = fuse(self.program, self.options.fuse)
-        _verified(fused.program, "fusion")
+        verified(fused.program, "fusion")
         return fused
 
     @property
@@ -110,30 +80,13 @@ def analyse(source: Source, options: Options) -> Analysed:
     from sarekc.passes.guards import add_guards
     from sarekc.passes.overflow import mark_index_arithmetic
 
-    if not re.fullmatch(r"([A-Za-z_][A-Za-z0-9_]*)?", options.prefix):
-        raise OptionError(
-            f"the prefix `{options.prefix}` cannot start a C name: use letters, digits and _, no digit first"
-        )
-    try:
-        checked = check_program(
-            source, registry=options.registry or Registry(), include_dirs=options.include_dirs, defines=options.defines
-        )
-    except BadDefine as problem:
-        raise OptionError(str(problem)) from None
-    _check_selection(checked, options.kernel, source)
-    lowering = LowerOptions(Modes(options.fp, options.bounds), options.block, options.kernel, min(options.warp_size, 4))
-    program, diagnostics = lower_program(checked, lowering)
-    for kernel in _verified(program, "lowering").kernels:
-        diagnostics += check_convergence(kernel)
-    for pipeline in program.pipelines:
-        diagnostics += check_launches(pipeline)
-    warnings = _only_warnings([*checked.warnings, *diagnostics])
-    program = _run_pass(_run_pass(program, add_guards), mark_index_arithmetic)
-    return Analysed(source, options, program, warnings, checked.imports)
+    lowered = lower_source(source, options)
+    program = _run_pass(_run_pass(lowered.program, add_guards), mark_index_arithmetic)
+    return Analysed(source, options, program, lowered.warnings, lowered.imports)
 
 
 @on_deep_stack
-def generate(analysed: Analysed, target: Target) -> tuple[OutputFile, ...]:
+def generate(analysed: Analysed, target: str) -> tuple[OutputFile, ...]:
     """Raises `CompileError` where the target refuses the program."""
     from sarekc.backends.generate import DIALECTS, BackendOptions
     from sarekc.backends.generate import generate as print_program
@@ -154,13 +107,13 @@ def generate(analysed: Analysed, target: Target) -> tuple[OutputFile, ...]:
 
 
 def generate_all(
-    analysed: Analysed, targets: Iterable[Target] = Target
-) -> dict[Target, tuple[OutputFile, ...] | CompileError]:
+    analysed: Analysed, targets: Iterable[str] = target_names()
+) -> dict[str, tuple[OutputFile, ...] | CompileError]:
     """Each target's files, or its refusal. No target is generated twice for one program."""
     return {target: _outcome(analysed, target) for target in targets}
 
 
-def _outcome(analysed: Analysed, target: Target) -> tuple[OutputFile, ...] | CompileError:
+def _outcome(analysed: Analysed, target: str) -> tuple[OutputFile, ...] | CompileError:
     if target not in analysed.outputs:
         try:
             analysed.outputs[target] = generate(analysed, target)
@@ -182,31 +135,8 @@ def header(analysed: Analysed) -> str:
     """The text of `STEM.h`."""
     from sarekc.host.header.text import header_text
 
-    outputs = generate_all(analysed, (Target.CUDA, Target.OPENCL))
+    outputs = generate_all(analysed, ("cuda", "opencl"))
     return header_text(analysed.launched, outputs, analysed.stem, analysed.options.prefix)
-
-
-def _check_selection(program: typed.Program, name: str | None, source: Source) -> None:
-    names = [kernel.name for kernel in program.kernels] + [pipeline.name for pipeline in program.pipelines]
-    if name is not None and name not in names:
-        near = did_you_mean(name, names)
-        advice = f"did you mean `{near}`?" if near else f"it has {', '.join(names) or 'none'}"
-        raise OptionError(f"{source.name} has no kernel or pipeline `{name}`; {advice}")
-
-
-def _only_warnings(diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
-    ordered = tuple(sorted(dict.fromkeys(diagnostics), key=lambda found: (found.span.source.name, found.span.start)))
-    if any(found.severity == "error" for found in ordered):
-        raise CompileError(ordered)
-    return ordered
-
-
-def _verified(program: ir.Program, after: str) -> ir.Program:
-    if os.environ.get("SAREKC_VERIFY") == "1":
-        from sarekc.ir.verify import verify
-
-        verify(program, after)
-    return program
 
 
 def _run_pass(program: ir.Program, change: Callable[[ir.Kernel, FunctionCache], ir.Kernel]) -> ir.Program:
@@ -223,9 +153,9 @@ def _run_pass(program: ir.Program, change: Callable[[ir.Kernel, FunctionCache], 
             # Python 3.12 and 3.13 have a fixed limit on calls that pass through C, however large the stack is.
             message = f"`{kernel.name}` is nested too deeply for Python's stack"
             errors.append(Diagnostic("limit", message, kernel.span, "name parts of its longest expression with `let`"))
-    _only_warnings(errors)
+    only_warnings(errors)
     pipelines = (
         replace(pipeline, launches=tuple(replace(step, kernel=changed[step.kernel]) for step in pipeline.launches))
         for pipeline in program.pipelines
     )
-    return _verified(ir.Program(tuple(changed.values()), tuple(pipelines)), change.__name__)
+    return verified(ir.Program(tuple(changed.values()), tuple(pipelines)), change.__name__)

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from sarekc.backends.output import Feature
 from sarekc.ir.operators import AtomicOp, BinaryOp, Place, ShuffleOp, Space, VoteOp
-from sarekc.ir.target import FloatMode, Target
+from sarekc.ir.target import FloatMode
 from sarekc.ir.types import Scalar
 
 Spellings = Mapping[tuple[Scalar, Scalar], str]
@@ -15,7 +15,7 @@ Spellings = Mapping[tuple[Scalar, Scalar], str]
 class Dialect:
     """The defaults are those of the C family."""
 
-    target: ClassVar[Target]
+    target: ClassVar[str]
     title: ClassVar[str]
     extension: ClassVar[str]
 

@@ -22,7 +22,6 @@ from sarekc.frozen import frozen
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
 from sarekc.ir.memo import asked_by_each_target
-from sarekc.ir.target import Target
 
 DIALECTS = {dialect.target: dialect for dialect in (Cuda(), OpenCl(), Vulkan(), Metal())}
 
@@ -36,7 +35,7 @@ class BackendOptions:
     line_directives: bool = False
 
 
-def generate(program: ir.Program, target: Target, options: BackendOptions) -> tuple[OutputFile, ...]:
+def generate(program: ir.Program, target: str, options: BackendOptions) -> tuple[OutputFile, ...]:
     """The kernels must have been through `passes.specialise`. The error has each kernel's first refusal."""
     dialect, kernels = DIALECTS[target], program.kernels
     errors = _clashes(kernels, options.prefix)
@@ -114,7 +113,7 @@ def _primitives(kernels: tuple[ir.Kernel, ...]) -> frozenset[ir.Primitive]:
     return frozenset(primitives)
 
 
-def _spelled_words(kernels: Sequence[ir.Kernel], target: Target) -> set[str]:
+def _spelled_words(kernels: Sequence[ir.Kernel], target: str) -> set[str]:
     """The identifiers in the spellings of the intrinsics that the kernels reach, less the names of members."""
     primitives = _primitives(tuple(kernels))
     spellings = (table.get(target, "") for each in primitives for table in (each.spellings, each.fast_spellings))

@@ -13,7 +13,6 @@ from sarekc.backends.dialect import Dialect
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import SHORT_CIRCUITS, BinaryOp
-from sarekc.ir.target import Target
 from sarekc.ir.types import Scalar
 
 # One level of the IR may print as three brackets, and clang stops at 256.
@@ -41,7 +40,7 @@ def _is_float_arithmetic(expr: ir.Expr) -> bool:
     if not (isinstance(expr.type, Scalar) and expr.type.is_float):
         return False
     if isinstance(expr, ir.Intrinsic):
-        return bool(_ARITHMETIC_SPELLING.search(expr.primitive.spellings.get(Target.VULKAN, "")))
+        return bool(_ARITHMETIC_SPELLING.search(expr.primitive.spellings.get("vulkan", "")))
     return isinstance(expr, ir.Binary)
 
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
-from sarekc.ir.target import Target
+from sarekc.ir.target import target_names
 
 GENERATED_PREFIX = "sarek_"
 _LONGEST_STEM = 200
@@ -35,12 +35,12 @@ def _word_list(stem: str) -> frozenset[str]:
     return frozenset(re.sub(r"#.*", "", text).split())
 
 
-def reserved_words(target: Target) -> frozenset[str]:
+def reserved_words(target: str) -> frozenset[str]:
     """The target's keywords, and the macros, types and functions that its headers declare."""
     return _word_list(target)
 
 
-def is_reserved(name: str, targets: Iterable[Target] = Target) -> bool:
+def is_reserved(name: str, targets: Iterable[str] = target_names()) -> bool:
     """Whether any of the targets keeps this name from being declared at file scope."""
     if _RESERVED_PREFIX.match(name) or _RESERVED_FAMILY.fullmatch(name) or name.startswith("_") or "__" in name:
         return True
@@ -62,7 +62,9 @@ def entry_name(kernel_name: str, prefix: str = "") -> str:
     """The name of a kernel's entry point, which is the same on every target."""
     name = identifier(kernel_name)
     name = prefix + (GENERATED_PREFIX + name if is_reserved(name) else name)
-    return GENERATED_PREFIX + name if prefix and any(name in reserved_words(target) for target in Target) else name
+    return (
+        GENERATED_PREFIX + name if prefix and any(name in reserved_words(target) for target in target_names()) else name
+    )
 
 
 def host_stub_name(entry: str) -> str:
@@ -81,7 +83,7 @@ class Namer:
     """
 
     def __init__(
-        self, targets: Iterable[Target] = Target, entries: Iterable[str] = (), mentioned: Iterable[str] = ()
+        self, targets: Iterable[str] = target_names(), entries: Iterable[str] = (), mentioned: Iterable[str] = ()
     ) -> None:
         self._targets = tuple(targets)
         self._file_scope = set(mentioned)
@@ -106,7 +108,7 @@ class Namer:
             return f"my_{stem}"
         if is_reserved(stem, self._targets) and (at_file_scope or not _HIDEABLE.fullmatch(stem)):
             return f"{stem}_"
-        if at_file_scope and self._targets == (Target.METAL,) and stem.islower():
+        if at_file_scope and self._targets == ("metal",) and stem.islower():
             # `using namespace metal` brings in plain words such as `filter`, and each release of Metal adds more.
             return f"{stem.rstrip('_')}_"
         return stem

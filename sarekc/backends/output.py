@@ -6,7 +6,6 @@ from typing import NamedTuple
 from sarekc.diagnostics.span import Span
 from sarekc.frozen import unique
 from sarekc.ir import nodes as ir
-from sarekc.ir.target import Target
 
 
 class Feature(StrEnum):
@@ -50,7 +49,7 @@ class OutputFile:
     """`options` are for the target's compiler. `origins` has, for each line of `text`, the source that it came from."""
 
     name: str
-    target: Target
+    target: str
     text: str
     entry_points: tuple[EntryPoint, ...]
     options: tuple[str, ...]

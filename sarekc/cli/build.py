@@ -15,7 +15,6 @@ from sarekc.cli.program import FOLDER, PATH, analyse_file, files_argument, prefi
 from sarekc.cli.reporter import Reporter
 from sarekc.driver import Analysed, OptionError, Options
 from sarekc.files import write_files
-from sarekc.ir.target import Target
 from sarekc.outputs import places
 from sarekc.outputs.artifacts import Compilation, Kind, targets_for
 
@@ -47,7 +46,7 @@ _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 @program_options
 def build(
     files: Sequence[str],
-    targets: Sequence[Target],
+    targets: Sequence[str],
     output: Path | None,
     out_dir: Path | None,
     kinds: Sequence[Kind],
@@ -98,7 +97,7 @@ def build(
     contents = {path: artifact.content() for artifact, path in paths.items()}
     if only_check:
         # With -o or --kernel this build is only a part of what the folder may rightly hold.
-        is_whole = Target.VULKAN in targets and not output and options.kernel is None
+        is_whole = "vulkan" in targets and not output and options.kernel is None
         gone = _left_over(compilations, kinds, out_dir or Path(), contents) if is_whole else ()
         _compare({**contents, **dict.fromkeys(gone)}, reporter)
         return

@@ -7,7 +7,6 @@ import click
 from sarekc.cli.program import analyse_file, files_argument, program_options, target_option
 from sarekc.cli.reporter import Reporter
 from sarekc.driver import Options
-from sarekc.ir.target import Target
 from sarekc.outputs.artifacts import Compilation
 
 
@@ -15,7 +14,7 @@ from sarekc.outputs.artifacts import Compilation
 @files_argument
 @target_option
 @program_options
-def check(files: Sequence[str], targets: Sequence[Target], options: Options, reporter: Reporter) -> None:
+def check(files: Sequence[str], targets: Sequence[str], options: Options, reporter: Reporter) -> None:
     """Report errors and warnings, and write nothing.
 
     With --target, also report what those targets would refuse. FILE may be - for standard input.

@@ -6,7 +6,7 @@ import click
 
 from sarekc.cli.console import bold, faint, say_lines, table
 from sarekc.diagnostics.suggest import did_you_mean
-from sarekc.ir.target import Target
+from sarekc.ir.target import target_names
 from sarekc.registry.describe import Description, describe
 from sarekc.registry.registry import Registry
 from sarekc.typecheck.library import describe_library
@@ -39,5 +39,5 @@ def _lines(description: Description) -> Iterator[str]:
         yield f"  {description.summary}"
     if description.spellings:
         types = [faint(str(each.type)) for each in description.spellings if each.type]
-        rows = [[faint(target), *(each.cells[target] for each in description.spellings)] for target in Target]
+        rows = [[faint(target), *(each.cells[target] for each in description.spellings)] for target in target_names()]
         yield from table([["", *types], *rows] if types else rows, indent=2)

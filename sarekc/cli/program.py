@@ -15,7 +15,7 @@ from sarekc.cli.reporter import Reporter
 from sarekc.diagnostics.limits import MAX_FILE_BYTES
 from sarekc.diagnostics.span import Source
 from sarekc.files import FileError, accessing
-from sarekc.ir.target import DEFAULT_BLOCK, BoundsMode, FloatMode, Target
+from sarekc.ir.target import DEFAULT_BLOCK, BoundsMode, FloatMode, target_names
 from sarekc.syntax.decode import decode_source, read_source
 
 Command = Callable[..., None]
@@ -41,7 +41,7 @@ target_option = click.option(
     "-t",
     "--target",
     "targets",
-    type=Words({**{target.value: [target] for target in Target}, "glsl": [Target.VULKAN], "all": list(Target)}),
+    type=Words({**{target: [target] for target in target_names()}, "glsl": ["vulkan"], "all": list(target_names())}),
     multiple=True,
     callback=merge_words,
     metavar="T,...",

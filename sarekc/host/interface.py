@@ -10,11 +10,10 @@ from sarekc.frozen import frozen
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
 from sarekc.ir.layout import layout_of
-from sarekc.ir.target import Target
 from sarekc.ir.types import Record, Type, Variant
 
 # Each target's files, or why it has none.
-Outputs = Mapping[Target, Sequence[OutputFile] | CompileError]
+Outputs = Mapping[str, Sequence[OutputFile] | CompileError]
 
 
 @frozen

@@ -15,7 +15,7 @@ from sarekc.host.interface import Outputs, VectorUse, entry_points, host_types, 
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
 from sarekc.ir.layout import layout_of
-from sarekc.ir.target import Target
+from sarekc.ir.target import target_names
 from sarekc.ir.types import Opaque, Record, Scalar, Type, Variant
 from sarekc.passes.fusion.plan import FusedProgram, PipelinePlan
 from sarekc.passes.fusion.verdict import fusion_refusal
@@ -75,7 +75,7 @@ class _Writer:
         self._uses = {kernel: kernel_uses(kernel) for kernel in program.kernels}
         self._outputs = {
             target: files if isinstance(files := outputs[target], CompileError) else entry_points(files)
-            for target in Target
+            for target in target_names()
         }
 
     def types(self) -> Json:
@@ -131,10 +131,10 @@ class _Writer:
                 "binding": len(abi.vectors),
                 "push_constants": abi.uses_push_constants,
             },
-            "targets": {target.value: self._target(kernel, target) for target in Target},
+            "targets": {target: self._target(kernel, target) for target in target_names()},
         }
 
-    def _target(self, kernel: ir.Kernel, target: Target) -> Json:
+    def _target(self, kernel: ir.Kernel, target: str) -> Json:
         output = self._outputs[target]
         if isinstance(output, CompileError):
             errors = (diagnostic.message for diagnostic in output.diagnostics if diagnostic.severity == "error")
@@ -143,12 +143,12 @@ class _Writer:
         return {
             "refusal": None,
             "file": file.name,
-            "entry": "main" if target is Target.VULKAN else entry.name,
+            "entry": "main" if target == "vulkan" else entry.name,
             "features": sorted(feature.value for feature in entry.features),
             "options": list(file.options),
             "shared_bytes": entry.shared_bytes,
             "dynamic_shared_bytes": entry.dynamic_shared_bytes,
-            "inexact": ["fma"] if target is Target.VULKAN and _calls_fma(kernel) else [],
+            "inexact": ["fma"] if target == "vulkan" and _calls_fma(kernel) else [],
         }
 
     def _parameter(

@@ -9,7 +9,6 @@ from pygments.lexers import get_lexer_by_name
 from pygments.token import Token, is_token_subtype
 
 from sarekc.diagnostics.render import harmless
-from sarekc.ir.target import Target
 
 Piece = tuple[str, str]
 """A class of `page.css`, or "" for none, and its text."""
@@ -37,21 +36,21 @@ _OWN_WORDS = MappingProxyType(
     {
         None: r"(?P<keyword>mut|true|false)|(?P<type>u?int(?:8|16|32|64)|b?float(?:16|32|64)|vector|option)"
         r"|(?P<builtin>(?:thread|block|grid|global)_(?:idx|dim|size)_[xyz])",
-        Target.CUDA: rf"(?P<keyword>__\w+__)|(?P<type>{_VECTOR_TYPES}|__half)"
+        "cuda": rf"(?P<keyword>__\w+__)|(?P<type>{_VECTOR_TYPES}|__half)"
         r"|(?P<builtin>threadIdx|blockIdx|blockDim|gridDim|__\w+)",
-        Target.OPENCL: r"(?P<keyword>__(?:kernel|global|local|constant|private|attribute__)|restrict)"
+        "opencl": r"(?P<keyword>__(?:kernel|global|local|constant|private|attribute__)|restrict)"
         rf"|(?P<type>{_VECTOR_TYPES})|(?P<builtin>get_\w+_(?:id|size)|get_num_groups|barrier)",
-        Target.VULKAN: r"(?P<keyword>buffer|shared|readonly|writeonly|restrict|precise)"
+        "vulkan": r"(?P<keyword>buffer|shared|readonly|writeonly|restrict|precise)"
         r"|(?P<type>(?:u?int|float)\d+_t)|(?P<builtin>gl_\w+|barrier)",
-        Target.METAL: rf"(?P<keyword>kernel|device|constant|threadgroup|thread)|(?P<type>{_VECTOR_TYPES})"
+        "metal": rf"(?P<keyword>kernel|device|constant|threadgroup|thread)|(?P<type>{_VECTOR_TYPES})"
         r"|(?P<builtin>\w+_(?:in|per)_(?:grid|threadgroup|simdgroup)|threadgroup_barrier)",
     }
 )
 
 
-def highlighted(text: str, target: Target | None) -> list[list[Piece]]:
+def highlighted(text: str, target: str | None) -> list[list[Piece]]:
     """One list for each line of `text`, which is Sarek if there is no target."""
-    lexer = get_lexer_by_name("ocaml" if target is None else "glsl" if target is Target.VULKAN else "cpp")
+    lexer = get_lexer_by_name("ocaml" if target is None else "glsl" if target == "vulkan" else "cpp")
     own_words = re.compile(_OWN_WORDS[target])
     lines: list[list[Piece]] = [[]]
     before = ("", "")

@@ -14,12 +14,11 @@ from sarekc.frozen import unique
 from sarekc.host.manifest import manifest
 from sarekc.inspector import wording
 from sarekc.inspector.wording import Json
-from sarekc.ir.target import Target
 from sarekc.runtime import installing
 from sarekc.runtime.errors import ToolchainError
 from sarekc.stack import on_deep_stack
 
-_TITLES = MappingProxyType({Target.CUDA: "CUDA", Target.OPENCL: "OpenCL", Target.VULKAN: "GLSL", Target.METAL: "Metal"})
+_TITLES = MappingProxyType({"cuda": "CUDA", "opencl": "OpenCL", "vulkan": "GLSL", "metal": "Metal"})
 
 
 @unique
@@ -79,11 +78,11 @@ def page(analysed: driver.Analysed) -> str:
         lines = zip(highlighted(file.text, file.target), file.origins, strict=False)
         return Listing(harmless(file.name), [Line(pieces, place(origin)) for pieces, origin in lines])
 
-    def target_tab(target: Target) -> Tab:
+    def target_tab(target: str) -> Tab:
         output = outputs[target]
         if isinstance(output, CompileError):
-            return Tab(target.value, _TITLES[target], (), output.diagnostics)
-        return Tab(target.value, _TITLES[target], [listing(file) for file in output])
+            return Tab(target, _TITLES[target], (), output.diagnostics)
+        return Tab(target, _TITLES[target], [listing(file) for file in output])
 
     described = manifest(analysed.fused, outputs, analysed.options.prefix)
     kernels = {kernel["name"]: kernel for kernel in described["kernels"]}

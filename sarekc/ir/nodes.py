@@ -14,7 +14,7 @@ from sarekc.diagnostics.span import Span
 from sarekc.frozen import frozen, unique
 from sarekc.ir.operators import AtomicOp, BinaryOp, Place, Scope, ShuffleOp, Space, UnaryOp, Uniformity, VoteOp
 from sarekc.ir.origins import Origins
-from sarekc.ir.target import Modes, Target
+from sarekc.ir.target import Modes
 from sarekc.ir.types import Number, Record, Scalar, Type, Variant
 
 
@@ -60,8 +60,8 @@ class Primitive:
 
     name: str
     result: Type | None
-    spellings: Mapping[Target, str]
-    fast_spellings: Mapping[Target, str]
+    spellings: Mapping[str, str]
+    fast_spellings: Mapping[str, str]
     evaluate: Callable[..., Number | None] | None
     default: "Callable[[], Function] | None"
     is_builtin: bool

@@ -1,15 +1,20 @@
-"""The targets, and the modes that change what generated code computes."""
+"""The names of the targets, and the modes that change what generated code computes."""
 
 from enum import StrEnum
+from functools import cache
+from pathlib import Path
 
 from sarekc.frozen import frozen
 
+RELEASED_TARGETS = ("cuda", "opencl", "vulkan", "metal")
+"""The targets of release 0.1.0, in the order in which every listing shows them. Entry names depend on these alone."""
 
-class Target(StrEnum):
-    CUDA = "cuda"
-    OPENCL = "opencl"
-    VULKAN = "vulkan"
-    METAL = "metal"
+
+@cache
+def target_names() -> tuple[str, ...]:
+    """Each package in `backends/targets/` is a target. Early stages need only the names, so none is imported."""
+    found = {path.parent.name for path in (Path(__file__).parents[1] / "backends" / "targets").glob("*/__init__.py")}
+    return (*RELEASED_TARGETS, *sorted(found.difference(RELEASED_TARGETS)))
 
 
 class FloatMode(StrEnum):

@@ -4,7 +4,6 @@ from enum import Enum
 from typing import Literal
 
 from sarekc.frozen import frozen, unique
-from sarekc.ir.target import Target
 
 
 class Scalar(Enum):
@@ -99,7 +98,7 @@ class Opaque:
 
     name: str
     size: int
-    spellings: tuple[tuple[Target, str], ...]
+    spellings: tuple[tuple[str, str], ...]
 
     def __str__(self) -> str:
         return self.name

@@ -6,7 +6,7 @@ from functools import cache
 from sarekc.diagnostics.span import Span
 from sarekc.ir import arithmetic, build
 from sarekc.ir import nodes as ir
-from sarekc.ir.target import BoundsMode, FloatMode, Modes, Target
+from sarekc.ir.target import BoundsMode, FloatMode, Modes
 from sarekc.ir.types import Scalar
 from sarekc.lower import calls, memory
 from sarekc.lower.context import Context
@@ -33,7 +33,7 @@ def _as_function(
     return build_function(cx, name, parameters, body, modes, span)
 
 
-def _called_spellings(spellings: Mapping[Target, str], parameters: Sequence[Ground]) -> Mapping[Target, str]:
+def _called_spellings(spellings: Mapping[str, str], parameters: Sequence[Ground]) -> Mapping[str, str]:
     """Unit arguments are erased, which must not turn a function's name into a constant."""
     if not parameters or any(parameter != UNIT_TYPE for parameter in parameters):
         return spellings

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, assert_never
 from sarekc import driver
 from sarekc.diagnostics.diagnostic import CompileError
 from sarekc.frozen import unique
-from sarekc.ir.target import Target
+from sarekc.ir.target import target_names
 from sarekc.stack import on_deep_stack
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ class Kind(StrEnum):
     IR = "ir"
 
 
-_OWN_TARGET = {Kind.SPIRV: Target.VULKAN, Kind.PTX: Target.CUDA}
+_OWN_TARGET = {Kind.SPIRV: "vulkan", Kind.PTX: "cuda"}
 
 
 @unique
@@ -45,12 +45,12 @@ class Artifact:
         return made.encode(errors="surrogateescape") if isinstance(made, str) else made
 
 
-def targets_for(kinds: Collection[Kind], asked: Sequence[Target]) -> Sequence[Target]:
+def targets_for(kinds: Collection[Kind], asked: Sequence[str]) -> Sequence[str]:
     """The targets to generate. SPIR-V and PTX imply theirs, and some kinds need none."""
     implied = {kind: _OWN_TARGET[kind] for kind in kinds if kind in _OWN_TARGET}
     if not asked:
         if Kind.SOURCE in kinds or Kind.EMBED in kinds:
-            raise driver.OptionError(f"say what to build for, with --target {', '.join(Target)} or all")
+            raise driver.OptionError(f"say what to build for, with --target {', '.join(target_names())} or all")
         return tuple(implied.values())
     for kind, target in implied.items():
         if target not in asked:
@@ -61,7 +61,7 @@ def targets_for(kinds: Collection[Kind], asked: Sequence[Target]) -> Sequence[Ta
 class Compilation:
     """One program and its generated `files`. Making one raises `CompileError` with the refusals of all its targets."""
 
-    def __init__(self, analysed: driver.Analysed, targets: Sequence[Target]) -> None:
+    def __init__(self, analysed: driver.Analysed, targets: Sequence[str]) -> None:
         self.analysed = analysed
         outputs = driver.generate_all(analysed, targets)
         if refusals := [each for each in outputs.values() if isinstance(each, CompileError)]:
@@ -74,9 +74,9 @@ class Compilation:
             case Kind.SOURCE:
                 return [Artifact(file.name, partial(str, file.text)) for file in self._all_files()]
             case Kind.SPIRV:
-                return [Artifact(_renamed(file, ".spv"), partial(_spirv, file)) for file in self.files[Target.VULKAN]]
+                return [Artifact(_renamed(file, ".spv"), partial(_spirv, file)) for file in self.files["vulkan"]]
             case Kind.PTX:
-                return [Artifact(_renamed(file, ".ptx"), partial(_ptx, file, arch)) for file in self.files[Target.CUDA]]
+                return [Artifact(_renamed(file, ".ptx"), partial(_ptx, file, arch)) for file in self.files["cuda"]]
             case Kind.EMBED:
                 return [Artifact(f"{stem}_{target}.h", partial(self._embedded, target)) for target in self.files]
             case Kind.MANIFEST:
@@ -105,7 +105,7 @@ class Compilation:
     def _all_files(self) -> Iterator[OutputFile]:
         return (file for files in self.files.values() for file in files)
 
-    def _embedded(self, target: Target) -> str:
+    def _embedded(self, target: str) -> str:
         from sarekc.host.header.embed import embedded
 
         return embedded(self.files[target], target, self.analysed.stem, self.analysed.options.prefix, _spirv)[1]

@@ -6,13 +6,13 @@ from sarekc.diagnostics.diagnostic import CompileError, Diagnostic
 from sarekc.diagnostics.span import Span
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
-from sarekc.ir.target import FloatMode, Target
+from sarekc.ir.target import FloatMode
 from sarekc.ir.types import Opaque, Record, Scalar, Type, Variant
 from sarekc.passes.rewriting import FunctionCache, transform
 
 
 def specialise(
-    kernel: ir.Kernel, target: Target | None, debug: bool = False, cache: FunctionCache | None = None
+    kernel: ir.Kernel, target: str | None, debug: bool = False, cache: FunctionCache | None = None
 ) -> ir.Kernel:
     """With no target it is for the interpreter, which keeps every check. A cache is for one target and one `debug`."""
     specialiser = _Specialiser(target, debug)
@@ -25,7 +25,7 @@ def specialise(
 
 
 class _Specialiser:
-    def __init__(self, target: Target | None, debug: bool) -> None:
+    def __init__(self, target: str | None, debug: bool) -> None:
         self.errors: dict[str, Diagnostic] = {}
         self._target = target
         self._debug = debug
@@ -83,7 +83,7 @@ class _Specialiser:
         self.check_type(expr.type, expr.span)
         expr = walk.map_operands(expr, self._expression)
         if isinstance(expr, ir.Intrinsic) and not self._is_spelt(expr.primitive):
-            if self._target is Target.METAL and any(part.type is Scalar.FLOAT64 for part in (expr, *expr.arguments)):
+            if self._target == "metal" and any(part.type is Scalar.FLOAT64 for part in (expr, *expr.arguments)):
                 # The printer would say the same, but only if the default had been made of things that Metal spells.
                 message, hint = "Metal has no float64", "use float32, or leave out --target metal"
                 self.errors.setdefault(message, Diagnostic("unsupported", message, expr.span, hint))

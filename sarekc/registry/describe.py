@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 
 from sarekc.frozen import frozen
-from sarekc.ir.target import Target
+from sarekc.ir.target import target_names
 from sarekc.ir.types import FLOATS, INTEGERS, NUMBERS, Scalar
 from sarekc.registry.entry import Entry, Overload, Overloads
 from sarekc.registry.modules import SCALARS
@@ -21,7 +21,7 @@ class Spellings:
     """A cell for every target, at one type. `type` is None for an intrinsic that has only one."""
 
     type: Scalar | None
-    cells: Mapping[Target, str]
+    cells: Mapping[str, str]
 
 
 @frozen
@@ -58,9 +58,9 @@ def _spellings(entry: Entry) -> tuple[Spellings, ...]:
     return (Spellings(None, _cells(entry.meaning.at(type_), type_)),)
 
 
-def _cells(overload: Overload, type_: Scalar | None) -> dict[Target, str]:
+def _cells(overload: Overload, type_: Scalar | None) -> dict[str, str]:
     otherwise = MISSING if overload.default is None else IN_SAREK
-    cells = {target: overload.spellings.get(target, otherwise) for target in Target}
+    cells = {target: overload.spellings.get(target, otherwise) for target in target_names()}
     if type_ is Scalar.FLOAT64:
-        cells[Target.METAL] = MISSING
+        cells["metal"] = MISSING
     return cells

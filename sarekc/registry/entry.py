@@ -5,7 +5,6 @@ from enum import Enum, auto
 
 from sarekc.frozen import frozen, unique
 from sarekc.ir.operators import AtomicOp, BinaryOp, Place, ShuffleOp, UnaryOp, VoteOp
-from sarekc.ir.target import Target
 from sarekc.ir.types import Number, Scalar
 
 
@@ -78,10 +77,10 @@ class Overload:
     `--fp strict` whatever its caller's mode, so that compensated arithmetic survives.
     """
 
-    spellings: Mapping[Target, str]
+    spellings: Mapping[str, str]
     evaluate: Callable[..., Number | None] | None
     default: str | None = None
-    fast_spellings: Mapping[Target, str] | None = None
+    fast_spellings: Mapping[str, str] | None = None
     ufunc: str | None = None
 
 

@@ -6,7 +6,6 @@ from functools import cache, partial
 
 from sarekc.frozen import unique
 from sarekc.ir.arithmetic import round_float
-from sarekc.ir.target import Target
 from sarekc.ir.types import FLOATS, Scalar
 from sarekc.registry import scalar_maths
 from sarekc.registry.entry import Constant, Entry, Overload, Overloads
@@ -92,10 +91,10 @@ _MAXIMUM = _Row("fmax", "", scalar_maths.maximum, "fmax", "precise::fmax", None,
 # misses at a power of two.
 _DISTRUSTED = frozenset(
     {
-        ("tanh", F32, Target.OPENCL),
-        ("trunc", F64, Target.VULKAN),
-        ("log2", F64, Target.CUDA),
-        ("log2", F64, Target.OPENCL),
+        ("tanh", F32, "opencl"),
+        ("trunc", F64, "vulkan"),
+        ("log2", F64, "cuda"),
+        ("log2", F64, "opencl"),
     }
 )
 
@@ -103,12 +102,12 @@ _DISTRUSTED = frozenset(
 _CUDA_FAST = frozenset({"sin", "cos", "tan", "exp", "log", "log2", "log10"})
 
 
-def _spellings(type_: Scalar, cuda: str, opencl: str, glsl: str | None, metal: str | None) -> dict[Target, str]:
+def _spellings(type_: Scalar, cuda: str, opencl: str, glsl: str | None, metal: str | None) -> dict[str, str]:
     cells = {
-        Target.CUDA: cuda,
-        Target.OPENCL: opencl,
-        Target.VULKAN: glsl,
-        Target.METAL: metal if type_ is F32 else None,
+        "cuda": cuda,
+        "opencl": opencl,
+        "vulkan": glsl,
+        "metal": metal if type_ is F32 else None,
     }
     return {target: spelling for target, spelling in cells.items() if spelling is not None}
 
@@ -143,7 +142,7 @@ def _class_test(name: str, c: str, evaluate: Callable[[float], bool], type_: Sca
 
 def _choice(row: _Row, glsl: str, type_: Scalar) -> Overload:
     exact = _overload(row, type_)
-    return Overload(exact.spellings, exact.evaluate, exact.default, {Target.VULKAN: glsl}, exact.ufunc)
+    return Overload(exact.spellings, exact.evaluate, exact.default, {"vulkan": glsl}, exact.ufunc)
 
 
 def minimum(type_: Scalar) -> Overload:
@@ -164,7 +163,7 @@ def clamp(type_: Scalar) -> Overload:
         {target: f"{least[target]}({greatest[target]}(%s, %s), %s)" for target in least},
         lambda x, low, high: scalar_maths.minimum(scalar_maths.maximum(x, low), high),
         "Portable_float.clamp_number",
-        {Target.VULKAN: "min(max(%s, %s), %s)"},
+        {"vulkan": "min(max(%s, %s), %s)"},
     )
 
 

@@ -4,20 +4,20 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from sarekc.ir.arithmetic import wrap
-from sarekc.ir.target import Target
+from sarekc.ir.target import target_names
 from sarekc.ir.types import INTEGERS, Scalar
 from sarekc.registry import floats, scalar_maths
 from sarekc.registry.entry import Constant, Entry, Overload
 from sarekc.registry.floats import overloads
 
-CUDA, OPENCL, VULKAN, METAL = Target
+CUDA, OPENCL, VULKAN, METAL = target_names()
 
 
-def _bit_count(type_: Scalar, name: str, spellings: dict[Target, str], evaluate: Callable[..., int]) -> Overload:
+def _bit_count(type_: Scalar, name: str, spellings: dict[str, str], evaluate: Callable[..., int]) -> Overload:
     # Vulkan counts the bits of 32-bit values only.
     if type_.bits == 64:
         del spellings[VULKAN]
-    is_complete = len(spellings) == len(Target)
+    is_complete = len(spellings) == len(target_names())
     return Overload(spellings, partial(evaluate, type_), None if is_complete else f"Portable_integer.{name}")
 
 
@@ -62,7 +62,7 @@ def _mul_hi(type_: Scalar) -> Overload:
 
 
 def _everywhere(spelling: str, evaluate: Callable[..., int]) -> Overload:
-    return Overload(dict.fromkeys(Target, spelling), evaluate)
+    return Overload(dict.fromkeys(target_names(), spelling), evaluate)
 
 
 def _absolute(type_: Scalar) -> Overload:

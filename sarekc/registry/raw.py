@@ -4,14 +4,14 @@ import math
 from collections.abc import Callable, Iterator
 
 from sarekc.ir.arithmetic import from_bits, round_float, to_bits
-from sarekc.ir.target import Target
+from sarekc.ir.target import target_names
 from sarekc.ir.types import Number, Scalar
 from sarekc.registry import floats, scalar_maths
 from sarekc.registry.entry import Entry, Form, Overload
 
 
 def _spelled(name: str, signature: str, evaluate: Callable[..., Number], *cells: str) -> Entry:
-    overload = Overload(dict(zip(Target, cells, strict=False)), evaluate)
+    overload = Overload(dict(zip(target_names(), cells, strict=False)), evaluate)
     return Entry(name, signature, floats.overloads(f"raw_{name}", lambda _: overload))
 
 
@@ -23,7 +23,7 @@ def _by_width(name: str, signature: str) -> Entry:
 
 def _clamp(type_: Scalar) -> Overload:
     exact = floats.clamp(type_)
-    return Overload({**exact.spellings, Target.VULKAN: "clamp"}, exact.evaluate)
+    return Overload({**exact.spellings, "vulkan": "clamp"}, exact.evaluate)
 
 
 def entries() -> Iterator[Entry]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping
 
-from sarekc.ir.target import Target
+from sarekc.ir.target import target_names
 from sarekc.ir.types import Number, Opaque, Scalar
 from sarekc.registry import modules
 from sarekc.registry.entry import Entry, Overload, Overloads
@@ -163,8 +163,8 @@ def _check_members(path: str, members: Mapping[str, str | None], pattern: str, k
             raise ValueError(f"{name!r} cannot name a {kind} of `{path}`")
 
 
-def _by_target(path: str, spellings: Mapping[str, str]) -> dict[Target, str]:
+def _by_target(path: str, spellings: Mapping[str, str]) -> dict[str, str]:
     for key in spellings:
-        if key not in tuple(Target):
-            raise ValueError(f"`{path}` has a spelling for {key!r}; the targets are {', '.join(Target)}")
-    return {target: spellings[target] for target in Target if target in spellings}
+        if key not in tuple(target_names()):
+            raise ValueError(f"`{path}` has a spelling for {key!r}; the targets are {', '.join(target_names())}")
+    return {target: spellings[target] for target in target_names() if target in spellings}

@@ -17,7 +17,6 @@ from sarekc.frozen import frozen, unique
 from sarekc.interpreter.dtypes import Array
 from sarekc.ir import nodes as ir
 from sarekc.ir.layout import WIDEST_ACCESS_BYTES, round_up
-from sarekc.ir.target import Target
 from sarekc.runtime.errors import LaunchError, ToolchainError, UnsupportedError
 
 INT32_MAX = 2**31 - 1
@@ -157,7 +156,7 @@ class Device(ABC):
 
     name: str
     description: str
-    target: Target | None
+    target: str | None
     warp_size: int
     limits: Limits
     is_gpu: bool = False

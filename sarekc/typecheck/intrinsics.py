@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from sarekc.diagnostics.span import Span
-from sarekc.ir.target import Target
+from sarekc.ir.target import target_names
 from sarekc.syntax import ast
 from sarekc.typecheck import typed
 from sarekc.typecheck.annotations import annotation
@@ -20,10 +20,10 @@ from sarekc.typecheck.unify import UNIT, arguments_of, generics_of, is_function_
 
 def read_spellings(
     context: Context, fields: Sequence[tuple[ast.Name, ast.Expression]], other_key: str
-) -> tuple[dict[Target, tuple[str, Span]], ast.Expression | None]:
+) -> tuple[dict[str, tuple[str, Span]], ast.Expression | None]:
     """Each target's text and where it is written, and the value of the one other key that is allowed."""
-    keys = [*map(str, Target), other_key]
-    spellings: dict[Target, tuple[str, Span]] = {}
+    keys = [*target_names(), other_key]
+    spellings: dict[str, tuple[str, Span]] = {}
     other = None
     seen = set()
     for name, value in fields:
@@ -36,7 +36,7 @@ def read_spellings(
         elif key == other_key:
             other = value
         elif isinstance(value, ast.Literal) and value.kind == "string":
-            spellings[Target(key)] = (str(value.value), value.span)
+            spellings[key] = (str(value.value), value.span)
         else:
             context.error("bad-intrinsic", f"the spelling for `{key}` must be a string", value.span)
         seen.add(key)

@@ -13,7 +13,7 @@ from sarekc.diagnostics.diagnostic import Diagnostic
 from sarekc.diagnostics.span import Span
 from sarekc.frozen import unique
 from sarekc.ir.operators import Space
-from sarekc.ir.target import BoundsMode, FloatMode, Target
+from sarekc.ir.target import BoundsMode, FloatMode
 from sarekc.registry.entry import Entry
 from sarekc.typecheck.types import Type, TypeVar
 
@@ -265,7 +265,7 @@ class UserIntrinsic:
     """The definition of a `let%sarek_intrinsic`. Its arity is the number of arrows in `type`."""
 
     name: str
-    spellings: Mapping[Target, str]
+    spellings: Mapping[str, str]
     default: Expr | None
     is_pure: bool
     type: Type
@@ -276,7 +276,7 @@ class UserIntrinsic:
 class Native:
     """`[%native]`. In the spellings, `${0}`, `${1}`, ... stand for `variables`."""
 
-    spellings: Mapping[Target, str]
+    spellings: Mapping[str, str]
     variables: tuple[Expr, ...]
     default: Expr | None
     type: Type

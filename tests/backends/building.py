@@ -4,16 +4,15 @@ import numpy as np
 
 from sarekc import driver
 from sarekc.ir import arithmetic
-from sarekc.ir.target import Target
 from sarekc.runtime import compilers
 from sarekc.syntax.decode import source_from_text
 from tests.support.tools import require
 
-COMPILERS = {Target.CUDA: "nvrtc", Target.OPENCL: "clang", Target.VULKAN: "shaderc", Target.METAL: "clang"}
+COMPILERS = {"cuda": "nvrtc", "opencl": "clang", "vulkan": "shaderc", "metal": "clang"}
 
 
 def files_of(text, target, name="k.sarek", **options):
-    return driver.generate(driver.analyse(source_from_text(name, text), driver.Options(**options)), Target(target))
+    return driver.generate(driver.analyse(source_from_text(name, text), driver.Options(**options)), target)
 
 
 def text_of(text, target, **options):

@@ -6,7 +6,7 @@ import pytest
 from sarekc.backends.lines import Bodies, Piece, comment_text
 from sarekc.backends.output import Feature
 from sarekc.diagnostics.diagnostic import CompileError
-from sarekc.ir.target import Target
+from sarekc.ir.target import target_names
 from tests.backends.building import accepted, files_of, text_of
 
 ADD = """let%kernel add (a : float32 vector) (b : float32 vector) (c : float32 vector) =
@@ -15,7 +15,7 @@ ADD = """let%kernel add (a : float32 vector) (b : float32 vector) (c : float32 v
 """
 
 
-@pytest.mark.parametrize("target", Target)
+@pytest.mark.parametrize("target", target_names())
 def test_a_vector_add_is_short_and_knows_its_origins(target):
     (file,) = accepted(ADD, target)
     lines = file.text.splitlines()
@@ -27,18 +27,18 @@ def test_a_vector_add_is_short_and_knows_its_origins(target):
 
 def test_file_names():
     two = ADD + ADD.replace("add", "add'")
-    names = [file.name for target in Target for file in files_of(two, target)]
+    names = [file.name for target in target_names() for file in files_of(two, target)]
     assert names == ["k.cu", "k.cl", "k.add.comp", "k.add_prime.comp", "k.metal"]
 
 
 def test_line_directives_cannot_be_broken_out_of():
-    for target in Target:
+    for target in target_names():
         (file,) = accepted(ADD, target, name='/home/me/a"b\\\n.sarek', line_directives=True)
         assert '#line 3 "a_b__.sarek"\n    c[idx]' in file.text
 
 
 def test_line_directives_keep_accents():
-    for target in Target:
+    for target in target_names():
         (file,) = accepted(ADD, target, name="données/é\u202e.sarek", line_directives=True)
         assert '#line 3 "données/é_.sarek"' in file.text
 
@@ -46,11 +46,11 @@ def test_line_directives_keep_accents():
 @pytest.mark.parametrize(
     ("target", "type_", "add"),
     [
-        (Target.CUDA, "__half2", "__hadd2"),
-        (Target.CUDA, "__nv_bfloat162", "__hadd2"),
-        (Target.CUDA, "float", "__half2float(__hadd(__float2half(%s), __float2half(%s)))"),
-        (Target.CUDA, "float", "__bfloat162float(__float2bfloat16(%s + %s))"),
-        (Target.METAL, "half2", "%s + %s"),
+        ("cuda", "__half2", "__hadd2"),
+        ("cuda", "__nv_bfloat162", "__hadd2"),
+        ("cuda", "float", "__half2float(__hadd(__float2half(%s), __float2half(%s)))"),
+        ("cuda", "float", "__bfloat162float(__float2bfloat16(%s + %s))"),
+        ("metal", "half2", "%s + %s"),
     ],
 )
 def test_a_spelling_gets_the_header_that_it_needs(target, type_, add):
@@ -82,10 +82,10 @@ def test_arguments_past_the_push_constants(executor):
     out = np.zeros(1, np.int32)
     executor.load(text).k(np.zeros(1, np.int32), out, *range(33), block=1)
     assert out[0] == 3201
-    assert "binding = 2) restrict readonly buffer sarek_k_arguments" in text_of(text, Target.VULKAN)
+    assert "binding = 2) restrict readonly buffer sarek_k_arguments" in text_of(text, "vulkan")
 
 
-@pytest.mark.parametrize("target", Target)
+@pytest.mark.parametrize("target", target_names())
 def test_a_kernel_with_no_parameters(target):
     accepted("let%kernel k () = barrier ()", target)
 
@@ -95,7 +95,7 @@ def test_features_follow_a_shared_function_into_each_kernel():
     let%kernel one (v : float32 vector) = v.(0) <- third v.(0)
     let%kernel plain (v : float32 vector) = v.(0) <- 1.0
     let%kernel two (v : float32 vector) = v.(1) <- third v.(1)"""
-    (file,) = files_of(text, Target.OPENCL)
+    (file,) = files_of(text, "opencl")
     assert [entry.features for entry in file.entry_points] == [{Feature.FLOAT64}, set(), {Feature.FLOAT64}]
 
 

@@ -12,7 +12,7 @@ import pytest
 from sarekc import driver
 from sarekc.backends.output import Feature
 from sarekc.host.manifest import SCHEMA_PATH, manifest_text
-from sarekc.ir.target import Target
+from sarekc.ir.target import target_names
 from sarekc.syntax.decode import source_from_text
 from tests.support.tools import require
 
@@ -144,7 +144,7 @@ def test_a_pipeline_launches_from_the_manifest_and_the_files_alone():
     import pyopencl as cl
 
     manifest = described(LAYER)
-    files = {file.name: file.text for file in driver.generate(analyse(LAYER), Target.OPENCL)}
+    files = {file.name: file.text for file in driver.generate(analyse(LAYER), "opencl")}
     x = np.linspace(-5, 5, 700, dtype=np.float32)
     arrays = {"x": x, "gate": np.ones(300, np.float32), "out": np.ones(703, np.float32)}
 
@@ -182,7 +182,7 @@ def test_a_pipeline_launches_from_the_manifest_and_the_files_alone():
 def test_the_manifest_and_the_header_generate_no_target_again(monkeypatch):
     analysed, generate, generated = analyse(LAYER), driver.generate, []
     monkeypatch.setattr(driver, "generate", lambda *arguments: generated.append(arguments[1]) or generate(*arguments))
-    driver.generate_all(analysed, [Target.CUDA])
+    driver.generate_all(analysed, ["cuda"])
     driver.manifest(analysed)
     driver.header(analysed)
-    assert generated == list(Target)
+    assert generated == list(target_names())

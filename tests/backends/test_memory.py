@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from sarekc.ir.target import Target
+from sarekc.ir.target import target_names
 from sarekc.runtime import compilers
 from tests.backends.building import accepted, files_of, text_of
 from tests.support.tools import require
@@ -143,10 +143,10 @@ def test_wide_copies_stay_wide_and_in_registers():
       Array.blit_aligned s (2040 - at) x 0 8;
       x.(1) <- x.(0) +. x.(7);
       Array.blit_aligned x 0 b at 8"""
-    ptx = compilers.to_ptx(*files_of(text, Target.CUDA), "sm_80")
+    ptx = compilers.to_ptx(*files_of(text, "cuda"), "sm_80")
     accesses = re.findall(r"cp\.async\.cg|(?:ld|st)\.(?:shared|global|local)(?:\.v4)?", ptx)
     assert accesses == ["cp.async.cg"] * 2 + ["ld.shared.v4"] * 2 + ["st.global.v4"] * 2
-    assert "shared vec4 s[512];" in text_of(text, Target.VULKAN)
+    assert "shared vec4 s[512];" in text_of(text, "vulkan")
 
 
 def atomic_kernel(type_):
@@ -178,7 +178,7 @@ let%kernel on_{type_} (xs : {type_} vector) (value : {type_} vector) (copy : {ty
 
 
 def atomic_types(target):
-    return ["int32", "uint32", "float32", *(() if target is Target.METAL else ("int64", "uint64", "float64"))]
+    return ["int32", "uint32", "float32", *(() if target == "metal" else ("int64", "uint64", "float64"))]
 
 
 def test_atomics(executor):
@@ -199,7 +199,7 @@ def test_atomics(executor):
         assert olds.tolist() == [xs[1], xs[1], 0 if is_float else xs[2], *last] * 2, type_
 
 
-@pytest.mark.parametrize("target", Target)
+@pytest.mark.parametrize("target", target_names())
 def test_compilers_do_not_warn(target):
     accepted(LAYOUT + COPIES + "".join(map(atomic_kernel, atomic_types(target))), target)
 
@@ -231,7 +231,7 @@ def test_choices_between_structs_in_different_memories(executor):
 
 
 def test_glsl_copies_a_struct_out_of_its_buffer_before_choosing_it():
-    assert "? sarek_copy_Point(points[i - 3]) :" in text_of(CHOICES, Target.VULKAN)
+    assert "? sarek_copy_Point(points[i - 3]) :" in text_of(CHOICES, "vulkan")
 
 
 HANDOVER = """
@@ -258,10 +258,10 @@ def test_the_last_block_sees_what_the_others_wrote(executor):
 @pytest.mark.parametrize(
     ("target", "phrases"),
     [
-        (Target.CUDA, ["int* data,", "const int* __restrict__ given"]),
-        (Target.OPENCL, ["__global int* data,", "membar.gl"]),
-        (Target.VULKAN, ["coherent buffer sarek_data_buffer", "restrict readonly buffer sarek_given_buffer"]),
-        (Target.METAL, ["coherent(device) device int* data"]),
+        ("cuda", ["int* data,", "const int* __restrict__ given"]),
+        ("opencl", ["__global int* data,", "membar.gl"]),
+        ("vulkan", ["coherent buffer sarek_data_buffer", "restrict readonly buffer sarek_given_buffer"]),
+        ("metal", ["coherent(device) device int* data"]),
     ],
 )
 def test_a_vector_that_threads_share_is_not_cached(target, phrases):
@@ -273,7 +273,7 @@ def test_metal_atomics_keep_a_vector_coherent():
     kernel = """let%kernel {} (n : int32 vector) (x : float32 vector) =
       ignore (Atomic.compare_exchange n 0 0 1); ignore (Atomic.max x 0 1.0); {}
     """
-    (file,) = accepted(kernel.format("fenced", "memory_fence_device ()") + kernel.format("plain", "()"), Target.METAL)
+    (file,) = accepted(kernel.format("fenced", "memory_fence_device ()") + kernel.format("plain", "()"), "metal")
     fenced, plain = (re.search(rf"(?s)void {name}\(.*?\n}}", file.text)[0] for name in ("fenced", "plain"))
     assert fenced.count("device atomic_") == fenced.count("(coherent(device) device atomic_") == 2
     assert "coherent" not in plain
@@ -294,12 +294,12 @@ def test_metal_atomics_keep_a_vector_coherent():
 def test_a_barrier_fences_vectors_only_where_that_orders_something(body, is_fenced):
     text = f"let%kernel k (v : int32 vector) (out : int32 vector) = let t = thread_idx_x in {body}"
     fences = {
-        Target.OPENCL: "CLK_GLOBAL_MEM_FENCE",
-        Target.VULKAN: "gl_StorageSemanticsBuffer",
-        Target.METAL: "mem_device",
+        "opencl": "CLK_GLOBAL_MEM_FENCE",
+        "vulkan": "gl_StorageSemanticsBuffer",
+        "metal": "mem_device",
     }
     assert [fence in text_of(text, target) for target, fence in fences.items()] == [is_fenced] * 3
-    assert ("coherent" in text_of(text, Target.VULKAN)) == is_fenced
+    assert ("coherent" in text_of(text, "vulkan")) == is_fenced
 
 
 def reversal(name, element, length):
@@ -314,7 +314,7 @@ let%kernel {name} (v : {element} vector) =
 
 
 def test_cuda_takes_large_shared_memory_at_launch():
-    (file,) = accepted(reversal("small", "int32", 12288) + reversal("large", "int32", 20000), Target.CUDA)
+    (file,) = accepted(reversal("small", "int32", 12288) + reversal("large", "int32", 20000), "cuda")
     assert [(each.shared_bytes, each.dynamic_shared_bytes) for each in file.entry_points] == [
         (49152, 0),
         (80000, 80000),
@@ -337,7 +337,7 @@ def test_members_of_a_fused_kernel_share_their_shared_memory(executor):
     if executor.target:
         entries = [entry for file in accepted(OVERLAID, executor.target) for entry in file.entry_points]
         sizes = [entry.shared_bytes for entry in entries if entry.kernel.members]
-        assert sizes == [8192 + 2048 * (executor.target is Target.VULKAN)]
+        assert sizes == [8192 + 2048 * (executor.target == "vulkan")]
 
 
 TWO_TYPES = """
@@ -367,5 +367,5 @@ def test_accesses_of_different_types_to_one_cell_stay_in_order(executor):
 
 
 def test_no_pointer_is_cast_to_a_type_that_clang_would_take_for_other_memory():
-    assert "uint*)&v[" not in text_of(TWO_TYPES, Target.OPENCL).replace("aliasing_uint", "")
-    assert "*(device sarek_aliasing_uint*)&v[args.j] =" in text_of(TWO_TYPES, Target.METAL)
+    assert "uint*)&v[" not in text_of(TWO_TYPES, "opencl").replace("aliasing_uint", "")
+    assert "*(device sarek_aliasing_uint*)&v[args.j] =" in text_of(TWO_TYPES, "metal")

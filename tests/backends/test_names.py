@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from sarekc.backends.names import Namer, entry_name, is_reserved, reserved_words
-from sarekc.ir.target import Target
+from sarekc.ir.target import target_names
 from sarekc.runtime.compilers import validate
 from sarekc.syntax.lexer import KEYWORDS
 from tests.backends import headers
@@ -22,7 +22,7 @@ def test_entry_names():
 
 
 def test_names_are_numbered_only_on_a_clash_and_freed_with_their_block():
-    namer = Namer([Target.VULKAN])
+    namer = Namer(["vulkan"])
     scope = namer.scope()
     assert [scope.fresh(name) for name in ("x", "x", "x_2", "input", "input_", "step")] == [
         *("x", "x_2", "x_2_2", "input_", "input_2", "step")
@@ -33,7 +33,7 @@ def test_names_are_numbered_only_on_a_clash_and_freed_with_their_block():
     assert (namer.fresh("i"), namer.fresh("sarek_x"), namer.generated("x")) == ("i_2", "my_sarek_x", "sarek_x")
 
 
-@pytest.mark.parametrize("target", [Target.CUDA, Target.OPENCL, Target.METAL])
+@pytest.mark.parametrize("target", ["cuda", "opencl", "metal"])
 def test_every_word_of_the_real_headers_is_reserved_or_harmless(target):
     require("clang")
     require("nvrtc")
@@ -45,9 +45,9 @@ def test_every_word_of_the_real_headers_is_reserved_or_harmless(target):
     assert headers.refused(command, prologue, probe, free) == set()
 
 
-@pytest.mark.parametrize("target", Target)
+@pytest.mark.parametrize("target", target_names())
 def test_reserved_words_as_fields_variables_and_functions(target):
-    every = {word for each in Target for word in reserved_words(each)} - set(KEYWORDS)
+    every = {word for each in target_names() for word in reserved_words(each)} - set(KEYWORDS)
     words = sorted(word for word in every if word[0].islower() and len(word) <= 7)
     accepted(
         f"""type t = {{ {"; ".join(f"{word} : int32" for word in words)} }}
@@ -91,7 +91,7 @@ def test_metal_may_have_any_name_in_its_namespace():
         let%kernel bias (x : float32 vector) (coord : int32) =
           let address = global_idx_x + coord in
           x.(address) <- decay x.(address) filter.(address land 3) +. decay 2.0 x.(address)""",
-        Target.METAL,
+        "metal",
     )
     assert "float decay" in file.text
     types = " ".join(f"struct {name};" for name in ("decay", "filter", "bias", "coord", "address"))

@@ -10,7 +10,7 @@ import pytest
 
 from sarekc.ir import arithmetic
 from sarekc.ir.operators import BinaryOp
-from sarekc.ir.target import Target
+from sarekc.ir.target import target_names
 from sarekc.ir.types import INTEGERS, Scalar
 from sarekc.runtime import compilers
 from tests.backends.building import accepted, array_of, files_of, module_of, values_of
@@ -68,12 +68,12 @@ def test_spirv_has_no_signed_remainder():
     require("shaderc")
     text = INTEGER_PROGRAM + "let%kernel plain (out : int32 vector) = out.(thread_idx_x) <- thread_idx_x mod 7"
     op_smod = 5 << 16 | 139
-    for file in files_of(text, Target.VULKAN):
+    for file in files_of(text, "vulkan"):
         assert op_smod not in np.frombuffer(compilers.to_spirv(file), np.uint32)
 
 
 def convertible(target):
-    return [t for t in Scalar if t is not Scalar.BOOL and not (t is Scalar.FLOAT64 and target is Target.METAL)]
+    return [t for t in Scalar if t is not Scalar.BOOL and not (t is Scalar.FLOAT64 and target == "metal")]
 
 
 def conversion_kernel(source, types):
@@ -107,7 +107,7 @@ def test_every_conversion(executor):
             assert got == [(value, repr(arithmetic.convert(value, result))) for value in values], (source, result)
 
 
-@pytest.mark.parametrize("target", Target)
+@pytest.mark.parametrize("target", target_names())
 def test_compilers_do_not_warn(target):
     types = convertible(target)
     accepted(INTEGER_PROGRAM + "".join(conversion_kernel(source, types) for source in types), target)
@@ -148,7 +148,7 @@ def test_literals(executor):
     assert (direct[10], wide.tolist(), low[0]) == (-1, [-(2**63), 5 - 2**63], 1)
 
 
-@pytest.mark.parametrize("target", Target)
+@pytest.mark.parametrize("target", target_names())
 def test_literals_are_accepted(target):
     accepted(LITERALS, target)
 
@@ -195,7 +195,7 @@ def test_every_float_operation_is_marked_in_spirv():
       out.(2) <- (pair ((a +. b) -. b)).x;
       if a > 0.0 && v.(if a -. b > 0.0 then 1 else 0) > 0.0 then out.(3) <- 1.0;
       out.(4) <- (match positive ((a +. a) -. b) with Some c -> c | None -> 0.0)"""
-    (file,) = files_of(text, Target.VULKAN)
+    (file,) = files_of(text, "vulkan")
     listing = subprocess.run(["spirv-dis", "-"], input=compilers.to_spirv(file), capture_output=True, check=True).stdout
     operations = re.findall(rb"(%\w+) = OpF(?:Add|Sub|Mul)", listing)
     assert len(operations) == 9
@@ -217,12 +217,12 @@ def test_nested_products_are_not_regrouped(executor):
 
 def test_each_kernel_and_function_has_its_own_mode():
     require("nvrtc")
-    strict, unordered = re.split(r"\.entry ", compilers.to_ptx(*files_of(MODES, Target.CUDA)))[1:]
+    strict, unordered = re.split(r"\.entry ", compilers.to_ptx(*files_of(MODES, "cuda")))[1:]
     assert "mul.rn.f32" in strict
     assert "mul.rn.f32" not in unordered
-    (opencl,), (metal,) = (accepted(MODES, target) for target in (Target.OPENCL, Target.METAL))
+    (opencl,), (metal,) = (accepted(MODES, target) for target in ("opencl", "metal"))
     assert re.findall(r"FP_CONTRACT \w+|void \w+", opencl.text) == [
         *("FP_CONTRACT OFF", "void strict", "FP_CONTRACT ON", "void unordered")
     ]
     assert re.findall(r"contract\((\w+)\)", metal.text) == ["off", "fast"]
-    assert ["fma(" in file.text for file in accepted(MODES, Target.VULKAN)] == [False, True]
+    assert ["fma(" in file.text for file in accepted(MODES, "vulkan")] == [False, True]

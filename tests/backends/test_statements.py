@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from sarekc.ir.target import Target
+from sarekc.ir.target import target_names
 from tests.backends.building import accepted, text_of
 
 LOOPS = """
@@ -84,15 +84,15 @@ let%kernel k (v : int64 vector) (x : float32) (ignored : bool) =
 """
 
 
-@pytest.mark.parametrize("target", Target)
+@pytest.mark.parametrize("target", target_names())
 def test_compilers_do_not_warn(target):
     accepted(LOOPS + DEEP.replace("kernel k", "kernel deep") + NATIVE.replace("kernel k", "kernel native"), target)
     accepted(DEBUG, target, debug=True, line_directives=True)
 
 
 def test_debug_output():
-    assert "printf" not in text_of(DEBUG, Target.CUDA)
-    cuda = text_of(DEBUG, Target.CUDA, debug=True)
+    assert "printf" not in text_of(DEBUG, "cuda")
+    cuda = text_of(DEBUG, "cuda", debug=True)
     assert r'printf("100%% \"%lld\" \\ \?\?/ \303\251 %5.2f\n", only_shown, x);' in cuda
     assert r'printf("k.sarek:5: assertion failed\n");' in cuda
 
@@ -108,7 +108,7 @@ def test_a_choice_between_records_inside_another_value_compiles_and_runs(executo
       let both = [| pick (-n); pick n |] in
       out.(1) <- second (both.(n - 5), 0)
     [@@block 1] [@@grid 1]"""
-    accepted(text, Target.CUDA)
+    accepted(text, "cuda")
     v = np.array([((1, 2), 3)], [("inner", [("a", np.int32), ("b", np.int32)]), ("c", np.int32)])
     out = np.zeros(2, np.int32)
     executor.load(text).k(v, out, 5)

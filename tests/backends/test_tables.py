@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import sarekc
-from sarekc.ir.target import Target
+from sarekc.ir.target import target_names
 from sarekc.runtime import compilers
 from sarekc.runtime.devices.vulkan import VulkanDevice
 from tests.backends.building import accepted, files_of, text_of
@@ -71,7 +71,7 @@ def test_a_vulkan_host_need_not_bind_the_tables(monkeypatch):
     check_every_type(sarekc.load_source(EVERY_TYPE, device="vulkan"))
 
 
-@pytest.mark.parametrize("target", Target)
+@pytest.mark.parametrize("target", target_names())
 def test_the_real_compilers_take_every_type(target):
     assert accepted(EVERY_TYPE, target)
 

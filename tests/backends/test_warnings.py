@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from sarekc.ir.target import Target
+from sarekc.ir.target import target_names
 from tests.backends.building import accepted, text_of
 
 PROGRAMS = {
@@ -32,7 +32,7 @@ PROGRAMS = {
 }
 
 
-@pytest.mark.parametrize("target", Target)
+@pytest.mark.parametrize("target", target_names())
 @pytest.mark.parametrize("case", PROGRAMS)
 def test_no_compiler_warns(case, target):
     assert accepted(PROGRAMS[case], target)

@@ -5,7 +5,7 @@ import pytest
 
 from sarekc.backends.output import Feature
 from sarekc.diagnostics.diagnostic import CompileError
-from sarekc.ir.target import Target
+from sarekc.ir.target import target_names
 from sarekc.runtime import compilers
 from tests.backends.building import accepted, files_of, text_of
 from tests.support.tools import require
@@ -37,7 +37,7 @@ let%kernel on_{type_} (xs : {type_} vector) (operands : int32 vector) (out : {ty
 def shuffle_cases(target):
     cases = [("int32", CONSTANTS, "64"), ("uint32", (), "4, 16"), ("float32", (), "2, 4, 8")]
     cases += [("int64", (), "64"), ("uint64", (), "32, 2")]
-    return cases if target is Target.METAL else [*cases, ("float64", (), "64")]
+    return cases if target == "metal" else [*cases, ("float64", (), "64")]
 
 
 def test_the_shuffle_table(executor):
@@ -99,28 +99,28 @@ def test_positions_and_votes(executor):
         assert ballots.tolist() == expected * 2
 
 
-@pytest.mark.parametrize("target", Target)
+@pytest.mark.parametrize("target", target_names())
 def test_compilers_do_not_warn(target):
     accepted(VOTES + "".join(shuffle_kernel(*case) for case in shuffle_cases(target)), target)
 
 
 def test_a_constant_operand_costs_no_guard():
     text = "let%kernel k (v : int32 vector) = v.(lane_id) <- warp_shuffle_xor v.(lane_id) 4 [@@warp 32]"
-    assert all("?" not in text_of(text, target) for target in Target)
+    assert all("?" not in text_of(text, target) for target in target_names())
 
 
 def test_cuda_knows_its_warp_size():
     text = """let%kernel k (v : int32 vector) =
       let half = warp_size / 2 in
       if warp_size > 32 then v.(0) <- 77 else v.(lane_id) <- popcount (half - 1)"""
-    cuda = text_of(text, Target.CUDA)
+    cuda = text_of(text, "cuda")
     assert "v[lane_id] = 4;" in cuda
     assert "77" not in cuda
 
 
 def test_opencl_refuses_to_emulate_under_control_that_differs_between_warps():
     text = "let%kernel k (v : int32 vector) = if warp_id = 0 then v.(lane_id) <- warp_shuffle_down lane_id 1"
-    (file,) = accepted(text, Target.OPENCL)
+    (file,) = accepted(text, "opencl")
     assert Feature.NATIVE_WARPS in file.entry_points[0].features
     assert '#error "k needs real warps' in file.text
     assert "k.sarek:1" in file.text
@@ -166,9 +166,9 @@ def test_tiles(executor):
 
 def test_tiles_reach_the_matrix_units():
     require("nvrtc")
-    assert compilers.to_ptx(*files_of(TILES, Target.CUDA), "sm_80").count("wmma.mma.sync") == 4
-    accepted(TILES, Target.METAL)
-    assert all("coopMatMulAdd" in file.text for file in accepted(TILES, Target.VULKAN))
+    assert compilers.to_ptx(*files_of(TILES, "cuda"), "sm_80").count("wmma.mma.sync") == 4
+    accepted(TILES, "metal")
+    assert all("coopMatMulAdd" in file.text for file in accepted(TILES, "vulkan"))
 
 
 WARP_USES = ["Block.reduce ( + ) 1", "Warp.scan ( + ) 1", "warp_shuffle thread_idx_x 0", "lane_id", "warp_size"]

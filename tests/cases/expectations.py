@@ -19,7 +19,6 @@ import pytest
 from sarekc.diagnostics.diagnostic import CompileError
 from sarekc.interpreter.dtypes import dtype_of
 from sarekc.ir import nodes as ir
-from sarekc.ir.target import Target
 
 _DEFINITION = re.compile(r"((?:\(\*=.*?\*\)\s*)+)let(%kernel)? (?:rec )?([\w']+)", re.DOTALL)
 _COMMENT = re.compile(r"\(\*=(.*?)->(.*?)\*\)", re.DOTALL)
@@ -143,7 +142,7 @@ def _check_helper(executor, case):
     results, vectors = _results(executor, case.path)
     for label, (vector, index), (literal, target, other) in results[case.name]:
         got = vectors[vector][index]
-        allowed = [literal, other] if executor.target and target == executor.target.value else [literal]
+        allowed = [literal, other] if executor.target and target == executor.target else [literal]
         assert any(_agrees(got, value) for value in allowed), f"{case.name}{label}: {got}, not {literal}"
 
 
@@ -159,7 +158,7 @@ def _check_kernel(executor, case):
 
 
 def check(executor, case):
-    if executor.target is Target.METAL and case.path.stem.startswith("float64"):
+    if executor.target == "metal" and case.path.stem.startswith("float64"):
         with pytest.raises(CompileError, match="float64"):
             _loaded(executor, case.path)
     else:

@@ -7,14 +7,14 @@ from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
 
 from sarekc import driver
 from sarekc.diagnostics.diagnostic import CompileError
-from sarekc.ir.target import Target
+from sarekc.ir.target import target_names
 from sarekc.runtime.compilers import validate
 from sarekc.syntax.decode import read_source
 from tests.examples.cases import CASES, EXAMPLES
 from tests.support.tools import require
 
 GOLDEN = EXAMPLES.parent / "golden"
-COMPILERS = {Target.CUDA: "nvrtc", Target.OPENCL: "clang", Target.VULKAN: "shaderc", Target.METAL: "clang"}
+COMPILERS = {"cuda": "nvrtc", "opencl": "clang", "vulkan": "shaderc", "metal": "clang"}
 
 # Syrupy would like a file to be named after its test, and these are named as the compiler names them.
 pytestmark = pytest.mark.filterwarnings(r"ignore:\s*Can not relate snapshot")
@@ -65,18 +65,18 @@ def test_every_golden_has_an_example():
     assert {path.name for path in GOLDEN.glob("[!.]*")} <= CASES.keys()
 
 
-@pytest.mark.parametrize("target", Target)
+@pytest.mark.parametrize("target", target_names())
 @pytest.mark.parametrize("example", sorted(CASES))
 def test_the_real_compiler_accepts_it_without_warnings(example, target):
     require(COMPILERS[target])
     output = outputs_of(example)[target]
-    if (example, target) == ("matmul_f16", Target.OPENCL):
+    if (example, target) == ("matmul_f16", "opencl"):
         assert isinstance(output, CompileError)
     else:
         assert [validate(file) for file in output] == [""] * len(output)
 
 
-@pytest.mark.parametrize("target", Target)
+@pytest.mark.parametrize("target", target_names())
 def test_a_vector_add_is_at_most_forty_lines(target):
     (file,) = outputs_of("vector_add")[target]
     assert file.text.count("\n") <= 40

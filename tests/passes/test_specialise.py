@@ -3,7 +3,6 @@ import pytest
 from sarekc.diagnostics.diagnostic import CompileError
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
-from sarekc.ir.target import Target
 from sarekc.passes.specialise import specialise
 from tests.passes.helpers import analyse, body_text, expected, kernel_of, run
 
@@ -31,28 +30,28 @@ def refusal(text, target):
 
 def test_a_target_keeps_what_it_spells_and_runs_the_defaults_of_the_rest():
     kernel = kernel_of(INTRINSICS)
-    assert primitives(specialise(kernel, Target.CUDA)) == {"effect", "outer"}
-    assert primitives(specialise(kernel, Target.OPENCL)) == {"inner"}
-    assert primitives(specialise(kernel, Target.METAL)) == set()
-    assert run(specialise(kernel, Target.METAL), [1], threads=1) == run(kernel, [1], threads=1) == [[130]]
+    assert primitives(specialise(kernel, "cuda")) == {"effect", "outer"}
+    assert primitives(specialise(kernel, "opencl")) == {"inner"}
+    assert primitives(specialise(kernel, "metal")) == set()
+    assert run(specialise(kernel, "metal"), [1], threads=1) == run(kernel, [1], threads=1) == [[130]]
 
 
 def test_kernels_go_on_sharing_a_function():
     cache = {}
-    kernels = [specialise(kernel, Target.METAL, False, cache) for kernel in analyse(INTRINSICS).program.kernels]
+    kernels = [specialise(kernel, "metal", False, cache) for kernel in analyse(INTRINSICS).program.kernels]
     names = [function.name for function in walk.called_functions(kernel.body for kernel in kernels)]
     assert sorted(names) == ["helper", "inner", "outer"]
 
 
 def test_a_kernel_with_nothing_to_change_is_the_same_object():
     kernel = kernel_of("let%kernel k (v : int32 vector) = if v.(0) > 0 then ignore (Atomic.add v 0 (max 1 v.(1)))")
-    assert specialise(kernel, Target.CUDA) is kernel
+    assert specialise(kernel, "cuda") is kernel
 
 
 def test_only_debug_keeps_assertions_and_printing():
     kernel = kernel_of('let%kernel k (n : int32) = assert (n > 0); Printf.printf "%d" n')
-    assert body_text(specialise(kernel, Target.CUDA)) == ""
-    assert [type(statement) for statement in specialise(kernel, Target.CUDA, debug=True).body] == [ir.Check, ir.Print]
+    assert body_text(specialise(kernel, "cuda")) == ""
+    assert [type(statement) for statement in specialise(kernel, "cuda", debug=True).body] == [ir.Check, ir.Print]
 
 
 def test_a_missing_spelling_names_the_intrinsic_and_the_target():
@@ -60,7 +59,7 @@ def test_a_missing_spelling_names_the_intrinsic_and_the_target():
         let%sarek_intrinsic (fast : int32 -> int32) = { cuda = "fast" } [@@pure]
         let%kernel k (v : int32 vector) = v.(0) <- fast 1 + fast 2
     """
-    assert refusal(text, Target.VULKAN) == expected("""
+    assert refusal(text, "vulkan") == expected("""
         k.sarek:2:44: error[no-spelling]: the intrinsic `fast` has no spelling for vulkan, and no default
            2 | let%kernel k (v : int32 vector) = v.(0) <- fast 1 + fast 2
              |                                            ^^^^^^
@@ -74,7 +73,7 @@ def test_a_missing_spelling_of_a_type():
         type cell = { value : half2 }
         let%kernel k (v : cell vector) = v.(0) <- v.(1)
     """
-    assert refusal(text, Target.METAL) == expected("""
+    assert refusal(text, "metal") == expected("""
         k.sarek:3:15: error[no-spelling]: the type `half2` has no spelling for metal
            3 | let%kernel k (v : cell vector) = v.(0) <- v.(1)
              |               ^

@@ -9,7 +9,6 @@ from sarekc.api import load_analysed
 from sarekc.diagnostics.diagnostic import CompileError
 from sarekc.interpreter.dtypes import dtype_of
 from sarekc.interpreter.fault import Fault
-from sarekc.ir.target import Target
 from sarekc.syntax.decode import source_from_text
 from tests.random_programs.effects import ATOMICS
 from tests.random_programs.programs import ROUNDS, THREADS, file_text, inputs, seeded_program
@@ -98,7 +97,7 @@ def checked(text, executors, allows_float64, check):
     try:
         analysed = driver.analyse(source_from_text("random.sarek", text), driver.Options())
         for executor in executors:
-            if allows_float64 and executor.target is Target.METAL:
+            if allows_float64 and executor.target == "metal":
                 continue
             if found := check(load_analysed(analysed, executor.device), executor):
                 return Failure(executor, *found)

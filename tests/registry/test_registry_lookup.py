@@ -5,7 +5,6 @@ import sys
 
 import pytest
 
-from sarekc.ir.target import Target
 from sarekc.ir.types import Scalar
 from sarekc.registry.describe import describe
 from sarekc.registry.registry import Registry, parameters
@@ -39,7 +38,7 @@ def test_additions_stay_in_their_own_registry():
     registry.add_intrinsic("A.B.f", "int32", cuda="1")
     registry.add_type("A.t", size=4, cuda="half2")
     assert (registry.has_module("A"), registry.has_module("A.B"), registry.names("A.B")) == (True, True, ["f"])
-    assert registry.find_type("A.t").spellings == ((Target.CUDA, "half2"),)
+    assert registry.find_type("A.t").spellings == (("cuda", "half2"),)
     assert (Registry().has_module("A"), Registry().find("A.B.f"), Registry().find_type("A.t")) == (False, None, None)
 
 

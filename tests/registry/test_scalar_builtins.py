@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from sarekc.interpreter.dtypes import dtype_of
-from sarekc.ir.target import Target
+from sarekc.ir.target import target_names
 from sarekc.ir.types import Scalar
 from sarekc.registry.entry import Overloads
 from tests.registry.accuracy import BOUNDS, sample
@@ -93,10 +93,10 @@ def test_fast_approximations_are_close(executor):
         assert values == pytest.approx(expected, rel=2e-3), case
 
 
-@pytest.mark.parametrize("target", Target)
+@pytest.mark.parametrize("target", target_names())
 def test_every_cell_has_a_spelling_or_a_default(target):
     for case in distinct(all_cases()):
-        if (overload := overload_of(case)) and not (target is Target.METAL and case.has_float64):
+        if (overload := overload_of(case)) and not (target == "metal" and case.has_float64):
             spelling = overload.spellings.get(target)
             assert overload.default if spelling is None else spelling.count("%s") in (0, len(case.parameters)), case
 

@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 
 import sarekc
-from sarekc.ir.target import Target
+from sarekc.ir.target import target_names
 from tests.support.executors import executor_named
 
 
 def everywhere(spelling):
-    return dict.fromkeys(map(str, Target), spelling)
+    return dict.fromkeys(target_names(), spelling)
 
 
 def record(spelling):
-    return "; ".join(f'{target} = "{spelling}"' for target in Target)
+    return "; ".join(f'{target} = "{spelling}"' for target in target_names())
 
 
 def results(executor, declarations, expressions, **options):

@@ -182,10 +182,10 @@ def test_nvrtc_and_shaderc_are_never_loaded_by_the_caller(tmp_path):
     require("nvrtc", "shaderc")
     script = """
 from pathlib import Path
-from sarekc.ir.target import Target
+from sarekc.ir.target import target_names
 from sarekc.runtime import compilers
 from tests.backends.building import files_of
-for target in (Target.CUDA, Target.VULKAN):
+for target in ("cuda", "vulkan"):
     compilers.describe_compiler(target)
     compilers.validate(*files_of("let%kernel k (v : int32 vector) = v.(0) <- 1", target))
 print([line for line in Path("/proc/self/maps").read_text().splitlines() if "nvrtc" in line or "shaderc" in line])

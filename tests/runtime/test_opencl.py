@@ -6,7 +6,6 @@ from unittest.mock import MagicMock
 import pytest
 
 from sarekc.backends.output import Feature
-from sarekc.ir.target import Target
 from sarekc.runtime.compilers.clang import find_clang
 from sarekc.runtime.compilers.tools import run_tool
 from sarekc.runtime.devices import known_faults
@@ -40,7 +39,7 @@ def test_the_runner_knows_which_warps_the_code_will_use(platform, version, exten
     driver.platform.name, driver.driver_version = platform, "3.1"
     cl.Kernel().get_work_group_info.return_value = 256
     cl.Kernel().get_sub_group_info.return_value = DRIVERS_WIDTH
-    device, (file,) = OpenClDevice(cl, driver), files_of(SOURCE, Target.OPENCL)
+    device, (file,) = OpenClDevice(cl, driver), files_of(SOURCE, "opencl")
     function = device.function(device.compile(file), file.entry_points[0])
 
     options = [*cl.Program().build.call_args.args[0], *(f"-D{name}=1" for name in (extension, macro) if name)]
@@ -63,9 +62,7 @@ def test_the_runner_knows_which_warps_the_code_will_use(platform, version, exten
 )
 def test_a_device_fence_has_the_widest_scope_on_offer(options, fence):
     require("clang")
-    (file,) = files_of(
-        "let%kernel k (v : int32 vector) = v.(0) <- 1; memory_fence_device (); v.(1) <- 2", Target.OPENCL
-    )
+    (file,) = files_of("let%kernel k (v : int32 vector) = v.(0) <- 1; memory_fence_device (); v.(1) <- 2", "opencl")
     command = [find_clang(), "-E", "-x", "cl", "-cl-no-stdinc", "-target", "spir64", *options, "-"]
     assert fence in run_tool(command, file.text, "clang refused it")[0].decode()
 

@@ -14,7 +14,6 @@ import numpy as np
 from sarekc.backends.output import Feature
 from sarekc.host.abi import abi_of
 from sarekc.ir import nodes as ir
-from sarekc.ir.target import Target
 from sarekc.runtime.arguments import argument_block
 from sarekc.runtime.compilers.clang import INCLUDE_FOLDER, find_clang
 from sarekc.runtime.compilers.tools import run_tool
@@ -96,7 +95,7 @@ def margins_are_intact(handle):
 class CudaOnCpu(StandInDevice):
     name = "cuda_cpu"
     description = "generated CUDA on the CPU"
-    target = Target.CUDA
+    target = "cuda"
     limits = Limits(block=(1024, 1024, 64), shared_bytes=227 << 10)
     flags = (f"-I{HEADERS / 'cuda'}", "-include", "cuda_runtime.h")
 
@@ -119,7 +118,7 @@ class CudaOnCpu(StandInDevice):
 class MetalOnCpu(StandInDevice):
     name = "metal_cpu"
     description = "generated Metal on the CPU"
-    target = Target.METAL
+    target = "metal"
     limits = Limits(shared_bytes=32 << 10)
     flags = (f"-I{HEADERS / 'metal'}", f"-I{INCLUDE_FOLDER}")
 

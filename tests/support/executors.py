@@ -8,7 +8,6 @@ import os
 from functools import cache, cached_property
 
 import sarekc
-from sarekc.ir.target import Target
 from sarekc.runtime.devices import open_device
 from tests.support.cpu import CudaOnCpu, MetalOnCpu
 from tests.support.tools import require
@@ -22,7 +21,7 @@ class Executor:
 
     def __init__(self, name):
         self.name = name
-        self.target = None if name == "interp" else Target(name.removesuffix("_cpu"))
+        self.target = None if name == "interp" else name.removesuffix("_cpu")
 
     def __repr__(self):
         return self.name

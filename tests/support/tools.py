@@ -6,13 +6,12 @@ import subprocess
 
 import pytest
 
-from sarekc.ir.target import Target
 from sarekc.runtime.compilers import describe_compiler
 from sarekc.runtime.devices import DEVICE_NAMES, open_device
 from sarekc.runtime.errors import ToolchainError
 from sarekc.runtime.installing import Commands
 
-COMPILERS = {"nvrtc": Target.CUDA, "clang": Target.OPENCL, "shaderc": Target.VULKAN}
+COMPILERS = {"nvrtc": "cuda", "clang": "opencl", "shaderc": "vulkan"}
 PACKAGES = {"ocaml": "ocaml-nox", "ninja": "ninja-build", "spirv-val": "spirv-tools", "spirv-dis": "spirv-tools"}
 HEADERS = {"CL/cl.h": "ocl-icd-opencl-dev", "vulkan/vulkan.h": "libvulkan-dev"}
 

@@ -6,8 +6,6 @@ from itertools import pairwise, product
 import numpy as np
 import pytest
 
-from sarekc.ir.target import Target
-
 INTEGERS = [0, 5, -1, -3, 200, -129, 40000, 2**24 + 1, 2**31 - 1, -(2**31), 2**40 + 1, -(2**60) - 1]
 # As a float64 this is a tie of float32, so rounding twice differs from rounding once.
 INTEGERS += [2**60 + 2**36 + 1]
@@ -48,7 +46,7 @@ def test_a_widened_integer_keeps_its_sign(executor, path):
 @pytest.mark.parametrize("source", ["float64", "float32", "int32", "int64", "uint32", "uint64"])
 def test_a_trip_through_a_narrower_float_rounds(executor, source):
     """Mesa 26 would drop a rounding to float32 whose result is widened."""
-    if executor.target is Target.METAL:
+    if executor.target == "metal":
         pytest.skip("Metal has no float64")
     is_float = source.startswith("float")
     values = np.array(FLOATS if is_float else INTEGERS).astype(source)

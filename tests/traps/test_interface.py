@@ -10,7 +10,6 @@ import pytest
 
 import sarekc
 from sarekc import driver
-from sarekc.ir.target import Target
 from sarekc.runtime.compilers import to_ptx, to_spirv
 from tests.cases.expectations import whole_text
 from tests.lower.lowering import analysed
@@ -52,14 +51,14 @@ def test_spirv_has_no_signed_remainder():
         "let%kernel known (v : int32 vector) = v.(0) <- thread_idx_x mod 3 + (v.(1) land 7) mod block_dim_x"
     )
     program = analysed(f"{whole_text(HERE / 'integers.sarek')}\n{known_positive}")
-    found = {code for file in driver.generate(program, Target.VULKAN) for code in opcodes(to_spirv(file))}
+    found = {code for file in driver.generate(program, "vulkan") for code in opcodes(to_spirv(file))}
     assert found & {OP_SREM, OP_SMOD, OP_UMOD} == {OP_UMOD}
 
 
 def test_strict_cuda_is_not_fused_by_the_real_compiler():
     require("nvrtc")
     text = "let%kernel k (v : float32 vector) = v.(0) <- v.(1) *. v.(2) -. v.(3) *. 0.1 [@@fp strict]"
-    [file] = driver.generate(analysed(text), Target.CUDA)
+    [file] = driver.generate(analysed(text), "cuda")
     ptx = to_ptx(file, "sm_80")
     assert set(re.findall(r"\b(?:fma|mul|sub|add|cvt)[.\w]*\.f(?:32|64)", ptx)) == {"mul.rn.f32", "sub.rn.f32"}
 

@@ -6,7 +6,6 @@ Lavapipe 22.3 would send the second access to the element that the other variabl
 import numpy as np
 import pytest
 
-from sarekc.ir.target import Target
 from tests.backends.building import text_of
 
 FRAME = """let%kernel k (n : int32) (o : int32 vector) =
@@ -47,4 +46,4 @@ def test_both_accesses_reach_one_element(executor, case):
 
 def test_an_index_that_unrolling_makes_constant_is_printed_bare():
     body = "for i = 0 to 7 do for j = 0 to 7 do let at = 8 * i + j in a.(at) <- a.(at) * n done done"
-    assert "sarek_own_index" not in text_of(FRAME.format(body), Target.VULKAN)
+    assert "sarek_own_index" not in text_of(FRAME.format(body), "vulkan")

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from sarekc.ir.target import Target
 from tests.backends.building import text_of
 
 WRAPPING = {
@@ -81,10 +80,10 @@ def test_a_wrap_that_only_the_optimiser_sees(executor, body):
 )
 def test_only_plain_indices_are_printed_bare(index, is_hidden):
     text = f"let%kernel k {SIGNATURE} = let t = thread_idx_x in {store(index)}"
-    assert ("sarek_index" in text_of(text, Target.OPENCL)) == is_hidden
+    assert ("sarek_index" in text_of(text, "opencl")) == is_hidden
 
 
 @pytest.mark.parametrize(("after", "is_hidden"), [("()", False), ("o.(i) <- 0", True)])
 def test_the_counter_of_a_while_is_plain_only_inside_it(after, is_hidden):
     loop = "let i = mut thread_idx_x in while i < 64 do o.(i) <- 1; i := i + 3 done"
-    assert ("sarek_index" in text_of(f"let%kernel k {SIGNATURE} = {loop}; {after}", Target.OPENCL)) == is_hidden
+    assert ("sarek_index" in text_of(f"let%kernel k {SIGNATURE} = {loop}; {after}", "opencl")) == is_hidden

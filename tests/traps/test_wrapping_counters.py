@@ -5,7 +5,6 @@ from functools import cache
 import numpy as np
 import pytest
 
-from sarekc.ir.target import Target
 from tests.backends.building import text_of
 
 START, STRIDE, ROUNDS = 2**31 - 50, 2**30 + 1, 100
@@ -87,7 +86,7 @@ def test_an_index_wraps_back_into_range(executor, body):
     assert launch(executor, body) == [int(index % 4 == 0) for index in range(ROUNDS + 1)]
 
 
-@pytest.mark.parametrize("target", [Target.CUDA, Target.OPENCL])
+@pytest.mark.parametrize("target", ["cuda", "opencl"])
 def test_only_what_may_wrap_in_a_loop_goes_through_ptx(target):
     def uses_ptx(body):
         return "cvt.s64.s32" in text_of(f"{PRELUDE}let%kernel k {HEAD} = {body}", target)

@@ -1,6 +1,5 @@
 import pytest
 
-from sarekc.ir.target import Target
 from sarekc.registry.registry import Registry
 from tests.typecheck.checking import check, messages, type_of
 
@@ -85,7 +84,7 @@ def test_a_registry_adds_types_and_functions():
 def test_native_code_numbers_its_variables():
     text = 'let%kernel k (a : int) (b : int) = [%native { cuda = "f(${b}, ${a}, ${b});"; metal = "g(${a});" }]'
     native = check(text).kernels[0].body
-    assert native.spellings == {Target.CUDA: "f(${0}, ${1}, ${0});", Target.METAL: "g(${1});"}
+    assert native.spellings == {"cuda": "f(${0}, ${1}, ${0});", "metal": "g(${1});"}
     assert [use.binding.name for use in native.variables] == ["b", "a"]
 
 

@@ -4,7 +4,7 @@ import re
 
 from sarekc.backends.dialect import Dialect, unsigned_of
 from sarekc.ir.operators import AtomicOp, BinaryOp, Place, ShuffleOp, VoteOp
-from sarekc.ir.target import FloatMode, Target
+from sarekc.ir.target import FloatMode
 from sarekc.ir.types import NUMBERS, Scalar
 
 # Each function of these headers either has its type in its name, or takes a value whose type has been spelt out.
@@ -12,7 +12,7 @@ _HEADER_WORDS = {"float16": r"\b(__\w*half|(make_)?half2?\b)", "bfloat16": r"\b(
 
 
 class Cuda(Dialect):
-    target = Target.CUDA
+    target = "cuda"
     title = "CUDA"
     extension = "cu"
 

@@ -6,7 +6,7 @@ from sarekc.backends.dialect import Dialect
 from sarekc.backends.dialects import opencl
 from sarekc.backends.output import Feature
 from sarekc.ir.operators import AtomicOp, BinaryOp, Place, ShuffleOp, Space, VoteOp
-from sarekc.ir.target import FloatMode, Target
+from sarekc.ir.target import FloatMode
 from sarekc.ir.types import NUMBERS, Scalar
 
 _SCALARS: dict[Scalar, str] = {
@@ -17,7 +17,7 @@ _SAME_WIDTH = ((Scalar.FLOAT32, Scalar.INT32), (Scalar.FLOAT32, Scalar.UINT32), 
 
 
 class Metal(Dialect):
-    target = Target.METAL
+    target = "metal"
     title = "Metal"
     extension = "metal"
 

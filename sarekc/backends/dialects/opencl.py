@@ -5,7 +5,7 @@ from collections.abc import Set
 from sarekc.backends.dialect import Dialect
 from sarekc.backends.output import Feature
 from sarekc.ir.operators import AtomicOp, BinaryOp, Place, Space
-from sarekc.ir.target import FloatMode, Target
+from sarekc.ir.target import FloatMode
 from sarekc.ir.types import FLOATS, INTEGERS, NUMBERS, Scalar
 
 EXACT_DIVISION = "-cl-fp32-correctly-rounded-divide-sqrt"
@@ -27,7 +27,7 @@ SCALARS = {
 
 
 class OpenCl(Dialect):
-    target = Target.OPENCL
+    target = "opencl"
     title = "OpenCL"
     extension = "cl"
 

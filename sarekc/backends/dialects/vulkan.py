@@ -5,14 +5,13 @@ from collections.abc import Set
 from sarekc.backends.dialect import Dialect
 from sarekc.backends.output import Feature
 from sarekc.ir.operators import AtomicOp, Place, ShuffleOp, VoteOp
-from sarekc.ir.target import Target
 from sarekc.ir.types import NUMBERS, Scalar
 
 _RELAXED = "gl_ScopeDevice, gl_StorageSemanticsNone, gl_SemanticsRelaxed"
 
 
 class Vulkan(Dialect):
-    target = Target.VULKAN
+    target = "vulkan"
     title = "Vulkan"
     extension = "comp"
 

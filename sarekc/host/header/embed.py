@@ -8,26 +8,25 @@ from sarekc.backends.output import OutputFile
 from sarekc.backends.templates import environment
 from sarekc.host.header.names import Names
 from sarekc.host.header.text import comment_text
-from sarekc.ir.target import Target
 
 
 def embedded(
-    files: Sequence[OutputFile], target: Target, stem: str, prefix: str, to_spirv: Callable[[OutputFile], bytes]
+    files: Sequence[OutputFile], target: str, stem: str, prefix: str, to_spirv: Callable[[OutputFile], bytes]
 ) -> tuple[str, str]:
     """The name and text of `STEM_TARGET.h`: the SPIR-V of each kernel for Vulkan, and the source for the others."""
     names = Names(prefix, ())
     arrays = []
     for file in files:
-        if target is Target.VULKAN:
+        if target == "vulkan":
             words = [f"0x{word:08x}" for (word,) in struct.iter_unpack("<I", to_spirv(file))]
             arrays.append(("uint32_t", names.claim(file.entry_points[0].kernel.name, "spirv"), _rows(words, 9)))
         else:
             # A string literal would be easier to read, but C99 promises only 4,095 characters in one.
             codes = [str(code) if code < 128 else f"'\\x{code:x}'" for code in file.text.encode() + b"\0"]
-            arrays.append(("char", names.claim(stem, target.value, "source"), _rows(codes, 22)))
-    guard = f"SAREK_{prefix}{identifier(stem).rstrip('_')}_{target.value.upper()}_CODE"
+            arrays.append(("char", names.claim(stem, target, "source"), _rows(codes, 22)))
+    guard = f"SAREK_{prefix}{identifier(stem).rstrip('_')}_{target.upper()}_CODE"
     template = environment().get_template("host/embed.h.jinja")
-    return f"{stem}_{target.value}.h", template.render(stem=comment_text(stem), guard=guard, arrays=arrays)
+    return f"{stem}_{target}.h", template.render(stem=comment_text(stem), guard=guard, arrays=arrays)
 
 
 def _rows(items: list[str], width: int) -> list[str]:

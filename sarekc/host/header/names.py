@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable
 
 from sarekc.backends.names import GENERATED_PREFIX, Namer, Scope, identifier
-from sarekc.ir.target import Target
 
 # Macros of common C libraries and of windows.h that a Sarek name could spell. CUDA's list has the keywords.
 _MACROS = (
@@ -42,8 +41,8 @@ class Names:
 
     def members(self) -> Scope:
         """For the members of one struct."""
-        return Namer([Target.CUDA], mentioned=f"{_MACROS} {_TYPES}".split()).scope()
+        return Namer(["cuda"], mentioned=f"{_MACROS} {_TYPES}".split()).scope()
 
     def parameters(self) -> Namer:
         """Its scopes hide nothing that a launcher's body names. Ask once every name at file scope is claimed."""
-        return Namer([Target.CUDA], mentioned=[*self._taken, *_LOCALS.split()])
+        return Namer(["cuda"], mentioned=[*self._taken, *_LOCALS.split()])

@@ -17,7 +17,6 @@ from sarekc.ir import nodes as ir
 from sarekc.ir import walk
 from sarekc.ir.host_calls import C_LIBRARY_CALLS
 from sarekc.ir.operators import Place
-from sarekc.ir.target import Target
 
 # The launchers come first, so that they have the first claim on their names.
 _KERNEL_NAMES = (
@@ -132,7 +131,7 @@ class _Header:
     def render(self, outputs: Outputs) -> str:
         kernels = {kernel: self._kernel(kernel) for kernel in self._program.kernels}
         pipelines = [self._pipeline(pipeline, kernels) for pipeline in self._program.pipelines]
-        cuda, opencl = outputs[Target.CUDA], outputs[Target.OPENCL]
+        cuda, opencl = outputs["cuda"], outputs["opencl"]
         built = {} if isinstance(opencl, CompileError) else entry_points(opencl)
         return environment().get_template("host/header.h.jinja").render(
             stem=self._stem,

@@ -1,25 +1,23 @@
 """Gives generated code to each target's real compiler. A missing compiler, or a refusal, is a `ToolchainError`."""
 
-from typing import assert_never
-
 from sarekc.backends.output import OutputFile
-from sarekc.ir.target import Target
 from sarekc.runtime.compilers import clang, nvrtc, shaderc
+from sarekc.runtime.errors import ToolchainError
 
 
 def validate(file: OutputFile, arch: str | None = None) -> str:
     """The compiler's warnings, or the empty string. `arch` is for CUDA."""
     match file.target:
-        case Target.CUDA:
+        case "cuda":
             return nvrtc.compile_cuda(file, arch or nvrtc.default_arch(file))[1]
-        case Target.OPENCL:
+        case "opencl":
             return clang.check_opencl(file)
-        case Target.VULKAN:
+        case "vulkan":
             return shaderc.compile_glsl(file)[1]
-        case Target.METAL:
+        case "metal":
             return clang.check_metal(file)
         case _:
-            assert_never(file.target)
+            raise _no_compiler(file.target)
 
 
 def to_ptx(file: OutputFile, arch: str | None = None) -> str:
@@ -34,16 +32,20 @@ def to_spirv(file: OutputFile) -> bytes:
     return shaderc.compile_glsl(file)[0]
 
 
-def describe_compiler(target: Target) -> str:
+def describe_compiler(target: str) -> str:
     """The name and version of the compiler that `validate` uses."""
     match target:
-        case Target.CUDA:
+        case "cuda":
             return nvrtc.describe()
-        case Target.OPENCL:
+        case "opencl":
             return clang.describe_opencl()
-        case Target.VULKAN:
+        case "vulkan":
             return shaderc.describe()
-        case Target.METAL:
+        case "metal":
             return clang.describe_metal()
         case _:
-            assert_never(target)
+            raise _no_compiler(target)
+
+
+def _no_compiler(target: str) -> ToolchainError:
+    return ToolchainError(f"sarekc knows no compiler that can check {target} code")

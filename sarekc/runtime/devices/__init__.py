@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from sarekc.frozen import frozen
-from sarekc.ir.target import Target
+from sarekc.ir.target import target_names
 from sarekc.runtime import installing
 from sarekc.runtime.compilers import describe_compiler
 from sarekc.runtime.errors import LaunchError, ToolchainError
@@ -57,11 +57,11 @@ def list_devices() -> list[Finding]:
 def list_compilers() -> list[Finding]:
     """One finding for each target."""
     findings = []
-    for target in Target:
+    for target in target_names():
         try:
-            findings.append(Finding(target.value, True, describe_compiler(target)))
+            findings.append(Finding(target, True, describe_compiler(target)))
         except ToolchainError as absence:
-            findings.append(Finding(target.value, False, absence.message, absence.install))
+            findings.append(Finding(target, False, absence.message, absence.install))
     return findings
 
 

@@ -14,7 +14,6 @@ from sarekc.backends.output import EntryPoint, Feature, OutputFile
 from sarekc.interpreter.dtypes import Array
 from sarekc.ir import nodes as ir
 from sarekc.ir.layout import layout_of
-from sarekc.ir.target import Target
 from sarekc.runtime import installing
 from sarekc.runtime.compilers import nvrtc
 from sarekc.runtime.device import Clear, CompiledDevice, Function, Limits, Step, Vector
@@ -129,7 +128,7 @@ class CudaDevice(CompiledDevice):
     """A handle is a device address."""
 
     name = "cuda"
-    target = Target.CUDA
+    target = "cuda"
     is_gpu = True
 
     def __init__(self, driver: Any, ordinal: int) -> None:

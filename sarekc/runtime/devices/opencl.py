@@ -21,7 +21,7 @@ from sarekc.diagnostics.limits import MAX_BLOCK_THREADS
 from sarekc.frozen import unique
 from sarekc.interpreter.dtypes import Array
 from sarekc.ir import nodes as ir
-from sarekc.ir.target import DEFAULT_BLOCK, Target
+from sarekc.ir.target import DEFAULT_BLOCK
 from sarekc.runtime import installing
 from sarekc.runtime.arguments import LENGTH
 from sarekc.runtime.device import Clear, CompiledDevice, Function, Limits, Step
@@ -127,7 +127,7 @@ class OpenClDevice(CompiledDevice):
     """A handle is a `pyopencl.Buffer`."""
 
     name = "opencl"
-    target = Target.OPENCL
+    target = "opencl"
 
     def __init__(self, cl: Any, device: Any) -> None:
         self._cl, self._device = cl, device

@@ -20,7 +20,6 @@ from sarekc.ir import nodes as ir
 from sarekc.ir import walk
 from sarekc.ir.layout import WIDEST_ACCESS_BYTES, layout_of, round_up
 from sarekc.ir.operators import Space
-from sarekc.ir.target import Target
 from sarekc.runtime import installing
 from sarekc.runtime.arguments import argument_block
 from sarekc.runtime.compilers import to_spirv
@@ -82,7 +81,7 @@ class _Allocation:
 
 class VulkanDevice(CompiledDevice):
     name = "vulkan"
-    target = Target.VULKAN
+    target = "vulkan"
 
     def __init__(self, vk: Any, adapter: Adapter) -> None:
         self._vk, self._adapter = vk, adapter

@@ -10,7 +10,6 @@ import pytest
 from sarekc import driver
 from sarekc.host import evaluation
 from sarekc.host.header.embed import embedded
-from sarekc.ir.target import Target
 from sarekc.runtime.compilers import to_spirv
 from sarekc.runtime.compilers.nvrtc import include_folders
 from sarekc.syntax.decode import source_from_text
@@ -54,8 +53,8 @@ def folder(tmp_path_factory):
     (path / "layer.h").write_text(driver.header(layer))
     (path / "other" / "layer.h").write_text(driver.header(analyse(LAYER, prefix="b_", block=(128, 1, 1))))
     (path / "large.h").write_text(driver.header(analyse(LARGE, "large")))
-    (path / "layer.cu").write_text(driver.generate(layer, Target.CUDA)[0].text)
-    name, text = embedded(driver.generate(layer, Target.OPENCL), Target.OPENCL, "layer", "", to_spirv)
+    (path / "layer.cu").write_text(driver.generate(layer, "cuda")[0].text)
+    name, text = embedded(driver.generate(layer, "opencl"), "opencl", "layer", "", to_spirv)
     (path / name).write_text(text)
     return path
 
@@ -140,8 +139,8 @@ def test_any_file_name_gives_a_header_that_compiles(tmp_path):
 
 def test_embedded_spirv_is_the_compiled_module(tmp_path):
     require("shaderc")
-    files = driver.generate(analyse(LAYER, kernel="scale"), Target.VULKAN)
-    name, text = embedded(files, Target.VULKAN, "layer", "b_", to_spirv)
+    files = driver.generate(analyse(LAYER, kernel="scale"), "vulkan")
+    name, text = embedded(files, "vulkan", "layer", "b_", to_spirv)
     (tmp_path / name).write_text(text)
     (tmp_path / "main.c").write_text(
         '#include <stdio.h>\n#include "layer_vulkan.h"\n'
@@ -156,7 +155,7 @@ def test_the_examples_of_the_manual_compile(tmp_path):
     manual = (HERE.parents[2] / "docs" / "embedding.md").read_text()
     analysed = analyse(re.findall(r"```ocaml\n(.*?)```", manual, re.DOTALL)[0], "k")
     (tmp_path / "k.h").write_text(driver.header(analysed))
-    name, text = embedded(driver.generate(analysed, Target.OPENCL), Target.OPENCL, "k", "", to_spirv)
+    name, text = embedded(driver.generate(analysed, "opencl"), "opencl", "k", "", to_spirv)
     (tmp_path / name).write_text(text)
     flags = ["-DCL_TARGET_OPENCL_VERSION=120", *(f"-isystem{folder}" for folder in include_folders())]
     cuda, opencl = re.findall(r"```c\n(.*?)```", manual, re.DOTALL)[:2]

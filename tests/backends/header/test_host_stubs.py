@@ -5,7 +5,6 @@ import subprocess
 import pytest
 
 from sarekc import driver
-from sarekc.ir.target import Target
 from sarekc.syntax.decode import source_from_text
 from tests.support.tools import require
 
@@ -51,7 +50,7 @@ def folder(tmp_path_factory):
     path = tmp_path_factory.mktemp("stubs")
     analysed = driver.analyse(source_from_text("k.sarek", KERNELS), driver.Options())
     (path / "k.h").write_text(driver.header(analysed))
-    (path / "k.cu").write_text(driver.generate(analysed, Target.CUDA)[0].text)
+    (path / "k.cu").write_text(driver.generate(analysed, "cuda")[0].text)
     subprocess.run(["nvcc", "-Werror", "all-warnings", "-c", "k.cu"], cwd=path, check=True)
     return path
 

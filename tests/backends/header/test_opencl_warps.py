@@ -5,7 +5,6 @@ import pytest
 from sarekc import driver
 from sarekc.backends.output import Feature
 from sarekc.host.header.embed import embedded
-from sarekc.ir.target import Target
 from sarekc.runtime.compilers import to_spirv
 from sarekc.runtime.devices import open_device
 from tests.backends.header.test_header import CXX, HERE, C, analyse, run
@@ -35,7 +34,7 @@ def test_both_ways_to_build_give_right_warps(tmp_path, text):
         pytest.skip("this device emulates warps, which takes the whole block")
     analysed = analyse(text, "warps")
     (tmp_path / "warps.h").write_text(driver.header(analysed))
-    name, source = embedded(driver.generate(analysed, Target.OPENCL), Target.OPENCL, "warps", "", to_spirv)
+    name, source = embedded(driver.generate(analysed, "opencl"), "opencl", "warps", "", to_spirv)
     (tmp_path / name).write_text(source)
     inputs = ["-I.", f"-I{HERE}", HERE / "warps_host.c", *["-DONE_WARP"] * (text is ONE_WARP)]
     run(*CXX, "-fsyntax-only", *inputs, cwd=tmp_path)

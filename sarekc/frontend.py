@@ -1,0 +1,100 @@
+"""From source text to checked IR: parsing, type checking, lowering, and the checks of uniformity and launches."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import field
+from pathlib import Path
+
+from sarekc.analysis.convergence import check_convergence
+from sarekc.analysis.launches import check_launches
+from sarekc.diagnostics.diagnostic import CompileError, Diagnostic
+from sarekc.diagnostics.span import Source
+from sarekc.diagnostics.suggest import did_you_mean
+from sarekc.frozen import unique
+from sarekc.ir import nodes as ir
+from sarekc.ir.target import DEFAULT_BLOCK, BoundsMode, FloatMode, Modes
+from sarekc.lower.context import LowerOptions
+from sarekc.lower.program import lower_program
+from sarekc.registry.registry import Registry
+from sarekc.typecheck import typed
+from sarekc.typecheck.program import BadDefine, check_program
+
+
+class OptionError(ValueError):
+    """An option does not fit the program: a wrong call, not a wrong program."""
+
+
+@unique
+class Options:
+    """`kernel` names the one kernel or pipeline to compile. `warp_size` is that of the interpreter."""
+
+    defines: Mapping[str, str] = field(default_factory=dict)
+    include_dirs: Sequence[Path] = ()
+    fp: FloatMode = FloatMode.CONTRACT
+    bounds: BoundsMode = BoundsMode.EDGE
+    block: ir.Shape = DEFAULT_BLOCK
+    kernel: str | None = None
+    fuse: bool = True
+    debug: bool = False
+    prefix: str = ""
+    line_directives: bool = False
+    registry: Registry | None = None
+    warp_size: int = 32
+
+
+@unique
+class Lowered:
+    """A correct program as lowering left it. `imports` are the paths of the user's files that it needed."""
+
+    program: ir.Program
+    warnings: tuple[Diagnostic, ...]
+    imports: tuple[str, ...]
+
+
+def lower_source(source: Source, options: Options) -> Lowered:
+    """Raises `CompileError` with every independent error, or `OptionError`."""
+    if not re.fullmatch(r"([A-Za-z_][A-Za-z0-9_]*)?", options.prefix):
+        raise OptionError(
+            f"the prefix `{options.prefix}` cannot start a C name: use letters, digits and _, no digit first"
+        )
+    try:
+        checked = check_program(
+            source, registry=options.registry or Registry(), include_dirs=options.include_dirs, defines=options.defines
+        )
+    except BadDefine as problem:
+        raise OptionError(str(problem)) from None
+    _check_selection(checked, options.kernel, source)
+    lowering = LowerOptions(Modes(options.fp, options.bounds), options.block, options.kernel, min(options.warp_size, 4))
+    program, diagnostics = lower_program(checked, lowering)
+    for kernel in verified(program, "lowering").kernels:
+        diagnostics += check_convergence(kernel)
+    for pipeline in program.pipelines:
+        diagnostics += check_launches(pipeline)
+    warnings = only_warnings([*checked.warnings, *diagnostics])
+    return Lowered(program, warnings, checked.imports)
+
+
+def _check_selection(program: typed.Program, name: str | None, source: Source) -> None:
+    names = [kernel.name for kernel in program.kernels] + [pipeline.name for pipeline in program.pipelines]
+    if name is not None and name not in names:
+        near = did_you_mean(name, names)
+        advice = f"did you mean `{near}`?" if near else f"it has {', '.join(names) or 'none'}"
+        raise OptionError(f"{source.name} has no kernel or pipeline `{name}`; {advice}")
+
+
+def only_warnings(diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
+    ordered = tuple(sorted(dict.fromkeys(diagnostics), key=lambda found: (found.span.source.name, found.span.start)))
+    if any(found.severity == "error" for found in ordered):
+        raise CompileError(ordered)
+    return ordered
+
+
+def verified(program: ir.Program, after: str) -> ir.Program:
+    if os.environ.get("SAREKC_VERIFY") == "1":
+        from sarekc.ir.verify import verify
+
+        verify(program, after)
+    return program
