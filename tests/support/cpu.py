@@ -1,6 +1,6 @@
-"""Devices that run generated CUDA and Metal on the CPU, compiled by clang against the headers in `standin/`.
+"""Devices that run generated CUDA and Metal on the CPU, compiled by clang against the headers in `stubs/`.
 
-Undefined behaviour, a barrier that some threads miss, and a store just outside a vector each raise `StandInError`.
+Undefined behaviour, a barrier that some threads miss, and a store just outside a vector each raise `StubError`.
 """
 
 import ctypes
@@ -21,7 +21,7 @@ from sarekc.runtime.device import CompiledDevice, Function, Limits, Vector
 from sarekc.runtime.devices.cuda import ParameterTable
 from sarekc.runtime.devices.host_memory import HostDevice
 
-HEADERS = Path(__file__).parent / "standin"
+HEADERS = Path(__file__).parent / "stubs"
 COMMON_FLAGS = ("-x", "c++", "-std=c++17", "-O1", "-w", "-fPIC", "-shared", "-fno-exceptions", "-ffp-contract=off")
 CHECKS = "signed-integer-overflow,integer-divide-by-zero,shift-exponent,float-cast-overflow,array-bounds,alignment"
 KERNEL_FLAGS = (
@@ -32,7 +32,7 @@ MARGIN_BYTES = 4096
 MARGIN_VALUE = 0xA5
 
 
-class StandInError(AssertionError):
+class StubError(AssertionError):
     """Generated code did something that a GPU's compiler or hardware need not forgive."""
 
 
@@ -40,20 +40,20 @@ def build_library(text, flags, name, mode=ctypes.RTLD_LOCAL):
     with tempfile.TemporaryDirectory() as folder:
         path = str(Path(folder, "library.so"))
         command = [find_clang(), *COMMON_FLAGS, *flags, "-o", path, "-", "-lm"]
-        run_tool(command, text, f"clang, with stand-in headers, refused {name}")
+        run_tool(command, text, f"clang, with stub headers, refused {name}")
         return ctypes.CDLL(path, mode)
 
 
 @cache
 def launcher():
     source = HEADERS / "threads.cpp"
-    launch = build_library(source.read_text(), [f"-I{HEADERS}"], source.name, ctypes.RTLD_GLOBAL).standin_launch
+    launch = build_library(source.read_text(), [f"-I{HEADERS}"], source.name, ctypes.RTLD_GLOBAL).stub_launch
     launch.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint]
     launch.restype = ctypes.c_char_p
     return launch
 
 
-class StandInDevice(HostDevice, CompiledDevice):
+class StubDevice(HostDevice, CompiledDevice):
     """A subclass says how to adapt the text, how to call a kernel from a table of pointers, and how to fill that."""
 
     warp_size = 32
@@ -67,24 +67,24 @@ class StandInDevice(HostDevice, CompiledDevice):
     def compile(self, file):
         launcher()
         callers = (
-            f'extern "C" void standin_run_{entry.name}(void** standin_table) '
+            f'extern "C" void stub_run_{entry.name}(void** stub_table) '
             f"{{ ::{entry.name}({', '.join(self.call_arguments(file, entry))}); }}\n"
             for entry in file.entry_points
         )
         return build_library(self.adapt(file.text) + "\n" + "".join(callers), [*KERNEL_FLAGS, *self.flags], file.name)
 
     def function(self, module, entry):
-        return Function((module[f"standin_run_{entry.name}"], entry.kernel), self.warp_size, self.limits.threads)
+        return Function((module[f"stub_run_{entry.name}"], entry.kernel), self.warp_size, self.limits.threads)
 
     def dispatch(self, step):
         caller, kernel = step.function.handle
         shape = (ctypes.c_uint * 6)(*step.grid, *step.block)
         table, _owner = self.table(kernel.parameters, step.arguments)
         if failure := launcher()(ctypes.cast(caller, ctypes.c_void_p), table, shape, self.warp_size):
-            raise StandInError(f"`{kernel.name}` on {self.name}: {failure.decode()}")
+            raise StubError(f"`{kernel.name}` on {self.name}: {failure.decode()}")
         for parameter, argument in zip(kernel.parameters, step.arguments, strict=True):
             if isinstance(argument, Vector) and not margins_are_intact(argument.handle):
-                raise StandInError(f"`{kernel.name}` on {self.name}: a store outside `{parameter.name}`")
+                raise StubError(f"`{kernel.name}` on {self.name}: a store outside `{parameter.name}`")
 
 
 def margins_are_intact(handle):
@@ -92,7 +92,7 @@ def margins_are_intact(handle):
     return all(np.all(margin == MARGIN_VALUE) for margin in (handle.base[:start], handle.base[start + handle.size :]))
 
 
-class CudaOnCpu(StandInDevice):
+class CudaOnCpu(StubDevice):
     name = "cuda_cpu"
     description = "generated CUDA on the CPU"
     target = "cuda"
@@ -105,7 +105,7 @@ class CudaOnCpu(StandInDevice):
 
     def call_arguments(self, file, entry):
         count = sum(2 if isinstance(parameter, ir.Memory) else 1 for parameter in entry.kernel.parameters)
-        return [f"standin::Argument{{standin_table[{index}]}}" for index in range(count)]
+        return [f"stub::Argument{{stub_table[{index}]}}" for index in range(count)]
 
     def table(self, parameters, arguments):
         table = ParameterTable(parameters)
@@ -115,7 +115,7 @@ class CudaOnCpu(StandInDevice):
         return table.fill(placed), table
 
 
-class MetalOnCpu(StandInDevice):
+class MetalOnCpu(StubDevice):
     name = "metal_cpu"
     description = "generated Metal on the CPU"
     target = "metal"
@@ -135,9 +135,9 @@ class MetalOnCpu(StandInDevice):
     def call_arguments(self, file, entry):
         signature = re.search(rf"\bkernel void {entry.name}\((.*?)\)\s*\{{", file.text, re.DOTALL)[1]
         return [
-            f"standin::{'Reference' if '&' in declaration else 'Pointer'}{{standin_table[{index}]}}"
+            f"stub::{'Reference' if '&' in declaration else 'Pointer'}{{stub_table[{index}]}}"
             if attribute == "buffer"
-            else f"standin::{attribute}()"
+            else f"stub::{attribute}()"
             for declaration, attribute, index in re.findall(r"([^,]*?)\[\[(\w+)(?:\((\d+)\))?\]\]", signature)
         ]
 

@@ -13,7 +13,7 @@ from tests.support.cpu import CudaOnCpu, MetalOnCpu
 from tests.support.tools import require
 
 CPU_EXECUTORS = ("interp", "opencl", "vulkan", "cuda_cpu", "metal_cpu")
-STAND_INS = {"cuda_cpu": CudaOnCpu, "metal_cpu": MetalOnCpu}
+STUB_DEVICES = {"cuda_cpu": CudaOnCpu, "metal_cpu": MetalOnCpu}
 
 
 class Executor:
@@ -28,8 +28,8 @@ class Executor:
 
     @cached_property
     def device(self):
-        require("clang" if self.name in STAND_INS else self.name)
-        return STAND_INS[self.name]() if self.name in STAND_INS else open_device(self.name)
+        require("clang" if self.name in STUB_DEVICES else self.name)
+        return STUB_DEVICES[self.name]() if self.name in STUB_DEVICES else open_device(self.name)
 
     @property
     def warp_size(self):

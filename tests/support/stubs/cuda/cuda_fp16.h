@@ -15,5 +15,5 @@ inline float __half2float(__half x) { return x; }
 inline __half __float2half(float x) { return x; }
 inline __half __float2half_rn(float x) { return x; }
 inline __half __double2half(double x) { return __builtin_bit_cast(__half, _Float16(x)); }
-STANDIN_BITCAST(__half_as_ushort, __half, unsigned short) STANDIN_BITCAST(__ushort_as_half, unsigned short, __half)
-STANDIN_BITCAST(__half_as_short, __half, short) STANDIN_BITCAST(__short_as_half, short, __half)
+STUB_BITCAST(__half_as_ushort, __half, unsigned short) STUB_BITCAST(__ushort_as_half, unsigned short, __half)
+STUB_BITCAST(__half_as_short, __half, short) STUB_BITCAST(__short_as_half, short, __half)

@@ -20,8 +20,8 @@ template <class Use, int M, int N, int K, class T, class Layout = void> struct f
 template <class Use, class T, class Layout = void> using tile = fragment<Use, 16, 16, 16, T, Layout>;
 
 template <class T> T& element(T* start, unsigned stride, bool is_transposed, int index) {
-    if (size_t(start) % 32 || stride * sizeof(T) % 16) standin::fail("a tile or its stride is misaligned");
-    unsigned row = standin::here.lane / 2, column = standin::here.lane % 2 * 8 + index;
+    if (size_t(start) % 32 || stride * sizeof(T) % 16) stub::fail("a tile or its stride is misaligned");
+    unsigned row = stub::here.lane / 2, column = stub::here.lane % 2 * 8 + index;
     return is_transposed ? start[column * stride + row] : start[row * stride + column];
 }
 
@@ -30,21 +30,21 @@ template <class Use, class T, class Layout, class Value> void fill_fragment(tile
 }
 
 template <class Use, class T, class Layout> void load_matrix_sync(tile<Use, T, Layout>& to, const T* from, unsigned stride) {
-    standin::wait_for_warp();
+    stub::wait_for_warp();
     for (int i = 0; i < 8; i++) to.x[i] = element(from, stride, Layout::is_transposed, i);
-    standin::wait_for_warp();
+    stub::wait_for_warp();
 }
 
 inline void load_matrix_sync(tile<accumulator, float>& to, const float* from, unsigned stride, layout_t layout) {
-    standin::wait_for_warp();
+    stub::wait_for_warp();
     for (int i = 0; i < 8; i++) to.x[i] = element(from, stride, layout == mem_col_major, i);
-    standin::wait_for_warp();
+    stub::wait_for_warp();
 }
 
 inline void store_matrix_sync(float* to, const tile<accumulator, float>& from, unsigned stride, layout_t layout) {
-    standin::wait_for_warp();
+    stub::wait_for_warp();
     for (int i = 0; i < 8; i++) element(to, stride, layout == mem_col_major, i) = from.x[i];
-    standin::wait_for_warp();
+    stub::wait_for_warp();
 }
 
 template <class T, class LayoutA, class LayoutB>
@@ -53,7 +53,7 @@ void mma_sync(tile<accumulator, float>& to, const tile<matrix_a, T, LayoutA>& a,
     float left[8], right[8];
     for (int i = 0; i < 8; i++) left[i] = a.x[i], right[i] = b.x[i];
     to = sum;
-    standin::multiply_tiles(left, right, to.x, 16);
+    stub::multiply_tiles(left, right, to.x, 16);
 }
 
 }  // namespace nvcuda::wmma

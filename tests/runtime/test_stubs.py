@@ -1,4 +1,4 @@
-"""The stand-ins must notice wrong code, or the tests that run on them prove little."""
+"""The stub headers must notice wrong code, or the tests that run on them prove little."""
 
 from dataclasses import replace
 
@@ -8,7 +8,7 @@ import pytest
 from sarekc import driver
 from sarekc.runtime.program import Program
 from sarekc.syntax.decode import source_from_text
-from tests.support.cpu import StandInError
+from tests.support.cpu import StubError
 from tests.support.executors import executor_named
 
 WRONG = {
@@ -28,5 +28,5 @@ def test_wrong_cuda_is_an_error():
     text = "".join(f"__global__ void k{index}(int* a, int n) {{ {body} }}\n" for index, body in enumerate(WRONG))
     program = Program(analysed.program, [replace(file, text=text)], device)
     for name, message in zip(program, WRONG.values(), strict=True):
-        with pytest.raises(StandInError, match=message):
+        with pytest.raises(StubError, match=message):
             program[name](np.full(4, 2**31 - 1, np.int32))

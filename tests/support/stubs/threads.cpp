@@ -9,11 +9,11 @@
 #if defined(__x86_64__) && defined(__ELF__)
 // Far quicker than swapcontext, which makes a system call.
 typedef void* Context;
-extern "C" void standin_switch(Context* from, Context* to);
+extern "C" void stub_switch(Context* from, Context* to);
 asm(R"(
     .text
-    .globl standin_switch
-standin_switch:
+    .globl stub_switch
+stub_switch:
     push %rbp; push %rbx; push %r12; push %r13; push %r14; push %r15
     mov %rsp, (%rdi)
     mov (%rsi), %rsp
@@ -30,7 +30,7 @@ static void prepare(Context* context, char* stack, size_t size, void (*start)())
 #define _XOPEN_SOURCE 700
 #include <ucontext.h>
 typedef ucontext_t Context;
-static void standin_switch(Context* from, Context* to) { swapcontext(from, to); }
+static void stub_switch(Context* from, Context* to) { swapcontext(from, to); }
 static void prepare(Context* context, char* stack, size_t size, void (*start)()) {
     getcontext(context);
     context->uc_stack.ss_sp = stack;
@@ -39,7 +39,7 @@ static void prepare(Context* context, char* stack, size_t size, void (*start)())
 }
 #endif
 
-namespace standin {
+namespace stub {
 
 Place here;
 
@@ -61,7 +61,7 @@ const char* failure;
 
 void leave(State state) {
     fibers[here.linear].state = state;
-    standin_switch(&fibers[here.linear].context, &scheduler);
+    stub_switch(&fibers[here.linear].context, &scheduler);
 }
 
 void start() {
@@ -87,7 +87,7 @@ void run_warp(unsigned first, unsigned end) {
         for (unsigned i = first; i < end && !failure; i++) {
             if (fibers[i].state != READY) continue;
             here.in_block = fibers[i].place, here.linear = i, here.lane = i - first;
-            standin_switch(&scheduler, &fibers[i].context);
+            stub_switch(&scheduler, &fibers[i].context);
         }
         if (failure || count(first, end, AT_WARP_BARRIER) < end - first) return;
     }
@@ -164,7 +164,7 @@ unsigned short nearest_bfloat16(long double value) {
 }
 
 // Gives what went wrong, or null. `shape` is the grid and then the block.
-extern "C" const char* standin_launch(void (*entry)(void**), void** table, const Triple* shape, unsigned warp_size) {
+extern "C" const char* stub_launch(void (*entry)(void**), void** table, const Triple* shape, unsigned warp_size) {
     if (!stacks) {
         int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
         stacks = (char*)mmap(nullptr, MOST_THREADS * STACK_BYTES, PROT_READ | PROT_WRITE, flags, -1, 0);
@@ -191,4 +191,4 @@ UNDEFINED(float_cast_overflow, "a float is out of an integer's range")
 UNDEFINED(out_of_bounds, "an index is outside an array")
 UNDEFINED(type_mismatch, "a misaligned access")
 
-}  // namespace standin
+}  // namespace stub

@@ -1,7 +1,7 @@
 // What a kernel on the CPU knows of its thread. threads.cpp runs the threads.
 #pragma once
 
-namespace standin {
+namespace stub {
 
 struct Triple { unsigned x, y, z; };
 struct Place { Triple in_block, block, block_size, grid_size; unsigned linear, lane, warp_size; };
@@ -52,4 +52,4 @@ struct Argument {
     }
 };
 
-}  // namespace standin
+}  // namespace stub
