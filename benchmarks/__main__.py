@@ -1,4 +1,4 @@
-"""`make bench`: the GPU benchmarks where there is torch with a GPU, and otherwise those that need neither."""
+"""Implements `make bench`: runs the GPU benchmarks if torch finds a GPU, and the CPU benchmarks otherwise."""
 
 import subprocess
 import sys

@@ -1,7 +1,7 @@
-"""How long `sarekc build` takes, and how much memory, to build or refuse each of `exploding_programs.py`.
+"""Measures the time and memory that `sarekc build` needs to build or reject each of `exploding_programs.py`.
 
-It builds every target, with the header and the manifest, and fails if one takes more than 5 seconds or 1 GiB. The time
-is the processor's, so that a busy machine does not fail it. Name some programs to measure only those.
+It builds every target, with the header and the manifest, and fails if a program takes more than 5 seconds or 1 GiB. It
+measures CPU time, so that a busy machine does not cause a failure. Name some programs to measure only those.
 """
 
 import os
@@ -19,7 +19,7 @@ BUILD = [sys.executable, "-m", "sarekc", "build", "main.sarek", "--target", "all
 
 
 def measure(text: str) -> tuple[float, float, str | None]:
-    """Seconds, the peak of memory in MiB, and the outcome, which is None unless it was built or refused at a place."""
+    """Returns seconds, peak memory in MiB and the outcome, which is None unless it built or gave a located error."""
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     with TemporaryDirectory() as folder, Path(folder, "errors").open("w+") as errors:
         Path(folder, "main.sarek").write_text(text)

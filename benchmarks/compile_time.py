@@ -1,6 +1,6 @@
-"""How long `sarekc build` takes to start, and how its time and memory grow with the program.
+"""Measures the start-up time of `sarekc build`, and how its time and memory grow with the program.
 
-It is compared with `slangc` if that is on the PATH; the `slangtorch` wheel holds one.
+It is compared with `slangc` if that is on the PATH; the `slangtorch` wheel contains one.
 """
 
 import os
@@ -26,7 +26,7 @@ void vector_add(uint3 id : SV_DispatchThreadID, uniform StructuredBuffer<float> 
 
 
 def measure(command: list[str], folder: Path) -> tuple[float, float]:
-    """Seconds, and the peak of memory in MiB. Python may cache bytecode, as it has for any installed package."""
+    """Returns a command's seconds and peak memory in MiB. Python may cache bytecode, as for an installed package."""
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     start = time.perf_counter()
     process = subprocess.Popen(command, cwd=folder, env=environment)

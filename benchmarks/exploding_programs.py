@@ -1,4 +1,4 @@
-"""Short programs that describe a huge amount of work, one for each thing that the compiler could multiply."""
+"""Short programs that expand to a huge amount of work, one for each way in which compile time could blow up."""
 
 from collections.abc import Callable
 from inspect import isfunction
@@ -9,7 +9,7 @@ _PIPELINE = "let%pipeline p (t0 : int32 vector) (v : int32 vector) =\n"
 
 
 def _levels(count: int, line: str) -> str:
-    """`line` for each level `{n}` from 1 to `count`. `{p}` is the level before."""
+    """Repeats `line` for each level `{n}` from 1 to `count`. `{p}` stands for the previous level."""
     return "".join(line.format(n=n, p=n - 1) + "\n" for n in range(1, count + 1))
 
 
@@ -31,7 +31,7 @@ def _definitions(depth: int) -> str:
 
 
 def _pairs(depth: int) -> str:
-    """A tuple type, `t{depth}`, with twice as many leaves at each level."""
+    """Defines a tuple type, `t{depth}`, whose number of leaves doubles at each level."""
     return "type t0 = int32\n" + _levels(depth, "type t{n} = t{p} * t{p}")
 
 
@@ -48,7 +48,7 @@ def _endlessly(body: str, before: str = "") -> str:
 
 
 def _repeatedly(parameters: str, body: str) -> str:
-    """The helpers of which `r30` inlines `body` a billion times."""
+    """Defines helpers `r0` to `r30`, so that a call of `r30` inlines `body` a billion times."""
     return f"let r0 {parameters} = {body}\n" + _levels(
         30, f"let r{{n}} {parameters} = r{{p}} {parameters}; r{{p}} {parameters}"
     )
@@ -127,7 +127,7 @@ def shuffled_closures(depth: int = 40) -> str:
 
 
 def definitions_under_operators(depth: int = 13, rounds: int = 900) -> str:
-    """Each of thousands of operators has all of the helpers' statements in its right operand."""
+    """Builds thousands of operators that each have all of the helpers' statements in their right operand."""
     recursion = f"let rec g n v = if n = 0 then f{depth} v v.(0) else v.(n) + (n * (n + (n * (n + (n * g (n - 1) v)))))"
     calls = " + ".join([f"g {rounds} v"] * 6)
     return f"{_definitions(depth)}{recursion}\n{_KERNEL}v.(0) <- {calls}"
@@ -153,7 +153,7 @@ def definitions_under_chosen_closures() -> str:
 
 
 def wide_sum_under_operators(operand: str = "(v.(0) <- 1; 0)") -> str:
-    """Adding zero changes nothing, so each level gets the same large expression."""
+    """Builds a recursion that adds zero at each level, so that every level sees the same large expression."""
     sums = "let s0 x = x * thread_idx_x\n" + _levels(12, "let s{n} x = s{p} x + s{p} x")
     recursion = f"let rec g n v = if n = 0 then s12 thread_idx_y else g (n - 1) v + {operand}"
     return f"{sums}{recursion}\n{_KERNEL}v.(0) <- {' + '.join(['g 900 v'] * 30)}"
@@ -246,7 +246,7 @@ def many_endless_constants(count: int = 50) -> str:
 
 
 def retried_endless_constant() -> str:
-    """The helper meets the constant in each of the three ways in which a call is tried."""
+    """Builds a helper that reaches a non-terminating constant in each of the three ways that lowering tries a call."""
     return f"let rec spin n = if n < 0 then n else spin (n + 1)\nlet c = spin 0\nlet f x = x + c\n{_KERNEL}v.(0) <- f 1"
 
 

@@ -1,7 +1,7 @@
-"""Checks each benchmarked example against a reference, then times it beside its peer. `make bench` runs this.
+"""Checks each benchmarked example against a reference, then times it beside its baseline. `make bench` runs this.
 
 It needs an NVIDIA GPU with 24 GB, torch, and nvcc with CUB. It prints the tables of docs/performance.md, and exits with
-status 1 if a figure is under its floor.
+status 1 if a figure is under its threshold.
 """
 
 import sys
@@ -16,9 +16,9 @@ from benchmarks.measure import EXAMPLES, Contender, cuda_seconds, tuning
 from benchmarks.workloads import ELEMENTS, WORKLOADS, Workload, blank, random
 from sarekc.runtime.errors import LaunchError, ToolchainError
 
-_TWIN_FLOOR = 0.98
-_PORTABLE_FLOORS = {"matmul": 0.80, "matmul_f16": 0.0}
-_MEMORY_BOUND_FLOOR = 0.93
+_HAND_WRITTEN_THRESHOLD = 0.98
+_PORTABLE_THRESHOLDS = {"matmul": 0.80, "matmul_f16": 0.0}
+_MEMORY_BOUND_THRESHOLD = 0.93
 _SMALL = 4096
 
 
@@ -26,9 +26,9 @@ class Report:
     def __init__(self) -> None:
         self.misses: list[str] = []
 
-    def ratio(self, what: str, value: float, floor: float) -> str:
-        if value < floor:
-            self.misses.append(f"{what}: {value:.3f}, under {floor}")
+    def ratio(self, what: str, value: float, threshold: float) -> str:
+        if value < threshold:
+            self.misses.append(f"{what}: {value:.3f}, under {threshold}")
         return f"{value:.3f}"
 
     def row(self, *cells: str) -> None:
@@ -40,7 +40,7 @@ class Report:
         print("|---" * len(headings) + "|")
 
 
-def _check_rival(workload: Workload, job, who: str) -> None:
+def _check_baseline(workload: Workload, job, who: str) -> None:
     workload.output.zero_()
     result = job()
     if who != "copy":
@@ -58,38 +58,46 @@ def _elsewhere(report: Report, name: str, workload: Workload, device: str, cuda_
     except (LaunchError, ToolchainError) as failure:
         report.misses.append(f"{workload.title} on {device}: {failure}")
         return "not run"
-    floor = _PORTABLE_FLOORS.get(name, _MEMORY_BOUND_FLOOR)
-    return report.ratio(f"{workload.title} on {device}", cuda_time / contender.seconds(), floor)
+    threshold = _PORTABLE_THRESHOLDS.get(name, _MEMORY_BOUND_THRESHOLD)
+    return report.ratio(f"{workload.title} on {device}", cuda_time / contender.seconds(), threshold)
 
 
 def _kernels(report: Report, names: list[str], ceiling: float) -> list[Bar]:
     bars = []
-    report.table("Kernel", "CUDA", "Of a copy", "Peer", "Ratio", "Floor", "Of its twin", "Vulkan", "OpenCL")
+    report.table(
+        "Kernel", "CUDA", "vs. copy", "Baseline", "Ratio", "Threshold", "vs. hand-written CUDA", "Vulkan", "OpenCL"
+    )
     for name in names:
         workload = WORKLOADS[name]()
         ours = Contender(name, workload, "cuda", tuning(name, "cuda"))
         ours.check()
-        rivals = {workload.peer_name: workload.peer} | ({"its twin": workload.twin} if workload.twin else {})
-        for who, job in rivals.items():
-            _check_rival(workload, job, who)
-        time, peer_time, *twin_time = cuda_seconds([ours, *rivals.values()])
+        others = {workload.baseline_name: workload.baseline} | (
+            {"hand-written CUDA": workload.hand_written} if workload.hand_written else {}
+        )
+        for who, job in others.items():
+            _check_baseline(workload, job, who)
+        time, baseline_time, *hand_written_time = cuda_seconds([ours, *others.values()])
         rate = workload.rate(time)
         report.row(
             workload.title,
             f"{rate:,.{0 if rate > 100 else 1}f} {workload.unit}",
             f"{rate / ceiling:.2f}" if workload.unit == "GB/s" else "",
-            workload.peer_name,
-            report.ratio(workload.title, peer_time / time, workload.floor),
-            f"{workload.floor:.2f}",
-            report.ratio(f"{workload.title}'s twin", twin_time[0] / time, _TWIN_FLOOR) if twin_time else "",
+            workload.baseline_name,
+            report.ratio(workload.title, baseline_time / time, workload.threshold),
+            f"{workload.threshold:.2f}",
+            report.ratio(
+                f"{workload.title} against hand-written CUDA", hand_written_time[0] / time, _HAND_WRITTEN_THRESHOLD
+            )
+            if hand_written_time
+            else "",
             *(_elsewhere(report, name, workload, device, time) for device in ("vulkan", "opencl")),
         )
-        bars.append(Bar(workload.title, workload.peer_name, peer_time / time))
+        bars.append(Bar(workload.title, workload.baseline_name, baseline_time / time))
     return bars
 
 
 def _fusion(report: Report) -> None:
-    def compare(title: str, name: str, arguments: list, check, floor: float, **timing: int) -> None:
+    def compare(title: str, name: str, arguments: list, check, threshold: float, **timing: int) -> None:
         jobs = []
         for fuse in (False, True):
             routine = sarekc.load(EXAMPLES / f"fused_{name}.sarek", device="cuda", fuse=fuse)[name]
@@ -100,8 +108,8 @@ def _fusion(report: Report) -> None:
             title,
             f"{apart * 1e6:,.1f} µs",
             f"{fused * 1e6:,.1f} µs",
-            report.ratio(title, apart / fused, floor),
-            f"{floor}",
+            report.ratio(title, apart / fused, threshold),
+            f"{threshold}",
         )
 
     x, out = random(ELEMENTS), blank(ELEMENTS)
@@ -117,7 +125,7 @@ def _fusion(report: Report) -> None:
         job()
         torch.testing.assert_close(small[::2], expected)
 
-    report.table("Pipeline", "Unfused", "Fused", "Ratio", "Floor")
+    report.table("Pipeline", "Unfused", "Fused", "Ratio", "Threshold")
     compare(f"eight launches of {_SMALL:,} elements", "batch", [*small, 0.125], check_batch, 5, repeats=3, batch=16)
     compare("four stages over 2^28 elements", "chain", [x, out, 2.0, 0.5], check_chain, 3, rounds=3)
 

@@ -1,4 +1,4 @@
-"""Times the interpreter with race checking on: `python benchmarks/interpreter.py`. Exits 1 if it is over a budget."""
+"""Times the interpreter with race detection on, and exits with status 1 if it is over a time budget."""
 
 import sys
 import time
@@ -38,7 +38,10 @@ let%kernel matmul (a : float32 vector) (b : float32 vector) (c : float32 vector)
 
 
 def measure(title, budget, text, arguments, grid, block, expected):
-    """The third argument is the result. Processor time decides, since other work on the machine does not change it."""
+    """Times a kernel whose third argument is its result.
+
+    The budget is for CPU time, which other load does not change.
+    """
     (kernel,) = driver.analyse(source_from_text("benchmark.sarek", text), driver.Options()).program.kernels
     wall, processor = time.perf_counter(), time.process_time()
     run_kernel(kernel, arguments, grid, block)

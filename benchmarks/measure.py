@@ -24,9 +24,10 @@ def tuning(example: str, device: str) -> dict[str, int]:
 def cuda_seconds(
     jobs: Sequence[Callable[[], object]], rounds: int = 5, repeats: int = 10, batch: int = 1
 ) -> list[float]:
-    """The median time of each job. They take turns, so that heat and clocks treat them alike.
+    """Returns the median time of each job.
 
-    The GPU is kept busy while a round is queued, so Python's time is never counted.
+    The jobs are interleaved, so that heat and clock changes affect all equally. The GPU is kept busy while a round is
+    queued, so Python's time is never counted.
     """
     samples: list[list[float]] = [[] for _ in jobs]
     for _ in range(rounds):
@@ -48,7 +49,7 @@ def _uploaded(device, tensor: torch.Tensor):
 
 
 class Contender:
-    """An example, compiled for a device and given a workload's data."""
+    """An example that has been compiled for a device and bound to a workload's data."""
 
     def __init__(self, example: str, workload: Workload, device: str, defines: Mapping[str, int]) -> None:
         program = sarekc.load(EXAMPLES / f"{example}.sarek", device=device, defines=defines)
@@ -65,7 +66,7 @@ class Contender:
         self.routine(*self.arguments)
 
     def check(self) -> None:
-        """No right answer is all zeros, so an element that was not written shows."""
+        """Checks the result of one run. No expected result is all zeros, so an unwritten output is detected."""
         self.output.zero_() if self.device == "cuda" else self.output.zero()
         self()
         result = self.output if self.device == "cuda" else torch.from_numpy(self.output.read()).cuda()

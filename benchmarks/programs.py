@@ -1,4 +1,7 @@
-"""Programs that grow along one dimension each, for measuring how the compiler scales. Each gives its files by name."""
+"""Generates programs that each grow along one dimension, to measure how the compiler scales.
+
+Each generator returns a dict from file name to text.
+"""
 
 _HEAD = "let%kernel k (a : int32 vector) (out : int32 vector) =\n  let i = global_idx_x in\n"
 
@@ -36,5 +39,5 @@ def modules(count: int) -> dict[str, str]:
     return files | {"main.sarek": f"{_HEAD}  let x = a.(i) in\n{body}  out.(i) <- x\n"}
 
 
-# Each with the larger of the two sizes that are compared.
+# Maps each generator to the larger of the two sizes that are compared.
 GROWING = {lines: 10_000, terms: 3_000, kernels: 1_000, constructors: 1_000, modules: 1_000}

@@ -32,7 +32,7 @@ def tune(example: str, devices: str, *words: str) -> None:
         contender()
         return contender
 
-    # A target's compiler runs at the first launch. Those run side by side, and all end before any timing starts.
+    # A target's compiler runs at the first launch. These launches run in parallel, and all finish before timing starts.
     with ThreadPoolExecutor() as pool:
         pending = []
         for device, defines in trials:

@@ -1,4 +1,4 @@
-"""The benchmarked examples: their data, right answers, peers and the work that they must do."""
+"""Defines the benchmarked examples: their inputs, expected results, baselines and amounts of work."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from functools import cache
 import torch
 from torch.nn import functional
 
-from benchmarks import peers
+from benchmarks import baselines
 
 ELEMENTS = 2**28
 SIDE = 16384
@@ -17,9 +17,11 @@ MATRIX = 4096
 
 @dataclass(frozen=True)
 class Workload:
-    """`peer` and `twin` leave their result in `output`, or return it. `floor` is the least ratio to the peer.
+    """One benchmark: an example's arguments, its expected result, and the implementations that it is compared with.
 
-    `work` is in bytes that must cross the memory bus, or in floating-point operations where `unit` says so.
+    `baseline` and `hand_written` either return their result or leave it in `output`. `threshold` is the lowest
+    acceptable speed relative to the baseline. `work` is in bytes of memory traffic, or in floating-point operations if
+    `unit` says so.
     """
 
     title: str
@@ -27,10 +29,10 @@ class Workload:
     output: torch.Tensor
     reference: Callable[[], torch.Tensor]
     work: int
-    peer_name: str
-    peer: Callable[[], object]
-    floor: float
-    twin: Callable[[], object] | None = None
+    baseline_name: str
+    baseline: Callable[[], object]
+    threshold: float
+    hand_written: Callable[[], object] | None = None
     tolerance: float = 1e-5
     unit: str = "GB/s"
 
@@ -38,7 +40,7 @@ class Workload:
         return self.work / seconds / (1e9 if self.unit == "GB/s" else 1e12)
 
     def check(self, result: torch.Tensor, who: str) -> None:
-        """Holds the worst element, not only the average one, to the size of a typical element."""
+        """Checks the largest error of any element, relative to the root mean square of the expected result."""
         expected = self.reference().reshape(-1).double()
         error = ((result.reshape(-1).double() - expected).abs().max() / expected.square().mean().sqrt()).item()
         if not error <= self.tolerance:
@@ -62,7 +64,7 @@ def blank(count: int, dtype: torch.dtype = torch.float32) -> torch.Tensor:
 
 def _cub(name: str, source: torch.Tensor, output: torch.Tensor) -> Callable[[], None]:
     scratch = blank(2**26, torch.uint8)
-    return lambda: peers.call(name, source, output, ELEMENTS, scratch, len(scratch))
+    return lambda: baselines.call(name, source, output, ELEMENTS, scratch, len(scratch))
 
 
 def add() -> Workload:
@@ -76,7 +78,7 @@ def add() -> Workload:
         "torch",
         lambda: torch.add(a, b, out=c),
         0.99,
-        lambda: peers.call("twin_add", a, b, c, ELEMENTS),
+        lambda: baselines.call("hand_written_add", a, b, c, ELEMENTS),
     )
 
 
@@ -91,21 +93,23 @@ def total() -> Workload:
         "CUB",
         _cub("cub_sum", x, out),
         0.99,
-        lambda: peers.call("twin_sum", x, out, ELEMENTS),
+        lambda: baselines.call("hand_written_sum", x, out, ELEMENTS),
     )
 
 
 def scan() -> Workload:
     x, out = random(ELEMENTS), blank(ELEMENTS)
-    peer = _cub("cub_scan", x, out)
-    return Workload("scan", (x, out), out, lambda: x.double().cumsum(0), 8 * ELEMENTS, "CUB", peer, 0.95, None, 1e-4)
+    baseline = _cub("cub_scan", x, out)
+    return Workload(
+        "scan", (x, out), out, lambda: x.double().cumsum(0), 8 * ELEMENTS, "CUB", baseline, 0.95, None, 1e-4
+    )
 
 
 def histogram() -> Workload:
     x, out = uniform(), blank(256, torch.int32)
-    peer = _cub("cub_histogram", x, out)
+    baseline = _cub("cub_histogram", x, out)
     return Workload(
-        "histogram", (x, out), out, lambda: (x * 256).int().bincount(), 4 * ELEMENTS, "CUB", peer, 0.97, None, 0.0
+        "histogram", (x, out), out, lambda: (x * 256).int().bincount(), 4 * ELEMENTS, "CUB", baseline, 0.97, None, 0.0
     )
 
 
@@ -120,7 +124,7 @@ def transpose() -> Workload:
         "copy",
         lambda: out.copy_(x),
         0.90,
-        lambda: peers.call("twin_transpose", x, out, SIDE),
+        lambda: baselines.call("hand_written_transpose", x, out, SIDE),
         0.0,
     )
 
@@ -172,7 +176,7 @@ def matvec() -> Workload:
     )
 
 
-def _matmul(title: str, dtype: torch.dtype, floor: float) -> Workload:
+def _matmul(title: str, dtype: torch.dtype, threshold: float) -> Workload:
     torch.backends.cuda.matmul.allow_tf32 = False
     a, b, c = random(MATRIX**2, 1, dtype), random(MATRIX**2, 2, dtype), blank(MATRIX**2)
     left, right = a.view(MATRIX, MATRIX), b.view(MATRIX, MATRIX)
@@ -185,13 +189,13 @@ def _matmul(title: str, dtype: torch.dtype, floor: float) -> Workload:
         2 * MATRIX**3,
         "cuBLAS",
         lambda: torch.mm(left, right, **widened),
-        floor,
+        threshold,
         tolerance=2e-4,
         unit="TFLOP/s",
     )
 
 
-# By the name of the example, which is also that of its kernel or pipeline.
+# The key is the name of the example, which is also the name of its kernel or pipeline.
 WORKLOADS: dict[str, Callable[[], Workload]] = {
     "add": add,
     "sum": total,

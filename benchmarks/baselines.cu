@@ -1,5 +1,5 @@
-// What the examples are measured against: CUB, and hand-written twins of three of them.
-// The twins take only the sizes that the benchmark uses, so they pay nothing for ragged edges.
+// The baselines that the examples are measured against: CUB, and hand-written CUDA for three of the examples.
+// The hand-written kernels support only the sizes that the benchmark uses, so they have no bounds checks.
 #include <cub/device/device_histogram.cuh>
 #include <cub/device/device_reduce.cuh>
 #include <cub/device/device_scan.cuh>
@@ -50,7 +50,7 @@ __global__ void __launch_bounds__(256) transpose(const float* __restrict__ src, 
 
 }  // namespace
 
-// Each gives a cudaError_t, and works on the default stream.
+// Each function returns a cudaError_t, and runs on the default stream.
 extern "C" {
 
 int cub_sum(const float* x, float* total, int n, void* scratch, size_t bytes) {
@@ -65,18 +65,18 @@ int cub_histogram(const float* samples, int* counts, int n, void* scratch, size_
     return cub::DeviceHistogram::HistogramEven(scratch, bytes, samples, counts, 257, 0.0f, 1.0f, n);
 }
 
-int twin_add(const float4* a, const float4* b, float4* c, int n) {
+int hand_written_add(const float4* a, const float4* b, float4* c, int n) {
     add<<<n / 1024, 256>>>(a, b, c);
     return cudaGetLastError();
 }
 
-int twin_sum(const float4* x, float* total, int n) {
+int hand_written_sum(const float4* x, float* total, int n) {
     clear<<<1, 1>>>(total);
     sum<<<4224, 256>>>(x, n / 4096, total);
     return cudaGetLastError();
 }
 
-int twin_transpose(const float* src, float* dst, int side) {
+int hand_written_transpose(const float* src, float* dst, int side) {
     transpose<<<dim3(side / 64, side / 64), 256>>>(src, dst, side);
     return cudaGetLastError();
 }

@@ -1,4 +1,4 @@
-"""Builds peers.cu with nvcc, once for each version of it, and calls its functions on torch tensors."""
+"""Builds baselines.cu with nvcc, caches the library by its source, and calls its functions on torch tensors."""
 
 import ctypes
 import hashlib
@@ -11,7 +11,7 @@ BUILT = SOURCE.parent.parent / "build" / "benchmarks"
 
 
 def build(arch: str) -> Path:
-    library = BUILT / f"peers-{arch}-{hashlib.sha256(SOURCE.read_bytes()).hexdigest()[:12]}.so"
+    library = BUILT / f"baselines-{arch}-{hashlib.sha256(SOURCE.read_bytes()).hexdigest()[:12]}.so"
     if not library.exists():
         BUILT.mkdir(parents=True, exist_ok=True)
         options = ["-O3", f"-arch={arch}", "-shared", "-Xcompiler", "-fPIC"]
