@@ -1,1 +1,1 @@
-"""The language's definition: runs IR on NumPy arrays, and reports its faults."""
+"""The reference interpreter, which defines the language: it runs IR on NumPy arrays and reports faults."""

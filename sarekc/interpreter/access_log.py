@@ -1,7 +1,7 @@
-"""Keeps all the accessors of cells that several threads touch, in a kernel that orders its threads by messages.
+"""Logs every access to a cell that several threads share, for kernels that synchronise with fences and atomics.
 
-Three things keep this small. Neighbouring threads that touch a cell at once take one entry, a thread's later access
-replaces its earlier one, and writes that change a cell make the accesses before them irrelevant.
+Three things keep the log small. Adjacent threads that access a cell at the same time share one entry. A thread's later
+access replaces its earlier one. A write that changes a cell's value makes the accesses before it irrelevant.
 """
 
 from collections.abc import Sequence
@@ -17,10 +17,11 @@ _MOST_UNSORTED_PARTS = 1024
 
 
 class Generations:
-    """For each cell, the ticks of the last two plain writes that changed its value, or zero.
+    """For each cell, the ticks of the last two non-atomic writes that changed its value, or zero if there are none.
 
-    Such a write is ordered after every earlier access, so a thread that is ordered after it need not be checked against
-    those. Only a write of the same value may be unordered with it, and that is checked against the generation before.
+    Each such write starts a *generation*. It is ordered after every earlier access, so a thread that is ordered after
+    it need not be checked against those accesses. Only a write of the same value may be unordered with it, and such a
+    write is checked against the previous generation.
     """
 
     def __init__(self, size: int) -> None:
@@ -28,14 +29,18 @@ class Generations:
         self.previous = np.zeros(size, np.int64)
 
     def begin(self, cells: Array, tick: int) -> None:
-        # The pages of `previous` take no memory until some cell on them changes for a second time.
+        # The pages of `previous` use no memory until one of their cells changes for a second time.
         if (ending := self.current.take(cells)).any():
             self.previous[cells] = ending
         self.current[cells] = tick
 
 
 class Runs(NamedTuple):
-    """Run-length encoded accesses: `counts[k]` neighbours in one block, from `stamps[k]` on, touch `cells[k]`."""
+    """A run-length encoded list of accesses.
+
+    Run `k` stands for `counts[k]` adjacent threads of one block that access `cells[k]`. The first of them has the stamp
+    `stamps[k]`.
+    """
 
     cells: Array
     stamps: Array
@@ -49,12 +54,12 @@ class Runs(NamedTuple):
         return Runs(self.cells[chosen], self.stamps[chosen], self.counts[chosen])
 
     def at(self, cells: Array) -> "Runs":
-        """Those that touch some cells. The runs must be sorted by cell."""
+        """Returns the runs that access any of `cells`. The runs must be sorted by cell."""
         starts, ends = self.cells.searchsorted(cells), self.cells.searchsorted(cells, "right")
         return self.where(starts.repeat(ends - starts) + _ranks(ends - starts))
 
     def singly(self) -> "Runs":
-        """With a run for each thread."""
+        """Expands the runs so that each has a single thread."""
         stamps = self.stamps.repeat(self.counts) + NEXT_THREAD * _ranks(self.counts)
         return Runs(self.cells.repeat(self.counts), stamps, np.ones(len(stamps), np.int16))
 
@@ -64,13 +69,13 @@ def joined(parts: Sequence[Runs]) -> Runs:
 
 
 def _ranks(counts: Array) -> Array:
-    """0 to `count - 1` for each count, end to end."""
+    """Concatenates the ranges from 0 to `count - 1`, one for each count."""
     ranks: Array = np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)
     return ranks
 
 
 class AccessLog:
-    """A log of accesses that can be searched by cell, in the form of a log-structured merge tree."""
+    """A log of accesses that can be searched by cell, stored as a log-structured merge tree."""
 
     def __init__(self, ordering: Ordering, generations: Generations) -> None:
         self._ordering = ordering
@@ -100,14 +105,19 @@ class AccessLog:
             self._levels.append(level)
 
     def _is_worth_merging(self, older: Runs, newer: Runs) -> bool:
-        """Once the run has moved on to later blocks, a merge finds little to drop, and a large one is only a cost."""
+        """Decides whether to merge two levels.
+
+        Large levels from different blocks have few duplicates, so merging them only costs time.
+        """
         if older.size > 2 * newer.size:
             return False
         mask = self._ordering.accessor_mask
         return older.size < _MOST_UNSORTED // 2 or bool((older.stamps & mask).min() >= (newer.stamps & mask).min())
 
     def _merged(self, parts: Sequence[Runs]) -> Runs:
-        """Sorted by cell, without the runs that a write or a later run of the same threads has made irrelevant."""
+        """Merges runs and sorts them by cell, dropping those superseded by a write or by a later run of the same
+        threads.
+        """
         runs, mask = joined(parts), self._ordering.accessor_mask
         runs = runs.where(runs.stamps >= self._generations.previous.take(runs.cells))
         runs = runs.where((runs.cells.astype(np.int64) << 32 | runs.stamps & mask & 0xFFFFFFFF).argsort(kind="stable"))
@@ -118,6 +128,6 @@ class AccessLog:
         return runs.where(np.append(~is_repeated, True)) if is_repeated.any() else runs
 
     def levels(self) -> list[Runs]:
-        """The whole log, in parts that are each sorted by cell."""
+        """Returns the whole log, as levels that are each sorted by cell."""
         self._sort()
         return self._levels

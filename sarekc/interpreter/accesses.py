@@ -1,4 +1,4 @@
-"""Describes one access to memory by many threads at once."""
+"""Describes one memory access that many threads make at once. A *cell* is one field of one element of memory."""
 
 from typing import NamedTuple
 
@@ -7,10 +7,10 @@ from sarekc.interpreter.dtypes import Array
 
 
 class Access(NamedTuple):
-    """One statement's access to memory, in which thread `ids[k]` touches `cells[k]`.
+    """One statement's access to memory, in which thread `ids[k]` accesses `cells[k]`.
 
-    The ids never descend, and repeat where a thread touches several cells. If `is_tile`, the ids are only a guess:
-    the device decides which lane of the warp touches which cell.
+    The ids are sorted, and repeat where a thread accesses several cells. If `is_tile` is set, the ids are only nominal,
+    because the device decides which lane of the warp accesses which cell.
     """
 
     ids: Array
@@ -23,5 +23,5 @@ class Access(NamedTuple):
 
 
 def ascends(cells: Array) -> bool:
-    """A quick proof that no cell is touched twice."""
+    """Tests whether the cells are strictly increasing, which cheaply proves that none is accessed twice."""
     return len(cells) == 1 or bool((cells[1:] > cells[:-1]).all())

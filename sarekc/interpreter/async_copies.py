@@ -14,9 +14,9 @@ from sarekc.ir.operators import Space
 
 
 class Transfer(NamedTuple):
-    """One end of an asynchronous copy: the reading of a vector, or the writing of a shared array.
+    """One side of an asynchronous copy: the read of a vector, or the write of a shared array.
 
-    `groups` has, for each position of the access, the number of groups that its thread had committed before.
+    `groups` gives, for each position of the access, the number of groups that its thread had already committed.
     """
 
     memory: ir.Memory
@@ -28,9 +28,9 @@ class Transfer(NamedTuple):
 
 
 class AsyncCopies:
-    """The copies that the threads of one batch have started and not waited for.
+    """The pending asynchronous copies of one batch: those that have been started but not waited for.
 
-    Several may involve one cell, so each cell has a count of them.
+    Several copies may involve one cell, so each cell has a count of them.
     """
 
     def __init__(self, batch: Batch) -> None:
@@ -45,7 +45,7 @@ class AsyncCopies:
         self._transfers.append(transfer)
 
     def complete(self, groups: Array) -> list[Transfer]:
-        """Ends, and returns, the transfers in the first `groups[id]` groups of each thread."""
+        """Completes and returns the transfers in the first `groups[id]` groups of each thread."""
         done, pending = [], []
         for transfer in self._transfers:
             is_done = transfer.groups < groups[transfer.access.ids]

@@ -1,4 +1,4 @@
-"""Applies an atomic operation for many threads at once, with the result of their taking turns in order."""
+"""Applies an atomic operation for many threads at once, with the same result as if they ran in thread order."""
 
 from types import MappingProxyType
 from typing import Any
@@ -25,7 +25,7 @@ _LONG_QUEUE = 32
 
 
 def apply(op: AtomicOp, data: Array, cells: Array, operands: list[Array]) -> Array:
-    """Updates `data`, and gives the value that each thread found."""
+    """Updates `data`, and returns the old value that each thread saw."""
     if op is AtomicOp.LOAD:
         return data[cells]
     if op is AtomicOp.COMPARE_EXCHANGE:
@@ -42,7 +42,10 @@ def apply(op: AtomicOp, data: Array, cells: Array, operands: list[Array]) -> Arr
 
 
 def _serve_queues(ufunc: Any, data: Array, cells: Array, operand: Array) -> Array:
-    """`cells` is sorted, so the threads that want one cell are a queue. No `ufunc` means an exchange."""
+    """Applies the operation to sorted `cells`, where the threads of each cell form a queue.
+
+    A `ufunc` of None means an exchange.
+    """
     starts = np.flatnonzero(np.concatenate(([True], cells[1:] != cells[:-1])))
     ends = np.append(starts[1:], len(cells))
     initial = data[cells[starts]]
@@ -52,7 +55,7 @@ def _serve_queues(ufunc: Any, data: Array, cells: Array, operand: Array) -> Arra
         is_long = ends - starts > _LONG_QUEUE
         for start, end in zip(starts[is_long].tolist(), ends[is_long].tolist(), strict=True):
             left_behind[start:end] = ufunc.accumulate(left_behind[start:end], dtype=data.dtype)
-        # The short queues move together, one thread at a time.
+        # Advance all the short queues together, by one thread at a time.
         heads, limits = starts[~is_long] + 1, ends[~is_long]
         while (remain := heads < limits).any():
             heads, limits = heads[remain], limits[remain]

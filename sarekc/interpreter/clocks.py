@@ -1,8 +1,9 @@
-"""Follows what threads learn of each other's accesses through fences and atomics.
+"""Tracks the happens-before relation that fences and atomics create between threads (*message passing*).
 
-A fence makes a *fact*: what its thread has done so far, and all that barriers and earlier fences ordered before that.
-An atomic update leaves the fact on its cell, an atomic read picks it up, and the reader's next fence makes it known.
-Sets of facts are graphs that share their parts, since a vector clock for each of a million threads would be too dear.
+A fence creates a *fact*, which covers its thread's accesses so far and everything that barriers and earlier fences
+ordered before them. An atomic update leaves the fact on its cell, and an atomic read picks it up. The reader's next
+fence then orders the covered accesses before the reader, which is said to *know* them. Sets of facts are graphs with
+shared nodes, because a vector clock for each of a million threads would be too expensive.
 """
 
 from bisect import bisect_right
@@ -16,7 +17,11 @@ _SEARCHES_KEPT = 64
 
 
 class Clock:
-    """Its own `facts`, each a subject and the stamp before which that is ordered, and those of its `parts`."""
+    """A set of facts, as a node of a graph. It contains its own `facts` and those of its `parts`.
+
+    A fact is a subject, such as a thread, warp or block, and a stamp. It covers the subject's accesses before that
+    stamp.
+    """
 
     __slots__ = ("facts", "parts")
 
@@ -38,11 +43,11 @@ def _subjects(geometry: Geometry, name: int) -> tuple[Hashable, ...]:
 
 
 class Knowledge:
-    """The facts of some clocks.
+    """An incremental search for the facts that are reachable from some clocks.
 
-    The graph is read nearest part first and only as far as a question needs, since most are about the last message.
-    `common` is a part of it that another thread also has. That is read at the same pace, so that a long search is done
-    once for all of them.
+    The search is breadth-first and goes only as far as a query needs, because most queries concern the latest message.
+    `common` is a search of a subgraph that another thread shares. It advances at the same pace, so that a long search
+    is done only once for all of those threads.
     """
 
     def __init__(self, geometry: Geometry, roots: Roots, common: "Knowledge | None") -> None:
@@ -53,7 +58,7 @@ class Knowledge:
         self._common = common
 
     def covers(self, name: int, stamp: int, mailbox: "Mailbox | None") -> bool:
-        """Whether an access by `name` is known. For an atomic update, `mailbox` is that of its cell."""
+        """Tests whether the facts cover an access by thread `name`. For an atomic update, pass its cell's `mailbox`."""
         subjects, common = _subjects(self._geometry, name), self._common
         if mailbox is not None:
             subjects += mailbox.subjects(stamp, name >> self._geometry.block_bits)
@@ -68,7 +73,7 @@ class Knowledge:
         return any(self._facts.get(subject, 0) > stamp for subject in subjects)
 
     def _read_next(self, subjects: tuple[Hashable, ...], stamp: int) -> bool:
-        """Reads one more clock, and says whether it covers the access."""
+        """Visits one more clock, and returns whether it covers the access."""
         clock, found = self._unread.popleft(), False
         for subject, limit in clock.facts:
             self._facts[subject] = max(limit, self._facts.get(subject, 0))
@@ -80,13 +85,16 @@ class Knowledge:
         return found
 
     def block_limit(self, name: int, stamp: int) -> int:
-        """A stamp before which every access of a thread's block is known, looking no further than for this access."""
+        """Returns a stamp before which all accesses of a thread's block are covered.
+
+        It searches only as far as is needed to cover the given access.
+        """
         self.covers(name, stamp, None)
         return self._facts.get(("block", name >> self._geometry.block_bits), 0)
 
 
 class _Holdings:
-    """A clock for each thread: its own, with what barriers have pooled in its warp and in its block."""
+    """The clocks that each thread holds: its own, and those that barriers have pooled in its warp and in its block."""
 
     def __init__(self, geometry: Geometry) -> None:
         self._warp_bits, self._block_bits = geometry.warp_bits, geometry.block_bits
@@ -122,9 +130,11 @@ def _move(members: dict[int, Clock | None], pools: dict[int, Clock | None], bits
 
 
 class Messages:
-    """For the threads of one batch, by name. A block's fence sends to, and receives from, that block alone.
+    """The message-passing state of the threads of one batch, which are identified by their names.
 
-    A barrier pools all three stages, so the fence may be one thread's and the atomic another's.
+    Each thread has facts that it knows, facts to send, and facts that it has received but not yet fenced. A block-scope
+    fence exchanges facts only within its block. A barrier pools all three kinds, so one thread may do the fence and
+    another the atomic.
     """
 
     def __init__(self, geometry: Geometry) -> None:
@@ -170,14 +180,14 @@ class Messages:
         return self.knowledge(roots, common if is_shared else None)
 
     def common_part(self, name: int) -> Roots:
-        """The part of what a thread knows that others may share: its last message, and what barriers have pooled."""
+        """Returns the clocks that a thread may share with others: its last message, and what barriers have pooled."""
         own, *pooled = self._known.of(name)
         while own is not None and not own.facts:
             own = own.parts[0]
         return own, *pooled
 
     def knowledge(self, roots: Roots, common: Knowledge | None = None) -> Knowledge:
-        """The searches that were used most recently are kept, and go on from where they stopped."""
+        """Returns the search from `roots`. Recently used searches are cached, and resume where they stopped."""
         found = self._searches.pop(roots, None) or Knowledge(self._geometry, roots, common)
         if len(self._searches) == _SEARCHES_KEPT:
             del self._searches[next(iter(self._searches))]
@@ -186,10 +196,10 @@ class Messages:
 
 
 class Mailbox:
-    """What atomic updates have left on one cell. An update that reads the cell passes on what was there.
+    """The facts that atomic updates have left on one cell. A read-modify-write passes on the facts already there.
 
-    A reader also learns of the updates themselves, back to the last store, so that it may reset a counter. It learns
-    nothing of other readers, which leave no trace on the cell.
+    A reader also learns of the updates themselves, back to the last store, so that it may safely reset a counter. It
+    learns nothing about other readers, because they leave no trace on the cell.
     """
 
     __slots__ = ("_for_all", "_for_block", "_news", "_stores")
@@ -198,16 +208,16 @@ class Mailbox:
         self._for_all: Clock | None = None
         self._for_block: dict[int, Clock | None] = {}
         self._stores: list[int] | None = [last_store] if last_store else None
-        # All who read between two updates get the same clocks: one under None, and one under their block.
+        # All readers between two updates get the same clocks: one keyed by None, and one keyed by their block.
         self._news: dict[int | None, Clock] | None = None
 
     def subjects(self, stamp: int, block: int) -> tuple[Hashable, Hashable]:
-        """The subjects of the facts that cover an update by some block: for any reader, and for one of that block."""
+        """Returns the subjects of the facts that cover a block's update: one for any reader, one for that block's."""
         stores = bisect_right(self._stores or (), stamp)
         return (self, stores), (self, stores, block)
 
     def read(self, stamp: int, block: int) -> tuple[Clock, Clock]:
-        """What a device fence after this read makes known, and what a block fence does."""
+        """Returns the clocks that a reader acquires at its next device fence and at its next block fence."""
         news = self._news = self._news or {}
         if block not in news:
             contents = (self._for_all, self._for_block.get(block))
@@ -217,7 +227,7 @@ class Mailbox:
         return news[None], news[block]
 
     def replace(self, stamp: int) -> None:
-        """For a store, which passes nothing on."""
+        """Records an atomic store, which discards the facts that were on the cell."""
         self._for_all, self._for_block, self._stores = None, {}, self._stores or []
         self._stores.append(stamp)
 

@@ -1,4 +1,4 @@
-"""Splits memory into one column of cells for each field, since fields are written and raced on one by one."""
+"""Splits memory into one column of cells for each field, because stores and races are tracked field by field."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,9 +13,10 @@ from sarekc.ir.types import Record, Tile, Type
 
 @dataclass(slots=True)
 class Column:
-    """One field, not itself a record, of every element. `suffix` names it, as `.position.x`.
+    """One non-record field of every element of a vector or array.
 
-    `written` is None for memory that starts with contents, and `shadow` where no race is possible or looked for.
+    `suffix` is the field's path in source form, such as `.position.x`. `written` is None for memory that starts
+    initialised. `shadow` is None if no race is possible or race detection is off.
     """
 
     path: tuple[int, ...]
@@ -28,7 +29,7 @@ class Column:
 
 
 def columns_of(type_: Type, array: Array) -> list[Column]:
-    """Views of an array in the layout of `dtype_of`, in the order of `values.leaves`."""
+    """Returns column views of an array that has the layout of `dtype_of`, in the order of `values.leaves`."""
     return list(_split(Column((), "", 0, type_, array)))
 
 
@@ -47,7 +48,10 @@ def allocate(type_: Type, cells: int) -> Array:
 
 
 def _array_dtype(type_: Type) -> np.dtype[np.generic]:
-    """As `dtype_of`, but a tile is a reference. No host sees these bytes, so padding is left out."""
+    """Returns the dtype of a shared or private array.
+
+    It is like `dtype_of`, but has no padding, because no host sees it, and it holds tiles by reference.
+    """
     if isinstance(type_, Record):
         names = dtype_of(type_).names or ()
         return np.dtype([(name, _array_dtype(member.type)) for name, member in zip(names, type_.members, strict=True)])

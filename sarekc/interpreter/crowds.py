@@ -1,7 +1,7 @@
-"""Checks an access against a *crowd*: all the earlier accessors of a cell, in a kernel that passes messages.
+"""Checks an access for races against a *crowd*: all earlier accesses to a cell, in a kernel that passes messages.
 
-A crowd may be the whole grid, and many threads may have to be checked against it. So threads that know the same things
-are checked together, and a check of a large crowd leaves a proof that later checks start from.
+A crowd may be the whole grid, and many threads may need to be checked against it. Threads that know the same facts are
+therefore checked together, and the check of a large crowd caches a *proof* from which later checks continue.
 """
 
 from collections.abc import Mapping
@@ -19,14 +19,14 @@ _FEWEST_RUNS_FOR_A_PROOF = 16
 
 
 class Rival(NamedTuple):
-    """An earlier access, `stamp`, that races with the thread at `position` of a new one."""
+    """An earlier access, identified by `stamp`, that races with the thread at `position` in a new access."""
 
     position: int
     stamp: int
 
 
 class _Group(NamedTuple):
-    """Some threads of one block, which all know the clocks `roots` and last passed a block barrier at `barrier`."""
+    """Threads of one block that all know the clocks `roots`, and that last passed a block barrier at tick `barrier`."""
 
     block: int
     roots: Roots
@@ -34,9 +34,9 @@ class _Group(NamedTuple):
 
 
 class Crowds:
-    """The crowds of one kind of access to a column of cells.
+    """The crowds of one column of cells, for one kind of access.
 
-    A proof says that a cell's accesses, from one stamp up to another, are ordered before something: a *witness*, which
+    A proof records that a cell's accesses in a range of stamps are ordered before one of two things: a *witness*, which
     is the last access that was checked against them, or every thread of a group.
     """
 
@@ -45,12 +45,12 @@ class Crowds:
         self._ordering = ordering
         self._mailboxes = mailboxes
         self._witnesses: dict[tuple[int, int], tuple[int, int]] = {}
-        """For a cell and the start of a proof, its end and the stamp of its witness."""
+        """Maps a cell and the start of a proof to the proof's end and the stamp of its witness."""
         self._group_proofs: dict[tuple[int, int, int], tuple[int, Roots]] = {}
-        """For a cell, the start of a proof and a block, its end and the roots of its group."""
+        """Maps a cell, the start of a proof and a block to the proof's end and the roots of its group."""
 
     def find_rival(self, access: Access, positions: Array, since: Array, until: Array | None = None) -> Rival | None:
-        """An access from `since` on, and before `until`, that nothing orders before one of some positions."""
+        """Finds a logged access in [`since`, `until`) that is not ordered before `access` at one of `positions`."""
         if not len(positions) or not self.log.levels():
             return None
         if until is None:
@@ -87,13 +87,14 @@ class Crowds:
             np.maximum.at(last_logged, slots, runs.stamps)
             runs = runs.where((runs.stamps >= starts[slots]) & (runs.stamps < until[slots]))
             if runs.size and (doubtful := self._doubtful(runs, group, first_askers)).size:
-                # A run is kept or skipped by its first stamp, so the proof must end before the tick of a doubtful one.
+                # A run is kept or skipped by its first stamp, so the proof must end before the tick of any doubtful
+                # run.
                 ticks = doubtful.stamps & ~self._ordering.accessor_mask
                 np.minimum.at(known_until, cells.searchsorted(doubtful.cells), ticks)
                 for position in np.flatnonzero(np.isin(access.cells, doubtful.cells)).tolist():
                     if stamp := self._first_unordered(doubtful, access, position):
                         return Rival(position, stamp)
-        # A cell's last access may enter the log later, and was checked only against the threads that are asking now.
+        # A cell's last access may enter the log later, and it has been checked only against the current threads.
         known_until = np.minimum(known_until, last_logged + 1)
         witnesses = self._ordering.accessors(first_askers) | self._ordering.next_tick
         for slot in np.flatnonzero(crowd_sizes >= _FEWEST_RUNS_FOR_A_PROOF).tolist():
@@ -103,7 +104,7 @@ class Crowds:
         return None
 
     def _proved(self, group: _Group, cell: int, start: int) -> int:
-        """The stamp up to which a cell's accesses from `start` on are already proved to be ordered before a group."""
+        """Returns the stamp up to which a cell's accesses since `start` are already proved to precede a group."""
         ordering = self._ordering
         end, roots = self._group_proofs.get((cell, start, group.block), (start, None))
         if roots == group.roots:
@@ -120,14 +121,14 @@ class Crowds:
         return self._ordering.messages.knowledge(group.roots)
 
     def _doubtful(self, runs: Runs, group: _Group, first_askers: Access) -> Runs:
-        """The single accesses, sorted by cell, that are not ordered before a group by what all its threads know.
+        """Returns the single accesses, sorted by cell, that a group's shared knowledge does not order before it.
 
         `first_askers` has one of the group's threads for each cell, in the order of the cells.
         """
         is_near = self._ordering.blocks_of(runs.stamps) == group.block
         near = runs.where(is_near & (runs.stamps > group.barrier)).singly()
-        # Looking for an access that no message mentions reads the whole graph. So the group's knowledge is asked only
-        # about those that a message must order before one of its threads.
+        # A search for an access that no message covers visits the whole graph. So search only for the accesses that
+        # need a message to be ordered before one of the group's threads.
         askers = first_askers.where(first_askers.cells.searchsorted(near.cells))
         needs_message = np.zeros(near.size, np.bool_)
         needs_message[self._ordering.beyond_barriers(near.stamps, askers)] = True
@@ -136,7 +137,10 @@ class Crowds:
         return doubtful.where(doubtful.cells.argsort(kind="stable"))
 
     def _unknown(self, runs: Runs, knowledge: Knowledge) -> Runs:
-        """Asks about whole blocks, then about each run's threads, and only then about single accesses."""
+        """Returns the accesses that `knowledge` does not cover.
+
+        It tests whole blocks, then runs, then single accesses.
+        """
         ordering, mask = self._ordering, self._ordering.accessor_mask
         latest, kinds = _latest(runs.stamps, ordering.blocks_of(runs.stamps))
         limits = [knowledge.block_limit(ordering.name_of(stamp), stamp) for stamp in runs.stamps[latest].tolist()]
@@ -164,7 +168,7 @@ class Crowds:
 
 
 def _latest(stamps: Array, keys: Array) -> tuple[Array, Array]:
-    """The position of the latest stamp of each distinct key, and for each stamp the number of its key."""
+    """Returns the position of each distinct key's latest stamp, and the index of each stamp's key."""
     distinct, kinds = np.unique(keys, return_inverse=True)
     latest = np.zeros(len(distinct), np.int64)
     np.maximum.at(latest, kinds, stamps)

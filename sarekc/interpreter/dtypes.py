@@ -1,4 +1,4 @@
-"""The NumPy types that have the bytes of Sarek's, for the buffers and arguments that a host passes."""
+"""Maps Sarek types to NumPy dtypes with the same layout, for the buffers and arguments that a host passes."""
 
 from functools import lru_cache
 from typing import Any, assert_never
@@ -11,19 +11,20 @@ from sarekc.ir.types import TILE_SIDE, Opaque, Record, Scalar, Tile, Type, Varia
 
 Array = NDArray[Any]
 
-_STAND_INS = {Scalar.BOOL: "int32", Scalar.BFLOAT16: "uint16"}
+_STORED_AS = {Scalar.BOOL: "int32", Scalar.BFLOAT16: "uint16"}
 
 
 @lru_cache(maxsize=4096)
 def dtype_of(type_: Type) -> np.dtype[Any]:
-    """A bool is an int32, a bfloat16 is its bits, and a tuple's fields are `f0`, `f1` and so on.
+    """Returns the NumPy dtype with the same layout as a Sarek type.
 
-    A variant has the fields `tag` and, if any case has one, `payload`: raw bytes, which `payload_view` reads.
+    A bool is an int32, a bfloat16 is a uint16, and a tuple's fields are `f0`, `f1` and so on. A variant has a `tag`
+    field. If any case has a payload, it also has a `payload` field of raw bytes, which `payload_view` reads.
     """
     layout = layout_of(type_)
     match type_:
         case Scalar():
-            return np.dtype(_STAND_INS.get(type_, type_.value))
+            return np.dtype(_STORED_AS.get(type_, type_.value))
         case Record():
             names = [f"f{i}" if type_.is_tuple else member.name for i, member in enumerate(type_.members)]
             return _structure(names, [dtype_of(member.type) for member in type_.members], layout.offsets, layout.size)
@@ -45,7 +46,7 @@ def _structure(names: list[str], formats: list[np.dtype[Any]], offsets: tuple[in
 
 
 def payload_view(variants: Array, type_: Variant, tag: int) -> Array:
-    """The payloads of an array of variants, seen in place as those of the case `tag`."""
+    """Returns a view of the payloads of an array of variants, with the type of the case `tag`."""
     payload = type_.cases[tag].payload
     assert payload is not None, f"{type_.cases[tag].name} has no payload"
     layout = layout_of(type_)
@@ -53,16 +54,16 @@ def payload_view(variants: Array, type_: Variant, tag: int) -> Array:
 
 
 def decode_floats(bits: Array) -> Array:
-    """The float32 values of bfloat16 bits."""
+    """Converts bfloat16 bit patterns to float32 values."""
     return (bits.astype(np.uint32) << np.uint32(16)).view(np.float32)
 
 
 def encode_floats(values: Array) -> Array:
-    """The bits of the nearest bfloat16 values, ties to even."""
+    """Rounds values to the nearest bfloat16, with ties to even, and returns the bit patterns."""
     with np.errstate(all="ignore"):
         single = values.astype(np.float32)
         bits = single.view(np.uint32)
-        # Rounding to odd first keeps the second rounding from seeing a tie that was not one.
+        # Round to odd first, which avoids a double-rounding error in the second step.
         inexact = single != values
         bits = (bits - (inexact & (np.abs(single) > np.abs(values))).astype(np.uint32)) | inexact
         nearest = (bits + np.uint32(0x7FFF) + ((bits >> np.uint32(16)) & np.uint32(1))) >> np.uint32(16)

@@ -1,4 +1,7 @@
-"""Evaluates expressions for many threads at once. None evaluates a side that it skips, so every fault is real."""
+"""Evaluates IR expressions for many threads at once.
+
+A thread never evaluates an operand that it skips, so no fault is spurious.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -41,13 +44,13 @@ class Evaluator(ABC):
         return result
 
     def array(self, expr: ir.Expr, threads: Threads) -> Array:
-        """The value of an expression that is not a record."""
+        """Evaluates an expression whose type is not a record."""
         self.state.steps += 1
         result: Array = EVALUATORS[type(expr)](self, expr, threads)
         return result
 
     def test(self, condition: ir.Expr, threads: Threads) -> Array:
-        """The condition of a branch."""
+        """Evaluates the condition of a branch, and reports it to the profiler."""
         taken = self.array(condition, threads)
         if self.profiler is not None:
             self.profiler.branch(self.batch, condition.span, threads, taken)
@@ -58,7 +61,7 @@ class Evaluator(ABC):
         return self.memories.locate(memory, index, threads.ids, span)
 
     def prepare(self, memory: ir.Memory, threads: Threads) -> None:
-        """Fills a table when it is first used."""
+        """Fills in a constant table on its first use."""
         launch = self.state.launch
         if memory.space is Space.TABLE and memory not in launch.tables:
             table = launch.tables[memory] = np.zeros(len(memory.contents), dtype_of(memory.element))
@@ -73,7 +76,8 @@ class Evaluator(ABC):
             self.profiler.arithmetic(span, threads)
 
     def _const(self, expr: ir.Const, threads: Threads) -> Value:
-        # By identity, since `==` takes 0.0 for -0.0. The entry keeps the node, and so its id, alive.
+        # The cache is keyed by identity, because `==` treats 0.0 and -0.0 as equal. Each entry keeps its node alive, so
+        # that the id stays valid.
         constants = self.state.launch.constants
         known = constants.get(id(expr))
         if known is None:
@@ -174,7 +178,10 @@ class Evaluator(ABC):
         return values.make_variant(expr.type, expr.tag, payload)
 
     def _variants(self, expr: ir.HasTag | ir.Payload, threads: Threads) -> tuple[Array, Variant]:
-        """A tag that the host made up may be copied, but not looked at."""
+        """Evaluates a variant operand and checks its tags.
+
+        An invalid tag may be copied, but inspecting it is a fault.
+        """
         variants, type_ = self.array(expr.variant, threads), expr.variant.type
         assert isinstance(type_, Variant)
         invalid = variants["tag"].view(np.uint32) >= len(type_.cases)
@@ -233,7 +240,7 @@ class Evaluator(ABC):
 
 
 def _differs_from_next(leaf: Array) -> Array:
-    """For each thread but the last, whether the next one has other bits."""
+    """Tests, for each thread except the last, whether the next thread's value has different bits."""
     if leaf.dtype == object:
         return np.array([a is not b and a.tobytes() != b.tobytes() for a, b in pairwise(leaf)])
     bits = values.bits_of(leaf)
@@ -241,7 +248,7 @@ def _differs_from_next(leaf: Array) -> Array:
     return differs
 
 
-# A table rather than a `match`, which would try each class in turn at every node of every loop.
+# A dispatch table is faster than a `match`, which would try each class in turn for every node evaluated.
 EVALUATORS: dict[type, Callable[[Evaluator, Any, Threads], Any]] = {
     ir.Const: Evaluator._const,
     ir.Read: Evaluator._read,

@@ -1,11 +1,11 @@
-"""The exception for a program that does something that the language gives no meaning."""
+"""Defines the exception that the interpreter raises for undefined behaviour."""
 
 from sarekc.diagnostics.diagnostic import Diagnostic
 from sarekc.diagnostics.render import render
 
 
 class Fault(Exception):
-    """The run has stopped, and its vectors are left as they were at that moment."""
+    """A run-time error in a Sarek program. The vectors keep the contents that they had when the run stopped."""
 
     def __init__(self, diagnostic: Diagnostic) -> None:
         super().__init__(diagnostic)

@@ -1,7 +1,8 @@
-"""Lays structured code out as numbered segments, so that threads can be stopped and resumed anywhere.
+"""Flattens structured IR into a control-flow graph, so that threads can be suspended and resumed anywhere.
 
-Segments keep the order of the text, and only the end of a loop leads backwards. So if the threads at the lowest number
-always run first, those that part at a branch meet again where it ends.
+The basic blocks are called *segments*, because "block" has other meanings here. They are numbered in source order, and
+only the end of a loop jumps backwards. If the threads at the lowest segment always run first, threads that diverge at a
+branch therefore reconverge at its end.
 """
 
 from dataclasses import dataclass, field
@@ -18,7 +19,7 @@ _WARP_STATEMENTS = (ir.Shuffle, ir.Vote, ir.TileLoad, ir.TileStore, ir.TileMad, 
 
 @frozen
 class Loop:
-    """`may_wait` says that it could be spinning until another thread does something."""
+    """A loop's back edge. `may_wait` is set if the loop could be spinning until another thread does something."""
 
     span: Span
     may_wait: bool
@@ -26,10 +27,10 @@ class Loop:
 
 @dataclass(slots=True)
 class Segment:
-    """Statements that do not branch, and where threads go next. Nowhere means that they have finished.
+    """A basic block: straight-line statements and their successors. If `next` is None, the threads have finished.
 
-    With a `meeting`, the first statement needs a whole warp or block. With a `condition`, the threads for which it is
-    false go to `otherwise`. With a `loop`, `next` leads back to that loop's start.
+    If `meeting` is set, the first statement needs a whole warp or block to arrive. If `condition` is set, the threads
+    for which it is false go to `otherwise`. If `loop` is set, `next` is the start of that loop.
     """
 
     statements: list[ir.Stmt] = field(default_factory=list)
@@ -44,7 +45,7 @@ Flow = list[Segment]
 
 
 def flatten(body: ir.Block, result: ir.Var | None = None) -> Flow:
-    """`Return` assigns its value to `result`."""
+    """Flattens a body into segments. Each `Return` assigns its value to `result`."""
     builder = _Builder(result)
     builder.add_block(body)
     return builder.flow
@@ -93,7 +94,7 @@ class _Builder:
         return len(self.flow) - 1
 
     def _close(self) -> Segment:
-        """Starts a new segment, and gives the one before."""
+        """Starts a new segment, and returns the previous one."""
         self.flow.append(Segment())
         return self.flow[-2]
 
@@ -135,7 +136,7 @@ class _Builder:
         self._breaks = outer_breaks
 
     def _add_for(self, statement: ir.For) -> None:
-        """The counter is compared before it steps, so a bound at the end of its type's range is safe."""
+        """Adds a `for` loop. The counter is tested before it steps, so a bound at its type's limit cannot overflow."""
         span, type_ = statement.span, build.scalar_type(statement.first)
         bound = ir.Var("last", type_, span)
         counter, last = build.read(statement.var, span), build.read(bound, span)

@@ -1,4 +1,4 @@
-"""Remembers who has touched each cell, and finds one of them that is not ordered before a new access."""
+"""Records which threads have accessed each cell, and finds an access that is not ordered before a new one."""
 
 from collections.abc import Mapping
 
@@ -13,13 +13,13 @@ from sarekc.interpreter.ordering import Ordering
 
 
 class History:
-    """The accesses of one kind to a column of cells.
+    """The past accesses of one kind, such as reads, to a column of cells.
 
-    `layers` have for each cell the last access, then the last by another thread, another warp and another block. If
-    barriers order those four before a thread, they order every access before it, however many there were.
+    `layers` holds four accesses for each cell: the last one, and the last by a different thread, warp and block. If
+    barriers order those four before a thread, they order all earlier accesses before it too.
 
-    A message may order any of the accessors and leave out the rest. So in a kernel that passes messages, which is one
-    with `generations`, `crowds` keeps every access that is no longer the last.
+    A message, however, may order some accesses and not others. In a kernel that passes messages, `generations` is
+    given, and `crowds` keeps every access that is no longer the last.
     """
 
     def __init__(
@@ -32,12 +32,12 @@ class History:
         self._distances = (1, 1 << ordering.warp_bits, 1 << ordering.block_bits)
 
     def add(self, cells: Array, stamps: Array, since: Array | None) -> None:
-        """The accesses that these replace are forgotten if they are older than `since`."""
+        """Records new accesses. The accesses that they replace are dropped if they are older than `since`."""
         last = self.layers[0]
         previous = _recent(last.take(cells), since)
         lowest = highest = stamps
         if not ascends(cells):
-            # Of threads that touch one cell at once, the first and the last are the farthest apart.
+            # Among threads that access one cell at once, the first and the last are the farthest apart.
             np.maximum.at(last, cells, stamps)
             highest = last.take(cells)
             np.minimum.at(last, cells, stamps)
@@ -67,7 +67,7 @@ class History:
             self.layers[layer][cells[apart]] = previous[apart]
 
     def find_rival(self, access: Access, since: Array | None) -> Rival | None:
-        """An access that is no older than `since`, and that nothing orders before this one."""
+        """Finds a recorded access, no older than `since`, that is not ordered before `access`."""
         by_message: list[Array] = []
         for layer in self.layers:
             stamps = _recent(layer.take(access.cells), since)
@@ -87,7 +87,7 @@ class History:
 def first_unknown(
     ordering: Ordering, access: Access, stamps: Array, positions: Array, mailboxes: Mapping[int, Mailbox]
 ) -> Rival | None:
-    """The first of some positions at which no message puts `stamps` before the access."""
+    """Finds the first of `positions` at which no message orders `stamps` before the access."""
     for position in positions.tolist():
         stamp = int(stamps[position])
         if not ordering.is_known(stamp, access.ids[position], mailboxes.get(int(access.cells[position]))):

@@ -1,6 +1,6 @@
-"""The built-in functions that are not just one NumPy function, over whole arrays.
+"""Vectorised implementations of the built-ins that do not map to a single NumPy function.
 
-Each gives what the registry's `evaluate` gives, and a test holds that; they are here only because they are quicker.
+They exist only for speed. A test checks that each gives the same results as the registry's `evaluate`.
 """
 
 from collections.abc import Callable
@@ -34,14 +34,17 @@ def _round(x: Array) -> Array:
 
 
 def _power(x: Array, y: Array) -> Array:
-    """NumPy may take a square root for the exponent 0.5, which differs at -0 and at minus infinity."""
+    """Computes C's `pow`. NumPy may use a square root for the exponent 0.5, which differs at -0 and minus infinity."""
     base = np.where((y == 0.5) & ((x == 0) | np.isinf(x)), np.abs(x), x)
     result: Array = np.power(base, y, dtype=np.float64)
     return result
 
 
 def _fma(x: Array, y: Array, z: Array) -> Array | None:
-    """The product of two floats is exact in a double. Rounding the sum to odd then makes the last rounding right."""
+    """Computes a float32 FMA in doubles.
+
+    The product is exact, and rounding the sum to odd avoids a double-rounding error.
+    """
     if x.dtype != np.float32:
         return None
     product, addend = np.multiply(x, y, dtype=np.float64), z.astype(np.float64)
@@ -88,4 +91,7 @@ BUILTINS: MappingProxyType[str, Callable[..., Array | None]] = MappingProxyType(
         "mul_hi": _multiply_high,
     }
 )
-"""By `Primitive.name`. A result of None declines that type; any other is still to be converted to the result type."""
+"""The implementations, keyed by `Primitive.name`.
+
+One returns None if it does not support the argument type; otherwise the caller converts its result to the result type.
+"""

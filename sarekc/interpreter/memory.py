@@ -1,4 +1,4 @@
-"""Loads and stores for one batch of blocks, with every check that an access must pass."""
+"""Performs loads, stores, atomics and copies for one batch of blocks, with all their run-time checks."""
 
 from collections.abc import Iterator
 
@@ -22,7 +22,10 @@ _STEPS_OF_AN_ACCESS = 25
 
 
 class Memories:
-    """A shared array has a run of cells for each block, and a private array one for each thread."""
+    """The vectors, tables and arrays that one batch can access.
+
+    A shared array is stored as one range of cells for each block, and a private array as one range for each thread.
+    """
 
     def __init__(self, state: State) -> None:
         self._state = state
@@ -55,7 +58,7 @@ class Memories:
             column.written.reshape(self._batch.everyone.count, -1)[threads.ids] = False
 
     def expose(self, memory: ir.Memory, thread: int) -> Array:
-        """What one thread sees of a memory, for Python code to use unchecked. All of it then counts as written."""
+        """Returns one thread's view of a memory, for unchecked use by Python code, and marks all of it as initialised."""
         if memory in self._launch.vectors:
             return self._launch.vectors[memory]
         columns = self.columns(memory)
@@ -75,10 +78,13 @@ class Memories:
                     column.shadow.forget()
 
     def locate(self, memory: ir.Memory, index: Array, ids: Array, span: Span, count: int = 1) -> Access:
-        """Checks that `count` elements from each index exist. One cell may stand for all threads' in the result."""
+        """Checks that `count` elements from each index are in range, and returns the access.
+
+        If every thread accesses the same cell, the result may hold that cell only once.
+        """
         length = self.length(memory)
         cells = index.astype(np.int64)
-        # A negative index is a huge one when seen as unsigned.
+        # Viewed as unsigned, a negative index is out of range too.
         if int(cells.view(np.uint64).max()) + count > length:
             position = first_true((cells < 0) | (cells > length - count))
             start = int(index[position])
@@ -171,14 +177,20 @@ class Memories:
                     self._copies.start(Transfer(memory, access, groups), len(self.columns(memory)[0].data))
 
     def await_copies(self, wait: ir.AsyncWait, threads: Threads) -> None:
-        """The data is there already. What happens now is that its source and its destination may be touched."""
+        """Completes the copies that a wait covers.
+
+        The data was copied at the start, so this only makes the source and destination accessible again.
+        """
         complete = np.zeros(self._batch.everyone.count, np.int64)
         complete[threads.ids] = self._state.commits[threads.ids] - wait.pending
         for transfer in self._copies.complete(complete):
             self._end_transfer(transfer.memory, transfer.access._replace(span=wait.span))
 
     def abandon_copies(self) -> None:
-        """For the end of the batch. A copy that nobody waited for lasts beyond every message of its thread."""
+        """Ends pending copies at the end of the batch.
+
+        A copy that was never waited for outlasts its thread's messages.
+        """
         for transfer in self._copies.complete(self._state.commits + 1):
             if transfer.memory.space is Space.VECTOR:
                 self._end_transfer(transfer.memory, transfer.access)
@@ -200,7 +212,7 @@ class Memories:
     def count(
         self, memory: ir.Memory, columns: list[Column], access: Access, is_store: bool, elements: int = 1
     ) -> None:
-        """Tells the profiler, if there is one, of an access to adjacent columns of `elements` adjacent elements."""
+        """Reports an access to the profiler, if any. It covers adjacent columns of `elements` adjacent elements."""
         if self._launch.profiler is None or memory.space is Space.PRIVATE:
             return
         stride = layout_of(memory.element).size
@@ -209,7 +221,10 @@ class Memories:
         self._launch.profiler.access(self._batch, access, memory.space, addresses, size, is_store)
 
     def count_tile(self, memory: ir.Memory, access: Access, is_store: bool) -> None:
-        """How a device deals a tile to its lanes is its own affair, so only the elements are counted."""
+        """Reports a tile access to the profiler.
+
+        Only elements are counted, because the lane mapping is device-specific.
+        """
         if self._launch.profiler is not None and memory.space is not Space.PRIVATE:
             self._launch.profiler.elements(access, is_store)
 

@@ -1,4 +1,7 @@
-"""`ir.arithmetic` over whole arrays. A test holds the two equal, bit for bit. NumPy's warnings must be off."""
+"""Vectorised versions of the operations in `ir.arithmetic`.
+
+A test checks that the two are bit-identical. Callers must turn NumPy's warnings off.
+"""
 
 from types import MappingProxyType
 from typing import Any
@@ -35,7 +38,7 @@ def unary(op: UnaryOp, operand: Array) -> Array:
 
 
 def binary(op: BinaryOp, left: Array, right: Array, type_: Scalar) -> Array:
-    """`type_` is that of `left`. An integer divisor is not zero."""
+    """Applies a binary operator. `type_` is the type of `left`, and an integer divisor must not be zero."""
     if type_ is Scalar.BFLOAT16:
         left, right = decode_floats(left), decode_floats(right)
     result: Array
@@ -46,7 +49,7 @@ def binary(op: BinaryOp, left: Array, right: Array, type_: Scalar) -> Array:
     elif op is BinaryOp.DIVIDE or op is BinaryOp.REMAINDER:
         result = _divide(op, left, right, type_)
     else:
-        # The operator decides what comes in at the top, whatever the type's sign.
+        # The operator decides whether the shift is arithmetic or logical, regardless of the type's signedness.
         shifted = left.view(f"{'i' if op is BinaryOp.SHIFT_RIGHT_ARITHMETIC else 'u'}{left.itemsize}")
         count = (right & (type_.bits - 1)).astype(shifted.dtype)
         result = (shifted << count if op is BinaryOp.SHIFT_LEFT else shifted >> count).view(left.dtype)
@@ -55,7 +58,7 @@ def binary(op: BinaryOp, left: Array, right: Array, type_: Scalar) -> Array:
 
 def _divide(op: BinaryOp, left: Array, right: Array, type_: Scalar) -> Array:
     if type_.is_signed and (left.min() < 0 or right.min() < 0):
-        # Magnitudes are divided as unsigned numbers, where even the least integer has one.
+        # Divide the magnitudes as unsigned numbers, which can represent even that of the minimum integer.
         unsigned = f"u{left.itemsize}"
         quotient = (np.abs(left).view(unsigned) // np.abs(right).view(unsigned)).view(left.dtype)
         quotient = np.where((left < 0) == (right < 0), quotient, -quotient)
@@ -66,10 +69,10 @@ def _divide(op: BinaryOp, left: Array, right: Array, type_: Scalar) -> Array:
 
 
 def overflows(op: BinaryOp, left: Array, right: Array, wrapped: Array) -> Array:
-    """Where the exact result of a signed `+`, `-` or `*` is not `wrapped`."""
+    """Returns a mask of the threads whose signed `+`, `-` or `*` overflowed, given its `wrapped` result."""
     found: Array
     if len(wrapped) == 1:
-        # Most index arithmetic is on loop counters, and Python is quicker than NumPy on one number.
+        # Most index arithmetic is on loop counters, and Python is faster than NumPy for a single number.
         a, b = left.item(), right.item()
         exact = a + b if op is BinaryOp.ADD else a - b if op is BinaryOp.SUBTRACT else a * b
         found = np.array([exact != wrapped.item()])
@@ -78,7 +81,7 @@ def overflows(op: BinaryOp, left: Array, right: Array, wrapped: Array) -> Array:
     elif op is BinaryOp.SUBTRACT:
         found = ((left ^ right) & (left ^ wrapped)) < 0
     else:
-        # Wrapping moves a product by at least 2^32, far more than a double's error on one that fits.
+        # Wrapping changes a product by at least 2^32, far more than a double's error on a product that fits.
         found = np.abs(np.multiply(left, right, dtype=np.float64) - wrapped) > 2.0**31
     return found
 
@@ -96,7 +99,7 @@ def convert(operand: Array, source: Scalar, type_: Scalar) -> Array:
 
 
 def _to_double_without_ties(integers: Array) -> Array:
-    """Bits that a double cannot hold are folded into one that it can, so that rounding further is still right."""
+    """Converts integers to doubles, keeping the lost bits as a sticky bit so that a second rounding is correct."""
     negative = integers < 0
     magnitude = np.abs(integers.astype(np.int64)).view(np.uint64) if negative.any() else integers.astype(np.uint64)
     low = np.uint64((1 << (64 - _DOUBLE_PRECISION)) - 1)

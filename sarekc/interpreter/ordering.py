@@ -1,8 +1,9 @@
-"""Says whether an earlier access is ordered before what a thread does now.
+"""Decides whether an earlier access happens before a thread's current access.
 
-An access is remembered as a *stamp*: the tick at which it happened, above its *accessor*. Zero is no access.
-An accessor is a thread's name above one bit, which is set for an access to a tile. Any lane may have made such an
-access, so it counts as that of an extra thread of the warp, which program order does not relate to the lanes.
+An access is recorded as a *stamp*. The high bits of a stamp are its *tick*, a logical time, and the low bits are its
+*accessor*. Zero means no access. An accessor is a thread's name (see `Geometry`) followed by one bit, which is set for
+a tile access. Any lane may have made such an access, so it is attributed to an extra thread of the warp, which program
+order does not relate to the real lanes.
 """
 
 import numpy as np
@@ -15,11 +16,11 @@ from sarekc.interpreter.threads import Batch, Geometry, Threads
 from sarekc.ir.operators import Scope
 
 NEXT_THREAD = 2
-"""The difference between the stamps of neighbouring threads at one tick."""
+"""The difference between the stamps of adjacent threads at the same tick."""
 
 
 class Ordering:
-    """The barriers and messages that the threads of the current batch have passed.
+    """The happens-before state of the current batch: the barriers and messages that its threads have passed.
 
     Shifting an accessor right by `warp_bits` or `block_bits` gives the number of its warp or its block.
     """
@@ -43,7 +44,7 @@ class Ordering:
         self.messages = Messages(self.geometry) if self.passes_messages else None
 
     def tick(self, span: Span) -> int:
-        """A stamp without its accessor, later than all before."""
+        """Advances the logical time, and returns it as a stamp with no accessor."""
         self._spans.append(span)
         return len(self._spans) << self._accessor_bits
 
@@ -88,7 +89,7 @@ class Ordering:
         return int(self._barriers[Scope.BLOCK][thread])
 
     def beyond_barriers(self, stamps: Array, access: Access) -> Array:
-        """The positions at which neither program order nor a barrier puts `stamps` before the access."""
+        """Returns the positions at which neither program order nor a barrier orders `stamps` before the access."""
         difference = (stamps & self.accessor_mask) ^ self.accessors(access)
         positions = np.flatnonzero((difference != 0) & (stamps != 0))
         for scope, bits in ((Scope.BLOCK, self.block_bits), (Scope.WARP, self.warp_bits)):
@@ -98,7 +99,7 @@ class Ordering:
         return positions
 
     def is_known(self, stamp: int, thread: int, mailbox: Mailbox | None) -> bool:
-        """Whether messages put an access before a thread. For an atomic update, `mailbox` is that of its cell."""
+        """Tests whether messages order an access before a thread. For an atomic update, pass its cell's `mailbox`."""
         if self.messages is None:
             return False
         return self.messages.known_to(int(self.batch.names[thread])).covers(self.name_of(stamp), stamp, mailbox)

@@ -1,4 +1,4 @@
-"""Calls the Python functions that stand for intrinsics."""
+"""Calls the Python implementations of intrinsics."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -17,7 +17,7 @@ from sarekc.ir.types import Opaque, Record, Scalar, Type
 
 
 def apply_to_arrays(primitive: Primitive, arguments: Sequence[Value], result: Type) -> Array | None:
-    """The result for all threads at once, or None if there is no such way."""
+    """Evaluates an intrinsic for all threads at once, or returns None if it has no vectorised implementation."""
     exact = None
     if primitive.is_builtin and primitive.name in BUILTINS:
         exact = BUILTINS[primitive.name](*arguments)
@@ -27,7 +27,7 @@ def apply_to_arrays(primitive: Primitive, arguments: Sequence[Value], result: Ty
 
 
 def to_python(value: Value, type_: Type, count: int) -> list[Any]:
-    """An argument for each of `count` calls: a number, a tuple for a record, or the bytes of an opaque value."""
+    """Converts a value to `count` Python arguments: numbers, tuples for records, or bytes for opaque values."""
     if isinstance(type_, Record):
         members = [to_python(part, member.type, count) for part, member in zip(value, type_.members, strict=True)]
         return list(zip(*members, strict=True))
@@ -35,7 +35,7 @@ def to_python(value: Value, type_: Type, count: int) -> list[Any]:
 
 
 def from_python(results: list[Any], type_: Type) -> Value:
-    """A user's function need not round or wrap what it returns."""
+    """Converts Python results to a value, rounding or wrapping them so that a user's function need not."""
     if isinstance(type_, Record):
         return tuple([from_python([r[i] for r in results], member.type) for i, member in enumerate(type_.members)])
     if isinstance(type_, Opaque):
@@ -52,7 +52,7 @@ def from_python(results: list[Any], type_: Type) -> Value:
 
 
 def call_each(primitive: Primitive, arguments: list[list[Any]], count: int, span: Span) -> list[Any]:
-    """`arguments` has a list for each parameter, with an item for each call."""
+    """Calls an intrinsic's Python function `count` times. `arguments` has one list for each parameter."""
     if primitive.evaluate is None:
         message = f"the interpreter cannot run `{primitive.name}`, which has only code for devices"
         raise Fault(Diagnostic("no-spelling", message, span, "give it a `default`, written in Sarek"))

@@ -1,4 +1,4 @@
-"""Counts what each source line costs, as an NVIDIA GPU would see it."""
+"""The profiler: counts each source line's operations, using the memory model of an NVIDIA GPU."""
 
 from collections import Counter
 
@@ -19,12 +19,13 @@ _ADDRESS_BITS = 40
 
 @frozen
 class LineProfile:
-    """`span` is the first thing counted on the line. Private arrays are taken to be registers, and are not counted.
+    """The operation counts of one source line.
 
-    `loads`, `stores` and `arithmetic` count once for each thread. The rest count once for each warp:
-    `divergent_branches`, the times that its threads went both ways; `uncoalesced`, its accesses to a vector that spread
-    over more 32-byte sectors than adjacent elements could; `bank_conflicts`, the extra passes that its accesses to a
-    shared array need with 32 banks of 4 bytes.
+    `span` is the first operation counted on the line. Private arrays are assumed to be in registers, and are not
+    counted. `loads`, `stores` and `arithmetic` are counted for each thread, and the others for each warp:
+    - `divergent_branches` counts the branches at which the warp's threads went both ways.
+    - `uncoalesced` counts the vector accesses that span more 32-byte sectors than adjacent elements would.
+    - `bank_conflicts` counts the extra passes that shared-memory accesses need, with 32 banks of 4 bytes.
     """
 
     span: Span
@@ -38,7 +39,7 @@ class LineProfile:
 
 @frozen
 class Profile:
-    """In the order of the text, with the standard library's lines last."""
+    """The counts for one launch. The lines are in source order, with those of the standard library last."""
 
     lines: tuple[LineProfile, ...]
 
@@ -60,12 +61,12 @@ class Profiler:
         self._counts[access.span, "stores" if is_store else "loads"] += len(access.ids)
 
     def access(self, batch: Batch, access: Access, space: Space, addresses: Array, size: int, is_store: bool) -> None:
-        """Each thread touches `size` bytes from its address."""
+        """Counts an access in which each thread reads or writes `size` bytes at its address."""
         self.elements(access, is_store)
         warps = batch.groups(access.ids, Scope.WARP)
         starts = _distinct(((warps - warps[0]) << _ADDRESS_BITS) | addresses)
         if space is Space.VECTOR:
-            # One more sector than the bytes fill is the price of not starting on a boundary.
+            # Allow one extra sector, because a contiguous access need not start on a sector boundary.
             enough = -(-_per_warp(starts) * size // _SECTOR_BYTES) + 1
             touched = _per_warp(_units(starts, size, _SECTOR_BYTES))
             self._counts[access.span, "uncoalesced"] += int(np.count_nonzero(touched > enough))
@@ -89,7 +90,7 @@ def _reading_order(span: Span) -> tuple[bool, str, int]:
 
 
 def _distinct(numbers: Array) -> Array:
-    """Sorting is much quicker than `np.unique` on numbers that are nearly in order."""
+    """Returns the sorted distinct numbers. This is much faster than `np.unique` on nearly sorted input."""
     ordered = np.sort(numbers, kind="stable")
     return np.concatenate((ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]))
 
@@ -99,6 +100,6 @@ def _per_warp(addresses: Array) -> Array:
 
 
 def _units(starts: Array, size: int, unit: int) -> Array:
-    """The addresses of the aligned units that some ranges of bytes touch."""
+    """Returns the addresses of the aligned `unit`-byte chunks that overlap `size` bytes at any of `starts`."""
     offsets = np.array([*range(0, size, unit), size - 1])
     return _distinct(((starts[:, None] + offsets) & -unit).ravel())

@@ -1,4 +1,4 @@
-"""Finds data races, from a shadow of each column of memory that remembers who touched its cells."""
+"""The data race detector. Each column of memory has shadow state that records the accesses to its cells."""
 
 from enum import Enum
 
@@ -30,10 +30,11 @@ class _Kind(Enum):
 
 
 class Shadow:
-    """The record of the accesses to one column of cells.
+    """The shadow state of one column of cells, which records accesses and detects races between them.
 
-    Each method is told of an access before it happens, and raises a `Fault` if that races with an earlier one. Reads
-    are filed only when a write needs them, because a barrier usually makes those of shared memory moot first.
+    Each method is called before its access happens, and raises a `Fault` if the access races with an earlier one. Reads
+    are added to the history only when a write needs them, because for shared memory a barrier usually discards them
+    first.
     """
 
     def __init__(self, memory: ir.Memory, suffix: str, type_: Type, size: int, ordering: Ordering) -> None:
@@ -44,18 +45,18 @@ class Shadow:
         self._ordering = ordering
         self._mailboxes: dict[int, Mailbox] = {}
         self._early_stores: Array | None = None
-        """For each cell, its last atomic store from before there were any mailboxes."""
+        """For each cell, the stamp of its last atomic store before any mailbox existed."""
         self.forget()
 
     def forget(self) -> None:
-        """For when every access so far is ordered before every one to come."""
+        """Discards the history. Call this when every past access is ordered before every future one."""
         self._histories: dict[_Kind, History] = {}
         self._generations = Generations(self._size) if self._ordering.passes_messages else None
         self._unfiled: list[tuple[Array, Array, int]] = []
         self._unfiled_cells = 0
         self._copy_ends: set[int] = set()
         self._overwritten: Array | None = None
-        """For each cell, the last write of a value other than the one that it holds."""
+        """For each cell, the stamp of the last write of a value other than its current one."""
 
     def read(self, access: Access) -> None:
         self._check(access, _Kind.READ, (_Kind.WRITE, _Kind.ATOMIC_WRITE))
@@ -76,7 +77,7 @@ class Shadow:
             self._check_simultaneous_writes(access, stamps, new)
 
     def end_copy(self, access: Access, is_write: bool) -> None:
-        """The end of an asynchronous copy's read or write, which was checked when it began."""
+        """Records the end of an asynchronous copy's read or write. The access was checked when the copy began."""
         tick = self._ordering.tick(access.span)
         self._copy_ends.add(tick)
         if is_write:
@@ -85,7 +86,10 @@ class Shadow:
             self._defer_read(access, tick)
 
     def atomic(self, access: Access, op: AtomicOp, updates: Array, is_result_used: bool) -> None:
-        """`updates` is false for the threads that only read: a load, or a comparison that failed."""
+        """Checks and records an atomic.
+
+        `updates` is false for threads that only read, as in a failed compare-exchange.
+        """
         for kind, mask, rivals in (
             (_Kind.ATOMIC_READ, ~updates, (_Kind.WRITE,)),
             (_Kind.ATOMIC_WRITE, updates, (_Kind.WRITE, _Kind.READ)),
@@ -152,13 +156,16 @@ class Shadow:
         values: Array | None = None,
         changes: Array | None = None,
     ) -> None:
-        """A write gives its `values`, and in `changes` whether each differs from what its cell holds."""
+        """Raises a `Fault` if the access races with an earlier one of the kinds in `rivals`.
+
+        A write passes its `values`, and in `changes` whether each differs from its cell's current value.
+        """
         for rival_kind, history in self._histories.items():
             if rival_kind in rivals and (rival := history.find_rival(access, self._since(access.cells, changes))):
                 raise self._race(access, kind, values, rival, rival_kind)
 
     def _since(self, cells: Array, changes: Array | None) -> Array | None:
-        """The stamps of the oldest accesses that a new one has to be checked against."""
+        """Returns the stamps of the oldest accesses that a new access must be checked against."""
         if self._generations is None:
             return None
         since = self._generations.current.take(cells)
@@ -167,7 +174,7 @@ class Shadow:
         )
 
     def _check_earlier_writes(self, access: Access, changes: Array, new: Array) -> None:
-        """Storing the value that a cell already holds races only with the stores of some other value."""
+        """Checks for write-write races. Storing a cell's current value races only with stores of a different value."""
         if not changes.all():
             self._check_overwritten(access.where(~changes), new[~changes])
             access, new = access.where(changes), new[changes]

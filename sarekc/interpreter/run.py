@@ -1,4 +1,4 @@
-"""Runs one launch of a kernel, a batch of blocks at a time."""
+"""Runs one kernel launch on the interpreter, one batch of blocks at a time."""
 
 import sys
 from collections.abc import Iterator, Sequence
@@ -25,9 +25,9 @@ from sarekc.ir.layout import layout_of
 from sarekc.ir.types import Scalar, Tile
 
 _BATCH_THREADS = 1 << 15
-"""Enough to hide what a call of NumPy costs, and few enough for the values to stay in the cache."""
+"""Large enough to amortise the overhead of a NumPy call, and small enough for the values to stay in the cache."""
 _BATCH_THREADS_WITH_MESSAGES = 1 << 13
-"""Each block of a chain makes all the later ones spin once more, so the work grows as the square of this."""
+"""Smaller, because each block of a chain makes all later blocks spin once more, so the work is quadratic in this."""
 _BATCH_BYTES = 1 << 27
 _SHADOW_BYTES_PER_SHARED_BYTE = 16
 _FRAMES_PER_LEVEL = 8
@@ -40,10 +40,11 @@ def run_kernel(
     block: ir.Shape,
     settings: Settings | None = None,
 ) -> Profile | None:
-    """Writes the vectors in place, or raises a `Fault`. The result is a profile if the settings ask for one.
+    """Runs a kernel, writing its vectors in place, and returns a profile if the settings ask for one.
 
-    `kernel` has its guards, and has not been optimised. Each argument has the type that `dtype_of` gives: a vector is a
-    one-dimensional array, and any other parameter a scalar or an array of one item.
+    It raises a `Fault` for undefined behaviour. `kernel` must have its guards, and must not be optimised. Each argument
+    has the dtype that `dtype_of` gives: a vector is a one-dimensional array, and any other parameter is a scalar or an
+    array of one item.
     """
     settings = settings or Settings()
     geometry = Geometry(grid, block, kernel.warp or settings.warp_size)
@@ -98,7 +99,7 @@ def _bind(
 
 
 def _blocks_at_once(kernel: ir.Kernel, launch: Launch) -> int:
-    """So that the memory that a run needs does not grow with its grid."""
+    """Chooses the number of blocks in a batch, so that memory use does not grow with the grid."""
     geometry = launch.geometry
     if geometry.blocks <= 1:
         return 1
@@ -121,7 +122,7 @@ def _bytes_of(memory: ir.Memory) -> int:
 
 @contextmanager
 def _deep_recursion() -> Iterator[None]:
-    """Evaluation recurses only from Python to Python, which takes nothing from the C stack."""
+    """Raises the recursion limit. This is safe because evaluation makes only Python calls, which use no C stack."""
     limit = sys.getrecursionlimit()
     sys.setrecursionlimit(max(limit, MAX_TREE_DEPTH * _FRAMES_PER_LEVEL))
     try:

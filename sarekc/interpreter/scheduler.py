@@ -1,8 +1,8 @@
 """Decides which threads of a batch run next.
 
-The threads at the earliest segment do, which is lock step. That alone would hang where a loop spins on a flag that is
-set further down the program, so a block that spins steps aside until the others have gone as far as they can. If that
-does not help, its own threads may overtake each other too.
+The threads at the lowest-numbered segment run first, which gives lockstep execution. That alone would deadlock if a
+loop spins on a flag that is set later in the program, so a spinning block yields until the other blocks have run as far
+as they can. If that does not help, the threads within a block are also allowed to overtake each other.
 """
 
 import heapq
@@ -37,7 +37,7 @@ class Worker(Protocol):
 
 
 class _Group(NamedTuple):
-    """Threads about to run a segment, and the most steps that any of them has taken."""
+    """Threads that are about to run a segment, and the highest step count among them."""
 
     segment: int
     threads: Threads
@@ -45,7 +45,7 @@ class _Group(NamedTuple):
 
 
 class Scheduler:
-    """Takes some threads through one flow."""
+    """Runs a set of threads through one control-flow graph."""
 
     def __init__(self, flow: Flow, worker: Worker) -> None:
         self._flow = flow
@@ -72,7 +72,7 @@ class Scheduler:
         self._state.steps = self._most_steps
 
     def _advance(self, group: _Group) -> None:
-        """Runs a group until it ends, or until others should run."""
+        """Runs a group until it finishes, or until another group should run."""
         state, worker, waiting = self._state, self._worker, self._ready_segments
         index, threads, state.steps = group
         while True:
@@ -120,7 +120,7 @@ class Scheduler:
         return bool(self._ready)
 
     def _meet(self, segment: Segment, group: _Group) -> _Group | None:
-        """The whole warps or blocks that are now here. Other threads stay until the rest of theirs arrive."""
+        """Returns the warps or blocks whose threads have all reached this segment. The other threads wait here."""
         if group.segment in self._meeting:
             group = self._join([group, self._meeting.pop(group.segment)])
         assert segment.meeting is not None
@@ -142,7 +142,10 @@ class Scheduler:
         raise self._batch.fault("divergence", message, segment.statements[0].span, ids[0])
 
     def _steps_aside(self, loop: Loop, start: int, threads: Threads) -> bool:
-        """Called at the end of each turn of a loop. If true, the threads have been put where they will be woken."""
+        """Decides, at the end of a loop iteration, whether the threads yield.
+
+        If so, they have been queued to resume.
+        """
         state = self._state
         state.steps += 1
         if state.steps > state.launch.settings.max_steps:
@@ -168,7 +171,11 @@ class Scheduler:
         return False
 
     def _price_of_waiting(self, threads: Threads) -> int:
-        """A loop that waits cannot be singled out, so it pays for its width, in order to reach the limit in time."""
+        """Returns the extra steps that an iteration of a spin loop costs.
+
+        One block of such a loop cannot be run alone, so the cost grows with the number of threads. An infinite loop
+        then reaches the step limit in a reasonable time.
+        """
         steps = threads.count // (_MESSAGES_PER_STEP if self._state.launch.passes_messages else _ATOMICS_PER_STEP)
         if self._idle_turns > _IDLE_TURNS_BEFORE_SUSPICION:
             return _STEPS_OF_AN_IDLE_TURN + _SUSPICION_FACTOR * steps
@@ -189,9 +196,10 @@ class Scheduler:
             self._state.threads_overtake = True
 
     def _single_out(self, group: _Group) -> None:
-        """Lets the blocks that have left a long loop go ahead, in case it is waiting for them by a racy read.
+        """Lets the blocks that have left a long loop run ahead, in case the loop waits for them with a racy read.
 
-        Of a wide loop one block then runs alone, which is the quick way to learn that it never ends.
+        If many threads are in the loop, one block then runs it alone, which is the fastest way to find that it never
+        ends.
         """
         blocks = self._batch.block_of[group.threads.ids]
         is_wide = group.threads.count > _WIDE_LOOP_THREADS
@@ -204,7 +212,7 @@ class Scheduler:
             self._hold(blocks, self._yielded)
 
     def _hold(self, blocks: Array, sleepers: list[_Group]) -> None:
-        """Moves the ready threads of some blocks to a list of sleepers."""
+        """Moves the ready threads of `blocks` to the list `sleepers`."""
         is_held = np.zeros(self._batch.blocks, np.bool_)
         is_held[blocks] = True
         groups = [self._join(groups) for groups in self._ready.values()]

@@ -1,4 +1,4 @@
-"""What a caller can choose about a run."""
+"""The interpreter's configuration."""
 
 from collections.abc import Callable
 
@@ -10,14 +10,16 @@ DEFAULT_MAX_STEPS = 5_000_000
 
 @frozen
 class Settings:
-    """`warp_size` is a power of two up to 1024; a kernel's own `warp` attribute takes its place.
+    """The options for a run of the interpreter.
 
-    `max_steps` limits the work of one thread, and so of a kernel that never ends. A step is one operation; an
-    access to a vector or a shared array is 25, and what is slow to simulate (a barrier, a `printf`, a turn of a loop
-    on an atomic) is more. A thread that waits for others is charged for their steps.
+    `warp_size` is a power of two up to 1024, and a kernel's `warp` attribute overrides it.
 
-    `on_print` gets the text of `printf`, which otherwise goes to standard output. `on_progress` gets the number of
-    blocks that are done and the number in the grid, now and then.
+    `max_steps` limits the work of each thread, which stops a kernel that never ends. An operation costs one step, and
+    an access to a vector or a shared array costs 25. Operations that are slow to simulate cost more: a barrier, a
+    `printf`, and an iteration of a loop with an atomic. A thread that waits for others is charged for their steps.
+
+    `on_print` receives the text of `printf`, which otherwise goes to standard output. `on_progress` is called
+    periodically with the number of finished blocks and the total number of blocks.
     """
 
     warp_size: int = 32

@@ -1,4 +1,4 @@
-"""Everything that a run remembers: what lasts for the launch, and what lasts for one batch of blocks."""
+"""The interpreter's mutable state, for a whole launch and for one batch of blocks."""
 
 import numpy as np
 
@@ -18,6 +18,8 @@ _FIRST_PATIENCE = 100_000
 
 
 class Launch:
+    """The state that lasts for a whole launch, such as the vectors and the race detector's records of them."""
+
     def __init__(self, kernel: ir.Kernel, vectors: dict[ir.Memory, Array], geometry: Geometry, settings: Settings):
         self.settings = settings
         self.geometry = geometry
@@ -37,20 +39,23 @@ class Launch:
                 self.written.add(statement.destination)
         self.passes_messages = ir.Fence in kinds and ir.Atomic in kinds
         self.read_variables: set[ir.Var] = set()
-        """Filled only if the kernel passes messages, which an atomic receives only if its result is read."""
+        """The variables that are ever read, since an atomic receives a message only if its result is.
+
+        It is filled only if the kernel passes messages.
+        """
         if self.passes_messages:
             self.read_variables = {read.var for read in walk.all_expressions(kernel.body) if isinstance(read, ir.Read)}
         self.ordering = Ordering(geometry, self.passes_messages) if settings.check_races else None
 
         self.columns: dict[ir.Memory, list[Column]] = {}
-        """Of vectors and tables."""
+        """The columns of the vectors and tables."""
         for memory, array in vectors.items():
             self.columns[memory] = columns_of(memory.element, array)
             if memory in self.written:
                 self.watch(memory, self.columns[memory])
 
     def watch(self, memory: ir.Memory, columns: list[Column]) -> None:
-        """Has races on these columns reported."""
+        """Turns on race detection for these columns."""
         if self.ordering is not None:
             for column in columns:
                 column.shadow = Shadow(memory, column.suffix, column.type, len(column.data), self.ordering)
@@ -61,17 +66,19 @@ class Launch:
 
 
 class State:
+    """The state that lasts for one batch of blocks, such as local variables and step counts."""
+
     def __init__(self, launch: Launch, batch: Batch) -> None:
         self.launch = launch
         self.batch = batch
         self.variables = Variables(batch.everyone)
         self.steps = 0
-        """Of the threads that are running."""
+        """The step count of the threads that are running."""
         self.steps_reported = 0
         self.patience = _FIRST_PATIENCE
-        """The steps after which a loop is suspected of never ending."""
+        """The step count after which a loop is suspected of being infinite."""
         self.atomic_changes = 0
         self.threads_overtake = False
-        """Whether threads of one block may be in different turns of a loop."""
+        """Whether the threads of one block may be in different iterations of a loop."""
         self.commits = np.zeros(batch.everyone.count, np.int64)
-        """How many groups of asynchronous copies each thread has closed."""
+        """The number of groups of asynchronous copies that each thread has committed."""

@@ -1,4 +1,4 @@
-"""Carries out the statements that do not branch; `flow` has turned the others into segments."""
+"""Executes the IR statements that do not branch. `flow.py` has already turned the others into segments."""
 
 import sys
 from collections.abc import Callable
@@ -33,7 +33,7 @@ class Executor(Evaluator):
         return self._run_pure(*flows[function], dict(zip(function.parameters, arguments, strict=True)), threads)
 
     def _run_pure(self, flow: Flow, result: ir.Var, inputs: dict[ir.Var, Value], threads: Threads) -> Value:
-        """No other threads are inside this flow, whatever they are doing elsewhere."""
+        """Runs the body of a pure function to completion. No other threads are inside it, so it starts in lockstep."""
         was_interleaved, self.variables.is_interleaved = self.variables.is_interleaved, False
         for var, value in inputs.items():
             self.variables.declare(var, value, threads)
@@ -115,7 +115,7 @@ class Executor(Evaluator):
         self.variables.declare(mad.result, tiles, threads)
 
     def _tile_map(self, mapping: ir.TileMap, threads: Threads) -> None:
-        """Each round gives every lane one element. The lanes of a warp wider than a tile repeat the work."""
+        """Maps a tile, with one element for each lane at a time. A warp with more lanes than elements repeats work."""
         flows = self.state.launch.flows
         if mapping not in flows:
             result = ir.Var("result", mapping.value.type, mapping.span)
@@ -129,7 +129,7 @@ class Executor(Evaluator):
         self.variables.declare(mapping.result, tiles.value(elements), threads)
 
     def _native(self, native: ir.Native, threads: Threads) -> None:
-        """One with no Sarek default: its Python function is called once for each thread, in order."""
+        """Runs native code that has no Sarek default, by calling its Python function once for each thread, in order."""
         lists = []
         for argument in native.arguments:
             if isinstance(argument, ir.Memory):

@@ -1,4 +1,4 @@
-"""Who is running: the shape of a launch, the blocks that run together, and a subset of their threads."""
+"""Describes the running threads: the shape of a launch, a batch of its blocks, and subsets of a batch's threads."""
 
 from collections.abc import Sequence
 from math import prod
@@ -14,7 +14,11 @@ from sarekc.ir.operators import Place, Scope
 
 
 class Geometry:
-    """A thread's *name* is unique in the launch: its block's number, then `block_bits` bits for its place in it."""
+    """The grid, block shape and warp size of a launch.
+
+    A thread's *name* is an integer that is unique in the launch. Its low `block_bits` bits are the thread's index in
+    its block, and its high bits are the block's number.
+    """
 
     def __init__(self, grid: Shape, block: Shape, warp_size: int) -> None:
         self.grid = grid
@@ -44,7 +48,7 @@ def _coordinates(number: int, shape: Shape) -> str:
 
 
 class Threads:
-    """Some threads of a batch, never none. `ids` ascend, and count from the batch's first thread."""
+    """A non-empty set of threads of a batch. `ids` is sorted, and counts from the batch's first thread."""
 
     __slots__ = ("count", "ids")
 
@@ -53,7 +57,7 @@ class Threads:
         self.count = len(ids)
 
     def split(self, mask: Array) -> tuple["Threads | None", "Threads | None"]:
-        """Those where a value is true, and the rest."""
+        """Splits the threads into those for which `mask` is true and the rest. An empty part is None."""
         chosen = np.count_nonzero(mask)
         if chosen == len(mask):
             return self, None
@@ -63,7 +67,7 @@ class Threads:
 
 
 class Batch:
-    """Consecutive blocks that run in lock step."""
+    """Consecutive blocks that are interpreted together, in lockstep."""
 
     def __init__(self, geometry: Geometry, first_block: int, blocks: int) -> None:
         self.geometry = geometry
@@ -76,7 +80,7 @@ class Batch:
         self._positions: dict[tuple[Place, int], Array] = {}
 
     def pick(self, array: Array, ids: Array) -> Array:
-        """From an array with an item for every thread."""
+        """Selects the items of the threads `ids` from an array that has an item for every thread of the batch."""
         return array if ids is self.everyone.ids else array.take(ids)
 
     def join(self, parts: Sequence[Threads]) -> Threads:
@@ -116,7 +120,7 @@ class Batch:
                 return self._place_in_block // self.geometry.warp_size
 
     def groups(self, ids: Array, scope: Scope) -> Array:
-        """For each thread, a number that stands for its warp or its block."""
+        """Returns, for each thread, a number that identifies its warp or its block."""
         bits = self.geometry.warp_bits if scope is Scope.WARP else self.geometry.block_bits
         return self.pick(self.names, ids) >> bits
 

@@ -1,4 +1,4 @@
-"""Loads, stores and multiplies the matrices that whole warps hold."""
+"""Implements the `Mma` operations, which load, store and multiply matrix tiles that are held by whole warps."""
 
 import numpy as np
 
@@ -18,9 +18,10 @@ _STRIDE_ALIGNMENT = 16
 
 
 class Tiles:
-    """The tile operations of some whole warps.
+    """Performs tile operations for a set of whole warps.
 
-    Between two tile accesses, the race check takes the elements to be dealt evenly to the lanes, in order.
+    When it compares two tile accesses, the race detector assumes that the elements are divided evenly among the lanes,
+    in order.
     """
 
     def __init__(self, batch: Batch, memories: Memories, threads: Threads) -> None:
@@ -30,7 +31,7 @@ class Tiles:
         self._width = batch.geometry.warp_size
 
     def matrices(self, tiles: Array) -> Array:
-        """One for each warp."""
+        """Returns one matrix for each warp."""
         return np.stack(list(widen(tiles, self._threads.count)[:: self._width]))
 
     def value(self, matrices: Array) -> Array:
@@ -47,7 +48,7 @@ class Tiles:
         self._memories.write(store.memory, columns, access, [self.matrices(tiles).ravel()])
 
     def multiply_add(self, mad: ir.TileMad, a: Array, b: Array, accumulator: Array) -> Array:
-        """Devices differ in how they round the sums, so this gives what they all approach: one rounding."""
+        """Computes `a * b + accumulator` in doubles and rounds once, because devices differ in how they round the sums."""
         exact = self._doubles(a, mad.a.type) @ self._doubles(b, mad.b.type) + self.matrices(accumulator)
         return self.value(exact.astype(np.float32))
 

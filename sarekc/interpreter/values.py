@@ -1,8 +1,9 @@
-"""The value of an expression in many threads at once.
+"""Represents the value of an expression in many threads at once.
 
-A record is a tuple of values. Anything else is an array with an item for each running thread, or with one item if all
-agree. Its type is that of `dtype_of`, except that a bool is NumPy's, and that a tile is an object: the threads of a
-warp all refer to one matrix. A value is never changed once it has been handed on.
+A record is a tuple of values. Any other value is an array with one item for each running thread, or with a single item
+if it is the same in all of them. Its dtype is that of `dtype_of`, with two exceptions: a bool is a NumPy bool, and a
+tile is an object, so that the threads of a warp all refer to one matrix. A value is never modified after it has been
+passed on.
 """
 
 from collections.abc import Callable, Iterator
@@ -51,12 +52,12 @@ def with_member(record: Value, path: tuple[int, ...], member: Value) -> Value:
 
 
 def widen(array: Array, count: int) -> Array:
-    """With an item for each of `count` threads."""
+    """Broadcasts a value to one item for each of `count` threads."""
     return array if len(array) == count else array.repeat(count)
 
 
 def item_at(array: Array, position: int) -> Array:
-    """One thread's value."""
+    """Returns one thread's value, as an array of one item."""
     return array if len(array) == 1 else array[position : position + 1]
 
 
@@ -65,7 +66,7 @@ def first_true(mask: Array) -> int:
 
 
 def bits_of(array: Array) -> Array:
-    """In a form that `==` compares bit by bit."""
+    """Returns a view of an array on which `==` compares bit patterns."""
     return array.view(f"u{array.itemsize}") if array.dtype.kind == "f" else array
 
 
@@ -97,7 +98,7 @@ def zero(type_: Type) -> Value:
 
 
 def unpack(stored: Array, type_: Type) -> Value:
-    """The value of an array in the layout of `dtype_of`, with which it may share memory."""
+    """Reads a value from an array that has the layout of `dtype_of`. The result may share memory with the array."""
     if isinstance(type_, Record):
         fields = zip(stored.dtype.names or (), type_.members, strict=True)
         return tuple([unpack(stored[name], member.type) for name, member in fields])
@@ -105,7 +106,7 @@ def unpack(stored: Array, type_: Type) -> Value:
 
 
 def pack(value: Value, stored: Array) -> None:
-    """Writes a value to an array in the layout of `dtype_of`."""
+    """Writes a value to an array that has the layout of `dtype_of`."""
     if isinstance(value, tuple):
         for name, member in zip(stored.dtype.names or (), value, strict=True):
             pack(member, stored[name])
@@ -122,7 +123,7 @@ def make_variant(type_: Variant, tag: int, payload: "Value | None") -> Array:
 
 
 def show(value: Value, type_: Type, position: int) -> str:
-    """One thread's value, as Sarek would write it."""
+    """Formats one thread's value in Sarek syntax."""
     if isinstance(type_, Record):
         shown = [show(part, member.type, position) for part, member in zip(value, type_.members, strict=True)]
         if type_.is_tuple:

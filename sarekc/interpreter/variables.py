@@ -1,4 +1,4 @@
-"""The variables of every thread of a batch."""
+"""Stores the local variables of every thread of a batch."""
 
 import numpy as np
 
@@ -9,7 +9,11 @@ from sarekc.ir.nodes import Var
 
 
 class _Slot:
-    """`value` is for `threads`, and no other thread will read it. `is_owned`: no one else holds its arrays."""
+    """The storage of one variable.
+
+    `value` has items only for `threads`, and no other thread reads it. If `is_owned` is set, nothing else refers to its
+    arrays, so they may be updated in place.
+    """
 
     __slots__ = ("is_owned", "threads", "value")
 
@@ -20,10 +24,11 @@ class _Slot:
 
 
 class Variables:
-    """A variable stays as it was computed until other threads use it, so code that does not branch copies nothing.
+    """The local variables of a batch.
 
-    In lock step, every thread in a variable's scope declared it at the same moment, so a declaration can forget the
-    rest. `is_interleaved` says that some have been left behind or have run ahead, and that it cannot.
+    A value is stored as it was computed until a different set of threads uses it, so straight-line code copies nothing.
+    In lockstep, all the threads in a variable's scope declare it together, so a declaration can discard the other
+    threads' values. It must keep them if `is_interleaved` is set, which means that some threads are behind or ahead.
     """
 
     def __init__(self, everyone: Threads) -> None:
@@ -59,7 +64,7 @@ class Variables:
             whole[threads.ids] = part
 
     def _spread(self, slot: _Slot) -> None:
-        """Puts each item at its thread's id."""
+        """Expands a slot to cover the whole batch, so that its arrays can be indexed by thread id."""
 
         def spread(array: Array) -> Array:
             if len(array) == 1:

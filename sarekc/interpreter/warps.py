@@ -1,4 +1,4 @@
-"""Shuffles and votes, on values that hold whole warps one after another."""
+"""Implements shuffles and votes, on arrays that hold the values of whole warps consecutively."""
 
 from typing import assert_never
 

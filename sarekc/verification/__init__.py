@@ -1,1 +1,1 @@
-"""Runs one call on several devices, and compares each result with the interpreter's."""
+"""Differential testing for `sarekc verify`: runs one call on several devices and compares with the interpreter."""

@@ -1,4 +1,4 @@
-"""Compares two results for one vector."""
+"""Compares the expected and actual contents of a vector, with a tolerance for floats."""
 
 import numpy as np
 
@@ -7,7 +7,8 @@ from sarekc.interpreter.dtypes import Array
 from sarekc.ir.types import Scalar, Type
 from sarekc.runtime.elements import columns
 
-# Relative and absolute. They allow for fused multiply-adds, the targets' own maths, and atomic sums in any order.
+# Relative and absolute tolerances. They allow for FMA contraction, each target's maths library, and atomic sums in any
+# order.
 DEFAULT_TOLERANCES = {
     Scalar.FLOAT64: (1e-10, 1e-12),
     Scalar.FLOAT32: (1e-4, 1e-6),
@@ -18,7 +19,7 @@ DEFAULT_TOLERANCES = {
 
 @frozen
 class Tolerance:
-    """For floats; None is the type's own default. Everything else must be equal."""
+    """The tolerances for comparing floats, where None selects the type's default. Other types must be equal."""
 
     relative: float | None = None
     absolute: float | None = None
@@ -33,9 +34,10 @@ class Tolerance:
 
 @unique
 class Comparison:
-    """`differing` holds indices into `expected` and `actual`, which are sorted if order did not matter.
+    """The result of comparing two vectors.
 
-    `largest_error` is the greatest distance between two finite floats, allowed or not.
+    `differing` holds indices into `expected` and `actual`, which have been sorted if the comparison was unordered.
+    `largest_error` is the largest difference between two finite floats, whether or not it is within tolerance.
     """
 
     expected: Array
@@ -45,7 +47,7 @@ class Comparison:
 
 
 def compare(expected: Array, actual: Array, type_: Type, tolerance: Tolerance, *, is_ordered: bool) -> Comparison:
-    """NaN agrees with NaN, and an infinity only with itself."""
+    """Compares two vectors element by element. NaN matches NaN, and an infinity matches only itself."""
     if not is_ordered:
         expected, actual = _sorted(expected, type_), _sorted(actual, type_)
     differs, largest = np.zeros(len(expected), np.bool_), 0.0
@@ -63,6 +65,6 @@ def compare(expected: Array, actual: Array, type_: Type, tolerance: Tolerance, *
 
 
 def _sorted(array: Array, type_: Type) -> Array:
-    """Exact fields decide first, so that a rounding error in a float does not pair the wrong records."""
+    """Sorts by the non-float fields first, so that a rounding error does not pair up the wrong records."""
     keys = sorted(columns(array, type_), key=lambda each: each[0].is_float)
     return array[np.lexsort([column for _, column in reversed(keys)])]

@@ -1,4 +1,4 @@
-"""Fills vectors of any type with counting or random values."""
+"""Generates `iota:N` and `random:N` inputs for vectors of any element type."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ _LARGEST_FLOAT16 = 65504
 
 
 def iota(type_: Type, length: int, name: str) -> Array:
-    """0, 1, 2 and so on; in a record, in every field."""
+    """Returns the vector 0, 1, 2 and so on. In a vector of records, every field counts in this way."""
     if isinstance(type_, Record):
         array = np.zeros(length, dtype_of(type_))
         for field, member in members(array, type_):
@@ -30,7 +30,7 @@ def iota(type_: Type, length: int, name: str) -> Array:
 
 
 def random(type_: Type, length: int, generator: np.random.Generator) -> Array:
-    """Floats from 0 up to 1, integers from 0 to 99, and each constructor as often as any other."""
+    """Returns random elements: floats in [0, 1), integers from 0 to 99, and uniformly chosen constructors."""
     array = np.zeros(length, dtype_of(type_))
     match type_:
         case Scalar(is_float=True):

@@ -1,4 +1,4 @@
-"""Turns the `NAME=VALUE` words of a command line into a kernel's arguments. Any fault in them is a `LaunchError`."""
+"""Parses the `NAME=VALUE` arguments of a command line into kernel arguments. Invalid input raises `LaunchError`."""
 
 import json
 import math
@@ -27,7 +27,7 @@ _VECTOR_FORMS = "a JSON list such as [1,2,3], zeros:N, iota:N, random:N or a .np
 
 
 def read_arguments(routine: ir.Kernel | ir.Pipeline, words: Sequence[tuple[str, str]], seed: int) -> list[Any]:
-    """One argument for each parameter, in order: a new array for a vector."""
+    """Returns one argument for each parameter, in order. Each vector is a new array."""
     names = [parameter.name for parameter in routine.parameters]
     texts: dict[str, str] = {}
     for name, text in words:
@@ -78,7 +78,7 @@ def _vector(name: str, element: Type, text: str, seed: int) -> Array:
             return np.zeros(int(count), dtype_of(element))
         if pattern == "iota":
             return fills.iota(element, int(count), name)
-        # Each vector has a stream of its own, so that it is the same whatever the others are.
+        # Each vector has its own random stream, so its contents do not depend on the other arguments.
         return fills.random(element, int(count), np.random.default_rng([seed, zlib.crc32(name.encode())]))
     items = _parse(name, text)
     if not isinstance(items, list):
@@ -99,7 +99,7 @@ def _value(name: str, type_: Type, text: str) -> Any:
 
 
 def _parse(name: str, text: str) -> Any:
-    """JSON; else a number as people type it (`.5`, `0xFF`); else a bare word, since a shell eats the quotes."""
+    """Parses a value as JSON, as a number such as `.5` or `0xFF`, or as a string whose quotes the shell removed."""
 
     def finite(digits: str) -> float:
         if math.isinf(number := float(digits)):
@@ -124,7 +124,7 @@ def _parse(name: str, text: str) -> Any:
 
 
 def _adapt(value: Any, type_: Type) -> Any:
-    """Reads what JSON has no way to say: a float that is not finite is a string, and opaque bytes are a list."""
+    """Decodes the values that JSON cannot express: non-finite floats from strings, and opaque bytes from lists."""
     match type_, value:
         case Scalar(is_float=True), str() if value.lower() in _NOT_FINITE:
             return float(value)
@@ -144,14 +144,17 @@ def _adapt_named(value: Mapping[str, Any], types: Mapping[str, Type]) -> dict[st
 
 
 def _load(name: str, type_: Type, path: str) -> Array:
-    """The elements in row-major order and this machine's byte order. Numbers are never converted."""
+    """Loads a .npy file as a flat, row-major array in native byte order.
+
+    Numbers are never converted to another type.
+    """
     array, wanted = _read_npy(path).reshape(-1), dtype_of(type_)
     if type_ is Scalar.BOOL and array.dtype == np.bool_:
         return array.astype(wanted)
     native = array.dtype.newbyteorder("=")
     if not has_layout(native, type_):
-        cure = "" if isinstance(type_, Scalar) and wanted.name == type_.value else f", which in NumPy is {wanted}"
-        raise LaunchError(f"`{name}` takes {type_}{cure}, but {path} holds {native}; save it with that type")
+        in_numpy = "" if isinstance(type_, Scalar) and wanted.name == type_.value else f", which in NumPy is {wanted}"
+        raise LaunchError(f"`{name}` takes {type_}{in_numpy}, but {path} holds {native}; save it with that type")
     if native != array.dtype:
         if elements.has_raw_bytes(native):
             raise LaunchError(f"{path} is big-endian and has raw bytes, which cannot be swapped; save it little-endian")
@@ -169,7 +172,7 @@ def _read_npy(path: str) -> Array:
         warnings.simplefilter("ignore")
         try:
             return np.lib.format.read_array(file, allow_pickle=False)
-        except Exception as problem:  # A damaged header raises whatever Python's own parser does.
+        except Exception as problem:  # A damaged header can raise any exception of Python's own parser.
             if "allow_pickle" in str(problem) and "Object" in str(problem):
                 raise LaunchError(f"{path} holds pickled Python objects, which are never loaded") from None
             raise LaunchError(f"{path} is damaged: {str(problem).splitlines()[0] if str(problem) else '?'}") from None

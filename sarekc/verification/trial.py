@@ -1,4 +1,4 @@
-"""One call of a kernel or pipeline, which can be made afresh on any device and compared with the interpreter's."""
+"""Runs one call of a kernel or pipeline on any device with fresh inputs, and compares it with the interpreter."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
@@ -24,13 +24,15 @@ from sarekc.verification.inputs import read_arguments
 
 @unique
 class Results:
-    """Every vector after a run, and those of them that the kernel may write."""
+    """The contents of every vector after a run, and which of the vectors the kernel may write."""
 
     vectors: dict[ir.Memory, Array]
     written: tuple[ir.Memory, ...]
 
 
 class Trial:
+    """One call of a kernel or pipeline. Every run starts from a fresh copy of the same arguments."""
+
     def __init__(
         self,
         analysed: driver.Analysed,
@@ -42,7 +44,7 @@ class Trial:
         self.analysed = analysed
         self.item = _chosen(analysed)
         self._arguments = read_arguments(self.item, words, seed)
-        # A pipeline's kernels were given the block when they were compiled.
+        # A pipeline's kernels received the block shape when they were compiled.
         self._shape = {"grid": grid, "block": block if isinstance(self.item, ir.Kernel) else None}
         self._routines: dict[Device, Routine] = {}
 
@@ -63,7 +65,7 @@ class Trial:
         )
 
     def define(self, settings: Settings) -> Results:
-        """What the program means: the interpreter's results, with nothing fused."""
+        """Computes the reference results, by running the unfused program on the interpreter."""
         return self._results(Program(self.analysed.program, (), InterpreterDevice(settings))[self.item.name])
 
     def time(self, device: Device, repeats: int) -> list[float]:
@@ -77,7 +79,7 @@ class Trial:
         return Results(vectors, tuple(vector for vector in vectors if vector.name in routine.written))
 
     def _fresh_arguments(self) -> list[Any]:
-        # As bytes, since NumPy's own copy leaves a record's padding to chance.
+        # Copy the bytes, because NumPy's own copy leaves a record's padding undefined.
         return [
             bytes_of(each).copy().view(each.dtype) if isinstance(each, np.ndarray) else each for each in self._arguments
         ]
@@ -89,7 +91,7 @@ class Trial:
 
 
 def _chosen(analysed: driver.Analysed) -> ir.Kernel | ir.Pipeline:
-    """The one that was named; else the only one that no pipeline launches."""
+    """Returns the kernel or pipeline that `--kernel` names, or else the only one that no pipeline launches."""
     program, name = analysed.program, analysed.options.kernel
     items: list[ir.Kernel | ir.Pipeline] = [*program.pipelines, *program.kernels]
     launched = {launch.kernel for pipeline in program.pipelines for launch in pipeline.launches}
@@ -110,7 +112,7 @@ class Outcome(Enum):
 
 @frozen
 class Verdict:
-    """`remark` says why nothing was compared, or on what terms."""
+    """The outcome of verifying one device. `remark` says why nothing was compared, or qualifies the comparison."""
 
     outcome: Outcome
     remark: str = ""
@@ -118,9 +120,10 @@ class Verdict:
 
 
 class Verifier:
-    """Making one runs the interpreter, which may raise a `Fault`.
+    """Compares the results of devices with a reference run on the interpreter.
 
-    With `follows_warps`, a device that differs and has warps of another width is judged by a run at its own width.
+    The constructor does the reference run, so it may raise a `Fault`. With `follows_warps`, a device that differs and
+    has another warp size is compared again, with a reference run at its own warp size.
     """
 
     def __init__(
