@@ -62,6 +62,10 @@ def _elsewhere(report: Report, name: str, workload: Workload, device: str, cuda_
     return report.ratio(f"{workload.title} on {device}", cuda_time / contender.seconds(), threshold)
 
 
+def _against_hand_written(report: Report, workload: Workload, ratio: float) -> str:
+    return report.ratio(f"{workload.title} against hand-written CUDA", ratio, _HAND_WRITTEN_THRESHOLD)
+
+
 def _kernels(report: Report, names: list[str], ceiling: float) -> list[Bar]:
     bars = []
     report.table(
@@ -71,9 +75,9 @@ def _kernels(report: Report, names: list[str], ceiling: float) -> list[Bar]:
         workload = WORKLOADS[name]()
         ours = Contender(name, workload, "cuda", tuning(name, "cuda"))
         ours.check()
-        others = {workload.baseline_name: workload.baseline} | (
-            {"hand-written CUDA": workload.hand_written} if workload.hand_written else {}
-        )
+        others = {workload.baseline_name: workload.baseline}
+        if workload.hand_written:
+            others["hand-written CUDA"] = workload.hand_written
         for who, job in others.items():
             _check_baseline(workload, job, who)
         time, baseline_time, *hand_written_time = cuda_seconds([ours, *others.values()])
@@ -85,11 +89,7 @@ def _kernels(report: Report, names: list[str], ceiling: float) -> list[Bar]:
             workload.baseline_name,
             report.ratio(workload.title, baseline_time / time, workload.threshold),
             f"{workload.threshold:.2f}",
-            report.ratio(
-                f"{workload.title} against hand-written CUDA", hand_written_time[0] / time, _HAND_WRITTEN_THRESHOLD
-            )
-            if hand_written_time
-            else "",
+            _against_hand_written(report, workload, hand_written_time[0] / time) if hand_written_time else "",
             *(_elsewhere(report, name, workload, device, time) for device in ("vulkan", "opencl")),
         )
         bars.append(Bar(workload.title, workload.baseline_name, baseline_time / time))
