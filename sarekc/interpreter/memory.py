@@ -58,7 +58,7 @@ class Memories:
             column.written.reshape(self._batch.everyone.count, -1)[threads.ids] = False
 
     def expose(self, memory: ir.Memory, thread: int) -> Array:
-        """Returns one thread's view of a memory, for unchecked use by Python code, and marks all of it as initialised."""
+        """Returns one thread's view of a memory, for unchecked use by Python code, and marks it as initialised."""
         if memory in self._launch.vectors:
             return self._launch.vectors[memory]
         columns = self.columns(memory)

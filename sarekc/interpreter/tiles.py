@@ -48,7 +48,7 @@ class Tiles:
         self._memories.write(store.memory, columns, access, [self.matrices(tiles).ravel()])
 
     def multiply_add(self, mad: ir.TileMad, a: Array, b: Array, accumulator: Array) -> Array:
-        """Computes `a * b + accumulator` in doubles and rounds once, because devices differ in how they round the sums."""
+        """Computes `a * b + accumulator` in doubles and rounds once, since devices differ in how they round."""
         exact = self._doubles(a, mad.a.type) @ self._doubles(b, mad.b.type) + self.matrices(accumulator)
         return self.value(exact.astype(np.float32))
 

@@ -1,1 +1,1 @@
-"""The real compilers and devices. Nothing here is loaded until it is asked for."""
+"""The runtime: compiles generated code with vendor compilers and launches it on devices. It is imported on demand."""

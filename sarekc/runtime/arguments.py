@@ -1,4 +1,4 @@
-"""Lays a launch's arguments out as the kernel ABI has them."""
+"""Packs a launch's arguments according to the kernel ABI."""
 
 import struct
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ LENGTH = struct.Struct("<i")
 
 
 def argument_block(abi: Abi, parameters: Sequence[ir.Parameter], arguments: Sequence[Vector | bytes]) -> bytes:
-    """For Vulkan and Metal. It is a whole number of words, as push constants must be."""
+    """Packs the argument block for Vulkan and Metal. Its size is a multiple of 4 bytes, as push constants require."""
     given = dict(zip(parameters, arguments, strict=True))
     block = bytearray(round_up(abi.block_bytes, 4))
     for slot in abi.slots:

@@ -1,6 +1,6 @@
-"""The interface of everything that runs kernels.
+"""Defines the interface that every device implements, including the interpreter.
 
-A device trusts what it is given: `launch.py` and `vectors.py` check every launch first, in the same way for all.
+A device does not validate its inputs, because `launch.py` and `vectors.py` check every launch first.
 """
 
 import os
@@ -27,6 +27,8 @@ _INHERITED: list[object] = []
 
 @frozen
 class Limits:
+    """A device's maximum sizes. `vectors` is the number of buffers that one kernel may have."""
+
     threads: int = 1024
     block: ir.Shape = (1024, 1024, 1024)
     grid: ir.Shape = (INT32_MAX, INT32_MAX, INT32_MAX)
@@ -37,7 +39,7 @@ class Limits:
 
 @unique
 class Function:
-    """A kernel that is ready to run. `handle` is the device's own; `max_threads` may be below the device's limit."""
+    """A compiled kernel on a device. `handle` is device-specific, and `max_threads` may be below the device's limit."""
 
     handle: Any
     warp_size: int
@@ -46,7 +48,7 @@ class Function:
 
 @frozen
 class Vector:
-    """`length` elements of device memory. `handle` is the device's own: on CUDA, the address."""
+    """A vector argument: `length` elements of device memory. `handle` is device-specific; on CUDA it is the address."""
 
     handle: Any
     length: int
@@ -54,7 +56,7 @@ class Vector:
 
 @frozen
 class Dispatch:
-    """One launch, on a grid that is not empty. An argument is a vector, or the bytes of a value."""
+    """A step that launches a kernel on a non-empty grid. Each argument is a vector or the bytes of a value."""
 
     function: Function
     grid: ir.Shape
@@ -64,6 +66,8 @@ class Dispatch:
 
 @frozen
 class Clear:
+    """A step that zeroes `size` bytes of device memory."""
+
     handle: Any
     size: int
 
@@ -72,7 +76,7 @@ Step = Dispatch | Clear
 
 
 class Buffer:
-    """A vector in a device's memory. It is freed by `release`, at the end of a `with`, or when nothing refers to it."""
+    """A vector in device memory. It is freed by `release`, at the end of a `with`, or when it is garbage-collected."""
 
     def __init__(self, device: "Device", dtype: np.dtype[Any], length: int, stream: int | None = None) -> None:
         device.check_process()
@@ -81,7 +85,7 @@ class Buffer:
         if self.nbytes > device.limits.vector_bytes:
             limit = device.limits.vector_bytes
             raise UnsupportedError(f"a vector of {self.nbytes:,} bytes is too long: {device.name} allows {limit:,}")
-        # No API has empty buffers, and some clear only whole words.
+        # No API allows an empty buffer, and some can clear only whole words.
         self.capacity = round_up(max(self.nbytes, 1), WIDEST_ACCESS_BYTES)
         self._handle = device.reserve(self.capacity, stream)
         self._free = finalize(self, _free, device, self._handle, stream)
@@ -129,19 +133,22 @@ def _free(device: "Device", handle: Any, stream: int | None) -> None:
 
 
 def _keep_if_inherited(device: "Device", resource: object) -> bool:
-    """pyopencl releases what nothing refers to, and a child that does so breaks its parent's queue on NVIDIA."""
+    """Keeps a resource alive in a forked child, and returns whether it did.
+
+    pyopencl releases unreferenced objects, and on NVIDIA a child that does so breaks its parent's queue.
+    """
     if device.is_inherited:
         _INHERITED.append(resource)
     return device.is_inherited
 
 
 def has_masked_elements(array: Array) -> bool:
-    """The mask of an array of records has a byte for each field."""
+    """Tests whether an array has a masked element. The mask of a record array has a byte for each field."""
     return type(array) is not np.ndarray and any(np.asarray(np.ma.getmask(array)).tobytes())
 
 
 def bytes_of(array: Array) -> Array:
-    """A contiguous array's memory, in place."""
+    """Returns a byte view of a contiguous array."""
     return array.reshape(-1).view(np.uint8)
 
 
@@ -149,9 +156,11 @@ Linker = Callable[[ir.Kernel], Function]
 
 
 class Device(ABC):
-    """`name` is the kind of device, and `description` says which one it is. The interpreter has no `target`.
+    """Something that can hold buffers and run kernels: a GPU, a CPU driver or the interpreter.
 
-    A `stream` is a CUDA stream, on which work is only queued. Without one, a call returns when its work is done.
+    `name` is the kind of device, and `description` identifies the particular one. The interpreter has no `target`. A
+    `stream` argument is a CUDA stream, on which work is only enqueued. Without one, a call blocks until its work is
+    done.
     """
 
     name: str
@@ -164,11 +173,11 @@ class Device(ABC):
 
     @property
     def is_inherited(self) -> bool:
-        """Whether its driver was started in the process that this one was forked from."""
+        """Whether the driver was initialised in a parent process, before a `fork`."""
         return False
 
     def check_process(self) -> None:
-        """A driver's threads do not survive `fork`, so a call in the child would wait for them for ever."""
+        """Rejects use after a `fork`. A driver's threads do not survive it, so a call in the child would hang."""
         if self.is_inherited:
             raise self.fork_refusal()
 
@@ -179,7 +188,7 @@ class Device(ABC):
         )
 
     def allocate(self, dtype: DTypeLike, length: int) -> Buffer:
-        """A buffer of zeros."""
+        """Allocates a buffer of `length` zeroed elements."""
         buffer = Buffer(self, np.dtype(dtype), length)
         buffer.zero()
         return buffer
@@ -190,11 +199,11 @@ class Device(ABC):
         return buffer
 
     def borrow(self, data: Array) -> Any | None:
-        """A handle for these bytes of the host's, if the device can work on them in place."""
+        """Returns a handle to this host memory if the device can use it in place, and None otherwise."""
         return None
 
     def suspected_faults(self, kernels: Sequence[ir.Kernel]) -> list[str]:
-        """A sentence for each known fault of the driver that these kernels may meet without its being detected."""
+        """Returns a message for each known driver bug that these kernels may hit without it being detected."""
         return []
 
     def wait(self, stream: int) -> None:
@@ -202,7 +211,7 @@ class Device(ABC):
 
     @abstractmethod
     def load(self, files: Sequence[OutputFile]) -> Linker:
-        """What finds a kernel's function in the files generated for `target`."""
+        """Returns a function that looks up a kernel in the files that were generated for `target`."""
 
     @abstractmethod
     def reserve(self, size: int, stream: int | None) -> Any: ...
@@ -218,11 +227,11 @@ class Device(ABC):
 
     @abstractmethod
     def run(self, steps: Sequence[Step], stream: int | None = None) -> None:
-        """Each step sees all that the steps before it wrote."""
+        """Runs the steps in order. Each step sees everything that the earlier ones wrote."""
 
     @abstractmethod
     def time(self, steps: Sequence[Step], repeats: int, stream: int | None = None) -> list[float]:
-        """Runs the steps `repeats` times, and gives the seconds that each round took on the device."""
+        """Runs the steps `repeats` times, and returns the seconds that each repetition took on the device."""
 
 
 class CompiledDevice(Device):
@@ -255,7 +264,7 @@ class CompiledDevice(Device):
         return link
 
     def warp_sizes(self) -> Sequence[int]:
-        """The widths that a kernel may ask for with `[@@warp]`."""
+        """Returns the warp sizes that a kernel may request with `[@@warp]`."""
         return (self.warp_size,)
 
     @abstractmethod

@@ -1,4 +1,4 @@
-"""Reads a NumPy array as the Sarek values that it holds. Padding and unused payload bytes are never looked at."""
+"""Interprets a NumPy array as Sarek values, ignoring padding and unused payload bytes."""
 
 import math
 from collections.abc import Iterator
@@ -17,14 +17,14 @@ def numbers(array: Array, type_: Scalar) -> Array:
 
 
 def members(array: Array, record: Record) -> Iterator[tuple[Array, Member]]:
-    """Each field of the records, in place."""
+    """Returns a view of each field of an array of records, with the field's declaration."""
     return zip((array[name] for name in array.dtype.names or ()), record.members, strict=True)
 
 
 def _payloads(array: Array, variant: Variant) -> Iterator[tuple[Array, str, Type, Array]]:
-    """For each constructor with an argument: which elements have it, its name, its type, and their arguments.
+    """Yields, for each constructor with a payload, a mask of its elements, its name, its payload type and the payloads.
 
-    Those that no element has are left out, since nested variants can have exponentially many paths.
+    Constructors that no element uses are skipped, because nested variants can have exponentially many paths.
     """
     for tag, case in enumerate(variant.cases):
         if case.payload is not None and (chosen := array["tag"] == tag).any():
@@ -32,11 +32,14 @@ def _payloads(array: Array, variant: Variant) -> Iterator[tuple[Array, str, Type
 
 
 def to_json(array: Array, type_: Type) -> list[Any]:
-    """In the forms that a command line takes. JSON has no NaN or infinity, so they are `"nan"`, `"inf"`, `"-inf"`."""
+    """Converts elements to the JSON forms of the command line.
+
+    Non-finite floats become `"nan"`, `"inf"` and `"-inf"`.
+    """
     items: list[Any]
     match type_:
         case Scalar(is_float=True):
-            # By way of text, which has the fewest digits that tell a value from its neighbours in its own type.
+            # Convert through text, which gives the shortest digits that round-trip in the value's own type.
             texts = numbers(array, type_).astype(str).tolist()
             items = [number if math.isfinite(number := float(text)) else text for text in texts]
         case Scalar():
@@ -57,7 +60,10 @@ def to_json(array: Array, type_: Type) -> list[Any]:
 
 
 def columns(array: Array, type_: Type) -> Iterator[tuple[Scalar, Array]]:
-    """Every number of the elements, a column for each place that one of them has. The others hold zero there."""
+    """Flattens the elements into one column for each scalar in them.
+
+    A payload's column is zero for other constructors.
+    """
     match type_:
         case Scalar():
             yield type_, numbers(array, type_)
@@ -77,7 +83,7 @@ def columns(array: Array, type_: Type) -> Iterator[tuple[Scalar, Array]]:
 
 
 def invalid_tag(array: Array, type_: Type) -> str | None:
-    """Says what is wrong, if some variant in the elements has no constructor."""
+    """Returns an error message if any variant in the array has an invalid tag, and None otherwise."""
     parts: list[tuple[Array, Type]] = []
     if isinstance(type_, Record):
         parts = [(field, member.type) for field, member in members(array, type_)]

@@ -1,10 +1,10 @@
-"""What can go wrong between generated code and its result, other than a fault in the program."""
+"""The exceptions for failures of compilers, devices and launches. A program's own run-time errors are `Fault`s."""
 
 import signal
 
 
 class ToolchainError(Exception):
-    """A compiler or device is missing or has failed. `install` is the command that brings a missing one."""
+    """A compiler or device is missing or has failed. `install` says how to install a missing one."""
 
     def __init__(self, message: str, install: str | None = None) -> None:
         super().__init__(message, install)
@@ -16,7 +16,7 @@ class ToolchainError(Exception):
 
 
 class CrashError(ToolchainError):
-    """A process that was running someone else's compiler has died. `status` is negative for a signal, as in `Popen`."""
+    """A process that was running an external compiler has died. `status` is negative for a signal, as in `Popen`."""
 
     def __init__(self, what: str, status: int, output: str = "") -> None:
         cause = signal.strsignal(-status) if status < 0 else None
@@ -29,4 +29,4 @@ class UnsupportedError(ToolchainError):
 
 
 class LaunchError(ValueError, TypeError):
-    """The arguments or the shape of a launch are wrong. Nothing has run."""
+    """The arguments or the shape of a launch are invalid. Nothing has run."""

@@ -1,4 +1,4 @@
-"""The command that installs a missing tool on this system: Debian's family, another Linux, macOS or Windows."""
+"""Chooses the installation hint for a missing tool: for Debian-based Linux, other Linux, macOS or Windows."""
 
 import sys
 from pathlib import Path
@@ -10,7 +10,7 @@ _SHADERC = f"{_CONDA} shaderc, then set SAREKC_SHADERC to that environment's fol
 
 
 class Commands(NamedTuple):
-    """None means that the system cannot have the tool."""
+    """The commands that install one tool on each system. None means that the tool is not available there."""
 
     debian: str
     other_linux: str
@@ -27,7 +27,7 @@ def _is_debian() -> bool:
 
 
 def extra(name: str) -> Commands:
-    """One of the package's optional dependencies. Windows' `cmd` has no single quotes."""
+    """Returns the commands that install one of this package's extras. Windows' `cmd` needs double quotes."""
     command = f"pip install 'sarekc[{name}]'"
     return Commands(command, command, command, command.replace("'", '"'))
 

@@ -1,4 +1,4 @@
-"""The interpreter as a device."""
+"""Adapts the interpreter to the `Device` interface."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,7 +20,7 @@ def find_devices() -> list["InterpreterDevice"]:
 
 
 class InterpreterDevice(HostDevice):
-    """Where the settings ask for profiles, `profiles` gains the kernel's name and its profile at each launch."""
+    """The interpreter as a device. If profiling is on, each launch appends a kernel name and profile to `profiles`."""
 
     name = "interp"
     target = None

@@ -1,4 +1,4 @@
-"""Works out the launches of one call, and refuses a shape that the kernel or the device cannot take."""
+"""Plans the launches of one call, and rejects a grid or block that the kernel or the device does not support."""
 
 from collections.abc import Mapping, Sequence
 from math import prod
@@ -19,7 +19,7 @@ Values = Mapping[ir.Parameter, Any]
 
 @frozen
 class PlannedLaunch:
-    """An argument is a value's bytes, or an index into the call's arguments followed by its temporaries."""
+    """One launch of a plan. An argument is a value's bytes, or an index into the call's arguments and temporaries."""
 
     function: Function
     grid: ir.Shape
@@ -29,14 +29,14 @@ class PlannedLaunch:
 
 @frozen
 class Plan:
-    """Launches on an empty grid are left out."""
+    """The temporaries and launches of one call. Launches with an empty grid are omitted."""
 
     temporary_lengths: tuple[int, ...]
     launches: tuple[PlannedLaunch, ...]
 
 
 class LinkedKernel:
-    """A kernel, its function on one device, and the facts that each launch consults."""
+    """A kernel with its compiled function on one device. It chooses and checks the shape of each launch."""
 
     def __init__(self, kernel: ir.Kernel, function: Function, device: Device) -> None:
         self.function = function
@@ -100,7 +100,7 @@ def plan(
     block: ir.Shape | None,
     warp_size: int,
 ) -> Plan:
-    """`kernels` has an item for each launch. `arguments` has each vector's length and each value's bytes."""
+    """Plans a call. `kernels` has one item for each launch, and `arguments` has vector lengths and value bytes."""
     values: dict[ir.Parameter, Any] = {
         parameter: decode(given, parameter.type)
         if isinstance(parameter, ir.Var) and isinstance(given, bytes)

@@ -1,4 +1,4 @@
-"""A compiled program on a device, whose kernels and pipelines are called like Python functions."""
+"""Exposes the kernels and pipelines of a compiled program as Python functions that run on a device."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cache, cached_property, lru_cache
@@ -24,9 +24,9 @@ _PLANS_KEPT = 64
 
 
 class Routine:
-    """A kernel or a pipeline. A kernel is treated as the pipeline that launches it once.
+    """A callable kernel or pipeline. A kernel is treated as a pipeline with one launch.
 
-    `parameters` is its signature, and `written` names the vectors that it may change.
+    `parameters` is its signature, and `written` names the vectors that it may write.
     """
 
     def __init__(
@@ -37,7 +37,7 @@ class Routine:
         self._pipeline = _as_pipeline(item) if isinstance(item, ir.Kernel) else item
         self._device, self._link = device, link
         self._vectors = _vector_parameters(self._pipeline)
-        # Calls on torch and CuPy arrays are bound by Python's time, so a repeated one reuses its steps.
+        # Python overhead dominates calls on torch and CuPy arrays, so a repeated call reuses its steps.
         self._queued: dict[Hashable, tuple[Sequence[Step], int | None]] = {}
         written = [memory for memory, vector in self._vectors.items() if vector.is_written]
         self.written = tuple(memory.name for memory in written)
@@ -46,7 +46,7 @@ class Routine:
     def __call__(
         self, /, *arguments: Any, grid: ShapeLike | None = None, block: ShapeLike | None = None, **named: Any
     ) -> None:
-        """Runs it. NumPy arrays hold their results on return; with torch or CuPy arrays the work is only queued."""
+        """Runs the routine. NumPy arrays have their results on return; on torch or CuPy arrays it is asynchronous."""
         self._perform(self._device.run, True, *self._bind(arguments, named, grid, block))
 
     def time(
@@ -58,9 +58,9 @@ class Routine:
         repeats: int = 20,
         **named: Any,
     ) -> list[float]:
-        """The seconds that each of `repeats` runs takes on the device, after one to warm up.
+        """Returns the seconds that each of `repeats` runs takes on the device, after one warm-up run.
 
-        Copies to and from the host are not counted, and NumPy arrays are left as they were.
+        Copies to and from the host are not counted, and NumPy arrays are not modified.
         """
 
         if any(parameter.name == "repeats" for parameter in self.parameters[len(arguments) :]):
@@ -74,7 +74,11 @@ class Routine:
     def _bind(
         self, arguments: Sequence[Any], named: dict[str, Any], grid: ShapeLike | None, block: ShapeLike | None
     ) -> tuple[Sequence[Any], ShapeLike | None, ShapeLike | None]:
-        """The arguments in order, and the shape. `grid=` or `block=` goes to a parameter of that name that needs it."""
+        """Returns the arguments in order, the grid and the block.
+
+        If a parameter named `grid` or `block` has no positional argument, the keyword of that name goes to the
+        parameter.
+        """
         if not named and len(arguments) == len(self.parameters):
             return arguments, grid, block
         names = [parameter.name for parameter in self.parameters]
@@ -172,7 +176,7 @@ class Routine:
 
     @cached_property
     def _plan(self) -> Callable[[tuple[int | bytes, ...], ir.Shape | None, ir.Shape | None], Plan]:
-        """A loop of calls repeats the same lengths and values, so recent plans are kept."""
+        """The planning function. It caches recent plans, because a loop of calls repeats the same arguments."""
         name, pipeline, is_kernel, warp_size = self.name, self._pipeline, self._is_kernel, self._device.warp_size
         kernels = [self._link(each.kernel) for each in pipeline.launches]
 
@@ -191,9 +195,10 @@ class Routine:
 
 
 class Program:
-    """Each kernel and pipeline is an attribute. `program["k'"]` reaches any name, even one of those below.
+    """A compiled program on a device, with an attribute for each kernel and pipeline.
 
-    `device` is where they run, `files` is the generated code, and `warnings` is what the compiler had to say.
+    `program["k'"]` works for any name, including one that clashes with the attributes `device`, `files` (the generated
+    code) and `warnings` (the compiler's warnings).
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""Reads and shows the sizes of grids and blocks."""
+"""Parses and formats the shapes of grids and blocks."""
 
 from collections.abc import Sequence
 from numbers import Integral

@@ -1,4 +1,4 @@
-"""Turns Python values into the bytes of Sarek's, and those bytes into what the host's expressions read."""
+"""Encodes Python values in Sarek's memory layout, and decodes those bytes for expressions that the host evaluates."""
 
 import math
 import struct
@@ -22,9 +22,10 @@ _TAG = _FORMATS[Scalar.INT32]
 
 
 def encode(value: Any, type_: Type, name: str) -> bytes:
-    """`name` says which value this is, in an error.
+    """Encodes a Python value as the bytes of `type_`. `name` identifies the value in error messages.
 
-    A record is a mapping, a sequence or a NumPy record; a variant is `"None"`, `{"Some": 3}` or a NumPy record.
+    A record is given as a mapping, a sequence or a NumPy record. A variant is given as `"None"`, `{"Some": 3}` or a
+    NumPy record.
     """
     if isinstance(type_, Scalar):
         return _encode_scalar(value, type_, name)
@@ -118,7 +119,7 @@ def _mismatch(value: Any, wanted: str, name: str) -> LaunchError:
 
 
 def decode(data: bytes, type_: Type, offset: int = 0) -> Value:
-    """The inverse of `encode`. An opaque value, which the host cannot look into, is the tuple of its bytes."""
+    """Decodes the bytes that `encode` produces. An opaque value becomes a tuple of its bytes."""
     layout = layout_of(type_)
     match type_:
         case Scalar():
@@ -143,7 +144,7 @@ def decode(data: bytes, type_: Type, offset: int = 0) -> Value:
 
 @lru_cache(maxsize=1024)
 def has_layout(dtype: np.dtype[Any], type_: Type) -> bool:
-    """Whether `dtype` has each number of `type_` in its place. Padding and payloads may be described in any way."""
+    """Tests whether `dtype` has each scalar of `type_` at its offset. Padding and payloads may have any description."""
     wanted = dtype_of(type_)
     if isinstance(type_, Scalar):
         return dtype == wanted or (type_ is Scalar.BFLOAT16 and dtype.name == "bfloat16")
@@ -162,7 +163,7 @@ def _numbers(dtype: np.dtype[Any], offset: int) -> set[tuple[int, np.dtype[Any]]
 
 
 def _is_reordered(dtype: np.dtype[Any], wanted: np.dtype[Any]) -> bool:
-    """Names need not match, but a field with one of the record's own names must be where the record has it."""
+    """Tests whether a field has one of the record's names but a different offset. Other names need not match."""
     given, own = dtype.fields, wanted.fields
     if given is None or own is None:
         return False

@@ -1,4 +1,4 @@
-"""Checks what a caller passes for a vector: a NumPy array, a device's `Buffer`, or a torch or CuPy array on CUDA."""
+"""Validates a vector argument: a NumPy array, a device's `Buffer`, or a torch or CuPy array on CUDA."""
 
 import sys
 from collections.abc import Sequence
@@ -28,9 +28,10 @@ class VectorParameter:
 
 
 class Given(NamedTuple):
-    """A vector that fits its parameter. It lies in `array` on the host, or else at `handle` on the device.
+    """A vector argument that has been checked against its parameter.
 
-    It covers the addresses from `start` to `end` of the memory `space`. `stream` is where its owner queues work.
+    Its data is in `array` on the host, or else at `handle` on the device. It occupies the addresses from `start` to
+    `end` of the address space `space`. `stream` is the stream on which its library enqueues work.
     """
 
     parameter: VectorParameter
@@ -60,12 +61,12 @@ def accept(value: Any, parameter: VectorParameter, device: Device) -> Given:
 
 
 def finish_write(value: Any, given: Given) -> None:
-    """Makes a launch's writes to `given` visible in the caller's `value`, where sharing memory is not enough."""
+    """Makes a launch's writes to `given` visible in the caller's `value`, where sharing memory does not already."""
     if given.array is not None:
         if value.dtype == np.bool_:
             np.not_equal(given.array, 0, out=np.asarray(value))
     elif (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
-        # Autograd compares versions to notice that a tensor which it saved has been overwritten.
+        # Autograd compares versions to detect that a saved tensor has been overwritten.
         torch.autograd.graph.increment_version(value)
 
 
@@ -92,7 +93,7 @@ def common_stream(vectors: Sequence[Given]) -> int | None:
 def _host_array(array: Array, parameter: VectorParameter) -> Given:
     if has_masked_elements(array):
         _refuse(parameter, MASK_COMPLAINT)
-    # A subclass, such as a masked array or a matrix, may not be viewed as a row of bytes.
+    # A subclass, such as a masked array or a matrix, may not allow a flat view of its bytes.
     array = np.asarray(array)
     # A bool has one byte in NumPy and four in Sarek, so the kernel works on a copy.
     is_widened = parameter.element is Scalar.BOOL and array.dtype == np.bool_
@@ -100,7 +101,7 @@ def _host_array(array: Array, parameter: VectorParameter) -> Given:
     _check_dtype(elements.dtype, parameter)
     if parameter.is_written and not array.flags.writeable:
         _refuse(parameter, "is written, but the array is read-only")
-    # NumPy aligns to no more than this, and a device that needs more works on a copy.
+    # NumPy guarantees no more alignment than this, and a device that needs more works on a copy.
     alignment = min(parameter.alignment, WIDEST_ACCESS_BYTES)
     start = array.ctypes.data
     _check_placement(parameter, array.flags.c_contiguous, elements.ctypes.data if array.size else 0, alignment)

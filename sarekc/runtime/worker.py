@@ -1,8 +1,8 @@
-"""Calls functions in another process, so that a compiler that crashes there cannot take this process with it.
+"""Calls functions in a worker process, so that a crash in an external compiler cannot kill this process.
 
-A worker starts on first use and serves later calls until it retires. Threads that call at the same time get one each.
-It is a fresh interpreter that imports only the function's module, because `multiprocessing` would either fork a process
-that has drivers loaded or run the user's main module again.
+A worker starts on first use, and serves later calls until it exits. Threads that call concurrently each get their own.
+It is a fresh Python interpreter that imports only the function's module. `multiprocessing` is not used, because it
+would either fork a process that has drivers loaded or run the user's main module again.
 """
 
 import atexit
@@ -25,8 +25,8 @@ from sarekc.runtime.errors import CrashError, ToolchainError
 T = TypeVar("T")
 
 _START = "import sys; sys.path[:] = sys.argv[1:]; from sarekc.runtime.worker import serve; serve()"
-# A caller that waits for all its children would wait for ever for a worker. So the worker is the child of a keeper,
-# whose own parent ends at once. The keeper sends the worker's exit status as the last reply.
+# A caller that waits for all its children would wait forever for a worker. The worker is therefore the child of a
+# *keeper* process, which is detached by a double fork. The keeper sends the worker's exit status as the last reply.
 _KEEPER = """
 import os, signal, sys
 signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -40,11 +40,11 @@ os._exit(0)
 _HAS_KEEPER = sys.platform != "win32"
 _READY = b"sarekc's worker is ready\n"
 _QUOTED_LINES = 10
-# With a driver loaded, a worker holds hundreds of megabytes, which a program that has done compiling should get back.
+# A worker with a driver loaded uses hundreds of megabytes, so it exits when it has been idle for this long.
 _IDLE_SECONDS = 30.0
 
 Variables = tuple[tuple[str, str], ...]
-"""Additions to the environment, for a driver that reads them as it loads. Each set of them has workers of its own."""
+"""Extra environment variables, for a driver that reads them when it loads. Each set has its own workers."""
 
 
 class _Answer(NamedTuple):
@@ -54,7 +54,7 @@ class _Answer(NamedTuple):
 
 
 def _open_log() -> IO[bytes]:
-    """A file cannot fill up and block the worker, as a pipe that nobody reads would. Compiling can do without it."""
+    """Opens a log for the worker's stderr. Unlike an unread pipe, a file cannot block it. The log is optional."""
     try:
         return tempfile.TemporaryFile()
     except OSError:
@@ -69,7 +69,7 @@ def _is_readable(pipe: IO[bytes], seconds: float) -> bool:
 
 class _Worker:
     def __init__(self, variables: Variables) -> None:
-        # This package may have been found through a relative entry of the path, which a change of folder has spoilt.
+        # This package may have been found through a relative entry of `sys.path`, which a `chdir` has invalidated.
         path = [*map(str, sys.path), str(Path(__file__).parents[2])]
         self._log = _open_log()
         command = [sys.executable, "-P", "-X", f"utf8={sys.flags.utf8_mode}", "-c", _START, *path]
@@ -85,13 +85,13 @@ class _Worker:
             self._child.wait()
         # A `sitecustomize` module may print first.
         if not any(line.endswith(_READY) for line in self._replies):
-            last_words = self.last_words()
+            stderr_excerpt = self.stderr_excerpt()
             self.close()
-            raise ToolchainError(f"{sys.executable} did not start as a worker for the compilers{last_words}")
+            raise ToolchainError(f"{sys.executable} did not start as a worker for the compilers{stderr_excerpt}")
         self._id: int = pickle.load(self._replies)
 
     def ask(self, request: bytes) -> _Answer | int:
-        """The answer, or else the status with which the worker has ended."""
+        """Sends a request, and returns the answer, or the exit status if the worker has died."""
         with suppress(OSError):
             self._log.seek(0)
             self._log.truncate()
@@ -104,26 +104,26 @@ class _Worker:
             self._hang_up()
             return self._child.wait()
         except BaseException:
-            # After Ctrl-C, the answer to this request would be taken for the answer to the next.
+            # After Ctrl-C, the answer to this request would be mistaken for the answer to the next.
             with suppress(OSError):
                 os.kill(self._id, getattr(signal, "SIGKILL", signal.SIGTERM))
             self.close()
             raise
 
     def has_ended(self) -> bool:
-        """This is for an idle worker, whose only possible reply is its exit status."""
+        """Tests whether an idle worker has exited. The only thing that it can send is its exit status."""
         if not _HAS_KEEPER:
             return self._child.poll() is not None
         return self._is_cut_off() or _is_readable(self._replies, 0)
 
     def _is_cut_off(self) -> bool:
-        """A program that becomes a daemon closes every descriptor, and may then reuse the numbers."""
+        """Tests whether the pipe is gone. A program that daemonises closes all descriptors, and may reuse them."""
         try:
             return not os.path.samestat(self._pipe, os.fstat(self._replies.fileno()))
         except OSError:
             return True
 
-    def last_words(self) -> str:
+    def stderr_excerpt(self) -> str:
         self._log.seek(0)
         lines = self._log.read().decode(errors="replace").strip().splitlines()
         return ":\n" + "\n".join(lines[:_QUOTED_LINES]) if lines else ""
@@ -134,7 +134,7 @@ class _Worker:
         self._replies.close()
 
     def close(self) -> None:
-        """A worker that has a keeper ends when its pipe is closed."""
+        """Stops the worker. One that has a keeper exits when its pipe is closed."""
         if not self._replies.closed and self._is_cut_off():
             _cut_off.append(self)
             return
@@ -146,15 +146,16 @@ class _Worker:
 
 # Taking a worker from a list is atomic, so there is no lock that a fork could leave held.
 _idle: defaultdict[Variables, list[_Worker]] = defaultdict(list)
-# Collecting one of these would close descriptors that are no longer its own.
+# Workers whose pipes are gone. Garbage-collecting one would close descriptors that now belong to something else.
 _cut_off: list[_Worker] = []
 _retiring = threading.Event()
 
 
 def call_in_worker(crash: str, function: Callable[..., T], *arguments: object, variables: Variables = ()) -> T:
-    """Returns or raises what `function` does. If the worker dies, this raises a `CrashError` that starts with `crash`.
+    """Calls `function` in a worker, and returns its result or raises its exception.
 
-    The worker keeps the folder and environment that it started with, so the arguments must say all that matters.
+    If the worker dies, this raises a `CrashError` whose message starts with `crash`. The worker keeps the working
+    directory and environment that it started with, so the function must not depend on them.
     """
     if not _can_start():
         return function(*arguments)
@@ -166,10 +167,11 @@ def call_in_worker(crash: str, function: Callable[..., T], *arguments: object, v
 
 
 def rehearse(crash: str, function: Callable[..., object], *arguments: object, variables: Variables = ()) -> None:
-    """Tries in the worker what this process is about to do itself, and raises only if that crashes.
+    """Does a trial compilation: runs in the worker what this process is about to do, and raises only if it crashes.
 
-    This is for a driver's compiler, whose result is of no use in another process. Any other failure either happens
-    again here, where it is reported, or is the worker's alone, such as a GPU that admits only one process.
+    This is for a driver's compiler, whose result cannot be used in another process. Other failures are ignored. They
+    either recur in this process, which reports them, or affect only the worker, as with a GPU that allows only one
+    process.
     """
     if _can_start() and os.environ.get("SAREKC_REHEARSE") != "0":
         try:
@@ -181,7 +183,7 @@ def rehearse(crash: str, function: Callable[..., object], *arguments: object, va
 
 
 def _can_start() -> bool:
-    """In a frozen application, or one that embeds Python, `sys.executable` would start the application again."""
+    """Tests whether `sys.executable` is Python. In a frozen or embedding application it is the application itself."""
     return Path(sys.executable or "").name.lower().startswith(("python", "pypy"))
 
 
@@ -199,11 +201,11 @@ def _ask(request: bytes, crash: str, variables: Variables) -> _Answer:
             else:
                 _idle[variables].append(worker)
             return reply
-        last_words = worker.last_words()
+        stderr_excerpt = worker.stderr_excerpt()
         worker.close()
-        # A worker may retire just as a request is on its way.
+        # An idle worker may exit just as a request is sent, in which case the request is retried.
         if reply != 0 or not reused:
-            raise CrashError(crash, reply, last_words)
+            raise CrashError(crash, reply, stderr_excerpt)
 
 
 def _take_idle(workers: list[_Worker]) -> _Worker | None:
@@ -216,7 +218,7 @@ def _take_idle(workers: list[_Worker]) -> _Worker | None:
 
 @atexit.register
 def stop_workers() -> None:
-    """In the child of a fork, this closes only the child's ends of the pipes, so the parent keeps its workers."""
+    """Stops the idle workers. In a forked child it closes only the child's pipe ends, so the parent keeps them."""
     for workers in list(_idle.values()):
         while workers:
             workers.pop().close()
@@ -227,22 +229,22 @@ if hasattr(os, "register_at_fork"):
 
 
 def retire() -> None:
-    """In a worker, makes this call its last. It is for a function that holds memory which it cannot give back."""
+    """Makes the worker exit after the current call. This is for a function that holds memory which it cannot free."""
     _retiring.set()
 
 
 def serve() -> None:
-    """The worker's side. It ends when the other process closes its pipe, or has long asked for nothing."""
+    """Runs the worker's main loop, until the other process closes the pipe or the idle timeout passes."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     replies = os.fdopen(os.dup(1), "wb")
-    # What a compiler prints must not land among the replies.
+    # Redirect stdout, so that a compiler's output does not corrupt the replies.
     os.dup2(2, 1)
     reply = _READY + pickle.dumps(os.getpid())
     with suppress(EOFError, BrokenPipeError):
         while True:
             replies.write(reply)
             replies.flush()
-            # Windows cannot wait for a pipe with a time limit.
+            # Windows cannot wait on a pipe with a timeout.
             if sys.platform != "win32" and not _is_readable(sys.stdin.buffer, _IDLE_SECONDS):
                 break
             function, arguments = pickle.load(sys.stdin.buffer)
@@ -250,5 +252,5 @@ def serve() -> None:
                 reply = pickle.dumps(_Answer(function(*arguments), None, _retiring.is_set()))
             except Exception as problem:
                 reply = pickle.dumps(_Answer(None, problem, _retiring.is_set()))
-    # A driver's exit handlers could crash or hang, and there is nothing to save.
+    # Skip the exit handlers, because a driver's could crash or hang, and there is nothing to save.
     os._exit(0)

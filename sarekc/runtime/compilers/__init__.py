@@ -1,4 +1,4 @@
-"""Gives generated code to each target's real compiler. A missing compiler, or a refusal, is a `ToolchainError`."""
+"""Passes generated code to each target's own compiler. A missing compiler or a compile error is a `ToolchainError`."""
 
 from sarekc.backends.output import OutputFile
 from sarekc.runtime.compilers import clang, nvrtc, shaderc
@@ -6,7 +6,7 @@ from sarekc.runtime.errors import ToolchainError
 
 
 def validate(file: OutputFile, arch: str | None = None) -> str:
-    """The compiler's warnings, or the empty string. `arch` is for CUDA."""
+    """Compiles a file to check it, and returns the warnings or an empty string. `arch` applies only to CUDA."""
     match file.target:
         case "cuda":
             return nvrtc.compile_cuda(file, arch or nvrtc.default_arch(file))[1]
@@ -33,7 +33,7 @@ def to_spirv(file: OutputFile) -> bytes:
 
 
 def describe_compiler(target: str) -> str:
-    """The name and version of the compiler that `validate` uses."""
+    """Returns the name and version of the compiler that `validate` uses."""
     match target:
         case "cuda":
             return nvrtc.describe()

@@ -1,4 +1,4 @@
-"""Checks OpenCL C with clang's front end, and Metal with Apple's compiler or else with clang and a stand-in header."""
+"""Checks OpenCL C with clang's front end, and Metal with Apple's compiler or else with clang and a stub header."""
 
 from functools import cache
 from pathlib import Path
@@ -27,21 +27,21 @@ def describe_opencl() -> str:
 def describe_metal() -> str:
     if apple := _apple_compiler():
         return version_of(*apple)
-    return f"{version_of(find_clang())} with a stand-in header (not Apple's compiler)"
+    return f"{version_of(find_clang())} with a stub header (not Apple's compiler)"
 
 
 def check_opencl(file: OutputFile) -> str:
-    """The warnings."""
+    """Checks an OpenCL file, and returns the warnings."""
     command = [find_clang(), *_CHECK_ONLY, "-x", "cl", "-cl-std=CL1.2", *file.options, "-"]
     return _check(command, file, "clang")
 
 
 def check_metal(file: OutputFile) -> str:
-    """The warnings. With the stand-in header this checks names, types and address spaces, and proves no more."""
+    """Checks a Metal file, and returns the warnings. The stub header checks only names, types and address spaces."""
     if apple := _apple_compiler():
         return _check([*apple, "-fsyntax-only", "-x", "metal", *file.options, "-"], file, "Apple's Metal compiler")
     language = ["-x", "clcpp", "-cl-std=clc++2021", "-cl-no-stdinc", "-I", str(INCLUDE_FOLDER)]
-    return _check([find_clang(), *_CHECK_ONLY, *language, "-"], file, "clang, with a stand-in for Metal's headers,")
+    return _check([find_clang(), *_CHECK_ONLY, *language, "-"], file, "clang, with a stub for Metal's headers,")
 
 
 def _check(command: list[str], file: OutputFile, compiler: str) -> str:
@@ -54,7 +54,10 @@ def _check(command: list[str], file: OutputFile, compiler: str) -> str:
 
 @cache
 def _apple_compiler() -> tuple[str, ...] | None:
-    """`xcrun` also comes with the command line tools, which have no Metal compiler."""
+    """Finds Apple's Metal compiler.
+
+    `xcrun` alone is not enough, because the command line tools have it but no Metal.
+    """
     if xcrun := first_program(["xcrun"]):
         try:
             version_of(xcrun, "metal")

@@ -17,7 +17,7 @@ BFLOAT16_MATRIX_ARCH = "sm_80"
 
 
 def default_arch(file: OutputFile) -> str:
-    """The oldest architecture that can run every kernel of the file. Its PTX also runs on every newer one."""
+    """Returns the oldest architecture that can run every kernel of the file. Its PTX also runs on newer ones."""
     needs_newer = any(Feature.BFLOAT16_MATRIX_UNITS in entry.features for entry in file.entry_points)
     return BFLOAT16_MATRIX_ARCH if needs_newer else OLDEST_ARCH
 
@@ -31,12 +31,12 @@ def version() -> tuple[int, int]:
 
 
 def architectures() -> list[int]:
-    """The compute capabilities that this NVRTC has machine code for, as 90 for 9.0."""
+    """Returns the compute capabilities for which this NVRTC can generate machine code, such as 90 for 9.0."""
     return _facts()[1]
 
 
 def compile_cuda(file: OutputFile, arch: str, *, machine_code: bool = False) -> tuple[bytes, str]:
-    """The PTX, or the cubin, and the warnings. `arch` is written `sm_90`, `compute_90` or `90`."""
+    """Returns the PTX or the cubin, and the warnings. `arch` may be written `sm_90`, `compute_90` or `90`."""
     number = arch.removeprefix("sm_").removeprefix("compute_")
     options = [f"--gpu-architecture={'sm' if machine_code else 'compute'}_{number}", *file.options]
     options += [f"--include-path={folder.absolute()}" for folder in include_folders()]
@@ -69,7 +69,8 @@ def _compile(name: str, text: str, options: list[str], machine_code: bool) -> tu
     program = checked(*nvrtc.nvrtcCreateProgram(text.encode(), os.fsencode(name), 0, [], []))
     try:
         (status,) = nvrtc.nvrtcCompileProgram(program, len(options), list(map(os.fsencode, options)))
-        # The bindings fill the `bytes` that they are given, and Python shares every `bytes` of length one.
+        # Do not fetch an empty log: the bindings write into the `bytes` that they are given, and Python interns every
+        # `bytes` of length one.
         log = ""
         if checked(*nvrtc.nvrtcGetProgramLogSize(program)) > 1:
             log = fetch(nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog).decode(errors="replace").strip("\0\n ")
@@ -88,14 +89,14 @@ def _bindings() -> Any:
         from cuda.bindings import nvrtc
 
         nvrtc.nvrtcVersion()
-    except Exception as problem:  # The bindings have their own exception for a library that they cannot find.
+    except Exception as problem:  # The bindings raise their own exception for a library that they cannot find.
         raise ToolchainError("NVRTC, the CUDA compiler, is missing", installing.NVRTC.here()) from problem
     return nvrtc
 
 
 @cache
 def include_folders() -> tuple[Path, ...]:
-    """Where `cuda_fp16.h` and `mma.h` are: in NVIDIA's Python packages, else in a toolkit."""
+    """Finds the folders of `cuda_fp16.h` and `mma.h`, in NVIDIA's Python packages or else in a CUDA toolkit."""
     roots = [Path(entry, "nvidia", "cu13") for entry in sys.path]
     roots += [Path(os.environ[name]) for name in ("CUDA_HOME", "CUDA_PATH") if os.environ.get(name)]
     if nvcc := shutil.which("nvcc"):

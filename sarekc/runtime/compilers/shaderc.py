@@ -1,6 +1,6 @@
-"""Compiles GLSL to SPIR-V with libshaderc, which only the worker process loads, or else with its `glslc` program.
+"""Compiles GLSL to SPIR-V with libshaderc, which only the worker process loads, or else with the `glslc` program.
 
-`SAREKC_SHADERC` may name the folder that a shaderc is installed in, which is then the only one used.
+If `SAREKC_SHADERC` names an installation folder, only that installation is used.
 """
 
 import ctypes
@@ -39,7 +39,11 @@ _SIGNATURES = {
 
 
 class _Library:
-    """glslang parses its built-in declarations again once its last compiler is released, so this one is kept."""
+    """A loaded libshaderc.
+
+    It keeps one compiler object alive, because glslang parses its built-in declarations again after the last one is
+    released.
+    """
 
     def __init__(self, path: str) -> None:
         self._library = ctypes.CDLL(path)
@@ -77,7 +81,7 @@ def describe() -> str:
 
 
 def compile_glsl(file: OutputFile) -> tuple[bytes, str]:
-    """The SPIR-V and the warnings."""
+    """Compiles a shader, and returns the SPIR-V and the warnings."""
     if library := _library_path(_prefix()):
         return call_in_worker(f"shaderc crashed on {file.name}", _compile, library, file.name, file.text, file.options)
     command = [_glslc(), *_BASE_OPTIONS, *file.options, "-o", "-", "-"]

@@ -1,4 +1,4 @@
-"""Finds and runs the programs that other people's compilers come as."""
+"""Finds and runs external compiler programs."""
 
 import shutil
 import subprocess
@@ -13,7 +13,7 @@ def first_program(names: Iterable[str]) -> str | None:
 
 
 def run_tool(command: Sequence[str], text: str, failure: str) -> tuple[bytes, str]:
-    """Gives `text` to a program, and returns its output and its messages. `failure` starts the error if it fails."""
+    """Runs a program with `text` as input, and returns its stdout and stderr. `failure` starts any error message."""
     try:
         done = subprocess.run(command, input=text.encode(), capture_output=True, check=False)
     except OSError as problem:

@@ -1,4 +1,4 @@
-"""Finds the devices and compilers of this machine. Each library is imported only when its kind is asked for."""
+"""Discovers this machine's devices and compilers. Each API's library is imported only when it is needed."""
 
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -19,7 +19,7 @@ DEVICE_NAMES = ("interp", "cuda", "opencl", "vulkan")
 
 @frozen
 class Finding:
-    """A device or a compiler. For one that is missing, `description` says why, and `install` how to get it."""
+    """The status of one device or compiler. If it is missing, `description` says why and `install` how to get it."""
 
     name: str
     is_present: bool
@@ -28,9 +28,9 @@ class Finding:
 
 
 def open_device(name: str) -> "Device":
-    """The best device of a kind, which is a GPU if there is one, or with `vulkan:1` the next best.
+    """Opens a device by name. `vulkan` is the first Vulkan device, with GPUs first, and `vulkan:1` is the second.
 
-    The same name gives the same object, so that programs can share buffers.
+    The same name always returns the same object, so that programs can share buffers.
     """
     kind, colon, number = name.partition(":")
     if kind not in DEVICE_NAMES or (colon and not number.isdecimal()):
@@ -42,7 +42,7 @@ def open_device(name: str) -> "Device":
 
 
 def list_devices() -> list[Finding]:
-    """Every device, under the name that opens it, and one finding for each kind that is missing."""
+    """Lists every device under the name that opens it, with one entry for each kind of device that is missing."""
     findings = []
     for kind in DEVICE_NAMES:
         try:
@@ -55,7 +55,7 @@ def list_devices() -> list[Finding]:
 
 
 def list_compilers() -> list[Finding]:
-    """One finding for each target."""
+    """Lists the status of each target's compiler."""
     findings = []
     for target in target_names():
         try:

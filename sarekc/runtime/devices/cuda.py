@@ -1,4 +1,4 @@
-"""Runs CUDA through the driver API, in the primary context, which torch and CuPy use too."""
+"""Runs CUDA kernels through the driver API, in the primary context, which torch and CuPy also use."""
 
 import ctypes
 import os
@@ -33,7 +33,7 @@ def find_devices() -> list["CudaDevice"]:
         raise ToolchainError("cuda-bindings is missing", installing.NVRTC.here()) from problem
     try:
         _checked(driver.cuInit(0))
-    except Exception as problem:  # The bindings have their own exception for a library that they cannot find.
+    except Exception as problem:  # The bindings raise their own exception for a library that they cannot find.
         detail = f" ({problem})" if isinstance(problem, ToolchainError) else ""
         message = f"no NVIDIA GPU with a driver was found{detail}"
         raise ToolchainError(message, installing.NVIDIA_DRIVER.here()) from problem
@@ -41,7 +41,7 @@ def find_devices() -> list["CudaDevice"]:
 
 
 def check_support(capability: int, driver_version: int) -> None:
-    """Refuses a GPU or a driver that is too old for NVRTC. `driver_version` is its newest CUDA, as 12040 for 12.4."""
+    """Rejects a GPU or driver that is too old for NVRTC. `driver_version` is a CUDA version, such as 12040 for 12.4."""
     oldest, (major, _) = min(nvrtc.architectures()), nvrtc.version()
     if capability < oldest:
         raise UnsupportedError(f"the GPU is sm_{capability}, but {nvrtc.describe()} needs sm_{oldest} or later")
@@ -54,14 +54,17 @@ def check_support(capability: int, driver_version: int) -> None:
 
 
 def _checked(result: tuple[Any, ...]) -> Any:
-    """The bindings return a status, and then the call's result if it has one."""
+    """Checks the status that a CUDA binding returns first, and returns the call's result if it has one."""
     if result[0]:
         raise ToolchainError(f"CUDA failed with {getattr(result[0], 'name', result[0])}")
     return result[-1]
 
 
 class _Context:
-    """Inside `with`, the GPU's primary context is current and no other thread is here. It is made on first use."""
+    """A context manager that makes the GPU's primary context current, and excludes other threads.
+
+    The context is retained on first use.
+    """
 
     def __init__(self, driver: Any, device: Any) -> None:
         self._driver, self._device = driver, device
@@ -95,14 +98,14 @@ class _Module:
 
 
 def _unload(context: _Context, module: Any) -> None:
-    """Launches that are still queued need their code. A context that has failed has nothing left to unload."""
+    """Unloads a module after its queued launches have finished. Errors from a failed context are ignored."""
     with suppress(ToolchainError), context as driver:
         driver.cuCtxSynchronize()
         driver.cuModuleUnload(module)
 
 
 class ParameterTable:
-    """The `void**` that a launch takes, with room behind it for the values, which the driver copies."""
+    """The `void**` parameter array of `cuLaunchKernel`, with storage for the values, which the driver copies."""
 
     def __init__(self, parameters: Sequence[ir.Parameter]) -> None:
         fields: list[str] = []
@@ -116,7 +119,7 @@ class ParameterTable:
         self._address = ctypes.addressof(self._pointers)
 
     def fill(self, arguments: Sequence[Vector | bytes]) -> int:
-        """The table's address. A vector's handle is its address."""
+        """Stores the arguments, and returns the address of the array."""
         values: list[Any] = []
         for argument in arguments:
             values += (argument,) if isinstance(argument, bytes) else (argument.handle, argument.length)
@@ -125,7 +128,7 @@ class ParameterTable:
 
 
 class CudaDevice(CompiledDevice):
-    """A handle is a device address."""
+    """An NVIDIA GPU, used through the CUDA driver API. A buffer's handle is its device address."""
 
     name = "cuda"
     target = "cuda"
@@ -142,7 +145,7 @@ class CudaDevice(CompiledDevice):
             return attribute(f"{name}_X"), attribute(f"{name}_Y"), attribute(f"{name}_Z")
 
         self.cuda_ordinal = ordinal
-        # These say which GPU an ordinal means, and a worker that is already running may have other values.
+        # These variables decide which GPU an ordinal means, and a running worker may have different values.
         self._numbering = tuple((name, os.environ[name]) for name in _NUMBERING if name in os.environ)
         self._driver_version = _checked(driver.cuDriverGetVersion())
         self.description = _checked(driver.cuDeviceGetName(256, device)).partition(b"\0")[0].decode()
@@ -160,13 +163,13 @@ class CudaDevice(CompiledDevice):
         self._context = _Context(driver, device)
 
     def compile(self, file: OutputFile) -> _Module:
-        """Machine code where NVRTC knows the GPU, because a driver refuses PTX from an NVRTC newer than itself."""
+        """Compiles to machine code if NVRTC supports the GPU, because a driver rejects PTX from a newer NVRTC."""
         check_support(self.capability, self._driver_version)
         arch = max(known for known in nvrtc.architectures() if known <= self.capability)
         image, _ = nvrtc.compile_cuda(file, str(arch), machine_code=arch == self.capability)
         image += b"\0"
         if arch != self.capability:
-            # The context comes first, in case the GPU admits only one process.
+            # Create the context before the worker does, in case the GPU allows only one process.
             with self._context:
                 crash = f"the CUDA driver's compiler crashed on {file.name}"
                 rehearse(crash, _load_once, self.cuda_ordinal, image, variables=self._numbering)
@@ -180,7 +183,7 @@ class CudaDevice(CompiledDevice):
                 most_shared = names.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
                 _checked(driver.cuFuncSetAttribute(handle, most_shared, entry.dynamic_shared_bytes))
             threads = _checked(driver.cuFuncGetAttribute(names.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, handle))
-        # The module is there only to stay loaded.
+        # The module is included only to keep it loaded.
         parts = handle, ParameterTable(entry.kernel.parameters), entry.dynamic_shared_bytes, module
         return Function(parts, self.warp_size, threads)
 
@@ -189,14 +192,14 @@ class CudaDevice(CompiledDevice):
             return int(_checked(driver.cuMemAlloc(size) if stream is None else driver.cuMemAllocAsync(size, stream)))
 
     def free(self, handle: int, stream: int | None) -> None:
-        """This fails only in a context that has failed, and that error is already on its way to the caller."""
+        """Frees memory. This can fail only in a failed context, whose error the caller is already getting."""
         with suppress(ToolchainError), self._context as driver:
             _checked(driver.cuMemFree(handle) if stream is None else driver.cuMemFreeAsync(handle, stream))
 
     def copy_in(self, handle: int, data: Array) -> None:
         with self._context as driver:
             _checked(driver.cuMemcpyHtoD(handle, data.ctypes.data, data.size))
-            # The copy may still be under way, and the caller's stream need not wait for the default one.
+            # The copy may still be in progress, and the caller's stream need not wait for the default one.
             _checked(driver.cuStreamSynchronize(_DEFAULT_STREAM))
 
     def copy_out(self, handle: int, data: Array) -> None:
@@ -230,9 +233,9 @@ class CudaDevice(CompiledDevice):
 
 
 def _load_once(ordinal: int, ptx: bytes) -> None:
-    """The worker's side of a rehearsal: the driver compiles PTX as it loads it.
+    """Does a trial compilation in the worker, by loading the PTX, which makes the driver compile it.
 
-    The context is not kept, because it takes hundreds of megabytes of the GPU's memory.
+    The context is not kept, because it uses hundreds of megabytes of GPU memory.
     """
     _Module(find_devices()[ordinal]._context, ptx)
 

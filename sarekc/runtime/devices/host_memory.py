@@ -1,4 +1,4 @@
-"""What the devices that compute in the host's own memory have in common."""
+"""The base class of the devices that compute in host memory."""
 
 import time
 from abc import abstractmethod
@@ -13,7 +13,7 @@ _ALIGNMENT = 256
 
 
 class HostDevice(Device):
-    """A handle is an array of bytes."""
+    """A device whose buffers are in host memory. A buffer's handle is a NumPy array of bytes."""
 
     def reserve(self, size: int, stream: int | None) -> Array:
         memory = np.empty(size + _ALIGNMENT, np.uint8)
@@ -21,7 +21,7 @@ class HostDevice(Device):
         return memory[start : start + size]
 
     def free(self, handle: Array, stream: int | None) -> None:
-        """NumPy frees the array when the last reference goes."""
+        """Does nothing, because NumPy frees the array when its last reference is dropped."""
 
     def copy_in(self, handle: Array, data: Array) -> None:
         handle[: data.size] = data

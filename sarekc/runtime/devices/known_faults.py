@@ -1,6 +1,6 @@
-"""The faults of drivers that generated code cannot work round, and how to tell that a kernel meets one.
+"""Describes the driver bugs that generated code cannot work around, and detects kernels that may hit them.
 
-docs/architecture.md lists the same faults, and tests/runtime/test_known_faults.py meets those of lavapipe.
+docs/architecture.md lists the same bugs, and tests/runtime/test_known_faults.py reproduces those of lavapipe.
 """
 
 from collections.abc import Iterable
@@ -16,19 +16,19 @@ LOOP_LIMIT = "lavapipe 22.3 ends a thread's loops after 65,535 rounds in all"
 NESTING_LIMIT = "lavapipe ignores a condition that is nested more than 80 deep"
 BRANCHING_LOOPS = "PoCL 7 gets a few loops with branches in them wrong"
 
-# The library's functions and the operators `&&`, `||` and `?:` add a few levels that the IR does not show.
+# The margin is for library functions and the operators `&&`, `||` and `?:`, which add levels that the IR lacks.
 _SAFE_DEPTH = 72
 
 
 @on_deep_stack
 def may_loop(kernel: ir.Kernel) -> bool:
-    """An atomic may be a loop that retries."""
+    """Tests whether a kernel may contain a loop. An atomic counts, because it may compile to a retry loop."""
     bodies = [kernel.body, *(function.body for function in walk.called_functions([kernel.body]))]
     return any(isinstance(each, (ir.For, ir.While, ir.Atomic)) for body in bodies for each in walk.statements(body))
 
 
 def with_loop_watch(shader: str, binding: int, lanes: int) -> str:
-    """The shader, made to report a thread that has met `LOOP_LIMIT`, in the buffer at `binding`."""
+    """Instruments a shader so that a thread that hits `LOOP_LIMIT` reports it in the buffer at `binding`."""
     before, _, after = shader.rpartition("\nvoid main() {")
     watch = environment().get_template("vulkan/loop_watch.jinja").render(binding=binding, lanes=lanes)
     return f"{before}\nvoid sarek_watched_main() {{{after}{watch}"
@@ -36,7 +36,7 @@ def with_loop_watch(shader: str, binding: int, lanes: int) -> str:
 
 @on_deep_stack
 def nesting_suspicions(kernels: Iterable[ir.Kernel]) -> list[str]:
-    """A sentence for each kernel that may meet `NESTING_LIMIT`."""
+    """Returns a message for each kernel that may hit `NESTING_LIMIT`."""
     suspicions = []
     for kernel in dict.fromkeys(kernels):
         depths: dict[ir.Function, int] = {}
@@ -48,7 +48,10 @@ def nesting_suspicions(kernels: Iterable[ir.Kernel]) -> list[str]:
 
 
 def _depth(block: ir.Block, functions: dict[ir.Function, int]) -> int:
-    """The driver inlines every call, and puts all that follows an early return under its condition."""
+    """Estimates the nesting depth that lavapipe sees.
+
+    It inlines every call, and nests the code after an early return under that return's condition.
+    """
     deepest = returns = 0
     for statement in block:
         parts = (part for whole in walk.expressions(statement) for part in walk.subexpressions(whole))

@@ -1,4 +1,4 @@
-"""Runs OpenCL through pyopencl."""
+"""Runs OpenCL kernels through pyopencl."""
 
 import atexit
 import os
@@ -31,20 +31,21 @@ from sarekc.runtime.shapes import show
 from sarekc.runtime.worker import Variables, rehearse, retire
 
 _EMULATED_WARP_SIZE = 32
-# Left alone, Intel's runtime 2026.2 runs one kernel 16 wide and the next 64 wide. The test is
+# By default, Intel's runtime 2026.2 may use sub-groups of 16 for one kernel and 64 for the next. The test is
 # tests/traps/test_block_shapes.py.
 _INTEL_WARP_SIZE = 16
 _EXTENSIONS = {Feature.FLOAT64: "cl_khr_fp64", Feature.INT64_ATOMICS: "cl_khr_int64_base_atomics"}
 _NEVER = (Feature.MATRIX_UNITS, Feature.BFLOAT16_MATRIX_UNITS)
-# This runner flattens a block whose rows are not whole sub-groups, so the code need not be ready to emulate them.
+# This runtime flattens a block whose rows are not whole sub-groups, so the code needs no emulation for that case.
 _WHOLE_ROWS = "-DSAREK_ROWS_ARE_WHOLE_WARPS=1"
 _WIDTH_PROBE = (
     "__kernel void probe(__global uint* v) { v[get_global_id(0)] = sub_group_shuffle(v[get_global_id(0)], 1); }"
 )
 _POCL = "Portable Computing Language"
-# PoCL makes a kernel's machine code at the launch: once for each block, and again for a grid with this many threads on
-# an axis. Its `basic` device does so as the launch is queued, and so can rehearse one that never runs. PoCL lists that
-# device first; an installation that lacks it rehearses only the build. The test is tests/runtime/test_rehearsals.py.
+# PoCL generates machine code at launch time: once for each block shape, and again for a grid with this many threads on
+# an axis. Its `basic` device does so when the launch is enqueued, so it can do a trial compilation of a launch that
+# never runs. PoCL lists that device first. Without it, only the program build gets a trial. The test is
+# tests/runtime/test_rehearsals.py.
 _POCL_LARGE_GRID = 65_535
 _MOST_HELD_LAUNCHES = 64
 
@@ -55,7 +56,7 @@ def find_devices() -> list["OpenClDevice"]:
     except ImportError as problem:
         raise ToolchainError("pyopencl is missing", installing.extra("opencl").here()) from problem
     devices = []
-    # The loader reports an error when it has no platform, and so does a platform with no device.
+    # The loader reports an error if it has no platform, and so does a platform with no device.
     with suppress(cl.Error):
         for platform in cl.get_platforms():
             with suppress(cl.Error):
@@ -66,7 +67,11 @@ def find_devices() -> list["OpenClDevice"]:
 
 
 def _pocl_worker_variables() -> Variables:
-    """With its cache off, PoCL deletes a program's files as the program is released, which a held one never is."""
+    """Returns the environment for a PoCL worker.
+
+    With its cache off, PoCL deletes a program's files when the program is released. The worker never releases the
+    programs of held launches, so it gets a scratch folder instead.
+    """
     variables = {"POCL_DEVICES": "basic pthread"}
     if os.environ.get("POCL_KERNEL_CACHE") == "0":
         with suppress(OSError):
@@ -80,7 +85,7 @@ def _scratch_folder() -> str:
 
     @atexit.register
     def remove() -> None:
-        # The child of a fork inherits this handler, and must leave the folder to its parent.
+        # A forked child inherits this handler, and must leave the folder for its parent.
         if os.getpid() == owner:
             shutil.rmtree(folder, ignore_errors=True)
 
@@ -88,7 +93,7 @@ def _scratch_folder() -> str:
 
 
 class _Source(NamedTuple):
-    """All that a driver is told about a program."""
+    """The source text and build options of an OpenCL program."""
 
     text: str
     options: tuple[str, ...]
@@ -101,7 +106,7 @@ class _Module:
 
 
 class _Build:
-    """One of the driver's kernels. `rehearsed` holds the kinds of launch that need no further rehearsal."""
+    """A built OpenCL kernel. `rehearsed` holds the kinds of launch that have already had a trial compilation."""
 
     def __init__(self, source: _Source, kernel: Any) -> None:
         self.source, self.kernel = source, kernel
@@ -110,7 +115,10 @@ class _Build:
 
 @unique
 class _Kernel:
-    """A kernel for the blocks that `can_run` accepts, with a build for each other shape so far."""
+    """A kernel and its builds.
+
+    `build` runs the block shapes that `can_run` accepts, and `flattened` caches a build for each other shape.
+    """
 
     entry: EntryPoint
     build: _Build
@@ -124,7 +132,7 @@ class _Kernel:
 
 
 class OpenClDevice(CompiledDevice):
-    """A handle is a `pyopencl.Buffer`."""
+    """An OpenCL device. A buffer's handle is a `pyopencl.Buffer`."""
 
     name = "opencl"
     target = "opencl"
@@ -135,17 +143,17 @@ class OpenClDevice(CompiledDevice):
         extensions = device.extensions.split()
         self._is_nvidia = "cl_nv_device_attribute_query" in extensions
         self._is_pocl = device.platform.name == _POCL
-        # This follows the choice of warps that templates/opencl/file.jinja leaves to the preprocessor.
+        # This mirrors the preprocessor's choice of warp implementation in templates/opencl/file.jinja.
         major = int(device.version.removeprefix("OpenCL ").partition(".")[0])
         is_eligible = major >= 2 and not self._is_nvidia and not self._is_pocl
         self._has_sub_groups = is_eligible and "cl_khr_subgroup_shuffle" in extensions
         self._can_size_sub_groups = self._has_sub_groups and "cl_intel_required_subgroup_size" in extensions
-        # Sub-groups and fences with the device's scope both need more than OpenCL C 1.2, which is the default.
+        # Sub-groups and device-scope fences both need a later version than the default, OpenCL C 1.2.
         self._options = [f"-cl-std=CL{major}.0"] if major >= 2 and not self._is_nvidia else []
         self._options += [f"-DSAREK_SUB_GROUP_SIZE={_INTEL_WARP_SIZE}"] * self._can_size_sub_groups
         self._is_pocl_7 = self._is_pocl and device.driver_version.startswith(("7.0", "7.1"))
         if self._is_pocl_7:
-            # Its default method repeats a load after a barrier, by when another thread may have written the cell.
+            # Its default method repeats a load after a barrier, when another thread may have overwritten the value.
             os.environ.setdefault("POCL_WORK_GROUP_METHOD", "cbs")
         self.description = f"{device.name.strip()}, {device.platform.name.strip()}"
         self.is_gpu = bool(device.type & cl.device_type.GPU)
@@ -164,7 +172,7 @@ class OpenClDevice(CompiledDevice):
 
     @cached_property
     def warp_size(self) -> int:  # type: ignore[override]
-        """Where a driver chooses the width of its sub-groups for each kernel, this is the width of a small one."""
+        """The warp size. If the driver chooses a sub-group size for each kernel, this is that of a small kernel."""
         if not self._has_sub_groups:
             return _EMULATED_WARP_SIZE
         if self._can_size_sub_groups:
@@ -175,7 +183,7 @@ class OpenClDevice(CompiledDevice):
 
     @cached_property
     def _context(self) -> Any:
-        """On Intel's runtime 2026.2 a queue does not keep its context alive, so the device holds it."""
+        """The context, which must be held here because on Intel's runtime 2026.2 a queue does not keep it alive."""
         return self._cl.Context([self._device])
 
     @cached_property
@@ -203,12 +211,12 @@ class OpenClDevice(CompiledDevice):
         return _Module(source, self._build(source))
 
     def _source(self, text: str, wanted: Sequence[str]) -> _Source:
-        """Asking for exact division is an error on a device that lacks it."""
+        """Chooses the build options. Exact division is omitted if the device lacks it, since that would be an error."""
         is_exact = self._device.single_fp_config & self._cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
         return _Source(text, (*self._options, *(option for option in wanted if is_exact or option != EXACT_DIVISION)))
 
     def _build(self, source: _Source) -> Any:
-        # The context comes first, in case the GPU admits only one process.
+        # Create the context before the worker does, in case the GPU allows only one process.
         with self._using():
             self._rehearse("", _build_once, source)
         return self._program(source)
@@ -225,7 +233,7 @@ class OpenClDevice(CompiledDevice):
         with self._using(), warnings.catch_warnings():
             # pyopencl warns about any build log, and some drivers always write one.
             warnings.simplefilter("ignore", self._cl.CompilerWarning)
-            # Without -w, PoCL counts its warnings on the terminal, such as one for a loop that it did not unroll.
+            # Without -w, PoCL prints a count of its warnings, such as one for a loop that it did not unroll.
             return self._cl.Program(self._context, text).build([*options, _WHOLE_ROWS, "-w"], cache_dir=False)
 
     def function(self, module: _Module, entry: EntryPoint) -> Function:
@@ -237,12 +245,12 @@ class OpenClDevice(CompiledDevice):
                 warp_size = self._sub_group_size(kernel, prod(entry.kernel.block or entry.kernel.default_block))
             else:
                 warp_size = self._width_without_sub_groups(entry)
-        # NVIDIA's driver answers 256 for every kernel, and runs larger blocks all the same.
+        # NVIDIA's driver reports 256 for every kernel, but runs larger blocks anyway.
         threads = self.limits.threads if self._is_nvidia else threads
         fails_in_columns = self._is_pocl and is_cooperative(entry.kernel)
         build = _Build(module.source, kernel)
         handle = _Kernel(entry, build, warp_size if uses_sub_groups else 1, fails_in_columns, {})
-        # Generated code sizes the local memory of emulated warps for no larger a block.
+        # Generated code sizes the local memory of emulated warps for at most this many threads.
         return Function(handle, warp_size, min(threads, MAX_BLOCK_THREADS))
 
     def _sub_group_size(self, kernel: Any, threads: int) -> int:
@@ -250,10 +258,11 @@ class OpenClDevice(CompiledDevice):
         return int(kernel.get_sub_group_info(self._device, question, (threads, 1, 1)))
 
     def _flattened(self, kernel: _Kernel, block: ir.Shape) -> _Build:
-        """The kernel built to run `block` as one row.
+        """Returns a build of the kernel that runs `block` as a single row.
 
-        Intel's runtime 2026.2 starts a sub-group at each row. In a block whose x side is 1, PoCL 3.1 to 6.0 run the
-        first thread twice up to a conditional barrier. The test is tests/traps/test_block_shapes.py.
+        This works around two driver behaviours. Intel's runtime 2026.2 starts a new sub-group at each row. In a block
+        whose x dimension is 1, PoCL 3.1 to 6.0 run the first thread twice up to a conditional barrier. The test is
+        tests/traps/test_block_shapes.py.
         """
         if block not in kernel.flattened:
             (text, options), width = kernel.build.source, kernel.row_multiple
@@ -269,7 +278,7 @@ class OpenClDevice(CompiledDevice):
         return kernel.flattened[block]
 
     def _width_without_sub_groups(self, entry: EntryPoint) -> int:
-        """NVIDIA's own warps have one width. Any other that a kernel asks for is emulated."""
+        """Returns the warp size without sub-groups. NVIDIA's native warps have one size, and others are emulated."""
         name, wanted = entry.kernel.name, entry.kernel.warp
         is_native = wanted is None or (self._is_nvidia and wanted == self.warp_size)
         if Feature.NATIVE_WARPS in entry.features and not is_native:
@@ -299,14 +308,14 @@ class OpenClDevice(CompiledDevice):
 
     def time(self, steps: Sequence[Step], repeats: int, stream: int | None = None) -> list[float]:
         with self._using() as queue:
-            # Whatever can be refused comes first, so that a refusal leaves nothing running.
+            # Prepare every step before enqueuing any, so that an error leaves nothing running.
             commands = [self._prepare(step) for step in steps]
             rounds = [[enqueue(queue) for enqueue in commands] for _ in range(repeats)]
             queue.finish()
             return [(events[-1].profile.end - events[0].profile.start) / 1e9 if events else 0.0 for events in rounds]
 
     def _prepare(self, step: Step) -> Callable[[Any], Any]:
-        """A function that puts the step on a queue, and gives its event."""
+        """Returns a function that enqueues the step and returns its event."""
         if isinstance(step, Clear):
             return lambda queue: self._cl.enqueue_fill_buffer(queue, step.handle, bytes(4), 0, step.size)
         values: list[Any] = []
@@ -332,13 +341,13 @@ class OpenClDevice(CompiledDevice):
         return self._cl.enqueue_nd_range_kernel(queue, kernel, threads, block, wait_for=after or None)
 
 
-# The rest runs in a worker.
+# The rest of this module runs in a worker process.
 _held_launches: list[object] = []
 
 
 @cache
 def _device_described(description: str) -> OpenClDevice:
-    """A description ends with the platform's name, which alone stands for the platform's first device."""
+    """Finds a device by its description. A platform's name alone selects the first device of that platform."""
     return next(device for device in find_devices() if device.description.endswith(description))
 
 
@@ -354,7 +363,10 @@ def _build_once(description: str, source: _Source) -> None:
 def _hold_launch(
     description: str, source: _Source, name: str, values: Sequence[Any], threads: Sequence[int], block: ir.Shape
 ) -> None:
-    """Queues a launch behind an event that never comes. To cancel it would crash PoCL 3.1, 5.0 and 7.1."""
+    """Enqueues a launch behind an event that never fires, so that PoCL compiles it without running it.
+
+    The launch is held forever, because cancelling it crashes PoCL 3.1, 5.0 and 7.1.
+    """
     device = _device_described(description)
     cl, context = device._cl, device._context
     kernel, queue, never = cl.Kernel(_built(description, source), name), cl.CommandQueue(context), cl.UserEvent(context)

@@ -1,4 +1,4 @@
-"""Runs GLSL through the `vulkan` package. Vectors lie in device-local memory, and cross through a staging buffer."""
+"""Runs compute shaders through the `vulkan` package. Vectors are device-local, and copied through a staging buffer."""
 
 import os
 import threading
@@ -33,13 +33,13 @@ from sarekc.runtime.worker import rehearse
 from sarekc.stack import on_deep_stack
 
 _STAGING_BYTES = 32 << 20
-# The rounds and the alarm of templates/vulkan/loop_watch.jinja.
+# The initial iteration count and alarm flag of templates/vulkan/loop_watch.jinja.
 _QUIET_WATCH = np.array([2, 0], np.uint32)
 _PORTABILITY = "VK_KHR_portability_enumeration"
 
 
 def find_devices() -> list["VulkanDevice"]:
-    """The instance, and each device once it is opened, last as long as the process."""
+    """Finds the Vulkan devices. The instance, and each device that is opened, last until the process exits."""
     try:
         import vulkan as vk
     except ImportError as problem:
@@ -48,7 +48,7 @@ def find_devices() -> list["VulkanDevice"]:
         raise ToolchainError("the Vulkan loader is missing", installing.VULKAN_DRIVER.here()) from problem
     application = vk.VkApplicationInfo(pApplicationName="sarekc", apiVersion=api_version(3))
     try:
-        # The loader hides a driver that implements only the portable subset, such as MoltenVK, unless it is asked.
+        # The loader lists a driver that implements only the portability subset, such as MoltenVK, only on request.
         is_offered = any(each.extensionName == _PORTABILITY for each in vk.vkEnumerateInstanceExtensionProperties(None))
         request = vk.VkInstanceCreateInfo(
             flags=vk.VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR if is_offered else 0,
@@ -91,7 +91,7 @@ class VulkanDevice(CompiledDevice):
 
     @property
     def is_inherited(self) -> bool:
-        """Finding a device does not start it. That waits for its first use, which may come after a fork."""
+        """Whether the device was started before a `fork`. It starts on first use, not when it is discovered."""
         return "_device" in vars(self) and super().is_inherited
 
     @cached_property
@@ -100,7 +100,8 @@ class VulkanDevice(CompiledDevice):
             device = self._adapter.create_device()
         except self._vk.VkError:
             if self._process != os.getpid():
-                # Lavapipe can start after a fork, but NVIDIA's driver 580 cannot once the parent has found the device.
+                # Lavapipe can start after a fork, but NVIDIA's driver 580 cannot if the parent has enumerated the
+                # device.
                 raise self.fork_refusal() from None
             raise
         self._process = os.getpid()
@@ -160,9 +161,10 @@ class VulkanDevice(CompiledDevice):
         return self.limits.vectors - abi_of(kernel.parameters).bindings
 
     def _binds_tables(self, entry: EntryPoint) -> bool:
-        """Lavapipe 22.3 is slow to compile a large table that is not in a buffer (tests/backends/test_tables.py).
+        """Decides whether to pass large tables in a buffer.
 
-        That costs only time, so the watch on loops has the first claim to a spare binding.
+        Lavapipe 22.3 compiles them slowly otherwise (tests/backends/test_tables.py). That costs only time, so the
+        loop-limit check has priority for a spare binding.
         """
         return bool(entry.large_tables) and self._spare_bindings(entry.kernel) > self._watches_loops(entry.kernel)
 
@@ -318,7 +320,7 @@ class VulkanDevice(CompiledDevice):
 
     @contextmanager
     def _commands(self) -> Iterator[Any]:
-        """A command buffer to fill. It has run when the `with` ends."""
+        """Yields a command buffer to record into. At the end of the `with`, it is submitted and waited for."""
         vk, device, pool = self._vk, self._device, self._command_pool
         request = vk.VkCommandBufferAllocateInfo(commandPool=pool, commandBufferCount=1)
         commands = vk.vkAllocateCommandBuffers(device, request)[0]
@@ -342,7 +344,10 @@ def _device_described(description: str) -> VulkanDevice:
 
 
 def _build_once(description: str, recipe: Recipe, block: ir.Shape) -> None:
-    """The worker's side of a rehearsal. Lavapipe makes its machine code at the first launch, even one of no blocks."""
+    """Does a trial compilation in the worker.
+
+    Lavapipe generates machine code at the first launch, even an empty one.
+    """
     device = _device_described(description)
     pipelines = Pipelines(device._vk, device._adapter, device._device, recipe)
     pipelines.pipeline(block)

@@ -1,4 +1,4 @@
-"""Asks a Vulkan physical device what it can do, and opens it with every feature that generated code may need."""
+"""Queries a Vulkan physical device's capabilities, and opens it with every feature that generated code may need."""
 
 from typing import Any
 
@@ -15,7 +15,11 @@ def api_version(minor: int) -> int:
 
 @frozen
 class _FeatureStructure:
-    """Each is a type, a link and a row of booleans, so the binding need not know it. `-` is a member left off."""
+    """A description of one Vulkan feature structure.
+
+    Each consists of `sType`, `pNext` and a row of booleans, so it can be built even if the Python binding does not know
+    it. In `members`, a `-` marks a feature that is left disabled.
+    """
 
     type: int
     extension: str
@@ -45,8 +49,8 @@ _PLAIN_EXTENSIONS = ("VK_KHR_shader_non_semantic_info", "VK_KHR_portability_subs
 _CORE_MEMBERS = ("shaderFloat64", "shaderInt64", "shaderInt16")
 _MESA = 0x10005
 _MATRIX_PROPERTIES = 1000506001
-# The members of VkCooperativeMatrixPropertiesKHR for the products that `Mma` makes: M, N and K; the types of A, B, C
-# and the result, where 1 is float32; no saturation; and the scope of a subgroup.
+# The members of VkCooperativeMatrixPropertiesKHR for the products that `Mma` uses: M, N and K; the types of A, B, C and
+# the result, where 1 is float32; no saturation; and subgroup scope.
 _TILE_PRODUCTS = {
     (16, 16, 16, half, half, 1, 1, 0, 3): name for name, half in (("float16Tiles", 0), ("bfloat16Tiles", 1000141000))
 }
@@ -67,7 +71,7 @@ _NEEDS = {
 
 
 class Adapter:
-    """`supported` has the names of the extensions and feature members above that the device has."""
+    """A physical device and its capabilities. `supported` names the extensions and features above that it has."""
 
     def __init__(self, vk: Any, instance: Any, physical: Any) -> None:
         self._vk, self.physical = vk, physical
@@ -76,7 +80,7 @@ class Adapter:
         self.name: str = basics.deviceName
         self.version: int = basics.apiVersion
         self.is_lavapipe = basics.vendorID == _MESA and self.name.startswith("llvmpipe")
-        # Lavapipe 26.2 has no such limit, and the versions in between are untried. Version 22.3 calls itself 0.0.1.
+        # Lavapipe 26.2 has no loop limit, and the versions in between are untested. Version 22.3 reports 0.0.1.
         self.may_limit_loops = self.is_lavapipe and basics.driverVersion >> 22 < 26
         self.is_discrete = basics.deviceType == vk.VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU
         self.is_gpu = basics.deviceType != vk.VK_PHYSICAL_DEVICE_TYPE_CPU
@@ -120,7 +124,7 @@ class Adapter:
             self._chain.append((words, members))
         vk.vkGetPhysicalDeviceFeatures2(self.physical, self._features)
 
-        # The answer becomes the request, less what costs speed, such as robust buffer access.
+        # Reuse the query's result as the request, without the features that cost speed, such as robust buffer access.
         core = {name: getattr(self._features.features, name) for name in _CORE_MEMBERS}
         self._features.features = vk.VkPhysicalDeviceFeatures(**core)
         self.supported = {*self._extensions, *(name for name, is_there in core.items() if is_there)}
@@ -151,12 +155,12 @@ class Adapter:
             self.warp_sizes = [size for size in powers if control.minSubgroupSize <= size <= control.maxSubgroupSize]
 
     def _ask_matrices(self, instance: Any) -> None:
-        """A device has only the shapes that it lists: lavapipe 26.2 has the extension, but nothing of 16 by 16."""
+        """Queries the supported matrix shapes. Lavapipe 26.2, for example, has the extension but no 16 by 16 shape."""
         ffi = self._vk.ffi
         address = self._vk.lib.vkGetInstanceProcAddr(instance, b"vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR")
         ask, count = ffi.cast("VkResult(*)(VkPhysicalDevice, uint32_t*, void*)", address), ffi.new("uint32_t*")
         ask(self.physical, count, ffi.NULL)
-        # The binding does not know this structure either.
+        # The Python binding does not know this structure.
         layout = np.dtype([("type", np.uint32), ("next", np.uintp), ("members", np.uint32, 9)], align=True)
         products = np.zeros(count[0], layout)
         products["type"] = _MATRIX_PROPERTIES
@@ -165,11 +169,11 @@ class Adapter:
         self.supported.update(name for product, name in _TILE_PRODUCTS.items() if product in offered)
 
     def most_sized_threads(self, warp_size: int) -> int:
-        """The largest block for which a pipeline may request this width. It is 0 if the device takes no requests."""
+        """Returns the largest block for which a pipeline may require this subgroup size, or 0 if it cannot."""
         return warp_size * self._most_sized_subgroups
 
     def memory_type(self, allowed: int, *choices: int) -> int:
-        """The first of the `allowed` types that has the flags of the earliest possible choice."""
+        """Returns the first `allowed` memory type that has the flags of a choice, trying the choices in order."""
         return next(
             index
             for wanted in choices

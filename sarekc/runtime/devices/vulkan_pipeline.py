@@ -1,4 +1,4 @@
-"""One compute shader on a Vulkan device, with a pipeline for each block shape that it has run with."""
+"""Manages one compute shader on a Vulkan device, with a pipeline for each block shape that it has run with."""
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -15,15 +15,15 @@ from sarekc.runtime.devices.vulkan_adapter import Adapter
 from sarekc.runtime.errors import UnsupportedError
 from sarekc.runtime.shapes import show
 
-# The binding has no name for this flag.
+# The Python binding has no name for this flag.
 _REQUIRE_FULL_SUBGROUPS = 2
 
 Recorder = Callable[[Any], None]
-"""Adds commands to a command buffer."""
+"""A function that records commands into a command buffer."""
 
 
 class Recipe(NamedTuple):
-    """All that a driver is told about a shader. It holds no IR, so it can be sent to another process."""
+    """Everything that a driver needs to compile a shader. It holds no IR, so it can be sent to another process."""
 
     code: bytes
     bindings: int
@@ -33,7 +33,7 @@ class Recipe(NamedTuple):
 
 
 class Pipelines:
-    """A shader module and its layouts, which makes a pipeline for a block shape on first use."""
+    """A shader module with its layouts and pipelines. The pipeline for a block shape is created on first use."""
 
     def __init__(self, vk: Any, adapter: Adapter, device: Any, recipe: Recipe) -> None:
         self._vk, self._adapter, self._device = vk, adapter, device
@@ -68,7 +68,7 @@ class Pipelines:
 
     def _create_pipeline(self, block: ir.Shape) -> Any:
         vk, adapter = self._vk, self._adapter
-        # Constants 3 and 4 give the rows and layers of a block that is launched as one row. A fixed block has none.
+        # Constants 3 and 4 give the y and z sizes of a block that is launched as one row. A fixed block has neither.
         is_flat = self._uses_warps and block[0] % self.warp_size != 0
         if is_flat and prod(block) > adapter.limits.block[0]:
             raise UnsupportedError(
@@ -97,7 +97,7 @@ class Pipelines:
     def dispatch(
         self, grid: ir.Shape, block: ir.Shape, buffers: Sequence[Any], pushed: bytes, owned: ExitStack
     ) -> Recorder:
-        """A launch, which binds `buffers` in order. It can be recorded until `owned` closes."""
+        """Returns a recorder for a launch that binds `buffers` in order. It is valid until `owned` is closed."""
         vk, pipeline, descriptors = self._vk, self.pipeline(block), self._descriptor_set(buffers, owned)
 
         def record(commands: Any) -> None:
@@ -128,9 +128,9 @@ class Pipelines:
 
 
 class Shader(Pipelines):
-    """The pipelines of one kernel, with what a launch must know about its parameters.
+    """The pipelines of one kernel, with the ABI that a launch needs.
 
-    `extras` are the runner's own buffers, which are bound after the kernel's.
+    `extras` are the runtime's own buffers, which are bound after the kernel's.
     """
 
     def __init__(
@@ -147,6 +147,6 @@ class Shader(Pipelines):
             uses_warps=entry.kernel.warp is not None or bool(entry.features & {Feature.WARPS, Feature.MATRIX_UNITS}),
         )
         super().__init__(vk, adapter, device, recipe)
-        # The device's default width needs no request, and so is not held to the limit that comes with one.
+        # The default subgroup size need not be requested, so the block limit for requested sizes does not apply.
         is_default = self.warp_size == adapter.warp_size
         self.max_threads = adapter.limits.threads if is_default else adapter.most_sized_threads(self.warp_size)
