@@ -1,4 +1,4 @@
-"""`Array.blit`, and its aligned and asynchronous forms."""
+"""Lowers `Array.blit`, and its aligned and asynchronous forms."""
 
 from collections.abc import Callable
 
@@ -62,7 +62,7 @@ def blit_aligned(cx: Context, call: Request, is_async: bool = False) -> Value:
 
     def copy(start: ir.Expr, target: ir.Expr, _: ir.Expr) -> None:
         ends = ((source, start), (destination, target))
-        # Under `--bounds all`, the guards copy those elements that do fit.
+        # Under `--bounds all` the copy is always emitted, because the guards copy the elements that are in range.
         if cx.out.modes.bounds is BoundsMode.ALL or not any(memory.never_fits(cx, *end, span, count) for end in ends):
             cx.out.emit(ir.Copy(source, start, destination, target, count, span, is_async))
 
@@ -83,9 +83,10 @@ def _fill(cx: Context, call: Request, target: ir.Expr, count: ir.Expr, element: 
 def _with_int32_indices(
     cx: Context, call: Request, count: ir.Expr, copy: Callable[[ir.Expr, ir.Expr, ir.Expr], None]
 ) -> Value:
-    """No length passes int32, so from an index that no int32 holds, every element is out of range.
+    """Narrows a copy's indices to int32, and calls `copy` with them.
 
-    That is a fault, except under `--bounds all`: there such a source gives zeros, and such a destination takes nothing.
+    Lengths are int32, so an index that does not fit is always out of range. That is a fault, except under `--bounds
+    all`, where such a source reads as zeros and such a destination is not written.
     """
     span = call.span
     indices = [cx.expr(call.arguments[at], span) for at in (1, 3)]
@@ -112,7 +113,10 @@ def _with_int32_indices(
 
 
 def _fits_int32(index: ir.Expr, span: Span) -> ir.Expr:
-    """It is written without an upper bound, which would take the place of the edge guard on a global id."""
+    """Builds a test that an index fits in int32.
+
+    It avoids an upper bound, which would suppress a global id's edge guard.
+    """
     type_ = build.scalar_type(index)
     if type_ is Scalar.INT32:
         return build.boolean(True, span)

@@ -1,4 +1,4 @@
-"""Closes open branches: turns a `Fork` into statements, and its several results into one value."""
+"""Lowers branches: turns a pending `Fork` into IR statements, and merges the results of its arms into one value."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -33,7 +33,7 @@ _MOST_SELECT_ARMS = 3
 def fork(
     cx: Context, condition: ir.Expr, then: Callable[[], Outcome], otherwise: Callable[[], Outcome], span: Span
 ) -> Outcome:
-    """A side that a constant condition rules out is never lowered."""
+    """Lowers both sides of a branch to a `Fork`. If the condition is constant, only the side that runs is lowered."""
     if isinstance(condition, ir.Const):
         return then() if condition.value else otherwise()
     if cx.out.is_static:
@@ -47,7 +47,7 @@ def fork(
 
 
 def arms(root: Arm) -> list[Arm]:
-    """`root` and every arm below it, in the order of the text."""
+    """Returns `root` and every arm nested in it, in source order."""
     found, pending = [], [root]
     while pending:
         found.append(pending.pop())
@@ -57,7 +57,7 @@ def arms(root: Arm) -> list[Arm]:
 
 
 def close(cx: Context, outcome: Outcome, finish: Callable[[Value | TailCall], None]) -> None:
-    """Emits the branches, with whatever `finish` emits at the end of each."""
+    """Emits an outcome's pending branches as `If` statements, calling `finish` at the end of each path."""
     if not isinstance(outcome, Fork):
         finish(outcome)
         return
@@ -105,7 +105,7 @@ def _select(cx: Context, outcome: Fork) -> ir.Expr | None:
 
 
 def join(cx: Context, root: Arm, site: Site) -> Value:
-    """Declares variables for the result, and has each arm that ends in a value assign them."""
+    """Merges the arms' results, like a phi node: declares variables for them, and makes each arm assign its value."""
     every = arms(root)
     ends = [(arm, end) for arm in every if not isinstance(end := arm.outcome, (Fork, TailCall))]
     result = _merge(cx, [arm for arm, _ in ends], [end for _, end in ends], site)
@@ -150,7 +150,7 @@ def _assign(cx: Context, ends: Sequence[Arm], values: Sequence[ir.Expr], site: S
 
 
 def of_type(value: ir.Expr, type_: Type) -> ir.Expr:
-    """Tiles are the one case where a single Sarek type has several IR types."""
+    """Checks that a value has the IR type `type_`. Only tiles can fail, as one tile type has several IR types."""
     if value.type != type_:
         hint = "tiles that share a variable or an array need one element type, and all or none transposed"
         raise error("tile-mismatch", "this tile was loaded differently from the one that it replaces", value.span, hint)
@@ -158,7 +158,7 @@ def of_type(value: ir.Expr, type_: Type) -> ir.Expr:
 
 
 def _hoist(cx: Context, arm: Arm) -> None:
-    """Moves an arm's declarations out, since a closure or an array that leaves the arm may still need them."""
+    """Hoists an arm's declarations out of it, because a closure or an array that escapes the arm may need them."""
     kept: list[ir.Stmt] = []
     for statement in arm.statements:
         var = walk.declared(statement)
@@ -167,7 +167,7 @@ def _hoist(cx: Context, arm: Arm) -> None:
         elif var is None:
             kept.append(statement)
         else:
-            # Starting from zero keeps compilers from warning about paths on which it is never read.
+            # Initialise it to zero, so that target compilers do not warn about paths on which it is never read.
             start = None if isinstance(var.type, Tile) else build.zero(var.type, var.span)
             cx.out.emit(ir.Let(var, start, statement.span))
             for moved in _as_assignment(statement, var):

@@ -1,8 +1,9 @@
-"""Counts the work of lowering each kernel, pipeline and constant, so that none can keep the compiler busy for long.
+"""Limits the work of lowering each kernel, pipeline and constant, so that compile time stays bounded.
 
-A count of expressions is not enough, because it misses the trials that lowering makes and throws away. So everything is
-also charged here, in steps. A step is about the time that one expression takes to evaluate, and whatever takes longer,
-or grows with the size of a value or of the text, costs more. Where a part costs less than a step, its count is divided.
+Counting emitted expressions is not enough, because it misses speculative work that lowering discards. All work is
+therefore also charged here, in steps. A step is roughly the time to evaluate one expression. Work that takes longer, or
+that grows with the size of a value or of the source, costs more. Where an item costs less than a step, the caller
+divides the number of items.
 """
 
 from collections.abc import Iterator
@@ -14,45 +15,46 @@ from sarekc.diagnostics.span import Span
 
 CALL = 2
 TRIAL = 5
-"""To see whether a call can be computed now, or kept as a function."""
+"""The cost of testing whether a call can be evaluated at compile time, or kept as a function."""
 UNFOLDING = 8
-"""What a call of a recursive function costs besides."""
+"""The extra cost of a call of a recursive function."""
 BRANCH = 14
 CHOICE = 18
-"""What a branch between functions chosen at run time costs besides, since each holds a whole call."""
+"""The extra cost of a branch between functions chosen at run time, each arm of which holds a whole call."""
 PART = 4
-"""One part of a pattern, of a comparison, or of a record, tuple or variant that is written out."""
+"""The cost of one part of a pattern, of a comparison, or of an explicit record, tuple or variant."""
 HOISTED = 3
-"""One statement of a branch that a closure or an array leaves."""
+"""The cost of each statement in a branch from which a closure or an array escapes."""
 SHUFFLE = 60
-"""One part of a shuffled value. Every case of a variant counts, since another lane may hold any of them."""
+"""The cost of one part of a shuffled value. Every case of a variant counts, since another lane may hold any of them."""
 NEW_TYPE = 60
 HOST_PART = 30
-"""One part of a formula, which fusion, the manifest and the header each go through."""
+"""The cost of one node of a host formula, which fusion, the manifest and the header each traverse."""
 LAUNCH = 150
-"""A launch or a temporary."""
+"""The cost of a launch or a temporary in a pipeline."""
 
 
 class OutOfStepsError(CompileError):
-    """A limit on steps is passed. To find that took seconds, so lowering ends with the first that it reports."""
+    """A step limit was exceeded. Reaching one takes seconds, so lowering stops after it reports the first."""
 
     def __init__(self, message: str, span: Span, hint: str) -> None:
         super().__init__([Diagnostic("limit", message, span, hint)])
 
 
 class Budget:
-    """The steps that are left for the current definition. Once they have run out, every further charge fails."""
+    """The steps that remain for the current definition. Once they have run out, every further charge fails."""
 
     def __init__(self, source_characters: int) -> None:
-        # Work in proportion to the text is no multiplication, so a long file gets more.
+        # Work proportional to the source is not a blow-up, so a long file gets a larger allowance.
         self.allowance = limits.MAX_DEFINITION_STEPS + limits.STEPS_PER_CHARACTER * source_characters
         self.left = self.allowance
 
     @contextmanager
     def definition(self) -> Iterator[None]:
-        """Gives a definition an allowance of its own, so that a file may have many large ones.
+        """Gives a definition its own allowance, so that a file may have many large definitions.
 
-        One that fails is charged to what is around it. Otherwise many failures, or retries of one, would add up unseen.
+        A definition that fails is charged to the enclosing one. Otherwise the time of many failures, or of retries of
+        one, would not be counted.
         """
         outer, self.left = self.left, self.allowance
         try:

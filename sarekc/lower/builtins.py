@@ -1,4 +1,4 @@
-"""Gives each registry entry its value, by what the entry means."""
+"""Lowers uses of built-ins, by dispatching on the `meaning` of their registry entries."""
 
 from collections.abc import Sequence
 from typing import assert_never
@@ -13,7 +13,7 @@ from sarekc.lower.types import Ground, split_arrows
 from sarekc.lower.values import UNIT, Operation, Outcome, Request, Site, Value
 from sarekc.registry.entry import Constant, Entry, Form, Overloads, ThreadPosition
 
-# These may give a function, whose arrows are not theirs.
+# These may return a function, so their arity cannot be found by counting the arrows of their type.
 _ARITIES = {
     Form.PIPE: 2,
     Form.APPLY: 2,

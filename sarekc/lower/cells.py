@@ -1,4 +1,4 @@
-"""Mutable variables: `mut`, `ref`, and locals whose fields are stored to."""
+"""Lowers mutable variables: `mut`, `ref`, and local records whose fields are assigned."""
 
 from sarekc.diagnostics.diagnostic import error
 from sarekc.diagnostics.span import Span
@@ -48,7 +48,7 @@ def write_cell(cx: Context, cell: Value, path: tuple[int, ...], value: Value, sp
 
 
 def updated(whole: ir.Expr | None, path: tuple[int, ...], part: ir.Expr) -> ir.Expr:
-    """A compile-time record with one part replaced."""
+    """Returns a copy of a compile-time record, with the member at `path` replaced."""
     if not path:
         return part
     if not isinstance(whole, ir.MakeRecord):

@@ -1,4 +1,4 @@
-"""The state that every part of lowering shares."""
+"""Defines the state and the interface that all parts of lowering share."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -27,10 +27,10 @@ _WRITTEN_OUT = frozenset({Bundle, ir.MakeRecord, ir.MakeVariant, ir.Zero})
 
 @frozen
 class LowerOptions:
-    """`only` names the one kernel or pipeline to lower.
+    """The options for lowering a program.
 
-    `narrowest_warp` sizes the arrays that hold a value for each warp. No device has fewer than four lanes, so only the
-    interpreter ever lowers it.
+    `only` selects a single kernel or pipeline. `narrowest_warp` is the smallest warp size to support, which sizes the
+    arrays that hold a value for each warp. No device has fewer than four lanes, so only the interpreter needs less.
     """
 
     modes: Modes = Modes()
@@ -40,7 +40,7 @@ class LowerOptions:
 
 
 class KernelState:
-    """What the body of a kernel may ask about its launch, and what it adds to its declaration."""
+    """The state of the kernel being lowered: its fixed launch shape, and the declarations that its body adds."""
 
     def __init__(self, block: ir.Shape | None = None, warp: int | None = None) -> None:
         self.block = block
@@ -50,16 +50,16 @@ class KernelState:
 
 
 class NeedsFixedBlock(Exception):
-    """The kernel has an array with one element a thread: lower it again, with its block shape fixed."""
+    """Raised for an array with an element for each thread, so that the kernel is lowered again with a fixed block."""
 
 
 class NotConstantError(CompileError):
-    """A run-time value stands where a constant must. Inlining or unfolding the function around it may cure that."""
+    """A run-time value is used where a constant is required. Inlining the enclosing function may make it constant."""
 
 
 @unique
 class Activation:
-    """A call of a recursive function that is being inlined. `block` holds the statements around the call."""
+    """A call of a recursive function that is being inlined. `block` is the statement list that contains the call."""
 
     definition: Definition
     block: list[ir.Stmt]
@@ -67,7 +67,11 @@ class Activation:
 
 @unique
 class Recursion:
-    """How a function calls itself. One that `is_endless_unfolded` always does so outside tail position."""
+    """The results of analysing how a function calls itself.
+
+    `passed_on` holds the parameters that every tail call passes unchanged. `is_endless` means that every path has a
+    recursive call, and `is_endless_unfolded` that every path has one outside tail position.
+    """
 
     tail_calls: frozenset[typed.Apply]
     passed_on: frozenset[int]
@@ -75,7 +79,7 @@ class Recursion:
     is_endless_unfolded: bool
 
 
-def _cure_for_shape(value: ir.Expr) -> str | None:
+def _hint_for_shape(value: ir.Expr) -> str | None:
     places = {part.place for part in walk.subexpressions(value) if isinstance(part, ir.Position)}
     if Place.WARP_SIZE in places:
         return "`warp_size` is a constant only under `[@@warp n]`; for an element a warp, use `max_warps`"
@@ -83,6 +87,8 @@ def _cure_for_shape(value: ir.Expr) -> str | None:
 
 
 class Context(ABC):
+    """The shared state of lowering. Its abstract methods let other modules call back into the evaluator."""
+
     def __init__(self, library: Callable[[str], typed.Binding], options: LowerOptions, budget: Budget) -> None:
         self.library = library
         self.options = options
@@ -92,7 +98,7 @@ class Context(ABC):
         self.out = Emitter(Purpose.CONSTANT, options.modes, 0)
         self.kernel = KernelState()
         self.activations: list[Activation] = []
-        # The same activations by function, and then by what is known of their arguments at compile time.
+        # Indexes of `activations`: by function, and by function and the compile-time part of its arguments.
         self.depths: Counter[Definition] = Counter()
         self.active: dict[tuple[Definition, Hashable], Activation] = {}
         self.failed_probes: set[tuple[Definition, Hashable]] = set()
@@ -106,11 +112,11 @@ class Context(ABC):
 
     @abstractmethod
     def outcome(self, expr: typed.Expr, frame: Frame, name: str | None = None) -> Outcome:
-        """Lowers an expression whose branches are left open."""
+        """Lowers an expression, leaving a final branch or tail call pending for the caller to emit."""
 
     @abstractmethod
     def value(self, expr: typed.Expr, frame: Frame, name: str | None = None) -> Value:
-        """Lowers an expression to one value."""
+        """Lowers an expression to a single value."""
 
     @abstractmethod
     def values(self, exprs: Iterable[typed.Expr], frame: Frame) -> list[Value]:
@@ -122,11 +128,11 @@ class Context(ABC):
 
     @abstractmethod
     def top_level(self, binding: typed.Binding, types: Substitution) -> Value:
-        """The value of a top-level definition."""
+        """Returns the value of a top-level definition, instantiated at `types`."""
 
     @contextmanager
     def emitting(self, emitter: Emitter) -> Iterator[Emitter]:
-        """Lowers something else in the middle of the current job."""
+        """Temporarily switches to another emitter, for example to lower a helper in the middle of a kernel."""
         outer, self.out = self.out, emitter
         try:
             yield emitter
@@ -134,7 +140,7 @@ class Context(ABC):
             self.out = outer
 
     def spend(self, span: Span) -> None:
-        """Counts one step against the limit of the current kernel or constant, and against the budget."""
+        """Charges one step to the limit of the current kernel or constant, and to the budget."""
         self.budget.charge(1, span)
         self.out.steps_left -= 1
         if self.out.steps_left < 0:
@@ -146,11 +152,14 @@ class Context(ABC):
             raise OutOfStepsError(message, span, "use a loop in place of repeated or recursive calls")
 
     def charge_parts(self, parts: int, span: Span) -> None:
-        """For the parts of a pattern or a value. They cost more as code, which every later stage goes through."""
+        """Charges for the parts of a pattern or a value. Emitted code costs more, since every later pass visits it."""
         self.budget.charge((parts + 1) // 2 if self.out.is_static else PART * parts, span)
 
     def charge_copy(self, value: Copied, span: Span) -> Copied:
-        """One name or element can stand for a large tuple or constant, which is written out wherever it is used."""
+        """Charges for the size of a value.
+
+        A name can refer to a large tuple or constant, which is copied at each use.
+        """
         if type(value) not in _WRITTEN_OUT:
             return value
         members, parts = 0, 0
@@ -166,19 +175,19 @@ class Context(ABC):
                     pending += operands
                 case ir.Zero():
                     parts += self.types.parts(part.type).in_a_value
-        # The members of a tuple are only looked at, while the parts of data will be printed.
+        # The members of a tuple are only traversed, while the parts of data will also be printed.
         self.budget.charge(members // 2, span)
         self.charge_parts(parts, span)
         return value
 
     def report(self, problem: CompileError) -> None:
-        """Records an error and carries on, unless this is a trial that may yet be thrown away."""
+        """Records an error and continues in a kernel. Elsewhere it raises, because the work may be speculative."""
         if self.out.purpose is not Purpose.KERNEL:
             raise problem
         self.diagnostics.update(dict.fromkeys(problem.diagnostics))
 
     def data(self, value: Value, span: Span) -> ir.Expr | None:
-        """The value as one expression, or None if it has no data in it."""
+        """Converts a value to a single IR expression, or to None if it contains no data."""
         if isinstance(value, ir.Expr):
             return value
         if not isinstance(value, Bundle):
@@ -206,7 +215,7 @@ class Context(ABC):
         return UNIT if slot is None else build.field(value, slot, span)
 
     def zero(self, type_: Ground, span: Span) -> Value:
-        """A stand-in for the result of something that has faulted."""
+        """Returns a placeholder value of a type, for the result of an operation that has faulted."""
         if isinstance(type_, tuple) and type_[0] == "->":
             return Operation(1, lambda _, site: self.zero(type_[1][1], site.span))
         if isinstance(type_, tuple) and type_[0] == "*":
@@ -222,7 +231,7 @@ class Context(ABC):
     def constant(self, value: Value, what: str, span: Span) -> int:
         if not isinstance(value, ir.Const):
             hint = "use a literal, a top-level constant, or something computed from those alone"
-            if isinstance(value, ir.Expr) and (cure := _cure_for_shape(value)):
-                hint = cure
+            if isinstance(value, ir.Expr) and (specific := _hint_for_shape(value)):
+                hint = specific
             raise NotConstantError([Diagnostic("not-constant", f"{what} must be known at compile time", span, hint)])
         return int(value.value)

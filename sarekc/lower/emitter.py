@@ -1,4 +1,4 @@
-"""Collects the statements of one kernel or function, and keeps evaluation in order."""
+"""Collects the IR statements of one kernel or function, and preserves the order of evaluation."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -16,23 +16,29 @@ from sarekc.lower.values import Arm, Bundle, Outcome, Site, Value
 
 
 class Purpose(Enum):
+    """The kind of code that is being lowered, which decides the operations that it may use."""
+
     KERNEL = auto()
     FUNCTION = auto()
     HOST = auto()
-    """A grid or a pipeline: expressions over the parameters, and no statements."""
+    """A grid or a pipeline, which has only expressions over the parameters, and no statements."""
     CONSTANT = auto()
     PROBE = auto()
-    """A call on constants that is worth trying at compile time."""
+    """A speculative attempt to evaluate a call with constant arguments at compile time."""
 
 
 class NeedsRunTime(Exception):
-    """What is being lowered cannot do this: a constant cannot load, nor a pure function read a thread's position."""
+    """An operation is not possible for the current `Purpose`, such as a load in a constant, or a thread index in a pure
+    function.
+    """
 
     def __init__(self, span: Span) -> None:
         self.span = span
 
 
 class Emitter:
+    """The output of lowering one kernel, function, constant or host formula, with its remaining steps."""
+
     def __init__(self, purpose: Purpose, modes: Modes, steps: int) -> None:
         self.purpose = purpose
         self.modes = modes
@@ -61,7 +67,10 @@ class Emitter:
 
     @contextmanager
     def afresh(self, body: object = None) -> Iterator[None]:
-        """For a kernel or a loop's round, which is no part of any statement. `body` is its source, if any."""
+        """Starts a kernel body or a loop iteration, which edge guards treat as separate from any enclosing statement.
+
+        `body` is its source expression, if it has one.
+        """
         outer = self._source, self._body
         self._source, self._body = SourceStatement(Chain(self._source)), body
         try:
@@ -71,7 +80,7 @@ class Emitter:
 
     @contextmanager
     def chain(self, source: object) -> Iterator[Callable[[], None]]:
-        """For a chain of `let` and `;`. It gives a function to call as each step begins."""
+        """Starts a chain of `let` and `;`, and yields a function to call at the start of each step."""
         chain, effects, is_body = Chain(self._source), self._effects, source is self._body
 
         def begin_step() -> None:
@@ -88,7 +97,7 @@ class Emitter:
 
     @contextmanager
     def block(self, statements: Statements | None = None) -> Iterator[Statements]:
-        """Diverts statements into a nested block, which may or may not run."""
+        """Redirects statements into a nested block, which runs conditionally."""
         outer = self.statements, self.is_conditional
         self.statements, self.is_conditional = Statements() if statements is None else statements, True
         try:
@@ -104,7 +113,7 @@ class Emitter:
         return ir.Var(site.name or fallback, type_, site.span, is_temporary=site.name is None)
 
     def is_stable(self, expr: ir.Expr) -> bool:
-        """Whether no later statement can change the value."""
+        """Tests whether an expression's value is unaffected by any later statement."""
         return not any(
             (isinstance(part, ir.Read) and part.var in self.mutable)
             or (isinstance(part, ir.Load) and part.memory.space is not Space.TABLE)
@@ -112,7 +121,7 @@ class Emitter:
         )
 
     def is_atom(self, expr: ir.Expr) -> bool:
-        """Whether it costs nothing to repeat, and means the same wherever it is repeated."""
+        """Tests whether an expression is free to duplicate, and has the same value wherever it is placed."""
         while isinstance(expr, (ir.Field, ir.Payload)):
             expr = expr.record if isinstance(expr, ir.Field) else expr.variant
         if isinstance(expr, ir.Read):
@@ -126,7 +135,7 @@ class Emitter:
         return build.read(var, var.span)
 
     def pin_expr(self, expr: ir.Expr, name: str = "value") -> ir.Expr:
-        """Evaluates it here and now, so that it may be used later, and more than once."""
+        """*Pins* an expression: binds it to a variable unless it is an atom, so that it can be used later or twice."""
         return expr if self.is_atom(expr) else self.define(expr, ir.Var(name, expr.type, expr.span, True))
 
     def pin(self, value: Value, name: str = "value") -> Value:
@@ -135,7 +144,10 @@ class Emitter:
         return self.pin_expr(value, name) if isinstance(value, ir.Expr) else value
 
     def discard(self, value: Value) -> None:
-        """An unused load is still a load: the interpreter must see it. Optimisation removes it later."""
+        """Evaluates an unused value if it may fault, so that the interpreter checks it.
+
+        Optimisation removes it later.
+        """
         if isinstance(value, Bundle):
             for member in value.members:
                 self.discard(member)
@@ -143,10 +155,10 @@ class Emitter:
             self.pin_expr(value, "unused")
 
     def in_order(self, values: Sequence[Value], marks: Sequence[int]) -> list[Value]:
-        """The values of operands, with any saved that the statements of a later one could change.
+        """Preserves left-to-right evaluation, by saving each operand that a later operand's statements could change.
 
-        A value's mark is the number of statements just after it was lowered. One that may end the thread
-        at an edge guard is also saved before later statements that may fault.
+        A value's mark is the number of statements just after it was lowered. A value whose edge guard may stop the
+        thread is also saved before any later statements that may fault.
         """
         results, (_, after_change, after_fault) = [], self.statements.summary()
         for value, mark in zip(reversed(values), reversed(marks), strict=True):
@@ -160,7 +172,7 @@ class Emitter:
         return results[::-1]
 
     def _is_guarded_in_place(self, value: Value, is_conditional: bool = False) -> bool:
-        """Whether it has a load from a vector whose guard might not go in front of the whole current statement."""
+        """Tests whether a value has a vector load whose guard might not precede the whole current statement."""
         if isinstance(value, Bundle):
             return any(map(self._is_guarded_in_place, value.members))
         if not isinstance(value, ir.Expr):

@@ -1,4 +1,4 @@
-"""Recognises a recursive function that has no base case, so that it is refused at once and for that reason."""
+"""Detects a recursive function with no base case, so that it is rejected quickly and with a specific message."""
 
 from collections.abc import Set
 
@@ -8,7 +8,10 @@ from sarekc.typecheck import typed
 
 
 def always_calls_itself(definition: Definition, ignored: Set[typed.Apply]) -> bool:
-    """Whether every path through the body has a call of itself that is not among `ignored`. False where in doubt."""
+    """Tests whether every path through the body has a recursive call that is not in `ignored`.
+
+    It is conservative, and returns False when unsure.
+    """
 
     def on_every_path(node: typed.Expr | None) -> bool:
         match node:

@@ -1,7 +1,7 @@
-"""Structural equality. It compares members and live payloads, never padding.
+"""Lowers structural equality, which compares members and active payloads, and never padding.
 
-A small type is compared in line. A large one gets a function, so that the code grows with the type's definition and not
-with the number of paths through it. Cases with one type of payload share a single comparison:
+A small type is compared inline. A large one gets a function, so that the code grows with the size of the type's
+definition, not with the number of paths through it. Cases with the same payload type share one comparison:
 
     type t = A of big | B of big
 
@@ -50,7 +50,7 @@ def _equal_data(cx: Context, left: ir.Expr, right: ir.Expr, span: Span) -> ir.Ex
         return _equal_scalars(left, right, span)
     if not isinstance(type_, (Record, Variant)):
         raise error("not-data", f"values of type {type_} cannot be compared", span)
-    # Where a side is written out, its tag or its members are known, and much of the comparison folds away.
+    # If one side is an explicit record or variant, much of an inline comparison folds away.
     is_written_out = any(isinstance(side, (ir.MakeRecord, ir.MakeVariant)) for side in (left, right))
     if cx.out.has_statements and _is_large(cx, type_) and not is_written_out:
         return ir.Call(_function(cx, type_, span), (left, right), Scalar.BOOL, span)
@@ -84,7 +84,7 @@ def _equal_cases(cx: Context, left: ir.Expr, right: ir.Expr, span: Span) -> ir.E
 
 
 def _live_payload(variant: ir.Expr, tags: list[int], span: Span) -> ir.Expr:
-    """The payload of a variant that has one of these tags."""
+    """Selects the payload of a variant whose tag is known to be one of `tags`."""
     if len(tags) == 1:
         return build.payload(variant, tags[0], span)
     first, rest = tags[: len(tags) // 2], tags[len(tags) // 2 :]

@@ -1,4 +1,4 @@
-"""Walks the typed tree."""
+"""The partial evaluator's main dispatch, which lowers each kind of typed expression."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -37,13 +37,14 @@ from sarekc.lower.values import (
 from sarekc.typecheck import typed
 from sarekc.typecheck.types import Type as SourceType
 
-# Clang stops at 256 levels of brackets, and one IR level may print as several. Measuring only at every sixteenth level
-# of the source keeps expressions under twice this depth, and costs ordinary code nothing.
+# Deep expressions are spilled to variables, because clang allows only 256 levels of brackets, and one IR level may
+# print as several. Measuring only at every sixteenth source level keeps expressions under twice this depth, and costs
+# ordinary code nothing.
 _SPILL_DEPTH = 16
 
 
 def host_parts(expr: ir.Expr, span: Span) -> int:
-    """The size of a formula. A host has no variables, so each use of a name repeats its definition."""
+    """Counts and limits the nodes of a host formula. Formulas have no variables, so each use of a name is a copy."""
     parts = walk.nodes_in(expr, limits.MAX_HOST_EXPRESSION_NODES)
     if parts > limits.MAX_HOST_EXPRESSION_NODES:
         message = f"written out for the host, this has more than {limits.MAX_HOST_EXPRESSION_NODES:,} parts"
@@ -58,7 +59,7 @@ def _size(value: Value) -> int:
 
 
 def _leaning_left(chain: typed.Apply, op: BinaryOp) -> typed.Apply:
-    """A long `a && (b && c)` as `(a && b) && c`. Its spilled parts then lie in a row, and not one inside another."""
+    """Reassociates a long `a && (b && c)` to `(a && b) && c`, so that its spilled parts are sequential, not nested."""
     left, right = chain.arguments
     links = 0
     while isinstance(right, typed.Apply) and short_circuit(right) is op:
@@ -93,7 +94,7 @@ class Evaluator(Context):
 
     def value(self, expr: typed.Expr, frame: Frame, name: str | None = None) -> Value:
         span = frame.caller or expr.span
-        # Half of all steps are operators and literals, so each is remembered for the types that it last had.
+        # Half of all steps are operators and literals, so each is cached for the types that it last had.
         if (leaf := self._leaves.get(expr)) and leaf[0] is frame.types and frame.caller is None:
             self.spend(span)
             return leaf[1]
@@ -125,14 +126,15 @@ class Evaluator(Context):
         else:
             value = builtin(self, node.entry, self.types.ground(node.type, frame.types, site.span), site)
             if not isinstance(value, Operation):
-                # A position, such as `warp_size`, depends on the kernel.
+                # Do not cache a value such as `warp_size`, which depends on the kernel.
                 return value
         if frame.caller is None:
             self._leaves[node] = (frame.types, value)
         return value
 
     def values(self, exprs: Iterable[typed.Expr], frame: Frame) -> list[Value]:
-        # A generator here would be slow in a deep recursion: CPython walks all that are running whenever one ends.
+        # A generator would be slow here in a deep recursion, because CPython walks all running generators when one
+        # ends.
         values, marks, out = [], [], self.out
         for expr in exprs:
             values.append(self.value(expr, frame))
@@ -233,10 +235,10 @@ class Evaluator(Context):
 
     def _compute(self, binding: typed.Binding, definition: typed.Expr, frame: Frame, key: Hashable) -> Value:
         if key in self._endless:
-            # A trial has swallowed the error, which would take as long to find again.
+            # A speculative evaluation swallowed this error, and finding it again would take just as long.
             raise self._endless[key].with_traceback(None)
         try:
-            # The instances of a generic constant can multiply, so whoever asks for a second one pays for it.
+            # A generic constant can have many instances, so each one after the first is charged to its user.
             with nullcontext() if binding in self._computed else self.budget.definition():
                 value = self.constant_value(definition, frame, f"`{binding.name}`", binding.name)
         except budget.OutOfStepsError as problem:
@@ -285,7 +287,7 @@ class Evaluator(Context):
         return build.read(value.var, span) if isinstance(value, ir.Read) else value
 
     def _named_constant(self, expr: typed.Expr, frame: Frame) -> ir.MakeRecord | None:
-        """The constant record that a name is already known to stand for. To read one field of it copies no other."""
+        """Returns the constant record that a name refers to, if known, so that one field can be read without a copy."""
         if not isinstance(expr, typed.Use) or expr.types:
             return None
         value = frame.find(expr.binding) if expr.binding.definition is None else self._constants.get((expr.binding,))
@@ -326,7 +328,7 @@ class Evaluator(Context):
         given = {position: value for (position, _), value in zip(node.members, written, strict=True)}
 
         def members(count: int) -> list[Value]:
-            # A constant was charged for as a whole, and its members are there to be taken.
+            # A constant base has already been charged for as a whole, and its members are free to reuse.
             if not (isinstance(base, ir.MakeRecord) and base.is_constant):
                 self.budget.charge(count - len(given), span)
             return [given[at] if base is None or at in given else self.member(base, at, span) for at in range(count)]
@@ -387,7 +389,7 @@ class Evaluator(Context):
             self.out.require_kernel(site.span)
             self.kernel.max_threads = min(node.amount, self.kernel.max_threads or node.amount)
             return self.outcome(node.body, frame, site.name)
-        # It limits the recursive function that it is written in, or else every recursion that it starts.
+        # The pragma limits the recursive function that contains it, or else every recursion that its body starts.
         around = enumerate(active.definition for active in reversed(self.activations))
         enclosing = ((depth, definition) for depth, definition in around if _encloses(definition.body.span, node.span))
         depth, owner = next(enclosing, (len(self.activations), None))

@@ -1,4 +1,4 @@
-"""Keeps a helper as a function in the output, where it is a pure function of values."""
+"""Lowers a helper to a function in the output, instead of inlining it, if it is a pure function of data."""
 
 from collections.abc import Callable, Sequence
 
@@ -16,7 +16,7 @@ from sarekc.lower.statements import Statements
 from sarekc.lower.threads import only_changes_its_own
 from sarekc.lower.values import UNIT, Arm, Bundle, Outcome, Site, TailCall, Value
 
-# A larger helper is inlined instead, so one that explodes does not use up a whole kernel's allowance twice.
+# A larger helper is inlined instead, so that one that blows up does not use a whole kernel's allowance twice.
 _MOST_STEPS = limits.MAX_KERNEL_STEPS // 4
 _SYMBOL_WORDS = {
     "!": "bang", "$": "dollar", "%": "percent", "&": "and", "*": "times", "+": "plus", "-": "minus", ".": "dot",
@@ -26,7 +26,7 @@ _SYMBOL_WORDS = {
 
 
 def is_plain(value: Value) -> bool:
-    """Whether it can be passed to a function of a target, or returned from one."""
+    """Tests whether a value can be passed to, or returned from, a function in the generated code."""
     if isinstance(value, Bundle):
         return all(map(is_plain, value.members))
     return isinstance(value, ir.Expr) and not isinstance(value.type, Tile)
@@ -40,7 +40,10 @@ def build_function(
     modes: Modes,
     span: Span,
 ) -> ir.Function:
-    """Raises `NeedsRunTime` if the body turns out to need its caller: for an effect, a position or a captured value."""
+    """Lowers `body` to an IR function.
+
+    Raises `NeedsRunTime` if it has a side effect, reads a thread index or captures a run-time value.
+    """
     variables = [None if type_ is None else ir.Var(label, type_, span) for label, type_ in parameters]
     results: list[Type] = []
 

@@ -1,4 +1,4 @@
-"""`for` and `while`: run at compile time where there can be no statements, and emitted elsewhere."""
+"""Lowers `for` and `while`. Constants and host formulas run them at compile time, and other code emits IR loops."""
 
 from collections.abc import Callable
 
@@ -23,7 +23,7 @@ def counted_loop(
     descending: bool = False,
     unroll: int | None = None,
 ) -> None:
-    """Lowers `body` for a counter from `first` to `last`, both included."""
+    """Lowers `body` for a counter from `first` to `last`, inclusive."""
     if not cx.out.has_statements:
         if not (isinstance(first, ir.Const) and isinstance(last, ir.Const)):
             raise NeedsRunTime(site.span)
@@ -46,7 +46,7 @@ def counted_loop(
 
 
 def _bound(cx: Context, bound: ir.Expr, name: str) -> ir.Expr:
-    """A target tests its bound on every round, so only a cheap expression that cannot change may stay in place."""
+    """Pins a loop bound unless it is cheap and invariant, because targets evaluate it on every iteration."""
     if isinstance(bound, ir.Binary) and bound.op is BinaryOp.SUBTRACT and isinstance(bound.right, ir.Const):
         return build.binary(bound.op, _bound(cx, bound.left, "count"), bound.right, bound.span)
     is_cheap = all(
@@ -70,7 +70,7 @@ def _unroll_factor(cx: Context, factor: typed.Expr | None, frame: Frame, span: S
 
 
 def lower_body(cx: Context, body: typed.Expr, frame: Frame) -> None:
-    """The body of a kernel or of a loop."""
+    """Lowers the body of a kernel or of a loop, and discards its value."""
     with cx.out.afresh(body):
         cx.out.discard(cx.value(body, frame))
 

@@ -1,4 +1,4 @@
-"""Vectors and arrays: making them, and loading and storing their elements."""
+"""Lowers the creation of arrays, and loads and stores of vector and array elements."""
 
 import math
 from collections.abc import Callable
@@ -20,8 +20,8 @@ from sarekc.lower.emitter import NeedsRunTime, Purpose
 from sarekc.lower.loops import counted_loop
 from sarekc.lower.values import UNIT, Request, Site, StaticArray, Value
 
-# An array stays in registers only while every index is a constant. Loops over the shortest arrays are written out;
-# over longer ones they ask the target's compiler to unroll.
+# An array stays in registers only if every index is a constant. Loops over the shortest arrays are therefore unrolled
+# here, and loops over longer ones ask the target's compiler to unroll them.
 _WRITTEN_OUT = 8
 _UNROLLED = 128
 
@@ -78,7 +78,7 @@ def _array(space: Space, element: Type, count: int, site: Site, contents: tuple[
 
 
 def new_array(cx: Context, space: Space, element: Type, size: Value | None, site: Site) -> Value:
-    """An unwritten array. With no `size` it has one element for each thread of the block."""
+    """Creates an uninitialised array. If `size` is None, it has one element for each thread of the block."""
     if space is Space.SHARED:
         cx.out.require_kernel(site.span)
     if size is not None:
@@ -98,7 +98,10 @@ def new_array(cx: Context, space: Space, element: Type, size: Value | None, site
 
 
 def filled_array(cx: Context, count: int, element: Callable[[ir.Expr], Value], site: Site, write_out: bool) -> Value:
-    """A private array of `element 0`, `element 1`, ... Its type is that of the first, which is what a tile needs."""
+    """Creates a private array of `element(0)`, `element(1)` and so on.
+
+    The first element decides the element type, because a tile's IR type is not known in advance.
+    """
     span = site.span
     _checked_length(count, 1, span)
     array: Value | None = None
@@ -131,7 +134,7 @@ def over_range(
         if isinstance(first, ir.Const) and (write_out or count.value <= _WRITTEN_OUT):
             for offset in range(int(count.value)):
                 cx.spend(span)
-                # The elements of a literal are operands of one statement, and not rounds of a loop.
+                # For edge guards, a literal's elements are operands of one statement, not iterations of a loop.
                 with nullcontext() if write_out else cx.out.afresh():
                     body(build.binary(BinaryOp.ADD, first, build.int32(offset, span), span))
             return
@@ -146,7 +149,10 @@ def is_private_array(value: Value) -> bool:
 
 
 def never_fits(cx: Context, array: Value, index: ir.Expr, span: Span, count: int = 1) -> bool:
-    """Deals with a constant index outside an array, which some targets refuse to compile even in dead code."""
+    """Reports a constant index outside an array, and returns whether the caller must omit the access.
+
+    Some targets reject such an access even in dead code.
+    """
     size = length(cx, array, span)
     if not (isinstance(index, ir.Const) and isinstance(size, ir.Const)) or 0 <= index.value <= size.value - count:
         return False
@@ -219,7 +225,7 @@ def for_range(cx: Context, call: Request) -> Value:
 
 
 def check(cx: Context, holds: ir.Expr, code: str, message: str, values: tuple[ir.Expr, ...], span: Span) -> None:
-    """A fault unless `holds`; in a constant, an error."""
+    """Emits a check that faults unless `holds` is true. In a constant, a failure is a compile error."""
     if isinstance(holds, ir.Const) and holds.value:
         return
     if cx.out.purpose is Purpose.CONSTANT and all(isinstance(value, ir.Const) for value in (holds, *values)):

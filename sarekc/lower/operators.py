@@ -1,4 +1,4 @@
-"""Operators and conversions."""
+"""Lowers binary operators, and checks constant divisors and shift counts."""
 
 from sarekc.diagnostics.diagnostic import Diagnostic, error
 from sarekc.diagnostics.span import Span
@@ -14,7 +14,7 @@ _EQUALITIES = frozenset({BinaryOp.EQUAL, BinaryOp.NOT_EQUAL})
 
 
 def widened(value: ir.Expr) -> ir.Expr:
-    """A bool or a storage value as the 32-bit number that holds it exactly."""
+    """Converts a bool or a storage value to the 32-bit type that holds it exactly."""
     type_, span = build.scalar_type(value), value.span
     if type_ is Scalar.BOOL:
         return build.select(value, build.int32(1, span), build.int32(0, span), span)
@@ -35,7 +35,7 @@ def binary(cx: Context, op: BinaryOp, left: Value, right: Value, span: Span) -> 
     if op in COMPARISONS:
         first, second = widened(first), widened(second)
     elif op in SHORT_CIRCUITS:
-        # Passed around as a function, it has had both arguments evaluated.
+        # `&&` or `||` used as a function value does not short-circuit, so both arguments are evaluated.
         second = cx.out.pin_expr(second)
     elif isinstance(second, ir.Const) and second.type.is_integer:
         second = _checked_constant(cx, op, build.scalar_type(first), second, span)

@@ -1,4 +1,4 @@
-"""Literals, and patterns as tests and bindings."""
+"""Lowers literals and pattern matching. A pattern becomes a boolean test and a set of bindings."""
 
 import math
 from collections.abc import Iterator
@@ -42,7 +42,7 @@ def _payload(variant: Value, tag: int, span: Span) -> Value:
 
 
 def test(cx: Context, pattern: typed.Pattern, subject: Value, frame: Frame, span: Span) -> ir.Expr:
-    """Whether a pinned subject matches. A payload is read only after its tag has been tested."""
+    """Builds the test that a pinned subject matches a pattern. A payload is read only after its tag is tested."""
     cx.charge_parts(1, span)
     match pattern:
         case typed.Bind():
@@ -66,9 +66,9 @@ def test(cx: Context, pattern: typed.Pattern, subject: Value, frame: Frame, span
 
 
 def _plainly_differs(cx: Context, pattern: typed.Pattern, subject: Value, span: Span) -> bool:
-    """Whether a constant rules the pattern out at a glance, as it does most arms of a match that fills a table.
+    """Quickly tests whether a constant subject cannot match a pattern, as for most arms of a match that fills a table.
 
-    This is many times cheaper than `test`, which is left every doubtful case, and charges for it.
+    This is many times cheaper than `test`, which handles and charges for every case that is not obvious.
     """
     if isinstance(pattern, typed.Constant):
         if not isinstance(subject, ir.Const) or subject.type.is_float:
@@ -86,7 +86,7 @@ def _plainly_differs(cx: Context, pattern: typed.Pattern, subject: Value, span: 
 
 
 def _tests(cx: Context, node: typed.Match, subject: Value, frame: Frame, span: Span) -> list[tuple[typed.Arm, ir.Expr]]:
-    """The arms that may match, each with its test. The first time, all are tested, which checks their literals."""
+    """Returns the arms that may match, each with its test. On the first visit it tests all, to check their literals."""
     arms = list(node.arms)
     if cx.tested_matches.get(node) == frame.types:
         arms = [arm for arm in arms if not _plainly_differs(cx, arm.pattern, subject, span)]
@@ -103,7 +103,7 @@ def _is_false(condition: ir.Expr) -> bool:
 def _parts(
     cx: Context, pattern: typed.Pattern, subject: Value, frame: Frame, span: Span
 ) -> Iterator[tuple[typed.Binding, Value]]:
-    """Each name of a pattern that is known to match, with its part of the subject."""
+    """Yields each variable of a pattern that is known to match, with its part of the subject."""
     match pattern:
         case typed.Bind():
             if pattern.binding is not None:
@@ -129,7 +129,7 @@ def _parts(
 def _either(cx: Context, condition: ir.Expr, then: Value, otherwise: Value, span: Span) -> Value:
     if then is otherwise:
         return then
-    # Each name of an or-pattern repeats the test.
+    # Each variable of an or-pattern repeats the test.
     cx.charge_parts(walk.nodes_in(condition), span)
     if isinstance(then, ir.Expr) and isinstance(otherwise, ir.Expr):
         return build.select(condition, then, otherwise, span)
@@ -141,7 +141,10 @@ def name_of(pattern: typed.Pattern) -> str | None:
 
 
 def bind(cx: Context, pattern: typed.Pattern, value: Value, frame: Frame, span: Span, keep_names: bool = True) -> None:
-    """Binds a pattern that is known to match. Without `keep_names`, its variables need not appear in the output."""
+    """Binds the variables of a pattern that is known to match.
+
+    With `keep_names`, they keep their names in the output.
+    """
     if isinstance(pattern, typed.Bind) and pattern.inner is None:
         if pattern.binding is None:
             cx.out.discard(value)
@@ -170,7 +173,7 @@ def _bind_name(cx: Context, binding: typed.Binding, value: Value, frame: Frame, 
 
 
 def _variables(pattern: typed.Pattern | None) -> list[typed.Binding]:
-    """The names whose fields are stored to."""
+    """Returns the pattern's variables whose fields are assigned."""
     match pattern:
         case typed.Bind(binding=binding):
             return ([binding] if binding is not None and binding.is_variable else []) + _variables(pattern.inner)
@@ -188,13 +191,13 @@ def lower_match(cx: Context, node: typed.Match, frame: Frame, site: Site) -> Out
     span = site.span
     subject = cx.out.pin(cx.value(node.subject, frame), "subject")
     possible = _tests(cx, node, subject, frame, span)
-    # Guards do not count towards exhaustiveness, so whatever reaches the last unguarded arm matches it.
+    # Guards do not count towards exhaustiveness, so any value that reaches the last unguarded arm matches it.
     while possible[-1][0].guard is not None:
         possible.pop()
 
     def from_arm(index: int) -> Outcome:
         arm, matches = possible[index]
-        # A guard may store to a field of a name, and the body must then see it.
+        # A guard may assign a field of a pattern variable, and the body must then see the change.
         common = {
             binding: cells.new_cell(cx, cx.zero(ground(binding.type, frame.types), span), Site(span, binding.name))
             for binding in (() if arm.guard is None else _variables(arm.pattern))

@@ -1,4 +1,4 @@
-"""A block that is being built, which can say quickly what its later statements may do."""
+"""A list of IR statements under construction, with a cached summary of their effects."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -20,9 +20,11 @@ def _may_fault_to_define(statement: ir.Stmt) -> bool:
 
 
 class Summary(NamedTuple):
-    """What the first `length` statements may do. The other two are positions just after a statement, or 0 for none.
+    """A summary of the effects of a block's first `length` statements.
 
-    Any statement but a `Let` counts as a change. Only a `Let` counts as a fault.
+    The other two fields are the positions just after the last statement that may change state, and just after the last
+    that may fault, or 0 if there is none. Every statement except a `Let` counts as a change, and only a `Let` counts as
+    a fault.
     """
 
     length: int = 0
@@ -31,9 +33,10 @@ class Summary(NamedTuple):
 
 
 class Statements(list[ir.Stmt]):
-    """Every operator asks about the statements of its operands, so looking at them each time would be quadratic.
+    """A list of statements that maintains its `Summary` incrementally.
 
-    Anything may be appended, but only these methods may insert or remove.
+    Every operator asks about its operands' statements, so rescanning them would take quadratic time. Callers may append
+    freely, but must insert and remove only through the methods below.
     """
 
     _summary = Summary()
@@ -49,7 +52,7 @@ class Statements(list[ir.Stmt]):
         return self._summary
 
     def insert_definitions(self, position: int, definitions: Sequence[ir.Stmt]) -> None:
-        """The summary stays right for the operators around, whose marks are before the insertion or at the end."""
+        """Inserts `Let`s. The summary stays valid for enclosing operators, whose marks are earlier or at the end."""
         length, change, fault = self.summary()
         self[position:position] = definitions
         if any(map(_may_fault_to_define, definitions)):
@@ -57,7 +60,7 @@ class Statements(list[ir.Stmt]):
         self._summary = Summary(length + len(definitions), change, fault)
 
     def take_over(self, other: "Statements") -> None:
-        """Appends another block, without looking again at what it has looked at."""
+        """Appends another block, and combines the two summaries without rescanning."""
         (length, change, fault), (more, later_change, later_fault) = self.summary(), other.summary()
         self.extend(other)
         change = length + later_change if later_change else change

@@ -1,4 +1,4 @@
-"""Turns a function's calls of itself in tail position into a loop."""
+"""Turns tail recursion into a loop."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -17,7 +17,7 @@ from sarekc.typecheck import typed
 
 
 def short_circuit(node: typed.Apply) -> BinaryOp | None:
-    """The operator, if this is `a && b` or `a || b`."""
+    """Returns the operator if `node` is `a && b` or `a || b`, and None otherwise."""
     if isinstance(node.function, typed.Builtin) and len(node.arguments) == 2:
         meaning = node.function.entry.meaning
         if isinstance(meaning, BinaryOp) and meaning in SHORT_CIRCUITS:
@@ -26,7 +26,7 @@ def short_circuit(node: typed.Apply) -> BinaryOp | None:
 
 
 class Spine(NamedTuple):
-    """A call seen through brackets, `|>` and `@@`. `written` has its arguments in the order of their evaluation."""
+    """A call flattened through parentheses, `|>` and `@@`. `written` has its arguments in evaluation order."""
 
     function: typed.Expr
     arguments: tuple[typed.Expr, ...]
@@ -70,7 +70,7 @@ def find_tail_calls(definition: Definition) -> frozenset[typed.Apply]:
 
 
 def find_passed_on(definition: Definition, calls: frozenset[typed.Apply]) -> frozenset[int]:
-    """The positions of the parameters that every one of these calls passes on unchanged."""
+    """Returns the positions of the parameters that all of `calls` pass on unchanged."""
     passed = [spine_of(call).arguments for call in calls]
     return frozenset(
         position
@@ -81,9 +81,9 @@ def find_passed_on(definition: Definition, calls: frozenset[typed.Apply]) -> fro
 
 
 def _loop_state(cx: Context, pattern: typed.Pattern | None, value: Value, span: Span) -> Value:
-    """The argument, with its data in fresh variables.
+    """Copies an argument's data into fresh loop variables.
 
-    They change only as a round ends, so to the body they are as good as immutable.
+    They change only at the end of an iteration, so the body can treat them as immutable.
     """
     name = pattern.binding.name if isinstance(pattern, typed.Bind) and pattern.binding else "state"
     if isinstance(value, Bundle):
@@ -109,7 +109,7 @@ def _updates(cx: Context, state: Value, new: Value, span: Span) -> Iterator[tupl
 
 
 def _next_round(cx: Context, changing: dict[int, Value], call: TailCall) -> None:
-    """Assigns all the parameters at once: a new value waits in a temporary while a later one needs the old."""
+    """Assigns the parameters in parallel, keeping a new value in a temporary while the old one is still needed."""
     updates = [pair for at, state in changing.items() for pair in _updates(cx, state, call.arguments[at], call.span)]
     last_reads = {var: position for position, (_, value) in enumerate(updates) for var in walk.reads([value])}
     delayed = []
@@ -123,7 +123,7 @@ def _next_round(cx: Context, changing: dict[int, Value], call: TailCall) -> None
 
 
 def _ends(arm: Arm) -> list[bool]:
-    """For each way through, whether it goes round again."""
+    """Returns, for each path through an arm, whether it ends in a tail call."""
     return [isinstance(inner.outcome, TailCall) for inner in arms(arm) if not isinstance(inner.outcome, Fork)]
 
 
@@ -158,7 +158,7 @@ def lower_loop(
 
     with cx.out.afresh():
         round_ = cx.out.arm(lambda: body(state))
-    # An open branch after the loop is handed on, to be looked at again by each loop around this one.
+    # A pending branch after the loop is passed to the caller, so each enclosing loop visits it again.
     cx.budget.charge(len(arms(round_)) // 2, span)
     if isinstance(top := round_.outcome, Fork) and not round_.statements:
         sides = ((top.condition, top.then, top.otherwise), (build.negation(top.condition), top.otherwise, top.then))

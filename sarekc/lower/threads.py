@@ -1,4 +1,4 @@
-"""What threads do together: positions, atomics, warp operations and matrix units."""
+"""Lowers thread indices, atomics, warp operations and matrix (tensor-core) operations."""
 
 import math
 from collections.abc import Callable
@@ -81,7 +81,7 @@ def _map_data(value: Value, change: Callable[[ir.Expr], ir.Expr]) -> Value:
 
 
 def shuffle(cx: Context, op: ShuffleOp, call: Request) -> Value:
-    """Targets shuffle numbers, so any other value goes number by number."""
+    """Lowers a shuffle. Targets shuffle only numbers, so any other value is split into numbers and rebuilt."""
     span = call.span
     value, operand = call.arguments[0], cx.expr(call.arguments[1], span)
     if not (isinstance(value, ir.Expr) and isinstance(value.type, Scalar)):
@@ -181,7 +181,7 @@ def tile_map(cx: Context, call: Request) -> Value:
 
 
 def only_changes_its_own(body: ir.Block) -> bool:
-    """Whether a block has no effect on anything declared outside it."""
+    """Tests whether a block has no effect on anything that is declared outside it."""
     own: set[ir.Var | ir.Memory] = set()
     for statement in walk.statements(body):
         match statement:

@@ -1,4 +1,4 @@
-"""Turns inferred types into IR types, once for each."""
+"""Monomorphises types: substitutes type variables, and builds one IR type for each resulting ground type."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from sarekc.lower.budget import NEW_TYPE, Budget
 from sarekc.typecheck.types import Applied, Declaration, Type, TypeVar, resolve
 
 Ground = ir.Scalar | tuple[str | Declaration, tuple["Ground", ...]]
-"""A type without variables, in a form that can be hashed."""
+"""A type with no type variables, in a hashable form."""
 
 Substitution = Mapping[TypeVar, Ground]
 UNIT_TYPE: Ground = ("unit", ())
@@ -32,7 +32,7 @@ def arguments_of(type_: Ground) -> tuple[Ground, ...]:
 
 
 def charge_for_type(budget: Budget, type_: Ground, span: Span) -> None:
-    """Hashing a type visits each of its parts, and a generic helper can double their number with each call."""
+    """Charges for a type's size. Hashing visits every node, and a generic helper can double the size at each call."""
     level = arguments_of(type_)
     while level:
         budget.charge(len(level), span)
@@ -40,7 +40,10 @@ def charge_for_type(budget: Budget, type_: Ground, span: Span) -> None:
 
 
 def bundled_fields(type_: Ground) -> list[Ground] | None:
-    """The fields of a record of functions. It has no IR type, and is kept as separate values."""
+    """Returns the field types of a record that contains functions, or None for any other type.
+
+    Such a record has no IR type, and is lowered to a `Bundle`.
+    """
     if isinstance(type_, ir.Scalar) or isinstance(head := type_[0], str) or not head.has_functions:
         return None
     substitution = dict(zip(head.parameters, type_[1], strict=True))
@@ -48,7 +51,7 @@ def bundled_fields(type_: Ground) -> list[Ground] | None:
 
 
 def split_arrows(type_: Ground, most: int = -1) -> tuple[list[Ground], Ground]:
-    """The parameters and the result of a function type."""
+    """Splits a function type into its parameter types and its result type."""
     parameters: list[Ground] = []
     while isinstance(type_, tuple) and type_[0] == "->" and len(parameters) != most:
         parameter, type_ = type_[1]
@@ -57,7 +60,7 @@ def split_arrows(type_: Ground, most: int = -1) -> tuple[list[Ground], Ground]:
 
 
 def instantiation(generic: Type, instance: Ground) -> dict[TypeVar, Ground]:
-    """What the variables of `generic` are in `instance`."""
+    """Returns the substitution that turns `generic` into `instance`."""
     found = resolve(generic)
     if isinstance(found, TypeVar):
         return {found: instance}
@@ -84,14 +87,14 @@ _LONGEST_STEM = 48
 
 
 class Parts(NamedTuple):
-    """The size of a type written out: with only the largest case of each variant, and with all of them."""
+    """The node counts of a fully expanded type: with only the largest case of each variant, and with all cases."""
 
     in_a_value: int
     in_all_cases: int
 
 
 class TypeTable:
-    """A type with no data in it, such as unit, has no IR type: it is None here."""
+    """A cache of the IR type of each ground type. A type with no data, such as unit, is erased and maps to None."""
 
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
@@ -102,7 +105,7 @@ class TypeTable:
         self._slots: dict[ir.Record, tuple[int | None, ...]] = {}
 
     def ground(self, type_: Type, substitution: Substitution, span: Span) -> Ground:
-        """As the function of that name, with a charge for a large type."""
+        """Calls the module's `ground` function, and charges the budget for a large type."""
         self._budget.charge(self._size(type_) // 4, span)
         return ground(type_, substitution)
 
@@ -113,7 +116,7 @@ class TypeTable:
         return self._sizes[type_]
 
     def slots(self, record: ir.Record) -> tuple[int | None, ...]:
-        """For each member in the source, its position in the IR, unless it was erased."""
+        """Returns the IR position of each of a record's source members, or None for a member that was erased."""
         return self._slots[record]
 
     def parts(self, type_: ir.Type) -> Parts:
@@ -172,7 +175,7 @@ class TypeTable:
         if head.opaque is not None:
             return head.opaque
         lowered = [self.of(argument, span) for argument in arguments]
-        # `Vec3.t` is known by its module.
+        # A type such as `Vec3.t` is named after its module.
         stem = "_".join([head.path[-1].lower() if head.name == "t" and head.path else head.name, *map(_stem, lowered)])
         spelling = ".".join([*head.path, head.name])
         if lowered:

@@ -1,6 +1,6 @@
-"""What an expression is while it is lowered.
+"""Defines the values of the partial evaluator.
 
-Data is an IR expression that has not been emitted yet. Everything else exists at compile time only.
+Data is represented by an IR expression that has not been emitted yet. All other values exist only at compile time.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from sarekc.typecheck import typed
 
 @unique
 class Site:
-    """Where something is evaluated, and the name that the user gives to its result."""
+    """The source location of an evaluation, and the name that the user gives to its result, if any."""
 
     span: Span
     name: str | None = None
@@ -25,17 +25,17 @@ class Site:
 
 @unique
 class Bundle:
-    """A tuple, or a record of functions, kept as separate values: it needs no struct, and need not be data."""
+    """A tuple, or a record of functions, held as separate values. It needs no struct, and may contain non-data."""
 
     members: tuple[Value, ...]
 
 
 UNIT = Bundle(())
-"""Also stands for every tuple and record that has no data in it."""
+"""The unit value, which also represents every tuple and record that contains no data."""
 
 
 class Cell:
-    """A `ref` or a `mut`: a variable, or else a value held by the compile-time evaluation that is its `owner`."""
+    """A `ref` or a `mut`. It is the IR variable `var`, or else a `value` in the compile-time evaluation `owner`."""
 
     __slots__ = ("owner", "value", "var")
 
@@ -46,7 +46,7 @@ class Cell:
 
 
 class StaticArray:
-    """An array made at compile time. To all but its `owner` it is a read-only table."""
+    """An array that is built at compile time. Only its `owner` may write it; elsewhere it is a read-only table."""
 
     __slots__ = ("elements", "owner", "site", "table")
 
@@ -58,10 +58,10 @@ class StaticArray:
 
 
 class Frame:
-    """One activation of a function.
+    """The environment of one function call: its variables, its type substitution and its enclosing scope.
 
-    Rebinding a name on the next round of a compile-time loop is safe, because no closure can outlive the round.
-    Inside the standard library, `caller` is the user's call, which is where faults and errors are to be shown.
+    A compile-time loop may rebind a name on each iteration, because no closure can outlive the iteration. Inside the
+    standard library, `caller` is the user's call site, where faults and errors are reported.
     """
 
     __slots__ = ("caller", "parent", "tail_calls", "types", "values")
@@ -84,7 +84,7 @@ class Frame:
 
 @unique
 class Definition:
-    """A `fun` in the scope where it was evaluated. `binding` is its own name, if it is recursive."""
+    """A `fun` with the environment in which it was evaluated. If it is recursive, `binding` is its own name."""
 
     parameters: tuple[typed.Pattern, ...]
     body: typed.Expr
@@ -96,13 +96,15 @@ class Definition:
 
 @unique
 class Closure:
+    """A user's function as a value, with the types at which it is instantiated."""
+
     definition: Definition
     types: Substitution
 
 
 @unique
 class Operation:
-    """A built-in or an intrinsic, at one type."""
+    """A built-in or an intrinsic as a function value, instantiated at one type."""
 
     arity: int
     run: Callable[[Sequence[Value], Site], Outcome]
@@ -116,7 +118,7 @@ class Partial:
 
 @unique
 class Choice:
-    """A function chosen at run time: `selector` is its position in `functions`."""
+    """A function that is chosen at run time. `selector` is its index in `functions`."""
 
     selector: ir.Expr
     functions: tuple[Value, ...]
@@ -128,6 +130,8 @@ Value = ir.Expr | Bundle | Cell | StaticArray | ir.Memory | Function
 
 @unique
 class TailCall:
+    """A pending recursive call in tail position, which will become the next iteration of a loop."""
+
     arguments: tuple[Value, ...]
     span: Span
 
@@ -140,7 +144,7 @@ class Arm:
 
 @unique
 class Fork:
-    """A branch that is not emitted yet, so that its user can choose what each end does with its value."""
+    """A pending branch. It is not emitted yet, so that its consumer can decide what each arm does with its value."""
 
     condition: ir.Expr
     then: Arm
@@ -153,7 +157,7 @@ Outcome = Value | Fork | TailCall
 
 @unique
 class Request:
-    """A call of a built-in with all its arguments, which have not been pinned."""
+    """A fully applied call of a built-in. Its arguments have not been pinned."""
 
     arguments: Sequence[Value]
     result: Ground
@@ -165,7 +169,7 @@ class Request:
 
 
 def is_same(left: Value, right: Value) -> bool:
-    """Whether two values that are not data mean the same thing."""
+    """Tests whether two non-data values refer to the same function or memory."""
     if isinstance(left, Closure) and isinstance(right, Closure):
         return left.definition is right.definition
     return left is right
