@@ -1,4 +1,4 @@
-"""Writes a set of files so that a failure leaves all of them as they were."""
+"""Writes a set of files so that a failure leaves all of them unchanged."""
 
 import errno
 import os
@@ -9,17 +9,20 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-# These name a file that is already open, which renaming would take away from whoever opened it.
+# These paths name an open descriptor, whose owner would not see a file that was renamed over it.
 _DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/")
 
 
 class FileError(Exception):
-    """A file cannot be read or written. The text is one line."""
+    """A file cannot be read or written. The message is a single line."""
 
 
 @contextmanager
 def accessing(verb: str, path: str | Path) -> Iterator[None]:
-    """Words an `OSError` as `cannot VERB PATH: why`. A closed pipe is left alone, since it needs no message."""
+    """Turns an `OSError` into a `FileError`, `cannot VERB PATH: why`.
+
+    A closed pipe needs no message, and propagates.
+    """
     try:
         yield
     except BrokenPipeError:
@@ -29,9 +32,10 @@ def accessing(verb: str, path: str | Path) -> Iterator[None]:
 
 
 def write_files(contents: Mapping[Path, bytes], folder: Path | None = None) -> None:
-    """Writes each file beside its place, and renames them once all are whole. `folder` is made first, if need be.
+    """Writes each file under a temporary name, and renames them once all are complete.
 
-    A symbolic link is followed, a device or a pipe is written in place, and a file that is replaced keeps its mode.
+    `folder` is created first if necessary. A symbolic link is followed, a device or a pipe is written in place, and a
+    file that is replaced keeps its mode.
     """
     in_place = [path for path in contents if _is_written_in_place(path)]
     # These come first because a pipe may block, and Ctrl-C must work while it does.
@@ -66,7 +70,7 @@ def _replace_all(contents: Mapping[Path, bytes], folder: Path | None) -> None:
 
 
 def _is_written_in_place(path: Path) -> bool:
-    """Also refuses now what renaming would refuse too late."""
+    """Tests whether a path is a device, pipe or descriptor. It also rejects a folder or a read-only file up front."""
     with accessing("write", path):
         try:
             mode = path.stat().st_mode
@@ -89,7 +93,7 @@ def _stage(temporary: Path, place: Path, data: bytes) -> None:
 
 @contextmanager
 def _uninterrupted() -> Iterator[None]:
-    """Holds Ctrl-C and a request to terminate back until the end."""
+    """Defers SIGINT and SIGTERM until the end of the `with` block."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return

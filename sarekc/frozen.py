@@ -1,8 +1,8 @@
-"""The two kinds of immutable, slotted data class that the compiler is built from.
+"""Two decorators for the immutable, slotted dataclasses that the compiler is built from.
 
-`dataclass(frozen=True, slots=True)` compiles six methods for each class as it is defined, which for our two hundred
-classes costs more than the rest of a small build. These are the same data classes, so `fields` and `replace` work,
-but a method is compiled when it is first called, and most never are.
+`dataclass(frozen=True, slots=True)` compiles six methods for each class when it is defined. For our two hundred
+classes, that takes longer than the rest of a small build. These decorators also create real dataclasses, so `fields`
+and `replace` work, but they compile each method on its first call, and most methods are never called.
 """
 
 from collections.abc import Callable
@@ -15,7 +15,7 @@ _Writer = Callable[[Any, dict[str, Any]], str]
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
 def frozen(cls: type[T]) -> type[T]:
-    """A value: equal, and hashed, by its fields."""
+    """Makes an immutable dataclass that is compared and hashed by its fields."""
     cls = unique(cls)
     _compile_on_first_call(cls, "__eq__", _write_eq)
     _compile_on_first_call(cls, "__hash__", _write_hash)
@@ -24,8 +24,8 @@ def frozen(cls: type[T]) -> type[T]:
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(field,))
 def unique(cls: type[T]) -> type[T]:
-    """A symbol or a tree node: equal only to itself."""
-    # Without a docstring `dataclass` makes one up, slowly.
+    """Makes an immutable dataclass that is compared and hashed by identity, such as a symbol or a tree node."""
+    # Without a docstring, `dataclass` generates one, which is slow.
     cls.__doc__ = cls.__doc__ or cls.__name__
     cls = dataclass(init=False, repr=False, eq=False, slots=True)(cls)
     shared = {"__setattr__": _refuse, "__delattr__": _refuse, "__repr__": _show, "__reduce__": _reduce}

@@ -1,1 +1,1 @@
-"""The command line: options and printing, one file a command."""
+"""The command-line interface. Each subcommand has its own module."""

@@ -1,4 +1,4 @@
-"""`sarekc check`."""
+"""Implements `sarekc check`."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""`sarekc cmake-dir`."""
+"""Implements `sarekc cmake-dir`."""
 
 import os
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Prints, in colour where the terminal has it."""
+"""Writes to the terminal, in colour where that is supported."""
 
 import os
 import sys
@@ -21,7 +21,7 @@ def is_terminal(stream: TextIO | None) -> bool:
 
 
 def say(text: str = "", *, to_error: bool = False, end: str = "\n") -> None:
-    """Styles are dropped where they cannot be shown."""
+    """Prints text, and removes its styles if the stream does not support colour."""
     with accessing("write to", "standard error" if to_error else "standard output"):
         click.echo(text + end, nl=False, err=to_error, color=has_colour(sys.stderr if to_error else sys.stdout))
 
@@ -31,7 +31,7 @@ def say_lines(lines: Iterable[str], *, to_error: bool = False) -> None:
 
 
 def say_bytes(data: bytes) -> None:
-    """For output that must be the same in every locale."""
+    """Writes raw bytes to standard output, for output that must not depend on the locale."""
     if sys.stdout is None:
         raise FileError("cannot write to standard output: it is closed")
     with accessing("write to", "standard output"):
@@ -62,7 +62,10 @@ def bad(text: str) -> str:
 
 
 def table(rows: Sequence[Sequence[str]], *, indent: int = 0, right: Collection[int] = ()) -> list[str]:
-    """Lines with the cells in columns. `right` numbers those aligned to the right. A last cell widens no column."""
+    """Formats rows as aligned columns.
+
+    `right` lists the right-aligned columns, and a row's last cell does not otherwise widen its column.
+    """
     widths: dict[int, int] = {}
     for row in rows:
         for column, cell in enumerate(row):

@@ -1,4 +1,4 @@
-"""`sarekc devices`."""
+"""Implements `sarekc devices`."""
 
 from collections.abc import Iterable
 

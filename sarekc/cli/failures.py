@@ -19,7 +19,7 @@ class Status(IntEnum):
 
 
 def report_failure(problem: Exception, *, as_json: bool = False) -> Status:
-    """For all but diagnostics. A reader that has closed the pipe has what it wanted, and is told nothing."""
+    """Reports an exception that is not a diagnostic, and returns the exit status. A closed pipe gets no message."""
     if isinstance(problem, BrokenPipeError):
         return Status.WRONG_CALL
     status, code, message, hint = _explain(problem)
@@ -36,7 +36,7 @@ def report_failure(problem: Exception, *, as_json: bool = False) -> Status:
 
 
 def report_message(severity: str, code: str, message: str, hint: str | None = None, *, as_json: bool = False) -> None:
-    """Something that has no place in a source file. In JSON it has the keys of a diagnostic."""
+    """Prints a message that has no source location. In JSON it has the same keys as a diagnostic."""
     from sarekc.diagnostics.render import harmless
 
     if as_json:
@@ -46,7 +46,7 @@ def report_message(severity: str, code: str, message: str, hint: str | None = No
         fields: dict[str, object] = {"severity": severity, "code": code, "message": message, "hint": hint, "notes": []}
         say(json.dumps(nowhere | fields), to_error=True)
         return
-    # Only another compiler's report has lines of its own; elsewhere a line break came from a file's name.
+    # Only an external compiler's report has several lines. In other messages, a line break comes from a file name.
     lines = message.expandtabs().split("\n") if code == "toolchain" else [message]
     say(f"{bold('sarekc:')} {bad(severity + ':')} " + "\n".join(map(harmless, lines)), to_error=True)
     if hint:
@@ -64,7 +64,7 @@ def _explain(problem: Exception) -> tuple[Status, str, str, str | None]:
         return Status.WRONG_CALL, "file", ": ".join(map(str, filter(None, (problem.filename, problem.strerror)))), None
     if isinstance(problem, MemoryError):
         return Status.WRONG_CALL, "memory", "there is not enough memory for this", None
-    # The failure may be that the compiler does not load.
+    # The failure may be that the compiler's own modules cannot be imported.
     with suppress(Exception):
         from sarekc.driver import OptionError
         from sarekc.runtime.errors import LaunchError, ToolchainError

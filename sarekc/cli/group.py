@@ -1,4 +1,4 @@
-"""The `sarekc` command itself, which loads a subcommand only when it is called."""
+"""Defines the top-level `sarekc` command, which imports a subcommand only when it is used."""
 
 import os
 from importlib import import_module
@@ -48,7 +48,7 @@ def sarekc() -> None:
 
 
 def dispatch(arguments: list[str]) -> int:
-    """In place of click's own `main`, whose exit statuses for Ctrl-C and a closed pipe are not ours."""
+    """Runs a command line. This replaces click's `main`, which has other exit statuses for Ctrl-C and closed pipes."""
     try:
         if instruction := os.environ.get(_COMPLETION_VARIABLE):
             from click.shell_completion import shell_complete

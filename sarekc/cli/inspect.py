@@ -1,4 +1,4 @@
-"""`sarekc inspect`."""
+"""Implements `sarekc inspect`."""
 
 from pathlib import Path
 

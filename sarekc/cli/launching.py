@@ -1,4 +1,4 @@
-"""What `run` and `verify` share: their options, and the interpreter's progress and faults."""
+"""The code that `run` and `verify` share: their options, and the reporting of the interpreter's progress and faults."""
 
 from __future__ import annotations
 
@@ -61,7 +61,7 @@ _LAUNCH_OPTIONS = (
 
 @frozen
 class Request:
-    """A call as it was asked for. `warp_size` is None unless the user chose one."""
+    """The parsed arguments of `run` or `verify`. `warp_size` is None unless the user chose one."""
 
     file: str
     words: Sequence[tuple[str, str]]
@@ -82,7 +82,7 @@ class Request:
 
 
 def launch_options(command: Command) -> Command:
-    """Adds FILE, the values and the shared options. The command gets `request` and `reporter`."""
+    """Adds FILE, the values and the launch options to a command, which receives `request` and `reporter`."""
 
     @wraps(command)
     def call(options: Options, reporter: Reporter, **given: Any) -> None:
@@ -106,7 +106,7 @@ def launch_options(command: Command) -> Command:
 
 @contextmanager
 def killed_by_ctrl_c() -> Iterator[None]:
-    """Python cannot handle a signal while it waits in a driver, as it does for a kernel that never ends."""
+    """Lets Ctrl-C kill the process. Python cannot handle a signal while a driver waits for a kernel that never ends."""
     handler = signal.getsignal(signal.SIGINT)
     if callable(handler):
         signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -117,7 +117,7 @@ def killed_by_ctrl_c() -> Iterator[None]:
 
 
 class Progress:
-    """A line on a terminal that says how far the interpreter is. A short run shows nothing."""
+    """A progress bar for the interpreter. It is shown only on a terminal, and not for a short run."""
 
     def __init__(self, *, prints_to_error: bool = False) -> None:
         self._prints_to_error = prints_to_error

@@ -1,4 +1,4 @@
-"""The kinds of value that options take."""
+"""Defines the click parameter types of the command-line options."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class Words(click.ParamType):  # type: ignore[type-arg]
-    """Words with commas between them, each of which stands for some values."""
+    """A parameter type for a comma-separated list of keywords, each of which expands to some values."""
 
     name = "words"
 
@@ -41,7 +41,7 @@ class Words(click.ParamType):  # type: ignore[type-arg]
 
 
 def merge_words(_context: click.Context, _option: click.Parameter, given: Sequence[Sequence[Any]]) -> tuple[Any, ...]:
-    """The values of a repeated `Words` option, each once."""
+    """Merges the values of a repeated `Words` option, and removes duplicates."""
     return tuple(dict.fromkeys(value for values in given for value in values))
 
 
@@ -62,13 +62,13 @@ class Shape(click.ParamType):  # type: ignore[type-arg]
 
 
 class OutputPath(click.Path):
-    """A file to write, or `-`."""
+    """A parameter type for an output file, or `-` for standard output."""
 
     def __init__(self) -> None:
         super().__init__(allow_dash=True, readable=False, path_type=Path)
 
     def convert(self, value: str | os.PathLike[str], param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        # `Path` would drop the slash, and a file would be made where a folder was meant.
+        # `Path` would drop a trailing slash, and a file would be created where a folder was meant.
         if not os.fspath(value) or os.fspath(value).endswith(("/", os.sep)):
             self.fail(f"`{value}` does not name a file", param, ctx)
         return super().convert(value, param, ctx)

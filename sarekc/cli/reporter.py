@@ -1,4 +1,4 @@
-"""Shows diagnostics, and remembers whether any was an error."""
+"""Prints diagnostics, and records whether any was an error."""
 
 import sys
 from collections.abc import Iterable, Iterator
@@ -14,7 +14,7 @@ from sarekc.diagnostics.render import render, to_json
 
 
 class Reporter:
-    """What several files or targets have to say alike is said once."""
+    """The diagnostic printer for one command. A diagnostic that several files or targets report is printed once."""
 
     def __init__(self, *, as_json: bool, werror: bool) -> None:
         self.as_json = as_json
@@ -37,7 +37,7 @@ class Reporter:
 
     @contextmanager
     def carrying_on(self) -> Iterator[None]:
-        """Reports the errors of a wrong program, and goes on after the block."""
+        """Reports a `CompileError` that is raised in the `with` block, and continues after the block."""
         try:
             yield
         except CompileError as failure:

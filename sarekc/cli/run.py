@@ -1,4 +1,4 @@
-"""`sarekc run`. NumPy is imported only once it is needed, so that help works without it."""
+"""Implements `sarekc run`. NumPy is imported lazily, so that `--help` works without it."""
 
 from __future__ import annotations
 

@@ -1,7 +1,7 @@
 """Runs the rest of a command in a child process, so that a crash in a driver becomes a message and exit status 3.
 
-A driver's compiler runs inside the process that owns the device, as late as the launch itself, so nothing less than the
-whole command can be isolated. This is for Linux: Windows cannot fork, and on macOS a forked child cannot use the GPU.
+A driver's compiler runs in the process that owns the device, sometimes as late as the launch, so the whole command must
+be isolated. This works only on Linux: Windows cannot fork, and on macOS a forked child cannot use the GPU.
 """
 
 import ctypes
@@ -16,14 +16,14 @@ _CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGILL, signal
 
 
 def supervise(arguments: Sequence[str]) -> int | None:
-    """Returns None at once in the child, and the exit status in the parent when the child has ended."""
+    """Forks. The child gets None immediately, and the parent gets the exit status when the child has finished."""
     # A caller may have left this signal ignored, which would discard the child's status.
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     is_interruptible = signal.getsignal(signal.SIGINT) is signal.default_int_handler
     if (child := os.fork()) == 0:
         # Killing the command must also stop a kernel that never ends.
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-        # This process may crash, so it need not try each compilation elsewhere first.
+        # A crash of this process is reported by its parent, so it needs no trial compilations.
         os.environ["SAREKC_REHEARSE"] = "0"
         if is_interruptible:
             signal.signal(signal.SIGINT, _interrupt_once)
@@ -41,7 +41,7 @@ def supervise(arguments: Sequence[str]) -> int | None:
 
 
 def _interrupt_once(_number: int, _frame: object) -> None:
-    """Ctrl-C at a terminal arrives twice: directly, and through the parent."""
+    """Handles only the first Ctrl-C. From a terminal it arrives twice: directly, and through the parent."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     raise KeyboardInterrupt
 

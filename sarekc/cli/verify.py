@@ -1,4 +1,4 @@
-"""`sarekc verify`. NumPy is imported only once it is needed, so that help works without it."""
+"""Implements `sarekc verify`. NumPy is imported lazily, so that `--help` works without it."""
 
 from collections.abc import Sequence
 

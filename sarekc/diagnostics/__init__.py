@@ -1,1 +1,1 @@
-"""Spans, error codes, and how a diagnostic is shown."""
+"""Source locations, diagnostics and their rendering, and the compiler's limits."""

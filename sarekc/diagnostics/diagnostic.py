@@ -1,4 +1,4 @@
-"""What the compiler has to say about a program, and the exception that carries it."""
+"""Defines diagnostics, and the exception that carries them."""
 
 from collections.abc import Iterable
 from typing import Literal
@@ -9,7 +9,7 @@ from sarekc.frozen import frozen
 
 @frozen
 class Note:
-    """A second place that explains a diagnostic."""
+    """A secondary source location that helps to explain a diagnostic."""
 
     message: str
     span: Span
@@ -17,7 +17,10 @@ class Note:
 
 @frozen
 class Diagnostic:
-    """`code` is a short, stable name such as `type-mismatch`; docs/errors.md explains each."""
+    """An error, warning or note at a source location.
+
+    `code` is a short, stable name such as `type-mismatch`, and docs/errors.md explains each code.
+    """
 
     code: str
     message: str
@@ -28,7 +31,7 @@ class Diagnostic:
 
 
 class CompileError(Exception):
-    """The program is wrong. `diagnostics` holds every error found, and any warnings."""
+    """The program is invalid. `diagnostics` holds every error that was found, and any warnings."""
 
     def __init__(self, diagnostics: Iterable[Diagnostic]) -> None:
         self.diagnostics = tuple(diagnostics)
@@ -41,5 +44,5 @@ class CompileError(Exception):
 
 
 def error(code: str, message: str, span: Span, hint: str | None = None, notes: Iterable[Note] = ()) -> CompileError:
-    """One error, ready to raise."""
+    """Creates a `CompileError` with a single diagnostic, for the caller to raise."""
     return CompileError([Diagnostic(code, message, span, hint, tuple(notes))])

@@ -1,10 +1,10 @@
-"""The compiler's stated limits. Past one, the answer is a located error with the code `limit`."""
+"""The compiler's documented limits. Exceeding one gives a located error with the code `limit`."""
 
 MAX_FILE_BYTES = 4 * 1024 * 1024
 """The size of one source file."""
 
 MAX_BRACKET_DEPTH = 1_000
-"""Brackets, `begin`, `struct` and loop bodies that are open at once."""
+"""The nesting depth of brackets, `begin`, `struct` and loop bodies."""
 
 MAX_TREE_DEPTH = 10_000
 """The depth of a syntax tree. Each operator of a sum and each `else if` is a level; a chain of `let` and `;` is one."""
@@ -16,13 +16,13 @@ MAX_SYNTAX_ERRORS = 50
 """The syntax errors that are reported for one file."""
 
 MAX_TYPE_SIZE = 10_000
-"""The parts of one type, written out in full."""
+"""The nodes in one fully expanded type."""
 
 MAX_MATCH_STEPS = 2_000_000
-"""The work of proving that one `match` leaves no case out."""
+"""The work of checking that one `match` is exhaustive."""
 
 MAX_FILE_MATCH_STEPS = 4_000_000
-"""The same for all the matches of a file and its imports, less the work that is in proportion to their text."""
+"""The same for all the matches of a file and its imports, excluding work that is proportional to their text."""
 
 # Lowering. A step is the evaluation of one expression, each time that inlining or a compile-time loop reaches it.
 MAX_CONSTANT_STEPS = 500_000
@@ -36,10 +36,10 @@ MAX_BLOCK_THREADS = 1_024
 
 MAX_DEFINITION_STEPS = 1_200_000
 STEPS_PER_CHARACTER = 4
-"""All of the lowering of one kernel, pipeline or constant, as `lower/budget.py` counts it."""
+"""The budget for lowering one kernel, pipeline or constant, as `lower/budget.py` counts it."""
 
 MAX_GUARDED_CALLS = 1_000
-"""In a kernel whose threads cooperate, the pairs of a pure helper and a way in which its arguments may be missing."""
+"""The combinations of a pure helper and a pattern of missing arguments, in a kernel whose threads cooperate."""
 
 MAX_BLOCK_DEPTH = 240
-"""Branches and loops that are open at once in a generated function. An `else if` is no deeper than its `if`."""
+"""The nesting depth of branches and loops in a generated function. An `else if` is no deeper than its `if`."""

@@ -1,4 +1,4 @@
-"""Shows a diagnostic: as text for a person, or as JSON for a tool."""
+"""Renders a diagnostic as text for a person, or as JSON for a tool."""
 
 import unicodedata
 
@@ -13,7 +13,10 @@ _STYLES = {"error": "1;31", "warning": "1;33", "note": "1;36", "hint": "1;32", "
 
 
 def render(diagnostic: Diagnostic, colour: bool = False) -> str:
-    """`FILE:LINE:COLUMN: error[CODE]: message`, the marked source line, the hint and the notes. No final newline."""
+    """Renders the heading, the underlined source line, the hint and the notes, with no final newline.
+
+    The heading is `FILE:LINE:COLUMN: error[CODE]: message`.
+    """
     label = f"{diagnostic.severity}[{diagnostic.code}]"
     lines = _located(diagnostic.span, diagnostic.severity, label, diagnostic.message, colour)
     if diagnostic.hint:
@@ -25,7 +28,7 @@ def render(diagnostic: Diagnostic, colour: bool = False) -> str:
 
 
 def to_json(diagnostic: Diagnostic) -> dict[str, object]:
-    """Ready for `json.dumps`. Lines and columns count characters from 1, and the end is just past the span."""
+    """Converts a diagnostic for `json.dumps`. Lines and columns count characters from 1, and the end is exclusive."""
     return {
         **_place(diagnostic.span),
         "severity": diagnostic.severity,
@@ -37,7 +40,7 @@ def to_json(diagnostic: Diagnostic) -> dict[str, object]:
 
 
 def harmless(text: str) -> str:
-    """The text on one line, with an escape for each character that could steer a terminal or hide on it."""
+    """Escapes line breaks, control characters and invisible characters, so that text is safe to show on a terminal."""
     return text if text.isprintable() else "".join(map(_visible, text))
 
 
@@ -66,7 +69,7 @@ def _located(span: Span, style: str, label: str, message: str, colour: bool) -> 
 
 
 def _excerpt(span: Span) -> tuple[str, str, str]:
-    """The span's first line as it is shown, in three parts: before the span, in it, and after it."""
+    """Returns the span's first line for display, in three parts: before, inside and after the span."""
     line = span.source.lines[span.line - 1]
     start = span.column - 1
     end = min(len(line), start + max(0, span.end - span.start))
@@ -79,7 +82,7 @@ def _excerpt(span: Span) -> tuple[str, str, str]:
 
 
 def _shown(text: str, column: int) -> str:
-    """Tabs become spaces here, so that the marker lines up whatever the terminal's tab stops are."""
+    """Escapes text and expands its tabs, so that the underline aligns whatever the terminal's tab stops are."""
     shown = ""
     for character in text:
         if character == "\t":
@@ -90,7 +93,7 @@ def _shown(text: str, column: int) -> str:
 
 
 def _width(text: str) -> int:
-    """The terminal cells that printable text takes."""
+    """Returns the number of terminal columns that printable text occupies."""
     if text.isascii():
         return len(text)
     spacing = (character for character in text if unicodedata.category(character) not in ("Mn", "Me"))

@@ -1,4 +1,4 @@
-"""Source files, and places in them."""
+"""Defines source files and locations in them."""
 
 from bisect import bisect_right
 from functools import cached_property
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 
 class Source:
-    """A decoded file whose lines end in a bare newline. `name` is the path as the user would write it."""
+    """A decoded source file, with LF line ends. `name` is the path as the user would write it."""
 
     def __init__(self, name: str, text: str, *, is_library: bool = False) -> None:
         self.name = name
@@ -23,13 +23,13 @@ class Source:
         return [0, *accumulate(len(line) + 1 for line in self.lines[:-1])]
 
     def position(self, offset: int) -> tuple[int, int]:
-        """The line and column of a character, both counted from 1."""
+        """Returns the line and column of a character offset, both counted from 1."""
         line = bisect_right(self._line_starts, offset)
         return line, offset - self._line_starts[line - 1] + 1
 
 
 class Span(NamedTuple):
-    """The characters `start` up to, but not including, `end`."""
+    """A range of characters in a source file, from `start` up to but not including `end`."""
 
     source: Source
     start: int

@@ -1,4 +1,4 @@
-"""Finds the name that a misspelt one was probably meant to be."""
+"""Suggests a correction for a misspelt name."""
 
 from collections.abc import Iterable
 
@@ -6,9 +6,9 @@ _LONGEST_COMPARED = 64
 
 
 def did_you_mean(name: str, candidates: Iterable[str]) -> str | None:
-    """The nearest candidate within a few slips of the finger; of several, the first in the alphabet.
+    """Returns the nearest candidate within a small edit distance, or None. Ties go to the first in alphabetical order.
 
-    The result is the bare name. Case is no slip, and a name of one or two letters allows none: it is near everything.
+    Differences of case are free. A name of one or two letters allows no other edits, because it is near everything.
     """
     if len(name) > _LONGEST_COMPARED:
         return None
@@ -27,7 +27,7 @@ def did_you_mean(name: str, candidates: Iterable[str]) -> str | None:
 
 
 def _distance(first: str, second: str) -> int:
-    """How many insertions, deletions, replacements and swaps of neighbours turn one into the other."""
+    """Returns the edit distance, counting insertions, deletions, substitutions and adjacent transpositions."""
     before_previous: list[int] = []
     previous = list(range(len(second) + 1))
     for i, a in enumerate(first):

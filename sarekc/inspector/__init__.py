@@ -1,1 +1,1 @@
-"""The Inspector: one page that shows a program beside the code that it became."""
+"""The Inspector: an HTML page that shows a program beside its generated code."""

@@ -1,4 +1,4 @@
-"""Puts a manifest's facts into words, for the page and the terminal alike."""
+"""Describes the contents of a manifest in words, for both the Inspector page and the terminal."""
 
 from collections import Counter
 from types import MappingProxyType
@@ -40,7 +40,7 @@ def shared_memory(kernel: Json) -> str:
 
 
 def needs(kernel: Json) -> dict[str, list[str]]:
-    """Each thing that a target needs for the kernel, or its refusal, with all the targets that it is true of."""
+    """Groups the targets by a description of what each needs for the kernel, or of why it rejects the kernel."""
     alike: dict[str, list[str]] = {}
     for name, target in kernel["targets"].items():
         if target["refusal"]:

@@ -1,1 +1,1 @@
-"""What a build leaves on disk: which files, with what in them, and whether those already there are current."""
+"""Handles a build's output files: their names, their contents, and whether those on disk are up to date."""

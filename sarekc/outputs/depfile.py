@@ -1,4 +1,4 @@
-"""Writes dependencies in the part of Make's syntax that Ninja and CMake also read."""
+"""Writes a depfile, in the subset of Make's syntax that Ninja and CMake also read."""
 
 import os
 import re
@@ -8,14 +8,14 @@ from pathlib import Path
 from sarekc.driver import Analysed, OptionError
 from sarekc.outputs.places import inputs_of
 
-# No escape for these is understood by all three, and each would end a name or a rule.
-_UNSPELLABLE = re.compile(r"[\x00-\x1f\x7f;|]|\\\Z")
-# On Windows a colon can only follow a drive's letter, and there it is understood without an escape.
+# These characters would end a name or a rule, and have no escape that all three tools understand.
+_UNESCAPABLE = re.compile(r"[\x00-\x1f\x7f;|]|\\\Z")
+# On Windows a colon can only follow a drive letter, where it needs no escape.
 _SPECIAL = re.compile(r"(\\*)([ #])" if os.name == "nt" else r"(\\*)([ #:])")
 
 
 def depfile(builds: Iterable[tuple[Analysed, Sequence[Path]]]) -> bytes:
-    """A rule for each program's outputs; and an empty one for each import, so that deleting it is not an error."""
+    """Builds a rule for each program's outputs, and an empty rule for each import, so that deleting one is no error."""
     rules: list[str] = []
     imports: dict[str, None] = {}
     for analysed, outputs in builds:
@@ -27,8 +27,8 @@ def depfile(builds: Iterable[tuple[Analysed, Sequence[Path]]]) -> bytes:
 
 
 def _escaped(name: str) -> str:
-    # All three read `/` on Windows too, where a backslash could be taken for an escape.
+    # All three tools accept `/` on Windows, where a backslash could be mistaken for an escape.
     name = name.replace(os.sep, "/")
-    if found := _UNSPELLABLE.search(name):
+    if found := _UNESCAPABLE.search(name):
         raise OptionError(f"a depfile cannot name {name}, because of the {found[0]!r} in it")
     return _SPECIAL.sub(r"\1\1\\\2", name).replace("$", "$$")

@@ -1,4 +1,4 @@
-"""Decides where each output goes, and refuses a plan in which one file would replace another."""
+"""Chooses each output's path, and rejects a build that would overwrite an input or another output."""
 
 import os
 import sys
@@ -13,7 +13,7 @@ _NAMES_SHOWN = 6
 
 
 def inputs_of(analysed: Analysed) -> list[str]:
-    """The files that a program was read from."""
+    """Returns the paths of a program's source file and of its imports."""
     return [name for name in (analysed.source.name, *analysed.imports) if name != STANDARD_INPUT]
 
 
@@ -22,19 +22,19 @@ def place(artifact: Artifact, output: Path | None, folder: Path | None) -> Path:
 
 
 def check_single(artifacts: Sequence[Artifact]) -> None:
-    """For `-o`."""
+    """Checks that the build has exactly one output, as `-o` requires."""
     if not artifacts:
         raise OptionError("-o names one file, but this build makes none: there is no kernel")
     if len(artifacts) > 1:
         names = [artifact.name for artifact in artifacts[:_NAMES_SHOWN]] + ["..."] * (len(artifacts) > _NAMES_SHOWN)
-        cure = "use --out-dir" + (
+        fix = "use --out-dir" + (
             ", or --kernel" if all(name.endswith((".comp", ".spv", "...")) for name in names) else ""
         )
-        raise OptionError(f"-o names one file, but this build makes {len(artifacts)} ({', '.join(names)}); {cure}")
+        raise OptionError(f"-o names one file, but this build makes {len(artifacts)} ({', '.join(names)}); {fix}")
 
 
 def check_apart(outputs: Iterable[Path], inputs: Iterable[str]) -> None:
-    """Links are followed, so that no spelling of a path gets round this."""
+    """Checks that no output is the same file as an input or another output, after resolving symbolic links."""
     read = {_identity(name): name for name in inputs}
     written: set[str] = set()
     for path in outputs:
@@ -47,6 +47,6 @@ def check_apart(outputs: Iterable[Path], inputs: Iterable[str]) -> None:
 
 
 def _identity(path: str | Path) -> str:
-    """The usual file systems of Windows and macOS take names that differ only in case for one file."""
+    """Returns a canonical path. The usual file systems of Windows and macOS are case-insensitive."""
     real = os.path.realpath(path)
     return real.lower() if sys.platform in ("win32", "darwin") else real

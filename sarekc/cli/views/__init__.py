@@ -1,1 +1,1 @@
-"""Lays results out as lines of text for a person to read."""
+"""Formats the results of commands as human-readable text."""

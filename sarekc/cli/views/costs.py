@@ -1,4 +1,4 @@
-"""What a run cost: counts beside the source lines, and times."""
+"""Formats the output of `--profile` and `--time`."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _Counts = Mapping[int, Counter[str]]
 
 
 def profile_lines(profiles: Sequence[tuple[str, Profile]]) -> list[str]:
-    """A table for each kernel, summed over its launches."""
+    """Formats a table for each kernel, with the counts summed over its launches."""
     kernels: dict[str, dict[Source, dict[int, Counter[str]]]] = {}
     for name, profile in profiles:
         sources = kernels.setdefault(name, {})
@@ -52,7 +52,7 @@ def _kernel(name: str, sources: Mapping[Source, _Counts]) -> list[str]:
 
 
 def _source_rows(source: Source, lines: _Counts) -> Iterator[list[str]]:
-    """The lines that cost something, and short stretches between them."""
+    """Yields a row for each source line that has counts, and for short gaps between such lines."""
     previous = min(lines) - 1
     for number in sorted(lines):
         if number - previous - 1 > _LONGEST_GAP:

@@ -1,4 +1,4 @@
-"""A manifest as a person reads it."""
+"""Formats a manifest as text, for `sarekc inspect`."""
 
 from collections.abc import Sequence
 
@@ -28,7 +28,7 @@ def _kernel(kernel: Json) -> list[str]:
 
 
 def _targets(kernel: Json) -> list[str]:
-    """Targets with the same needs share a line."""
+    """Formats each target's requirements. Targets with the same requirements share a line."""
     refused = f"{doubtful('refused')}:"
     needs = wording.needs(kernel).items()
     return table([[", ".join(names), verdict.replace("refused:", refused, 1)] for verdict, names in needs])

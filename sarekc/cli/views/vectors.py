@@ -1,4 +1,4 @@
-"""Vectors, with their elements as Sarek writes them."""
+"""Formats vectors, with their elements in Sarek syntax."""
 
 import shutil
 from collections.abc import Iterator, Sequence
@@ -30,7 +30,7 @@ def element_texts(array: Array, type_: Type) -> list[str]:
 
 
 def _vector(vector: ir.Memory, array: Array) -> Iterator[str]:
-    """Rows that start with their first index. Of a long vector, the first and last rows and a summary."""
+    """Formats a vector in rows, each labelled with its first index. A long one shows only its ends and a summary."""
     length = len(array)
     yield f"{bold(vector.name)} : {type_text(vector)}, {counted(length, 'element')}"
     ends = {*range(length)[:_SHOWN_WHOLE], *range(length)[-_SHOWN_WHOLE:]}

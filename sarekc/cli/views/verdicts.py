@@ -1,4 +1,4 @@
-"""What `verify` found on each device."""
+"""Formats the result of `sarekc verify` for each device."""
 
 from collections.abc import Iterator
 
@@ -16,7 +16,7 @@ _OUTCOME_WIDTH = max(len(outcome.value) for outcome in Outcome)
 
 
 def reference_lines(results: Results, width: int) -> list[str]:
-    """`width` is that of the longest device name."""
+    """Formats the line for the reference run. `width` is the length of the longest device name."""
     written = [f"{each.name} ({counted(len(results.vectors[each]), 'element')})" for each in results.written]
     return [f"{'interp':{width}}  {good('ran'.ljust(_OUTCOME_WIDTH))}  wrote {', '.join(written) or 'no vector'}"]
 
