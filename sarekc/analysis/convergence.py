@@ -9,9 +9,10 @@ from collections.abc import Iterable
 from itertools import pairwise
 
 from sarekc.analysis import facts, flow
+from sarekc.analysis.affine import AffineAnalysis
 from sarekc.analysis.dependence import Dependence, dependence_of
 from sarekc.analysis.flow import Node
-from sarekc.analysis.positions import Positions
+from sarekc.analysis.positions import PositionUniformity
 from sarekc.diagnostics.diagnostic import Diagnostic, Note
 from sarekc.diagnostics.span import Span
 from sarekc.ir import nodes as ir
@@ -63,7 +64,7 @@ class _MapDependence(Dependence):
     """
 
     def __init__(self, kernel: ir.Kernel) -> None:
-        super().__init__(Positions(kernel))
+        super().__init__(PositionUniformity(kernel, AffineAnalysis(kernel)))
         self.mapped: dict[ir.Stmt, Node | None] = {}
         self._last_assigned: dict[ir.Var, flow.Value] = {}
         self.block(kernel.body)
@@ -85,7 +86,7 @@ class _MapDependence(Dependence):
 
 def control_levels(kernel: ir.Kernel) -> dict[ir.Stmt, Uniformity]:
     """For every statement, among which threads it is sure to run together. Edge guards do not count."""
-    controls = dependence_of(kernel, Positions(kernel)).controls
+    controls = dependence_of(kernel, AffineAnalysis(kernel)).controls
     levels = _Levels(controls.values())
     return {statement: levels.of(control) for statement, control in controls.items()}
 
@@ -96,7 +97,7 @@ def check_convergence(kernel: ir.Kernel) -> list[Diagnostic]:
     collectives = filter(facts.is_collective, walk.statements(kernel.body))
     if all(statement in outermost and not _is_tile_operation(statement) for statement in collectives):
         return []
-    graph = dependence_of(kernel, Positions(kernel))
+    graph = dependence_of(kernel, AffineAnalysis(kernel))
     controls = {statement: node for statement, node in graph.controls.items() if facts.is_collective(statement)}
     tiles = {statement: graph.operands[statement] for statement in controls if _is_tile_operation(statement)}
     maps = _MapDependence(kernel).mapped if any(isinstance(statement, ir.TileMap) for statement in tiles) else {}

@@ -2,8 +2,9 @@
 
 from sarekc.analysis import flow
 from sarekc.analysis.access import direct_accesses
+from sarekc.analysis.affine import AffineAnalysis
 from sarekc.analysis.flow import FlowBuilder, Node, Value, blend, join, leaves, map_leaves, part_of
-from sarekc.analysis.positions import Positions
+from sarekc.analysis.positions import PositionUniformity
 from sarekc.frozen import frozen
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
@@ -29,7 +30,9 @@ class Dependence(FlowBuilder):
     has a node for each load from a vector.
     """
 
-    def __init__(self, positions: Positions | None, summaries: dict[ir.Function, _Summary] | None = None) -> None:
+    def __init__(
+        self, positions: PositionUniformity | None, summaries: dict[ir.Function, _Summary] | None = None
+    ) -> None:
         super().__init__()
         self.controls: dict[ir.Stmt, Node | None] = {}
         self.operands: dict[ir.Stmt, Node | None] = {}
@@ -174,7 +177,7 @@ def _sources(result: Node, parameters: Value) -> dict[Uniformity, list[Node]]:
     return found
 
 
-def dependence_of(kernel: ir.Kernel, positions: Positions) -> Dependence:
-    graph = Dependence(positions)
+def dependence_of(kernel: ir.Kernel, affine: AffineAnalysis) -> Dependence:
+    graph = Dependence(PositionUniformity(kernel, affine))
     graph.block(kernel.body)
     return graph

@@ -5,8 +5,8 @@ variables. A value that may also reach stored data, a call or work on bits keeps
 """
 
 from sarekc.analysis import flow
+from sarekc.analysis.affine import AffineAnalysis
 from sarekc.analysis.flow import FlowBuilder, Node, Value, blend, leaves
-from sarekc.analysis.positions import Positions
 from sarekc.analysis.ranges import Proofs
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
@@ -39,11 +39,11 @@ def _global_id_parts(kernel: ir.Kernel, sums: list[ir.Binary]) -> set[int]:
     """The addition and the multiplication of each `thread_idx_x + block_dim_x * block_idx_x`, by `id`."""
     if not sums:
         return set()
-    positions = Positions(kernel)
+    affine = AffineAnalysis(kernel)
     parts = set()
-    for total in filter(positions.is_global_id, sums):
+    for total in filter(affine.spells_global_id, sums):
         for thread, start in ((total.left, total.right), (total.right, total.left)):
-            if positions.is_thread_id(thread):
+            if affine.positional(thread) == affine.position(Place.THREAD, 0):
                 parts.add(id(total))
                 if isinstance(start, ir.Binary) and start.op is BinaryOp.MULTIPLY:
                     parts.add(id(start))

@@ -46,7 +46,7 @@ def _loads_that_may_be_missing(kernel: ir.Kernel, edges: Edges) -> set[int]:
     """The `id` of each edge load that can reach no effect but edge stores."""
     if not any(isinstance(e, ir.Load) and edges.at(e.memory, e.index) for e in walk.all_expressions(kernel.body)):
         return set()
-    graph = dependence_of(kernel, edges.positions)
+    graph = dependence_of(kernel, edges.affine)
     effects: list[Node] = []
     for statement, control in graph.controls.items():
         if isinstance(statement, ir.While):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from sarekc.analysis.access import changed_by, declared_by
-from sarekc.analysis.positions import Positions
+from sarekc.analysis.affine import AffineAnalysis
 from sarekc.diagnostics.span import Span
 from sarekc.frozen import frozen
 from sarekc.ir import build, walk
@@ -31,7 +31,7 @@ class Edges:
     """The answers hold for one kernel. A walk tells it of the variables in scope, so that guards can use them."""
 
     def __init__(self, kernel: ir.Kernel) -> None:
-        self.positions = Positions(kernel)
+        self.affine = AffineAnalysis(kernel)
         self._id_variables: dict[Scalar, ir.Var] = {}
         self._bounds: dict[tuple[int, bool], bool] = {}
         self._sources: dict[ir.Symbol, list[ir.Expr]] = {}
@@ -74,11 +74,11 @@ class Edges:
                 self._follow_results(*inner)
 
     def at(self, memory: ir.Memory, index: ir.Expr, count: int = 1) -> Edge | None:
-        if memory.space is not Space.VECTOR or not self.positions.is_global_id(index):
+        if memory.space is not Space.VECTOR or not self.affine.spells_global_id(index):
             return None
-        index = self.positions.resolve(index)
+        index = self.affine.definitions.resolve(index)
         while isinstance(index, ir.Convert):
-            index = self.positions.resolve(index.operand)
+            index = self.affine.definitions.resolve(index.operand)
         return Edge(memory, build.scalar_type(index) if count == 1 else Scalar.INT32, count)
 
     def named_by(self, statement: ir.Stmt) -> list[Edge]:
@@ -95,7 +95,7 @@ class Edges:
 
     def bounds(self, condition: ir.Expr, outcome: bool) -> bool:
         """Whether the global id has an upper bound when a condition has this outcome. No guard is added there."""
-        condition = self.positions.resolve(condition)
+        condition = self.affine.definitions.resolve(condition)
         if (id(condition), outcome) not in self._bounds:
             self._bounds[id(condition), outcome] = self._find_bound(condition, outcome)
         return self._bounds[id(condition), outcome]
@@ -124,7 +124,13 @@ class Edges:
             return False
         if outcome != (op is BinaryOp.LESS or op is BinaryOp.LESS_EQUAL):
             lesser, greater = greater, lesser
-        return self.positions.follows_global_id(lesser) and not self._involves_id(greater)
+        return self._is_id_plus_constant(lesser) and not self._involves_id(greater)
+
+    def _is_id_plus_constant(self, expr: ir.Expr) -> bool:
+        if self.affine.positional(expr) is None:
+            return False
+        found = self.affine.progression(expr, build.position(Place.GLOBAL, 0, expr.span))
+        return found is not None and found.stride.constant == 1 and found.start.constant is not None
 
     def _involves_id(self, bound: ir.Expr) -> bool:
         """`i < partner` is no bound if the partner grows with `i`."""
@@ -150,10 +156,12 @@ class Edges:
 
     def enter_scope(self, statement: ir.Stmt) -> None:
         """Takes note of a variable of the user's that holds the global id, until the end of the current `scope`."""
-        if isinstance(statement, ir.Let) and not statement.var.is_temporary:
+        if isinstance(statement, ir.Let) and not (
+            statement.var.is_temporary or statement.var.type in self._id_variables
+        ):
             value = build.read(statement.var, statement.span)
-            if self.positions.is_global_id(value):
-                self._id_variables.setdefault(build.scalar_type(value), statement.var)
+            if self.affine.spells_global_id(value):
+                self._id_variables[build.scalar_type(value)] = statement.var
 
     def past_end(self, edge: Edge, span: Span) -> ir.Expr:
         length = build.length(edge.vector, span)
