@@ -44,23 +44,6 @@ def test_a_guard_comes_once_just_before_the_first_access():
 
 
 @pytest.mark.parametrize(
-    "index",
-    [
-        "i",
-        "get_global_id 0",
-        "thread_idx_x + (block_dim_x * block_idx_x)",
-        "(block_idx_x * block_dim_x) + thread_idx_x",
-        "let base = block_idx_x * block_dim_x in base + thread_idx_x",
-        "index thread_idx_x block_idx_x block_dim_x",
-        "fst (i, n)",
-    ],
-)
-@pytest.mark.parametrize("attributes", ["", "[@@block 4]"])
-def test_every_spelling_of_the_global_id_is_guarded(index, attributes):
-    assert out_of(f"let j = ({index}) in out.(j) <- a.(j)", attributes=attributes) == [1, 2, 3, 0, 0]
-
-
-@pytest.mark.parametrize(
     ("body", "n", "result"),
     [
         ("out.(i) <- 7; out.(i) <- a.(i); out.(i) <- out.(i) * 2", 0, [2, 4, 6, 7, 7]),

@@ -7,7 +7,7 @@ from sarekc.analysis.facts import covering_blocks
 from sarekc.diagnostics.span import Span
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
-from sarekc.ir.operators import BinaryOp, Place
+from sarekc.ir.operators import COMPARISONS, BinaryOp, Place
 from sarekc.ir.types import Scalar
 from sarekc.passes.fusion.exits import only_if, without_returns
 from sarekc.passes.fusion.horizontal import Group, members_of
@@ -114,7 +114,7 @@ class _Section:
         self.host_blocks = first.blocks
         if self._has_default_grids:
             self.host_blocks = covering_blocks(self._lengths, build.int32(self.width, span), span)
-        names = (var.name for var in first.facts.ids.variables if not var.is_temporary)
+        names = (var.name for var in first.facts.id_variables if not var.is_temporary)
         self.global_id = build.read(ir.Var(next(names, "i"), Scalar.INT32, span), span)
         self.block_id: ir.Expr = build.position(Place.BLOCK, 0, span)
 
@@ -191,12 +191,17 @@ class _MemberCopy(Renaming):
         values = {
             var: signature.value(value, f"{section.labels[member]}_{var.name}") for var, value in arguments.items()
         }
-        values.update(dict.fromkeys(member.facts.ids.variables, section.global_id))
+        values.update({var: self._global_id(build.read(var, var.span)) for var in member.facts.id_variables})
         self._lengths = {own: signature.length(vector) for own, vector in self._vectors.items()}
         super().__init__({**passed, **shared}, values)
 
     def lengths(self) -> list[ir.Expr]:
         return list(self._lengths.values())
+
+    def _global_id(self, replaced: ir.Expr) -> ir.Expr:
+        """The section's global id, with the type and the span of the expression that it replaces."""
+        span = replaced.span
+        return build.convert(replace(self._section.global_id, span=span), build.scalar_type(replaced), span)
 
     def statement(self, statement: ir.Stmt) -> ir.Stmt:
         if isinstance(statement, ir.Store) and statement.memory in self._registers:
@@ -205,10 +210,15 @@ class _MemberCopy(Renaming):
         return super().statement(statement)
 
     def expression(self, expr: ir.Expr) -> ir.Expr:
-        span, section = expr.span, self._section
-        if self._member.facts.ids.matches(expr):
-            return replace(section.global_id, span=span)
+        span, section, affine = expr.span, self._section, self._member.facts.affine
+        if affine.equals_global_id(expr):
+            return self._global_id(expr)
         match expr:
+            case ir.Binary(right=ir.Convert(operand=ir.Length() as length)) if (
+                expr.op in COMPARISONS and affine.equals_global_id(expr.left)
+            ):
+                # Both sides fit an int32. Compared in that type, the guards of all members can be merged.
+                return build.binary(expr.op, replace(section.global_id, span=span), self.expression(length), span)
             case ir.Load() if expr.memory in self._registers:
                 return build.read(self._registers[expr.memory], span)
             case ir.Length() if expr.memory in self._lengths:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence, Set
 
 from sarekc.analysis.access import Access, access_sets
+from sarekc.analysis.affine import AffineAnalysis
 from sarekc.analysis.facts import default_grid, is_warp_operation, uses_warps
 from sarekc.frozen import unique
 from sarekc.ir import build, walk
@@ -13,7 +14,7 @@ from sarekc.ir.operators import Place
 from sarekc.ir.types import Scalar
 from sarekc.passes.fusion import limits
 from sarekc.passes.fusion.growth import Allowance
-from sarekc.passes.fusion.ownership import GlobalIds, strays
+from sarekc.passes.fusion.ownership import global_id_variables, strays
 from sarekc.passes.fusion.verdict import fusion_refusal
 
 TOO_MUCH_COPIED = f"fusion copies at most {limits.MOST_COPIED_NODES:,} expressions in one file"
@@ -27,7 +28,8 @@ class KernelFacts:
     shape: ir.Shape
     grid: tuple[ir.Expr, ...] | None
     accesses: Mapping[ir.Memory, Access]
-    ids: GlobalIds
+    affine: AffineAnalysis
+    id_variables: Sequence[ir.Var]
     strays: Set[ir.Memory]
     uses_warps: bool
     cooperation: str | None
@@ -35,14 +37,15 @@ class KernelFacts:
 
 def facts_of(kernel: ir.Kernel) -> KernelFacts:
     shape = kernel.block or kernel.default_block
-    ids = GlobalIds(kernel.body, shape[0])
+    affine = AffineAnalysis(kernel, shape)
     return KernelFacts(
         fusion_refusal(kernel),
         shape,
         default_grid(kernel),
         access_sets(kernel),
-        ids,
-        strays(kernel.body, ids),
+        affine,
+        global_id_variables(affine),
+        strays(kernel.body, affine),
         uses_warps(kernel),
         _cooperation(kernel),
     )
