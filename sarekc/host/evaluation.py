@@ -1,18 +1,19 @@
 """Evaluates the expressions that a host needs before a launch: grids, temporaries' lengths, pipeline arguments."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, assert_never
 
 from sarekc.frozen import frozen
 from sarekc.ir import arithmetic, build
 from sarekc.ir import nodes as ir
+from sarekc.ir.host_language import as_host_expr
 from sarekc.ir.operators import BinaryOp, Place
-from sarekc.ir.types import Number, Record, Scalar, Type, Variant
+from sarekc.ir.types import Number, Record, Scalar, Type
 
 
 @frozen
 class Tagged:
-    """A variant's value."""
+    """The value of a variant: the position of its case, and that case's data, if it has any."""
 
     tag: int
     payload: "Value | None"
@@ -41,69 +42,58 @@ def evaluate_value(expr: ir.Expr, values: Mapping[ir.Parameter, Any], block: ir.
     def value(operand: ir.Expr) -> Any:
         return evaluate_value(operand, values, block, warp_size)
 
-    result: Value | None = None
-    match expr:
+    node = as_host_expr(expr)
+    result: Value | None
+    match node:
+        case None:
+            result = None
         case ir.Const():
-            result = expr.value
+            result = node.value
         case ir.Read():
-            result = _native(values[expr.var], expr.type)
+            result = _native(values[node.var], node.type)
         case ir.Length():
-            result = int(values[expr.memory])
-        case ir.Position(place=Place.BLOCK_DIM):
-            result = block[expr.axis]
-        case ir.Position(place=Place.WARP_SIZE):
-            result = warp_size
+            result = int(values[node.memory])
+        case ir.Position():
+            result = {Place.BLOCK_DIM: block[node.axis], Place.WARP_SIZE: warp_size}[node.place]
         case ir.Unary():
-            result = arithmetic.unary(expr.op, number(expr.operand), expr.type)
+            result = arithmetic.unary(node.op, number(node.operand), node.type)
         case ir.Binary(op=BinaryOp.AND):
-            result = bool(number(expr.left) and number(expr.right))
+            result = bool(number(node.left) and number(node.right))
         case ir.Binary(op=BinaryOp.OR):
-            result = bool(number(expr.left) or number(expr.right))
+            result = bool(number(node.left) or number(node.right))
         case ir.Binary():
-            result = arithmetic.binary(expr.op, number(expr.left), number(expr.right), build.scalar_type(expr.left))
+            result = arithmetic.binary(node.op, number(node.left), number(node.right), build.scalar_type(node.left))
         case ir.Select():
-            result = value(expr.then if number(expr.condition) else expr.otherwise)
+            result = value(node.then if number(node.condition) else node.otherwise)
         case ir.Convert():
-            result = arithmetic.convert(number(expr.operand), expr.type)
+            result = arithmetic.convert(number(node.operand), node.type)
         case ir.Bitcast():
-            bits = arithmetic.to_bits(number(expr.operand), build.scalar_type(expr.operand))
-            result = arithmetic.from_bits(bits, expr.type)
+            bits = arithmetic.to_bits(number(node.operand), build.scalar_type(node.operand))
+            result = arithmetic.from_bits(bits, node.type)
         case ir.MakeRecord():
-            result = tuple(map(value, expr.members))
+            result = tuple(map(value, node.members))
         case ir.Field():
-            result = value(expr.record)[expr.index]
+            result = value(node.record)[node.index]
         case ir.MakeVariant():
-            result = Tagged(expr.tag, None if expr.payload is None else value(expr.payload))
+            result = Tagged(node.tag, None if node.payload is None else value(node.payload))
         case ir.HasTag():
-            result = value(expr.variant).tag == expr.tag
+            result = value(node.variant).tag == node.tag
         case ir.Payload():
-            result = value(expr.variant).payload
-        case ir.Zero():
-            result = _zero(expr.type)
-        case ir.Assume():
-            result = value(expr.operand)
-        case ir.Intrinsic() if expr.primitive.evaluate is not None:
-            result = expr.primitive.evaluate(*map(number, expr.arguments))
+            result = value(node.variant).payload
+        case ir.Intrinsic():
+            function = node.primitive.evaluate
+            result = None if function is None else function(*map(number, node.arguments))
+        case _:
+            assert_never(node)
     if result is None:
         raise ValueError(f"a host cannot evaluate `{expr.span.text}`")
     return result
 
 
 def _native(given: Any, type_: Type) -> Any:
-    """Python's numbers for NumPy's, whose arithmetic has other rules."""
+    """Converts NumPy's numbers to Python's, because NumPy's arithmetic has other rules."""
     if isinstance(type_, Record):
         return tuple(_native(given[index], member.type) for index, member in enumerate(type_.members))
     if isinstance(type_, Scalar):
         return float(given) if type_.is_float else int(given) if type_.is_integer else bool(given)
     return given
-
-
-def _zero(type_: Type) -> Value:
-    if isinstance(type_, Record):
-        return tuple(_zero(member.type) for member in type_.members)
-    if isinstance(type_, Variant):
-        payload = type_.cases[0].payload
-        return Tagged(0, None if payload is None else _zero(payload))
-    if isinstance(type_, Scalar):
-        return arithmetic.from_bits(0, type_)
-    raise ValueError(f"a host cannot make a value of the type {type_}")

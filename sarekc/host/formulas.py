@@ -1,63 +1,76 @@
-"""Restates the expressions that a host evaluates in a small vocabulary, which the manifest and the header share."""
+"""Turns a host expression into a formula: the tree of named operations that the manifest and the C header print."""
+
+from typing import assert_never
 
 from sarekc.analysis.facts import covering_blocks
 from sarekc.diagnostics.diagnostic import error
 from sarekc.frozen import unique
-from sarekc.ir import build
 from sarekc.ir import nodes as ir
-from sarekc.ir.operators import BinaryOp, Place, UnaryOp
-from sarekc.ir.types import Record, Scalar, Variant
+from sarekc.ir import walk
+from sarekc.ir.host_language import HostExpr, as_host_expr
+from sarekc.ir.operators import BinaryOp, UnaryOp
+from sarekc.ir.types import Scalar
 
 
 @unique
 class Formula:
-    """docs/embedding.md lists the operations. `source` gives the type, and what a leaf or a projection names."""
+    """One operation of a host, applied to its arguments.
+
+    `op` is the operation's name in the manifest, and docs/embedding.md lists them. `source` gives the type, and the
+    details that the name leaves out, such as a constant's value or a field's index. The arguments are the operands of
+    `source`, except that those of `cover` are a block's width and the lengths to cover.
+    """
 
     op: str
     arguments: tuple["Formula", ...]
-    source: ir.Expr
+    source: HostExpr
 
 
 def formula_of(expr: ir.Expr) -> Formula:
-    def node(op: str, *operands: ir.Expr) -> Formula:
-        return Formula(op, tuple(map(formula_of, operands)), expr)
+    if (source := as_host_expr(expr)) is None:
+        raise error("unsupported", "a host cannot compute this before the launch", expr.span)
+    if isinstance(source, ir.Select) and (cover := _covered(source)):
+        return Formula("cover", tuple(map(formula_of, cover)), source)
+    return Formula(_operation_name(source), tuple([formula_of(operand) for operand in walk.operands(source)]), source)
 
-    match expr:
+
+def _operation_name(source: HostExpr) -> str:
+    match source:
         case ir.Const():
-            return node("const")
+            name = "const"
         case ir.Read():
-            return node("param")
+            name = "param"
         case ir.Length():
-            return node("length")
-        case ir.Position(place=Place.BLOCK_DIM | Place.WARP_SIZE):
-            return node(expr.place.value)
-        case ir.Unary():
-            return node("neg" if expr.op is UnaryOp.NEGATE else expr.op.value, expr.operand)
-        case ir.Binary():
-            return node(expr.op.value, expr.left, expr.right)
+            name = "length"
+        case ir.Position():
+            name = source.place.value
+        case ir.Unary() | ir.Binary():
+            name = "neg" if source.op is UnaryOp.NEGATE else source.op.value
         case ir.Select():
-            cover = _covered(expr)
-            return node("cover", *cover) if cover else node("if", expr.condition, expr.then, expr.otherwise)
-        case ir.Convert() | ir.Bitcast():
-            return node("convert" if isinstance(expr, ir.Convert) else "bitcast", expr.operand)
+            name = "if"
+        case ir.Convert():
+            name = "convert"
+        case ir.Bitcast():
+            name = "bitcast"
         case ir.MakeRecord():
-            return node("record", *expr.members)
+            name = "record"
         case ir.Field():
-            return node("field", expr.record)
+            name = "field"
         case ir.MakeVariant():
-            return node("variant") if expr.payload is None else node("variant", expr.payload)
-        case ir.HasTag() | ir.Payload():
-            return node("has_tag" if isinstance(expr, ir.HasTag) else "payload", expr.variant)
-        case ir.Zero(type=Record() | Variant() as type_):
-            return formula_of(build.spelt_out_zero(type_, expr.span))
-        case ir.Intrinsic() if expr.primitive.is_builtin:
-            return node("call", *expr.arguments)
+            name = "variant"
+        case ir.HasTag():
+            name = "has_tag"
+        case ir.Payload():
+            name = "payload"
+        case ir.Intrinsic():
+            name = "call"
         case _:
-            raise error("unsupported", "a host cannot compute this before the launch", expr.span)
+            assert_never(source)
+    return name
 
 
 def _covered(expr: ir.Select) -> list[ir.Expr] | None:
-    """The width and the lengths of a default grid, whose own tree is quadratic in the number of lengths."""
+    """The width and the lengths, if this is a default grid. Written out, it is quadratic in the number of lengths."""
     match expr:
         case ir.Select(
             condition=ir.Binary(op=BinaryOp.GREATER, left=longest),

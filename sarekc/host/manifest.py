@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, assert_never
 
 from sarekc.analysis.facts import default_grid, shared_bytes, uses_warps
 from sarekc.backends.names import entry_name
@@ -225,6 +225,10 @@ class _Writer:
                 tree["tag"] = source.tag
             case ir.Intrinsic():
                 tree["name"] = source.primitive.name
+            case ir.Position() | ir.Unary() | ir.Binary() | ir.Select() | ir.Convert() | ir.Bitcast() | ir.MakeRecord():
+                pass
+            case _:
+                assert_never(source)
         if formula.arguments:
             tree["args"] = [self._formula(argument, names) for argument in formula.arguments]
         return tree

@@ -11,7 +11,7 @@ from sarekc.diagnostics.diagnostic import CompileError, Diagnostic, error
 from sarekc.diagnostics.span import Span
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
-from sarekc.ir.host_calls import HOST_CALLS
+from sarekc.ir.host_language import as_host_expr
 from sarekc.ir.operators import Space
 from sarekc.ir.target import Modes
 from sarekc.ir.types import Type
@@ -178,10 +178,7 @@ class _Lowering(Evaluator):
         expr = self.expr(value, span)
         self.budget.charge(budget.HOST_PART * host_parts(expr, span), span)
         for part in walk.subexpressions(expr):
-            is_foreign = isinstance(part, ir.Intrinsic) and not (
-                part.primitive.is_builtin and part.primitive.name in HOST_CALLS
-            )
-            if is_foreign or isinstance(part, ir.Assume) or (isinstance(part, ir.Position) and not has_block):
+            if as_host_expr(part) is None or (isinstance(part, ir.Position) and not has_block):
                 raise NeedsRunTime(part.span)
         return expr
 

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Mapping
+from typing import assert_never
 
 from sarekc.host.formulas import Formula, formula_of
 from sarekc.host.header.types import Types
 from sarekc.ir import arithmetic, build
 from sarekc.ir import nodes as ir
-from sarekc.ir.host_calls import C_LIBRARY_CALLS
-from sarekc.ir.operators import COMPARISONS, DIVISIONS, SHIFTS
+from sarekc.ir.host_language import C_LIBRARY_CALLS
+from sarekc.ir.operators import COMPARISONS, DIVISIONS, SHIFTS, Place
 from sarekc.ir.types import Scalar
 
 _OPERATORS = {"=": "==", "<>": "!=", "land": "&", "lor": "|", "lxor": "^"}
@@ -16,11 +17,15 @@ _HELPERS = {"+": "add", "-": "sub", "*": "mul", "/": "div", "mod": "mod", "lsl":
 _USING_MATHS = frozenset({"abs", "rsqrt", "fma", "widen", "narrow", *C_LIBRARY_CALLS})
 _SUFFIXES = {Scalar.UINT32: "u", Scalar.INT64: "ll", Scalar.UINT64: "ull", Scalar.FLOAT32: "f"}
 
+_DataExpr = ir.MakeRecord | ir.MakeVariant | ir.Field | ir.HasTag | ir.Payload
+
 
 class Expressions:
-    """The text may clear a local `ok`, and read the locals `block` and `warp_size`.
+    """Prints the formulas of one header as C expressions.
 
-    `helpers` collects the operation and type of each support function that was used. `uses_maths` is for `math.h`.
+    The text may read the locals `block` and `warp_size`, and clears the local `ok` if the formula has no value.
+    `helpers` collects the operation and the type of each support function that the text calls. `uses_maths` says
+    whether the header must include `math.h`.
     """
 
     def __init__(self, types: Types) -> None:
@@ -30,12 +35,12 @@ class Expressions:
         self._symbols: Mapping[ir.Parameter, str] = {}
 
     def text(self, expr: ir.Expr, symbols: Mapping[ir.Parameter, str]) -> str:
-        """`symbols` spells each value, and each vector's length."""
+        """`symbols` has the C text for each value parameter, and for the length of each vector."""
         self._symbols = symbols
         return self._print(formula_of(expr))
 
     def _print(self, formula: Formula) -> str:
-        """Every result can be an operand as it stands."""
+        """The result is bracketed where needed, so that it can be an operand of any operator."""
         source, arguments = formula.source, [self._print(argument) for argument in formula.arguments]
         match source:
             case ir.Const():
@@ -45,7 +50,7 @@ class Expressions:
             case ir.Length():
                 return self._symbols[source.memory]
             case ir.Position():
-                return f"block.{'xyz'[source.axis]}" if formula.op == "block_dim" else "warp_size"
+                return {Place.BLOCK_DIM: f"block.{'xyz'[source.axis]}", Place.WARP_SIZE: "warp_size"}[source.place]
             case ir.Unary():
                 if formula.op == "neg" and source.type.is_integer:
                     return self._helper("sub", source.type, "0", *arguments)
@@ -71,7 +76,7 @@ class Expressions:
             case _:
                 return self._data(source, arguments)
 
-    def _data(self, source: ir.Expr, arguments: list[str]) -> str:
+    def _data(self, source: _DataExpr, arguments: list[str]) -> str:
         declarations = self._types.declarations
         match source:
             case ir.MakeRecord():
@@ -87,10 +92,11 @@ class Expressions:
                 case = declarations[source.variant.type].members[source.tag]
                 return self._stored(f"{arguments[0]}.as.{case.name}", source)
             case _:
-                raise AssertionError(f"{type(source).__name__} is not a formula")
+                assert_never(source)
 
     @staticmethod
     def _stored(text: str, source: ir.Expr) -> str:
+        """A stored bool is an int32, and any value but 0 is true."""
         return f"({text} != 0)" if source.type is Scalar.BOOL else text
 
     def _helper(self, operation: str, type_: Scalar, *arguments: str) -> str:

@@ -15,7 +15,7 @@ from sarekc.host.header.types import Member, Types
 from sarekc.host.interface import Outputs, VectorUse, entry_points, host_types, kernel_uses, pipeline_uses
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
-from sarekc.ir.host_calls import C_LIBRARY_CALLS
+from sarekc.ir.host_language import C_LIBRARY_CALLS
 from sarekc.ir.operators import Place
 
 # The launchers come first, so that they have the first claim on their names.

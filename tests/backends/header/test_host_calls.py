@@ -8,7 +8,7 @@ import pytest
 
 from sarekc import driver
 from sarekc.host import evaluation
-from sarekc.ir.host_calls import C_LIBRARY_CALLS, HOST_CALLS
+from sarekc.ir.host_language import C_LIBRARY_CALLS, HOST_CALLS
 from sarekc.ir.types import FLOATS, INTEGERS
 from sarekc.registry.entry import Overloads
 from sarekc.registry.registry import Registry
