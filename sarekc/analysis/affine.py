@@ -27,6 +27,8 @@ from sarekc.ir.types import INTEGERS, Scalar
 # A larger polynomial becomes one opaque term, so that each operation takes a bounded time.
 _MOST_PRODUCTS = 12
 _HIGHEST_DEGREE = 4
+# How many definitions of variables are followed by recursion.
+_LONGEST_CHAIN = 16
 
 _ZERO = Polynomial.of_constant(0)
 
@@ -72,8 +74,10 @@ class AffineAnalysis:
         self._named_terms: dict[ir.Expr, Term] = {}
         # The key is the `id` of an expression. Holding the expression keeps any other from taking its address.
         self._forms: dict[int, tuple[ir.Expr, Form]] = {}
+        self._positions: dict[tuple[Place, int], Polynomial] = {}
         self._variables: dict[ir.Var, Form] = {}
-        self._unvisited = iter(self.definitions.values.items())
+        self._in_order = iter(self.definitions.values)
+        self._depth = 0
         self._global_id = self.position(Place.GLOBAL, 0)
 
     def form(self, expr: ir.Expr) -> Form:
@@ -95,6 +99,11 @@ class AffineAnalysis:
         return form.polynomial if form.is_positional else None
 
     def position(self, place: Place, axis: int) -> Polynomial:
+        if (place, axis) not in self._positions:
+            self._positions[place, axis] = self._new_position(place, axis)
+        return self._positions[place, axis]
+
+    def _new_position(self, place: Place, axis: int) -> Polynomial:
         if place is Place.GLOBAL:
             start = self.position(Place.BLOCK, axis) * self.position(Place.BLOCK_DIM, axis)
             return start + self.position(Place.THREAD, axis)
@@ -154,18 +163,26 @@ class AffineAnalysis:
         is_single = self._block is not None and self._block[along.axis] == 1
         return self.position_term(Place.BLOCK if is_single else Place.THREAD, along.axis)
 
-    def _variable(self, wanted: ir.Var) -> Form:
-        """Variables get their forms in the order of the text, so that a long chain of them needs no recursion."""
-        while wanted not in self._variables:
-            var, value = next(self._unvisited)
-            if var.type in INTEGERS:
-                form = self.form(value)
-                if form.unknown:
-                    # The variable keeps whatever was read, so from here on that part can be a term.
-                    held = Polynomial({(self._new_term(build.read(var, var.span)),): form.unknown})
-                    form = Form(form.polynomial + held, 0, form.is_exact)
-                self._variables[var] = form
-        return self._variables[wanted]
+    def _variable(self, var: ir.Var) -> Form:
+        """A variable gets its form on demand. A long chain is worked off in the order of the text, not by recursion."""
+        if self._depth >= _LONGEST_CHAIN:
+            while var not in self._variables:
+                self._define(next(self._in_order))
+        elif var not in self._variables:
+            self._define(var)
+        return self._variables[var]
+
+    def _define(self, var: ir.Var) -> None:
+        if var in self._variables or var.type not in INTEGERS:
+            return
+        self._depth += 1
+        form = self.form(self.definitions.values[var])
+        self._depth -= 1
+        if form.unknown:
+            # The variable keeps whatever was read, so from here on that part can be a term.
+            held = Polynomial({(self._new_term(build.read(var, var.span)),): form.unknown})
+            form = Form(form.polynomial + held, 0, form.is_exact)
+        self._variables[var] = form
 
     def _new_form(self, expr: ir.Expr) -> Form:
         match expr:

@@ -14,6 +14,7 @@ class PositionUniformity:
     def __init__(self, kernel: ir.Kernel, affine: AffineAnalysis) -> None:
         self._block = kernel.block
         self._affine = affine
+        self._warp_size = affine.position_term(Place.WARP_SIZE, 0)
         self._widest_warp = _widest_warp(kernel)
 
     def level(self, position: ir.Position) -> Uniformity:
@@ -39,13 +40,16 @@ class PositionUniformity:
             left, right = right, left
         elif expr.op not in (BinaryOp.LESS, BinaryOp.GREATER_EQUAL, BinaryOp.DIVIDE, *_RIGHT_SHIFTS):
             return False
-        if (number := self._affine.positional(left)) is None or (step := self._affine.positional(right)) is None:
+        if (step := self._affine.positional(right)) is None:
             return False
         if expr.op in _RIGHT_SHIFTS:
             if not (count := step.constant):
                 return False
             step = Polynomial.of_constant(1 << count % expr.type.bits)
-        return self._is_whole_warps(step) and self._counts_lanes(number)
+        if not self._is_whole_warps(step):
+            return False
+        number = self._affine.positional(left)
+        return number is not None and self._counts_lanes(number)
 
     def _counts_lanes(self, number: Polynomial) -> bool:
         """Whether it is `lane_id` plus whole warps, or stays within one such run of numbers."""
@@ -62,7 +66,7 @@ class PositionUniformity:
 
     def _is_whole_warps(self, number: Polynomial) -> bool:
         """Whether a polynomial over positions is a multiple of the warp size, not negative, and warp-uniform."""
-        _, remainder = number.divided_by(self._affine.position_term(Place.WARP_SIZE, 0))
+        _, remainder = number.divided_by(self._warp_size)
         positions = map(self._affine.source, number.terms)
         return (
             remainder.divisor % self._widest_warp == 0

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 
 from sarekc.analysis.access import changed_by, declared_by
 from sarekc.analysis.affine import AffineAnalysis
@@ -34,27 +35,16 @@ class Edges:
         self.affine = AffineAnalysis(kernel)
         self._id_variables: dict[Scalar, ir.Var] = {}
         self._bounds: dict[tuple[int, bool], bool] = {}
-        self._sources: dict[ir.Symbol, list[ir.Expr]] = {}
+        self._body = kernel.body
         self._without_id: set[ir.Symbol] = set()
-        self._find_sources(kernel.body)
         self._outcomes: dict[ir.Var, set[bool]] = {}
         self._follow_results(kernel.body, is_bounded=False)
 
-    def _find_sources(self, block: ir.Block) -> set[ir.Symbol]:
-        """Lists all that each variable and private array is made from. Gives the outer ones that the block changes."""
-        changed: set[ir.Symbol] = set()
-        declared: set[ir.Symbol] = set()
-        for statement in block:
-            own = {symbol for symbol in changed_by(statement) if symbol in self._sources}
-            for symbol in declared_by(statement):
-                self._sources[symbol] = []
-            for inner in walk.blocks(statement):
-                own |= self._find_sources(inner)
-            for symbol in (*own, *declared_by(statement)):
-                self._sources[symbol] += walk.expressions(statement)
-            changed |= own
-            declared.update(declared_by(statement))
-        return changed - declared
+    @cached_property
+    def _sources(self) -> dict[ir.Symbol, list[ir.Expr]]:
+        sources: dict[ir.Symbol, list[ir.Expr]] = {}
+        _collect_sources(self._body, sources)
+        return sources
 
     def _follow_results(self, block: ir.Block, is_bounded: bool) -> None:
         """Finds, for a condition that lowering computes with branches, the outcomes that give the id an upper bound.
@@ -127,7 +117,7 @@ class Edges:
         return self._is_id_plus_constant(lesser) and not self._involves_id(greater)
 
     def _is_id_plus_constant(self, expr: ir.Expr) -> bool:
-        if self.affine.positional(expr) is None:
+        if isinstance(expr, ir.Const) or self.affine.positional(expr) is None:
             return False
         found = self.affine.progression(expr, build.position(Place.GLOBAL, 0, expr.span))
         return found is not None and found.stride.constant == 1 and found.start.constant is not None
@@ -177,3 +167,23 @@ class Edges:
         places = (Place.BLOCK, Place.BLOCK_DIM, Place.THREAD)
         block, width, thread = (build.convert(build.position(place, 0, span), type_, span) for place in places)
         return build.binary(BinaryOp.ADD, build.binary(BinaryOp.MULTIPLY, block, width, span), thread, span)
+
+
+def _collect_sources(block: ir.Block, sources: dict[ir.Symbol, list[ir.Expr]]) -> set[ir.Symbol]:
+    """Adds the expressions that each variable and private array depends on, the conditions around its writes included.
+
+    It returns the symbols from outside the block that the block changes.
+    """
+    changed: set[ir.Symbol] = set()
+    declared: set[ir.Symbol] = set()
+    for statement in block:
+        own = {symbol for symbol in changed_by(statement) if symbol in sources}
+        for symbol in declared_by(statement):
+            sources[symbol] = []
+        for inner in walk.blocks(statement):
+            own |= _collect_sources(inner, sources)
+        for symbol in (*own, *declared_by(statement)):
+            sources[symbol] += walk.expressions(statement)
+        changed |= own
+        declared.update(declared_by(statement))
+    return changed - declared

@@ -70,7 +70,7 @@ class Overhangs(ABC):
             self._collect(expr.condition, checked, found)
             sides = (set(checked), set(checked))
             for outcome, side, own in ((True, expr.then, sides[0]), (False, expr.otherwise, sides[1])):
-                if self._looks_past(expr.condition, outcome, [side], own):
+                if any(loads_in(side)) and self._looks_past(expr.condition, outcome, [side], own):
                     found += _only_if(expr.condition, outcome, self.of_expressions([side], own))
             checked |= sides[0] & sides[1]
         elif isinstance(expr, ir.Binary) and walk.short_circuits(expr):
