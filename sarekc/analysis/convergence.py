@@ -22,7 +22,7 @@ from sarekc.ir.operators import Uniformity
 _MOST_NOTES = 8
 
 
-class _Levels:
+class _UniformityLevels:
     """The uniformity of some nodes, each with the shortest reason."""
 
     def __init__(self, wanted: Iterable[Node | None]) -> None:
@@ -31,14 +31,14 @@ class _Levels:
         self._causes: dict[Node, Node] = {}
         capped: list[Node] = []
         for level in (Uniformity.VARYING, Uniformity.WARP):
-            sources = [node for node in users if node.floor is level]
-            sources += [node for node in capped if node.ceiling is level]
+            sources = [node for node in users if node.best_level is level]
+            sources += [node for node in capped if node.worst_level is level]
             pending = deque(node for node in dict.fromkeys(sources) if node not in self._levels)
             self._levels.update(dict.fromkeys(pending, level))
             while pending:
                 node = pending.popleft()
                 for user in users[node]:
-                    if user.ceiling < level:
+                    if user.worst_level < level:
                         capped.append(user)
                     elif user not in self._levels:
                         self._levels[user] = level
@@ -80,14 +80,14 @@ class _MapDependence(Dependence):
             case ir.TileMap():
                 # An element has the same value whichever lane holds it, so the function may depend on its argument.
                 for element in flow.leaves(current[statement.element]):
-                    element.floor = Uniformity.WARP
+                    element.best_level = Uniformity.WARP
                 self.mapped[statement] = flow.blend(self.expression(statement.value))
 
 
 def control_levels(kernel: ir.Kernel) -> dict[ir.Stmt, Uniformity]:
     """For every statement, among which threads it is sure to run together. Edge guards do not count."""
     controls = dependence_of(kernel, AffineAnalysis(kernel)).controls
-    levels = _Levels(controls.values())
+    levels = _UniformityLevels(controls.values())
     return {statement: levels.of(control) for statement, control in controls.items()}
 
 
@@ -101,7 +101,7 @@ def check_convergence(kernel: ir.Kernel) -> list[Diagnostic]:
     controls = {statement: node for statement, node in graph.controls.items() if facts.is_collective(statement)}
     tiles = {statement: graph.operands[statement] for statement in controls if _is_tile_operation(statement)}
     maps = _MapDependence(kernel).mapped if any(isinstance(statement, ir.TileMap) for statement in tiles) else {}
-    levels = _Levels([*controls.values(), *tiles.values(), *maps.values()])
+    levels = _UniformityLevels([*controls.values(), *tiles.values(), *maps.values()])
     errors: dict[Span, Diagnostic] = {}
     for statement in sorted(controls, key=facts.is_warp_operation):
         control, operands, mapped = controls[statement], tiles.get(statement), maps.get(statement)
@@ -159,13 +159,13 @@ def _is_control(node: Node) -> bool:
 def _notes(chain: list[Node], level: Uniformity) -> tuple[Note, ...]:
     """One note for each place. All of a library call has one place, and the last note speaks for it."""
     differs = "may differ between " + ("threads" if level is Uniformity.VARYING else "warps")
-    steps = [_step(node, cause, differs) for node, cause in pairwise(chain)]
-    notes = {note.span: note for note in (*steps, _start(chain[-1], differs)) if note}
+    steps = [_step_note(node, cause, differs) for node, cause in pairwise(chain)]
+    notes = {note.span: note for note in (*steps, _origin_note(chain[-1], differs)) if note}
     shown = [note for note in notes.values() if not note.span.source.is_library]
     return tuple(shown if len(shown) <= _MOST_NOTES else shown[: _MOST_NOTES // 2] + shown[-_MOST_NOTES // 2 :])
 
 
-def _step(node: Node, cause: Node, differs: str) -> Note | None:
+def _step_note(node: Node, cause: Node, differs: str) -> Note | None:
     # Of the conditions around a statement, only the one that lets the difference in is to blame.
     if _is_control(node) and _is_control(cause):
         return None
@@ -176,9 +176,9 @@ def _step(node: Node, cause: Node, differs: str) -> Note | None:
             return Note(f"this loop's condition {differs}", origin.condition.span)
         case ir.For():
             return Note(f"this loop's range {differs}", origin.span)
-        case ir.Let() if _is_users(origin.var):
+        case ir.Let() if _is_user_variable(origin.var):
             return Note(f"`{origin.var.name}` gets its value here", origin.var.span)
-        case ir.Assign() if _is_users(origin.var):
+        case ir.Assign() if _is_user_variable(origin.var):
             return Note(f"`{origin.var.name}` is assigned here", origin.span)
         case ir.Store() if origin.memory.name in origin.span.text:
             return Note(f"`{origin.memory.name}` is written here", origin.span)
@@ -186,12 +186,12 @@ def _step(node: Node, cause: Node, differs: str) -> Note | None:
             return None
 
 
-def _is_users(var: ir.Var) -> bool:
+def _is_user_variable(var: ir.Var) -> bool:
     """A variable of the library stands at the user's call, where its name would mean nothing."""
     return not var.is_temporary and var.name in re.findall(r"[\w']+", var.span.text)
 
 
-def _start(node: Node, differs: str) -> Note | None:
+def _origin_note(node: Node, differs: str) -> Note | None:
     if node.origin is None:
         return None
     span = node.origin.span

@@ -53,7 +53,7 @@ class Dependence(FlowBuilder):
             return self.values.current.get(expr.var)
         parts = [self.expression(operand) for operand in walk.operands(expr)]
         if self._positions and isinstance(expr, (ir.Binary, ir.Call)) and self._positions.is_same_in_warp(expr):
-            return Node(leaves(tuple(parts)), expr, ceiling=Uniformity.WARP)
+            return Node(leaves(tuple(parts)), expr, worst_level=Uniformity.WARP)
         match expr:
             case ir.Position() if self._positions:
                 return Node((), expr, self._positions.level(expr))
@@ -76,7 +76,7 @@ class Dependence(FlowBuilder):
             case ir.Payload():
                 return part_of(parts[0], 1)
             case ir.Assume():
-                return map_leaves(parts[0], lambda node: Node((node,), expr, ceiling=expr.level))
+                return map_leaves(parts[0], lambda node: Node((node,), expr, worst_level=expr.level))
             case ir.Call():
                 return self._call(expr, tuple(parts))
             case _:
@@ -147,10 +147,10 @@ class Dependence(FlowBuilder):
 
         def instantiate(node: Node) -> Value:
             groups: list[Value] = []
-            for ceiling, sources in summary.sources[node].items():
+            for worst_level, sources in summary.sources[node].items():
                 group = blend(*[given[source] for source in sources])
-                is_capped = group is not None and ceiling is not Uniformity.VARYING
-                groups.append(Node(leaves(group), call, ceiling=ceiling) if is_capped else group)
+                is_capped = group is not None and worst_level is not Uniformity.VARYING
+                groups.append(Node(leaves(group), call, worst_level=worst_level) if is_capped else group)
             return blend(*groups)
 
         return map_leaves(summary.result, instantiate)
@@ -168,9 +168,9 @@ class Dependence(FlowBuilder):
 def _sources(result: Node, parameters: Value) -> dict[Uniformity, list[Node]]:
     found: dict[Uniformity, list[Node]] = {}
     remaining = list(leaves(parameters))
-    for ceiling in reversed(Uniformity):
-        reached = flow.ancestors([result], lambda node, least=ceiling: node.ceiling >= least)  # type: ignore[misc]
-        found[ceiling] = [node for node in remaining if node in reached]
+    for worst_level in reversed(Uniformity):
+        reached = flow.ancestors([result], lambda node, least=worst_level: node.worst_level >= least)  # type: ignore[misc]
+        found[worst_level] = [node for node in remaining if node in reached]
         remaining = [node for node in remaining if node not in reached]
         if not remaining:
             break

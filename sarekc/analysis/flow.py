@@ -16,21 +16,25 @@ from sarekc.ir.types import Record, Type, Variant
 
 
 class Node:
-    """A value, or the fact that a statement runs. It is as uniform as its inputs, kept within `floor` and `ceiling`."""
+    """A value in the graph, or the fact that a statement runs.
 
-    __slots__ = ("ceiling", "floor", "inputs", "origin")
+    It is as uniform as the least uniform of its inputs, but never more uniform than `best_level`, nor less uniform than
+    `worst_level`. `origin` is the part of the program that a diagnostic can point at.
+    """
+
+    __slots__ = ("best_level", "inputs", "origin", "worst_level")
 
     def __init__(
         self,
         inputs: Iterable["Node"] = (),
         origin: ir.Expr | ir.Stmt | None = None,
-        floor: Uniformity = Uniformity.BLOCK,
-        ceiling: Uniformity = Uniformity.VARYING,
+        best_level: Uniformity = Uniformity.BLOCK,
+        worst_level: Uniformity = Uniformity.VARYING,
     ) -> None:
         self.inputs = list(inputs)
         self.origin = origin
-        self.floor = floor
-        self.ceiling = ceiling
+        self.best_level = best_level
+        self.worst_level = worst_level
 
 
 Value = Node | tuple["Value", ...] | None
@@ -161,7 +165,7 @@ class FlowBuilder(ABC):
         elif isinstance(statement, ir.Break):
             control, exits = self._loops[-1]
             control.inputs.append(Node(leaves(self.control), statement))
-            self._feed(exits)
+            self._add_current_values(exits)
         else:
             self.effect(statement)
 
@@ -186,28 +190,28 @@ class FlowBuilder(ABC):
             self.values.set(loop.var, self.counter(loop, bounds))
         carried = [symbol for symbol in _changed(loop.body) if symbol in self.values.current]
         heads, exits = _placeholders(carried), _placeholders(carried)
-        self._feed(heads)
-        self._adopt(heads)
+        self._add_current_values(heads)
+        self._set_values(heads)
         if isinstance(loop, ir.While):
             control.inputs.extend(leaves(self.expression(loop.condition)))
         if not (isinstance(loop, ir.While) and isinstance(loop.condition, ir.Const) and loop.condition.value):
-            self._feed(exits)
+            self._add_current_values(exits)
         mark = self.values.mark()
         self.control = control
         self._loops.append((control, exits))
         self.block(loop.body)
         self._loops.pop()
         self.control = outer
-        self._feed(heads)
+        self._add_current_values(heads)
         self.values.rewind(mark)
-        self._adopt(exits)
+        self._set_values(exits)
 
-    def _feed(self, holders: dict[ir.Symbol, Value]) -> None:
+    def _add_current_values(self, holders: dict[ir.Symbol, Value]) -> None:
         for symbol, holder in holders.items():
             for node, value in pair_leaves(holder, self.values.current[symbol]):
                 node.inputs.extend(leaves(value))
 
-    def _adopt(self, holders: dict[ir.Symbol, Value]) -> None:
+    def _set_values(self, holders: dict[ir.Symbol, Value]) -> None:
         for symbol, holder in holders.items():
             self.values.set(symbol, holder)
 

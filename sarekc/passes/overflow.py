@@ -24,14 +24,14 @@ def mark_index_arithmetic(kernel: ir.Kernel, cache: FunctionCache | None = None)
 def _mark(body: ir.Block, owner: ir.Kernel | ir.Function) -> ir.Block:
     if owner.modes.bounds is BoundsMode.ALL:
         return body
-    uses = _Uses()
+    uses = _IndexFlow()
     uses.block(body)
-    indices = flow.ancestors(uses.subscripts, lambda node: node not in uses.detours)
-    kept = flow.ancestors(uses.escapes)
+    indices = flow.ancestors(uses.subscripts, lambda node: node not in uses.indirect)
+    must_wrap = flow.ancestors(uses.escapes)
     global_ids = _global_id_parts(owner, uses.sums_of_ids) if isinstance(owner, ir.Kernel) else set()
     proofs = Proofs()
     for expr, node in uses.operations:
-        proofs.record(expr, id(expr) in global_ids or (node in indices and node not in kept))
+        proofs.record(expr, id(expr) in global_ids or (node in indices and node not in must_wrap))
     return mark_plain(body, proofs)
 
 
@@ -50,7 +50,7 @@ def _global_id_parts(kernel: ir.Kernel, sums: list[ir.Binary]) -> set[int]:
     return parts
 
 
-class _Uses(FlowBuilder):
+class _IndexFlow(FlowBuilder):
     """Only signed arithmetic and thread ids start a node. A detour passes a value on, but not as an index."""
 
     def __init__(self) -> None:
@@ -58,7 +58,7 @@ class _Uses(FlowBuilder):
         self.operations: list[tuple[ir.Expr, Node]] = []
         self.subscripts: list[Node] = []
         self.escapes: list[Node] = []
-        self.detours: set[Node] = set()
+        self.indirect: set[Node] = set()
         self.sums_of_ids: list[ir.Binary] = []
         self._thread_ids: set[Value] = set()
 
@@ -84,17 +84,17 @@ class _Uses(FlowBuilder):
             case ir.Binary() if expr.op in COMPARISONS:
                 pass
             case ir.Binary(op=BinaryOp.DIVIDE | BinaryOp.REMAINDER) | ir.Select() | ir.Assume():
-                return self._detour(parts)
+                return self._indirect_use(parts)
             case ir.Intrinsic() if expr.primitive.is_builtin and expr.primitive.name in _CHOICES:
-                return self._detour(parts)
+                return self._indirect_use(parts)
             case _:
                 self.escapes.extend(leaves(parts))
         return None
 
-    def _detour(self, parts: Value) -> Node | None:
+    def _indirect_use(self, parts: Value) -> Node | None:
         if not (inputs := list(leaves(parts))):
             return None
-        self.detours.add(node := Node(inputs))
+        self.indirect.add(node := Node(inputs))
         return node
 
     def effect(self, statement: ir.Stmt) -> None:

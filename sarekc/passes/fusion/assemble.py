@@ -18,16 +18,16 @@ from sarekc.passes.fusion.signature import Signature
 from sarekc.passes.fusion.vertical import Chain
 
 
-def assemble(name: str, group: Group, lengths: Mapping[ir.Memory, ir.Expr], vanished: Set[ir.Memory]) -> ir.Launch:
-    """`lengths` has the length of each temporary, and `vanished` the temporaries that become variables."""
+def assemble(name: str, group: Group, lengths: Mapping[ir.Memory, ir.Expr], in_registers: Set[ir.Memory]) -> ir.Launch:
+    """`lengths` has the length of each temporary, and `in_registers` the temporaries that become variables."""
     members = members_of(group)
     kernels = [member.kernel for member in members]
     span, shape = members[0].launch.span, members[0].facts.shape
-    vectors = dict.fromkeys(vector for member in members for vector in member.accesses if vector not in vanished)
+    vectors = dict.fromkeys(vector for member in members for vector in member.accesses if vector not in in_registers)
     signature = Signature(vectors, lengths)
     pool = pool_shared(kernels)
     shared = dict(zip(members, pool.places, strict=True))
-    sections = [_Section(chain, signature, _labels(members), shared, vanished) for chain in group]
+    sections = [_Section(chain, signature, _labels(members), shared, in_registers) for chain in group]
     if len(sections) == 1:
         body = sections[0].body(build.int32(0, span))
         grid = signature.formula(sections[0].host_blocks)
@@ -93,7 +93,7 @@ class _Section:
         signature: Signature,
         labels: Mapping[Member, str],
         shared: Mapping[Member, Mapping[ir.Memory, ir.Memory]],
-        vanished: Set[ir.Memory],
+        in_registers: Set[ir.Memory],
     ) -> None:
         first = chain[0]
         self.labels = labels
@@ -104,7 +104,7 @@ class _Section:
             vector: ir.Var(vector.name, vector.element, vector.span)
             for member in chain
             for vector in member.accesses
-            if vector in vanished
+            if vector in in_registers
         }
         self._chain = chain
         self._shared = shared

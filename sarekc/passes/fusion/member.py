@@ -13,8 +13,8 @@ from sarekc.ir.layout import layout_of
 from sarekc.ir.operators import Place
 from sarekc.ir.types import Scalar
 from sarekc.passes.fusion import limits
-from sarekc.passes.fusion.growth import Allowance
-from sarekc.passes.fusion.ownership import global_id_variables, strays
+from sarekc.passes.fusion.copy_budget import CopyBudget
+from sarekc.passes.fusion.ownership import accessed_elsewhere, global_id_variables
 from sarekc.passes.fusion.verdict import fusion_refusal
 
 TOO_MUCH_COPIED = f"fusion copies at most {limits.MOST_COPIED_NODES:,} expressions in one file"
@@ -30,7 +30,7 @@ class KernelFacts:
     accesses: Mapping[ir.Memory, Access]
     affine: AffineAnalysis
     id_variables: Sequence[ir.Var]
-    strays: Set[ir.Memory]
+    accessed_elsewhere: Set[ir.Memory]
     uses_warps: bool
     cooperation: str | None
 
@@ -45,7 +45,7 @@ def facts_of(kernel: ir.Kernel) -> KernelFacts:
         access_sets(kernel),
         affine,
         global_id_variables(affine),
-        strays(kernel.body, affine),
+        accessed_elsewhere(kernel.body, affine),
         uses_warps(kernel),
         _cooperation(kernel),
     )
@@ -69,7 +69,7 @@ class Member:
     `blocks` is its grid along x. `lengths` are those that its default grid covers, and are empty for any other grid.
     Both have, in place of a temporary's length, what `temporary_lengths` gives for it.
     `is_repeated` says that the pipeline launches its kernel more than once. A launch whose grid there was no
-    allowance to write out is not `is_affordable`, and stays apart.
+    allowance to write out is not `is_within_budget`, and stays apart.
     """
 
     index: int
@@ -77,11 +77,11 @@ class Member:
     facts: KernelFacts
     accesses: Mapping[ir.Memory, Access]
     written: frozenset[ir.Memory]
-    strays: Set[ir.Memory]
+    accessed_elsewhere: Set[ir.Memory]
     blocks: ir.Expr
     lengths: tuple[ir.Expr, ...]
     is_repeated: bool
-    is_affordable: bool
+    is_within_budget: bool
 
     @property
     def kernel(self) -> ir.Kernel:
@@ -91,7 +91,7 @@ class Member:
         return f"`{self.kernel.name}`" + (f" (call {self.index + 1})" if self.is_repeated else "")
 
 
-def temporary_lengths(pipeline: ir.Pipeline, allowance: Allowance) -> dict[ir.Memory, ir.Expr]:
+def temporary_lengths(pipeline: ir.Pipeline, budget: CopyBudget) -> dict[ir.Memory, ir.Expr]:
     """What stands for each temporary's length: its formula, or the length of the first temporary with that formula."""
     arguments = [argument for launch in pipeline.launches for argument in launch.arguments]
     uses = Counter(argument for argument in arguments if isinstance(argument, ir.Memory))
@@ -103,7 +103,7 @@ def temporary_lengths(pipeline: ir.Pipeline, allowance: Allowance) -> dict[ir.Me
     for temporary in pipeline.temporaries:
         memory, length = temporary.memory, without_temporaries(temporary.length, lengths)
         size = walk.nodes_in(length, limits.MOST_LENGTH_NODES)
-        if size > limits.MOST_LENGTH_NODES or not allowance.take((size - 1) * uses[memory]):
+        if size > limits.MOST_LENGTH_NODES or not budget.take((size - 1) * uses[memory]):
             own = build.length(memory, memory.span)
             length = own if has_float_zero(length) else named.setdefault(length, own)
         lengths[memory] = length
@@ -120,7 +120,7 @@ def member_of(
     facts: KernelFacts,
     lengths: Mapping[ir.Memory, ir.Expr],
     is_repeated: bool,
-    allowance: Allowance,
+    budget: CopyBudget,
 ) -> Member:
     kernel = launch.kernel
     vectors, given = split_arguments(launch)
@@ -137,10 +137,10 @@ def member_of(
 
     covered = [restate(build.length(parameter, launch.span)) for parameter in vectors if kernel.grid is None]
     blocks: ir.Expr = build.int32(0, launch.span)
-    is_affordable = allowance.left >= 0
-    if facts.grid is not None and is_affordable and len(set(vectors.values())) <= limits.MOST_VECTORS:
+    is_within_budget = budget.left >= 0
+    if facts.grid is not None and is_within_budget and len(set(vectors.values())) <= limits.MOST_VECTORS:
         blocks = walk.rewrite(facts.grid[0], restate)
-        is_affordable = kernel.grid is None or allowance.take_formula(blocks)
+        is_within_budget = kernel.grid is None or budget.take_formula(blocks)
     accesses: dict[ir.Memory, Access] = {}
     for parameter, vector in vectors.items():
         accesses[vector] = accesses.get(vector, Access.NONE).plus(facts.accesses[parameter])
@@ -150,11 +150,11 @@ def member_of(
         facts,
         accesses,
         frozenset(vector for vector, access in accesses.items() if access.writes),
-        {vector for parameter, vector in vectors.items() if parameter in facts.strays},
+        {vector for parameter, vector in vectors.items() if parameter in facts.accessed_elsewhere},
         blocks,
         tuple(dict.fromkeys(covered)),
         is_repeated,
-        is_affordable,
+        is_within_budget,
     )
 
 
@@ -227,7 +227,7 @@ def common_obstacle(members: Sequence[Member]) -> str | None:
     for member in members:
         if member.facts.refusal is not None:
             return f"{member} is not fusable: {member.facts.refusal}"
-        if not member.is_affordable:
+        if not member.is_within_budget:
             return TOO_MUCH_COPIED
     first = members[0]
     for member in members[1:]:

@@ -13,7 +13,7 @@ def global_id_variables(affine: AffineAnalysis) -> list[ir.Var]:
     return [var for var in affine.definitions.values if affine.equals_global_id(build.read(var, var.span))]
 
 
-def strays(body: ir.Block, affine: AffineAnalysis) -> Set[ir.Memory]:
+def accessed_elsewhere(body: ir.Block, affine: AffineAnalysis) -> Set[ir.Memory]:
     """The memories that see any access other than a plain load or store at the global id."""
     loads = (expr for expr in walk.all_expressions(body) if isinstance(expr, ir.Load))
     found = {load.memory for load in loads if not affine.equals_global_id(load.index)}

@@ -13,7 +13,7 @@ from itertools import count, pairwise
 from sarekc.frozen import frozen, unique
 from sarekc.ir import nodes as ir
 from sarekc.passes.fusion.assemble import assemble
-from sarekc.passes.fusion.growth import Allowance
+from sarekc.passes.fusion.copy_budget import CopyBudget
 from sarekc.passes.fusion.horizontal import Group, groups_of, horizontal_obstacle, members_of
 from sarekc.passes.fusion.member import (
     KernelFacts,
@@ -24,7 +24,7 @@ from sarekc.passes.fusion.member import (
     temporary_lengths,
     without_temporaries,
 )
-from sarekc.passes.fusion.vertical import Chain, chains_of, vanishing, vertical_obstacle
+from sarekc.passes.fusion.vertical import Chain, chains_of, register_temporaries, vertical_obstacle
 
 
 class Merge(StrEnum):
@@ -84,8 +84,8 @@ def fuse(program: ir.Program, enabled: bool = True) -> FusedProgram:
     launched = dict.fromkeys(launch.kernel for pipeline in program.pipelines for launch in pipeline.launches)
     facts = {kernel: facts_of(kernel) for kernel in launched}
     taken = {kernel.name for kernel in program.kernels} | {pipeline.name for pipeline in program.pipelines}
-    allowance = Allowance()
-    plans = tuple(_plan(each, facts, _unused_names(each.name, taken), allowance) for each in program.pipelines)
+    budget = CopyBudget()
+    plans = tuple(_plan(each, facts, _unused_names(each.name, taken), budget) for each in program.pipelines)
     made = [launch.kernel for plan in plans for launch in plan.fused.launches if launch.kernel not in launched]
     return FusedProgram(ir.Program((*program.kernels, *made), tuple(plan.fused for plan in plans)), plans)
 
@@ -105,25 +105,25 @@ def _unfused(pipeline: ir.Pipeline) -> PipelinePlan:
 
 
 def _plan(
-    pipeline: ir.Pipeline, facts: Mapping[ir.Kernel, KernelFacts], names: Iterator[str], allowance: Allowance
+    pipeline: ir.Pipeline, facts: Mapping[ir.Kernel, KernelFacts], names: Iterator[str], budget: CopyBudget
 ) -> PipelinePlan:
-    lengths = temporary_lengths(pipeline, allowance)
+    lengths = temporary_lengths(pipeline, budget)
     calls = Counter(launch.kernel for launch in pipeline.launches)
     members = [
-        member_of(index, launch, facts[launch.kernel], lengths, calls[launch.kernel] > 1, allowance)
+        member_of(index, launch, facts[launch.kernel], lengths, calls[launch.kernel] > 1, budget)
         for index, launch in enumerate(pipeline.launches)
     ]
-    groups = list(_affordable(groups_of(chains_of(members)), allowance))
+    groups = list(_within_budget(groups_of(chains_of(members)), budget))
     members = sorted((member for group in groups for member in members_of(group)), key=lambda member: member.index)
     chains = [chain for group in groups for chain in group]
     passed = {vector for member in members for vector in member.accesses}
     # A temporary stays if other formulas name its length.
     named = {length.memory for length in lengths.values() if isinstance(length, ir.Length)}
-    removed = (vanishing(chains, lengths.keys()) | (lengths.keys() - passed)) - named
+    removed = (register_temporaries(chains, lengths.keys()) | (lengths.keys() - passed)) - named
     launches = [
         assemble(next(names), group, lengths, removed)
         if len(members_of(group)) > 1
-        else _restated(group[0][0].launch, lengths)
+        else _with_length_formulas(group[0][0].launch, lengths)
         for group in groups
     ]
     kept = tuple(
@@ -131,7 +131,9 @@ def _plan(
         for temporary in pipeline.temporaries
         if temporary.memory not in removed
     )
-    checks = _lost_checks({memory: length for memory, length in lengths.items() if memory in removed}, groups)
+    checks = _checks_for_removed_sizes(
+        {memory: length for memory, length in lengths.items() if memory in removed}, groups
+    )
     return PipelinePlan(
         pipeline,
         replace(pipeline, temporaries=kept, launches=tuple(launches), checks=checks),
@@ -141,17 +143,19 @@ def _plan(
     )
 
 
-def _affordable(groups: Sequence[Group], allowance: Allowance) -> Iterator[Group]:
+def _within_budget(groups: Sequence[Group], budget: CopyBudget) -> Iterator[Group]:
     """A group that there is no allowance for comes apart again, into its launches in the order that it ran them."""
     for group in groups:
         members = members_of(group)
-        if len(members) == 1 or allowance.take_bodies(member.kernel for member in members):
+        if len(members) == 1 or budget.take_bodies(member.kernel for member in members):
             yield group
         else:
-            yield from (((replace(member, is_affordable=False),),) for member in members)
+            yield from (((replace(member, is_within_budget=False),),) for member in members)
 
 
-def _lost_checks(removed: Mapping[ir.Memory, ir.Expr], groups: Sequence[Group]) -> tuple[ir.SizeCheck, ...]:
+def _checks_for_removed_sizes(
+    removed: Mapping[ir.Memory, ir.Expr], groups: Sequence[Group]
+) -> tuple[ir.SizeCheck, ...]:
     """A host refuses a negative length or grid. It no longer sees a removed temporary's, nor each grid in a group."""
     checks = [ir.SizeCheck("length", memory.name, length) for memory, length in removed.items()]
     side_by_side = (chain[0] for group in groups if len(group) > 1 for chain in group)
@@ -163,7 +167,7 @@ def _is_never_negative(size: ir.Expr) -> bool:
     return isinstance(size, ir.Length) or (isinstance(size, ir.Const) and size.value >= 0)
 
 
-def _restated(launch: ir.Launch, lengths: Mapping[ir.Memory, ir.Expr]) -> ir.Launch:
+def _with_length_formulas(launch: ir.Launch, lengths: Mapping[ir.Memory, ir.Expr]) -> ir.Launch:
     """An argument may be the length of a temporary that is gone."""
     arguments = (
         item if isinstance(item, ir.Memory) else without_temporaries(item, lengths) for item in launch.arguments

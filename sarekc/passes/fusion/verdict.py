@@ -6,7 +6,7 @@ from sarekc.ir import walk
 from sarekc.passes.fusion.limits import MOST_EDGE_GUARDS
 
 # A list of what is understood, so that a new kind of statement is refused until someone has thought about it.
-_UNDERSTOOD = (
+_FUSABLE_STATEMENTS = (
     ir.Let, ir.Assign, ir.Declare, ir.Store, ir.Copy, ir.AsyncCommit, ir.AsyncWait, ir.If, ir.For, ir.While, ir.Break,
     ir.Return, ir.Atomic, ir.Barrier, ir.Fence, ir.Shuffle, ir.Vote, ir.TileLoad, ir.TileStore, ir.TileMad, ir.TileMap,
     ir.Check, ir.Comment,
@@ -34,7 +34,7 @@ def _body_refusal(body: ir.Block) -> str | None:
             return "it has native code" if statement.is_inline else _intrinsic_refusal(statement.primitive)
         if isinstance(statement, ir.Print):
             return "it prints, and fusion would change the order of the lines"
-        if not isinstance(statement, _UNDERSTOOD):
+        if not isinstance(statement, _FUSABLE_STATEMENTS):
             return "it has a statement that fusion does not understand"
     for expr in walk.all_expressions(body):
         if isinstance(expr, ir.Intrinsic) and not expr.primitive.is_builtin:

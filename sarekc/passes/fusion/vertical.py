@@ -46,12 +46,12 @@ def vertical_obstacle(producers: Chain, consumers: Chain) -> str | None:
                 return f"the grids of {members[0]} and {member} are not provably equal"
     for conflict in conflicts(producers, consumers):
         for member in (conflict.first, conflict.second):
-            if conflict.vector in member.strays:
+            if conflict.vector in member.accessed_elsewhere:
                 return f"{member} does not touch `{conflict.vector.name}` only at the thread's global id"
     return None
 
 
-def vanishing(chains: Sequence[Chain], temporaries: Set[ir.Memory]) -> set[ir.Memory]:
+def register_temporaries(chains: Sequence[Chain], temporaries: Set[ir.Memory]) -> set[ir.Memory]:
     """The temporaries that stay inside one fused chain, where each thread touches only its own element."""
     users = Counter(vector for chain in chains for vector in {v for member in chain for v in member.accesses})
     return {
@@ -60,5 +60,7 @@ def vanishing(chains: Sequence[Chain], temporaries: Set[ir.Memory]) -> set[ir.Me
         if len(chain) > 1
         for member in chain
         for vector in member.accesses
-        if vector in temporaries and users[vector] == 1 and not any(vector in other.strays for other in chain)
+        if vector in temporaries
+        and users[vector] == 1
+        and not any(vector in other.accessed_elsewhere for other in chain)
     }

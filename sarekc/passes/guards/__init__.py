@@ -6,8 +6,8 @@ from sarekc.analysis import facts
 from sarekc.ir import nodes as ir
 from sarekc.ir.origins import Origins
 from sarekc.ir.target import BoundsMode
-from sarekc.passes.guards.ending import end_overhanging_threads
 from sarekc.passes.guards.every_access import guard_every_access
+from sarekc.passes.guards.independent_threads import guard_independent_threads
 from sarekc.passes.rewriting import FunctionCache
 
 
@@ -15,10 +15,10 @@ def add_guards(kernel: ir.Kernel, cache: FunctionCache | None = None) -> ir.Kern
     """Takes a kernel straight from lowering. Raises `CompileError` for an access that cannot be guarded."""
     bounds, body = kernel.modes.bounds, kernel.body
     if bounds is not BoundsMode.NONE and not facts.is_cooperative(kernel):
-        body = end_overhanging_threads(kernel)
+        body = guard_independent_threads(kernel)
     elif bounds is BoundsMode.EDGE:
-        from sarekc.passes.guards.dropping import drop_overhanging_stores
+        from sarekc.passes.guards.cooperating_threads import guard_cooperating_threads
 
-        body = drop_overhanging_stores(kernel)
+        body = guard_cooperating_threads(kernel)
     kernel = replace(kernel, body=body, origins=Origins())
     return guard_every_access(kernel, cache) if bounds is BoundsMode.ALL else kernel

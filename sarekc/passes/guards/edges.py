@@ -28,7 +28,7 @@ class Edge:
     count: int = 1
 
 
-class Edges:
+class EdgeAccesses:
     """The answers hold for one kernel. A walk tells it of the variables in scope, so that guards can use them."""
 
     def __init__(self, kernel: ir.Kernel) -> None:
@@ -37,8 +37,8 @@ class Edges:
         self._bounds: dict[tuple[int, bool], bool] = {}
         self._body = kernel.body
         self._without_id: set[ir.Symbol] = set()
-        self._outcomes: dict[ir.Var, set[bool]] = {}
-        self._follow_results(kernel.body, is_bounded=False)
+        self._bounding_outcomes: dict[ir.Var, set[bool]] = {}
+        self._find_bounding_flags(kernel.body, is_bounded=False)
 
     @cached_property
     def _sources(self) -> dict[ir.Symbol, list[ir.Expr]]:
@@ -46,22 +46,22 @@ class Edges:
         _collect_sources(self._body, sources)
         return sources
 
-    def _follow_results(self, block: ir.Block, is_bounded: bool) -> None:
+    def _find_bounding_flags(self, block: ir.Block, is_bounded: bool) -> None:
         """Finds, for a condition that lowering computes with branches, the outcomes that give the id an upper bound.
 
         That is what becomes of `i < n && c` where `c` needs statements.
         """
         for statement in block:
             if isinstance(statement, ir.Let) and statement.value is None and statement.var.type is Scalar.BOOL:
-                self._outcomes[statement.var] = {True, False}
-            elif isinstance(statement, ir.Assign) and statement.var in self._outcomes and not is_bounded:
-                value, outcomes = statement.value, self._outcomes[statement.var]
+                self._bounding_outcomes[statement.var] = {True, False}
+            elif isinstance(statement, ir.Assign) and statement.var in self._bounding_outcomes and not is_bounded:
+                value, outcomes = statement.value, self._bounding_outcomes[statement.var]
                 if isinstance(value, ir.Const):
                     outcomes.discard(bool(value.value))
                 else:
-                    outcomes -= {outcome for outcome in outcomes if not self.bounds(value, outcome)}
+                    outcomes -= {outcome for outcome in outcomes if not self.bounds_id(value, outcome)}
             for inner in self.blocks_of(statement, is_bounded):
-                self._follow_results(*inner)
+                self._find_bounding_flags(*inner)
 
     def at(self, memory: ir.Memory, index: ir.Expr, count: int = 1) -> Edge | None:
         if memory.space is not Space.VECTOR or not self.affine.spells_global_id(index):
@@ -83,7 +83,7 @@ class Edges:
             ]
         return [edge for edge in found if edge is not None]
 
-    def bounds(self, condition: ir.Expr, outcome: bool) -> bool:
+    def bounds_id(self, condition: ir.Expr, outcome: bool) -> bool:
         """Whether the global id has an upper bound when a condition has this outcome. No guard is added there."""
         condition = self.affine.definitions.resolve(condition)
         if (id(condition), outcome) not in self._bounds:
@@ -94,21 +94,21 @@ class Edges:
         """Each of a statement's blocks, and whether the global id has an upper bound there."""
         if not is_bounded and isinstance(statement, (ir.If, ir.While)):
             sides = zip(walk.blocks(statement), (True, False), strict=False)
-            return [(block, self.bounds(statement.condition, outcome)) for block, outcome in sides]
+            return [(block, self.bounds_id(statement.condition, outcome)) for block, outcome in sides]
         return [(block, is_bounded) for block in walk.blocks(statement)]
 
     def _find_bound(self, condition: ir.Expr, outcome: bool) -> bool:
         if isinstance(condition, ir.Read):
-            return outcome in self._outcomes.get(condition.var, ())
+            return outcome in self._bounding_outcomes.get(condition.var, ())
         if isinstance(condition, ir.Unary):
-            return self.bounds(condition.operand, not outcome)
+            return self.bounds_id(condition.operand, not outcome)
         if not isinstance(condition, ir.Binary):
             return False
         op, lesser, greater = condition.op, condition.left, condition.right
         if op in SHORT_CIRCUITS:
             both_hold = outcome == (op is BinaryOp.AND)
             # A list, because recursion through a generator uses the C stack, which long chains would overflow.
-            sides = [self.bounds(lesser, outcome), self.bounds(greater, outcome)]
+            sides = [self.bounds_id(lesser, outcome), self.bounds_id(greater, outcome)]
             return any(sides) if both_hold else all(sides)
         if op is BinaryOp.EQUAL or op is BinaryOp.NOT_EQUAL:
             return False

@@ -24,7 +24,7 @@ def guard_every_access(kernel: ir.Kernel, cache: FunctionCache | None) -> ir.Ker
 
 
 def _guard_body(body: ir.Block, owner: ir.Kernel | ir.Function) -> ir.Block:
-    return _Guards(Ranges(body, owner)).block(body)
+    return _AccessGuarder(Ranges(body, owner)).block(body)
 
 
 def _fits(memory: ir.Memory, index: ir.Expr, count: int = 1) -> ir.Expr:
@@ -46,7 +46,7 @@ def _cannot_guard(span: Span) -> CompileError:
     return error("unguarded-tile", message, span, "give this kernel the attribute `[@@bounds edge]`")
 
 
-class _Guards:
+class _AccessGuarder:
     """An index is used more than once, so a large one is named first, by statements added to `before`."""
 
     def __init__(self, ranges: Ranges) -> None:

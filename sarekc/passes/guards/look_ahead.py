@@ -22,15 +22,15 @@ from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.origins import SourceStatement
 from sarekc.passes.dead import remove_dead_code
-from sarekc.passes.guards.edges import Edges
-from sarekc.passes.guards.overhangs import Checked, Overhangs, ending_if, evaluated_by, loads_in
-from sarekc.passes.guards.placement import Exposure, Placement
+from sarekc.passes.guards.edges import EdgeAccesses
+from sarekc.passes.guards.past_end import CheckedVectors, PastEndConditions, evaluated_by, exit_if, loads_in
+from sarekc.passes.guards.placement import LookAheadRange, Placement
 
 
-class LookAhead(Overhangs):
+class LookAhead(PastEndConditions):
     """Serves one source statement. `tested` has the `id` of each node whose access it has dealt with."""
 
-    def __init__(self, kernel: ir.Kernel, edges: Edges, placement: Placement, whole: SourceStatement) -> None:
+    def __init__(self, kernel: ir.Kernel, edges: EdgeAccesses, placement: Placement, whole: SourceStatement) -> None:
         super().__init__(edges)
         self.tested: set[int] = set()
         self._kernel = kernel
@@ -41,25 +41,25 @@ class LookAhead(Overhangs):
         self._variables: dict[ir.Var, ir.Var] = {}
         self._originals: dict[ir.Stmt, ir.Stmt] = {}
 
-    def guards(self, exposure: Exposure, checked: Checked) -> ir.Block:
+    def guards(self, covered: LookAheadRange, checked: CheckedVectors) -> ir.Block:
         """Empty if guards in the branches do as well, because the conditions need all the hazards anyway."""
-        copy = remove_dead_code(self._block(exposure.statements, set(checked), is_bounded=False))
+        copy = remove_dead_code(self._block(covered.statements, set(checked), is_bounded=False))
         needed = {self._originals.get(statement) for statement in walk.statements(copy)}
-        return () if exposure.hazards <= needed else copy
+        return () if covered.unsafe_operands <= needed else copy
 
-    def watches(self, load: ir.Load) -> bool:
+    def should_test(self, load: ir.Load) -> bool:
         if self._is_own(load):
             self.tested.add(id(load))
         else:
             self._may_have_ended = True
         return self._is_own(load)
 
-    def passes_over(self, exprs: Iterable[ir.Expr], checked: Checked) -> None:
+    def note_untested(self, exprs: Iterable[ir.Expr], checked: CheckedVectors) -> None:
         loads = (load for expr in exprs for load, _ in loads_in(expr) if load.memory not in checked)
         self._may_have_ended |= any(self.edges.at(load.memory, load.index) for load in loads)
 
     def can_test(self, condition: ir.Expr) -> bool:
-        if self._may_have_ended and self._placement.hazards.in_expression(condition):
+        if self._may_have_ended and self._placement.speculation.is_unsafe_expression(condition):
             return False
         for part in walk.subexpressions(condition):
             if isinstance(part, ir.Read) and part.var in self._unknown:
@@ -74,7 +74,7 @@ class LookAhead(Overhangs):
         origin = self._kernel.origins.of(node)
         return origin is not None and origin.whole is self._whole
 
-    def _block(self, block: ir.Block, checked: Checked, is_bounded: bool) -> ir.Block:
+    def _block(self, block: ir.Block, checked: CheckedVectors, is_bounded: bool) -> ir.Block:
         copies: list[ir.Stmt] = []
         for statement in block:
             if not is_bounded:
@@ -82,27 +82,27 @@ class LookAhead(Overhangs):
             copies += self._copy(statement, checked, is_bounded)
         return tuple(copies)
 
-    def _guard(self, statement: ir.Stmt, checked: Checked) -> list[ir.Stmt]:
+    def _guard(self, statement: ir.Stmt, checked: CheckedVectors) -> list[ir.Stmt]:
         certain = [access for access in self._placement.certain.get(statement, ()) if self._is_own(access.node)]
         self.tested.update(id(access.node) for access in certain)
-        overhangs = self.of_edges([access.edge for access in certain], checked, statement.span)
-        overhangs += self.of_expressions(evaluated_by(statement), checked)
-        return ending_if(list(map(self._renamed, overhangs)), statement.span)
+        past_end = self.of_edges([access.edge for access in certain], checked, statement.span)
+        past_end += self.of_expressions(evaluated_by(statement), checked)
+        return exit_if(list(map(self._renamed, past_end)), statement.span)
 
-    def _copy(self, statement: ir.Stmt, checked: Checked, is_bounded: bool) -> list[ir.Stmt]:
+    def _copy(self, statement: ir.Stmt, checked: CheckedVectors, is_bounded: bool) -> list[ir.Stmt]:
         is_known = all(map(self.can_test, walk.expressions(statement)))
         if isinstance(statement, ir.If) and is_known:
             return [self._branches(statement, checked, is_bounded)]
         if isinstance(statement, ir.Let) and is_known:
             self._variables[statement.var] = replace(statement.var)
         if not (isinstance(statement, (ir.Let, ir.Assign)) and is_known and statement.var in self._variables):
-            self._forget(statement, checked)
+            self._mark_unknown(statement, checked)
             return []
         copy = walk.map_expressions(replace(statement, var=self._variables[statement.var]), self._renamed)
         self._originals[copy] = statement
         return [copy]
 
-    def _branches(self, statement: ir.If, checked: Checked, is_bounded: bool) -> ir.Stmt:
+    def _branches(self, statement: ir.If, checked: CheckedVectors, is_bounded: bool) -> ir.Stmt:
         before, after, sides = self._unknown, set(self._unknown), []
         for block, is_side_bounded in self.edges.blocks_of(statement, is_bounded):
             self._unknown = set(before)
@@ -111,12 +111,12 @@ class LookAhead(Overhangs):
         self._unknown = after
         return ir.If(self._renamed(statement.condition), sides[0], sides[1], statement.span)
 
-    def _forget(self, skipped: ir.Stmt, checked: Checked) -> None:
+    def _mark_unknown(self, skipped: ir.Stmt, checked: CheckedVectors) -> None:
         """All that a statement may declare or change is unknown from here on."""
         for statement in walk.statements((skipped,)):
             self._unknown.update(declared_by(statement), changed_by(statement))
             if statement is not skipped:
-                self.passes_over(evaluated_by(statement), checked)
+                self.note_untested(evaluated_by(statement), checked)
             self._may_have_ended |= any(edge.vector not in checked for edge in self.edges.named_by(statement))
             if isinstance(statement, (ir.Fence, ir.Native)):
                 # What other threads have written may be safe to read only after this.

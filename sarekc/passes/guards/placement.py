@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 
-from sarekc.analysis.hazards import Hazards
+from sarekc.analysis.speculation import SpeculationCheck
 from sarekc.analysis.undoable import UndoableMap
 from sarekc.frozen import frozen
 from sarekc.ir import nodes as ir
 from sarekc.ir.origins import Chain, SourceStatement
-from sarekc.passes.guards.edges import Edge, Edges
-from sarekc.passes.guards.overhangs import evaluated_by, loads_in
+from sarekc.passes.guards.edges import Edge, EdgeAccesses
+from sarekc.passes.guards.past_end import evaluated_by, loads_in
 
 
 @frozen
-class Access:
+class PlacedAccess:
     """An edge access, the load or IR statement that makes it, and the source statement of that."""
 
     edge: Edge
@@ -30,45 +30,48 @@ class _Cursor:
 
 @frozen
 class _Start:
-    """The first IR statement of a source statement or a chain. `hazards` counts those on the path before it."""
+    """The first IR statement of a source statement or a chain. `unsafe_operands` counts those on the path before it."""
 
     cursor: _Cursor
     position: int
-    hazards: int
+    unsafe_before: int
 
 
-class Exposure:
-    """A source statement with an edge access in a branch, and operands before it that an ending thread must not run.
+class LookAheadRange:
+    """The part of a source statement that the guards must examine before any of it runs.
 
-    `statements` are its IR statements, as far as the last such access. `hazards` are those of the operands that have an
-    effect or may fault.
+    One is needed when the statement has an edge access in a branch, after operands that an exiting thread must not run.
+    `statements` are its IR statements, as far as the last such access. `unsafe_operands` are the statements of those
+    operands that have an effect or may fault.
     """
 
     def __init__(self) -> None:
         self.statements: ir.Block = ()
-        self.hazards: set[ir.Stmt] = set()
+        self.unsafe_operands: set[ir.Stmt] = set()
 
 
 class Placement:
     """Both tables are keyed by the IR statement that the guards go in front of.
 
     `certain` has the edge accesses that are sure to follow. An access in a branch is sure only from the start of that
-    branch, so its source statement may also be in `exposed`.
+    branch, so its source statement may also be in `look_aheads`.
     """
 
-    def __init__(self, kernel: ir.Kernel, edges: Edges) -> None:
-        self.certain: dict[ir.Stmt, list[Access]] = {}
-        self.exposed: dict[ir.Stmt, dict[SourceStatement, Exposure]] = {}
+    def __init__(self, kernel: ir.Kernel, edges: EdgeAccesses) -> None:
+        self.certain: dict[ir.Stmt, list[PlacedAccess]] = {}
+        self.look_aheads: dict[ir.Stmt, dict[SourceStatement, LookAheadRange]] = {}
         self._edges = edges
         self._origins = kernel.origins
-        self.hazards = Hazards(lambda expr: isinstance(expr, ir.Load) and not edges.at(expr.memory, expr.index))
+        self.speculation = SpeculationCheck(
+            lambda expr: isinstance(expr, ir.Load) and not edges.at(expr.memory, expr.index)
+        )
         self._starts: UndoableMap[SourceStatement | Chain, _Start] = UndoableMap()
-        self._hazards_on_path: list[ir.Stmt] = []
+        self._unsafe_on_path: list[ir.Stmt] = []
         self._block(kernel.body, is_bounded=False)
 
     def _block(self, block: ir.Block, is_bounded: bool) -> list[ir.Stmt]:
         """Gives the hazards in the block."""
-        cursor, mark, outer = _Cursor(block), self._starts.mark(), len(self._hazards_on_path)
+        cursor, mark, outer = _Cursor(block), self._starts.mark(), len(self._unsafe_on_path)
         for position, statement in enumerate(block):
             cursor.position = position
             self._begin(statement, cursor)
@@ -76,32 +79,32 @@ class Placement:
                 for access, is_certain in self._accesses(statement):
                     self._place(access, is_certain, cursor)
             inner = self._edges.blocks_of(statement, is_bounded)
-            self._hazards_on_path += [hazard for branch in inner for hazard in self._block(*branch)]
-            if self.hazards.in_statement(statement):
-                self._hazards_on_path.append(statement)
+            self._unsafe_on_path += [unsafe for branch in inner for unsafe in self._block(*branch)]
+            if self.speculation.is_unsafe_statement(statement):
+                self._unsafe_on_path.append(statement)
         self._starts.rewind(mark)
-        found = self._hazards_on_path[outer:]
-        del self._hazards_on_path[outer:]
+        found = self._unsafe_on_path[outer:]
+        del self._unsafe_on_path[outer:]
         return found
 
     def _begin(self, statement: ir.Stmt, cursor: _Cursor) -> None:
         if (origin := self._origins.of(statement)) is None:
             return
-        start = _Start(cursor, cursor.position, len(self._hazards_on_path))
+        start = _Start(cursor, cursor.position, len(self._unsafe_on_path))
         for around in origin.outwards():
             if around in self._starts.current:
                 break
             self._starts.set(around, start)
 
-    def _accesses(self, statement: ir.Stmt) -> Iterator[tuple[Access, bool]]:
+    def _accesses(self, statement: ir.Stmt) -> Iterator[tuple[PlacedAccess, bool]]:
         for expr in evaluated_by(statement):
             for load, is_certain in loads_in(expr):
                 if edge := self._edges.at(load.memory, load.index):
-                    yield Access(edge, load, self._origins.of(load)), is_certain
+                    yield PlacedAccess(edge, load, self._origins.of(load)), is_certain
         for edge in self._edges.named_by(statement):
-            yield Access(edge, statement, self._origins.of(statement)), True
+            yield PlacedAccess(edge, statement, self._origins.of(statement)), True
 
-    def _place(self, access: Access, is_certain: bool, cursor: _Cursor) -> None:
+    def _place(self, access: PlacedAccess, is_certain: bool, cursor: _Cursor) -> None:
         origin = access.origin
         if origin is None or (start := self._starts.current.get(origin.whole)) is None:
             # Nothing of its source statement comes before this IR statement.
@@ -111,21 +114,21 @@ class Placement:
         is_in_branch = start.cursor is not cursor
         if is_certain:
             self.certain.setdefault(cursor.block[0 if is_in_branch else start.position], []).append(access)
-        if (is_in_branch or not is_certain) and (hazards := self._hazards_in_operands(origin)):
+        if (is_in_branch or not is_certain) and (unsafe_operands := self._unsafe_in_operands(origin)):
             block = start.cursor.block
-            exposure = self.exposed.setdefault(block[start.position], {}).setdefault(origin.whole, Exposure())
-            exposure.statements = block[start.position : start.cursor.position + 1]
-            exposure.hazards.update(hazards)
+            covered = self.look_aheads.setdefault(block[start.position], {}).setdefault(origin.whole, LookAheadRange())
+            covered.statements = block[start.position : start.cursor.position + 1]
+            covered.unsafe_operands.update(unsafe_operands)
 
-    def _hazards_in_operands(self, origin: SourceStatement) -> list[ir.Stmt]:
+    def _unsafe_in_operands(self, origin: SourceStatement) -> list[ir.Stmt]:
         """Earlier steps of the chains around an access are left out: they are statements that may run."""
         found: list[ir.Stmt] = []
-        end = len(self._hazards_on_path)
+        end = len(self._unsafe_on_path)
         for around in origin.outwards():
             if start := self._starts.current.get(around):
                 if isinstance(around, SourceStatement):
-                    found += self._hazards_on_path[start.hazards : end]
-                end = start.hazards
+                    found += self._unsafe_on_path[start.unsafe_before : end]
+                end = start.unsafe_before
             if around is origin.whole:
                 break
         return found

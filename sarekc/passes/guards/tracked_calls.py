@@ -46,7 +46,7 @@ class CallTracker(StatementTracker):
         outside = dict(enumerate(given))
         if not summary.own_tests:
             validity = map_tests(summary.result, lambda tests: _renumbered(tests, outside))
-            if validity == needed or not self.hazards.in_function(call.function):
+            if validity == needed or not self.speculation.is_unsafe_function(call.function):
                 return self.rebuilt(call, arguments, validity)
         passed = (*map(self.safe, arguments), *(self.holds(frozenset({test}), span) for test in given))
         result = ir.Var("result", summary.flagged.result, span)
@@ -63,7 +63,7 @@ class CallTracker(StatementTracker):
                 message = f"values that may be past an end reach helpers in more than {limits.MAX_GUARDED_CALLS:,} ways"
                 raise error("limit", message, call.span, OWN_BOUND_HINT)
             plan = FlagPlan()
-            self._summaries[key] = plan.settle(lambda: CallTracker(plan, self._summaries).summarise(*key))
+            self._summaries[key] = plan.repeat_until_stable(lambda: CallTracker(plan, self._summaries).summarise(*key))
         return self._summaries[key]
 
     def summarise(self, function: ir.Function, arguments: tuple[Validity, ...]) -> _Summary:

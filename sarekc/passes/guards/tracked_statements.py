@@ -61,7 +61,7 @@ class FlagPlan:
         if flags > self.of(owner):
             self._flags[owner], self._has_grown = flags, True
 
-    def settle(self, attempt: Callable[[], T]) -> T:
+    def repeat_until_stable(self, attempt: Callable[[], T]) -> T:
         for _ in range(_MOST_ATTEMPTS):
             self._has_grown = False
             result = attempt()
@@ -87,7 +87,7 @@ def at_any_depth(holds: Callable[[ir.Stmt], bool], outside: type | None = None) 
     return search
 
 
-class _Carried(NamedTuple):
+class _LoopCarried(NamedTuple):
     """A part of a variable that a loop sets, with its validity at the top of the loop and the flags that hold that."""
 
     var: ir.Var
@@ -98,7 +98,7 @@ class _Carried(NamedTuple):
 
 class _Loop(NamedTuple):
     statement: ir.Stmt
-    carried: list[_Carried]
+    carried: list[_LoopCarried]
 
 
 class StatementTracker(ValueTracker):
@@ -111,7 +111,7 @@ class StatementTracker(ValueTracker):
         self._loops: list[_Loop] = []
         self._skipped: set[ir.Symbol] = set()
         self._breaks = at_any_depth(lambda inner: isinstance(inner, ir.Break), outside=ir.While)
-        self._has_hazard = at_any_depth(self.hazards.in_statement)
+        self._has_unsafe_statement = at_any_depth(self.speculation.is_unsafe_statement)
 
     def needs_real_values(self, statement: ir.Stmt) -> bool:
         """Whether it holds an effect that no missing value can reach, not even by deciding whether it runs."""
@@ -191,7 +191,7 @@ class StatementTracker(ValueTracker):
             self.variables.set(var, VALID)
         if isinstance(statement, ir.Native) and statement.default is not None:
             # A target's own code may run in place of the default, so the default is like a loop of one round or none.
-            statement = replace(statement, default=self._rounds(statement, statement.default, VALID))
+            statement = replace(statement, default=self._loop_body(statement, statement.default, VALID))
         elif not isinstance(statement, ir.TileMap):
             statement = walk.map_expressions(statement, lambda expr: self.safe(self.value(expr)))
         self.out.append(statement)
@@ -205,7 +205,7 @@ class StatementTracker(ValueTracker):
         elif leaves_loop:
             self._leave_loop_unless(tests, span)
             tests = VALID
-        is_skipped = bool(tests) and self._has_hazard(statement)
+        is_skipped = bool(tests) and self._has_unsafe_statement(statement)
         arms = []
         for outcome, block in ((True, statement.then), (False, statement.otherwise)):
             with self.under(statement.condition, outcome):
@@ -217,19 +217,19 @@ class StatementTracker(ValueTracker):
         bounded, tests = self.with_operands(loop)
         if tests and self.needs_real_values(loop):
             bounded, tests = walk.map_expressions(loop, lambda expr: self.safe(self.value(expr))), VALID
-        body = self._rounds(loop, loop.body, tests)
+        body = self._loop_body(loop, loop.body, tests)
         self.out.append(self._skipped_unless(tests, walk.map_blocks(bounded, lambda _: body), loop))
 
     def _while(self, loop: ir.While) -> None:
         """The condition is tracked as the first statement of the body, and put back if it stays one test."""
         test = ir.If(loop.condition, (), (ir.Break(loop.span),), loop.span)
-        match self._rounds(loop, loop.body, VALID, test):
+        match self._loop_body(loop, loop.body, VALID, test):
             case (ir.If(condition, (), (ir.Break(),)), *rest):
                 self.out.append(replace(loop, condition=condition, body=tuple(rest)))
             case body:
                 self.out.append(replace(loop, condition=build.boolean(True, loop.span), body=body))
 
-    def _rounds(self, statement: ir.Stmt, body: ir.Block, tests: Tests, test: ir.If | None = None) -> ir.Block:
+    def _loop_body(self, statement: ir.Stmt, body: ir.Block, tests: Tests, test: ir.If | None = None) -> ir.Block:
         """A loop's body, which runs only if `tests` hold. Flags change only as a round ends, so they can be tests."""
         loop = _Loop(statement, [self._carry(statement, *part) for part in self._variables_set_in(body)])
         mark, outer = self.variables.mark(), self._control
@@ -255,7 +255,7 @@ class StatementTracker(ValueTracker):
         parts = dict.fromkeys((assignment.var, assignment.path) for assignment in assignments)
         return [(var, path) for var, path in parts if not any((var, path[:end]) in parts for end in range(len(path)))]
 
-    def _carry(self, loop: ir.Stmt, var: ir.Var, path: Path) -> _Carried:
+    def _carry(self, loop: ir.Stmt, var: ir.Var, path: Path) -> _LoopCarried:
         flags = {}
         for part in self._plan.paths((loop, var), validities.type_at(var.type, path), var.span, path):
             first = part_at(self.variables.current[var], part)
@@ -263,7 +263,7 @@ class StatementTracker(ValueTracker):
                 self._plan.require((loop, var), Flags.FOR_EACH_PART)
             flags[part], test = self.new_flag(var.name, self.holds(all_tests([first]), var.span))
             self._set(var, part, test)
-        return _Carried(var, path, part_at(self.variables.current[var], path), flags)
+        return _LoopCarried(var, path, part_at(self.variables.current[var], path), flags)
 
     def _update_flags(self, loop: _Loop, span: Span) -> None:
         """All the flags change at once, so a new value that needs another flag's old one is computed first."""

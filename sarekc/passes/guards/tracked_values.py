@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
-from sarekc.analysis.hazards import Hazards
+from sarekc.analysis.speculation import SpeculationCheck
 from sarekc.analysis.undoable import UndoableMap
 from sarekc.diagnostics.span import Span
 from sarekc.ir import build, walk
@@ -36,7 +36,7 @@ class Arm(NamedTuple):
     changes: dict[ir.Var, Validity]
 
 
-def _is_hazard(expr: ir.Expr) -> bool:
+def _is_unsafe(expr: ir.Expr) -> bool:
     """Signed arithmetic counts, because its overflow is a fault if it turns out to be an index."""
     if isinstance(expr, (ir.Binary, ir.Unary)):
         return expr.type.is_signed and (expr.op in RING or expr.op is UnaryOp.NEGATE)
@@ -55,7 +55,7 @@ class ValueTracker(ABC):
         self.variables: UndoableMap[ir.Var, Validity] = UndoableMap()
         self.flag_arrays: dict[ir.Memory, dict[Path, ir.Memory]] = {}
         self.known = VALID
-        self.hazards = Hazards(_is_hazard)
+        self.speculation = SpeculationCheck(_is_unsafe)
         self._tests: list[Callable[[Span], ir.Expr]] = []
 
     @abstractmethod
@@ -103,7 +103,7 @@ class ValueTracker(ABC):
     def safe(self, value: Tracked) -> ir.Expr:
         """The expression, made safe to evaluate whether or not it is missing."""
         expr, tests = value
-        if isinstance(tests, tuple) or tests <= self.known or not self.hazards.in_expression(expr):
+        if isinstance(tests, tuple) or tests <= self.known or not self.speculation.is_unsafe_expression(expr):
             return expr
         return build.select(self.holds(tests, expr.span), expr, build.zero(expr.type, expr.span), expr.span)
 

@@ -16,7 +16,7 @@ _NODES_OF_A_KERNEL = 40
 _NODES_OF_A_MEMBER = 20
 
 
-class Allowance:
+class CopyBudget:
     """The IR nodes that fusion may still copy in one file."""
 
     def __init__(self) -> None:

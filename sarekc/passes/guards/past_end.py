@@ -7,9 +7,9 @@ from sarekc.diagnostics.span import Span
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import BinaryOp
-from sarekc.passes.guards.edges import Edge, Edges
+from sarekc.passes.guards.edges import Edge, EdgeAccesses
 
-Checked = set[ir.Memory]
+CheckedVectors = set[ir.Memory]
 """The vectors that the thread is known to be inside, on every path to here."""
 
 
@@ -27,31 +27,31 @@ def loads_in(expr: ir.Expr, is_certain: bool = True) -> Iterator[tuple[ir.Load, 
         yield expr, is_certain
 
 
-def ending_if(overhangs: list[ir.Expr], span: Span) -> list[ir.Stmt]:
-    return [ir.If(build.any_of(overhangs, span), (ir.Return(None, span),), (), span)] if overhangs else []
+def exit_if(past_end: list[ir.Expr], span: Span) -> list[ir.Stmt]:
+    return [ir.If(build.any_of(past_end, span), (ir.Return(None, span),), (), span)] if past_end else []
 
 
-class Overhangs(ABC):
+class PastEndConditions(ABC):
     """Each method gives conditions to be tried in order, and adds to `checked` what is certain if none holds.
 
     For `if c then a.(i) else b.(i)` they are `c && i >= length a` and `not c && i >= length b`.
     """
 
-    def __init__(self, edges: Edges) -> None:
+    def __init__(self, edges: EdgeAccesses) -> None:
         self.edges = edges
 
     @abstractmethod
-    def watches(self, load: ir.Load) -> bool:
+    def should_test(self, load: ir.Load) -> bool:
         """Whether this edge access is to be tested. It is asked only of those that the conditions can reach."""
 
     def can_test(self, condition: ir.Expr) -> bool:
         """Whether a guard may evaluate a condition, to find out which side of it will run."""
         return True
 
-    def passes_over(self, exprs: Iterable[ir.Expr], checked: Checked) -> None:  # noqa: B027
+    def note_untested(self, exprs: Iterable[ir.Expr], checked: CheckedVectors) -> None:  # noqa: B027
         """Is told of the expressions that get no tests because `can_test` said no."""
 
-    def of_edges(self, edges: Iterable[Edge], checked: Checked, span: Span) -> list[ir.Expr]:
+    def of_edges(self, edges: Iterable[Edge], checked: CheckedVectors, span: Span) -> list[ir.Expr]:
         found = []
         for edge in dict.fromkeys(edges):
             if edge.count > 1 or edge.vector not in checked:
@@ -59,18 +59,18 @@ class Overhangs(ABC):
                 found.append(self.edges.past_end(edge, span))
         return found
 
-    def of_expressions(self, exprs: Iterable[ir.Expr], checked: Checked) -> list[ir.Expr]:
+    def of_expressions(self, exprs: Iterable[ir.Expr], checked: CheckedVectors) -> list[ir.Expr]:
         found: list[ir.Expr] = []
         for expr in exprs:
             self._collect(expr, checked, found)
         return found
 
-    def _collect(self, expr: ir.Expr, checked: Checked, found: list[ir.Expr]) -> None:
+    def _collect(self, expr: ir.Expr, checked: CheckedVectors, found: list[ir.Expr]) -> None:
         if isinstance(expr, ir.Select):
             self._collect(expr.condition, checked, found)
             sides = (set(checked), set(checked))
             for outcome, side, own in ((True, expr.then, sides[0]), (False, expr.otherwise, sides[1])):
-                if any(loads_in(side)) and self._looks_past(expr.condition, outcome, [side], own):
+                if any(loads_in(side)) and self._can_guard_beyond(expr.condition, outcome, [side], own):
                     found += _only_if(expr.condition, outcome, self.of_expressions([side], own))
             checked |= sides[0] & sides[1]
         elif isinstance(expr, ir.Binary) and walk.short_circuits(expr):
@@ -80,20 +80,28 @@ class Overhangs(ABC):
         else:
             for operand in walk.operands(expr):
                 self._collect(operand, checked, found)
-            if isinstance(expr, ir.Load) and (edge := self.edges.at(expr.memory, expr.index)) and self.watches(expr):
+            if (
+                isinstance(expr, ir.Load)
+                and (edge := self.edges.at(expr.memory, expr.index))
+                and self.should_test(expr)
+            ):
                 found += self.of_edges([edge], checked, expr.span)
 
-    def _looks_past(self, condition: ir.Expr, outcome: bool, beyond: list[ir.Expr], checked: Checked) -> bool:
-        if self.edges.bounds(condition, outcome):
+    def _can_guard_beyond(
+        self, condition: ir.Expr, outcome: bool, beyond: list[ir.Expr], checked: CheckedVectors
+    ) -> bool:
+        if self.edges.bounds_id(condition, outcome):
             return False
         if not (is_testable := self.can_test(condition)):
-            self.passes_over(beyond, checked)
+            self.note_untested(beyond, checked)
         return is_testable
 
-    def _along_chain(self, first: ir.Expr, rest: list[ir.Expr], goes_on: bool, checked: Checked) -> list[ir.Expr]:
+    def _along_chain(
+        self, first: ir.Expr, rest: list[ir.Expr], goes_on: bool, checked: CheckedVectors
+    ) -> list[ir.Expr]:
         steps = []
         for before, operand in zip([first, *rest], rest, strict=False):
-            if not self._looks_past(before, goes_on, rest, checked):
+            if not self._can_guard_beyond(before, goes_on, rest, checked):
                 break
             steps.append((before, self.of_expressions([operand], checked)))
         found: list[ir.Expr] = []
@@ -102,8 +110,8 @@ class Overhangs(ABC):
         return found
 
 
-def _only_if(condition: ir.Expr, outcome: bool, overhangs: list[ir.Expr]) -> list[ir.Expr]:
-    if not overhangs:
+def _only_if(condition: ir.Expr, outcome: bool, past_end: list[ir.Expr]) -> list[ir.Expr]:
+    if not past_end:
         return []
     test, span = condition if outcome else build.negation(condition), condition.span
-    return [build.binary(BinaryOp.AND, test, build.any_of(overhangs, span), span)]
+    return [build.binary(BinaryOp.AND, test, build.any_of(past_end, span), span)]

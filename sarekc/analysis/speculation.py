@@ -7,33 +7,34 @@ from sarekc.ir import walk
 from sarekc.ir.operators import BinaryOp
 
 
-class Hazards:
-    """`is_hazard` decides on loads, and may add other kinds of expression. It is not asked about called functions."""
+class SpeculationCheck:
+    """`is_unsafe` decides on loads, and may add other kinds of expression. It is not asked about called functions."""
 
-    def __init__(self, is_hazard: Callable[[ir.Expr], bool]) -> None:
-        self._is_hazard = is_hazard
+    def __init__(self, is_unsafe: Callable[[ir.Expr], bool]) -> None:
+        self._is_unsafe = is_unsafe
         self._functions: dict[ir.Function, bool] = {}
 
-    def in_expression(self, expr: ir.Expr) -> bool:
-        return any(self._is_hazard(part) or self._in_operation(part) for part in walk.subexpressions(expr))
+    def is_unsafe_expression(self, expr: ir.Expr) -> bool:
+        return any(self._is_unsafe(part) or self._is_unsafe_operation(part) for part in walk.subexpressions(expr))
 
-    def in_statement(self, statement: ir.Stmt) -> bool:
+    def is_unsafe_statement(self, statement: ir.Stmt) -> bool:
         """Without the statements of its blocks."""
-        return not _is_simple(statement) or any(map(self.in_expression, walk.expressions(statement)))
+        return not _is_simple(statement) or any(map(self.is_unsafe_expression, walk.expressions(statement)))
 
-    def in_function(self, function: ir.Function) -> bool:
+    def is_unsafe_function(self, function: ir.Function) -> bool:
         if function not in self._functions:
             self._functions[function] = not all(map(_is_simple, walk.statements(function.body))) or any(
-                isinstance(expr, ir.Load) or self._in_operation(expr) for expr in walk.all_expressions(function.body)
+                isinstance(expr, ir.Load) or self._is_unsafe_operation(expr)
+                for expr in walk.all_expressions(function.body)
             )
         return self._functions[function]
 
-    def _in_operation(self, expr: ir.Expr) -> bool:
+    def _is_unsafe_operation(self, expr: ir.Expr) -> bool:
         match expr:
             case ir.Binary(op=BinaryOp.DIVIDE | BinaryOp.REMAINDER, right=divisor):
                 return expr.type.is_integer and not isinstance(divisor, ir.Const)
             case ir.Call():
-                return self.in_function(expr.function)
+                return self.is_unsafe_function(expr.function)
             case ir.Intrinsic():
                 return not expr.primitive.is_builtin
             case _:

@@ -8,29 +8,29 @@ out.(Atomic.add count 0 1) <- a.(i)         if (i >= Length(a))
 
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
-from sarekc.passes.guards.edges import Edges
+from sarekc.passes.guards.edges import EdgeAccesses
 from sarekc.passes.guards.look_ahead import LookAhead
-from sarekc.passes.guards.overhangs import Checked, Overhangs, ending_if, evaluated_by
+from sarekc.passes.guards.past_end import CheckedVectors, PastEndConditions, evaluated_by, exit_if
 from sarekc.passes.guards.placement import Placement
 
 
-def end_overhanging_threads(kernel: ir.Kernel) -> ir.Block:
-    return _EndingGuards(kernel).block(kernel.body, set(), is_bounded=False)
+def guard_independent_threads(kernel: ir.Kernel) -> ir.Block:
+    return _EarlyExitInserter(kernel).block(kernel.body, set(), is_bounded=False)
 
 
-class _EndingGuards(Overhangs):
+class _EarlyExitInserter(PastEndConditions):
     """An access that no earlier guard has dealt with gets one just before its own IR statement."""
 
     def __init__(self, kernel: ir.Kernel) -> None:
-        super().__init__(Edges(kernel))
+        super().__init__(EdgeAccesses(kernel))
         self._kernel = kernel
         self._placement = Placement(kernel, self.edges)
         self._tested: set[int] = set()
 
-    def watches(self, load: ir.Load) -> bool:
+    def should_test(self, load: ir.Load) -> bool:
         return id(load) not in self._tested
 
-    def block(self, block: ir.Block, checked: Checked, is_bounded: bool) -> ir.Block:
+    def block(self, block: ir.Block, checked: CheckedVectors, is_bounded: bool) -> ir.Block:
         if is_bounded:
             return block
         guarded: list[ir.Stmt] = []
@@ -41,22 +41,22 @@ class _EndingGuards(Overhangs):
                 self.edges.enter_scope(statement)
         return tuple(guarded)
 
-    def _guards(self, statement: ir.Stmt, checked: Checked) -> list[ir.Stmt]:
+    def _guards(self, statement: ir.Stmt, checked: CheckedVectors) -> list[ir.Stmt]:
         """The accesses that are certain come first, since their tests evaluate nothing that could fault."""
         span, guards = statement.span, []
         certain = self._placement.certain.get(statement, ())
         checked.update(access.edge.vector for access in certain if id(access.node) in self._tested)
-        overhangs = self.of_edges([each.edge for each in certain if id(each.node) not in self._tested], checked, span)
-        for whole, exposure in self._placement.exposed.get(statement, {}).items():
+        past_end = self.of_edges([each.edge for each in certain if id(each.node) not in self._tested], checked, span)
+        for whole, covered in self._placement.look_aheads.get(statement, {}).items():
             look_ahead = LookAhead(self._kernel, self.edges, self._placement, whole)
-            if ahead := look_ahead.guards(exposure, checked):
-                guards += [*ending_if(overhangs, span), *ahead]
-                overhangs = []
+            if ahead := look_ahead.guards(covered, checked):
+                guards += [*exit_if(past_end, span), *ahead]
+                past_end = []
                 self._tested |= look_ahead.tested
-        overhangs += self.of_expressions(evaluated_by(statement), checked)
-        return guards + ending_if(overhangs, span)
+        past_end += self.of_expressions(evaluated_by(statement), checked)
+        return guards + exit_if(past_end, span)
 
-    def _with_inner_guards(self, statement: ir.Stmt, checked: Checked) -> ir.Stmt:
+    def _with_inner_guards(self, statement: ir.Stmt, checked: CheckedVectors) -> ir.Stmt:
         if not (blocks := self.edges.blocks_of(statement, is_bounded=False)):
             return statement
         inner = [set(checked) for _ in blocks]
@@ -65,5 +65,5 @@ class _EndingGuards(Overhangs):
             checked |= inner[0] & inner[1]
         elif isinstance(statement, ir.While):
             # The condition may take another path the next time.
-            guarded[0] += tuple(ending_if(self.of_expressions([statement.condition], inner[0]), statement.span))
+            guarded[0] += tuple(exit_if(self.of_expressions([statement.condition], inner[0]), statement.span))
         return walk.map_blocks(statement, lambda _: guarded.pop(0))

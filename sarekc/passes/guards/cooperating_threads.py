@@ -18,31 +18,33 @@ from sarekc.analysis.dependence import dependence_of
 from sarekc.analysis.flow import Node, leaves
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
-from sarekc.passes.guards.edges import Edge, Edges
+from sarekc.passes.guards.edges import Edge, EdgeAccesses
 from sarekc.passes.guards.tracked_calls import CallTracker, Summaries
 from sarekc.passes.guards.tracked_statements import FlagPlan, at_any_depth
 from sarekc.passes.guards.validity import VALID, Tests
 
 
-def drop_overhanging_stores(kernel: ir.Kernel) -> ir.Block:
-    edges = Edges(kernel)
+def guard_cooperating_threads(kernel: ir.Kernel) -> ir.Block:
+    edges = EdgeAccesses(kernel)
     loads = _loads_that_may_be_missing(kernel, edges)
     if not loads and not any(_edge_of_store(statement, edges) for statement in walk.statements(kernel.body)):
         return kernel.body
     plan, summaries = FlagPlan(), Summaries()
-    body, _ = plan.settle(lambda: _KernelTracker(kernel, edges, loads, plan, summaries).nested(kernel.body))
+    body, _ = plan.repeat_until_stable(
+        lambda: _KernelTracker(kernel, edges, loads, plan, summaries).nested(kernel.body)
+    )
     return tuple(body)
 
 
-def _edge_of_store(statement: ir.Stmt, edges: Edges) -> Edge | None:
+def _edge_of_store(statement: ir.Stmt, edges: EdgeAccesses) -> Edge | None:
     return edges.at(statement.memory, statement.index) if isinstance(statement, ir.Store) else None
 
 
-def _cannot_be_dropped(statement: ir.Stmt, edges: Edges) -> bool:
+def _cannot_be_dropped(statement: ir.Stmt, edges: EdgeAccesses) -> bool:
     return walk.has_effect(statement) and not _edge_of_store(statement, edges)
 
 
-def _loads_that_may_be_missing(kernel: ir.Kernel, edges: Edges) -> set[int]:
+def _loads_that_may_be_missing(kernel: ir.Kernel, edges: EdgeAccesses) -> set[int]:
     """The `id` of each edge load that can reach no effect but edge stores."""
     if not any(isinstance(e, ir.Load) and edges.at(e.memory, e.index) for e in walk.all_expressions(kernel.body)):
         return set()
@@ -59,7 +61,9 @@ def _loads_that_may_be_missing(kernel: ir.Kernel, edges: Edges) -> set[int]:
 
 
 class _KernelTracker(CallTracker):
-    def __init__(self, kernel: ir.Kernel, edges: Edges, loads: set[int], plan: FlagPlan, summaries: Summaries) -> None:
+    def __init__(
+        self, kernel: ir.Kernel, edges: EdgeAccesses, loads: set[int], plan: FlagPlan, summaries: Summaries
+    ) -> None:
         super().__init__(plan, summaries)
         self._origins = kernel.origins
         self._edges = edges
@@ -81,7 +85,7 @@ class _KernelTracker(CallTracker):
     @contextmanager
     def under(self, condition: ir.Expr, outcome: bool) -> Iterator[None]:
         outer = self._is_bounded
-        self._is_bounded = outer or self._edges.bounds(condition, outcome)
+        self._is_bounded = outer or self._edges.bounds_id(condition, outcome)
         yield
         self._is_bounded = outer
 
