@@ -23,7 +23,11 @@ _MOST_NOTES = 8
 
 
 class _UniformityLevels:
-    """The uniformity of some nodes, each with the shortest reason."""
+    """The uniformity of some nodes of a dependence graph, and of all that they depend on.
+
+    The search is breadth-first, so the cause that is recorded for a node lies on a shortest path to a source of
+    divergence.
+    """
 
     def __init__(self, wanted: Iterable[Node | None]) -> None:
         users = flow.users_of(node for node in wanted if node is not None)
@@ -49,7 +53,7 @@ class _UniformityLevels:
         return self._levels.get(node, Uniformity.BLOCK)
 
     def chain(self, node: Node) -> list[Node]:
-        """From a node that is not uniform back to where the difference starts."""
+        """Returns the path from a node that is not uniform back to the source of its divergence."""
         chain = [node]
         while chain[-1] in self._causes:
             chain.append(self._causes[chain[-1]])
@@ -57,7 +61,7 @@ class _UniformityLevels:
 
 
 class _MapDependence(Dependence):
-    """A kernel's graph, with a node in `mapped` for the result of each function that is given to `Mma.map`.
+    """A kernel's dependence graph, with a node in `mapped` for the result of each function given to `Mma.map`.
 
     It also follows a pure intrinsic's result into its default, which may read the thread's position. Elsewhere the mark
     `[@@pure]` is trusted, because the interpreter checks the uniformity of conditions, offsets and strides as it runs.
@@ -85,14 +89,14 @@ class _MapDependence(Dependence):
 
 
 def control_levels(kernel: ir.Kernel) -> dict[ir.Stmt, Uniformity]:
-    """For every statement, among which threads it is sure to run together. Edge guards do not count."""
+    """Returns the uniformity of the control flow at each statement. Edge guards do not count as divergence."""
     controls = dependence_of(kernel, AffineAnalysis(kernel)).controls
     levels = _UniformityLevels(controls.values())
     return {statement: levels.of(control) for statement, control in controls.items()}
 
 
 def check_convergence(kernel: ir.Kernel) -> list[Diagnostic]:
-    """One error for each condition that is to blame: at the first barrier under it, else the first warp operation."""
+    """Reports one error for each divergent condition: at its first barrier, or else at its first warp operation."""
     outermost = set(kernel.body)
     collectives = filter(facts.is_collective, walk.statements(kernel.body))
     if all(statement in outermost and not _is_tile_operation(statement) for statement in collectives):
@@ -123,7 +127,7 @@ def _divergence(statement: ir.Stmt, notes: tuple[Note, ...]) -> Diagnostic:
         code, message = "divergent-warp", "only some lanes of a warp may reach this warp operation"
         group, claim = "warp", "assume_warp_uniform"
     else:
-        # Code from the library stands at the call that the user wrote.
+        # Code from the library has the span of the call that the user wrote.
         barrier = "this barrier" if statement.span.text.startswith(("barrier", "block_barrier")) else "the barrier here"
         code, message = "divergent-barrier", f"only some threads of a block may reach {barrier}"
         group, claim = "block", "assume_uniform"
@@ -157,7 +161,10 @@ def _is_control(node: Node) -> bool:
 
 
 def _notes(chain: list[Node], level: Uniformity) -> tuple[Note, ...]:
-    """One note for each place. All of a library call has one place, and the last note speaks for it."""
+    """Explains a chain of dependences, with one note for each place in the source.
+
+    All the nodes of a library call have the same place, and the last of their notes is the one that is shown.
+    """
     differs = "may differ between " + ("threads" if level is Uniformity.VARYING else "warps")
     steps = [_step_note(node, cause, differs) for node, cause in pairwise(chain)]
     notes = {note.span: note for note in (*steps, _origin_note(chain[-1], differs)) if note}
@@ -166,7 +173,7 @@ def _notes(chain: list[Node], level: Uniformity) -> tuple[Note, ...]:
 
 
 def _step_note(node: Node, cause: Node, differs: str) -> Note | None:
-    # Of the conditions around a statement, only the one that lets the difference in is to blame.
+    # Of the conditions around a statement, only the one that is itself divergent gets a note.
     if _is_control(node) and _is_control(cause):
         return None
     match origin := node.origin:
@@ -187,7 +194,7 @@ def _step_note(node: Node, cause: Node, differs: str) -> Note | None:
 
 
 def _is_user_variable(var: ir.Var) -> bool:
-    """A variable of the library stands at the user's call, where its name would mean nothing."""
+    """A variable of the library has the span of the user's call, where its name would mean nothing."""
     return not var.is_temporary and var.name in re.findall(r"[\w']+", var.span.text)
 
 

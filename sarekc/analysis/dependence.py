@@ -1,4 +1,4 @@
-"""What every statement of a kernel depends on, by data and by control, down to thread positions and loads."""
+"""Builds the graph of a kernel's data and control dependences, back to its thread positions and loads."""
 
 from sarekc.analysis import flow
 from sarekc.analysis.access import direct_accesses
@@ -13,9 +13,10 @@ from sarekc.ir.operators import ShuffleOp, Space, Uniformity
 
 @frozen
 class _Summary:
-    """A function's result, in terms of placeholders for its parameters.
+    """The dependences of a function's result on its parameters, which each call instantiates.
 
-    `sources` has, for each node of the result, the placeholders that reach it under each ceiling.
+    `parameters` are placeholders. For each node of `result`, `sources` has the placeholders that reach it, grouped by
+    the worst uniformity that they can pass on to it.
     """
 
     parameters: Value
@@ -24,10 +25,11 @@ class _Summary:
 
 
 class Dependence(FlowBuilder):
-    """The graph of one kernel or function body.
+    """The dependence graph of one kernel or function body.
 
-    `controls` decides whether each statement runs, `operands` is all that each simple statement evaluates, and `loads`
-    has a node for each load from a vector.
+    For each statement, `controls` has the node that decides whether it runs. For each effect, `operands` has a node for
+    all that it evaluates. `loads` has a node for each load from a vector. A function reads no positions, so its graph
+    is built without `positions`.
     """
 
     def __init__(
@@ -129,7 +131,7 @@ class Dependence(FlowBuilder):
             self.values.set(var, result)
 
     def _add_to_array(self, array: ir.Memory, path: tuple[int, ...], value: Value, statement: ir.Stmt) -> None:
-        """One value stands for all the elements, so what they held before stays in it."""
+        """One value stands for all the elements of a private array, so a store adds to it and never replaces it."""
         stored = flow.replace_part(None, array.element, path, self._named(join(value, self.control), statement))
         self.values.set(array, join(self.values.current.get(array), stored))
 

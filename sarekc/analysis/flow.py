@@ -1,7 +1,7 @@
-"""Builds a graph of what each value is made from, following variables through branches and loops.
+"""Builds a data-flow graph: which values each value is computed from, through variables, branches and loops.
 
-Each assignment makes new nodes, as in SSA form, so one walk is enough and a question about the program is a search of
-the graph. A subclass says what expressions and effects mean.
+Each assignment makes new nodes, as in SSA form, so one walk is enough, and a question about the program becomes a
+search of the graph. A subclass of `FlowBuilder` defines what expressions and effects mean.
 """
 
 from abc import ABC, abstractmethod
@@ -38,7 +38,10 @@ class Node:
 
 
 Value = Node | tuple["Value", ...] | None
-"""None is made from nothing. A tuple has a record's members, or a variant's tag and payload; a node stands for all."""
+"""What a value depends on. None means that it depends on nothing.
+
+A tuple has an item for each member of a record, or for a variant's tag and payload. A node stands for all the parts.
+"""
 
 
 def leaves(value: Value) -> Iterator[Node]:
@@ -54,13 +57,13 @@ def part_of(value: Value, index: int) -> Value:
 
 
 def blend(*values: Value) -> Node | None:
-    """One node for a result that every part of every value goes into."""
+    """Returns one node for a result that depends on every part of every one of the values."""
     nodes = [node for value in values if value is not None for node in leaves(value)]
     return Node(nodes) if len(nodes) > 1 else nodes[0] if nodes else None
 
 
 def join(*values: Value) -> Value:
-    """Any of some values of one type, part by part."""
+    """Returns a value that may be any of some values of one type. Each part depends only on the same part of those."""
     for value in values:
         if isinstance(value, tuple):
             return tuple([join(*[part_of(each, index) for each in values]) for index in range(len(value))])
@@ -74,14 +77,14 @@ def map_leaves(value: Value, change: Callable[[Node], Value]) -> Value:
 
 
 def placeholder(type_: Type) -> Value:
-    """A new node for each part of a type."""
+    """Makes a node for each part of a type. The nodes get their inputs later."""
     if isinstance(type_, Record):
         return tuple([placeholder(member.type) for member in type_.members])
     return (Node(), Node()) if isinstance(type_, Variant) else Node()
 
 
 def pair_leaves(holder: Value, value: Value) -> Iterator[tuple[Node, Value]]:
-    """Each node of a placeholder, with the same part of a value."""
+    """Pairs each node of a placeholder with the same part of a value."""
     if isinstance(holder, tuple):
         for index, part in enumerate(holder):
             yield from pair_leaves(part, part_of(value, index))
@@ -99,7 +102,10 @@ def replace_part(whole: Value, type_: Type, path: Sequence[int], part: Value) ->
 
 
 def ancestors(nodes: Iterable[Node], follow: Callable[[Node], bool] = lambda _: True) -> dict[Node, None]:
-    """Some nodes and all that they are made from, in a fixed order. The search goes on from a node if `follow` says."""
+    """Returns some nodes and all that they depend on, in a fixed order.
+
+    The search visits the inputs of a node only if `follow` is true of that node.
+    """
     found = dict.fromkeys(nodes)
     pending = list(found)
     while pending:
@@ -113,7 +119,7 @@ def ancestors(nodes: Iterable[Node], follow: Callable[[Node], bool] = lambda _: 
 
 
 def users_of(nodes: Iterable[Node]) -> dict[Node, list[Node]]:
-    """The part of the graph that some nodes are made from, with its edges turned round."""
+    """Reverses the edges of the part of the graph that some nodes depend on."""
     users: dict[Node, list[Node]] = {node: [] for node in ancestors(nodes)}
     for node in users:
         for source in node.inputs:
@@ -132,9 +138,11 @@ def descendants(nodes: Iterable[Node], users: dict[Node, list[Node]]) -> set[Nod
 
 
 class FlowBuilder(ABC):
-    """`control` is made from the conditions that decide whether the current statement runs.
+    """Walks a body and builds its graph, leaving expressions and simple statements to a subclass.
 
-    Its `origin` is the innermost `If` or loop, or the `Break` by which some threads leave one.
+    `values` has the current value of each variable and private array. `control` depends on the conditions that decide
+    whether the current statement runs. Its `origin` is the innermost `If` or loop, or the `Break` by which some threads
+    leave a loop.
     """
 
     def __init__(self) -> None:
@@ -147,7 +155,7 @@ class FlowBuilder(ABC):
 
     @abstractmethod
     def effect(self, statement: ir.Stmt) -> None:
-        """Any statement but an `If`, a loop or a `Break`."""
+        """Handles any statement other than an `If`, a loop or a `Break`."""
 
     @abstractmethod
     def counter(self, loop: ir.For, bounds: Node | None) -> Value:
@@ -170,6 +178,7 @@ class FlowBuilder(ABC):
             self.effect(statement)
 
     def either(self, origin: ir.Stmt, condition: Value, *branches: ir.Block) -> None:
+        """Walks branches of which one runs, and joins the values that they leave in each variable."""
         outer, current = self.control, self.values.current
         self.control = Node(leaves((outer, condition)), origin)
         outcomes = []

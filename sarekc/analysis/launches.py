@@ -1,4 +1,4 @@
-"""Checks that each launch of a pipeline can be made."""
+"""Checks that each launch of a pipeline has a grid, and passes no written vector twice."""
 
 from collections.abc import Iterator, Mapping
 

@@ -1,4 +1,4 @@
-"""Finds the code that is safe to run on any values: it has no effect, cannot fault, and takes a bounded time."""
+"""Finds the code that is safe to speculate: on any values, it has no effect, cannot fault, and takes a bounded time."""
 
 from collections.abc import Callable
 
@@ -8,7 +8,11 @@ from sarekc.ir.operators import BinaryOp
 
 
 class SpeculationCheck:
-    """`is_unsafe` decides on loads, and may add other kinds of expression. It is not asked about called functions."""
+    """Decides which expressions, statements and functions are unsafe to run where the program would not run them.
+
+    `is_unsafe` decides which loads are unsafe, and may add other kinds of expression. It is not applied inside called
+    functions, where every load counts as unsafe.
+    """
 
     def __init__(self, is_unsafe: Callable[[ir.Expr], bool]) -> None:
         self._is_unsafe = is_unsafe
@@ -18,7 +22,7 @@ class SpeculationCheck:
         return any(self._is_unsafe(part) or self._is_unsafe_operation(part) for part in walk.subexpressions(expr))
 
     def is_unsafe_statement(self, statement: ir.Stmt) -> bool:
-        """Without the statements of its blocks."""
+        """Examines the statement itself, and not the statements of its blocks."""
         return not _is_simple(statement) or any(map(self.is_unsafe_expression, walk.expressions(statement)))
 
     def is_unsafe_function(self, function: ir.Function) -> bool:

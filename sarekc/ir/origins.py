@@ -15,16 +15,16 @@ if TYPE_CHECKING:
 
 @unique
 class Chain:
-    """A chain of `let` and `;`, or a loop's round, as it was lowered inside the statement `outer`."""
+    """A sequence of `let` and `;`, or the body of a loop, as it was lowered inside the statement `outer`."""
 
     outer: "SourceStatement"
 
 
 class SourceStatement:
-    """One step of a chain. Each inlining of a helper has its own.
+    """A statement of the source, which is one step of a chain. Each inlining of a helper has its own.
 
-    `whole` is the outermost statement that this one counts as a part of. It is the statement itself where something has
-    to run first: in the body of a kernel or a loop, and after a step of its chain that has an effect.
+    `whole` is the outermost statement that this one counts as a part of. A statement is its own `whole` where something
+    has to run before it: in the body of a kernel or a loop, and after a step of its chain that has an effect.
     """
 
     __slots__ = ("chain", "whole")
@@ -44,7 +44,7 @@ class SourceStatement:
 
 
 class Origins:
-    """The source statements of one kernel's nodes. They hold only until a pass rebuilds those nodes."""
+    """Maps the statements and loads of one kernel to their source statements, until a pass rebuilds those nodes."""
 
     def __init__(self) -> None:
         # Equal loads may come from different statements, so the key is `id`. Holding a node keeps its address.
@@ -58,6 +58,6 @@ class Origins:
             self.record(new, statement)
 
     def of(self, node: "ir.Stmt | ir.Load") -> SourceStatement | None:
-        """None for what lowering adds to the end of a branch, such as the assignment of its result."""
+        """Returns None for what lowering adds to the end of a branch, such as the assignment of its result."""
         found = self._found.get(id(node))
         return found and found[1]

@@ -1,7 +1,13 @@
-"""Marks index arithmetic as `plain`: the language makes its overflow a fault, so it need not wrap.
+"""Marks index arithmetic as `plain`. The language makes its overflow a fault, so the generated code need not wrap.
 
-That is a global id, and a signed result that reaches a subscript or a `for` bound through nothing but `+ - *` and
-variables. A value that may also reach stored data, a call or work on bits keeps wrapping; comparing it does no harm.
+Index arithmetic is the sum that spells out the global id, and any signed `+`, `-` or `*` whose result reaches a
+subscript or a `for` bound through variables and those three operators alone. A result that may also reach stored data,
+a call or a bitwise operation must still wrap. Comparing it makes no difference. Below, `!` marks an operation that
+wraps:
+
+    let j = a *! b                 let j = a *! b
+    v[j +! 1] <- 0         =>      v[j + 1] <- 0
+    w[a *! 2] <- j                 w[a * 2] <- j
 """
 
 from sarekc.analysis import flow
@@ -36,7 +42,7 @@ def _mark(body: ir.Block, owner: ir.Kernel | ir.Function) -> ir.Block:
 
 
 def _global_id_parts(kernel: ir.Kernel, sums: list[ir.Binary]) -> set[int]:
-    """The addition and the multiplication of each `thread_idx_x + block_dim_x * block_idx_x`, by `id`."""
+    """Returns the `id` of the sum and of the product in each `thread_idx_x + block_dim_x * block_idx_x`."""
     if not sums:
         return set()
     affine = AffineAnalysis(kernel)
@@ -51,7 +57,12 @@ def _global_id_parts(kernel: ir.Kernel, sums: list[ir.Binary]) -> set[int]:
 
 
 class _IndexFlow(FlowBuilder):
-    """Only signed arithmetic and thread ids start a node. A detour passes a value on, but not as an index."""
+    """The data-flow graph of a body's signed arithmetic. Only such arithmetic and thread positions start a node.
+
+    `subscripts` are the values used as a subscript or a loop bound, and `escapes` those used where wrapping can be
+    seen. An `indirect` node, such as a division or a `min`, passes its operands on to an escape, but does not make them
+    index arithmetic.
+    """
 
     def __init__(self) -> None:
         super().__init__()

@@ -18,7 +18,11 @@ _SCALARS = {
 
 @unique
 class Member:
-    """A member of a struct, or with a `tag` and a `maker` a case of a variant. A case without data has no `type`."""
+    """A member of a C struct, or a case of a variant.
+
+    Only a case has a `tag`, which names its constant, and a `maker`, which names the function that builds it. A case
+    without data has no `type`.
+    """
 
     name: str
     type: str | None
@@ -29,7 +33,11 @@ class Member:
 
 @unique
 class Declaration:
-    """`kind` is `record`, `variant` or `opaque`. `maker` is the function that builds a record."""
+    """The C declaration of one type.
+
+    `kind` is `record`, `variant` or `opaque`, and `spelling` is the type as Sarek writes it. `maker` names the function
+    that builds a record.
+    """
 
     kind: str
     name: str
@@ -40,7 +48,11 @@ class Declaration:
 
 
 class Types:
-    """Names start with the file's stem: two files may each have a `particle`, and the CUDA source has a `Particle`."""
+    """The C names and declarations of a program's types.
+
+    Each name starts with the file's stem, because two files may each have a `particle`, and the CUDA source already has
+    a `Particle`.
+    """
 
     def __init__(self, types: Iterable[Type], stem: str, names: Names) -> None:
         self.declarations: dict[Type, Declaration] = {}

@@ -1,4 +1,19 @@
-"""Builds the one kernel that runs a planned group, and the launch of it."""
+"""Builds the kernel that runs a planned group, and the launch of that kernel.
+
+Here a chain of two members and a lone member share one grid, and the temporary `t` becomes a variable:
+
+    scale x t;                  let fill_start = scale_blocks
+    relu t out;         =>      if (block_idx_x < fill_start)
+    fill z                        let i = global_idx_x
+                                  let t = 0.0
+                                  if (i < Length(x))
+                                    t := 2.0 * x[i]
+                                  ...
+                                else
+                                  let block = block_idx_x - fill_start
+                                  let i = block * 256 + thread_idx_x
+                                  ...
+"""
 
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
@@ -19,7 +34,7 @@ from sarekc.passes.fusion.vertical import Chain
 
 
 def assemble(name: str, group: Group, lengths: Mapping[ir.Memory, ir.Expr], in_registers: Set[ir.Memory]) -> ir.Launch:
-    """`lengths` has the length of each temporary, and `in_registers` the temporaries that become variables."""
+    """`lengths` has the length of each temporary, and `in_registers` has the temporaries that become variables."""
     members = members_of(group)
     kernels = [member.kernel for member in members]
     span, shape = members[0].launch.span, members[0].facts.shape
@@ -52,7 +67,7 @@ def assemble(name: str, group: Group, lengths: Mapping[ir.Memory, ir.Expr], in_r
 
 
 def _labels(members: Sequence[Member]) -> dict[Member, str]:
-    """What each member's parameters are named after: its kernel, with a number if that is launched more than once."""
+    """The prefix of each member's parameter names: its kernel's name, with a number if the kernel occurs twice."""
     labels = {}
     for member in members:
         alike = [other for other in members if other.kernel is member.kernel]
@@ -66,7 +81,7 @@ def _comment(member: Member) -> ir.Comment:
 
 
 def _side_by_side(sections: list["_Section"], span: Span) -> tuple[ir.Block, ir.Expr]:
-    """The body that sends each block to its section, and the grid that has the blocks of all."""
+    """Returns the body that sends each block to its section, and the total number of blocks."""
     counts = [section.blocks() for section in sections]
     starts: list[ir.Expr] = [build.int32(0, span)]
     prologue: list[ir.Stmt] = []
@@ -169,7 +184,10 @@ class _Section:
         return only_if(build.binary(BinaryOp.LESS, self.block_id, self.own_blocks(member), span), body, span)
 
     def _stays_within(self, body: ir.Block, lengths: list[ir.Expr]) -> bool:
-        """Whether a thread past all these lengths, as one beyond the member's default grid is, does nothing at all."""
+        """Whether the body does nothing in a thread that is past all these lengths.
+
+        Every thread beyond the member's default grid is such a thread, so the body then needs no test of the block.
+        """
         if len(body) != 1 or not isinstance(body[0], ir.If) or body[0].otherwise:
             return False
         test = walk.chained(BinaryOp.AND, body[0].condition)[0]
@@ -177,7 +195,11 @@ class _Section:
 
 
 class _MemberCopy(Renaming):
-    """Moves a member's body into its section."""
+    """Copies a member's body into its section, with the section's symbols and positions in place of its own.
+
+    Every expression that equals the global id becomes the section's variable for it. An access to a temporary that
+    became a variable loses its index, which planning has proved to be the global id.
+    """
 
     def __init__(self, member: Member, section: _Section, shared: Mapping[ir.Memory, ir.Memory]) -> None:
         self._member = member

@@ -1,4 +1,11 @@
-"""Turns a member's edge guards, which end the thread, into conditions that skip only the rest of that member."""
+"""Turns a member's edge guards, which end the thread, into conditions that skip only the rest of that member.
+
+    if (i >= Length(a))             if (i < Length(a))
+      return                =>        a[i] <- 0
+    a[i] <- 0
+
+A guard inside a branch or a loop clears a flag instead, and all that follows it tests the flag.
+"""
 
 from dataclasses import replace
 
@@ -10,7 +17,7 @@ from sarekc.ir.types import Scalar
 
 
 def without_returns(body: ir.Block) -> ir.Block:
-    """Recurses once for each `Return`, of which a fusable kernel has few."""
+    """The recursion is as deep as the number of guards, which `limits.MOST_EDGE_GUARDS` bounds."""
     for index, statement in enumerate(body):
         if not _returns(statement):
             continue
@@ -26,7 +33,7 @@ def without_returns(body: ir.Block) -> ir.Block:
 
 
 def only_if(condition: ir.Expr, body: ir.Block, span: Span) -> ir.Block:
-    """Joins the condition with that of a body that is one `If`, and leaves out any test that this repeats."""
+    """Puts a body under a condition. If the body is one `If`, the conditions are merged without repeated tests."""
     if not body:
         return ()
     tests = walk.chained(BinaryOp.AND, condition)
@@ -36,7 +43,7 @@ def only_if(condition: ir.Expr, body: ir.Block, span: Span) -> ir.Block:
 
 
 def _distinct(tests: list[ir.Expr]) -> list[ir.Expr]:
-    """Only tests without floats are compared, since equal trees may differ in the sign of a zero."""
+    """Drops repeated tests. Those with floats all stay, since equal trees may differ in the sign of a zero."""
     seen: set[ir.Expr] = set()
     kept = []
     for test in tests:
@@ -58,7 +65,7 @@ def _returns(statement: ir.Stmt) -> bool:
 
 
 def _flagged(block: ir.Block, inside: ir.Var) -> ir.Block:
-    """For guards in branches and loops: a `Return` clears `inside`, and what would run after one tests it."""
+    """Makes each `Return` clear `inside`, and makes whatever could run after one test that flag."""
     for index, statement in enumerate(block):
         if not _returns(statement):
             continue

@@ -20,7 +20,7 @@ def members_of(group: Group) -> list[Member]:
 
 
 def groups_of(chains: Sequence[Chain]) -> list[Group]:
-    """Each chain joins the earliest group that takes it, of those after the last one that it conflicts with."""
+    """Puts each chain in the earliest group that accepts it, among those after the last one that it conflicts with."""
     groups: list[Group] = []
     for chain in chains:
         start, furthest = len(groups), max(len(groups) - MOST_GROUPS_PASSED, 0)
@@ -36,7 +36,7 @@ def groups_of(chains: Sequence[Chain]) -> list[Group]:
 
 
 def horizontal_obstacle(group: Group) -> str | None:
-    """Conflicts are not looked at here."""
+    """Returns the reason why some chains cannot share a kernel, or None. The caller checks for conflicts."""
     members = members_of(group)
     if obstacle := common_obstacle(members):
         return obstacle
@@ -48,7 +48,7 @@ def horizontal_obstacle(group: Group) -> str | None:
 
 @lru_cache(maxsize=256)
 def _shared_bytes(kernels: tuple[ir.Kernel, ...]) -> int:
-    """The most that any target needs: one that cannot overlay arrays of different types puts them end to end."""
+    """The shared memory that the kernels need together on a target that cannot overlay arrays of different types."""
     if not kernels:
         return 0
     pool = pool_shared(kernels, overlaid=False)

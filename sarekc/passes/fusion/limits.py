@@ -14,7 +14,7 @@ MOST_SHARED_BYTES = 16 * 1024
 # Each edge guard may put the rest of its member one level deeper.
 MOST_EDGE_GUARDS = 64
 
-# The rest keep fusion's own work in proportion to the program.
+# The remaining limits keep fusion's own work in proportion to the program.
 MOST_COPIED_NODES = 25_000
 
 # A longer formula is not copied to where its temporary's length is used. A chain of them could double at each link.

@@ -22,7 +22,12 @@ TOO_MUCH_COPIED = f"fusion copies at most {limits.MOST_COPIED_NODES:,} expressio
 
 @unique
 class KernelFacts:
-    """`cooperation` says how the kernel's threads deal with each other, if they do."""
+    """What fusion needs to know of a kernel, whichever launch it is in.
+
+    `refusal` says why the kernel is never fused, if that is so. `affine` assumes blocks of `shape`, which a fused
+    kernel always has. `accessed_elsewhere` has the memories that are accessed other than by a load or a store at the
+    global id. `cooperation` names the means by which the threads cooperate, if they do.
+    """
 
     refusal: str | None
     shape: ir.Shape
@@ -64,12 +69,12 @@ def _cooperation(kernel: ir.Kernel) -> str | None:
 
 @unique
 class Member:
-    """The launch at `index` in its pipeline. Its memories and expressions are the pipeline's.
+    """One launch of a pipeline, described in terms of the pipeline's own vectors and expressions.
 
-    `blocks` is its grid along x. `lengths` are those that its default grid covers, and are empty for any other grid.
-    Both have, in place of a temporary's length, what `temporary_lengths` gives for it.
-    `is_repeated` says that the pipeline launches its kernel more than once. A launch whose grid there was no
-    allowance to write out is not `is_within_budget`, and stays apart.
+    `index` is its position in the pipeline, and `blocks` is its grid along x. `lengths` are those that its default grid
+    covers, and are empty for any other grid. In both, a temporary's length is replaced by what `temporary_lengths`
+    gives for it. `is_repeated` says that the pipeline launches the same kernel more than once. A launch that is not
+    `is_within_budget` would have cost too much to copy, and is never fused.
     """
 
     index: int
@@ -92,7 +97,11 @@ class Member:
 
 
 def temporary_lengths(pipeline: ir.Pipeline, budget: CopyBudget) -> dict[ir.Memory, ir.Expr]:
-    """What stands for each temporary's length: its formula, or the length of the first temporary with that formula."""
+    """Returns the expression to use for each temporary's length.
+
+    That is its formula, if the formula is cheap to copy. Otherwise it is the length of the first temporary that has the
+    same formula.
+    """
     arguments = [argument for launch in pipeline.launches for argument in launch.arguments]
     uses = Counter(argument for argument in arguments if isinstance(argument, ir.Memory))
     for formula in (*arguments, *(temporary.length for temporary in pipeline.temporaries)):
@@ -159,7 +168,7 @@ def member_of(
 
 
 def split_arguments(launch: ir.Launch) -> tuple[dict[ir.Memory, ir.Memory], dict[ir.Var, ir.Expr]]:
-    """What each vector parameter, and each other parameter, of the launch's kernel is given."""
+    """Returns a launch's arguments by parameter: first those of the vectors, and then those of the values."""
     vectors: dict[ir.Memory, ir.Memory] = {}
     values: dict[ir.Var, ir.Expr] = {}
     for parameter, argument in zip(launch.kernel.parameters, launch.arguments, strict=True):
@@ -173,7 +182,7 @@ def split_arguments(launch: ir.Launch) -> tuple[dict[ir.Memory, ir.Memory], dict
 
 
 def fixed_position(expr: ir.Expr, shape: ir.Shape, warp: int | None) -> ir.Expr:
-    """The constant that a block dimension or the warp size is known to be; any other expression as it is."""
+    """Replaces a block dimension, or a known warp size, by its constant. Any other expression is unchanged."""
     if isinstance(expr, ir.Position):
         if expr.place is Place.BLOCK_DIM:
             return build.int32(shape[expr.axis], expr.span)
@@ -187,7 +196,7 @@ def same_value(left: ir.Expr, right: ir.Expr) -> bool:
 
 
 def has_float_zero(expr: ir.Expr) -> bool:
-    """Such an expression may equal another, as a tree, and differ from it in the sign of a zero."""
+    """Whether it contains a float zero. Two such trees can be equal and yet differ in the sign of that zero."""
     return any(
         isinstance(part, ir.Const) and part.type.is_float and part.value == 0 for part in walk.subexpressions(expr)
     )
@@ -195,7 +204,7 @@ def has_float_zero(expr: ir.Expr) -> bool:
 
 @unique
 class Conflict:
-    """Two launches share `vector`, and `writer` is one of them that writes it."""
+    """A dependence between two launches: both use `vector`, and `writer` is one of them that writes it."""
 
     first: Member
     second: Member
@@ -223,7 +232,7 @@ def first_conflict(earlier: Iterable[Member], later: Sequence[Member]) -> Confli
 
 
 def common_obstacle(members: Sequence[Member]) -> str | None:
-    """What keeps some launches out of one kernel, whichever way they would be fused."""
+    """Returns the reason why some launches can be fused neither vertically nor horizontally, or None."""
     for member in members:
         if member.facts.refusal is not None:
             return f"{member} is not fusable: {member.facts.refusal}"

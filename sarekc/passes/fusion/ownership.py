@@ -14,7 +14,7 @@ def global_id_variables(affine: AffineAnalysis) -> list[ir.Var]:
 
 
 def accessed_elsewhere(body: ir.Block, affine: AffineAnalysis) -> Set[ir.Memory]:
-    """The memories that see any access other than a plain load or store at the global id."""
+    """The memories that are accessed in any other way than by a load or a store at the global id."""
     loads = (expr for expr in walk.all_expressions(body) if isinstance(expr, ir.Load))
     found = {load.memory for load in loads if not affine.equals_global_id(load.index)}
     for statement in walk.statements(body):

@@ -1,7 +1,7 @@
-"""Fuses the pipelines of a program, and says what was done and why.
+"""Fuses the pipelines of a program, and records what was done and why.
 
-It works on the IR after guards, once index arithmetic has been marked: a value that a member stored in a temporary
-must go on wrapping when that temporary has become a variable.
+It runs after the guards, and after index arithmetic has been marked. That order matters: a value that a member stores
+in a temporary must still wrap when the temporary has become a variable and the next member uses it as an index.
 """
 
 from collections import Counter
@@ -28,7 +28,7 @@ from sarekc.passes.fusion.vertical import Chain, chains_of, register_temporaries
 
 
 class Merge(StrEnum):
-    """`BOTH` is a horizontal group in which some member is a vertical chain."""
+    """The way in which launches were fused. `BOTH` is a horizontal group that contains a vertical chain."""
 
     NONE = "none"
     VERTICAL = "vertical"
@@ -38,7 +38,7 @@ class Merge(StrEnum):
 
 @frozen
 class PlannedLaunch:
-    """Each chain holds positions in the source pipeline's launches. A chain's launches were fused vertically."""
+    """One launch of a fused pipeline. Each chain lists the positions of source launches that were fused vertically."""
 
     chains: tuple[tuple[int, ...], ...]
 
@@ -52,7 +52,7 @@ class PlannedLaunch:
 
 @frozen
 class Neighbours:
-    """What became of the source pipeline's launches `first` and `first + 1`."""
+    """How the source pipeline's launches `first` and `first + 1` were fused, and why."""
 
     first: int
     merge: Merge
@@ -61,7 +61,10 @@ class Neighbours:
 
 @unique
 class PipelinePlan:
-    """`launches` has one item for each launch of `fused`. `removed` are the temporaries that it no longer has."""
+    """A pipeline before and after fusion, with the decisions that led from one to the other.
+
+    `launches` has one item for each launch of `fused`. `removed` has the temporaries that `fused` no longer needs.
+    """
 
     source: ir.Pipeline
     fused: ir.Pipeline
@@ -72,7 +75,10 @@ class PipelinePlan:
 
 @unique
 class FusedProgram:
-    """`program` has the original kernels and then the fused ones. `plans` has one item for each of its pipelines."""
+    """The result of fusion.
+
+    `program` has the original kernels followed by the fused ones. `plans` has one item for each of its pipelines.
+    """
 
     program: ir.Program
     plans: tuple[PipelinePlan, ...]
@@ -144,7 +150,7 @@ def _plan(
 
 
 def _within_budget(groups: Sequence[Group], budget: CopyBudget) -> Iterator[Group]:
-    """A group that there is no allowance for comes apart again, into its launches in the order that it ran them."""
+    """Splits each group that the budget cannot pay for into its launches, in the order in which it ran them."""
     for group in groups:
         members = members_of(group)
         if len(members) == 1 or budget.take_bodies(member.kernel for member in members):
@@ -156,7 +162,10 @@ def _within_budget(groups: Sequence[Group], budget: CopyBudget) -> Iterator[Grou
 def _checks_for_removed_sizes(
     removed: Mapping[ir.Memory, ir.Expr], groups: Sequence[Group]
 ) -> tuple[ir.SizeCheck, ...]:
-    """A host refuses a negative length or grid. It no longer sees a removed temporary's, nor each grid in a group."""
+    """Returns checks for the sizes that fusion hides from the host, which must still refuse a negative one.
+
+    Those are the length of each removed temporary, and the grid of each chain in a group.
+    """
     checks = [ir.SizeCheck("length", memory.name, length) for memory, length in removed.items()]
     side_by_side = (chain[0] for group in groups if len(group) > 1 for chain in group)
     checks += [ir.SizeCheck("grid", first.kernel.name, first.blocks) for first in side_by_side if first.kernel.grid]
@@ -168,7 +177,7 @@ def _is_never_negative(size: ir.Expr) -> bool:
 
 
 def _with_length_formulas(launch: ir.Launch, lengths: Mapping[ir.Memory, ir.Expr]) -> ir.Launch:
-    """An argument may be the length of a temporary that is gone."""
+    """Rewrites the arguments of an unfused launch, since they may use the length of a removed temporary."""
     arguments = (
         item if isinstance(item, ir.Memory) else without_temporaries(item, lengths) for item in launch.arguments
     )
@@ -193,7 +202,7 @@ def _neighbours(members: Sequence[Member], groups: Sequence[Group]) -> tuple[Nei
 
 
 def _why_apart(earlier: Chain, later: Chain, groups: Sequence[Group]) -> str:
-    """`groups` run from the one that has `earlier` to the one that has `later`."""
+    """Explains why two chains were not fused. `groups` runs from the group of `earlier` to that of `later`."""
     if conflict := first_conflict(earlier, later):
         why = vertical_obstacle(earlier, later) or "another launch has to run between them"
         return f"{conflict}, and {why}"

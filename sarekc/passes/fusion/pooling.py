@@ -14,14 +14,14 @@ _Slot = tuple[Type, int]
 
 @unique
 class Pool:
-    """`places` has, for each kernel, the array of `arrays` that stands for each of its own."""
+    """The shared arrays of a fused kernel. For each member, `places` maps its own arrays to those in `arrays`."""
 
     arrays: tuple[ir.Memory, ...]
     places: tuple[Mapping[ir.Memory, ir.Memory], ...]
 
 
 def pool_shared(kernels: Sequence[ir.Kernel], overlaid: bool = True) -> Pool:
-    """Arrays of one element type become one array, which every target can do. The rest are marked as overlays."""
+    """Members reuse each other's arrays of the same element type. Arrays of different types become overlays."""
     slots = [_slots(kernel) for kernel in kernels]
     longest: dict[_Slot, ir.Memory] = {}
     for own in slots:
@@ -43,7 +43,7 @@ def _slots(kernel: ir.Kernel) -> dict[ir.Memory, _Slot]:
 
 
 def _overlays(used_together: Sequence[set[_Slot]]) -> dict[_Slot, int]:
-    """Slots get one number when a chain of members links them, so that different numbers never meet in a block."""
+    """Numbers the overlays. Slots that any member uses together get one number, so a block uses only one overlay."""
     families: list[set[_Slot]] = []
     for slots in used_together:
         merged = slots.union(*(family for family in families if family & slots))

@@ -8,8 +8,9 @@ from sarekc.ir import nodes as ir
 
 
 class Renaming:
-    """`memories` and `values` stand for the body's free symbols. A variable that has a value loses its `Let`.
+    """Makes one copy of a body, with a new symbol for each variable and private array that it declares.
 
+    `memories` and `values` replace the symbols that they have keys for. The `Let` of a variable in `values` is dropped.
     A subclass overrides `expression` and `statement` to change more than names.
     """
 

@@ -10,8 +10,9 @@ from sarekc.passes.fusion.member import has_float_zero, without_temporaries
 
 
 class Signature:
-    """Gives, for each of the pipeline's vectors and expressions, what stands for it inside the kernel.
+    """The parameters of a fused kernel and the pipeline's arguments for them, which grow as members ask for values.
 
+    Each method takes one of the pipeline's vectors or expressions, and returns the expression for it inside the kernel.
     The host still computes every argument, so no arithmetic moves to the device, where it might round differently.
     """
 
@@ -31,7 +32,7 @@ class Signature:
                 self._known.setdefault(length, build.length(parameter, vector.span))
 
     def value(self, expr: ir.Expr, name: str) -> ir.Expr:
-        """`name` is for the new parameter, if one is needed and the expression has no name of its own."""
+        """Passes a value to the kernel. A new parameter is called `name`, unless the expression has a name."""
         expr = without_temporaries(expr, self._lengths)
         if expr in self._known:
             return self._known[expr]
@@ -49,14 +50,14 @@ class Signature:
         return value
 
     def length(self, vector: ir.Memory) -> ir.Expr:
-        """Lengths that are known to be equal come out as one expression, so that repeated guards can be dropped."""
+        """Lengths that are known to be equal give the same expression, so that repeated guards can be dropped."""
         length = without_temporaries(build.length(vector, vector.span), self._lengths)
         if vector in self.vectors and length not in self._known:
             return build.length(self.vectors[vector], vector.span)
         return self.size(length, f"{vector.name}_length")
 
     def size(self, expr: ir.Expr, name: str) -> ir.Expr:
-        """A length or a block count. The kernel computes one that needs the warp size, which no pipeline knows."""
+        """Passes a length or a block count. The kernel computes one that needs the warp size, which pipelines lack."""
         expr = without_temporaries(expr, self._lengths)
         if isinstance(expr, ir.Const):
             return expr
@@ -65,7 +66,7 @@ class Signature:
         return self.value(expr, name)
 
     def formula(self, expr: ir.Expr) -> ir.Expr:
-        """The same computation over the kernel's parameters."""
+        """Restates an expression of the pipeline over the kernel's parameters."""
         if expr in self._known:
             return self._known[expr]
         if isinstance(expr, (ir.Read, ir.Length)):

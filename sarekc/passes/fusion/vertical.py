@@ -11,7 +11,7 @@ Chain = tuple[Member, ...]
 
 
 def chains_of(members: Sequence[Member]) -> list[Chain]:
-    """Running the chains in order, and each chain's members in order, means what the launches meant."""
+    """Divides launches into chains. Running the chains in order has the same result as running the launches did."""
     chains: list[Chain] = []
     for member in members:
         chains.append((member,))
@@ -31,6 +31,7 @@ def _nearest_conflict(chains: Sequence[Chain], place: int) -> int | None:
 
 
 def vertical_obstacle(producers: Chain, consumers: Chain) -> str | None:
+    """Returns the reason why one thread cannot run both chains in turn for its own element, or None."""
     members = producers + consumers
     if obstacle := common_obstacle(members):
         return obstacle
@@ -52,7 +53,7 @@ def vertical_obstacle(producers: Chain, consumers: Chain) -> str | None:
 
 
 def register_temporaries(chains: Sequence[Chain], temporaries: Set[ir.Memory]) -> set[ir.Memory]:
-    """The temporaries that stay inside one fused chain, where each thread touches only its own element."""
+    """The temporaries that can become variables: only one chain uses each, and only at the global id."""
     users = Counter(vector for chain in chains for vector in {v for member in chain for v in member.accesses})
     return {
         vector

@@ -1,12 +1,14 @@
-"""Edge guards for threads that cooperate, so that none may end: an edge load past the end gives a missing value, and an
-edge store is dropped if it is past the end or its value is missing.
+"""Adds edge guards for threads that cooperate, none of which may exit early.
 
-    let q = a.(i) / b.(i) in        let q = Select(i < Length(a) && i < Length(b), a[i] / b[i], 0)
-    barrier ();                     Barrier(block)
-    c.(i) <- q                      if (i < Length(a) && i < Length(b) && i < Length(c))
-                                      c[i] <- q
+An edge load past the end gives a missing value. An edge store is dropped if it is past the end, or if its value is
+missing.
 
-A load whose value could reach any other effect is left as it is, so going past the end with it is a fault.
+    let q = a.(i) / b.(i) in            let q = Select(i < Length(a) && i < Length(b), a[i] / b[i], 0)
+    barrier ();                 =>      Barrier(block)
+    c.(i) <- q                          if (i < Length(a) && i < Length(b) && i < Length(c))
+                                          c[i] <- q
+
+A load whose value could reach any other effect is left as it is, so it is a fault for that load to go past the end.
 """
 
 from collections.abc import Iterator
@@ -45,7 +47,7 @@ def _cannot_be_dropped(statement: ir.Stmt, edges: EdgeAccesses) -> bool:
 
 
 def _loads_that_may_be_missing(kernel: ir.Kernel, edges: EdgeAccesses) -> set[int]:
-    """The `id` of each edge load that can reach no effect but edge stores."""
+    """Returns the `id` of each edge load whose value can reach no effect other than edge stores."""
     if not any(isinstance(e, ir.Load) and edges.at(e.memory, e.index) for e in walk.all_expressions(kernel.body)):
         return set()
     graph = dependence_of(kernel, edges.affine)
@@ -61,6 +63,8 @@ def _loads_that_may_be_missing(kernel: ir.Kernel, edges: EdgeAccesses) -> set[in
 
 
 class _KernelTracker(CallTracker):
+    """Tracks missing values through a kernel's body, where edge loads create them and edge stores test for them."""
+
     def __init__(
         self, kernel: ir.Kernel, edges: EdgeAccesses, loads: set[int], plan: FlagPlan, summaries: Summaries
     ) -> None:
@@ -107,7 +111,7 @@ class _KernelTracker(CallTracker):
             self._edges.enter_scope(statement)
 
     def _store(self, operands: ir.Block, store: ir.Stmt) -> None:
-        """The statements that only compute the value go inside those tests that can be made before them."""
+        """Guards an edge store. The statements that compute its value go under each test that can precede them."""
         first_new = self.test_count
         outer = self._inside(_edge_of_store(store, self._edges))
         statements, tests = self._store_given(outer, operands, store)
@@ -127,7 +131,7 @@ class _KernelTracker(CallTracker):
         return self.initialised(statements), tests
 
     def _stores_with_operands(self, block: ir.Block) -> Iterator[tuple[int, int]]:
-        """The range in a block of each edge store, with the statements before it that serve it alone."""
+        """Yields the range of each edge store in a block, with the statements before it that only it needs."""
         last_uses: dict[ir.Symbol, int] = {}
         for position, store in enumerate(block):
             if not _edge_of_store(store, self._edges):

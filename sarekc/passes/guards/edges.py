@@ -29,7 +29,11 @@ class Edge:
 
 
 class EdgeAccesses:
-    """The answers hold for one kernel. A walk tells it of the variables in scope, so that guards can use them."""
+    """Recognises the edge accesses of one kernel, and the conditions by which the program bounds the global id itself.
+
+    A pass that walks the body calls `scope` and `enter_scope` as it goes, so that a guard can use the program's own
+    variable for the global id.
+    """
 
     def __init__(self, kernel: ir.Kernel) -> None:
         self.affine = AffineAnalysis(kernel)
@@ -47,9 +51,9 @@ class EdgeAccesses:
         return sources
 
     def _find_bounding_flags(self, block: ir.Block, is_bounded: bool) -> None:
-        """Finds, for a condition that lowering computes with branches, the outcomes that give the id an upper bound.
+        """Finds, for each condition that lowering computes with branches, the outcomes that bound the global id.
 
-        That is what becomes of `i < n && c` where `c` needs statements.
+        For example, `i < n && c` becomes a bool variable and an `If` when `c` needs statements.
         """
         for statement in block:
             if isinstance(statement, ir.Let) and statement.value is None and statement.var.type is Scalar.BOOL:
@@ -64,6 +68,7 @@ class EdgeAccesses:
                 self._find_bounding_flags(*inner)
 
     def at(self, memory: ir.Memory, index: ir.Expr, count: int = 1) -> Edge | None:
+        """Returns the edge access that an index into a memory makes, or None if it makes none."""
         if memory.space is not Space.VECTOR or not self.affine.spells_global_id(index):
             return None
         index = self.affine.definitions.resolve(index)
@@ -123,7 +128,7 @@ class EdgeAccesses:
         return found is not None and found.stride.constant == 1 and found.start.constant is not None
 
     def _involves_id(self, bound: ir.Expr) -> bool:
-        """`i < partner` is no bound if the partner grows with `i`."""
+        """Whether a bound depends on the id. `i < partner` bounds nothing if the partner grows with `i`."""
         seen: set[ir.Symbol] = set()
         pending = [bound]
         while pending:
@@ -145,7 +150,7 @@ class EdgeAccesses:
         self._id_variables = outer
 
     def enter_scope(self, statement: ir.Stmt) -> None:
-        """Takes note of a variable of the user's that holds the global id, until the end of the current `scope`."""
+        """Records a variable of the user's that holds the global id, until the end of the current `scope`."""
         if isinstance(statement, ir.Let) and not (
             statement.var.is_temporary or statement.var.type in self._id_variables
         ):
@@ -154,6 +159,7 @@ class EdgeAccesses:
                 self._id_variables[build.scalar_type(value)] = statement.var
 
     def past_end(self, edge: Edge, span: Span) -> ir.Expr:
+        """Builds the condition under which the access does not fit in its vector."""
         length = build.length(edge.vector, span)
         end = build.binary(BinaryOp.SUBTRACT, length, build.int32(edge.count - 1, span), span, plain=True)
         global_id = self._global_id(edge.id_type, span)

@@ -1,4 +1,8 @@
-"""`--bounds all`: wherever an access is not provably in range, a load gives zero and a store is dropped."""
+"""Implements `--bounds all`: where an access is not provably in range, a load gives zero and a store is dropped.
+
+out[j] <- a[k]      =>      if (j >= 0 && j < Length(out))
+                              out[j] <- Select(k >= 0 && k < Length(a), a[k], 0)
+"""
 
 from dataclasses import replace
 
@@ -28,7 +32,7 @@ def _guard_body(body: ir.Block, owner: ir.Kernel | ir.Function) -> ir.Block:
 
 
 def _fits(memory: ir.Memory, index: ir.Expr, count: int = 1) -> ir.Expr:
-    """Whether `count` elements from an index on are inside. Only a count of 1 comes with an unsigned index."""
+    """Builds the condition that `count` elements from an index on are in range. An unsigned index has a count of 1."""
     span, type_ = index.span, build.scalar_type(index)
     end = build.binary(BinaryOp.SUBTRACT, build.length(memory, span), build.int32(count - 1, span), span, plain=True)
     tests = [build.binary(BinaryOp.GREATER_EQUAL, index, build.zero(type_, span), span)] if type_.is_signed else []
@@ -47,7 +51,11 @@ def _cannot_guard(span: Span) -> CompileError:
 
 
 class _AccessGuarder:
-    """An index is used more than once, so a large one is named first, by statements added to `before`."""
+    """Rewrites one body so that each access without a proof is guarded.
+
+    A guard uses its index more than once, so a large index is first put in a variable. Each method appends such
+    statements to its argument `before`.
+    """
 
     def __init__(self, ranges: Ranges) -> None:
         self._inside = ranges.inside
@@ -99,7 +107,7 @@ class _AccessGuarder:
         return [ir.Let(access.result, build.zero(old.type, span), span), *_branch(fits, update, (), span)]
 
     def _copy(self, copy: ir.Copy) -> list[ir.Stmt]:
-        """A copy that is not wholly inside goes an element at a time."""
+        """A copy that is not wholly in range is made one element at a time, with a guard on each."""
         span = copy.span
         # New nodes have no proof, so both ends get a guard.
         slowly = self.block((by_elements(copy),))
@@ -111,7 +119,7 @@ class _AccessGuarder:
 
     @staticmethod
     def _named(index: ir.Expr, before: list[ir.Stmt], changing: ir.Memory | None = None) -> ir.Expr:
-        """`changing` is a memory that is written between one use of the index and the next."""
+        """Returns an index that can be repeated. `changing` is a memory that is written between two uses of it."""
         loads = (part for part in walk.subexpressions(index) if isinstance(part, ir.Load))
         if is_cheap_to_repeat(index) and all(load.memory is not changing for load in loads):
             return index
@@ -137,7 +145,7 @@ class _AccessGuarder:
     def _choice(
         self, whole: ir.Expr, condition: ir.Expr, then: ir.Expr, otherwise: ir.Expr, before: list[ir.Stmt]
     ) -> ir.Expr:
-        """The statements that a side needs must run only when it is chosen."""
+        """Guards a `Select`, `&&` or `||`. It becomes an `If` where a side needs statements of its own."""
         span = whole.span
         test = self._expression(condition, before)
         steps: tuple[list[ir.Stmt], list[ir.Stmt]] = ([], [])

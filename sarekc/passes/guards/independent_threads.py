@@ -1,9 +1,12 @@
-"""Edge guards for independent threads: a thread ends just before the source statement that would go past an end.
+"""Adds edge guards for independent threads: a thread exits just before a source statement that would pass an end.
 
-out.(Atomic.add count 0 1) <- a.(i)         if (i >= Length(a))
-                                              return
-                                            let old = Atomic(add, count, 0, [1])
-                                            out[old] <- a[i]
+    out.(Atomic.add count 0 1) <- a.(i)     =>      if (i >= Length(a))
+                                                      return
+                                                    let old = Atomic(add, count, 0, [1])
+                                                    out[old] <- a[i]
+
+`placement.py` finds where each source statement starts, `past_end.py` builds the conditions, and `look_ahead.py` deals
+with accesses in the branches of a statement.
 """
 
 from sarekc.ir import nodes as ir
@@ -19,7 +22,11 @@ def guard_independent_threads(kernel: ir.Kernel) -> ir.Block:
 
 
 class _EarlyExitInserter(PastEndConditions):
-    """An access that no earlier guard has dealt with gets one just before its own IR statement."""
+    """Rewrites a kernel's body with guards that end the thread.
+
+    An access that no guard at the start of its source statement covers gets one just before its own IR statement.
+    Throughout, `is_bounded` says that the program has bounded the global id itself, so that no guard is added.
+    """
 
     def __init__(self, kernel: ir.Kernel) -> None:
         super().__init__(EdgeAccesses(kernel))
@@ -42,7 +49,7 @@ class _EarlyExitInserter(PastEndConditions):
         return tuple(guarded)
 
     def _guards(self, statement: ir.Stmt, checked: CheckedVectors) -> list[ir.Stmt]:
-        """The accesses that are certain come first, since their tests evaluate nothing that could fault."""
+        """Tests the accesses that are sure to happen first, since their conditions evaluate nothing that can fault."""
         span, guards = statement.span, []
         certain = self._placement.certain.get(statement, ())
         checked.update(access.edge.vector for access in certain if id(access.node) in self._tested)

@@ -28,7 +28,10 @@ from sarekc.passes.guards.placement import LookAheadRange, Placement
 
 
 class LookAhead(PastEndConditions):
-    """Serves one source statement. `tested` has the `id` of each node whose access it has dealt with."""
+    """Builds the guards that look ahead into the branches of one source statement.
+
+    `tested` has the `id` of each load or statement whose access those guards cover.
+    """
 
     def __init__(self, kernel: ir.Kernel, edges: EdgeAccesses, placement: Placement, whole: SourceStatement) -> None:
         super().__init__(edges)
@@ -42,7 +45,10 @@ class LookAhead(PastEndConditions):
         self._originals: dict[ir.Stmt, ir.Stmt] = {}
 
     def guards(self, covered: LookAheadRange, checked: CheckedVectors) -> ir.Block:
-        """Empty if guards in the branches do as well, because the conditions need all the hazards anyway."""
+        """Returns the guards, or none if they would have to evaluate every unsafe operand anyway.
+
+        In that case the ordinary guards inside the branches do just as well.
+        """
         copy = remove_dead_code(self._block(covered.statements, set(checked), is_bounded=False))
         needed = {self._originals.get(statement) for statement in walk.statements(copy)}
         return () if covered.unsafe_operands <= needed else copy
@@ -112,7 +118,7 @@ class LookAhead(PastEndConditions):
         return ir.If(self._renamed(statement.condition), sides[0], sides[1], statement.span)
 
     def _mark_unknown(self, skipped: ir.Stmt, checked: CheckedVectors) -> None:
-        """All that a statement may declare or change is unknown from here on."""
+        """Records that a statement is not copied, so that no later condition may use what it declares or changes."""
         for statement in walk.statements((skipped,)):
             self._unknown.update(declared_by(statement), changed_by(statement))
             if statement is not skipped:

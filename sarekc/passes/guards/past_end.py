@@ -14,12 +14,12 @@ CheckedVectors = set[ir.Memory]
 
 
 def evaluated_by(statement: ir.Stmt) -> list[ir.Expr]:
-    """The values that a check would show are evaluated only if it fails."""
+    """The expressions that a statement always evaluates. A check evaluates its message's values only if it fails."""
     return [statement.condition] if isinstance(statement, ir.Check) else walk.expressions(statement)
 
 
 def loads_in(expr: ir.Expr, is_certain: bool = True) -> Iterator[tuple[ir.Load, bool]]:
-    """Each load in the order of evaluation, and whether it is evaluated on every path."""
+    """Yields each load in the order of evaluation, and whether it is evaluated on every path."""
     for operand in walk.operands(expr):
         yield from loads_in(operand, is_certain)
         is_certain = is_certain and not walk.short_circuits(expr)
@@ -32,9 +32,11 @@ def exit_if(past_end: list[ir.Expr], span: Span) -> list[ir.Stmt]:
 
 
 class PastEndConditions(ABC):
-    """Each method gives conditions to be tried in order, and adds to `checked` what is certain if none holds.
+    """Builds the conditions under which some accesses or expressions would go past the end of a vector.
 
-    For `if c then a.(i) else b.(i)` they are `c && i >= length a` and `not c && i >= length b`.
+    Each method returns conditions to be tried in order, and adds to `checked` the vectors that the thread is sure to be
+    inside if none of them holds. For `if c then a.(i) else b.(i)` the conditions are `c && i >= length a` and `not c &&
+    i >= length b`.
     """
 
     def __init__(self, edges: EdgeAccesses) -> None:
@@ -42,14 +44,14 @@ class PastEndConditions(ABC):
 
     @abstractmethod
     def should_test(self, load: ir.Load) -> bool:
-        """Whether this edge access is to be tested. It is asked only of those that the conditions can reach."""
+        """Whether to test this edge access. It is called only for the loads that the conditions can reach."""
 
     def can_test(self, condition: ir.Expr) -> bool:
         """Whether a guard may evaluate a condition, to find out which side of it will run."""
         return True
 
     def note_untested(self, exprs: Iterable[ir.Expr], checked: CheckedVectors) -> None:  # noqa: B027
-        """Is told of the expressions that get no tests because `can_test` said no."""
+        """Receives the expressions that get no tests, because `can_test` refused a condition around them."""
 
     def of_edges(self, edges: Iterable[Edge], checked: CheckedVectors, span: Span) -> list[ir.Expr]:
         found = []

@@ -13,7 +13,7 @@ from sarekc.passes.guards.past_end import evaluated_by, loads_in
 
 @frozen
 class PlacedAccess:
-    """An edge access, the load or IR statement that makes it, and the source statement of that."""
+    """An edge access, with the load or IR statement that makes it and the source statement that this came from."""
 
     edge: Edge
     node: ir.Load | ir.Stmt
@@ -30,7 +30,10 @@ class _Cursor:
 
 @frozen
 class _Start:
-    """The first IR statement of a source statement or a chain. `unsafe_operands` counts those on the path before it."""
+    """The first IR statement of a source statement or a chain.
+
+    `unsafe_before` is the number of unsafe statements on the path that leads to it.
+    """
 
     cursor: _Cursor
     position: int
@@ -51,10 +54,11 @@ class LookAheadRange:
 
 
 class Placement:
-    """Both tables are keyed by the IR statement that the guards go in front of.
+    """The places in a kernel's body where its edge guards belong.
 
-    `certain` has the edge accesses that are sure to follow. An access in a branch is sure only from the start of that
-    branch, so its source statement may also be in `look_aheads`.
+    Both tables are keyed by the IR statement that the guards go in front of. `certain` has the edge accesses that are
+    sure to follow it. An access in a branch is sure to happen only from the start of that branch, so its source
+    statement may also have an entry in `look_aheads`.
     """
 
     def __init__(self, kernel: ir.Kernel, edges: EdgeAccesses) -> None:
@@ -70,7 +74,7 @@ class Placement:
         self._block(kernel.body, is_bounded=False)
 
     def _block(self, block: ir.Block, is_bounded: bool) -> list[ir.Stmt]:
-        """Gives the hazards in the block."""
+        """Places the accesses of a block, and returns its statements that have an effect or may fault."""
         cursor, mark, outer = _Cursor(block), self._starts.mark(), len(self._unsafe_on_path)
         for position, statement in enumerate(block):
             cursor.position = position
@@ -121,7 +125,10 @@ class Placement:
             covered.unsafe_operands.update(unsafe_operands)
 
     def _unsafe_in_operands(self, origin: SourceStatement) -> list[ir.Stmt]:
-        """Earlier steps of the chains around an access are left out: they are statements that may run."""
+        """The unsafe statements among the operands that come before an access.
+
+        Earlier steps of the chains around the access are left out, because an exiting thread may run those.
+        """
         found: list[ir.Stmt] = []
         end = len(self._unsafe_on_path)
         for around in origin.outwards():

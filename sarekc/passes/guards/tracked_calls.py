@@ -19,9 +19,10 @@ from sarekc.passes.guards.validity import OWN_BOUND_HINT, Tests, Validity, all_t
 
 
 class _Summary(NamedTuple):
-    """A function for arguments of certain validities, whose tests are numbered from 0.
+    """What a function returns for arguments of given validities, whose tests are numbered from 0.
 
-    `result` may also have tests with higher numbers. Those are `own_tests`, and `flagged` returns them after the value.
+    `result` may also mention tests with higher numbers, which are listed in `own_tests`. `flagged` is the copy of the
+    function that returns the outcome of each of those after its value.
     """
 
     result: Validity
@@ -33,6 +34,8 @@ Summaries = dict[tuple[ir.Function, tuple[Validity, ...]], _Summary]
 
 
 class CallTracker(StatementTracker):
+    """A tracker that also follows missing values into the functions that a body calls."""
+
     def __init__(self, plan: FlagPlan, summaries: Summaries) -> None:
         super().__init__(plan)
         self._summaries = summaries
@@ -91,7 +94,7 @@ def _renumbered(tests: Tests, numbers: dict[int, int]) -> Tests:
 
 
 def _assigning(body: ir.Block, result: ir.Var) -> ir.Block:
-    """A function returns only as its last statement, or at the end of the branches of that."""
+    """Turns each `Return` into an assignment. One can only end a body, or a branch of its last statement."""
     *steps, last = body
     if isinstance(last, ir.Return) and last.value is not None:
         return (*steps, ir.Assign(result, (), last.value, last.span))

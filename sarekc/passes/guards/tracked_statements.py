@@ -1,8 +1,17 @@
 """Follows missing values through variables, private arrays, branches and loops.
 
-A branch or a loop whose condition is missing does not run, and all that it could set is then missing. Validity is known
-at compile time as a set of tests wherever it can be. It needs a flag only where paths differ, where a loop changes it,
-and in an array.
+A branch or a loop whose condition is missing does not run, and all that it could assign is then missing. Wherever
+possible, validity is a set of tests that is known at compile time. It needs a flag at run time only where paths differ,
+where a loop changes it, and in an array:
+
+    let x = mut 0 in                    let x = 0
+    if n > 0 then                       let has_x = true
+      x := a.(i);               =>      if (n > 0)
+    barrier ();                           x := Select(i < Length(a), a[i], 0)
+    out.(i) <- x                          has_x := i < Length(a)
+                                        Barrier(block)
+                                        if (i < Length(out) && has_x)
+                                          out[i] <- x
 """
 
 from collections.abc import Callable, Iterable
@@ -30,16 +39,18 @@ T = TypeVar("T")
 
 
 class Flags(IntEnum):
+    """How many flags record the validity of a variable or of an array's element."""
+
     NONE = 0
     ONE = 1
     FOR_EACH_PART = 2
 
 
 class FlagPlan:
-    """Which flags each private array has, and each variable in each loop that sets it.
+    """The flags that each private array needs, and that each variable needs in each loop that assigns it.
 
-    A walk learns what a loop needs only at the loop's end. So it starts with no flags, and is repeated while it
-    asks for more.
+    A walk learns what a loop needs only at the loop's end. So it starts with no flags, and is repeated for as long as
+    it asks for more.
     """
 
     def __init__(self) -> None:
@@ -48,7 +59,7 @@ class FlagPlan:
         self._has_grown = False
 
     def paths(self, owner: object, type_: Type, span: Span, path: Path = ()) -> list[Path]:
-        """The parts that have a flag each, of a value that has this type at `path`."""
+        """Returns the paths of the parts that have a flag each, for a value that has this type at `path`."""
         flags = self.of(owner)
         if flags is Flags.FOR_EACH_PART:
             return validities.within_limit(validities.leaf_paths(type_, path), span)
@@ -72,9 +83,10 @@ class FlagPlan:
 
 
 def at_any_depth(holds: Callable[[ir.Stmt], bool], outside: type | None = None) -> Callable[[ir.Stmt], bool]:
-    """Whether something holds of a statement or of any in it, leaving out the bodies of one kind of statement.
+    """Extends a predicate to hold of a statement if it holds of any statement nested in it.
 
-    It remembers, because each arm of a long `else if` asks about all the rest.
+    The bodies of statements of the type `outside` are not searched. The answers are cached, because each arm of a long
+    `else if` asks about all the later ones.
     """
     answers: dict[ir.Stmt, bool] = {}
 
@@ -88,7 +100,7 @@ def at_any_depth(holds: Callable[[ir.Stmt], bool], outside: type | None = None) 
 
 
 class _LoopCarried(NamedTuple):
-    """A part of a variable that a loop sets, with its validity at the top of the loop and the flags that hold that."""
+    """A part of a variable that a loop assigns, with its validity at the top of the loop and the flags that hold it."""
 
     var: ir.Var
     path: Path
@@ -102,7 +114,10 @@ class _Loop(NamedTuple):
 
 
 class StatementTracker(ValueTracker):
-    """`_control` has the tests of the conditions around the current statement."""
+    """A tracker that follows missing values through statements as well as expressions.
+
+    `_control` has the tests that the conditions around the current statement need in order not to be missing.
+    """
 
     def __init__(self, plan: FlagPlan) -> None:
         super().__init__()
@@ -114,7 +129,7 @@ class StatementTracker(ValueTracker):
         self._has_unsafe_statement = at_any_depth(self.speculation.is_unsafe_statement)
 
     def needs_real_values(self, statement: ir.Stmt) -> bool:
-        """Whether it holds an effect that no missing value can reach, not even by deciding whether it runs."""
+        """Whether it contains an effect that no missing value may reach, even by deciding whether it runs."""
         return False
 
     def block(self, block: ir.Block) -> None:
@@ -130,7 +145,7 @@ class StatementTracker(ValueTracker):
         return Arm(list(self.initialised(statements)), self.variables.rewind(mark))
 
     def initialised(self, statements: Iterable[ir.Stmt]) -> ir.Block:
-        """A finished block. A variable needs a first value if the branch that would assign it may be skipped."""
+        """Finishes a block: a variable gets an initial value if the branch that assigns it may be skipped."""
         return tuple(
             replace(statement, value=build.zero(statement.var.type, statement.span))
             if isinstance(statement, ir.Let) and statement.value is None and statement.var in self._skipped
@@ -181,7 +196,7 @@ class StatementTracker(ValueTracker):
         self.variables.set(var, validities.with_part(self.variables.current[var], var.type, path, part))
 
     def with_operands(self, statement: ir.Stmt) -> tuple[ir.Stmt, Tests]:
-        """The statement, which may run only if the tests hold."""
+        """Returns the statement with its operands rewritten, and the tests that must hold for it to run."""
         operands = [self.value(expr) for expr in walk.expressions(statement)]
         tests = all_tests(operand.validity for operand in operands)
         return walk.map_expressions(statement, lambda _: operands.pop(0).expr), tests
@@ -230,7 +245,11 @@ class StatementTracker(ValueTracker):
                 self.out.append(replace(loop, condition=build.boolean(True, loop.span), body=body))
 
     def _loop_body(self, statement: ir.Stmt, body: ir.Block, tests: Tests, test: ir.If | None = None) -> ir.Block:
-        """A loop's body, which runs only if `tests` hold. Flags change only as a round ends, so they can be tests."""
+        """Rewrites a loop's body, which runs only if `tests` hold.
+
+        The flags of the variables that it assigns change only at the end of a round, so within a round they can serve
+        as tests.
+        """
         loop = _Loop(statement, [self._carry(statement, *part) for part in self._variables_set_in(body)])
         mark, outer = self.variables.mark(), self._control
         self._loops.append(loop)
@@ -306,7 +325,7 @@ class StatementTracker(ValueTracker):
         return self.only_if(tests, tracked, original.span, tuple(otherwise))
 
     def _skip(self, skipped: ir.Stmt) -> None:
-        """What stands for a statement that does not run: all that it could store in private arrays becomes missing."""
+        """Emits what replaces a statement that does not run: all that it could store in private arrays is missing."""
         inner = list(walk.statements((skipped,)))
         own = {symbol for statement in inner for symbol in declared_by(statement)}
         stores: dict[tuple[ir.Memory, Path], None] = {}
@@ -342,7 +361,7 @@ class StatementTracker(ValueTracker):
             self.out.append(ir.If(self.holds(tests, store.span), tuple(statements), tuple(otherwise), store.span))
 
     def _write(self, store: ir.Store, validity: Validity) -> None:
-        """The flags go first, since the store may change what its own index reads."""
+        """Stores an element and its flags. The flags go first, since the store may change what its index reads."""
         array, span = store.memory, store.span
         if not isinstance(array.element, Tile) and (all_tests([validity]) - self.known or array in self.flag_arrays):
             self._plan.require(array, Flags.FOR_EACH_PART if store.path or isinstance(validity, tuple) else Flags.ONE)
@@ -353,7 +372,7 @@ class StatementTracker(ValueTracker):
         self.out.append(store)
 
     def _make_missing(self, array: ir.Memory, path: Path, span: Span) -> None:
-        """It also stores zeros, so that no element is read unwritten."""
+        """Marks a part of every element as missing. It also stores zeros, so that no element is read unwritten."""
         if isinstance(array.element, Tile):
             return
         counter = ir.Var("k", Scalar.INT32, span)

@@ -22,7 +22,8 @@ from sarekc.passes.rewriting import is_cheap_to_repeat, projected_load, with_ind
 class Tracked(NamedTuple):
     """An expression and its validity.
 
-    With one set of tests, the expression may be evaluated only if they hold. With one for each part, it is always safe.
+    If the validity is one set of tests, the expression may be evaluated only where they hold. If it has a set for each
+    part, the expression is safe to evaluate anywhere.
     """
 
     expr: ir.Expr
@@ -44,10 +45,11 @@ def _is_unsafe(expr: ir.Expr) -> bool:
 
 
 class ValueTracker(ABC):
-    """Rewrites one body. New statements go to `out`.
+    """Rewrites the expressions of one body so that they never fault on a missing value, and finds their validity.
 
-    `variables` has the validity of each variable in scope. `flag_arrays` has, for a private array that may hold missing
-    values, an array of flags for each part that is told apart. `known` are the tests that hold wherever `out` runs.
+    New statements go to `out`, and `known` has the tests that hold wherever those run. `variables` has the validity of
+    each variable in scope. For each private array that may hold missing values, `flag_arrays` has an array of flags for
+    each part of an element that is tracked separately.
     """
 
     def __init__(self) -> None:
@@ -60,15 +62,15 @@ class ValueTracker(ABC):
 
     @abstractmethod
     def call(self, call: ir.Call, arguments: Sequence[Tracked]) -> Tracked:
-        """A call with an argument that may be missing."""
+        """Rewrites a call that has an argument that may be missing."""
 
     def load_tests(self, load: ir.Load) -> Tests:
-        """What the load itself needs in order not to be missing."""
+        """The tests that must hold for the load itself not to be missing, apart from those of its index."""
         return VALID
 
     @contextmanager
     def under(self, condition: ir.Expr, outcome: bool) -> Iterator[None]:
-        """The part of the walk that is in one side of a condition."""
+        """A context for walking the code that runs only if a condition has this outcome."""
         yield
 
     def new_test(self, condition: Callable[[Span], ir.Expr]) -> Tests:
@@ -130,7 +132,7 @@ class ValueTracker(ABC):
         return self.rebuilt(expr, operands, _validity_of(expr, [operand.validity for operand in operands]))
 
     def rebuilt(self, expr: ir.Expr, operands: Sequence[Tracked], validity: Validity) -> Tracked:
-        """An operand is made safe here, unless the result's own tests cover it."""
+        """Gives an expression new operands. Each is made safe, unless the result's own tests include its tests."""
         covered = VALID if isinstance(validity, tuple) else validity
         parts = [part.expr if all_tests([part.validity]) <= covered else self.safe(part) for part in operands]
         return Tracked(walk.map_operands(expr, lambda _: parts.pop(0)), validity)
@@ -180,9 +182,10 @@ class ValueTracker(ABC):
         return self.value(build.read(chosen, span))
 
     def joined(self, condition: ir.Expr, tests: Tests, arms: Sequence[Arm], span: Span) -> ir.If:
-        """The branch, after which each variable has the validity that the arm taken gave it.
+        """Builds an `If` from two arms, after which each variable has the validity that the arm taken gave it.
 
-        What either arm sets is missing if the condition is. Where the arms differ in more than that, they set a flag.
+        Whatever either arm assigns is missing if the condition is. Where the arms differ in more than that, they set a
+        flag.
         """
         for var in dict.fromkeys(var for arm in arms for var in arm.changes if var in self.variables.current):
             self._join(var, tests, arms, span)

@@ -14,7 +14,7 @@ from sarekc.diagnostics.span import Span
 from sarekc.ir.types import Record, Scalar, Type, Variant
 
 Tests = frozenset[int]
-"""Tests by number. None of them changes its result for as long as a validity mentions it."""
+"""The numbers of some run-time tests. A test keeps its outcome for as long as a validity mentions it."""
 
 Validity = Tests | tuple["Validity", ...]
 """One set of tests for the whole value, or a validity for each of its `part_types`, which are then not all equal."""
@@ -30,7 +30,7 @@ OWN_BOUND_HINT = "load under a bound of your own, as in `if i < n then a.(i) els
 
 
 def part_types(type_: Type) -> list[Type]:
-    """A record's members, or a variant's tag and then the payload of each case. A bool stands for what has no data."""
+    """The types of a record's members, or of a variant's tag and each case's payload. Bool stands for no payload."""
     if isinstance(type_, Record):
         return [member.type for member in type_.members]
     if isinstance(type_, Variant):
@@ -45,7 +45,7 @@ def type_at(type_: Type, path: Path) -> Type:
 
 
 def leaf_paths(type_: Type, path: Path = ()) -> Iterator[Path]:
-    """The way to each part that has no parts, from a value that has this type at `path`."""
+    """Yields the path of each part that has no parts of its own, for a value that has this type at `path`."""
     if not (parts := part_types(type_)):
         yield path
     for index, part in enumerate(parts):
@@ -62,7 +62,10 @@ def leaves_of(validity: Validity) -> Iterator[Tests]:
 
 
 def within_limit(parts: Iterable[T], span: Span) -> list[T]:
-    """Variants share their payloads' types, so a small value can have a huge number of parts to follow."""
+    """Lists some parts, or raises an error if there are too many.
+
+    The cases of variants may share their payloads' types, so even a small value can have a huge number of parts.
+    """
     listed = list(islice(parts, limits.MAX_TYPE_SIZE + 1))
     if len(listed) > limits.MAX_TYPE_SIZE:
         message = f"this has more than {limits.MAX_TYPE_SIZE:,} parts that may come from past the end of a vector"
@@ -104,7 +107,7 @@ def requiring(validity: Validity, tests: Tests) -> Validity:
 
 
 def combine(left: Validity, right: Validity, change: Callable[[Tests, Tests], Tests]) -> Validity:
-    """Goes through two validities of one type together, part by part."""
+    """Applies `change` to each pair of corresponding parts of two validities of one type."""
     if isinstance(left, frozenset) and isinstance(right, frozenset):
         return change(left, right)
     count = len(left) if isinstance(left, tuple) else len(right)
