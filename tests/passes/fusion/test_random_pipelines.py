@@ -18,11 +18,11 @@ BATCH = 30
 ELEMENT_WISE = {
     "copy": "iI", "add": "iiI", "bump": "Ik", "two_stores": "iII", "odd_only": "iII", "looped": "iII", "sizes": "iI",
     "bounded": "iI", "gather": "iiI", "to_float": "iF", "scale": "fFg", "accumulate": "fF", "first_blocks": "iIb",
-    "stepped": "iI", "last_thread": "iI",
+    "stepped": "iI", "last_thread": "iI", "wide_id": "iI", "helper_id": "iI",
 }  # fmt: skip
 OTHERS = {
     "neighbour": "iI", "histogram": "iI", "reverse": "iI", "rotate": "iI", "swap_pairs": "iI",
-    "strided": "Ib", "narrow": "I",
+    "strided": "Ib", "narrow": "I", "wide_with_barrier": "iI",
 }  # fmt: skip
 VALUES = {"k": ["k", "3", "k * 2 + 1"], "g": ["1.5", "0.3", "gain", "gain *. 0.7"], "b": ["k", "k", "k + 1", "2", "0"]}
 PARAMETERS = {"i": ["a", "b", "c", "d", "e"], "f": ["p", "q"]}
