@@ -9,9 +9,10 @@ from collections.abc import Iterable
 from itertools import pairwise
 
 from sarekc.analysis import facts, flow
+from sarekc.analysis.affine import AffineAnalysis
 from sarekc.analysis.dependence import Dependence, dependence_of
 from sarekc.analysis.flow import Node
-from sarekc.analysis.positions import Positions
+from sarekc.analysis.positions import PositionUniformity
 from sarekc.diagnostics.diagnostic import Diagnostic, Note
 from sarekc.diagnostics.span import Span
 from sarekc.ir import nodes as ir
@@ -21,8 +22,12 @@ from sarekc.ir.operators import Uniformity
 _MOST_NOTES = 8
 
 
-class _Levels:
-    """The uniformity of some nodes, each with the shortest reason."""
+class _UniformityLevels:
+    """The uniformity of some nodes of a dependence graph, and of all that they depend on.
+
+    The search is breadth-first, so the cause that is recorded for a node lies on a shortest path to a source of
+    divergence.
+    """
 
     def __init__(self, wanted: Iterable[Node | None]) -> None:
         users = flow.users_of(node for node in wanted if node is not None)
@@ -30,14 +35,14 @@ class _Levels:
         self._causes: dict[Node, Node] = {}
         capped: list[Node] = []
         for level in (Uniformity.VARYING, Uniformity.WARP):
-            sources = [node for node in users if node.floor is level]
-            sources += [node for node in capped if node.ceiling is level]
+            sources = [node for node in users if node.best_level is level]
+            sources += [node for node in capped if node.worst_level is level]
             pending = deque(node for node in dict.fromkeys(sources) if node not in self._levels)
             self._levels.update(dict.fromkeys(pending, level))
             while pending:
                 node = pending.popleft()
                 for user in users[node]:
-                    if user.ceiling < level:
+                    if user.worst_level < level:
                         capped.append(user)
                     elif user not in self._levels:
                         self._levels[user] = level
@@ -48,7 +53,7 @@ class _Levels:
         return self._levels.get(node, Uniformity.BLOCK)
 
     def chain(self, node: Node) -> list[Node]:
-        """From a node that is not uniform back to where the difference starts."""
+        """Returns the path from a node that is not uniform back to the source of its divergence."""
         chain = [node]
         while chain[-1] in self._causes:
             chain.append(self._causes[chain[-1]])
@@ -56,14 +61,14 @@ class _Levels:
 
 
 class _MapDependence(Dependence):
-    """A kernel's graph, with a node in `mapped` for the result of each function that is given to `Mma.map`.
+    """A kernel's dependence graph, with a node in `mapped` for the result of each function given to `Mma.map`.
 
     It also follows a pure intrinsic's result into its default, which may read the thread's position. Elsewhere the mark
     `[@@pure]` is trusted, because the interpreter checks the uniformity of conditions, offsets and strides as it runs.
     """
 
     def __init__(self, kernel: ir.Kernel) -> None:
-        super().__init__(Positions(kernel))
+        super().__init__(PositionUniformity(kernel, AffineAnalysis(kernel)))
         self.mapped: dict[ir.Stmt, Node | None] = {}
         self._last_assigned: dict[ir.Var, flow.Value] = {}
         self.block(kernel.body)
@@ -79,28 +84,28 @@ class _MapDependence(Dependence):
             case ir.TileMap():
                 # An element has the same value whichever lane holds it, so the function may depend on its argument.
                 for element in flow.leaves(current[statement.element]):
-                    element.floor = Uniformity.WARP
+                    element.best_level = Uniformity.WARP
                 self.mapped[statement] = flow.blend(self.expression(statement.value))
 
 
 def control_levels(kernel: ir.Kernel) -> dict[ir.Stmt, Uniformity]:
-    """For every statement, among which threads it is sure to run together. Edge guards do not count."""
-    controls = dependence_of(kernel, Positions(kernel)).controls
-    levels = _Levels(controls.values())
+    """Returns the uniformity of the control flow at each statement. Edge guards do not count as divergence."""
+    controls = dependence_of(kernel, AffineAnalysis(kernel)).controls
+    levels = _UniformityLevels(controls.values())
     return {statement: levels.of(control) for statement, control in controls.items()}
 
 
 def check_convergence(kernel: ir.Kernel) -> list[Diagnostic]:
-    """One error for each condition that is to blame: at the first barrier under it, else the first warp operation."""
+    """Reports one error for each divergent condition: at its first barrier, or else at its first warp operation."""
     outermost = set(kernel.body)
     collectives = filter(facts.is_collective, walk.statements(kernel.body))
     if all(statement in outermost and not _is_tile_operation(statement) for statement in collectives):
         return []
-    graph = dependence_of(kernel, Positions(kernel))
+    graph = dependence_of(kernel, AffineAnalysis(kernel))
     controls = {statement: node for statement, node in graph.controls.items() if facts.is_collective(statement)}
     tiles = {statement: graph.operands[statement] for statement in controls if _is_tile_operation(statement)}
     maps = _MapDependence(kernel).mapped if any(isinstance(statement, ir.TileMap) for statement in tiles) else {}
-    levels = _Levels([*controls.values(), *tiles.values(), *maps.values()])
+    levels = _UniformityLevels([*controls.values(), *tiles.values(), *maps.values()])
     errors: dict[Span, Diagnostic] = {}
     for statement in sorted(controls, key=facts.is_warp_operation):
         control, operands, mapped = controls[statement], tiles.get(statement), maps.get(statement)
@@ -122,7 +127,7 @@ def _divergence(statement: ir.Stmt, notes: tuple[Note, ...]) -> Diagnostic:
         code, message = "divergent-warp", "only some lanes of a warp may reach this warp operation"
         group, claim = "warp", "assume_warp_uniform"
     else:
-        # Code from the library stands at the call that the user wrote.
+        # Code from the library has the span of the call that the user wrote.
         barrier = "this barrier" if statement.span.text.startswith(("barrier", "block_barrier")) else "the barrier here"
         code, message = "divergent-barrier", f"only some threads of a block may reach {barrier}"
         group, claim = "block", "assume_uniform"
@@ -156,16 +161,19 @@ def _is_control(node: Node) -> bool:
 
 
 def _notes(chain: list[Node], level: Uniformity) -> tuple[Note, ...]:
-    """One note for each place. All of a library call has one place, and the last note speaks for it."""
+    """Explains a chain of dependences, with one note for each place in the source.
+
+    All the nodes of a library call have the same place, and the last of their notes is the one that is shown.
+    """
     differs = "may differ between " + ("threads" if level is Uniformity.VARYING else "warps")
-    steps = [_step(node, cause, differs) for node, cause in pairwise(chain)]
-    notes = {note.span: note for note in (*steps, _start(chain[-1], differs)) if note}
+    steps = [_step_note(node, cause, differs) for node, cause in pairwise(chain)]
+    notes = {note.span: note for note in (*steps, _origin_note(chain[-1], differs)) if note}
     shown = [note for note in notes.values() if not note.span.source.is_library]
     return tuple(shown if len(shown) <= _MOST_NOTES else shown[: _MOST_NOTES // 2] + shown[-_MOST_NOTES // 2 :])
 
 
-def _step(node: Node, cause: Node, differs: str) -> Note | None:
-    # Of the conditions around a statement, only the one that lets the difference in is to blame.
+def _step_note(node: Node, cause: Node, differs: str) -> Note | None:
+    # Of the conditions around a statement, only the one that is itself divergent gets a note.
     if _is_control(node) and _is_control(cause):
         return None
     match origin := node.origin:
@@ -175,9 +183,9 @@ def _step(node: Node, cause: Node, differs: str) -> Note | None:
             return Note(f"this loop's condition {differs}", origin.condition.span)
         case ir.For():
             return Note(f"this loop's range {differs}", origin.span)
-        case ir.Let() if _is_users(origin.var):
+        case ir.Let() if _is_user_variable(origin.var):
             return Note(f"`{origin.var.name}` gets its value here", origin.var.span)
-        case ir.Assign() if _is_users(origin.var):
+        case ir.Assign() if _is_user_variable(origin.var):
             return Note(f"`{origin.var.name}` is assigned here", origin.span)
         case ir.Store() if origin.memory.name in origin.span.text:
             return Note(f"`{origin.memory.name}` is written here", origin.span)
@@ -185,12 +193,12 @@ def _step(node: Node, cause: Node, differs: str) -> Note | None:
             return None
 
 
-def _is_users(var: ir.Var) -> bool:
-    """A variable of the library stands at the user's call, where its name would mean nothing."""
+def _is_user_variable(var: ir.Var) -> bool:
+    """A variable of the library has the span of the user's call, where its name would mean nothing."""
     return not var.is_temporary and var.name in re.findall(r"[\w']+", var.span.text)
 
 
-def _start(node: Node, differs: str) -> Note | None:
+def _origin_note(node: Node, differs: str) -> Note | None:
     if node.origin is None:
         return None
     span = node.origin.span

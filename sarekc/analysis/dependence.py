@@ -1,9 +1,10 @@
-"""What every statement of a kernel depends on, by data and by control, down to thread positions and loads."""
+"""Builds the graph of a kernel's data and control dependences, back to its thread positions and loads."""
 
 from sarekc.analysis import flow
 from sarekc.analysis.access import direct_accesses
+from sarekc.analysis.affine import AffineAnalysis
 from sarekc.analysis.flow import FlowBuilder, Node, Value, blend, join, leaves, map_leaves, part_of
-from sarekc.analysis.positions import Positions
+from sarekc.analysis.positions import PositionUniformity
 from sarekc.frozen import frozen
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
@@ -12,9 +13,10 @@ from sarekc.ir.operators import ShuffleOp, Space, Uniformity
 
 @frozen
 class _Summary:
-    """A function's result, in terms of placeholders for its parameters.
+    """The dependences of a function's result on its parameters, which each call instantiates.
 
-    `sources` has, for each node of the result, the placeholders that reach it under each ceiling.
+    `parameters` are placeholders. For each node of `result`, `sources` has the placeholders that reach it, grouped by
+    the worst uniformity that they can pass on to it.
     """
 
     parameters: Value
@@ -23,13 +25,16 @@ class _Summary:
 
 
 class Dependence(FlowBuilder):
-    """The graph of one kernel or function body.
+    """The dependence graph of one kernel or function body.
 
-    `controls` decides whether each statement runs, `operands` is all that each simple statement evaluates, and `loads`
-    has a node for each load from a vector.
+    For each statement, `controls` has the node that decides whether it runs. For each effect, `operands` has a node for
+    all that it evaluates. `loads` has a node for each load from a vector. A function reads no positions, so its graph
+    is built without `positions`.
     """
 
-    def __init__(self, positions: Positions | None, summaries: dict[ir.Function, _Summary] | None = None) -> None:
+    def __init__(
+        self, positions: PositionUniformity | None, summaries: dict[ir.Function, _Summary] | None = None
+    ) -> None:
         super().__init__()
         self.controls: dict[ir.Stmt, Node | None] = {}
         self.operands: dict[ir.Stmt, Node | None] = {}
@@ -50,7 +55,7 @@ class Dependence(FlowBuilder):
             return self.values.current.get(expr.var)
         parts = [self.expression(operand) for operand in walk.operands(expr)]
         if self._positions and isinstance(expr, (ir.Binary, ir.Call)) and self._positions.is_same_in_warp(expr):
-            return Node(leaves(tuple(parts)), expr, ceiling=Uniformity.WARP)
+            return Node(leaves(tuple(parts)), expr, worst_level=Uniformity.WARP)
         match expr:
             case ir.Position() if self._positions:
                 return Node((), expr, self._positions.level(expr))
@@ -73,7 +78,7 @@ class Dependence(FlowBuilder):
             case ir.Payload():
                 return part_of(parts[0], 1)
             case ir.Assume():
-                return map_leaves(parts[0], lambda node: Node((node,), expr, ceiling=expr.level))
+                return map_leaves(parts[0], lambda node: Node((node,), expr, worst_level=expr.level))
             case ir.Call():
                 return self._call(expr, tuple(parts))
             case _:
@@ -126,7 +131,7 @@ class Dependence(FlowBuilder):
             self.values.set(var, result)
 
     def _add_to_array(self, array: ir.Memory, path: tuple[int, ...], value: Value, statement: ir.Stmt) -> None:
-        """One value stands for all the elements, so what they held before stays in it."""
+        """One value stands for all the elements of a private array, so a store adds to it and never replaces it."""
         stored = flow.replace_part(None, array.element, path, self._named(join(value, self.control), statement))
         self.values.set(array, join(self.values.current.get(array), stored))
 
@@ -144,10 +149,10 @@ class Dependence(FlowBuilder):
 
         def instantiate(node: Node) -> Value:
             groups: list[Value] = []
-            for ceiling, sources in summary.sources[node].items():
+            for worst_level, sources in summary.sources[node].items():
                 group = blend(*[given[source] for source in sources])
-                is_capped = group is not None and ceiling is not Uniformity.VARYING
-                groups.append(Node(leaves(group), call, ceiling=ceiling) if is_capped else group)
+                is_capped = group is not None and worst_level is not Uniformity.VARYING
+                groups.append(Node(leaves(group), call, worst_level=worst_level) if is_capped else group)
             return blend(*groups)
 
         return map_leaves(summary.result, instantiate)
@@ -165,16 +170,16 @@ class Dependence(FlowBuilder):
 def _sources(result: Node, parameters: Value) -> dict[Uniformity, list[Node]]:
     found: dict[Uniformity, list[Node]] = {}
     remaining = list(leaves(parameters))
-    for ceiling in reversed(Uniformity):
-        reached = flow.ancestors([result], lambda node, least=ceiling: node.ceiling >= least)  # type: ignore[misc]
-        found[ceiling] = [node for node in remaining if node in reached]
+    for worst_level in reversed(Uniformity):
+        reached = flow.ancestors([result], lambda node, least=worst_level: node.worst_level >= least)  # type: ignore[misc]
+        found[worst_level] = [node for node in remaining if node in reached]
         remaining = [node for node in remaining if node not in reached]
         if not remaining:
             break
     return found
 
 
-def dependence_of(kernel: ir.Kernel, positions: Positions) -> Dependence:
-    graph = Dependence(positions)
+def dependence_of(kernel: ir.Kernel, affine: AffineAnalysis) -> Dependence:
+    graph = Dependence(PositionUniformity(kernel, affine))
     graph.block(kernel.body)
     return graph

@@ -1,12 +1,18 @@
-"""Marks index arithmetic as `plain`: the language makes its overflow a fault, so it need not wrap.
+"""Marks index arithmetic as `plain`. The language makes its overflow a fault, so the generated code need not wrap.
 
-That is a global id, and a signed result that reaches a subscript or a `for` bound through nothing but `+ - *` and
-variables. A value that may also reach stored data, a call or work on bits keeps wrapping; comparing it does no harm.
+Index arithmetic is the sum that spells out the global id, and any signed `+`, `-` or `*` whose result reaches a
+subscript or a `for` bound through variables and those three operators alone. A result that may also reach stored data,
+a call or a bitwise operation must still wrap. Comparing it makes no difference. Below, `!` marks an operation that
+wraps:
+
+    let j = a *! b                 let j = a *! b
+    v[j +! 1] <- 0         =>      v[j + 1] <- 0
+    w[a *! 2] <- j                 w[a * 2] <- j
 """
 
 from sarekc.analysis import flow
+from sarekc.analysis.affine import AffineAnalysis
 from sarekc.analysis.flow import FlowBuilder, Node, Value, blend, leaves
-from sarekc.analysis.positions import Positions
 from sarekc.analysis.ranges import Proofs
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
@@ -24,41 +30,46 @@ def mark_index_arithmetic(kernel: ir.Kernel, cache: FunctionCache | None = None)
 def _mark(body: ir.Block, owner: ir.Kernel | ir.Function) -> ir.Block:
     if owner.modes.bounds is BoundsMode.ALL:
         return body
-    uses = _Uses()
+    uses = _IndexFlow()
     uses.block(body)
-    indices = flow.ancestors(uses.subscripts, lambda node: node not in uses.detours)
-    kept = flow.ancestors(uses.escapes)
+    indices = flow.ancestors(uses.subscripts, lambda node: node not in uses.indirect)
+    must_wrap = flow.ancestors(uses.escapes)
     global_ids = _global_id_parts(owner, uses.sums_of_ids) if isinstance(owner, ir.Kernel) else set()
     proofs = Proofs()
     for expr, node in uses.operations:
-        proofs.record(expr, id(expr) in global_ids or (node in indices and node not in kept))
+        proofs.record(expr, id(expr) in global_ids or (node in indices and node not in must_wrap))
     return mark_plain(body, proofs)
 
 
 def _global_id_parts(kernel: ir.Kernel, sums: list[ir.Binary]) -> set[int]:
-    """The addition and the multiplication of each `thread_idx_x + block_dim_x * block_idx_x`, by `id`."""
+    """Returns the `id` of the sum and of the product in each `thread_idx_x + block_dim_x * block_idx_x`."""
     if not sums:
         return set()
-    positions = Positions(kernel)
+    affine = AffineAnalysis(kernel)
     parts = set()
-    for total in filter(positions.is_global_id, sums):
+    for total in filter(affine.spells_global_id, sums):
         for thread, start in ((total.left, total.right), (total.right, total.left)):
-            if positions.is_thread_id(thread):
+            if affine.positional(thread) == affine.position(Place.THREAD, 0):
                 parts.add(id(total))
                 if isinstance(start, ir.Binary) and start.op is BinaryOp.MULTIPLY:
                     parts.add(id(start))
     return parts
 
 
-class _Uses(FlowBuilder):
-    """Only signed arithmetic and thread ids start a node. A detour passes a value on, but not as an index."""
+class _IndexFlow(FlowBuilder):
+    """The data-flow graph of a body's signed arithmetic. Only such arithmetic and thread positions start a node.
+
+    `subscripts` are the values used as a subscript or a loop bound, and `escapes` those used where wrapping can be
+    seen. An `indirect` node, such as a division or a `min`, passes its operands on to an escape, but does not make them
+    index arithmetic.
+    """
 
     def __init__(self) -> None:
         super().__init__()
         self.operations: list[tuple[ir.Expr, Node]] = []
         self.subscripts: list[Node] = []
         self.escapes: list[Node] = []
-        self.detours: set[Node] = set()
+        self.indirect: set[Node] = set()
         self.sums_of_ids: list[ir.Binary] = []
         self._thread_ids: set[Value] = set()
 
@@ -84,17 +95,17 @@ class _Uses(FlowBuilder):
             case ir.Binary() if expr.op in COMPARISONS:
                 pass
             case ir.Binary(op=BinaryOp.DIVIDE | BinaryOp.REMAINDER) | ir.Select() | ir.Assume():
-                return self._detour(parts)
+                return self._indirect_use(parts)
             case ir.Intrinsic() if expr.primitive.is_builtin and expr.primitive.name in _CHOICES:
-                return self._detour(parts)
+                return self._indirect_use(parts)
             case _:
                 self.escapes.extend(leaves(parts))
         return None
 
-    def _detour(self, parts: Value) -> Node | None:
+    def _indirect_use(self, parts: Value) -> Node | None:
         if not (inputs := list(leaves(parts))):
             return None
-        self.detours.add(node := Node(inputs))
+        self.indirect.add(node := Node(inputs))
         return node
 
     def effect(self, statement: ir.Stmt) -> None:

@@ -1,4 +1,19 @@
-"""Builds the one kernel that runs a planned group, and the launch of it."""
+"""Builds the kernel that runs a planned group, and the launch of that kernel.
+
+Here a chain of two members and a lone member share one grid, and the temporary `t` becomes a variable:
+
+    scale x t;                  let fill_start = scale_blocks
+    relu t out;         =>      if (block_idx_x < fill_start)
+    fill z                        let i = global_idx_x
+                                  let t = 0.0
+                                  if (i < Length(x))
+                                    t := 2.0 * x[i]
+                                  ...
+                                else
+                                  let block = block_idx_x - fill_start
+                                  let i = block * 256 + thread_idx_x
+                                  ...
+"""
 
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
@@ -7,7 +22,7 @@ from sarekc.analysis.facts import covering_blocks
 from sarekc.diagnostics.span import Span
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
-from sarekc.ir.operators import BinaryOp, Place
+from sarekc.ir.operators import COMPARISONS, BinaryOp, Place
 from sarekc.ir.types import Scalar
 from sarekc.passes.fusion.exits import only_if, without_returns
 from sarekc.passes.fusion.horizontal import Group, members_of
@@ -18,16 +33,16 @@ from sarekc.passes.fusion.signature import Signature
 from sarekc.passes.fusion.vertical import Chain
 
 
-def assemble(name: str, group: Group, lengths: Mapping[ir.Memory, ir.Expr], vanished: Set[ir.Memory]) -> ir.Launch:
-    """`lengths` has the length of each temporary, and `vanished` the temporaries that become variables."""
+def assemble(name: str, group: Group, lengths: Mapping[ir.Memory, ir.Expr], in_registers: Set[ir.Memory]) -> ir.Launch:
+    """`lengths` has the length of each temporary, and `in_registers` has the temporaries that become variables."""
     members = members_of(group)
     kernels = [member.kernel for member in members]
     span, shape = members[0].launch.span, members[0].facts.shape
-    vectors = dict.fromkeys(vector for member in members for vector in member.accesses if vector not in vanished)
+    vectors = dict.fromkeys(vector for member in members for vector in member.accesses if vector not in in_registers)
     signature = Signature(vectors, lengths)
     pool = pool_shared(kernels)
     shared = dict(zip(members, pool.places, strict=True))
-    sections = [_Section(chain, signature, _labels(members), shared, vanished) for chain in group]
+    sections = [_Section(chain, signature, _labels(members), shared, in_registers) for chain in group]
     if len(sections) == 1:
         body = sections[0].body(build.int32(0, span))
         grid = signature.formula(sections[0].host_blocks)
@@ -52,7 +67,7 @@ def assemble(name: str, group: Group, lengths: Mapping[ir.Memory, ir.Expr], vani
 
 
 def _labels(members: Sequence[Member]) -> dict[Member, str]:
-    """What each member's parameters are named after: its kernel, with a number if that is launched more than once."""
+    """The prefix of each member's parameter names: its kernel's name, with a number if the kernel occurs twice."""
     labels = {}
     for member in members:
         alike = [other for other in members if other.kernel is member.kernel]
@@ -66,7 +81,7 @@ def _comment(member: Member) -> ir.Comment:
 
 
 def _side_by_side(sections: list["_Section"], span: Span) -> tuple[ir.Block, ir.Expr]:
-    """The body that sends each block to its section, and the grid that has the blocks of all."""
+    """Returns the body that sends each block to its section, and the total number of blocks."""
     counts = [section.blocks() for section in sections]
     starts: list[ir.Expr] = [build.int32(0, span)]
     prologue: list[ir.Stmt] = []
@@ -93,7 +108,7 @@ class _Section:
         signature: Signature,
         labels: Mapping[Member, str],
         shared: Mapping[Member, Mapping[ir.Memory, ir.Memory]],
-        vanished: Set[ir.Memory],
+        in_registers: Set[ir.Memory],
     ) -> None:
         first = chain[0]
         self.labels = labels
@@ -104,7 +119,7 @@ class _Section:
             vector: ir.Var(vector.name, vector.element, vector.span)
             for member in chain
             for vector in member.accesses
-            if vector in vanished
+            if vector in in_registers
         }
         self._chain = chain
         self._shared = shared
@@ -114,7 +129,7 @@ class _Section:
         self.host_blocks = first.blocks
         if self._has_default_grids:
             self.host_blocks = covering_blocks(self._lengths, build.int32(self.width, span), span)
-        names = (var.name for var in first.facts.ids.variables if not var.is_temporary)
+        names = (var.name for var in first.facts.id_variables if not var.is_temporary)
         self.global_id = build.read(ir.Var(next(names, "i"), Scalar.INT32, span), span)
         self.block_id: ir.Expr = build.position(Place.BLOCK, 0, span)
 
@@ -169,7 +184,10 @@ class _Section:
         return only_if(build.binary(BinaryOp.LESS, self.block_id, self.own_blocks(member), span), body, span)
 
     def _stays_within(self, body: ir.Block, lengths: list[ir.Expr]) -> bool:
-        """Whether a thread past all these lengths, as one beyond the member's default grid is, does nothing at all."""
+        """Whether the body does nothing in a thread that is past all these lengths.
+
+        Every thread beyond the member's default grid is such a thread, so the body then needs no test of the block.
+        """
         if len(body) != 1 or not isinstance(body[0], ir.If) or body[0].otherwise:
             return False
         test = walk.chained(BinaryOp.AND, body[0].condition)[0]
@@ -177,7 +195,11 @@ class _Section:
 
 
 class _MemberCopy(Renaming):
-    """Moves a member's body into its section."""
+    """Copies a member's body into its section, with the section's symbols and positions in place of its own.
+
+    Every expression that equals the global id becomes the section's variable for it. An access to a temporary that
+    became a variable loses its index, which planning has proved to be the global id.
+    """
 
     def __init__(self, member: Member, section: _Section, shared: Mapping[ir.Memory, ir.Memory]) -> None:
         self._member = member
@@ -191,12 +213,17 @@ class _MemberCopy(Renaming):
         values = {
             var: signature.value(value, f"{section.labels[member]}_{var.name}") for var, value in arguments.items()
         }
-        values.update(dict.fromkeys(member.facts.ids.variables, section.global_id))
+        values.update({var: self._global_id(build.read(var, var.span)) for var in member.facts.id_variables})
         self._lengths = {own: signature.length(vector) for own, vector in self._vectors.items()}
         super().__init__({**passed, **shared}, values)
 
     def lengths(self) -> list[ir.Expr]:
         return list(self._lengths.values())
+
+    def _global_id(self, replaced: ir.Expr) -> ir.Expr:
+        """The section's global id, with the type and the span of the expression that it replaces."""
+        span = replaced.span
+        return build.convert(replace(self._section.global_id, span=span), build.scalar_type(replaced), span)
 
     def statement(self, statement: ir.Stmt) -> ir.Stmt:
         if isinstance(statement, ir.Store) and statement.memory in self._registers:
@@ -205,10 +232,15 @@ class _MemberCopy(Renaming):
         return super().statement(statement)
 
     def expression(self, expr: ir.Expr) -> ir.Expr:
-        span, section = expr.span, self._section
-        if self._member.facts.ids.matches(expr):
-            return replace(section.global_id, span=span)
+        span, section, affine = expr.span, self._section, self._member.facts.affine
+        if affine.equals_global_id(expr):
+            return self._global_id(expr)
         match expr:
+            case ir.Binary(right=ir.Convert(operand=ir.Length() as length)) if (
+                expr.op in COMPARISONS and affine.equals_global_id(expr.left)
+            ):
+                # Both sides fit an int32. Compared in that type, the guards of all members can be merged.
+                return build.binary(expr.op, replace(section.global_id, span=span), self.expression(length), span)
             case ir.Load() if expr.memory in self._registers:
                 return build.read(self._registers[expr.memory], span)
             case ir.Length() if expr.memory in self._lengths:

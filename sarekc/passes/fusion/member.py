@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence, Set
 
 from sarekc.analysis.access import Access, access_sets
+from sarekc.analysis.affine import AffineAnalysis
 from sarekc.analysis.facts import default_grid, is_warp_operation, uses_warps
 from sarekc.frozen import unique
 from sarekc.ir import build, walk
@@ -12,8 +13,8 @@ from sarekc.ir.layout import layout_of
 from sarekc.ir.operators import Place
 from sarekc.ir.types import Scalar
 from sarekc.passes.fusion import limits
-from sarekc.passes.fusion.growth import Allowance
-from sarekc.passes.fusion.ownership import GlobalIds, strays
+from sarekc.passes.fusion.copy_budget import CopyBudget
+from sarekc.passes.fusion.ownership import accessed_elsewhere, global_id_variables
 from sarekc.passes.fusion.verdict import fusion_refusal
 
 TOO_MUCH_COPIED = f"fusion copies at most {limits.MOST_COPIED_NODES:,} expressions in one file"
@@ -21,28 +22,35 @@ TOO_MUCH_COPIED = f"fusion copies at most {limits.MOST_COPIED_NODES:,} expressio
 
 @unique
 class KernelFacts:
-    """`cooperation` says how the kernel's threads deal with each other, if they do."""
+    """What fusion needs to know of a kernel, whichever launch it is in.
+
+    `refusal` says why the kernel is never fused, if that is so. `affine` assumes blocks of `shape`, which a fused
+    kernel always has. `accessed_elsewhere` has the memories that are accessed other than by a load or a store at the
+    global id. `cooperation` names the means by which the threads cooperate, if they do.
+    """
 
     refusal: str | None
     shape: ir.Shape
     grid: tuple[ir.Expr, ...] | None
     accesses: Mapping[ir.Memory, Access]
-    ids: GlobalIds
-    strays: Set[ir.Memory]
+    affine: AffineAnalysis
+    id_variables: Sequence[ir.Var]
+    accessed_elsewhere: Set[ir.Memory]
     uses_warps: bool
     cooperation: str | None
 
 
 def facts_of(kernel: ir.Kernel) -> KernelFacts:
     shape = kernel.block or kernel.default_block
-    ids = GlobalIds(kernel.body, shape[0])
+    affine = AffineAnalysis(kernel, shape)
     return KernelFacts(
         fusion_refusal(kernel),
         shape,
         default_grid(kernel),
         access_sets(kernel),
-        ids,
-        strays(kernel.body, ids),
+        affine,
+        global_id_variables(affine),
+        accessed_elsewhere(kernel.body, affine),
         uses_warps(kernel),
         _cooperation(kernel),
     )
@@ -61,12 +69,12 @@ def _cooperation(kernel: ir.Kernel) -> str | None:
 
 @unique
 class Member:
-    """The launch at `index` in its pipeline. Its memories and expressions are the pipeline's.
+    """One launch of a pipeline, described in terms of the pipeline's own vectors and expressions.
 
-    `blocks` is its grid along x. `lengths` are those that its default grid covers, and are empty for any other grid.
-    Both have, in place of a temporary's length, what `temporary_lengths` gives for it.
-    `is_repeated` says that the pipeline launches its kernel more than once. A launch whose grid there was no
-    allowance to write out is not `is_affordable`, and stays apart.
+    `index` is its position in the pipeline, and `blocks` is its grid along x. `lengths` are those that its default grid
+    covers, and are empty for any other grid. In both, a temporary's length is replaced by what `temporary_lengths`
+    gives for it. `is_repeated` says that the pipeline launches the same kernel more than once. A launch that is not
+    `is_within_budget` would have cost too much to copy, and is never fused.
     """
 
     index: int
@@ -74,11 +82,11 @@ class Member:
     facts: KernelFacts
     accesses: Mapping[ir.Memory, Access]
     written: frozenset[ir.Memory]
-    strays: Set[ir.Memory]
+    accessed_elsewhere: Set[ir.Memory]
     blocks: ir.Expr
     lengths: tuple[ir.Expr, ...]
     is_repeated: bool
-    is_affordable: bool
+    is_within_budget: bool
 
     @property
     def kernel(self) -> ir.Kernel:
@@ -88,8 +96,12 @@ class Member:
         return f"`{self.kernel.name}`" + (f" (call {self.index + 1})" if self.is_repeated else "")
 
 
-def temporary_lengths(pipeline: ir.Pipeline, allowance: Allowance) -> dict[ir.Memory, ir.Expr]:
-    """What stands for each temporary's length: its formula, or the length of the first temporary with that formula."""
+def temporary_lengths(pipeline: ir.Pipeline, budget: CopyBudget) -> dict[ir.Memory, ir.Expr]:
+    """Returns the expression to use for each temporary's length.
+
+    That is its formula, if the formula is cheap to copy. Otherwise it is the length of the first temporary that has the
+    same formula.
+    """
     arguments = [argument for launch in pipeline.launches for argument in launch.arguments]
     uses = Counter(argument for argument in arguments if isinstance(argument, ir.Memory))
     for formula in (*arguments, *(temporary.length for temporary in pipeline.temporaries)):
@@ -100,7 +112,7 @@ def temporary_lengths(pipeline: ir.Pipeline, allowance: Allowance) -> dict[ir.Me
     for temporary in pipeline.temporaries:
         memory, length = temporary.memory, without_temporaries(temporary.length, lengths)
         size = walk.nodes_in(length, limits.MOST_LENGTH_NODES)
-        if size > limits.MOST_LENGTH_NODES or not allowance.take((size - 1) * uses[memory]):
+        if size > limits.MOST_LENGTH_NODES or not budget.take((size - 1) * uses[memory]):
             own = build.length(memory, memory.span)
             length = own if has_float_zero(length) else named.setdefault(length, own)
         lengths[memory] = length
@@ -117,7 +129,7 @@ def member_of(
     facts: KernelFacts,
     lengths: Mapping[ir.Memory, ir.Expr],
     is_repeated: bool,
-    allowance: Allowance,
+    budget: CopyBudget,
 ) -> Member:
     kernel = launch.kernel
     vectors, given = split_arguments(launch)
@@ -134,10 +146,10 @@ def member_of(
 
     covered = [restate(build.length(parameter, launch.span)) for parameter in vectors if kernel.grid is None]
     blocks: ir.Expr = build.int32(0, launch.span)
-    is_affordable = allowance.left >= 0
-    if facts.grid is not None and is_affordable and len(set(vectors.values())) <= limits.MOST_VECTORS:
+    is_within_budget = budget.left >= 0
+    if facts.grid is not None and is_within_budget and len(set(vectors.values())) <= limits.MOST_VECTORS:
         blocks = walk.rewrite(facts.grid[0], restate)
-        is_affordable = kernel.grid is None or allowance.take_formula(blocks)
+        is_within_budget = kernel.grid is None or budget.take_formula(blocks)
     accesses: dict[ir.Memory, Access] = {}
     for parameter, vector in vectors.items():
         accesses[vector] = accesses.get(vector, Access.NONE).plus(facts.accesses[parameter])
@@ -147,16 +159,16 @@ def member_of(
         facts,
         accesses,
         frozenset(vector for vector, access in accesses.items() if access.writes),
-        {vector for parameter, vector in vectors.items() if parameter in facts.strays},
+        {vector for parameter, vector in vectors.items() if parameter in facts.accessed_elsewhere},
         blocks,
         tuple(dict.fromkeys(covered)),
         is_repeated,
-        is_affordable,
+        is_within_budget,
     )
 
 
 def split_arguments(launch: ir.Launch) -> tuple[dict[ir.Memory, ir.Memory], dict[ir.Var, ir.Expr]]:
-    """What each vector parameter, and each other parameter, of the launch's kernel is given."""
+    """Returns a launch's arguments by parameter: first those of the vectors, and then those of the values."""
     vectors: dict[ir.Memory, ir.Memory] = {}
     values: dict[ir.Var, ir.Expr] = {}
     for parameter, argument in zip(launch.kernel.parameters, launch.arguments, strict=True):
@@ -170,7 +182,7 @@ def split_arguments(launch: ir.Launch) -> tuple[dict[ir.Memory, ir.Memory], dict
 
 
 def fixed_position(expr: ir.Expr, shape: ir.Shape, warp: int | None) -> ir.Expr:
-    """The constant that a block dimension or the warp size is known to be; any other expression as it is."""
+    """Replaces a block dimension, or a known warp size, by its constant. Any other expression is unchanged."""
     if isinstance(expr, ir.Position):
         if expr.place is Place.BLOCK_DIM:
             return build.int32(shape[expr.axis], expr.span)
@@ -184,7 +196,7 @@ def same_value(left: ir.Expr, right: ir.Expr) -> bool:
 
 
 def has_float_zero(expr: ir.Expr) -> bool:
-    """Such an expression may equal another, as a tree, and differ from it in the sign of a zero."""
+    """Whether it contains a float zero. Two such trees can be equal and yet differ in the sign of that zero."""
     return any(
         isinstance(part, ir.Const) and part.type.is_float and part.value == 0 for part in walk.subexpressions(expr)
     )
@@ -192,7 +204,7 @@ def has_float_zero(expr: ir.Expr) -> bool:
 
 @unique
 class Conflict:
-    """Two launches share `vector`, and `writer` is one of them that writes it."""
+    """A dependence between two launches: both use `vector`, and `writer` is one of them that writes it."""
 
     first: Member
     second: Member
@@ -220,11 +232,11 @@ def first_conflict(earlier: Iterable[Member], later: Sequence[Member]) -> Confli
 
 
 def common_obstacle(members: Sequence[Member]) -> str | None:
-    """What keeps some launches out of one kernel, whichever way they would be fused."""
+    """Returns the reason why some launches can be fused neither vertically nor horizontally, or None."""
     for member in members:
         if member.facts.refusal is not None:
             return f"{member} is not fusable: {member.facts.refusal}"
-        if not member.is_affordable:
+        if not member.is_within_budget:
             return TOO_MUCH_COPIED
     first = members[0]
     for member in members[1:]:

@@ -1,7 +1,7 @@
-"""Fuses the pipelines of a program, and says what was done and why.
+"""Fuses the pipelines of a program, and records what was done and why.
 
-It works on the IR after guards, once index arithmetic has been marked: a value that a member stored in a temporary
-must go on wrapping when that temporary has become a variable.
+It runs after the guards, and after index arithmetic has been marked. That order matters: a value that a member stores
+in a temporary must still wrap when the temporary has become a variable and the next member uses it as an index.
 """
 
 from collections import Counter
@@ -13,7 +13,7 @@ from itertools import count, pairwise
 from sarekc.frozen import frozen, unique
 from sarekc.ir import nodes as ir
 from sarekc.passes.fusion.assemble import assemble
-from sarekc.passes.fusion.growth import Allowance
+from sarekc.passes.fusion.copy_budget import CopyBudget
 from sarekc.passes.fusion.horizontal import Group, groups_of, horizontal_obstacle, members_of
 from sarekc.passes.fusion.member import (
     KernelFacts,
@@ -24,11 +24,11 @@ from sarekc.passes.fusion.member import (
     temporary_lengths,
     without_temporaries,
 )
-from sarekc.passes.fusion.vertical import Chain, chains_of, vanishing, vertical_obstacle
+from sarekc.passes.fusion.vertical import Chain, chains_of, register_temporaries, vertical_obstacle
 
 
 class Merge(StrEnum):
-    """`BOTH` is a horizontal group in which some member is a vertical chain."""
+    """The way in which launches were fused. `BOTH` is a horizontal group that contains a vertical chain."""
 
     NONE = "none"
     VERTICAL = "vertical"
@@ -38,7 +38,7 @@ class Merge(StrEnum):
 
 @frozen
 class PlannedLaunch:
-    """Each chain holds positions in the source pipeline's launches. A chain's launches were fused vertically."""
+    """One launch of a fused pipeline. Each chain lists the positions of source launches that were fused vertically."""
 
     chains: tuple[tuple[int, ...], ...]
 
@@ -52,7 +52,7 @@ class PlannedLaunch:
 
 @frozen
 class Neighbours:
-    """What became of the source pipeline's launches `first` and `first + 1`."""
+    """How the source pipeline's launches `first` and `first + 1` were fused, and why."""
 
     first: int
     merge: Merge
@@ -61,7 +61,10 @@ class Neighbours:
 
 @unique
 class PipelinePlan:
-    """`launches` has one item for each launch of `fused`. `removed` are the temporaries that it no longer has."""
+    """A pipeline before and after fusion, with the decisions that led from one to the other.
+
+    `launches` has one item for each launch of `fused`. `removed` has the temporaries that `fused` no longer needs.
+    """
 
     source: ir.Pipeline
     fused: ir.Pipeline
@@ -72,7 +75,10 @@ class PipelinePlan:
 
 @unique
 class FusedProgram:
-    """`program` has the original kernels and then the fused ones. `plans` has one item for each of its pipelines."""
+    """The result of fusion.
+
+    `program` has the original kernels followed by the fused ones. `plans` has one item for each of its pipelines.
+    """
 
     program: ir.Program
     plans: tuple[PipelinePlan, ...]
@@ -84,8 +90,8 @@ def fuse(program: ir.Program, enabled: bool = True) -> FusedProgram:
     launched = dict.fromkeys(launch.kernel for pipeline in program.pipelines for launch in pipeline.launches)
     facts = {kernel: facts_of(kernel) for kernel in launched}
     taken = {kernel.name for kernel in program.kernels} | {pipeline.name for pipeline in program.pipelines}
-    allowance = Allowance()
-    plans = tuple(_plan(each, facts, _unused_names(each.name, taken), allowance) for each in program.pipelines)
+    budget = CopyBudget()
+    plans = tuple(_plan(each, facts, _unused_names(each.name, taken), budget) for each in program.pipelines)
     made = [launch.kernel for plan in plans for launch in plan.fused.launches if launch.kernel not in launched]
     return FusedProgram(ir.Program((*program.kernels, *made), tuple(plan.fused for plan in plans)), plans)
 
@@ -105,25 +111,25 @@ def _unfused(pipeline: ir.Pipeline) -> PipelinePlan:
 
 
 def _plan(
-    pipeline: ir.Pipeline, facts: Mapping[ir.Kernel, KernelFacts], names: Iterator[str], allowance: Allowance
+    pipeline: ir.Pipeline, facts: Mapping[ir.Kernel, KernelFacts], names: Iterator[str], budget: CopyBudget
 ) -> PipelinePlan:
-    lengths = temporary_lengths(pipeline, allowance)
+    lengths = temporary_lengths(pipeline, budget)
     calls = Counter(launch.kernel for launch in pipeline.launches)
     members = [
-        member_of(index, launch, facts[launch.kernel], lengths, calls[launch.kernel] > 1, allowance)
+        member_of(index, launch, facts[launch.kernel], lengths, calls[launch.kernel] > 1, budget)
         for index, launch in enumerate(pipeline.launches)
     ]
-    groups = list(_affordable(groups_of(chains_of(members)), allowance))
+    groups = list(_within_budget(groups_of(chains_of(members)), budget))
     members = sorted((member for group in groups for member in members_of(group)), key=lambda member: member.index)
     chains = [chain for group in groups for chain in group]
     passed = {vector for member in members for vector in member.accesses}
     # A temporary stays if other formulas name its length.
     named = {length.memory for length in lengths.values() if isinstance(length, ir.Length)}
-    removed = (vanishing(chains, lengths.keys()) | (lengths.keys() - passed)) - named
+    removed = (register_temporaries(chains, lengths.keys()) | (lengths.keys() - passed)) - named
     launches = [
         assemble(next(names), group, lengths, removed)
         if len(members_of(group)) > 1
-        else _restated(group[0][0].launch, lengths)
+        else _with_length_formulas(group[0][0].launch, lengths)
         for group in groups
     ]
     kept = tuple(
@@ -131,7 +137,9 @@ def _plan(
         for temporary in pipeline.temporaries
         if temporary.memory not in removed
     )
-    checks = _lost_checks({memory: length for memory, length in lengths.items() if memory in removed}, groups)
+    checks = _checks_for_removed_sizes(
+        {memory: length for memory, length in lengths.items() if memory in removed}, groups
+    )
     return PipelinePlan(
         pipeline,
         replace(pipeline, temporaries=kept, launches=tuple(launches), checks=checks),
@@ -141,18 +149,23 @@ def _plan(
     )
 
 
-def _affordable(groups: Sequence[Group], allowance: Allowance) -> Iterator[Group]:
-    """A group that there is no allowance for comes apart again, into its launches in the order that it ran them."""
+def _within_budget(groups: Sequence[Group], budget: CopyBudget) -> Iterator[Group]:
+    """Splits each group that the budget cannot pay for into its launches, in the order in which it ran them."""
     for group in groups:
         members = members_of(group)
-        if len(members) == 1 or allowance.take_bodies(member.kernel for member in members):
+        if len(members) == 1 or budget.take_bodies(member.kernel for member in members):
             yield group
         else:
-            yield from (((replace(member, is_affordable=False),),) for member in members)
+            yield from (((replace(member, is_within_budget=False),),) for member in members)
 
 
-def _lost_checks(removed: Mapping[ir.Memory, ir.Expr], groups: Sequence[Group]) -> tuple[ir.SizeCheck, ...]:
-    """A host refuses a negative length or grid. It no longer sees a removed temporary's, nor each grid in a group."""
+def _checks_for_removed_sizes(
+    removed: Mapping[ir.Memory, ir.Expr], groups: Sequence[Group]
+) -> tuple[ir.SizeCheck, ...]:
+    """Returns checks for the sizes that fusion hides from the host, which must still refuse a negative one.
+
+    Those are the length of each removed temporary, and the grid of each chain in a group.
+    """
     checks = [ir.SizeCheck("length", memory.name, length) for memory, length in removed.items()]
     side_by_side = (chain[0] for group in groups if len(group) > 1 for chain in group)
     checks += [ir.SizeCheck("grid", first.kernel.name, first.blocks) for first in side_by_side if first.kernel.grid]
@@ -163,8 +176,8 @@ def _is_never_negative(size: ir.Expr) -> bool:
     return isinstance(size, ir.Length) or (isinstance(size, ir.Const) and size.value >= 0)
 
 
-def _restated(launch: ir.Launch, lengths: Mapping[ir.Memory, ir.Expr]) -> ir.Launch:
-    """An argument may be the length of a temporary that is gone."""
+def _with_length_formulas(launch: ir.Launch, lengths: Mapping[ir.Memory, ir.Expr]) -> ir.Launch:
+    """Rewrites the arguments of an unfused launch, since they may use the length of a removed temporary."""
     arguments = (
         item if isinstance(item, ir.Memory) else without_temporaries(item, lengths) for item in launch.arguments
     )
@@ -189,7 +202,7 @@ def _neighbours(members: Sequence[Member], groups: Sequence[Group]) -> tuple[Nei
 
 
 def _why_apart(earlier: Chain, later: Chain, groups: Sequence[Group]) -> str:
-    """`groups` run from the one that has `earlier` to the one that has `later`."""
+    """Explains why two chains were not fused. `groups` runs from the group of `earlier` to that of `later`."""
     if conflict := first_conflict(earlier, later):
         why = vertical_obstacle(earlier, later) or "another launch has to run between them"
         return f"{conflict}, and {why}"

@@ -1,12 +1,14 @@
-"""Edge guards for threads that cooperate, so that none may end: an edge load past the end gives a missing value, and an
-edge store is dropped if it is past the end or its value is missing.
+"""Adds edge guards for threads that cooperate, none of which may exit early.
 
-    let q = a.(i) / b.(i) in        let q = Select(i < Length(a) && i < Length(b), a[i] / b[i], 0)
-    barrier ();                     Barrier(block)
-    c.(i) <- q                      if (i < Length(a) && i < Length(b) && i < Length(c))
-                                      c[i] <- q
+An edge load past the end gives a missing value. An edge store is dropped if it is past the end, or if its value is
+missing.
 
-A load whose value could reach any other effect is left as it is, so going past the end with it is a fault.
+    let q = a.(i) / b.(i) in            let q = Select(i < Length(a) && i < Length(b), a[i] / b[i], 0)
+    barrier ();                 =>      Barrier(block)
+    c.(i) <- q                          if (i < Length(a) && i < Length(b) && i < Length(c))
+                                          c[i] <- q
+
+A load whose value could reach any other effect is left as it is, so it is a fault for that load to go past the end.
 """
 
 from collections.abc import Iterator
@@ -18,35 +20,37 @@ from sarekc.analysis.dependence import dependence_of
 from sarekc.analysis.flow import Node, leaves
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
-from sarekc.passes.guards.edges import Edge, Edges
+from sarekc.passes.guards.edges import Edge, EdgeAccesses
 from sarekc.passes.guards.tracked_calls import CallTracker, Summaries
 from sarekc.passes.guards.tracked_statements import FlagPlan, at_any_depth
 from sarekc.passes.guards.validity import VALID, Tests
 
 
-def drop_overhanging_stores(kernel: ir.Kernel) -> ir.Block:
-    edges = Edges(kernel)
+def guard_cooperating_threads(kernel: ir.Kernel) -> ir.Block:
+    edges = EdgeAccesses(kernel)
     loads = _loads_that_may_be_missing(kernel, edges)
     if not loads and not any(_edge_of_store(statement, edges) for statement in walk.statements(kernel.body)):
         return kernel.body
     plan, summaries = FlagPlan(), Summaries()
-    body, _ = plan.settle(lambda: _KernelTracker(kernel, edges, loads, plan, summaries).nested(kernel.body))
+    body, _ = plan.repeat_until_stable(
+        lambda: _KernelTracker(kernel, edges, loads, plan, summaries).nested(kernel.body)
+    )
     return tuple(body)
 
 
-def _edge_of_store(statement: ir.Stmt, edges: Edges) -> Edge | None:
+def _edge_of_store(statement: ir.Stmt, edges: EdgeAccesses) -> Edge | None:
     return edges.at(statement.memory, statement.index) if isinstance(statement, ir.Store) else None
 
 
-def _cannot_be_dropped(statement: ir.Stmt, edges: Edges) -> bool:
+def _cannot_be_dropped(statement: ir.Stmt, edges: EdgeAccesses) -> bool:
     return walk.has_effect(statement) and not _edge_of_store(statement, edges)
 
 
-def _loads_that_may_be_missing(kernel: ir.Kernel, edges: Edges) -> set[int]:
-    """The `id` of each edge load that can reach no effect but edge stores."""
+def _loads_that_may_be_missing(kernel: ir.Kernel, edges: EdgeAccesses) -> set[int]:
+    """Returns the `id` of each edge load whose value can reach no effect other than edge stores."""
     if not any(isinstance(e, ir.Load) and edges.at(e.memory, e.index) for e in walk.all_expressions(kernel.body)):
         return set()
-    graph = dependence_of(kernel, edges.positions)
+    graph = dependence_of(kernel, edges.affine)
     effects: list[Node] = []
     for statement, control in graph.controls.items():
         if isinstance(statement, ir.While):
@@ -59,7 +63,11 @@ def _loads_that_may_be_missing(kernel: ir.Kernel, edges: Edges) -> set[int]:
 
 
 class _KernelTracker(CallTracker):
-    def __init__(self, kernel: ir.Kernel, edges: Edges, loads: set[int], plan: FlagPlan, summaries: Summaries) -> None:
+    """Tracks missing values through a kernel's body, where edge loads create them and edge stores test for them."""
+
+    def __init__(
+        self, kernel: ir.Kernel, edges: EdgeAccesses, loads: set[int], plan: FlagPlan, summaries: Summaries
+    ) -> None:
         super().__init__(plan, summaries)
         self._origins = kernel.origins
         self._edges = edges
@@ -81,7 +89,7 @@ class _KernelTracker(CallTracker):
     @contextmanager
     def under(self, condition: ir.Expr, outcome: bool) -> Iterator[None]:
         outer = self._is_bounded
-        self._is_bounded = outer or self._edges.bounds(condition, outcome)
+        self._is_bounded = outer or self._edges.bounds_id(condition, outcome)
         yield
         self._is_bounded = outer
 
@@ -103,7 +111,7 @@ class _KernelTracker(CallTracker):
             self._edges.enter_scope(statement)
 
     def _store(self, operands: ir.Block, store: ir.Stmt) -> None:
-        """The statements that only compute the value go inside those tests that can be made before them."""
+        """Guards an edge store. The statements that compute its value go under each test that can precede them."""
         first_new = self.test_count
         outer = self._inside(_edge_of_store(store, self._edges))
         statements, tests = self._store_given(outer, operands, store)
@@ -123,7 +131,7 @@ class _KernelTracker(CallTracker):
         return self.initialised(statements), tests
 
     def _stores_with_operands(self, block: ir.Block) -> Iterator[tuple[int, int]]:
-        """The range in a block of each edge store, with the statements before it that serve it alone."""
+        """Yields the range of each edge store in a block, with the statements before it that only it needs."""
         last_uses: dict[ir.Symbol, int] = {}
         for position, store in enumerate(block):
             if not _edge_of_store(store, self._edges):

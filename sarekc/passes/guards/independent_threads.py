@@ -1,0 +1,76 @@
+"""Adds edge guards for independent threads: a thread exits just before a source statement that would pass an end.
+
+    out.(Atomic.add count 0 1) <- a.(i)     =>      if (i >= Length(a))
+                                                      return
+                                                    let old = Atomic(add, count, 0, [1])
+                                                    out[old] <- a[i]
+
+`placement.py` finds where each source statement starts, `past_end.py` builds the conditions, and `look_ahead.py` deals
+with accesses in the branches of a statement.
+"""
+
+from sarekc.ir import nodes as ir
+from sarekc.ir import walk
+from sarekc.passes.guards.edges import EdgeAccesses
+from sarekc.passes.guards.look_ahead import LookAhead
+from sarekc.passes.guards.past_end import CheckedVectors, PastEndConditions, evaluated_by, exit_if
+from sarekc.passes.guards.placement import Placement
+
+
+def guard_independent_threads(kernel: ir.Kernel) -> ir.Block:
+    return _EarlyExitInserter(kernel).block(kernel.body, set(), is_bounded=False)
+
+
+class _EarlyExitInserter(PastEndConditions):
+    """Rewrites a kernel's body with guards that end the thread.
+
+    An access that no guard at the start of its source statement covers gets one just before its own IR statement.
+    Throughout, `is_bounded` says that the program has bounded the global id itself, so that no guard is added.
+    """
+
+    def __init__(self, kernel: ir.Kernel) -> None:
+        super().__init__(EdgeAccesses(kernel))
+        self._kernel = kernel
+        self._placement = Placement(kernel, self.edges)
+        self._tested: set[int] = set()
+
+    def should_test(self, load: ir.Load) -> bool:
+        return id(load) not in self._tested
+
+    def block(self, block: ir.Block, checked: CheckedVectors, is_bounded: bool) -> ir.Block:
+        if is_bounded:
+            return block
+        guarded: list[ir.Stmt] = []
+        with self.edges.scope():
+            for statement in block:
+                guarded += self._guards(statement, checked)
+                guarded.append(self._with_inner_guards(statement, checked))
+                self.edges.enter_scope(statement)
+        return tuple(guarded)
+
+    def _guards(self, statement: ir.Stmt, checked: CheckedVectors) -> list[ir.Stmt]:
+        """Tests the accesses that are sure to happen first, since their conditions evaluate nothing that can fault."""
+        span, guards = statement.span, []
+        certain = self._placement.certain.get(statement, ())
+        checked.update(access.edge.vector for access in certain if id(access.node) in self._tested)
+        past_end = self.of_edges([each.edge for each in certain if id(each.node) not in self._tested], checked, span)
+        for whole, covered in self._placement.look_aheads.get(statement, {}).items():
+            look_ahead = LookAhead(self._kernel, self.edges, self._placement, whole)
+            if ahead := look_ahead.guards(covered, checked):
+                guards += [*exit_if(past_end, span), *ahead]
+                past_end = []
+                self._tested |= look_ahead.tested
+        past_end += self.of_expressions(evaluated_by(statement), checked)
+        return guards + exit_if(past_end, span)
+
+    def _with_inner_guards(self, statement: ir.Stmt, checked: CheckedVectors) -> ir.Stmt:
+        if not (blocks := self.edges.blocks_of(statement, is_bounded=False)):
+            return statement
+        inner = [set(checked) for _ in blocks]
+        guarded = [self.block(block, own, is_bounded) for (block, is_bounded), own in zip(blocks, inner, strict=True)]
+        if isinstance(statement, ir.If):
+            checked |= inner[0] & inner[1]
+        elif isinstance(statement, ir.While):
+            # The condition may take another path the next time.
+            guarded[0] += tuple(exit_if(self.of_expressions([statement.condition], inner[0]), statement.span))
+        return walk.map_blocks(statement, lambda _: guarded.pop(0))
