@@ -6,8 +6,7 @@ from enum import StrEnum
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
 from sarekc.ir.layout import layout_of, widest_access
-from sarekc.ir.memo import asked_by_each_target
-from sarekc.ir.operators import AtomicOp
+from sarekc.ir.types import Type
 
 TILE_ALIGNMENT = 32
 
@@ -32,39 +31,24 @@ class Access(StrEnum):
         return other if self is Access.NONE else Access.READ_WRITE
 
 
-_ATOMIC_ACCESS = {AtomicOp.LOAD: Access.READ, AtomicOp.STORE: Access.WRITE}
-
-
-def direct_accesses(statement: ir.Stmt) -> tuple[tuple[ir.Memory, Access], ...]:
+def direct_accesses(statement: ir.Stmt) -> list[tuple[ir.Memory, Access]]:
     """What the statement itself does to memories that it names, without the loads in its expressions."""
-    match statement:
-        case ir.Store() | ir.TileStore():
-            return ((statement.memory, Access.WRITE),)
-        case ir.TileLoad():
-            return ((statement.memory, Access.READ),)
-        case ir.Copy():
-            return ((statement.source, Access.READ), (statement.destination, Access.WRITE))
-        case ir.Atomic():
-            return ((statement.memory, _ATOMIC_ACCESS.get(statement.op, Access.READ_WRITE)),)
-        case ir.Native():
-            return tuple((item, Access.READ_WRITE) for item in statement.arguments if isinstance(item, ir.Memory))
-        case _:
-            return ()
+    effects = statement.effects()
+    found = [(memory, Access.READ_WRITE if memory in effects.writes else Access.READ) for memory in effects.reads]
+    return found + [(memory, Access.WRITE) for memory in effects.writes if memory not in effects.reads]
 
 
 def declared_by(statement: ir.Stmt) -> list[ir.Symbol]:
     """The variable, loop counter or private array that a statement declares, if any."""
-    if isinstance(statement, ir.Declare):
-        return [statement.memory]
-    var = statement.var if isinstance(statement, ir.For) else walk.declared(statement)
-    return [] if var is None else [var]
+    effects = statement.effects()
+    symbol = effects.defines or effects.binds
+    return [] if symbol is None else [symbol]
 
 
 def changed_by(statement: ir.Stmt) -> list[ir.Symbol]:
     """The variable or the memories that the statement itself writes."""
-    if isinstance(statement, ir.Assign):
-        return [statement.var]
-    return [memory for memory, access in direct_accesses(statement) if access.writes]
+    effects = statement.effects()
+    return list(effects.writes) if effects.assigns is None else [effects.assigns, *effects.writes]
 
 
 def symbols_in(statement: ir.Stmt) -> Iterator[ir.Symbol]:
@@ -75,30 +59,37 @@ def symbols_in(statement: ir.Stmt) -> Iterator[ir.Symbol]:
         yield from (expr.memory for expr in walk.subexpressions(root) if isinstance(expr, ir.Load))
 
 
-def accesses(block: ir.Block) -> Iterator[tuple[ir.Memory, Access]]:
-    """Every access in a block, at any depth. Called functions are not entered."""
-    for statement in walk.statements(block):
-        for root in walk.expressions(statement):
-            for expr in walk.subexpressions(root):
-                if isinstance(expr, ir.Load):
-                    yield expr.memory, Access.READ
-        yield from direct_accesses(statement)
+def accesses(routine: ir.Routine) -> dict[ir.Memory, Access]:
+    """What a body does to each memory that it touches. An access to a view counts as one to its vector."""
+    found = {load.memory.storage: Access.READ for load in routine.inventory.of(ir.Load)}
+    for statement in routine.inventory.statements:
+        if type(statement) is not ir.Let:
+            for memory, access in direct_accesses(statement):
+                found[memory.storage] = found.get(memory.storage, Access.NONE).plus(access)
+    return found
 
 
 def vectors_of(kernel: ir.Kernel) -> list[ir.Memory]:
     return [parameter for parameter in kernel.parameters if isinstance(parameter, ir.Memory)]
 
 
-@asked_by_each_target
 def access_sets(kernel: ir.Kernel) -> Mapping[ir.Memory, Access]:
     """One item for each vector parameter, in order. Pasted native code may do anything to any of them."""
-    if any(isinstance(statement, ir.Native) and statement.is_inline for statement in walk.statements(kernel.body)):
+    if any(native.is_inline for native in kernel.inventory.of(ir.Native)):
         return dict.fromkeys(vectors_of(kernel), Access.READ_WRITE)
-    found = dict.fromkeys(vectors_of(kernel), Access.NONE)
-    for memory, access in accesses(kernel.body):
-        if memory in found:
-            found[memory] = found[memory].plus(access)
-    return found
+    found = accesses(kernel)
+    return {vector: found.get(vector, Access.NONE) for vector in vectors_of(kernel)}
+
+
+def copy_width(copy: ir.Copy) -> int:
+    """The bytes that one access of a copy may move."""
+    return widest_access(copy.count * layout_of(copy.source.element).size)
+
+
+def wide_accesses(routine: ir.Routine) -> Iterator[tuple[ir.Memory, Type]]:
+    """The memory and the type of each load and store of a chunk."""
+    yield from ((load.memory, load.type) for load in routine.inventory.of(ir.Load) if load.chunk is not None)
+    yield from ((each.memory, each.value.type) for each in routine.inventory.of(ir.Store) if each.chunk is not None)
 
 
 def alignments(kernel: ir.Kernel) -> dict[ir.Memory, int]:
@@ -110,13 +101,15 @@ def alignments(kernel: ir.Kernel) -> dict[ir.Memory, int]:
 
     for memory in (*vectors_of(kernel), *kernel.shared):
         require(memory)
-    for statement in walk.statements(kernel.body):
-        if isinstance(statement, ir.Declare):
-            require(statement.memory)
-        elif isinstance(statement, ir.Copy):
-            width = widest_access(statement.count * layout_of(statement.source.element).size)
-            require(statement.source, width)
-            require(statement.destination, width)
-        elif isinstance(statement, (ir.TileLoad, ir.TileStore)):
-            require(statement.memory, TILE_ALIGNMENT)
+    for declaration in kernel.inventory.of(ir.Declare):
+        require(declaration.memory)
+    for copy in kernel.inventory.of(ir.Copy):
+        require(copy.source, copy_width(copy))
+        require(copy.destination, copy_width(copy))
+    for memory, chunk in wide_accesses(kernel):
+        require(memory, layout_of(chunk).size)
+    for load in kernel.inventory.of(ir.TileLoad):
+        require(load.memory, TILE_ALIGNMENT)
+    for store in kernel.inventory.of(ir.TileStore):
+        require(store.memory, TILE_ALIGNMENT)
     return found

@@ -16,7 +16,6 @@ from sarekc.backends.unit import Unit
 from sarekc.backends.wrapping_counters import WrappingCounters
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
-from sarekc.ir.memo import asked_by_each_target
 from sarekc.ir.operators import Place, Uniformity
 from sarekc.ir.target import FloatMode
 from sarekc.ir.types import Scalar, Type
@@ -117,7 +116,6 @@ def _has_constructor(expr: ir.Expr) -> bool:
     return any(isinstance(part, ir.MakeRecord) and not ir.is_constant(part) for part in walk.subexpressions(expr))
 
 
-@asked_by_each_target
 def _unread(body: ir.Block) -> frozenset[ir.Symbol]:
     """A variable that is read only to update itself counts as unread, as it does for clang."""
     declared: set[ir.Symbol | None] = set()
@@ -130,7 +128,7 @@ def _unread(body: ir.Block) -> frozenset[ir.Symbol]:
         reads.update(var for var in walk.reads(walk.expressions(statement)) if var is not updated)
         if isinstance(statement, ir.Declare):
             declared.add(statement.memory)
-    for memory, access in accesses(body):
+    for memory, access in accesses(ir.Function("", (), Scalar.INT32, body, None, None)).items():
         declared.add(memory)
         reads[memory] += access.reads
     return frozenset(symbol for symbol in declared if symbol is not None and not reads[symbol])

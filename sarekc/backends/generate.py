@@ -21,7 +21,6 @@ from sarekc.diagnostics.span import Source, Span
 from sarekc.frozen import frozen
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
-from sarekc.ir.memo import asked_by_each_target
 
 DIALECTS = {dialect.target: dialect for dialect in (Cuda(), OpenCl(), Vulkan(), Metal())}
 
@@ -96,7 +95,6 @@ def _file(
     return OutputFile(name, dialect.target, text, tuple(points), compiler_options, tuple(line.origin for line in lines))
 
 
-@asked_by_each_target
 def _primitives(kernels: tuple[ir.Kernel, ...]) -> frozenset[ir.Primitive]:
     primitives: set[ir.Primitive] = set()
     seen: set[ir.Function] = set()

@@ -8,7 +8,6 @@ from sarekc.frozen import frozen, unique
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
 from sarekc.ir.layout import layout_of, round_up, widest_access
-from sarekc.ir.memo import asked_by_each_target
 from sarekc.ir.operators import Scope, Space
 from sarekc.ir.types import Scalar
 
@@ -123,7 +122,6 @@ class _Phases:
         return found
 
 
-@asked_by_each_target
 def _phases_of(kernel: ir.Kernel) -> _Phases:
     return _Phases(kernel.body)
 

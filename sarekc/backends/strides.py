@@ -39,7 +39,11 @@ class Strides:
     """
 
     def __init__(self, body: ir.Block, kernel: ir.Kernel | None) -> None:
-        self._written = {memory for memory, access in accesses(body) if access.writes}
+        self._written = {
+            memory
+            for memory, access in accesses(ir.Function("", (), Scalar.INT32, body, None, None)).items()
+            if access.writes
+        }
         self._is_one_row = kernel is not None and kernel.block is not None and kernel.block[1:] == (1, 1)
         self._steps: dict[ir.Symbol, _Step] = dict.fromkeys(kernel.parameters if kernel else (), _Step.NONE)
         self._assignments = Counter(each.var for each in walk.statements(body) if isinstance(each, ir.Assign))

@@ -8,7 +8,7 @@ from sarekc.diagnostics.span import Span
 from sarekc.ir import arithmetic
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import COMPARISONS, DIVISIONS, SHIFTS, SHORT_CIRCUITS, BinaryOp, Place, UnaryOp
-from sarekc.ir.types import Record, Scalar, Type, Variant
+from sarekc.ir.types import Record, Scalar, ShortVector, Type, Variant
 
 _OPPOSITES = {
     BinaryOp.EQUAL: BinaryOp.NOT_EQUAL,
@@ -184,6 +184,11 @@ def field(record: ir.Expr, index: int, span: Span) -> ir.Expr:
         return record.members[index]
     assert isinstance(record.type, Record)
     return ir.Field(record, index, record.type.members[index].type, span)
+
+
+def lane(vector: ir.Expr, index: ir.Expr, span: Span) -> ir.Expr:
+    assert isinstance(vector.type, ShortVector)
+    return ir.Lane(vector, index, vector.type.lane, span)
 
 
 def has_tag(variant: ir.Expr, tag: int, span: Span) -> ir.Expr:

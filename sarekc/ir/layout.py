@@ -5,15 +5,19 @@ from functools import lru_cache
 from typing import assert_never
 
 from sarekc.frozen import frozen
-from sarekc.ir.types import TILE_SIDE, Opaque, Record, Scalar, Tile, Type, Variant
+from sarekc.ir.types import TILE_SIDE, Member, Opaque, Record, Scalar, ShortVector, Tile, Type, Variant
 
 TAG_BYTES = 4
+WORD_BYTES = 4
 WIDEST_ACCESS_BYTES = 16
 
 
 @frozen
 class Layout:
-    """`offsets` has one item for each member of a record. For a variant its one item is where the payloads start."""
+    """The size and alignment of a type, in bytes.
+
+    `offsets` has one item for each member of a record. For a variant its one item is where the payloads start.
+    """
 
     size: int
     alignment: int
@@ -49,6 +53,8 @@ def layout_of(type_: Type) -> Layout:
             return Layout(type_.size, widest_access(type_.size))
         case Tile():
             return Layout(TILE_SIDE * TILE_SIDE * type_.element.bits // 8, 32)
+        case ShortVector():
+            return Layout(type_.lanes * type_.lane.bits // 8, type_.lanes * type_.lane.bits // 8)
         case _:
             assert_never(type_)
 
@@ -56,3 +62,17 @@ def layout_of(type_: Type) -> Layout:
 def widest_access(size: int) -> int:
     """The widest load, in bytes, that tiles `size` bytes exactly."""
     return min(size & -size, WIDEST_ACCESS_BYTES)
+
+
+def word_type(type_: Type) -> Scalar:
+    """The words that a value is cut into. None is narrower than a scalar in it, so no scalar lies across two."""
+    return Scalar.UINT64 if layout_of(type_).alignment >= 8 else Scalar.UINT32
+
+
+@lru_cache(maxsize=4096)
+def raw_record(variant: Variant) -> Record:
+    """A record with the variant's layout: the tag, then the payload as words."""
+    layout, word = layout_of(variant), word_type(variant)
+    count = (layout.size - layout.offsets[0]) * 8 // word.bits
+    words = (Member(f"word{number}", word) for number in range(count))
+    return Record(variant.name, variant.spelling, (Member("tag", Scalar.INT32), *words))

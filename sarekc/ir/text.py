@@ -24,7 +24,10 @@ def program_text(program: ir.Program) -> str:
 
 
 class _Printer:
-    """Symbols that share a name are told apart as `x`, `x.1`, `x.2`. A `!` marks an operation that is not plain."""
+    """Prints one program.
+
+    Symbols that share a name are told apart as `x`, `x.1` and `x.2`. A `!` marks an operation that is not plain.
+    """
 
     def __init__(self) -> None:
         self.names: dict[_Symbol, str] = {}
@@ -57,8 +60,15 @@ class _Printer:
         return item.name.lower() if isinstance(item, Enum) else repr(item)
 
     def _generic(self, node: ir.Expr | ir.Stmt, *hidden: str) -> str:
-        shown = [getattr(node, part.name) for part in fields(node) if part.name not in ("span", "type", *hidden)]
+        parts = [
+            (getattr(node, part.name), part) for part in fields(node) if part.name not in ("span", "type", *hidden)
+        ]
+        shown = [value for value, part in parts if value != part.default]
         return f"{type(node).__name__}({self.listed(shown)})"
+
+    def _element(self, access: ir.Load | ir.Store, type_: Type) -> str:
+        element = f"{self.name(access.memory)}[{self.expr(access.index)}]"
+        return element if access.chunk is None else f"({element} as {type_})[{access.chunk}]"
 
     def expr(self, expr: ir.Expr) -> str:
         match expr:
@@ -70,7 +80,11 @@ class _Printer:
             case ir.Position():
                 return expr.place.value + ("" if expr.place in WARP_PLACES else f"_{'xyz'[expr.axis]}")
             case ir.Load():
-                return f"{self.name(expr.memory)}[{self.expr(expr.index)}]"
+                return self._element(expr, expr.type)
+            case ir.Lane():
+                return f"{self.expr(expr.vector)}<{self.expr(expr.index)}>"
+            case ir.MakeVector():
+                return f"<{self.listed(expr.lanes)}>"
             case ir.Unary():
                 return f"({expr.op.value} {self.expr(expr.operand)})"
             case ir.Binary():
@@ -88,7 +102,7 @@ class _Printer:
                 assert isinstance(expr.variant.type, Variant)
                 word = "is" if isinstance(expr, ir.HasTag) else "as"
                 return f"({self.expr(expr.variant)} {word} {expr.variant.type.cases[expr.tag].name})"
-            case ir.Convert() | ir.Bitcast() | ir.Zero():
+            case ir.Convert() | ir.Bitcast() | ir.Reinterpret() | ir.Zero():
                 return f"{self._generic(expr)}:{expr.type}"
             case _:
                 return self._generic(expr)
@@ -101,10 +115,14 @@ class _Printer:
             case ir.Assign(var=var):
                 return f"{self.name(var)}{_path(var.type, statement.path)} := {self.expr(statement.value)}"
             case ir.Store(memory=memory):
-                place = f"{self.name(memory)}[{self.expr(statement.index)}]{_path(memory.element, statement.path)}"
+                place = self._element(statement, statement.value.type) + _path(memory.element, statement.path)
+                place += "" if statement.lane is None else f"<{self.expr(statement.lane)}>"
                 return f"{place} <- {self.expr(statement.value)}"
             case ir.Declare():
-                return self.symbol(statement.memory)
+                values = f" = [{self.listed(statement.values)}]" if statement.values else ""
+                return self.symbol(statement.memory) + values
+            case ir.IfDefined():
+                return f"ifdef {statement.macro}"
             case ir.If() | ir.While():
                 return f"{type(statement).__name__.lower()} {self.expr(statement.condition)}"
             case ir.For():

@@ -42,6 +42,16 @@ class Scalar(Enum):
         """The 32-bit type that holds every value of a storage type."""
         return Scalar.FLOAT32 if self.is_float else Scalar.INT32
 
+    @property
+    def unsigned(self) -> "Scalar":
+        """The unsigned integer type of the same width."""
+        return Scalar[f"UINT{self.bits}"]
+
+    @property
+    def signed(self) -> "Scalar":
+        """The signed integer type of the same width."""
+        return Scalar[f"INT{self.bits}"]
+
 
 INTEGERS = (Scalar.INT32, Scalar.UINT32, Scalar.INT64, Scalar.UINT64)
 FLOATS = (Scalar.FLOAT32, Scalar.FLOAT64)
@@ -82,7 +92,7 @@ class Case:
 
 @unique
 class Variant:
-    """One object for each type, like `Record`. A case's tag is its position."""
+    """A sum type. There is one object for each type, as for `Record`. A case's tag is its position."""
 
     name: str
     spelling: str
@@ -122,7 +132,18 @@ class Tile:
         return f"Mma.{self.role}"
 
 
-Type = Scalar | Record | Variant | Opaque | Tile
+@frozen
+class ShortVector:
+    """Two or four numbers that one instruction can move, such as `float4`. Only a target's passes make these."""
+
+    lane: Scalar
+    lanes: int
+
+    def __str__(self) -> str:
+        return f"{self.lane}x{self.lanes}"
+
+
+Type = Scalar | Record | Variant | Opaque | Tile | ShortVector
 
 Number = bool | int | float
 """A scalar at compile time: an integer in its type's range, or a float already rounded to its type."""

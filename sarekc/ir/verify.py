@@ -1,14 +1,13 @@
-"""Checks the invariants of `nodes`. With `SAREKC_VERIFY=1`, as in the tests, the driver runs it after every pass."""
+"""Checks the invariants of the IR. With `SAREKC_VERIFY=1`, as in the tests, the driver runs it after every pass."""
 
 from collections.abc import Iterable
 
 from sarekc.diagnostics.span import Span
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
+from sarekc.ir.layout import layout_of, raw_record
 from sarekc.ir.operators import COMPARISONS, SHIFTS, BinaryOp, Space
-from sarekc.ir.types import NUMBERS, Record, Scalar, Type, Variant
-
-_PURE_STATEMENTS = (ir.Let, ir.Assign, ir.Declare, ir.Store, ir.Copy, ir.If, ir.For, ir.While, ir.Break, ir.Return)
+from sarekc.ir.types import NUMBERS, Record, Scalar, ShortVector, Type, Variant
 
 
 class BrokenIR(AssertionError):
@@ -41,6 +40,20 @@ def _is_integer(expr: ir.Expr) -> bool:
     return isinstance(expr.type, Scalar) and expr.type.is_integer
 
 
+def _cell_type(access: ir.Store | ir.Atomic) -> Type:
+    element = access.memory.element
+    if access.lane is None:
+        return element
+    _require(isinstance(element, ShortVector), "only a short vector has lanes", access.span)
+    assert isinstance(element, ShortVector)
+    return element.lane
+
+
+def _is_chunk(value: ir.Expr, memory: ir.Memory) -> bool:
+    is_addressable = memory.space in (Space.VECTOR, Space.SHARED)
+    return is_addressable and (value.type in NUMBERS or isinstance(value.type, ShortVector))
+
+
 class _Verifier:
     def __init__(self, given: Iterable[ir.Parameter], function: ir.Function | None) -> None:
         self.visible = set(given)
@@ -55,8 +68,9 @@ class _Verifier:
         scope.append(symbol)
 
     def use(self, symbol: ir.Parameter, span: Span) -> None:
+        owner = symbol.storage if isinstance(symbol, ir.Memory) else symbol
         is_table = isinstance(symbol, ir.Memory) and symbol.space is Space.TABLE
-        _require(is_table or symbol in self.visible, f"{symbol.name} is out of scope", span)
+        _require(is_table or owner in self.visible, f"{symbol.name} is out of scope", span)
 
     def block(self, block: ir.Block, loop: ir.Stmt | None, last: ir.Expr | None = None) -> None:
         scope: list[ir.Parameter] = []
@@ -67,20 +81,19 @@ class _Verifier:
         self.visible.difference_update(scope)
 
     def statement(self, statement: ir.Stmt, loop: ir.Stmt | None, scope: list[ir.Parameter]) -> None:
-        span = statement.span
-        if self.function is not None:
-            _require(isinstance(statement, (*_PURE_STATEMENTS, ir.Check)), "a function has an effect", span)
+        span, effects = statement.span, statement.effects()
+        _require(self.function is None or not walk.has_effect(statement), "a function has an effect", span)
         for expr in [statement.tile] if isinstance(statement, ir.TileMap) else walk.expressions(statement):
             self.expr(expr)
-        for name in ("memory", "source", "destination"):
-            if hasattr(statement, name) and not isinstance(statement, ir.Declare):
-                self.use(getattr(statement, name), span)
+        if effects.defines is not None:
+            self.declare(effects.defines, scope)
+        for symbol in (effects.assigns, *effects.reads, *effects.writes):
+            if symbol is not None:
+                self.use(symbol, span)
         _require(self.is_well_typed(statement, loop), f"{type(statement).__name__} is malformed", span)
-        if symbol := statement.memory if isinstance(statement, ir.Declare) else walk.declared(statement):
-            self.declare(symbol, scope)
         own: list[ir.Parameter] = []
-        if isinstance(statement, (ir.For, ir.TileMap)):
-            self.declare(statement.var if isinstance(statement, ir.For) else statement.element, own)
+        if effects.binds is not None:
+            self.declare(effects.binds, own)
             self.fixed.update(own)
         for inner in walk.blocks(statement):
             innermost = statement if isinstance(statement, (ir.For, ir.While)) else loop
@@ -92,11 +105,13 @@ class _Verifier:
             case ir.Let():
                 return statement.value is None or statement.value.type == statement.var.type
             case ir.Assign(var=var):
-                self.use(var, statement.span)
                 return var not in self.fixed and statement.value.type == _part(var.type, statement.path)
             case ir.Store(memory=memory):
-                fits = statement.value.type == _part(memory.element, statement.path)
+                cell = _part(_cell_type(statement), statement.path)
+                fits = statement.value.type == cell if statement.chunk is None else _is_chunk(statement.value, memory)
                 return fits and _is_integer(statement.index) and memory.space is not Space.TABLE
+            case ir.Declare(memory=memory, values=values):
+                return len(values) in (0, memory.length) and all(value.type == memory.element for value in values)
             case ir.Copy():
                 return statement.source.element == statement.destination.element
             case ir.If() | ir.While() | ir.Check() | ir.Vote():
@@ -108,7 +123,11 @@ class _Verifier:
             case ir.Return():
                 return (statement.value and statement.value.type) == (self.function and self.function.result)
             case ir.Atomic():
-                return all(operand.type == statement.memory.element for operand in statement.operands)
+                cell = statement.as_type or _cell_type(statement)
+                is_number = cell in NUMBERS and layout_of(cell) == layout_of(_cell_type(statement))
+                return is_number and all(
+                    each is None or each.type == cell for each in (statement.result, *statement.operands)
+                )
             case ir.Shuffle():
                 return statement.value.type in NUMBERS and statement.result.type == statement.value.type
             case _:
@@ -131,7 +150,22 @@ def _is_well_typed(expr: ir.Expr) -> bool:
         case ir.Read():
             return expr.type == expr.var.type
         case ir.Load():
-            return expr.type == expr.memory.element and _is_integer(expr.index)
+            fits = expr.type == expr.memory.element if expr.chunk is None else _is_chunk(expr, expr.memory)
+            return fits and _is_integer(expr.index)
+        case ir.Bitcast(operand=operand):
+            return isinstance(operand.type, Scalar) and operand.type.bits == expr.type.bits
+        case ir.MakeVector():
+            return [lane.type for lane in expr.lanes] == [expr.type.lane] * expr.type.lanes
+        case ir.Lane(vector=vector):
+            is_lane = isinstance(vector.type, ShortVector) and vector.type.lane is expr.type
+            return is_lane and expr.index.type is Scalar.INT32
+        case ir.Reinterpret(operand=operand):
+            variant, record = (expr.type, operand.type) if isinstance(expr.type, Variant) else (operand.type, expr.type)
+            return (
+                isinstance(variant, Variant)
+                and isinstance(record, Record)
+                and record.members == raw_record(variant).members
+            )
         case ir.Binary(op=op, left=left):
             is_logical = op in (BinaryOp.AND, BinaryOp.OR, BinaryOp.EQUAL, BinaryOp.NOT_EQUAL)
             return (

@@ -11,7 +11,6 @@ from sarekc.ir.operators import SHORT_CIRCUITS, BinaryOp, Space
 
 # Every analysis and pass goes through these walks, so they test for the commonest nodes first, and by exact type.
 _LEAVES = frozenset({ir.Read, ir.Const, ir.Position, ir.Length, ir.Zero})
-_NESTING = frozenset({ir.If, ir.For, ir.While, ir.TileMap, ir.Native})
 
 
 def operands(expr: ir.Expr) -> tuple[ir.Expr, ...]:
@@ -25,7 +24,7 @@ def operands(expr: ir.Expr) -> tuple[ir.Expr, ...]:
             return ()
         case ir.Load():
             return (expr.index,)
-        case ir.Unary() | ir.Convert() | ir.Bitcast() | ir.Assume():
+        case ir.Unary() | ir.Convert() | ir.Bitcast() | ir.Assume() | ir.Reinterpret():
             return (expr.operand,)
         case ir.Select():
             return (expr.condition, expr.then, expr.otherwise)
@@ -39,6 +38,10 @@ def operands(expr: ir.Expr) -> tuple[ir.Expr, ...]:
             return () if expr.payload is None else (expr.payload,)
         case ir.HasTag() | ir.Payload():
             return (expr.variant,)
+        case ir.MakeVector():
+            return expr.lanes
+        case ir.Lane():
+            return (expr.vector, expr.index)
         case _:
             assert_never(expr)
 
@@ -47,16 +50,18 @@ def map_operands(expr: ir.Expr, change: Callable[[ir.Expr], ir.Expr]) -> ir.Expr
     """`expr` with `change` applied to each direct subexpression; the same object if nothing changed."""
     if type(expr) in _LEAVES:
         return expr
+    if type(expr) is ir.Binary:
+        left, right = change(expr.left), change(expr.right)
+        is_same = left is expr.left and right is expr.right
+        return expr if is_same else ir.Binary(expr.op, left, right, expr.type, expr.span, expr.plain)
     old = operands(expr)
     new = tuple([change(operand) for operand in old])
     if all(map(is_, old, new)):
         return expr
     match expr:
-        case ir.Binary():
-            return ir.Binary(expr.op, new[0], new[1], expr.type, expr.span, expr.plain)
         case ir.Load():
-            return ir.Load(expr.memory, new[0], expr.type, expr.span)
-        case ir.Unary() | ir.Convert() | ir.Bitcast() | ir.Assume():
+            return ir.Load(expr.memory, new[0], expr.type, expr.span, expr.chunk)
+        case ir.Unary() | ir.Convert() | ir.Bitcast() | ir.Assume() | ir.Reinterpret():
             return replace(expr, operand=new[0])
         case ir.Select():
             return ir.Select(new[0], new[1], new[2], expr.type, expr.span)
@@ -70,7 +75,11 @@ def map_operands(expr: ir.Expr, change: Callable[[ir.Expr], ir.Expr]) -> ir.Expr
             return replace(expr, payload=new[0])
         case ir.HasTag() | ir.Payload():
             return replace(expr, variant=new[0])
-        case ir.Read() | ir.Const() | ir.Position() | ir.Length() | ir.Zero():
+        case ir.MakeVector():
+            return replace(expr, lanes=new)
+        case ir.Lane():
+            return ir.Lane(new[0], new[1], expr.type, expr.span)
+        case ir.Read() | ir.Const() | ir.Position() | ir.Length() | ir.Zero() | ir.Binary():
             return expr
         case _:
             assert_never(expr)
@@ -78,7 +87,11 @@ def map_operands(expr: ir.Expr, change: Callable[[ir.Expr], ir.Expr]) -> ir.Expr
 
 def rewrite(expr: ir.Expr, change: Callable[[ir.Expr], ir.Expr]) -> ir.Expr:
     """Applies `change` to every subexpression, from the leaves up."""
-    return change(map_operands(expr, lambda operand: rewrite(operand, change)))
+
+    def visit(part: ir.Expr) -> ir.Expr:
+        return change(map_operands(part, visit))
+
+    return visit(expr)
 
 
 def subexpressions(expr: ir.Expr) -> Iterator[ir.Expr]:
@@ -98,50 +111,12 @@ def nodes_in(expr: ir.Expr, most: int | None = None) -> int:
     return sum(1 for _ in islice(subexpressions(expr), None if most is None else most + 1))
 
 
-def _expression_fields(statement: ir.Stmt) -> tuple[str, ...]:
-    match statement:
-        case ir.Let() | ir.Assign() | ir.Return():
-            return ("value",)
-        case ir.Store():
-            return ("index", "value")
-        case ir.If() | ir.While() | ir.Vote():
-            return ("condition",)
-        case ir.For():
-            return ("first", "last")
-        case ir.Copy():
-            return ("source_index", "destination_index")
-        case ir.Atomic():
-            return ("index", "operands")
-        case ir.Shuffle():
-            return ("value", "operand")
-        case ir.TileLoad():
-            return ("offset", "stride")
-        case ir.TileStore():
-            return ("offset", "stride", "value")
-        case ir.TileMad():
-            return ("a", "b", "accumulator")
-        case ir.TileMap():
-            return ("tile", "value")
-        case ir.Native():
-            return ("arguments",)
-        case ir.Check():
-            return ("condition", "values")
-        case ir.Print():
-            return ("values",)
-        case ir.Declare() | ir.Break() | ir.Barrier() | ir.Fence() | ir.AsyncCommit() | ir.AsyncWait() | ir.Comment():
-            return ()
-        case _:
-            assert_never(statement)
-
-
 def expressions(statement: ir.Stmt) -> list[ir.Expr]:
     """The statement's own expressions, without those of its blocks."""
     if type(statement) is ir.Let:
         return [] if statement.value is None else [statement.value]
-    if type(statement) is ir.Store:
-        return [statement.index, statement.value]
     found: list[ir.Expr] = []
-    for name in _expression_fields(statement):
+    for name in statement.evaluates:
         held = getattr(statement, name)
         if isinstance(held, tuple):
             found.extend(item for item in held if not isinstance(item, ir.Memory))
@@ -156,7 +131,7 @@ def map_expressions(statement: ir.Stmt, change: Callable[[ir.Expr], ir.Expr]) ->
         value = statement.value and change(statement.value)
         return statement if value is statement.value else ir.Let(statement.var, value, statement.span)
     changed = {}
-    for name in _expression_fields(statement):
+    for name in statement.evaluates:
         held = getattr(statement, name)
         if isinstance(held, tuple):
             items = tuple([item if isinstance(item, ir.Memory) else change(item) for item in held])
@@ -168,15 +143,9 @@ def map_expressions(statement: ir.Stmt, change: Callable[[ir.Expr], ir.Expr]) ->
 
 
 def blocks(statement: ir.Stmt) -> tuple[ir.Block, ...]:
-    if type(statement) not in _NESTING:
+    if not statement.nests:
         return ()
-    if isinstance(statement, ir.If):
-        return (statement.then, statement.otherwise)
-    if isinstance(statement, (ir.For, ir.While, ir.TileMap)):
-        return (statement.body,)
-    if isinstance(statement, ir.Native) and statement.default is not None:
-        return (statement.default,)
-    return ()
+    return tuple([block for name in statement.nests if (block := getattr(statement, name)) is not None])
 
 
 def map_blocks(statement: ir.Stmt, change: Callable[[ir.Block], ir.Block]) -> ir.Stmt:
@@ -184,25 +153,36 @@ def map_blocks(statement: ir.Stmt, change: Callable[[ir.Block], ir.Block]) -> ir
     old = blocks(statement)
     if not old or (new := tuple([change(block) for block in old])) == old:
         return statement
-    if isinstance(statement, ir.If):
+    if type(statement) is ir.If:
         return ir.If(statement.condition, new[0], new[1], statement.span)
-    if isinstance(statement, ir.Native):
-        return replace(statement, default=new[0])
-    assert isinstance(statement, (ir.For, ir.While, ir.TileMap))
-    return replace(statement, body=new[0])
+    return replace(statement, **dict(zip(statement.nests, new, strict=True)))  # type: ignore[arg-type]
+
+
+def map_roots(block: ir.Block, change: Callable[[ir.Expr], ir.Expr]) -> ir.Block:
+    """Applies `change` to each whole expression of every statement, at any depth."""
+
+    def visit(inner: ir.Block) -> ir.Block:
+        return tuple([map_blocks(map_expressions(statement, change), visit) for statement in inner])
+
+    return visit(block)
 
 
 def rewrite_block(block: ir.Block, change: Callable[[ir.Expr], ir.Expr]) -> ir.Block:
     """Applies `change` to every subexpression of a block, at any depth, from the leaves up."""
-    return tuple(
-        [
-            map_blocks(
-                map_expressions(statement, lambda expr: rewrite(expr, change)),
-                lambda inner: rewrite_block(inner, change),
-            )
-            for statement in block
-        ]
-    )
+
+    def visit(expr: ir.Expr) -> ir.Expr:
+        return change(map_operands(expr, visit))
+
+    return map_roots(block, visit)
+
+
+def expand_statements(block: ir.Block, change: Callable[[ir.Stmt], Iterable[ir.Stmt]]) -> ir.Block:
+    """Replaces every statement, at any depth, with those that `change` gives. Inner blocks come first."""
+
+    def visit(inner: ir.Block) -> ir.Block:
+        return tuple([new for statement in inner for new in change(map_blocks(statement, visit))])
+
+    return visit(block)
 
 
 def statements(block: ir.Block) -> Iterator[ir.Stmt]:
@@ -211,7 +191,7 @@ def statements(block: ir.Block) -> Iterator[ir.Stmt]:
     while pending:
         statement = pending.pop()
         yield statement
-        if type(statement) in _NESTING:
+        if statement.nests:
             for inner in reversed(blocks(statement)):
                 pending += inner[::-1]
 
@@ -225,11 +205,10 @@ def all_expressions(block: ir.Block) -> Iterator[ir.Expr]:
 
 def declared(statement: ir.Stmt) -> ir.Var | None:
     """The variable that a statement adds to the rest of its block."""
-    if isinstance(statement, ir.Let):
+    if type(statement) is ir.Let:
         return statement.var
-    if isinstance(statement, (ir.Atomic, ir.Shuffle, ir.Vote, ir.TileLoad, ir.TileMad, ir.TileMap, ir.Native)):
-        return statement.result
-    return None
+    defined = statement.effects().defines
+    return defined if isinstance(defined, ir.Var) else None
 
 
 def reads(exprs: Iterable[ir.Expr]) -> Iterator[ir.Var]:
@@ -242,22 +221,16 @@ def reads(exprs: Iterable[ir.Expr]) -> Iterator[ir.Var]:
 
 def mentions(statement: ir.Stmt) -> Iterator[ir.Var]:
     """The variables that a statement assigns or reads, without those of its blocks."""
-    if isinstance(statement, ir.Assign):
-        yield statement.var
+    if (assigned := statement.effects().assigns) is not None:
+        yield assigned
     yield from reads(expressions(statement))
 
 
 def has_effect(statement: ir.Stmt) -> bool:
     """Whether another thread or the user can tell that it ran, faults and the statements of its blocks aside."""
-    match statement:
-        case ir.Let() | ir.Assign() | ir.Declare() | ir.If() | ir.For() | ir.While() | ir.Break() | ir.Return():
-            return False
-        case ir.Store(memory=memory) | ir.Copy(destination=memory):
-            return memory.space is not Space.PRIVATE
-        case ir.Check():
-            return statement.code == "assertion"
-        case _:
-            return not isinstance(statement, ir.Comment)
+    effects = statement.effects()
+    is_collective = effects.synchronises is not None
+    return effects.is_observable or is_collective or any(each.space is not Space.PRIVATE for each in effects.writes)
 
 
 def short_circuits(expr: ir.Expr) -> bool:
@@ -294,7 +267,22 @@ def chained(op: BinaryOp, expr: ir.Expr) -> list[ir.Expr]:
 
 
 def assigned(block: ir.Block) -> set[ir.Var]:
-    return {statement.var for statement in statements(block) if isinstance(statement, ir.Assign)}
+    """The variables that a block's Sarek code assigns."""
+    return {var for statement in statements(block) if (var := statement.effects().assigns) is not None}
+
+
+def overwritten(statement: ir.Stmt) -> tuple[ir.Var, ...]:
+    """The variables that the statement itself may change. Unlike `assigned`, this counts what native code may do."""
+    effects = statement.effects()
+    return effects.may_assign if effects.assigns is None else (effects.assigns, *effects.may_assign)
+
+
+def always_jumps(block: ir.Block) -> bool:
+    """Whether every path through it ends in a `Break` or a `Return`."""
+    last = block[-1] if block else None
+    if isinstance(last, ir.If):
+        return always_jumps(last.then) and always_jumps(last.otherwise)
+    return isinstance(last, (ir.Break, ir.Return))
 
 
 def called_functions(bodies: Iterable[ir.Block]) -> list[ir.Function]:

@@ -18,7 +18,7 @@ def optimise(kernel: ir.Kernel, cache: FunctionCache | None = None) -> ir.Kernel
     """The same object if there is nothing to do."""
     kernel = transform(kernel, _optimise_body, cache)
     if kernel.shared:
-        used = {memory for memory, _ in accesses(kernel.body)}
+        used = set(accesses(kernel))
         if not used.issuperset(kernel.shared):
             kernel = replace(kernel, shared=tuple([memory for memory in kernel.shared if memory in used]))
     return kernel

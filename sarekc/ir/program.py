@@ -1,0 +1,127 @@
+"""The top of the IR: functions, kernels, pipelines, and the program that holds them."""
+
+from dataclasses import field
+from typing import TYPE_CHECKING, Literal
+
+from sarekc.diagnostics.span import Span
+from sarekc.frozen import frozen, unique
+from sarekc.ir.expressions import Expr
+from sarekc.ir.origins import Origins
+from sarekc.ir.statements import Block
+from sarekc.ir.symbols import Memory, Parameter, Var
+from sarekc.ir.target import Modes
+from sarekc.ir.types import Type
+
+if TYPE_CHECKING:
+    from sarekc.ir.inventory import Inventory
+
+
+class Routine:
+    """A function or a kernel. Its body never changes, so the inventory of that body is taken once."""
+
+    __slots__ = ("_inventory",)
+    body: Block
+    _inventory: "Inventory"
+
+    @property
+    def inventory(self) -> "Inventory":
+        try:
+            return self._inventory
+        except AttributeError:
+            from sarekc.ir.inventory import Inventory
+
+            object.__setattr__(self, "_inventory", Inventory(self.body))
+            return self._inventory
+
+
+@unique
+class Function(Routine):
+    """A pure function of values, never recursive.
+
+    It may use private arrays and tables, and `Check` anything but an assertion. It reads no position and has no other
+    effect: lowering inlines every helper that does, so an analysis of threads or memory never looks inside a call.
+    """
+
+    name: str
+    parameters: tuple[Var, ...]
+    result: Type
+    body: Block
+    modes: Modes
+    span: Span
+
+
+Shape = tuple[int, int, int]
+
+
+@unique
+class Kernel(Routine):
+    """An entry point, whose body every thread of a launch runs.
+
+    `block` is the only shape that it runs with, if there is one, and `default_block` is what launchers use otherwise.
+    `grid` is the `[@@grid]` attribute: one to three int32 expressions over parameters, lengths, block dimensions and
+    the warp size. `members` names the kernels that fusion made this one from. `origins` is for the guards, which empty
+    it. A target that may emulate warps sets `divergent_warp_operation` to the first one that only some warps reach.
+    """
+
+    name: str
+    parameters: tuple[Parameter, ...]
+    shared: tuple[Memory, ...]
+    body: Block
+    modes: Modes
+    span: Span
+    block: Shape | None
+    default_block: Shape
+    grid: tuple[Expr, ...] | None = None
+    warp: int | None = None
+    min_blocks: int | None = None
+    max_threads: int | None = None
+    members: tuple[str, ...] = ()
+    origins: Origins = field(default_factory=Origins)
+    divergent_warp_operation: Span | None = None
+
+
+@frozen
+class Temporary:
+    """A zeroed vector that the host provides."""
+
+    memory: Memory
+    length: Expr
+
+
+@frozen
+class SizeCheck:
+    """The length of a temporary, or the grid of a kernel, that fusion has merged away. It must not be negative."""
+
+    kind: Literal["length", "grid"]
+    name: str
+    size: Expr
+
+
+@unique
+class Launch:
+    kernel: Kernel
+    arguments: tuple[Expr | Memory, ...]
+    span: Span
+
+
+@unique
+class Pipeline:
+    """A sequence of launches. Its expressions are for the host, and read only its parameters and vector lengths."""
+
+    name: str
+    parameters: tuple[Parameter, ...]
+    temporaries: tuple[Temporary, ...]
+    launches: tuple[Launch, ...]
+    span: Span
+    checks: tuple[SizeCheck, ...] = ()
+
+
+@unique
+class Program:
+    """The kernels and pipelines of one file. Functions, tables and types are found by walking the kernels.
+
+    `kernels` includes every kernel that a pipeline launches.
+    """
+
+    kernels: tuple[Kernel, ...]
+    pipelines: tuple[Pipeline, ...] = ()
