@@ -67,11 +67,11 @@ class Analysed:
 
     @cached_property
     @on_deep_stack
-    def optimised(self) -> ir.Program:
+    def simplified(self) -> ir.Program:
         """What every target shares."""
-        from sarekc.passes.optimise import optimise
+        from sarekc.passes.simplify import simplify
 
-        return _run_pass(self.launched, optimise)
+        return _run_pass(self.launched, simplify)
 
 
 @on_deep_stack
@@ -90,7 +90,7 @@ def generate(analysed: Analysed, target: str) -> tuple[OutputFile, ...]:
     """Raises `CompileError` where the target refuses the program."""
     from sarekc.backends.generate import DIALECTS, BackendOptions
     from sarekc.backends.generate import generate as print_program
-    from sarekc.passes.optimise import optimise
+    from sarekc.passes.simplify import simplify
     from sarekc.passes.specialise import specialise
     from sarekc.passes.warp_size import fix_warp_size
 
@@ -99,9 +99,9 @@ def generate(analysed: Analysed, target: str) -> tuple[OutputFile, ...]:
     def specialisation(kernel: ir.Kernel, functions: FunctionCache) -> ir.Kernel:
         return specialise(fix_warp_size(kernel, width) if width else kernel, target, options.debug, functions)
 
-    program = _run_pass(analysed.optimised, specialisation)
-    if program.kernels != analysed.optimised.kernels:
-        program = _run_pass(program, optimise)
+    program = _run_pass(analysed.simplified, specialisation)
+    if program.kernels != analysed.simplified.kernels:
+        program = _run_pass(program, simplify)
     settings = BackendOptions(analysed.stem, options.prefix, options.line_directives)
     return print_program(program, target, settings)
 

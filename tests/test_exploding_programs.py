@@ -269,7 +269,7 @@ def test_fusion_stops_at_its_allowance_and_says_so(monkeypatch):
 
 @pytest.mark.parametrize(("last", "kept"), [(15, [0, 0, 0]), (99, [None, 0, 0]), (999, [None, None, 0])])
 def test_only_as_many_nested_loops_are_unrolled_as_the_limit_allows(last, kept):
-    (kernel,) = analysed(programs.nested_unrolling(3).replace("999", str(last))).optimised.kernels
+    (kernel,) = analysed(programs.nested_unrolling(3).replace("999", str(last))).simplified.kernels
     assert [loop.unroll for loop in walk.statements(kernel.body) if isinstance(loop, ir.For)] == kept
 
 

@@ -119,7 +119,7 @@ class Compilation:
     def _ir(self) -> str:
         from sarekc.ir.text import program_text
 
-        return program_text(self.analysed.optimised)
+        return program_text(self.analysed.simplified)
 
 
 def _renamed(file: OutputFile, suffix: str) -> str:

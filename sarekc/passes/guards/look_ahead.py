@@ -21,10 +21,10 @@ from sarekc.analysis.access import access_sets, changed_by, declared_by
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.origins import SourceStatement
-from sarekc.passes.dead import remove_dead_code
 from sarekc.passes.guards.edges import EdgeAccesses
 from sarekc.passes.guards.past_end import CheckedVectors, PastEndConditions, evaluated_by, exit_if, loads_in
 from sarekc.passes.guards.placement import LookAheadRange, Placement
+from sarekc.passes.simplify.dead_code import remove_dead_code
 
 
 class LookAhead(PastEndConditions):

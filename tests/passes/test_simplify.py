@@ -6,19 +6,19 @@ from sarekc.interpreter.settings import Settings
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
 from sarekc.ir.verify import verify
-from sarekc.passes.optimise import optimise
+from sarekc.passes.simplify import simplify
 from tests.passes.helpers import body_text, expected, kernel_of, run
 
 PRELUDE = "let%kernel k (v : int32 vector) (n : int32) =\n  "
 
 
-def optimised(body, bounds="none"):
-    return optimise(kernel_of(PRELUDE + body, bounds))
+def simplified(body, bounds="none"):
+    return simplify(kernel_of(PRELUDE + body, bounds))
 
 
 def wrapping(body):
     """The operations on int32 that still need code for their edge cases."""
-    exprs = walk.all_expressions(optimised(body).body)
+    exprs = walk.all_expressions(simplified(body).body)
     return [
         expr.op.value
         for expr in exprs
@@ -54,12 +54,12 @@ def test_ranges_prove_operations_plain(body, left):
 
 
 def test_a_loop_is_plain_unless_it_may_reach_the_last_integer():
-    kernel = optimised("for i = 0 to n - 1 do v.(i) <- 0 done; for i = 0 to n do v.(i) <- 0 done")
+    kernel = simplified("for i = 0 to n - 1 do v.(i) <- 0 done; for i = 0 to n do v.(i) <- 0 done")
     assert [loop.plain for loop in kernel.body] == [True, False]
 
 
 def test_dead_code_goes_and_effects_stay():
-    kernel = optimised("""let%shared (s : int32) = 4 in
+    kernel = simplified("""let%shared (s : int32) = 4 in
       let _unread = v.(1) and xs = Array.make 2 0 and count = mut 0 in
       for k = 0 to 3 do count := count + 1; s.(k) <- 1; xs.(0) <- warp_shuffle k 0 done;
       let _old = Atomic.add v 0 1 in
@@ -79,7 +79,7 @@ def test_edge_guards_with_only_definitions_between_them_become_one():
           b.(i) <- x;
           c.(i) <- x
     """
-    assert body_text(optimise(kernel_of(text))) == expected("""
+    assert body_text(simplify(kernel_of(text))) == expected("""
         let i: int32 = global_idx_x
         if ((i >= Length(a)) || (i >= Length(b)))
           return
@@ -92,7 +92,7 @@ def test_edge_guards_with_only_definitions_between_them_become_one():
 
 
 def test_a_loop_that_starts_by_testing_gets_a_condition():
-    kernel = optimised(
+    kernel = simplified(
         "let rec f i = if v.(i) = 0 then i else (v.(i) <- 0; if i > n then -1 else f (i + 1)) in ignore (f 0)"
     )
     assert body_text(kernel) == expected("""
@@ -107,8 +107,8 @@ def test_a_loop_that_starts_by_testing_gets_a_condition():
 
 
 def test_there_is_nothing_to_do_a_second_time():
-    kernel = optimised("for k = 0 to n - 1 do ignore (Atomic.add v k (max k 1)) done", "edge")
-    assert optimise(kernel) is kernel
+    kernel = simplified("for k = 0 to n - 1 do ignore (Atomic.add v k (max k 1)) done", "edge")
+    assert simplify(kernel) is kernel
 
 
 @pytest.mark.parametrize(
@@ -128,32 +128,32 @@ def test_there_is_nothing_to_do_a_second_time():
 )
 def test_values_are_the_same_afterwards(body, result):
     kernel = kernel_of(PRELUDE + body)
-    assert run(kernel, [1, 2, 3], 4, threads=1) == run(optimise(kernel), [1, 2, 3], 4, threads=1) == [result]
+    assert run(kernel, [1, 2, 3], 4, threads=1) == run(simplify(kernel), [1, 2, 3], 4, threads=1) == [result]
 
 
 def test_the_result_of_a_library_function_takes_the_users_name():
-    kernel = optimised("let total = Array.fold_left ( + ) 0 v in v.(0) <- total; v.(1) <- total")
+    kernel = simplified("let total = Array.fold_left ( + ) 0 v in v.(0) <- total; v.(1) <- total")
     assert [each.var.name for each in walk.statements(kernel.body) if isinstance(each, ir.Let)] == ["total"]
     assert run(kernel, [1, 2, 3], 0, threads=1) == [[6, 6, 3]]
 
 
 def test_a_variable_is_not_merged_with_a_copy_that_outlives_its_next_round():
     body = "let x = mut n in for k = 0 to 2 do v.(k) <- Array.fold_left ( + ) x [| 1; k |] done"
-    assert run(optimised(body), [0, 0, 0], 10, threads=1) == [[11, 12, 13]]
+    assert run(simplified(body), [0, 0, 0], 10, threads=1) == [[11, 12, 13]]
 
 
 def test_a_result_is_not_built_in_a_variable_that_its_branches_still_read():
     body = """let x = mut n in
       x := (let rec go i = if i > x then i else if i = 7 then x else go (i + 2) in go 1); v.(0) <- x"""
-    assert [run(optimised(body), [0], n, threads=1) for n in (4, 20)] == [[[5]], [[20]]]
+    assert [run(simplified(body), [0], n, threads=1) for n in (4, 20)] == [[[5]], [[20]]]
 
 
 def test_a_variable_does_not_stand_in_for_one_that_was_made_before_it():
-    kernel = optimised(
+    kernel = simplified(
         """let use r = let x = mut 0 in x := r; while x < 10 do x := x + 3 done; v.(1) <- x in
         use (if n > 0 then (v.(0) <- 1; 5) else 3)"""
     )
-    verify(ir.Program((kernel,)), "optimise")
+    verify(ir.Program((kernel,)), "simplify")
     assert [run(kernel, [0, 0], n, threads=1) for n in (0, 1)] == [[[0, 12]], [[1, 11]]]
 
 
@@ -164,5 +164,5 @@ def test_what_a_tile_is_mapped_to_is_read_after_the_body():
           Mma.store out 0 16 (Mma.map (fun x -> (fun y -> let z = mut y in z := z +. 1.0; z +. y) (x +. 1.0)) tile)"""
     )
     out = np.zeros(256, np.float32)
-    run_kernel(optimise(kernel), [out], (1, 1, 1), (32, 1, 1), Settings())
+    run_kernel(simplify(kernel), [out], (1, 1, 1), (32, 1, 1), Settings())
     assert set(out.tolist()) == {3.0}

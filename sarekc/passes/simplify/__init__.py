@@ -5,18 +5,18 @@ from dataclasses import replace
 from sarekc.analysis.access import accesses
 from sarekc.analysis.ranges import Ranges
 from sarekc.ir import nodes as ir
-from sarekc.passes.coalesce import coalesce
-from sarekc.passes.copies import remove_copies
-from sarekc.passes.dead import remove_dead_code
-from sarekc.passes.fold import fold_temporaries
 from sarekc.passes.rewriting import FunctionCache, mark_plain, transform
-from sarekc.passes.tidy import tidy
-from sarekc.passes.unrolling import limit_unrolling
+from sarekc.passes.simplify.coalesce import coalesce
+from sarekc.passes.simplify.copy_propagation import remove_copies
+from sarekc.passes.simplify.dead_code import remove_dead_code
+from sarekc.passes.simplify.temporaries import fold_temporaries
+from sarekc.passes.simplify.tidy import tidy
+from sarekc.passes.simplify.unrolling import limit_unrolling
 
 
-def optimise(kernel: ir.Kernel, cache: FunctionCache | None = None) -> ir.Kernel:
+def simplify(kernel: ir.Kernel, cache: FunctionCache | None = None) -> ir.Kernel:
     """The same object if there is nothing to do."""
-    kernel = transform(kernel, _optimise_body, cache)
+    kernel = transform(kernel, _simplify_body, cache)
     if kernel.shared:
         used = set(accesses(kernel))
         if not used.issuperset(kernel.shared):
@@ -24,7 +24,7 @@ def optimise(kernel: ir.Kernel, cache: FunctionCache | None = None) -> ir.Kernel
     return kernel
 
 
-def _optimise_body(body: ir.Block, owner: ir.Kernel | ir.Function) -> ir.Block:
+def _simplify_body(body: ir.Block, owner: ir.Kernel | ir.Function) -> ir.Block:
     # Folding shows the shapes that tidying looks for, and tidying makes temporaries that can be folded.
     folded = fold_temporaries(remove_copies(remove_dead_code(body)))
     body = tidy(folded)
