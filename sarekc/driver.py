@@ -97,7 +97,7 @@ def generate(analysed: Analysed, target: str) -> tuple[OutputFile, ...]:
     options, width = analysed.options, DIALECTS[target].warp_size
 
     def specialisation(kernel: ir.Kernel, functions: FunctionCache) -> ir.Kernel:
-        return specialise(fix_warp_size(kernel, width) if width else kernel, target, options.debug, functions)
+        return specialise(fix_warp_size(kernel, width=width) if width else kernel, target, options.debug, functions)
 
     program = _run_pass(analysed.simplified, specialisation)
     if program.kernels != analysed.simplified.kernels:

@@ -61,6 +61,20 @@ def exact(op: BinaryOp, left: Interval, right: Interval) -> Interval:
     return Interval(min(corners), max(corners))
 
 
+def compared(op: BinaryOp, left: Interval, right: Interval) -> bool | None:
+    """The result of a comparison, if the ranges decide it."""
+    if op is BinaryOp.EQUAL or op is BinaryOp.NOT_EQUAL:
+        if left.high < right.low or right.high < left.low:
+            return op is BinaryOp.NOT_EQUAL
+        return op is BinaryOp.EQUAL if left.low == left.high == right.low == right.high else None
+    if op is BinaryOp.GREATER or op is BinaryOp.GREATER_EQUAL:
+        left, right = right, left
+    gap = 1 if op is BinaryOp.LESS or op is BinaryOp.GREATER else 0
+    if left.high + gap <= right.low:
+        return True
+    return False if left.low + gap > right.high else None
+
+
 def bounded(op: BinaryOp, left: Interval, right: Interval, type_: Scalar) -> Interval:
     """Any other operation on integers. A zero divisor is a fault, so its result does not count."""
     is_count = right.low >= 0 and right.high < type_.bits

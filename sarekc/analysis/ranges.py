@@ -46,11 +46,17 @@ class Proofs:
 
 
 class Ranges:
-    """`plain` has the operations and `For` loops that may be marked so and are not yet; `inside` has the accesses."""
+    """What the ranges prove about one body. As in `Proofs`, each answer holds in every place where its node stands.
+
+    `plain` has the operations, loops and shuffles that may be marked so, and `inside` has the accesses that are inside
+    their memory. By `id`, `intervals` has the range of each integer, and `truths` the comparisons that are decided.
+    """
 
     def __init__(self, body: ir.Block, owner: ir.Kernel | ir.Function) -> None:
         self.plain = Proofs()
         self.inside = Proofs()
+        self.intervals: dict[int, Interval] = {}
+        self.truths: dict[int, bool | None] = {}
         self._owner = owner
         self._known: UndoableMap[_Subject, Interval] = UndoableMap()
         self._mutable = set(_assignments(body))
@@ -72,10 +78,11 @@ class Ranges:
                 self._for(statement)
             case ir.While():
                 self._while(statement)
-            case ir.Native() | ir.TileMap():
+            case _ if statement.nests:
                 self._forget_assignments((statement,))
                 mark = self._known.mark()
                 for inner in walk.blocks(statement):
+                    self._known.rewind(mark)
                     self._block(inner)
                 for expr in walk.expressions(statement):
                     self._range(expr)
@@ -84,6 +91,9 @@ class Ranges:
                 found = [self._range(expr) for expr in walk.expressions(statement)]
                 if isinstance(statement, (ir.Store, ir.Atomic)):
                     self.inside.record(statement, found[0].indexes(statement.memory))
+                elif isinstance(statement, ir.Shuffle):
+                    narrowest = self._position(Place.WARP_SIZE, 0).low
+                    self.plain.record(statement, found[1].low >= 0 and found[1].high < narrowest)
                 elif isinstance(statement, ir.Copy):
                     ends = zip(found, (statement.source, statement.destination), strict=True)
                     self.inside.record(statement, all(at.indexes(memory, statement.count) for at, memory in ends))
@@ -199,6 +209,8 @@ class Ranges:
         left, right = (expr.left, self._range(expr.left)), (expr.right, self._range(expr.right))
         if not _is_integer(expr.left.type):
             return [], []
+        truth = intervals.compared(expr.op, left[1], right[1])
+        self.truths[id(expr)] = truth if self.truths.get(id(expr), truth) == truth else None
         if expr.op is BinaryOp.EQUAL or expr.op is BinaryOp.NOT_EQUAL:
             equal = _ordered(left, right, 0) + _ordered(right, left, 0)
             return (equal, []) if expr.op is BinaryOp.EQUAL else ([], equal)
@@ -208,10 +220,17 @@ class Ranges:
         return _ordered(left, right, gap), _ordered(right, left, 1 - gap)
 
     def _range(self, expr: ir.Expr) -> Interval:
-        if isinstance(expr, ir.Read):
-            return self._known.current.get(expr.var) or _whole(expr.type)
         if isinstance(expr, ir.Const):
             return _ANYTHING if isinstance(expr.value, float) else Interval(expr.value, expr.value)
+        found = self._compute(expr)
+        if _is_integer(expr.type):
+            elsewhere = self.intervals.get(id(expr))
+            self.intervals[id(expr)] = found if elsewhere is None else found.join(elsewhere)
+        return found
+
+    def _compute(self, expr: ir.Expr) -> Interval:
+        if isinstance(expr, ir.Read):
+            return self._known.current.get(expr.var) or _whole(expr.type)
         if expr.type is Scalar.BOOL:
             self._condition(expr)
             return _ANYTHING
@@ -331,10 +350,7 @@ def _assignments(block: Iterable[ir.Stmt]) -> dict[ir.Var, list[ir.Expr | None]]
     """Each variable's new values. Pasted native code may give any value, None, to a variable that it names."""
     found: dict[ir.Var, list[ir.Expr | None]] = {}
     for statement in walk.statements(tuple(block)):
-        if isinstance(statement, ir.Assign):
-            found.setdefault(statement.var, []).append(statement.value)
-        elif isinstance(statement, ir.Native) and statement.is_inline:
-            for argument in statement.arguments:
-                if isinstance(argument, ir.Read):
-                    found.setdefault(argument.var, []).append(None)
+        if type(statement) is not ir.Let:
+            for var in walk.overwritten(statement):
+                found.setdefault(var, []).append(statement.value if isinstance(statement, ir.Assign) else None)
     return found

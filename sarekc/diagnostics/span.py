@@ -52,3 +52,9 @@ class Span(NamedTuple):
 
     def __repr__(self) -> str:
         return f"{self.source.name}:{self.line}:{self.column}"
+
+
+class LibraryCall(Span):
+    """The span of a call of the standard library, which the inlined code carries. Each inlining has its own object."""
+
+    callee: str

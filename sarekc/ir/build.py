@@ -1,7 +1,7 @@
 """Makes expressions with the right types, folding what is constant. Nothing that is dropped could have faulted."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TypeGuard
 
 from sarekc.diagnostics.span import Span
@@ -184,6 +184,16 @@ def field(record: ir.Expr, index: int, span: Span) -> ir.Expr:
         return record.members[index]
     assert isinstance(record.type, Record)
     return ir.Field(record, index, record.type.members[index].type, span)
+
+
+def evaluated(primitive: ir.Primitive, arguments: Sequence[ir.Expr], span: Span) -> ir.Const | None:
+    """The result of a primitive on constants, as the interpreter would compute it; None if it cannot be had here."""
+    result, constants = primitive.result, [value.value for value in arguments if isinstance(value, ir.Const)]
+    if primitive.evaluate is None or not isinstance(result, Scalar) or len(constants) < len(arguments):
+        return None
+    number = primitive.evaluate(*constants)
+    assert number is not None
+    return ir.Const(bool(number) if result is Scalar.BOOL else arithmetic.convert(number, result), result, span)
 
 
 def lane(vector: ir.Expr, index: ir.Expr, span: Span) -> ir.Expr:

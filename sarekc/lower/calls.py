@@ -2,9 +2,11 @@
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
+from pathlib import PurePath
 
 from sarekc.diagnostics import limits
 from sarekc.diagnostics.diagnostic import CompileError, Diagnostic
+from sarekc.diagnostics.span import LibraryCall, Span
 from sarekc.ir import build
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import BinaryOp, Space
@@ -168,12 +170,21 @@ def _signature(cx: Context, value: Value, site: Site) -> Hashable:
     return value.definition.body if isinstance(value, Closure) else value
 
 
+def _library_call(definition: Definition, span: Span) -> Span:
+    """What the library calls in its turn counts as a part of the outermost call."""
+    if isinstance(span, LibraryCall) or definition.name is None:
+        return span
+    call = LibraryCall(*span)
+    call.callee = f"{PurePath(definition.span.source.name).stem.capitalize()}.{definition.name}"
+    return call
+
+
 def _run_body(
     cx: Context, closure: Closure, arguments: Sequence[Value], site: Site, tail_calls: frozenset[typed.Apply]
 ) -> Outcome:
     definition = closure.definition
     hides_itself = definition.span.source.is_library and not site.span.source.is_library
-    frame = Frame(definition.frame, closure.types, site.span if hides_itself else None)
+    frame = Frame(definition.frame, closure.types, _library_call(definition, site.span) if hides_itself else None)
     frame.tail_calls = tail_calls
     for pattern, argument in zip(definition.parameters, arguments, strict=True):
         bind(cx, pattern, argument, frame, site.span, keep_names=False)

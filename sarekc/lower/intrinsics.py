@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 
 from sarekc.diagnostics.span import Span
-from sarekc.ir import arithmetic, build
+from sarekc.ir import build
 from sarekc.ir import nodes as ir
 from sarekc.ir.target import BoundsMode, FloatMode, Modes
 from sarekc.ir.types import Scalar
@@ -78,11 +78,8 @@ def registered(cx: Context, overloads: Overloads, type_: Ground, arguments: Sequ
     values = _data(cx, arguments, span)
     # A user's spelling is what the user asked the device to run, so only a constant may use the host's version.
     may_fold = primitive.is_builtin or cx.out.purpose is Purpose.CONSTANT
-    constants = [value.value for value in values if isinstance(value, ir.Const)]
-    if may_fold and primitive.evaluate and isinstance(result, Scalar) and len(constants) == len(values):
-        number = primitive.evaluate(*constants)
-        assert number is not None
-        return ir.Const(bool(number) if result is Scalar.BOOL else arithmetic.convert(number, result), result, span)
+    if may_fold and (constant := build.evaluated(primitive, values, span)) is not None:
+        return constant
     return ir.Intrinsic(primitive, values, result, span)
 
 

@@ -2,12 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import TypeVar
 
 from sarekc.analysis.ranges import Proofs
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import BinaryOp
 from sarekc.ir.types import Scalar
+
+Node = TypeVar("Node", bound=ir.Expr | ir.Stmt)
+Owner = TypeVar("Owner", ir.Kernel, ir.Function)
+_CHEAP_NODES = 5
 
 FunctionCache = dict[ir.Function, ir.Function]
 """What one pass made of each function. Giving the same one for all kernels keeps their functions shared."""
@@ -21,23 +26,69 @@ def transform(
     """Applies `change` to the body of a kernel, and of each function that it then calls."""
     functions = {} if cache is None else cache
 
-    def body_of(owner: ir.Kernel | ir.Function) -> ir.Block:
+    def changed(owner: Owner) -> Owner:
         body = change(owner.body, owner)
-        calls = (expr for expr in walk.all_expressions(body) if isinstance(expr, ir.Call))
-        callees = dict.fromkeys(call.function for call in calls)
+        result = owner if body == owner.body else replace(owner, body=body)
+        callees = dict.fromkeys(call.function for call in result.inventory.of(ir.Call))
         for function in callees:
             if function not in functions:
-                changed = body_of(function)
-                functions[function] = function if changed == function.body else replace(function, body=changed)
-        return body if all(functions[callee] is callee for callee in callees) else walk.rewrite_block(body, redirect)
+                functions[function] = changed(function)
+        if all(functions[callee] is callee for callee in callees):
+            return result
+        return replace(result, body=walk.rewrite_block(result.body, redirect))
 
     def redirect(expr: ir.Expr) -> ir.Expr:
         if isinstance(expr, ir.Call) and functions[expr.function] is not expr.function:
             return ir.Call(functions[expr.function], expr.arguments, expr.type, expr.span)
         return expr
 
-    body = body_of(kernel)
-    return kernel if body == kernel.body else replace(kernel, body=body)
+    return changed(kernel)
+
+
+def replace_expressions(
+    kernel: ir.Kernel, cache: FunctionCache | None, classes: tuple[type[Node], ...], rule: Callable[[Node], ir.Expr]
+) -> ir.Kernel:
+    """Applies `rule` to each expression of these classes, from the leaves up. It gives its argument for no change."""
+
+    def apply(expr: ir.Expr) -> ir.Expr:
+        return rule(expr) if isinstance(expr, classes) else expr
+
+    def change(body: ir.Block, owner: ir.Kernel | ir.Function) -> ir.Block:
+        is_done = all(rule(expr) is expr for expr in owner.inventory.of(*classes))
+        return body if is_done else walk.rewrite_block(body, apply)
+
+    return transform(kernel, change, cache)
+
+
+def replace_statements(
+    kernel: ir.Kernel, cache: FunctionCache | None, classes: tuple[type[Node], ...], rule: Callable[[Node], ir.Block]
+) -> ir.Kernel:
+    """Replaces each statement of these classes with the statements that `rule` gives."""
+
+    def change(body: ir.Block, owner: ir.Kernel | ir.Function) -> ir.Block:
+        if not owner.inventory.has(*classes):
+            return body
+        return walk.expand_statements(body, lambda each: rule(each) if isinstance(each, classes) else (each,))
+
+    return transform(kernel, change, cache)
+
+
+def named(value: ir.Expr, name: str, out: list[ir.Stmt]) -> ir.Read:
+    """Appends the definition of a new variable, and gives a read of it."""
+    var = ir.Var(name, value.type, value.span)
+    out.append(ir.Let(var, value, value.span))
+    return build.read(var, value.span)
+
+
+def is_cheap(expr: ir.Expr) -> bool:
+    """Whether it may be evaluated several times, even with a store in between."""
+    kinds = (ir.Read, ir.Const, ir.Position, ir.Binary)
+    return size_within(expr, _CHEAP_NODES) and all(isinstance(part, kinds) for part in walk.subexpressions(expr))
+
+
+def repeatable(value: ir.Expr, name: str, out: list[ir.Stmt]) -> ir.Expr:
+    """The same value as something cheap, which may take a definition."""
+    return value if is_cheap(value) else named(value, name, out)
 
 
 def mark_plain(block: ir.Block, proofs: Proofs) -> ir.Block:
@@ -62,7 +113,7 @@ def mark_plain(block: ir.Block, proofs: Proofs) -> ir.Block:
 
 def size_within(expr: ir.Expr, most: int) -> bool:
     """Whether an expression has at most so many nodes. It looks at no more than that."""
-    return all(count < most for count, _ in enumerate(walk.subexpressions(expr)))
+    return walk.nodes_in(expr, most) <= most
 
 
 def is_cheap_to_repeat(index: ir.Expr) -> bool:

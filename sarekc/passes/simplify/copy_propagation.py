@@ -1,33 +1,45 @@
-"""Removes a temporary that only copies a variable, where the variable keeps its value while the copy is read."""
+"""Removes a variable that only copies another, where the other keeps its value while the copy is read.
+
+    let result = shuffle(prefix, 15)            let peak = shuffle(prefix, 15)
+    let peak = result                   =>      out[i] <- peak
+    out[i] <- peak
+
+The variable that remains takes the better of the two names.
+"""
 
 from bisect import bisect_right
+from dataclasses import replace
 
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
+from sarekc.passes.simplify.variables import name_rank, renamed
 
 
 def remove_copies(body: ir.Block) -> ir.Block:
     copies = {
         statement.var: statement.value.var
         for statement in walk.statements(body)
-        if isinstance(statement, ir.Let) and statement.var.is_temporary and isinstance(statement.value, ir.Read)
+        if isinstance(statement, ir.Let) and isinstance(statement.value, ir.Read)
     }
     if not copies:
         return body
     times = _Timeline(body, copies)
-    # A copy of a copy stays: the times at which it is read would have to count for the original too.
-    originals = {copy: var for copy, var in copies.items() if var not in copies and times.agree(copy, var)}
-
-    def substitute(expr: ir.Expr) -> ir.Expr:
-        if isinstance(expr, ir.Read):
-            return ir.Read(originals[expr.var], expr.type, expr.span) if expr.var in originals else expr
-        return walk.map_operands(expr, substitute)
-
-    def visit(block: ir.Block) -> ir.Block:
-        kept = [statement for statement in block if walk.declared(statement) not in originals]
-        return tuple([walk.map_blocks(walk.map_expressions(statement, substitute), visit) for statement in kept])
-
-    return visit(body) if originals else body
+    originals: dict[ir.Var, ir.Var] = {}
+    for copy, var in copies.items():
+        # A copy of a copy waits for the next round, unless the first original never changes.
+        if times.agree(copy, var) and (var not in originals or not times.changes(originals[var])):
+            originals[copy] = originals.get(var, var)
+    if not originals:
+        return body
+    # Parameters are not among those that the body declares, so they keep their names.
+    best = {var: var for var in map(walk.declared, walk.statements(body)) if var is not None}
+    for copy, var in originals.items():
+        if var in best and name_rank(copy) > name_rank(best[var]):
+            best[var] = replace(copy)
+    replacements = {var: better for var, better in best.items() if better is not var}
+    replacements |= {copy: best.get(var, var) for copy, var in originals.items()}
+    kept = walk.expand_statements(body, lambda statement: () if walk.declared(statement) in originals else (statement,))
+    return renamed(kept, replacements)
 
 
 class _Timeline:
@@ -40,6 +52,9 @@ class _Timeline:
         self._last_read: dict[ir.Var, int] = {}
         self._assigned: dict[ir.Var, list[int]] = {}
         self._block(body)
+
+    def changes(self, var: ir.Var) -> bool:
+        return var in self._assigned
 
     def agree(self, copy: ir.Var, original: ir.Var) -> bool:
         changes, made = self._assigned.get(original, []), self._made[copy]

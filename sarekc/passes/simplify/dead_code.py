@@ -2,32 +2,24 @@
 
 from dataclasses import replace
 
-from sarekc.analysis.access import direct_accesses
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
 from sarekc.ir.operators import Space
-
-_ONLY_DECLARE = (ir.Let, ir.Shuffle, ir.Vote, ir.TileLoad, ir.TileMad, ir.TileMap)
 
 
 def remove_dead_code(body: ir.Block) -> ir.Block:
     return _Liveness(body).sweep(body)
 
 
-def _product(statement: ir.Stmt) -> ir.Symbol | None:
-    """The variable or array that a statement is only there to make or change."""
-    if isinstance(statement, _ONLY_DECLARE):
-        return walk.declared(statement)
-    if isinstance(statement, ir.Assign):
-        return statement.var
-    if isinstance(statement, (ir.Declare, ir.Store, ir.TileStore, ir.Copy)):
-        memory = statement.destination if isinstance(statement, ir.Copy) else statement.memory
-        return None if memory.space is Space.VECTOR else memory
-    return None
+def _outlives_the_kernel(memory: ir.Memory) -> bool:
+    return memory.space is Space.VECTOR
 
 
 class _Liveness:
-    """A live statement keeps alive the statement around it, and all that make or change a symbol that it reads."""
+    """The live statements of one body.
+
+    A live statement keeps alive the statement around it, and all that make or change a symbol that it reads.
+    """
 
     def __init__(self, body: ir.Block) -> None:
         self._parents: dict[ir.Stmt, ir.Stmt] = {}
@@ -38,10 +30,13 @@ class _Liveness:
         for statement in walk.statements(body):
             for block in walk.blocks(statement):
                 self._parents.update(dict.fromkeys(block, statement))
-            if (product := _product(statement)) is not None:
-                self._makers.setdefault(product, []).append(statement)
-            elif not isinstance(statement, (ir.If, ir.For, ir.Comment)):
+            effects = statement.effects()
+            if effects.is_observable or effects.may_not_continue or any(map(_outlives_the_kernel, effects.writes)):
                 self._pending.append(statement)
+            else:
+                for product in (effects.defines, effects.assigns, *effects.writes):
+                    if product is not None:
+                        self._makers.setdefault(product, []).append(statement)
         while self._pending:
             if (statement := self._pending.pop()) not in self._live:
                 self._keep(statement)
@@ -59,9 +54,9 @@ class _Liveness:
                 exprs += walk.operands(expr)
                 if isinstance(expr, ir.Load):
                     self._use(expr.memory)
-        for memory, access in direct_accesses(statement):
-            if access.reads or isinstance(statement, ir.Atomic):
-                self._use(memory)
+        effects = statement.effects()
+        for memory in effects.reads + effects.writes * effects.is_observable:
+            self._use(memory)
 
     def _use(self, symbol: ir.Symbol) -> None:
         if symbol not in self._read:

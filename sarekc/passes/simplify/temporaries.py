@@ -25,7 +25,7 @@ def fold_temporaries(body: ir.Block) -> ir.Block:
 
 
 def _is_candidate(statement: ir.Stmt) -> TypeGuard[ir.Let]:
-    """A constant stays: among other constants, a target's compiler might refuse what it makes at run time."""
+    """A constant is left to `propagation`, which folds what it meets and makes no division by a literal zero."""
     if not isinstance(statement, ir.Let) or not statement.var.is_temporary or isinstance(statement.var.type, Tile):
         return False
     return statement.value is not None and not isinstance(statement.value, ir.Const)

@@ -1,5 +1,6 @@
 """Gives statements the shape that a person would have written. Nothing is computed differently."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from sarekc.ir import build, walk
@@ -26,13 +27,38 @@ def tidy(block: ir.Block) -> ir.Block:
 
 
 def _branch(statement: ir.If) -> ir.Block:
-    if isinstance(statement.condition, ir.Const):
-        taken = statement.then if statement.condition.value else statement.otherwise
-        if not (taken and isinstance(taken[-1], (ir.Break, ir.Return))):
-            return taken
+    if not (statement.then or statement.otherwise):
+        return ()
     if statement.otherwise and not statement.then:
         return (ir.If(build.negation(statement.condition), statement.otherwise, (), statement.span),)
     return (statement,)
+
+
+def merge_branches(block: ir.Block, conditions: Mapping[ir.Stmt, int]) -> ir.Block:
+    """Makes one `If` of two in a row whose `conditions` have the same value number. Their comments move inside."""
+    merged: list[ir.Stmt] = []
+    last_condition = None
+    for statement in block:
+        if isinstance(statement, ir.Comment):
+            merged.append(statement)
+        elif (
+            isinstance(statement, ir.If) and last_condition is not None and conditions.get(statement) == last_condition
+        ):
+            between, first, before = _pop_comments(merged), merged.pop(), _pop_comments(merged)
+            assert isinstance(first, ir.If)
+            then, otherwise = before + first.then + between + statement.then, first.otherwise + statement.otherwise
+            merged.append(ir.If(first.condition, then, otherwise, first.span))
+        else:
+            merged.append(statement)
+            last_condition = conditions.get(statement)
+    return tuple(merged)
+
+
+def _pop_comments(statements: list[ir.Stmt]) -> ir.Block:
+    comments: ir.Block = ()
+    while statements and isinstance(statements[-1], ir.Comment):
+        comments = (statements.pop(), *comments)
+    return comments
 
 
 def _test_at_top(loop: ir.While) -> ir.Block:
