@@ -1,8 +1,8 @@
 """Prints atomics: the target's own where it has one, and else a loop that compares bits, so that a NaN cannot spin."""
 
-from sarekc.backends.code import Code, call, spell, subscript
 from sarekc.backends.output import Feature
-from sarekc.backends.writer import Writer
+from sarekc.backends.printer.precedence import Code, call, spell, subscript
+from sarekc.backends.printer.writer import Writer
 from sarekc.ir import build
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import AtomicOp, Space, UnaryOp

@@ -6,10 +6,10 @@ A private array is only ever touched element by element, since a pointer to it w
 import math
 
 from sarekc.backends import words
-from sarekc.backends.code import Code, Level, call, subscript
-from sarekc.backends.expressions import shifted_down
+from sarekc.backends.printer.expressions import shifted_down
+from sarekc.backends.printer.precedence import Code, Level, call, subscript
+from sarekc.backends.printer.writer import Writer
 from sarekc.backends.storage import WORD_BYTES, copy_width
-from sarekc.backends.writer import Writer
 from sarekc.ir import build
 from sarekc.ir import nodes as ir
 from sarekc.ir.layout import layout_of

@@ -3,19 +3,19 @@
 import re
 from collections.abc import Sequence
 
-from sarekc.backends.dialect import Dialect
-from sarekc.backends.dialects.cuda import Cuda
-from sarekc.backends.dialects.metal import Metal
-from sarekc.backends.dialects.opencl import OpenCl
-from sarekc.backends.dialects.vulkan import Vulkan
-from sarekc.backends.kernels import KernelPrinter
-from sarekc.backends.lines import Piece, with_line_directives
-from sarekc.backends.names import Namer, entry_name, host_stub_name, identifier
 from sarekc.backends.output import OutputFile
-from sarekc.backends.scalars import Scalars
-from sarekc.backends.structs import Structs
+from sarekc.backends.printer.kernels import KernelPrinter
+from sarekc.backends.printer.lines import Piece, with_line_directives
+from sarekc.backends.printer.names import Namer, entry_name, host_stub_name, identifier
+from sarekc.backends.printer.scalars import Scalars
+from sarekc.backends.printer.source_file import Section, Unit
+from sarekc.backends.printer.types import Structs
+from sarekc.backends.target import Dialect
+from sarekc.backends.targets.cuda import Cuda
+from sarekc.backends.targets.metal import Metal
+from sarekc.backends.targets.opencl import OpenCl
+from sarekc.backends.targets.vulkan import Vulkan
 from sarekc.backends.templates import environment
-from sarekc.backends.unit import Section, Unit
 from sarekc.diagnostics.diagnostic import CompileError, Diagnostic, Note
 from sarekc.diagnostics.span import Source, Span
 from sarekc.frozen import frozen

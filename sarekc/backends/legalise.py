@@ -9,7 +9,7 @@ phases, a shuffle's operand gets a name if it may branch, which puts the branch 
 import re
 from dataclasses import replace
 
-from sarekc.backends.dialect import Dialect
+from sarekc.backends.target import Dialect
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import SHORT_CIRCUITS, BinaryOp

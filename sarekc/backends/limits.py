@@ -4,8 +4,8 @@ import math
 from itertools import islice
 
 from sarekc.analysis.facts import is_warp_operation, uses_warps
-from sarekc.backends.dialect import Dialect
 from sarekc.backends.storage import size_of
+from sarekc.backends.target import Dialect
 from sarekc.diagnostics.diagnostic import Note, error
 from sarekc.host.abi import abi_of
 from sarekc.ir import nodes as ir

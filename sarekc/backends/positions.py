@@ -2,10 +2,10 @@
 
 import math
 
-from sarekc.backends.code import Code, call, infix, verbatim
-from sarekc.backends.frame import KernelFrame
 from sarekc.backends.output import Feature
-from sarekc.backends.scalars import Scalars
+from sarekc.backends.printer.precedence import Code, call, infix, verbatim
+from sarekc.backends.printer.routine import KernelFrame
+from sarekc.backends.printer.scalars import Scalars
 from sarekc.ir.operators import WARP_PLACES, Place
 from sarekc.ir.types import Scalar
 

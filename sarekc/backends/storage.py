@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from sarekc.analysis.access import Access, access_sets, alignments, direct_accesses
-from sarekc.backends.dialect import Dialect, unsigned_of
+from sarekc.backends.target import Dialect, unsigned_of
 from sarekc.frozen import frozen, unique
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk

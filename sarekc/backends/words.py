@@ -7,7 +7,7 @@ A word is never narrower than a scalar in it, so no scalar lies across two.
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
-from sarekc.backends.dialect import unsigned_of
+from sarekc.backends.target import unsigned_of
 from sarekc.diagnostics.span import Span
 from sarekc.ir import arithmetic, build
 from sarekc.ir import nodes as ir

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar, assert_never
 
 from sarekc.analysis.facts import default_grid, shared_bytes, uses_warps
-from sarekc.backends.names import entry_name
+from sarekc.backends.printer.names import entry_name
 from sarekc.diagnostics.diagnostic import CompileError
 from sarekc.host.abi import abi_of
 from sarekc.host.formulas import Formula, formula_of

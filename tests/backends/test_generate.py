@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from sarekc.backends.lines import Bodies, Piece, comment_text
 from sarekc.backends.output import Feature
+from sarekc.backends.printer.lines import Bodies, Piece, comment_text
 from sarekc.diagnostics.diagnostic import CompileError
 from sarekc.ir.target import target_names
 from tests.backends.building import accepted, files_of, text_of

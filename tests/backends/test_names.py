@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from sarekc.backends.names import Namer, entry_name, is_reserved, reserved_words
+from sarekc.backends.printer.names import Namer, entry_name, is_reserved, reserved_words
 from sarekc.ir.target import target_names
 from sarekc.runtime.compilers import validate
 from sarekc.syntax.lexer import KEYWORDS

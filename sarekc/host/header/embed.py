@@ -3,8 +3,8 @@
 import struct
 from collections.abc import Callable, Sequence
 
-from sarekc.backends.names import identifier
 from sarekc.backends.output import OutputFile
+from sarekc.backends.printer.names import identifier
 from sarekc.backends.templates import environment
 from sarekc.host.header.names import Names
 from sarekc.host.header.text import comment_text

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from sarekc.backends.names import GENERATED_PREFIX, Namer, Scope, identifier
+from sarekc.backends.printer.names import GENERATED_PREFIX, Namer, Scope, identifier
 
 # Macros of common C libraries and of windows.h that a Sarek name could spell. CUDA's list has the keywords.
 _MACROS = (

@@ -5,8 +5,8 @@ docs/architecture.md lists the same bugs, and tests/runtime/test_known_faults.py
 
 from collections.abc import Iterable
 
-from sarekc.backends.dialects.vulkan import Vulkan
 from sarekc.backends.legalise import legalise
+from sarekc.backends.targets.vulkan import Vulkan
 from sarekc.backends.templates import environment
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk

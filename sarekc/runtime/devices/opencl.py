@@ -14,8 +14,8 @@ from tempfile import mkdtemp
 from typing import Any, NamedTuple
 
 from sarekc.analysis.facts import is_cooperative
-from sarekc.backends.dialects.opencl import EXACT_DIVISION
 from sarekc.backends.output import EntryPoint, Feature, OutputFile
+from sarekc.backends.targets.opencl import EXACT_DIVISION
 from sarekc.backends.templates import environment
 from sarekc.diagnostics.limits import MAX_BLOCK_THREADS
 from sarekc.frozen import unique

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from sarekc.backends.output import EntryPoint, Feature, OutputFile
-from sarekc.backends.tables import table_buffer
+from sarekc.backends.printer.tables import table_buffer
 from sarekc.frozen import frozen
 from sarekc.host.abi import abi_of
 from sarekc.interpreter.dtypes import Array

@@ -5,15 +5,15 @@ import math
 from sarekc.analysis.access import Access
 from sarekc.analysis.facts import uses_warps
 from sarekc.backends import limits
-from sarekc.backends.frame import KernelFrame
 from sarekc.backends.legalise import legalise
-from sarekc.backends.lines import comment_text, file_name
-from sarekc.backends.names import identifier
 from sarekc.backends.output import EntryPoint, Feature
-from sarekc.backends.statements import writer_for
+from sarekc.backends.printer.lines import comment_text, file_name
+from sarekc.backends.printer.names import identifier
+from sarekc.backends.printer.routine import KernelFrame
+from sarekc.backends.printer.source_file import Section
+from sarekc.backends.printer.statements import writer_for
+from sarekc.backends.printer.types import Structs
 from sarekc.backends.storage import size_of, storage_of
-from sarekc.backends.structs import Structs
-from sarekc.backends.unit import Section
 from sarekc.frozen import frozen
 from sarekc.host.abi import abi_of
 from sarekc.ir import nodes as ir

@@ -2,8 +2,8 @@
 
 from collections.abc import Set
 
-from sarekc.backends.dialect import Dialect
 from sarekc.backends.output import Feature
+from sarekc.backends.target import Dialect
 from sarekc.ir.operators import AtomicOp, BinaryOp, Place, Space
 from sarekc.ir.target import FloatMode
 from sarekc.ir.types import FLOATS, INTEGERS, NUMBERS, Scalar

@@ -3,17 +3,18 @@
 import re
 from typing import assert_never
 
-from sarekc.backends import phases, tiles, warps
 from sarekc.backends.atomics import write_atomic
-from sarekc.backends.code import Code, Level, infix, rows, spell, verbatim
 from sarekc.backends.copies import write_copy
-from sarekc.backends.expressions import Expressions
-from sarekc.backends.frame import Frame
 from sarekc.backends.legalise import else_if, is_unfit_for_braces, legalise
-from sarekc.backends.lines import comment_text, file_name, string_literal
 from sarekc.backends.output import Feature
-from sarekc.backends.structs import Structs
-from sarekc.backends.writer import Writer
+from sarekc.backends.printer import tiles, warps
+from sarekc.backends.printer.expressions import Expressions
+from sarekc.backends.printer.lines import comment_text, file_name, string_literal
+from sarekc.backends.printer.precedence import Code, Level, infix, rows, spell, verbatim
+from sarekc.backends.printer.routine import Frame
+from sarekc.backends.printer.types import Structs
+from sarekc.backends.printer.writer import Writer
+from sarekc.backends.targets.opencl import phases
 from sarekc.diagnostics.diagnostic import error
 from sarekc.diagnostics.limits import MAX_BLOCK_DEPTH
 from sarekc.ir import build, walk

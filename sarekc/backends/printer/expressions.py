@@ -4,17 +4,17 @@ from collections.abc import Callable
 from typing import assert_never
 
 from sarekc.backends import words
-from sarekc.backends.code import Code, Level, call, choice, infix, listed, member, spell, subscript
-from sarekc.backends.dialect import unsigned_of
-from sarekc.backends.frame import Frame, KernelFrame
-from sarekc.backends.lines import without_marks
-from sarekc.backends.names import identifier
-from sarekc.backends.operators import Operators
 from sarekc.backends.positions import Positions
+from sarekc.backends.printer.lines import without_marks
+from sarekc.backends.printer.names import identifier
+from sarekc.backends.printer.operators import Operators
+from sarekc.backends.printer.precedence import Code, Level, call, choice, infix, listed, member, spell, subscript
+from sarekc.backends.printer.routine import Frame, KernelFrame
+from sarekc.backends.printer.source_file import Section
+from sarekc.backends.printer.tables import table_name
+from sarekc.backends.printer.types import Structs
 from sarekc.backends.storage import Packing
-from sarekc.backends.structs import Structs
-from sarekc.backends.tables import table_name
-from sarekc.backends.unit import Section
+from sarekc.backends.target import unsigned_of
 from sarekc.diagnostics.limits import MAX_ARRAY_BYTES
 from sarekc.diagnostics.span import Span
 from sarekc.ir import build, walk

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from sarekc.backends.code import Code, Level
-from sarekc.backends.expressions import shifted_down
-from sarekc.backends.writer import Writer
+from sarekc.backends.printer.expressions import shifted_down
+from sarekc.backends.printer.precedence import Code, Level
+from sarekc.backends.printer.writer import Writer
 from sarekc.ir import build
 from sarekc.ir import nodes as ir
 from sarekc.ir.layout import layout_of

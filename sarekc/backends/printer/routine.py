@@ -8,11 +8,11 @@ from sarekc.analysis.access import accesses
 from sarekc.analysis.convergence import control_levels
 from sarekc.analysis.facts import is_cooperative, is_warp_operation
 from sarekc.backends.legalise import has_float_arithmetic
-from sarekc.backends.phases import Phases
-from sarekc.backends.private_indices import PrivateIndices
+from sarekc.backends.printer.source_file import Unit
 from sarekc.backends.storage import Storage
-from sarekc.backends.strides import Strides
-from sarekc.backends.unit import Unit
+from sarekc.backends.targets.opencl.phases import Phases
+from sarekc.backends.targets.opencl.strides import Strides
+from sarekc.backends.targets.vulkan.private_indices import PrivateIndices
 from sarekc.backends.wrapping_counters import WrappingCounters
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from sarekc.backends.code import Code, Level, call
-from sarekc.backends.expressions import Expressions, is_cheap
-from sarekc.backends.lines import Piece
+from sarekc.backends.printer.expressions import Expressions, is_cheap
+from sarekc.backends.printer.lines import Piece
+from sarekc.backends.printer.precedence import Code, Level, call
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import BinaryOp, Space

@@ -2,7 +2,7 @@
 
 import re
 
-from sarekc.backends.dialect import Dialect, unsigned_of
+from sarekc.backends.target import Dialect, unsigned_of
 from sarekc.ir.operators import AtomicOp, BinaryOp, Place, ShuffleOp, VoteOp
 from sarekc.ir.target import FloatMode
 from sarekc.ir.types import NUMBERS, Scalar

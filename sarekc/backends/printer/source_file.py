@@ -4,10 +4,10 @@ from collections.abc import Callable, Hashable
 from enum import Enum, auto
 from typing import Any, TypeVar, cast
 
-from sarekc.backends.dialect import Dialect
-from sarekc.backends.lines import Bodies, Piece
-from sarekc.backends.names import Namer
 from sarekc.backends.output import Feature, PlacedTable
+from sarekc.backends.printer.lines import Bodies, Piece
+from sarekc.backends.printer.names import Namer
+from sarekc.backends.target import Dialect
 from sarekc.backends.templates import macro
 from sarekc.diagnostics.diagnostic import CompileError, error
 from sarekc.diagnostics.span import Span

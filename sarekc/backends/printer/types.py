@@ -2,11 +2,11 @@
 
 from typing import assert_never
 
-from sarekc.backends.lines import without_marks
-from sarekc.backends.names import identifier, type_identifier
 from sarekc.backends.output import Feature
-from sarekc.backends.scalars import Scalars
-from sarekc.backends.unit import Section
+from sarekc.backends.printer.lines import without_marks
+from sarekc.backends.printer.names import identifier, type_identifier
+from sarekc.backends.printer.scalars import Scalars
+from sarekc.backends.printer.source_file import Section
 from sarekc.backends.words import raw_record
 from sarekc.frozen import frozen
 from sarekc.ir.layout import layout_of

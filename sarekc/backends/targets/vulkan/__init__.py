@@ -2,8 +2,8 @@
 
 from collections.abc import Set
 
-from sarekc.backends.dialect import Dialect
 from sarekc.backends.output import Feature
+from sarekc.backends.target import Dialect
 from sarekc.ir.operators import AtomicOp, Place, ShuffleOp, VoteOp
 from sarekc.ir.types import NUMBERS, Scalar
 

@@ -1,8 +1,8 @@
 """Prints shuffles, votes, barriers and fences."""
 
-from sarekc.backends.code import Code, call, choice, infix, prefix, spell
 from sarekc.backends.output import Feature
-from sarekc.backends.writer import Writer
+from sarekc.backends.printer.precedence import Code, call, choice, infix, prefix, spell
+from sarekc.backends.printer.writer import Writer
 from sarekc.ir import build
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import BinaryOp, Place, Scope, ShuffleOp, VoteOp

@@ -31,7 +31,7 @@ _HIDEABLE = re.compile(
 
 @cache
 def _word_list(stem: str) -> frozenset[str]:
-    text = (Path(__file__).parent / "reserved" / f"{stem}.txt").read_text(encoding="ascii")
+    text = (Path(__file__).parents[1] / ("libc.txt" if stem == "libc" else f"targets/{stem}/reserved.txt")).read_text(encoding="ascii")
     return frozenset(re.sub(r"#.*", "", text).split())
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Set
 
-from sarekc.backends.dialect import Dialect
-from sarekc.backends.dialects import opencl
 from sarekc.backends.output import Feature
+from sarekc.backends.target import Dialect
+from sarekc.backends.targets import opencl
 from sarekc.ir.operators import AtomicOp, BinaryOp, Place, ShuffleOp, Space, VoteOp
 from sarekc.ir.target import FloatMode
 from sarekc.ir.types import NUMBERS, Scalar

@@ -2,10 +2,10 @@
 
 import math
 
-from sarekc.backends.code import Code, Level, call, infix, prefix, spell, verbatim
-from sarekc.backends.dialect import signed_of, unsigned_of
 from sarekc.backends.output import Feature
-from sarekc.backends.unit import Unit
+from sarekc.backends.printer.precedence import Code, Level, call, infix, prefix, spell, verbatim
+from sarekc.backends.printer.source_file import Unit
+from sarekc.backends.target import signed_of, unsigned_of
 from sarekc.ir import arithmetic
 from sarekc.ir.types import Number, Scalar
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from sarekc.backends.code import Code, call, infix, prefix, spell
 from sarekc.backends.contraction import Contraction, Fma
-from sarekc.backends.dialect import signed_of, unsigned_of
-from sarekc.backends.scalars import Scalars
+from sarekc.backends.printer.precedence import Code, call, infix, prefix, spell
+from sarekc.backends.printer.scalars import Scalars
+from sarekc.backends.target import signed_of, unsigned_of
 from sarekc.ir import arithmetic, build
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import COMPARISONS, DIVISIONS, RING, SHIFTS, BinaryOp, Place, UnaryOp

@@ -8,11 +8,11 @@ table is a variable, which is filled once; a host can avoid even that copy by bi
 from collections.abc import Sequence
 
 from sarekc.backends import words
-from sarekc.backends.code import rows
 from sarekc.backends.output import PlacedTable
+from sarekc.backends.printer.precedence import rows
+from sarekc.backends.printer.source_file import Section
+from sarekc.backends.printer.types import Structs
 from sarekc.backends.storage import size_of
-from sarekc.backends.structs import Structs
-from sarekc.backends.unit import Section
 from sarekc.ir import build
 from sarekc.ir import nodes as ir
 from sarekc.ir.layout import layout_of, round_up
