@@ -14,6 +14,7 @@ from __future__ import annotations
 
 import typing
 
+from sarekc.diagnostics.diagnostic import Diagnostic
 from sarekc.diagnostics.span import Span
 from sarekc.frozen import unique
 
@@ -479,17 +480,39 @@ class Include:
     span: Span
 
 
+Namespace: typing.TypeAlias = typing.Literal["value", "type", "field", "constructor", "module", "kernel"]
+
+
+@unique
+class Skipped:
+    """Text that was passed over because of a syntax error.
+
+    It was meant to define `names`, and may have been meant to define any of `possible_names`, in any namespace.
+    """
+
+    names: tuple[tuple[Namespace, str], ...]
+    possible_names: frozenset[str]
+    opens_module: bool
+    span: Span
+
+
 Step: typing.TypeAlias = Let | Shared | Superstep | Open | Module | Expression
 """An expression here stood left of a `;`."""
 
-Item: typing.TypeAlias = Let | Types | Module | Open | Kernel | Intrinsic | Include | Attribute
+Item: typing.TypeAlias = Let | Types | Module | Open | Kernel | Intrinsic | Include | Attribute | Skipped
 """An attribute here stood alone: `[@@@warning "-27"]`."""
 
 
 @unique
 class File:
-    """`host_names` are the names that the skipped OCaml of a `.ml` file binds; `is_host` is true for such a file."""
+    """A parsed file. It has `Skipped` items only if it has syntax `errors`.
+
+    `is_host` is true for a `.ml` file, and `host_names` are the names that its own OCaml binds. `comments` are the
+    outermost comments in order, each with its `(*` and `*)`.
+    """
 
     items: tuple[Item, ...]
     is_host: bool = False
     host_names: frozenset[str] = frozenset()
+    comments: tuple[Span, ...] = ()
+    errors: tuple[Diagnostic, ...] = ()

@@ -272,7 +272,7 @@ def negative_pattern(span: Span, literal: ast.Literal) -> ast.Literal:
     return literals.negated(literal, span)
 
 
-def construct_pattern(span: Span, constructor: Name, argument: Pattern | None = None) -> ast.ConstructPattern:
+def constructor_pattern(span: Span, constructor: Name, argument: Pattern | None = None) -> ast.ConstructPattern:
     return ast.ConstructPattern(constructor, argument, span)
 
 
@@ -319,7 +319,7 @@ def named_type(span: Span, constructor: Name) -> ast.NamedType:
     return ast.NamedType(constructor, (), span)
 
 
-def applied_type(span: Span, arguments: Type | list[Type], constructor: Name) -> ast.NamedType:
+def type_application(span: Span, arguments: Type | list[Type], constructor: Name) -> ast.NamedType:
     return ast.NamedType(constructor, tuple(arguments) if isinstance(arguments, list) else (arguments,), span)
 
 

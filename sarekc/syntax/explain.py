@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from sarekc.diagnostics.diagnostic import Diagnostic, Note
 from sarekc.diagnostics.suggest import did_you_mean
 from sarekc.syntax import recovery
-from sarekc.syntax.lexer import CLOSERS, END, KEYWORDS, LETS, PHRASE_ENDS, Token
-from sarekc.syntax.machine import Machine
+from sarekc.syntax.lalr import Parse
+from sarekc.syntax.lexer import CLOSERS, END, ITEM_STARTS, KEYWORDS, LETS, PHRASE_ENDS, Token, starts_line
 from sarekc.syntax.other_languages import LACKED_FEATURES, foreign_name_hint
 
 _LOOKALIKES = (
@@ -42,35 +42,38 @@ _AWAITED = (
 class _Scene:
     """The place where the parser stopped."""
 
-    def __init__(self, machine: Machine) -> None:
-        self.machine = machine
-        self.accepts = machine.accepts
-        self.position = machine.position
+    def __init__(self, parse: Parse, is_file: bool) -> None:
+        self.parse = parse
+        self.accepts = parse.acceptor()
+        self.position = parse.position
         self.token = self.near(0)
         self.previous = self.near(-1)
-        levels = recovery.open_items(machine)
-        self.item_start = levels[-1][1] if levels else 0
+        levels = [item for item in recovery.open_items(parse) if is_file or item.entry]
+        self.item_start = levels[-1].first if levels else 0
 
     def near(self, distance: int) -> Token:
         index = self.position + distance
-        return self.machine.tokens[index] if 0 <= index < len(self.machine.tokens) else Token(END, "", 0, 0)
+        return self.parse.tokens[index] if 0 <= index < len(self.parse.tokens) else Token(END, "", 0, 0)
 
     def item_so_far(self) -> list[Token]:
-        return self.machine.tokens[self.item_start : self.position + 1]
+        return self.parse.tokens[self.item_start : self.position + 1]
 
     def column(self, index: int) -> int:
-        return recovery.column(self.machine, self.machine.tokens[index])
+        return recovery.column(self.parse.source, self.parse.tokens[index])
+
+    def starts_line(self, index: int) -> bool:
+        return starts_line(self.parse.source.text, self.parse.tokens, index)
 
     def opener(self, awaited: str, kinds: tuple[str, ...] | frozenset[str]) -> int | None:
         """The index of the token whose construct `awaited` would continue."""
-        unfinished = self.machine.unfinished_before(awaited) or []
-        return next((index for index in reversed(unfinished) if self.machine.tokens[index].kind in kinds), None)
+        unfinished = self.parse.unfinished_before(awaited) or []
+        return next((index for index in reversed(unfinished) if self.parse.tokens[index].kind in kinds), None)
 
     def is_past_item(self) -> bool:
         """Whether the parser ran off the end of the item, so that the slip is before this token and not at it."""
         if self.token.kind == END:
             return True
-        return self.token.kind in recovery.ITEM_STARTS and self.column(self.position) <= self.column(self.item_start)
+        return self.token.kind in ITEM_STARTS and self.column(self.position) <= self.column(self.item_start)
 
     def found(self) -> str:
         if self.token.kind == END:
@@ -78,17 +81,17 @@ class _Scene:
         return "a string" if self.token.kind == "STRING" else f"`{self.spelling(self.token)}`"
 
     def spelling(self, token: Token) -> str:
-        return self.machine.span(token).text[:40]
+        return self.parse.span(token).text[:40]
 
     def error(self, message: str, token: Token, hint: str | None = None, *notes: Note) -> Diagnostic:
-        return Diagnostic("syntax", message, self.machine.span(token), hint, notes)
+        return Diagnostic("syntax", message, self.parse.span(token), hint, notes)
 
     def note(self, message: str, index: int) -> Note:
-        return Note(message, self.machine.span(self.machine.tokens[index]))
+        return Note(message, self.parse.span(self.parse.tokens[index]))
 
 
-def explain(machine: Machine) -> Diagnostic:
-    scene = _Scene(machine)
+def explain(parse: Parse, *, is_file: bool) -> Diagnostic:
+    scene = _Scene(parse, is_file)
     families = (_foreign_comment, _bad_token, _keyword_as_name, _c_habit, _lacked_feature, _missing_in)
     for family in (*families, _misplaced, _missing_word):
         if diagnostic := next(family(scene), None):
@@ -100,7 +103,7 @@ def _foreign_comment(scene: _Scene) -> Iterator[Diagnostic]:
     for token in scene.item_so_far():
         mark = token.text[:2]
         if token.kind == "MULTIPLY" and mark in ("//", "/*"):
-            is_users_operator = re.search(rf"\(\s*{re.escape(token.text)}\s*\)", scene.machine.source.text)
+            is_users_operator = re.search(rf"\(\s*{re.escape(token.text)}\s*\)", scene.parse.source.text)
             if not is_users_operator:
                 yield scene.error(f"`{mark}` does not start a comment", token, foreign_name_hint(mark))
             return
@@ -110,7 +113,7 @@ def _bad_token(scene: _Scene) -> Iterator[Diagnostic]:
     token = scene.token
     opening = token._replace(end=token.start + 1)
     if token.kind == "OPEN_COMMENT":
-        rest = scene.machine.span(token).text
+        rest = scene.parse.span(token).text
         if rest.startswith("(*)"):
             hint = "for the multiplication operator, write `( * )` with spaces"
         elif rest.count('"') % 2 and "*)" in rest:
@@ -119,7 +122,7 @@ def _bad_token(scene: _Scene) -> Iterator[Diagnostic]:
             hint = "end it with `*)`; comments nest, so each `(*` inside needs its own"
         yield scene.error("this comment is never closed", token._replace(end=token.start + 2), hint)
     # A missing quote makes the string run on to the next one, and turns all that follows inside out.
-    ends_open = scene.machine.tokens[-2:][0].kind == "OPEN_STRING"
+    ends_open = scene.parse.tokens[-2:][0].kind == "OPEN_STRING"
     for earlier in scene.item_so_far():
         runs_on = earlier.kind == "STRING" and earlier.text.startswith('"') and re.search(r"[^\\]\n", earlier.text)
         if earlier.kind == "OPEN_STRING" or (runs_on and ends_open):
@@ -185,10 +188,9 @@ def _c_habit(scene: _Scene) -> Iterator[Diagnostic]:
     for word in scene.item_so_far():
         if word.text == "elif" and token.kind == "then":
             yield scene.error("`elif` is not a keyword", word, foreign_name_hint(word.text))
-    stack = scene.machine.firsts[1:]
-    for index in reversed([*stack, scene.position]):
-        if scene.machine.tokens[index].kind == "{" and _is_c_block(scene.machine.tokens, index):
-            yield scene.error("braces do not group statements", scene.machine.tokens[index], _C_BLOCK)
+    for index in reversed([*scene.parse.firsts, scene.position]):
+        if scene.parse.tokens[index].kind == "{" and _is_c_block(scene.parse.tokens, index):
+            yield scene.error("braces do not group statements", scene.parse.tokens[index], _C_BLOCK)
 
 
 def _operator_hint(operator: Token) -> str | None:
@@ -208,7 +210,7 @@ def _is_c_block(tokens: list[Token], brace: int) -> bool:
 
 def _as_index(scene: _Scene) -> str:
     """The user's own `v[i]` as `v.(i)`, if it is short and simple."""
-    rest = scene.machine.source.text[scene.token.end : scene.token.end + 40]
+    rest = scene.parse.source.text[scene.token.end : scene.token.end + 40]
     subscript = re.match(r"([^\[\]\n,;]+)\]", rest)
     return f"{scene.previous.text}.({subscript[1]})" if subscript and scene.previous.kind == "LOWER" else "v.(i)"
 
@@ -249,7 +251,7 @@ def _missing_in(scene: _Scene) -> Iterator[Diagnostic]:
     opener = scene.opener("in", LETS)
     if opener is None:
         return
-    tokens = scene.machine.tokens
+    tokens = scene.parse.tokens
     before = tokens[opener - 1]
     if opener > scene.item_start and scene.column(opener) <= scene.column(scene.item_start) and scene.is_past_item():
         note = scene.note("so this `let` was read as a part of the definition above it", opener)
@@ -260,7 +262,7 @@ def _missing_in(scene: _Scene) -> Iterator[Diagnostic]:
         (
             index - 1
             for index in range(opener + 1, scene.position + 1)
-            if recovery.starts_line(scene.machine, index)
+            if scene.starts_line(index)
             and scene.column(index) <= scene.column(opener)
             and (tokens[index - 1].kind in PHRASE_ENDS or tokens[index - 1].kind == ";")
             and tokens[index].kind not in ("and", "|", "then", "else", "with", "do", "done", "end", ")")
@@ -270,7 +272,7 @@ def _missing_in(scene: _Scene) -> Iterator[Diagnostic]:
     if last is None and scene.token.kind in {*LETS, *CLOSERS.values(), END, "if", "for", "while", "match"}:
         last = scene.position - 1
     if last is not None:
-        is_far = scene.machine.span(tokens[last]).line != scene.machine.span(tokens[opener]).line
+        is_far = scene.parse.span(tokens[last]).line != scene.parse.span(tokens[opener]).line
         notes = [scene.note("the `let` is here", opener)] if is_far else []
         hint = "write `in` in place of the `;`" if tokens[last].kind == ";" else "write `let name = value in ...`"
         yield scene.error("this `let` needs an `in` after its value", tokens[last], hint, *notes)
@@ -284,11 +286,9 @@ def _misplaced(scene: _Scene) -> Iterator[Diagnostic]:
         hint = f"for a `mut` or `ref` variable, write `{previous.text} := ...`"
         yield scene.error("`<-` stores only to an element or a field", token, hint)
     if token.kind == "<-" and scene.accepts("COMPARE") and not is_in_heading:
-        line = next(index for index in range(scene.position, -1, -1) if recovery.starts_line(scene.machine, index))
-        if line and scene.machine.tokens[line - 1].kind in PHRASE_ENDS:
-            yield scene.error(
-                "expected `;` before the store that follows", scene.machine.tokens[line - 1], "add the `;`"
-            )
+        line = next(index for index in range(scene.position, -1, -1) if scene.starts_line(index))
+        if line and scene.parse.tokens[line - 1].kind in PHRASE_ENDS:
+            yield scene.error("expected `;` before the store that follows", scene.parse.tokens[line - 1], "add the `;`")
         hint = "write `v.(i) <- x` or `r.f <- x`; is a `;` missing before this statement?"
         yield scene.error("what is left of `<-` is not an element or a field", token, hint)
     if token.kind == "else" and not scene.accepts("then") and (previous.kind == ";" or scene.accepts("COMPARE")):
@@ -313,7 +313,7 @@ def _misplaced(scene: _Scene) -> Iterator[Diagnostic]:
         yield scene.error("the fields of a record are separated by `;`", token, "write `;` in place of the `,`")
     starts_expression = token.kind in ("if", "for", "while", "match", "fun", "function", "assert", "PRAGMA")
     if starts_expression and scene.accepts("COMPARE") and not is_in_heading:
-        if recovery.starts_line(scene.machine, scene.position):
+        if scene.starts_line(scene.position):
             yield scene.error(f"expected `;` before the `{token.text}` that follows", previous, "add the `;`")
         hint = "as an argument it needs brackets round it; as a new statement, a `;` before it"
         yield scene.error(f"`{token.text}` cannot directly follow a value", token, hint)
@@ -326,7 +326,7 @@ def _misplaced(scene: _Scene) -> Iterator[Diagnostic]:
 def _missing_word(scene: _Scene) -> Iterator[Diagnostic]:
     if scene.accepts("if") and scene.previous.kind != ";":
         return
-    tokens = scene.machine.tokens
+    tokens = scene.parse.tokens
     for word, kinds, form in _AWAITED:
         if (opener := scene.opener(word, kinds)) is not None:
             has_brace = any(token.kind == "{" for token in tokens[opener : scene.position])
@@ -344,16 +344,16 @@ def _missing_word(scene: _Scene) -> Iterator[Diagnostic]:
 def _stop(scene: _Scene, opener: int) -> list[Note]:
     """Where the missing word was needed at the latest, unless that is on the line that is shown anyway."""
     index = scene.position - scene.is_past_item()
-    lines = {scene.machine.span(scene.machine.tokens[place]).line for place in (opener, index)}
+    lines = {scene.parse.span(scene.parse.tokens[place]).line for place in (opener, index)}
     where = "after" if scene.is_past_item() else "before"
     return [scene.note(f"it is needed {where} this at the latest", index)] if len(lines) > 1 else []
 
 
 def _is_closed(scene: _Scene, opener: int) -> bool:
     """Whether the bracket has its partner further on, in which case the slip is between them."""
-    awaited = [CLOSERS[scene.machine.tokens[opener].kind]]
+    awaited = [CLOSERS[scene.parse.tokens[opener].kind]]
     closers = set(CLOSERS.values())
-    for token in scene.machine.tokens[scene.position :]:
+    for token in scene.parse.tokens[scene.position :]:
         if token.kind in CLOSERS:
             awaited.append(CLOSERS[token.kind])
         elif token.kind in closers and awaited.pop() != token.kind:
@@ -370,7 +370,7 @@ def _unexpected(scene: _Scene) -> Diagnostic:
     hint = foreign_name_hint(scene.token.text)
     if expected:
         if scene.accepts("type"):
-            hint = did_you_mean(scene.token.text, recovery.ITEM_STARTS)
+            hint = did_you_mean(scene.token.text, ITEM_STARTS)
             hint = f"did you mean `{hint}`?" if hint else "a file holds only definitions; statements go in a kernel"
         return scene.error(f"expected {expected}, but found {scene.found()}", scene.token, hint)
     return scene.error(f"{scene.found()} cannot stand here", scene.token, hint)
@@ -387,7 +387,7 @@ def _expectation(scene: _Scene) -> str | None:
     if accepts("TYPE_VARIABLE"):
         return "a type"
     if accepts("type"):
-        return "a definition" if scene.position == 0 or recovery.starts_line(scene.machine, scene.position) else None
+        return "a definition" if scene.position == 0 or scene.starts_line(scene.position) else None
     marks = [f"`{mark}`" for mark in ("=", "->", "in", "struct", ")", "]", "}", "[", "(", ":") if accepts(mark)]
     if accepts("NUMBER") and scene.previous.kind not in PHRASE_ENDS:
         return "a name or a pattern"

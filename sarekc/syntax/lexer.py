@@ -5,6 +5,7 @@ the parser refuses it in its place and the host file scanner skips it.
 """
 
 import re
+from collections.abc import Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -19,6 +20,13 @@ class Token(NamedTuple):
     text: str
     start: int
     end: int
+
+
+class Lexed(NamedTuple):
+    """The tokens of a text, of which the last is `END`, and the start and end of each outermost comment."""
+
+    tokens: list[Token]
+    comments: list[tuple[int, int]]
 
 
 END = "$END"
@@ -46,6 +54,8 @@ CLOSERS = MappingProxyType(
 LETS = frozenset(
     ("let", "let%kernel", "let%pipeline", "let%shared", "let%superstep", "let%sarek_intrinsic", "let%sarek_include")
 )
+
+ITEM_STARTS = LETS - {"let%shared", "let%superstep"} | {"type", "module", "open"}
 
 PHRASE_ENDS = frozenset(
     ("LOWER", "UPPER", "NUMBER", "STRING", "CHARACTER", "TYPE_VARIABLE", "QUOTED_EXTENSION", "true", "false", "_", "..")
@@ -105,9 +115,9 @@ _TOKEN = re.compile(
 _COMMENT_PART = re.compile(rf"""\(\*|\*\)|{_STRING}|"|{_QUOTED}|[A-Za-z_][\w']*|''|{_CHARACTER}""", re.DOTALL)
 
 
-def tokenise(text: str) -> list[Token]:
-    """The last token is `END`, placed just after the one before it."""
+def lex(text: str) -> Lexed:
     tokens = []
+    comments = []
     position = 0
     while found := _TOKEN.match(text, position):
         kind = found.lastgroup
@@ -124,6 +134,7 @@ def tokenise(text: str) -> list[Token]:
             case "comment":
                 if end := _comment_end(text, position):
                     position = end
+                    comments.append((start, end))
                     continue
                 kind, position = "OPEN_COMMENT", len(text)
             case "quoted":
@@ -138,10 +149,15 @@ def tokenise(text: str) -> list[Token]:
                 if kind not in LETS and kind not in CLOSERS:
                     kind = "LET_EXTENSION" if spelling.startswith("let") else "EXTENSION"
         tokens.append(Token(kind, spelling, start, position))
-    return ended(tokens)
+    return Lexed(ended(tokens), comments)
+
+
+def starts_line(text: str, tokens: Sequence[Token], index: int) -> bool:
+    return index == 0 or "\n" in text[tokens[index - 1].end : tokens[index].start]
 
 
 def ended(tokens: list[Token]) -> list[Token]:
+    """The tokens with `END` placed just after the last."""
     end = tokens[-1].end if tokens else 0
     return [*tokens, Token(END, "", end, end)]
 

@@ -13,9 +13,10 @@ from sarekc.diagnostics.limits import MAX_BRACKET_DEPTH, MAX_SYNTAX_ERRORS
 from sarekc.diagnostics.span import Source, Span
 from sarekc.diagnostics.suggest import did_you_mean
 from sarekc.syntax import ast
-from sarekc.syntax.lexer import CLOSERS, LETS, PHRASE_ENDS, Token, ended, tokenise
+from sarekc.syntax.lexer import CLOSERS, LETS, PHRASE_ENDS, Token, ended, lex
+from sarekc.syntax.skipped import skipped_host_item, skipped_text
 
-Parse = Callable[[list[Token]], list[ast.Item]]
+ParseItems = Callable[[list[Token]], ast.File]
 
 _LETS = LETS | {"LET_EXTENSION"}
 _DEFINITIONS = _LETS | {"type", "module", "open", "include", "exception", "external", "class", "val"}
@@ -25,21 +26,29 @@ _MARKS = frozenset(("sarek.type", "sarek.type_private", "sarek.module", "sarek.m
 _UNNAMED_SCOPE = "struct"  # A keyword, so that no program can name it.
 
 
-def scan_host_file(source: Source, tokens: list[Token], parse: Parse) -> ast.File:
-    if any(token.kind in ("OPEN_COMMENT", "OPEN_STRING") for token in tokens[-2:]):
-        parse(tokens[-2:])  # Raises. The rest of the file is hidden, and kernels in it would silently go missing.
+def scan_host_file(source: Source, tokens: list[Token], parse: ParseItems) -> ast.File:
+    """Raises `CompileError` if the structure of the whole file is unknown, or the errors reach their limit."""
+    last = tokens[-2:][0]
+    if last.kind == "OPEN_STRING":
+        # The missing quote may be that of any string, and after it code and strings have changed places.
+        raise CompileError(parse(tokens[-2:]).errors)
     scanner = _Scanner(source, tokens, parse)
     items = scanner.scan(0, len(tokens) - 1, None)
-    if scanner.errors:
+    if last.kind == "OPEN_COMMENT":
+        # The rest of the file is hidden, and kernels in it would silently go missing.
+        scanner.errors += parse(tokens[-2:]).errors
+        items.append(skipped_text(source, last.start, last.end))
+    if len(scanner.errors) >= MAX_SYNTAX_ERRORS:
         raise CompileError(scanner.errors[:MAX_SYNTAX_ERRORS])
-    taken = {kernel.name for kernel in _kernels(items)}
-    return ast.File(_numbered(items, taken, {}), is_host=True, host_names=frozenset(scanner.host_names))
+    errors = tuple(dict.fromkeys(scanner.errors))
+    taken = {kernel.name for kernel in _kernels(items) if isinstance(kernel, ast.Kernel)}
+    return ast.File(_numbered(items, taken, {}), is_host=True, host_names=frozenset(scanner.host_names), errors=errors)
 
 
 def no_kernel_note(source: Source) -> Diagnostic:
     """For a host file without kernels. A misspelt extension is no error, since it may be meant for another tool."""
     span, hint = Span(source, 0, 0), "a kernel is written `[%kernel fun ... -> ...]` or `let%kernel`"
-    for token in tokenise(source.text):
+    for token in lex(source.text).tokens:
         opener, _, name = token.text.rpartition("%")
         if token.kind in ("EXTENSION", "LET_EXTENSION") and did_you_mean(name, ["kernel"]):
             span, hint = Span(source, token.start, token.end), f"did you mean `{opener}%kernel`?"
@@ -99,7 +108,7 @@ def _follows_keyword(tokens: list[Token], closer: int) -> bool:
 
 
 class _Scanner:
-    def __init__(self, source: Source, tokens: list[Token], parse: Parse) -> None:
+    def __init__(self, source: Source, tokens: list[Token], parse: ParseItems) -> None:
         self.source = source
         self.tokens = tokens
         self.parse = parse
@@ -201,18 +210,17 @@ class _Scanner:
         """What is defined inside an expression matters only to the kernels in there."""
         if not any(_kernels(items)):
             return []
-        if all(isinstance(item, ast.Kernel) for item in items):
+        if all(map(_is_kernel, items)):
             return items
         return [ast.Module(_UNNAMED_SCOPE, tuple(items), self._span(start))]
 
     def _parsed(self, tokens: list[Token]) -> list[ast.Item]:
+        """The tokens are one definition, so after an error none of its parts counts as an item."""
         if len(self.errors) >= MAX_SYNTAX_ERRORS:
             return []
-        try:
-            return self.parse(ended(tokens))
-        except CompileError as failure:
-            self.errors += failure.diagnostics
-            return []
+        part = self.parse(ended(tokens))
+        self.errors += part.errors
+        return [skipped_host_item(self.source, tokens)] if part.errors else list(part.items)
 
     def _bound_name(self, start: int) -> Token | None:
         """The name of the binding that starts here, unless it binds `()`, `_`, a tuple or the like."""
@@ -280,9 +288,15 @@ def _marked_part(item: ast.Item) -> ast.Item:
     return replace(item, declarations=tuple(declarations))
 
 
-def _kernels(items: list[ast.Item] | tuple[ast.Item, ...]) -> Iterator[ast.Kernel]:
+def _is_kernel(item: ast.Item) -> bool:
+    if isinstance(item, ast.Skipped):
+        return any(namespace == "kernel" for namespace, _ in item.names)
+    return isinstance(item, ast.Kernel)
+
+
+def _kernels(items: list[ast.Item] | tuple[ast.Item, ...]) -> Iterator[ast.Item]:
     for item in items:
-        if isinstance(item, ast.Kernel):
+        if _is_kernel(item):
             yield item
         elif isinstance(item, ast.Module) and not isinstance(item.body, ast.Name):
             yield from _kernels(item.body)

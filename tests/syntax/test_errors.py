@@ -6,7 +6,7 @@ import pytest
 
 from sarekc.diagnostics.diagnostic import CompileError
 from sarekc.diagnostics.limits import MAX_SYNTAX_ERRORS
-from sarekc.syntax.lexer import tokenise
+from sarekc.syntax.lexer import lex
 from sarekc.syntax.other_languages import foreign_name_hint
 from tests.syntax.printing import items
 
@@ -97,6 +97,10 @@ def test_one_run_reports_each_broken_item():
     assert [diagnostic.span.line for diagnostic in errors(text)] == [1, 4, 6, 7]
 
 
+def test_an_error_at_the_first_token_does_not_hide_the_others():
+    assert [diagnostic.span.line for diagnostic in errors("#define N 3\nlet a = )")] == [1, 2]
+
+
 def test_a_body_that_is_not_indented_gives_one_error():
     assert len(errors("let f x =\nlet a = ) in\nlet b = 2 in\nlet c = 3 in\nc")) == 1
 
@@ -125,7 +129,7 @@ let k = [%kernel let open M in fun (v : int vector) ->
 
 @pytest.mark.parametrize("name", ["k.sarek", "k.ml"])
 def test_a_mutated_program_parses_or_is_refused_with_a_message(name):
-    words = [SAMPLE[token.start : token.end] for token in tokenise(SAMPLE)] + ["\n", "\n", '"', "(*", "and", ";;"]
+    words = [SAMPLE[token.start : token.end] for token in lex(SAMPLE).tokens] + ["\n", "\n", '"', "(*", "and", ";;"]
     rng = random.Random(2)
     refused = 0
     for _ in range(600):
