@@ -20,7 +20,7 @@ from sarekc.lower.context import LowerOptions
 from sarekc.lower.program import lower_program
 from sarekc.registry.registry import Registry
 from sarekc.typecheck import typed
-from sarekc.typecheck.program import BadDefine, check_program
+from sarekc.typecheck.program import BadDefine, check_partial_program, in_order
 
 
 class OptionError(ValueError):
@@ -55,26 +55,31 @@ class Lowered:
 
 
 def lower_source(source: Source, options: Options) -> Lowered:
-    """Raises `CompileError` with every independent error, or `OptionError`."""
+    """Raises `CompileError` with every independent error, or `OptionError`.
+
+    Syntax and type errors do not stop the later checks, which still run on the kernels that those errors do not touch.
+    """
     if not re.fullmatch(r"([A-Za-z_][A-Za-z0-9_]*)?", options.prefix):
         raise OptionError(
             f"the prefix `{options.prefix}` cannot start a C name: use letters, digits and _, no digit first"
         )
     try:
-        checked = check_program(
+        checked = check_partial_program(
             source, registry=options.registry or Registry(), include_dirs=options.include_dirs, defines=options.defines
         )
     except BadDefine as problem:
         raise OptionError(str(problem)) from None
-    _check_selection(checked, options.kernel, source)
+    if not checked.has_errors:
+        _check_selection(checked.program, options.kernel, source)
     lowering = LowerOptions(Modes(options.fp, options.bounds), options.block, options.kernel, min(options.warp_size, 4))
-    program, diagnostics = lower_program(checked, lowering)
+    program, diagnostics = lower_program(checked.program, lowering)
     for kernel in verified(program, "lowering").kernels:
         diagnostics += check_convergence(kernel)
     for pipeline in program.pipelines:
         diagnostics += check_launches(pipeline)
-    warnings = only_warnings([*checked.warnings, *diagnostics])
-    return Lowered(program, warnings, checked.imports)
+    if checked.has_errors:
+        raise CompileError(in_order([*checked.diagnostics, *diagnostics]))
+    return Lowered(program, only_warnings([*checked.diagnostics, *diagnostics]), checked.program.imports)
 
 
 def _check_selection(program: typed.Program, name: str | None, source: Source) -> None:

@@ -179,6 +179,10 @@ def _on_variable(context: Context, entry: Entry, call: ast.Apply) -> typed.Expr 
 
 def _launch(context: Context, name: ast.Name, call: ast.Apply) -> typed.Expr | None:
     found = names.find(context, "kernel", name)
+    if isinstance(found, ast.Skipped):
+        for argument in call.arguments:
+            context.check(argument, POISON)
+        return poisoned(call.span)
     if not isinstance(found, Launchable):
         return None
     for diagnostic in found.errors:

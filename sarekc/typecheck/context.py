@@ -1,7 +1,7 @@
 """The state of checking: what a whole program shares, and where the checker is in one file."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from sarekc.diagnostics.diagnostic import CompileError, Diagnostic, Note, error
@@ -23,6 +23,9 @@ class Session:
     `positions` finds a declaration's field or constructor by name. `sizes` gives the parts of a declaration written
     out in full: those of its own, and how many times each of its parameters appears. `match_steps` is the work that
     has gone into proving matches complete.
+
+    `broken` holds the `id` of each meaning and entry point whose definition has an error, or uses a meaning that is
+    broken. `possible_names` are those that text with a syntax error may have been meant to define.
     """
 
     def __init__(self, finder: ModuleFinder, diagnostics: list[Diagnostic]) -> None:
@@ -36,6 +39,15 @@ class Session:
         self.shared_elements: list[tuple[Type, Span]] = []
         self.match_steps = 0
         self.statements: list[typed.Expr] = []
+        self.broken: dict[int, object] = {}
+        self.possible_names: set[str] = set()
+
+    def mark_broken(self, definitions: Iterable[object]) -> None:
+        # Keeping the object alive keeps its `id` unique.
+        self.broken.update((id(each), each) for each in definitions)
+
+    def is_broken(self, definition: object) -> bool:
+        return id(definition) in self.broken
 
 
 class Context(ABC):
@@ -43,6 +55,7 @@ class Context(ABC):
 
     `level` counts the enclosing definitions that will be generalised. `type_variables` has, for each enclosing
     function, its level and what its `'a` stand for. `exports` is the `struct` or file that definitions go into.
+    `failures` counts the errors so far, even unreported follow-on ones, and `broken_uses` the uses of what is broken.
     """
 
     def __init__(self, session: Session, source: Source, file: ast.File, path: tuple[str, ...]) -> None:
@@ -62,6 +75,7 @@ class Context(ABC):
         self.unknown_modules: set[str] = set()
         self.unfinished_functions: list[ast.Variable | None] = []
         self.failures = 0
+        self.broken_uses = 0
 
     @abstractmethod
     def check(self, expression: ast.Expression, expected: Type) -> typed.Expr:

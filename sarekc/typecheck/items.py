@@ -20,12 +20,23 @@ from sarekc.typecheck.unify import TypeTooLarge
 def check_items(context: Context, items: Iterable[ast.Item], *, is_local: bool = False) -> list[Step]:
     """The items of a `let module` in an expression may use local names, so they are steps of that expression."""
     steps: list[Step] = []
+    session = context.session
     for item in items:
+        faults, mark, statements = context.failures + context.broken_uses, context.scope.mark(), len(session.statements)
         try:
             steps += _item(context, item, is_local)
         except TypeTooLarge:
             raise too_large(item.span) from None
+        # The items of a module are judged one by one.
+        if _has_new_faults(context, faults) and not isinstance(item, ast.Module):
+            session.mark_broken(context.scope.added_since(mark))
+            del session.statements[statements:]
     return steps
+
+
+def _has_new_faults(context: Context, faults: int) -> bool:
+    """While a broken module is open, any name may have been meant to come from it."""
+    return context.failures + context.broken_uses > faults or context.scope.has_broken_module_open()
 
 
 def check_open(context: Context, written: ast.Open) -> None:
@@ -72,6 +83,8 @@ def _item(context: Context, item: ast.Item, is_local: bool) -> list[Step]:
             _include(context, item)
         case ast.Attribute():
             own_attributes(context, [item])
+        case ast.Skipped():
+            _skipped(context, item)
         case _:
             assert_never(item)
     return []
@@ -83,7 +96,7 @@ def _named_module(context: Context, name: ast.Name, is_lenient: bool) -> Module 
 
 
 def _kernel(context: Context, written: ast.Kernel) -> None:
-    diagnostics = context.session.diagnostics
+    diagnostics, faults = context.session.diagnostics, context.failures + context.broken_uses
     start, mark, outer = len(diagnostics), context.scope.mark(), (context.exports, context.defines)
     context.exports, context.defines = Module(context.source), {}
     check_items(context, written.prelude)
@@ -91,6 +104,8 @@ def _kernel(context: Context, written: ast.Kernel) -> None:
     context.exports, context.defines = outer
     context.scope.leave(mark)
     add_entry_point(context, entry)
+    if _has_new_faults(context, faults):
+        context.session.mark_broken([entry])
     held_back = []
     if context.file.is_host and not context.is_main:
         held_back = [each for each in diagnostics[start:] if each.span.source is context.source]
@@ -98,6 +113,17 @@ def _kernel(context: Context, written: ast.Kernel) -> None:
         context.unknown_modules.clear()
     if isinstance(entry, typed.Kernel):
         context.define("kernel", entry.name, Launchable(entry, tuple(held_back)))
+
+
+def _skipped(context: Context, skipped: ast.Skipped) -> None:
+    context.broken_uses += 1
+    context.exports.has_syntax_errors = True
+    context.session.mark_broken([skipped])
+    context.session.possible_names |= skipped.possible_names
+    for namespace, name in skipped.names:
+        context.define(namespace, name, Module(is_broken=True) if namespace == "module" else skipped)
+    if skipped.opens_module:
+        context.scope.open(Module(is_broken=True))
 
 
 def _include(context: Context, written: ast.Include) -> None:

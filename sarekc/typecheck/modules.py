@@ -82,6 +82,7 @@ class _Extended(Module):
 
     def __init__(self, builtin: Module, file: Module) -> None:
         super().__init__(file.source, is_broken=file.is_broken)
+        self.has_syntax_errors = file.has_syntax_errors
         self._builtin = builtin
         self._file = file
 

@@ -24,10 +24,22 @@ _FOREIGN_MODULES = {
 
 def meanings(context: Context, namespace: Namespace, name: ast.Name) -> Iterator[Meaning]:
     """All that a name may mean, the innermost first. Nothing is reported."""
-    if not name.modules:
-        return context.scope.find(namespace, name.name)
-    module = find_module(context, name.modules, name.span, is_lenient=True)
-    return iter(module.find(namespace, name.name, context.source) if module else ())
+    found: Iterable[Meaning]
+    if name.modules:
+        module = find_module(context, name.modules, name.span, is_lenient=True)
+        found = module.find(namespace, name.name, context.source) if module else ()
+    else:
+        found = context.scope.find(namespace, name.name)
+    return _counting_broken(context, found) if context.session.broken else iter(found)
+
+
+def _counting_broken(context: Context, found: Iterable[Meaning]) -> Iterator[Meaning]:
+    """A skipped definition hides the earlier ones, so they are left out."""
+    for meaning in found:
+        context.broken_uses += context.session.is_broken(meaning)
+        yield meaning
+        if isinstance(meaning, ast.Skipped):
+            return
 
 
 def find(context: Context, namespace: Namespace, name: ast.Name) -> Meaning | None:
@@ -42,10 +54,20 @@ def find_module(context: Context, path: Sequence[str], span: Span, *, is_lenient
         if not isinstance(found, Module) or found.is_broken:
             break
         outer, found = found, next(iter(found.find("module", name, context.source)), None)
-        if found is None and not is_lenient:
+        if found is None and not is_lenient and not _may_be_skipped(context, name):
             message = f"`{'.'.join(path[:depth])}` has no module `{name}`"
             context.error("unknown-module", message, span, suggestion(context, name, outer.names("module")))
-    return found if isinstance(found, Module) else None
+    if not isinstance(found, Module):
+        return None
+    context.broken_uses += found.is_broken
+    return found
+
+
+def _may_be_skipped(context: Context, name: str) -> bool:
+    """Whether a syntax error may be why the name is unknown. If so, the use counts as a follow-on error."""
+    is_possible = name in context.session.possible_names
+    context.failures += is_possible
+    return is_possible
 
 
 def suggestion(context: Context, name: str, candidates: Iterable[str], prefix: str = "") -> str | None:
@@ -54,7 +76,9 @@ def suggestion(context: Context, name: str, candidates: Iterable[str], prefix: s
 
 
 def report_unknown(context: Context, namespace: Namespace, name: ast.Name) -> None:
-    """Stays silent where the name may come from a module whose own error has been reported."""
+    """Stays silent where the name may come from a definition or a module whose own error has been reported."""
+    if isinstance(find(context, namespace, name), ast.Skipped) or _may_be_skipped(context, name.name):
+        return
     noun = "name" if namespace == "value" else namespace
     if namespace == "value" and find(context, "kernel", name):
         hint = "only a `let%pipeline` launches a kernel, with all its arguments; put shared code in a helper"
@@ -77,7 +101,7 @@ def _report_unknown_member(context: Context, namespace: Namespace, name: ast.Nam
     from sarekc.syntax.other_languages import foreign_name_hint
 
     module = find_module(context, name.modules, name.span)
-    if module is None or module.is_broken:
+    if module is None or module.is_broken or module.has_syntax_errors:
         context.failures += 1
         return
     path = ".".join(name.modules)
@@ -137,6 +161,8 @@ def _in_module(context: Context, namespace: Namespace, name: ast.Name, modules: 
 def _report_unknown_module(context: Context, name: str, span: Span) -> None:
     if context.scope.has_broken_module_open() or name in context.unknown_modules:
         context.failures += 1
+        return
+    if _may_be_skipped(context, name):
         return
     context.unknown_modules.add(name)
     candidates = [*context.scope.names("module"), *context.session.finder.known_names(context.source)]

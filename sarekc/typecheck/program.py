@@ -1,13 +1,14 @@
 """Checks a whole program: the main file, and every file that it needs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from sarekc.diagnostics.diagnostic import CompileError, Diagnostic
 from sarekc.diagnostics.span import Source
+from sarekc.frozen import unique
 from sarekc.registry.registry import Registry
 from sarekc.syntax import ast
-from sarekc.syntax.parser import parse_file
+from sarekc.syntax.parser import parse_partial_file
 from sarekc.typecheck import typed
 from sarekc.typecheck.bindings import is_function, variable_of
 from sarekc.typecheck.context import Session, too_large
@@ -18,17 +19,52 @@ from sarekc.typecheck.modules import ModuleFinder
 from sarekc.typecheck.scope import Module
 from sarekc.typecheck.unify import TypeTooLarge, check_size, has_tile
 
-__all__ = ["BadDefine", "check_program"]
+__all__ = ["BadDefine", "PartialProgram", "check_partial_program", "check_program", "in_order"]
+
+
+@unique
+class PartialProgram:
+    """All that could be learnt about a program, whether or not it has errors.
+
+    `program` has only the entry points and statements that have no error and use nothing that has one, so it can be
+    lowered. `entry_points` has all that parsed, and `bindings` has every name that is bound in any file. A type that
+    an error left unknown is `unify.POISON`. `diagnostics` are the syntax errors, the type errors and the warnings.
+    """
+
+    file: ast.File
+    program: typed.Program
+    entry_points: tuple[typed.Kernel | typed.Pipeline, ...]
+    bindings: tuple[typed.Binding, ...]
+    diagnostics: tuple[Diagnostic, ...]
+
+    @property
+    def has_errors(self) -> bool:
+        return _has_errors(self.diagnostics)
 
 
 def check_program(
     source: Source, *, registry: Registry, include_dirs: Sequence[Path] = (), defines: Mapping[str, str] | None = None
 ) -> typed.Program:
     """Raises `CompileError` with every independent error, or `BadDefine`."""
+    checked = check_partial_program(source, registry=registry, include_dirs=include_dirs, defines=defines)
+    if checked.has_errors:
+        raise CompileError(checked.diagnostics)
+    return checked.program
+
+
+def check_partial_program(
+    source: Source, *, registry: Registry, include_dirs: Sequence[Path] = (), defines: Mapping[str, str] | None = None
+) -> PartialProgram:
+    """Raises nothing for a wrong program. Only a wrong one of `defines` raises, with `BadDefine`."""
     diagnostics: list[Diagnostic] = []
 
+    def parse(text: Source) -> ast.File:
+        file = parse_partial_file(text)
+        diagnostics.extend(file.errors)
+        return file
+
     def check_import(imported: Source, name: str) -> Module:
-        checker = FileChecker(session, imported, parse_file(imported), tuple(name.split(".")) if name else ())
+        checker = FileChecker(session, imported, parse(imported), tuple(name.split(".")) if name else ())
         check_items(checker, checker.file.items)
         return checker.exports
 
@@ -36,7 +72,8 @@ def check_program(
         module, _, name = path.rpartition(".")
         meanings = (each for part in finder.sources(module) for each in part.find("value", name, part.source))
         found = next(meanings, None)
-        _raise_errors(diagnostics)
+        if _has_errors(diagnostics[reported:]):
+            raise CompileError(in_order(diagnostics[reported:]))
         if not isinstance(found, typed.Binding):
             raise LookupError(f"the standard library has no {path}")
         return found
@@ -44,30 +81,46 @@ def check_program(
     finder = ModuleFinder(registry, include_dirs, check_import, diagnostics)
     finder.start(source)
     session = Session(finder, diagnostics)
-    main = FileChecker(session, source, parse_file(source), ())
-    constants = _constants(main.file)
-    main.defines = {name: parse_define(name, text, constants, source.name) for name, text in (defines or {}).items()}
-    try:
-        check_items(main, main.file.items)
-        _check_final_types(session)
-    except CompileError as failure:
-        diagnostics += failure.diagnostics
-    _raise_errors(diagnostics)
-    entries = main.entry_points.values()
-    return typed.Program(
-        tuple(entry for entry in entries if isinstance(entry, typed.Kernel)),
-        tuple(entry for entry in entries if isinstance(entry, typed.Pipeline)),
-        _in_order(diagnostics),
+    main = FileChecker(session, source, parse(source), ())
+    can_lower = _check_main_file(main, defines or {})
+    reported = len(diagnostics)
+    sound = entry_points = tuple(main.entry_points.values())
+    if _has_errors(diagnostics):
+        sound = tuple(entry for entry in entry_points if can_lower and not session.is_broken(entry))
+    program = typed.Program(
+        tuple(entry for entry in sound if isinstance(entry, typed.Kernel)),
+        tuple(entry for entry in sound if isinstance(entry, typed.Pipeline)),
+        in_order([each for each in diagnostics if each.severity != "error"]),
         tuple(finder.imports),
         library,
-        tuple(session.statements),
+        tuple(session.statements) if can_lower else (),
     )
+    return PartialProgram(main.file, program, entry_points, tuple(session.roles), in_order(diagnostics))
+
+
+def _check_main_file(main: FileChecker, defines: Mapping[str, str]) -> bool:
+    """Returns whether the parts without errors may be lowered. Past a limit they may not, to answer quickly."""
+    diagnostics, constants = main.session.diagnostics, _constants(main.file)
+    try:
+        main.defines = {name: parse_define(name, text, constants, main.source.name) for name, text in defines.items()}
+        check_items(main, main.file.items)
+        _check_final_types(main.session)
+    except CompileError as failure:
+        diagnostics += failure.diagnostics
+        return False
+    except BadDefine:
+        # A syntax error may be why the option does not fit.
+        if not main.file.errors:
+            raise
+        return False
+    return not any(each.code == "limit" for each in diagnostics)
 
 
 def _constants(file: ast.File) -> list[str]:
     bindings = (binding for item in file.items if isinstance(item, ast.Let) for binding in item.bindings)
     variables = (variable_of(binding.pattern) for binding in bindings if not is_function(binding.value))
-    return [variable.name for variable in variables if variable]
+    skipped = (name for item in file.items if isinstance(item, ast.Skipped) for _, name in item.names)
+    return [*(variable.name for variable in variables if variable), *skipped]
 
 
 def _check_final_types(session: Session) -> None:
@@ -77,18 +130,17 @@ def _check_final_types(session: Session) -> None:
             check_size(binding.type)
         except TypeTooLarge:
             raise too_large(binding.span) from None
-    for element, span in session.shared_elements:
-        if has_tile(element):
-            hint = "keep tiles in variables or private arrays, and share their numbers with `Mma.store`"
-            session.diagnostics.append(Diagnostic("not-data", "shared memory cannot hold a matrix tile", span, hint))
+    hint = "keep tiles in variables or private arrays, and share their numbers with `Mma.store`"
+    if tiles := [span for element, span in session.shared_elements if has_tile(element)]:
+        message = "shared memory cannot hold a matrix tile"
+        raise CompileError(Diagnostic("not-data", message, span, hint) for span in tiles)
 
 
-def _raise_errors(diagnostics: list[Diagnostic]) -> None:
-    if any(diagnostic.severity == "error" for diagnostic in diagnostics):
-        raise CompileError(_in_order(diagnostics))
+def _has_errors(diagnostics: Iterable[Diagnostic]) -> bool:
+    return any(diagnostic.severity == "error" for diagnostic in diagnostics)
 
 
-def _in_order(diagnostics: list[Diagnostic]) -> tuple[Diagnostic, ...]:
+def in_order(diagnostics: Sequence[Diagnostic]) -> tuple[Diagnostic, ...]:
     """File by file, from top to bottom, although arguments and attributes are checked out of order."""
     files = {source: rank for rank, source in enumerate(dict.fromkeys(each.span.source for each in diagnostics))}
     return tuple(sorted(dict.fromkeys(diagnostics), key=lambda each: (files[each.span.source], each.span.start)))

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from enum import Enum, auto
-from typing import Literal
 
 from sarekc.diagnostics.diagnostic import Diagnostic
 from sarekc.diagnostics.span import Source
 from sarekc.frozen import frozen
 from sarekc.registry.entry import Entry
+from sarekc.syntax.ast import Namespace as Namespace
+from sarekc.syntax.ast import Skipped
 from sarekc.typecheck import typed
 from sarekc.typecheck.types import Declaration, Type, TypeVar
-
-Namespace = Literal["value", "type", "field", "constructor", "module", "kernel"]
 
 
 class Role(Enum):
@@ -61,11 +60,16 @@ class Launchable:
 
 
 class Module:
-    """A `struct` or a file. One that `is_broken` could not be read: that is reported, and what it lacks is not."""
+    """A `struct` or a file.
+
+    One that `is_broken` could not be read at all, and one that `has_syntax_errors` could be read in part. That has been
+    reported, so the members that it seems to lack are not.
+    """
 
     def __init__(self, source: Source | None = None, *, is_broken: bool = False) -> None:
         self.source = source
         self.is_broken = is_broken
+        self.has_syntax_errors = False
         self.is_already_open = False
         self._members: dict[tuple[Namespace, str], list[tuple[Meaning, bool]]] = {}
 
@@ -81,7 +85,8 @@ class Module:
         return [name for space, name in self._members if space == namespace]
 
 
-Meaning = typed.Binding | Entry | Special | TypeName | Label | Module | Launchable
+Meaning = typed.Binding | Entry | Special | TypeName | Label | Module | Launchable | Skipped
+"""A name means a `Skipped` if its definition has a syntax error."""
 
 
 class Scope:
@@ -92,6 +97,7 @@ class Scope:
         self._outermost = outermost
         self._names: dict[tuple[Namespace, str], list[tuple[int, Meaning]]] = {}
         self._opened: list[tuple[int, Module]] = []
+        self._broken_opens: list[int] = []
         self._history: list[tuple[Namespace, str] | None] = []
 
     def add(self, namespace: Namespace, name: str, meaning: Meaning) -> None:
@@ -101,16 +107,27 @@ class Scope:
     def open(self, module: Module) -> None:
         if not module.is_already_open:
             self._opened.append((len(self._history), module))
+            if module.is_broken:
+                self._broken_opens.append(len(self._history))
             self._history.append(None)
 
     def mark(self) -> int:
         return len(self._history)
+
+    def added_since(self, mark: int) -> Iterator[Meaning]:
+        for key in set(filter(None, self._history[mark:])):
+            for position, meaning in reversed(self._names[key]):
+                if position < mark:
+                    break
+                yield meaning
 
     def leave(self, mark: int) -> None:
         while len(self._history) > mark:
             key = self._history.pop()
             if key is None:
                 self._opened.pop()
+                if self._broken_opens[-1:] == [len(self._history)]:
+                    self._broken_opens.pop()
             else:
                 self._names[key].pop()
 
@@ -134,4 +151,4 @@ class Scope:
         return names
 
     def has_broken_module_open(self) -> bool:
-        return any(module.is_broken for _, module in self._opened)
+        return bool(self._broken_opens)
