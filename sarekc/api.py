@@ -18,9 +18,12 @@ from sarekc.ir.target import DEFAULT_BLOCK, BoundsMode, FloatMode, target_names
 from sarekc.registry.registry import Registry
 from sarekc.runtime.errors import LaunchError, ToolchainError
 from sarekc.runtime.shapes import ShapeLike, shape_of
+from sarekc.stack import on_deep_stack
 from sarekc.syntax.decode import read_source, source_from_text
 
 if TYPE_CHECKING:
+    from sarekc.backends.output import OutputFile
+    from sarekc.ir import nodes as ir
     from sarekc.runtime.device import Device
     from sarekc.runtime.program import Program
 
@@ -102,10 +105,16 @@ def load_analysed(analysed: driver.Analysed, device: Device) -> Program:
     """For a caller that runs one analysis on several devices."""
     from sarekc.runtime.program import Program
 
-    files = () if device.target is None else driver.generate(analysed, device.target)
-    return Program(analysed.launched, files, device, analysed.warnings)
+    # A driver may keep state for each thread, so the device is used only from the caller's.
+    return Program(*_prepare(analysed, device.target), device, analysed.warnings)
 
 
+@on_deep_stack
+def _prepare(analysed: driver.Analysed, target: str | None) -> tuple[ir.Program, Sequence[OutputFile]]:
+    return analysed.launched, () if target is None else driver.generate(analysed, target)
+
+
+@on_deep_stack
 def _compile(source: Source, target: str | Iterable[str], options: Options) -> Compilation:
     targets = _targets(target.split(",") if isinstance(target, str) else target)
     analysed = driver.analyse(source, _driver_options(options))
@@ -132,7 +141,7 @@ def _load(source: Source, device: str | Device, options: Options) -> Program:
         options.setdefault("warp_size", device.warp_size)
         if isinstance(device, InterpreterDevice) and options["warp_size"] != device.warp_size:
             device = InterpreterDevice(replace(device.settings, warp_size=options["warp_size"]))
-    return load_analysed(driver.analyse(source, _driver_options(options)), device)
+    return load_analysed(on_deep_stack(driver.analyse)(source, _driver_options(options)), device)
 
 
 def _targets(names: Iterable[str]) -> list[str]:

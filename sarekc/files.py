@@ -9,6 +9,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from sarekc.stack import on_calling_thread
+
 # These name a file that is already open, which renaming would take away from whoever opened it.
 _DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/")
 
@@ -28,6 +30,7 @@ def accessing(verb: str, path: str | Path) -> Iterator[None]:
         raise FileError(f"cannot {verb} {path}: {problem.strerror or problem}") from problem
 
 
+@on_calling_thread
 def write_files(contents: Mapping[Path, bytes], folder: Path | None = None) -> None:
     """Writes each file beside its place, and renames them once all are whole. `folder` is made first, if need be.
 

@@ -1,11 +1,16 @@
-"""Runs the compiler on a stack deep enough for the nesting that `diagnostics.limits` allows."""
+"""Runs the compiler on a stack deep enough for the nesting that `diagnostics.limits` allows.
+
+Only a new thread can be given such a stack, so each public entry point runs its job in one and waits for it. Any
+number of jobs may run at once.
+"""
 
 import os
 import sys
 import threading
 from collections.abc import Callable
 from functools import wraps
-from typing import ParamSpec, TypeVar
+from queue import SimpleQueue
+from typing import Generic, ParamSpec, TypeVar
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -14,37 +19,115 @@ T = TypeVar("T")
 # Python on Windows refuses a stack of 256 MiB or more.
 _STACK_MEBIBYTES = (255 if sys.platform == "win32" else 512, 64, 16)
 _CALLS_PER_MEBIBYTE = 800
-_THREAD_NAME = "sarekc-deep-stack"
-
-# The recursion limit and the size of new stacks belong to the whole process, so one job at a time borrows them.
-_borrowing = threading.Lock()
+# A job that waits in a system call or a driver cannot see an interruption, so it gets only this long to end.
+_SECONDS_TO_STOP = 0.5
 
 
-def _renew_lock() -> None:
-    """The thread that held the lock at a `fork` does not exist in the child, and would never release it."""
-    global _borrowing  # noqa: PLW0603
-    _borrowing = threading.Lock()
+class _Call(Generic[T]):
+    """A call that one thread makes for another. `outcome` waits for it, and returns or raises as the call did."""
 
+    def __init__(self, function: Callable[[], T]) -> None:
+        self._function = function
+        self._results: list[T] = []
+        self._failures: SimpleQueue[BaseException | None] = SimpleQueue()
 
-if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_renew_lock)
-
-
-def _start(work: Callable[[], None], limit: int) -> tuple[threading.Thread, int]:
-    """A running thread with the deepest stack that can be had, and the size of that stack."""
-    for mebibytes in _STACK_MEBIBYTES:
-        sys.setrecursionlimit(max(limit, mebibytes * _CALLS_PER_MEBIBYTE))
-        size = threading.stack_size(mebibytes << 20)
+    def make(self) -> None:
         try:
-            thread = threading.Thread(target=work, name=_THREAD_NAME, daemon=True)
-            thread.start()
-        except RuntimeError:
-            sys.setrecursionlimit(limit)
+            self._results.append(self._function())
+        except BaseException as failure:
+            self._failures.put(failure)
         else:
-            return thread, mebibytes
+            self._failures.put(None)
+
+    def outcome(self) -> T:
+        if (failure := self._failures.get()) is not None:
+            raise failure
+        return self._results.pop()
+
+
+class _Job(threading.Thread):
+    """A thread with a deep stack. `requests` are the calls that it asks its caller to make, and end with None."""
+
+    def __init__(self, work: Callable[[], None], mebibytes: int) -> None:
+        super().__init__(name="sarekc-deep-stack", daemon=True)
+        self.mebibytes = mebibytes
+        self.requests: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self._work = work
+
+    def run(self) -> None:
+        try:
+            self._work()
         finally:
-            threading.stack_size(size)
-    raise MemoryError
+            self.requests.put(None)
+
+    def serve(self) -> None:
+        """Waits for the job to end. Ctrl-C reaches only the main thread, so it is passed on for the job to clean up."""
+        try:
+            for request in iter(self.requests.get, None):
+                request()
+            self.join()
+        except KeyboardInterrupt:
+            import ctypes
+
+            if self.ident is not None and self.is_alive():
+                interrupt = ctypes.py_object(KeyboardInterrupt)
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(self.ident), interrupt)
+                self.join(_SECONDS_TO_STOP)
+            raise
+
+
+class _Jobs:
+    """The running jobs, which share two settings of the process: the recursion limit and the size of new stacks.
+
+    `lock` is held only while a job is started or removed. The recursion limit suits the smallest stack among the jobs,
+    and is the program's own again when there is none.
+    """
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.running: list[_Job] = []
+        self._own_limit = 0
+
+    def start(self, work: Callable[[], None]) -> _Job:
+        """A running job with the deepest stack that can be had."""
+        with self.lock:
+            if not self.running:
+                self._own_limit = sys.getrecursionlimit()
+            for mebibytes in _STACK_MEBIBYTES:
+                job = _Job(work, mebibytes)
+                self._set_running([*self.running, job])
+                size = threading.stack_size(mebibytes << 20)
+                try:
+                    job.start()
+                except RuntimeError:
+                    self._set_running(self.running[:-1])
+                else:
+                    return job
+                finally:
+                    threading.stack_size(size)
+        raise MemoryError
+
+    def remove_ended(self) -> None:
+        with self.lock:
+            if self.running:
+                self._set_running([job for job in self.running if job.is_alive()])
+
+    def after_fork_in_child(self) -> None:
+        """The jobs of other threads do not exist in the child."""
+        self.lock.release()
+        self.remove_ended()
+
+    def _set_running(self, jobs: list[_Job]) -> None:
+        self.running = jobs
+        mebibytes = min((job.mebibytes for job in jobs), default=0)
+        sys.setrecursionlimit(max(self._own_limit, mebibytes * _CALLS_PER_MEBIBYTE))
+
+
+_jobs = _Jobs()
+if sys.platform != "win32":
+    os.register_at_fork(
+        before=_jobs.lock.acquire, after_in_parent=_jobs.lock.release, after_in_child=_jobs.after_fork_in_child
+    )
 
 
 def _frame_slots() -> int:
@@ -72,29 +155,48 @@ def _in_a_large_chunk(job: Callable[[], T]) -> T:
 
 
 def on_deep_stack(function: Callable[P, T]) -> Callable[P, T]:
+    """For a public entry point. Inside a job, the function is simply called."""
+
     @wraps(function)
     def run(*arguments: P.args, **named: P.kwargs) -> T:
-        if threading.current_thread().name == _THREAD_NAME:
+        if isinstance(threading.current_thread(), _Job):
             return function(*arguments, **named)
-        results: list[T] = []
-        failures: list[BaseException] = []
-
-        def work() -> None:
-            try:
-                results.append(_in_a_large_chunk(lambda: function(*arguments, **named)))
-            except BaseException as failure:
-                failures.append(failure)
-
-        with _borrowing:
-            limit = sys.getrecursionlimit()
-            thread, mebibytes = _start(work, limit)
-            # After Ctrl-C the thread is still running, and must keep its limit.
-            thread.join()
-            sys.setrecursionlimit(limit)
-        if failures:
-            if isinstance(failures[0], RecursionError) and mebibytes < _STACK_MEBIBYTES[0]:
+        call = _Call(lambda: _in_a_large_chunk(lambda: function(*arguments, **named)))
+        job = _jobs.start(call.make)
+        try:
+            job.serve()
+        finally:
+            _jobs.remove_ended()
+        try:
+            return call.outcome()
+        except RecursionError:
+            if job.mebibytes < _STACK_MEBIBYTES[0]:
                 raise MemoryError from None
-            raise failures[0]
-        return results[0]
+            raise
 
     return run
+
+
+def on_calling_thread(function: Callable[P, T]) -> Callable[P, T]:
+    """For what a job cannot do itself: only the main thread may set signal handlers."""
+
+    @wraps(function)
+    def run(*arguments: P.args, **named: P.kwargs) -> T:
+        job = threading.current_thread()
+        if not isinstance(job, _Job):
+            return function(*arguments, **named)
+        call = _Call(lambda: function(*arguments, **named))
+        job.requests.put(call.make)
+        return call.outcome()
+
+    return run
+
+
+def has_small_stack() -> bool:
+    """Whether this job got less stack than it should, so that a `RecursionError` in it is a lack of memory."""
+    job = threading.current_thread()
+    return isinstance(job, _Job) and job.mebibytes < _STACK_MEBIBYTES[0]
+
+
+def is_job_running() -> bool:
+    return any(job.is_alive() for job in _jobs.running)

@@ -8,6 +8,7 @@ import click
 
 from sarekc.cli.console import bad, bold, say
 from sarekc.files import FileError
+from sarekc.stack import has_small_stack
 
 
 class Status(IntEnum):
@@ -62,7 +63,7 @@ def _explain(problem: Exception) -> tuple[Status, str, str, str | None]:
         return Status.WRONG_CALL, "file", str(problem), None
     if isinstance(problem, OSError) and problem.strerror:
         return Status.WRONG_CALL, "file", ": ".join(map(str, filter(None, (problem.filename, problem.strerror)))), None
-    if isinstance(problem, MemoryError):
+    if isinstance(problem, MemoryError) or (isinstance(problem, RecursionError) and has_small_stack()):
         return Status.WRONG_CALL, "memory", "there is not enough memory for this", None
     # The failure may be that the compiler does not load.
     with suppress(Exception):

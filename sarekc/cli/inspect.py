@@ -12,7 +12,6 @@ from sarekc.driver import Analysed, OptionError, Options, manifest
 from sarekc.files import write_files
 from sarekc.outputs import places
 from sarekc.outputs.artifacts import Compilation
-from sarekc.stack import on_deep_stack
 
 
 @click.command()
@@ -43,7 +42,7 @@ def inspect(file: str, as_json: bool, html: Path | None, options: Options, repor
     elif as_json:
         say_bytes(Compilation(analysed, ()).manifest_text().encode())
     else:
-        say_lines(on_deep_stack(manifest_lines)(manifest(analysed)))
+        say_lines(manifest_lines(manifest(analysed)))
 
 
 def _write_page(analysed: Analysed, path: Path) -> None:

@@ -24,6 +24,7 @@ from sarekc.interpreter.settings import DEFAULT_MAX_STEPS, Settings
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import WIDEST_WARP
 from sarekc.runtime.devices import DEVICE_NAMES, require_numpy
+from sarekc.stack import on_calling_thread
 
 if TYPE_CHECKING:
     from sarekc.verification.trial import Trial
@@ -107,13 +108,13 @@ def launch_options(command: Command) -> Command:
 @contextmanager
 def killed_by_ctrl_c() -> Iterator[None]:
     """Python cannot handle a signal while it waits in a driver, as it does for a kernel that never ends."""
-    handler = signal.getsignal(signal.SIGINT)
+    handler, set_handler = signal.getsignal(signal.SIGINT), on_calling_thread(signal.signal)
     if callable(handler):
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        set_handler(signal.SIGINT, signal.SIG_DFL)
     try:
         yield
     finally:
-        signal.signal(signal.SIGINT, handler)
+        set_handler(signal.SIGINT, handler)
 
 
 class Progress:

@@ -7,6 +7,8 @@ import os
 import sys
 from collections.abc import Sequence
 
+from sarekc.stack import is_job_running, on_deep_stack
+
 _INTERRUPTED = 130
 _DRIVER_COMMANDS = frozenset({"run", "verify", "devices"})
 
@@ -22,14 +24,25 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
             if (status := supervise(sys.argv[1:])) is not None:
                 return int(status)
-        # Imported here, so that Ctrl-C is also handled while the compiler is being loaded.
-        from sarekc.cli.group import dispatch
-
-        return int(dispatch(list(sys.argv[1:] if arguments is None else arguments)))
+        return _run_command(list(sys.argv[1:] if arguments is None else arguments))
     except KeyboardInterrupt:
+        if arguments is None and is_job_running():
+            # The job may hold the lock of a standard stream, and then Python would abort on its way out.
+            os._exit(_INTERRUPTED)
         return _INTERRUPTED
     finally:
         _abandon_broken_streams()
+
+
+def _run_command(arguments: list[str]) -> int:
+    # Imported here, so that Ctrl-C is also handled while the compiler is being loaded.
+    from sarekc.cli.failures import report_failure
+    from sarekc.cli.group import dispatch
+
+    try:
+        return int(on_deep_stack(dispatch)(arguments))
+    except MemoryError as problem:
+        return int(report_failure(problem))
 
 
 def _read_paths_as_utf8() -> None:

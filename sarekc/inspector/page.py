@@ -16,7 +16,6 @@ from sarekc.inspector import wording
 from sarekc.inspector.wording import Json
 from sarekc.runtime import installing
 from sarekc.runtime.errors import ToolchainError
-from sarekc.stack import on_deep_stack
 
 _TITLES = MappingProxyType({"cuda": "CUDA", "opencl": "OpenCL", "vulkan": "GLSL", "metal": "Metal"})
 
@@ -48,7 +47,6 @@ class Tab:
     refusals: Sequence[Diagnostic] = ()
 
 
-@on_deep_stack
 def page(analysed: driver.Analysed) -> str:
     """HTML that needs no other file. Raises `ToolchainError` without Pygments."""
     try:

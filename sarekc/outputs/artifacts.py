@@ -12,7 +12,6 @@ from sarekc import driver
 from sarekc.diagnostics.diagnostic import CompileError
 from sarekc.frozen import unique
 from sarekc.ir.target import target_names
-from sarekc.stack import on_deep_stack
 
 if TYPE_CHECKING:
     from sarekc.backends.output import OutputFile
@@ -39,7 +38,6 @@ class Artifact:
     name: str
     make: Callable[[], str | bytes]
 
-    @on_deep_stack
     def content(self) -> bytes:
         made = self.make()
         return made.encode(errors="surrogateescape") if isinstance(made, str) else made
@@ -96,7 +94,6 @@ class Compilation:
 
         return [warnings for file in self._all_files() if (warnings := validate(file, arch))]
 
-    @on_deep_stack
     def manifest_text(self) -> str:
         from sarekc.host.manifest import manifest_text
 

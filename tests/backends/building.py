@@ -5,12 +5,14 @@ import numpy as np
 from sarekc import driver
 from sarekc.ir import arithmetic
 from sarekc.runtime import compilers
+from sarekc.stack import on_deep_stack
 from sarekc.syntax.decode import source_from_text
 from tests.support.tools import require
 
 COMPILERS = {"cuda": "nvrtc", "opencl": "clang", "vulkan": "shaderc", "metal": "clang"}
 
 
+@on_deep_stack
 def files_of(text, target, name="k.sarek", **options):
     return driver.generate(driver.analyse(source_from_text(name, text), driver.Options(**options)), target)
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from sarekc.cli.main import main
 from sarekc.files import write_files
 from tests.cli.calling import ADD, ADD_VALUES, WRONG, finish, spawn, start, tree, write
 from tests.support.tools import require
@@ -110,6 +111,32 @@ def test_ctrl_c_while_compiling():
     process.send_signal(signal.SIGINT)
     assert finish(process) == (130, "", "")
     assert tree() == before
+
+
+def test_ctrl_c_while_waiting_for_a_file():
+    os.mkfifo("late.sarek")
+    process = start("check", "late.sarek", preexec_fn=interruptible)
+    with open_for_reader("late.sarek", process):
+        process.send_signal(signal.SIGINT)
+        assert finish(process) == (130, "", "")
+
+
+def test_a_signal_while_the_command_writes_waits_for_the_last_file(monkeypatch):
+    rename = Path.replace
+
+    def replace(path, place):
+        if path.name.startswith(".sarekc-"):
+            signal.raise_signal(signal.SIGTERM)
+        return rename(path, place)
+
+    write("two.sarek", ADD)
+    monkeypatch.setattr(Path, "replace", replace)
+    handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        assert main(["build", "two.sarek", "-t", "cuda,opencl", "--out-dir", "both"]) == 130
+    finally:
+        signal.signal(signal.SIGTERM, handler)
+    assert sorted(tree("both")) == ["two.cl", "two.cu"]
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

@@ -14,6 +14,7 @@ from sarekc import driver
 from sarekc.diagnostics.diagnostic import CompileError
 from sarekc.ir.target import BoundsMode, FloatMode
 from sarekc.runtime.compilers import validate
+from sarekc.stack import on_deep_stack
 from sarekc.syntax.decode import decode_source
 
 ROOT = Path(__file__).parents[2]
@@ -82,6 +83,7 @@ def mutant(seed):
     return path, text, driver.Options(**options)
 
 
+@on_deep_stack
 def try_mutant(seed):
     """Says "built" or "refused". Any exception is a bug."""
     path, text, options = mutant(seed)

@@ -10,6 +10,7 @@ from sarekc.diagnostics.diagnostic import CompileError
 from sarekc.diagnostics.render import render
 from sarekc.diagnostics.span import Source
 from sarekc.frontend import Options, lower_source
+from sarekc.stack import on_deep_stack
 from sarekc.syntax.lexer import lex
 from sarekc.syntax.parser import parse_partial_file
 from tests.fuzz.mutations import ROOT, SEEDS, mutate
@@ -26,6 +27,7 @@ def slip(text, rng):
     return f"{text[: token.end]} {rng.choice(STRAYS)} {text[token.end :]}"
 
 
+@on_deep_stack
 def errors(path, text):
     try:
         lower_source(Source(str(path), text), Options(include_dirs=[ROOT / "tests/dialect/lib"]))

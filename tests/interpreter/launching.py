@@ -7,9 +7,11 @@ from sarekc import driver
 from sarekc.interpreter.fault import Fault
 from sarekc.interpreter.run import run_kernel
 from sarekc.interpreter.settings import Settings
+from sarekc.stack import on_deep_stack
 from sarekc.syntax.decode import source_from_text
 
 
+@on_deep_stack
 def kernel_of(text, **options):
     (kernel,) = driver.analyse(source_from_text("test.sarek", text), driver.Options(**options)).program.kernels
     return kernel
