@@ -109,7 +109,7 @@ def _heading(item: Sequence[Token], start: int) -> list[Token]:
     """The tokens from here up to the `=`, without attributes and `rec`."""
     heading = []
     in_attribute = False
-    for token in takewhile(lambda token: token.kind not in ("=", "{"), item[start : start + _LONGEST_HEADING]):
+    for token in takewhile(lambda token: token.kind not in ("=", "{", "and"), item[start : start + _LONGEST_HEADING]):
         if not in_attribute and token.kind not in ("ATTRIBUTE", "rec"):
             heading.append(token)
         in_attribute = token.kind == "ATTRIBUTE" or (in_attribute and token.kind != "]")
