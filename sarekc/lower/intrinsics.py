@@ -137,7 +137,7 @@ def user_intrinsic(cx: Context, node: typed.UserIntrinsic, frame: Frame, use: Si
         if cx.out.purpose is Purpose.CONSTANT and node.default is not None:
             return run_default(arguments)
         result = cx.types.of(result_type, site.span)
-        spellings = _called_spellings(node.spellings, parameters)
+        spellings = _called_spellings(node.implementations, parameters)
         key = (node, type_, cx.out.modes)
         if node.is_pure and result is not None and all(map(is_plain, arguments)):
             try:
@@ -163,6 +163,6 @@ def native(cx: Context, node: typed.Native, frame: Frame, site: Site) -> Value:
         for variable in node.variables
     ]
     result = cx.types.of(ground(node.type, frame.types), site.span)
-    primitive = ir.Primitive("[%native]", result, node.spellings, {}, None, None, False, False)
+    primitive = ir.Primitive("[%native]", result, node.implementations, {}, None, None, False, False)
     code = node.default
     return _native(cx, primitive, variables, None if code is None else lambda _: cx.value(code, frame), site, True)

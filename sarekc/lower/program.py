@@ -31,16 +31,16 @@ def lower_program(program: typed.Program, options: LowerOptions) -> tuple[ir.Pro
     """If there are errors among the diagnostics, the program holds only the kernels that have none."""
     routines: list[typed.Kernel | typed.Pipeline] = [*program.kernels, *program.pipelines]
     sources = {routine.span.source for routine in routines}
-    lowering = _Lowering(program.library, options, budget.Budget(sum(len(source.text) for source in sources)))
+    lowering = _ProgramLowering(program.library, options, budget.Budget(sum(len(source.text) for source in sources)))
 
-    def while_steps_last(items: Iterable[T]) -> Iterator[T]:
-        return takewhile(lambda _: lowering.should_go_on(), items)
+    def within_budget(items: Iterable[T]) -> Iterator[T]:
+        return takewhile(lambda _: lowering.has_budget_left(), items)
 
-    for statement in while_steps_last(program.statements):
+    for statement in within_budget(program.statements):
         lowering.run_statement(statement)
     chosen = [routine for routine in routines if options.only in (None, routine.name)]
-    kernels = [lowering.kernel_of(item) for item in while_steps_last(chosen) if isinstance(item, typed.Kernel)]
-    pipelines = [lowering.pipeline_of(item) for item in while_steps_last(chosen) if isinstance(item, typed.Pipeline)]
+    kernels = [lowering.kernel_of(item) for item in within_budget(chosen) if isinstance(item, typed.Kernel)]
+    pipelines = [lowering.pipeline_of(item) for item in within_budget(chosen) if isinstance(item, typed.Pipeline)]
     # The library's implementations of built-ins are lowered later, as targets ask for them, and must not run short.
     lowering.budget.left = lowering.budget.allowance
     launched = (launch.kernel for pipeline in pipelines if pipeline for launch in pipeline.launches)
@@ -48,7 +48,7 @@ def lower_program(program: typed.Program, options: LowerOptions) -> tuple[ir.Pro
     return ir.Program(tuple(every), tuple(filter(None, pipelines))), list(lowering.diagnostics)
 
 
-class _Lowering(Evaluator):
+class _ProgramLowering(Evaluator):
     def __init__(self, library: Callable[[str], typed.Binding], options: LowerOptions, steps: budget.Budget) -> None:
         super().__init__(library, options, steps)
         self._kernels: dict[typed.Kernel, ir.Kernel | None] = {}
@@ -56,7 +56,7 @@ class _Lowering(Evaluator):
         self._launches: list[ir.Launch] = []
         self._has_passed_a_limit = False
 
-    def should_go_on(self) -> bool:
+    def has_budget_left(self) -> bool:
         """After one definition has run out, the others often use the same helper, and would take as long to say so."""
         return self.budget.left >= 0 and not self._has_passed_a_limit
 
@@ -73,7 +73,7 @@ class _Lowering(Evaluator):
             self._record_failure(problem)
 
     def kernel_of(self, node: typed.Kernel) -> ir.Kernel | None:
-        if node not in self._kernels and self.should_go_on():
+        if node not in self._kernels and self.has_budget_left():
             self._kernels[node] = None
             outer = self.kernel
             try:
@@ -178,10 +178,10 @@ class _Lowering(Evaluator):
         expr = self.expr(value, span)
         self.budget.charge(budget.HOST_PART * host_parts(expr, span), span)
         for part in walk.subexpressions(expr):
-            is_foreign = isinstance(part, ir.Intrinsic) and not (
+            is_device_only = isinstance(part, ir.Intrinsic) and not (
                 part.primitive.is_builtin and part.primitive.name in HOST_CALLS
             )
-            if is_foreign or isinstance(part, ir.Assume) or (isinstance(part, ir.Position) and not has_block):
+            if is_device_only or isinstance(part, ir.Assume) or (isinstance(part, ir.Position) and not has_block):
                 raise NeedsRunTime(part.span)
         return expr
 

@@ -247,10 +247,10 @@ def pragma(span: Span, _: Token, options: list[ast.Literal], _semicolon: None, b
 
 
 def native(span: Span, payload: Expression) -> ast.Native:
-    return ast.Native(_spellings(payload, "native code"), span)
+    return ast.Native(_target_implementations(payload, "native code"), span)
 
 
-def _spellings(value: Expression, owner: str) -> tuple[tuple[Name, Expression], ...]:
+def _target_implementations(value: Expression, owner: str) -> tuple[tuple[Name, Expression], ...]:
     if not isinstance(value, ast.Record) or value.base:
         hint = 'write `{ cuda = "..."; opencl = "..."; default = ... }`'
         raise error("syntax", f"{owner} needs a record of spellings, one for each target", value.span, hint)
@@ -430,7 +430,7 @@ def intrinsic(_: Span, attributes: Attributes, binding: Binding) -> ast.Intrinsi
     label, type_ = _named(binding.pattern, example)
     if type_ is None:
         raise error("syntax", f"the intrinsic `{label.name}` needs a type", label.span, f"write `{example}`")
-    fields = _spellings(binding.value, "an intrinsic")
+    fields = _target_implementations(binding.value, "an intrinsic")
     return ast.Intrinsic(label.name, type_, fields, (*attributes, *binding.attributes), label.span)
 
 

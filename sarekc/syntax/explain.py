@@ -13,7 +13,7 @@ from sarekc.diagnostics.suggest import did_you_mean
 from sarekc.syntax import recovery
 from sarekc.syntax.lalr import Parse
 from sarekc.syntax.lexer import CLOSERS, END, ITEM_STARTS, KEYWORDS, LETS, PHRASE_ENDS, Token, starts_line
-from sarekc.syntax.other_languages import LACKED_FEATURES, foreign_name_hint
+from sarekc.syntax.other_languages import UNSUPPORTED_FEATURES, other_language_hint
 
 _LOOKALIKES = (
     ("\u201c\u201d\u201e\u00ab\u00bb\u2033", '"'),
@@ -31,7 +31,7 @@ _FOR_FORM = "write `for i = first to last do ... done`"
 _C_BLOCK = "braces make a record; a block is `if c then begin ... end`, or `while c do ... done`"
 
 # What may be awaited, the tokens that start the wait, and the whole form.
-_AWAITED = (
+_REQUIRED_KEYWORDS = (
     ("then", ("if",), "write `if condition then ... else ...`"),
     ("with", ("match",), "write `match value with | pattern -> ...`"),
     ("to", ("for",), _FOR_FORM),
@@ -39,7 +39,7 @@ _AWAITED = (
 )
 
 
-class _Scene:
+class _ErrorSite:
     """The place where the parser stopped."""
 
     def __init__(self, parse: Parse, is_file: bool) -> None:
@@ -78,9 +78,9 @@ class _Scene:
     def found(self) -> str:
         if self.token.kind == END:
             return "the end of the text"
-        return "a string" if self.token.kind == "STRING" else f"`{self.spelling(self.token)}`"
+        return "a string" if self.token.kind == "STRING" else f"`{self.text_of(self.token)}`"
 
-    def spelling(self, token: Token) -> str:
+    def text_of(self, token: Token) -> str:
         return self.parse.span(token).text[:40]
 
     def error(self, message: str, token: Token, hint: str | None = None, *notes: Note) -> Diagnostic:
@@ -91,47 +91,47 @@ class _Scene:
 
 
 def explain(parse: Parse, *, is_file: bool) -> Diagnostic:
-    scene = _Scene(parse, is_file)
-    families = (_foreign_comment, _bad_token, _keyword_as_name, _c_habit, _lacked_feature, _missing_in)
+    site = _ErrorSite(parse, is_file)
+    families = (_c_comment, _bad_token, _keyword_as_name, _c_syntax, _unsupported_feature, _missing_in)
     for family in (*families, _misplaced, _missing_word):
-        if diagnostic := next(family(scene), None):
+        if diagnostic := next(family(site), None):
             return diagnostic
-    return _unexpected(scene)
+    return _unexpected(site)
 
 
-def _foreign_comment(scene: _Scene) -> Iterator[Diagnostic]:
-    for token in scene.item_so_far():
+def _c_comment(site: _ErrorSite) -> Iterator[Diagnostic]:
+    for token in site.item_so_far():
         mark = token.text[:2]
         if token.kind == "MULTIPLY" and mark in ("//", "/*"):
-            is_users_operator = re.search(rf"\(\s*{re.escape(token.text)}\s*\)", scene.parse.source.text)
+            is_users_operator = re.search(rf"\(\s*{re.escape(token.text)}\s*\)", site.parse.source.text)
             if not is_users_operator:
-                yield scene.error(f"`{mark}` does not start a comment", token, foreign_name_hint(mark))
+                yield site.error(f"`{mark}` does not start a comment", token, other_language_hint(mark))
             return
 
 
-def _bad_token(scene: _Scene) -> Iterator[Diagnostic]:
-    token = scene.token
+def _bad_token(site: _ErrorSite) -> Iterator[Diagnostic]:
+    token = site.token
     opening = token._replace(end=token.start + 1)
     if token.kind == "OPEN_COMMENT":
-        rest = scene.parse.span(token).text
+        rest = site.parse.span(token).text
         if rest.startswith("(*)"):
             hint = "for the multiplication operator, write `( * )` with spaces"
         elif rest.count('"') % 2 and "*)" in rest:
             hint = 'a `"` starts a string even in a comment, and that needs closing too'
         else:
             hint = "end it with `*)`; comments nest, so each `(*` inside needs its own"
-        yield scene.error("this comment is never closed", token._replace(end=token.start + 2), hint)
+        yield site.error("this comment is never closed", token._replace(end=token.start + 2), hint)
     # A missing quote makes the string run on to the next one, and turns all that follows inside out.
-    ends_open = scene.parse.tokens[-2:][0].kind == "OPEN_STRING"
-    for earlier in scene.item_so_far():
+    ends_open = site.parse.tokens[-2:][0].kind == "OPEN_STRING"
+    for earlier in site.item_so_far():
         runs_on = earlier.kind == "STRING" and earlier.text.startswith('"') and re.search(r"[^\\]\n", earlier.text)
         if earlier.kind == "OPEN_STRING" or (runs_on and ends_open):
             quote = earlier._replace(end=earlier.start + 1)
-            yield scene.error(
+            yield site.error(
                 "this string is never closed", quote, 'end it with `"`' if earlier.text[0] == '"' else None
             )
     if token.kind == "INVALID":
-        yield scene.error(f"{_character_name(token.text)} cannot appear in code", opening, _character_hint(token.text))
+        yield site.error(f"{_character_name(token.text)} cannot appear in code", opening, _character_hint(token.text))
 
 
 def _character_name(character: str) -> str:
@@ -157,44 +157,44 @@ def _character_hint(character: str) -> str:
     return "outside comments and strings, use only ASCII"
 
 
-def _keyword_as_name(scene: _Scene) -> Iterator[Diagnostic]:
-    token, after = scene.token, scene.near(1)
-    if token.text in KEYWORDS and scene.accepts("LOWER") and (after.kind in ("=", ":") or scene.previous.kind == "."):
-        yield scene.error(f"`{token.text}` is a keyword, so it cannot be a name", token, f"call it `{token.text}_`")
-    if token.kind == ":" and scene.previous.text in KEYWORDS and scene.near(-2).kind == "(":
-        word = scene.previous.text
-        yield scene.error(f"`{word}` is a keyword, so it cannot be a name", scene.previous, f"call it `{word}_`")
+def _keyword_as_name(site: _ErrorSite) -> Iterator[Diagnostic]:
+    token, after = site.token, site.near(1)
+    if token.text in KEYWORDS and site.accepts("LOWER") and (after.kind in ("=", ":") or site.previous.kind == "."):
+        yield site.error(f"`{token.text}` is a keyword, so it cannot be a name", token, f"call it `{token.text}_`")
+    if token.kind == ":" and site.previous.text in KEYWORDS and site.near(-2).kind == "(":
+        word = site.previous.text
+        yield site.error(f"`{word}` is a keyword, so it cannot be a name", site.previous, f"call it `{word}_`")
 
 
-def _c_habit(scene: _Scene) -> Iterator[Diagnostic]:
-    token, previous = scene.token, scene.previous
-    if token.kind == "[" and previous.kind in PHRASE_ENDS and previous.end == token.start and scene.accepts("."):
-        yield scene.error("square brackets do not index", token, f"write `{_as_index(scene)}`")
+def _c_syntax(site: _ErrorSite) -> Iterator[Diagnostic]:
+    token, previous = site.token, site.previous
+    if token.kind == "[" and previous.kind in PHRASE_ENDS and previous.end == token.start and site.accepts("."):
+        yield site.error("square brackets do not index", token, f"write `{_as_index(site)}`")
     if token.kind == "[" and previous.kind == ".":
-        yield scene.error("`.[ ]` does not index a vector or an array", token, "write `v.(i)`")
-    if previous.kind == "(" and scene.near(-2).kind == "for":
-        yield scene.error("a `for` loop has no brackets", previous, _FOR_FORM)
-    if token.kind == "in" and scene.near(-2).kind == "for":
-        yield scene.error("a `for` loop counts from one integer to another", token, _FOR_FORM)
-    if token.kind == "." and scene.near(1).kind == "NUMBER" and not scene.accepts("."):
-        yield scene.error("a number cannot start with a point", token, f"write `0.{scene.near(1).text}`")
+        yield site.error("`.[ ]` does not index a vector or an array", token, "write `v.(i)`")
+    if previous.kind == "(" and site.near(-2).kind == "for":
+        yield site.error("a `for` loop has no brackets", previous, _FOR_FORM)
+    if token.kind == "in" and site.near(-2).kind == "for":
+        yield site.error("a `for` loop counts from one integer to another", token, _FOR_FORM)
+    if token.kind == "." and site.near(1).kind == "NUMBER" and not site.accepts("."):
+        yield site.error("a number cannot start with a point", token, f"write `0.{site.near(1).text}`")
     if token.kind == "NUMBER" and previous.kind == ".":
-        if scene.near(-2).end < previous.start:
-            yield scene.error("a number cannot start with a point", previous, f"write `0.{token.text}`")
-        yield scene.error("a number cannot follow a dot", token, "index with `v.(0)`; unpack a tuple with `let a, b =`")
+        if site.near(-2).end < previous.start:
+            yield site.error("a number cannot start with a point", previous, f"write `0.{token.text}`")
+        yield site.error("a number cannot follow a dot", token, "index with `v.(0)`; unpack a tuple with `let a, b =`")
     for operator in (previous, token):
-        if operator.text in ("++", "--", "=>") or (operator.text == "==" and scene.accepts("=")):
-            yield scene.error(f"`{operator.text}` cannot stand here", operator, _operator_hint(operator))
-    for word in scene.item_so_far():
+        if operator.text in ("++", "--", "=>") or (operator.text == "==" and site.accepts("=")):
+            yield site.error(f"`{operator.text}` cannot stand here", operator, _operator_hint(operator))
+    for word in site.item_so_far():
         if word.text == "elif" and token.kind == "then":
-            yield scene.error("`elif` is not a keyword", word, foreign_name_hint(word.text))
-    for index in reversed([*scene.parse.firsts, scene.position]):
-        if scene.parse.tokens[index].kind == "{" and _is_c_block(scene.parse.tokens, index):
-            yield scene.error("braces do not group statements", scene.parse.tokens[index], _C_BLOCK)
+            yield site.error("`elif` is not a keyword", word, other_language_hint(word.text))
+    for index in reversed([*site.parse.firsts, site.position]):
+        if site.parse.tokens[index].kind == "{" and _is_c_block(site.parse.tokens, index):
+            yield site.error("braces do not group statements", site.parse.tokens[index], _C_BLOCK)
 
 
 def _operator_hint(operator: Token) -> str | None:
-    return "a definition takes one `=`" if operator.text == "==" else foreign_name_hint(operator.text)
+    return "a definition takes one `=`" if operator.text == "==" else other_language_hint(operator.text)
 
 
 def _is_c_block(tokens: list[Token], brace: int) -> bool:
@@ -208,152 +208,148 @@ def _is_c_block(tokens: list[Token], brace: int) -> bool:
     return telling in ("<-", ":=")
 
 
-def _as_index(scene: _Scene) -> str:
+def _as_index(site: _ErrorSite) -> str:
     """The user's own `v[i]` as `v.(i)`, if it is short and simple."""
-    rest = scene.parse.source.text[scene.token.end : scene.token.end + 40]
+    rest = site.parse.source.text[site.token.end : site.token.end + 40]
     subscript = re.match(r"([^\[\]\n,;]+)\]", rest)
-    return f"{scene.previous.text}.({subscript[1]})" if subscript and scene.previous.kind == "LOWER" else "v.(i)"
+    return f"{site.previous.text}.({subscript[1]})" if subscript and site.previous.kind == "LOWER" else "v.(i)"
 
 
-def _lacked_feature(scene: _Scene) -> Iterator[Diagnostic]:
-    token, previous = scene.token, scene.previous
+def _unsupported_feature(site: _ErrorSite) -> Iterator[Diagnostic]:
+    token, previous = site.token, site.previous
     kind = token.kind
-    if previous.kind == "UPPER" and scene.near(-2).kind == "module" and kind in ("(", ":"):
+    if previous.kind == "UPPER" and site.near(-2).kind == "module" and kind in ("(", ":"):
         kind = "functor" if kind == "(" else "sig"
     elif previous.kind == "module" and kind == "type":
         kind = "sig"
-    elif (
-        kind == "(" and previous.kind == "UPPER" and scene.near(-3).kind == "UPPER" and scene.near(-4).kind == "module"
-    ):
+    elif kind == "(" and previous.kind == "UPPER" and site.near(-3).kind == "UPPER" and site.near(-4).kind == "module":
         kind = "functor"
-    if kind in LACKED_FEATURES:
-        feature, instead = LACKED_FEATURES[kind]
-        yield scene.error(f"Sarek has no {feature}", token, instead)
+    if kind in UNSUPPORTED_FEATURES:
+        feature, instead = UNSUPPORTED_FEATURES[kind]
+        yield site.error(f"Sarek has no {feature}", token, instead)
     if kind in ("EXTENSION", "LET_EXTENSION", "QUOTED_EXTENSION"):
         nearest = did_you_mean(token.text, (*LETS, "[%kernel", "[%native"))
         known = ", ".join(f"`{word}`" for word in sorted(LETS - {"let"}))
         hint = f"did you mean `{nearest}`?" if nearest else f"Sarek has {known}, `[%kernel` and `[%native`"
-        yield scene.error(f"unknown extension {scene.found()}", token, hint)
+        yield site.error(f"unknown extension {site.found()}", token, hint)
     if previous.kind == "(" and kind == "module":
-        yield scene.error("Sarek has no modules as values", token, "pass the functions themselves")
+        yield site.error("Sarek has no modules as values", token, "pass the functions themselves")
     if (previous.kind, kind) in (("(", "type"), ("TYPE_VARIABLE", ".")):
-        yield scene.error("Sarek has no explicit type quantifiers", token, "write `'a`: helpers are generic as it is")
+        yield site.error("Sarek has no explicit type quantifiers", token, "write `'a`: helpers are generic as it is")
     if (previous.kind, kind) == ("of", "{"):
-        yield scene.error("Sarek has no inline records", token, "give the record a type of its own, and name that here")
-    if kind == "[|" and scene.accepts("_"):
-        yield scene.error("Sarek has no array patterns", token, "match on the elements: `match a.(0), a.(1) with`")
+        yield site.error("Sarek has no inline records", token, "give the record a type of its own, and name that here")
+    if kind == "[|" and site.accepts("_"):
+        yield site.error("Sarek has no array patterns", token, "match on the elements: `match a.(0), a.(1) with`")
     if previous.kind in ("let", "and") and previous.end == token.start and token.text[:1] in tuple("*+&|@"):
-        yield scene.error("Sarek has no binding operators", token, "use a plain `let`, or `match`")
+        yield site.error("Sarek has no binding operators", token, "use a plain `let`, or `match`")
 
 
-def _missing_in(scene: _Scene) -> Iterator[Diagnostic]:
+def _missing_in(site: _ErrorSite) -> Iterator[Diagnostic]:
     """Without its `in`, a `let` swallows the lines after it. The first that is not indented under it shows where."""
-    opener = scene.opener("in", LETS)
+    opener = site.opener("in", LETS)
     if opener is None:
         return
-    tokens = scene.parse.tokens
+    tokens = site.parse.tokens
     before = tokens[opener - 1]
-    if opener > scene.item_start and scene.column(opener) <= scene.column(scene.item_start) and scene.is_past_item():
-        note = scene.note("so this `let` was read as a part of the definition above it", opener)
+    if opener > site.item_start and site.column(opener) <= site.column(site.item_start) and site.is_past_item():
+        note = site.note("so this `let` was read as a part of the definition above it", opener)
         if before.kind == ";":
-            yield scene.error("a definition cannot end in `;`", before, "remove the `;`", note)
-        yield scene.error(f"expected an expression after `{before.text}`", before, None, note)
+            yield site.error("a definition cannot end in `;`", before, "remove the `;`", note)
+        yield site.error(f"expected an expression after `{before.text}`", before, None, note)
     last = next(
         (
             index - 1
-            for index in range(opener + 1, scene.position + 1)
-            if scene.starts_line(index)
-            and scene.column(index) <= scene.column(opener)
+            for index in range(opener + 1, site.position + 1)
+            if site.starts_line(index)
+            and site.column(index) <= site.column(opener)
             and (tokens[index - 1].kind in PHRASE_ENDS or tokens[index - 1].kind == ";")
             and tokens[index].kind not in ("and", "|", "then", "else", "with", "do", "done", "end", ")")
         ),
         None,
     )
-    if last is None and scene.token.kind in {*LETS, *CLOSERS.values(), END, "if", "for", "while", "match"}:
-        last = scene.position - 1
+    if last is None and site.token.kind in {*LETS, *CLOSERS.values(), END, "if", "for", "while", "match"}:
+        last = site.position - 1
     if last is not None:
-        is_far = scene.parse.span(tokens[last]).line != scene.parse.span(tokens[opener]).line
-        notes = [scene.note("the `let` is here", opener)] if is_far else []
+        is_far = site.parse.span(tokens[last]).line != site.parse.span(tokens[opener]).line
+        notes = [site.note("the `let` is here", opener)] if is_far else []
         hint = "write `in` in place of the `;`" if tokens[last].kind == ";" else "write `let name = value in ...`"
-        yield scene.error("this `let` needs an `in` after its value", tokens[last], hint, *notes)
+        yield site.error("this `let` needs an `in` after its value", tokens[last], hint, *notes)
 
 
-def _misplaced(scene: _Scene) -> Iterator[Diagnostic]:
-    token, previous = scene.token, scene.previous
-    is_between_items = scene.accepts("type")
-    is_in_heading = any(scene.accepts(word) for word, _, _ in _AWAITED)
-    if token.kind == "<-" and previous.kind == "LOWER" and scene.near(-2).kind != ".":
+def _misplaced(site: _ErrorSite) -> Iterator[Diagnostic]:
+    token, previous = site.token, site.previous
+    is_between_items = site.accepts("type")
+    is_in_heading = any(site.accepts(word) for word, _, _ in _REQUIRED_KEYWORDS)
+    if token.kind == "<-" and previous.kind == "LOWER" and site.near(-2).kind != ".":
         hint = f"for a `mut` or `ref` variable, write `{previous.text} := ...`"
-        yield scene.error("`<-` stores only to an element or a field", token, hint)
-    if token.kind == "<-" and scene.accepts("COMPARE") and not is_in_heading:
-        line = next(index for index in range(scene.position, -1, -1) if scene.starts_line(index))
-        if line and scene.parse.tokens[line - 1].kind in PHRASE_ENDS:
-            yield scene.error("expected `;` before the store that follows", scene.parse.tokens[line - 1], "add the `;`")
+        yield site.error("`<-` stores only to an element or a field", token, hint)
+    if token.kind == "<-" and site.accepts("COMPARE") and not is_in_heading:
+        line = next(index for index in range(site.position, -1, -1) if site.starts_line(index))
+        if line and site.parse.tokens[line - 1].kind in PHRASE_ENDS:
+            yield site.error("expected `;` before the store that follows", site.parse.tokens[line - 1], "add the `;`")
         hint = "write `v.(i) <- x` or `r.f <- x`; is a `;` missing before this statement?"
-        yield scene.error("what is left of `<-` is not an element or a field", token, hint)
-    if token.kind == "else" and not scene.accepts("then") and (previous.kind == ";" or scene.accepts("COMPARE")):
+        yield site.error("what is left of `<-` is not an element or a field", token, hint)
+    if token.kind == "else" and not site.accepts("then") and (previous.kind == ";" or site.accepts("COMPARE")):
         hint = "a `;` ends an `if`: put several statements between `begin` and `end`, and no `;` before `else`"
-        yield scene.error("this `else` belongs to no `if`", token, hint)
+        yield site.error("this `else` belongs to no `if`", token, hint)
     if token.kind == "in" and is_between_items:
         hint = "a definition at the top of a file takes no `in`; inside one, each `in` needs its own `let`"
-        yield scene.error("this `in` belongs to no `let`", token, hint)
+        yield site.error("this `in` belongs to no `let`", token, hint)
     if token.kind == "[%kernel":
-        yield scene.error("a kernel must be defined on its own", token, "write `let name = [%kernel fun ... -> ...]`")
+        yield site.error("a kernel must be defined on its own", token, "write `let name = [%kernel fun ... -> ...]`")
     if token.kind in ("let%shared", "let%superstep") and is_between_items:
         hint = "move it into a kernel or helper; if it is in one, the line before needs a `;` or an `in`"
-        yield scene.error(f"`{token.text}` cannot stand outside a function", token, hint)
-    if token.kind in CLOSERS.values() and is_between_items and not scene.accepts("end"):
-        yield scene.error(f"this `{token.text}` closes nothing", token, "remove it, or add what it should close")
-    if token.kind == "UPPER" and scene.accepts("nonrec"):
-        yield scene.error("a type's name starts with a small letter", token, f"write `{token.text.lower()}`")
-    if token.kind == "LOWER" and scene.accepts("UPPER") and previous.kind in ("module", "open", "|"):
+        yield site.error(f"`{token.text}` cannot stand outside a function", token, hint)
+    if token.kind in CLOSERS.values() and is_between_items and not site.accepts("end"):
+        yield site.error(f"this `{token.text}` closes nothing", token, "remove it, or add what it should close")
+    if token.kind == "UPPER" and site.accepts("nonrec"):
+        yield site.error("a type's name starts with a small letter", token, f"write `{token.text.lower()}`")
+    if token.kind == "LOWER" and site.accepts("UPPER") and previous.kind in ("module", "open", "|"):
         message = "the name of a module or constructor starts with a capital letter"
-        yield scene.error(message, token, f"write `{token.text[0].upper()}{token.text[1:]}`")
-    if token.kind == "," and scene.accepts("}"):
-        yield scene.error("the fields of a record are separated by `;`", token, "write `;` in place of the `,`")
+        yield site.error(message, token, f"write `{token.text[0].upper()}{token.text[1:]}`")
+    if token.kind == "," and site.accepts("}"):
+        yield site.error("the fields of a record are separated by `;`", token, "write `;` in place of the `,`")
     starts_expression = token.kind in ("if", "for", "while", "match", "fun", "function", "assert", "PRAGMA")
-    if starts_expression and scene.accepts("COMPARE") and not is_in_heading:
-        if scene.starts_line(scene.position):
-            yield scene.error(f"expected `;` before the `{token.text}` that follows", previous, "add the `;`")
+    if starts_expression and site.accepts("COMPARE") and not is_in_heading:
+        if site.starts_line(site.position):
+            yield site.error(f"expected `;` before the `{token.text}` that follows", previous, "add the `;`")
         hint = "as an argument it needs brackets round it; as a new statement, a `;` before it"
-        yield scene.error(f"`{token.text}` cannot directly follow a value", token, hint)
-    if token.kind == "," and scene.accepts("->") and scene.accepts(")"):
-        yield scene.error(
-            "expected `)`, but found `,`", token, "each parameter has its own brackets: `(a : t) (b : u)`"
-        )
+        yield site.error(f"`{token.text}` cannot directly follow a value", token, hint)
+    if token.kind == "," and site.accepts("->") and site.accepts(")"):
+        yield site.error("expected `)`, but found `,`", token, "each parameter has its own brackets: `(a : t) (b : u)`")
 
 
-def _missing_word(scene: _Scene) -> Iterator[Diagnostic]:
-    if scene.accepts("if") and scene.previous.kind != ";":
+def _missing_word(site: _ErrorSite) -> Iterator[Diagnostic]:
+    if site.accepts("if") and site.previous.kind != ";":
         return
-    tokens = scene.parse.tokens
-    for word, kinds, form in _AWAITED:
-        if (opener := scene.opener(word, kinds)) is not None:
-            has_brace = any(token.kind == "{" for token in tokens[opener : scene.position])
+    tokens = site.parse.tokens
+    for word, kinds, form in _REQUIRED_KEYWORDS:
+        if (opener := site.opener(word, kinds)) is not None:
+            has_brace = any(token.kind == "{" for token in tokens[opener : site.position])
             hint = _C_BLOCK if has_brace else "write `for i = 0 to n - 1 do ... done`" if word == "to" else form
-            yield scene.error(
-                f"this `{tokens[opener].text}` has no `{word}`", tokens[opener], hint, *_stop(scene, opener)
+            yield site.error(
+                f"this `{tokens[opener].text}` has no `{word}`", tokens[opener], hint, *_latest_place_note(site, opener)
             )
     for closer in dict.fromkeys(CLOSERS.values()):
-        opener = scene.opener(closer, tuple(kind for kind in CLOSERS if CLOSERS[kind] == closer))
-        if opener is not None and (scene.is_past_item() or not _is_closed(scene, opener)):
-            message = f"this `{scene.spelling(tokens[opener])}` has no `{closer}`"
-            yield scene.error(message, tokens[opener], f"close it with `{closer}`", *_stop(scene, opener))
+        opener = site.opener(closer, tuple(kind for kind in CLOSERS if CLOSERS[kind] == closer))
+        if opener is not None and (site.is_past_item() or not _is_closed(site, opener)):
+            message = f"this `{site.text_of(tokens[opener])}` has no `{closer}`"
+            yield site.error(message, tokens[opener], f"close it with `{closer}`", *_latest_place_note(site, opener))
 
 
-def _stop(scene: _Scene, opener: int) -> list[Note]:
+def _latest_place_note(site: _ErrorSite, opener: int) -> list[Note]:
     """Where the missing word was needed at the latest, unless that is on the line that is shown anyway."""
-    index = scene.position - scene.is_past_item()
-    lines = {scene.parse.span(scene.parse.tokens[place]).line for place in (opener, index)}
-    where = "after" if scene.is_past_item() else "before"
-    return [scene.note(f"it is needed {where} this at the latest", index)] if len(lines) > 1 else []
+    index = site.position - site.is_past_item()
+    lines = {site.parse.span(site.parse.tokens[place]).line for place in (opener, index)}
+    where = "after" if site.is_past_item() else "before"
+    return [site.note(f"it is needed {where} this at the latest", index)] if len(lines) > 1 else []
 
 
-def _is_closed(scene: _Scene, opener: int) -> bool:
+def _is_closed(site: _ErrorSite, opener: int) -> bool:
     """Whether the bracket has its partner further on, in which case the slip is between them."""
-    awaited = [CLOSERS[scene.parse.tokens[opener].kind]]
+    awaited = [CLOSERS[site.parse.tokens[opener].kind]]
     closers = set(CLOSERS.values())
-    for token in scene.parse.tokens[scene.position :]:
+    for token in site.parse.tokens[site.position :]:
         if token.kind in CLOSERS:
             awaited.append(CLOSERS[token.kind])
         elif token.kind in closers and awaited.pop() != token.kind:
@@ -363,35 +359,35 @@ def _is_closed(scene: _Scene, opener: int) -> bool:
     return False
 
 
-def _unexpected(scene: _Scene) -> Diagnostic:
-    expected = _expectation(scene)
-    if scene.is_past_item() and scene.position > scene.item_start:
-        return scene.error(f"expected {expected or 'more'} after `{scene.spelling(scene.previous)}`", scene.previous)
-    hint = foreign_name_hint(scene.token.text)
+def _unexpected(site: _ErrorSite) -> Diagnostic:
+    expected = _expectation(site)
+    if site.is_past_item() and site.position > site.item_start:
+        return site.error(f"expected {expected or 'more'} after `{site.text_of(site.previous)}`", site.previous)
+    hint = other_language_hint(site.token.text)
     if expected:
-        if scene.accepts("type"):
-            hint = did_you_mean(scene.token.text, ITEM_STARTS)
+        if site.accepts("type"):
+            hint = did_you_mean(site.token.text, ITEM_STARTS)
             hint = f"did you mean `{hint}`?" if hint else "a file holds only definitions; statements go in a kernel"
-        return scene.error(f"expected {expected}, but found {scene.found()}", scene.token, hint)
-    return scene.error(f"{scene.found()} cannot stand here", scene.token, hint)
+        return site.error(f"expected {expected}, but found {site.found()}", site.token, hint)
+    return site.error(f"{site.found()} cannot stand here", site.token, hint)
 
 
-def _expectation(scene: _Scene) -> str | None:
-    accepts = scene.accepts
+def _expectation(site: _ErrorSite) -> str | None:
+    accepts = site.accepts
     if accepts("if"):
         return "an expression"
-    if accepts("COMPARE") and scene.previous.kind != "(":
+    if accepts("COMPARE") and site.previous.kind != "(":
         return "`->`" if accepts("->") else None
     if accepts("nonrec"):
         return "a type's name"
     if accepts("TYPE_VARIABLE"):
         return "a type"
     if accepts("type"):
-        return "a definition" if scene.position == 0 or scene.starts_line(scene.position) else None
+        return "a definition" if site.position == 0 or site.starts_line(site.position) else None
     marks = [f"`{mark}`" for mark in ("=", "->", "in", "struct", ")", "]", "}", "[", "(", ":") if accepts(mark)]
-    if accepts("NUMBER") and scene.previous.kind not in PHRASE_ENDS:
+    if accepts("NUMBER") and site.previous.kind not in PHRASE_ENDS:
         return "a name or a pattern"
-    if accepts("LOWER") and scene.previous.kind not in PHRASE_ENDS:
+    if accepts("LOWER") and site.previous.kind not in PHRASE_ENDS:
         return "a name"
     if accepts("STRING") and not accepts("NUMBER"):
         return "a string"

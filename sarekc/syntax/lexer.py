@@ -123,14 +123,14 @@ def lex(text: str) -> Lexed:
         kind = found.lastgroup
         assert kind is not None
         start, position = found.span(kind)
-        spelling = found[kind]
+        lexeme = found[kind]
         match kind:
             case "word":
-                kind = _FIXED_KINDS.get(spelling, "LOWER")
+                kind = _FIXED_KINDS.get(lexeme, "LOWER")
             case "mark":
-                kind = spelling
+                kind = lexeme
             case "operator":
-                kind = _FIXED_KINDS.get(spelling) or _operator_kind(spelling)
+                kind = _FIXED_KINDS.get(lexeme) or _operator_kind(lexeme)
             case "comment":
                 if end := _comment_end(text, position):
                     position = end
@@ -138,32 +138,32 @@ def lex(text: str) -> Lexed:
                     continue
                 kind, position = "OPEN_COMMENT", len(text)
             case "quoted":
-                end = _quoted_end(text, spelling, position)
-                kind = "OPEN_STRING" if not end else "QUOTED_EXTENSION" if "%" in spelling else "STRING"
+                end = _quoted_end(text, lexeme, position)
+                kind = "OPEN_STRING" if not end else "QUOTED_EXTENSION" if "%" in lexeme else "STRING"
                 position = end or len(text)
             case "attribute":
-                kind = _ATTRIBUTE_KINDS[spelling.count("@") - 1]
-                spelling = spelling.lstrip("[@").strip()
+                kind = _ATTRIBUTE_KINDS[lexeme.count("@") - 1]
+                lexeme = lexeme.lstrip("[@").strip()
             case "extension":
-                kind = spelling = spelling.replace(" ", "")
+                kind = lexeme = lexeme.replace(" ", "")
                 if kind not in LETS and kind not in CLOSERS:
-                    kind = "LET_EXTENSION" if spelling.startswith("let") else "EXTENSION"
-        tokens.append(Token(kind, spelling, start, position))
-    return Lexed(ended(tokens), comments)
+                    kind = "LET_EXTENSION" if lexeme.startswith("let") else "EXTENSION"
+        tokens.append(Token(kind, lexeme, start, position))
+    return Lexed(with_end_token(tokens), comments)
 
 
 def starts_line(text: str, tokens: Sequence[Token], index: int) -> bool:
     return index == 0 or "\n" in text[tokens[index - 1].end : tokens[index].start]
 
 
-def ended(tokens: list[Token]) -> list[Token]:
+def with_end_token(tokens: list[Token]) -> list[Token]:
     """The tokens with `END` placed just after the last."""
     end = tokens[-1].end if tokens else 0
     return [*tokens, Token(END, "", end, end)]
 
 
-def _operator_kind(spelling: str) -> str:
-    return "POWER" if spelling.startswith("**") else _KIND_BY_FIRST_SYMBOL[spelling[0]]
+def _operator_kind(lexeme: str) -> str:
+    return "POWER" if lexeme.startswith("**") else _KIND_BY_FIRST_SYMBOL[lexeme[0]]
 
 
 def _comment_end(text: str, position: int) -> int | None:

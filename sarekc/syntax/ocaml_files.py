@@ -13,7 +13,7 @@ from sarekc.diagnostics.limits import MAX_BRACKET_DEPTH, MAX_SYNTAX_ERRORS
 from sarekc.diagnostics.span import Source, Span
 from sarekc.diagnostics.suggest import did_you_mean
 from sarekc.syntax import ast
-from sarekc.syntax.lexer import CLOSERS, LETS, PHRASE_ENDS, Token, ended, lex
+from sarekc.syntax.lexer import CLOSERS, LETS, PHRASE_ENDS, Token, lex, with_end_token
 from sarekc.syntax.skipped import skipped_host_item, skipped_text
 
 ParseItems = Callable[[list[Token]], ast.File]
@@ -22,7 +22,9 @@ _LETS = LETS | {"LET_EXTENSION"}
 _DEFINITIONS = _LETS | {"type", "module", "open", "include", "exception", "external", "class", "val"}
 _CLOSING = frozenset(CLOSERS.values())
 _ATTRIBUTES = ("ATTRIBUTE", "ITEM_ATTRIBUTE")
-_MARKS = frozenset(("sarek.type", "sarek.type_private", "sarek.module", "sarek.module_private", "sarek.device"))
+_SAREK_ATTRIBUTES = frozenset(
+    ("sarek.type", "sarek.type_private", "sarek.module", "sarek.module_private", "sarek.device")
+)
 _UNNAMED_SCOPE = "struct"  # A keyword, so that no program can name it.
 
 
@@ -32,7 +34,7 @@ def scan_host_file(source: Source, tokens: list[Token], parse: ParseItems) -> as
     if last.kind == "OPEN_STRING":
         # The missing quote may be that of any string, and after it code and strings have changed places.
         raise CompileError(parse(tokens[-2:]).errors)
-    scanner = _Scanner(source, tokens, parse)
+    scanner = _HostFileScanner(source, tokens, parse)
     items = scanner.scan(0, len(tokens) - 1, None)
     if last.kind == "OPEN_COMMENT":
         # The rest of the file is hidden, and kernels in it would silently go missing.
@@ -42,7 +44,12 @@ def scan_host_file(source: Source, tokens: list[Token], parse: ParseItems) -> as
         raise CompileError(scanner.errors[:MAX_SYNTAX_ERRORS])
     errors = tuple(dict.fromkeys(scanner.errors))
     taken = {kernel.name for kernel in _kernels(items) if isinstance(kernel, ast.Kernel)}
-    return ast.File(_numbered(items, taken, {}), is_host=True, host_names=frozenset(scanner.host_names), errors=errors)
+    return ast.File(
+        _with_unique_kernel_names(items, taken, {}),
+        is_host=True,
+        host_names=frozenset(scanner.host_names),
+        errors=errors,
+    )
 
 
 def no_kernel_note(source: Source) -> Diagnostic:
@@ -107,7 +114,7 @@ def _follows_keyword(tokens: list[Token], closer: int) -> bool:
     return closer >= 2 and tokens[closer - 1].kind == "ATTRIBUTE" and tokens[closer - 2].kind not in PHRASE_ENDS
 
 
-class _Scanner:
+class _HostFileScanner:
     def __init__(self, source: Source, tokens: list[Token], parse: ParseItems) -> None:
         self.source = source
         self.tokens = tokens
@@ -127,7 +134,7 @@ class _Scanner:
             if in_let and (index == start or token.kind == "and"):
                 name = self._bound_name(index + (token.kind == "and")) or outer_name
             if token.kind in ("fun", "for"):
-                self._note_names(index + 1)
+                self._record_host_names(index + 1)
             if index not in self.ends:
                 index += 1
                 continue
@@ -150,11 +157,11 @@ class _Scanner:
             return self._open(start, end, name)
         if kind == "module":
             return self._module(start, end, name)
-        is_marked = any(self.tokens[index].text in _MARKS for index in self._attributes(start + 1, end))
+        is_marked = any(self.tokens[index].text in _SAREK_ATTRIBUTES for index in self._attributes(start + 1, end))
         if kind in LETS - {"let"} or (is_marked and kind in ("let", "type")):
             return [_marked_part(item) for item in self._parsed(self.tokens[start:end])]
         if kind == "external":
-            self._note_names(start + 1)
+            self._record_host_names(start + 1)
         return self._scope(self.scan(start + 1, end, name, in_let=kind in _LETS), start)
 
     def _open(self, start: int, end: int, name: Token | None) -> list[ast.Item]:
@@ -218,7 +225,7 @@ class _Scanner:
         """The tokens are one definition, so after an error none of its parts counts as an item."""
         if len(self.errors) >= MAX_SYNTAX_ERRORS:
             return []
-        part = self.parse(ended(tokens))
+        part = self.parse(with_end_token(tokens))
         self.errors += part.errors
         return [skipped_host_item(self.source, tokens)] if part.errors else list(part.items)
 
@@ -226,12 +233,12 @@ class _Scanner:
         """The name of the binding that starts here, unless it binds `()`, `_`, a tuple or the like."""
         start = self._after_attributes(start)
         start += self._kind(start) == "rec"
-        self._note_names(start)
+        self._record_host_names(start)
         if self._kind(start) == "(" and self._kind(start + 2) in (":", ")"):
             start += 1
         return self.tokens[start] if self._kind(start) == "LOWER" and self._kind(start + 1) != "," else None
 
-    def _note_names(self, start: int) -> None:
+    def _record_host_names(self, start: int) -> None:
         """Records the names from here to the `=` or `->`, less those in types."""
         in_type = False
         for index in range(start, len(self.tokens)):
@@ -283,7 +290,7 @@ def _marked_part(item: ast.Item) -> ast.Item:
     declarations = (
         replace(declaration, attributes=marks)
         for declaration in item.declarations
-        if (marks := tuple(attribute for attribute in declaration.attributes if attribute.name in _MARKS))
+        if (marks := tuple(attribute for attribute in declaration.attributes if attribute.name in _SAREK_ATTRIBUTES))
     )
     return replace(item, declarations=tuple(declarations))
 
@@ -302,14 +309,14 @@ def _kernels(items: list[ast.Item] | tuple[ast.Item, ...]) -> Iterator[ast.Item]
             yield from _kernels(item.body)
 
 
-def _numbered(
+def _with_unique_kernel_names(
     items: list[ast.Item] | tuple[ast.Item, ...], taken: set[str], numbers: dict[str, int]
 ) -> tuple[ast.Item, ...]:
     """The second kernel called `k` becomes `k_2`, or the next such name that no other kernel has."""
     result: list[ast.Item] = []
     for item in items:
         if isinstance(item, ast.Module) and not isinstance(item.body, ast.Name):
-            item = replace(item, body=_numbered(item.body, taken, numbers))
+            item = replace(item, body=_with_unique_kernel_names(item.body, taken, numbers))
         elif isinstance(item, ast.Kernel):
             number = numbers.get(item.name, 0) + 1
             while number > 1 and f"{item.name}_{number}" in taken:

@@ -63,7 +63,7 @@ _EXCEPTIONS = ("exceptions", "return an `option` or a variant of your own, or us
 _LABELS = ("labelled or optional arguments", "pass arguments by position; the bitwise not is `lnot`")
 _SIGNATURES = ("signatures", "leave it out: all of a `struct` is visible, and its types are inferred")
 
-LACKED_FEATURES = MappingProxyType(
+UNSUPPORTED_FEATURES = MappingProxyType(
     {
         **dict.fromkeys(("object", "class", "new", "method", "inherit", "initializer", "virtual"), _OBJECTS),
         **dict.fromkeys(("try", "exception"), _EXCEPTIONS),
@@ -88,7 +88,7 @@ LACKED_FEATURES = MappingProxyType(
 """By the kind of token that gives it away: what Sarek does not have, and what to write instead."""
 
 
-def foreign_name_hint(name: str) -> str | None:
+def other_language_hint(name: str) -> str | None:
     """For a name or operator that is legal but not defined, what its writer probably wanted."""
     if name in _NAME_HINTS:
         return _NAME_HINTS[name]

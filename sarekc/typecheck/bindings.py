@@ -9,8 +9,8 @@ from sarekc.typecheck.context import Context
 from sarekc.typecheck.coverage import require_irrefutable
 from sarekc.typecheck.declarations import reject_repeats
 from sarekc.typecheck.defines import bad_value
-from sarekc.typecheck.patterns import Patterns
-from sarekc.typecheck.scope import Role, Special
+from sarekc.typecheck.patterns import PatternGroup
+from sarekc.typecheck.scope import Role, SpecialForm
 from sarekc.typecheck.types import Type, resolve
 from sarekc.typecheck.unify import POISON, UNIT, generics_of, is_poison
 
@@ -23,10 +23,10 @@ def check_let(context: Context, written: ast.Let, *, is_local: bool, is_exported
         own_attributes(context, each.attributes)
     steps: list[Step]
     if written.is_recursive:
-        group = _recursive(context, written, is_local)
+        group = _check_recursive_group(context, written, is_local)
         steps, bound = [group], [[binding] for binding, _ in group.functions]
     else:
-        checked = [_plain(context, each, is_local) for each in written.bindings]
+        checked = [_check_plain_binding(context, each, is_local) for each in written.bindings]
         steps, bound = [step for step, _ in checked], [bindings for _, bindings in checked]
     if len(bound) > 1:
         reject_repeats(context, "name", ((binding.name, binding.span) for each in bound for binding in each))
@@ -51,12 +51,14 @@ def is_function(value: ast.Expression) -> bool:
     return isinstance(value, ast.Function)
 
 
-def _plain(context: Context, written: ast.Binding, is_local: bool) -> tuple[typed.Let, list[typed.Binding]]:
+def _check_plain_binding(
+    context: Context, written: ast.Binding, is_local: bool
+) -> tuple[typed.Let, list[typed.Binding]]:
     if is_local and not is_function(written.value):
-        return _value(context, written, is_local)
+        return _check_pattern_and_value(context, written, is_local)
     context.unfinished_functions.append(variable_of(written.pattern) if is_function(written.value) else None)
     with context.definition():
-        step, bindings = _value(context, written, is_local)
+        step, bindings = _check_pattern_and_value(context, written, is_local)
     context.unfinished_functions.pop()
     for binding in bindings:
         binding.generics = generics_of([binding.type], context.level)
@@ -68,7 +70,9 @@ def _plain(context: Context, written: ast.Binding, is_local: bool) -> tuple[type
     return step, bindings
 
 
-def _value(context: Context, written: ast.Binding, is_local: bool) -> tuple[typed.Let, list[typed.Binding]]:
+def _check_pattern_and_value(
+    context: Context, written: ast.Binding, is_local: bool
+) -> tuple[typed.Let, list[typed.Binding]]:
     """The value comes first, so that its type can say which record or variant the pattern means."""
     variable = variable_of(written.pattern)
     initial = _initial_value(context, written.value) if variable else None
@@ -85,8 +89,8 @@ def _value(context: Context, written: ast.Binding, is_local: bool) -> tuple[type
     if inner is written.pattern and is_poison(value.type):
         type_ = POISON
     if variable and not is_local and not is_function(written.value) and variable.name in context.defines:
-        value = _replacement(context, variable.name, type_)
-    patterns, failures = Patterns(context), context.failures
+        value = _check_define(context, variable.name, type_)
+    patterns, failures = PatternGroup(context), context.failures
     pattern = patterns.check(inner, type_)
     if context.failures == failures:
         require_irrefutable(context, pattern, type_, inner.span)
@@ -99,13 +103,13 @@ def _initial_value(context: Context, value: ast.Expression) -> ast.Expression | 
     """The `e` of `mut e`."""
     match value:
         case ast.Apply(function=ast.Name() as name, arguments=(initial,)) if name.name == "mut":
-            return initial if names.find(context, "value", name) is Special.MUT else None
+            return initial if names.find(context, "value", name) is SpecialForm.MUT else None
         case ast.Annotated() if inner := _initial_value(context, value.expression):
             return ast.Annotated(inner, value.type, value.span)
     return None
 
 
-def _replacement(context: Context, name: str, type_: Type) -> typed.Expr:
+def _check_define(context: Context, name: str, type_: Type) -> typed.Expr:
     """A `-D` value must fit the type of the value that it replaces, so that the file still means the same."""
     diagnostics, written = context.session.diagnostics, context.defines[name]
     start = len(diagnostics)
@@ -137,13 +141,13 @@ def _projection(step: typed.Let, binding: typed.Binding) -> typed.Expr:
     return typed.Sequence((typed.Let(only(step.pattern), step.value, step.span),), result, part.type, step.span)
 
 
-def _recursive(context: Context, written: ast.Let, is_local: bool) -> typed.LetRec:
+def _check_recursive_group(context: Context, written: ast.Let, is_local: bool) -> typed.LetRec:
     """All the functions of a group have the same generics, so that one may call another without naming types."""
     mark = context.scope.mark()
     members = []
     with context.definition():
         for each in written.bindings:
-            patterns, type_ = Patterns(context), context.fresh()
+            patterns, type_ = PatternGroup(context), context.fresh()
             patterns.check(each.pattern, type_)
             if not (variable_of(each.pattern) and is_function(each.value)):
                 context.error("misplaced", "`let rec` can only define functions", each.pattern.span, "remove `rec`")
@@ -158,9 +162,9 @@ def _recursive(context: Context, written: ast.Let, is_local: bool) -> typed.LetR
         binding.generics, binding.is_recursive = generics, True
         binding.definition = None if is_local else value
         # Only an error leaves something other than a function here, and the name must stay known after it.
-        functions.append((binding, value if isinstance(value, typed.Lambda) else _stand_in(value)))
+        functions.append((binding, value if isinstance(value, typed.Lambda) else _placeholder_function(value)))
     return typed.LetRec(tuple(functions), written.span)
 
 
-def _stand_in(value: typed.Expr) -> typed.Lambda:
+def _placeholder_function(value: typed.Expr) -> typed.Lambda:
     return typed.Lambda((), value, POISON, value.span)

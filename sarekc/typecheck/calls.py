@@ -11,8 +11,8 @@ from sarekc.typecheck.annotations import builtin
 from sarekc.typecheck.context import Context, poisoned
 from sarekc.typecheck.describe import TypeWriter, counted, quoted
 from sarekc.typecheck.memory import USAGES, infer_creation
-from sarekc.typecheck.printing import infer_printf
-from sarekc.typecheck.scope import Launchable, Meaning, Role, Special
+from sarekc.typecheck.printf import infer_printf
+from sarekc.typecheck.scope import LaunchableKernel, Meaning, Role, SpecialForm
 from sarekc.typecheck.types import Type, TypeVar, resolve
 from sarekc.typecheck.unify import POISON, UNIT, arguments_of, function, is_poison
 
@@ -26,7 +26,7 @@ def infer_name(context: Context, name: ast.Name, meaning: Meaning | None) -> typ
         )
     if isinstance(meaning, Entry):
         return builtin(context, meaning, name.span)
-    if isinstance(meaning, Special):
+    if isinstance(meaning, SpecialForm):
         context.error("misplaced", f"`{name}` is not a value", name.span, f"it is written as in `{USAGES[meaning]}`")
     else:
         names.report_unknown(context, "value", name)
@@ -40,10 +40,10 @@ def check_apply(context: Context, call: ast.Apply, expected: Type) -> typed.Expr
     special: typed.Expr | None = None
     if context.in_pipeline and not (isinstance(meaning, typed.Binding) and meaning.definition is None):
         special = _launch(context, call.function, call)
-    if special is None and isinstance(meaning, Special):
+    if special is None and isinstance(meaning, SpecialForm):
         special = _special(context, meaning, call)
     elif special is None and isinstance(meaning, Entry) and meaning.meaning in _ON_REFERENCES:
-        special = _on_variable(context, meaning, call)
+        special = _reference_operation(context, meaning, call)
     if special:
         return context.conform(special, expected)
     if isinstance(meaning, Entry) and meaning.name == "mod" and len(call.arguments) == 2:
@@ -57,7 +57,7 @@ def _apply(context: Context, callee: typed.Expr, call: ast.Apply, expected: Type
     parameters, result = _parameters(context, callee.type, len(written))
     is_overloaded = isinstance(resolve(result), TypeVar)
     checked: dict[int, typed.Expr] = {}
-    for rank, position in sorted((_rank(argument), position) for position, argument in enumerate(written)):
+    for rank, position in sorted((_checking_order(argument), position) for position, argument in enumerate(written)):
         if position >= len(parameters):
             continue
         if rank > 1 and len(parameters) == len(written):
@@ -68,7 +68,7 @@ def _apply(context: Context, callee: typed.Expr, call: ast.Apply, expected: Type
         result = POISON
     if len(parameters) == len(written):
         return context.conform(typed.Apply(callee, arguments, result, call.span), expected)
-    _report_extra(context, callee, written, len(parameters), result)
+    _report_extra_arguments(context, callee, written, len(parameters), result)
     return context.give_up(call.span, expected)
 
 
@@ -87,7 +87,7 @@ def _remainder(context: Context, operator: typed.Builtin, call: ast.Apply, expec
     return context.conform(typed.Apply(operator, arguments, result, call.span), expected)
 
 
-def _rank(argument: ast.Expression) -> int:
+def _checking_order(argument: ast.Expression) -> int:
     if isinstance(argument, ast.Function):
         return 3
     if isinstance(argument, ast.Record | ast.Construct):
@@ -109,7 +109,7 @@ def _parameters(context: Context, type_: Type, count: int) -> tuple[list[Type], 
     return parameters, type_
 
 
-def _report_extra(
+def _report_extra_arguments(
     context: Context, callee: typed.Expr, written: Sequence[ast.Expression], taken: int, result: Type
 ) -> None:
     extra = written[taken]
@@ -131,10 +131,10 @@ def _report_extra(
         context.error("not-a-function", message, callee.span, hint)
 
 
-def _special(context: Context, form: Special, call: ast.Apply) -> typed.Expr:
-    if form is Special.PRINTF:
+def _special(context: Context, form: SpecialForm, call: ast.Apply) -> typed.Expr:
+    if form is SpecialForm.PRINTF:
         return infer_printf(context, call.arguments, call.span)
-    if form is not Special.MUT:
+    if form is not SpecialForm.MUT:
         return infer_creation(context, form, call.arguments, call.span)
     if len(call.arguments) > 1:
         context.error("wrong-arguments", "`mut` takes one argument", call.span, "put it in brackets: `mut (f x)`")
@@ -144,7 +144,7 @@ def _special(context: Context, form: Special, call: ast.Apply) -> typed.Expr:
     return poisoned(call.span)
 
 
-def _on_variable(context: Context, entry: Entry, call: ast.Apply) -> typed.Expr | None:
+def _reference_operation(context: Context, entry: Entry, call: ast.Apply) -> typed.Expr | None:
     """`:=` on a `mut`, and the slips of treating something else as a reference. None where it may be one."""
     target, form = call.arguments[0], entry.meaning
     is_assignment = form is Form.SET and len(call.arguments) == 2
@@ -183,7 +183,7 @@ def _launch(context: Context, name: ast.Name, call: ast.Apply) -> typed.Expr | N
         for argument in call.arguments:
             context.check(argument, POISON)
         return poisoned(call.span)
-    if not isinstance(found, Launchable):
+    if not isinstance(found, LaunchableKernel):
         return None
     for diagnostic in found.errors:
         context.report(diagnostic)

@@ -16,7 +16,7 @@ from sarekc.typecheck.describe import TypeWriter, quoted
 from sarekc.typecheck.items import check_module, check_open
 from sarekc.typecheck.memory import check_shared
 from sarekc.typecheck.mismatch import missing_arguments
-from sarekc.typecheck.patterns import ANYTHING, Patterns
+from sarekc.typecheck.patterns import ANYTHING, PatternGroup
 from sarekc.typecheck.scope import Role
 from sarekc.typecheck.types import Type, TypeVar, resolve
 from sarekc.typecheck.unify import POISON, UNIT, arguments_of, function, is_poison
@@ -94,7 +94,7 @@ def check_match(context: Context, written: ast.Match, expected: Type) -> typed.E
     """All the patterns come first: together they say more about the subject than any one arm knows."""
     subject = context.infer(written.subject)
     failures = context.failures
-    bound = [Patterns(context) for _ in written.cases]
+    bound = [PatternGroup(context) for _ in written.cases]
     patterns = [each.check(case.pattern, subject.type) for each, case in zip(bound, written.cases, strict=True)]
     are_patterns_right = context.failures == failures
     arms = []
@@ -116,7 +116,7 @@ def check_function(context: Context, written: ast.Function, expected: Type) -> t
     type_ = function(types, result)
     fits = context.fits(type_, expected)
     mark = context.scope.mark()
-    patterns = Patterns(context)
+    patterns = PatternGroup(context)
     parameters = []
     for parameter, matched in zip(written.parameters, types, strict=True):
         failures = context.failures

@@ -37,7 +37,7 @@ def check_match(context: Context, match: typed.Match, spans: Sequence[Span]) -> 
     """`spans` are those of the arms' patterns."""
     if any(part is POISON for part in parts(match.subject.type)):
         return
-    search = _Search(context.session, match.subject.type, match.span)
+    search = _CoverageSearch(context.session, match.subject.type, match.span)
     missing = search.run([(arm.pattern, arm.guard is not None) for arm in match.arms])
     if missing:
         hint = "add that case, or end with `| _ -> ...`"
@@ -54,11 +54,11 @@ def require_irrefutable(context: Context, pattern: typed.Pattern, type_: Type, s
         return
     if any(part is POISON for part in parts(type_)):
         return
-    if missing := _Search(context.session, type_, span).run([(pattern, False)]):
+    if missing := _CoverageSearch(context.session, type_, span).run([(pattern, False)]):
         context.error("missing-case", f"this pattern does not match `{missing}`", span, "use a `match` with every case")
 
 
-class _Search:
+class _CoverageSearch:
     def __init__(self, session: Session, type_: Type, span: Span) -> None:
         self.reached: set[int] = set()
         self._types: dict[_Path, Type] = {(): resolve(type_)}
@@ -67,7 +67,7 @@ class _Search:
         self._own_steps = 0
 
     def run(self, arms: Sequence[tuple[typed.Pattern, bool]]) -> str | None:
-        rows = [_with(_Row(arm, is_guarded, {}), (), pattern) for arm, (pattern, is_guarded) in enumerate(arms)]
+        rows = [_add_tests(_Row(arm, is_guarded, {}), (), pattern) for arm, (pattern, is_guarded) in enumerate(arms)]
         example = self._split(rows)
         return None if example is None else self._write((), example)
 
@@ -160,19 +160,19 @@ def _write_number(key: tuple[int, int], type_: Type) -> str:
     return str(value)
 
 
-def _with(row: _Row, path: _Path, pattern: typed.Pattern | None) -> _Row:
+def _add_tests(row: _Row, path: _Path, pattern: typed.Pattern | None) -> _Row:
     """Adds a pattern's tests to a row that nothing else has yet seen."""
     if isinstance(pattern, typed.Bind):
-        _with(row, path, pattern.inner)
+        _add_tests(row, path, pattern.inner)
     elif isinstance(pattern, typed.ProductPattern):
         for position, member in pattern.members:
-            _with(row, (*path, position), member)
+            _add_tests(row, (*path, position), member)
     elif pattern is not None:
         row.tests[path] = pattern
     return row
 
 
-def _without(row: _Row, path: _Path) -> _Row:
+def _without_test(row: _Row, path: _Path) -> _Row:
     return row._replace(tests={place: test for place, test in row.tests.items() if place != path})
 
 
@@ -180,7 +180,7 @@ def _alternatives(row: _Row, path: _Path) -> list[_Row]:
     test = row.tests.get(path)
     if not isinstance(test, typed.OrPattern):
         return [row]
-    return [_with(_without(row, path), path, alternative) for alternative in test.alternatives]
+    return [_add_tests(_without_test(row, path), path, alternative) for alternative in test.alternatives]
 
 
 def _branches(rows: list[_Row], path: _Path) -> tuple[dict[_Key, list[_Row]], list[_Row]]:
@@ -196,12 +196,12 @@ def _branches(rows: list[_Row], path: _Path) -> tuple[dict[_Key, list[_Row]], li
                 break
             continue
         assert not isinstance(test, typed.OrPattern)
-        rest = _without(row, path)
+        rest = _without_test(row, path)
         key: _Key
         if isinstance(test, typed.Constant):
             key = (-test.value if test.is_negative else test.value, test.denominator)
         else:
-            key, rest = test.tag, _with(rest, (*path, test.tag), test.payload)
+            key, rest = test.tag, _add_tests(rest, (*path, test.tag), test.payload)
         if key not in branches:
             branches[key] = list(others)
         branches[key].append(rest)

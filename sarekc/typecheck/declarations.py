@@ -11,7 +11,7 @@ from sarekc.syntax import ast
 from sarekc.typecheck.annotations import convert, require_data
 from sarekc.typecheck.attributes import is_private, own_attributes
 from sarekc.typecheck.context import Context, too_large
-from sarekc.typecheck.intrinsics import read_spellings
+from sarekc.typecheck.intrinsics import read_implementations
 from sarekc.typecheck.scope import Label, Namespace, TypeName
 from sarekc.typecheck.types import Applied, Declaration, Type, TypeVar, resolve
 from sarekc.typecheck.unify import POISON, has_tile, is_function_like
@@ -94,7 +94,7 @@ def _define(context: Context, written: ast.TypeDeclaration, name: TypeName) -> N
     if is_abstract:
         declaration.opaque = _device_type(context, written, attributes.get("sarek.device"))
     name.body = POISON if is_abstract and not declaration.opaque else Applied(declaration, name.parameters)
-    _measure(context, declaration, written.span)
+    _check_expanded_size(context, declaration, written.span)
 
 
 def _device_type(context: Context, written: ast.TypeDeclaration, attribute: ast.Attribute | None) -> Opaque | None:
@@ -104,7 +104,7 @@ def _device_type(context: Context, written: ast.TypeDeclaration, attribute: ast.
         return None
     match attribute.arguments:
         case (ast.Record(base=None, fields=fields),) if not written.parameters:
-            spellings, size = read_spellings(context, fields, "size")
+            implementations, size = read_implementations(context, fields, "size")
         case _:
             message = "a device type has no parameters, and is described by one record"
             context.error("bad-intrinsic", message, attribute.span, f"for example {_DEVICE_EXAMPLE}")
@@ -113,10 +113,10 @@ def _device_type(context: Context, written: ast.TypeDeclaration, attribute: ast.
         message = "a device type needs a `size`: a positive number of bytes"
         context.error("bad-intrinsic", message, (size or attribute).span, f"for example {_DEVICE_EXAMPLE}")
         return None
-    return Opaque(written.name, size.value, tuple((target, text) for target, (text, _) in spellings.items()))
+    return Opaque(written.name, size.value, tuple((target, text) for target, (text, _) in implementations.items()))
 
 
-def _measure(context: Context, declaration: Declaration, span: Span) -> None:
+def _check_expanded_size(context: Context, declaration: Declaration, span: Span) -> None:
     """A short chain of records can describe a huge one, which no later stage could lay out."""
     sizes = context.session.sizes
 

@@ -18,12 +18,12 @@ from sarekc.typecheck.types import Type, resolve
 from sarekc.typecheck.unify import UNIT, arguments_of, generics_of, is_function_like, parameters_of
 
 
-def read_spellings(
+def read_implementations(
     context: Context, fields: Sequence[tuple[ast.Name, ast.Expression]], other_key: str
 ) -> tuple[dict[str, tuple[str, Span]], ast.Expression | None]:
     """Each target's text and where it is written, and the value of the one other key that is allowed."""
     keys = [*target_names(), other_key]
-    spellings: dict[str, tuple[str, Span]] = {}
+    implementations: dict[str, tuple[str, Span]] = {}
     other = None
     seen = set()
     for name, value in fields:
@@ -36,16 +36,16 @@ def read_spellings(
         elif key == other_key:
             other = value
         elif isinstance(value, ast.Literal) and value.kind == "string":
-            spellings[key] = (str(value.value), value.span)
+            implementations[key] = (str(value.value), value.span)
         else:
             context.error("bad-intrinsic", f"the spelling for `{key}` must be a string", value.span)
         seen.add(key)
-    return spellings, other
+    return implementations, other
 
 
 def check_intrinsic(context: Context, written: ast.Intrinsic) -> None:
     is_pure = "pure" in own_attributes(context, written.attributes, ("pure",))
-    spellings, fallback = read_spellings(context, written.fields, "default")
+    implementations, fallback = read_implementations(context, written.fields, "default")
     with context.definition():
         type_ = annotation(context, written.type)
         default = context.check(fallback, type_) if fallback else None
@@ -54,7 +54,7 @@ def check_intrinsic(context: Context, written: ast.Intrinsic) -> None:
         if is_function_like(resolve(parameter)) or arguments_of(parameter, "ref"):
             context.error("bad-intrinsic", f"an intrinsic cannot take {kind_of(parameter)}", written.type.span)
     arity = sum(resolve(parameter) is not UNIT for parameter in parameters)
-    for text, span in spellings.values():
+    for text, span in implementations.values():
         if (holes := text.count("%s")) not in (0, arity):
             message = f"this spelling has {counted(holes, 'hole')}, but `{written.name}` takes "
             hint = "write one `%s` for each argument, or only a function's name"
@@ -63,14 +63,14 @@ def check_intrinsic(context: Context, written: ast.Intrinsic) -> None:
             context.error("bad-intrinsic", "this spelling is empty", span, "leave the key out to use `default`")
     binding = typed.Binding(written.name, type_, written.span)
     binding.generics = generics_of([type_], context.level)
-    texts = {target: text for target, (text, _) in spellings.items()}
+    texts = {target: text for target, (text, _) in implementations.items()}
     binding.definition = typed.UserIntrinsic(written.name, texts, default, is_pure, type_, written.span)
     context.session.roles[binding] = Role.DEFINITION
     context.define("value", written.name, binding, is_private=is_private(written.attributes))
 
 
 def check_native(context: Context, written: ast.Native, expected: Type) -> typed.Expr:
-    spellings, fallback = read_spellings(context, written.fields, "default")
+    implementations, fallback = read_implementations(context, written.fields, "default")
     numbers: dict[str, int] = {}
     variables: list[typed.Expr] = []
 
@@ -91,7 +91,8 @@ def check_native(context: Context, written: ast.Native, expected: Type) -> typed
         return f"${{{numbers[name]}}}"
 
     texts = {
-        target: re.sub(r"\$\{([^}]*)(\}?)", partial(numbered, span), text) for target, (text, span) in spellings.items()
+        target: re.sub(r"\$\{([^}]*)(\}?)", partial(numbered, span), text)
+        for target, (text, span) in implementations.items()
     }
     type_ = context.fresh(is_data=True)
     context.fits(type_, expected)

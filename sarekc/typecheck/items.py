@@ -13,7 +13,7 @@ from sarekc.typecheck.declarations import check_types
 from sarekc.typecheck.intrinsics import check_intrinsic
 from sarekc.typecheck.kernels import add_entry_point, check_kernel
 from sarekc.typecheck.modules import module_name
-from sarekc.typecheck.scope import Launchable, Module
+from sarekc.typecheck.scope import LaunchableKernel, Module
 from sarekc.typecheck.unify import TypeTooLarge
 
 
@@ -112,7 +112,7 @@ def _kernel(context: Context, written: ast.Kernel) -> None:
         diagnostics[start:] = [each for each in diagnostics[start:] if each.span.source is not context.source]
         context.unknown_modules.clear()
     if isinstance(entry, typed.Kernel):
-        context.define("kernel", entry.name, Launchable(entry, tuple(held_back)))
+        context.define("kernel", entry.name, LaunchableKernel(entry, tuple(held_back)))
 
 
 def _skipped(context: Context, skipped: ast.Skipped) -> None:

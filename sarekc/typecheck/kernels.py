@@ -13,7 +13,7 @@ from sarekc.typecheck.attributes import KERNEL_ATTRIBUTES, own_attributes
 from sarekc.typecheck.context import Context
 from sarekc.typecheck.declarations import reject_repeats
 from sarekc.typecheck.describe import kind_of, listed
-from sarekc.typecheck.patterns import Patterns
+from sarekc.typecheck.patterns import PatternGroup
 from sarekc.typecheck.scope import Role
 from sarekc.typecheck.types import Type, TypeVar, resolve
 from sarekc.typecheck.unify import ARRAY, POISON, UNIT, arguments_of, has_tile, is_never_data, parts
@@ -68,7 +68,7 @@ def _parameter(context: Context, pattern: ast.Pattern) -> list[typed.Binding]:
             return []
         case ast.AnnotatedPattern(pattern=ast.Variable(name=name, span=span)) if name != "_":
             type_ = annotation(context, pattern.type)
-            if objection := _objection(type_):
+            if objection := _why_not_passable(type_):
                 context.error("bad-parameter", f"a parameter cannot {objection[0]}", pattern.type.span, objection[1])
                 type_ = POISON
             return [typed.Binding(name, type_, span)]
@@ -78,12 +78,12 @@ def _parameter(context: Context, pattern: ast.Pattern) -> list[typed.Binding]:
         case _:
             message = "a kernel's parameter is one name and its type"
             context.error("bad-parameter", message, pattern.span, "as in `(p : int32 * int32)`")
-    patterns = Patterns(context)
+    patterns = PatternGroup(context)
     patterns.check(pattern, POISON)
     return [typed.Binding(each.name, POISON, each.span) for each in patterns.bindings.values()]
 
 
-def _objection(type_: Type) -> tuple[str, str | None] | None:
+def _why_not_passable(type_: Type) -> tuple[str, str | None] | None:
     """Why a host could not pass this type, and what to do instead."""
     memory = arguments_of(type_, "memory")
     if memory and resolve(memory[1]) is ARRAY:

@@ -10,42 +10,42 @@ from sarekc.typecheck.attributes import own_attributes
 from sarekc.typecheck.context import Context, poisoned
 from sarekc.typecheck.describe import show
 from sarekc.typecheck.modules import scalar_of_module
-from sarekc.typecheck.scope import Role, Special
+from sarekc.typecheck.scope import Role, SpecialForm
 from sarekc.typecheck.types import Applied, Type
 from sarekc.typecheck.unify import ARRAY, POISON, VECTOR, arguments_of
 
 USAGES = {
-    Special.MUT: "let x = mut 0 in",
-    Special.CREATE_ARRAY: "create_array 256 Shared",
-    Special.ARRAY_CREATE: "Array.create Float32 256",
-    Special.VECTOR_CREATE: "Vector.create Float32 n",
-    Special.PRINTF: 'Printf.printf "%d\\n" i',
+    SpecialForm.MUT: "let x = mut 0 in",
+    SpecialForm.CREATE_ARRAY: "create_array 256 Shared",
+    SpecialForm.ARRAY_CREATE: "Array.create Float32 256",
+    SpecialForm.VECTOR_CREATE: "Vector.create Float32 n",
+    SpecialForm.PRINTF: 'Printf.printf "%d\\n" i',
 }
 _SPACES = {"Shared": Space.SHARED, "Local": Space.PRIVATE}
 
 
 def infer_creation(
-    context: Context, form: Special, arguments: tuple[ast.Expression, ...], span: Span, space: Space = Space.PRIVATE
+    context: Context, form: SpecialForm, arguments: tuple[ast.Expression, ...], span: Span, space: Space = Space.PRIVATE
 ) -> typed.Expr:
     """`space` is where `Array.create` puts its array."""
     usage = f"as in `{USAGES[form]}`"
     if len(arguments) != 2:
         context.error("wrong-arguments", f"`{form.value}` takes 2 arguments, not {len(arguments)}", span, usage)
         return poisoned(span)
-    length, word = arguments if form is Special.CREATE_ARRAY else arguments[::-1]
+    length, word = arguments if form is SpecialForm.CREATE_ARRAY else arguments[::-1]
     name = word.name.name if isinstance(word, ast.Construct) and word.argument is None else ""
-    element: Type | None = context.fresh(is_data=True) if form is Special.CREATE_ARRAY else scalar_of_module(name)
+    element: Type | None = context.fresh(is_data=True) if form is SpecialForm.CREATE_ARRAY else scalar_of_module(name)
     if element is None:
-        if form is Special.ARRAY_CREATE:
+        if form is SpecialForm.ARRAY_CREATE:
             usage += "; `Array.make n x` makes an array of any type"
         context.error("wrong-arguments", "the module of a scalar type is expected here", word.span, usage)
         return poisoned(span)
-    if form is Special.CREATE_ARRAY:
+    if form is SpecialForm.CREATE_ARRAY:
         if name not in _SPACES:
             context.error("wrong-arguments", "`Shared` or `Local` is expected here", word.span, usage)
             return poisoned(span)
         space = _SPACES[name]
-    space = Space.VECTOR if form is Special.VECTOR_CREATE else space
+    space = Space.VECTOR if form is SpecialForm.VECTOR_CREATE else space
     return _new(context, space, element, context.check(length, Scalar.INT32), span)
 
 
@@ -70,7 +70,7 @@ def _shared_value(context: Context, written: ast.Expression, element: Type, span
         return _new(context, Space.SHARED, element, None, span)
     if isinstance(written, ast.Apply) and isinstance(written.function, ast.Name):
         form = names.find(context, "value", written.function)
-        if form is Special.ARRAY_CREATE or form is Special.CREATE_ARRAY:
+        if form is SpecialForm.ARRAY_CREATE or form is SpecialForm.CREATE_ARRAY:
             value = infer_creation(context, form, written.arguments, written.span, Space.SHARED)
             if isinstance(value, typed.NewMemory) and value.space is not Space.SHARED:
                 message = "`let%shared` cannot make a `Local` array"
@@ -89,7 +89,7 @@ def _new(context: Context, space: Space, element: Type, length: typed.Expr | Non
         hint = "take the vector as a parameter, or make a private array with `Array.make`"
         context.error("misplaced", "only a pipeline can create a vector", span, hint)
     elif space is not Space.VECTOR and context.in_pipeline:
-        hint = f"a pipeline's temporary is a vector: `{USAGES[Special.VECTOR_CREATE]}`"
+        hint = f"a pipeline's temporary is a vector: `{USAGES[SpecialForm.VECTOR_CREATE]}`"
         context.error("misplaced", "only a kernel can create an array", span, hint)
     if space is Space.SHARED:
         context.session.shared_elements.append((element, span))

@@ -12,12 +12,12 @@ from sarekc.ir.types import Opaque, Scalar
 from sarekc.registry.modules import SCALARS, WRAPPERS, canonical
 from sarekc.registry.registry import Registry
 from sarekc.syntax.decode import read_source
-from sarekc.typecheck.scope import Label, Meaning, Module, Namespace, Special, TypeName
+from sarekc.typecheck.scope import Label, Meaning, Module, Namespace, SpecialForm, TypeName
 from sarekc.typecheck.types import Applied, Declaration, TypeVar
 from sarekc.typecheck.unify import ARRAY, TILE_HEADS, UNIT, VECTOR
 
 LIBRARY = Path(__file__).parent.parent / "stdlib"
-_SPECIALS = {special.value: special for special in Special}
+_SPECIAL_FORMS = {special.value: special for special in SpecialForm}
 
 
 def module_name(stem: str) -> str:
@@ -42,7 +42,11 @@ class BuiltinModule(Module):
         path, registry = self._prefix + name, self._finder.registry
         found: Meaning | None = None
         if namespace == "value":
-            found = _SPECIALS.get(path) or registry.find(path) or (None if self._path else registry.find(f"Gpu.{name}"))
+            found = (
+                _SPECIAL_FORMS.get(path)
+                or registry.find(path)
+                or (None if self._path else registry.find(f"Gpu.{name}"))
+            )
         elif namespace == "type":
             found = self._finder.builtin_type(path)
         elif namespace == "module" and self._path:
@@ -56,13 +60,13 @@ class BuiltinModule(Module):
         names = [name for part in self._finder.sources(self._path) for name in part.names(namespace)]
         if namespace == "value":
             names += self._finder.registry.names(self._path)
-            names += [path.rpartition(".")[2] for path in _SPECIALS if path.rpartition(".")[0] == self._path]
+            names += [path.rpartition(".")[2] for path in _SPECIAL_FORMS if path.rpartition(".")[0] == self._path]
         elif namespace == "type" and not self._path:
             names += [*SCALARS, "unit", "vector", "array", "ref", "option"]
         return [*names, *super().names(namespace)]
 
 
-class _Wrapper(Module):
+class _WrapperModule(Module):
     """`Sarek_stdlib.X` is the built-in `X`."""
 
     def __init__(self, finder: ModuleFinder) -> None:
@@ -77,7 +81,7 @@ class _Wrapper(Module):
         return [module] if module else []
 
 
-class _Extended(Module):
+class _ExtendedBuiltinModule(Module):
     """A user's file with a built-in module's name. A kernel saved as `atomic.sarek` must not break its neighbours."""
 
     def __init__(self, builtin: Module, file: Module) -> None:
@@ -128,7 +132,7 @@ class ModuleFinder:
         if key not in self._found:
             path = None if span.source.is_library else self._search(_file_names(name), span.source)
             builtin, file = self.builtin(name), path and self._user_file(path, name, span)
-            self._found[key] = _Extended(builtin, file) if builtin and file else file or builtin
+            self._found[key] = _ExtendedBuiltinModule(builtin, file) if builtin and file else file or builtin
         return self._found[key]
 
     def include(self, file_name: str, name: str, span: Span) -> Module | None:
@@ -173,7 +177,7 @@ class ModuleFinder:
 
     def _make_builtin(self, path: str) -> Module | None:
         if path in (*WRAPPERS, "Stdlib"):
-            return _Wrapper(self)
+            return _WrapperModule(self)
         if canonical(path) != path:
             return self.builtin(canonical(path))
         if path in ("", "Gpu"):

@@ -13,8 +13,8 @@ from sarekc.typecheck.scope import Meaning, Module, Namespace
 # Each suggestion compares a name with all in scope, so a file with thousands of errors would take quadratic time.
 _MOST_SUGGESTIONS = 100
 _USUAL_MODULES = ("Array", "Vector", "Atomic", "Float32", "Int32", "Printf")
-_FOREIGN_TYPES = {"double": "float64", "half": "float16", "long": "int64", "uint": "uint32", "char": "uint8"}
-_FOREIGN_MODULES = {
+_C_TYPE_NAMES = {"double": "float64", "half": "float16", "long": "int64", "uint": "uint32", "char": "uint8"}
+_MISSING_MODULE_HINTS = {
     "List": "Sarek has no lists; use an array, and `Array`",
     "Option": "take an option apart with `match o with Some x -> ... | None -> ...`",
     "Bool": "to make a number of a bool, write `if b then 1 else 0`",
@@ -98,7 +98,7 @@ def report_unknown(context: Context, namespace: Namespace, name: ast.Name) -> No
 
 
 def _report_unknown_member(context: Context, namespace: Namespace, name: ast.Name, noun: str) -> None:
-    from sarekc.syntax.other_languages import foreign_name_hint
+    from sarekc.syntax.other_languages import other_language_hint
 
     module = find_module(context, name.modules, name.span)
     if module is None or module.is_broken or module.has_syntax_errors:
@@ -112,7 +112,7 @@ def _report_unknown_member(context: Context, namespace: Namespace, name: ast.Nam
     if isinstance(module, BuiltinModule) and namespace == "value":
         bare = ast.Name((), name.name, name.span)
         hint = _in_module(context, namespace, bare, ["Array"] if path == "Vector" else [])
-        hint = hint or foreign_name_hint(name.name)
+        hint = hint or other_language_hint(name.name)
     hint = hint or suggestion(context, name.name, module.names(namespace), f"{path}.")
     if hint is None and module.source and module.source.name.endswith(".ml"):
         hint = "a kernel sees only the `[@@sarek.type]` types and `[@sarek.module]` values of an OCaml file"
@@ -121,16 +121,16 @@ def _report_unknown_member(context: Context, namespace: Namespace, name: ast.Nam
 
 
 def _hint(context: Context, namespace: Namespace, name: ast.Name) -> str | None:
-    from sarekc.syntax.other_languages import foreign_name_hint
+    from sarekc.syntax.other_languages import other_language_hint
 
     if context.failures >= _MOST_SUGGESTIONS:
         return None
-    if namespace == "value" and (hint := _out_of_order(context, name) or foreign_name_hint(name.name)):
+    if namespace == "value" and (hint := _out_of_order(context, name) or other_language_hint(name.name)):
         return hint
-    if namespace == "constructor" and (hint := foreign_name_hint(name.name)):
+    if namespace == "constructor" and (hint := other_language_hint(name.name)):
         return hint
-    if namespace == "type" and name.name in _FOREIGN_TYPES:
-        return f"did you mean `{_FOREIGN_TYPES[name.name]}`?"
+    if namespace == "type" and name.name in _C_TYPE_NAMES:
+        return f"did you mean `{_C_TYPE_NAMES[name.name]}`?"
     if hint := _in_module(context, namespace, name, context.scope.names("module")):
         return hint
     if hint := suggestion(context, name.name, context.scope.names(namespace)):
@@ -170,5 +170,5 @@ def _report_unknown_module(context: Context, name: str, span: Span) -> None:
     missing = f"there is no {stem}.sarek or {stem}.ml beside this file or on `-I`"
     if PurePath(context.source.name).stem in (stem, name):
         missing = "a file cannot use itself as a module; its own names need no prefix"
-    hint = _FOREIGN_MODULES.get(name) or suggestion(context, name, candidates) or missing
+    hint = _MISSING_MODULE_HINTS.get(name) or suggestion(context, name, candidates) or missing
     context.error("unknown-module", f"unknown module `{name}`", span, hint)

@@ -18,7 +18,7 @@ from sarekc.typecheck.unify import POISON
 ANYTHING = typed.Bind(None)
 
 
-class Patterns:
+class PatternGroup:
     """Patterns that bind together, so that no name may repeat among them. Nothing is in scope until `bind`."""
 
     def __init__(self, context: Context) -> None:

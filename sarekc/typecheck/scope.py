@@ -24,7 +24,7 @@ class Role(Enum):
     MUTABLE = auto()
 
 
-class Special(Enum):
+class SpecialForm(Enum):
     """A built-in whose arguments are not all values, so that no signature can describe it."""
 
     MUT = "mut"
@@ -52,7 +52,7 @@ class Label:
 
 
 @frozen
-class Launchable:
+class LaunchableKernel:
     """`errors` are those of a kernel in an imported host file. They matter only if a pipeline launches it."""
 
     kernel: typed.Kernel
@@ -85,7 +85,7 @@ class Module:
         return [name for space, name in self._members if space == namespace]
 
 
-Meaning = typed.Binding | Entry | Special | TypeName | Label | Module | Launchable | Skipped
+Meaning = typed.Binding | Entry | SpecialForm | TypeName | Label | Module | LaunchableKernel | Skipped
 """A name means a `Skipped` if its definition has a syntax error."""
 
 

@@ -265,7 +265,7 @@ class UserIntrinsic:
     """The definition of a `let%sarek_intrinsic`. Its arity is the number of arrows in `type`."""
 
     name: str
-    spellings: Mapping[str, str]
+    implementations: Mapping[str, str]
     default: Expr | None
     is_pure: bool
     type: Type
@@ -276,7 +276,7 @@ class UserIntrinsic:
 class Native:
     """`[%native]`. In the spellings, `${0}`, `${1}`, ... stand for `variables`."""
 
-    spellings: Mapping[str, str]
+    implementations: Mapping[str, str]
     variables: tuple[Expr, ...]
     default: Expr | None
     type: Type

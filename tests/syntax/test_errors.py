@@ -7,7 +7,7 @@ import pytest
 from sarekc.diagnostics.diagnostic import CompileError
 from sarekc.diagnostics.limits import MAX_SYNTAX_ERRORS
 from sarekc.syntax.lexer import lex
-from sarekc.syntax.other_languages import foreign_name_hint
+from sarekc.syntax.other_languages import other_language_hint
 from tests.syntax.printing import items
 
 HEADING = "let%kernel k (v : int vector) =\n  "
@@ -110,10 +110,10 @@ def test_the_errors_of_one_file_are_bounded():
 
 
 def test_hints_for_names_from_other_languages():
-    assert "`=`" in foreign_name_hint("==")
-    assert "`a mod b`" in foreign_name_hint("%")
-    assert "`<- -`" in foreign_name_hint("<--")
-    assert foreign_name_hint("sqrt") is None
+    assert "`=`" in other_language_hint("==")
+    assert "`a mod b`" in other_language_hint("%")
+    assert "`<- -`" in other_language_hint("<--")
+    assert other_language_hint("sqrt") is None
 
 
 SAMPLE = """open Std

@@ -84,7 +84,7 @@ def test_a_registry_adds_types_and_functions():
 def test_native_code_numbers_its_variables():
     text = 'let%kernel k (a : int) (b : int) = [%native { cuda = "f(${b}, ${a}, ${b});"; metal = "g(${a});" }]'
     native = check(text).kernels[0].body
-    assert native.spellings == {"cuda": "f(${0}, ${1}, ${0});", "metal": "g(${1});"}
+    assert native.implementations == {"cuda": "f(${0}, ${1}, ${0});", "metal": "g(${1});"}
     assert [use.binding.name for use in native.variables] == ["b", "a"]
 
 
