@@ -68,7 +68,7 @@ class Options(TypedDict, total=False):
 
 @unique
 class Compilation:
-    """`files` has the text of each output under its file name."""
+    """The result of compiling a program. `files` has the text of each output under its file name."""
 
     files: dict[str, str]
     warnings: tuple[Diagnostic, ...]
@@ -102,7 +102,7 @@ def load_source(
 
 
 def load_analysed(analysed: driver.Analysed, device: Device) -> Program:
-    """For a caller that runs one analysis on several devices."""
+    """Loads a program that is already analysed, so that one analysis can serve several devices."""
     from sarekc.runtime.program import Program
 
     # A driver may keep state for each thread, so the device is used only from the caller's.

@@ -1,4 +1,4 @@
-"""The user's cache directory. Whatever is wrong with it (missing, read-only, full, damaged) costs only time."""
+"""The user's cache directory. If it is missing, read-only, full or damaged, a build is slower but still correct."""
 
 import os
 import sys
@@ -42,7 +42,7 @@ def load(kind: str, key: str) -> bytes | None:
 
 
 def store(kind: str, key: str, data: bytes) -> None:
-    """Keeps `data` if it can. A reader sees the old entry or the new one, never a part."""
+    """Stores `data` if that is possible. A reader sees either the old entry or the new one, and never a partial one."""
     path, heading = _entry(kind, key)
     if path is None:
         return
@@ -59,7 +59,10 @@ def store(kind: str, key: str, data: bytes) -> None:
 
 
 def _entry(kind: str, key: str) -> tuple[Path | None, bytes]:
-    """The entry's file, and the heading in it. That holds the whole key, so two keys that share a file cannot mix."""
+    """The entry's file and its heading.
+
+    The heading holds the whole key, so two keys that share a file are told apart.
+    """
     heading = f"{sys.implementation.cache_tag} {len(key)} {key}".encode(errors="surrogatepass")
     directory = cache_directory()
     return directory and directory / f"{kind}-{_checksum(heading).hex()}", heading

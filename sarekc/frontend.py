@@ -24,12 +24,15 @@ from sarekc.typecheck.program import BadDefine, check_partial_program, in_order
 
 
 class OptionError(ValueError):
-    """An option does not fit the program: a wrong call, not a wrong program."""
+    """An option that does not fit the program. This is an error in the call, and not in the program."""
 
 
 @unique
 class Options:
-    """`kernel` names the one kernel or pipeline to compile. `warp_size` is that of the interpreter."""
+    """The options of one compilation.
+
+    `kernel` names the only kernel or pipeline to compile, and `warp_size` is that of the interpreter.
+    """
 
     defines: Mapping[str, str] = field(default_factory=dict)
     include_dirs: Sequence[Path] = ()
@@ -47,7 +50,7 @@ class Options:
 
 @unique
 class Lowered:
-    """A correct program as lowering left it. `imports` are the paths of the user's files that it needed."""
+    """A correct program after lowering. `imports` are the paths of the user's files that it needed."""
 
     program: ir.Program
     warnings: tuple[Diagnostic, ...]

@@ -46,13 +46,19 @@ def _run_command(arguments: list[str]) -> int:
 
 
 def _read_paths_as_utf8() -> None:
-    """File names reach the output, so the locale must not decide how they read. Python settles that as it starts."""
+    """Restarts Python in UTF-8 mode if a file name needs it.
+
+    File names reach the output, so the locale must not decide how they are decoded, and Python fixes that as it starts.
+    """
     if sys.getfilesystemencoding() != "utf-8" and not all(argument.isascii() for argument in sys.argv[1:]):
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
 
 
 def _collect_rarely() -> None:
-    """A compilation keeps nearly all that it makes, so looking for garbage during it, or at exit, only costs time."""
+    """Tunes the garbage collector.
+
+    A compilation keeps nearly all that it allocates, so collecting during it, or at exit, only costs time.
+    """
     gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
 
@@ -64,7 +70,10 @@ def _prepare_streams() -> None:
 
 
 def _abandon_broken_streams() -> None:
-    """Python flushes them once more on its way out, and would complain and change the exit status."""
+    """Redirects a broken output stream to the null device.
+
+    Python flushes it again at exit, and would otherwise complain and change the exit status.
+    """
     for stream in filter(None, (sys.stdout, sys.stderr)):
         try:
             stream.flush()

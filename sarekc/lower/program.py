@@ -28,7 +28,7 @@ T = TypeVar("T")
 
 
 def lower_program(program: typed.Program, options: LowerOptions) -> tuple[ir.Program, list[Diagnostic]]:
-    """If there are errors among the diagnostics, the program holds only the kernels that have none."""
+    """Returns the IR and the diagnostics. If there are errors, the IR holds only the kernels that have none."""
     routines: list[typed.Kernel | typed.Pipeline] = [*program.kernels, *program.pipelines]
     sources = {routine.span.source for routine in routines}
     lowering = _ProgramLowering(program.library, options, budget.Budget(sum(len(source.text) for source in sources)))
@@ -49,6 +49,8 @@ def lower_program(program: typed.Program, options: LowerOptions) -> tuple[ir.Pro
 
 
 class _ProgramLowering(Evaluator):
+    """The lowering of one program. Each kernel is lowered once, even if several pipelines launch it."""
+
     def __init__(self, library: Callable[[str], typed.Binding], options: LowerOptions, steps: budget.Budget) -> None:
         super().__init__(library, options, steps)
         self._kernels: dict[typed.Kernel, ir.Kernel | None] = {}
@@ -57,7 +59,10 @@ class _ProgramLowering(Evaluator):
         self._has_passed_a_limit = False
 
     def has_budget_left(self) -> bool:
-        """After one definition has run out, the others often use the same helper, and would take as long to say so."""
+        """Whether to lower further definitions.
+
+        Once one has run out of steps, the others often use the same helper, and each would take as long to fail.
+        """
         return self.budget.left >= 0 and not self._has_passed_a_limit
 
     def _record_failure(self, problem: CompileError) -> None:
@@ -65,7 +70,10 @@ class _ProgramLowering(Evaluator):
         self._has_passed_a_limit |= isinstance(problem, budget.OutOfStepsError)
 
     def run_statement(self, statement: typed.Expr) -> None:
-        """Nothing uses its value, but it may assert something, or try to change a constant that is used."""
+        """Evaluates a top-level statement.
+
+        Nothing uses its value, but it may assert something, or try to change a constant that is used.
+        """
         try:
             with self.budget.definition():
                 self.constant_value(statement, Frame(None, {}), "what stands at the top level")

@@ -5,7 +5,7 @@ Sugar that has no typing rule of its own is gone:
 - `a + b` is `Apply(Name("+"), (a, b))`, and so are `&&`, `||`, `:=`, `|>`, `@@` and every user's operator. `-x`,
   `-.x`, `!r` and `mut 0` apply the names `~-`, `~-.`, `!` and `mut`. A minus before a literal is part of the literal.
 - `let f x : t = e` binds `f` to `Function((x,), Annotated(e, t))`; `let x : t = e` has an `AnnotatedPattern`.
-- `function cases` is a `Function` of one variable, named so that no program can spell it, around a `Match`.
+- `function cases` is a `Function` of one variable, named so that no program can write it, around a `Match`.
 - `M.(e)` and `let open M in e` are a `Block` that starts with an `Open`.
 - `{ x; y }` has its values written out, in expressions and in patterns. Brackets and `begin end` leave no node.
 """
@@ -21,7 +21,10 @@ from sarekc.frozen import unique
 
 @unique
 class Name:
-    """`x`, `( + )`, `M.N.x`; also the name of a field, constructor, type or module, with the modules before it."""
+    """A name with the modules before it, such as `x`, `( + )` or `M.N.x`.
+
+    It may also name a field, a constructor, a type or a module.
+    """
 
     modules: tuple[str, ...]
     name: str
@@ -33,7 +36,7 @@ class Name:
 
 @unique
 class Attribute:
-    """`[@name a, b]` or `[@@name a, b]`: a payload that is a tuple gives several arguments, and none gives none."""
+    """An attribute, `[@name a, b]` or `[@@name a, b]`. A payload that is a tuple gives several arguments."""
 
     name: str
     arguments: tuple[Expression, ...]
@@ -45,7 +48,7 @@ class Attribute:
 
 @unique
 class TypeVariable:
-    """`'a` has the name `a`. `_` has the name `_`, and is a fresh unknown each time."""
+    """A type variable. `'a` has the name `a`, and `_` has the name `_` and is a fresh unknown each time."""
 
     name: str
     span: Span
@@ -53,7 +56,7 @@ class TypeVariable:
 
 @unique
 class NamedType:
-    """`int32`, `float32 vector`, `('a, 'b) M.pair`."""
+    """A type constructor with its arguments, such as `int32`, `float32 vector` or `('a, 'b) M.pair`."""
 
     name: Name
     arguments: tuple[Type, ...]
@@ -110,7 +113,7 @@ class Apply:
 
 @unique
 class Function:
-    """`fun p q -> body`, with at least one parameter."""
+    """A function, `fun p q -> body`. It has at least one parameter."""
 
     parameters: tuple[Pattern, ...]
     body: Expression
@@ -119,7 +122,11 @@ class Function:
 
 @unique
 class Construct:
-    """`None`, `Some x`, `M.Pair (a, b)` (a `Tuple`); also `Float32`, `Shared` and `Local` given to a built-in."""
+    """A use of a constructor, such as `None` or `Some x`.
+
+    Several arguments are one `Tuple`. The words `Float32`, `Shared` and `Local` that a built-in takes are also parsed
+    as constructors.
+    """
 
     name: Name
     argument: Expression | None
@@ -134,7 +141,7 @@ class Tuple:
 
 @unique
 class Record:
-    """`{ f = e; ... }` or `{ base with f = e; ... }`, with the fields in the order written."""
+    """A record, `{ f = e; ... }` or `{ base with f = e; ... }`. The fields are in the order written."""
 
     base: Expression | None
     fields: tuple[tuple[Name, Expression], ...]
@@ -156,7 +163,7 @@ class Field:
 
 @unique
 class Index:
-    """`v.(i)` or `v.%[i]`."""
+    """An element of a vector or an array: `v.(i)` or `v.%[i]`."""
 
     container: Expression
     index: Expression
@@ -165,7 +172,7 @@ class Index:
 
 @unique
 class Store:
-    """`target <- value`."""
+    """A store to a field or an element: `target <- value`."""
 
     target: Field | Index
     value: Expression
@@ -196,7 +203,10 @@ class Match:
 
 @unique
 class For:
-    """`attributes` are those of `for[@unroll] ...` and of `for ... done [@unroll]`. The variable may be named `_`."""
+    """A `for` loop.
+
+    `attributes` come from both `for[@unroll] ...` and `for ... done [@unroll]`. The variable may be named `_`.
+    """
 
     variable: Variable
     first: Expression
@@ -216,7 +226,7 @@ class While:
 
 @unique
 class Block:
-    """A whole chain of `let ... in` and `;`, flat. What a step binds is in scope up to the end of `result`."""
+    """A whole chain of `let ... in` and `;` as a flat list. What a step binds is in scope to the end of `result`."""
 
     steps: tuple[Step, ...]
     result: Expression
@@ -232,7 +242,7 @@ class Annotated:
 
 @unique
 class Attributed:
-    """`e [@name]`, `if[@name] ...` and the like, on anything but a `for` loop."""
+    """An expression with attributes, as in `e [@name]` or `if[@name] ...`. A `for` loop holds its own instead."""
 
     expression: Expression
     attributes: tuple[Attribute, ...]
@@ -247,7 +257,7 @@ class Assert:
 
 @unique
 class Pragma:
-    """`pragma ["unroll"; ...] body`. Each option is a string literal."""
+    """A pragma round an expression: `pragma ["unroll"; ...] body`. Each option is a string literal."""
 
     options: tuple[Literal, ...]
     body: Expression
@@ -256,7 +266,7 @@ class Pragma:
 
 @unique
 class Native:
-    """`[%native { cuda = "..."; default = e }]`."""
+    """Code that is written by hand for each target: `[%native { cuda = "..."; default = e }]`."""
 
     fields: tuple[tuple[Name, Expression], ...]
     span: Span
@@ -273,7 +283,7 @@ Expression: typing.TypeAlias = (
 
 @unique
 class Variable:
-    """Binds `name`, which may be an operator. The name `_` is the wildcard, and binds nothing."""
+    """A pattern that binds a name, which may be an operator. The name `_` is the wildcard, and binds nothing."""
 
     name: str
     span: Span
@@ -294,7 +304,7 @@ class TuplePattern:
 
 @unique
 class RecordPattern:
-    """Fields that are left out match anything, with or without a closing `_`."""
+    """A record pattern. Fields that are left out match anything, with or without a closing `_`."""
 
     fields: tuple[tuple[Name, Pattern], ...]
     span: Span
@@ -322,7 +332,7 @@ class AnnotatedPattern:
 
 @unique
 class OpenPattern:
-    """`M.(p)`: the module is open inside the pattern alone."""
+    """A pattern `M.(p)`. The module is open only inside it."""
 
     module: Name
     pattern: Pattern
@@ -347,7 +357,7 @@ Pattern: typing.TypeAlias = (
 
 @unique
 class Binding:
-    """`attributes` are those after the keyword, on the name and after the value."""
+    """One `pattern = value` of a `let`. `attributes` are those after the keyword, on the name and after the value."""
 
     pattern: Pattern
     value: Expression
@@ -357,7 +367,7 @@ class Binding:
 
 @unique
 class Let:
-    """`let [rec] a = ... and b = ...`."""
+    """A group of bindings: `let [rec] a = ... and b = ...`."""
 
     is_recursive: bool
     bindings: tuple[Binding, ...]
@@ -366,7 +376,7 @@ class Let:
 
 @unique
 class Shared:
-    """`let%shared (s : element) = value in`. The value is a length, `()`, or `Array.create T n`."""
+    """A shared array: `let%shared (s : element) = value in`. The value is a length, `()` or `Array.create T n`."""
 
     variable: Variable
     element: Type | None
@@ -377,7 +387,7 @@ class Shared:
 
 @unique
 class Superstep:
-    """`let%superstep name = body in`: the body, then a barrier. The name binds nothing."""
+    """A superstep, `let%superstep name = body in`, which is the body and then a barrier. The name binds nothing."""
 
     name: str
     body: Expression
@@ -387,7 +397,7 @@ class Superstep:
 
 @unique
 class Open:
-    """A lenient one comes from a host file: it does nothing if the module is unknown."""
+    """An `open M`. A lenient one comes from a host file, and does nothing if the module is unknown."""
 
     module: Name
     span: Span
@@ -396,7 +406,10 @@ class Open:
 
 @unique
 class Module:
-    """`module M = struct ... end` or `module M = N`. A lenient alias, from a host file, may name an unknown module."""
+    """A module definition: `module M = struct ... end` or `module M = N`.
+
+    A lenient alias comes from a host file, and may name an unknown module.
+    """
 
     name: str
     body: tuple[Item, ...] | Name
@@ -413,7 +426,7 @@ class FieldDeclaration:
 
 @unique
 class ConstructorDeclaration:
-    """`A of int * float` has a `TupleType` payload."""
+    """One constructor of a variant type. The payload of `A of int * float` is a `TupleType`."""
 
     name: str
     payload: Type | None
@@ -422,9 +435,10 @@ class ConstructorDeclaration:
 
 @unique
 class TypeDeclaration:
-    """A record has `fields`, a variant `constructors`, an alias `alias`; a device type has only its attribute.
+    """The definition of one type.
 
-    `span` is the name's.
+    A record has `fields`, a variant has `constructors`, an alias has `alias`, and a device type has only its attribute.
+    `span` covers the name.
     """
 
     name: str
@@ -438,7 +452,10 @@ class TypeDeclaration:
 
 @unique
 class Types:
-    """`type a = ... and b = ...`. After `type nonrec` the names are not in scope in their own definitions."""
+    """A group of types: `type a = ... and b = ...`.
+
+    After `type nonrec` the names are not in scope in their own definitions.
+    """
 
     declarations: tuple[TypeDeclaration, ...]
     is_recursive: bool
@@ -447,9 +464,9 @@ class Types:
 
 @unique
 class Kernel:
-    """`let%kernel`, `let name = [%kernel PRELUDE fun ...]`, or `let%pipeline`. `span` is the name's.
+    """A kernel or a pipeline: `let%kernel`, `let name = [%kernel PRELUDE fun ...]` or `let%pipeline`.
 
-    The prelude holds `Let`, `Open` and `Module`; each such `Module` with a `struct` is followed by an `Open` of it.
+    `span` covers the name. In the prelude, each `Module` that has a `struct` is followed by an `Open` of it.
     """
 
     name: str
@@ -463,7 +480,10 @@ class Kernel:
 
 @unique
 class Intrinsic:
-    """`let%sarek_intrinsic (name : type) = { cuda = "..."; default = e }`. `span` is the name's."""
+    """A user's intrinsic: `let%sarek_intrinsic (name : type) = { cuda = "..."; default = e }`.
+
+    `span` covers the name.
+    """
 
     name: str
     type: Type
@@ -474,7 +494,7 @@ class Intrinsic:
 
 @unique
 class Include:
-    """`let%sarek_include _ = "defs.sarek"`. `span` is the string's."""
+    """An included file: `let%sarek_include _ = "defs.sarek"`. `span` covers the string."""
 
     path: str
     span: Span
@@ -497,10 +517,10 @@ class Skipped:
 
 
 Step: typing.TypeAlias = Let | Shared | Superstep | Open | Module | Expression
-"""An expression here stood left of a `;`."""
+"""A step of a block. An expression is a step if a `;` follows it."""
 
 Item: typing.TypeAlias = Let | Types | Module | Open | Kernel | Intrinsic | Include | Attribute | Skipped
-"""An attribute here stood alone: `[@@@warning "-27"]`."""
+"""An item of a file or a `struct`. An attribute is an item if it stands alone: `[@@@warning "-27"]`."""
 
 
 @unique

@@ -103,7 +103,10 @@ def prefix(span: Span, operator: Token, operand: Expression) -> ast.Apply:
 
 
 def negation(span: Span, operator: Token, operand: Expression) -> Expression:
-    """The sign joins a plain number, so that `-2147483648l` is in range. Elsewhere it is an operation, which wraps."""
+    """A minus before a plain number becomes part of the literal, so that `-2147483648l` is in range.
+
+    Any other minus is an operation, which wraps.
+    """
     match operand:
         case ast.Literal("float") | ast.Literal("int", suffix="" | "l" | "L", is_decimal=True):
             if not str(operand.value).startswith("-") and (operator.text, operand.kind) != ("-.", "int"):
@@ -465,7 +468,7 @@ def embedded_kernel(
 
 
 def _kernel(binding: Binding, *, is_pipeline: bool) -> ast.Kernel:
-    """Peels the prelude and then every `fun` off the value."""
+    """Splits a binding's value into the kernel's prelude, the parameters of every `fun`, and the body."""
     noun = "pipeline" if is_pipeline else "kernel"
     example = f"let%{noun} scale (v : float32 vector) (gain : float32) = ..."
     label = _named(binding.pattern, example)[0]

@@ -9,7 +9,7 @@ from sarekc.diagnostics.span import Source, Span
 
 
 def read_source(path: str | Path, *, name: str | None = None, is_library: bool = False) -> Source:
-    """Raises `OSError` for a file that cannot be read. Diagnostics call it `name`, or else `path`."""
+    """Reads a file, or raises `OSError`. Diagnostics call the file `name` if that is given, and otherwise `path`."""
     with Path(path).open("rb") as file:
         data = file.read(MAX_FILE_BYTES + 1)
     return decode_source(str(path) if name is None else name, data, is_library=is_library)
@@ -29,6 +29,6 @@ def decode_source(name: str, data: bytes, *, is_library: bool = False) -> Source
 
 
 def source_from_text(name: str, text: str, *, is_library: bool = False) -> Source:
-    """For text that is already decoded, but may still have a byte-order mark or other line ends."""
+    """Makes a source of decoded text, removing a byte-order mark and normalising the line ends."""
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     return Source(name, text, is_library=is_library)

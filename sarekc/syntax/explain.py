@@ -1,7 +1,8 @@
-"""Says why the parser stopped, in the words of the source.
+"""Turns the place where the parser stopped into an error message.
 
-The parser stops at the first token that cannot be right, which is often well after the slip. So each function here
-looks for one family of slips, the surest first, and the last says only what was expected.
+The parser stops at the first token that cannot be right, which is often well after the mistake. So each function here
+looks for one family of common mistakes. `explain` tries the most certain first, and falls back on saying which token
+was expected.
 """
 
 import re
@@ -30,7 +31,7 @@ _LOOKALIKES = (
 _FOR_FORM = "write `for i = first to last do ... done`"
 _C_BLOCK = "braces make a record; a block is `if c then begin ... end`, or `while c do ... done`"
 
-# What may be awaited, the tokens that start the wait, and the whole form.
+# Each keyword that a construct needs, the keywords that begin such a construct, and a hint that shows its form.
 _REQUIRED_KEYWORDS = (
     ("then", ("if",), "write `if condition then ... else ...`"),
     ("with", ("match",), "write `match value with | pattern -> ...`"),
@@ -40,7 +41,7 @@ _REQUIRED_KEYWORDS = (
 
 
 class _ErrorSite:
-    """The place where the parser stopped."""
+    """The parser's state at a syntax error. `token` did not fit, and `item_start` indexes its item's first token."""
 
     def __init__(self, parse: Parse, is_file: bool) -> None:
         self.parse = parse
@@ -65,12 +66,12 @@ class _ErrorSite:
         return starts_line(self.parse.source.text, self.parse.tokens, index)
 
     def opener(self, awaited: str, kinds: tuple[str, ...] | frozenset[str]) -> int | None:
-        """The index of the token whose construct `awaited` would continue."""
+        """The index of the token that began the construct which `awaited` would continue."""
         unfinished = self.parse.unfinished_before(awaited) or []
         return next((index for index in reversed(unfinished) if self.parse.tokens[index].kind in kinds), None)
 
     def is_past_item(self) -> bool:
-        """Whether the parser ran off the end of the item, so that the slip is before this token and not at it."""
+        """Whether the parser ran off the end of the item, so that the mistake is before this token and not at it."""
         if self.token.kind == END:
             return True
         return self.token.kind in ITEM_STARTS and self.column(self.position) <= self.column(self.item_start)
@@ -209,7 +210,7 @@ def _is_c_block(tokens: list[Token], brace: int) -> bool:
 
 
 def _as_index(site: _ErrorSite) -> str:
-    """The user's own `v[i]` as `v.(i)`, if it is short and simple."""
+    """Rewrites the user's own `v[i]` as `v.(i)` if it is short and simple, and otherwise gives a general example."""
     rest = site.parse.source.text[site.token.end : site.token.end + 40]
     subscript = re.match(r"([^\[\]\n,;]+)\]", rest)
     return f"{site.previous.text}.({subscript[1]})" if subscript and site.previous.kind == "LOWER" else "v.(i)"
@@ -245,7 +246,10 @@ def _unsupported_feature(site: _ErrorSite) -> Iterator[Diagnostic]:
 
 
 def _missing_in(site: _ErrorSite) -> Iterator[Diagnostic]:
-    """Without its `in`, a `let` swallows the lines after it. The first that is not indented under it shows where."""
+    """Finds a `let` without its `in`.
+
+    Such a `let` swallows the lines after it, so the `in` belongs before the first line that is not indented under it.
+    """
     opener = site.opener("in", LETS)
     if opener is None:
         return
@@ -338,7 +342,7 @@ def _missing_word(site: _ErrorSite) -> Iterator[Diagnostic]:
 
 
 def _latest_place_note(site: _ErrorSite, opener: int) -> list[Note]:
-    """Where the missing word was needed at the latest, unless that is on the line that is shown anyway."""
+    """A note at the last place where the missing keyword could stand, unless that line is shown anyway."""
     index = site.position - site.is_past_item()
     lines = {site.parse.span(site.parse.tokens[place]).line for place in (opener, index)}
     where = "after" if site.is_past_item() else "before"
@@ -346,7 +350,7 @@ def _latest_place_note(site: _ErrorSite, opener: int) -> list[Note]:
 
 
 def _is_closed(site: _ErrorSite, opener: int) -> bool:
-    """Whether the bracket has its partner further on, in which case the slip is between them."""
+    """Whether the bracket is closed further on, in which case the mistake is between the two."""
     awaited = [CLOSERS[site.parse.tokens[opener].kind]]
     closers = set(CLOSERS.values())
     for token in site.parse.tokens[site.position :]:

@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 
 class Token(NamedTuple):
-    """`kind` is a terminal of the grammar: a class such as `LOWER`, or the spelling of a keyword or mark.
+    """One token and its place in the text.
 
-    An attribute's `text` is its name.
+    `kind` is a terminal of the grammar: a class such as `LOWER`, or the text of a keyword or a punctuation mark. The
+    `text` of an attribute is its name.
     """
 
     kind: str

@@ -53,7 +53,10 @@ def scan_host_file(source: Source, tokens: list[Token], parse: ParseItems) -> as
 
 
 def no_kernel_note(source: Source) -> Diagnostic:
-    """For a host file without kernels. A misspelt extension is no error, since it may be meant for another tool."""
+    """The note for a host file without kernels.
+
+    A misspelt extension is not an error, since it may be meant for another tool.
+    """
     span, hint = Span(source, 0, 0), "a kernel is written `[%kernel fun ... -> ...]` or `let%kernel`"
     for token in lex(source.text).tokens:
         opener, _, name = token.text.rpartition("%")
@@ -98,7 +101,7 @@ def _find_ends(source: Source, tokens: list[Token]) -> dict[int, int]:
 
 
 def _starts_item(tokens: list[Token], index: int) -> bool:
-    """Nothing inside an expression puts one of these words straight after a finished phrase."""
+    """Whether this keyword starts a definition. Inside an expression it could not directly follow a finished phrase."""
     if index == 0:
         return True
     kind, previous = tokens[index].kind, tokens[index - 1]
@@ -115,6 +118,8 @@ def _follows_keyword(tokens: list[Token], closer: int) -> bool:
 
 
 class _HostFileScanner:
+    """A walk over a host file's tokens, which collects Sarek's items, their errors and the names that OCaml binds."""
+
     def __init__(self, source: Source, tokens: list[Token], parse: ParseItems) -> None:
         self.source = source
         self.tokens = tokens
@@ -125,7 +130,7 @@ class _HostFileScanner:
         self.host_names: set[str] = set()
 
     def scan(self, start: int, stop: int, name: Token | None, *, in_let: bool = False) -> list[ast.Item]:
-        """Sarek's items in a range of tokens. `name` is that of the nearest named `let` round it."""
+        """Returns Sarek's items in a range of tokens. `name` is that of the nearest enclosing `let` that has one."""
         items: list[ast.Item] = []
         outer_name = name
         index = start
@@ -214,7 +219,7 @@ class _HostFileScanner:
         return self._parsed([*heading, *kernel, *self.tokens[after : self._after_attributes(after)]])
 
     def _scope(self, items: list[ast.Item], start: int) -> list[ast.Item]:
-        """What is defined inside an expression matters only to the kernels in there."""
+        """Puts an expression's definitions in an unnamed module, since only the kernels there can see them."""
         if not any(_kernels(items)):
             return []
         if all(map(_is_kernel, items)):
@@ -222,7 +227,7 @@ class _HostFileScanner:
         return [ast.Module(_UNNAMED_SCOPE, tuple(items), self._span(start))]
 
     def _parsed(self, tokens: list[Token]) -> list[ast.Item]:
-        """The tokens are one definition, so after an error none of its parts counts as an item."""
+        """Parses one definition. After an error, all of it is skipped."""
         if len(self.errors) >= MAX_SYNTAX_ERRORS:
             return []
         part = self.parse(with_end_token(tokens))
@@ -239,7 +244,7 @@ class _HostFileScanner:
         return self.tokens[start] if self._kind(start) == "LOWER" and self._kind(start + 1) != "," else None
 
     def _record_host_names(self, start: int) -> None:
-        """Records the names from here to the `=` or `->`, less those in types."""
+        """Records the names from here to the `=` or `->`, except for those in types."""
         in_type = False
         for index in range(start, len(self.tokens)):
             token = self.tokens[index]
@@ -250,7 +255,7 @@ class _HostFileScanner:
                 self.host_names.add(token.text)
 
     def _path(self, start: int, end: int) -> ast.Name | None:
-        """`A.B.C`, if that is all there is up to `end` but for attributes."""
+        """The module path `A.B.C` that starts here, if only attributes follow it before `end`."""
         last = start
         while self._kind(last + 1) == "." and self._kind(last + 2) == "UPPER":
             last += 2
@@ -284,7 +289,7 @@ class _HostFileScanner:
 
 
 def _marked_part(item: ast.Item) -> ast.Item:
-    """Of `type a = ... and b = ...`, the marked types, less the attributes that are meant for other tools."""
+    """Keeps the marked types of `type a = ... and b = ...`, without the attributes that are meant for other tools."""
     if not isinstance(item, ast.Types):
         return item
     declarations = (

@@ -85,11 +85,11 @@ UNSUPPORTED_FEATURES = MappingProxyType(
         "constraint": ("type constraints", "write the type out"),
     }
 )
-"""By the kind of token that gives it away: what Sarek does not have, and what to write instead."""
+"""For each kind of token that begins a feature which Sarek lacks: the feature's name, and what to write instead."""
 
 
 def other_language_hint(name: str) -> str | None:
-    """For a name or operator that is legal but not defined, what its writer probably wanted."""
+    """Says what the writer of an undefined name or operator probably meant, if it is a habit from elsewhere."""
     if name in _NAME_HINTS:
         return _NAME_HINTS[name]
     for last in ("-.", "-", "!"):

@@ -76,10 +76,11 @@ def _next_item(stopped: Parse, outermost: OpenItem, innermost: OpenItem) -> tupl
 
 
 def _start_of_definition(parse: Parse, items: list[ast.Item], first: int) -> int:
-    """The first token of the definition that the broken item belongs to in its writer's mind.
+    """The first token of the definition that the writer meant the broken item to be part of.
 
-    If the `;` before a local `let` is missing, the definition seems to end there and the `let` to be the next item.
-    The part before it parses, but its type would be wrong. The sign is an item further right than the one before.
+    If the `;` before a local `let` is missing, the definition seems to end there, and the `let` seems to be the next
+    item. The part before it parses, but its type would be wrong. So an item that starts further right than an earlier
+    one is taken to belong to it.
     """
     source, tokens = parse.source, parse.tokens
     indentation = column(source, tokens[first])

@@ -19,12 +19,12 @@ _NEVER_NAMES = frozenset(("(", ")", ",", ":", "->", "_", "UPPER", "NUMBER", "STR
 
 
 def skipped_text(source: Source, start: int, end: int) -> ast.Skipped:
-    """For text whose structure is not known at all."""
+    """Skips text whose structure is unknown, so that any word in it may be a name."""
     return ast.Skipped((), frozenset(_WORD.findall(source.text, start, end)), False, Span(source, start, end))
 
 
 def skipped_item(source: Source, tokens: Sequence[Token]) -> ast.Skipped:
-    """`tokens` start with the broken item, and may go on through others that it swallowed."""
+    """Skips tokens that start with a broken item, and may go on through others that it swallowed."""
     span = Span(source, tokens[0].start, max(token.end for token in tokens))
     names: list[tuple[ast.Namespace, str]] = []
     possible: set[str] = set()
@@ -55,7 +55,11 @@ def skipped_item(source: Source, tokens: Sequence[Token]) -> ast.Skipped:
 
 
 def skipped_host_item(source: Source, tokens: Sequence[Token]) -> ast.Skipped:
-    """A stray keyword or bracket can cut a definition in two, and the half that has no mark passes for OCaml."""
+    """Skips a broken definition of a host file.
+
+    A stray keyword or bracket can cut a definition in two, and the half that has no Sarek attribute then passes for
+    OCaml. So any word on the first or last line may be a name.
+    """
     item = skipped_item(source, tokens)
     if any(namespace == "kernel" for namespace, _ in item.names):
         return item

@@ -8,7 +8,10 @@ _DEEPEST_INDENT = 60
 
 
 def tree_text(file: ast.File) -> str:
-    """A node a line, with its place and its plain fields; its children follow, each under the name of its field."""
+    """Prints one node on each line, with its place and its plain fields.
+
+    Its children follow, each under the name of its field.
+    """
     lines = []
     pending: list[tuple[int, str, object]] = [(0, "", item) for item in reversed(file.items)]
     while pending:

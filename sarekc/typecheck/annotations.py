@@ -27,7 +27,10 @@ _CHOICES: dict[str, tuple[Scalar, ...]] = {
 
 
 def annotation(context: Context, written: ast.Type) -> Type:
-    """An `'a` belongs to the outermost enclosing function that has mentioned it so far, else to the innermost."""
+    """Converts a type annotation.
+
+    An `'a` belongs to the outermost enclosing function that has mentioned it so far, or else to the innermost.
+    """
 
     def variable(name: ast.TypeVariable) -> Type:
         if name.name == "_":
@@ -103,7 +106,7 @@ def _named(context: Context, written: ast.NamedType, arguments: list[Type]) -> T
 
 
 def _signature(context: Context, written: ast.Type, module: str, variables: dict[str, TypeVar]) -> Type:
-    """A signature sees only the built-in types, whatever the user's file has named."""
+    """Converts a built-in's signature. It sees only the built-in types, whatever the user's file has defined."""
     match written:
         case ast.TypeVariable(name=name):
             kind = name.rstrip("0123456789")

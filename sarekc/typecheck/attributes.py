@@ -1,4 +1,4 @@
-"""Sorts out a construct's attributes: its own, the harmless ones, and the unknown."""
+"""Sorts a construct's attributes into those that apply to it, those that are ignored, and unknown ones."""
 
 from collections.abc import Iterable, Sequence
 
@@ -19,7 +19,10 @@ _HOMES = dict.fromkeys(KERNEL_ATTRIBUTES, "a kernel") | {
 def own_attributes(
     context: Context, attributes: Iterable[ast.Attribute], own: Sequence[str] = ()
 ) -> dict[str, ast.Attribute]:
-    """Those named in `own`. The rest draw a warning, unless they are harmless or may be meant for OCaml's tools."""
+    """Returns the attributes that are named in `own`.
+
+    The others get a warning, unless they are harmless or may be meant for OCaml's tools.
+    """
     found: dict[str, ast.Attribute] = {}
     for attribute in attributes:
         name = attribute.name

@@ -18,7 +18,7 @@ Step = typed.Let | typed.LetRec
 
 
 def check_let(context: Context, written: ast.Let, *, is_local: bool, is_exported: bool) -> list[Step]:
-    """Brings the names into scope. The steps mean something only for a local `let`."""
+    """Checks a `let` and brings its names into scope. The returned steps are used only if it is local."""
     for each in written.bindings:
         own_attributes(context, each.attributes)
     steps: list[Step]
@@ -73,7 +73,7 @@ def _check_plain_binding(
 def _check_pattern_and_value(
     context: Context, written: ast.Binding, is_local: bool
 ) -> tuple[typed.Let, list[typed.Binding]]:
-    """The value comes first, so that its type can say which record or variant the pattern means."""
+    """Checks the value first, so that its type can say which record or variant the pattern means."""
     variable = variable_of(written.pattern)
     initial = _initial_value(context, written.value) if variable else None
     if initial and not is_local:
@@ -110,7 +110,7 @@ def _initial_value(context: Context, value: ast.Expression) -> ast.Expression | 
 
 
 def _check_define(context: Context, name: str, type_: Type) -> typed.Expr:
-    """A `-D` value must fit the type of the value that it replaces, so that the file still means the same."""
+    """Checks a `-D` value against the type of the value that it replaces, so that the file keeps its types."""
     diagnostics, written = context.session.diagnostics, context.defines[name]
     start = len(diagnostics)
     value = context.check(written, type_)

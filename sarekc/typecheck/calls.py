@@ -52,7 +52,7 @@ def check_apply(context: Context, call: ast.Apply, expected: Type) -> typed.Expr
 
 
 def _apply(context: Context, callee: typed.Expr, call: ast.Apply, expected: Type) -> typed.Expr:
-    """Arguments that profit from a known type are checked after those that may supply it."""
+    """Checks a call. Arguments that benefit from a known type are checked after those that may supply it."""
     written = call.arguments
     parameters, result = _parameters(context, callee.type, len(written))
     is_overloaded = isinstance(resolve(result), TypeVar)
@@ -73,7 +73,7 @@ def _apply(context: Context, callee: typed.Expr, call: ast.Apply, expected: Type
 
 
 def _remainder(context: Context, operator: typed.Builtin, call: ast.Apply, expected: Type) -> typed.Expr:
-    """`mod` on floats is cured by another function, not by a conversion."""
+    """Checks `a mod b`. On floats the fix is another function, so the usual hint about a conversion would mislead."""
     left = context.infer(call.arguments[0])
     known = resolve(left.type)
     if known in FLOATS or (isinstance(known, TypeVar) and known.choices == FLOATS):
@@ -145,7 +145,10 @@ def _special(context: Context, form: SpecialForm, call: ast.Apply) -> typed.Expr
 
 
 def _reference_operation(context: Context, entry: Entry, call: ast.Apply) -> typed.Expr | None:
-    """`:=` on a `mut`, and the slips of treating something else as a reference. None where it may be one."""
+    """Checks `:=` on a `mut`, and reports `:=`, `!`, `incr` and `decr` on other things that are not references.
+
+    Returns None if the operand may be a reference.
+    """
     target, form = call.arguments[0], entry.meaning
     is_assignment = form is Form.SET and len(call.arguments) == 2
     if is_assignment and isinstance(target, ast.Index | ast.Field):

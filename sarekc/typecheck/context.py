@@ -18,7 +18,7 @@ from sarekc.typecheck.unify import POISON, Unifier
 
 
 class Session:
-    """What all the files of one program share.
+    """The state that all the files of one program share.
 
     `positions` finds a declaration's field or constructor by name. `sizes` gives the parts of a declaration written
     out in full: those of its own, and how many times each of its parameters appears. `match_steps` is the work that
@@ -51,7 +51,7 @@ class Session:
 
 
 class Context(ABC):
-    """One file being checked.
+    """The state of the checker within one file.
 
     `level` counts the enclosing definitions that will be generalised. `type_variables` has, for each enclosing
     function, its level and what its `'a` stand for. `exports` is the `struct` or file that definitions go into.
@@ -79,7 +79,10 @@ class Context(ABC):
 
     @abstractmethod
     def check(self, expression: ast.Expression, expected: Type) -> typed.Expr:
-        """The typed expression. Where it has another type, that is reported, and the result's type is poison."""
+        """Returns the typed expression.
+
+        If its type is not the expected one, that is reported, and the result has the type `POISON`.
+        """
 
     def infer(self, expression: ast.Expression) -> typed.Expr:
         return self.check(expression, self.fresh())
@@ -104,7 +107,7 @@ class Context(ABC):
         return poisoned(expression.span)
 
     def give_up(self, span: Span, expected: Type) -> typed.Expr:
-        """Stands for an expression whose error has been reported."""
+        """Returns a placeholder for an expression whose error has been reported."""
         return self.conform(poisoned(span), expected)
 
     def report(self, diagnostic: Diagnostic) -> None:
@@ -127,7 +130,7 @@ class Context(ABC):
 
     @contextmanager
     def definition(self) -> Iterator[None]:
-        """The inside of what will be generalised."""
+        """Encloses the checking of a definition whose type will be generalised."""
         self.level += 1
         self.type_variables.append((self.level, {}))
         yield

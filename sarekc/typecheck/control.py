@@ -91,7 +91,7 @@ def check_if(context: Context, written: ast.If, expected: Type) -> typed.Expr:
 
 
 def check_match(context: Context, written: ast.Match, expected: Type) -> typed.Expr:
-    """All the patterns come first: together they say more about the subject than any one arm knows."""
+    """Checks all the patterns before any arm, because together they say more about the subject's type than one does."""
     subject = context.infer(written.subject)
     failures = context.failures
     bound = [PatternGroup(context) for _ in written.cases]

@@ -34,7 +34,7 @@ class _Row(NamedTuple):
 
 
 def check_match(context: Context, match: typed.Match, spans: Sequence[Span]) -> None:
-    """`spans` are those of the arms' patterns."""
+    """Reports a missing case and the cases that are never reached. `spans` are those of the arms' patterns."""
     if any(part is POISON for part in parts(match.subject.type)):
         return
     search = _CoverageSearch(context.session, match.subject.type, match.span)
@@ -161,7 +161,7 @@ def _write_number(key: tuple[int, int], type_: Type) -> str:
 
 
 def _add_tests(row: _Row, path: _Path, pattern: typed.Pattern | None) -> _Row:
-    """Adds a pattern's tests to a row that nothing else has yet seen."""
+    """Adds a pattern's tests to a row in place, so the row must not be shared yet."""
     if isinstance(pattern, typed.Bind):
         _add_tests(row, path, pattern.inner)
     elif isinstance(pattern, typed.ProductPattern):

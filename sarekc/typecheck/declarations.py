@@ -117,7 +117,10 @@ def _device_type(context: Context, written: ast.TypeDeclaration, attribute: ast.
 
 
 def _check_expanded_size(context: Context, declaration: Declaration, span: Span) -> None:
-    """A short chain of records can describe a huge one, which no later stage could lay out."""
+    """Refuses a type that is too large when written out.
+
+    A short chain of records can describe a huge one, which no later stage could lay out.
+    """
     sizes = context.session.sizes
 
     def size_of(type_: Type) -> list[int]:

@@ -1,4 +1,4 @@
-"""Reads the `-D name=value` options, whose faults are the caller's and not the program's."""
+"""Reads the `-D name=value` options. An error in one is a usage error, and not an error in the program."""
 
 from collections.abc import Collection
 
@@ -10,7 +10,7 @@ from sarekc.syntax.parser import parse_expression
 
 
 class BadDefine(ValueError):
-    """A `-D` names no constant of the file, or its value will not do. The text is one line."""
+    """A `-D` option that names no constant of the file, or has an unsuitable value. The message is one line."""
 
 
 def parse_define(name: str, text: str, constants: Collection[str], file_name: str) -> ast.Expression:

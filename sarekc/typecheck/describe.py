@@ -37,7 +37,7 @@ def show(type_: Type) -> str:
 
 
 class TypeWriter:
-    """The types of one message share a writer, so that a variable has the same name in all of them.
+    """A printer of types. The types of one message share a writer, so that a variable has the same name in all of them.
 
     `either` is the word for memory that may be a vector or an array.
     """
@@ -113,7 +113,7 @@ class TypeWriter:
 
 
 def kind_of(type_: Type) -> str:
-    """What a type that is not data is, in a word."""
+    """Names the kind of a type that is not data, such as `a function` or `a vector`."""
     type_ = resolve(type_)
     assert isinstance(type_, Applied)
     if type_.head == "memory":

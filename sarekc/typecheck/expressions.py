@@ -15,7 +15,11 @@ from sarekc.typecheck.unify import UNIT, TypeTooLarge, is_poison
 
 
 class FileChecker(Context):
-    """A `check_` rule uses the expected type itself. An `infer_` rule has no use for it, and is compared after."""
+    """The type checker of one file.
+
+    A `check_` rule uses the expected type itself. An `infer_` rule ignores it, and its result is compared with it
+    afterwards.
+    """
 
     def check(self, expression: ast.Expression, expected: Type) -> typed.Expr:
         try:
@@ -74,7 +78,7 @@ class FileChecker(Context):
             raise too_large(expression.span) from None
 
     def _annotated(self, written: ast.Annotated, expected: Type) -> typed.Expr:
-        """The annotation is what the rest of the program goes by, even where the expression is wrong."""
+        """Checks `(e : t)`. The rest of the program sees the annotated type, even if the expression is wrong."""
         type_ = annotation(self, written.type)
         fits = self.fits(type_, expected)
         value = self.check(written.expression, type_)

@@ -1,4 +1,4 @@
-"""Checks what is spelled by hand for each target: `let%sarek_intrinsic` and `[%native]`."""
+"""Checks the target implementations that a user writes by hand: `let%sarek_intrinsic` and `[%native]`."""
 
 import re
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ from sarekc.typecheck.unify import UNIT, arguments_of, generics_of, is_function_
 def read_implementations(
     context: Context, fields: Sequence[tuple[ast.Name, ast.Expression]], other_key: str
 ) -> tuple[dict[str, tuple[str, Span]], ast.Expression | None]:
-    """Each target's text and where it is written, and the value of the one other key that is allowed."""
+    """Returns each target's code with its span, and the value of the one other key that is allowed."""
     keys = [*target_names(), other_key]
     implementations: dict[str, tuple[str, Span]] = {}
     other = None

@@ -18,7 +18,10 @@ from sarekc.typecheck.unify import TypeTooLarge
 
 
 def check_items(context: Context, items: Iterable[ast.Item], *, is_local: bool = False) -> list[Step]:
-    """The items of a `let module` in an expression may use local names, so they are steps of that expression."""
+    """Checks items in order, and marks as broken those that have an error or use something broken.
+
+    The items of a `let module` in an expression may use local names, so they are returned as steps of that expression.
+    """
     steps: list[Step] = []
     session = context.session
     for item in items:
@@ -35,7 +38,10 @@ def check_items(context: Context, items: Iterable[ast.Item], *, is_local: bool =
 
 
 def _has_new_faults(context: Context, faults: int) -> bool:
-    """While a broken module is open, any name may have been meant to come from it."""
+    """Whether an error or a use of something broken has been counted since `faults`.
+
+    While a broken module is open the answer is yes, since any name may have been meant to come from it.
+    """
     return context.failures + context.broken_uses > faults or context.scope.has_broken_module_open()
 
 

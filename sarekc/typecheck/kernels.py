@@ -22,7 +22,7 @@ _Mode = typing.TypeVar("_Mode", FloatMode, BoundsMode)
 
 
 def check_kernel(context: Context, written: ast.Kernel) -> typed.Kernel | typed.Pipeline:
-    """The prelude is already in scope. The caller removes the parameters from it."""
+    """Checks a kernel whose prelude is already in scope. The caller removes the parameters from the scope."""
     attributes = own_attributes(context, written.attributes, () if written.is_pipeline else KERNEL_ATTRIBUTES)
     with context.definition():
         parameters = tuple(binding for pattern in written.parameters for binding in _parameter(context, pattern))

@@ -19,7 +19,7 @@ _DEFINITION = re.compile(r"^(?:\(\* (?P<comment>(?:(?!\*\)).)*) \*\)\n)?let (?:r
 def describe_library(registry: Registry) -> Iterator[Description]:
     find = check_program(Source("<library>", ""), registry=registry).library
     for file in sorted(LIBRARY.glob("*.sarek")):
-        # These only stand in for built-ins that a target lacks.
+        # These are only fallbacks for built-ins that a target lacks.
         if file.stem.startswith("portable_"):
             continue
         for definition in _DEFINITION.finditer(read_source(file).text):

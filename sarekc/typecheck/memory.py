@@ -27,7 +27,7 @@ _SPACES = {"Shared": Space.SHARED, "Local": Space.PRIVATE}
 def infer_creation(
     context: Context, form: SpecialForm, arguments: tuple[ast.Expression, ...], span: Span, space: Space = Space.PRIVATE
 ) -> typed.Expr:
-    """`space` is where `Array.create` puts its array."""
+    """Checks a call that creates an array or a vector. `space` is where `Array.create` puts its array."""
     usage = f"as in `{USAGES[form]}`"
     if len(arguments) != 2:
         context.error("wrong-arguments", f"`{form.value}` takes 2 arguments, not {len(arguments)}", span, usage)

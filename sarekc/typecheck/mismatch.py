@@ -1,4 +1,4 @@
-"""Explains why an expression's type is not the expected one, and names the usual cure."""
+"""Explains why an expression's type is not the expected one, and suggests the usual fix."""
 
 import re
 from collections.abc import Mapping

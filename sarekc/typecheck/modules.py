@@ -25,7 +25,7 @@ def module_name(stem: str) -> str:
 
 
 def scalar_of_module(name: str) -> Scalar | None:
-    """`Float32` is the module of float32."""
+    """The scalar type that a module is named after, such as float32 for `Float32`."""
     return SCALARS.get(name.lower()) if name == name.capitalize() else None
 
 
@@ -67,7 +67,7 @@ class BuiltinModule(Module):
 
 
 class _WrapperModule(Module):
-    """`Sarek_stdlib.X` is the built-in `X`."""
+    """A module such as `Sarek_stdlib`, whose member `X` is the built-in module `X`."""
 
     def __init__(self, finder: ModuleFinder) -> None:
         super().__init__()
@@ -82,7 +82,10 @@ class _WrapperModule(Module):
 
 
 class _ExtendedBuiltinModule(Module):
-    """A user's file with a built-in module's name. A kernel saved as `atomic.sarek` must not break its neighbours."""
+    """A user's file that has a built-in module's name.
+
+    The built-in members stay visible, so that a kernel saved as `atomic.sarek` does not break the files beside it.
+    """
 
     def __init__(self, builtin: Module, file: Module) -> None:
         super().__init__(file.source, is_broken=file.is_broken)
@@ -98,7 +101,11 @@ class _ExtendedBuiltinModule(Module):
 
 
 class ModuleFinder:
-    """Reads each file once. `check` turns one into its module, and `imports` lists the user's files that were read."""
+    """The loader of a program's modules.
+
+    It reads each file once, and `check` turns the file into its module. `imports` lists the user's files that were
+    read.
+    """
 
     def __init__(
         self,
@@ -159,7 +166,10 @@ class ModuleFinder:
         return self._types[path]
 
     def sources(self, path: str) -> list[Module]:
-        """The Sarek in a built-in module: types added to the registry, and its library file. Neither sees itself."""
+        """The parts of a built-in module that are written in Sarek: the registry's added types, and its library file.
+
+        Neither part can see its own names through the module.
+        """
         if path not in self._sources:
             self._sources[path] = []
             if text := self.registry.declarations(path):

@@ -1,4 +1,4 @@
-"""Looks names up, and says what was probably meant when there is none."""
+"""Looks names up, and suggests what was meant when a name is unknown."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PurePath
@@ -34,7 +34,7 @@ def meanings(context: Context, namespace: Namespace, name: ast.Name) -> Iterator
 
 
 def _counting_broken(context: Context, found: Iterable[Meaning]) -> Iterator[Meaning]:
-    """A skipped definition hides the earlier ones, so they are left out."""
+    """Counts each broken meaning as it is used. A skipped definition hides the earlier ones, which are left out."""
     for meaning in found:
         context.broken_uses += context.session.is_broken(meaning)
         yield meaning

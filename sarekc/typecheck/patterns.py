@@ -19,7 +19,10 @@ ANYTHING = typed.Bind(None)
 
 
 class PatternGroup:
-    """Patterns that bind together, so that no name may repeat among them. Nothing is in scope until `bind`."""
+    """Patterns that bind their names together, so that no name may repeat among them.
+
+    The names are not in scope until `bind` is called.
+    """
 
     def __init__(self, context: Context) -> None:
         self.bindings: dict[str, typed.Binding] = {}

@@ -124,7 +124,7 @@ def _constants(file: ast.File) -> list[str]:
 
 
 def _check_final_types(session: Session) -> None:
-    """What can only be judged once inference has ended, since a type may grow after its name is bound."""
+    """Makes the checks that must wait until inference has ended, since a type may grow after its name is bound."""
     for binding in session.roles:
         try:
             check_size(binding.type)
@@ -141,6 +141,6 @@ def _has_errors(diagnostics: Iterable[Diagnostic]) -> bool:
 
 
 def in_order(diagnostics: Sequence[Diagnostic]) -> tuple[Diagnostic, ...]:
-    """File by file, from top to bottom, although arguments and attributes are checked out of order."""
+    """Sorts diagnostics by file and then by position, since arguments and attributes are checked out of order."""
     files = {source: rank for rank, source in enumerate(dict.fromkeys(each.span.source for each in diagnostics))}
     return tuple(sorted(dict.fromkeys(diagnostics), key=lambda each: (files[each.span.source], each.span.start)))

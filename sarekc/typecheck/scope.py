@@ -35,7 +35,10 @@ class SpecialForm(Enum):
 
 
 class TypeName:
-    """`body` mentions `parameters`. In a `type ... and ...` it is None until `define` has run, which runs once."""
+    """What the name of a type means: a `body` in terms of `parameters`.
+
+    In a group `type ... and ...`, `body` is None until `define` has run. `define` runs at most once.
+    """
 
     def __init__(self, parameters: tuple[TypeVar, ...], body: Type | None) -> None:
         self.parameters = parameters
@@ -53,7 +56,10 @@ class Label:
 
 @frozen
 class LaunchableKernel:
-    """`errors` are those of a kernel in an imported host file. They matter only if a pipeline launches it."""
+    """A kernel as a pipeline sees it.
+
+    `errors` are those of a kernel in an imported host file, and are reported only if a pipeline launches it.
+    """
 
     kernel: typed.Kernel
     errors: tuple[Diagnostic, ...] = ()
@@ -90,7 +96,10 @@ Meaning = typed.Binding | Entry | SpecialForm | TypeName | Label | Module | Laun
 
 
 class Scope:
-    """Entering a name and opening a module take constant time, and `leave` undoes all since a `mark`."""
+    """The names that are visible at one point of a file.
+
+    Adding a name and opening a module take constant time, and `leave` undoes everything since a `mark`.
+    """
 
     def __init__(self, source: Source, outermost: Module) -> None:
         self._source = source

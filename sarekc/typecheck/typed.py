@@ -55,7 +55,10 @@ class Constant:
 
 @unique
 class Use:
-    """`types` lines up with `binding.generics`. It is empty in a use from within the binding's own `let rec`."""
+    """A use of a bound name.
+
+    `types` instantiates `binding.generics`, and is empty within the binding's own `let rec`.
+    """
 
     binding: Binding
     types: tuple[Type, ...]
@@ -65,7 +68,10 @@ class Use:
 
 @unique
 class Builtin:
-    """A registry entry, at `type`. Operators are these too: `a && b` is an `Apply` of one, and `v.(i)` is `Index`."""
+    """A use of a registry entry at one type.
+
+    Operators are built-ins too, so `a && b` is an `Apply` of one. Only `v.(i)` has its own node, `Index`.
+    """
 
     entry: Entry
     type: Type
@@ -82,7 +88,7 @@ class Apply:
 
 @unique
 class Lambda:
-    """`let f x y = e` is one of these with two parameters. The patterns cannot fail."""
+    """A function. `let f x y = e` gives one with two parameters. The patterns cannot fail to match."""
 
     parameters: tuple[Pattern, ...]
     body: Expr
@@ -92,7 +98,10 @@ class Lambda:
 
 @unique
 class Let:
-    """`let p = e`, with a pattern that cannot fail; `e;` is `let _ = e`. For `let x = mut e`, `value` is `e`."""
+    """A step that binds a pattern which cannot fail to match.
+
+    `e;` is `let _ = e`. In `let x = mut e`, `value` is `e`.
+    """
 
     pattern: Pattern
     value: Expr
@@ -107,7 +116,7 @@ class LetRec:
 
 @unique
 class Sequence:
-    """A whole chain of `let` and `;`, flat. A superstep is its body and then a call of `barrier`."""
+    """A whole chain of `let` and `;` as a flat list. A superstep is its body and then a call of `barrier`."""
 
     steps: tuple[Let | LetRec, ...]
     result: Expr
@@ -133,7 +142,7 @@ class Arm:
 
 @unique
 class Match:
-    """The arms are exhaustive."""
+    """A `match`. Its arms are exhaustive."""
 
     subject: Expr
     arms: tuple[Arm, ...]
@@ -143,7 +152,7 @@ class Match:
 
 @unique
 class For:
-    """`unroll` is a constant int32 factor; a `Constant` 0 means in full."""
+    """A `for` loop. `unroll` is a constant int32 factor, where a `Constant` of 0 asks for full unrolling."""
 
     counter: Binding
     first: Expr
@@ -203,9 +212,10 @@ class Index:
 
 @unique
 class Assign:
-    """`x := e` on a `mut`, `v.(i) <- e`, and field stores. (`:=` on a reference is an `Apply` of a `Builtin`.)
+    """An assignment: `x := e` on a `mut`, `v.(i) <- e`, or a store to a field.
 
-    `target` is any number of `Field` around a `Use` of a variable, an `Index`, or an `Apply` of the built-in `!`.
+    `target` is any number of `Field` nodes round a `Use` of a variable, an `Index`, or an `Apply` of the built-in `!`.
+    A `:=` on a reference is not an `Assign`, but an `Apply` of a `Builtin`.
     """
 
     target: Expr
@@ -216,7 +226,10 @@ class Assign:
 
 @unique
 class NewMemory:
-    """An unwritten shared or private array, or a pipeline's temporary. No `length` means one element a thread."""
+    """A new, uninitialised shared array, private array or pipeline temporary.
+
+    Without a `length` it has one element for each thread.
+    """
 
     space: Space
     length: Expr | None
@@ -242,7 +255,7 @@ class Pragma:
 
 @unique
 class Assert:
-    """Its type is unit, except that `assert false` has any."""
+    """An assertion. Its type is unit, except that `assert false` has any type."""
 
     condition: Expr
     type: Type
@@ -251,7 +264,7 @@ class Assert:
 
 @unique
 class Printf:
-    """A whole call. The fields are those of `nodes.Print`; a `%b` is the format `%d` of a bool."""
+    """A complete call of `Printf.printf`. The fields are those of `nodes.Print`, and `%b` becomes `%d` of a bool."""
 
     texts: tuple[str, ...]
     formats: tuple[str, ...]
@@ -274,7 +287,7 @@ class UserIntrinsic:
 
 @unique
 class Native:
-    """`[%native]`. In the spellings, `${0}`, `${1}`, ... stand for `variables`."""
+    """A `[%native]` expression. In the target implementations, `${0}`, `${1}`, ... stand for `variables`."""
 
     implementations: Mapping[str, str]
     variables: tuple[Expr, ...]
@@ -301,7 +314,7 @@ Expr = (
 
 @unique
 class Bind:
-    """`_` has neither part, `x` has a binding, and `p as x` has both."""
+    """A pattern that binds a name or is a wildcard. `_` has neither field, `x` has a binding, and `p as x` has both."""
 
     binding: Binding | None
     inner: Pattern | None = None
@@ -309,7 +322,10 @@ class Bind:
 
 @unique
 class ProductPattern:
-    """Positions and patterns; a member that is left out matches anything. `()` has no members."""
+    """A tuple, record or unit pattern.
+
+    `members` are positions and patterns, and a member that is left out matches anything.
+    """
 
     members: tuple[tuple[int, Pattern], ...]
 
@@ -322,7 +338,7 @@ class ConstructPattern:
 
 @unique
 class OrPattern:
-    """Every alternative binds the same `Binding` objects."""
+    """A pattern with alternatives. Every alternative binds the same `Binding` objects."""
 
     alternatives: tuple[Pattern, ...]
 
@@ -332,7 +348,10 @@ Pattern = Bind | Constant | ProductPattern | ConstructPattern | OrPattern
 
 @unique
 class Kernel:
-    """`block`, `warp` and `min_blocks` are int32 expressions; `grid` may also use the parameters."""
+    """A kernel with its attributes.
+
+    `block`, `warp` and `min_blocks` are constant int32 expressions, and `grid` may also use the parameters.
+    """
 
     name: str
     parameters: tuple[Binding, ...]

@@ -12,13 +12,16 @@ UNIT = Applied("unit")
 VECTOR = Applied("vector")
 ARRAY = Applied("array")
 POISON = Applied("?")
-"""The type of what has already been reported. It fits anything, so one mistake gives one error."""
+"""The type of an expression whose error has been reported. It fits anything, so one mistake gives one error."""
 
 TILE_HEADS = ("Mma.a", "Mma.b", "Mma.acc")
 
 
 class TypeTooLarge(Exception):
-    """Every walk over a type counts its steps, so that an exponential one costs no more than the limit."""
+    """A type has more parts than the limit.
+
+    Every walk over a type counts its steps, so that one of exponential size costs no more than the limit.
+    """
 
 
 @frozen
@@ -94,7 +97,7 @@ def has_tile(type_: Type) -> bool:
 
 
 def generics_of(types: Sequence[Type], level: int) -> tuple[TypeVar, ...]:
-    """The variables of a definition's types that nothing at `level` or outside it knows of."""
+    """The variables of a definition's types that can be generalised, since they were made inside `level`."""
     variables = (part for type_ in types for part in parts(type_) if isinstance(part, TypeVar))
     return tuple(dict.fromkeys(variable for variable in variables if variable.level > level))
 
@@ -122,7 +125,11 @@ def _follow(type_: Type) -> Type:
 
 
 class Unifier:
-    """`literals` remembers which bare integer made a variable an integer, to point at it when a float was meant."""
+    """The solver of equations between types. A unification that fails changes nothing.
+
+    `literals` records which unsuffixed literal made a variable an integer, so that an error can point at it when a
+    float was meant.
+    """
 
     def __init__(self) -> None:
         self.literals: dict[TypeVar, Span] = {}
