@@ -46,10 +46,10 @@ def skipped_item(source: Source, tokens: Sequence[Token]) -> ast.Skipped:
         if item[0].kind not in LETS or item[0].kind == "let%sarek_include":
             possible.update(_words(source, item))
     for index, token in enumerate(tokens):
-        # An unclosed comment or string hides definitions, and so does a misspelt `let`.
+        # An unclosed comment or string hides definitions, and so does a misspelt or missing `let`.
         if token.kind in ("OPEN_COMMENT", "OPEN_STRING") or (token.kind == "STRING" and "\n" in token.text):
             possible.update(_WORD.findall(source.text, token.start, token.end))
-        elif token.kind not in ITEM_STARTS and starts_outer_line(index):
+        elif (token.kind not in ITEM_STARTS and starts_outer_line(index)) or _is_stray_rec(tokens, index):
             possible.update(_WORD.findall(source.lines[source.position(token.start)[0] - 1]))
     return ast.Skipped(tuple(dict.fromkeys(names)), frozenset(possible), opens_module, span)
 
@@ -67,6 +67,10 @@ def skipped_host_item(source: Source, tokens: Sequence[Token]) -> ast.Skipped:
     return replace(item, possible_names=item.possible_names.union(*map(_WORD.findall, lines)))
 
 
+def _is_stray_rec(tokens: Sequence[Token], index: int) -> bool:
+    return tokens[index].kind == "rec" and tokens[index - 1].kind not in ("let", "]")
+
+
 def _is_misspelt_open(token: Token) -> bool:
     return token.kind in ("LOWER", "UPPER") and did_you_mean(token.text, ["open"]) is not None
 
@@ -82,6 +86,8 @@ def _item_starts(tokens: Sequence[Token]) -> list[int]:
     starts = {0}
     open_lets = []
     for index, token in enumerate(tokens[1:], 1):
+        if index <= 2 and tokens[index - 1].kind == "(":
+            continue  # This is within the first name, as in `let ( let + ) a b`.
         if token.kind in LETS:
             open_lets.append(index)
         elif token.kind == "in" and open_lets:
@@ -113,7 +119,8 @@ def _heading(item: Sequence[Token], start: int) -> list[Token]:
     """The tokens from here up to the `=`, without attributes and `rec`."""
     heading = []
     in_attribute = False
-    for token in takewhile(lambda token: token.kind not in ("=", "{", "and"), item[start : start + _LONGEST_HEADING]):
+    ends = ("=", "and", "{") if item[0].kind == "type" else ("=", "and")
+    for token in takewhile(lambda token: token.kind not in ends, item[start : start + _LONGEST_HEADING]):
         if not in_attribute and token.kind not in ("ATTRIBUTE", "rec"):
             heading.append(token)
         in_attribute = token.kind == "ATTRIBUTE" or (in_attribute and token.kind != "]")
