@@ -15,7 +15,6 @@ from sarekc.frontend import Options as Options
 from sarekc.frontend import lower_source, only_warnings, verified
 from sarekc.ir import nodes as ir
 from sarekc.ir.target import target_names
-from sarekc.stack import on_deep_stack
 
 if TYPE_CHECKING:
     from sarekc.backends.output import OutputFile
@@ -52,7 +51,6 @@ class Analysed:
         return "stdin" if self.source.name == STANDARD_INPUT else PurePath(self.source.name).stem
 
     @cached_property
-    @on_deep_stack
     def fused(self) -> FusedProgram:
         from sarekc.passes.fusion.plan import fuse
 
@@ -66,7 +64,6 @@ class Analysed:
         return self.fused.program if self.program.pipelines else self.program
 
     @cached_property
-    @on_deep_stack
     def optimised(self) -> ir.Program:
         """What every target shares."""
         from sarekc.passes.optimise import optimise
@@ -74,7 +71,6 @@ class Analysed:
         return _run_pass(self.launched, optimise)
 
 
-@on_deep_stack
 def analyse(source: Source, options: Options) -> Analysed:
     """Raises `CompileError` with every independent error, or `OptionError`."""
     from sarekc.passes.guards import add_guards
@@ -85,7 +81,6 @@ def analyse(source: Source, options: Options) -> Analysed:
     return Analysed(source, options, program, lowered.warnings, lowered.imports)
 
 
-@on_deep_stack
 def generate(analysed: Analysed, target: str) -> tuple[OutputFile, ...]:
     """Raises `CompileError` where the target refuses the program."""
     from sarekc.backends.generate import DIALECTS, BackendOptions
@@ -122,7 +117,6 @@ def _outcome(analysed: Analysed, target: str) -> tuple[OutputFile, ...] | Compil
     return analysed.outputs[target]
 
 
-@on_deep_stack
 def manifest(analysed: Analysed) -> dict[str, Any]:
     """`backends.manifest.manifest_text` makes `STEM.json` of it."""
     from sarekc.host.manifest import manifest as describe
@@ -130,7 +124,6 @@ def manifest(analysed: Analysed) -> dict[str, Any]:
     return describe(analysed.fused, generate_all(analysed), analysed.options.prefix)
 
 
-@on_deep_stack
 def header(analysed: Analysed) -> str:
     """The text of `STEM.h`."""
     from sarekc.host.header.text import header_text

@@ -19,7 +19,6 @@ from sarekc.ir.target import target_names
 from sarekc.ir.types import Opaque, Record, Scalar, Type, Variant
 from sarekc.passes.fusion.plan import FusedProgram, PipelinePlan
 from sarekc.passes.fusion.verdict import fusion_refusal
-from sarekc.stack import on_deep_stack
 
 VERSION = 1
 SCHEMA_PATH = Path(__file__).parents[1] / "backends" / "manifest.schema.json"
@@ -41,7 +40,6 @@ def manifest(fused: FusedProgram, outputs: Outputs, prefix: str = "") -> Json:
     }
 
 
-@on_deep_stack
 def manifest_text(described: Json) -> str:
     return _json_text(described, "", 0) + "\n"
 
