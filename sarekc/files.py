@@ -9,6 +9,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from sarekc.stack import on_calling_thread
+
 # These paths name an open descriptor, whose owner would not see a file that was renamed over it.
 _DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/")
 
@@ -31,6 +33,7 @@ def accessing(verb: str, path: str | Path) -> Iterator[None]:
         raise FileError(f"cannot {verb} {path}: {problem.strerror or problem}") from problem
 
 
+@on_calling_thread
 def write_files(contents: Mapping[Path, bytes], folder: Path | None = None) -> None:
     """Writes each file under a temporary name, and renames them once all are complete.
 

@@ -7,6 +7,8 @@ import os
 import sys
 from collections.abc import Sequence
 
+from sarekc.stack import is_job_running, on_deep_stack
+
 _INTERRUPTED = 130
 _DRIVER_COMMANDS = frozenset({"run", "verify", "devices"})
 
@@ -22,24 +24,41 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
             if (status := supervise(sys.argv[1:])) is not None:
                 return int(status)
-        # Imported here, so that Ctrl-C is also handled while the compiler is being loaded.
-        from sarekc.cli.group import dispatch
-
-        return int(dispatch(list(sys.argv[1:] if arguments is None else arguments)))
+        return _run_command(list(sys.argv[1:] if arguments is None else arguments))
     except KeyboardInterrupt:
+        if arguments is None and is_job_running():
+            # The job may hold the lock of a standard stream, and then Python would abort on its way out.
+            os._exit(_INTERRUPTED)
         return _INTERRUPTED
     finally:
         _abandon_broken_streams()
 
 
+def _run_command(arguments: list[str]) -> int:
+    # Imported here, so that Ctrl-C is also handled while the compiler is being loaded.
+    from sarekc.cli.failures import report_failure
+    from sarekc.cli.group import dispatch
+
+    try:
+        return int(on_deep_stack(dispatch)(arguments))
+    except MemoryError as problem:
+        return int(report_failure(problem))
+
+
 def _read_paths_as_utf8() -> None:
-    """File names reach the output, so the locale must not decide how they read. Python settles that as it starts."""
+    """Restarts Python in UTF-8 mode if a file name needs it.
+
+    File names reach the output, so the locale must not decide how they are decoded, and Python fixes that as it starts.
+    """
     if sys.getfilesystemencoding() != "utf-8" and not all(argument.isascii() for argument in sys.argv[1:]):
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
 
 
 def _collect_rarely() -> None:
-    """A compilation keeps nearly all that it makes, so looking for garbage during it, or at exit, only costs time."""
+    """Tunes the garbage collector.
+
+    A compilation keeps nearly all that it allocates, so collecting during it, or at exit, only costs time.
+    """
     gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
 
@@ -51,7 +70,10 @@ def _prepare_streams() -> None:
 
 
 def _abandon_broken_streams() -> None:
-    """Python flushes them once more on its way out, and would complain and change the exit status."""
+    """Redirects a broken output stream to the null device.
+
+    Python flushes it again at exit, and would otherwise complain and change the exit status.
+    """
     for stream in filter(None, (sys.stdout, sys.stderr)):
         try:
             stream.flush()

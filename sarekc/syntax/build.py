@@ -103,7 +103,10 @@ def prefix(span: Span, operator: Token, operand: Expression) -> ast.Apply:
 
 
 def negation(span: Span, operator: Token, operand: Expression) -> Expression:
-    """The sign joins a plain number, so that `-2147483648l` is in range. Elsewhere it is an operation, which wraps."""
+    """A minus before a plain number becomes part of the literal, so that `-2147483648l` is in range.
+
+    Any other minus is an operation, which wraps.
+    """
     match operand:
         case ast.Literal("float") | ast.Literal("int", suffix="" | "l" | "L", is_decimal=True):
             if not str(operand.value).startswith("-") and (operator.text, operand.kind) != ("-.", "int"):
@@ -247,10 +250,10 @@ def pragma(span: Span, _: Token, options: list[ast.Literal], _semicolon: None, b
 
 
 def native(span: Span, payload: Expression) -> ast.Native:
-    return ast.Native(_spellings(payload, "native code"), span)
+    return ast.Native(_target_implementations(payload, "native code"), span)
 
 
-def _spellings(value: Expression, owner: str) -> tuple[tuple[Name, Expression], ...]:
+def _target_implementations(value: Expression, owner: str) -> tuple[tuple[Name, Expression], ...]:
     if not isinstance(value, ast.Record) or value.base:
         hint = 'write `{ cuda = "..."; opencl = "..."; default = ... }`'
         raise error("syntax", f"{owner} needs a record of spellings, one for each target", value.span, hint)
@@ -272,7 +275,7 @@ def negative_pattern(span: Span, literal: ast.Literal) -> ast.Literal:
     return literals.negated(literal, span)
 
 
-def construct_pattern(span: Span, constructor: Name, argument: Pattern | None = None) -> ast.ConstructPattern:
+def constructor_pattern(span: Span, constructor: Name, argument: Pattern | None = None) -> ast.ConstructPattern:
     return ast.ConstructPattern(constructor, argument, span)
 
 
@@ -319,7 +322,7 @@ def named_type(span: Span, constructor: Name) -> ast.NamedType:
     return ast.NamedType(constructor, (), span)
 
 
-def applied_type(span: Span, arguments: Type | list[Type], constructor: Name) -> ast.NamedType:
+def type_application(span: Span, arguments: Type | list[Type], constructor: Name) -> ast.NamedType:
     return ast.NamedType(constructor, tuple(arguments) if isinstance(arguments, list) else (arguments,), span)
 
 
@@ -430,7 +433,7 @@ def intrinsic(_: Span, attributes: Attributes, binding: Binding) -> ast.Intrinsi
     label, type_ = _named(binding.pattern, example)
     if type_ is None:
         raise error("syntax", f"the intrinsic `{label.name}` needs a type", label.span, f"write `{example}`")
-    fields = _spellings(binding.value, "an intrinsic")
+    fields = _target_implementations(binding.value, "an intrinsic")
     return ast.Intrinsic(label.name, type_, fields, (*attributes, *binding.attributes), label.span)
 
 
@@ -465,7 +468,7 @@ def embedded_kernel(
 
 
 def _kernel(binding: Binding, *, is_pipeline: bool) -> ast.Kernel:
-    """Peels the prelude and then every `fun` off the value."""
+    """Splits a binding's value into the kernel's prelude, the parameters of every `fun`, and the body."""
     noun = "pipeline" if is_pipeline else "kernel"
     example = f"let%{noun} scale (v : float32 vector) (gain : float32) = ..."
     label = _named(binding.pattern, example)[0]

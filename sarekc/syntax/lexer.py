@@ -5,20 +5,29 @@ the parser refuses it in its place and the host file scanner skips it.
 """
 
 import re
+from collections.abc import Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
 
 class Token(NamedTuple):
-    """`kind` is a terminal of the grammar: a class such as `LOWER`, or the spelling of a keyword or mark.
+    """One token and its place in the text.
 
-    An attribute's `text` is its name.
+    `kind` is a terminal of the grammar: a class such as `LOWER`, or the text of a keyword or a punctuation mark. The
+    `text` of an attribute is its name.
     """
 
     kind: str
     text: str
     start: int
     end: int
+
+
+class Lexed(NamedTuple):
+    """The tokens of a text, of which the last is `END`, and the start and end of each outermost comment."""
+
+    tokens: list[Token]
+    comments: list[tuple[int, int]]
 
 
 END = "$END"
@@ -46,6 +55,8 @@ CLOSERS = MappingProxyType(
 LETS = frozenset(
     ("let", "let%kernel", "let%pipeline", "let%shared", "let%superstep", "let%sarek_intrinsic", "let%sarek_include")
 )
+
+ITEM_STARTS = LETS - {"let%shared", "let%superstep"} | {"type", "module", "open"}
 
 PHRASE_ENDS = frozenset(
     ("LOWER", "UPPER", "NUMBER", "STRING", "CHARACTER", "TYPE_VARIABLE", "QUOTED_EXTENSION", "true", "false", "_", "..")
@@ -105,49 +116,55 @@ _TOKEN = re.compile(
 _COMMENT_PART = re.compile(rf"""\(\*|\*\)|{_STRING}|"|{_QUOTED}|[A-Za-z_][\w']*|''|{_CHARACTER}""", re.DOTALL)
 
 
-def tokenise(text: str) -> list[Token]:
-    """The last token is `END`, placed just after the one before it."""
+def lex(text: str) -> Lexed:
     tokens = []
+    comments = []
     position = 0
     while found := _TOKEN.match(text, position):
         kind = found.lastgroup
         assert kind is not None
         start, position = found.span(kind)
-        spelling = found[kind]
+        lexeme = found[kind]
         match kind:
             case "word":
-                kind = _FIXED_KINDS.get(spelling, "LOWER")
+                kind = _FIXED_KINDS.get(lexeme, "LOWER")
             case "mark":
-                kind = spelling
+                kind = lexeme
             case "operator":
-                kind = _FIXED_KINDS.get(spelling) or _operator_kind(spelling)
+                kind = _FIXED_KINDS.get(lexeme) or _operator_kind(lexeme)
             case "comment":
                 if end := _comment_end(text, position):
                     position = end
+                    comments.append((start, end))
                     continue
                 kind, position = "OPEN_COMMENT", len(text)
             case "quoted":
-                end = _quoted_end(text, spelling, position)
-                kind = "OPEN_STRING" if not end else "QUOTED_EXTENSION" if "%" in spelling else "STRING"
+                end = _quoted_end(text, lexeme, position)
+                kind = "OPEN_STRING" if not end else "QUOTED_EXTENSION" if "%" in lexeme else "STRING"
                 position = end or len(text)
             case "attribute":
-                kind = _ATTRIBUTE_KINDS[spelling.count("@") - 1]
-                spelling = spelling.lstrip("[@").strip()
+                kind = _ATTRIBUTE_KINDS[lexeme.count("@") - 1]
+                lexeme = lexeme.lstrip("[@").strip()
             case "extension":
-                kind = spelling = spelling.replace(" ", "")
+                kind = lexeme = lexeme.replace(" ", "")
                 if kind not in LETS and kind not in CLOSERS:
-                    kind = "LET_EXTENSION" if spelling.startswith("let") else "EXTENSION"
-        tokens.append(Token(kind, spelling, start, position))
-    return ended(tokens)
+                    kind = "LET_EXTENSION" if lexeme.startswith("let") else "EXTENSION"
+        tokens.append(Token(kind, lexeme, start, position))
+    return Lexed(with_end_token(tokens), comments)
 
 
-def ended(tokens: list[Token]) -> list[Token]:
+def starts_line(text: str, tokens: Sequence[Token], index: int) -> bool:
+    return index == 0 or "\n" in text[tokens[index - 1].end : tokens[index].start]
+
+
+def with_end_token(tokens: list[Token]) -> list[Token]:
+    """The tokens with `END` placed just after the last."""
     end = tokens[-1].end if tokens else 0
     return [*tokens, Token(END, "", end, end)]
 
 
-def _operator_kind(spelling: str) -> str:
-    return "POWER" if spelling.startswith("**") else _KIND_BY_FIRST_SYMBOL[spelling[0]]
+def _operator_kind(lexeme: str) -> str:
+    return "POWER" if lexeme.startswith("**") else _KIND_BY_FIRST_SYMBOL[lexeme[0]]
 
 
 def _comment_end(text: str, position: int) -> int | None:

@@ -13,33 +13,52 @@ from sarekc.diagnostics.limits import MAX_BRACKET_DEPTH, MAX_SYNTAX_ERRORS
 from sarekc.diagnostics.span import Source, Span
 from sarekc.diagnostics.suggest import did_you_mean
 from sarekc.syntax import ast
-from sarekc.syntax.lexer import CLOSERS, LETS, PHRASE_ENDS, Token, ended, tokenise
+from sarekc.syntax.lexer import CLOSERS, LETS, PHRASE_ENDS, Token, lex, with_end_token
+from sarekc.syntax.skipped import skipped_host_item, skipped_text
 
-Parse = Callable[[list[Token]], list[ast.Item]]
+ParseItems = Callable[[list[Token]], ast.File]
 
 _LETS = LETS | {"LET_EXTENSION"}
 _DEFINITIONS = _LETS | {"type", "module", "open", "include", "exception", "external", "class", "val"}
 _CLOSING = frozenset(CLOSERS.values())
 _ATTRIBUTES = ("ATTRIBUTE", "ITEM_ATTRIBUTE")
-_MARKS = frozenset(("sarek.type", "sarek.type_private", "sarek.module", "sarek.module_private", "sarek.device"))
+_SAREK_ATTRIBUTES = frozenset(
+    ("sarek.type", "sarek.type_private", "sarek.module", "sarek.module_private", "sarek.device")
+)
 _UNNAMED_SCOPE = "struct"  # A keyword, so that no program can name it.
 
 
-def scan_host_file(source: Source, tokens: list[Token], parse: Parse) -> ast.File:
-    if any(token.kind in ("OPEN_COMMENT", "OPEN_STRING") for token in tokens[-2:]):
-        parse(tokens[-2:])  # Raises. The rest of the file is hidden, and kernels in it would silently go missing.
-    scanner = _Scanner(source, tokens, parse)
+def scan_host_file(source: Source, tokens: list[Token], parse: ParseItems) -> ast.File:
+    """Raises `CompileError` if the structure of the whole file is unknown, or the errors reach their limit."""
+    last = tokens[-2:][0]
+    if last.kind == "OPEN_STRING":
+        # The missing quote may be that of any string, and after it code and strings have changed places.
+        raise CompileError(parse(tokens[-2:]).errors)
+    scanner = _HostFileScanner(source, tokens, parse)
     items = scanner.scan(0, len(tokens) - 1, None)
-    if scanner.errors:
+    if last.kind == "OPEN_COMMENT":
+        # The rest of the file is hidden, and kernels in it would silently go missing.
+        scanner.errors += parse(tokens[-2:]).errors
+        items.append(skipped_text(source, last.start, last.end))
+    if len(scanner.errors) >= MAX_SYNTAX_ERRORS:
         raise CompileError(scanner.errors[:MAX_SYNTAX_ERRORS])
-    taken = {kernel.name for kernel in _kernels(items)}
-    return ast.File(_numbered(items, taken, {}), is_host=True, host_names=frozenset(scanner.host_names))
+    errors = tuple(dict.fromkeys(scanner.errors))
+    taken = {kernel.name for kernel in _kernels(items) if isinstance(kernel, ast.Kernel)}
+    return ast.File(
+        _with_unique_kernel_names(items, taken, {}),
+        is_host=True,
+        host_names=frozenset(scanner.host_names),
+        errors=errors,
+    )
 
 
 def no_kernel_note(source: Source) -> Diagnostic:
-    """For a host file without kernels. A misspelt extension is no error, since it may be meant for another tool."""
+    """The note for a host file without kernels.
+
+    A misspelt extension is not an error, since it may be meant for another tool.
+    """
     span, hint = Span(source, 0, 0), "a kernel is written `[%kernel fun ... -> ...]` or `let%kernel`"
-    for token in tokenise(source.text):
+    for token in lex(source.text).tokens:
         opener, _, name = token.text.rpartition("%")
         if token.kind in ("EXTENSION", "LET_EXTENSION") and did_you_mean(name, ["kernel"]):
             span, hint = Span(source, token.start, token.end), f"did you mean `{opener}%kernel`?"
@@ -82,7 +101,7 @@ def _find_ends(source: Source, tokens: list[Token]) -> dict[int, int]:
 
 
 def _starts_item(tokens: list[Token], index: int) -> bool:
-    """Nothing inside an expression puts one of these words straight after a finished phrase."""
+    """Whether this keyword starts a definition. Inside an expression it could not directly follow a finished phrase."""
     if index == 0:
         return True
     kind, previous = tokens[index].kind, tokens[index - 1]
@@ -98,8 +117,10 @@ def _follows_keyword(tokens: list[Token], closer: int) -> bool:
     return closer >= 2 and tokens[closer - 1].kind == "ATTRIBUTE" and tokens[closer - 2].kind not in PHRASE_ENDS
 
 
-class _Scanner:
-    def __init__(self, source: Source, tokens: list[Token], parse: Parse) -> None:
+class _HostFileScanner:
+    """A walk over a host file's tokens, which collects Sarek's items, their errors and the names that OCaml binds."""
+
+    def __init__(self, source: Source, tokens: list[Token], parse: ParseItems) -> None:
         self.source = source
         self.tokens = tokens
         self.parse = parse
@@ -109,7 +130,7 @@ class _Scanner:
         self.host_names: set[str] = set()
 
     def scan(self, start: int, stop: int, name: Token | None, *, in_let: bool = False) -> list[ast.Item]:
-        """Sarek's items in a range of tokens. `name` is that of the nearest named `let` round it."""
+        """Returns Sarek's items in a range of tokens. `name` is that of the nearest enclosing `let` that has one."""
         items: list[ast.Item] = []
         outer_name = name
         index = start
@@ -118,7 +139,7 @@ class _Scanner:
             if in_let and (index == start or token.kind == "and"):
                 name = self._bound_name(index + (token.kind == "and")) or outer_name
             if token.kind in ("fun", "for"):
-                self._note_names(index + 1)
+                self._record_host_names(index + 1)
             if index not in self.ends:
                 index += 1
                 continue
@@ -141,11 +162,11 @@ class _Scanner:
             return self._open(start, end, name)
         if kind == "module":
             return self._module(start, end, name)
-        is_marked = any(self.tokens[index].text in _MARKS for index in self._attributes(start + 1, end))
+        is_marked = any(self.tokens[index].text in _SAREK_ATTRIBUTES for index in self._attributes(start + 1, end))
         if kind in LETS - {"let"} or (is_marked and kind in ("let", "type")):
             return [_marked_part(item) for item in self._parsed(self.tokens[start:end])]
         if kind == "external":
-            self._note_names(start + 1)
+            self._record_host_names(start + 1)
         return self._scope(self.scan(start + 1, end, name, in_let=kind in _LETS), start)
 
     def _open(self, start: int, end: int, name: Token | None) -> list[ast.Item]:
@@ -198,33 +219,32 @@ class _Scanner:
         return self._parsed([*heading, *kernel, *self.tokens[after : self._after_attributes(after)]])
 
     def _scope(self, items: list[ast.Item], start: int) -> list[ast.Item]:
-        """What is defined inside an expression matters only to the kernels in there."""
+        """Puts an expression's definitions in an unnamed module, since only the kernels there can see them."""
         if not any(_kernels(items)):
             return []
-        if all(isinstance(item, ast.Kernel) for item in items):
+        if all(map(_is_kernel, items)):
             return items
         return [ast.Module(_UNNAMED_SCOPE, tuple(items), self._span(start))]
 
     def _parsed(self, tokens: list[Token]) -> list[ast.Item]:
+        """Parses one definition. After an error, all of it is skipped."""
         if len(self.errors) >= MAX_SYNTAX_ERRORS:
             return []
-        try:
-            return self.parse(ended(tokens))
-        except CompileError as failure:
-            self.errors += failure.diagnostics
-            return []
+        part = self.parse(with_end_token(tokens))
+        self.errors += part.errors
+        return [skipped_host_item(self.source, tokens)] if part.errors else list(part.items)
 
     def _bound_name(self, start: int) -> Token | None:
         """The name of the binding that starts here, unless it binds `()`, `_`, a tuple or the like."""
         start = self._after_attributes(start)
         start += self._kind(start) == "rec"
-        self._note_names(start)
+        self._record_host_names(start)
         if self._kind(start) == "(" and self._kind(start + 2) in (":", ")"):
             start += 1
         return self.tokens[start] if self._kind(start) == "LOWER" and self._kind(start + 1) != "," else None
 
-    def _note_names(self, start: int) -> None:
-        """Records the names from here to the `=` or `->`, less those in types."""
+    def _record_host_names(self, start: int) -> None:
+        """Records the names from here to the `=` or `->`, except for those in types."""
         in_type = False
         for index in range(start, len(self.tokens)):
             token = self.tokens[index]
@@ -235,7 +255,7 @@ class _Scanner:
                 self.host_names.add(token.text)
 
     def _path(self, start: int, end: int) -> ast.Name | None:
-        """`A.B.C`, if that is all there is up to `end` but for attributes."""
+        """The module path `A.B.C` that starts here, if only attributes follow it before `end`."""
         last = start
         while self._kind(last + 1) == "." and self._kind(last + 2) == "UPPER":
             last += 2
@@ -269,33 +289,39 @@ class _Scanner:
 
 
 def _marked_part(item: ast.Item) -> ast.Item:
-    """Of `type a = ... and b = ...`, the marked types, less the attributes that are meant for other tools."""
+    """Keeps the marked types of `type a = ... and b = ...`, without the attributes that are meant for other tools."""
     if not isinstance(item, ast.Types):
         return item
     declarations = (
         replace(declaration, attributes=marks)
         for declaration in item.declarations
-        if (marks := tuple(attribute for attribute in declaration.attributes if attribute.name in _MARKS))
+        if (marks := tuple(attribute for attribute in declaration.attributes if attribute.name in _SAREK_ATTRIBUTES))
     )
     return replace(item, declarations=tuple(declarations))
 
 
-def _kernels(items: list[ast.Item] | tuple[ast.Item, ...]) -> Iterator[ast.Kernel]:
+def _is_kernel(item: ast.Item) -> bool:
+    if isinstance(item, ast.Skipped):
+        return any(namespace == "kernel" for namespace, _ in item.names)
+    return isinstance(item, ast.Kernel)
+
+
+def _kernels(items: list[ast.Item] | tuple[ast.Item, ...]) -> Iterator[ast.Item]:
     for item in items:
-        if isinstance(item, ast.Kernel):
+        if _is_kernel(item):
             yield item
         elif isinstance(item, ast.Module) and not isinstance(item.body, ast.Name):
             yield from _kernels(item.body)
 
 
-def _numbered(
+def _with_unique_kernel_names(
     items: list[ast.Item] | tuple[ast.Item, ...], taken: set[str], numbers: dict[str, int]
 ) -> tuple[ast.Item, ...]:
     """The second kernel called `k` becomes `k_2`, or the next such name that no other kernel has."""
     result: list[ast.Item] = []
     for item in items:
         if isinstance(item, ast.Module) and not isinstance(item.body, ast.Name):
-            item = replace(item, body=_numbered(item.body, taken, numbers))
+            item = replace(item, body=_with_unique_kernel_names(item.body, taken, numbers))
         elif isinstance(item, ast.Kernel):
             number = numbers.get(item.name, 0) + 1
             while number > 1 and f"{item.name}_{number}" in taken:

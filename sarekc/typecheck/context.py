@@ -1,7 +1,7 @@
 """The state of checking: what a whole program shares, and where the checker is in one file."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from sarekc.diagnostics.diagnostic import CompileError, Diagnostic, Note, error
@@ -18,11 +18,14 @@ from sarekc.typecheck.unify import POISON, Unifier
 
 
 class Session:
-    """What all the files of one program share.
+    """The state that all the files of one program share.
 
     `positions` finds a declaration's field or constructor by name. `sizes` gives the parts of a declaration written
     out in full: those of its own, and how many times each of its parameters appears. `match_steps` is the work that
     has gone into proving matches complete.
+
+    `broken` holds the `id` of each meaning and entry point whose definition has an error, or uses a meaning that is
+    broken. `possible_names` are those that text with a syntax error may have been meant to define.
     """
 
     def __init__(self, finder: ModuleFinder, diagnostics: list[Diagnostic]) -> None:
@@ -36,13 +39,23 @@ class Session:
         self.shared_elements: list[tuple[Type, Span]] = []
         self.match_steps = 0
         self.statements: list[typed.Expr] = []
+        self.broken: dict[int, object] = {}
+        self.possible_names: set[str] = set()
+
+    def mark_broken(self, definitions: Iterable[object]) -> None:
+        # Keeping the object alive keeps its `id` unique.
+        self.broken.update((id(each), each) for each in definitions)
+
+    def is_broken(self, definition: object) -> bool:
+        return id(definition) in self.broken
 
 
 class Context(ABC):
-    """One file being checked.
+    """The state of the checker within one file.
 
     `level` counts the enclosing definitions that will be generalised. `type_variables` has, for each enclosing
     function, its level and what its `'a` stand for. `exports` is the `struct` or file that definitions go into.
+    `failures` counts the errors so far, even unreported follow-on ones, and `broken_uses` the uses of what is broken.
     """
 
     def __init__(self, session: Session, source: Source, file: ast.File, path: tuple[str, ...]) -> None:
@@ -62,10 +75,14 @@ class Context(ABC):
         self.unknown_modules: set[str] = set()
         self.unfinished_functions: list[ast.Variable | None] = []
         self.failures = 0
+        self.broken_uses = 0
 
     @abstractmethod
     def check(self, expression: ast.Expression, expected: Type) -> typed.Expr:
-        """The typed expression. Where it has another type, that is reported, and the result's type is poison."""
+        """Returns the typed expression.
+
+        If its type is not the expected one, that is reported, and the result has the type `POISON`.
+        """
 
     def infer(self, expression: ast.Expression) -> typed.Expr:
         return self.check(expression, self.fresh())
@@ -90,7 +107,7 @@ class Context(ABC):
         return poisoned(expression.span)
 
     def give_up(self, span: Span, expected: Type) -> typed.Expr:
-        """Stands for an expression whose error has been reported."""
+        """Returns a placeholder for an expression whose error has been reported."""
         return self.conform(poisoned(span), expected)
 
     def report(self, diagnostic: Diagnostic) -> None:
@@ -113,7 +130,7 @@ class Context(ABC):
 
     @contextmanager
     def definition(self) -> Iterator[None]:
-        """The inside of what will be generalised."""
+        """Encloses the checking of a definition whose type will be generalised."""
         self.level += 1
         self.type_variables.append((self.level, {}))
         yield

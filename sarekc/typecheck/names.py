@@ -1,4 +1,4 @@
-"""Looks names up, and says what was probably meant when there is none."""
+"""Looks names up, and suggests what was meant when a name is unknown."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PurePath
@@ -13,8 +13,8 @@ from sarekc.typecheck.scope import Meaning, Module, Namespace
 # Each suggestion compares a name with all in scope, so a file with thousands of errors would take quadratic time.
 _MOST_SUGGESTIONS = 100
 _USUAL_MODULES = ("Array", "Vector", "Atomic", "Float32", "Int32", "Printf")
-_FOREIGN_TYPES = {"double": "float64", "half": "float16", "long": "int64", "uint": "uint32", "char": "uint8"}
-_FOREIGN_MODULES = {
+_C_TYPE_NAMES = {"double": "float64", "half": "float16", "long": "int64", "uint": "uint32", "char": "uint8"}
+_MISSING_MODULE_HINTS = {
     "List": "Sarek has no lists; use an array, and `Array`",
     "Option": "take an option apart with `match o with Some x -> ... | None -> ...`",
     "Bool": "to make a number of a bool, write `if b then 1 else 0`",
@@ -24,10 +24,22 @@ _FOREIGN_MODULES = {
 
 def meanings(context: Context, namespace: Namespace, name: ast.Name) -> Iterator[Meaning]:
     """All that a name may mean, the innermost first. Nothing is reported."""
-    if not name.modules:
-        return context.scope.find(namespace, name.name)
-    module = find_module(context, name.modules, name.span, is_lenient=True)
-    return iter(module.find(namespace, name.name, context.source) if module else ())
+    found: Iterable[Meaning]
+    if name.modules:
+        module = find_module(context, name.modules, name.span, is_lenient=True)
+        found = module.find(namespace, name.name, context.source) if module else ()
+    else:
+        found = context.scope.find(namespace, name.name)
+    return _counting_broken(context, found) if context.session.broken else iter(found)
+
+
+def _counting_broken(context: Context, found: Iterable[Meaning]) -> Iterator[Meaning]:
+    """Counts each broken meaning as it is used. A skipped definition hides the earlier ones, which are left out."""
+    for meaning in found:
+        context.broken_uses += context.session.is_broken(meaning)
+        yield meaning
+        if isinstance(meaning, ast.Skipped):
+            return
 
 
 def find(context: Context, namespace: Namespace, name: ast.Name) -> Meaning | None:
@@ -42,10 +54,20 @@ def find_module(context: Context, path: Sequence[str], span: Span, *, is_lenient
         if not isinstance(found, Module) or found.is_broken:
             break
         outer, found = found, next(iter(found.find("module", name, context.source)), None)
-        if found is None and not is_lenient:
+        if found is None and not is_lenient and not _may_be_skipped(context, name):
             message = f"`{'.'.join(path[:depth])}` has no module `{name}`"
             context.error("unknown-module", message, span, suggestion(context, name, outer.names("module")))
-    return found if isinstance(found, Module) else None
+    if not isinstance(found, Module):
+        return None
+    context.broken_uses += found.is_broken
+    return found
+
+
+def _may_be_skipped(context: Context, name: str) -> bool:
+    """Whether a syntax error may be why the name is unknown. If so, the use counts as a follow-on error."""
+    is_possible = name in context.session.possible_names
+    context.failures += is_possible
+    return is_possible
 
 
 def suggestion(context: Context, name: str, candidates: Iterable[str], prefix: str = "") -> str | None:
@@ -54,7 +76,9 @@ def suggestion(context: Context, name: str, candidates: Iterable[str], prefix: s
 
 
 def report_unknown(context: Context, namespace: Namespace, name: ast.Name) -> None:
-    """Stays silent where the name may come from a module whose own error has been reported."""
+    """Stays silent where the name may come from a definition or a module whose own error has been reported."""
+    if isinstance(find(context, namespace, name), ast.Skipped) or _may_be_skipped(context, name.name):
+        return
     noun = "name" if namespace == "value" else namespace
     if namespace == "value" and find(context, "kernel", name):
         hint = "only a `let%pipeline` launches a kernel, with all its arguments; put shared code in a helper"
@@ -74,10 +98,10 @@ def report_unknown(context: Context, namespace: Namespace, name: ast.Name) -> No
 
 
 def _report_unknown_member(context: Context, namespace: Namespace, name: ast.Name, noun: str) -> None:
-    from sarekc.syntax.other_languages import foreign_name_hint
+    from sarekc.syntax.other_languages import other_language_hint
 
     module = find_module(context, name.modules, name.span)
-    if module is None or module.is_broken:
+    if module is None or module.is_broken or module.has_syntax_errors:
         context.failures += 1
         return
     path = ".".join(name.modules)
@@ -88,7 +112,7 @@ def _report_unknown_member(context: Context, namespace: Namespace, name: ast.Nam
     if isinstance(module, BuiltinModule) and namespace == "value":
         bare = ast.Name((), name.name, name.span)
         hint = _in_module(context, namespace, bare, ["Array"] if path == "Vector" else [])
-        hint = hint or foreign_name_hint(name.name)
+        hint = hint or other_language_hint(name.name)
     hint = hint or suggestion(context, name.name, module.names(namespace), f"{path}.")
     if hint is None and module.source and module.source.name.endswith(".ml"):
         hint = "a kernel sees only the `[@@sarek.type]` types and `[@sarek.module]` values of an OCaml file"
@@ -97,16 +121,16 @@ def _report_unknown_member(context: Context, namespace: Namespace, name: ast.Nam
 
 
 def _hint(context: Context, namespace: Namespace, name: ast.Name) -> str | None:
-    from sarekc.syntax.other_languages import foreign_name_hint
+    from sarekc.syntax.other_languages import other_language_hint
 
     if context.failures >= _MOST_SUGGESTIONS:
         return None
-    if namespace == "value" and (hint := _out_of_order(context, name) or foreign_name_hint(name.name)):
+    if namespace == "value" and (hint := _out_of_order(context, name) or other_language_hint(name.name)):
         return hint
-    if namespace == "constructor" and (hint := foreign_name_hint(name.name)):
+    if namespace == "constructor" and (hint := other_language_hint(name.name)):
         return hint
-    if namespace == "type" and name.name in _FOREIGN_TYPES:
-        return f"did you mean `{_FOREIGN_TYPES[name.name]}`?"
+    if namespace == "type" and name.name in _C_TYPE_NAMES:
+        return f"did you mean `{_C_TYPE_NAMES[name.name]}`?"
     if hint := _in_module(context, namespace, name, context.scope.names("module")):
         return hint
     if hint := suggestion(context, name.name, context.scope.names(namespace)):
@@ -138,11 +162,13 @@ def _report_unknown_module(context: Context, name: str, span: Span) -> None:
     if context.scope.has_broken_module_open() or name in context.unknown_modules:
         context.failures += 1
         return
+    if _may_be_skipped(context, name):
+        return
     context.unknown_modules.add(name)
     candidates = [*context.scope.names("module"), *context.session.finder.known_names(context.source)]
     stem = name[0].lower() + name[1:]
     missing = f"there is no {stem}.sarek or {stem}.ml beside this file or on `-I`"
     if PurePath(context.source.name).stem in (stem, name):
         missing = "a file cannot use itself as a module; its own names need no prefix"
-    hint = _FOREIGN_MODULES.get(name) or suggestion(context, name, candidates) or missing
+    hint = _MISSING_MODULE_HINTS.get(name) or suggestion(context, name, candidates) or missing
     context.error("unknown-module", f"unknown module `{name}`", span, hint)

@@ -18,8 +18,11 @@ from sarekc.typecheck.unify import POISON
 ANYTHING = typed.Bind(None)
 
 
-class Patterns:
-    """Patterns that bind together, so that no name may repeat among them. Nothing is in scope until `bind`."""
+class PatternGroup:
+    """Patterns that bind their names together, so that no name may repeat among them.
+
+    The names are not in scope until `bind` is called.
+    """
 
     def __init__(self, context: Context) -> None:
         self.bindings: dict[str, typed.Binding] = {}

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from enum import Enum, auto
-from typing import Literal
 
 from sarekc.diagnostics.diagnostic import Diagnostic
 from sarekc.diagnostics.span import Source
 from sarekc.frozen import frozen
 from sarekc.registry.entry import Entry
+from sarekc.syntax.ast import Namespace as Namespace
+from sarekc.syntax.ast import Skipped
 from sarekc.typecheck import typed
 from sarekc.typecheck.types import Declaration, Type, TypeVar
-
-Namespace = Literal["value", "type", "field", "constructor", "module", "kernel"]
 
 
 class Role(Enum):
@@ -25,7 +24,7 @@ class Role(Enum):
     MUTABLE = auto()
 
 
-class Special(Enum):
+class SpecialForm(Enum):
     """A built-in whose arguments are not all values, so that no signature can describe it."""
 
     MUT = "mut"
@@ -36,7 +35,10 @@ class Special(Enum):
 
 
 class TypeName:
-    """`body` mentions `parameters`. In a `type ... and ...` it is None until `define` has run, which runs once."""
+    """What the name of a type means: a `body` in terms of `parameters`.
+
+    In a group `type ... and ...`, `body` is None until `define` has run. `define` runs at most once.
+    """
 
     def __init__(self, parameters: tuple[TypeVar, ...], body: Type | None) -> None:
         self.parameters = parameters
@@ -53,19 +55,27 @@ class Label:
 
 
 @frozen
-class Launchable:
-    """`errors` are those of a kernel in an imported host file. They matter only if a pipeline launches it."""
+class LaunchableKernel:
+    """A kernel as a pipeline sees it.
+
+    `errors` are those of a kernel in an imported host file, and are reported only if a pipeline launches it.
+    """
 
     kernel: typed.Kernel
     errors: tuple[Diagnostic, ...] = ()
 
 
 class Module:
-    """A `struct` or a file. One that `is_broken` could not be read: that is reported, and what it lacks is not."""
+    """A `struct` or a file.
+
+    One that `is_broken` could not be read at all, and one that `has_syntax_errors` could be read in part. That has been
+    reported, so the members that it seems to lack are not.
+    """
 
     def __init__(self, source: Source | None = None, *, is_broken: bool = False) -> None:
         self.source = source
         self.is_broken = is_broken
+        self.has_syntax_errors = False
         self.is_already_open = False
         self._members: dict[tuple[Namespace, str], list[tuple[Meaning, bool]]] = {}
 
@@ -81,17 +91,22 @@ class Module:
         return [name for space, name in self._members if space == namespace]
 
 
-Meaning = typed.Binding | Entry | Special | TypeName | Label | Module | Launchable
+Meaning = typed.Binding | Entry | SpecialForm | TypeName | Label | Module | LaunchableKernel | Skipped
+"""A name means a `Skipped` if its definition has a syntax error."""
 
 
 class Scope:
-    """Entering a name and opening a module take constant time, and `leave` undoes all since a `mark`."""
+    """The names that are visible at one point of a file.
+
+    Adding a name and opening a module take constant time, and `leave` undoes everything since a `mark`.
+    """
 
     def __init__(self, source: Source, outermost: Module) -> None:
         self._source = source
         self._outermost = outermost
         self._names: dict[tuple[Namespace, str], list[tuple[int, Meaning]]] = {}
         self._opened: list[tuple[int, Module]] = []
+        self._broken_opens: list[int] = []
         self._history: list[tuple[Namespace, str] | None] = []
 
     def add(self, namespace: Namespace, name: str, meaning: Meaning) -> None:
@@ -101,16 +116,27 @@ class Scope:
     def open(self, module: Module) -> None:
         if not module.is_already_open:
             self._opened.append((len(self._history), module))
+            if module.is_broken:
+                self._broken_opens.append(len(self._history))
             self._history.append(None)
 
     def mark(self) -> int:
         return len(self._history)
+
+    def added_since(self, mark: int) -> Iterator[Meaning]:
+        for key in set(filter(None, self._history[mark:])):
+            for position, meaning in reversed(self._names[key]):
+                if position < mark:
+                    break
+                yield meaning
 
     def leave(self, mark: int) -> None:
         while len(self._history) > mark:
             key = self._history.pop()
             if key is None:
                 self._opened.pop()
+                if self._broken_opens[-1:] == [len(self._history)]:
+                    self._broken_opens.pop()
             else:
                 self._names[key].pop()
 
@@ -134,4 +160,4 @@ class Scope:
         return names
 
     def has_broken_module_open(self) -> bool:
-        return any(module.is_broken for _, module in self._opened)
+        return bool(self._broken_opens)
