@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from dataclasses import replace
-from functools import cached_property
+from collections.abc import Iterable
+from functools import partial
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
@@ -12,14 +11,14 @@ from sarekc.diagnostics.diagnostic import CompileError, Diagnostic
 from sarekc.diagnostics.span import Source
 from sarekc.frontend import OptionError as OptionError
 from sarekc.frontend import Options as Options
-from sarekc.frontend import lower_source, only_warnings, verified
+from sarekc.frontend import lower_source
 from sarekc.ir import nodes as ir
 from sarekc.ir.target import target_names
+from sarekc.passes.manager import PassManager, report
 
 if TYPE_CHECKING:
     from sarekc.backends.output import OutputFile
     from sarekc.passes.fusion.plan import FusedProgram
-    from sarekc.passes.rewriting import FunctionCache
 
 STANDARD_INPUT = "<stdin>"
 
@@ -44,31 +43,41 @@ class Analysed:
         self.warnings = warnings
         self.imports = imports
         self.outputs: dict[str, tuple[OutputFile, ...] | CompileError] = {}
+        self.passes = PassManager()
+        # `cached_property` would do, but on Python 3.11 it holds one lock for all threads.
+        self._fused: FusedProgram | None = None
+        self._simplified: ir.Program | None = None
 
     @property
     def stem(self) -> str:
         """What output files are named after."""
         return "stdin" if self.source.name == STANDARD_INPUT else PurePath(self.source.name).stem
 
-    @cached_property
+    @property
     def fused(self) -> FusedProgram:
         from sarekc.passes.fusion.plan import fuse
 
-        fused = fuse(self.program, self.options.fuse)
-        verified(fused.program, "fusion")
-        return fused
+        if self._fused is None:
+            self._fused = fuse(self.program, self.options.fuse)
+            report(self._fused.program, "fusion")
+        return self._fused
 
     @property
     def launched(self) -> ir.Program:
         """The program as it is launched. One without pipelines never loads the fusion passes."""
         return self.fused.program if self.program.pipelines else self.program
 
-    @cached_property
+    @property
     def simplified(self) -> ir.Program:
-        """What every target shares."""
+        """What every target starts from."""
+        from sarekc.passes.checks import drop_checks
         from sarekc.passes.simplify import simplify
 
-        return _run_pass(self.launched, simplify)
+        if self._simplified is None:
+            self._simplified = self.passes.run(
+                self.launched, [partial(drop_checks, debug=self.options.debug), simplify]
+            )
+        return self._simplified
 
 
 def analyse(source: Source, options: Options) -> Analysed:
@@ -77,28 +86,19 @@ def analyse(source: Source, options: Options) -> Analysed:
     from sarekc.passes.overflow import mark_index_arithmetic
 
     lowered = lower_source(source, options)
-    program = _run_pass(_run_pass(lowered.program, add_guards), mark_index_arithmetic)
+    program = PassManager().run(lowered.program, [add_guards, mark_index_arithmetic])
     return Analysed(source, options, program, lowered.warnings, lowered.imports)
 
 
 def generate(analysed: Analysed, target: str) -> tuple[OutputFile, ...]:
     """Raises `CompileError` where the target refuses the program."""
-    from sarekc.backends.generate import DIALECTS, BackendOptions
+    from sarekc.backends.generate import BackendOptions
     from sarekc.backends.generate import generate as print_program
-    from sarekc.passes.simplify import simplify
-    from sarekc.passes.specialise import specialise
-    from sarekc.passes.warp_size import fix_warp_size
+    from sarekc.backends.target import target_named
 
-    options, width = analysed.options, DIALECTS[target].warp_size
-
-    def specialisation(kernel: ir.Kernel, functions: FunctionCache) -> ir.Kernel:
-        return specialise(fix_warp_size(kernel, width=width) if width else kernel, target, options.debug, functions)
-
-    program = _run_pass(analysed.simplified, specialisation)
-    if program.kernels != analysed.simplified.kernels:
-        program = _run_pass(program, simplify)
+    options = analysed.options
     settings = BackendOptions(analysed.stem, options.prefix, options.line_directives)
-    return print_program(program, target, settings)
+    return print_program(analysed.simplified, target_named(target, options.arch), settings, analysed.passes)
 
 
 def generate_all(
@@ -118,7 +118,7 @@ def _outcome(analysed: Analysed, target: str) -> tuple[OutputFile, ...] | Compil
 
 
 def manifest(analysed: Analysed) -> dict[str, Any]:
-    """`backends.manifest.manifest_text` makes `STEM.json` of it."""
+    """`host.manifest.manifest_text` makes `STEM.json` of it."""
     from sarekc.host.manifest import manifest as describe
 
     return describe(analysed.fused, generate_all(analysed), analysed.options.prefix)
@@ -130,25 +130,3 @@ def header(analysed: Analysed) -> str:
 
     outputs = generate_all(analysed, ("cuda", "opencl"))
     return header_text(analysed.launched, outputs, analysed.stem, analysed.options.prefix)
-
-
-def _run_pass(program: ir.Program, change: Callable[[ir.Kernel, FunctionCache], ir.Kernel]) -> ir.Program:
-    """Applies a pass to each kernel, keeping launches in step, and gathers the errors of all of them."""
-    changed: dict[ir.Kernel, ir.Kernel] = {}
-    functions: FunctionCache = {}
-    errors: list[Diagnostic] = []
-    for kernel in program.kernels:
-        try:
-            changed[kernel] = change(kernel, functions)
-        except CompileError as problem:
-            errors += problem.diagnostics
-        except RecursionError:
-            # Python 3.12 and 3.13 have a fixed limit on calls that pass through C, however large the stack is.
-            message = f"`{kernel.name}` is nested too deeply for Python's stack"
-            errors.append(Diagnostic("limit", message, kernel.span, "name parts of its longest expression with `let`"))
-    only_warnings(errors)
-    pipelines = (
-        replace(pipeline, launches=tuple(replace(step, kernel=changed[step.kernel]) for step in pipeline.launches))
-        for pipeline in program.pipelines
-    )
-    return verified(ir.Program(tuple(changed.values()), tuple(pipelines)), change.__name__)

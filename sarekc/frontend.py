@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import field
@@ -18,6 +17,7 @@ from sarekc.ir import nodes as ir
 from sarekc.ir.target import DEFAULT_BLOCK, BoundsMode, FloatMode, Modes
 from sarekc.lower.context import LowerOptions
 from sarekc.lower.program import lower_program
+from sarekc.passes.manager import report
 from sarekc.registry.registry import Registry
 from sarekc.typecheck import typed
 from sarekc.typecheck.program import BadDefine, check_partial_program, in_order
@@ -46,6 +46,7 @@ class Options:
     line_directives: bool = False
     registry: Registry | None = None
     warp_size: int = 32
+    arch: str | None = None
 
 
 @unique
@@ -76,13 +77,14 @@ def lower_source(source: Source, options: Options) -> Lowered:
         _check_selection(checked.program, options.kernel, source)
     lowering = LowerOptions(Modes(options.fp, options.bounds), options.block, options.kernel, min(options.warp_size, 4))
     program, diagnostics = lower_program(checked.program, lowering)
-    for kernel in verified(program, "lowering").kernels:
+    report(program, "lowering")
+    for kernel in program.kernels:
         diagnostics += check_convergence(kernel)
     for pipeline in program.pipelines:
         diagnostics += check_launches(pipeline)
     if checked.has_errors:
         raise CompileError(in_order([*checked.diagnostics, *diagnostics]))
-    return Lowered(program, only_warnings([*checked.diagnostics, *diagnostics]), checked.program.imports)
+    return Lowered(program, _only_warnings([*checked.diagnostics, *diagnostics]), checked.program.imports)
 
 
 def _check_selection(program: typed.Program, name: str | None, source: Source) -> None:
@@ -93,16 +95,8 @@ def _check_selection(program: typed.Program, name: str | None, source: Source) -
         raise OptionError(f"{source.name} has no kernel or pipeline `{name}`; {advice}")
 
 
-def only_warnings(diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
+def _only_warnings(diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
     ordered = tuple(sorted(dict.fromkeys(diagnostics), key=lambda found: (found.span.source.name, found.span.start)))
     if any(found.severity == "error" for found in ordered):
         raise CompileError(ordered)
     return ordered
-
-
-def verified(program: ir.Program, after: str) -> ir.Program:
-    if os.environ.get("SAREKC_VERIFY") == "1":
-        from sarekc.ir.verify import verify
-
-        verify(program, after)
-    return program

@@ -5,8 +5,8 @@ from enum import StrEnum
 
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
-from sarekc.ir.layout import layout_of, widest_access
-from sarekc.ir.types import Type
+from sarekc.ir.layout import layout_of, widest_access, word_type
+from sarekc.ir.types import NUMBERS, Scalar, ShortVector, Type
 
 TILE_ALIGNMENT = 32
 
@@ -84,6 +84,14 @@ def access_sets(kernel: ir.Kernel) -> Mapping[ir.Memory, Access]:
 def copy_width(copy: ir.Copy) -> int:
     """The bytes that one access of a copy may move."""
     return widest_access(copy.count * layout_of(copy.source.element).size)
+
+
+def chunk_type(copy: ir.Copy) -> Scalar | ShortVector:
+    """What one wide access of a copy moves: numbers if those are its elements, and else words."""
+    element = copy.source.element
+    lane = element if isinstance(element, Scalar) and element in NUMBERS else word_type(element)
+    lanes = copy_width(copy) * 8 // lane.bits
+    return ShortVector(lane, lanes) if lanes > 1 else lane
 
 
 def wide_accesses(routine: ir.Routine) -> Iterator[tuple[ir.Memory, Type]]:

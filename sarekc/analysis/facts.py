@@ -1,5 +1,7 @@
 """What launching a kernel takes: whole warps, shared memory, a grid."""
 
+from collections.abc import Iterable
+
 from sarekc.analysis.access import vectors_of
 from sarekc.analysis.shared_layout import SharedLayout
 from sarekc.diagnostics.span import Span
@@ -32,6 +34,17 @@ def uses_warps(kernel: ir.Kernel) -> bool:
     makes_tiles = any(isinstance(zero.type, Tile) for zero in inventory.of(ir.Zero))
     reads_places = any(position.place in WARP_PLACES for position in inventory.of(ir.Position))
     return makes_tiles or reads_places or any(map(is_warp_operation, inventory.synchronising))
+
+
+def routines_of(kernels: Iterable[ir.Kernel]) -> list[ir.Kernel | ir.Function]:
+    """Some kernels, and each function that they reach."""
+    found: list[ir.Kernel | ir.Function] = list(kernels)
+    seen = set(found)
+    for routine in found:
+        callees = dict.fromkeys(call.function for call in routine.inventory.of(ir.Call) if call.function not in seen)
+        seen.update(callees)
+        found += callees
+    return found
 
 
 def shared_bytes(kernel: ir.Kernel) -> int:

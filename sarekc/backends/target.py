@@ -1,126 +1,189 @@
-"""What the printer must know about a target, beside its templates. `dialects/` has one subclass for each."""
+"""The description of a target. Each package in `targets/` subclasses `Target`, and exports its class as `TARGET`."""
 
-from collections.abc import Mapping, Set
+import inspect
+import re
+from collections.abc import Mapping, Sequence, Set
+from functools import cache, cached_property
+from importlib import import_module
+from pathlib import Path
 from typing import ClassVar
 
+from sarekc.backends.entry_names import GENERATED_PREFIX, entry_name, words_in
 from sarekc.backends.output import Feature
+from sarekc.backends.printer.expressions import Expressions
+from sarekc.backends.printer.kernels import KernelPrinter
+from sarekc.backends.printer.names import Namer
+from sarekc.backends.printer.scalars import Scalars
+from sarekc.backends.printer.source_file import Support
+from sarekc.backends.printer.statements import Statements
+from sarekc.backends.printer.types import Types
+from sarekc.frozen import frozen
+from sarekc.ir import nodes as ir
 from sarekc.ir.operators import AtomicOp, BinaryOp, Place, ShuffleOp, Space, VoteOp
 from sarekc.ir.target import FloatMode
-from sarekc.ir.types import Scalar
+from sarekc.ir.types import INTEGERS, NUMBERS, Scalar
+from sarekc.passes.manager import Pass
 
-Spellings = Mapping[tuple[Scalar, Scalar], str]
-"""By the operand's type and the result's. A spelling is as in `nodes.Primitive`."""
+Implementation = str | Support
+"""Target code with `%s` holes, as `ir.Primitive` describes it, or a function that the target's templates define."""
+BuiltIns = Mapping[tuple[str, Scalar | None], Implementation]
+"""By the name and the overload of a primitive."""
 
 
-class Dialect:
-    """The defaults are those of the C family."""
+@frozen
+class Architecture:
+    """The devices that code is generated for. A kernel that passes one of these limits suits none, and is refused."""
 
-    target: ClassVar[str]
+    name: str
+    warp_sizes: tuple[int, ...]
+    max_shared_bytes: int
+    max_static_shared_bytes: int | None = None
+    max_block: ir.Shape = (1024, 1024, 1024)
+    max_threads: int = 1024
+    max_parameter_bytes: int | None = None
+    max_buffers: int | None = None
+    has_async_copies: bool = False
+
+
+class Target:
+    """A language to generate, for one architecture: its passes, its printer, and the tables that the printer reads.
+
+    The defaults are those of the C family. Its macros come from `templates/NAME/`, then from the folders of the targets
+    that it inherits from, and last from `templates/base/`. Its reserved words are in `reserved.txt` beside each class.
+    """
+
+    name: ClassVar[str]
     title: ClassVar[str]
     extension: ClassVar[str]
+    default_architecture: ClassVar[Architecture]
+    kernel_per_file: ClassVar[bool] = False
+    compiler: ClassVar[str | None] = None
+    """What `--validate` runs: a key of `runtime.compilers.COMPILERS`."""
+    binary_format: ClassVar[str | None] = None
+    """What a host loads, if it cannot load the source."""
+    lexer: ClassVar[str] = "cpp"
+    highlights: ClassVar[str] = ""
+    """For the Inspector: a Pygments lexer, and a pattern whose groups `keyword`, `type` and `builtin` add to it."""
 
     scalars: ClassVar[Mapping[Scalar, str]]
-    """A 16-bit float that is spelled as uint16 is held as its bits."""
+    """A 16-bit float that has the name of uint16 is held as its bits."""
     literal_suffixes: ClassVar[Mapping[Scalar, str]]
     vector_stems: ClassVar[Mapping[Scalar, str]]
-    """With a count of lanes after it, the built-in vector type."""
+    """With a count of lanes after it, the name of a short vector."""
+    tile_elements: ClassVar[Set[Scalar]] = frozenset()
     constant_half: ClassVar[str | None] = None
     """In a table, a 16-bit float that has a type of its own: from its `{type}` and its `{bits}` or `{value}`."""
-
     record_form: ClassVar[str] = "{type}{{{items}}}"
     vector_form: ClassVar[str] = "{type}({items})"
     function_prefix: ClassVar[str]
     unused_attribute: ClassVar[str] = "__attribute__((unused)) "
     address_spaces: ClassVar[Mapping[Space, str]] = {}
-    coherent_qualifier: ClassVar[str] = ""
     arguments_prefix: ClassVar[str] = ""
-
-    bitcasts: ClassVar[Spellings]
-    conversions: ClassVar[Spellings] = {}
-    """Those that the target has a function for, with this language's rounding and saturation."""
-    guarded_conversions: ClassVar[Mapping[tuple[Scalar, Scalar], str]] = {}
-    """Those whose cast a driver miscompiles, each with the macro of `numbers.jinja` that works round it."""
-    float_operators: ClassVar[Mapping[tuple[FloatMode, BinaryOp, Scalar], str]] = {}
-    places: ClassVar[Mapping[Place, str]]
-    """Unsigned, with `{letter}` or `{number}` for the axis. A place that is missing is computed from the others."""
-    atomics: ClassVar[Mapping[AtomicOp, str]]
-    """The first hole takes the cell. One that is missing is in `atomics.jinja`."""
-    shuffles: ClassVar[Mapping[ShuffleOp, str]] = {}
-    """Besides the one by index, only those that keep a lane's own value at the edge of the warp."""
-    shuffled_types: ClassVar[frozenset[Scalar]] = frozenset()
-    votes: ClassVar[Mapping[VoteOp, str]] = {}
-    """One that is missing is in `warps.jinja`."""
-
-    has_pointers: ClassVar[bool] = True
-    """Also unions, C's casts and its implicit conversions, and memory that is declared inside the kernel."""
-    separates_address_spaces: ClassVar[bool] = False
-    """A struct in a buffer and one in a variable have different types, so `?:` cannot choose between them."""
-    has_strict_aliasing: ClassVar[bool] = False
-    """Its compilers take pointers to different scalar types never to meet. The built-in vector types are exempt."""
-    has_printf: ClassVar[bool] = True
-    has_tiles: ClassVar[bool] = True
-    splits_tiles: ClassVar[bool] = False
-    """A tile is several of the target's own, and support functions deal with them in turn."""
-    has_async_copies: ClassVar[bool] = False
-    widens_shared_offsets: ClassVar[bool] = False
-    """In a wide access to `s[base + offset]`, add in 64 bits. Once a loop is unrolled, NVRTC then folds each offset
-    into its load; in 32 bits it spends two instructions on each, which is a twentieth of a tuned matrix product."""
-    has_64_bit_atomics: ClassVar[bool] = True
     long_format: ClassVar[str] = "l"
-    signed_overflow_wraps: ClassVar[bool] = False
-    has_wide_positions: ClassVar[bool] = False
-    """They are `size_t` rather than uint32."""
-    masks_shift_counts: ClassVar[bool] = False
-    has_signed_remainder: ClassVar[bool] = True
-    needs_precise: ClassVar[bool] = False
-    """Float arithmetic may be rearranged unless it is assigned to something `precise`, which also stops fusing."""
-    emulates_warps: ClassVar[bool] = False
-    flattens_warp_blocks: ClassVar[bool] = False
-    """Warps are promised to be whole only along x. So a fixed block that uses them is declared as one row, and the host
-    may launch any other as one row."""
-    hides_wrapped_indices: ClassVar[bool] = False
-    """See `strides.py`."""
-    marks_phases: ClassVar[bool] = False
-    """See `phases.py`."""
-    guards_wrapping_counters: ClassVar[bool] = False
-    """See `wrapping_counters.py`."""
-    copies_private_indices: ClassVar[bool] = False
-    """See `private_indices.py`."""
-    kernel_per_file: ClassVar[bool] = False
 
-    warp_size: ClassVar[int | None] = None
-    warp_sizes: ClassVar[tuple[int, ...]]
-    longest_chain: ClassVar[int] = 100
-    """The links of one `else if` chain. A compiler sees each as nested in the one before."""
-    max_shared_bytes: ClassVar[int]
-    max_static_shared_bytes: ClassVar[int | None] = None
-    max_block: ClassVar[tuple[int, int, int]] = (1024, 1024, 1024)
-    max_threads: ClassVar[int] = 1024
-    max_parameter_bytes: ClassVar[int | None] = None
-    max_buffers: ClassVar[int | None] = None
+    built_ins: ClassVar[BuiltIns]
+    fast_built_ins: ClassVar[BuiltIns] = {}
+    """These take precedence under `--fp fast`."""
+    bitcasts: ClassVar[Mapping[tuple[Scalar, Scalar], str]]
+    conversions: ClassVar[Mapping[tuple[Scalar, Scalar], Implementation]] = {}
+    """By the operand's type and the result's. Each has this language's rounding and saturation."""
+    float_operators: ClassVar[Mapping[tuple[FloatMode, BinaryOp, Scalar], str]] = {}
+    places: ClassVar[Mapping[Place, Implementation]]
+    """Code has the type `position_type`, and `{letter}` or `{number}` for the axis. A function gives an int32."""
+    position_type: ClassVar[Scalar] = Scalar.UINT32
+    atomics: ClassVar[Mapping[AtomicOp, str]]
+    """The first hole takes the cell. An atomic that is not here has a macro in `atomics.jinja`."""
+    atomic_types: ClassVar[Set[Scalar]] = frozenset(NUMBERS)
+    shuffles: ClassVar[Mapping[ShuffleOp, str]] = {}
+    shuffled_types: ClassVar[Set[Scalar]] = frozenset({Scalar.INT32, Scalar.UINT32, Scalar.FLOAT32})
+    """A value of any other type is shuffled as uint32 words."""
+    votes: ClassVar[Mapping[VoteOp, str]] = {}
 
-    def atomic_carrier(self, op: AtomicOp, type_: Scalar) -> Scalar:
-        """The type that the target's own atomic works on, to carry out `op` on `type_`."""
-        return unsigned_of(type_) if type_.is_float else type_
+    namer: ClassVar[type[Namer]] = Namer
+    scalar_printer: ClassVar[type[Scalars]] = Scalars
+    type_printer: ClassVar[type[Types]] = Types
+    expression_printer: ClassVar[type[Expressions]] = Expressions
+    statement_printer: ClassVar[type[Statements]] = Statements
+    kernel_printer: ClassVar[type[KernelPrinter]] = KernelPrinter
 
-    def needs_of(self, spelling: str) -> set[str]:
-        """What a file must declare before the user's own target code can mean anything: see `Unit.needs`."""
-        return set()
+    def __init__(self, architecture: str | None = None) -> None:
+        self.architecture = self.default_architecture if architecture is None else self.architecture_named(architecture)
+        self._lineage = [each for each in type(self).__mro__ if "name" in vars(each) and issubclass(each, Target)]
+        self.template_folders = (*(each.name for each in self._lineage), "base")
 
-    def atomic_spelling(self, op: AtomicOp, carrier: Scalar) -> str | None:
+    def architecture_named(self, name: str) -> Architecture:
+        """One `--arch` is given to every target of a build, so a name that is not this target's is no error."""
+        return self.default_architecture
+
+    def passes(self) -> Sequence[Pass]:
+        """What turns simplified IR into IR that this target's printer can write out node by node."""
+        raise NotImplementedError
+
+    @property
+    def language(self) -> str:
+        """What its source is written in."""
+        return self.title
+
+    @cached_property
+    def reserved_words(self) -> frozenset[str]:
+        """Its keywords, and the macros, types and functions that its headers declare."""
+        lists = (Path(inspect.getfile(each)).with_name("reserved.txt") for each in self._lineage)
+        return frozenset(word for path in lists if path.exists() for word in words_in(path))
+
+    def entry_name(self, kernel: str, prefix: str) -> str:
+        name = entry_name(kernel, prefix)
+        return GENERATED_PREFIX + name if name in self.reserved_words else name
+
+    def launched_entry(self, entry: str) -> str:
+        """The name by which a host finds the entry point in the compiled code."""
+        return entry
+
+    def has_scalar(self, type_: Scalar) -> bool:
+        return type_ in self.scalars
+
+    def implementation(self, primitive: ir.Primitive, mode: FloatMode) -> Implementation | None:
+        if not primitive.is_builtin:
+            return primitive.implementations.get(self.name)
+        key = (primitive.name, primitive.overload)
+        return (self.fast_built_ins.get(key) if mode is FloatMode.FAST else None) or self.built_ins.get(key)
+
+    def atomic(self, op: AtomicOp, type_: Scalar) -> str | None:
         return self.atomics.get(op)
 
-    def atomic_cell_type(self, name: str) -> str:
-        return name
+    def needs_of(self, code: str) -> set[str]:
+        """What a file must declare before some implementation can mean anything: see `SourceFile.needs`."""
+        return set()
 
-    def options(self, features: frozenset[Feature], needs: Set[str]) -> tuple[str, ...]:
-        """For the target's compiler."""
+    def compiler_options(self, features: Set[Feature], needs: Set[str]) -> tuple[str, ...]:
         return ()
 
+    def inexact_built_ins(self, kernel: ir.Kernel) -> list[str]:
+        """Those that the kernel calls, and that a driver may round otherwise than the language says."""
+        return []
 
-def unsigned_of(type_: Scalar) -> Scalar:
-    return Scalar(f"uint{type_.bits}")
+
+@cache
+def target_named(name: str, architecture: str | None = None) -> Target:
+    """`name` is one of `ir.target.target_names`."""
+    target: type[Target] = import_module(f"sarekc.backends.targets.{name}").TARGET
+    return target(architecture)
 
 
-def signed_of(type_: Scalar) -> Scalar:
-    return Scalar(f"int{type_.bits}")
+def each_type(types: Sequence[Scalar], implementations: Mapping[str, Implementation]) -> BuiltIns:
+    """Rows of a table of built-ins, for functions that are written the same way at several types."""
+    return {(name, type_): code for name, code in implementations.items() for type_ in types}
+
+
+def by_name(names: str, pattern: str = "{}") -> dict[str, Implementation]:
+    """For built-ins that the target calls by their own names, or by a pattern of them."""
+    return {name: pattern.format(name) for name in re.findall(r"\w+", names)}
+
+
+INTEGER_BUILT_INS: BuiltIns = {
+    **each_type(INTEGERS, {**by_name("min max"), "clamp": "min(max(%s, %s), %s)"}),
+    # C leaves `abs min_int` undefined, so only the unsigned types are here.
+    **each_type([Scalar.UINT32, Scalar.UINT64], {"abs": "%s"}),
+}
+"""What every shading language has."""
+C_VECTOR_TYPES = r"(?:u?(?:char|short|int|long)|half|float|double|bfloat)(?:[2348]|16)?"
+"""For `Target.highlights`."""

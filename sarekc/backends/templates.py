@@ -1,6 +1,7 @@
 """The Jinja environment that all generated text goes through. Compiled templates are kept in the user's cache."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 
 import jinja2
@@ -41,10 +42,13 @@ def environment(autoescape: bool = False) -> jinja2.Environment:
 
 
 @cache
-def macro(folder: str, topic: str, name: str) -> Callable[..., str]:
-    """The macro of that name in `FOLDER/TOPIC.jinja`, or else the one in `base/TOPIC.jinja`."""
-    try:
-        found: Callable[..., str] = getattr(environment().get_template(f"{folder}/{topic}.jinja").module, name)
-    except (jinja2.TemplateNotFound, AttributeError):
-        found = getattr(environment().get_template(f"base/{topic}.jinja").module, name)
-    return found
+def macro(folders: tuple[str, ...], topic: str, name: str) -> Callable[..., str]:
+    """The macro of that name in the first `FOLDER/TOPIC.jinja` that has one."""
+    for folder in folders:
+        with suppress(jinja2.TemplateNotFound):
+            found: Callable[..., str] | None = getattr(
+                environment().get_template(f"{folder}/{topic}.jinja").module, name, None
+            )
+            if found is not None:
+                return found
+    raise LookupError(f"templates/{folders[0]}/{topic}.jinja needs a macro `{name}`")

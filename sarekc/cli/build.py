@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -36,7 +37,7 @@ _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
     metavar="KIND,...",
     help="source (the default), manifest, header, embed, spirv, ptx, ast or ir.",
 )
-@click.option("--arch", metavar="sm_NN", help="The NVIDIA architecture, for ptx and --validate.")
+@click.option("--arch", metavar="sm_NN", help="The NVIDIA architecture, for CUDA code, ptx and --validate.")
 @click.option("--validate", is_flag=True, help="Also give the code to each target's real compiler.")
 @click.option("--check", "only_check", is_flag=True, help="Write nothing; print a diff and fail if a file is stale.")
 @click.option("--depfile", type=PATH, help="Write the dependencies, for Make, Ninja or CMake.")
@@ -73,7 +74,7 @@ def build(
     _check_call(files, output, out_dir, depfile, arch, only_check, list_outputs)
     if validate and not targets:
         raise OptionError("--validate needs a --target")
-    compilations = []
+    options, compilations = replace(options, arch=arch), []
     for file in files:
         with reporter.carrying_on():
             compilations.append(Compilation(_analyse(file, options, reporter), targets))
@@ -97,8 +98,8 @@ def build(
     contents = {path: artifact.content() for artifact, path in paths.items()}
     if only_check:
         # With -o or --kernel this build is only a part of what the folder may rightly hold.
-        is_whole = "vulkan" in targets and not output and options.kernel is None
-        gone = _left_over(compilations, kinds, out_dir or Path(), contents) if is_whole else ()
+        is_whole = not output and options.kernel is None
+        gone = _left_over(compilations, kinds, targets, out_dir or Path(), contents) if is_whole else ()
         _compare({**contents, **dict.fromkeys(gone)}, reporter)
         return
     if depfile:
@@ -145,11 +146,19 @@ def _check_call(
 
 
 def _left_over(
-    compilations: Sequence[Compilation], kinds: Sequence[Kind], folder: Path, current: Mapping[Path, bytes]
+    compilations: Sequence[Compilation],
+    kinds: Sequence[Kind],
+    targets: Sequence[str],
+    folder: Path,
+    current: Mapping[Path, bytes],
 ) -> Iterator[Path]:
+    from sarekc.backends.target import target_named
     from sarekc.outputs.stale import left_over
 
-    suffixes = [suffix for kind, suffix in ((Kind.SOURCE, ".comp"), (Kind.SPIRV, ".spv")) if kind in kinds]
+    by_kernel = [target for target in map(target_named, targets) if target.kernel_per_file]
+    suffixes = [f".{target.extension}" for target in by_kernel if Kind.SOURCE in kinds] + [".spv"] * (
+        Kind.SPIRV in kinds
+    )
     for analysed in (each.analysed for each in compilations):
         for suffix in suffixes:
             yield from left_over(folder, Path(analysed.source.name), analysed.stem, suffix, current)

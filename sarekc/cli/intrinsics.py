@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 import click
 
+from sarekc.backends.target import Target, target_named
 from sarekc.cli.console import bold, faint, say_lines, table
 from sarekc.diagnostics.suggest import did_you_mean
 from sarekc.ir.target import target_names
-from sarekc.registry.describe import Description, describe
+from sarekc.registry.describe import Description, Version, describe
 from sarekc.registry.registry import Registry
 from sarekc.typecheck.library import describe_library
 
@@ -17,7 +18,7 @@ from sarekc.typecheck.library import describe_library
 def intrinsics(pattern: str) -> None:
     """List the built-ins and the standard library.
 
-    PATTERN is a part of a name, in any case, or a glob. In a spelling, each %s is an argument.
+    PATTERN is a part of a name, in any case, or a glob. In an implementation, each %s is an argument.
 
     \b
     Examples:
@@ -37,7 +38,17 @@ def _lines(description: Description) -> Iterator[str]:
     yield f"{bold(description.name)} : {description.signature}"
     if description.summary:
         yield f"  {description.summary}"
-    if description.spellings:
-        types = [faint(str(each.type)) for each in description.spellings if each.type]
-        rows = [[faint(target), *(each.cells[target] for each in description.spellings)] for target in target_names()]
+    if description.versions:
+        types = [faint(str(each.type)) for each in description.versions if each.is_one_of_several]
+        rows = [
+            [faint(name), *(_cell(each, target_named(name)) for each in description.versions)]
+            for name in target_names()
+        ]
         yield from table([["", *types], *rows] if types else rows, indent=2)
+
+
+def _cell(version: Version, target: Target) -> str:
+    code = target.built_ins.get((version.name, version.type))
+    if code is None and version.overload.default and (version.type is None or target.has_scalar(version.type)):
+        return "(in Sarek)"
+    return code if isinstance(code, str) else "(none)"

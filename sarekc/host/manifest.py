@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any, TypeVar, assert_never
 
 from sarekc.analysis.facts import default_grid, shared_bytes, uses_warps
-from sarekc.backends.printer.names import entry_name
+from sarekc.backends.entry_names import entry_name
+from sarekc.backends.target import target_named
 from sarekc.diagnostics.diagnostic import CompileError
 from sarekc.host.abi import abi_of
 from sarekc.host.formulas import Formula, formula_of
 from sarekc.host.interface import Outputs, VectorUse, entry_points, host_types, kernel_uses, pipeline_uses
 from sarekc.ir import nodes as ir
-from sarekc.ir import walk
 from sarekc.ir.layout import layout_of
 from sarekc.ir.target import target_names
 from sarekc.ir.types import Opaque, Record, Scalar, Type, Variant
@@ -141,12 +141,12 @@ class _Writer:
         return {
             "refusal": None,
             "file": file.name,
-            "entry": "main" if target == "vulkan" else entry.name,
+            "entry": target_named(target).launched_entry(entry.name),
             "features": sorted(feature.value for feature in entry.features),
             "options": list(file.options),
             "shared_bytes": entry.shared_bytes,
             "dynamic_shared_bytes": entry.dynamic_shared_bytes,
-            "inexact": ["fma"] if target == "vulkan" and _calls_fma(kernel) else [],
+            "inexact": target_named(target).inexact_built_ins(kernel),
         }
 
     def _parameter(
@@ -237,12 +237,3 @@ def _constant(constant: ir.Const) -> bool | int | float | str:
     value = constant.value
     is_exact = math.isfinite(value) if isinstance(value, float) else abs(value) <= 1 << 53
     return value if is_exact else str(value)
-
-
-def _calls_fma(kernel: ir.Kernel) -> bool:
-    bodies = (kernel.body, *(function.body for function in walk.called_functions([kernel.body])))
-    return any(
-        isinstance(expr, ir.Intrinsic) and expr.primitive.is_builtin and expr.primitive.name == "fma"
-        for body in bodies
-        for expr in walk.all_expressions(body)
-    )

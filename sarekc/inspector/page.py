@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PurePath
-from types import MappingProxyType
 
 from sarekc import driver
 from sarekc.backends.output import OutputFile
+from sarekc.backends.target import target_named
 from sarekc.backends.templates import environment
 from sarekc.diagnostics.diagnostic import CompileError, Diagnostic
 from sarekc.diagnostics.render import harmless
@@ -16,8 +16,6 @@ from sarekc.inspector import wording
 from sarekc.inspector.wording import Json
 from sarekc.runtime import installing
 from sarekc.runtime.errors import ToolchainError
-
-_TITLES = MappingProxyType({"cuda": "CUDA", "opencl": "OpenCL", "vulkan": "GLSL", "metal": "Metal"})
 
 
 @unique
@@ -79,8 +77,8 @@ def page(analysed: driver.Analysed) -> str:
     def target_tab(target: str) -> Tab:
         output = outputs[target]
         if isinstance(output, CompileError):
-            return Tab(target, _TITLES[target], (), output.diagnostics)
-        return Tab(target, _TITLES[target], [listing(file) for file in output])
+            return Tab(target, target_named(target).language, (), output.diagnostics)
+        return Tab(target, target_named(target).language, [listing(file) for file in output])
 
     described = manifest(analysed.fused, outputs, analysed.options.prefix)
     kernels = {kernel["name"]: kernel for kernel in described["kernels"]}

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, TypeVar, overload
 
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
@@ -42,7 +42,11 @@ class Inventory:
         """The variables that may change after their definition, in Sarek or in native code."""
         return frozenset(var for each in self.statements if type(each) is not ir.Let for var in walk.overwritten(each))
 
-    def of(self, *classes: type[Node]) -> list[Node]:
+    @overload
+    def of(self, only: type[Node], /) -> list[Node]: ...
+    @overload
+    def of(self, *classes: type) -> list[Any]: ...
+    def of(self, *classes: type) -> list[Any]:
         """The nodes of these classes. The caller must not change the list."""
         if len(classes) == 1:
             return self._by_class.get(classes[0], [])

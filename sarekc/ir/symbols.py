@@ -65,8 +65,7 @@ class Primitive:
 
     name: str
     result: Type | None
-    spellings: Mapping[str, str]
-    fast_spellings: Mapping[str, str]
+    implementations: Mapping[str, str]
     evaluate: Callable[..., Number | None] | None
     default: "Callable[[], Function] | None"
     is_builtin: bool

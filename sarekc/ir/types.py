@@ -108,7 +108,7 @@ class Opaque:
 
     name: str
     size: int
-    spellings: tuple[tuple[str, str], ...]
+    implementations: tuple[tuple[str, str], ...]
 
     def __str__(self) -> str:
         return self.name
@@ -144,6 +144,14 @@ class ShortVector:
 
 
 Type = Scalar | Record | Variant | Opaque | Tile | ShortVector
+
+
+def parts_of(type_: Type) -> list[Type]:
+    """The types of a record's members, or of a variant's payloads."""
+    if isinstance(type_, Variant):
+        return [case.payload for case in type_.cases if case.payload is not None]
+    return [member.type for member in type_.members] if isinstance(type_, Record) else []
+
 
 Number = bool | int | float
 """A scalar at compile time: an integer in its type's range, or a float already rounded to its type."""

@@ -254,6 +254,12 @@ def is_edge_guard(statement: ir.Stmt) -> TypeGuard[ir.If]:
     return isinstance(statement.then[0], ir.Return) and statement.then[0].value is None
 
 
+def else_if(statement: ir.If) -> ir.If | None:
+    """The next link of an `else if` chain."""
+    following = statement.otherwise
+    return following[0] if len(following) == 1 and isinstance(following[0], ir.If) else None
+
+
 def chained(op: BinaryOp, expr: ir.Expr) -> list[ir.Expr]:
     """The operands of `a && b && c` or the like, however it is bracketed."""
     found, pending = [], [expr]

@@ -1,4 +1,4 @@
-"""Functions that targets spell: the registry's, the user's own, and `[%native]`."""
+"""Lowers the functions that targets implement: the registry's, the user's own, and `[%native]`."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
@@ -33,11 +33,11 @@ def _as_function(
     return build_function(cx, name, parameters, body, modes, span)
 
 
-def _called_spellings(spellings: Mapping[str, str], parameters: Sequence[Ground]) -> Mapping[str, str]:
+def _as_calls(implementations: Mapping[str, str], parameters: Sequence[Ground]) -> Mapping[str, str]:
     """Unit arguments are erased, which must not turn a function's name into a constant."""
     if not parameters or any(parameter != UNIT_TYPE for parameter in parameters):
-        return spellings
-    return {target: f"{text}()" if text.isidentifier() else text for target, text in spellings.items()}
+        return implementations
+    return {target: f"{text}()" if text.isidentifier() else text for target, text in implementations.items()}
 
 
 def _registered_primitive(cx: Context, overloads: Overloads, type_: Ground, span: Span) -> ir.Primitive:
@@ -45,7 +45,8 @@ def _registered_primitive(cx: Context, overloads: Overloads, type_: Ground, span
     if key not in cx.primitives:
         parameters, result = split_arrows(type_)
         deciding = parameters[0] if parameters and isinstance(parameters[0], Scalar) else result
-        overload = overloads.at(deciding if isinstance(deciding, Scalar) else None)
+        scalar = deciding if isinstance(deciding, Scalar) else None
+        overload = overloads.at(scalar)
 
         @cache
         def default() -> ir.Function:
@@ -58,13 +59,13 @@ def _registered_primitive(cx: Context, overloads: Overloads, type_: Ground, span
         cx.primitives[key] = ir.Primitive(
             overloads.name,
             cx.types.of(result, span),
-            _called_spellings(overload.spellings, parameters),
-            overload.fast_spellings or {},
+            _as_calls(overload.implementations, parameters),
             overload.evaluate,
             default if overload.default else None,
             overloads.is_builtin,
             overloads.is_pure,
             overload.ufunc,
+            scalar,
         )
     return cx.primitives[key]
 
@@ -76,7 +77,7 @@ def registered(cx: Context, overloads: Overloads, type_: Ground, arguments: Sequ
     if not primitive.is_pure or result is None or not all(map(is_plain, arguments)):
         return _native(cx, primitive, arguments, None, site)
     values = _data(cx, arguments, span)
-    # A user's spelling is what the user asked the device to run, so only a constant may use the host's version.
+    # A user's implementation is what the user asked the device to run, so only a constant may use the host's version.
     may_fold = primitive.is_builtin or cx.out.purpose is Purpose.CONSTANT
     if may_fold and (constant := build.evaluated(primitive, values, span)) is not None:
         return constant
@@ -134,7 +135,7 @@ def user_intrinsic(cx: Context, node: typed.UserIntrinsic, frame: Frame, use: Si
         if cx.out.purpose is Purpose.CONSTANT and node.default is not None:
             return run_default(arguments)
         result = cx.types.of(result_type, site.span)
-        spellings = _called_spellings(node.implementations, parameters)
+        implementations = _as_calls(node.implementations, parameters)
         key = (node, type_, cx.out.modes)
         if node.is_pure and result is not None and all(map(is_plain, arguments)):
             try:
@@ -143,11 +144,11 @@ def user_intrinsic(cx: Context, node: typed.UserIntrinsic, frame: Frame, use: Si
                     if node.default is not None:
                         function = _as_function(cx, node.name, default, type_, cx.out.modes, node.span)
                     fallback = None if function is None else (lambda: function)
-                    cx.primitives[key] = ir.Primitive(node.name, result, spellings, {}, None, fallback, False)
+                    cx.primitives[key] = ir.Primitive(node.name, result, implementations, None, fallback, False)
                 return ir.Intrinsic(cx.primitives[key], _data(cx, arguments, site.span), result, site.span)
             except NeedsRunTime:
                 pass  # Its default is not a function of values alone, so it is inlined below.
-        primitive = ir.Primitive(node.name, result, spellings, {}, None, None, False, node.is_pure)
+        primitive = ir.Primitive(node.name, result, implementations, None, None, False, node.is_pure)
         return _native(cx, primitive, arguments, None if node.default is None else run_default, site)
 
     return Operation(len(parameters), run) if parameters else run((), use)
@@ -160,6 +161,6 @@ def native(cx: Context, node: typed.Native, frame: Frame, site: Site) -> Value:
         for variable in node.variables
     ]
     result = cx.types.of(ground(node.type, frame.types), site.span)
-    primitive = ir.Primitive("[%native]", result, node.implementations, {}, None, None, False, False)
+    primitive = ir.Primitive("[%native]", result, node.implementations, None, None, False, False)
     code = node.default
     return _native(cx, primitive, variables, None if code is None else lambda _: cx.value(code, frame), site, True)

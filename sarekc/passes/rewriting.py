@@ -2,17 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from sarekc.analysis.ranges import Proofs
+from sarekc.diagnostics.span import Source, Span
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import BinaryOp
 from sarekc.ir.types import Scalar
 
-Node = TypeVar("Node", bound=ir.Expr | ir.Stmt)
 Owner = TypeVar("Owner", ir.Kernel, ir.Function)
 _CHEAP_NODES = 5
+
+GENERATED = Span(Source("<generated>", "", is_library=True), 0, 0)
+"""The span of a function that a pass makes up. Like the library's code, it is reported at its caller."""
 
 FunctionCache = dict[ir.Function, ir.Function]
 """What one pass made of each function. Giving the same one for all kernels keeps their functions shared."""
@@ -46,9 +49,9 @@ def transform(
 
 
 def replace_expressions(
-    kernel: ir.Kernel, cache: FunctionCache | None, classes: tuple[type[Node], ...], rule: Callable[[Node], ir.Expr]
+    kernel: ir.Kernel, cache: FunctionCache | None, classes: tuple[type, ...], rule: Callable[[Any], ir.Expr]
 ) -> ir.Kernel:
-    """Applies `rule` to each expression of these classes, from the leaves up. It gives its argument for no change."""
+    """Applies `rule` to each expression of these classes, from the leaves up. It may return its argument."""
 
     def apply(expr: ir.Expr) -> ir.Expr:
         return rule(expr) if isinstance(expr, classes) else expr
@@ -61,7 +64,7 @@ def replace_expressions(
 
 
 def replace_statements(
-    kernel: ir.Kernel, cache: FunctionCache | None, classes: tuple[type[Node], ...], rule: Callable[[Node], ir.Block]
+    kernel: ir.Kernel, cache: FunctionCache | None, classes: tuple[type, ...], rule: Callable[[Any], ir.Block]
 ) -> ir.Kernel:
     """Replaces each statement of these classes with the statements that `rule` gives."""
 

@@ -4,34 +4,32 @@ from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 
 from sarekc.frozen import frozen
-from sarekc.ir.target import target_names
 from sarekc.ir.types import FLOATS, INTEGERS, NUMBERS, Scalar
 from sarekc.registry.entry import Entry, Overload, Overloads
 from sarekc.registry.modules import SCALARS
 from sarekc.registry.registry import Registry, parameters
 
-IN_SAREK = "(in Sarek)"
-MISSING = "(none)"
-
 _CHOICES: Mapping[str, tuple[Scalar, ...]] = {"'int": INTEGERS, "'float": FLOATS, "'number": NUMBERS}
 
 
 @frozen
-class Spellings:
-    """A cell for every target, at one type. `type` is None for an intrinsic that has only one."""
+class Version:
+    """The primitive `name` at one type. It `is_one_of_several` if its entry is generic."""
 
+    name: str
     type: Scalar | None
-    cells: Mapping[str, str]
+    overload: Overload
+    is_one_of_several: bool
 
 
 @frozen
 class Description:
-    """`spellings` is empty for a name that the compiler carries out itself, such as an operator."""
+    """One name. It has no `versions` if the compiler carries it out itself, as it does an operator."""
 
     name: str
     signature: str
     summary: str
-    spellings: tuple[Spellings, ...]
+    versions: tuple[Version, ...]
 
 
 def describe(registry: Registry, pattern: str = "", others: Iterable[Description] = ()) -> list[Description]:
@@ -45,22 +43,14 @@ def describe(registry: Registry, pattern: str = "", others: Iterable[Description
 
 
 def _description(entry: Entry) -> Description:
-    return Description(entry.name, entry.signature, entry.summary, _spellings(entry))
+    return Description(entry.name, entry.signature, entry.summary, _versions(entry))
 
 
-def _spellings(entry: Entry) -> tuple[Spellings, ...]:
-    if not isinstance(entry.meaning, Overloads):
+def _versions(entry: Entry) -> tuple[Version, ...]:
+    meaning = entry.meaning
+    if not isinstance(meaning, Overloads):
         return ()
     first = next(iter(parameters(entry.signature)), entry.signature)
-    if entry.meaning.is_builtin and first in _CHOICES:
-        return tuple(Spellings(type_, _cells(entry.meaning.at(type_), type_)) for type_ in _CHOICES[first])
-    type_ = SCALARS.get(first)
-    return (Spellings(None, _cells(entry.meaning.at(type_), type_)),)
-
-
-def _cells(overload: Overload, type_: Scalar | None) -> dict[str, str]:
-    otherwise = MISSING if overload.default is None else IN_SAREK
-    cells = {target: overload.spellings.get(target, otherwise) for target in target_names()}
-    if type_ is Scalar.FLOAT64:
-        cells["metal"] = MISSING
-    return cells
+    is_generic = meaning.is_builtin and first in _CHOICES
+    types = _CHOICES[first] if is_generic else (SCALARS.get(first),)
+    return tuple(Version(meaning.name, type_, meaning.at(type_), is_generic) for type_ in types)

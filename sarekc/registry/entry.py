@@ -1,6 +1,7 @@
 """What the registry knows about one name."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import field
 from enum import Enum, auto
 
 from sarekc.frozen import frozen, unique
@@ -56,7 +57,7 @@ class Form(Enum):
 
 @frozen
 class ThreadPosition:
-    """With no `axis` it is a function of a constant one."""
+    """A position of the thread. With no `axis`, it is a function that takes a constant axis."""
 
     place: Place
     axis: int | None
@@ -64,29 +65,28 @@ class ThreadPosition:
 
 @unique
 class Constant:
-    """A value for each type that the entry can have."""
+    """A named constant, with a value for each type that it can have."""
 
     values: Mapping[Scalar, Number]
 
 
 @unique
 class Overload:
-    """A primitive at one type. `nodes.Primitive` explains the fields.
+    """A primitive at one type. `ir.Primitive` explains the fields.
 
     `default` is the path of a function in the standard library, such as `Portable.hypot`. It is compiled under
     `--fp strict` whatever its caller's mode, so that compensated arithmetic survives.
     """
 
-    spellings: Mapping[str, str]
     evaluate: Callable[..., Number | None] | None
     default: str | None = None
-    fast_spellings: Mapping[str, str] | None = None
     ufunc: str | None = None
+    implementations: Mapping[str, str] = field(default_factory=dict)
 
 
 @unique
 class Overloads:
-    """A function that targets spell. `at` takes the type of its first parameter, or else of its result.
+    """A function that targets implement. `at` takes the type of its first parameter, or else of its result.
 
     The key is None where that type is not a scalar. `name` is shared by all the entries that mean this function.
     """

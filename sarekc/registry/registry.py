@@ -14,7 +14,7 @@ _OPAQUE_SIZES = (1, 2, 4, 8, 16)
 
 
 class Registry:
-    """Starts with the built-ins. What is added to one registry is not seen by any other.
+    """The built-ins, and what a user has added to them. What is added to one registry is not seen by any other.
 
     A path is a name with any modules before it, such as `Fast.exp`. Types are written as in Sarek. The `add_` methods
     raise `ValueError` for a wrong path or a repeated one; a wrong type is reported when a program is compiled.
@@ -57,7 +57,7 @@ class Registry:
                 yield from {**({} if module == "Gpu" else _built_in(module)), **self._entries.get(module, {})}.values()
 
     def add_type(self, path: str, *, size: int, **spellings: str) -> None:
-        """A device type: `size` bytes, aligned to its size, with a spelling for each target named as a keyword."""
+        """A device type: `size` bytes, aligned to its size, with its name in each target that is given as a keyword."""
         if size not in _OPAQUE_SIZES:
             raise ValueError(f"the size of `{path}` must be 1, 2, 4, 8 or 16 bytes, not {size!r}")
         by_target = _by_target(path, spellings)
@@ -85,24 +85,24 @@ class Registry:
         summary: str = "",
         **spellings: str,
     ) -> None:
-        """A function or constant that each target named as a keyword spells in its own way. It may hide a built-in.
+        """A function or constant, with an implementation for each target given as a keyword. It may hide a built-in.
 
-        In a spelling each `%s` takes the next argument, and text with no hole is a name. The interpreter calls `host`
-        with one thread's arguments as Python numbers. Unless `pure`, a call has effects and its result varies.
+        In an implementation each `%s` takes the next argument, and text with no hole is a name. The interpreter calls
+        `host` with one thread's arguments as Python numbers. Unless `pure`, a call has effects and may vary.
         """
         by_target = _by_target(path, spellings)
         if not by_target and host is None:
-            raise ValueError(f"`{path}` needs a spelling for some target, or a host function")
+            raise ValueError(f"`{path}` needs an implementation for some target, or a host function")
         arity = len(parameters(signature))
         operands = sum(parameter != "unit" for parameter in parameters(signature))
-        for target, spelling in by_target.items():
-            if spelling.count("%s") not in (0, operands):
-                holes = spelling.count("%s")
-                raise ValueError(f"`{path}` takes {arity} argument(s), but its {target} spelling has {holes} hole(s)")
+        for target, code in by_target.items():
+            if code.count("%s") not in (0, operands):
+                holes = code.count("%s")
+                raise ValueError(f"`{path}` takes {arity} argument(s), but its {target} code has {holes} hole(s)")
         module, name = _checked_path(path)
         if name in self._entries.get(module, {}):
             raise ValueError(f"`{path}` has already been added")
-        overload = Overload(by_target, host)
+        overload = Overload(host, implementations=by_target)
         meaning = Overloads(_join(module, name), lambda _: overload, is_builtin=False, is_pure=pure)
         self._open(module)[name] = Entry(meaning.name, signature, meaning, summary)
 
@@ -166,5 +166,5 @@ def _check_members(path: str, members: Mapping[str, str | None], pattern: str, k
 def _by_target(path: str, spellings: Mapping[str, str]) -> dict[str, str]:
     for key in spellings:
         if key not in tuple(target_names()):
-            raise ValueError(f"`{path}` has a spelling for {key!r}; the targets are {', '.join(target_names())}")
+            raise ValueError(f"`{path}` has an implementation for {key!r}; the targets are {', '.join(target_names())}")
     return {target: spellings[target] for target in target_names() if target in spellings}

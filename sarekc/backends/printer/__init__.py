@@ -1,1 +1,4 @@
-"""Prints IR that a target's passes have made legal for it. The classes here write the C family; a target may subclass them."""
+"""Prints IR that a target's passes have made legal for it.
+
+The classes here write the C family, and a target subclasses those that do not suit its language.
+"""

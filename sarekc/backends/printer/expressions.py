@@ -1,335 +1,318 @@
-"""Prints expressions, and defines the tables, functions and variant accessors that they turn out to need."""
+"""Prints expressions. Each node becomes the target's own operator, cast or function."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import assert_never
 
-from sarekc.backends import words
-from sarekc.backends.positions import Positions
+from sarekc.backends.output import Feature
 from sarekc.backends.printer.lines import without_marks
-from sarekc.backends.printer.names import identifier
-from sarekc.backends.printer.operators import Operators
-from sarekc.backends.printer.precedence import Code, Level, call, choice, infix, listed, member, spell, subscript
-from sarekc.backends.printer.routine import Frame, KernelFrame
-from sarekc.backends.printer.source_file import Section
+from sarekc.backends.printer.precedence import (
+    Code,
+    Level,
+    call,
+    choice,
+    fill,
+    infix,
+    level_of,
+    listed,
+    member,
+    prefix,
+    subscript,
+    verbatim,
+)
+from sarekc.backends.printer.routine import Routine
+from sarekc.backends.printer.source_file import Support
 from sarekc.backends.printer.tables import table_name
-from sarekc.backends.printer.types import Structs
-from sarekc.backends.storage import Packing
-from sarekc.backends.target import unsigned_of
-from sarekc.diagnostics.limits import MAX_ARRAY_BYTES
-from sarekc.diagnostics.span import Span
+from sarekc.backends.printer.types import Types
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
-from sarekc.ir.layout import layout_of
-from sarekc.ir.operators import BinaryOp, Space
-from sarekc.ir.target import FloatMode, Modes
-from sarekc.ir.types import Opaque, Record, Scalar, Tile, Type, Variant
+from sarekc.ir.operators import COMPARISONS, DIVISIONS, RING, WARP_PLACES, BinaryOp, Place, Space, UnaryOp
+from sarekc.ir.types import Record, Scalar, ShortVector, Tile, Type, Variant
 
-FunctionNames = Callable[[ir.Function], str]
-_CHEAP_NODES = 5
-_MOST_ZERO_BYTES_IN_LINE = 256
-
-
-def is_cheap(expr: ir.Expr) -> bool:
-    """Whether it may be printed twice, even with a store in between."""
-    for count, part in enumerate(walk.subexpressions(expr)):
-        if count == _CHEAP_NODES or not isinstance(part, (ir.Read, ir.Const, ir.Position, ir.Binary)):
-            return False
-    return True
-
-
-def _zero_function(type_: Record | Variant, span: Span) -> ir.Function:
-    """A large zero is written out once, and not at every guarded load."""
-    body = (ir.Return(build.spelt_out_zero(type_, span), span),)
-    return ir.Function(f"zero_{type_.name}", (), type_, body, Modes(), span)
+SYMBOLS = {
+    **{op: op.value for op in BinaryOp},
+    BinaryOp.REMAINDER: "%",
+    BinaryOp.BIT_AND: "&",
+    BinaryOp.BIT_OR: "|",
+    BinaryOp.BIT_XOR: "^",
+    BinaryOp.SHIFT_LEFT: "<<",
+    BinaryOp.SHIFT_RIGHT_LOGICAL: ">>",
+    BinaryOp.SHIFT_RIGHT_ARITHMETIC: ">>",
+    BinaryOp.EQUAL: "==",
+    BinaryOp.NOT_EQUAL: "!=",
+}
+_UNARY_SYMBOLS = {UnaryOp.NEGATE: "-", UnaryOp.NOT: "!", UnaryOp.BIT_NOT: "~"}
+_BITWISE = frozenset({BinaryOp.BIT_AND, BinaryOp.BIT_OR, BinaryOp.BIT_XOR})
+_LARGEST_DECIMAL_MASK = 63
+_ZERO = Code("0")
 
 
 class Expressions:
-    def __init__(self, structs: Structs, frame: Frame, function_name: FunctionNames) -> None:
-        self.structs = structs
-        self.scalars = structs.scalars
-        self.unit = structs.unit
-        self.dialect = structs.dialect
-        self.frame = frame
-        self.operators = Operators(self.scalars, frame.mode, self.code)
+    """Prints the expressions of one routine, for the C family.
+
+    A bool is an int32 wherever memory holds it: in a member, an element or a kernel's parameter.
+    """
+
+    def __init__(self, types: Types, routine: Routine, function_name: Callable[[ir.Function], str]) -> None:
+        self.types = types
+        self.scalars = types.scalars
+        self.file = types.file
+        self.target = types.file.target
+        self.routine = routine
         self._function_name = function_name
-        self._aliases: dict[ir.Var, Code] = {}
-        self._positions = Positions(self.scalars, frame) if isinstance(frame, KernelFrame) else None
-
-    @property
-    def kernel(self) -> KernelFrame:
-        assert isinstance(self.frame, KernelFrame), "a function is pure"
-        return self.frame
-
-    @property
-    def positions(self) -> Positions:
-        assert self._positions, "a function reads no position"
-        return self._positions
 
     def code(self, expr: ir.Expr) -> Code:
+        if expr.type is Scalar.BOOL and self._is_stored(expr):
+            return infix(self._held(expr), "!=", _ZERO)
+        return self._held(expr)
+
+    def stored(self, expr: ir.Expr) -> Code:
+        """The value as a member or an element holds it."""
+        if expr.type is not Scalar.BOOL:
+            return self._held(expr)
+        return Code(str(int(expr.value))) if isinstance(expr, ir.Const) else self.bool_as_int(self.code(expr))
+
+    def bool_as_int(self, condition: Code) -> Code:
+        return condition
+
+    def _is_stored(self, expr: ir.Expr) -> bool:
+        if isinstance(expr, ir.Read):
+            return expr.var in self.routine.stored
+        return isinstance(expr, (ir.Load, ir.Field, ir.Payload))
+
+    def _held(self, expr: ir.Expr) -> Code:
+        """The code of an expression, in which a stored bool is still an int32."""
         match expr:
             case ir.Read():
-                if alias := self._aliases.get(expr.var):
-                    return alias
-                name = Code(self.frame.names[expr.var])
-                return self._loaded(name, expr.type) if expr.var in self.frame.stored else name
+                return Code(self.routine.names[expr.var])
             case ir.Const():
                 return self.scalars.literal(expr.value, expr.type)
             case ir.Binary():
-                return self.operators.binary(expr)
-            case ir.Load():
-                return self._loaded(self._load(expr.memory, expr.index), expr.type)
-            case ir.Unary():
-                return self.operators.unary(expr)
-            case ir.Position():
-                return self.positions.read(expr.place, expr.axis)
-            case ir.Length():
-                return Code(self.kernel.lengths[expr.memory])
-            case ir.Select():
-                return self._select(expr)
+                return self.binary(expr)
             case ir.Convert():
                 return self._convert(expr)
+            case ir.Load():
+                if expr.chunk is None:
+                    return self.element(expr.memory, expr.index)
+                return self.chunk(expr.memory, expr.index, expr.type, expr.chunk)
+            case ir.Select():
+                sides = (
+                    self.code(side) if isinstance(side.type, Scalar) else self.chosen_struct(side, expr)
+                    for side in (expr.then, expr.otherwise)
+                )
+                return choice(self.code(expr.condition), *sides)
+            case ir.Unary():
+                if expr.op is UnaryOp.NOT and self._is_stored(expr.operand):
+                    return infix(self._held(expr.operand), "==", _ZERO)
+                return prefix(_UNARY_SYMBOLS[expr.op], self.code(expr.operand))
+            case ir.Position():
+                return self._position(expr)
+            case ir.Length():
+                return Code(self.routine.lengths[expr.memory])
             case ir.Bitcast():
                 return self.scalars.bitcast(self.code(expr.operand), build.scalar_type(expr.operand), expr.type)
-            case ir.MakeRecord():
-                return self._aggregate(expr.type, [self.stored(value) for value in expr.members])
-            case ir.Field():
-                return self._loaded(self.member(self.code(expr.record), expr.record.type, expr.index), expr.type)
-            case ir.MakeVariant():
-                payload = () if expr.payload is None else (self.code(expr.payload),)
-                return call(self._constructor(expr.type, expr.tag), *payload)
-            case ir.HasTag():
-                assert isinstance(expr.variant.type, Variant)
-                tag = self.structs.struct(expr.variant.type).tags[expr.tag]
-                return infix(member(self.code(expr.variant), "tag"), "==", Code(tag))
-            case ir.Payload():
-                return self._payload(expr)
-            case ir.Zero():
-                return self._zero(expr)
             case ir.Call():
                 return call(self._function_name(expr.function), *map(self.code, expr.arguments))
             case ir.Intrinsic():
-                self.structs.name(expr.type)
-                return spell(self.spelling(expr.primitive), [self.code(argument) for argument in expr.arguments])
+                self.types.name(expr.type)
+                return self.invocation(expr.primitive, [self.argument(argument) for argument in expr.arguments])
+            case ir.MakeRecord():
+                return self.aggregate(expr.type, [self.stored(value) for value in expr.members])
+            case ir.Field():
+                return self.member(self.code(expr.record), expr.record.type, expr.index)
+            case ir.MakeVariant():
+                payload = () if expr.payload is None else (self.code(expr.payload),)
+                return call(self.types.constructor(expr.type, expr.tag), *payload)
+            case ir.HasTag():
+                assert isinstance(expr.variant.type, Variant)
+                tag = self.types.struct(expr.variant.type).tags[expr.tag]
+                return infix(member(self.code(expr.variant), "tag"), "==", Code(tag))
+            case ir.Payload():
+                assert isinstance(expr.variant.type, Variant)
+                name = self.types.struct(expr.variant.type).payloads[expr.tag]
+                return member(member(self.code(expr.variant), "payload"), name)
+            case ir.Reinterpret():
+                return self._reinterpreted(expr)
+            case ir.MakeVector():
+                return self.aggregate(expr.type, [self.code(lane) for lane in expr.lanes])
+            case ir.Lane(index=ir.Const(value=number)):
+                return member(self.code(expr.vector), "xyzw"[int(number)])
+            case ir.Lane():
+                return subscript(self.code(expr.vector), self.code(expr.index))
+            case ir.Zero():
+                topic = "tiles" if isinstance(expr.type, Tile) else "numbers"
+                stem = f"zero_{self.types.stem(expr.type)}"
+                return call(self.scalars.support(topic, "zero", stem, type=self.types.name(expr.type)))
             case ir.Assume():
                 return self.code(expr.operand)
             case _:
                 assert_never(expr)
 
-    def spelling(self, primitive: ir.Primitive) -> str:
-        fast = primitive.fast_spellings.get(self.dialect.target) if self.frame.mode is FloatMode.FAST else None
-        return without_marks(fast or primitive.spellings[self.dialect.target])
+    def binary(self, expr: ir.Binary) -> Code:
+        if (function := self.operator_function(expr)) is not None:
+            return fill(function, [self.code(expr.left), self.code(expr.right)])
+        if expr.op in RING and self.is_promoted(expr.right):
+            return infix(self.code(expr.left), SYMBOLS[expr.op], self._unpromoted(expr.right))
+        if expr.op in RING and self.is_promoted(expr.left):
+            return infix(self._unpromoted(expr.left), SYMBOLS[expr.op], self.code(expr.right))
+        left = self.operand(expr.left, expr.op)
+        left = (left.uncast or left) if _compares_as_unsigned(expr) else left
+        return infix(left, SYMBOLS[expr.op], self.operand(expr.right, expr.op))
 
-    def stored(self, expr: ir.Expr) -> Code:
-        """The value as a member or an element holds it."""
-        if expr.type is not Scalar.BOOL:
-            return self.code(expr)
-        if isinstance(expr, ir.Const):
-            return Code(str(int(expr.value)))
-        return self.code(expr) if self.dialect.has_pointers else self.scalars.cast(self.code(expr), Scalar.INT32)
+    def operator_function(self, expr: ir.Binary) -> str | None:
+        """The function that implements an operator, where the target's own symbol would not do."""
+        if expr.type.is_float:
+            return self.target.float_operators.get((self.routine.mode, expr.op, expr.type))
+        if expr.op not in DIVISIONS or expr.plain or not expr.type.is_signed or self.has_exact_operator(expr):
+            return None
+        name = "divide" if expr.op is BinaryOp.DIVIDE else "remainder"
+        return self.scalars.support("numbers", name, f"{name}_{expr.type}", type=expr.type)
 
-    def alias(self, code: Code, type_: Type) -> ir.Expr:
-        """An expression that prints as this code, so that more IR can be built round it."""
-        var = ir.Var("alias", type_, self.unit.origin)
-        self._aliases[var] = code
-        return build.read(var, var.span)
+    def has_exact_operator(self, division: ir.Binary) -> bool:
+        """C's signed division is right unless the divisor is -1. A compiler may refuse a literal zero."""
+        return isinstance(division.right, ir.Const) and division.right.value not in (0, -1)
+
+    def operand(self, operand: ir.Expr, op: BinaryOp) -> Code:
+        if op in _BITWISE and isinstance(operand, ir.Const):
+            return self.scalars.literal(operand.value, operand.type, operand.value > _LARGEST_DECIMAL_MASK)
+        return self.code(operand)
+
+    def is_promoted(self, operand: ir.Expr) -> bool:
+        """Whether it is a conversion that C makes by itself, when the other operand has the result's type."""
+        if not isinstance(operand, ir.Convert) or not operand.type.is_integer:
+            return False
+        source, result = build.scalar_type(operand.operand), operand.type
+        return source.is_integer and not source.is_storage and (source.bits < result.bits or result is source.unsigned)
+
+    def _unpromoted(self, operand: ir.Expr) -> Code:
+        (inner,) = walk.operands(operand)
+        return self.code(operand if self._is_bare_position(operand) else inner)
+
+    def _is_bare_position(self, expr: ir.Expr) -> bool:
+        """Whether it converts a position back to the type that the target gives it in."""
+        if not (isinstance(expr, ir.Convert) and isinstance(position := expr.operand, ir.Position)):
+            return False
+        return expr.type is self.target.position_type and isinstance(self.target.places[position.place], str)
+
+    def _convert(self, expr: ir.Convert) -> Code:
+        if self._is_bare_position(expr):
+            assert isinstance(expr.operand, ir.Position)
+            return self.place(expr.operand)
+        return self.scalars.convert(self.code(expr.operand), build.scalar_type(expr.operand), expr.type)
+
+    def _position(self, position: ir.Position) -> Code:
+        if isinstance(function := self.target.places[position.place], Support):
+            self.file.features.add(Feature.WARPS)
+            return call(self.scalars.support(*function, function.macro))
+        return self.scalars.recast(self.place(position), Scalar.INT32)
+
+    def place(self, position: ir.Position) -> Code:
+        """A position, in the target's own type."""
+        self.routine.places.add(position.place)
+        if position.place in WARP_PLACES:
+            self.file.features.add(Feature.WARPS)
+        pattern = self.target.places[position.place]
+        assert isinstance(pattern, str)
+        return verbatim(pattern.format(letter="xyz"[position.axis], number=position.axis))
+
+    def argument(self, expr: ir.Expr) -> Code:
+        """An intrinsic may really be a macro, from which braces do not hide their commas."""
+        code = self.code(expr)
+        has_braces = "{{" in self.target.record_form and _makes_a_record(expr)
+        return Code(f"({code})") if has_braces else code
+
+    def implementation(self, primitive: ir.Primitive) -> str:
+        found = self.target.implementation(primitive, self.routine.mode)
+        assert found is not None, f"`specialise` leaves no {primitive.name} on {self.target.name}"
+        if isinstance(found, Support):
+            return self.scalars.support(*found, primitive.name, type=primitive.overload)
+        return without_marks(found)
+
+    def invocation(self, primitive: ir.Primitive, arguments: list[Code]) -> Code:
+        return fill(self.implementation(primitive), arguments)
+
+    def chosen_struct(self, side: ir.Expr, select: ir.Select) -> Code:
+        """One side of a `?:` that is not a scalar."""
+        return self.code(side)
+
+    def aggregate(self, type_: Type, items: list[Code]) -> Code:
+        form = self.target.vector_form if isinstance(type_, ShortVector) else self.target.record_form
+        return Code(form.format(type=self.types.name(type_), items=listed(items)), _level_of_form(form))
 
     def member(self, whole: Code, type_: Type, index: int) -> Code:
         assert isinstance(type_, (Record, Variant))
-        return member(whole, self.structs.struct(type_).members[index])
+        return member(whole, self.types.struct(type_).members[index])
+
+    def _reinterpreted(self, expr: ir.Reinterpret) -> Code:
+        """A target that packs variants declares one struct for a variant and its raw record."""
+        match expr:
+            case ir.Reinterpret(ir.MakeRecord((tag, *words)), Variant() as variant):
+                struct = self.types.struct(variant)
+                first = Code(struct.tags[int(tag.value)]) if isinstance(tag, ir.Const) else self.code(tag)
+                return self.aggregate(variant, [first, *map(self.code, words)])
+        assert isinstance(expr.operand.type, Variant), "a variant is made from its members"
+        self.types.share_struct(expr.type, expr.operand.type)
+        return self.code(expr.operand)
 
     def memory(self, memory: ir.Memory) -> Code:
-        return Code(table_name(self.structs, memory) if memory.space is Space.TABLE else self.frame.names[memory])
+        return Code(table_name(self.types, memory) if memory.space is Space.TABLE else self.routine.names[memory])
 
-    def packing(self, memory: ir.Memory) -> Packing | None:
-        return self.kernel.storage.packings.get(memory) if memory.space is Space.SHARED else None
-
-    def index(self, memory: ir.Memory, index: ir.Expr) -> Code:
+    def element(self, memory: ir.Memory, index: ir.Expr, lane: ir.Expr | None = None) -> Code:
         if isinstance(index, ir.Const):
-            # Out of range is a fault if it is reached, but GLSL would refuse it even where it is not.
-            is_in_range = 0 <= index.value < (memory.length or Scalar.INT32.highest)
-            return Code(str(index.value if is_in_range else 0))
-        is_unsigned = memory.space is Space.VECTOR and self._is_wrapping_counter(index)
-        code = self.operators.unsigned(index) if is_unsigned else self.code(index)
-        may_need_copy = self.dialect.copies_private_indices and memory.space is Space.PRIVATE
-        if may_need_copy and self.frame.private_indices.needs_own_register(index):
-            number = code if index.type is Scalar.INT32 else self.scalars.cast(code, Scalar.INT32)
-            return call(self.scalars.support("memory", "own_index", "own_index", bound=MAX_ARRAY_BYTES), number)
-        if self.frame.strides and self.frame.strides.may_wrap(index):
-            stem, type_ = ("index64", Scalar.INT64) if build.scalar_type(index).bits == 64 else ("index", Scalar.INT32)
-            return call(self.scalars.support("numbers", "wrapped_index", stem, type=type_), code)
-        if isinstance(index, ir.Position):
-            return code.uncast or code
-        if not self.dialect.has_pointers and build.scalar_type(index).bits == 64:
-            return self.scalars.cast(code, Scalar.INT32)
-        return code
+            # Out of range is a fault if it is reached, but a compiler may refuse it even where it is not.
+            at = Code(str(index.value if 0 <= index.value < (memory.length or Scalar.INT32.highest) else 0))
+        else:
+            # An index that is in range is not negative, so it need not be made signed.
+            at = self.code(index)
+            at = at.uncast if at.uncast and build.scalar_type(index).is_signed else at
+        place = subscript(self.memory(memory), at)
+        return place if lane is None else subscript(place, self.code(lane))
 
-    def _is_wrapping_counter(self, expr: ir.Expr) -> bool:
-        return self.frame.counters is not None and self.frame.counters.may_wrap(expr)
+    def address_space(self, memory: ir.Memory) -> str:
+        """The qualifiers that every cast of a pointer into it must keep."""
+        return self.target.address_spaces.get(memory.space, "")
 
-    def cell(self, memory: ir.Memory, index: ir.Expr) -> Code:
-        """The place of an element. In a packed array that is the lane which holds it, and `index` must be cheap."""
-        array, at = self.memory(memory), self.index(memory, index)
-        if (packing := self.packing(memory)) is None:
-            return subscript(array, at)
-        assert isinstance(memory.element, Scalar)
-        word = _quotient(at, packing.lane.bits // memory.element.bits)
-        if packing.lanes == 1:
-            return subscript(array, word)
-        item = subscript(array, _quotient(at, packing.size * 8 // memory.element.bits))
-        mask = packing.lanes - 1
-        return subscript(
-            item, Code(str(int(word.text) & mask)) if word.text.isdigit() else infix(word, "&", Code(str(mask)))
-        )
+    def pointer_type(self, memory: ir.Memory, pointee: str) -> str:
+        return f"{self.address_space(memory)}{'const ' * self.routine.facts.is_read_only(memory)}{pointee}*"
 
-    def packed_access(self, template: str, memory: ir.Memory) -> str:
-        """The support function that loads or stores one element of a packed array."""
-        array, packing = self.memory(memory).text, self.packing(memory)
-        assert packing
-        assert isinstance(memory.element, Scalar)
-        cell = self.cell(memory, self.alias(Code("index"), Scalar.INT32)).text
-        stem = f"{template}_{array}_{memory.element}"
-        return self.scalars.support("memory", template, stem, cell=cell, type=memory.element, lane=packing.lane)
+    def address(self, memory: ir.Memory, index: ir.Expr, pointer_type: str | None = None) -> Code:
+        """A pointer to an element, which is cast if a type is given."""
+        cast = f"({pointer_type})" if pointer_type else ""
+        return Code(f"{cast}&{self.element(memory, index)}", Level.PREFIX)
 
-    def _load(self, memory: ir.Memory, index: ir.Expr) -> Code:
-        if (packing := self.packing(memory)) is None:
-            return self.cell(memory, index)
-        assert isinstance(memory.element, Scalar)
-        if is_cheap(index) and not memory.element.is_storage:
-            return self.scalars.bitcast(self.cell(memory, index), packing.lane, memory.element)
-        return call(self.packed_access("load", memory), self.code(build.convert(index, Scalar.INT32, index.span)))
+    def chunk(self, memory: ir.Memory, index: ir.Expr, type_: Type, number: int) -> Code:
+        """The place of a wide access."""
+        pointer = self.address(memory, index, self.pointer_type(memory, self.aliasing_type(type_)))
+        return subscript(pointer, Code(str(number))) if number else Code(f"*{pointer}", Level.PREFIX)
 
-    def _select(self, select: ir.Select) -> Code:
-        is_plain = isinstance(select.type, Scalar) or _is_result(select)
-        sides = (self.code(side) if is_plain else self._chosen_struct(side) for side in (select.then, select.otherwise))
-        return choice(self.code(select.condition), *sides)
-
-    def _chosen_struct(self, side: ir.Expr) -> Code:
-        """One side of a `?:`, copied where its place would give it another type than the other side's."""
-        code, whole = self.code(side), _whole_of(side)
-        space = whole.memory.space if isinstance(whole, ir.Load) else Space.PRIVATE
-        is_parameter = isinstance(whole, ir.Read) and whole.var in self.frame.stored
-        if self.dialect.separates_address_spaces and (is_parameter or space is not Space.PRIVATE or _is_result(whole)):
-            return self._aggregate(side.type, [code])
-        if not self.dialect.has_pointers and (is_parameter or space in (Space.VECTOR, Space.TABLE)):
-            name = self.structs.name(side.type)
-            return call(self.scalars.support("memory", "copy", f"copy_{identifier(name)}", type=name), code)
-        return code
-
-    def _loaded(self, place: Code, type_: Type) -> Code:
-        return infix(place, "!=", Code("0")) if type_ is Scalar.BOOL else place
-
-    def _convert(self, expr: ir.Convert) -> Code:
-        source = build.scalar_type(expr.operand)
-        if source.is_signed and not source.is_storage and expr.type is unsigned_of(source):
-            return self.operators.unsigned(expr.operand)
-        if expr.type.is_integer and expr.type.bits == 64 and self._is_wrapping_counter(expr.operand):
-            wide = call(self.scalars.support("numbers", "sign_extend", "sign_extend"), self.code(expr.operand))
-            return self.scalars.convert(wide, Scalar.INT64, expr.type)
-        return self.scalars.convert(self.code(expr.operand), source, expr.type)
-
-    def _aggregate(self, type_: Type, items: list[Code]) -> Code:
-        form = self.dialect.vector_form if self.structs.is_vector(type_) else self.dialect.record_form
-        text = form.format(type=self.structs.name(type_), items=listed(items))
-        return Code(text, Level.PREFIX if text.startswith("(") else Level.POSTFIX)
-
-    def _zero(self, expr: ir.Zero) -> Code:
-        type_, span = expr.type, expr.span
-        match type_:
-            case Scalar():
-                return self.code(build.zero(type_, span))
-            case Record() | Variant() if layout_of(type_).size > _MOST_ZERO_BYTES_IN_LINE:
-                function = self.unit.once((type_, "zero"), lambda: _zero_function(type_, span))
-                return self.code(ir.Call(function, (), type_, span))
-            case Record() | Variant():
-                return self.code(build.spelt_out_zero(type_, span))
-            case Opaque() | Tile():
-                name = self.structs.name(type_)
-                topic = "tiles" if isinstance(type_, Tile) else "numbers"
-                return call(self.scalars.support(topic, "zero", f"zero_{identifier(name)}", type=name))
-            case _:
-                assert_never(type_)
-
-    def _payload(self, expr: ir.Payload) -> Code:
-        variant = expr.variant.type
-        assert isinstance(variant, Variant)
-        if self.dialect.has_pointers:
-            name = self.structs.struct(variant).payloads[expr.tag]
-            return self._loaded(member(member(self.code(expr.variant), "payload"), name), expr.type)
-        reader = self.unit.once(
-            (variant, expr.tag, "reader"), lambda: self._define_reader(variant, expr.tag, expr.type)
-        )
-        return call(reader, self.code(expr.variant))
-
-    def _define_reader(self, variant: Variant, tag: int, payload: Type) -> str:
-        self._require_words(payload)
-        struct, word = self.structs.struct(variant), words.word_type(variant)
-        held = [self.alias(member(Code("value"), name), word) for name in struct.members[1:]]
-        value = self.code(words.unpack(payload, 0, held, self.unit.origin)).text
-        name = self.unit.namer.fresh(f"as_{variant.cases[tag].name}")
-        type_ = self.structs.name(payload)
-        text = self.unit.render("definitions", "reader", name=name, variant=struct.name, type=type_, value=value)
-        self.unit.define(Section.SUPPORT, text)
-        return name
-
-    def _constructor(self, variant: Variant, tag: int) -> str:
-        return self.unit.once((variant, tag, "constructor"), lambda: self._define_constructor(variant, tag))
-
-    def _define_constructor(self, variant: Variant, tag: int) -> str:
-        struct, case = self.structs.struct(variant), variant.cases[tag]
-        held: list[str] = []
-        if not self.dialect.has_pointers:
-            values = [] if case.payload is None else [self.alias(Code("payload"), self._require_words(case.payload))]
-            packed = words.pack(values, words.word_type(variant), len(struct.members) - 1, self.unit.origin)
-            held = [self.code(word).text for word in packed]
-        name = self.unit.namer.fresh(f"make_{case.name}")
-        text = self.unit.render(
-            "definitions",
-            "constructor",
-            static=self.dialect.function_prefix,
-            name=name,
-            variant=struct.name,
-            tag=struct.tags[tag],
-            type=case.payload and self.structs.name(case.payload),
-            member=struct.payloads[tag],
-            has_union=len(struct.members) > 1,
-            words=held,
-        )
-        self.unit.define(Section.SUPPORT, text)
-        return name
-
-    def _require_words(self, payload: Type) -> Type:
-        if words.holds(payload, Opaque):
-            raise self.unit.refusal(
-                f"{self.dialect.title} has no unions, so a constructor cannot hold a [@@sarek.device] type",
-                "keep the value in a record beside the variant",
-            )
-        return payload
+    def aliasing_type(self, chunk: Type) -> str:
+        """C takes pointers to different scalar types never to meet. The built-in vector types are exempt."""
+        name = self.types.name(chunk)
+        if isinstance(chunk, ShortVector):
+            return name
+        return self.scalars.support("memory", "aliasing_type", f"aliasing_{chunk}", type=name)
 
 
-def _whole_of(expr: ir.Expr) -> ir.Expr:
-    while isinstance(expr, (ir.Field, ir.Payload, ir.Assume)):
+@cache
+def _level_of_form(form: str) -> Level:
+    return level_of(form.replace("{{{items}}}", "(items)").format(type="type", items="items"))
+
+
+def _makes_a_record(expr: ir.Expr) -> bool:
+    return any(isinstance(part, ir.MakeRecord) for part in walk.subexpressions(expr))
+
+
+def _compares_as_unsigned(expr: ir.Binary) -> bool:
+    """Whether it compares a position that fits an int32 with a constant, so that the position needs no cast."""
+    left, right = expr.left, expr.right
+    if expr.op not in COMPARISONS or not isinstance(left, ir.Position) or not isinstance(right, ir.Const):
+        return False
+    least = 0 if expr.op in (BinaryOp.EQUAL, BinaryOp.NOT_EQUAL) else 1
+    return left.place in (Place.THREAD, Place.BLOCK) and right.value >= least
+
+
+def whole_of(expr: ir.Expr) -> ir.Expr:
+    """The value that an expression is a member or a payload of, or else the expression."""
+    while isinstance(expr, (ir.Field, ir.Payload)):
         (expr,) = walk.operands(expr)
     return expr
-
-
-def _is_result(expr: ir.Expr) -> bool:
-    """Whether a struct is printed as a function's result, which is in no address space."""
-    whole = _whole_of(expr)
-    if isinstance(whole, ir.Select):
-        return _is_result(whole.then) and _is_result(whole.otherwise)
-    if isinstance(whole, ir.Zero):
-        return not isinstance(whole.type, Record)
-    return isinstance(whole, (ir.Call, ir.Intrinsic, ir.MakeVariant))
-
-
-def _quotient(index: Code, divisor: int) -> Code:
-    """By a power of two."""
-    if index.text.isdigit():
-        return Code(str(int(index.text) // divisor))
-    return index if divisor == 1 else infix(index, ">>", Code(str(divisor.bit_length() - 1)))
-
-
-def shifted_down(index: ir.Expr, divisor: int) -> ir.Expr:
-    """An int32 that is not negative, over a power of two."""
-    count = build.int32(divisor.bit_length() - 1, index.span)
-    return build.binary(BinaryOp.SHIFT_RIGHT_ARITHMETIC, index, count, index.span, plain=True)

@@ -13,6 +13,7 @@ from sarekc.diagnostics.span import Span
 
 _PLACEHOLDER = "\0"
 _ORIGIN_MARK = "\1"
+_AT_MARGIN = "\2"
 _WIDTH = 120
 _NARROWEST = 40
 # Where a line may be broken, best first. The break falls on the first space of the match.
@@ -53,6 +54,9 @@ class Bodies:
                 for inner in self._bodies[int(number)]:
                     self._expand(inner, indentation + margin, found)
                 continue
+            if line.startswith(_AT_MARGIN):
+                found.append(Piece(line[1:], piece.origin))
+                continue
             text, is_marked, number = line.partition(_ORIGIN_MARK)
             origin = self._origins[int(number)] if is_marked else piece.origin
             # Only statements are broken, and none that has a string, a comment or a directive in it.
@@ -82,9 +86,14 @@ def _wrapped(line: str) -> Iterator[str]:
     yield indentation + line[start:]
 
 
+def at_margin(line: str) -> str:
+    """A line that is not indented with the body around it."""
+    return _AT_MARGIN + line
+
+
 def without_marks(text: str) -> str:
     """The user's own target code, made safe to go through `Bodies`."""
-    return text.replace(_PLACEHOLDER, "").replace(_ORIGIN_MARK, "")
+    return text.replace(_PLACEHOLDER, "").replace(_ORIGIN_MARK, "").replace(_AT_MARGIN, "")
 
 
 def with_line_directives(lines: Iterable[Piece]) -> Iterator[Piece]:

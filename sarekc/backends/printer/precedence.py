@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
+from functools import lru_cache
 from typing import NamedTuple
 
 
@@ -21,12 +22,18 @@ class Level(IntEnum):
 
 
 class Code(NamedTuple):
-    """`symbol` is the outermost operator. `uncast` is the operand of a cast that C's assignment would make anyway."""
+    """The text of an expression, with what must be known to put it inside another, so that no text is read back.
+
+    `symbol` is the outermost operator. `uncast` is the operand of a cast that C's assignment would make anyway.
+    """
 
     text: str
     level: Level = Level.POSTFIX
     symbol: str = ""
     uncast: "Code | None" = None
+
+    def __str__(self) -> str:
+        return self.text
 
     def within(self, loosest: Level) -> str:
         return self.text if self.level <= loosest else f"({self.text})"
@@ -62,7 +69,7 @@ def infix(left: Code, symbol: str, right: Code) -> Code:
 
 
 def prefix(symbol: str, operand: Code) -> Code:
-    text = f"({operand.text})" if operand.text.startswith("-") else operand.within(Level.PREFIX)
+    text = f"({operand.text})" if operand.symbol == "-" else operand.within(Level.PREFIX)
     return Code(symbol + text, Level.PREFIX, symbol)
 
 
@@ -103,8 +110,9 @@ _POSTFIX_SHAPE = re.compile(r"[\w:]+(<[\w: ]+>(?=@))?(@|\.\w+)*|@")
 _PREFIX_SHAPE = re.compile(r"[-~!*@]+[\w:]+(@|\.\w+)*|@@")
 
 
+@lru_cache(maxsize=1024)
 def level_of(text: str) -> Level:
-    """A safe level for target code that the compiler did not build."""
+    """A safe level for an implementation, which is code that a person wrote."""
     replaced = 1
     while replaced:
         text, replaced = _INNERMOST_BRACKETS.subn("@", text)
@@ -114,21 +122,21 @@ def level_of(text: str) -> Level:
 
 
 def verbatim(text: str) -> Code:
-    return Code(text, level_of(text))
+    return _written(text, text)
 
 
-def spell(spelling: str, arguments: Sequence[Code]) -> Code:
-    """Fills the `%s` holes. A spelling with none is the name of a function, or with no arguments a constant."""
-    pieces = spelling.strip().split("%s")
+def _written(text: str, pattern: str) -> Code:
+    """Code that a person wrote as `pattern`, whose holes have been filled."""
+    return Code(text, level_of(pattern), "-" if pattern.startswith("-") else "")
+
+
+def fill(implementation: str, arguments: Sequence[Code]) -> Code:
+    """Fills the `%s` holes. Code with none is the name of a function or, with no arguments, a constant."""
+    pieces = implementation.strip().split("%s")
     if len(pieces) == 1:
         return call(pieces[0], *arguments) if arguments else verbatim(pieces[0])
     text = pieces[0]
     for before, argument, after in zip(pieces, arguments, pieces[1:], strict=False):
         is_delimited = before.rstrip().endswith(("(", ",")) and after.lstrip().startswith((")", ","))
-        if "{" in argument.text:
-            # Braces do not hide their commas from a function that is really a macro.
-            text += f"({argument.text})"
-        else:
-            text += argument.text if is_delimited else argument.within(Level.POSTFIX)
-        text += after
-    return Code(text, level_of("x".join(pieces)))
+        text += (argument.text if is_delimited else argument.within(Level.POSTFIX)) + after
+    return _written(text, "x".join(pieces))

@@ -1,13 +1,13 @@
-"""Scalar types, literals, casts and conversions in one dialect."""
+"""Prints scalar types, literals, casts and conversions."""
 
 import math
 
 from sarekc.backends.output import Feature
-from sarekc.backends.printer.precedence import Code, Level, call, infix, prefix, spell, verbatim
-from sarekc.backends.printer.source_file import Unit
-from sarekc.backends.target import signed_of, unsigned_of
+from sarekc.backends.printer.precedence import Code, Level, call, fill, prefix
+from sarekc.backends.printer.source_file import SourceFile, Support
 from sarekc.ir import arithmetic
 from sarekc.ir.types import Number, Scalar
+from sarekc.passes.specialise import missing_scalar
 
 _FEATURES = {
     Scalar.FLOAT64: Feature.FLOAT64,
@@ -21,23 +21,23 @@ _LARGEST_DECIMAL_UNSIGNED = 1 << 24
 
 
 class Scalars:
-    def __init__(self, unit: Unit) -> None:
-        self.unit = unit
-        self.dialect = unit.dialect
+    """Prints the scalars of one file, for the C family."""
+
+    def __init__(self, file: SourceFile) -> None:
+        self.file = file
+        self.target = file.target
 
     def name(self, type_: Scalar) -> str:
         """Every use of a type passes here, so this is where its feature is noted or it is refused."""
-        if type_ not in self.dialect.scalars:
-            raise self.unit.refusal(
-                f"{self.dialect.title} has no {type_}", f"use float32, or leave out --target {self.dialect.target}"
-            )
+        if type_ not in self.target.scalars:
+            raise missing_scalar(type_, self.target, self.file.origin)
         if feature := _FEATURES.get(type_):
-            self.unit.features.add(feature)
-            self.unit.needs.add(type_.value)
-        return self.dialect.scalars[type_]
+            self.file.features.add(feature)
+            self.file.needs.add(type_.value)
+        return self.target.scalars[type_]
 
     def support(self, topic: str, template: str, stem: str, /, **values: object) -> str:
-        return self.unit.support(topic, template, stem, c=Kit(self), **values)
+        return self.file.support(topic, template, stem, c=TemplateContext(self), **values)
 
     def literal(self, value: Number, type_: Scalar, hexadecimal: bool = False) -> Code:
         self.name(type_)
@@ -46,11 +46,12 @@ class Scalars:
         if type_.is_integer:
             return self._integer(int(value), type_, hexadecimal)
         if not type_.is_storage and math.isfinite(value):
-            return _signed(_shortest_decimal(float(value), type_) + self.dialect.literal_suffixes.get(type_, ""))
+            digits = _shortest_decimal(abs(float(value)), type_) + self.target.literal_suffixes.get(type_, "")
+            return _number(digits, math.copysign(1.0, value) < 0)
         if type_ is Scalar.FLOAT32 and math.isinf(value):
-            self.unit.needs.add("infinity")
-            return _signed("-INFINITY" if value < 0 else "INFINITY")
-        bits = unsigned_of(type_)
+            self.file.needs.add("infinity")
+            return _number("INFINITY", value < 0)
+        bits = type_.unsigned
         return self.bitcast(self._integer(arithmetic.to_bits(value, type_), bits, hexadecimal=True), bits, type_)
 
     def constant(self, value: Number, type_: Scalar) -> str:
@@ -59,10 +60,10 @@ class Scalars:
         if type_ is Scalar.BOOL:
             return str(int(value))
         if type_.is_float and type_.is_storage:
-            if not self.dialect.constant_half or self._is_held_as_bits(type_):
+            if not self.target.constant_half or self._is_held_as_bits(type_):
                 return self.literal(value, type_).text
             bits = f"0x{arithmetic.to_bits(value, type_):04X}"
-            return self.dialect.constant_half.format(type=name, bits=bits, value=self.constant(value, Scalar.FLOAT32))
+            return self.target.constant_half.format(type=name, bits=bits, value=self.constant(value, Scalar.FLOAT32))
         if math.isfinite(value):
             return self.literal(value, type_).text
         return f"({0.0 if math.isnan(value) else math.copysign(1.0, value)}f / 0.0f)"
@@ -70,33 +71,34 @@ class Scalars:
     def _integer(self, value: int, type_: Scalar, hexadecimal: bool) -> Code:
         if type_.is_storage:
             return self.cast(self._integer(value, Scalar.INT32, hexadecimal), type_)
-        suffix = self.dialect.literal_suffixes.get(type_, "")
+        suffix = self.target.literal_suffixes.get(type_, "")
         if value == type_.lowest and type_.is_signed:
             return Code(f"({value + 1}{suffix} - 1)")
         if value > 9 and (hexadecimal or (not type_.is_signed and value > _LARGEST_DECIMAL_UNSIGNED)):
             return Code(f"0x{value:X}{suffix}")
-        return _signed(f"{value}{suffix}")
+        return _number(f"{abs(value)}{suffix}", value < 0)
 
     def cast(self, operand: Code, type_: Scalar) -> Code:
         """The target's own conversion, whatever that does."""
-        if self.dialect.has_pointers:
-            return Code(f"({self.name(type_)}){operand.within(Level.PREFIX)}", Level.PREFIX)
-        return call(self.name(type_), operand)
+        return Code(f"({self.name(type_)}){operand.within(Level.PREFIX)}", Level.PREFIX)
 
     def recast(self, operand: Code, type_: Scalar) -> Code:
         """Changes an integer's signedness. An assignment in C needs no cast for that."""
-        if not self.dialect.has_pointers or type_.is_storage:
+        if type_.is_storage:
             return self.cast(operand, type_)
         operand = operand.uncast or operand
         return self.cast(operand, type_)._replace(uncast=operand)
 
+    def is_nan(self, name: Code, type_: Scalar) -> str:
+        return f"{name} != {name}"
+
     def bitcast(self, operand: Code, source: Scalar, result: Scalar) -> Code:
         if self.name(source) == self.name(result):
             return operand
-        if spelling := self.dialect.bitcasts.get((source, result)):
-            return spell(spelling, [operand])
-        for between in (unsigned_of(source), signed_of(source)):
-            if (source, between) in self.dialect.bitcasts or (between, result) in self.dialect.bitcasts:
+        if function := self.target.bitcasts.get((source, result)):
+            return fill(function, [operand])
+        for between in (source.unsigned, source.signed):
+            if (source, between) in self.target.bitcasts or (between, result) in self.target.bitcasts:
                 return self.bitcast(self.bitcast(operand, source, between), between, result)
         return self.recast(operand, result)
 
@@ -107,10 +109,10 @@ class Scalars:
         single = Scalar.FLOAT32
         if source is result:
             return operand
-        if spelling := self.dialect.conversions.get((source, result)):
-            return spell(spelling, [operand])
-        if template := self.dialect.guarded_conversions.get((source, result)):
-            return call(self.support("numbers", template, f"{result}_of_{source}", result=result), operand)
+        if isinstance(own := self.target.conversions.get((source, result)), Support):
+            return call(self.support(*own, f"{result}_of_{source}", result=result), operand)
+        if own is not None:
+            return fill(own, [operand])
         if source.is_float and source.is_storage:
             if result is not single:
                 return self.convert(self.convert(operand, source, single), single, result)
@@ -135,57 +137,57 @@ class Scalars:
         return call(self.support("numbers", template, f"odd_of_{source}", source=source), operand)
 
     def _is_held_as_bits(self, type_: Scalar) -> bool:
-        return self.dialect.scalars[type_] == self.dialect.scalars[Scalar.UINT16]
+        return self.target.scalars[type_] == self.target.scalars[Scalar.UINT16]
 
 
-class Kit:
-    """What the template of a support function may ask for, as `c`. A type is a `Scalar` or its Sarek name."""
+class TemplateContext:
+    """What the macro of a support function may ask for, as `c`. A type is a `Scalar` or its Sarek name.
+
+    An operand is the result of another of these methods, or the macro's own text.
+    """
 
     def __init__(self, scalars: Scalars) -> None:
         self._scalars = scalars
-        self.static = scalars.dialect.function_prefix
+        self.static = scalars.target.function_prefix
 
     def type(self, type_: Scalar | str) -> str:
         return self._scalars.name(_scalar(type_))
 
-    def unsigned(self, type_: Scalar) -> Scalar:
-        return unsigned_of(type_)
+    def number(self, value: Number, type_: Scalar | str) -> Code:
+        return self._scalars.literal(arithmetic.convert(value, _scalar(type_)), _scalar(type_))
 
-    def number(self, value: Number, type_: Scalar | str) -> str:
-        type_ = _scalar(type_)
-        return self._scalars.literal(arithmetic.convert(value, type_), type_).text
+    def cast(self, operand: Code | str, type_: Scalar | str) -> Code:
+        return self._scalars.cast(_operand(operand), _scalar(type_))
 
-    def cast(self, text: str, type_: Scalar | str) -> str:
-        return self._scalars.cast(verbatim(text), _scalar(type_)).text
+    def convert(self, operand: Code | str, source: Scalar | str, result: Scalar | str) -> Code:
+        return self._scalars.convert(_operand(operand), _scalar(source), _scalar(result))
 
-    def convert(self, text: str, source: Scalar | str, result: Scalar | str) -> str:
-        return self._scalars.convert(verbatim(text), _scalar(source), _scalar(result)).text
+    def bitcast(self, operand: Code | str, source: Scalar | str, result: Scalar | str) -> Code:
+        code = self._scalars.bitcast(_operand(operand), _scalar(source), _scalar(result))
+        return code if code.level <= Level.PREFIX else Code(f"({code})")
 
-    def bitcast(self, text: str, source: Scalar | str, result: Scalar | str) -> str:
-        return self._scalars.bitcast(verbatim(text), _scalar(source), _scalar(result)).within(Level.PREFIX)
+    def call(self, function: str, *arguments: Code | str) -> Code:
+        return fill(function, [_operand(argument) for argument in arguments])
 
     def magnitude(self, name: str, type_: Scalar) -> str:
         """The absolute value of a signed variable, as an unsigned."""
-        bits = self._scalars.cast(Code(name), unsigned_of(type_))
-        return f"{name} < 0 ? {prefix('-', bits).text} : {bits.text}"
+        bits = self._scalars.cast(Code(name), type_.unsigned)
+        return f"{name} < 0 ? {prefix('-', bits)} : {bits}"
 
     def is_nan(self, name: str, type_: Scalar | str) -> str:
-        """A driver that may assume that there is no NaN is asked about the bits."""
-        type_ = _scalar(type_)
-        if not self._scalars.dialect.needs_precise:
-            return f"{name} != {name}"
-        scalars, bits = self._scalars, unsigned_of(type_)
-        mask = scalars.literal(signed_of(type_).highest, bits)
-        magnitude = infix(scalars.bitcast(Code(name), type_, bits), "&", mask)
-        return infix(magnitude, ">", scalars.literal(arithmetic.to_bits(math.inf, type_), bits)).text
+        return self._scalars.is_nan(Code(name), _scalar(type_))
 
 
 def _scalar(type_: Scalar | str) -> Scalar:
     return Scalar(type_) if isinstance(type_, str) else type_
 
 
-def _signed(text: str) -> Code:
-    return Code(text, Level.PREFIX if text.startswith("-") else Level.POSTFIX)
+def _operand(given: Code | str) -> Code:
+    return given if isinstance(given, Code) else Code(given, Level.POSTFIX if given.isidentifier() else Level.LOOSEST)
+
+
+def _number(magnitude: str, is_negative: bool) -> Code:
+    return prefix("-", Code(magnitude)) if is_negative else Code(magnitude)
 
 
 def _shortest_decimal(value: float, type_: Scalar) -> str:

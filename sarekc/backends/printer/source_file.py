@@ -1,38 +1,50 @@
-"""One output file while it is being made: its names, the definitions that it has needed so far, and its features."""
+"""One output file while it is being printed: its names, the definitions that it has needed so far, and its features."""
+
+from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from enum import Enum, auto
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 from sarekc.backends.output import Feature, PlacedTable
 from sarekc.backends.printer.lines import Bodies, Piece
 from sarekc.backends.printer.names import Namer
-from sarekc.backends.target import Dialect
 from sarekc.backends.templates import macro
 from sarekc.diagnostics.diagnostic import CompileError, error
 from sarekc.diagnostics.span import Span
 from sarekc.ir.target import FloatMode
 
+if TYPE_CHECKING:
+    from sarekc.backends.target import Target
+
 T = TypeVar("T")
+
+
+class Support(NamedTuple):
+    """A support function, which a macro of `TOPIC.jinja` defines in each file that calls it."""
+
+    topic: str
+    macro: str
 
 
 class Section(Enum):
     TYPES = auto()
     INTERFACE = auto()
-    """What GLSL declares outside its kernel."""
+    """What a kernel declares outside itself."""
     TABLES = auto()
     SUPPORT = auto()
     CODE = auto()
 
 
-class Unit:
-    """`origin` is the part of the user's program that is being printed, and `features` are the current kernel's.
+class SourceFile:
+    """What all the printers of one file share.
 
-    `needs` are words that the file's template looks for, to choose its headers and extensions.
+    `origin` is the part of the user's program that is being printed, and `features` are the current kernel's. `needs`
+    are words that the file's template looks for, to choose its headers and extensions.
     """
 
-    def __init__(self, dialect: Dialect, namer: Namer, origin: Span) -> None:
-        self.dialect = dialect
+    def __init__(self, target: Target, namer: Namer, origin: Span) -> None:
+        self.target = target
         self.namer = namer
         self.origin = origin
         self.features: set[Feature] = set()
@@ -46,7 +58,7 @@ class Unit:
         self._is_strict = False
 
     def render(self, topic: str, name: str, /, **values: object) -> str:
-        return macro(self.dialect.target, topic, name)(**values).strip("\n")
+        return macro(self.target.template_folders, topic, name)(**values).strip("\n")
 
     def define(self, section: Section, text: str, origin: Span | None = None) -> None:
         if text:

@@ -3,18 +3,12 @@
 import re
 from typing import assert_never
 
-from sarekc.backends.atomics import write_atomic
-from sarekc.backends.copies import write_copy
-from sarekc.backends.legalise import else_if, is_unfit_for_braces, legalise
 from sarekc.backends.output import Feature
-from sarekc.backends.printer import tiles, warps
-from sarekc.backends.printer.expressions import Expressions
-from sarekc.backends.printer.lines import comment_text, file_name, string_literal
-from sarekc.backends.printer.precedence import Code, Level, infix, rows, spell, verbatim
-from sarekc.backends.printer.routine import Frame
-from sarekc.backends.printer.types import Structs
-from sarekc.backends.printer.writer import Writer
-from sarekc.backends.targets.opencl import phases
+from sarekc.backends.printer.collectives import Collectives
+from sarekc.backends.printer.lines import at_margin, comment_text, file_name, string_literal
+from sarekc.backends.printer.precedence import Code, Level, fill, infix, level_of, rows
+from sarekc.backends.printer.routine import Routine
+from sarekc.backends.printer.types import Types
 from sarekc.diagnostics.diagnostic import error
 from sarekc.diagnostics.limits import MAX_BLOCK_DEPTH
 from sarekc.ir import build, walk
@@ -23,108 +17,85 @@ from sarekc.ir.operators import BinaryOp
 from sarekc.ir.types import Scalar
 
 _ROW_WIDTH = 80
+_HOLE = re.compile(r"\$\{(\d+)\}")
 
 
-def writer_for(structs: Structs, frame: Frame) -> "Statements":
-    return Statements(Expressions(structs, frame, lambda function: _function_name(structs, function)))
+def printer_for(types: Types, code: ir.Kernel | ir.Function) -> "Statements":
+    target, routine = types.file.target, Routine(code, types.file.namer.scope())
+    return target.statement_printer(target.expression_printer(types, routine, lambda callee: _name_of(types, callee)))
 
 
-def _function_name(structs: Structs, function: ir.Function) -> str:
+def _name_of(types: Types, function: ir.Function) -> str:
     """Defines the function on its first call, so that it comes before all its callers."""
-    unit = structs.unit
+    file = types.file
 
     def define() -> str:
-        caller = unit.origin
-        unit.origin = origin = caller if function.span.source.is_library else function.span
-        body = legalise(function.body, unit.dialect)
-        writer = writer_for(structs, Frame(unit, body, function.modes.fp))
-        name = unit.namer.fresh(function.name)
-        text = unit.render(
+        caller = file.origin
+        file.origin = origin = caller if function.span.source.is_library else function.span
+        printer, name = printer_for(types, function), file.namer.fresh(function.name)
+        text = file.render(
             "definitions",
             "function",
-            qualifiers=unit.dialect.function_prefix + "precise " * writer.frame.returns_arithmetic,
-            type=structs.name(function.result),
+            qualifiers=printer.function_qualifiers(),
+            type=types.name(function.result),
             name=name,
-            parameters=[
-                f"{writer.precision(var)}{structs.name(var.type)} {writer.bind(var)}" for var in function.parameters
-            ],
-            body=writer.body(body),
+            parameters=[f"{types.name(var.type)} {printer.bind(var)}" for var in function.parameters],
+            body=printer.body(function.body),
         )
-        unit.define_code(text, function.modes.fp, origin)
-        unit.origin = caller
+        file.define_code(text, function.modes.fp, origin)
+        file.origin = caller
         return name
 
-    return unit.once(function, define)
+    return file.once(function, define)
 
 
-class Statements(Writer):
+class Statements(Collectives):
+    """Prints the statements of one routine, for the C family."""
+
     _depth = 0
-    _is_in_phase = False
 
     def body(self, block: ir.Block) -> str:
         """The placeholder for a nested block."""
         self._depth += 1
         if self._depth > MAX_BLOCK_DEPTH:
             message = f"branches and loops nest more than {MAX_BLOCK_DEPTH} deep here, which target compilers refuse"
-            raise error("limit", message, self.unit.origin, "move the inner part into a function of values")
-        placeholder = self.nested(lambda: self._in_phases(block))
+            raise error("limit", message, self.file.origin, "move the inner part into a function of values")
+        placeholder = self.nested(lambda: self._block(block))
         self._depth -= 1
         return placeholder
 
-    def _in_phases(self, block: ir.Block) -> None:
-        if self.frame.phases is None or self._is_in_phase:
-            self._block(block)
-            return
-        for run, is_phase in phases.split(block):
-            self._is_in_phase = is_phase
-            if number := is_phase and self.frame.phases.number(run, self._depth > 1 and run[-1] is block[-1]):
-                self.unit.needs.add("phases")
-                self.perform(Code(f"SAREK_BEGIN_PHASE({number})"))
-                self._block(run)
-                self.perform(Code(f"SAREK_END_PHASE({number})"))
-            else:
-                self._block(run)
-        self._is_in_phase = False
-
-    def _starts_a_phase(self, statement: ir.Stmt) -> bool:
-        return self.frame.phases is not None and not self._is_in_phase and not phases.ends_a_phase(statement)
-
     def _block(self, block: ir.Block) -> None:
+        """A result that is only assigned to a variable goes straight there, and is not declared."""
         position = 0
         while position < len(block):
             statement = block[position]
             position += 1
+            if isinstance(statement, (ir.Atomic, ir.Shuffle, ir.Vote)):
+                match block[position : position + 1]:
+                    case (ir.Assign(var, (), ir.Read(result)),) if result is statement.result:
+                        if self.routine.reads[result] == 1 and result not in self.routine.code.inventory.assigned:
+                            self.destinations[result] = var
+                            position += 1
             self._enter(statement)
-            if isinstance(statement, ir.Declare) and (values := _first_values(statement.memory, block, position)):
-                self._array(statement.memory, values)
-                position += len(values)
-            else:
-                self._statement(statement)
-            if isinstance(statement, (ir.Let, ir.Assign)) and statement.value is not None:
-                self.expressions.operators.contraction.latest[statement.var] = statement.value
-
-    def _array(self, array: ir.Memory, values: list[ir.Expr]) -> None:
-        type_ = self.qualifiers(array) + self.structs.stored_name(array.element)
-        filled = rows([self.expressions.stored(value).text for value in values], _ROW_WIDTH) if values else []
-        self.emit("statements", "array", type=type_, name=self.bind(array), length=array.length or 1, rows=filled)
+            self._statement(statement)
 
     def _enter(self, statement: ir.Stmt) -> None:
         if not statement.span.source.is_library:
-            self.unit.origin = statement.span
+            self.file.origin = statement.span
 
     def _statement(self, statement: ir.Stmt) -> None:
         match statement:
             case ir.Let():
                 self.declare(statement.var, None if statement.value is None else self.code(statement.value))
-            case ir.Assign(value=ir.Assume(operand=ir.Read(var=same))) if same is statement.var:
-                pass
             case ir.Assign():
-                place = Code(self.frame.names[statement.var])
+                place = Code(self.routine.names[statement.var])
                 self.assign(build.read(statement.var, statement.span), place, statement.path, statement.value)
             case ir.Store():
-                self.store(statement.memory, statement.index, statement.path, statement.value)
+                self._store(statement)
             case ir.If():
                 self._if(statement)
+            case ir.IfDefined():
+                self._if_defined(statement)
             case ir.For():
                 self._for(statement)
             case ir.While():
@@ -135,29 +106,29 @@ class Statements(Writer):
             case ir.Break() | ir.Return():
                 self.perform(self._jump(statement))
             case ir.Declare():
-                self._array(statement.memory, [])
+                self._array(statement)
             case ir.Copy():
-                write_copy(self, statement)
+                self.async_copy(statement)
             case ir.AsyncCommit() | ir.AsyncWait():
-                self._async_group(statement)
+                self.async_group(statement)
             case ir.Atomic():
-                write_atomic(self, statement)
+                self.atomic(statement)
             case ir.Barrier():
-                warps.write_barrier(self, statement)
+                self.barrier(statement)
             case ir.Fence():
-                warps.write_fence(self, statement)
+                self.fence(statement)
             case ir.Shuffle():
-                warps.write_shuffle(self, statement)
+                self.conclude(statement.result, self.shuffle(statement))
             case ir.Vote():
-                warps.write_vote(self, statement)
+                self.conclude(statement.result, self.vote(statement))
             case ir.TileLoad():
-                tiles.write_tile_load(self, statement)
+                self.tile_load(statement)
             case ir.TileStore():
-                tiles.write_tile_store(self, statement)
+                self.tile_store(statement)
             case ir.TileMad():
-                tiles.write_tile_mad(self, statement)
+                self.tile_mad(statement)
             case ir.TileMap():
-                tiles.write_tile_map(self, statement, self._block)
+                self._tile_map(statement)
             case ir.Native():
                 self._native(statement)
             case ir.Check():
@@ -169,10 +140,27 @@ class Statements(Writer):
             case _:
                 assert_never(statement)
 
+    def _store(self, store: ir.Store) -> None:
+        memory, index, value = store.memory, store.index, store.value
+        if store.chunk is not None:
+            self.put(self.expressions.chunk(memory, index, value.type, store.chunk), self.code(value))
+        elif store.lane is not None:
+            self.put(self.expressions.element(memory, index, store.lane), self.code(value))
+        else:
+            self.assign(
+                build.load(memory, index, index.span), self.expressions.element(memory, index), store.path, value
+            )
+
+    def _array(self, declaration: ir.Declare) -> None:
+        array, values = declaration.memory, declaration.values
+        type_ = self.qualifiers(array) + self.types.stored_name(array.element)
+        filled = rows([self.expressions.stored(value).text for value in values], _ROW_WIDTH) if values else []
+        self.emit("statements", "array", type=type_, name=self.bind(array), length=array.length or 1, rows=filled)
+
     def _jump(self, statement: ir.Break | ir.Return) -> Code:
         if isinstance(statement, ir.Break):
             return Code("break")
-        return Code("return" if statement.value is None else f"return {self.code(statement.value).text}")
+        return Code("return" if statement.value is None else f"return {self.code(statement.value)}")
 
     def _if(self, statement: ir.If) -> None:
         only = statement.then[0] if len(statement.then) == 1 and not statement.otherwise else None
@@ -185,15 +173,23 @@ class Statements(Writer):
             self.emit(
                 "statements", template, condition=self.code(statement.condition).text, body=self.body(statement.then)
             )
-            if (following := else_if(statement)) is None or self._starts_a_phase(following):
+            if (following := walk.else_if(statement)) is None:
                 break
             statement, template = following, "else_if_branch"
             self._enter(statement)
         self.emit("statements", "end_of_branches", otherwise=statement.otherwise and self.body(statement.otherwise))
 
+    def _if_defined(self, statement: ir.IfDefined) -> None:
+        """Its blocks open no scope in the target, so their names stay taken."""
+        self.line(at_margin(f"#ifdef {statement.macro}"))
+        self._block(statement.then)
+        self.line(at_margin("#else"))
+        self._block(statement.otherwise)
+        self.line(at_margin("#endif"))
+
     def _for(self, loop: ir.For) -> None:
         first = self.code(loop.first).assigned
-        with self.frame.scope.block():
+        with self.routine.scope.block():
             name = self.bind(loop.var)
             relation, bound, is_safe = _exit_test(loop)
             limit = self.code(bound)
@@ -201,45 +197,63 @@ class Statements(Writer):
                 "statements",
                 "counted_loop",
                 unroll=self.unroll(loop.unroll),
-                type=self.precision(loop.var) + self.structs.name(loop.var.type),
+                type=self.qualifiers(loop.var) + self.types.name(loop.var.type),
                 name=name,
                 first=first,
                 condition=relation and infix(Code(name), relation, limit).text,
-                step=self._step(loop, name, runs_to_end_of_type=relation is None),
+                step=name + ("--" if loop.descending else "++"),
                 body=self.body(loop.body),
                 last=None if is_safe else limit.within(Level.SUM),
             )
 
-    def _step(self, loop: ir.For, name: str, runs_to_end_of_type: bool) -> str:
-        if not (runs_to_end_of_type and self.dialect.guards_wrapping_counters):
-            return name + ("--" if loop.descending else "++")
-        # As it unrolls, NVVM 7.0 makes a signed step past the end of the type early, and then drops the loop's exit.
-        counter, one = build.read(loop.var, loop.span), ir.Const(1, build.scalar_type(loop.last), loop.span)
-        wrapping = ir.Binary(BinaryOp.SUBTRACT if loop.descending else BinaryOp.ADD, counter, one, one.type, loop.span)
-        return f"{name} = {self.code(wrapping).assigned}"
+    def _tile_map(self, statement: ir.TileMap) -> None:
+        tile = self.declare(statement.result, self.code(statement.tile))
+        with self.routine.scope.block():
+            counter = self.routine.scope.fresh("slot")
+            element = Code(self.file.render("tiles", "element", tile=tile, slot=counter))
 
-    def _async_group(self, statement: ir.AsyncCommit | ir.AsyncWait) -> None:
-        if self.dialect.has_async_copies:
-            pending = statement.pending if isinstance(statement, ir.AsyncWait) else None
-            stem = "commit_copies" if pending is None else f"wait_for_copies_but_{pending}"
-            self.perform(Code(self.scalars.support("memory", "copy_group", stem, pending=pending) + "()"))
+            def write_body() -> None:
+                self.declare(statement.element, element)
+                self._block(statement.body)
+                self.put(element, self.code(statement.value))
+
+            body = self.nested(write_body)
+        self.emit(
+            "statements",
+            "counted_loop",
+            unroll=self.unroll(0),
+            type=self.scalars.name(Scalar.INT32),
+            name=counter,
+            first=0,
+            condition=f"{counter} < {self.file.render('tiles', 'element_count', tile=tile)}",
+            step=f"{counter}++",
+            body=body,
+            last=None,
+        )
 
     def _native(self, native: ir.Native) -> None:
-        expressions = self.expressions
-        arguments = [expressions.memory(a) if isinstance(a, ir.Memory) else self.code(a) for a in native.arguments]
-        spelling = expressions.spelling(native.primitive).strip()
-        if native.is_inline:
-            text = re.sub(r"\$\{(\d+)\}", lambda hole: arguments[int(hole[1])].within(Level.POSTFIX), spelling)
-        elif native.result is None and not arguments and spelling.isidentifier():
-            text = f"{spelling}()"
-        else:
-            text = spell(spelling, arguments).text
-        bare = text.rstrip("; \n")
-        if native.result is None and re.search(r"[;={\n]|//", bare):
-            lines = text if text.endswith((";", "}")) or "#" in text else f"{text};"
-            self.emit("statements", "native_block", lines=[line.strip() for line in lines.split("\n")])
+        """The user's code is an expression, unless it has no result and looks like statements."""
+        expressions, given = self.expressions, self.expressions.implementation(native.primitive).strip()
+        arguments = [
+            expressions.memory(each) if isinstance(each, ir.Memory) else expressions.argument(each)
+            for each in native.arguments
+        ]
+        if native.result is None and not (arguments or native.is_inline) and given.isidentifier():
+            given += "()"
+
+        def filled(code: str) -> Code:
+            if not native.is_inline:
+                return fill(code, arguments)
+            text = _HOLE.sub(lambda hole: arguments[int(hole[1])].within(Level.POSTFIX), code)
+            return Code(text, level_of(_HOLE.sub("x", code)))
+
+        bare = given.rstrip("; \n")
+        if native.result is None and re.search(r"[;={\n]|//", _HOLE.sub("x", bare)):
+            is_closed = _HOLE.sub("x", given).endswith((";", "}")) or "#" in given
+            lines = f"{filled(given)}{'' if is_closed else ';'}".split("\n")
+            self.emit("statements", "native_block", lines=[line.strip() for line in lines])
         elif bare:
-            self.conclude(native.result, verbatim(bare))
+            self.conclude(native.result, filled(bare))
 
     def _assertion(self, check: ir.Check) -> None:
         self._use_printf()
@@ -254,32 +268,15 @@ class Statements(Writer):
             type_ = build.scalar_type(value)
             if type_.is_storage:
                 value = build.convert(value, Scalar.FLOAT32 if type_.is_float else Scalar.INT32, value.span)
-            length = self.dialect.long_format if type_.is_integer and type_.bits == 64 else ""
+            length = self.target.long_format if type_.is_integer and type_.bits == 64 else ""
             text += conversion[:-1] + length + conversion[-1] + after.replace("%", "%%")
             values.append(self.expressions.stored(value).text)
         if text:
             self.emit("statements", "print", arguments=[string_literal(text), *values])
 
     def _use_printf(self) -> None:
-        self.unit.features.add(Feature.PRINTF)
-        self.unit.needs.add("printf")
-
-
-def _first_values(array: ir.Memory, block: ir.Block, start: int) -> list[ir.Expr]:
-    """The values of the stores from `start` on, if they fill the array in order and so can be its initialiser."""
-    values: list[ir.Expr] = []
-    for position in range(start, min(len(block), start + (array.length or 0))):
-        store = block[position]
-        if not isinstance(store, ir.Store) or store.memory is not array or store.path:
-            return []
-        is_in_order = isinstance(store.index, ir.Const) and store.index.value == len(values)
-        parts = walk.subexpressions(store.value)
-        if not is_in_order or is_unfit_for_braces(store.value):
-            return []
-        if any(isinstance(part, ir.Load) and part.memory is array for part in parts):
-            return []
-        values.append(store.value)
-    return values if len(values) == array.length else []
+        self.file.features.add(Feature.PRINTF)
+        self.file.needs.add("printf")
 
 
 def _exit_test(loop: ir.For) -> tuple[str | None, ir.Expr, bool]:

@@ -7,36 +7,35 @@ table is a variable, which is filled once; a host can avoid even that copy by bi
 
 from collections.abc import Sequence
 
-from sarekc.backends import words
+from sarekc.analysis.shared_layout import size_of
 from sarekc.backends.output import PlacedTable
 from sarekc.backends.printer.precedence import rows
 from sarekc.backends.printer.source_file import Section
-from sarekc.backends.printer.types import Structs
-from sarekc.backends.storage import size_of
-from sarekc.ir import build
+from sarekc.backends.printer.types import Types
+from sarekc.ir import arithmetic, build
 from sarekc.ir import nodes as ir
-from sarekc.ir.layout import layout_of, round_up
+from sarekc.ir.layout import layout_of, raw_record, round_up, word_type
 from sarekc.ir.types import Record, Variant
 
 _ROW_WIDTH = 112
 _LARGEST_SMALL_TABLE_BYTES = 128
 
 
-def table_name(structs: Structs, table: ir.Memory) -> str:
+def table_name(types: Types, table: ir.Memory) -> str:
     """Declares the table on its first use."""
-    unit = structs.unit
+    file = types.file
 
     def declare() -> str:
-        type_ = structs.stored_name(table.element)
-        filled = rows((_initialiser(structs, value) for value in table.contents), _ROW_WIDTH)
-        name = unit.namer.fresh(table.name)
+        type_ = types.stored_name(table.element)
+        filled = rows((_initialiser(types, value) for value in table.contents), _ROW_WIDTH)
+        name = file.namer.fresh(table.name)
         is_large = size_of(table) > _LARGEST_SMALL_TABLE_BYTES
-        placed = unit.large_tables
+        placed = file.large_tables
         if is_large:
             placed.append(PlacedTable(table, round_up(_end_of(placed), layout_of(table.element).alignment)))
         else:
-            unit.small_table_bytes += size_of(table)
-        text = unit.render(
+            file.small_table_bytes += size_of(table)
+        text = file.render(
             "definitions",
             "table",
             type=type_,
@@ -44,15 +43,15 @@ def table_name(structs: Structs, table: ir.Memory) -> str:
             length=len(table.contents),
             rows=filled,
             is_large=is_large,
-            small_bytes=unit.small_table_bytes,
-            binding=unit.table_binding,
+            small_bytes=file.small_table_bytes,
+            binding=file.table_binding,
             offset=placed[-1].offset if is_large else None,
-            block=unit.namer.generated(f"{name}_buffer") if is_large else None,
+            block=file.namer.generated(f"{name}_buffer") if is_large else None,
         )
-        unit.define(Section.TABLES, text, unit.origin if table.span.source.is_library else table.span)
+        file.define(Section.TABLES, text, file.origin if table.span.source.is_library else table.span)
         return name
 
-    return unit.once(table, declare)
+    return file.once(table, declare)
 
 
 def table_buffer(tables: Sequence[PlacedTable]) -> bytes:
@@ -61,7 +60,7 @@ def table_buffer(tables: Sequence[PlacedTable]) -> bytes:
     for table, offset in tables:
         size = layout_of(table.element).size
         data += bytes(offset - len(data))
-        data += b"".join([words.constant_bits(value).to_bytes(size, "little") for value in table.contents])
+        data += b"".join([_constant_bits(value).to_bytes(size, "little") for value in table.contents])
     return bytes(data)
 
 
@@ -73,18 +72,33 @@ def _braced(items: list[str]) -> str:
     return "{" + ", ".join(items) + "}"
 
 
-def _initialiser(structs: Structs, value: ir.Expr) -> str:
+def _initialiser(types: Types, value: ir.Expr) -> str:
     type_, span = value.type, value.span
     if isinstance(value, ir.Const):
-        return structs.scalars.constant(value.value, value.type)
+        return types.scalars.constant(value.value, value.type)
     if isinstance(value, ir.MakeRecord):
-        return _braced([_initialiser(structs, member) for member in value.members])
+        return _braced([_initialiser(types, member) for member in value.members])
     if isinstance(type_, Record):
-        return _braced([_initialiser(structs, build.zero(member.type, span)) for member in type_.members])
+        return _braced([_initialiser(types, build.zero(member.type, span)) for member in type_.members])
     assert isinstance(type_, Variant), f"a table cannot hold {type_}"
     made = value if isinstance(value, ir.MakeVariant) else ir.MakeVariant(0, None, type_, span)
-    word = words.word_type(type_)
-    held = [structs.scalars.literal(bits, word, hexadecimal=True).text for bits in words.constant_words(made)]
-    if held and structs.dialect.has_pointers:
-        held = [_braced([_braced(held)])]
-    return _braced([structs.struct(type_).tags[made.tag], *held])
+    word = word_type(type_)
+    held = [types.scalars.literal(bits, word, hexadecimal=True).text for bits in _constant_words(made)]
+    return _braced([types.struct(type_).tags[made.tag], *types.payload_initialiser(held)])
+
+
+def _constant_words(value: ir.MakeVariant) -> list[int]:
+    """The payload of a constant variant, as the words of its raw record."""
+    size = word_type(value.type).bits
+    bits = 0 if value.payload is None else _constant_bits(value.payload)
+    return [bits >> (size * number) & ((1 << size) - 1) for number in range(len(raw_record(value.type).members) - 1)]
+
+
+def _constant_bits(value: ir.Expr) -> int:
+    """The bytes of a constant in memory, as one little-endian number."""
+    offsets = layout_of(value.type).offsets
+    if isinstance(value, ir.MakeRecord):
+        return sum(_constant_bits(member) << 8 * start for member, start in zip(value.members, offsets, strict=True))
+    if isinstance(value, ir.MakeVariant):
+        return value.tag | (0 if value.payload is None else _constant_bits(value.payload) << 8 * offsets[0])
+    return arithmetic.to_bits(value.value, value.type) if isinstance(value, ir.Const) else 0

@@ -1,23 +1,24 @@
 """Names the types of a file, and declares its records, variants and tiles so that each has the one layout."""
 
-from typing import assert_never
+from typing import ClassVar, assert_never
 
+from sarekc.backends.entry_names import identifier
 from sarekc.backends.output import Feature
 from sarekc.backends.printer.lines import without_marks
-from sarekc.backends.printer.names import identifier, type_identifier
+from sarekc.backends.printer.names import type_identifier
 from sarekc.backends.printer.scalars import Scalars
 from sarekc.backends.printer.source_file import Section
-from sarekc.backends.words import raw_record
 from sarekc.frozen import frozen
-from sarekc.ir.layout import layout_of
-from sarekc.ir.types import Member, Opaque, Record, Scalar, Tile, Type, Variant
-
-LANES = "xyzw"
+from sarekc.ir.layout import layout_of, raw_record
+from sarekc.ir.types import Opaque, Record, Scalar, ShortVector, Tile, Type, Variant
 
 
 @frozen
 class Struct:
-    """For a variant, `members` are those of its raw record; `tags` and `payloads` have an item for each case."""
+    """The names in the declaration of a record or a variant.
+
+    For a variant, `members` are those of its raw record, and `tags` and `payloads` have an item for each case.
+    """
 
     name: str
     members: tuple[str, ...]
@@ -25,12 +26,15 @@ class Struct:
     payloads: tuple[str, ...] = ()
 
 
-class Structs:
+class Types:
+    """Prints the types of one file, for the C family. `renamed_members` replaces names that no member may have."""
+
+    renamed_members: ClassVar[dict[str, str]] = {}
+
     def __init__(self, scalars: Scalars) -> None:
         self.scalars = scalars
-        self.unit = scalars.unit
-        self.dialect = scalars.dialect
-        self._vectors: dict[Type, Scalar] = {}
+        self.file = scalars.file
+        self.target = scalars.target
 
     def name(self, type_: Type) -> str:
         match type_:
@@ -39,15 +43,18 @@ class Structs:
             case Record() | Variant():
                 return self.struct(type_).name
             case Opaque():
-                if spelling := dict(type_.spellings).get(self.dialect.target):
-                    self.unit.needs |= self.dialect.needs_of(spelling)
-                    return without_marks(spelling)
-                raise self.unit.refusal(
-                    f"the type `{type_}` has no spelling for {self.dialect.title}",
-                    f'add `{self.dialect.target} = "..."` to its [@@sarek.device] attribute',
+                if code := dict(type_.implementations).get(self.target.name):
+                    self.file.needs |= self.target.needs_of(code)
+                    return without_marks(code)
+                raise self.file.refusal(
+                    f"the type `{type_}` has no implementation for {self.target.title}",
+                    f'add `{self.target.name} = "..."` to its [@@sarek.device] attribute',
                 )
+            case ShortVector():
+                self.scalars.name(type_.lane)
+                return f"{self.target.vector_stems[type_.lane]}{type_.lanes}"
             case Tile():
-                return self.unit.once(type_, lambda: self._declare_tile(type_))
+                return self.file.once(type_, lambda: self._declare_tile(type_))
             case _:
                 assert_never(type_)
 
@@ -56,43 +63,62 @@ class Structs:
         return self.name(Scalar.INT32 if type_ is Scalar.BOOL else type_)
 
     def struct(self, type_: Record | Variant) -> Struct:
-        if lane := self._vectors.get(type_):
-            assert isinstance(type_, Record)
-            self.scalars.name(lane)
-            return Struct(f"{self.dialect.vector_stems[lane]}{len(type_.members)}", tuple(LANES))
         if isinstance(type_, Record):
-            return self.unit.once(type_, lambda: self._declare_record(type_))
-        return self.unit.once(type_, lambda: self._declare_variant(type_))
+            return self.file.once(type_, lambda: self._declare_record(type_))
+        return self.file.once(type_, lambda: self._declare_variant(type_))
 
-    def vector(self, lane: Scalar, count: int) -> Record | Scalar:
-        """The target's own vector type, such as `float4`. The printer treats it as a record of its lanes."""
+    def share_struct(self, record: Type, variant: Variant) -> None:
+        """Makes a variant's struct that of its raw record too."""
+        self.file.once(record, lambda: self.struct(variant))
 
-        def make() -> Record:
-            record = Record("vector", "vector", tuple(Member(letter, lane) for letter in LANES[:count]))
-            self._vectors[record] = lane
-            return record
+    def stem(self, type_: Type) -> str:
+        """For the name of a support function of this type."""
+        if isinstance(type_, Tile):
+            return (
+                f"tile_{type_.role}" + "_bf16" * (type_.element is Scalar.BFLOAT16) + "_transposed" * type_.transposed
+            )
+        return identifier(self.name(type_))
 
-        return lane if count == 1 else self.unit.once(("vector", lane, count), make)
+    def payload_initialiser(self, words: list[str]) -> list[str]:
+        """The items after the tag, in the initialiser of a variant that holds these words."""
+        return ["{{" + ", ".join(words) + "}}"] if words else []
 
-    def is_vector(self, type_: Type) -> bool:
-        return type_ in self._vectors
+    def constructor(self, variant: Variant, tag: int) -> str:
+        """The function that makes one case of a variant, which is defined on first use."""
+
+        def define() -> str:
+            struct, case = self.struct(variant), variant.cases[tag]
+            name = self.file.namer.fresh(f"make_{case.name}")
+            text = self.file.render(
+                "definitions",
+                "constructor",
+                static=self.target.function_prefix,
+                name=name,
+                variant=struct.name,
+                tag=struct.tags[tag],
+                type=case.payload and self.name(case.payload),
+                member=struct.payloads[tag],
+                has_union=len(struct.members) > 1,
+            )
+            self.file.define(Section.SUPPORT, text)
+            return name
+
+        return self.file.once((variant, tag), define)
 
     def _declare_record(self, record: Record) -> Struct:
         types = [self.stored_name(member.type) for member in record.members]
-        scope = self.unit.namer.scope()
-        # GLSL takes `.length` for the method of its arrays.
-        avoided = {} if self.dialect.has_pointers else {"length": "length_"}
+        scope = self.file.namer.scope()
         stems = (_lower_first(identifier(member.name)) for member in record.members)
-        members = tuple(scope.fresh(avoided.get(stem, stem)) for stem in stems)
-        name = self.unit.namer.fresh(type_identifier(record.name))
+        members = tuple(scope.fresh(self.renamed_members.get(stem, stem)) for stem in stems)
+        name = self.file.namer.fresh(type_identifier(record.name))
         fields = list(zip(types, members, strict=True))
-        text = self.unit.render("definitions", "record", name=name, members=fields, size=layout_of(record).size)
-        self.unit.define(Section.TYPES, text)
+        text = self.file.render("definitions", "record", name=name, members=fields, size=layout_of(record).size)
+        self.file.define(Section.TYPES, text)
         return Struct(name, members)
 
     def _declare_variant(self, variant: Variant) -> Struct:
         raw = raw_record(variant)
-        scope = self.unit.namer.scope()
+        scope = self.file.namer.scope()
         scope.fresh("words")
         payloads = tuple(scope.fresh(_lower_first(case.name)) for case in variant.cases)
         cases = [
@@ -100,10 +126,10 @@ class Structs:
             for case, payload in zip(variant.cases, payloads, strict=True)
             if case.payload is not None
         ]
-        name = self.unit.namer.fresh(type_identifier(variant.name))
-        tags = tuple(self.unit.namer.fresh(f"{name}_{case.name}") for case in variant.cases)
+        name = self.file.namer.fresh(type_identifier(variant.name))
+        tags = tuple(self.file.namer.fresh(f"{name}_{case.name}") for case in variant.cases)
         words = [member.name for member in raw.members[1:]]
-        text = self.unit.render(
+        text = self.file.render(
             "definitions",
             "variant",
             name=name,
@@ -113,23 +139,22 @@ class Structs:
             words=words,
             size=layout_of(variant).size,
         )
-        self.unit.define(Section.TYPES, text)
+        self.file.define(Section.TYPES, text)
         return Struct(name, ("tag", *words), tags, payloads)
 
     def _declare_tile(self, tile: Tile) -> str:
-        if not self.dialect.has_tiles:
-            raise self.unit.refusal(
-                f"{self.dialect.title} has no matrix units, so it cannot run `Mma`",
-                "build this kernel for CUDA, Vulkan or Metal",
+        if tile.element not in self.target.tile_elements:
+            raise self.file.refusal(
+                f"{self.target.title} has no matrix units, so it cannot run `Mma`",
+                "build this kernel for a target that has them",
             )
-        self.unit.features |= {Feature.MATRIX_UNITS, Feature.WARPS}
+        self.file.features |= {Feature.MATRIX_UNITS, Feature.WARPS}
         if tile.element is not Scalar.FLOAT32:
             self.scalars.name(tile.element)
             is_brain = tile.element is Scalar.BFLOAT16
-            self.unit.features.add(Feature.BFLOAT16_MATRIX_UNITS if is_brain else Feature.FLOAT16)
-        stem = f"tile_{tile.role}" + "_bf16" * (tile.element is Scalar.BFLOAT16) + "_transposed" * tile.transposed
-        name = self.unit.namer.fresh(type_identifier(stem))
-        self.unit.define(Section.TYPES, self.unit.render("tiles", "declaration", name=name, tile=tile))
+            self.file.features.add(Feature.BFLOAT16_MATRIX_UNITS if is_brain else Feature.FLOAT16)
+        name = self.file.namer.fresh(type_identifier(self.stem(tile)))
+        self.file.define(Section.TYPES, self.file.render("tiles", "declaration", name=name, tile=tile))
         return name
 
 

@@ -1,1 +1,1 @@
-"""One dialect for each target."""
+"""One package for each target. A new package is found by its folder, and needs no other registration."""

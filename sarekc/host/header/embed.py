@@ -3,8 +3,9 @@
 import struct
 from collections.abc import Callable, Sequence
 
+from sarekc.backends.entry_names import identifier
 from sarekc.backends.output import OutputFile
-from sarekc.backends.printer.names import identifier
+from sarekc.backends.target import target_named
 from sarekc.backends.templates import environment
 from sarekc.host.header.names import Names
 from sarekc.host.header.text import comment_text
@@ -13,11 +14,11 @@ from sarekc.host.header.text import comment_text
 def embedded(
     files: Sequence[OutputFile], target: str, stem: str, prefix: str, to_spirv: Callable[[OutputFile], bytes]
 ) -> tuple[str, str]:
-    """The name and text of `STEM_TARGET.h`: the SPIR-V of each kernel for Vulkan, and the source for the others."""
+    """The name and text of `STEM_TARGET.h`: the SPIR-V of each kernel if a host loads that, or else the source."""
     names = Names(prefix, ())
     arrays = []
     for file in files:
-        if target == "vulkan":
+        if target_named(target).binary_format == "spirv":
             words = [f"0x{word:08x}" for (word,) in struct.iter_unpack("<I", to_spirv(file))]
             arrays.append(("uint32_t", names.claim(file.entry_points[0].kernel.name, "spirv"), _rows(words, 9)))
         else:

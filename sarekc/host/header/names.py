@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable
 
-from sarekc.backends.printer.names import GENERATED_PREFIX, Namer, Scope, identifier
+from sarekc.backends.entry_names import GENERATED_PREFIX, identifier, released_words
+from sarekc.backends.printer.names import Namer, Scope
 
 # Macros of common C libraries and of windows.h that a Sarek name could spell. CUDA's list has the keywords.
 _MACROS = (
@@ -41,8 +42,8 @@ class Names:
 
     def members(self) -> Scope:
         """For the members of one struct."""
-        return Namer(["cuda"], mentioned=f"{_MACROS} {_TYPES}".split()).scope()
+        return Namer(released_words("cuda"), mentioned=f"{_MACROS} {_TYPES}".split()).scope()
 
     def parameters(self) -> Namer:
         """Its scopes hide nothing that a launcher's body names. Ask once every name at file scope is claimed."""
-        return Namer(["cuda"], mentioned=[*self._taken, *_LOCALS.split()])
+        return Namer(released_words("cuda"), mentioned=[*self._taken, *_LOCALS.split()])

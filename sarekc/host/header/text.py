@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 
 from sarekc.analysis.facts import default_grid, uses_warps
+from sarekc.backends.entry_names import entry_name, host_stub_name, identifier
 from sarekc.backends.output import Feature
-from sarekc.backends.printer.names import Namer, entry_name, host_stub_name, identifier
+from sarekc.backends.printer.names import Namer
 from sarekc.backends.templates import environment
 from sarekc.diagnostics.diagnostic import CompileError
 from sarekc.frozen import unique

@@ -1,23 +1,32 @@
 """Passes generated code to each target's own compiler. A missing compiler or a compile error is a `ToolchainError`."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 from sarekc.backends.output import OutputFile
+from sarekc.backends.target import target_named
 from sarekc.runtime.compilers import clang, nvrtc, shaderc
 from sarekc.runtime.errors import ToolchainError
 
 
+class Compiler(NamedTuple):
+    """A vendor's compiler. `check` takes a file and an architecture, and gives the warnings."""
+
+    check: Callable[[OutputFile, str | None], str]
+    describe: Callable[[], str]
+
+
+COMPILERS = {
+    "nvrtc": Compiler(lambda file, arch: nvrtc.compile_cuda(file, arch or nvrtc.default_arch(file))[1], nvrtc.describe),
+    "clang for OpenCL": Compiler(lambda file, _: clang.check_opencl(file), clang.describe_opencl),
+    "shaderc": Compiler(lambda file, _: shaderc.compile_glsl(file)[1], shaderc.describe),
+    "Metal": Compiler(lambda file, _: clang.check_metal(file), clang.describe_metal),
+}
+
+
 def validate(file: OutputFile, arch: str | None = None) -> str:
-    """Compiles a file to check it, and returns the warnings or an empty string. `arch` applies only to CUDA."""
-    match file.target:
-        case "cuda":
-            return nvrtc.compile_cuda(file, arch or nvrtc.default_arch(file))[1]
-        case "opencl":
-            return clang.check_opencl(file)
-        case "vulkan":
-            return shaderc.compile_glsl(file)[1]
-        case "metal":
-            return clang.check_metal(file)
-        case _:
-            raise _no_compiler(file.target)
+    """Compiles a file to check it, and returns the warnings or an empty string."""
+    return _compiler_of(file.target).check(file, arch)
 
 
 def to_ptx(file: OutputFile, arch: str | None = None) -> str:
@@ -34,18 +43,10 @@ def to_spirv(file: OutputFile) -> bytes:
 
 def describe_compiler(target: str) -> str:
     """Returns the name and version of the compiler that `validate` uses."""
-    match target:
-        case "cuda":
-            return nvrtc.describe()
-        case "opencl":
-            return clang.describe_opencl()
-        case "vulkan":
-            return shaderc.describe()
-        case "metal":
-            return clang.describe_metal()
-        case _:
-            raise _no_compiler(target)
+    return _compiler_of(target).describe()
 
 
-def _no_compiler(target: str) -> ToolchainError:
-    return ToolchainError(f"sarekc knows no compiler that can check {target} code")
+def _compiler_of(target: str) -> Compiler:
+    if (name := target_named(target).compiler) is None:
+        raise ToolchainError(f"sarekc knows no compiler that can check {target} code")
+    return COMPILERS[name]

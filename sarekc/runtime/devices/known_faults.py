@@ -5,11 +5,11 @@ docs/architecture.md lists the same bugs, and tests/runtime/test_known_faults.py
 
 from collections.abc import Iterable
 
-from sarekc.backends.legalise import legalise
-from sarekc.backends.targets.vulkan import Vulkan
+from sarekc.backends.targets.vulkan import NESTING_PASSES
 from sarekc.backends.templates import environment
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
+from sarekc.passes.manager import PassManager
 from sarekc.stack import on_deep_stack
 
 LOOP_LIMIT = "lavapipe 22.3 ends a thread's loops after 65,535 rounds in all"
@@ -39,10 +39,11 @@ def nesting_suspicions(kernels: Iterable[ir.Kernel]) -> list[str]:
     """Returns a message for each kernel that may hit `NESTING_LIMIT`."""
     suspicions = []
     for kernel in dict.fromkeys(kernels):
+        (kernel,) = PassManager().run(ir.Program((kernel,)), NESTING_PASSES).kernels
         depths: dict[ir.Function, int] = {}
         for function in walk.called_functions([kernel.body]):
-            depths[function] = _depth(legalise(function.body, Vulkan()), depths)
-        if (depth := _depth(legalise(kernel.body, Vulkan()), depths)) > _SAFE_DEPTH:
+            depths[function] = _depth(function.body, depths)
+        if (depth := _depth(kernel.body, depths)) > _SAFE_DEPTH:
             suspicions.append(f"`{kernel.name}` nests about {depth} conditions, and {NESTING_LIMIT}, a known fault")
     return suspicions
 

@@ -18,8 +18,9 @@ from sarekc.host.abi import abi_of
 from sarekc.interpreter.dtypes import Array
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
-from sarekc.ir.layout import WIDEST_ACCESS_BYTES, layout_of, round_up
+from sarekc.ir.layout import WIDEST_ACCESS_BYTES, round_up
 from sarekc.ir.operators import Space
+from sarekc.passes.legalise.words import lane_type
 from sarekc.runtime import installing
 from sarekc.runtime.arguments import argument_block
 from sarekc.runtime.compilers import to_spirv
@@ -69,7 +70,8 @@ def find_devices() -> list["VulkanDevice"]:
 @on_deep_stack
 def _has_shared_64_bit_atomics(kernel: ir.Kernel) -> bool:
     cells = (statement.memory for statement in walk.statements(kernel.body) if isinstance(statement, ir.Atomic))
-    return any(memory.space is Space.SHARED and layout_of(memory.element).size == 8 for memory in cells)
+    numbers = (lane_type(memory.element) for memory in cells if memory.space is Space.SHARED)
+    return any(number.bits == 64 for number in numbers)
 
 
 @frozen

@@ -1,20 +1,60 @@
 """CUDA C++, for nvcc and for NVRTC."""
 
 import re
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
-from sarekc.backends.target import Dialect, unsigned_of
+from sarekc.backends.target import C_VECTOR_TYPES, INTEGER_BUILT_INS, Architecture, Target
+from sarekc.backends.targets.cuda.built_ins import BUILT_INS, FAST_BUILT_INS
+from sarekc.backends.targets.cuda.printer import CudaExpressions
+from sarekc.backends.targets.cuda.struct_choices import name_struct_choices
 from sarekc.ir.operators import AtomicOp, BinaryOp, Place, ShuffleOp, VoteOp
 from sarekc.ir.target import FloatMode
 from sarekc.ir.types import NUMBERS, Scalar
+from sarekc.passes.checks import drop_assumptions
+from sarekc.passes.comments import comment_library_calls
+from sarekc.passes.legalise.atomics import lower_atomics
+from sarekc.passes.legalise.branch_chains import cut_branch_chains
+from sarekc.passes.legalise.indices import widen_shared_offsets
+from sarekc.passes.legalise.initialisers import initialise_arrays, write_out_zeros
+from sarekc.passes.legalise.operands import limit_expression_depth
+from sarekc.passes.legalise.positions import lower_positions
+from sarekc.passes.legalise.shuffles import lower_shuffles
+from sarekc.passes.legalise.wide_copies import make_copies_synchronous, widen_copies
+from sarekc.passes.legalise.wrapping import (
+    cast_shift_operands,
+    mask_shift_counts,
+    wrap_signed_arithmetic,
+)
+from sarekc.passes.legalise.wrapping_counters import guard_wrapping_counters, wrap_final_steps
+from sarekc.passes.manager import Pass
+from sarekc.passes.simplify import simplify
+from sarekc.passes.specialise import specialise
+from sarekc.passes.warp_size import fix_warp_size
 
+_WARP_SIZE = 32
+_FIRST_WITH_ASYNC_COPIES = 80
 # Each function of these headers either has its type in its name, or takes a value whose type has been spelt out.
 _HEADER_WORDS = {"float16": r"\b(__\w*half|(make_)?half2?\b)", "bfloat16": r"\b(__\w*|nv_|make_)bfloat16"}
 
 
-class Cuda(Dialect):
-    target = "cuda"
+class Cuda(Target):
+    name = "cuda"
     title = "CUDA"
     extension = "cu"
+    default_architecture = Architecture(
+        "any",
+        warp_sizes=(_WARP_SIZE,),
+        max_shared_bytes=227 * 1024,
+        max_static_shared_bytes=48 * 1024,
+        max_block=(1024, 1024, 64),
+        max_parameter_bytes=4096,
+        has_async_copies=True,
+    )
+    compiler = "nvrtc"
+    highlights = rf"(?P<keyword>__\w+__)|(?P<type>{C_VECTOR_TYPES}|__half)"
+        r"|(?P<builtin>threadIdx|blockIdx|blockDim|gridDim|__\w+)"
 
     scalars = {
         Scalar.BOOL: "bool",
@@ -33,11 +73,15 @@ class Cuda(Dialect):
     }
     literal_suffixes = {Scalar.UINT32: "u", Scalar.INT64: "LL", Scalar.UINT64: "ULL", Scalar.FLOAT32: "f"}
     vector_stems = dict(zip(NUMBERS, ("int", "uint", "longlong", "ulonglong", "float", "double"), strict=True))
+    tile_elements = frozenset({Scalar.FLOAT16, Scalar.BFLOAT16, Scalar.FLOAT32})
     constant_half = "{type}_raw{{{bits}}}"
 
     vector_form = "make_{type}({items})"
     function_prefix = "static __device__ inline "
+    long_format = "ll"
 
+    built_ins = {**INTEGER_BUILT_INS, **BUILT_INS}
+    fast_built_ins = FAST_BUILT_INS
     bitcasts = {
         (Scalar.FLOAT32, Scalar.INT32): "__float_as_int",
         (Scalar.FLOAT32, Scalar.UINT32): "__float_as_uint",
@@ -98,24 +142,53 @@ class Cuda(Dialect):
         VoteOp.BALLOT: "__ballot_sync(0xFFFFFFFFu, %s)",
     }
 
-    has_async_copies = True
-    widens_shared_offsets = True
-    guards_wrapping_counters = True
-    long_format = "ll"
+    expression_printer = CudaExpressions
 
-    warp_size = 32
-    warp_sizes = (32,)
-    max_shared_bytes = 227 * 1024
-    max_static_shared_bytes = 48 * 1024
-    max_block = (1024, 1024, 64)
-    max_parameter_bytes = 4096
+    def architecture_named(self, name: str) -> Architecture:
+        """PTX for an older GPU runs on a newer one, so an older architecture has no lower limits."""
+        number = re.fullmatch(r"(?:sm_|compute_)?(\d+)[af]?", name)
+        if number is None:
+            return self.default_architecture
+        return replace(
+            self.default_architecture, name=name, has_async_copies=int(number[1]) >= _FIRST_WITH_ASYNC_COPIES
+        )
 
-    def needs_of(self, spelling: str) -> set[str]:
-        return {need for need, words in _HEADER_WORDS.items() if re.search(words, spelling)}
+    def passes(self) -> Sequence[Pass]:
+        return [
+            partial(fix_warp_size, width=_WARP_SIZE),
+            partial(specialise, target=self),
+            drop_assumptions,
+            simplify,
+            *([] if self.architecture.has_async_copies else [make_copies_synchronous]),
+            widen_copies,
+            partial(lower_atomics, carrier=_atomic_carrier),
+            partial(lower_shuffles, direct=frozenset(self.shuffles)),
+            write_out_zeros,
+            simplify,
+            comment_library_calls,
+            cut_branch_chains,
+            limit_expression_depth,
+            widen_shared_offsets,
+            guard_wrapping_counters,
+            wrap_final_steps,
+            initialise_arrays,
+            name_struct_choices,
+            wrap_signed_arithmetic,
+            cast_shift_operands,
+            mask_shift_counts,
+            partial(lower_positions, provided=frozenset(self.places)),
+        ]
 
-    def atomic_carrier(self, op: AtomicOp, type_: Scalar) -> Scalar:
-        if op in (AtomicOp.LOAD, AtomicOp.STORE):
-            return type_
-        if type_.is_float:
-            return type_ if op is AtomicOp.ADD else unsigned_of(type_)
-        return Scalar.UINT64 if type_.bits == 64 and op not in (AtomicOp.MIN, AtomicOp.MAX) else type_
+    def needs_of(self, code: str) -> set[str]:
+        return {need for need, words in _HEADER_WORDS.items() if re.search(words, code)}
+
+
+def _atomic_carrier(op: AtomicOp, type_: Scalar) -> Scalar:
+    if op in (AtomicOp.LOAD, AtomicOp.STORE):
+        return type_
+    if type_.is_float:
+        return type_ if op is AtomicOp.ADD else type_.unsigned
+    return Scalar.UINT64 if type_.bits == 64 and op not in (AtomicOp.MIN, AtomicOp.MAX) else type_
+
+
+TARGET = Cuda

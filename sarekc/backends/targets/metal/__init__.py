@@ -1,36 +1,73 @@
 """The Metal Shading Language."""
 
-from collections.abc import Set
+from collections.abc import Sequence, Set
+from functools import partial
 
 from sarekc.backends.output import Feature
-from sarekc.backends.target import Dialect
-from sarekc.backends.targets import opencl
+from sarekc.backends.target import C_VECTOR_TYPES, INTEGER_BUILT_INS, Architecture, Target
+from sarekc.backends.targets.metal.built_ins import BUILT_INS, FAST_BUILT_INS
+from sarekc.backends.targets.metal.printer import MetalExpressions, MetalKernelPrinter, MetalNamer, MetalStatements
 from sarekc.ir.operators import AtomicOp, BinaryOp, Place, ShuffleOp, Space, VoteOp
 from sarekc.ir.target import FloatMode
 from sarekc.ir.types import NUMBERS, Scalar
+from sarekc.passes.checks import drop_assumptions, drop_checks
+from sarekc.passes.comments import comment_library_calls
+from sarekc.passes.legalise.atomics import lower_atomics
+from sarekc.passes.legalise.branch_chains import cut_branch_chains
+from sarekc.passes.legalise.initialisers import initialise_arrays, write_out_zeros
+from sarekc.passes.legalise.operands import limit_expression_depth
+from sarekc.passes.legalise.positions import lower_positions
+from sarekc.passes.legalise.shuffles import lower_shuffles
+from sarekc.passes.legalise.wide_copies import make_copies_synchronous, widen_copies
+from sarekc.passes.legalise.wrapping import (
+    cast_shift_operands,
+    mask_shift_counts,
+    wrap_signed_arithmetic,
+)
+from sarekc.passes.manager import Pass
+from sarekc.passes.simplify import simplify
+from sarekc.passes.specialise import specialise
 
-_SCALARS: dict[Scalar, str] = {
-    **{scalar: name for scalar, name in opencl.SCALARS.items() if scalar is not Scalar.FLOAT64},
+_SCALARS = {
+    Scalar.BOOL: "bool",
+    Scalar.INT8: "char",
+    Scalar.UINT8: "uchar",
+    Scalar.INT16: "short",
+    Scalar.UINT16: "ushort",
+    Scalar.INT32: "int",
+    Scalar.UINT32: "uint",
+    Scalar.INT64: "long",
+    Scalar.UINT64: "ulong",
     Scalar.FLOAT16: "half",
+    Scalar.BFLOAT16: "ushort",
+    Scalar.FLOAT32: "float",
 }
 _SAME_WIDTH = ((Scalar.FLOAT32, Scalar.INT32), (Scalar.FLOAT32, Scalar.UINT32), (Scalar.FLOAT16, Scalar.UINT16))
 
 
-class Metal(Dialect):
-    target = "metal"
+class Metal(Target):
+    name = "metal"
     title = "Metal"
     extension = "metal"
+    default_architecture = Architecture("any", warp_sizes=(32,), max_shared_bytes=32 * 1024, max_buffers=31)
+    compiler = "Metal"
+    highlights = (
+        rf"(?P<keyword>kernel|device|constant|threadgroup|thread)|(?P<type>{C_VECTOR_TYPES})"
+        r"|(?P<builtin>\w+_(?:in|per)_(?:grid|threadgroup|simdgroup)|threadgroup_barrier)"
+    )
 
     scalars = _SCALARS
-    literal_suffixes = opencl.OpenCl.literal_suffixes
+    literal_suffixes = {Scalar.UINT32: "u", Scalar.INT64: "L", Scalar.UINT64: "UL", Scalar.FLOAT32: "f"}
     vector_stems = {scalar: name for scalar, name in _SCALARS.items() if scalar in NUMBERS}
+    tile_elements = frozenset({Scalar.FLOAT16, Scalar.BFLOAT16, Scalar.FLOAT32})
     constant_half = "({type}){value}"
 
     function_prefix = "static inline "
     address_spaces = {Space.VECTOR: "device ", Space.SHARED: "threadgroup "}
-    coherent_qualifier = "coherent(device) "
     arguments_prefix = "args."
 
+    built_ins = {**INTEGER_BUILT_INS, **BUILT_INS}
+    fast_built_ins = FAST_BUILT_INS
     bitcasts = {pair: f"as_type<{_SCALARS[pair[1]]}>" for both in _SAME_WIDTH for pair in (both, (both[1], both[0]))}
     conversions = {(Scalar.FLOAT32, Scalar.FLOAT16): "(half)%s", (Scalar.FLOAT16, Scalar.FLOAT32): "(float)%s"}
     float_operators = {(FloatMode.FAST, BinaryOp.DIVIDE, Scalar.FLOAT32): "fast::divide"}
@@ -57,24 +94,42 @@ class Metal(Dialect):
         AtomicOp.LOAD: "atomic_load_explicit(%s, memory_order_relaxed)",
         AtomicOp.STORE: "atomic_store_explicit(%s, %s, memory_order_relaxed)",
     }
+    atomic_types = frozenset({Scalar.INT32, Scalar.UINT32})
     shuffles = {ShuffleOp.INDEX: "simd_shuffle"}
-    shuffled_types = frozenset({Scalar.INT32, Scalar.UINT32, Scalar.FLOAT32})
     votes = {VoteOp.ALL: "simd_all", VoteOp.ANY: "simd_any"}
 
-    separates_address_spaces = True
-    has_strict_aliasing = True
-    splits_tiles = True
-    has_printf = False
-    has_64_bit_atomics = False
+    namer = MetalNamer
+    expression_printer = MetalExpressions
+    statement_printer = MetalStatements
+    kernel_printer = MetalKernelPrinter
 
-    warp_sizes = (32,)
-    max_shared_bytes = 32 * 1024
-    max_buffers = 31
+    def passes(self) -> Sequence[Pass]:
+        return [
+            # Metal has no printf, so even the checks of a `--debug` build go.
+            drop_checks,
+            partial(specialise, target=self),
+            drop_assumptions,
+            simplify,
+            make_copies_synchronous,
+            widen_copies,
+            lower_atomics,
+            lower_shuffles,
+            write_out_zeros,
+            simplify,
+            comment_library_calls,
+            cut_branch_chains,
+            limit_expression_depth,
+            initialise_arrays,
+            wrap_signed_arithmetic,
+            cast_shift_operands,
+            mask_shift_counts,
+            partial(lower_positions, provided=frozenset(self.places)),
+        ]
 
-    def atomic_cell_type(self, name: str) -> str:
-        return f"atomic_{name}"
-
-    def options(self, features: frozenset[Feature], needs: Set[str]) -> tuple[str, ...]:
+    def compiler_options(self, features: Set[Feature], needs: Set[str]) -> tuple[str, ...]:
         if "fences" in needs:
             return ("-fno-fast-math", "-std=metal3.2")
         return ("-fno-fast-math", "-std=metal3.1") if Feature.BFLOAT16_MATRIX_UNITS in features else ("-fno-fast-math",)
+
+
+TARGET = Metal

@@ -1,4 +1,4 @@
-"""Cuts the body of a kernel whose threads cooperate into phases, and finds those that PoCL can get wrong.
+"""Cuts the body of a kernel whose threads cooperate into phases, and marks those that PoCL can get wrong.
 
 A phase is the statements between two barriers or warp operations. PoCL runs it as a loop over the threads, and versions
 3.1, 5.0, 6.0 and 7.1 misjudge its branches in two ways:
@@ -19,38 +19,61 @@ The jump passes no barrier, because one that PoCL thinks conditional brings out 
 would end the scope of the phase's variables. The test is tests/traps/test_phases.py.
 """
 
-from collections.abc import Iterator
+from dataclasses import replace
 from itertools import count, groupby
 
-from sarekc.analysis.facts import is_collective
+from sarekc.analysis.facts import is_collective, is_cooperative
+from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
-from sarekc.ir import walk
+from sarekc.passes.legalise.operands import with_operands_named
+from sarekc.passes.rewriting import FunctionCache
 
 _SEVERAL = 2
+_BEGIN, _END = (
+    ir.Primitive(name, None, {}, lambda number: None, None, is_builtin=True, is_pure=False)
+    for name in ("begin_phase", "end_phase")
+)
 
 
-def ends_a_phase(statement: ir.Stmt) -> bool:
+def mark_phases(kernel: ir.Kernel, cache: FunctionCache | None = None) -> ir.Kernel:
+    if not is_cooperative(kernel):
+        return kernel
+    body = with_operands_named(kernel.body, _branches_in_a_shuffle, "source")
+    return replace(kernel, body=_Marker(body).block(body, is_inner=False))
+
+
+def _branches_in_a_shuffle(operand: ir.Expr, parent: ir.Expr | ir.Stmt) -> bool:
+    """Naming such an operand puts its branch in the phase before the shuffle."""
+    parts = walk.subexpressions(operand) if isinstance(parent, ir.Shuffle) else ()
+    return any(walk.short_circuits(part) or isinstance(part, ir.Call) for part in parts)
+
+
+def _ends_a_phase(statement: ir.Stmt) -> bool:
     """Whether it holds something that the whole block does together. Leaving a loop that has a barrier is one."""
     return any(map(is_collective, walk.statements((statement,)))) or walk.breaks_out((statement,))
 
 
-def split(block: ir.Block) -> Iterator[tuple[ir.Block, bool]]:
-    """The runs of statements that make up the block, each with whether it is a phase or lies between two."""
-    return ((tuple(run), not is_boundary) for is_boundary, run in groupby(block, ends_a_phase))
-
-
-class Phases:
-    """Numbers the phases of one kernel that need marks."""
-
+class _Marker:
     def __init__(self, body: ir.Block) -> None:
         self._numbers = count(1)
         self._decisions_in: dict[ir.Function, int] = {}
         for function in walk.called_functions([body]):
             self._decisions_in[function] = min(self._decisions(function.body), _SEVERAL)
 
-    def number(self, phase: ir.Block, ends_inner_block: bool) -> int | None:
+    def block(self, block: ir.Block, is_inner: bool = True) -> ir.Block:
         """PoCL judges a single branch rightly, except at the end of a block, where even a built-in's own may count."""
-        return next(self._numbers) if ends_inner_block or self._decisions(phase) >= _SEVERAL else None
+        out: list[ir.Stmt] = []
+        for is_boundary, statements in groupby(block, _ends_a_phase):
+            run = tuple(statements)
+            if is_boundary:
+                out += [walk.map_blocks(statement, self.block) for statement in run]
+            elif (is_inner and run[-1] is block[-1]) or self._decisions(run) >= _SEVERAL:
+                number = (build.int32(next(self._numbers), run[0].span),)
+                out += [ir.Native(None, _BEGIN, number, None, run[0].span), *run]
+                out.append(ir.Native(None, _END, number, None, run[-1].span))
+            else:
+                out += run
+        return tuple(out)
 
     def _decisions(self, block: ir.Block) -> int:
         """How often a thread may choose which way to go."""

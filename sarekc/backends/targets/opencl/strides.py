@@ -1,9 +1,11 @@
-"""Finds the indices that may advance by a stride and then wrap round, which PoCL 3.1 vectorises wrongly.
+"""Hides from PoCL 3.1 the indices that may advance by a stride and then wrap round, which it vectorises wrongly.
+
+    a[(3 * t) land 63]      =>      a[index((3 * t) land 63)]
 
 For `a[(3 * t) & 63]`, the loop vectoriser of its LLVM 15 loads whole runs of `a` as if the index never wrapped. It
 does so in the loop over a block's threads and in the kernel's own loops. LLVM finds such a mask behind many spellings:
 in a division, in a parameter that a condition fixes, in a value that was stored and loaded again. So this module does
-not look for wraps. It recognises the plain indices, and the printer hides every other one from PoCL.
+not look for wraps. It recognises the plain indices, and hides every other one from PoCL.
 
 A plain index is made with `+`, `-`, `*`, `min`, `max` and `clamp` from counters and values that do not advance. A
 counter that advances by one may first go through one other operator, as in `t / 32` or `(t + 1) & 63`, which PoCL gets
@@ -14,12 +16,29 @@ from collections import Counter
 from enum import IntEnum
 
 from sarekc.analysis.access import accesses
+from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
-from sarekc.ir import walk
 from sarekc.ir.operators import BinaryOp, Place
 from sarekc.ir.types import Scalar
+from sarekc.passes.legalise.indices import hidden, indices_of, with_indices
+from sarekc.passes.rewriting import FunctionCache, transform
 
 _WORDS = frozenset({Scalar.INT32, Scalar.UINT32, Scalar.INT64, Scalar.UINT64})
+
+
+def hide_wrapped_indices(kernel: ir.Kernel, cache: FunctionCache | None = None) -> ir.Kernel:
+    def change(body: ir.Block, owner: ir.Kernel | ir.Function) -> ir.Block:
+        if not any(indices_of(owner)):
+            return body
+        strides = _Strides(owner)
+        return with_indices(owner, lambda _, index: strides.may_wrap(index), _hidden)
+
+    return transform(kernel, change, cache)
+
+
+def _hidden(index: ir.Expr) -> ir.Expr:
+    is_wide = build.scalar_type(index).bits == 64
+    return hidden(index, "index64", Scalar.INT64) if is_wide else hidden(index, "index", Scalar.INT32)
 
 
 class _Step(IntEnum):
@@ -31,19 +50,16 @@ class _Step(IntEnum):
     MAY_WRAP = 3
 
 
-class Strides:
-    """The steps of the values in the body of a kernel, or of a function if there is no `kernel`.
+class _Strides:
+    """The steps of the values in one kernel or function.
 
     A variable that is not known here may wrap: a function's parameter, the result of a shuffle, or one that is
     assigned, since a branch or a loop can take 64 off it. The counter of a `while` is the exception, inside its loop.
     """
 
-    def __init__(self, body: ir.Block, kernel: ir.Kernel | None) -> None:
-        self._written = {
-            memory
-            for memory, access in accesses(ir.Function("", (), Scalar.INT32, body, None, None)).items()
-            if access.writes
-        }
+    def __init__(self, routine: ir.Kernel | ir.Function) -> None:
+        body, kernel = routine.body, routine if isinstance(routine, ir.Kernel) else None
+        self._written = {memory for memory, access in accesses(routine).items() if access.writes}
         self._is_one_row = kernel is not None and kernel.block is not None and kernel.block[1:] == (1, 1)
         self._steps: dict[ir.Symbol, _Step] = dict.fromkeys(kernel.parameters if kernel else (), _Step.NONE)
         self._assignments = Counter(each.var for each in walk.statements(body) if isinstance(each, ir.Assign))

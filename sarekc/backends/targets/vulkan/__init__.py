@@ -1,19 +1,71 @@
 """GLSL 4.50 compute shaders for Vulkan 1.1."""
 
-from collections.abc import Set
+from collections.abc import Sequence, Set
+from functools import partial
 
+from sarekc.analysis.facts import routines_of
 from sarekc.backends.output import Feature
-from sarekc.backends.target import Dialect
+from sarekc.backends.printer.source_file import Support
+from sarekc.backends.target import INTEGER_BUILT_INS, Architecture, Target
+from sarekc.backends.targets.vulkan.block_shapes import flatten_blocks, thread_number
+from sarekc.backends.targets.vulkan.built_ins import BUILT_INS, FAST_BUILT_INS
+from sarekc.backends.targets.vulkan.precise import name_float_arithmetic
+from sarekc.backends.targets.vulkan.printer import (
+    GlslExpressions,
+    GlslKernelPrinter,
+    GlslScalars,
+    GlslStatements,
+    GlslTypes,
+)
+from sarekc.backends.targets.vulkan.private_indices import copy_private_indices
+from sarekc.ir import nodes as ir
 from sarekc.ir.operators import AtomicOp, Place, ShuffleOp, VoteOp
 from sarekc.ir.types import NUMBERS, Scalar
+from sarekc.passes.checks import drop_assumptions
+from sarekc.passes.comments import comment_library_calls
+from sarekc.passes.legalise.atomics import lower_atomics
+from sarekc.passes.legalise.branch_chains import cut_branch_chains
+from sarekc.passes.legalise.fma import fuse_multiply_adds
+from sarekc.passes.legalise.indices import narrow_indices
+from sarekc.passes.legalise.initialisers import initialise_arrays, write_out_zeros
+from sarekc.passes.legalise.operands import limit_expression_depth
+from sarekc.passes.legalise.packed_storage import pack_storage, packable_arrays
+from sarekc.passes.legalise.positions import lower_positions
+from sarekc.passes.legalise.shuffles import lower_shuffles
+from sarekc.passes.legalise.variants import pack_variants
+from sarekc.passes.legalise.wide_copies import make_copies_synchronous, widen_copies
+from sarekc.passes.legalise.wrapping import (
+    cast_shift_operands,
+    mask_shift_counts,
+    unsign_remainders,
+)
+from sarekc.passes.manager import Pass
+from sarekc.passes.simplify import simplify
+from sarekc.passes.specialise import specialise
 
 _RELAXED = "gl_ScopeDevice, gl_StorageSemanticsNone, gl_SemanticsRelaxed"
+# Lavapipe silently ignores a condition that is more than 80 deep.
+_cut_branch_chains = partial(cut_branch_chains, longest=24)
+
+NESTING_PASSES: Sequence[Pass] = (_cut_branch_chains, limit_expression_depth, name_float_arithmetic)
+"""The passes that decide how deeply conditions nest."""
 
 
-class Vulkan(Dialect):
-    target = "vulkan"
+class Vulkan(Target):
+    name = "vulkan"
     title = "Vulkan"
     extension = "comp"
+    default_architecture = Architecture(
+        "any", warp_sizes=tuple(1 << power for power in range(8)), max_shared_bytes=64 * 1024
+    )
+    kernel_per_file = True
+    compiler = "shaderc"
+    binary_format = "spirv"
+    lexer = "glsl"
+    highlights = (
+        r"(?P<keyword>buffer|shared|readonly|writeonly|restrict|precise)"
+        r"|(?P<type>(?:u?int|float)\d+_t)|(?P<builtin>gl_\w+|barrier)"
+    )
 
     # Vulkan leaves the rounding of a conversion to float16_t to the driver, so a half is held as its bits.
     scalars = {
@@ -33,11 +85,13 @@ class Vulkan(Dialect):
     }
     literal_suffixes = {Scalar.UINT32: "u", Scalar.INT64: "L", Scalar.UINT64: "UL", Scalar.FLOAT64: "LF"}
     vector_stems = dict(zip(NUMBERS, ("ivec", "uvec", "i64vec", "u64vec", "vec", "dvec"), strict=True))
+    tile_elements = frozenset({Scalar.FLOAT16, Scalar.BFLOAT16, Scalar.FLOAT32})
 
     record_form = "{type}({items})"
     function_prefix = ""
-    unused_attribute = ""
 
+    built_ins = {**INTEGER_BUILT_INS, **BUILT_INS}
+    fast_built_ins = FAST_BUILT_INS
     bitcasts = {
         (Scalar.FLOAT32, Scalar.INT32): "floatBitsToInt",
         (Scalar.FLOAT32, Scalar.UINT32): "floatBitsToUint",
@@ -48,12 +102,13 @@ class Vulkan(Dialect):
         (Scalar.INT64, Scalar.FLOAT64): "int64BitsToDouble",
         (Scalar.UINT64, Scalar.FLOAT64): "uint64BitsToDouble",
     }
-    conversions = {(Scalar.FLOAT16, Scalar.FLOAT32): "unpackHalf2x16(uint(%s)).x"}
-    guarded_conversions = {
-        (Scalar.INT32, Scalar.INT64): "sign_extend",
-        (Scalar.INT32, Scalar.UINT64): "sign_extend",
-        (Scalar.FLOAT32, Scalar.FLOAT64): "widen_float32",
-        (Scalar.FLOAT64, Scalar.FLOAT32): "narrow_float32",
+    conversions = {
+        (Scalar.FLOAT16, Scalar.FLOAT32): "unpackHalf2x16(uint(%s)).x",
+        # Lavapipe miscompiles the casts for these.
+        (Scalar.INT32, Scalar.INT64): Support("numbers", "sign_extend"),
+        (Scalar.INT32, Scalar.UINT64): Support("numbers", "sign_extend"),
+        (Scalar.FLOAT32, Scalar.FLOAT64): Support("numbers", "widen_float32"),
+        (Scalar.FLOAT64, Scalar.FLOAT32): Support("numbers", "narrow_float32"),
     }
     places = {
         Place.THREAD: "gl_LocalInvocationID.{letter}",
@@ -77,21 +132,56 @@ class Vulkan(Dialect):
         AtomicOp.STORE: f"atomicStore(%s, %s, {_RELAXED})",
     }
     shuffles = {ShuffleOp.INDEX: "subgroupShuffle"}
-    shuffled_types = frozenset({Scalar.INT32, Scalar.UINT32, Scalar.FLOAT32})
     votes = {VoteOp.ALL: "subgroupAll", VoteOp.ANY: "subgroupAny", VoteOp.BALLOT: "packUint2x32(subgroupBallot(%s).xy)"}
 
-    has_pointers = False
-    signed_overflow_wraps = True
-    has_signed_remainder = False
-    needs_precise = True
-    flattens_warp_blocks = True
-    copies_private_indices = True
-    kernel_per_file = True
+    scalar_printer = GlslScalars
+    type_printer = GlslTypes
+    expression_printer = GlslExpressions
+    statement_printer = GlslStatements
+    kernel_printer = GlslKernelPrinter
 
-    warp_sizes = tuple(1 << power for power in range(8))
-    # Lavapipe silently ignores a condition that is more than 80 deep.
-    longest_chain = 24
-    max_shared_bytes = 64 * 1024
+    @property
+    def language(self) -> str:
+        return "GLSL"
 
-    def options(self, features: frozenset[Feature], needs: Set[str]) -> tuple[str, ...]:
+    def passes(self) -> Sequence[Pass]:
+        return [
+            partial(specialise, target=self),
+            drop_assumptions,
+            simplify,
+            make_copies_synchronous,
+            partial(widen_copies, wide_arrays=packable_arrays),
+            partial(lower_atomics, can_subtract=False, float_add_macro="SAREK_FLOAT32_ATOMIC_ADD"),
+            # Packing may put a definition before a condition, after which its chain could no longer be cut.
+            _cut_branch_chains,
+            pack_storage,
+            lower_shuffles,
+            write_out_zeros,
+            partial(pack_variants, title=self.title),
+            simplify,
+            comment_library_calls,
+            *NESTING_PASSES,
+            fuse_multiply_adds,
+            copy_private_indices,
+            narrow_indices,
+            initialise_arrays,
+            cast_shift_operands,
+            mask_shift_counts,
+            unsign_remainders,
+            flatten_blocks,
+            partial(lower_positions, provided=frozenset(self.places), thread_id=thread_number),
+        ]
+
+    def launched_entry(self, entry: str) -> str:
+        return "main"
+
+    def compiler_options(self, features: Set[Feature], needs: Set[str]) -> tuple[str, ...]:
         return ("-fshader-stage=compute", "--target-env=vulkan1.1")
+
+    def inexact_built_ins(self, kernel: ir.Kernel) -> list[str]:
+        """A driver may round an `fma` twice."""
+        calls = (call for routine in routines_of([kernel]) for call in routine.inventory.of(ir.Intrinsic))
+        return ["fma"] if any(call.primitive.is_builtin and call.primitive.name == "fma" for call in calls) else []
+
+
+TARGET = Vulkan

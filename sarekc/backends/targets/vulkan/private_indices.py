@@ -1,9 +1,11 @@
-"""Finds the indices of private arrays that lavapipe 22.3 may read after it has reused their register.
+"""Protects the indices of private arrays that lavapipe 22.3 may read after it has reused their register.
+
+    a[i]      =>      a[own_index(i)]
 
 That driver computes the place `a[i]` once, but fetches `i` anew at each access. If another variable starts with the
 value of `i`, or the loop computes `i + 1` early, the two share a register, and a later access goes to the wrong
-element. The printer passes such an index through a function, whose result shares its register with nothing. The test
-is tests/traps/test_private_arrays.py.
+element. So such an index goes through a function, whose result shares its register with nothing. The test is
+tests/traps/test_private_arrays.py.
 
 A GPU's compiler keeps an array in registers only if it sees that unrolling makes every index a constant. So an index
 that follows from loops of constant length is left bare, unless its register can be shared.
@@ -15,11 +17,29 @@ from itertools import permutations
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
 from sarekc.ir.operators import BinaryOp, Space
+from sarekc.ir.types import Scalar
+from sarekc.passes.legalise.indices import hidden, with_indices
+from sarekc.passes.legalise.wrapping import converted
+from sarekc.passes.rewriting import FunctionCache, transform
 
 _ARITHMETIC = (ir.Const, ir.Read, ir.Binary, ir.Unary, ir.Convert)
 
 
-class PrivateIndices:
+def copy_private_indices(kernel: ir.Kernel, cache: FunctionCache | None = None) -> ir.Kernel:
+    def change(body: ir.Block, owner: ir.Routine) -> ir.Block:
+        if not owner.inventory.has(ir.Declare):
+            return body
+        indices = _PrivateIndices(body)
+        return with_indices(
+            owner,
+            lambda memory, index: memory.space is Space.PRIVATE and indices.needs_own_register(index),
+            lambda index: hidden(converted(index, Scalar.INT32), "own_index", Scalar.UINT32),
+        )
+
+    return transform(kernel, change, cache)
+
+
+class _PrivateIndices:
     def __init__(self, body: ir.Block) -> None:
         self._changing = walk.assigned(body)
         # The variables that unrolling makes constant: counters, and those that are defined from counters.
@@ -31,11 +51,10 @@ class PrivateIndices:
                 case ir.For() if self._is_unrollable(statement.first) and self._is_unrollable(statement.last):
                     self._counters[statement.var] = statement
                 case ir.Let() if statement.value and statement.var not in self._changing:
-                    self.define(statement.var, statement.value)
+                    self._define(statement.var, statement.value)
             self._shared.update(self._resolved(each) for each in self._copied(statement) if self._is_unrollable(each))
 
-    def define(self, var: ir.Var, value: ir.Expr) -> None:
-        """Notes a variable that never changes. The printer declares some of its own."""
+    def _define(self, var: ir.Var, value: ir.Expr) -> None:
         if self._is_unrollable(value):
             self._definitions[var] = self._resolved(value)
 

@@ -1,23 +1,82 @@
-"""Finds the int32 values that may advance with a loop and wrap round, which NVIDIA's compilers widen wrongly.
+"""Works round NVIDIA's compilers, which widen an int32 wrongly if it advances with a loop and wraps round.
 
 For `(long long)(int)((unsigned)i + c)` in a loop over `i`, NVVM 7.0 keeps a 64-bit counter, as if the sum never
 wrapped. It does the same with the hidden widening of a signed index. That is so in CUDA 13.0 and in the OpenCL of
-driver 580. The printer therefore widens such a value through PTX, and makes such an index unsigned. The test is
-tests/traps/test_wrapping_counters.py.
+driver 580. The test is tests/traps/test_wrapping_counters.py.
+
+    int64 (i + c)      =>      sign_extend(i + c)         which the target implements in PTX
+    v[i + c]           =>      v[uint32 (i + c)]
 """
 
 from enum import IntEnum
 
 from sarekc.analysis.access import changed_by
+from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
-from sarekc.ir import walk
-from sarekc.ir.operators import RING, BinaryOp, UnaryOp
+from sarekc.ir.operators import RING, BinaryOp, Space, UnaryOp
 from sarekc.ir.types import Scalar
+from sarekc.passes.legalise.indices import hidden, with_indices
+from sarekc.passes.rewriting import FunctionCache, replace_statements, transform
 
 # With the right constant, a compiler can read `lor` and `lxor` as sums.
 _LINEAR = frozenset({*RING, BinaryOp.SHIFT_LEFT, BinaryOp.BIT_OR, BinaryOp.BIT_XOR, *UnaryOp})
 # Each pass follows one more assignment backwards. After the last, every variable is taken to wrap.
 _MOST_PASSES = 4
+
+
+def guard_wrapping_counters(kernel: ir.Kernel, cache: FunctionCache | None = None) -> ir.Kernel:
+    return transform(kernel, _guarded, cache)
+
+
+def _guarded(body: ir.Block, owner: ir.Kernel | ir.Function) -> ir.Block:
+    is_kernel = isinstance(owner, ir.Kernel)
+    if not (owner.inventory.has(ir.For, ir.While) if is_kernel else owner.inventory.has(ir.Convert)):
+        return body
+    counters = _WrappingCounters(body, owner if isinstance(owner, ir.Kernel) else None)
+
+    def is_suspect(expr: ir.Expr) -> bool:
+        is_widening = isinstance(expr, ir.Convert) and expr.type.is_integer and expr.type.bits == 64
+        return is_widening and counters.may_wrap(walk.operands(expr)[0])
+
+    def widened(old: ir.Expr) -> ir.Expr:
+        new = walk.map_operands(old, widened)
+        if not is_suspect(old):
+            return new
+        wide = hidden(walk.operands(new)[0], "sign_extend", Scalar.INT64)
+        return build.convert(wide, build.scalar_type(old), old.span)
+
+    body = with_indices(
+        owner,
+        lambda memory, index: memory.space is Space.VECTOR and counters.may_wrap(index),
+        lambda index: build.convert(index, Scalar.UINT32, index.span),
+    )
+    return walk.map_roots(body, widened) if any(map(is_suspect, owner.inventory.of(ir.Convert))) else body
+
+
+def wrap_final_steps(kernel: ir.Kernel, cache: FunctionCache | None = None) -> ir.Kernel:
+    """Makes a loop that runs to the end of its counter's type a `While`, whose step wraps.
+
+    As it unrolls, NVVM 7.0 makes a signed step past the end of the type early, and then drops the loop's exit.
+    """
+
+    def rule(loop: ir.For) -> ir.Block:
+        type_, span = build.scalar_type(loop.last), loop.span
+        if not (
+            isinstance(loop.last, ir.Const) and loop.last.value == (type_.lowest if loop.descending else type_.highest)
+        ):
+            return (loop,)
+        counter, one = build.read(loop.var, span), ir.Const(1, type_, span)
+        leave = ir.If(build.binary(BinaryOp.EQUAL, counter, loop.last, span), (ir.Break(span),), (), span)
+        step = ir.Assign(
+            loop.var,
+            (),
+            ir.Binary(BinaryOp.SUBTRACT if loop.descending else BinaryOp.ADD, counter, one, type_, span),
+            span,
+        )
+        rounds = ir.While(build.boolean(True, span), (*loop.body, leave, step), span, loop.unroll)
+        return (ir.Let(loop.var, loop.first, span), rounds)
+
+    return replace_statements(kernel, cache, (ir.For,), rule)
 
 
 class _Motion(IntEnum):
@@ -28,8 +87,11 @@ class _Motion(IntEnum):
     WRAPS = 2
 
 
-class WrappingCounters:
-    """A function is inlined into loops that are not seen here, so its parameters may wrap."""
+class _WrappingCounters:
+    """The motion of each value of one body.
+
+    A function is inlined into loops that are not seen here, so its parameters may wrap.
+    """
 
     def __init__(self, body: ir.Block, kernel: ir.Kernel | None) -> None:
         self._motions: dict[ir.Symbol, _Motion] = dict.fromkeys(kernel.parameters if kernel else (), _Motion.NONE)
