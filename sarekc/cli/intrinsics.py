@@ -41,13 +41,13 @@ def _lines(description: Description) -> Iterator[str]:
     if description.versions:
         types = [faint(str(each.type)) for each in description.versions if each.is_one_of_several]
         rows = [
-            [faint(name), *(_cell(each, target_named(name)) for each in description.versions)]
+            [faint(name), *(cell(each, target_named(name)) for each in description.versions)]
             for name in target_names()
         ]
         yield from table([["", *types], *rows] if types else rows, indent=2)
 
 
-def _cell(version: Version, target: Target) -> str:
+def cell(version: Version, target: Target) -> str:
     code = target.built_ins.get((version.name, version.type))
     if code is None and version.overload.default and (version.type is None or target.has_scalar(version.type)):
         return "(in Sarek)"

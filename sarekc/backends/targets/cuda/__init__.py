@@ -53,8 +53,10 @@ class Cuda(Target):
         has_async_copies=True,
     )
     compiler = "nvrtc"
-    highlights = rf"(?P<keyword>__\w+__)|(?P<type>{C_VECTOR_TYPES}|__half)"
+    highlights = (
+        rf"(?P<keyword>__\w+__)|(?P<type>{C_VECTOR_TYPES}|__half)"
         r"|(?P<builtin>threadIdx|blockIdx|blockDim|gridDim|__\w+)"
+    )
 
     scalars = {
         Scalar.BOOL: "bool",
