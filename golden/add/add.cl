@@ -6,8 +6,9 @@ __kernel void add(
     __global const float* restrict b, int sarek_b_len,
     __global float* restrict c, int sarek_c_len
 ) {
+    // Grid.map2
     int n = min(min(sarek_a_len, sarek_b_len), sarek_c_len);
-    uint stop = max(n >> 2, 0);
+    uint stop = n >> 2;
     uint next = get_global_id(0);
     while (next < stop) {
         int first = (int)next * 4;
@@ -30,7 +31,7 @@ __kernel void add(
         *(__global float4*)&c[first] = (float4)(items[0], items[1], items[2], items[3]);
         next += (uint)get_global_size(0);
     }
-    uint stop_2 = max(n & 3, 0);
+    uint stop_2 = n & 3;
     uint next_2 = get_global_id(0);
     while (next_2 < stop_2) {
         int i = n - 1 - (int)next_2;

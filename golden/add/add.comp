@@ -17,9 +17,10 @@ layout(push_constant, std430) uniform sarek_add_arguments {
 };
 
 void main() {
+    // Grid.map2
     int n = min(min(sarek_a_len, sarek_b_len), sarek_c_len);
-    uint stop = uint(max(n >> 2, 0));
-    uint next = uint(int(gl_GlobalInvocationID.x));
+    uint stop = uint(n >> 2);
+    uint next = gl_GlobalInvocationID.x;
     while (next < stop) {
         int first = int(next) * 4;
         float values[4];
@@ -39,13 +40,13 @@ void main() {
             values[3] + values_2[3]
         };
         c_as_vec4[first >> 2] = vec4(items[0], items[1], items[2], items[3]);
-        next += uint(int(gl_NumWorkGroups.x * 256));
+        next += gl_NumWorkGroups.x * 256u;
     }
-    uint stop_2 = uint(max(n & 3, 0));
-    uint next_2 = uint(int(gl_GlobalInvocationID.x));
+    uint stop_2 = uint(n & 3);
+    uint next_2 = gl_GlobalInvocationID.x;
     while (next_2 < stop_2) {
         int i = n - 1 - int(next_2);
         c[i] = a[i] + b[i];
-        next_2 += uint(int(gl_NumWorkGroups.x * 256));
+        next_2 += gl_NumWorkGroups.x * 256u;
     }
 }

@@ -5,9 +5,10 @@ extern "C" __global__ void __launch_bounds__(256) add(
     const float* __restrict__ b, int sarek_b_len,
     float* __restrict__ c, int sarek_c_len
 ) {
+    // Grid.map2
     int n = min(min(sarek_a_len, sarek_b_len), sarek_c_len);
-    unsigned stop = max(n >> 2, 0);
-    unsigned next = blockIdx.x * 256 + threadIdx.x;
+    unsigned stop = n >> 2;
+    unsigned next = blockIdx.x * 256u + threadIdx.x;
     while (next < stop) {
         int first = (int)next * 4;
         float values[4];
@@ -27,13 +28,13 @@ extern "C" __global__ void __launch_bounds__(256) add(
             values[3] + values_2[3]
         };
         *(float4*)&c[first] = make_float4(items[0], items[1], items[2], items[3]);
-        next += gridDim.x * 256;
+        next += gridDim.x * 256u;
     }
-    unsigned stop_2 = max(n & 3, 0);
-    unsigned next_2 = blockIdx.x * 256 + threadIdx.x;
+    unsigned stop_2 = n & 3;
+    unsigned next_2 = blockIdx.x * 256u + threadIdx.x;
     while (next_2 < stop_2) {
         int i = n - 1 - (int)next_2;
         c[i] = a[i] + b[i];
-        next_2 += gridDim.x * 256;
+        next_2 += gridDim.x * 256u;
     }
 }

@@ -19,8 +19,9 @@ kernel void add(
     uint3 global_idx [[thread_position_in_grid]],
     uint3 global_size [[threads_per_grid]]
 ) {
+    // Grid.map2
     int n = min(min(args.sarek_a_len, args.sarek_b_len), args.sarek_c_len);
-    uint stop = max(n >> 2, 0);
+    uint stop = n >> 2;
     uint next = global_idx.x;
     while (next < stop) {
         int first = (int)next * 4;
@@ -43,7 +44,7 @@ kernel void add(
         *(device float4*)&c[first] = float4(items[0], items[1], items[2], items[3]);
         next += global_size.x;
     }
-    uint stop_2 = max(n & 3, 0);
+    uint stop_2 = n & 3;
     uint next_2 = global_idx.x;
     while (next_2 < stop_2) {
         int i = n - 1 - (int)next_2;

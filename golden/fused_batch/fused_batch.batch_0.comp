@@ -50,14 +50,13 @@ layout(push_constant, std430) uniform sarek_batch_0_arguments {
 
 // Fused from descend, descend, descend, descend, descend, descend, descend, descend.
 void main() {
-    int descend_2_start = descend_1_blocks;
-    int descend_3_start = descend_2_start + descend_2_blocks;
+    int descend_3_start = descend_1_blocks + descend_2_blocks;
     int descend_4_start = descend_3_start + descend_3_blocks;
     int descend_5_start = descend_4_start + descend_4_blocks;
     int descend_6_start = descend_5_start + descend_5_blocks;
     int descend_7_start = descend_6_start + descend_6_blocks;
     int descend_8_start = descend_7_start + descend_7_blocks;
-    if (int(gl_WorkGroupID.x) < descend_2_start) {
+    if (int(gl_WorkGroupID.x) < descend_1_blocks) {
         // descend on w0, g0
         int i = int(gl_GlobalInvocationID.x);
         if (i < sarek_w0_len && i < sarek_g0_len) {
@@ -65,7 +64,7 @@ void main() {
         }
     } else if (int(gl_WorkGroupID.x) < descend_3_start) {
         // descend on w1, g1
-        int block = int(gl_WorkGroupID.x) - descend_2_start;
+        int block = int(gl_WorkGroupID.x) - descend_1_blocks;
         int i = block * 256 + int(gl_LocalInvocationID.x);
         if (i < sarek_w1_len && i < sarek_g1_len) {
             w1[i] = fma(-rate, g1[i], w1[i]);

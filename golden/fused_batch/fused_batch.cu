@@ -38,22 +38,21 @@ extern "C" __global__ void __launch_bounds__(256) batch_0(
     int descend_8_blocks,
     float rate
 ) {
-    int descend_2_start = descend_1_blocks;
-    int descend_3_start = descend_2_start + descend_2_blocks;
+    int descend_3_start = descend_1_blocks + descend_2_blocks;
     int descend_4_start = descend_3_start + descend_3_blocks;
     int descend_5_start = descend_4_start + descend_4_blocks;
     int descend_6_start = descend_5_start + descend_5_blocks;
     int descend_7_start = descend_6_start + descend_6_blocks;
     int descend_8_start = descend_7_start + descend_7_blocks;
-    if ((int)blockIdx.x < descend_2_start) {
+    if ((int)blockIdx.x < descend_1_blocks) {
         // descend on w0, g0
-        int i = blockIdx.x * 256 + threadIdx.x;
+        int i = blockIdx.x * 256u + threadIdx.x;
         if (i < sarek_w0_len && i < sarek_g0_len) {
             w0[i] -= rate * g0[i];
         }
     } else if ((int)blockIdx.x < descend_3_start) {
         // descend on w1, g1
-        int block = (int)blockIdx.x - descend_2_start;
+        int block = (int)blockIdx.x - descend_1_blocks;
         int i = block * 256 + (int)threadIdx.x;
         if (i < sarek_w1_len && i < sarek_g1_len) {
             w1[i] -= rate * g1[i];

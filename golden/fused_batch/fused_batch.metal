@@ -73,14 +73,13 @@ kernel void batch_0(
     uint3 block_idx [[threadgroup_position_in_grid]],
     uint3 global_idx [[thread_position_in_grid]]
 ) {
-    int descend_2_start = args.descend_1_blocks;
-    int descend_3_start = descend_2_start + args.descend_2_blocks;
+    int descend_3_start = args.descend_1_blocks + args.descend_2_blocks;
     int descend_4_start = descend_3_start + args.descend_3_blocks;
     int descend_5_start = descend_4_start + args.descend_4_blocks;
     int descend_6_start = descend_5_start + args.descend_5_blocks;
     int descend_7_start = descend_6_start + args.descend_6_blocks;
     int descend_8_start = descend_7_start + args.descend_7_blocks;
-    if ((int)block_idx.x < descend_2_start) {
+    if ((int)block_idx.x < args.descend_1_blocks) {
         // descend on w0, g0
         int i = global_idx.x;
         if (i < args.sarek_w0_len && i < args.sarek_g0_len) {
@@ -88,7 +87,7 @@ kernel void batch_0(
         }
     } else if ((int)block_idx.x < descend_3_start) {
         // descend on w1, g1
-        int block = (int)block_idx.x - descend_2_start;
+        int block = (int)block_idx.x - args.descend_1_blocks;
         int i = block * 256 + (int)thread_idx.x;
         if (i < args.sarek_w1_len && i < args.sarek_g1_len) {
             w1[i] -= args.rate * g1[i];

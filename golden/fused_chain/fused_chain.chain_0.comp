@@ -27,23 +27,16 @@ void main() {
     precise float scaled = 0.0;
     precise float shifted = 0.0;
     float positive = 0.0;
-    // scale on x, scaled
     if (i < sarek_x_len) {
+        // scale on x, scaled
         scaled = gain * x[i];
-    }
-    // shift on scaled, shifted
-    if (i < sarek_x_len) {
+        // shift on scaled, shifted
         shifted = scaled + bias;
-    }
-    // relu on shifted, positive
-    if (i < sarek_x_len) {
+        // relu on shifted, positive
         positive = max_float32(shifted, 0.0);
-    }
-    // square on positive, out
-    if (i < sarek_x_len) {
-        float v = positive;
+        // square on positive, out
         if (i < sarek_out_len) {
-            out_[i] = v * v;
+            out_[i] = positive * positive;
         }
     }
 }

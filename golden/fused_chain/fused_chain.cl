@@ -51,23 +51,16 @@ __kernel void chain_0(
     float scaled = 0.0f;
     float shifted = 0.0f;
     float positive = 0.0f;
-    // scale on x, scaled
     if (i < sarek_x_len) {
+        // scale on x, scaled
         scaled = gain * x[i];
-    }
-    // shift on scaled, shifted
-    if (i < sarek_x_len) {
+        // shift on scaled, shifted
         shifted = scaled + bias;
-    }
-    // relu on shifted, positive
-    if (i < sarek_x_len) {
+        // relu on shifted, positive
         positive = fmax(shifted, 0.0f);
-    }
-    // square on positive, out
-    if (i < sarek_x_len) {
-        float v = positive;
+        // square on positive, out
         if (i < sarek_out_len) {
-            out[i] = v * v;
+            out[i] = positive * positive;
         }
     }
 }

@@ -46,27 +46,20 @@ extern "C" __global__ void __launch_bounds__(256) chain_0(
     float gain,
     float bias
 ) {
-    int i = blockIdx.x * 256 + threadIdx.x;
+    int i = blockIdx.x * 256u + threadIdx.x;
     float scaled = 0.0f;
     float shifted = 0.0f;
     float positive = 0.0f;
-    // scale on x, scaled
     if (i < sarek_x_len) {
+        // scale on x, scaled
         scaled = gain * x[i];
-    }
-    // shift on scaled, shifted
-    if (i < sarek_x_len) {
+        // shift on scaled, shifted
         shifted = scaled + bias;
-    }
-    // relu on shifted, positive
-    if (i < sarek_x_len) {
+        // relu on shifted, positive
         positive = fmaxf(shifted, 0.0f);
-    }
-    // square on positive, out
-    if (i < sarek_x_len) {
-        float v = positive;
+        // square on positive, out
         if (i < sarek_out_len) {
-            out[i] = v * v;
+            out[i] = positive * positive;
         }
     }
 }

@@ -90,23 +90,16 @@ kernel void chain_0(
     float scaled = 0.0f;
     float shifted = 0.0f;
     float positive = 0.0f;
-    // scale on x, scaled
     if (i < args.sarek_x_len) {
+        // scale on x, scaled
         scaled = args.gain * x[i];
-    }
-    // shift on scaled, shifted
-    if (i < args.sarek_x_len) {
+        // shift on scaled, shifted
         shifted = scaled + args.bias;
-    }
-    // relu on shifted, positive
-    if (i < args.sarek_x_len) {
+        // relu on shifted, positive
         positive = precise::fmax(shifted, 0.0f);
-    }
-    // square on positive, out
-    if (i < args.sarek_x_len) {
-        float v = positive;
+        // square on positive, out
         if (i < args.sarek_out_len) {
-            out[i] = v * v;
+            out[i] = positive * positive;
         }
     }
 }

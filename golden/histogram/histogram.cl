@@ -43,7 +43,8 @@ __kernel void count_samples(
     barrier(CLK_LOCAL_MEM_FENCE);
     SAREK_BEGIN_PHASE(1);
     int whole = sarek_samples_len >> 13;
-    uint stop = max(whole, 0);
+    // Grid.iter_blocks
+    uint stop = whole;
     uint next = get_group_id(0);
     while (next < stop) {
         int t = next;
@@ -56,6 +57,7 @@ __kernel void count_samples(
             held[c * 4 + 2] = chunk.z;
             held[c * 4 + 3] = chunk.w;
         }
+        // Array.iter
         #pragma unroll
         for (int i = 0; i < 16; i++) {
             float x = held[i];
@@ -65,6 +67,7 @@ __kernel void count_samples(
         }
         next += (uint)get_num_groups(0);
     }
+    // Grid.iter
     uint stop_2 = max(sarek_samples_len - whole * 8192, 0);
     uint next_2 = get_global_id(0);
     while (next_2 < stop_2) {

@@ -31,8 +31,9 @@ void main() {
     }
     barrier();
     int whole = sarek_samples_len >> 13;
-    uint stop = uint(max(whole, 0));
-    uint next = uint(int(gl_WorkGroupID.x));
+    // Grid.iter_blocks
+    uint stop = uint(whole);
+    uint next = gl_WorkGroupID.x;
     while (next < stop) {
         int t = int(next);
         float held[16];
@@ -44,6 +45,7 @@ void main() {
             held[c * 4 + 2] = chunk.z;
             held[c * 4 + 3] = chunk.w;
         }
+        // Array.iter
         [[unroll]]
         for (int i = 0; i < 16; i++) {
             float x = held[i];
@@ -52,17 +54,18 @@ void main() {
                 atomicAdd(ours[value], 1);
             }
         }
-        next += uint(int(gl_NumWorkGroups.x));
+        next += gl_NumWorkGroups.x;
     }
+    // Grid.iter
     uint stop_2 = uint(max(sarek_samples_len - whole * 8192, 0));
-    uint next_2 = uint(int(gl_GlobalInvocationID.x));
+    uint next_2 = gl_GlobalInvocationID.x;
     while (next_2 < stop_2) {
         float x = samples[whole * 8192 + int(next_2)];
         if (0.0 <= x && x < 1.0) {
             precise int value = sarek_int32_of_float32(x * 256.0);
             atomicAdd(ours[value], 1);
         }
-        next_2 += uint(int(gl_NumWorkGroups.x * 512));
+        next_2 += gl_NumWorkGroups.x * 512u;
     }
     barrier();
     if (bin < 256) {

@@ -17,7 +17,8 @@ extern "C" __global__ void __launch_bounds__(512) count_samples(
     }
     __syncthreads();
     int whole = sarek_samples_len >> 13;
-    unsigned stop = max(whole, 0);
+    // Grid.iter_blocks
+    unsigned stop = whole;
     unsigned next = blockIdx.x;
     while (next < stop) {
         int t = next;
@@ -30,6 +31,7 @@ extern "C" __global__ void __launch_bounds__(512) count_samples(
             held[c * 4 + 2] = chunk.z;
             held[c * 4 + 3] = chunk.w;
         }
+        // Array.iter
         #pragma unroll
         for (int i = 0; i < 16; i++) {
             float x = held[i];
@@ -39,14 +41,15 @@ extern "C" __global__ void __launch_bounds__(512) count_samples(
         }
         next += gridDim.x;
     }
+    // Grid.iter
     unsigned stop_2 = max(sarek_samples_len - whole * 8192, 0);
-    unsigned next_2 = blockIdx.x * 512 + threadIdx.x;
+    unsigned next_2 = blockIdx.x * 512u + threadIdx.x;
     while (next_2 < stop_2) {
         float x = samples[whole * 8192 + (int)next_2];
         if (0.0f <= x && x < 1.0f) {
             atomicAdd(&ours[__float2int_rz(x * 256.0f)], 1);
         }
-        next_2 += gridDim.x * 512;
+        next_2 += gridDim.x * 512u;
     }
     __syncthreads();
     if (bin < 256) {

@@ -48,7 +48,8 @@ kernel void count_samples(
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
     int whole = args.sarek_samples_len >> 13;
-    uint stop = max(whole, 0);
+    // Grid.iter_blocks
+    uint stop = whole;
     uint next = block_idx.x;
     while (next < stop) {
         int t = next;
@@ -61,6 +62,7 @@ kernel void count_samples(
             held[c * 4 + 2] = chunk.z;
             held[c * 4 + 3] = chunk.w;
         }
+        // Array.iter
         #pragma unroll
         for (int i = 0; i < 16; i++) {
             float x = held[i];
@@ -71,6 +73,7 @@ kernel void count_samples(
         }
         next += grid_dim.x;
     }
+    // Grid.iter
     uint stop_2 = max(args.sarek_samples_len - whole * 8192, 0);
     uint next_2 = global_idx.x;
     while (next_2 < stop_2) {

@@ -25,26 +25,12 @@ static inline bool sarek_never(void) {
 #define SAREK_END_PHASE(n)
 #endif
 
-// PoCL 3 vectorises a strided index as if it never wrapped round, unless it is volatile. Others see the bare index.
-#ifdef POCL_DEVICE_ADDRESS_BITS
-static inline int sarek_index(int index) {
-    volatile int hidden = index;
-    return hidden;
-}
-#else
-#define sarek_index
-#endif
-
 __attribute__((unused)) static inline int sarek_warp_size(void) {
 #if defined(SAREK_SUB_GROUP_WARPS)
     return get_max_sub_group_size();
 #else
     return 32;
 #endif
-}
-
-static inline int sarek_lane_across(int lane, int mask, int width) {
-    return (uint)mask < (uint)width ? lane ^ mask : lane;
 }
 
 __attribute__((unused)) static inline int sarek_thread_index(void) {
@@ -83,8 +69,12 @@ __attribute__((always_inline)) static inline float sarek_shuffle_float32(float v
     return as_float(sarek_shuffle(as_uint(value), source, exchange));
 }
 
-static inline int sarek_lane_below(int lane, int delta) {
-    return (uint)delta <= (uint)lane ? lane - delta : lane;
+static inline int lane_across(int lane, int distance, int width) {
+    return (uint)distance < (uint)width ? lane ^ distance : lane;
+}
+
+static inline int lane_below(int lane, int distance) {
+    return (uint)distance <= (uint)lane ? lane - distance : lane;
 }
 
 #ifdef SAREK_FIXES_SUB_GROUP_SIZE
@@ -100,9 +90,9 @@ __kernel void layer_norm(
     __local float totals[128];
     __local float totals_2[128];
     __local uint sarek_exchange[512];
-    const int warp_size = sarek_warp_size();
-    const int lane_id = get_local_id(0) & (warp_size - 1);
-    const int warp_id = get_local_id(0) / warp_size;
+    int warp_size = sarek_warp_size();
+    int lane_id = (uint)get_local_id(0) & (uint)(warp_size - 1);
+    int warp_id = (uint)get_local_id(0) / (uint)warp_size;
     SAREK_BEGIN_PHASE(1);
     int cols = sarek_gain_len;
     int first = (int)get_group_id(0) * cols;
@@ -111,9 +101,9 @@ __kernel void layer_norm(
         #pragma unroll
         for (int c = 0; c < 2; c++) {
             int k = c * 4;
-            int col = 4 * ((k >> 2) * 512 + (int)get_local_id(0)) + (k & 3);
+            int col = 4 * (c * 512 + (int)get_local_id(0));
             if (col < cols) {
-                float4 chunk = *(__global const float4*)&x[sarek_index(first + col)];
+                float4 chunk = *(__global const float4*)&x[first + col];
                 held[k] = chunk.x;
                 held[k + 1] = chunk.y;
                 held[k + 2] = chunk.z;
@@ -129,26 +119,27 @@ __kernel void layer_norm(
             }
         }
     }
-    float ours = 0.0f;
+    float total = 0.0f;
     #pragma unroll
     for (int c = 0; c < 8; c++) {
         int col = 4 * ((c >> 2) * 512 + (int)get_local_id(0)) + (c & 3);
         if (col < cols) {
-            ours += held[c];
+            total += held[c];
         }
     }
-    float total = ours;
     int col = 4096 + (int)get_local_id(0);
     while (col < cols) {
         total += x[first + col];
         col += 512;
     }
+    // Block.reduce
     int count = (int)popcount(warp_size - 1);
     SAREK_END_PHASE(1);
     #pragma unroll
     for (int step = 0; step < count; step++) {
         int distance = 1u << step;
-        float other = sarek_shuffle_float32(total, sarek_lane_across(lane_id, distance, warp_size), sarek_exchange);
+        int source = lane_across(lane_id, distance, warp_size);
+        float other = sarek_shuffle_float32(total, source, sarek_exchange);
         SAREK_BEGIN_PHASE(2);
         bool is_left = (lane_id & distance) == 0;
         total = (is_left ? total : other) + (is_left ? other : total);
@@ -158,60 +149,59 @@ __kernel void layer_norm(
         totals[warp_id] = total;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
+    int quotient = 512 / warp_size;
     float result;
-    if (8 < 512 / warp_size && 512 / warp_size <= warp_size) {
-        float prefix = totals[min(lane_id, 512 / warp_size - 1)];
-        int count_2 = (int)popcount(warp_size - 1);
+    if (8 < quotient && quotient <= warp_size) {
+        float prefix = totals[min(lane_id, quotient - 1)];
         #pragma unroll
-        for (int step = 0; step < count_2; step++) {
+        for (int step = 0; step < count; step++) {
             int distance = 1u << step;
-            float earlier = sarek_shuffle_float32(prefix, sarek_lane_below(lane_id, distance), sarek_exchange);
+            int source = lane_below(lane_id, distance);
+            float earlier = sarek_shuffle_float32(prefix, source, sarek_exchange);
             SAREK_BEGIN_PHASE(3);
             if (lane_id >= distance) {
                 prefix = earlier + prefix;
             }
             SAREK_END_PHASE(3);
         }
-        int i = 512 / warp_size - 1;
+        int i = quotient - 1;
         float result_2 = sarek_shuffle_float32(prefix, i & (warp_size - 1), sarek_exchange);
         SAREK_BEGIN_PHASE(4);
         result = result_2;
         SAREK_END_PHASE(4);
     } else {
         SAREK_BEGIN_PHASE(5);
-        float total_2 = totals[0];
-        int count_2 = 512 / warp_size;
-        for (int warp = 1; warp < count_2; warp++) {
-            total_2 += totals[warp];
+        result = totals[0];
+        for (int warp = 1; warp < quotient; warp++) {
+            result += totals[warp];
         }
-        result = total_2;
         SAREK_END_PHASE(5);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     SAREK_BEGIN_PHASE(6);
     float mean = result / (float)cols;
-    float ours_2 = 0.0f;
+    float total_2 = 0.0f;
     #pragma unroll
     for (int c = 0; c < 8; c++) {
         int col_2 = 4 * ((c >> 2) * 512 + (int)get_local_id(0)) + (c & 3);
         if (col_2 < cols) {
             float value = held[c];
-            ours_2 += (value - mean) * (value - mean);
+            total_2 += (value - mean) * (value - mean);
         }
     }
-    float total_2 = ours_2;
     int col_2 = 4096 + (int)get_local_id(0);
     while (col_2 < cols) {
         float value = x[first + col_2];
         total_2 += (value - mean) * (value - mean);
         col_2 += 512;
     }
-    int count_2 = (int)popcount(warp_size - 1);
+    // Block.reduce
     SAREK_END_PHASE(6);
     #pragma unroll
-    for (int step = 0; step < count_2; step++) {
+    for (int step = 0; step < count; step++) {
         int distance = 1u << step;
-        float other = sarek_shuffle_float32(total_2, sarek_lane_across(lane_id, distance, warp_size), sarek_exchange);
+        int source = lane_across(lane_id, distance, warp_size);
+        float other = sarek_shuffle_float32(total_2, source, sarek_exchange);
         SAREK_BEGIN_PHASE(7);
         bool is_left = (lane_id & distance) == 0;
         total_2 = (is_left ? total_2 : other) + (is_left ? other : total_2);
@@ -222,32 +212,30 @@ __kernel void layer_norm(
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     float result_2;
-    if (8 < 512 / warp_size && 512 / warp_size <= warp_size) {
-        float prefix = totals_2[min(lane_id, 512 / warp_size - 1)];
-        int count_3 = (int)popcount(warp_size - 1);
+    if (8 < quotient && quotient <= warp_size) {
+        float prefix = totals_2[min(lane_id, quotient - 1)];
         #pragma unroll
-        for (int step = 0; step < count_3; step++) {
+        for (int step = 0; step < count; step++) {
             int distance = 1u << step;
-            float earlier = sarek_shuffle_float32(prefix, sarek_lane_below(lane_id, distance), sarek_exchange);
+            int source = lane_below(lane_id, distance);
+            float earlier = sarek_shuffle_float32(prefix, source, sarek_exchange);
             SAREK_BEGIN_PHASE(8);
             if (lane_id >= distance) {
                 prefix = earlier + prefix;
             }
             SAREK_END_PHASE(8);
         }
-        int i = 512 / warp_size - 1;
+        int i = quotient - 1;
         float result_3 = sarek_shuffle_float32(prefix, i & (warp_size - 1), sarek_exchange);
         SAREK_BEGIN_PHASE(9);
         result_2 = result_3;
         SAREK_END_PHASE(9);
     } else {
         SAREK_BEGIN_PHASE(10);
-        float total_3 = totals_2[0];
-        int count_3 = 512 / warp_size;
-        for (int warp = 1; warp < count_3; warp++) {
-            total_3 += totals_2[warp];
+        result_2 = totals_2[0];
+        for (int warp = 1; warp < quotient; warp++) {
+            result_2 += totals_2[warp];
         }
-        result_2 = total_3;
         SAREK_END_PHASE(10);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -258,9 +246,9 @@ __kernel void layer_norm(
         #pragma unroll
         for (int c = 0; c < 2; c++) {
             int k = c * 4;
-            int col_3 = 4 * ((k >> 2) * 512 + (int)get_local_id(0)) + (k & 3);
+            int col_3 = 4 * (c * 512 + (int)get_local_id(0));
             if (col_3 < cols) {
-                float4 chunk = *(__global const float4*)&gain[sarek_index(col_3)];
+                float4 chunk = *(__global const float4*)&gain[col_3];
                 held_2[k] = chunk.x;
                 held_2[k + 1] = chunk.y;
                 held_2[k + 2] = chunk.z;
@@ -281,9 +269,9 @@ __kernel void layer_norm(
         #pragma unroll
         for (int c = 0; c < 2; c++) {
             int k = c * 4;
-            int col_3 = 4 * ((k >> 2) * 512 + (int)get_local_id(0)) + (k & 3);
+            int col_3 = 4 * (c * 512 + (int)get_local_id(0));
             if (col_3 < cols) {
-                float4 chunk = *(__global const float4*)&bias[sarek_index(col_3)];
+                float4 chunk = *(__global const float4*)&bias[col_3];
                 held_3[k] = chunk.x;
                 held_3[k + 1] = chunk.y;
                 held_3[k + 2] = chunk.z;
@@ -315,10 +303,9 @@ __kernel void layer_norm(
         #pragma unroll
         for (int c = 0; c < 2; c++) {
             int k = c * 4;
-            int col_3 = 4 * ((k >> 2) * 512 + (int)get_local_id(0)) + (k & 3);
+            int col_3 = 4 * (c * 512 + (int)get_local_id(0));
             if (col_3 < cols) {
-                *(__global float4*)&out[sarek_index(first + col_3)] = (float4)(items[k], items[k + 1],
-                        items[k + 2], items[k + 3]);
+                *(__global float4*)&out[first + col_3] = (float4)(items[k], items[k + 1], items[k + 2], items[k + 3]);
             }
         }
     } else {

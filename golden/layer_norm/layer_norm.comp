@@ -25,18 +25,18 @@ layout(push_constant, std430) uniform sarek_layer_norm_arguments {
 shared float totals[128];
 shared float totals_2[128];
 
-int sarek_lane_across(int lane, int mask, int width) {
-    return uint(mask) < uint(width) ? lane ^ mask : lane;
+int lane_across(int lane, int distance, int width) {
+    return uint(distance) < uint(width) ? lane ^ distance : lane;
 }
 
-int sarek_lane_below(int lane, int delta) {
-    return uint(delta) <= uint(lane) ? lane - delta : lane;
+int lane_below(int lane, int distance) {
+    return uint(distance) <= uint(lane) ? lane - distance : lane;
 }
 
 void main() {
-    const int warp_size = int(gl_SubgroupSize);
-    const int lane_id = int(gl_SubgroupInvocationID);
-    const int warp_id = int(gl_LocalInvocationID.x / warp_size);
+    int warp_size = int(gl_SubgroupSize);
+    int lane_id = int(gl_SubgroupInvocationID);
+    int warp_id = int(gl_LocalInvocationID.x / uint(warp_size));
     int cols = sarek_gain_len;
     int first = int(gl_WorkGroupID.x) * cols;
     float held[8] = {0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0};
@@ -44,7 +44,7 @@ void main() {
         [[unroll]]
         for (int c = 0; c < 2; c++) {
             int k = c * 4;
-            int col = 4 * ((k >> 2) * 512 + int(gl_LocalInvocationID.x)) + (k & 3);
+            int col = 4 * (c * 512 + int(gl_LocalInvocationID.x));
             if (col < cols) {
                 vec4 chunk = x_as_vec4[(first + col) >> 2];
                 held[k] = chunk.x;
@@ -62,25 +62,25 @@ void main() {
             }
         }
     }
-    precise float ours = 0.0;
+    precise float total = 0.0;
     [[unroll]]
     for (int c = 0; c < 8; c++) {
         int col = 4 * ((c >> 2) * 512 + int(gl_LocalInvocationID.x)) + (c & 3);
         if (col < cols) {
-            ours += held[c];
+            total += held[c];
         }
     }
-    precise float total = ours;
     int col = 4096 + int(gl_LocalInvocationID.x);
     while (col < cols) {
         total += x[first + col];
         col += 512;
     }
+    // Block.reduce
     int count = bitCount(warp_size - 1);
     [[unroll]]
     for (int step = 0; step < count; step++) {
         int distance = 1 << step;
-        float other = subgroupShuffle(total, sarek_lane_across(lane_id, distance, warp_size));
+        float other = subgroupShuffle(total, lane_across(lane_id, distance, warp_size));
         bool is_left = (lane_id & distance) == 0;
         total = (is_left ? total : other) + (is_left ? other : total);
     }
@@ -88,52 +88,48 @@ void main() {
         totals[warp_id] = total;
     }
     barrier();
-    float result;
-    if (8 < 512 / warp_size && 512 / warp_size <= warp_size) {
-        precise float prefix = totals[min(lane_id, 512 / warp_size - 1)];
-        int count_2 = bitCount(warp_size - 1);
+    int quotient = 512 / warp_size;
+    precise float result;
+    if (8 < quotient && quotient <= warp_size) {
+        precise float prefix = totals[min(lane_id, quotient - 1)];
         [[unroll]]
-        for (int step = 0; step < count_2; step++) {
+        for (int step = 0; step < count; step++) {
             int distance = 1 << step;
-            float earlier = subgroupShuffle(prefix, sarek_lane_below(lane_id, distance));
+            float earlier = subgroupShuffle(prefix, lane_below(lane_id, distance));
             if (lane_id >= distance) {
                 prefix = earlier + prefix;
             }
         }
-        int i = 512 / warp_size - 1;
-        float result_2 = subgroupShuffle(prefix, i & (warp_size - 1));
-        result = result_2;
+        int i = quotient - 1;
+        result = subgroupShuffle(prefix, i & (warp_size - 1));
     } else {
-        precise float total_2 = totals[0];
-        int count_2 = 512 / warp_size;
-        for (int warp = 1; warp < count_2; warp++) {
-            total_2 += totals[warp];
+        result = totals[0];
+        for (int warp = 1; warp < quotient; warp++) {
+            result += totals[warp];
         }
-        result = total_2;
     }
     barrier();
     precise float mean = result / float(cols);
-    precise float ours_2 = 0.0;
+    precise float total_2 = 0.0;
     [[unroll]]
     for (int c = 0; c < 8; c++) {
         int col_2 = 4 * ((c >> 2) * 512 + int(gl_LocalInvocationID.x)) + (c & 3);
         if (col_2 < cols) {
             float value = held[c];
-            ours_2 = fma(value - mean, value - mean, ours_2);
+            total_2 = fma(value - mean, value - mean, total_2);
         }
     }
-    precise float total_2 = ours_2;
     int col_2 = 4096 + int(gl_LocalInvocationID.x);
     while (col_2 < cols) {
         float value = x[first + col_2];
         total_2 = fma(value - mean, value - mean, total_2);
         col_2 += 512;
     }
-    int count_2 = bitCount(warp_size - 1);
+    // Block.reduce
     [[unroll]]
-    for (int step = 0; step < count_2; step++) {
+    for (int step = 0; step < count; step++) {
         int distance = 1 << step;
-        float other = subgroupShuffle(total_2, sarek_lane_across(lane_id, distance, warp_size));
+        float other = subgroupShuffle(total_2, lane_across(lane_id, distance, warp_size));
         bool is_left = (lane_id & distance) == 0;
         total_2 = (is_left ? total_2 : other) + (is_left ? other : total_2);
     }
@@ -141,28 +137,24 @@ void main() {
         totals_2[warp_id] = total_2;
     }
     barrier();
-    float result_2;
-    if (8 < 512 / warp_size && 512 / warp_size <= warp_size) {
-        precise float prefix = totals_2[min(lane_id, 512 / warp_size - 1)];
-        int count_3 = bitCount(warp_size - 1);
+    precise float result_2;
+    if (8 < quotient && quotient <= warp_size) {
+        precise float prefix = totals_2[min(lane_id, quotient - 1)];
         [[unroll]]
-        for (int step = 0; step < count_3; step++) {
+        for (int step = 0; step < count; step++) {
             int distance = 1 << step;
-            float earlier = subgroupShuffle(prefix, sarek_lane_below(lane_id, distance));
+            float earlier = subgroupShuffle(prefix, lane_below(lane_id, distance));
             if (lane_id >= distance) {
                 prefix = earlier + prefix;
             }
         }
-        int i = 512 / warp_size - 1;
-        float result_3 = subgroupShuffle(prefix, i & (warp_size - 1));
-        result_2 = result_3;
+        int i = quotient - 1;
+        result_2 = subgroupShuffle(prefix, i & (warp_size - 1));
     } else {
-        precise float total_3 = totals_2[0];
-        int count_3 = 512 / warp_size;
-        for (int warp = 1; warp < count_3; warp++) {
-            total_3 += totals_2[warp];
+        result_2 = totals_2[0];
+        for (int warp = 1; warp < quotient; warp++) {
+            result_2 += totals_2[warp];
         }
-        result_2 = total_3;
     }
     barrier();
     precise float scale = inversesqrt(result_2 / float(cols) + 1e-05);
@@ -171,7 +163,7 @@ void main() {
         [[unroll]]
         for (int c = 0; c < 2; c++) {
             int k = c * 4;
-            int col_3 = 4 * ((k >> 2) * 512 + int(gl_LocalInvocationID.x)) + (k & 3);
+            int col_3 = 4 * (c * 512 + int(gl_LocalInvocationID.x));
             if (col_3 < cols) {
                 vec4 chunk = gain_as_vec4[col_3 >> 2];
                 held_2[k] = chunk.x;
@@ -194,7 +186,7 @@ void main() {
         [[unroll]]
         for (int c = 0; c < 2; c++) {
             int k = c * 4;
-            int col_3 = 4 * ((k >> 2) * 512 + int(gl_LocalInvocationID.x)) + (k & 3);
+            int col_3 = 4 * (c * 512 + int(gl_LocalInvocationID.x));
             if (col_3 < cols) {
                 vec4 chunk = bias_as_vec4[col_3 >> 2];
                 held_3[k] = chunk.x;
@@ -229,7 +221,7 @@ void main() {
         [[unroll]]
         for (int c = 0; c < 2; c++) {
             int k = c * 4;
-            int col_3 = 4 * ((k >> 2) * 512 + int(gl_LocalInvocationID.x)) + (k & 3);
+            int col_3 = 4 * (c * 512 + int(gl_LocalInvocationID.x));
             if (col_3 < cols) {
                 out_as_vec4[(first + col_3) >> 2] = vec4(items[k], items[k + 1], items[k + 2], items[k + 3]);
             }

@@ -8,8 +8,8 @@ extern "C" __global__ void __launch_bounds__(512, 4) layer_norm(
 ) {
     __shared__ float totals[128];
     __shared__ float totals_2[128];
-    const int lane_id = threadIdx.x & 31;
-    const int warp_id = threadIdx.x / 32;
+    int lane_id = threadIdx.x & 31u;
+    int warp_id = threadIdx.x / 32u;
     int cols = sarek_gain_len;
     int first = (int)blockIdx.x * cols;
     float held[8] = {0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f};
@@ -17,7 +17,7 @@ extern "C" __global__ void __launch_bounds__(512, 4) layer_norm(
         #pragma unroll
         for (int c = 0; c < 2; c++) {
             int k = c * 4;
-            int col = 4 * ((k >> 2) * 512 + (int)threadIdx.x) + (k & 3);
+            int col = 4 * (c * 512 + (int)threadIdx.x);
             if (col < cols) {
                 float4 chunk = *(const float4*)&x[first + col];
                 held[k] = chunk.x;
@@ -35,24 +35,24 @@ extern "C" __global__ void __launch_bounds__(512, 4) layer_norm(
             }
         }
     }
-    float ours = 0.0f;
+    float total = 0.0f;
     #pragma unroll
     for (int c = 0; c < 8; c++) {
         int col = 4 * ((c >> 2) * 512 + (int)threadIdx.x) + (c & 3);
         if (col < cols) {
-            ours += held[c];
+            total += held[c];
         }
     }
-    float total = ours;
     int col = 4096 + (int)threadIdx.x;
     while (col < cols) {
         total += x[first + col];
         col += 512;
     }
+    // Block.reduce
     #pragma unroll
     for (int step = 0; step < 5; step++) {
         int distance = 1u << step;
-        float other = __shfl_xor_sync(0xFFFFFFFFu, total, (unsigned)distance < 32u ? distance : 0);
+        float other = __shfl_xor_sync(0xFFFFFFFFu, total, distance);
         bool is_left = (lane_id & distance) == 0;
         total = (is_left ? total : other) + (is_left ? other : total);
     }
@@ -64,35 +64,34 @@ extern "C" __global__ void __launch_bounds__(512, 4) layer_norm(
     #pragma unroll
     for (int step = 0; step < 5; step++) {
         int distance = 1u << step;
-        float earlier = __shfl_up_sync(0xFFFFFFFFu, prefix, (unsigned)distance < 32u ? distance : 0);
+        float earlier = __shfl_up_sync(0xFFFFFFFFu, prefix, distance);
         if (lane_id >= distance) {
             prefix = earlier + prefix;
         }
     }
     float result = __shfl_sync(0xFFFFFFFFu, prefix, 15);
-    float result_2 = result;
     __syncthreads();
-    float mean = result_2 / (float)cols;
-    float ours_2 = 0.0f;
+    float mean = result / (float)cols;
+    float total_2 = 0.0f;
     #pragma unroll
     for (int c = 0; c < 8; c++) {
         int col_2 = 4 * ((c >> 2) * 512 + (int)threadIdx.x) + (c & 3);
         if (col_2 < cols) {
             float value = held[c];
-            ours_2 += (value - mean) * (value - mean);
+            total_2 += (value - mean) * (value - mean);
         }
     }
-    float total_2 = ours_2;
     int col_2 = 4096 + (int)threadIdx.x;
     while (col_2 < cols) {
         float value = x[first + col_2];
         total_2 += (value - mean) * (value - mean);
         col_2 += 512;
     }
+    // Block.reduce
     #pragma unroll
     for (int step = 0; step < 5; step++) {
         int distance = 1u << step;
-        float other = __shfl_xor_sync(0xFFFFFFFFu, total_2, (unsigned)distance < 32u ? distance : 0);
+        float other = __shfl_xor_sync(0xFFFFFFFFu, total_2, distance);
         bool is_left = (lane_id & distance) == 0;
         total_2 = (is_left ? total_2 : other) + (is_left ? other : total_2);
     }
@@ -104,21 +103,20 @@ extern "C" __global__ void __launch_bounds__(512, 4) layer_norm(
     #pragma unroll
     for (int step = 0; step < 5; step++) {
         int distance = 1u << step;
-        float earlier = __shfl_up_sync(0xFFFFFFFFu, prefix_2, (unsigned)distance < 32u ? distance : 0);
+        float earlier = __shfl_up_sync(0xFFFFFFFFu, prefix_2, distance);
         if (lane_id >= distance) {
             prefix_2 = earlier + prefix_2;
         }
     }
-    float result_3 = __shfl_sync(0xFFFFFFFFu, prefix_2, 15);
-    float result_4 = result_3;
+    float result_2 = __shfl_sync(0xFFFFFFFFu, prefix_2, 15);
     __syncthreads();
-    float scale = rsqrtf(result_4 / (float)cols + 1e-05f);
+    float scale = rsqrtf(result_2 / (float)cols + 1e-05f);
     float held_2[8] = {0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f};
     if ((cols & 3) == 0) {
         #pragma unroll
         for (int c = 0; c < 2; c++) {
             int k = c * 4;
-            int col_3 = 4 * ((k >> 2) * 512 + (int)threadIdx.x) + (k & 3);
+            int col_3 = 4 * (c * 512 + (int)threadIdx.x);
             if (col_3 < cols) {
                 float4 chunk = *(const float4*)&gain[col_3];
                 held_2[k] = chunk.x;
@@ -141,7 +139,7 @@ extern "C" __global__ void __launch_bounds__(512, 4) layer_norm(
         #pragma unroll
         for (int c = 0; c < 2; c++) {
             int k = c * 4;
-            int col_3 = 4 * ((k >> 2) * 512 + (int)threadIdx.x) + (k & 3);
+            int col_3 = 4 * (c * 512 + (int)threadIdx.x);
             if (col_3 < cols) {
                 float4 chunk = *(const float4*)&bias[col_3];
                 held_3[k] = chunk.x;
@@ -175,7 +173,7 @@ extern "C" __global__ void __launch_bounds__(512, 4) layer_norm(
         #pragma unroll
         for (int c = 0; c < 2; c++) {
             int k = c * 4;
-            int col_3 = 4 * ((k >> 2) * 512 + (int)threadIdx.x) + (k & 3);
+            int col_3 = 4 * (c * 512 + (int)threadIdx.x);
             if (col_3 < cols) {
                 *(float4*)&out[first + col_3] = make_float4(items[k], items[k + 1], items[k + 2], items[k + 3]);
             }

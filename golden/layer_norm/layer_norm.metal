@@ -4,12 +4,12 @@ using namespace metal;
 
 #pragma METAL fp math_mode(safe)
 
-static inline int sarek_lane_across(int lane, int mask, int width) {
-    return (uint)mask < (uint)width ? lane ^ mask : lane;
+static inline int lane_across_(int lane, int distance, int width) {
+    return (uint)distance < (uint)width ? lane ^ distance : lane;
 }
 
-static inline int sarek_lane_below(int lane, int delta) {
-    return (uint)delta <= (uint)lane ? lane - delta : lane;
+static inline int lane_below_(int lane, int distance) {
+    return (uint)distance <= (uint)lane ? lane - distance : lane;
 }
 
 struct sarek_layer_norm_arguments {
@@ -34,9 +34,9 @@ kernel void layer_norm(
 ) {
     threadgroup float totals[128];
     threadgroup float totals_2[128];
-    const int warp_size = simd_width;
-    const int lane_id = simd_lane;
-    const int warp_id = simd_group;
+    int warp_size = simd_width;
+    int lane_id = simd_lane;
+    int warp_id = simd_group;
     int cols = args.sarek_gain_len;
     int first = (int)block_idx.x * cols;
     float held[8] = {0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f};
@@ -44,7 +44,7 @@ kernel void layer_norm(
         #pragma unroll
         for (int c = 0; c < 2; c++) {
             int k = c * 4;
-            int col = 4 * ((k >> 2) * 512 + (int)thread_idx.x) + (k & 3);
+            int col = 4 * (c * 512 + (int)thread_idx.x);
             if (col < cols) {
                 float4 chunk = *(device const float4*)&x[first + col];
                 held[k] = chunk.x;
@@ -62,25 +62,25 @@ kernel void layer_norm(
             }
         }
     }
-    float ours = 0.0f;
+    float total = 0.0f;
     #pragma unroll
     for (int c = 0; c < 8; c++) {
         int col = 4 * ((c >> 2) * 512 + (int)thread_idx.x) + (c & 3);
         if (col < cols) {
-            ours += held[c];
+            total += held[c];
         }
     }
-    float total = ours;
     int col = 4096 + (int)thread_idx.x;
     while (col < cols) {
         total += x[first + col];
         col += 512;
     }
+    // Block.reduce
     int count = int(popcount(warp_size - 1));
     #pragma unroll
     for (int step = 0; step < count; step++) {
         int distance = 1u << step;
-        float other = simd_shuffle(total, sarek_lane_across(lane_id, distance, warp_size));
+        float other = simd_shuffle(total, lane_across_(lane_id, distance, warp_size));
         bool is_left = (lane_id & distance) == 0;
         total = (is_left ? total : other) + (is_left ? other : total);
     }
@@ -88,52 +88,48 @@ kernel void layer_norm(
         totals[warp_id] = total;
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
+    int quotient = 512 / warp_size;
     float result;
-    if (8 < 512 / warp_size && 512 / warp_size <= warp_size) {
-        float prefix = totals[min(lane_id, 512 / warp_size - 1)];
-        int count_2 = int(popcount(warp_size - 1));
+    if (8 < quotient && quotient <= warp_size) {
+        float prefix = totals[min(lane_id, quotient - 1)];
         #pragma unroll
-        for (int step = 0; step < count_2; step++) {
+        for (int step = 0; step < count; step++) {
             int distance = 1u << step;
-            float earlier = simd_shuffle(prefix, sarek_lane_below(lane_id, distance));
+            float earlier = simd_shuffle(prefix, lane_below_(lane_id, distance));
             if (lane_id >= distance) {
                 prefix = earlier + prefix;
             }
         }
-        int i = 512 / warp_size - 1;
-        float result_2 = simd_shuffle(prefix, i & (warp_size - 1));
-        result = result_2;
+        int i = quotient - 1;
+        result = simd_shuffle(prefix, i & (warp_size - 1));
     } else {
-        float total_2 = totals[0];
-        int count_2 = 512 / warp_size;
-        for (int warp = 1; warp < count_2; warp++) {
-            total_2 += totals[warp];
+        result = totals[0];
+        for (int warp = 1; warp < quotient; warp++) {
+            result += totals[warp];
         }
-        result = total_2;
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
     float mean = result / (float)cols;
-    float ours_2 = 0.0f;
+    float total_2 = 0.0f;
     #pragma unroll
     for (int c = 0; c < 8; c++) {
         int col_2 = 4 * ((c >> 2) * 512 + (int)thread_idx.x) + (c & 3);
         if (col_2 < cols) {
             float value = held[c];
-            ours_2 += (value - mean) * (value - mean);
+            total_2 += (value - mean) * (value - mean);
         }
     }
-    float total_2 = ours_2;
     int col_2 = 4096 + (int)thread_idx.x;
     while (col_2 < cols) {
         float value = x[first + col_2];
         total_2 += (value - mean) * (value - mean);
         col_2 += 512;
     }
-    int count_2 = int(popcount(warp_size - 1));
+    // Block.reduce
     #pragma unroll
-    for (int step = 0; step < count_2; step++) {
+    for (int step = 0; step < count; step++) {
         int distance = 1u << step;
-        float other = simd_shuffle(total_2, sarek_lane_across(lane_id, distance, warp_size));
+        float other = simd_shuffle(total_2, lane_across_(lane_id, distance, warp_size));
         bool is_left = (lane_id & distance) == 0;
         total_2 = (is_left ? total_2 : other) + (is_left ? other : total_2);
     }
@@ -142,27 +138,23 @@ kernel void layer_norm(
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
     float result_2;
-    if (8 < 512 / warp_size && 512 / warp_size <= warp_size) {
-        float prefix = totals_2[min(lane_id, 512 / warp_size - 1)];
-        int count_3 = int(popcount(warp_size - 1));
+    if (8 < quotient && quotient <= warp_size) {
+        float prefix = totals_2[min(lane_id, quotient - 1)];
         #pragma unroll
-        for (int step = 0; step < count_3; step++) {
+        for (int step = 0; step < count; step++) {
             int distance = 1u << step;
-            float earlier = simd_shuffle(prefix, sarek_lane_below(lane_id, distance));
+            float earlier = simd_shuffle(prefix, lane_below_(lane_id, distance));
             if (lane_id >= distance) {
                 prefix = earlier + prefix;
             }
         }
-        int i = 512 / warp_size - 1;
-        float result_3 = simd_shuffle(prefix, i & (warp_size - 1));
-        result_2 = result_3;
+        int i = quotient - 1;
+        result_2 = simd_shuffle(prefix, i & (warp_size - 1));
     } else {
-        float total_3 = totals_2[0];
-        int count_3 = 512 / warp_size;
-        for (int warp = 1; warp < count_3; warp++) {
-            total_3 += totals_2[warp];
+        result_2 = totals_2[0];
+        for (int warp = 1; warp < quotient; warp++) {
+            result_2 += totals_2[warp];
         }
-        result_2 = total_3;
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
     float scale = precise::rsqrt(result_2 / (float)cols + 1e-05f);
@@ -171,7 +163,7 @@ kernel void layer_norm(
         #pragma unroll
         for (int c = 0; c < 2; c++) {
             int k = c * 4;
-            int col_3 = 4 * ((k >> 2) * 512 + (int)thread_idx.x) + (k & 3);
+            int col_3 = 4 * (c * 512 + (int)thread_idx.x);
             if (col_3 < cols) {
                 float4 chunk = *(device const float4*)&gain[col_3];
                 held_2[k] = chunk.x;
@@ -194,7 +186,7 @@ kernel void layer_norm(
         #pragma unroll
         for (int c = 0; c < 2; c++) {
             int k = c * 4;
-            int col_3 = 4 * ((k >> 2) * 512 + (int)thread_idx.x) + (k & 3);
+            int col_3 = 4 * (c * 512 + (int)thread_idx.x);
             if (col_3 < cols) {
                 float4 chunk = *(device const float4*)&bias[col_3];
                 held_3[k] = chunk.x;
@@ -228,7 +220,7 @@ kernel void layer_norm(
         #pragma unroll
         for (int c = 0; c < 2; c++) {
             int k = c * 4;
-            int col_3 = 4 * ((k >> 2) * 512 + (int)thread_idx.x) + (k & 3);
+            int col_3 = 4 * (c * 512 + (int)thread_idx.x);
             if (col_3 < cols) {
                 *(device float4*)&out[first + col_3] = float4(items[k], items[k + 1], items[k + 2], items[k + 3]);
             }

@@ -29,8 +29,8 @@ extern "C" __global__ void __launch_bounds__(256) mandelbrot(
     float pixel,
     int limit
 ) {
-    int x = blockIdx.x * 16 + threadIdx.x;
-    int y = blockIdx.y * 16 + threadIdx.y;
+    int x = blockIdx.x * 16u + threadIdx.x;
+    int y = blockIdx.y * 16u + threadIdx.y;
     if (x < width && y < height) {
         Complex c = Complex{__fadd_rn(corner.re, __fmul_rn(pixel, (float)x)),
                 __fadd_rn(corner.im, __fmul_rn(pixel, (float)y))};

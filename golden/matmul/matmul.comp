@@ -28,8 +28,8 @@ void main() {
     int left = int(gl_WorkGroupID.x) * 128;
     int group = int(gl_LocalInvocationID.x) >> 5;
     int lane = int(gl_LocalInvocationID.x) & 31;
-    int first_row = (group >> 1) * 4 * 8 + 4 * (lane >> 3);
-    int first_col = (group & 1) * 8 * 8 + 4 * (lane & 7);
+    int first_row = (group >> 1) * 32 + 4 * (lane >> 3);
+    int first_col = (group & 1) * 64 + 4 * (lane & 7);
     if (top + 128 <= m && left + 128 <= n && (n & 3) == 0 && k > 0 && (k & 7) == 0) {
         precise float sums[64];
         [[unroll]]
@@ -41,90 +41,59 @@ void main() {
         float a_column[16];
         float b_row[16];
         int slices = (k + 7) / 8;
+        int col = 4 * (int(gl_LocalInvocationID.x) & 1);
+        int row = top + (int(gl_LocalInvocationID.x) >> 1);
+        vec4 chunk = a_as_vec4[(row * k + col) >> 2];
+        a_next[0] = chunk.x;
+        a_next[1] = chunk.y;
+        a_next[2] = chunk.z;
+        a_next[3] = chunk.w;
+        int col_2 = left + 4 * lane;
+        vec4 chunk_2 = b_as_vec4[(group * n + col_2) >> 2];
+        b_next[0] = chunk_2.x;
+        b_next[1] = chunk_2.y;
+        b_next[2] = chunk_2.z;
+        b_next[3] = chunk_2.w;
+        int row_2 = int(gl_LocalInvocationID.x) >> 1;
         [[unroll]]
-        for (int i = 0; i < 1; i++) {
-            int at = 4 * i;
-            int col = 4 * (int(gl_LocalInvocationID.x) & 1);
-            int row = top + ((int(gl_LocalInvocationID.x) >> 1) + ((i * 256) >> 1));
-            vec4 chunk = a_as_vec4[(row * k + col) >> 2];
-            a_next[at] = chunk.x;
-            a_next[at + 1] = chunk.y;
-            a_next[at + 2] = chunk.z;
-            a_next[at + 3] = chunk.w;
+        for (int i = 0; i < 4; i++) {
+            int at = (col + i) * 132 + row_2;
+            a_slices[at >> 2][at & 3] = a_next[i];
         }
-        [[unroll]]
-        for (int i = 0; i < 1; i++) {
-            int at = 4 * i;
-            int row = (int(gl_LocalInvocationID.x) >> 5) + ((i * 256) >> 5);
-            int col = left + 4 * (int(gl_LocalInvocationID.x) & 31);
-            vec4 chunk = b_as_vec4[(row * n + col) >> 2];
-            b_next[at] = chunk.x;
-            b_next[at + 1] = chunk.y;
-            b_next[at + 2] = chunk.z;
-            b_next[at + 3] = chunk.w;
-        }
-        [[unroll]]
-        for (int i = 0; i < 1; i++) {
-            int at = 4 * i;
-            int row = (int(gl_LocalInvocationID.x) >> 1) + ((i * 256) >> 1);
-            int col = 4 * (int(gl_LocalInvocationID.x) & 1);
-            [[unroll]]
-            for (int i_2 = 0; i_2 < 4; i_2++) {
-                int at_2 = (col + i_2) * 132 + row;
-                a_slices[at_2 >> 2][at_2 & 3] = a_next[at + i_2];
-            }
-        }
-        [[unroll]]
-        for (int i = 0; i < 1; i++) {
-            int at = 4 * i;
-            int row = (int(gl_LocalInvocationID.x) >> 5) + ((i * 256) >> 5);
-            int col = 4 * (int(gl_LocalInvocationID.x) & 31);
-            b_slices[(row * 128 + col) >> 2] = vec4(b_next[at], b_next[at + 1], b_next[at + 2], b_next[at + 3]);
-        }
+        int col_3 = 4 * lane;
+        b_slices[(group * 128 + col_3) >> 2] = vec4(b_next[0], b_next[1], b_next[2], b_next[3]);
         barrier();
         [[unroll]]
         for (int i = 0; i < 2; i++) {
             int offset = 16 * i;
-            vec4 chunk = a_slices[(first_row + offset) >> 2];
-            a_column[4 * i] = chunk.x;
-            a_column[4 * i + 1] = chunk.y;
-            a_column[4 * i + 2] = chunk.z;
-            a_column[4 * i + 3] = chunk.w;
+            vec4 chunk_3 = a_slices[(first_row + offset) >> 2];
+            a_column[4 * i] = chunk_3.x;
+            a_column[4 * i + 1] = chunk_3.y;
+            a_column[4 * i + 2] = chunk_3.z;
+            a_column[4 * i + 3] = chunk_3.w;
         }
         [[unroll]]
         for (int i = 0; i < 2; i++) {
             int offset = 32 * i;
-            vec4 chunk = b_slices[(first_col + offset) >> 2];
-            b_row[4 * i] = chunk.x;
-            b_row[4 * i + 1] = chunk.y;
-            b_row[4 * i + 2] = chunk.z;
-            b_row[4 * i + 3] = chunk.w;
+            vec4 chunk_3 = b_slices[(first_col + offset) >> 2];
+            b_row[4 * i] = chunk_3.x;
+            b_row[4 * i + 1] = chunk_3.y;
+            b_row[4 * i + 2] = chunk_3.z;
+            b_row[4 * i + 3] = chunk_3.w;
         }
         for (int slice = 0; slice < slices; slice++) {
             int half_ = slice & 1;
             int depth = min(slice + 1, slices - 1) * 8;
-            [[unroll]]
-            for (int i = 0; i < 1; i++) {
-                int at = 4 * i;
-                int row = top + ((int(gl_LocalInvocationID.x) >> 1) + ((i * 256) >> 1));
-                int col = depth + 4 * (int(gl_LocalInvocationID.x) & 1);
-                vec4 chunk = a_as_vec4[(row * k + col) >> 2];
-                a_next[at] = chunk.x;
-                a_next[at + 1] = chunk.y;
-                a_next[at + 2] = chunk.z;
-                a_next[at + 3] = chunk.w;
-            }
-            [[unroll]]
-            for (int i = 0; i < 1; i++) {
-                int at = 4 * i;
-                int row = depth + ((int(gl_LocalInvocationID.x) >> 5) + ((i * 256) >> 5));
-                int col = left + 4 * (int(gl_LocalInvocationID.x) & 31);
-                vec4 chunk = b_as_vec4[(row * n + col) >> 2];
-                b_next[at] = chunk.x;
-                b_next[at + 1] = chunk.y;
-                b_next[at + 2] = chunk.z;
-                b_next[at + 3] = chunk.w;
-            }
+            vec4 chunk_3 = a_as_vec4[(row * k + (depth + col)) >> 2];
+            a_next[0] = chunk_3.x;
+            a_next[1] = chunk_3.y;
+            a_next[2] = chunk_3.z;
+            a_next[3] = chunk_3.w;
+            vec4 chunk_4 = b_as_vec4[((depth + group) * n + col_2) >> 2];
+            b_next[0] = chunk_4.x;
+            b_next[1] = chunk_4.y;
+            b_next[2] = chunk_4.z;
+            b_next[3] = chunk_4.w;
             [[unroll]]
             for (int i = 0; i < 7; i++) {
                 int step = i + 1;
@@ -134,21 +103,21 @@ void main() {
                 for (int i_2 = 0; i_2 < 2; i_2++) {
                     int offset = step * 132 + 16 * i_2;
                     int to = (step & 1) * 8 + 4 * i_2;
-                    vec4 chunk = a_slices[(a_first + offset) >> 2];
-                    a_column[to] = chunk.x;
-                    a_column[to + 1] = chunk.y;
-                    a_column[to + 2] = chunk.z;
-                    a_column[to + 3] = chunk.w;
+                    vec4 chunk_5 = a_slices[(a_first + offset) >> 2];
+                    a_column[to] = chunk_5.x;
+                    a_column[to + 1] = chunk_5.y;
+                    a_column[to + 2] = chunk_5.z;
+                    a_column[to + 3] = chunk_5.w;
                 }
                 [[unroll]]
                 for (int i_2 = 0; i_2 < 2; i_2++) {
                     int offset = step * 128 + 32 * i_2;
                     int to = (step & 1) * 8 + 4 * i_2;
-                    vec4 chunk = b_slices[(b_first + offset) >> 2];
-                    b_row[to] = chunk.x;
-                    b_row[to + 1] = chunk.y;
-                    b_row[to + 2] = chunk.z;
-                    b_row[to + 3] = chunk.w;
+                    vec4 chunk_5 = b_slices[(b_first + offset) >> 2];
+                    b_row[to] = chunk_5.x;
+                    b_row[to + 1] = chunk_5.y;
+                    b_row[to + 2] = chunk_5.z;
+                    b_row[to + 3] = chunk_5.w;
                 }
                 [[unroll]]
                 for (int i_2 = 0; i_2 < 8; i_2++) {
@@ -162,45 +131,31 @@ void main() {
             }
             int half_2 = 1 - half_;
             [[unroll]]
-            for (int i = 0; i < 1; i++) {
-                int at = 4 * i;
-                int row = (int(gl_LocalInvocationID.x) >> 1) + ((i * 256) >> 1);
-                int col = 4 * (int(gl_LocalInvocationID.x) & 1);
-                [[unroll]]
-                for (int i_2 = 0; i_2 < 4; i_2++) {
-                    int at_2 = half_2 * 1056 + (col + i_2) * 132 + row;
-                    a_slices[at_2 >> 2][at_2 & 3] = a_next[at + i_2];
-                }
+            for (int i = 0; i < 4; i++) {
+                int at = half_2 * 1056 + (col + i) * 132 + row_2;
+                a_slices[at >> 2][at & 3] = a_next[i];
             }
-            [[unroll]]
-            for (int i = 0; i < 1; i++) {
-                int at = 4 * i;
-                int row = (int(gl_LocalInvocationID.x) >> 5) + ((i * 256) >> 5);
-                int col = 4 * (int(gl_LocalInvocationID.x) & 31);
-                b_slices[(half_2 * 1024 + row * 128 + col) >> 2] = vec4(b_next[at], b_next[at + 1],
-                        b_next[at + 2], b_next[at + 3]);
-            }
+            b_slices[(half_2 * 1024 + group * 128 + col_3) >> 2] = vec4(b_next[0], b_next[1], b_next[2], b_next[3]);
             barrier();
-            int half_3 = 1 - half_;
-            int a_first = half_3 * 1056 + first_row;
-            int b_first = half_3 * 1024 + first_col;
+            int a_first = half_2 * 1056 + first_row;
+            int b_first = half_2 * 1024 + first_col;
             [[unroll]]
             for (int i = 0; i < 2; i++) {
                 int offset = 16 * i;
-                vec4 chunk = a_slices[(a_first + offset) >> 2];
-                a_column[4 * i] = chunk.x;
-                a_column[4 * i + 1] = chunk.y;
-                a_column[4 * i + 2] = chunk.z;
-                a_column[4 * i + 3] = chunk.w;
+                vec4 chunk_5 = a_slices[(a_first + offset) >> 2];
+                a_column[4 * i] = chunk_5.x;
+                a_column[4 * i + 1] = chunk_5.y;
+                a_column[4 * i + 2] = chunk_5.z;
+                a_column[4 * i + 3] = chunk_5.w;
             }
             [[unroll]]
             for (int i = 0; i < 2; i++) {
                 int offset = 32 * i;
-                vec4 chunk = b_slices[(b_first + offset) >> 2];
-                b_row[4 * i] = chunk.x;
-                b_row[4 * i + 1] = chunk.y;
-                b_row[4 * i + 2] = chunk.z;
-                b_row[4 * i + 3] = chunk.w;
+                vec4 chunk_5 = b_slices[(b_first + offset) >> 2];
+                b_row[4 * i] = chunk_5.x;
+                b_row[4 * i + 1] = chunk_5.y;
+                b_row[4 * i + 2] = chunk_5.z;
+                b_row[4 * i + 3] = chunk_5.w;
             }
             [[unroll]]
             for (int i = 0; i < 8; i++) {
@@ -216,10 +171,10 @@ void main() {
         for (int i = 0; i < 8; i++) {
             [[unroll]]
             for (int i_2 = 0; i_2 < 2; i_2++) {
-                int row = top + first_row + (i >> 2) * 4 * 4 + (i & 3);
-                int col = left + first_col + 32 * i_2;
+                int row_3 = top + first_row + (i >> 2) * 16 + (i & 3);
                 int at = i * 8 + 4 * i_2;
-                c_as_vec4[(row * n + col) >> 2] = vec4(sums[at], sums[at + 1], sums[at + 2], sums[at + 3]);
+                c_as_vec4[(row_3 * n + (left + first_col + 32 * i_2)) >> 2] = vec4(sums[at], sums[at + 1],
+                        sums[at + 2], sums[at + 3]);
             }
         }
     } else {
@@ -233,44 +188,25 @@ void main() {
         float a_column[16];
         float b_row[16];
         int slices = (k + 7) / 8;
+        int col = 4 * (int(gl_LocalInvocationID.x) & 1);
+        int row = top + (int(gl_LocalInvocationID.x) >> 1);
         [[unroll]]
-        for (int i = 0; i < 1; i++) {
-            int at = 4 * i;
-            int col = 4 * (int(gl_LocalInvocationID.x) & 1);
-            int row = top + ((int(gl_LocalInvocationID.x) >> 1) + ((i * 256) >> 1));
-            [[unroll]]
-            for (int i_2 = 0; i_2 < 4; i_2++) {
-                a_next[at + i_2] = row < m && col + i_2 < k ? a[row * k + col + i_2] : 0.0;
-            }
+        for (int i = 0; i < 4; i++) {
+            a_next[i] = row < m && col + i < k ? a[row * k + col + i] : 0.0;
         }
+        int col_2 = left + 4 * lane;
         [[unroll]]
-        for (int i = 0; i < 1; i++) {
-            int at = 4 * i;
-            int row = (int(gl_LocalInvocationID.x) >> 5) + ((i * 256) >> 5);
-            int col = left + 4 * (int(gl_LocalInvocationID.x) & 31);
-            [[unroll]]
-            for (int i_2 = 0; i_2 < 4; i_2++) {
-                b_next[at + i_2] = row < k && col + i_2 < n ? b[row * n + col + i_2] : 0.0;
-            }
+        for (int i = 0; i < 4; i++) {
+            b_next[i] = group < k && col_2 + i < n ? b[group * n + col_2 + i] : 0.0;
         }
+        int row_2 = int(gl_LocalInvocationID.x) >> 1;
         [[unroll]]
-        for (int i = 0; i < 1; i++) {
-            int at = 4 * i;
-            int row = (int(gl_LocalInvocationID.x) >> 1) + ((i * 256) >> 1);
-            int col = 4 * (int(gl_LocalInvocationID.x) & 1);
-            [[unroll]]
-            for (int i_2 = 0; i_2 < 4; i_2++) {
-                int at_2 = (col + i_2) * 132 + row;
-                a_slices[at_2 >> 2][at_2 & 3] = a_next[at + i_2];
-            }
+        for (int i = 0; i < 4; i++) {
+            int at = (col + i) * 132 + row_2;
+            a_slices[at >> 2][at & 3] = a_next[i];
         }
-        [[unroll]]
-        for (int i = 0; i < 1; i++) {
-            int at = 4 * i;
-            int row = (int(gl_LocalInvocationID.x) >> 5) + ((i * 256) >> 5);
-            int col = 4 * (int(gl_LocalInvocationID.x) & 31);
-            b_slices[(row * 128 + col) >> 2] = vec4(b_next[at], b_next[at + 1], b_next[at + 2], b_next[at + 3]);
-        }
+        int col_3 = 4 * lane;
+        b_slices[(group * 128 + col_3) >> 2] = vec4(b_next[0], b_next[1], b_next[2], b_next[3]);
         barrier();
         [[unroll]]
         for (int i = 0; i < 2; i++) {
@@ -293,25 +229,15 @@ void main() {
         for (int slice = 0; slice < slices; slice++) {
             int half_ = slice & 1;
             int depth = min(slice + 1, slices - 1) * 8;
+            int col_4 = depth + col;
             [[unroll]]
-            for (int i = 0; i < 1; i++) {
-                int at = 4 * i;
-                int row = top + ((int(gl_LocalInvocationID.x) >> 1) + ((i * 256) >> 1));
-                int col = depth + 4 * (int(gl_LocalInvocationID.x) & 1);
-                [[unroll]]
-                for (int i_2 = 0; i_2 < 4; i_2++) {
-                    a_next[at + i_2] = row < m && col + i_2 < k ? a[row * k + col + i_2] : 0.0;
-                }
+            for (int i = 0; i < 4; i++) {
+                a_next[i] = row < m && col_4 + i < k ? a[row * k + col_4 + i] : 0.0;
             }
+            int row_3 = depth + group;
             [[unroll]]
-            for (int i = 0; i < 1; i++) {
-                int at = 4 * i;
-                int row = depth + ((int(gl_LocalInvocationID.x) >> 5) + ((i * 256) >> 5));
-                int col = left + 4 * (int(gl_LocalInvocationID.x) & 31);
-                [[unroll]]
-                for (int i_2 = 0; i_2 < 4; i_2++) {
-                    b_next[at + i_2] = row < k && col + i_2 < n ? b[row * n + col + i_2] : 0.0;
-                }
+            for (int i = 0; i < 4; i++) {
+                b_next[i] = row_3 < k && col_2 + i < n ? b[row_3 * n + col_2 + i] : 0.0;
             }
             [[unroll]]
             for (int i = 0; i < 7; i++) {
@@ -350,28 +276,14 @@ void main() {
             }
             int half_2 = 1 - half_;
             [[unroll]]
-            for (int i = 0; i < 1; i++) {
-                int at = 4 * i;
-                int row = (int(gl_LocalInvocationID.x) >> 1) + ((i * 256) >> 1);
-                int col = 4 * (int(gl_LocalInvocationID.x) & 1);
-                [[unroll]]
-                for (int i_2 = 0; i_2 < 4; i_2++) {
-                    int at_2 = half_2 * 1056 + (col + i_2) * 132 + row;
-                    a_slices[at_2 >> 2][at_2 & 3] = a_next[at + i_2];
-                }
+            for (int i = 0; i < 4; i++) {
+                int at = half_2 * 1056 + (col + i) * 132 + row_2;
+                a_slices[at >> 2][at & 3] = a_next[i];
             }
-            [[unroll]]
-            for (int i = 0; i < 1; i++) {
-                int at = 4 * i;
-                int row = (int(gl_LocalInvocationID.x) >> 5) + ((i * 256) >> 5);
-                int col = 4 * (int(gl_LocalInvocationID.x) & 31);
-                b_slices[(half_2 * 1024 + row * 128 + col) >> 2] = vec4(b_next[at], b_next[at + 1],
-                        b_next[at + 2], b_next[at + 3]);
-            }
+            b_slices[(half_2 * 1024 + group * 128 + col_3) >> 2] = vec4(b_next[0], b_next[1], b_next[2], b_next[3]);
             barrier();
-            int half_3 = 1 - half_;
-            int a_first = half_3 * 1056 + first_row;
-            int b_first = half_3 * 1024 + first_col;
+            int a_first = half_2 * 1056 + first_row;
+            int b_first = half_2 * 1024 + first_col;
             [[unroll]]
             for (int i = 0; i < 2; i++) {
                 int offset = 16 * i;
@@ -404,13 +316,13 @@ void main() {
         for (int i = 0; i < 8; i++) {
             [[unroll]]
             for (int i_2 = 0; i_2 < 2; i_2++) {
-                int row = top + first_row + (i >> 2) * 4 * 4 + (i & 3);
-                int col = left + first_col + 32 * i_2;
+                int row_3 = top + first_row + (i >> 2) * 16 + (i & 3);
+                int col_4 = left + first_col + 32 * i_2;
                 int at = i * 8 + 4 * i_2;
                 [[unroll]]
                 for (int i_3 = 0; i_3 < 4; i_3++) {
-                    if (row < m && col + i_3 < n) {
-                        c[row * n + col + i_3] = sums[at + i_3];
+                    if (row_3 < m && col_4 + i_3 < n) {
+                        c[row_3 * n + col_4 + i_3] = sums[at + i_3];
                     }
                 }
             }

@@ -28,8 +28,8 @@ kernel void matmul(
     int left = (int)block_idx.x * 128;
     int group = (int)thread_idx.x >> 5;
     int lane = (int)thread_idx.x & 31;
-    int first_row = (group >> 1) * 4 * 8 + 4 * (lane >> 3);
-    int first_col = (group & 1) * 8 * 8 + 4 * (lane & 7);
+    int first_row = (group >> 1) * 32 + 4 * (lane >> 3);
+    int first_col = (group & 1) * 64 + 4 * (lane & 7);
     if ((int)(top + 128u) <= args.m && left + 128 <= args.n && (args.n & 3) == 0 && args.k > 0 && (args.k & 7) == 0) {
         float sums[64];
         #pragma unroll
@@ -41,90 +41,58 @@ kernel void matmul(
         float a_column[16];
         float b_row[16];
         int slices = (int)(args.k + 7u) / 8;
+        int col = 4 * ((int)thread_idx.x & 1);
+        int row = top + ((int)thread_idx.x >> 1);
+        float4 chunk = *(device const float4*)&a[row * args.k + col];
+        a_next[0] = chunk.x;
+        a_next[1] = chunk.y;
+        a_next[2] = chunk.z;
+        a_next[3] = chunk.w;
+        int col_2 = left + 4 * lane;
+        float4 chunk_2 = *(device const float4*)&b[group * args.n + col_2];
+        b_next[0] = chunk_2.x;
+        b_next[1] = chunk_2.y;
+        b_next[2] = chunk_2.z;
+        b_next[3] = chunk_2.w;
+        int row_2 = (int)thread_idx.x >> 1;
         #pragma unroll
-        for (int i = 0; i < 1; i++) {
-            int at = 4 * i;
-            int col = 4 * ((int)thread_idx.x & 1);
-            int row = top + (((int)thread_idx.x >> 1) + ((i * 256) >> 1));
-            float4 chunk = *(device const float4*)&a[row * args.k + col];
-            a_next[at] = chunk.x;
-            a_next[at + 1] = chunk.y;
-            a_next[at + 2] = chunk.z;
-            a_next[at + 3] = chunk.w;
+        for (int i = 0; i < 4; i++) {
+            a_slices[(col + i) * 132 + row_2] = a_next[i];
         }
-        #pragma unroll
-        for (int i = 0; i < 1; i++) {
-            int at = 4 * i;
-            int row = ((int)thread_idx.x >> 5) + ((i * 256) >> 5);
-            int col = left + 4 * ((int)thread_idx.x & 31);
-            float4 chunk = *(device const float4*)&b[row * args.n + col];
-            b_next[at] = chunk.x;
-            b_next[at + 1] = chunk.y;
-            b_next[at + 2] = chunk.z;
-            b_next[at + 3] = chunk.w;
-        }
-        #pragma unroll
-        for (int i = 0; i < 1; i++) {
-            int at = 4 * i;
-            int row = ((int)thread_idx.x >> 1) + ((i * 256) >> 1);
-            int col = 4 * ((int)thread_idx.x & 1);
-            #pragma unroll
-            for (int i_2 = 0; i_2 < 4; i_2++) {
-                a_slices[(col + i_2) * 132 + row] = a_next[at + i_2];
-            }
-        }
-        #pragma unroll
-        for (int i = 0; i < 1; i++) {
-            int at = 4 * i;
-            int row = ((int)thread_idx.x >> 5) + ((i * 256) >> 5);
-            int col = 4 * ((int)thread_idx.x & 31);
-            *(threadgroup float4*)&b_slices[row * 128 + col] = float4(b_next[at], b_next[at + 1],
-                    b_next[at + 2], b_next[at + 3]);
-        }
+        int col_3 = 4 * lane;
+        *(threadgroup float4*)&b_slices[group * 128 + col_3] = float4(b_next[0], b_next[1], b_next[2], b_next[3]);
         threadgroup_barrier(mem_flags::mem_threadgroup);
         #pragma unroll
         for (int i = 0; i < 2; i++) {
             int offset = 16 * i;
-            float4 chunk = *(threadgroup float4*)&a_slices[first_row + offset];
-            a_column[4 * i] = chunk.x;
-            a_column[4 * i + 1] = chunk.y;
-            a_column[4 * i + 2] = chunk.z;
-            a_column[4 * i + 3] = chunk.w;
+            float4 chunk_3 = *(threadgroup float4*)&a_slices[first_row + offset];
+            a_column[4 * i] = chunk_3.x;
+            a_column[4 * i + 1] = chunk_3.y;
+            a_column[4 * i + 2] = chunk_3.z;
+            a_column[4 * i + 3] = chunk_3.w;
         }
         #pragma unroll
         for (int i = 0; i < 2; i++) {
             int offset = 32 * i;
-            float4 chunk = *(threadgroup float4*)&b_slices[first_col + offset];
-            b_row[4 * i] = chunk.x;
-            b_row[4 * i + 1] = chunk.y;
-            b_row[4 * i + 2] = chunk.z;
-            b_row[4 * i + 3] = chunk.w;
+            float4 chunk_3 = *(threadgroup float4*)&b_slices[first_col + offset];
+            b_row[4 * i] = chunk_3.x;
+            b_row[4 * i + 1] = chunk_3.y;
+            b_row[4 * i + 2] = chunk_3.z;
+            b_row[4 * i + 3] = chunk_3.w;
         }
         for (int slice = 0; slice < slices; slice++) {
             int half_ = slice & 1;
             int depth = min(slice + 1, slices - 1) * 8;
-            #pragma unroll
-            for (int i = 0; i < 1; i++) {
-                int at = 4 * i;
-                int row = top + (((int)thread_idx.x >> 1) + ((i * 256) >> 1));
-                int col = depth + 4 * ((int)thread_idx.x & 1);
-                float4 chunk = *(device const float4*)&a[row * args.k + col];
-                a_next[at] = chunk.x;
-                a_next[at + 1] = chunk.y;
-                a_next[at + 2] = chunk.z;
-                a_next[at + 3] = chunk.w;
-            }
-            #pragma unroll
-            for (int i = 0; i < 1; i++) {
-                int at = 4 * i;
-                int row = depth + (((int)thread_idx.x >> 5) + ((i * 256) >> 5));
-                int col = left + 4 * ((int)thread_idx.x & 31);
-                float4 chunk = *(device const float4*)&b[row * args.n + col];
-                b_next[at] = chunk.x;
-                b_next[at + 1] = chunk.y;
-                b_next[at + 2] = chunk.z;
-                b_next[at + 3] = chunk.w;
-            }
+            float4 chunk_3 = *(device const float4*)&a[row * args.k + (depth + col)];
+            a_next[0] = chunk_3.x;
+            a_next[1] = chunk_3.y;
+            a_next[2] = chunk_3.z;
+            a_next[3] = chunk_3.w;
+            float4 chunk_4 = *(device const float4*)&b[(depth + group) * args.n + col_2];
+            b_next[0] = chunk_4.x;
+            b_next[1] = chunk_4.y;
+            b_next[2] = chunk_4.z;
+            b_next[3] = chunk_4.w;
             #pragma unroll
             for (int i = 0; i < 7; i++) {
                 int step = i + 1;
@@ -134,21 +102,21 @@ kernel void matmul(
                 for (int i_2 = 0; i_2 < 2; i_2++) {
                     int offset = step * 132 + 16 * i_2;
                     int to = (step & 1) * 8 + 4 * i_2;
-                    float4 chunk = *(threadgroup float4*)&a_slices[a_first + offset];
-                    a_column[to] = chunk.x;
-                    a_column[to + 1] = chunk.y;
-                    a_column[to + 2] = chunk.z;
-                    a_column[to + 3] = chunk.w;
+                    float4 chunk_5 = *(threadgroup float4*)&a_slices[a_first + offset];
+                    a_column[to] = chunk_5.x;
+                    a_column[to + 1] = chunk_5.y;
+                    a_column[to + 2] = chunk_5.z;
+                    a_column[to + 3] = chunk_5.w;
                 }
                 #pragma unroll
                 for (int i_2 = 0; i_2 < 2; i_2++) {
                     int offset = step * 128 + 32 * i_2;
                     int to = (step & 1) * 8 + 4 * i_2;
-                    float4 chunk = *(threadgroup float4*)&b_slices[b_first + offset];
-                    b_row[to] = chunk.x;
-                    b_row[to + 1] = chunk.y;
-                    b_row[to + 2] = chunk.z;
-                    b_row[to + 3] = chunk.w;
+                    float4 chunk_5 = *(threadgroup float4*)&b_slices[b_first + offset];
+                    b_row[to] = chunk_5.x;
+                    b_row[to + 1] = chunk_5.y;
+                    b_row[to + 2] = chunk_5.z;
+                    b_row[to + 3] = chunk_5.w;
                 }
                 #pragma unroll
                 for (int i_2 = 0; i_2 < 8; i_2++) {
@@ -162,44 +130,31 @@ kernel void matmul(
             }
             int half_2 = 1 - half_;
             #pragma unroll
-            for (int i = 0; i < 1; i++) {
-                int at = 4 * i;
-                int row = ((int)thread_idx.x >> 1) + ((i * 256) >> 1);
-                int col = 4 * ((int)thread_idx.x & 1);
-                #pragma unroll
-                for (int i_2 = 0; i_2 < 4; i_2++) {
-                    a_slices[half_2 * 1056 + (col + i_2) * 132 + row] = a_next[at + i_2];
-                }
+            for (int i = 0; i < 4; i++) {
+                a_slices[half_2 * 1056 + (col + i) * 132 + row_2] = a_next[i];
             }
-            #pragma unroll
-            for (int i = 0; i < 1; i++) {
-                int at = 4 * i;
-                int row = ((int)thread_idx.x >> 5) + ((i * 256) >> 5);
-                int col = 4 * ((int)thread_idx.x & 31);
-                *(threadgroup float4*)&b_slices[half_2 * 1024 + row * 128 + col] = float4(b_next[at],
-                        b_next[at + 1], b_next[at + 2], b_next[at + 3]);
-            }
+            *(threadgroup float4*)&b_slices[half_2 * 1024 + group * 128 + col_3] = float4(b_next[0], b_next[1],
+                    b_next[2], b_next[3]);
             threadgroup_barrier(mem_flags::mem_threadgroup);
-            int half_3 = 1 - half_;
-            int a_first = half_3 * 1056 + first_row;
-            int b_first = half_3 * 1024 + first_col;
+            int a_first = half_2 * 1056 + first_row;
+            int b_first = half_2 * 1024 + first_col;
             #pragma unroll
             for (int i = 0; i < 2; i++) {
                 int offset = 16 * i;
-                float4 chunk = *(threadgroup float4*)&a_slices[a_first + offset];
-                a_column[4 * i] = chunk.x;
-                a_column[4 * i + 1] = chunk.y;
-                a_column[4 * i + 2] = chunk.z;
-                a_column[4 * i + 3] = chunk.w;
+                float4 chunk_5 = *(threadgroup float4*)&a_slices[a_first + offset];
+                a_column[4 * i] = chunk_5.x;
+                a_column[4 * i + 1] = chunk_5.y;
+                a_column[4 * i + 2] = chunk_5.z;
+                a_column[4 * i + 3] = chunk_5.w;
             }
             #pragma unroll
             for (int i = 0; i < 2; i++) {
                 int offset = 32 * i;
-                float4 chunk = *(threadgroup float4*)&b_slices[b_first + offset];
-                b_row[4 * i] = chunk.x;
-                b_row[4 * i + 1] = chunk.y;
-                b_row[4 * i + 2] = chunk.z;
-                b_row[4 * i + 3] = chunk.w;
+                float4 chunk_5 = *(threadgroup float4*)&b_slices[b_first + offset];
+                b_row[4 * i] = chunk_5.x;
+                b_row[4 * i + 1] = chunk_5.y;
+                b_row[4 * i + 2] = chunk_5.z;
+                b_row[4 * i + 3] = chunk_5.w;
             }
             #pragma unroll
             for (int i = 0; i < 8; i++) {
@@ -215,10 +170,10 @@ kernel void matmul(
         for (int i = 0; i < 8; i++) {
             #pragma unroll
             for (int i_2 = 0; i_2 < 2; i_2++) {
-                int row = top + first_row + (i >> 2) * 4 * 4 + (i & 3);
-                int col = left + first_col + 32 * i_2;
+                int row_3 = top + first_row + (i >> 2) * 16 + (i & 3);
                 int at = i * 8 + 4 * i_2;
-                *(device float4*)&c[row * args.n + col] = float4(sums[at], sums[at + 1], sums[at + 2], sums[at + 3]);
+                *(device float4*)&c[row_3 * args.n + (left + first_col + 32 * i_2)] = float4(sums[at],
+                        sums[at + 1], sums[at + 2], sums[at + 3]);
             }
         }
     } else {
@@ -232,44 +187,24 @@ kernel void matmul(
         float a_column[16];
         float b_row[16];
         int slices = (int)(args.k + 7u) / 8;
+        int col = 4 * ((int)thread_idx.x & 1);
+        int row = top + ((int)thread_idx.x >> 1);
         #pragma unroll
-        for (int i = 0; i < 1; i++) {
-            int at = 4 * i;
-            int col = 4 * ((int)thread_idx.x & 1);
-            int row = top + (((int)thread_idx.x >> 1) + ((i * 256) >> 1));
-            #pragma unroll
-            for (int i_2 = 0; i_2 < 4; i_2++) {
-                a_next[at + i_2] = row < args.m && col + i_2 < args.k ? a[row * args.k + col + i_2] : 0.0f;
-            }
+        for (int i = 0; i < 4; i++) {
+            a_next[i] = row < args.m && col + i < args.k ? a[row * args.k + col + i] : 0.0f;
         }
+        int col_2 = left + 4 * lane;
         #pragma unroll
-        for (int i = 0; i < 1; i++) {
-            int at = 4 * i;
-            int row = ((int)thread_idx.x >> 5) + ((i * 256) >> 5);
-            int col = left + 4 * ((int)thread_idx.x & 31);
-            #pragma unroll
-            for (int i_2 = 0; i_2 < 4; i_2++) {
-                b_next[at + i_2] = row < args.k && col + i_2 < args.n ? b[row * args.n + col + i_2] : 0.0f;
-            }
+        for (int i = 0; i < 4; i++) {
+            b_next[i] = group < args.k && col_2 + i < args.n ? b[group * args.n + col_2 + i] : 0.0f;
         }
+        int row_2 = (int)thread_idx.x >> 1;
         #pragma unroll
-        for (int i = 0; i < 1; i++) {
-            int at = 4 * i;
-            int row = ((int)thread_idx.x >> 1) + ((i * 256) >> 1);
-            int col = 4 * ((int)thread_idx.x & 1);
-            #pragma unroll
-            for (int i_2 = 0; i_2 < 4; i_2++) {
-                a_slices[(col + i_2) * 132 + row] = a_next[at + i_2];
-            }
+        for (int i = 0; i < 4; i++) {
+            a_slices[(col + i) * 132 + row_2] = a_next[i];
         }
-        #pragma unroll
-        for (int i = 0; i < 1; i++) {
-            int at = 4 * i;
-            int row = ((int)thread_idx.x >> 5) + ((i * 256) >> 5);
-            int col = 4 * ((int)thread_idx.x & 31);
-            *(threadgroup float4*)&b_slices[row * 128 + col] = float4(b_next[at], b_next[at + 1],
-                    b_next[at + 2], b_next[at + 3]);
-        }
+        int col_3 = 4 * lane;
+        *(threadgroup float4*)&b_slices[group * 128 + col_3] = float4(b_next[0], b_next[1], b_next[2], b_next[3]);
         threadgroup_barrier(mem_flags::mem_threadgroup);
         #pragma unroll
         for (int i = 0; i < 2; i++) {
@@ -292,25 +227,15 @@ kernel void matmul(
         for (int slice = 0; slice < slices; slice++) {
             int half_ = slice & 1;
             int depth = min(slice + 1, slices - 1) * 8;
+            int col_4 = depth + col;
             #pragma unroll
-            for (int i = 0; i < 1; i++) {
-                int at = 4 * i;
-                int row = top + (((int)thread_idx.x >> 1) + ((i * 256) >> 1));
-                int col = depth + 4 * ((int)thread_idx.x & 1);
-                #pragma unroll
-                for (int i_2 = 0; i_2 < 4; i_2++) {
-                    a_next[at + i_2] = row < args.m && col + i_2 < args.k ? a[row * args.k + col + i_2] : 0.0f;
-                }
+            for (int i = 0; i < 4; i++) {
+                a_next[i] = row < args.m && col_4 + i < args.k ? a[row * args.k + col_4 + i] : 0.0f;
             }
+            int row_3 = depth + group;
             #pragma unroll
-            for (int i = 0; i < 1; i++) {
-                int at = 4 * i;
-                int row = depth + (((int)thread_idx.x >> 5) + ((i * 256) >> 5));
-                int col = left + 4 * ((int)thread_idx.x & 31);
-                #pragma unroll
-                for (int i_2 = 0; i_2 < 4; i_2++) {
-                    b_next[at + i_2] = row < args.k && col + i_2 < args.n ? b[row * args.n + col + i_2] : 0.0f;
-                }
+            for (int i = 0; i < 4; i++) {
+                b_next[i] = row_3 < args.k && col_2 + i < args.n ? b[row_3 * args.n + col_2 + i] : 0.0f;
             }
             #pragma unroll
             for (int i = 0; i < 7; i++) {
@@ -349,27 +274,14 @@ kernel void matmul(
             }
             int half_2 = 1 - half_;
             #pragma unroll
-            for (int i = 0; i < 1; i++) {
-                int at = 4 * i;
-                int row = ((int)thread_idx.x >> 1) + ((i * 256) >> 1);
-                int col = 4 * ((int)thread_idx.x & 1);
-                #pragma unroll
-                for (int i_2 = 0; i_2 < 4; i_2++) {
-                    a_slices[half_2 * 1056 + (col + i_2) * 132 + row] = a_next[at + i_2];
-                }
+            for (int i = 0; i < 4; i++) {
+                a_slices[half_2 * 1056 + (col + i) * 132 + row_2] = a_next[i];
             }
-            #pragma unroll
-            for (int i = 0; i < 1; i++) {
-                int at = 4 * i;
-                int row = ((int)thread_idx.x >> 5) + ((i * 256) >> 5);
-                int col = 4 * ((int)thread_idx.x & 31);
-                *(threadgroup float4*)&b_slices[half_2 * 1024 + row * 128 + col] = float4(b_next[at],
-                        b_next[at + 1], b_next[at + 2], b_next[at + 3]);
-            }
+            *(threadgroup float4*)&b_slices[half_2 * 1024 + group * 128 + col_3] = float4(b_next[0], b_next[1],
+                    b_next[2], b_next[3]);
             threadgroup_barrier(mem_flags::mem_threadgroup);
-            int half_3 = 1 - half_;
-            int a_first = half_3 * 1056 + first_row;
-            int b_first = half_3 * 1024 + first_col;
+            int a_first = half_2 * 1056 + first_row;
+            int b_first = half_2 * 1024 + first_col;
             #pragma unroll
             for (int i = 0; i < 2; i++) {
                 int offset = 16 * i;
@@ -402,13 +314,13 @@ kernel void matmul(
         for (int i = 0; i < 8; i++) {
             #pragma unroll
             for (int i_2 = 0; i_2 < 2; i_2++) {
-                int row = top + first_row + (i >> 2) * 4 * 4 + (i & 3);
-                int col = left + first_col + 32 * i_2;
+                int row_3 = top + first_row + (i >> 2) * 16 + (i & 3);
+                int col_4 = left + first_col + 32 * i_2;
                 int at = i * 8 + 4 * i_2;
                 #pragma unroll
                 for (int i_3 = 0; i_3 < 4; i_3++) {
-                    if (row < args.m && col + i_3 < args.n) {
-                        c[row * args.n + col + i_3] = sums[at + i_3];
+                    if (row_3 < args.m && col_4 + i_3 < args.n) {
+                        c[row_3 * args.n + col_4 + i_3] = sums[at + i_3];
                     }
                 }
             }

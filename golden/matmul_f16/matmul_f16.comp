@@ -35,87 +35,47 @@ shared uvec4 a_slices[640];
 shared uvec4 b_slices[1088];
 shared float spills[1024];
 
-// GLSL's % is undefined for a negative operand.
-int sarek_remainder_int32(int a, int b) {
-    uint rest = (a < 0 ? -uint(a) : uint(a)) % (b < 0 ? -uint(b) : uint(b));
-    return int(a < 0 ? -rest : rest);
-}
-
-TileAcc sarek_zero_TileAcc() {
+TileAcc sarek_zero_tile_acc() {
     return TileAcc(0.0);
 }
 
-// Other threads may be storing the rest of the word.
-void sarek_store_a_slices_float16(int index, uint16_t value) {
-    int shift = (index & 1) * 16;
-    atomicAnd(a_slices[index >> 3][(index >> 1) & 3], ~(0xFFFFu << shift));
-    atomicOr(a_slices[index >> 3][(index >> 1) & 3], uint(value) << shift);
-}
-
-// Other threads may be storing the rest of the word.
-void sarek_store_b_slices_float16(int index, uint16_t value) {
-    int shift = (index & 1) * 16;
-    atomicAnd(b_slices[index >> 3][(index >> 1) & 3], ~(0xFFFFu << shift));
-    atomicOr(b_slices[index >> 3][(index >> 1) & 3], uint(value) << shift);
-}
-
 void main() {
-    const int warp_id = int(gl_LocalInvocationID.x / 32);
-    const int lane_id = int(gl_SubgroupInvocationID);
+    int warp_id = int(gl_LocalInvocationID.x / 32u);
+    int lane_id = int(gl_SubgroupInvocationID);
     int top = int(gl_WorkGroupID.y) * 64;
     int left = int(gl_WorkGroupID.x) * 128;
     int first_row = (warp_id >> 1) * 32;
     int first_col = (warp_id & 1) * 64;
-    if (top + 64 <= m && left + 128 <= n && sarek_remainder_int32(n, 8) == 0 && k > 0 && (k & 31) == 0) {
+    if (top + 64 <= m && left + 128 <= n && (n & 7) == 0 && k > 0 && (k & 31) == 0) {
         TileAcc sums[8] = {
-            sarek_zero_TileAcc(), sarek_zero_TileAcc(), sarek_zero_TileAcc(),
-            sarek_zero_TileAcc(), sarek_zero_TileAcc(), sarek_zero_TileAcc(),
-            sarek_zero_TileAcc(), sarek_zero_TileAcc()
+            sarek_zero_tile_acc(), sarek_zero_tile_acc(), sarek_zero_tile_acc(),
+            sarek_zero_tile_acc(), sarek_zero_tile_acc(), sarek_zero_tile_acc(),
+            sarek_zero_tile_acc(), sarek_zero_tile_acc()
         };
         int slices = max(1, (k + 31) / 32);
         [[unroll]]
-        for (int i = 0; i < 1; i++) {
-            [[unroll]]
-            for (int i_2 = 0; i_2 < 1; i_2++) {
-                int stage = i & 1;
-                int depth = min(i, slices - 1) * 32;
-                [[unroll]]
-                for (int i_3 = 0; i_3 < 2; i_3++) {
-                    if ((i_3 & 0) == i_2) {
-                        int row = (int(gl_LocalInvocationID.x) >> 2) + ((i_3 * 128) >> 2);
-                        int col = 8 * (int(gl_LocalInvocationID.x) & 3);
-                        int row_2 = top + row;
-                        int col_2 = depth + col;
-                        int at = stage * 2560 + row * 40 + col;
-                        a_slices[at >> 3] = a_as_uvec4[(row_2 * k + col_2) >> 3];
-                    }
-                }
-                [[unroll]]
-                for (int i_3 = 0; i_3 < 4; i_3++) {
-                    if ((i_3 & 0) == i_2) {
-                        int row = (int(gl_LocalInvocationID.x) >> 4) + ((i_3 * 128) >> 4);
-                        int col = 8 * (int(gl_LocalInvocationID.x) & 15);
-                        int row_2 = depth + row;
-                        int col_2 = left + col;
-                        int at = stage * 4352 + row * 136 + col;
-                        b_slices[at >> 3] = b_as_uvec4[(row_2 * n + col_2) >> 3];
-                    }
-                }
-                if (i_2 == 0) {
-                }
-            }
+        for (int i = 0; i < 2; i++) {
+            int row = (int(gl_LocalInvocationID.x) >> 2) + i * 32;
+            int col = 8 * (int(gl_LocalInvocationID.x) & 3);
+            a_slices[(row * 40 + col) >> 3] = a_as_uvec4[((top + row) * k + col) >> 3];
+        }
+        [[unroll]]
+        for (int i = 0; i < 4; i++) {
+            int row = (int(gl_LocalInvocationID.x) >> 4) + i * 8;
+            int col = 8 * (int(gl_LocalInvocationID.x) & 15);
+            b_slices[(row * 136 + col) >> 3] = b_as_uvec4[(row * n + (left + col)) >> 3];
         }
         controlBarrier(gl_ScopeWorkgroup, gl_ScopeWorkgroup, gl_StorageSemanticsShared | gl_StorageSemanticsBuffer,
                 gl_SemanticsAcquireRelease);
         TileA tile;
-        coopMatLoad(tile, a_slices, (first_row * 40) >> 3, 5, gl_CooperativeMatrixLayoutRowMajor);
+        coopMatLoad(tile, a_slices, first_row * 5, 5, gl_CooperativeMatrixLayoutRowMajor);
         TileA a_tiles[4];
         a_tiles[0] = tile;
         TileA tile_2;
         coopMatLoad(tile_2, a_slices, (first_row * 40 + 640) >> 3, 5, gl_CooperativeMatrixLayoutRowMajor);
         a_tiles[1] = tile_2;
         TileA tile_3;
-        coopMatLoad(tile_3, a_slices, (first_row * 40) >> 3, 5, gl_CooperativeMatrixLayoutRowMajor);
+        coopMatLoad(tile_3, a_slices, first_row * 5, 5, gl_CooperativeMatrixLayoutRowMajor);
         a_tiles[2] = tile_3;
         TileA tile_4;
         coopMatLoad(tile_4, a_slices, (first_row * 40 + 640) >> 3, 5, gl_CooperativeMatrixLayoutRowMajor);
@@ -147,77 +107,56 @@ void main() {
         b_tiles[7] = tile_12;
         for (int slice = 0; slice < slices; slice++) {
             [[unroll]]
-            for (int i = 0; i < 1; i++) {
-                int step = i + 1;
-                [[unroll]]
-                for (int i_2 = 0; i_2 < 2; i_2++) {
-                    int stage = slice & 1;
-                    TileA tile_13;
-                    coopMatLoad(tile_13, a_slices,
-                            (stage * 2560 + first_row * 40 + 16 * (step + i_2 * 40)) >> 3, 5,
-                            gl_CooperativeMatrixLayoutRowMajor);
-                    a_tiles[(step & 1) * 2 + i_2] = tile_13;
-                }
+            for (int i = 0; i < 2; i++) {
+                int stage = slice & 1;
+                TileA tile_13;
+                coopMatLoad(tile_13, a_slices, (stage * 2560 + first_row * 40 + 16 * (1 + i * 40)) >> 3, 5,
+                        gl_CooperativeMatrixLayoutRowMajor);
+                a_tiles[2 + i] = tile_13;
+            }
+            [[unroll]]
+            for (int i = 0; i < 4; i++) {
+                int stage = slice & 1;
+                TileB tile_13;
+                coopMatLoad(tile_13, b_slices, (stage * 4352 + first_col + 16 * (136 + i)) >> 3, 17,
+                        gl_CooperativeMatrixLayoutRowMajor);
+                b_tiles[4 + i] = tile_13;
+            }
+            int slice_2 = slice + 1;
+            int stage = slice_2 & 1;
+            int depth = min(slice_2, slices - 1) * 32;
+            [[unroll]]
+            for (int i = 0; i < 2; i++) {
+                int row = (int(gl_LocalInvocationID.x) >> 2) + i * 32;
+                int col = 8 * (int(gl_LocalInvocationID.x) & 3);
+                a_slices[(stage * 2560 + row * 40 + col) >> 3] = a_as_uvec4[((top + row) * k + (depth + col)) >> 3];
+            }
+            [[unroll]]
+            for (int i = 0; i < 4; i++) {
+                int row = (int(gl_LocalInvocationID.x) >> 4) + i * 8;
+                int col = 8 * (int(gl_LocalInvocationID.x) & 15);
+                b_slices[(stage * 4352 + row * 136 + col) >> 3] = b_as_uvec4[((depth + row) * n + (left + col)) >> 3];
+            }
+            [[unroll]]
+            for (int i = 0; i < 2; i++) {
                 [[unroll]]
                 for (int i_2 = 0; i_2 < 4; i_2++) {
-                    int stage = slice & 1;
-                    TileB tile_13;
-                    coopMatLoad(tile_13, b_slices, (stage * 4352 + first_col + 16 * (step * 136 + i_2)) >> 3,
-                            17, gl_CooperativeMatrixLayoutRowMajor);
-                    b_tiles[(step & 1) * 4 + i_2] = tile_13;
-                }
-                int slice_2 = slice + 1;
-                int stage = slice_2 & 1;
-                int depth = min(slice_2, slices - 1) * 32;
-                [[unroll]]
-                for (int i_2 = 0; i_2 < 2; i_2++) {
-                    if ((i_2 & 0) == i) {
-                        int row = (int(gl_LocalInvocationID.x) >> 2) + ((i_2 * 128) >> 2);
-                        int col = 8 * (int(gl_LocalInvocationID.x) & 3);
-                        int row_2 = top + row;
-                        int col_2 = depth + col;
-                        int at = stage * 2560 + row * 40 + col;
-                        a_slices[at >> 3] = a_as_uvec4[(row_2 * k + col_2) >> 3];
-                    }
-                }
-                [[unroll]]
-                for (int i_2 = 0; i_2 < 4; i_2++) {
-                    if ((i_2 & 0) == i) {
-                        int row = (int(gl_LocalInvocationID.x) >> 4) + ((i_2 * 128) >> 4);
-                        int col = 8 * (int(gl_LocalInvocationID.x) & 15);
-                        int row_2 = depth + row;
-                        int col_2 = left + col;
-                        int at = stage * 4352 + row * 136 + col;
-                        b_slices[at >> 3] = b_as_uvec4[(row_2 * n + col_2) >> 3];
-                    }
-                }
-                if (i == 0) {
-                }
-                [[unroll]]
-                for (int i_2 = 0; i_2 < 2; i_2++) {
-                    [[unroll]]
-                    for (int i_3 = 0; i_3 < 4; i_3++) {
-                        int at = i_2 * 4 + i_3;
-                        int half_ = i & 1;
-                        TileAcc sum = coopMatMulAdd(a_tiles[half_ * 2 + i_2], b_tiles[half_ * 4 + i_3], sums[at]);
-                        sums[at] = sum;
-                    }
+                    int at = i * 4 + i_2;
+                    TileAcc sum = coopMatMulAdd(a_tiles[i], b_tiles[i_2], sums[at]);
+                    sums[at] = sum;
                 }
             }
             controlBarrier(gl_ScopeWorkgroup, gl_ScopeWorkgroup, gl_StorageSemanticsShared | gl_StorageSemanticsBuffer,
                     gl_SemanticsAcquireRelease);
-            int slice_2 = slice + 1;
             [[unroll]]
             for (int i = 0; i < 2; i++) {
-                int stage = slice_2 & 1;
                 TileA tile_13;
-                coopMatLoad(tile_13, a_slices, (stage * 2560 + first_row * 40 + 16 * (i * 40)) >> 3, 5,
+                coopMatLoad(tile_13, a_slices, (stage * 2560 + first_row * 40 + i * 640) >> 3, 5,
                         gl_CooperativeMatrixLayoutRowMajor);
                 a_tiles[i] = tile_13;
             }
             [[unroll]]
             for (int i = 0; i < 4; i++) {
-                int stage = slice_2 & 1;
                 TileB tile_13;
                 coopMatLoad(tile_13, b_slices, (stage * 4352 + first_col + 16 * i) >> 3, 17,
                         gl_CooperativeMatrixLayoutRowMajor);
@@ -245,60 +184,48 @@ void main() {
         }
     } else {
         TileAcc sums[8] = {
-            sarek_zero_TileAcc(), sarek_zero_TileAcc(), sarek_zero_TileAcc(),
-            sarek_zero_TileAcc(), sarek_zero_TileAcc(), sarek_zero_TileAcc(),
-            sarek_zero_TileAcc(), sarek_zero_TileAcc()
+            sarek_zero_tile_acc(), sarek_zero_tile_acc(), sarek_zero_tile_acc(),
+            sarek_zero_tile_acc(), sarek_zero_tile_acc(), sarek_zero_tile_acc(),
+            sarek_zero_tile_acc(), sarek_zero_tile_acc()
         };
         int slices = max(1, (k + 31) / 32);
         [[unroll]]
-        for (int i = 0; i < 1; i++) {
-            [[unroll]]
-            for (int i_2 = 0; i_2 < 1; i_2++) {
-                int stage = i & 1;
-                int depth = min(i, slices - 1) * 32;
-                [[unroll]]
-                for (int i_3 = 0; i_3 < 2; i_3++) {
-                    if ((i_3 & 0) == i_2) {
-                        int row = (int(gl_LocalInvocationID.x) >> 2) + ((i_3 * 128) >> 2);
-                        int col = 8 * (int(gl_LocalInvocationID.x) & 3);
-                        int row_2 = top + row;
-                        int col_2 = depth + col;
-                        int at = stage * 2560 + row * 40 + col;
-                        for (int j = 0; j < 8; j++) {
-                            sarek_store_a_slices_float16(at + j,
-                                    row_2 < m && col_2 + j < k ? a[row_2 * k + col_2 + j] : uint16_t(0));
-                        }
-                    }
-                }
-                [[unroll]]
-                for (int i_3 = 0; i_3 < 4; i_3++) {
-                    if ((i_3 & 0) == i_2) {
-                        int row = (int(gl_LocalInvocationID.x) >> 4) + ((i_3 * 128) >> 4);
-                        int col = 8 * (int(gl_LocalInvocationID.x) & 15);
-                        int row_2 = depth + row;
-                        int col_2 = left + col;
-                        int at = stage * 4352 + row * 136 + col;
-                        for (int j = 0; j < 8; j++) {
-                            sarek_store_b_slices_float16(at + j,
-                                    row_2 < k && col_2 + j < n ? b[row_2 * n + col_2 + j] : uint16_t(0));
-                        }
-                    }
-                }
-                if (i_2 == 0) {
-                }
+        for (int i = 0; i < 2; i++) {
+            int row = (int(gl_LocalInvocationID.x) >> 2) + i * 32;
+            int col = 8 * (int(gl_LocalInvocationID.x) & 3);
+            int row_2 = top + row;
+            int at = row * 40 + col;
+            for (int j = 0; j < 8; j++) {
+                int shift = ((at + j) & 1) * 16;
+                uint bits = uint(row_2 < m && col + j < k ? a[row_2 * k + col + j] : uint16_t(0));
+                atomicAnd(a_slices[(at + j) >> 3][((at + j) >> 1) & 3], ~(65535u << shift));
+                atomicOr(a_slices[(at + j) >> 3][((at + j) >> 1) & 3], bits << shift);
+            }
+        }
+        [[unroll]]
+        for (int i = 0; i < 4; i++) {
+            int row = (int(gl_LocalInvocationID.x) >> 4) + i * 8;
+            int col = 8 * (int(gl_LocalInvocationID.x) & 15);
+            int col_2 = left + col;
+            int at = row * 136 + col;
+            for (int j = 0; j < 8; j++) {
+                int shift = ((at + j) & 1) * 16;
+                uint bits = uint(row < k && col_2 + j < n ? b[row * n + col_2 + j] : uint16_t(0));
+                atomicAnd(b_slices[(at + j) >> 3][((at + j) >> 1) & 3], ~(65535u << shift));
+                atomicOr(b_slices[(at + j) >> 3][((at + j) >> 1) & 3], bits << shift);
             }
         }
         controlBarrier(gl_ScopeWorkgroup, gl_ScopeWorkgroup, gl_StorageSemanticsShared | gl_StorageSemanticsBuffer,
                 gl_SemanticsAcquireRelease);
         TileA tile;
-        coopMatLoad(tile, a_slices, (first_row * 40) >> 3, 5, gl_CooperativeMatrixLayoutRowMajor);
+        coopMatLoad(tile, a_slices, first_row * 5, 5, gl_CooperativeMatrixLayoutRowMajor);
         TileA a_tiles[4];
         a_tiles[0] = tile;
         TileA tile_2;
         coopMatLoad(tile_2, a_slices, (first_row * 40 + 640) >> 3, 5, gl_CooperativeMatrixLayoutRowMajor);
         a_tiles[1] = tile_2;
         TileA tile_3;
-        coopMatLoad(tile_3, a_slices, (first_row * 40) >> 3, 5, gl_CooperativeMatrixLayoutRowMajor);
+        coopMatLoad(tile_3, a_slices, first_row * 5, 5, gl_CooperativeMatrixLayoutRowMajor);
         a_tiles[2] = tile_3;
         TileA tile_4;
         coopMatLoad(tile_4, a_slices, (first_row * 40 + 640) >> 3, 5, gl_CooperativeMatrixLayoutRowMajor);
@@ -330,83 +257,72 @@ void main() {
         b_tiles[7] = tile_12;
         for (int slice = 0; slice < slices; slice++) {
             [[unroll]]
-            for (int i = 0; i < 1; i++) {
-                int step = i + 1;
-                [[unroll]]
-                for (int i_2 = 0; i_2 < 2; i_2++) {
-                    int stage = slice & 1;
-                    TileA tile_13;
-                    coopMatLoad(tile_13, a_slices,
-                            (stage * 2560 + first_row * 40 + 16 * (step + i_2 * 40)) >> 3, 5,
-                            gl_CooperativeMatrixLayoutRowMajor);
-                    a_tiles[(step & 1) * 2 + i_2] = tile_13;
+            for (int i = 0; i < 2; i++) {
+                int stage = slice & 1;
+                TileA tile_13;
+                coopMatLoad(tile_13, a_slices, (stage * 2560 + first_row * 40 + 16 * (1 + i * 40)) >> 3, 5,
+                        gl_CooperativeMatrixLayoutRowMajor);
+                a_tiles[2 + i] = tile_13;
+            }
+            [[unroll]]
+            for (int i = 0; i < 4; i++) {
+                int stage = slice & 1;
+                TileB tile_13;
+                coopMatLoad(tile_13, b_slices, (stage * 4352 + first_col + 16 * (136 + i)) >> 3, 17,
+                        gl_CooperativeMatrixLayoutRowMajor);
+                b_tiles[4 + i] = tile_13;
+            }
+            int slice_2 = slice + 1;
+            int stage = slice_2 & 1;
+            int depth = min(slice_2, slices - 1) * 32;
+            [[unroll]]
+            for (int i = 0; i < 2; i++) {
+                int row = (int(gl_LocalInvocationID.x) >> 2) + i * 32;
+                int col = 8 * (int(gl_LocalInvocationID.x) & 3);
+                int row_2 = top + row;
+                int col_2 = depth + col;
+                int at = stage * 2560 + row * 40 + col;
+                for (int j = 0; j < 8; j++) {
+                    int shift = ((at + j) & 1) * 16;
+                    uint bits = uint(row_2 < m && col_2 + j < k ? a[row_2 * k + col_2 + j] : uint16_t(0));
+                    atomicAnd(a_slices[(at + j) >> 3][((at + j) >> 1) & 3], ~(65535u << shift));
+                    atomicOr(a_slices[(at + j) >> 3][((at + j) >> 1) & 3], bits << shift);
                 }
+            }
+            [[unroll]]
+            for (int i = 0; i < 4; i++) {
+                int row = (int(gl_LocalInvocationID.x) >> 4) + i * 8;
+                int col = 8 * (int(gl_LocalInvocationID.x) & 15);
+                int row_2 = depth + row;
+                int col_2 = left + col;
+                int at = stage * 4352 + row * 136 + col;
+                for (int j = 0; j < 8; j++) {
+                    int shift = ((at + j) & 1) * 16;
+                    uint bits = uint(row_2 < k && col_2 + j < n ? b[row_2 * n + col_2 + j] : uint16_t(0));
+                    atomicAnd(b_slices[(at + j) >> 3][((at + j) >> 1) & 3], ~(65535u << shift));
+                    atomicOr(b_slices[(at + j) >> 3][((at + j) >> 1) & 3], bits << shift);
+                }
+            }
+            [[unroll]]
+            for (int i = 0; i < 2; i++) {
                 [[unroll]]
                 for (int i_2 = 0; i_2 < 4; i_2++) {
-                    int stage = slice & 1;
-                    TileB tile_13;
-                    coopMatLoad(tile_13, b_slices, (stage * 4352 + first_col + 16 * (step * 136 + i_2)) >> 3,
-                            17, gl_CooperativeMatrixLayoutRowMajor);
-                    b_tiles[(step & 1) * 4 + i_2] = tile_13;
-                }
-                int slice_2 = slice + 1;
-                int stage = slice_2 & 1;
-                int depth = min(slice_2, slices - 1) * 32;
-                [[unroll]]
-                for (int i_2 = 0; i_2 < 2; i_2++) {
-                    if ((i_2 & 0) == i) {
-                        int row = (int(gl_LocalInvocationID.x) >> 2) + ((i_2 * 128) >> 2);
-                        int col = 8 * (int(gl_LocalInvocationID.x) & 3);
-                        int row_2 = top + row;
-                        int col_2 = depth + col;
-                        int at = stage * 2560 + row * 40 + col;
-                        for (int j = 0; j < 8; j++) {
-                            sarek_store_a_slices_float16(at + j,
-                                    row_2 < m && col_2 + j < k ? a[row_2 * k + col_2 + j] : uint16_t(0));
-                        }
-                    }
-                }
-                [[unroll]]
-                for (int i_2 = 0; i_2 < 4; i_2++) {
-                    if ((i_2 & 0) == i) {
-                        int row = (int(gl_LocalInvocationID.x) >> 4) + ((i_2 * 128) >> 4);
-                        int col = 8 * (int(gl_LocalInvocationID.x) & 15);
-                        int row_2 = depth + row;
-                        int col_2 = left + col;
-                        int at = stage * 4352 + row * 136 + col;
-                        for (int j = 0; j < 8; j++) {
-                            sarek_store_b_slices_float16(at + j,
-                                    row_2 < k && col_2 + j < n ? b[row_2 * n + col_2 + j] : uint16_t(0));
-                        }
-                    }
-                }
-                if (i == 0) {
-                }
-                [[unroll]]
-                for (int i_2 = 0; i_2 < 2; i_2++) {
-                    [[unroll]]
-                    for (int i_3 = 0; i_3 < 4; i_3++) {
-                        int at = i_2 * 4 + i_3;
-                        int half_ = i & 1;
-                        TileAcc sum = coopMatMulAdd(a_tiles[half_ * 2 + i_2], b_tiles[half_ * 4 + i_3], sums[at]);
-                        sums[at] = sum;
-                    }
+                    int at = i * 4 + i_2;
+                    TileAcc sum = coopMatMulAdd(a_tiles[i], b_tiles[i_2], sums[at]);
+                    sums[at] = sum;
                 }
             }
             controlBarrier(gl_ScopeWorkgroup, gl_ScopeWorkgroup, gl_StorageSemanticsShared | gl_StorageSemanticsBuffer,
                     gl_SemanticsAcquireRelease);
-            int slice_2 = slice + 1;
             [[unroll]]
             for (int i = 0; i < 2; i++) {
-                int stage = slice_2 & 1;
                 TileA tile_13;
-                coopMatLoad(tile_13, a_slices, (stage * 2560 + first_row * 40 + 16 * (i * 40)) >> 3, 5,
+                coopMatLoad(tile_13, a_slices, (stage * 2560 + first_row * 40 + i * 640) >> 3, 5,
                         gl_CooperativeMatrixLayoutRowMajor);
                 a_tiles[i] = tile_13;
             }
             [[unroll]]
             for (int i = 0; i < 4; i++) {
-                int stage = slice_2 & 1;
                 TileB tile_13;
                 coopMatLoad(tile_13, b_slices, (stage * 4352 + first_col + 16 * i) >> 3, 17,
                         gl_CooperativeMatrixLayoutRowMajor);

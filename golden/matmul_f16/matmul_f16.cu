@@ -9,13 +9,13 @@ using TileA = wmma::fragment<wmma::matrix_a, 16, 16, 16, __half, wmma::row_major
 
 using TileB = wmma::fragment<wmma::matrix_b, 16, 16, 16, __half, wmma::row_major>;
 
-static __device__ inline TileAcc sarek_zero_TileAcc() {
+static __device__ inline TileAcc sarek_zero_tile_acc() {
     TileAcc tile;
     wmma::fill_fragment(tile, 0.0f);
     return tile;
 }
 
-static __device__ inline void sarek_copy_async_uint4(uint4* to, const uint4* from) {
+static __device__ inline void sarek_copy_async_uint32x4(uint4* to, const uint4* from) {
 #if __CUDA_ARCH__ >= 800
     unsigned address = (unsigned)__cvta_generic_to_shared(to);
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" :: "r"(address), "l"(from) : "memory");
@@ -47,52 +47,36 @@ extern "C" __global__ void __launch_bounds__(128, 1) matmul_f16(
     __shared__ __align__(32) __half a_slices[5120];
     __shared__ __align__(32) __half b_slices[8704];
     __shared__ __align__(32) float spills[1024];
-    const int warp_id = threadIdx.x / 32;
-    const int lane_id = threadIdx.x & 31;
+    int warp_id = threadIdx.x / 32u;
+    int lane_id = threadIdx.x & 31u;
     int top = (int)blockIdx.y * 64;
     int left = (int)blockIdx.x * 128;
     int first_row = (warp_id >> 1) * 32;
     int first_col = (warp_id & 1) * 64;
-    if ((int)(top + 64u) <= m && (int)(left + 128u) <= n && n % 8 == 0 && k > 0 && (k & 31) == 0) {
+    if ((int)(top + 64u) <= m && (int)(left + 128u) <= n && (n & 7) == 0 && k > 0 && (k & 31) == 0) {
         TileAcc sums[8] = {
-            sarek_zero_TileAcc(), sarek_zero_TileAcc(), sarek_zero_TileAcc(),
-            sarek_zero_TileAcc(), sarek_zero_TileAcc(), sarek_zero_TileAcc(),
-            sarek_zero_TileAcc(), sarek_zero_TileAcc()
+            sarek_zero_tile_acc(), sarek_zero_tile_acc(), sarek_zero_tile_acc(),
+            sarek_zero_tile_acc(), sarek_zero_tile_acc(), sarek_zero_tile_acc(),
+            sarek_zero_tile_acc(), sarek_zero_tile_acc()
         };
         int slices = max(1, (int)(k + 31u) / 32);
         #pragma unroll
-        for (int i = 0; i < 1; i++) {
-            #pragma unroll
-            for (int i_2 = 0; i_2 < 1; i_2++) {
-                int stage = i & 1;
-                int depth = min(i, slices - 1) * 32;
-                #pragma unroll
-                for (int i_3 = 0; i_3 < 2; i_3++) {
-                    if ((i_3 & 0) == i_2) {
-                        int row = ((int)threadIdx.x >> 2) + ((i_3 * 128) >> 2);
-                        int col = 8 * ((int)threadIdx.x & 3);
-                        int row_2 = top + row;
-                        int col_2 = depth + col;
-                        int at = stage * 2560 + row * 40 + col;
-                        sarek_copy_async_uint4((uint4*)&a_slices[at], (const uint4*)&a[row_2 * k + col_2]);
-                    }
-                }
-                #pragma unroll
-                for (int i_3 = 0; i_3 < 4; i_3++) {
-                    if ((i_3 & 0) == i_2) {
-                        int row = ((int)threadIdx.x >> 4) + ((i_3 * 128) >> 4);
-                        int col = 8 * ((int)threadIdx.x & 15);
-                        int row_2 = depth + row;
-                        int col_2 = left + col;
-                        int at = stage * 4352 + row * 136 + col;
-                        sarek_copy_async_uint4((uint4*)&b_slices[at], (const uint4*)&b[row_2 * n + col_2]);
-                    }
-                }
-                if (i_2 == 0) {
-                    sarek_commit_copies();
-                }
-            }
+        for (int i = 0; i < 2; i++) {
+            int row = ((int)threadIdx.x >> 2) + i * 32;
+            int col = 8 * ((int)threadIdx.x & 3);
+            int row_2 = top + row;
+            int at = row * 40 + col;
+            sarek_copy_async_uint32x4((uint4*)&a_slices[at], (const uint4*)&a[row_2 * k + col]);
         }
+        #pragma unroll
+        for (int i = 0; i < 4; i++) {
+            int row = ((int)threadIdx.x >> 4) + i * 8;
+            int col = 8 * ((int)threadIdx.x & 15);
+            int col_2 = left + col;
+            int at = row * 136 + col;
+            sarek_copy_async_uint32x4((uint4*)&b_slices[at], (const uint4*)&b[row * n + col_2]);
+        }
+        sarek_commit_copies();
         sarek_wait_for_copies_but_0();
         __syncthreads();
         TileA tile;
@@ -100,118 +84,99 @@ extern "C" __global__ void __launch_bounds__(128, 1) matmul_f16(
         TileA a_tiles[4];
         a_tiles[0] = tile;
         TileA tile_2;
-        wmma::load_matrix_sync(tile_2, &a_slices[(long long)(first_row * 40) + 640LL], 40);
+        wmma::load_matrix_sync(tile_2, &a_slices[first_row * 40 + 640LL], 40);
         a_tiles[1] = tile_2;
         TileA tile_3;
         wmma::load_matrix_sync(tile_3, &a_slices[first_row * 40], 40);
         a_tiles[2] = tile_3;
         TileA tile_4;
-        wmma::load_matrix_sync(tile_4, &a_slices[(long long)(first_row * 40) + 640LL], 40);
+        wmma::load_matrix_sync(tile_4, &a_slices[first_row * 40 + 640LL], 40);
         a_tiles[3] = tile_4;
         TileB tile_5;
         wmma::load_matrix_sync(tile_5, &b_slices[first_col], 136);
         TileB b_tiles[8];
         b_tiles[0] = tile_5;
         TileB tile_6;
-        wmma::load_matrix_sync(tile_6, &b_slices[(long long)first_col + 16LL], 136);
+        wmma::load_matrix_sync(tile_6, &b_slices[first_col + 16LL], 136);
         b_tiles[1] = tile_6;
         TileB tile_7;
-        wmma::load_matrix_sync(tile_7, &b_slices[(long long)first_col + 32LL], 136);
+        wmma::load_matrix_sync(tile_7, &b_slices[first_col + 32LL], 136);
         b_tiles[2] = tile_7;
         TileB tile_8;
-        wmma::load_matrix_sync(tile_8, &b_slices[(long long)first_col + 48LL], 136);
+        wmma::load_matrix_sync(tile_8, &b_slices[first_col + 48LL], 136);
         b_tiles[3] = tile_8;
         TileB tile_9;
         wmma::load_matrix_sync(tile_9, &b_slices[first_col], 136);
         b_tiles[4] = tile_9;
         TileB tile_10;
-        wmma::load_matrix_sync(tile_10, &b_slices[(long long)first_col + 16LL], 136);
+        wmma::load_matrix_sync(tile_10, &b_slices[first_col + 16LL], 136);
         b_tiles[5] = tile_10;
         TileB tile_11;
-        wmma::load_matrix_sync(tile_11, &b_slices[(long long)first_col + 32LL], 136);
+        wmma::load_matrix_sync(tile_11, &b_slices[first_col + 32LL], 136);
         b_tiles[6] = tile_11;
         TileB tile_12;
-        wmma::load_matrix_sync(tile_12, &b_slices[(long long)first_col + 48LL], 136);
+        wmma::load_matrix_sync(tile_12, &b_slices[first_col + 48LL], 136);
         b_tiles[7] = tile_12;
         for (int slice = 0; slice < slices; slice++) {
             #pragma unroll
-            for (int i = 0; i < 1; i++) {
-                int step = i + 1;
-                #pragma unroll
-                for (int i_2 = 0; i_2 < 2; i_2++) {
-                    int stage = slice & 1;
-                    TileA tile_13;
-                    wmma::load_matrix_sync(tile_13,
-                            &a_slices[(long long)(stage * 2560 + first_row * 40)
-                            + (long long)(16 * (step + i_2 * 40))], 40);
-                    a_tiles[(step & 1) * 2 + i_2] = tile_13;
-                }
+            for (int i = 0; i < 2; i++) {
+                int stage = slice & 1;
+                TileA tile_13;
+                wmma::load_matrix_sync(tile_13,
+                        &a_slices[(long long)(stage * 2560 + first_row * 40) + 16 * (1 + i * 40)], 40);
+                a_tiles[2 + i] = tile_13;
+            }
+            #pragma unroll
+            for (int i = 0; i < 4; i++) {
+                int stage = slice & 1;
+                TileB tile_13;
+                wmma::load_matrix_sync(tile_13, &b_slices[(long long)(stage * 4352 + first_col) + 16 * (136 + i)], 136);
+                b_tiles[4 + i] = tile_13;
+            }
+            int slice_2 = slice + 1;
+            int stage = slice_2 & 1;
+            int depth = min(slice_2, slices - 1) * 32;
+            #pragma unroll
+            for (int i = 0; i < 2; i++) {
+                int row = ((int)threadIdx.x >> 2) + i * 32;
+                int col = 8 * ((int)threadIdx.x & 3);
+                int row_2 = top + row;
+                int col_2 = depth + col;
+                int at = stage * 2560 + row * 40 + col;
+                sarek_copy_async_uint32x4((uint4*)&a_slices[at], (const uint4*)&a[row_2 * k + col_2]);
+            }
+            #pragma unroll
+            for (int i = 0; i < 4; i++) {
+                int row = ((int)threadIdx.x >> 4) + i * 8;
+                int col = 8 * ((int)threadIdx.x & 15);
+                int row_2 = depth + row;
+                int col_2 = left + col;
+                int at = stage * 4352 + row * 136 + col;
+                sarek_copy_async_uint32x4((uint4*)&b_slices[at], (const uint4*)&b[row_2 * n + col_2]);
+            }
+            sarek_commit_copies();
+            #pragma unroll
+            for (int i = 0; i < 2; i++) {
                 #pragma unroll
                 for (int i_2 = 0; i_2 < 4; i_2++) {
-                    int stage = slice & 1;
-                    TileB tile_13;
-                    wmma::load_matrix_sync(tile_13,
-                            &b_slices[(long long)(stage * 4352 + first_col) + (long long)(16 * (step * 136 + i_2))],
-                            136);
-                    b_tiles[(step & 1) * 4 + i_2] = tile_13;
-                }
-                int slice_2 = slice + 1;
-                int stage = slice_2 & 1;
-                int depth = min(slice_2, slices - 1) * 32;
-                #pragma unroll
-                for (int i_2 = 0; i_2 < 2; i_2++) {
-                    if ((i_2 & 0) == i) {
-                        int row = ((int)threadIdx.x >> 2) + ((i_2 * 128) >> 2);
-                        int col = 8 * ((int)threadIdx.x & 3);
-                        int row_2 = top + row;
-                        int col_2 = depth + col;
-                        int at = stage * 2560 + row * 40 + col;
-                        sarek_copy_async_uint4((uint4*)&a_slices[at], (const uint4*)&a[row_2 * k + col_2]);
-                    }
-                }
-                #pragma unroll
-                for (int i_2 = 0; i_2 < 4; i_2++) {
-                    if ((i_2 & 0) == i) {
-                        int row = ((int)threadIdx.x >> 4) + ((i_2 * 128) >> 4);
-                        int col = 8 * ((int)threadIdx.x & 15);
-                        int row_2 = depth + row;
-                        int col_2 = left + col;
-                        int at = stage * 4352 + row * 136 + col;
-                        sarek_copy_async_uint4((uint4*)&b_slices[at], (const uint4*)&b[row_2 * n + col_2]);
-                    }
-                }
-                if (i == 0) {
-                    sarek_commit_copies();
-                }
-                #pragma unroll
-                for (int i_2 = 0; i_2 < 2; i_2++) {
-                    #pragma unroll
-                    for (int i_3 = 0; i_3 < 4; i_3++) {
-                        int at = i_2 * 4 + i_3;
-                        int half_ = i & 1;
-                        TileAcc sum;
-                        wmma::mma_sync(sum, a_tiles[half_ * 2 + i_2], b_tiles[half_ * 4 + i_3], sums[at]);
-                        sums[at] = sum;
-                    }
+                    int at = i * 4 + i_2;
+                    TileAcc sum;
+                    wmma::mma_sync(sum, a_tiles[i], b_tiles[i_2], sums[at]);
+                    sums[at] = sum;
                 }
             }
             sarek_wait_for_copies_but_0();
             __syncthreads();
-            int slice_2 = slice + 1;
             #pragma unroll
             for (int i = 0; i < 2; i++) {
-                int stage = slice_2 & 1;
                 TileA tile_13;
-                wmma::load_matrix_sync(tile_13,
-                        &a_slices[(long long)(stage * 2560 + first_row * 40) + (long long)(16 * (i * 40))], 40);
+                wmma::load_matrix_sync(tile_13, &a_slices[(long long)(stage * 2560 + first_row * 40) + i * 640], 40);
                 a_tiles[i] = tile_13;
             }
             #pragma unroll
             for (int i = 0; i < 4; i++) {
-                int stage = slice_2 & 1;
                 TileB tile_13;
-                wmma::load_matrix_sync(tile_13,
-                        &b_slices[(long long)(stage * 4352 + first_col) + (long long)(16 * i)], 136);
+                wmma::load_matrix_sync(tile_13, &b_slices[(long long)(stage * 4352 + first_col) + 16 * i], 136);
                 b_tiles[i] = tile_13;
             }
             #pragma unroll
@@ -238,50 +203,34 @@ extern "C" __global__ void __launch_bounds__(128, 1) matmul_f16(
         }
     } else {
         TileAcc sums[8] = {
-            sarek_zero_TileAcc(), sarek_zero_TileAcc(), sarek_zero_TileAcc(),
-            sarek_zero_TileAcc(), sarek_zero_TileAcc(), sarek_zero_TileAcc(),
-            sarek_zero_TileAcc(), sarek_zero_TileAcc()
+            sarek_zero_tile_acc(), sarek_zero_tile_acc(), sarek_zero_tile_acc(),
+            sarek_zero_tile_acc(), sarek_zero_tile_acc(), sarek_zero_tile_acc(),
+            sarek_zero_tile_acc(), sarek_zero_tile_acc()
         };
         int slices = max(1, (int)(k + 31u) / 32);
         #pragma unroll
-        for (int i = 0; i < 1; i++) {
-            #pragma unroll
-            for (int i_2 = 0; i_2 < 1; i_2++) {
-                int stage = i & 1;
-                int depth = min(i, slices - 1) * 32;
-                #pragma unroll
-                for (int i_3 = 0; i_3 < 2; i_3++) {
-                    if ((i_3 & 0) == i_2) {
-                        int row = ((int)threadIdx.x >> 2) + ((i_3 * 128) >> 2);
-                        int col = 8 * ((int)threadIdx.x & 3);
-                        int row_2 = top + row;
-                        int col_2 = depth + col;
-                        int at = stage * 2560 + row * 40 + col;
-                        for (int j = 0; j < 8; j++) {
-                            a_slices[at + j] = row_2 < m && col_2 + j < k ? a[row_2 * k + col_2 + j]
-                                    : __ushort_as_half((unsigned short)0);
-                        }
-                    }
-                }
-                #pragma unroll
-                for (int i_3 = 0; i_3 < 4; i_3++) {
-                    if ((i_3 & 0) == i_2) {
-                        int row = ((int)threadIdx.x >> 4) + ((i_3 * 128) >> 4);
-                        int col = 8 * ((int)threadIdx.x & 15);
-                        int row_2 = depth + row;
-                        int col_2 = left + col;
-                        int at = stage * 4352 + row * 136 + col;
-                        for (int j = 0; j < 8; j++) {
-                            b_slices[at + j] = row_2 < k && col_2 + j < n ? b[row_2 * n + col_2 + j]
-                                    : __ushort_as_half((unsigned short)0);
-                        }
-                    }
-                }
-                if (i_2 == 0) {
-                    sarek_commit_copies();
-                }
+        for (int i = 0; i < 2; i++) {
+            int row = ((int)threadIdx.x >> 2) + i * 32;
+            int col = 8 * ((int)threadIdx.x & 3);
+            int row_2 = top + row;
+            int at = row * 40 + col;
+            for (int j = 0; j < 8; j++) {
+                a_slices[at + j] = row_2 < m && col + j < k ? a[row_2 * k + col + j]
+                        : __ushort_as_half((unsigned short)0);
             }
         }
+        #pragma unroll
+        for (int i = 0; i < 4; i++) {
+            int row = ((int)threadIdx.x >> 4) + i * 8;
+            int col = 8 * ((int)threadIdx.x & 15);
+            int col_2 = left + col;
+            int at = row * 136 + col;
+            for (int j = 0; j < 8; j++) {
+                b_slices[at + j] = row < k && col_2 + j < n ? b[row * n + col_2 + j]
+                        : __ushort_as_half((unsigned short)0);
+            }
+        }
+        sarek_commit_copies();
         sarek_wait_for_copies_but_0();
         __syncthreads();
         TileA tile;
@@ -289,124 +238,105 @@ extern "C" __global__ void __launch_bounds__(128, 1) matmul_f16(
         TileA a_tiles[4];
         a_tiles[0] = tile;
         TileA tile_2;
-        wmma::load_matrix_sync(tile_2, &a_slices[(long long)(first_row * 40) + 640LL], 40);
+        wmma::load_matrix_sync(tile_2, &a_slices[first_row * 40 + 640LL], 40);
         a_tiles[1] = tile_2;
         TileA tile_3;
         wmma::load_matrix_sync(tile_3, &a_slices[first_row * 40], 40);
         a_tiles[2] = tile_3;
         TileA tile_4;
-        wmma::load_matrix_sync(tile_4, &a_slices[(long long)(first_row * 40) + 640LL], 40);
+        wmma::load_matrix_sync(tile_4, &a_slices[first_row * 40 + 640LL], 40);
         a_tiles[3] = tile_4;
         TileB tile_5;
         wmma::load_matrix_sync(tile_5, &b_slices[first_col], 136);
         TileB b_tiles[8];
         b_tiles[0] = tile_5;
         TileB tile_6;
-        wmma::load_matrix_sync(tile_6, &b_slices[(long long)first_col + 16LL], 136);
+        wmma::load_matrix_sync(tile_6, &b_slices[first_col + 16LL], 136);
         b_tiles[1] = tile_6;
         TileB tile_7;
-        wmma::load_matrix_sync(tile_7, &b_slices[(long long)first_col + 32LL], 136);
+        wmma::load_matrix_sync(tile_7, &b_slices[first_col + 32LL], 136);
         b_tiles[2] = tile_7;
         TileB tile_8;
-        wmma::load_matrix_sync(tile_8, &b_slices[(long long)first_col + 48LL], 136);
+        wmma::load_matrix_sync(tile_8, &b_slices[first_col + 48LL], 136);
         b_tiles[3] = tile_8;
         TileB tile_9;
         wmma::load_matrix_sync(tile_9, &b_slices[first_col], 136);
         b_tiles[4] = tile_9;
         TileB tile_10;
-        wmma::load_matrix_sync(tile_10, &b_slices[(long long)first_col + 16LL], 136);
+        wmma::load_matrix_sync(tile_10, &b_slices[first_col + 16LL], 136);
         b_tiles[5] = tile_10;
         TileB tile_11;
-        wmma::load_matrix_sync(tile_11, &b_slices[(long long)first_col + 32LL], 136);
+        wmma::load_matrix_sync(tile_11, &b_slices[first_col + 32LL], 136);
         b_tiles[6] = tile_11;
         TileB tile_12;
-        wmma::load_matrix_sync(tile_12, &b_slices[(long long)first_col + 48LL], 136);
+        wmma::load_matrix_sync(tile_12, &b_slices[first_col + 48LL], 136);
         b_tiles[7] = tile_12;
         for (int slice = 0; slice < slices; slice++) {
             #pragma unroll
-            for (int i = 0; i < 1; i++) {
-                int step = i + 1;
-                #pragma unroll
-                for (int i_2 = 0; i_2 < 2; i_2++) {
-                    int stage = slice & 1;
-                    TileA tile_13;
-                    wmma::load_matrix_sync(tile_13,
-                            &a_slices[(long long)(stage * 2560 + first_row * 40)
-                            + (long long)(16 * (step + i_2 * 40))], 40);
-                    a_tiles[(step & 1) * 2 + i_2] = tile_13;
+            for (int i = 0; i < 2; i++) {
+                int stage = slice & 1;
+                TileA tile_13;
+                wmma::load_matrix_sync(tile_13,
+                        &a_slices[(long long)(stage * 2560 + first_row * 40) + 16 * (1 + i * 40)], 40);
+                a_tiles[2 + i] = tile_13;
+            }
+            #pragma unroll
+            for (int i = 0; i < 4; i++) {
+                int stage = slice & 1;
+                TileB tile_13;
+                wmma::load_matrix_sync(tile_13, &b_slices[(long long)(stage * 4352 + first_col) + 16 * (136 + i)], 136);
+                b_tiles[4 + i] = tile_13;
+            }
+            int slice_2 = slice + 1;
+            int stage = slice_2 & 1;
+            int depth = min(slice_2, slices - 1) * 32;
+            #pragma unroll
+            for (int i = 0; i < 2; i++) {
+                int row = ((int)threadIdx.x >> 2) + i * 32;
+                int col = 8 * ((int)threadIdx.x & 3);
+                int row_2 = top + row;
+                int col_2 = depth + col;
+                int at = stage * 2560 + row * 40 + col;
+                for (int j = 0; j < 8; j++) {
+                    a_slices[at + j] = row_2 < m && col_2 + j < k ? a[row_2 * k + col_2 + j]
+                            : __ushort_as_half((unsigned short)0);
                 }
+            }
+            #pragma unroll
+            for (int i = 0; i < 4; i++) {
+                int row = ((int)threadIdx.x >> 4) + i * 8;
+                int col = 8 * ((int)threadIdx.x & 15);
+                int row_2 = depth + row;
+                int col_2 = left + col;
+                int at = stage * 4352 + row * 136 + col;
+                for (int j = 0; j < 8; j++) {
+                    b_slices[at + j] = row_2 < k && col_2 + j < n ? b[row_2 * n + col_2 + j]
+                            : __ushort_as_half((unsigned short)0);
+                }
+            }
+            sarek_commit_copies();
+            #pragma unroll
+            for (int i = 0; i < 2; i++) {
                 #pragma unroll
                 for (int i_2 = 0; i_2 < 4; i_2++) {
-                    int stage = slice & 1;
-                    TileB tile_13;
-                    wmma::load_matrix_sync(tile_13,
-                            &b_slices[(long long)(stage * 4352 + first_col) + (long long)(16 * (step * 136 + i_2))],
-                            136);
-                    b_tiles[(step & 1) * 4 + i_2] = tile_13;
-                }
-                int slice_2 = slice + 1;
-                int stage = slice_2 & 1;
-                int depth = min(slice_2, slices - 1) * 32;
-                #pragma unroll
-                for (int i_2 = 0; i_2 < 2; i_2++) {
-                    if ((i_2 & 0) == i) {
-                        int row = ((int)threadIdx.x >> 2) + ((i_2 * 128) >> 2);
-                        int col = 8 * ((int)threadIdx.x & 3);
-                        int row_2 = top + row;
-                        int col_2 = depth + col;
-                        int at = stage * 2560 + row * 40 + col;
-                        for (int j = 0; j < 8; j++) {
-                            a_slices[at + j] = row_2 < m && col_2 + j < k ? a[row_2 * k + col_2 + j]
-                                    : __ushort_as_half((unsigned short)0);
-                        }
-                    }
-                }
-                #pragma unroll
-                for (int i_2 = 0; i_2 < 4; i_2++) {
-                    if ((i_2 & 0) == i) {
-                        int row = ((int)threadIdx.x >> 4) + ((i_2 * 128) >> 4);
-                        int col = 8 * ((int)threadIdx.x & 15);
-                        int row_2 = depth + row;
-                        int col_2 = left + col;
-                        int at = stage * 4352 + row * 136 + col;
-                        for (int j = 0; j < 8; j++) {
-                            b_slices[at + j] = row_2 < k && col_2 + j < n ? b[row_2 * n + col_2 + j]
-                                    : __ushort_as_half((unsigned short)0);
-                        }
-                    }
-                }
-                if (i == 0) {
-                    sarek_commit_copies();
-                }
-                #pragma unroll
-                for (int i_2 = 0; i_2 < 2; i_2++) {
-                    #pragma unroll
-                    for (int i_3 = 0; i_3 < 4; i_3++) {
-                        int at = i_2 * 4 + i_3;
-                        int half_ = i & 1;
-                        TileAcc sum;
-                        wmma::mma_sync(sum, a_tiles[half_ * 2 + i_2], b_tiles[half_ * 4 + i_3], sums[at]);
-                        sums[at] = sum;
-                    }
+                    int at = i * 4 + i_2;
+                    TileAcc sum;
+                    wmma::mma_sync(sum, a_tiles[i], b_tiles[i_2], sums[at]);
+                    sums[at] = sum;
                 }
             }
             sarek_wait_for_copies_but_0();
             __syncthreads();
-            int slice_2 = slice + 1;
             #pragma unroll
             for (int i = 0; i < 2; i++) {
-                int stage = slice_2 & 1;
                 TileA tile_13;
-                wmma::load_matrix_sync(tile_13,
-                        &a_slices[(long long)(stage * 2560 + first_row * 40) + (long long)(16 * (i * 40))], 40);
+                wmma::load_matrix_sync(tile_13, &a_slices[(long long)(stage * 2560 + first_row * 40) + i * 640], 40);
                 a_tiles[i] = tile_13;
             }
             #pragma unroll
             for (int i = 0; i < 4; i++) {
-                int stage = slice_2 & 1;
                 TileB tile_13;
-                wmma::load_matrix_sync(tile_13,
-                        &b_slices[(long long)(stage * 4352 + first_col) + (long long)(16 * i)], 136);
+                wmma::load_matrix_sync(tile_13, &b_slices[(long long)(stage * 4352 + first_col) + 16 * i], 136);
                 b_tiles[i] = tile_13;
             }
             #pragma unroll

@@ -16,7 +16,7 @@ struct TileB {
     simdgroup_half8x8 part[2][2];
 };
 
-static inline TileAcc sarek_zero_TileAcc() {
+static inline TileAcc sarek_zero_tile_acc() {
     TileAcc tile;
     tile.part[0][0] = make_filled_simdgroup_matrix<float, 8, 8>(0.0f);
     tile.part[0][1] = make_filled_simdgroup_matrix<float, 8, 8>(0.0f);
@@ -25,7 +25,7 @@ static inline TileAcc sarek_zero_TileAcc() {
     return tile;
 }
 
-static inline void sarek_load_tile_TileA_threadgroup(thread TileA& tile, threadgroup const half* first, int stride, bool transposed) {
+static inline void sarek_load_tile_tile_a_shared(thread TileA& tile, threadgroup const half* first, int stride, bool transposed) {
     for (int row = 0; row < 2; row++) {
         for (int column = 0; column < 2; column++) {
             int start = 8 * (transposed ? column * stride + row : row * stride + column);
@@ -34,7 +34,7 @@ static inline void sarek_load_tile_TileA_threadgroup(thread TileA& tile, threadg
     }
 }
 
-static inline void sarek_load_tile_TileB_threadgroup(thread TileB& tile, threadgroup const half* first, int stride, bool transposed) {
+static inline void sarek_load_tile_tile_b_shared(thread TileB& tile, threadgroup const half* first, int stride, bool transposed) {
     for (int row = 0; row < 2; row++) {
         for (int column = 0; column < 2; column++) {
             int start = 8 * (transposed ? column * stride + row : row * stride + column);
@@ -43,7 +43,7 @@ static inline void sarek_load_tile_TileB_threadgroup(thread TileB& tile, threadg
     }
 }
 
-static inline TileAcc sarek_mad_TileA_TileB(TileA a, TileB b, TileAcc sum) {
+static inline TileAcc sarek_mad_tile_a_tile_b(TileA a, TileB b, TileAcc sum) {
     simdgroup_multiply_accumulate(sum.part[0][0], a.part[0][0], b.part[0][0], sum.part[0][0]);
     simdgroup_multiply_accumulate(sum.part[0][0], a.part[0][1], b.part[1][0], sum.part[0][0]);
     simdgroup_multiply_accumulate(sum.part[0][1], a.part[0][0], b.part[0][1], sum.part[0][1]);
@@ -55,7 +55,7 @@ static inline TileAcc sarek_mad_TileA_TileB(TileA a, TileB b, TileAcc sum) {
     return sum;
 }
 
-static inline void sarek_store_tile_TileAcc_device(TileAcc tile, device float* first, int stride, bool transposed) {
+static inline void sarek_store_tile_tile_acc_vector(TileAcc tile, device float* first, int stride, bool transposed) {
     for (int row = 0; row < 2; row++) {
         for (int column = 0; column < 2; column++) {
             int start = 8 * (transposed ? column * stride + row : row * stride + column);
@@ -64,7 +64,7 @@ static inline void sarek_store_tile_TileAcc_device(TileAcc tile, device float* f
     }
 }
 
-static inline void sarek_store_tile_TileAcc_threadgroup(TileAcc tile, threadgroup float* first, int stride, bool transposed) {
+static inline void sarek_store_tile_tile_acc_shared(TileAcc tile, threadgroup float* first, int stride, bool transposed) {
     for (int row = 0; row < 2; row++) {
         for (int column = 0; column < 2; column++) {
             int start = 8 * (transposed ? column * stride + row : row * stride + column);
@@ -96,165 +96,125 @@ kernel void matmul_f16(
     threadgroup half a_slices[5120] __attribute__((aligned(32)));
     threadgroup half b_slices[8704] __attribute__((aligned(32)));
     threadgroup float spills[1024] __attribute__((aligned(32)));
-    const int warp_id = simd_group;
-    const int lane_id = simd_lane;
+    int warp_id = simd_group;
+    int lane_id = simd_lane;
     int top = (int)block_idx.y * 64;
     int left = (int)block_idx.x * 128;
     int first_row = (warp_id >> 1) * 32;
     int first_col = (warp_id & 1) * 64;
-    if ((int)(top + 64u) <= args.m && (int)(left + 128u) <= args.n && args.n % 8 == 0 && args.k > 0
+    if ((int)(top + 64u) <= args.m && (int)(left + 128u) <= args.n && (args.n & 7) == 0 && args.k > 0
             && (args.k & 31) == 0) {
         TileAcc sums[8] = {
-            sarek_zero_TileAcc(), sarek_zero_TileAcc(), sarek_zero_TileAcc(),
-            sarek_zero_TileAcc(), sarek_zero_TileAcc(), sarek_zero_TileAcc(),
-            sarek_zero_TileAcc(), sarek_zero_TileAcc()
+            sarek_zero_tile_acc(), sarek_zero_tile_acc(), sarek_zero_tile_acc(),
+            sarek_zero_tile_acc(), sarek_zero_tile_acc(), sarek_zero_tile_acc(),
+            sarek_zero_tile_acc(), sarek_zero_tile_acc()
         };
         int slices = max(1, (int)(args.k + 31u) / 32);
         #pragma unroll
-        for (int i = 0; i < 1; i++) {
-            #pragma unroll
-            for (int i_2 = 0; i_2 < 1; i_2++) {
-                int stage = i & 1;
-                int depth = min(i, slices - 1) * 32;
-                #pragma unroll
-                for (int i_3 = 0; i_3 < 2; i_3++) {
-                    if ((i_3 & 0) == i_2) {
-                        int row = ((int)thread_idx.x >> 2) + ((i_3 * 128) >> 2);
-                        int col = 8 * ((int)thread_idx.x & 3);
-                        int row_2 = top + row;
-                        int col_2 = depth + col;
-                        int at = stage * 2560 + row * 40 + col;
-                        *(threadgroup uint4*)&a_slices[at] = *(device const uint4*)&a[row_2 * args.k + col_2];
-                    }
-                }
-                #pragma unroll
-                for (int i_3 = 0; i_3 < 4; i_3++) {
-                    if ((i_3 & 0) == i_2) {
-                        int row = ((int)thread_idx.x >> 4) + ((i_3 * 128) >> 4);
-                        int col = 8 * ((int)thread_idx.x & 15);
-                        int row_2 = depth + row;
-                        int col_2 = left + col;
-                        int at = stage * 4352 + row * 136 + col;
-                        *(threadgroup uint4*)&b_slices[at] = *(device const uint4*)&b[row_2 * args.n + col_2];
-                    }
-                }
-                if (i_2 == 0) {
-                }
-            }
+        for (int i = 0; i < 2; i++) {
+            int row = ((int)thread_idx.x >> 2) + i * 32;
+            int col = 8 * ((int)thread_idx.x & 3);
+            *(threadgroup uint4*)&a_slices[row * 40 + col] = *(device const uint4*)&a[(top + row) * args.k + col];
+        }
+        #pragma unroll
+        for (int i = 0; i < 4; i++) {
+            int row = ((int)thread_idx.x >> 4) + i * 8;
+            int col = 8 * ((int)thread_idx.x & 15);
+            *(threadgroup uint4*)&b_slices[row * 136 + col] = *(device const uint4*)&b[row * args.n + (left + col)];
         }
         threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
         TileA tile;
-        sarek_load_tile_TileA_threadgroup(tile, &a_slices[first_row * 40], 40, false);
+        sarek_load_tile_tile_a_shared(tile, &a_slices[first_row * 40], 40, false);
         TileA a_tiles[4];
         a_tiles[0] = tile;
         TileA tile_2;
-        sarek_load_tile_TileA_threadgroup(tile_2, &a_slices[first_row * 40 + 640], 40, false);
+        sarek_load_tile_tile_a_shared(tile_2, &a_slices[first_row * 40 + 640], 40, false);
         a_tiles[1] = tile_2;
         TileA tile_3;
-        sarek_load_tile_TileA_threadgroup(tile_3, &a_slices[first_row * 40], 40, false);
+        sarek_load_tile_tile_a_shared(tile_3, &a_slices[first_row * 40], 40, false);
         a_tiles[2] = tile_3;
         TileA tile_4;
-        sarek_load_tile_TileA_threadgroup(tile_4, &a_slices[first_row * 40 + 640], 40, false);
+        sarek_load_tile_tile_a_shared(tile_4, &a_slices[first_row * 40 + 640], 40, false);
         a_tiles[3] = tile_4;
         TileB tile_5;
-        sarek_load_tile_TileB_threadgroup(tile_5, &b_slices[first_col], 136, false);
+        sarek_load_tile_tile_b_shared(tile_5, &b_slices[first_col], 136, false);
         TileB b_tiles[8];
         b_tiles[0] = tile_5;
         TileB tile_6;
-        sarek_load_tile_TileB_threadgroup(tile_6, &b_slices[first_col + 16], 136, false);
+        sarek_load_tile_tile_b_shared(tile_6, &b_slices[first_col + 16], 136, false);
         b_tiles[1] = tile_6;
         TileB tile_7;
-        sarek_load_tile_TileB_threadgroup(tile_7, &b_slices[first_col + 32], 136, false);
+        sarek_load_tile_tile_b_shared(tile_7, &b_slices[first_col + 32], 136, false);
         b_tiles[2] = tile_7;
         TileB tile_8;
-        sarek_load_tile_TileB_threadgroup(tile_8, &b_slices[first_col + 48], 136, false);
+        sarek_load_tile_tile_b_shared(tile_8, &b_slices[first_col + 48], 136, false);
         b_tiles[3] = tile_8;
         TileB tile_9;
-        sarek_load_tile_TileB_threadgroup(tile_9, &b_slices[first_col], 136, false);
+        sarek_load_tile_tile_b_shared(tile_9, &b_slices[first_col], 136, false);
         b_tiles[4] = tile_9;
         TileB tile_10;
-        sarek_load_tile_TileB_threadgroup(tile_10, &b_slices[first_col + 16], 136, false);
+        sarek_load_tile_tile_b_shared(tile_10, &b_slices[first_col + 16], 136, false);
         b_tiles[5] = tile_10;
         TileB tile_11;
-        sarek_load_tile_TileB_threadgroup(tile_11, &b_slices[first_col + 32], 136, false);
+        sarek_load_tile_tile_b_shared(tile_11, &b_slices[first_col + 32], 136, false);
         b_tiles[6] = tile_11;
         TileB tile_12;
-        sarek_load_tile_TileB_threadgroup(tile_12, &b_slices[first_col + 48], 136, false);
+        sarek_load_tile_tile_b_shared(tile_12, &b_slices[first_col + 48], 136, false);
         b_tiles[7] = tile_12;
         for (int slice = 0; slice < slices; slice++) {
             #pragma unroll
-            for (int i = 0; i < 1; i++) {
-                int step = i + 1;
-                #pragma unroll
-                for (int i_2 = 0; i_2 < 2; i_2++) {
-                    int stage = slice & 1;
-                    TileA tile_13;
-                    sarek_load_tile_TileA_threadgroup(tile_13,
-                            &a_slices[stage * 2560 + first_row * 40 + 16 * (step + i_2 * 40)], 40, false);
-                    a_tiles[(step & 1) * 2 + i_2] = tile_13;
-                }
+            for (int i = 0; i < 2; i++) {
+                int stage = slice & 1;
+                TileA tile_13;
+                sarek_load_tile_tile_a_shared(tile_13,
+                        &a_slices[stage * 2560 + first_row * 40 + 16 * (1 + i * 40)], 40, false);
+                a_tiles[2 + i] = tile_13;
+            }
+            #pragma unroll
+            for (int i = 0; i < 4; i++) {
+                int stage = slice & 1;
+                TileB tile_13;
+                sarek_load_tile_tile_b_shared(tile_13, &b_slices[stage * 4352 + first_col + 16 * (136 + i)],
+                        136, false);
+                b_tiles[4 + i] = tile_13;
+            }
+            int slice_2 = slice + 1;
+            int stage = slice_2 & 1;
+            int depth = min(slice_2, slices - 1) * 32;
+            #pragma unroll
+            for (int i = 0; i < 2; i++) {
+                int row = ((int)thread_idx.x >> 2) + i * 32;
+                int col = 8 * ((int)thread_idx.x & 3);
+                *(threadgroup uint4*)&a_slices[stage * 2560 + row * 40
+                        + col] = *(device const uint4*)&a[(top + row) * args.k + (depth + col)];
+            }
+            #pragma unroll
+            for (int i = 0; i < 4; i++) {
+                int row = ((int)thread_idx.x >> 4) + i * 8;
+                int col = 8 * ((int)thread_idx.x & 15);
+                *(threadgroup uint4*)&b_slices[stage * 4352 + row * 136
+                        + col] = *(device const uint4*)&b[(depth + row) * args.n + (left + col)];
+            }
+            #pragma unroll
+            for (int i = 0; i < 2; i++) {
                 #pragma unroll
                 for (int i_2 = 0; i_2 < 4; i_2++) {
-                    int stage = slice & 1;
-                    TileB tile_13;
-                    sarek_load_tile_TileB_threadgroup(tile_13,
-                            &b_slices[stage * 4352 + first_col + 16 * (step * 136 + i_2)], 136, false);
-                    b_tiles[(step & 1) * 4 + i_2] = tile_13;
-                }
-                int slice_2 = slice + 1;
-                int stage = slice_2 & 1;
-                int depth = min(slice_2, slices - 1) * 32;
-                #pragma unroll
-                for (int i_2 = 0; i_2 < 2; i_2++) {
-                    if ((i_2 & 0) == i) {
-                        int row = ((int)thread_idx.x >> 2) + ((i_2 * 128) >> 2);
-                        int col = 8 * ((int)thread_idx.x & 3);
-                        int row_2 = top + row;
-                        int col_2 = depth + col;
-                        int at = stage * 2560 + row * 40 + col;
-                        *(threadgroup uint4*)&a_slices[at] = *(device const uint4*)&a[row_2 * args.k + col_2];
-                    }
-                }
-                #pragma unroll
-                for (int i_2 = 0; i_2 < 4; i_2++) {
-                    if ((i_2 & 0) == i) {
-                        int row = ((int)thread_idx.x >> 4) + ((i_2 * 128) >> 4);
-                        int col = 8 * ((int)thread_idx.x & 15);
-                        int row_2 = depth + row;
-                        int col_2 = left + col;
-                        int at = stage * 4352 + row * 136 + col;
-                        *(threadgroup uint4*)&b_slices[at] = *(device const uint4*)&b[row_2 * args.n + col_2];
-                    }
-                }
-                if (i == 0) {
-                }
-                #pragma unroll
-                for (int i_2 = 0; i_2 < 2; i_2++) {
-                    #pragma unroll
-                    for (int i_3 = 0; i_3 < 4; i_3++) {
-                        int at = i_2 * 4 + i_3;
-                        int half_ = i & 1;
-                        TileAcc sum = sarek_mad_TileA_TileB(a_tiles[half_ * 2 + i_2], b_tiles[half_ * 4 + i_3],
-                                sums[at]);
-                        sums[at] = sum;
-                    }
+                    int at = i * 4 + i_2;
+                    TileAcc sum = sarek_mad_tile_a_tile_b(a_tiles[i], b_tiles[i_2], sums[at]);
+                    sums[at] = sum;
                 }
             }
             threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
-            int slice_2 = slice + 1;
             #pragma unroll
             for (int i = 0; i < 2; i++) {
-                int stage = slice_2 & 1;
                 TileA tile_13;
-                sarek_load_tile_TileA_threadgroup(tile_13,
-                        &a_slices[stage * 2560 + first_row * 40 + 16 * (i * 40)], 40, false);
+                sarek_load_tile_tile_a_shared(tile_13, &a_slices[stage * 2560 + first_row * 40 + i * 640], 40, false);
                 a_tiles[i] = tile_13;
             }
             #pragma unroll
             for (int i = 0; i < 4; i++) {
-                int stage = slice_2 & 1;
                 TileB tile_13;
-                sarek_load_tile_TileB_threadgroup(tile_13, &b_slices[stage * 4352 + first_col + 16 * i], 136, false);
+                sarek_load_tile_tile_b_shared(tile_13, &b_slices[stage * 4352 + first_col + 16 * i], 136, false);
                 b_tiles[i] = tile_13;
             }
             #pragma unroll
@@ -262,7 +222,7 @@ kernel void matmul_f16(
                 #pragma unroll
                 for (int i_2 = 0; i_2 < 4; i_2++) {
                     int at = i * 4 + i_2;
-                    TileAcc sum = sarek_mad_TileA_TileB(a_tiles[2 + i], b_tiles[4 + i_2], sums[at]);
+                    TileAcc sum = sarek_mad_tile_a_tile_b(a_tiles[2 + i], b_tiles[4 + i_2], sums[at]);
                     sums[at] = sum;
                 }
             }
@@ -274,173 +234,141 @@ kernel void matmul_f16(
                 int row = top + first_row + 16 * i;
                 int col = left + first_col + 16 * i_2;
                 TileAcc sum = sums[i * 4 + i_2];
-                sarek_store_tile_TileAcc_device(sum, &c[row * args.n + col], args.n, false);
+                sarek_store_tile_tile_acc_vector(sum, &c[row * args.n + col], args.n, false);
             }
         }
     } else {
         TileAcc sums[8] = {
-            sarek_zero_TileAcc(), sarek_zero_TileAcc(), sarek_zero_TileAcc(),
-            sarek_zero_TileAcc(), sarek_zero_TileAcc(), sarek_zero_TileAcc(),
-            sarek_zero_TileAcc(), sarek_zero_TileAcc()
+            sarek_zero_tile_acc(), sarek_zero_tile_acc(), sarek_zero_tile_acc(),
+            sarek_zero_tile_acc(), sarek_zero_tile_acc(), sarek_zero_tile_acc(),
+            sarek_zero_tile_acc(), sarek_zero_tile_acc()
         };
         int slices = max(1, (int)(args.k + 31u) / 32);
         #pragma unroll
-        for (int i = 0; i < 1; i++) {
-            #pragma unroll
-            for (int i_2 = 0; i_2 < 1; i_2++) {
-                int stage = i & 1;
-                int depth = min(i, slices - 1) * 32;
-                #pragma unroll
-                for (int i_3 = 0; i_3 < 2; i_3++) {
-                    if ((i_3 & 0) == i_2) {
-                        int row = ((int)thread_idx.x >> 2) + ((i_3 * 128) >> 2);
-                        int col = 8 * ((int)thread_idx.x & 3);
-                        int row_2 = top + row;
-                        int col_2 = depth + col;
-                        int at = stage * 2560 + row * 40 + col;
-                        for (int j = 0; j < 8; j++) {
-                            a_slices[at + j] = row_2 < args.m && col_2 + j < args.k
-                                    ? a[row_2 * args.k + col_2 + j] : as_type<half>((ushort)0);
-                        }
-                    }
-                }
-                #pragma unroll
-                for (int i_3 = 0; i_3 < 4; i_3++) {
-                    if ((i_3 & 0) == i_2) {
-                        int row = ((int)thread_idx.x >> 4) + ((i_3 * 128) >> 4);
-                        int col = 8 * ((int)thread_idx.x & 15);
-                        int row_2 = depth + row;
-                        int col_2 = left + col;
-                        int at = stage * 4352 + row * 136 + col;
-                        for (int j = 0; j < 8; j++) {
-                            b_slices[at + j] = row_2 < args.k && col_2 + j < args.n
-                                    ? b[row_2 * args.n + col_2 + j] : as_type<half>((ushort)0);
-                        }
-                    }
-                }
-                if (i_2 == 0) {
-                }
+        for (int i = 0; i < 2; i++) {
+            int row = ((int)thread_idx.x >> 2) + i * 32;
+            int col = 8 * ((int)thread_idx.x & 3);
+            int row_2 = top + row;
+            int at = row * 40 + col;
+            for (int j = 0; j < 8; j++) {
+                a_slices[at + j] = row_2 < args.m && col + j < args.k ? a[row_2 * args.k + col + j]
+                        : as_type<half>((ushort)0);
+            }
+        }
+        #pragma unroll
+        for (int i = 0; i < 4; i++) {
+            int row = ((int)thread_idx.x >> 4) + i * 8;
+            int col = 8 * ((int)thread_idx.x & 15);
+            int col_2 = left + col;
+            int at = row * 136 + col;
+            for (int j = 0; j < 8; j++) {
+                b_slices[at + j] = row < args.k && col_2 + j < args.n ? b[row * args.n + col_2 + j]
+                        : as_type<half>((ushort)0);
             }
         }
         threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
         TileA tile;
-        sarek_load_tile_TileA_threadgroup(tile, &a_slices[first_row * 40], 40, false);
+        sarek_load_tile_tile_a_shared(tile, &a_slices[first_row * 40], 40, false);
         TileA a_tiles[4];
         a_tiles[0] = tile;
         TileA tile_2;
-        sarek_load_tile_TileA_threadgroup(tile_2, &a_slices[first_row * 40 + 640], 40, false);
+        sarek_load_tile_tile_a_shared(tile_2, &a_slices[first_row * 40 + 640], 40, false);
         a_tiles[1] = tile_2;
         TileA tile_3;
-        sarek_load_tile_TileA_threadgroup(tile_3, &a_slices[first_row * 40], 40, false);
+        sarek_load_tile_tile_a_shared(tile_3, &a_slices[first_row * 40], 40, false);
         a_tiles[2] = tile_3;
         TileA tile_4;
-        sarek_load_tile_TileA_threadgroup(tile_4, &a_slices[first_row * 40 + 640], 40, false);
+        sarek_load_tile_tile_a_shared(tile_4, &a_slices[first_row * 40 + 640], 40, false);
         a_tiles[3] = tile_4;
         TileB tile_5;
-        sarek_load_tile_TileB_threadgroup(tile_5, &b_slices[first_col], 136, false);
+        sarek_load_tile_tile_b_shared(tile_5, &b_slices[first_col], 136, false);
         TileB b_tiles[8];
         b_tiles[0] = tile_5;
         TileB tile_6;
-        sarek_load_tile_TileB_threadgroup(tile_6, &b_slices[first_col + 16], 136, false);
+        sarek_load_tile_tile_b_shared(tile_6, &b_slices[first_col + 16], 136, false);
         b_tiles[1] = tile_6;
         TileB tile_7;
-        sarek_load_tile_TileB_threadgroup(tile_7, &b_slices[first_col + 32], 136, false);
+        sarek_load_tile_tile_b_shared(tile_7, &b_slices[first_col + 32], 136, false);
         b_tiles[2] = tile_7;
         TileB tile_8;
-        sarek_load_tile_TileB_threadgroup(tile_8, &b_slices[first_col + 48], 136, false);
+        sarek_load_tile_tile_b_shared(tile_8, &b_slices[first_col + 48], 136, false);
         b_tiles[3] = tile_8;
         TileB tile_9;
-        sarek_load_tile_TileB_threadgroup(tile_9, &b_slices[first_col], 136, false);
+        sarek_load_tile_tile_b_shared(tile_9, &b_slices[first_col], 136, false);
         b_tiles[4] = tile_9;
         TileB tile_10;
-        sarek_load_tile_TileB_threadgroup(tile_10, &b_slices[first_col + 16], 136, false);
+        sarek_load_tile_tile_b_shared(tile_10, &b_slices[first_col + 16], 136, false);
         b_tiles[5] = tile_10;
         TileB tile_11;
-        sarek_load_tile_TileB_threadgroup(tile_11, &b_slices[first_col + 32], 136, false);
+        sarek_load_tile_tile_b_shared(tile_11, &b_slices[first_col + 32], 136, false);
         b_tiles[6] = tile_11;
         TileB tile_12;
-        sarek_load_tile_TileB_threadgroup(tile_12, &b_slices[first_col + 48], 136, false);
+        sarek_load_tile_tile_b_shared(tile_12, &b_slices[first_col + 48], 136, false);
         b_tiles[7] = tile_12;
         for (int slice = 0; slice < slices; slice++) {
             #pragma unroll
-            for (int i = 0; i < 1; i++) {
-                int step = i + 1;
-                #pragma unroll
-                for (int i_2 = 0; i_2 < 2; i_2++) {
-                    int stage = slice & 1;
-                    TileA tile_13;
-                    sarek_load_tile_TileA_threadgroup(tile_13,
-                            &a_slices[stage * 2560 + first_row * 40 + 16 * (step + i_2 * 40)], 40, false);
-                    a_tiles[(step & 1) * 2 + i_2] = tile_13;
+            for (int i = 0; i < 2; i++) {
+                int stage = slice & 1;
+                TileA tile_13;
+                sarek_load_tile_tile_a_shared(tile_13,
+                        &a_slices[stage * 2560 + first_row * 40 + 16 * (1 + i * 40)], 40, false);
+                a_tiles[2 + i] = tile_13;
+            }
+            #pragma unroll
+            for (int i = 0; i < 4; i++) {
+                int stage = slice & 1;
+                TileB tile_13;
+                sarek_load_tile_tile_b_shared(tile_13, &b_slices[stage * 4352 + first_col + 16 * (136 + i)],
+                        136, false);
+                b_tiles[4 + i] = tile_13;
+            }
+            int slice_2 = slice + 1;
+            int stage = slice_2 & 1;
+            int depth = min(slice_2, slices - 1) * 32;
+            #pragma unroll
+            for (int i = 0; i < 2; i++) {
+                int row = ((int)thread_idx.x >> 2) + i * 32;
+                int col = 8 * ((int)thread_idx.x & 3);
+                int row_2 = top + row;
+                int col_2 = depth + col;
+                int at = stage * 2560 + row * 40 + col;
+                for (int j = 0; j < 8; j++) {
+                    a_slices[at + j] = row_2 < args.m && col_2 + j < args.k ? a[row_2 * args.k + col_2 + j]
+                            : as_type<half>((ushort)0);
                 }
+            }
+            #pragma unroll
+            for (int i = 0; i < 4; i++) {
+                int row = ((int)thread_idx.x >> 4) + i * 8;
+                int col = 8 * ((int)thread_idx.x & 15);
+                int row_2 = depth + row;
+                int col_2 = left + col;
+                int at = stage * 4352 + row * 136 + col;
+                for (int j = 0; j < 8; j++) {
+                    b_slices[at + j] = row_2 < args.k && col_2 + j < args.n ? b[row_2 * args.n + col_2 + j]
+                            : as_type<half>((ushort)0);
+                }
+            }
+            #pragma unroll
+            for (int i = 0; i < 2; i++) {
                 #pragma unroll
                 for (int i_2 = 0; i_2 < 4; i_2++) {
-                    int stage = slice & 1;
-                    TileB tile_13;
-                    sarek_load_tile_TileB_threadgroup(tile_13,
-                            &b_slices[stage * 4352 + first_col + 16 * (step * 136 + i_2)], 136, false);
-                    b_tiles[(step & 1) * 4 + i_2] = tile_13;
-                }
-                int slice_2 = slice + 1;
-                int stage = slice_2 & 1;
-                int depth = min(slice_2, slices - 1) * 32;
-                #pragma unroll
-                for (int i_2 = 0; i_2 < 2; i_2++) {
-                    if ((i_2 & 0) == i) {
-                        int row = ((int)thread_idx.x >> 2) + ((i_2 * 128) >> 2);
-                        int col = 8 * ((int)thread_idx.x & 3);
-                        int row_2 = top + row;
-                        int col_2 = depth + col;
-                        int at = stage * 2560 + row * 40 + col;
-                        for (int j = 0; j < 8; j++) {
-                            a_slices[at + j] = row_2 < args.m && col_2 + j < args.k
-                                    ? a[row_2 * args.k + col_2 + j] : as_type<half>((ushort)0);
-                        }
-                    }
-                }
-                #pragma unroll
-                for (int i_2 = 0; i_2 < 4; i_2++) {
-                    if ((i_2 & 0) == i) {
-                        int row = ((int)thread_idx.x >> 4) + ((i_2 * 128) >> 4);
-                        int col = 8 * ((int)thread_idx.x & 15);
-                        int row_2 = depth + row;
-                        int col_2 = left + col;
-                        int at = stage * 4352 + row * 136 + col;
-                        for (int j = 0; j < 8; j++) {
-                            b_slices[at + j] = row_2 < args.k && col_2 + j < args.n
-                                    ? b[row_2 * args.n + col_2 + j] : as_type<half>((ushort)0);
-                        }
-                    }
-                }
-                if (i == 0) {
-                }
-                #pragma unroll
-                for (int i_2 = 0; i_2 < 2; i_2++) {
-                    #pragma unroll
-                    for (int i_3 = 0; i_3 < 4; i_3++) {
-                        int at = i_2 * 4 + i_3;
-                        int half_ = i & 1;
-                        TileAcc sum = sarek_mad_TileA_TileB(a_tiles[half_ * 2 + i_2], b_tiles[half_ * 4 + i_3],
-                                sums[at]);
-                        sums[at] = sum;
-                    }
+                    int at = i * 4 + i_2;
+                    TileAcc sum = sarek_mad_tile_a_tile_b(a_tiles[i], b_tiles[i_2], sums[at]);
+                    sums[at] = sum;
                 }
             }
             threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
-            int slice_2 = slice + 1;
             #pragma unroll
             for (int i = 0; i < 2; i++) {
-                int stage = slice_2 & 1;
                 TileA tile_13;
-                sarek_load_tile_TileA_threadgroup(tile_13,
-                        &a_slices[stage * 2560 + first_row * 40 + 16 * (i * 40)], 40, false);
+                sarek_load_tile_tile_a_shared(tile_13, &a_slices[stage * 2560 + first_row * 40 + i * 640], 40, false);
                 a_tiles[i] = tile_13;
             }
             #pragma unroll
             for (int i = 0; i < 4; i++) {
-                int stage = slice_2 & 1;
                 TileB tile_13;
-                sarek_load_tile_TileB_threadgroup(tile_13, &b_slices[stage * 4352 + first_col + 16 * i], 136, false);
+                sarek_load_tile_tile_b_shared(tile_13, &b_slices[stage * 4352 + first_col + 16 * i], 136, false);
                 b_tiles[i] = tile_13;
             }
             #pragma unroll
@@ -448,7 +376,7 @@ kernel void matmul_f16(
                 #pragma unroll
                 for (int i_2 = 0; i_2 < 4; i_2++) {
                     int at = i * 4 + i_2;
-                    TileAcc sum = sarek_mad_TileA_TileB(a_tiles[2 + i], b_tiles[4 + i_2], sums[at]);
+                    TileAcc sum = sarek_mad_tile_a_tile_b(a_tiles[2 + i], b_tiles[4 + i_2], sums[at]);
                     sums[at] = sum;
                 }
             }
@@ -460,7 +388,7 @@ kernel void matmul_f16(
                 int row = top + first_row + 16 * i;
                 int col = left + first_col + 16 * i_2;
                 TileAcc sum = sums[i * 4 + i_2];
-                sarek_store_tile_TileAcc_threadgroup(sum, &spills[256 * warp_id], 16, false);
+                sarek_store_tile_tile_acc_shared(sum, &spills[256 * warp_id], 16, false);
                 simdgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
                 for (int i_3 = 0; i_3 < 8; i_3++) {
                     int cell = i_3 * 32 + lane_id;

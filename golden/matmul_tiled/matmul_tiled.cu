@@ -12,8 +12,8 @@ extern "C" __global__ void __launch_bounds__(256) matmul_tiled(
     __shared__ float b_tile[256];
     int x = threadIdx.x;
     int y = threadIdx.y;
-    int row = blockIdx.y * 16 + threadIdx.y;
-    int col = blockIdx.x * 16 + threadIdx.x;
+    int row = blockIdx.y * 16u + threadIdx.y;
+    int col = blockIdx.x * 16u + threadIdx.x;
     float sum = 0.0f;
     int count = (int)(k + 15u) / 16;
     for (int step = 0; step < count; step++) {

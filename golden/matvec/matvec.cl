@@ -33,10 +33,6 @@ __attribute__((unused)) static inline int sarek_warp_size(void) {
 #endif
 }
 
-static inline int sarek_lane_across(int lane, int mask, int width) {
-    return (uint)mask < (uint)width ? lane ^ mask : lane;
-}
-
 __attribute__((unused)) static inline int sarek_thread_index(void) {
     return (get_local_id(2) * get_local_size(1) + get_local_id(1)) * get_local_size(0) + get_local_id(0);
 }
@@ -73,8 +69,12 @@ __attribute__((always_inline)) static inline float sarek_shuffle_float32(float v
     return as_float(sarek_shuffle(as_uint(value), source, exchange));
 }
 
-static inline int sarek_lane_below(int lane, int delta) {
-    return (uint)delta <= (uint)lane ? lane - delta : lane;
+static inline int lane_across(int lane, int distance, int width) {
+    return (uint)distance < (uint)width ? lane ^ distance : lane;
+}
+
+static inline int lane_below(int lane, int distance) {
+    return (uint)distance <= (uint)lane ? lane - distance : lane;
 }
 
 #ifdef SAREK_FIXES_SUB_GROUP_SIZE
@@ -88,9 +88,9 @@ __kernel void matvec(
 ) {
     __local float totals[128];
     __local uint sarek_exchange[512];
-    const int warp_size = sarek_warp_size();
-    const int lane_id = get_local_id(0) & (warp_size - 1);
-    const int warp_id = get_local_id(0) / warp_size;
+    int warp_size = sarek_warp_size();
+    int lane_id = (uint)get_local_id(0) & (uint)(warp_size - 1);
+    int warp_id = (uint)get_local_id(0) / (uint)warp_size;
     SAREK_BEGIN_PHASE(1);
     int cols = sarek_x_len;
     int first = (int)get_group_id(0) * cols;
@@ -117,6 +117,7 @@ __kernel void matvec(
             held_2[4 * c + 2] = chunk.z;
             held_2[4 * c + 3] = chunk.w;
         }
+        // Array.iteri
         #pragma unroll
         for (int i = 0; i < 16; i++) {
             sum += held[i] * held_2[i];
@@ -127,12 +128,14 @@ __kernel void matvec(
         sum += a[first + col] * x[col];
         col += 512;
     }
+    // Block.reduce
     int count = (int)popcount(warp_size - 1);
     SAREK_END_PHASE(1);
     #pragma unroll
     for (int step = 0; step < count; step++) {
         int distance = 1u << step;
-        float other = sarek_shuffle_float32(sum, sarek_lane_across(lane_id, distance, warp_size), sarek_exchange);
+        int source = lane_across(lane_id, distance, warp_size);
+        float other = sarek_shuffle_float32(sum, source, sarek_exchange);
         SAREK_BEGIN_PHASE(2);
         bool is_left = (lane_id & distance) == 0;
         sum = (is_left ? sum : other) + (is_left ? other : sum);
@@ -142,37 +145,35 @@ __kernel void matvec(
         totals[warp_id] = sum;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    float result;
-    if (8 < 512 / warp_size && 512 / warp_size <= warp_size) {
-        float prefix = totals[min(lane_id, 512 / warp_size - 1)];
-        int count_2 = (int)popcount(warp_size - 1);
+    int quotient = 512 / warp_size;
+    float total;
+    if (8 < quotient && quotient <= warp_size) {
+        float prefix = totals[min(lane_id, quotient - 1)];
         #pragma unroll
-        for (int step = 0; step < count_2; step++) {
+        for (int step = 0; step < count; step++) {
             int distance = 1u << step;
-            float earlier = sarek_shuffle_float32(prefix, sarek_lane_below(lane_id, distance), sarek_exchange);
+            int source = lane_below(lane_id, distance);
+            float earlier = sarek_shuffle_float32(prefix, source, sarek_exchange);
             SAREK_BEGIN_PHASE(3);
             if (lane_id >= distance) {
                 prefix = earlier + prefix;
             }
             SAREK_END_PHASE(3);
         }
-        int i = 512 / warp_size - 1;
-        float result_2 = sarek_shuffle_float32(prefix, i & (warp_size - 1), sarek_exchange);
+        int i = quotient - 1;
+        float result = sarek_shuffle_float32(prefix, i & (warp_size - 1), sarek_exchange);
         SAREK_BEGIN_PHASE(4);
-        result = result_2;
+        total = result;
         SAREK_END_PHASE(4);
     } else {
         SAREK_BEGIN_PHASE(5);
-        float total = totals[0];
-        int count_2 = 512 / warp_size;
-        for (int warp = 1; warp < count_2; warp++) {
+        total = totals[0];
+        for (int warp = 1; warp < quotient; warp++) {
             total += totals[warp];
         }
-        result = total;
         SAREK_END_PHASE(5);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    float total = result;
     if (get_local_id(0) == 0) {
         y[get_group_id(0)] = total;
     }

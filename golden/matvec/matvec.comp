@@ -20,18 +20,18 @@ layout(push_constant, std430) uniform sarek_matvec_arguments {
 
 shared float totals[128];
 
-int sarek_lane_across(int lane, int mask, int width) {
-    return uint(mask) < uint(width) ? lane ^ mask : lane;
+int lane_across(int lane, int distance, int width) {
+    return uint(distance) < uint(width) ? lane ^ distance : lane;
 }
 
-int sarek_lane_below(int lane, int delta) {
-    return uint(delta) <= uint(lane) ? lane - delta : lane;
+int lane_below(int lane, int distance) {
+    return uint(distance) <= uint(lane) ? lane - distance : lane;
 }
 
 void main() {
-    const int warp_size = int(gl_SubgroupSize);
-    const int lane_id = int(gl_SubgroupInvocationID);
-    const int warp_id = int(gl_LocalInvocationID.x / warp_size);
+    int warp_size = int(gl_SubgroupSize);
+    int lane_id = int(gl_SubgroupInvocationID);
+    int warp_id = int(gl_LocalInvocationID.x / uint(warp_size));
     int cols = sarek_x_len;
     int first = int(gl_WorkGroupID.x) * cols;
     int tiles = (cols & 3) == 0 ? cols >> 13 : 0;
@@ -57,6 +57,7 @@ void main() {
             held_2[4 * c + 2] = chunk.z;
             held_2[4 * c + 3] = chunk.w;
         }
+        // Array.iteri
         [[unroll]]
         for (int i = 0; i < 16; i++) {
             sum = fma(held[i], held_2[i], sum);
@@ -67,11 +68,12 @@ void main() {
         sum = fma(a[first + col], x[col], sum);
         col += 512;
     }
+    // Block.reduce
     int count = bitCount(warp_size - 1);
     [[unroll]]
     for (int step = 0; step < count; step++) {
         int distance = 1 << step;
-        float other = subgroupShuffle(sum, sarek_lane_across(lane_id, distance, warp_size));
+        float other = subgroupShuffle(sum, lane_across(lane_id, distance, warp_size));
         bool is_left = (lane_id & distance) == 0;
         sum = (is_left ? sum : other) + (is_left ? other : sum);
     }
@@ -79,31 +81,27 @@ void main() {
         totals[warp_id] = sum;
     }
     barrier();
-    float result;
-    if (8 < 512 / warp_size && 512 / warp_size <= warp_size) {
-        precise float prefix = totals[min(lane_id, 512 / warp_size - 1)];
-        int count_2 = bitCount(warp_size - 1);
+    int quotient = 512 / warp_size;
+    precise float total;
+    if (8 < quotient && quotient <= warp_size) {
+        precise float prefix = totals[min(lane_id, quotient - 1)];
         [[unroll]]
-        for (int step = 0; step < count_2; step++) {
+        for (int step = 0; step < count; step++) {
             int distance = 1 << step;
-            float earlier = subgroupShuffle(prefix, sarek_lane_below(lane_id, distance));
+            float earlier = subgroupShuffle(prefix, lane_below(lane_id, distance));
             if (lane_id >= distance) {
                 prefix = earlier + prefix;
             }
         }
-        int i = 512 / warp_size - 1;
-        float result_2 = subgroupShuffle(prefix, i & (warp_size - 1));
-        result = result_2;
+        int i = quotient - 1;
+        total = subgroupShuffle(prefix, i & (warp_size - 1));
     } else {
-        precise float total = totals[0];
-        int count_2 = 512 / warp_size;
-        for (int warp = 1; warp < count_2; warp++) {
+        total = totals[0];
+        for (int warp = 1; warp < quotient; warp++) {
             total += totals[warp];
         }
-        result = total;
     }
     barrier();
-    float total = result;
     if (int(gl_LocalInvocationID.x) == 0) {
         y[int(gl_WorkGroupID.x)] = total;
     }

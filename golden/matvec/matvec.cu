@@ -6,8 +6,8 @@ extern "C" __global__ void __launch_bounds__(512) matvec(
     float* __restrict__ y, int sarek_y_len
 ) {
     __shared__ float totals[128];
-    const int lane_id = threadIdx.x & 31;
-    const int warp_id = threadIdx.x / 32;
+    int lane_id = threadIdx.x & 31u;
+    int warp_id = threadIdx.x / 32u;
     int cols = sarek_x_len;
     int first = (int)blockIdx.x * cols;
     int tiles = (cols & 3) == 0 ? cols >> 13 : 0;
@@ -33,6 +33,7 @@ extern "C" __global__ void __launch_bounds__(512) matvec(
             held_2[4 * c + 2] = chunk.z;
             held_2[4 * c + 3] = chunk.w;
         }
+        // Array.iteri
         #pragma unroll
         for (int i = 0; i < 16; i++) {
             sum += held[i] * held_2[i];
@@ -43,10 +44,11 @@ extern "C" __global__ void __launch_bounds__(512) matvec(
         sum += a[first + col] * x[col];
         col += 512;
     }
+    // Block.reduce
     #pragma unroll
     for (int step = 0; step < 5; step++) {
         int distance = 1u << step;
-        float other = __shfl_xor_sync(0xFFFFFFFFu, sum, (unsigned)distance < 32u ? distance : 0);
+        float other = __shfl_xor_sync(0xFFFFFFFFu, sum, distance);
         bool is_left = (lane_id & distance) == 0;
         sum = (is_left ? sum : other) + (is_left ? other : sum);
     }
@@ -58,15 +60,13 @@ extern "C" __global__ void __launch_bounds__(512) matvec(
     #pragma unroll
     for (int step = 0; step < 5; step++) {
         int distance = 1u << step;
-        float earlier = __shfl_up_sync(0xFFFFFFFFu, prefix, (unsigned)distance < 32u ? distance : 0);
+        float earlier = __shfl_up_sync(0xFFFFFFFFu, prefix, distance);
         if (lane_id >= distance) {
             prefix = earlier + prefix;
         }
     }
-    float result = __shfl_sync(0xFFFFFFFFu, prefix, 15);
-    float result_2 = result;
+    float total = __shfl_sync(0xFFFFFFFFu, prefix, 15);
     __syncthreads();
-    float total = result_2;
     if (threadIdx.x == 0) {
         y[blockIdx.x] = total;
     }

@@ -4,12 +4,12 @@ using namespace metal;
 
 #pragma METAL fp math_mode(safe)
 
-static inline int sarek_lane_across(int lane, int mask, int width) {
-    return (uint)mask < (uint)width ? lane ^ mask : lane;
+static inline int lane_across_(int lane, int distance, int width) {
+    return (uint)distance < (uint)width ? lane ^ distance : lane;
 }
 
-static inline int sarek_lane_below(int lane, int delta) {
-    return (uint)delta <= (uint)lane ? lane - delta : lane;
+static inline int lane_below_(int lane, int distance) {
+    return (uint)distance <= (uint)lane ? lane - distance : lane;
 }
 
 struct sarek_matvec_arguments {
@@ -31,9 +31,9 @@ kernel void matvec(
     uint simd_group [[simdgroup_index_in_threadgroup]]
 ) {
     threadgroup float totals[128];
-    const int warp_size = simd_width;
-    const int lane_id = simd_lane;
-    const int warp_id = simd_group;
+    int warp_size = simd_width;
+    int lane_id = simd_lane;
+    int warp_id = simd_group;
     int cols = args.sarek_x_len;
     int first = (int)block_idx.x * cols;
     int tiles = (cols & 3) == 0 ? cols >> 13 : 0;
@@ -59,6 +59,7 @@ kernel void matvec(
             held_2[4 * c + 2] = chunk.z;
             held_2[4 * c + 3] = chunk.w;
         }
+        // Array.iteri
         #pragma unroll
         for (int i = 0; i < 16; i++) {
             sum += held[i] * held_2[i];
@@ -69,11 +70,12 @@ kernel void matvec(
         sum += a[first + col] * x[col];
         col += 512;
     }
+    // Block.reduce
     int count = int(popcount(warp_size - 1));
     #pragma unroll
     for (int step = 0; step < count; step++) {
         int distance = 1u << step;
-        float other = simd_shuffle(sum, sarek_lane_across(lane_id, distance, warp_size));
+        float other = simd_shuffle(sum, lane_across_(lane_id, distance, warp_size));
         bool is_left = (lane_id & distance) == 0;
         sum = (is_left ? sum : other) + (is_left ? other : sum);
     }
@@ -81,31 +83,27 @@ kernel void matvec(
         totals[warp_id] = sum;
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    float result;
-    if (8 < 512 / warp_size && 512 / warp_size <= warp_size) {
-        float prefix = totals[min(lane_id, 512 / warp_size - 1)];
-        int count_2 = int(popcount(warp_size - 1));
+    int quotient = 512 / warp_size;
+    float total;
+    if (8 < quotient && quotient <= warp_size) {
+        float prefix = totals[min(lane_id, quotient - 1)];
         #pragma unroll
-        for (int step = 0; step < count_2; step++) {
+        for (int step = 0; step < count; step++) {
             int distance = 1u << step;
-            float earlier = simd_shuffle(prefix, sarek_lane_below(lane_id, distance));
+            float earlier = simd_shuffle(prefix, lane_below_(lane_id, distance));
             if (lane_id >= distance) {
                 prefix = earlier + prefix;
             }
         }
-        int i = 512 / warp_size - 1;
-        float result_2 = simd_shuffle(prefix, i & (warp_size - 1));
-        result = result_2;
+        int i = quotient - 1;
+        total = simd_shuffle(prefix, i & (warp_size - 1));
     } else {
-        float total = totals[0];
-        int count_2 = 512 / warp_size;
-        for (int warp = 1; warp < count_2; warp++) {
+        total = totals[0];
+        for (int warp = 1; warp < quotient; warp++) {
             total += totals[warp];
         }
-        result = total;
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    float total = result;
     if (thread_idx.x == 0) {
         y[block_idx.x] = total;
     }

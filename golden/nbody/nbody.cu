@@ -35,7 +35,7 @@ extern "C" __global__ void __launch_bounds__(128) nbody(
 ) {
     __shared__ Body near[128];
     int n = sarek_bodies_len;
-    int i = blockIdx.x * 128 + threadIdx.x;
+    int i = blockIdx.x * 128u + threadIdx.x;
     Body me = bodies[min(i, n - 1)];
     Vec pull = Vec{0.0f, 0.0f, 0.0f};
     int last = (n - 1) / 128;

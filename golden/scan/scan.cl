@@ -49,10 +49,6 @@ static inline int sarek_index(int index) {
 #define sarek_index
 #endif
 
-static inline int sarek_lane_below(int lane, int delta) {
-    return (uint)delta <= (uint)lane ? lane - delta : lane;
-}
-
 __attribute__((unused)) static inline int sarek_thread_index(void) {
     return (get_local_id(2) * get_local_size(1) + get_local_id(1)) * get_local_size(0) + get_local_id(0);
 }
@@ -105,16 +101,20 @@ __attribute__((always_inline)) static inline int sarek_atomic_load_int32_vector(
 #endif
 }
 
-static inline int sarek_lane_across(int lane, int mask, int width) {
-    return (uint)mask < (uint)width ? lane ^ mask : lane;
-}
-
 __attribute__((always_inline)) static inline int sarek_shuffle_int32(int value, int source, __local uint* exchange) {
     return (int)sarek_shuffle((uint)value, source, exchange);
 }
 
+static inline int lane_below(int lane, int distance) {
+    return (uint)distance <= (uint)lane ? lane - distance : lane;
+}
+
 static inline float published(int word) {
     return as_float(~word);
+}
+
+static inline int lane_across(int lane, int distance, int width) {
+    return (uint)distance < (uint)width ? lane ^ distance : lane;
 }
 
 static inline Reach extend(Reach near, Reach far) {
@@ -134,17 +134,17 @@ __kernel void scan_tiles(
     __local float totals[128];
     __local Reach totals_2[128];
     __local uint sarek_exchange[512];
-    const int warp_size = sarek_warp_size();
-    const int warp_id = get_local_id(0) / warp_size;
-    const int lane_id = get_local_id(0) & (warp_size - 1);
+    int warp_size = sarek_warp_size();
+    int warp_id = (uint)get_local_id(0) / (uint)warp_size;
+    int lane_id = (uint)get_local_id(0) & (uint)(warp_size - 1);
     SAREK_BEGIN_PHASE(1);
     int ticket;
     if (get_local_id(0) == 0) {
-        int ticket_2 = atomic_add(&status[2 * (sarek_x_len / 49152 + 1)], 1);
-        ticket = ticket_2;
+        ticket = atomic_add(&status[2 * (sarek_x_len / 49152 + 1)], 1);
     } else {
         ticket = 0;
     }
+    // Block.broadcast
     if (warp_id * warp_size + lane_id == 0) {
         cell[0] = ticket;
     }
@@ -162,9 +162,9 @@ __kernel void scan_tiles(
     if (left >= 49152) {
         #pragma unroll
         for (int c = 0; c < 24; c++) {
-            int i = t * 49152 + 4 * ((warp_id * 24 + c) * warp_size + lane_id);
             int k = 4 * c;
-            float4 chunk = *(__global const float4*)&x[sarek_index(i)];
+            float4 chunk = *(__global const float4*)&x[sarek_index(t * 49152
+                    + 4 * ((warp_id * 24 + c) * warp_size + lane_id))];
             held[k] = chunk.x;
             held[k + 1] = chunk.y;
             held[k + 2] = chunk.z;
@@ -188,21 +188,24 @@ __kernel void scan_tiles(
         for (int j = 1; j < 4; j++) {
             held[k + j] = held[k + j - 1] + held[k + j];
         }
+        // Warp.scan_with_total
         float prefix = held[k + 3];
         int count = (int)popcount(warp_size - 1);
         #pragma unroll
         for (int step = 0; step < count; step++) {
             int distance = 1u << step;
-            float earlier = sarek_shuffle_float32(prefix, sarek_lane_below(lane_id, distance), sarek_exchange);
+            int source = lane_below(lane_id, distance);
+            float earlier = sarek_shuffle_float32(prefix, source, sarek_exchange);
             SAREK_BEGIN_PHASE(3);
             if (lane_id >= distance) {
                 prefix = earlier + prefix;
             }
             SAREK_END_PHASE(3);
         }
-        float previous = sarek_shuffle_float32(prefix, sarek_lane_below(lane_id, 1), sarek_exchange);
+        int source = lane_below(lane_id, 1);
+        float previous = sarek_shuffle_float32(prefix, source, sarek_exchange);
         int i = warp_size - 1;
-        float total = sarek_shuffle_float32(prefix, i & (warp_size - 1), sarek_exchange);
+        float total = sarek_shuffle_float32(prefix, i, sarek_exchange);
         SAREK_BEGIN_PHASE(4);
         float before = lane_id == 0 ? 0.0f : previous;
         float start = in_warp + before;
@@ -213,32 +216,36 @@ __kernel void scan_tiles(
         in_warp += total;
         SAREK_END_PHASE(4);
     }
+    // Block.scan_with_total
     float prefix = lane_id == warp_size - 1 ? in_warp : 0.0f;
     int count = (int)popcount(warp_size - 1);
     #pragma unroll
     for (int step = 0; step < count; step++) {
         int distance = 1u << step;
-        float earlier = sarek_shuffle_float32(prefix, sarek_lane_below(lane_id, distance), sarek_exchange);
+        int source = lane_below(lane_id, distance);
+        float earlier = sarek_shuffle_float32(prefix, source, sarek_exchange);
         SAREK_BEGIN_PHASE(5);
         if (lane_id >= distance) {
             prefix = earlier + prefix;
         }
         SAREK_END_PHASE(5);
     }
-    float previous = sarek_shuffle_float32(prefix, sarek_lane_below(lane_id, 1), sarek_exchange);
+    int source = lane_below(lane_id, 1);
+    float previous = sarek_shuffle_float32(prefix, source, sarek_exchange);
     if (lane_id == warp_size - 1) {
         totals[warp_id] = prefix;
     }
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    int quotient = 512 / warp_size;
     float result;
-    float result_2;
-    if (8 < 512 / warp_size && 512 / warp_size <= warp_size) {
-        float prefix_2 = totals[min(lane_id, 512 / warp_size - 1)];
-        int count_2 = (int)popcount(warp_size - 1);
+    float in_tile;
+    if (8 < quotient && quotient <= warp_size) {
+        float prefix_2 = totals[min(lane_id, quotient - 1)];
         #pragma unroll
-        for (int step = 0; step < count_2; step++) {
+        for (int step = 0; step < count; step++) {
             int distance = 1u << step;
-            float earlier = sarek_shuffle_float32(prefix_2, sarek_lane_below(lane_id, distance), sarek_exchange);
+            int source_2 = lane_below(lane_id, distance);
+            float earlier = sarek_shuffle_float32(prefix_2, source_2, sarek_exchange);
             SAREK_BEGIN_PHASE(6);
             if (lane_id >= distance) {
                 prefix_2 = earlier + prefix_2;
@@ -247,25 +254,22 @@ __kernel void scan_tiles(
         }
         int i = warp_id - 1;
         float other = sarek_shuffle_float32(prefix_2, i & (warp_size - 1), sarek_exchange);
-        int i_2 = 512 / warp_size - 1;
+        int i_2 = quotient - 1;
         float other_2 = sarek_shuffle_float32(prefix_2, i_2 & (warp_size - 1), sarek_exchange);
         SAREK_BEGIN_PHASE(7);
         result = other;
-        result_2 = other_2;
+        in_tile = other_2;
         SAREK_END_PHASE(7);
     } else {
         SAREK_BEGIN_PHASE(8);
-        float total = totals[0];
-        float before = total;
-        int count_2 = 512 / warp_size;
-        for (int warp = 1; warp < count_2; warp++) {
+        in_tile = totals[0];
+        result = in_tile;
+        for (int warp = 1; warp < quotient; warp++) {
             if (warp == warp_id) {
-                before = total;
+                result = in_tile;
             }
-            total += totals[warp];
+            in_tile += totals[warp];
         }
-        result = before;
-        result_2 = total;
         SAREK_END_PHASE(8);
     }
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
@@ -282,7 +286,6 @@ __kernel void scan_tiles(
     } else {
         prefix_2 = result + previous;
     }
-    float in_tile = result_2;
     if (get_local_id(0) == 0) {
         int slot = 2 * t;
         int word = ~as_int(in_tile);
@@ -300,30 +303,27 @@ __kernel void scan_tiles(
         } else if (earlier < 0) {
             mine = (Reach){0.0f, 1};
         } else {
-            Reach mine_2;
             while (true) {
                 int own = sarek_atomic_load_int32_vector(&status[sarek_index(2 * earlier)]);
                 int prefix_3 = sarek_atomic_load_int32_vector(&status[sarek_index(2 * earlier + 1)]);
                 if (prefix_3 != 0) {
-                    mine_2 = (Reach){published(prefix_3), 1};
+                    mine = (Reach){published(prefix_3), 1};
                     break;
                 } else if (own != 0) {
-                    mine_2 = (Reach){published(own), 0};
+                    mine = (Reach){published(own), 0};
                     break;
                 }
             }
-            mine = mine_2;
         }
-        int count_2 = (int)popcount(warp_size - 1);
+        // Block.reduce
         SAREK_END_PHASE(10);
         #pragma unroll
-        for (int step = 0; step < count_2; step++) {
+        for (int step = 0; step < count; step++) {
             int distance = 1u << step;
-            Reach value = mine;
-            float other = sarek_shuffle_float32(value.sum, sarek_lane_across(lane_id, distance, warp_size),
-                    sarek_exchange);
-            int value_2 = value.complete != 0 ? 1 : 0;
-            int other_2 = sarek_shuffle_int32(value_2, sarek_lane_across(lane_id, distance, warp_size), sarek_exchange);
+            int lane_across_result = lane_across(lane_id, distance, warp_size);
+            float other = sarek_shuffle_float32(mine.sum, lane_across_result, sarek_exchange);
+            int source_2 = mine.complete != 0 ? 1 : 0;
+            int other_2 = sarek_shuffle_int32(source_2, lane_across_result, sarek_exchange);
             SAREK_BEGIN_PHASE(11);
             Reach other_3 = (Reach){other, other_2 != 0};
             bool is_left = (lane_id & distance) == 0;
@@ -334,17 +334,16 @@ __kernel void scan_tiles(
             totals_2[warp_id] = mine;
         }
         barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
-        Reach result_3;
-        if (8 < 512 / warp_size && 512 / warp_size <= warp_size) {
-            Reach prefix_3 = totals_2[min(lane_id, 512 / warp_size - 1)];
-            int count_3 = (int)popcount(warp_size - 1);
+        Reach result_2;
+        if (8 < quotient && quotient <= warp_size) {
+            Reach prefix_3 = totals_2[min(lane_id, quotient - 1)];
             #pragma unroll
-            for (int step = 0; step < count_3; step++) {
+            for (int step = 0; step < count; step++) {
                 int distance = 1u << step;
-                Reach value = prefix_3;
-                float other = sarek_shuffle_float32(value.sum, sarek_lane_below(lane_id, distance), sarek_exchange);
-                int value_2 = value.complete != 0 ? 1 : 0;
-                int other_2 = sarek_shuffle_int32(value_2, sarek_lane_below(lane_id, distance), sarek_exchange);
+                int lane_below_result = lane_below(lane_id, distance);
+                float other = sarek_shuffle_float32(prefix_3.sum, lane_below_result, sarek_exchange);
+                int source_2 = prefix_3.complete != 0 ? 1 : 0;
+                int other_2 = sarek_shuffle_int32(source_2, lane_below_result, sarek_exchange);
                 SAREK_BEGIN_PHASE(12);
                 Reach earlier_2 = (Reach){other, other_2 != 0};
                 if (lane_id >= distance) {
@@ -352,27 +351,25 @@ __kernel void scan_tiles(
                 }
                 SAREK_END_PHASE(12);
             }
-            int i = 512 / warp_size - 1;
+            int i = quotient - 1;
             float other = sarek_shuffle_float32(prefix_3.sum, i & (warp_size - 1), sarek_exchange);
-            int value = prefix_3.complete != 0 ? 1 : 0;
-            int other_2 = sarek_shuffle_int32(value, i & (warp_size - 1), sarek_exchange);
+            int source_2 = prefix_3.complete != 0 ? 1 : 0;
+            int other_2 = sarek_shuffle_int32(source_2, i & (warp_size - 1), sarek_exchange);
             SAREK_BEGIN_PHASE(13);
-            result_3 = (Reach){other, other_2 != 0};
+            result_2 = (Reach){other, other_2 != 0};
             SAREK_END_PHASE(13);
         } else {
             SAREK_BEGIN_PHASE(14);
-            Reach total = totals_2[0];
-            int count_3 = 512 / warp_size;
-            for (int warp = 1; warp < count_3; warp++) {
-                total = extend(total, totals_2[warp]);
+            result_2 = totals_2[0];
+            for (int warp = 1; warp < quotient; warp++) {
+                result_2 = extend(result_2, totals_2[warp]);
             }
-            result_3 = total;
             SAREK_END_PHASE(14);
         }
         barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
         SAREK_BEGIN_PHASE(15);
         t_2 -= 32;
-        so_far = extend(so_far, result_3);
+        so_far = extend(so_far, result_2);
         SAREK_END_PHASE(15);
     }
     SAREK_BEGIN_PHASE(16);
@@ -389,9 +386,10 @@ __kernel void scan_tiles(
     if (left >= 49152) {
         #pragma unroll
         for (int c = 0; c < 24; c++) {
-            int i = t * 49152 + 4 * ((warp_id * 24 + c) * warp_size + lane_id);
             int k = 4 * c;
-            *(__global float4*)&out[sarek_index(i)] = (float4)(held[k], held[k + 1], held[k + 2], held[k + 3]);
+            *(__global float4*)&out[sarek_index(t * 49152
+                    + 4 * ((warp_id * 24 + c) * warp_size + lane_id))] = (float4)(held[k], held[k + 1], held[k + 2],
+                    held[k + 3]);
         }
     } else {
         #pragma unroll

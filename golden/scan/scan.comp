@@ -28,16 +28,16 @@ shared int cell[1];
 shared float totals[128];
 shared Reach totals_2[128];
 
-int sarek_lane_below(int lane, int delta) {
-    return uint(delta) <= uint(lane) ? lane - delta : lane;
-}
-
-int sarek_lane_across(int lane, int mask, int width) {
-    return uint(mask) < uint(width) ? lane ^ mask : lane;
+int lane_below(int lane, int distance) {
+    return uint(distance) <= uint(lane) ? lane - distance : lane;
 }
 
 float published(int word) {
     return intBitsToFloat(~word);
+}
+
+int lane_across(int lane, int distance, int width) {
+    return uint(distance) < uint(width) ? lane ^ distance : lane;
 }
 
 precise Reach extend(Reach near, Reach far) {
@@ -45,16 +45,16 @@ precise Reach extend(Reach near, Reach far) {
 }
 
 void main() {
-    const int warp_size = int(gl_SubgroupSize);
-    const int warp_id = int(gl_LocalInvocationID.x / warp_size);
-    const int lane_id = int(gl_SubgroupInvocationID);
+    int warp_size = int(gl_SubgroupSize);
+    int warp_id = int(gl_LocalInvocationID.x / uint(warp_size));
+    int lane_id = int(gl_SubgroupInvocationID);
     int ticket;
     if (int(gl_LocalInvocationID.x) == 0) {
-        int ticket_2 = atomicAdd(status[2 * (sarek_x_len / 49152 + 1)], 1);
-        ticket = ticket_2;
+        ticket = atomicAdd(status[2 * (sarek_x_len / 49152 + 1)], 1);
     } else {
         ticket = 0;
     }
+    // Block.broadcast
     if (warp_id * warp_size + lane_id == 0) {
         cell[0] = ticket;
     }
@@ -72,9 +72,8 @@ void main() {
     if (left >= 49152) {
         [[unroll]]
         for (int c = 0; c < 24; c++) {
-            int i = t * 49152 + 4 * ((warp_id * 24 + c) * warp_size + lane_id);
             int k = 4 * c;
-            vec4 chunk = x_as_vec4[i >> 2];
+            vec4 chunk = x_as_vec4[(t * 49152 + 4 * ((warp_id * 24 + c) * warp_size + lane_id)) >> 2];
             held[k] = chunk.x;
             held[k + 1] = chunk.y;
             held[k + 2] = chunk.z;
@@ -97,19 +96,20 @@ void main() {
         for (int j = 1; j < 4; j++) {
             held[k + j] = held[k + j - 1] + held[k + j];
         }
+        // Warp.scan_with_total
         precise float prefix = held[k + 3];
         int count = bitCount(warp_size - 1);
         [[unroll]]
         for (int step = 0; step < count; step++) {
             int distance = 1 << step;
-            float earlier = subgroupShuffle(prefix, sarek_lane_below(lane_id, distance));
+            float earlier = subgroupShuffle(prefix, lane_below(lane_id, distance));
             if (lane_id >= distance) {
                 prefix = earlier + prefix;
             }
         }
-        float previous = subgroupShuffle(prefix, sarek_lane_below(lane_id, 1));
+        float previous = subgroupShuffle(prefix, lane_below(lane_id, 1));
         int i = warp_size - 1;
-        float total = subgroupShuffle(prefix, i & (warp_size - 1));
+        float total = subgroupShuffle(prefix, i);
         float before = lane_id == 0 ? 0.0 : previous;
         precise float start = in_warp + before;
         [[unroll]]
@@ -118,53 +118,51 @@ void main() {
         }
         in_warp += total;
     }
+    // Block.scan_with_total
     precise float prefix = lane_id == warp_size - 1 ? in_warp : 0.0;
     int count = bitCount(warp_size - 1);
     [[unroll]]
     for (int step = 0; step < count; step++) {
         int distance = 1 << step;
-        float earlier = subgroupShuffle(prefix, sarek_lane_below(lane_id, distance));
+        float earlier = subgroupShuffle(prefix, lane_below(lane_id, distance));
         if (lane_id >= distance) {
             prefix = earlier + prefix;
         }
     }
-    float previous = subgroupShuffle(prefix, sarek_lane_below(lane_id, 1));
+    float previous = subgroupShuffle(prefix, lane_below(lane_id, 1));
     if (lane_id == warp_size - 1) {
         totals[warp_id] = prefix;
     }
     controlBarrier(gl_ScopeWorkgroup, gl_ScopeWorkgroup, gl_StorageSemanticsShared | gl_StorageSemanticsBuffer,
             gl_SemanticsAcquireRelease);
+    int quotient = 512 / warp_size;
     float result;
-    float result_2;
-    if (8 < 512 / warp_size && 512 / warp_size <= warp_size) {
-        precise float prefix_2 = totals[min(lane_id, 512 / warp_size - 1)];
-        int count_2 = bitCount(warp_size - 1);
+    precise float in_tile;
+    if (8 < quotient && quotient <= warp_size) {
+        precise float prefix_2 = totals[min(lane_id, quotient - 1)];
         [[unroll]]
-        for (int step = 0; step < count_2; step++) {
+        for (int step = 0; step < count; step++) {
             int distance = 1 << step;
-            float earlier = subgroupShuffle(prefix_2, sarek_lane_below(lane_id, distance));
+            float earlier = subgroupShuffle(prefix_2, lane_below(lane_id, distance));
             if (lane_id >= distance) {
                 prefix_2 = earlier + prefix_2;
             }
         }
         int i = warp_id - 1;
         float other = subgroupShuffle(prefix_2, i & (warp_size - 1));
-        int i_2 = 512 / warp_size - 1;
+        int i_2 = quotient - 1;
         float other_2 = subgroupShuffle(prefix_2, i_2 & (warp_size - 1));
         result = other;
-        result_2 = other_2;
+        in_tile = other_2;
     } else {
-        precise float total = totals[0];
-        float before = total;
-        int count_2 = 512 / warp_size;
-        for (int warp = 1; warp < count_2; warp++) {
+        in_tile = totals[0];
+        result = in_tile;
+        for (int warp = 1; warp < quotient; warp++) {
             if (warp == warp_id) {
-                before = total;
+                result = in_tile;
             }
-            total += totals[warp];
+            in_tile += totals[warp];
         }
-        result = before;
-        result_2 = total;
     }
     controlBarrier(gl_ScopeWorkgroup, gl_ScopeWorkgroup, gl_StorageSemanticsShared | gl_StorageSemanticsBuffer,
             gl_SemanticsAcquireRelease);
@@ -180,7 +178,6 @@ void main() {
     } else {
         prefix_2 = result + previous;
     }
-    float in_tile = result_2;
     if (int(gl_LocalInvocationID.x) == 0) {
         int slot = 2 * t;
         int word = ~floatBitsToInt(in_tile);
@@ -190,34 +187,32 @@ void main() {
     Reach so_far = Reach(0.0, 0);
     while (so_far.complete == 0) {
         int earlier = t_2 - 1 - int(gl_LocalInvocationID.x);
-        Reach mine;
+        precise Reach mine;
         if (int(gl_LocalInvocationID.x) >= 32) {
             mine = Reach(0.0, 0);
         } else if (earlier < 0) {
             mine = Reach(0.0, 1);
         } else {
-            precise Reach mine_2;
             while (true) {
                 int own = atomicLoad(status[2 * earlier], gl_ScopeDevice, gl_StorageSemanticsNone, gl_SemanticsRelaxed);
                 int prefix_3 = atomicLoad(status[2 * earlier + 1], gl_ScopeDevice, gl_StorageSemanticsNone,
                         gl_SemanticsRelaxed);
                 if (prefix_3 != 0) {
-                    mine_2 = Reach(published(prefix_3), 1);
+                    mine = Reach(published(prefix_3), 1);
                     break;
                 } else if (own != 0) {
-                    mine_2 = Reach(published(own), 0);
+                    mine = Reach(published(own), 0);
                     break;
                 }
             }
-            mine = mine_2;
         }
-        int count_2 = bitCount(warp_size - 1);
+        // Block.reduce
         [[unroll]]
-        for (int step = 0; step < count_2; step++) {
+        for (int step = 0; step < count; step++) {
             int distance = 1 << step;
-            Reach value = mine;
-            float other = subgroupShuffle(value.sum, sarek_lane_across(lane_id, distance, warp_size));
-            int other_2 = subgroupShuffle(value.complete != 0 ? 1 : 0, sarek_lane_across(lane_id, distance, warp_size));
+            int lane_across_result = lane_across(lane_id, distance, warp_size);
+            float other = subgroupShuffle(mine.sum, lane_across_result);
+            int other_2 = subgroupShuffle(mine.complete != 0 ? 1 : 0, lane_across_result);
             precise Reach other_3 = Reach(other, int(other_2 != 0));
             bool is_left = (lane_id & distance) == 0;
             mine = extend(is_left ? mine : other_3, is_left ? other_3 : mine);
@@ -227,37 +222,34 @@ void main() {
         }
         controlBarrier(gl_ScopeWorkgroup, gl_ScopeWorkgroup, gl_StorageSemanticsShared | gl_StorageSemanticsBuffer,
                 gl_SemanticsAcquireRelease);
-        precise Reach result_3;
-        if (8 < 512 / warp_size && 512 / warp_size <= warp_size) {
-            Reach prefix_3 = totals_2[min(lane_id, 512 / warp_size - 1)];
-            int count_3 = bitCount(warp_size - 1);
+        precise Reach result_2;
+        if (8 < quotient && quotient <= warp_size) {
+            Reach prefix_3 = totals_2[min(lane_id, quotient - 1)];
             [[unroll]]
-            for (int step = 0; step < count_3; step++) {
+            for (int step = 0; step < count; step++) {
                 int distance = 1 << step;
-                Reach value = prefix_3;
-                float other = subgroupShuffle(value.sum, sarek_lane_below(lane_id, distance));
-                int other_2 = subgroupShuffle(value.complete != 0 ? 1 : 0, sarek_lane_below(lane_id, distance));
+                int lane_below_result = lane_below(lane_id, distance);
+                float other = subgroupShuffle(prefix_3.sum, lane_below_result);
+                int other_2 = subgroupShuffle(prefix_3.complete != 0 ? 1 : 0, lane_below_result);
                 precise Reach earlier_2 = Reach(other, int(other_2 != 0));
                 if (lane_id >= distance) {
                     prefix_3 = extend(earlier_2, prefix_3);
                 }
             }
-            int i = 512 / warp_size - 1;
+            int i = quotient - 1;
             float other = subgroupShuffle(prefix_3.sum, i & (warp_size - 1));
             int other_2 = subgroupShuffle(prefix_3.complete != 0 ? 1 : 0, i & (warp_size - 1));
-            result_3 = Reach(other, int(other_2 != 0));
+            result_2 = Reach(other, int(other_2 != 0));
         } else {
-            Reach total = totals_2[0];
-            int count_3 = 512 / warp_size;
-            for (int warp = 1; warp < count_3; warp++) {
-                total = extend(total, totals_2[warp]);
+            result_2 = totals_2[0];
+            for (int warp = 1; warp < quotient; warp++) {
+                result_2 = extend(result_2, totals_2[warp]);
             }
-            result_3 = total;
         }
         controlBarrier(gl_ScopeWorkgroup, gl_ScopeWorkgroup, gl_StorageSemanticsShared | gl_StorageSemanticsBuffer,
                 gl_SemanticsAcquireRelease);
         t_2 -= 32;
-        so_far = extend(so_far, result_3);
+        so_far = extend(so_far, result_2);
     }
     float before_tile = so_far.sum;
     if (int(gl_LocalInvocationID.x) == 0) {
@@ -272,9 +264,9 @@ void main() {
     if (left >= 49152) {
         [[unroll]]
         for (int c = 0; c < 24; c++) {
-            int i = t * 49152 + 4 * ((warp_id * 24 + c) * warp_size + lane_id);
             int k = 4 * c;
-            out_as_vec4[i >> 2] = vec4(held[k], held[k + 1], held[k + 2], held[k + 3]);
+            out_as_vec4[(t * 49152 + 4 * ((warp_id * 24 + c) * warp_size + lane_id)) >> 2] = vec4(held[k],
+                    held[k + 1], held[k + 2], held[k + 3]);
         }
     } else {
         [[unroll]]

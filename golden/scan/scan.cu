@@ -30,15 +30,15 @@ extern "C" __global__ void __launch_bounds__(512) scan_tiles(
     __shared__ int cell[1];
     __shared__ float totals[128];
     __shared__ Reach totals_2[128];
-    const int warp_id = threadIdx.x / 32;
-    const int lane_id = threadIdx.x & 31;
+    int warp_id = threadIdx.x / 32u;
+    int lane_id = threadIdx.x & 31u;
     int ticket;
     if (threadIdx.x == 0) {
-        int ticket_2 = atomicAdd(&status[2 * (sarek_x_len / 49152 + 1)], 1);
-        ticket = ticket_2;
+        ticket = atomicAdd(&status[2 * (sarek_x_len / 49152 + 1)], 1);
     } else {
         ticket = 0;
     }
+    // Block.broadcast
     if (warp_id * 32 + lane_id == 0) {
         cell[0] = ticket;
     }
@@ -54,9 +54,8 @@ extern "C" __global__ void __launch_bounds__(512) scan_tiles(
     if (left >= 49152) {
         #pragma unroll
         for (int c = 0; c < 24; c++) {
-            int i = t * 49152 + 4 * ((warp_id * 24 + c) * 32 + lane_id);
             int k = 4 * c;
-            float4 chunk = *(const float4*)&x[i];
+            float4 chunk = *(const float4*)&x[t * 49152 + 4 * ((warp_id * 24 + c) * 32 + lane_id)];
             held[k] = chunk.x;
             held[k + 1] = chunk.y;
             held[k + 2] = chunk.z;
@@ -79,11 +78,12 @@ extern "C" __global__ void __launch_bounds__(512) scan_tiles(
         for (int j = 1; j < 4; j++) {
             held[k + j] = held[k + j - 1] + held[k + j];
         }
+        // Warp.scan_with_total
         float prefix = held[k + 3];
         #pragma unroll
         for (int step = 0; step < 5; step++) {
             int distance = 1u << step;
-            float earlier = __shfl_up_sync(0xFFFFFFFFu, prefix, (unsigned)distance < 32u ? distance : 0);
+            float earlier = __shfl_up_sync(0xFFFFFFFFu, prefix, distance);
             if (lane_id >= distance) {
                 prefix = earlier + prefix;
             }
@@ -98,11 +98,12 @@ extern "C" __global__ void __launch_bounds__(512) scan_tiles(
         }
         in_warp += total;
     }
+    // Block.scan_with_total
     float prefix = lane_id == 31 ? in_warp : 0.0f;
     #pragma unroll
     for (int step = 0; step < 5; step++) {
         int distance = 1u << step;
-        float earlier = __shfl_up_sync(0xFFFFFFFFu, prefix, (unsigned)distance < 32u ? distance : 0);
+        float earlier = __shfl_up_sync(0xFFFFFFFFu, prefix, distance);
         if (lane_id >= distance) {
             prefix = earlier + prefix;
         }
@@ -116,14 +117,14 @@ extern "C" __global__ void __launch_bounds__(512) scan_tiles(
     #pragma unroll
     for (int step = 0; step < 5; step++) {
         int distance = 1u << step;
-        float earlier = __shfl_up_sync(0xFFFFFFFFu, prefix_2, (unsigned)distance < 32u ? distance : 0);
+        float earlier = __shfl_up_sync(0xFFFFFFFFu, prefix_2, distance);
         if (lane_id >= distance) {
             prefix_2 = earlier + prefix_2;
         }
     }
     int i = warp_id - 1;
     float result = __shfl_sync(0xFFFFFFFFu, prefix_2, i);
-    float result_2 = __shfl_sync(0xFFFFFFFFu, prefix_2, 15);
+    float in_tile = __shfl_sync(0xFFFFFFFFu, prefix_2, 15);
     __syncthreads();
     float prefix_3;
     if (warp_id == 0) {
@@ -137,7 +138,6 @@ extern "C" __global__ void __launch_bounds__(512) scan_tiles(
     } else {
         prefix_3 = result + previous;
     }
-    float in_tile = result_2;
     if (threadIdx.x == 0) {
         int slot = 2 * t;
         int word = ~__float_as_int(in_tile);
@@ -153,26 +153,24 @@ extern "C" __global__ void __launch_bounds__(512) scan_tiles(
         } else if (earlier < 0) {
             mine = Reach{0.0f, 1};
         } else {
-            Reach mine_2;
             while (true) {
                 int own = sarek_atomic_load_int32(&status[2 * earlier]);
                 int prefix_4 = sarek_atomic_load_int32(&status[2 * earlier + 1]);
                 if (prefix_4 != 0) {
-                    mine_2 = Reach{published(prefix_4), 1};
+                    mine = Reach{published(prefix_4), 1};
                     break;
                 } else if (own != 0) {
-                    mine_2 = Reach{published(own), 0};
+                    mine = Reach{published(own), 0};
                     break;
                 }
             }
-            mine = mine_2;
         }
+        // Block.reduce
         #pragma unroll
         for (int step = 0; step < 5; step++) {
             int distance = 1u << step;
-            float other = __shfl_xor_sync(0xFFFFFFFFu, mine.sum, (unsigned)distance < 32u ? distance : 0);
-            int other_2 = __shfl_xor_sync(0xFFFFFFFFu, mine.complete != 0 ? 1 : 0,
-                    (unsigned)distance < 32u ? distance : 0);
+            float other = __shfl_xor_sync(0xFFFFFFFFu, mine.sum, distance);
+            int other_2 = __shfl_xor_sync(0xFFFFFFFFu, mine.complete != 0 ? 1 : 0, distance);
             Reach other_3 = Reach{other, other_2 != 0};
             bool is_left = (lane_id & distance) == 0;
             mine = extend(is_left ? mine : other_3, is_left ? other_3 : mine);
@@ -185,9 +183,8 @@ extern "C" __global__ void __launch_bounds__(512) scan_tiles(
         #pragma unroll
         for (int step = 0; step < 5; step++) {
             int distance = 1u << step;
-            float other = __shfl_up_sync(0xFFFFFFFFu, prefix_4.sum, (unsigned)distance < 32u ? distance : 0);
-            int other_2 = __shfl_up_sync(0xFFFFFFFFu, prefix_4.complete != 0 ? 1 : 0,
-                    (unsigned)distance < 32u ? distance : 0);
+            float other = __shfl_up_sync(0xFFFFFFFFu, prefix_4.sum, distance);
+            int other_2 = __shfl_up_sync(0xFFFFFFFFu, prefix_4.complete != 0 ? 1 : 0, distance);
             Reach earlier_2 = Reach{other, other_2 != 0};
             if (lane_id >= distance) {
                 prefix_4 = extend(earlier_2, prefix_4);
@@ -195,10 +192,10 @@ extern "C" __global__ void __launch_bounds__(512) scan_tiles(
         }
         float other = __shfl_sync(0xFFFFFFFFu, prefix_4.sum, 15);
         int other_2 = __shfl_sync(0xFFFFFFFFu, prefix_4.complete != 0 ? 1 : 0, 15);
-        Reach result_3 = Reach{other, other_2 != 0};
+        Reach result_2 = Reach{other, other_2 != 0};
         __syncthreads();
         t_2 -= 32;
-        so_far = extend(so_far, result_3);
+        so_far = extend(so_far, result_2);
     }
     float before_tile = so_far.sum;
     if (threadIdx.x == 0) {
@@ -213,9 +210,9 @@ extern "C" __global__ void __launch_bounds__(512) scan_tiles(
     if (left >= 49152) {
         #pragma unroll
         for (int c = 0; c < 24; c++) {
-            int i_2 = t * 49152 + 4 * ((warp_id * 24 + c) * 32 + lane_id);
             int k = 4 * c;
-            *(float4*)&out[i_2] = make_float4(held[k], held[k + 1], held[k + 2], held[k + 3]);
+            *(float4*)&out[t * 49152 + 4 * ((warp_id * 24 + c) * 32 + lane_id)] = make_float4(held[k],
+                    held[k + 1], held[k + 2], held[k + 3]);
         }
     } else {
         #pragma unroll

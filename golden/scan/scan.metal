@@ -10,16 +10,16 @@ struct Reach {
 };
 static_assert(sizeof(Reach) == 8, "Reach must have the host's layout");
 
-static inline int sarek_lane_below(int lane, int delta) {
-    return (uint)delta <= (uint)lane ? lane - delta : lane;
-}
-
-static inline int sarek_lane_across(int lane, int mask, int width) {
-    return (uint)mask < (uint)width ? lane ^ mask : lane;
+static inline int lane_below_(int lane, int distance) {
+    return (uint)distance <= (uint)lane ? lane - distance : lane;
 }
 
 static inline float published_(int word) {
     return as_type<float>(~word);
+}
+
+static inline int lane_across_(int lane, int distance, int width) {
+    return (uint)distance < (uint)width ? lane ^ distance : lane;
 }
 
 static inline Reach extend_(Reach near, Reach far) {
@@ -46,17 +46,17 @@ kernel void scan_tiles(
     threadgroup int cell[1];
     threadgroup float totals[128];
     threadgroup Reach totals_2[128];
-    const int warp_id = simd_group;
-    const int warp_size = simd_width;
-    const int lane_id = simd_lane;
+    int warp_id = simd_group;
+    int warp_size = simd_width;
+    int lane_id = simd_lane;
     int ticket;
     if (thread_idx.x == 0) {
-        int ticket_2 = atomic_fetch_add_explicit((device atomic_int*)&status[2
-                * (args.sarek_x_len / 49152 + 1)], 1, memory_order_relaxed);
-        ticket = ticket_2;
+        ticket = atomic_fetch_add_explicit((device atomic_int*)&status[2 * (args.sarek_x_len / 49152 + 1)], 1,
+                memory_order_relaxed);
     } else {
         ticket = 0;
     }
+    // Block.broadcast
     if (warp_id * warp_size + lane_id == 0) {
         cell[0] = ticket;
     }
@@ -72,9 +72,8 @@ kernel void scan_tiles(
     if (left >= 49152) {
         #pragma unroll
         for (int c = 0; c < 24; c++) {
-            int i = t * 49152 + 4 * ((warp_id * 24 + c) * warp_size + lane_id);
             int k = 4 * c;
-            float4 chunk = *(device const float4*)&x[i];
+            float4 chunk = *(device const float4*)&x[t * 49152 + 4 * ((warp_id * 24 + c) * warp_size + lane_id)];
             held[k] = chunk.x;
             held[k + 1] = chunk.y;
             held[k + 2] = chunk.z;
@@ -97,19 +96,20 @@ kernel void scan_tiles(
         for (int j = 1; j < 4; j++) {
             held[k + j] = held[k + j - 1] + held[k + j];
         }
+        // Warp.scan_with_total
         float prefix = held[k + 3];
         int count = int(popcount(warp_size - 1));
         #pragma unroll
         for (int step = 0; step < count; step++) {
             int distance = 1u << step;
-            float earlier = simd_shuffle(prefix, sarek_lane_below(lane_id, distance));
+            float earlier = simd_shuffle(prefix, lane_below_(lane_id, distance));
             if (lane_id >= distance) {
                 prefix = earlier + prefix;
             }
         }
-        float previous = simd_shuffle(prefix, sarek_lane_below(lane_id, 1));
+        float previous = simd_shuffle(prefix, lane_below_(lane_id, 1));
         int i = warp_size - 1;
-        float total = simd_shuffle(prefix, i & (warp_size - 1));
+        float total = simd_shuffle(prefix, i);
         float before = lane_id == 0 ? 0.0f : previous;
         float start = in_warp + before;
         #pragma unroll
@@ -118,52 +118,50 @@ kernel void scan_tiles(
         }
         in_warp += total;
     }
+    // Block.scan_with_total
     float prefix = lane_id == warp_size - 1 ? in_warp : 0.0f;
     int count = int(popcount(warp_size - 1));
     #pragma unroll
     for (int step = 0; step < count; step++) {
         int distance = 1u << step;
-        float earlier = simd_shuffle(prefix, sarek_lane_below(lane_id, distance));
+        float earlier = simd_shuffle(prefix, lane_below_(lane_id, distance));
         if (lane_id >= distance) {
             prefix = earlier + prefix;
         }
     }
-    float previous = simd_shuffle(prefix, sarek_lane_below(lane_id, 1));
+    float previous = simd_shuffle(prefix, lane_below_(lane_id, 1));
     if (lane_id == warp_size - 1) {
         totals[warp_id] = prefix;
     }
     threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+    int quotient = 512 / warp_size;
     float result;
-    float result_2;
-    if (8 < 512 / warp_size && 512 / warp_size <= warp_size) {
-        float prefix_2 = totals[min(lane_id, 512 / warp_size - 1)];
-        int count_2 = int(popcount(warp_size - 1));
+    float in_tile;
+    if (8 < quotient && quotient <= warp_size) {
+        float prefix_2 = totals[min(lane_id, quotient - 1)];
         #pragma unroll
-        for (int step = 0; step < count_2; step++) {
+        for (int step = 0; step < count; step++) {
             int distance = 1u << step;
-            float earlier = simd_shuffle(prefix_2, sarek_lane_below(lane_id, distance));
+            float earlier = simd_shuffle(prefix_2, lane_below_(lane_id, distance));
             if (lane_id >= distance) {
                 prefix_2 = earlier + prefix_2;
             }
         }
         int i = warp_id - 1;
         float other = simd_shuffle(prefix_2, i & (warp_size - 1));
-        int i_2 = 512 / warp_size - 1;
+        int i_2 = quotient - 1;
         float other_2 = simd_shuffle(prefix_2, i_2 & (warp_size - 1));
         result = other;
-        result_2 = other_2;
+        in_tile = other_2;
     } else {
-        float total = totals[0];
-        float before = total;
-        int count_2 = 512 / warp_size;
-        for (int warp = 1; warp < count_2; warp++) {
+        in_tile = totals[0];
+        result = in_tile;
+        for (int warp = 1; warp < quotient; warp++) {
             if (warp == warp_id) {
-                before = total;
+                result = in_tile;
             }
-            total += totals[warp];
+            in_tile += totals[warp];
         }
-        result = before;
-        result_2 = total;
     }
     threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
     float prefix_2;
@@ -178,7 +176,6 @@ kernel void scan_tiles(
     } else {
         prefix_2 = result + previous;
     }
-    float in_tile = result_2;
     if (thread_idx.x == 0) {
         int slot = 2 * t;
         int word = ~as_type<int>(in_tile);
@@ -194,27 +191,25 @@ kernel void scan_tiles(
         } else if (earlier < 0) {
             mine = Reach{0.0f, 1};
         } else {
-            Reach mine_2;
             while (true) {
                 int own = atomic_load_explicit((device atomic_int*)&status[2 * earlier], memory_order_relaxed);
                 int prefix_3 = atomic_load_explicit((device atomic_int*)&status[2 * earlier + 1], memory_order_relaxed);
                 if (prefix_3 != 0) {
-                    mine_2 = Reach{published_(prefix_3), 1};
+                    mine = Reach{published_(prefix_3), 1};
                     break;
                 } else if (own != 0) {
-                    mine_2 = Reach{published_(own), 0};
+                    mine = Reach{published_(own), 0};
                     break;
                 }
             }
-            mine = mine_2;
         }
-        int count_2 = int(popcount(warp_size - 1));
+        // Block.reduce
         #pragma unroll
-        for (int step = 0; step < count_2; step++) {
+        for (int step = 0; step < count; step++) {
             int distance = 1u << step;
-            Reach value = mine;
-            float other = simd_shuffle(value.sum, sarek_lane_across(lane_id, distance, warp_size));
-            int other_2 = simd_shuffle(value.complete != 0 ? 1 : 0, sarek_lane_across(lane_id, distance, warp_size));
+            int lane_across_result = lane_across_(lane_id, distance, warp_size);
+            float other = simd_shuffle(mine.sum, lane_across_result);
+            int other_2 = simd_shuffle(mine.complete != 0 ? 1 : 0, lane_across_result);
             Reach other_3 = Reach{other, other_2 != 0};
             bool is_left = (lane_id & distance) == 0;
             mine = extend_(is_left ? mine : other_3, is_left ? other_3 : mine);
@@ -223,36 +218,33 @@ kernel void scan_tiles(
             totals_2[warp_id] = mine;
         }
         threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
-        Reach result_3;
-        if (8 < 512 / warp_size && 512 / warp_size <= warp_size) {
-            Reach prefix_3 = totals_2[min(lane_id, 512 / warp_size - 1)];
-            int count_3 = int(popcount(warp_size - 1));
+        Reach result_2;
+        if (8 < quotient && quotient <= warp_size) {
+            Reach prefix_3 = totals_2[min(lane_id, quotient - 1)];
             #pragma unroll
-            for (int step = 0; step < count_3; step++) {
+            for (int step = 0; step < count; step++) {
                 int distance = 1u << step;
-                Reach value = prefix_3;
-                float other = simd_shuffle(value.sum, sarek_lane_below(lane_id, distance));
-                int other_2 = simd_shuffle(value.complete != 0 ? 1 : 0, sarek_lane_below(lane_id, distance));
+                int lane_below_result = lane_below_(lane_id, distance);
+                float other = simd_shuffle(prefix_3.sum, lane_below_result);
+                int other_2 = simd_shuffle(prefix_3.complete != 0 ? 1 : 0, lane_below_result);
                 Reach earlier_2 = Reach{other, other_2 != 0};
                 if (lane_id >= distance) {
                     prefix_3 = extend_(earlier_2, prefix_3);
                 }
             }
-            int i = 512 / warp_size - 1;
+            int i = quotient - 1;
             float other = simd_shuffle(prefix_3.sum, i & (warp_size - 1));
             int other_2 = simd_shuffle(prefix_3.complete != 0 ? 1 : 0, i & (warp_size - 1));
-            result_3 = Reach{other, other_2 != 0};
+            result_2 = Reach{other, other_2 != 0};
         } else {
-            Reach total = totals_2[0];
-            int count_3 = 512 / warp_size;
-            for (int warp = 1; warp < count_3; warp++) {
-                total = extend_(total, totals_2[warp]);
+            result_2 = totals_2[0];
+            for (int warp = 1; warp < quotient; warp++) {
+                result_2 = extend_(result_2, totals_2[warp]);
             }
-            result_3 = total;
         }
         threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
         t_2 -= 32;
-        so_far = extend_(so_far, result_3);
+        so_far = extend_(so_far, result_2);
     }
     float before_tile = so_far.sum;
     if (thread_idx.x == 0) {
@@ -267,9 +259,9 @@ kernel void scan_tiles(
     if (left >= 49152) {
         #pragma unroll
         for (int c = 0; c < 24; c++) {
-            int i = t * 49152 + 4 * ((warp_id * 24 + c) * warp_size + lane_id);
             int k = 4 * c;
-            *(device float4*)&out[i] = float4(held[k], held[k + 1], held[k + 2], held[k + 3]);
+            *(device float4*)&out[t * 49152 + 4 * ((warp_id * 24 + c) * warp_size + lane_id)] = float4(held[k],
+                    held[k + 1], held[k + 2], held[k + 3]);
         }
     } else {
         #pragma unroll

@@ -51,7 +51,9 @@ PairFloat32Float32 as_Rectangle(Shape value) {
 }
 
 TuplePointPointPoint as_Triangle(Shape value) {
-    return TuplePointPointPoint(Point(uintBitsToFloat(value.word0), uintBitsToFloat(value.word1)), Point(uintBitsToFloat(value.word2), uintBitsToFloat(value.word3)), Point(uintBitsToFloat(value.word4), uintBitsToFloat(value.word5)));
+    return TuplePointPointPoint(Point(uintBitsToFloat(value.word0), uintBitsToFloat(value.word1)),
+            Point(uintBitsToFloat(value.word2), uintBitsToFloat(value.word3)),
+            Point(uintBitsToFloat(value.word4), uintBitsToFloat(value.word5)));
 }
 
 precise float area(Shape argument) {
@@ -61,13 +63,15 @@ precise float area(Shape argument) {
         float radius = as_Circle(argument);
         return 3.1415927 * radius * radius;
     } else if (argument.tag == Shape_Rectangle) {
-        float width = as_Rectangle(argument).f0;
-        float height = as_Rectangle(argument).f1;
+        PairFloat32Float32 as_Rectangle_result = as_Rectangle(argument);
+        float width = as_Rectangle_result.f0;
+        float height = as_Rectangle_result.f1;
         return width * height;
     } else {
-        Point a = as_Triangle(argument).f0;
-        Point b = as_Triangle(argument).f1;
-        Point c = as_Triangle(argument).f2;
+        TuplePointPointPoint as_Triangle_result = as_Triangle(argument);
+        Point a = as_Triangle_result.f0;
+        Point b = as_Triangle_result.f1;
+        Point c = as_Triangle_result.f2;
         return 0.5 * abs(fma(-(c.x - a.x), b.y - a.y, (b.x - a.x) * (c.y - a.y)));
     }
 }

@@ -21,26 +21,20 @@ layout(push_constant, std430) uniform sarek_softmax_arguments {
 shared float totals[128];
 shared float totals_2[128];
 
-// GLSL's % is undefined for a negative operand.
-int sarek_remainder_int32(int a, int b) {
-    uint rest = (a < 0 ? -uint(a) : uint(a)) % (b < 0 ? -uint(b) : uint(b));
-    return int(a < 0 ? -rest : rest);
-}
-
-int sarek_lane_across(int lane, int mask, int width) {
-    return uint(mask) < uint(width) ? lane ^ mask : lane;
-}
-
-int sarek_lane_below(int lane, int delta) {
-    return uint(delta) <= uint(lane) ? lane - delta : lane;
-}
-
 bool is_nan_float32(float x) {
     return (floatBitsToUint(x) & 0x7FFFFFFFu) > 0x7F800000u;
 }
 
 float max_float32(float x, float y) {
     return y > x || is_nan_float32(x) ? y : x;
+}
+
+int lane_across(int lane, int distance, int width) {
+    return uint(distance) < uint(width) ? lane ^ distance : lane;
+}
+
+int lane_below(int lane, int distance) {
+    return uint(distance) <= uint(lane) ? lane - distance : lane;
 }
 
 precise float less_ln2s(float x, float n) {
@@ -53,19 +47,19 @@ precise float exp_float32(float x) {
 }
 
 void main() {
-    const int warp_size = int(gl_SubgroupSize);
-    const int lane_id = int(gl_SubgroupInvocationID);
-    const int warp_id = int(gl_LocalInvocationID.x / warp_size);
+    int warp_size = int(gl_SubgroupSize);
+    int lane_id = int(gl_SubgroupInvocationID);
+    int warp_id = int(gl_LocalInvocationID.x / uint(warp_size));
     int first = int(gl_WorkGroupID.x) * cols;
     float held[8] = {
         -INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY,
         -INFINITY
     };
-    if (sarek_remainder_int32(cols, 4) == 0) {
+    if ((cols & 3) == 0) {
         [[unroll]]
         for (int c = 0; c < 2; c++) {
             int k = c * 4;
-            int col = 4 * ((k >> 2) * 512 + int(gl_LocalInvocationID.x)) + (k & 3);
+            int col = 4 * (c * 512 + int(gl_LocalInvocationID.x));
             if (col < cols) {
                 vec4 chunk = x_as_vec4[(first + col) >> 2];
                 held[k] = chunk.x;
@@ -97,11 +91,12 @@ void main() {
         total = max_float32(total, x[first + col]);
         col += 512;
     }
+    // Block.reduce
     int count = bitCount(warp_size - 1);
     [[unroll]]
     for (int step = 0; step < count; step++) {
         int distance = 1 << step;
-        float other = subgroupShuffle(total, sarek_lane_across(lane_id, distance, warp_size));
+        float other = subgroupShuffle(total, lane_across(lane_id, distance, warp_size));
         bool is_left = (lane_id & distance) == 0;
         total = max_float32(is_left ? total : other, is_left ? other : total);
     }
@@ -109,31 +104,27 @@ void main() {
         totals[warp_id] = total;
     }
     barrier();
-    float result;
-    if (8 < 512 / warp_size && 512 / warp_size <= warp_size) {
-        float prefix = totals[min(lane_id, 512 / warp_size - 1)];
-        int count_2 = bitCount(warp_size - 1);
+    int quotient = 512 / warp_size;
+    float peak;
+    if (8 < quotient && quotient <= warp_size) {
+        float prefix = totals[min(lane_id, quotient - 1)];
         [[unroll]]
-        for (int step = 0; step < count_2; step++) {
+        for (int step = 0; step < count; step++) {
             int distance = 1 << step;
-            float earlier = subgroupShuffle(prefix, sarek_lane_below(lane_id, distance));
+            float earlier = subgroupShuffle(prefix, lane_below(lane_id, distance));
             if (lane_id >= distance) {
                 prefix = max_float32(earlier, prefix);
             }
         }
-        int i = 512 / warp_size - 1;
-        float result_2 = subgroupShuffle(prefix, i & (warp_size - 1));
-        result = result_2;
+        int i = quotient - 1;
+        peak = subgroupShuffle(prefix, i & (warp_size - 1));
     } else {
-        float total_2 = totals[0];
-        int count_2 = 512 / warp_size;
-        for (int warp = 1; warp < count_2; warp++) {
-            total_2 = max_float32(total_2, totals[warp]);
+        peak = totals[0];
+        for (int warp = 1; warp < quotient; warp++) {
+            peak = max_float32(peak, totals[warp]);
         }
-        result = total_2;
     }
     barrier();
-    float peak = result;
     float x_2 = held[0];
     precise float weights[8] = {
         exp_float32(x_2 - peak), exp_float32(held[1] - peak),
@@ -155,11 +146,11 @@ void main() {
         total_2 += exp_float32(x[first + col_2] - peak);
         col_2 += 512;
     }
-    int count_2 = bitCount(warp_size - 1);
+    // Block.reduce
     [[unroll]]
-    for (int step = 0; step < count_2; step++) {
+    for (int step = 0; step < count; step++) {
         int distance = 1 << step;
-        float other = subgroupShuffle(total_2, sarek_lane_across(lane_id, distance, warp_size));
+        float other = subgroupShuffle(total_2, lane_across(lane_id, distance, warp_size));
         bool is_left = (lane_id & distance) == 0;
         total_2 = (is_left ? total_2 : other) + (is_left ? other : total_2);
     }
@@ -167,42 +158,37 @@ void main() {
         totals_2[warp_id] = total_2;
     }
     barrier();
-    float result_2;
-    if (8 < 512 / warp_size && 512 / warp_size <= warp_size) {
-        precise float prefix = totals_2[min(lane_id, 512 / warp_size - 1)];
-        int count_3 = bitCount(warp_size - 1);
+    precise float total_3;
+    if (8 < quotient && quotient <= warp_size) {
+        precise float prefix = totals_2[min(lane_id, quotient - 1)];
         [[unroll]]
-        for (int step = 0; step < count_3; step++) {
+        for (int step = 0; step < count; step++) {
             int distance = 1 << step;
-            float earlier = subgroupShuffle(prefix, sarek_lane_below(lane_id, distance));
+            float earlier = subgroupShuffle(prefix, lane_below(lane_id, distance));
             if (lane_id >= distance) {
                 prefix = earlier + prefix;
             }
         }
-        int i = 512 / warp_size - 1;
-        float result_3 = subgroupShuffle(prefix, i & (warp_size - 1));
-        result_2 = result_3;
+        int i = quotient - 1;
+        total_3 = subgroupShuffle(prefix, i & (warp_size - 1));
     } else {
-        precise float total_3 = totals_2[0];
-        int count_3 = 512 / warp_size;
-        for (int warp = 1; warp < count_3; warp++) {
+        total_3 = totals_2[0];
+        for (int warp = 1; warp < quotient; warp++) {
             total_3 += totals_2[warp];
         }
-        result_2 = total_3;
     }
     barrier();
-    float total_3 = result_2;
     precise float share = 1.0 / total_3;
     float x_3 = weights[0];
     precise float items[8] = {
         share * x_3, share * weights[1], share * weights[2], share * weights[3],
         share * weights[4], share * weights[5], share * weights[6], share * weights[7]
     };
-    if (sarek_remainder_int32(cols, 4) == 0) {
+    if ((cols & 3) == 0) {
         [[unroll]]
         for (int c = 0; c < 2; c++) {
             int k = c * 4;
-            int col_3 = 4 * ((k >> 2) * 512 + int(gl_LocalInvocationID.x)) + (k & 3);
+            int col_3 = 4 * (c * 512 + int(gl_LocalInvocationID.x));
             if (col_3 < cols) {
                 out_as_vec4[(first + col_3) >> 2] = vec4(items[k], items[k + 1], items[k + 2], items[k + 3]);
             }

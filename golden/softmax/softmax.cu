@@ -10,18 +10,18 @@ extern "C" __global__ void __launch_bounds__(512, 4) softmax(
 ) {
     __shared__ float totals[128];
     __shared__ float totals_2[128];
-    const int lane_id = threadIdx.x & 31;
-    const int warp_id = threadIdx.x / 32;
+    int lane_id = threadIdx.x & 31u;
+    int warp_id = threadIdx.x / 32u;
     int first = (int)blockIdx.x * cols;
     float held[8] = {
         -INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY,
         -INFINITY
     };
-    if (cols % 4 == 0) {
+    if ((cols & 3) == 0) {
         #pragma unroll
         for (int c = 0; c < 2; c++) {
             int k = c * 4;
-            int col = 4 * ((k >> 2) * 512 + (int)threadIdx.x) + (k & 3);
+            int col = 4 * (c * 512 + (int)threadIdx.x);
             if (col < cols) {
                 float4 chunk = *(const float4*)&x[first + col];
                 held[k] = chunk.x;
@@ -53,10 +53,11 @@ extern "C" __global__ void __launch_bounds__(512, 4) softmax(
         total = fmaxf(total, x[first + col]);
         col += 512;
     }
+    // Block.reduce
     #pragma unroll
     for (int step = 0; step < 5; step++) {
         int distance = 1u << step;
-        float other = __shfl_xor_sync(0xFFFFFFFFu, total, (unsigned)distance < 32u ? distance : 0);
+        float other = __shfl_xor_sync(0xFFFFFFFFu, total, distance);
         bool is_left = (lane_id & distance) == 0;
         total = fmaxf(is_left ? total : other, is_left ? other : total);
     }
@@ -68,15 +69,13 @@ extern "C" __global__ void __launch_bounds__(512, 4) softmax(
     #pragma unroll
     for (int step = 0; step < 5; step++) {
         int distance = 1u << step;
-        float earlier = __shfl_up_sync(0xFFFFFFFFu, prefix, (unsigned)distance < 32u ? distance : 0);
+        float earlier = __shfl_up_sync(0xFFFFFFFFu, prefix, distance);
         if (lane_id >= distance) {
             prefix = fmaxf(earlier, prefix);
         }
     }
-    float result = __shfl_sync(0xFFFFFFFFu, prefix, 15);
-    float result_2 = result;
+    float peak = __shfl_sync(0xFFFFFFFFu, prefix, 15);
     __syncthreads();
-    float peak = result_2;
     float x_2 = held[0];
     float weights[8] = {
         expf(x_2 - peak), expf(held[1] - peak), expf(held[2] - peak),
@@ -97,10 +96,11 @@ extern "C" __global__ void __launch_bounds__(512, 4) softmax(
         total_2 += expf(x[first + col_2] - peak);
         col_2 += 512;
     }
+    // Block.reduce
     #pragma unroll
     for (int step = 0; step < 5; step++) {
         int distance = 1u << step;
-        float other = __shfl_xor_sync(0xFFFFFFFFu, total_2, (unsigned)distance < 32u ? distance : 0);
+        float other = __shfl_xor_sync(0xFFFFFFFFu, total_2, distance);
         bool is_left = (lane_id & distance) == 0;
         total_2 = (is_left ? total_2 : other) + (is_left ? other : total_2);
     }
@@ -112,26 +112,24 @@ extern "C" __global__ void __launch_bounds__(512, 4) softmax(
     #pragma unroll
     for (int step = 0; step < 5; step++) {
         int distance = 1u << step;
-        float earlier = __shfl_up_sync(0xFFFFFFFFu, prefix_2, (unsigned)distance < 32u ? distance : 0);
+        float earlier = __shfl_up_sync(0xFFFFFFFFu, prefix_2, distance);
         if (lane_id >= distance) {
             prefix_2 = earlier + prefix_2;
         }
     }
-    float result_3 = __shfl_sync(0xFFFFFFFFu, prefix_2, 15);
-    float result_4 = result_3;
+    float total_3 = __shfl_sync(0xFFFFFFFFu, prefix_2, 15);
     __syncthreads();
-    float total_3 = result_4;
     float share = 1.0f / total_3;
     float x_3 = weights[0];
     float items[8] = {
         share * x_3, share * weights[1], share * weights[2], share * weights[3],
         share * weights[4], share * weights[5], share * weights[6], share * weights[7]
     };
-    if (cols % 4 == 0) {
+    if ((cols & 3) == 0) {
         #pragma unroll
         for (int c = 0; c < 2; c++) {
             int k = c * 4;
-            int col_3 = 4 * ((k >> 2) * 512 + (int)threadIdx.x) + (k & 3);
+            int col_3 = 4 * (c * 512 + (int)threadIdx.x);
             if (col_3 < cols) {
                 *(float4*)&out[first + col_3] = make_float4(items[k], items[k + 1], items[k + 2], items[k + 3]);
             }

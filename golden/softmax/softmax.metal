@@ -4,12 +4,12 @@ using namespace metal;
 
 #pragma METAL fp math_mode(safe)
 
-static inline int sarek_lane_across(int lane, int mask, int width) {
-    return (uint)mask < (uint)width ? lane ^ mask : lane;
+static inline int lane_across_(int lane, int distance, int width) {
+    return (uint)distance < (uint)width ? lane ^ distance : lane;
 }
 
-static inline int sarek_lane_below(int lane, int delta) {
-    return (uint)delta <= (uint)lane ? lane - delta : lane;
+static inline int lane_below_(int lane, int distance) {
+    return (uint)distance <= (uint)lane ? lane - distance : lane;
 }
 
 struct sarek_softmax_arguments {
@@ -31,19 +31,19 @@ kernel void softmax(
 ) {
     threadgroup float totals[128];
     threadgroup float totals_2[128];
-    const int warp_size = simd_width;
-    const int lane_id = simd_lane;
-    const int warp_id = simd_group;
+    int warp_size = simd_width;
+    int lane_id = simd_lane;
+    int warp_id = simd_group;
     int first = (int)block_idx.x * args.cols;
     float held[8] = {
         -INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY,
         -INFINITY
     };
-    if (args.cols % 4 == 0) {
+    if ((args.cols & 3) == 0) {
         #pragma unroll
         for (int c = 0; c < 2; c++) {
             int k = c * 4;
-            int col = 4 * ((k >> 2) * 512 + (int)thread_idx.x) + (k & 3);
+            int col = 4 * (c * 512 + (int)thread_idx.x);
             if (col < args.cols) {
                 float4 chunk = *(device const float4*)&x[first + col];
                 held[k] = chunk.x;
@@ -75,11 +75,12 @@ kernel void softmax(
         total = precise::fmax(total, x[first + col]);
         col += 512;
     }
+    // Block.reduce
     int count = int(popcount(warp_size - 1));
     #pragma unroll
     for (int step = 0; step < count; step++) {
         int distance = 1u << step;
-        float other = simd_shuffle(total, sarek_lane_across(lane_id, distance, warp_size));
+        float other = simd_shuffle(total, lane_across_(lane_id, distance, warp_size));
         bool is_left = (lane_id & distance) == 0;
         total = precise::fmax(is_left ? total : other, is_left ? other : total);
     }
@@ -87,31 +88,27 @@ kernel void softmax(
         totals[warp_id] = total;
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    float result;
-    if (8 < 512 / warp_size && 512 / warp_size <= warp_size) {
-        float prefix = totals[min(lane_id, 512 / warp_size - 1)];
-        int count_2 = int(popcount(warp_size - 1));
+    int quotient = 512 / warp_size;
+    float peak;
+    if (8 < quotient && quotient <= warp_size) {
+        float prefix = totals[min(lane_id, quotient - 1)];
         #pragma unroll
-        for (int step = 0; step < count_2; step++) {
+        for (int step = 0; step < count; step++) {
             int distance = 1u << step;
-            float earlier = simd_shuffle(prefix, sarek_lane_below(lane_id, distance));
+            float earlier = simd_shuffle(prefix, lane_below_(lane_id, distance));
             if (lane_id >= distance) {
                 prefix = precise::fmax(earlier, prefix);
             }
         }
-        int i = 512 / warp_size - 1;
-        float result_2 = simd_shuffle(prefix, i & (warp_size - 1));
-        result = result_2;
+        int i = quotient - 1;
+        peak = simd_shuffle(prefix, i & (warp_size - 1));
     } else {
-        float total_2 = totals[0];
-        int count_2 = 512 / warp_size;
-        for (int warp = 1; warp < count_2; warp++) {
-            total_2 = precise::fmax(total_2, totals[warp]);
+        peak = totals[0];
+        for (int warp = 1; warp < quotient; warp++) {
+            peak = precise::fmax(peak, totals[warp]);
         }
-        result = total_2;
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    float peak = result;
     float x_2 = held[0];
     float weights[8] = {
         precise::exp(x_2 - peak), precise::exp(held[1] - peak),
@@ -133,11 +130,11 @@ kernel void softmax(
         total_2 += precise::exp(x[first + col_2] - peak);
         col_2 += 512;
     }
-    int count_2 = int(popcount(warp_size - 1));
+    // Block.reduce
     #pragma unroll
-    for (int step = 0; step < count_2; step++) {
+    for (int step = 0; step < count; step++) {
         int distance = 1u << step;
-        float other = simd_shuffle(total_2, sarek_lane_across(lane_id, distance, warp_size));
+        float other = simd_shuffle(total_2, lane_across_(lane_id, distance, warp_size));
         bool is_left = (lane_id & distance) == 0;
         total_2 = (is_left ? total_2 : other) + (is_left ? other : total_2);
     }
@@ -145,42 +142,37 @@ kernel void softmax(
         totals_2[warp_id] = total_2;
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    float result_2;
-    if (8 < 512 / warp_size && 512 / warp_size <= warp_size) {
-        float prefix = totals_2[min(lane_id, 512 / warp_size - 1)];
-        int count_3 = int(popcount(warp_size - 1));
+    float total_3;
+    if (8 < quotient && quotient <= warp_size) {
+        float prefix = totals_2[min(lane_id, quotient - 1)];
         #pragma unroll
-        for (int step = 0; step < count_3; step++) {
+        for (int step = 0; step < count; step++) {
             int distance = 1u << step;
-            float earlier = simd_shuffle(prefix, sarek_lane_below(lane_id, distance));
+            float earlier = simd_shuffle(prefix, lane_below_(lane_id, distance));
             if (lane_id >= distance) {
                 prefix = earlier + prefix;
             }
         }
-        int i = 512 / warp_size - 1;
-        float result_3 = simd_shuffle(prefix, i & (warp_size - 1));
-        result_2 = result_3;
+        int i = quotient - 1;
+        total_3 = simd_shuffle(prefix, i & (warp_size - 1));
     } else {
-        float total_3 = totals_2[0];
-        int count_3 = 512 / warp_size;
-        for (int warp = 1; warp < count_3; warp++) {
+        total_3 = totals_2[0];
+        for (int warp = 1; warp < quotient; warp++) {
             total_3 += totals_2[warp];
         }
-        result_2 = total_3;
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    float total_3 = result_2;
     float share = 1.0f / total_3;
     float x_3 = weights[0];
     float items[8] = {
         share * x_3, share * weights[1], share * weights[2], share * weights[3],
         share * weights[4], share * weights[5], share * weights[6], share * weights[7]
     };
-    if (args.cols % 4 == 0) {
+    if ((args.cols & 3) == 0) {
         #pragma unroll
         for (int c = 0; c < 2; c++) {
             int k = c * 4;
-            int col_3 = 4 * ((k >> 2) * 512 + (int)thread_idx.x) + (k & 3);
+            int col_3 = 4 * (c * 512 + (int)thread_idx.x);
             if (col_3 < args.cols) {
                 *(device float4*)&out[first + col_3] = float4(items[k], items[k + 1], items[k + 2], items[k + 3]);
             }

@@ -7,8 +7,8 @@ extern "C" __global__ void __launch_bounds__(256) stencil(
     int height,
     float rate
 ) {
-    int x = blockIdx.x * 32 + threadIdx.x;
-    int y = blockIdx.y * 8 + threadIdx.y;
+    int x = blockIdx.x * 32u + threadIdx.x;
+    int y = blockIdx.y * 8u + threadIdx.y;
     if (x < width && y < height) {
         float here = heat[y * width + x];
         float flow = 0.0f;

@@ -4,6 +4,7 @@
 #extension GL_KHR_shader_subgroup_basic : require
 #extension GL_KHR_shader_subgroup_shuffle : require
 #extension GL_EXT_control_flow_attributes : require
+// Define this for a device that has shaderBufferFloat32AtomicAdd.
 #ifdef SAREK_FLOAT32_ATOMIC_ADD
 #extension GL_EXT_shader_atomic_float : require
 #endif
@@ -22,38 +23,23 @@ layout(push_constant, std430) uniform sarek_add_up_arguments {
 
 shared float totals[128];
 
-int sarek_lane_across(int lane, int mask, int width) {
-    return uint(mask) < uint(width) ? lane ^ mask : lane;
+int lane_across(int lane, int distance, int width) {
+    return uint(distance) < uint(width) ? lane ^ distance : lane;
 }
 
-int sarek_lane_below(int lane, int delta) {
-    return uint(delta) <= uint(lane) ? lane - delta : lane;
-}
-
-// Define SAREK_FLOAT32_ATOMIC_ADD for a device that has shaderBufferFloat32AtomicAdd.
-float sarek_atomic_add_float32_total(int index, float value) {
-#ifdef SAREK_FLOAT32_ATOMIC_ADD
-    return atomicAdd(total[index], value);
-#else
-    uint seen = atomicLoad(total_as_uint[index], gl_ScopeDevice, gl_StorageSemanticsNone, gl_SemanticsRelaxed);
-    while (true) {
-        float old = uintBitsToFloat(seen);
-        float updated = old + value;
-        uint expected = seen, desired = floatBitsToUint(updated);
-        seen = atomicCompSwap(total_as_uint[index], expected, desired);
-        if (seen == expected) return old;
-    }
-#endif
+int lane_below(int lane, int distance) {
+    return uint(distance) <= uint(lane) ? lane - distance : lane;
 }
 
 void main() {
-    const int warp_size = int(gl_SubgroupSize);
-    const int lane_id = int(gl_SubgroupInvocationID);
-    const int warp_id = int(gl_LocalInvocationID.x / warp_size);
+    int warp_size = int(gl_SubgroupSize);
+    int lane_id = int(gl_SubgroupInvocationID);
+    int warp_id = int(gl_LocalInvocationID.x / uint(warp_size));
     precise float mine = 0.0;
     int whole = sarek_x_len >> 13;
-    uint stop = uint(max(whole, 0));
-    uint next = uint(int(gl_WorkGroupID.x));
+    // Grid.iter_blocks
+    uint stop = uint(whole);
+    uint next = gl_WorkGroupID.x;
     while (next < stop) {
         int t = int(next);
         float held[16];
@@ -65,23 +51,26 @@ void main() {
             held[c * 4 + 2] = chunk.z;
             held[c * 4 + 3] = chunk.w;
         }
+        // Array.iter
         [[unroll]]
         for (int i = 0; i < 16; i++) {
             mine += held[i];
         }
-        next += uint(int(gl_NumWorkGroups.x));
+        next += gl_NumWorkGroups.x;
     }
+    // Grid.iter
     uint stop_2 = uint(max(sarek_x_len - whole * 8192, 0));
-    uint next_2 = uint(int(gl_GlobalInvocationID.x));
+    uint next_2 = gl_GlobalInvocationID.x;
     while (next_2 < stop_2) {
         mine += x[whole * 8192 + int(next_2)];
-        next_2 += uint(int(gl_NumWorkGroups.x * 512));
+        next_2 += gl_NumWorkGroups.x * 512u;
     }
+    // Block.reduce
     int count = bitCount(warp_size - 1);
     [[unroll]]
     for (int step = 0; step < count; step++) {
         int distance = 1 << step;
-        float other = subgroupShuffle(mine, sarek_lane_across(lane_id, distance, warp_size));
+        float other = subgroupShuffle(mine, lane_across(lane_id, distance, warp_size));
         bool is_left = (lane_id & distance) == 0;
         mine = (is_left ? mine : other) + (is_left ? other : mine);
     }
@@ -89,32 +78,39 @@ void main() {
         totals[warp_id] = mine;
     }
     barrier();
-    float result;
-    if (8 < 512 / warp_size && 512 / warp_size <= warp_size) {
-        precise float prefix = totals[min(lane_id, 512 / warp_size - 1)];
-        int count_2 = bitCount(warp_size - 1);
+    int quotient = 512 / warp_size;
+    precise float ours;
+    if (8 < quotient && quotient <= warp_size) {
+        precise float prefix = totals[min(lane_id, quotient - 1)];
         [[unroll]]
-        for (int step = 0; step < count_2; step++) {
+        for (int step = 0; step < count; step++) {
             int distance = 1 << step;
-            float earlier = subgroupShuffle(prefix, sarek_lane_below(lane_id, distance));
+            float earlier = subgroupShuffle(prefix, lane_below(lane_id, distance));
             if (lane_id >= distance) {
                 prefix = earlier + prefix;
             }
         }
-        int i = 512 / warp_size - 1;
-        float result_2 = subgroupShuffle(prefix, i & (warp_size - 1));
-        result = result_2;
+        int i = quotient - 1;
+        ours = subgroupShuffle(prefix, i & (warp_size - 1));
     } else {
-        precise float total_2 = totals[0];
-        int count_2 = 512 / warp_size;
-        for (int warp = 1; warp < count_2; warp++) {
-            total_2 += totals[warp];
+        ours = totals[0];
+        for (int warp = 1; warp < quotient; warp++) {
+            ours += totals[warp];
         }
-        result = total_2;
     }
     barrier();
-    float ours = result;
     if (int(gl_LocalInvocationID.x) == 0) {
-        sarek_atomic_add_float32_total(0, ours);
+#ifdef SAREK_FLOAT32_ATOMIC_ADD
+        atomicAdd(total[0], ours);
+#else
+        // Atomic.add, by compare and swap
+        uint expected = atomicLoad(total_as_uint[0], gl_ScopeDevice, gl_StorageSemanticsNone, gl_SemanticsRelaxed);
+        while (true) {
+            precise uint value = floatBitsToUint(uintBitsToFloat(expected) + ours);
+            uint seen = atomicCompSwap(total_as_uint[0], expected, value);
+            if (seen == expected) break;
+            expected = seen;
+        }
+#endif
     }
 }

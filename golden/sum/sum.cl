@@ -33,10 +33,6 @@ __attribute__((unused)) static inline int sarek_warp_size(void) {
 #endif
 }
 
-static inline int sarek_lane_across(int lane, int mask, int width) {
-    return (uint)mask < (uint)width ? lane ^ mask : lane;
-}
-
 __attribute__((unused)) static inline int sarek_thread_index(void) {
     return (get_local_id(2) * get_local_size(1) + get_local_id(1)) * get_local_size(0) + get_local_id(0);
 }
@@ -73,9 +69,13 @@ __attribute__((always_inline)) static inline float sarek_shuffle_float32(float v
     return as_float(sarek_shuffle(as_uint(value), source, exchange));
 }
 
-static inline int sarek_lane_below(int lane, int delta) {
-    return (uint)delta <= (uint)lane ? lane - delta : lane;
+#ifdef __NV_CL_C_VERSION
+__attribute__((always_inline)) static inline float sarek_atomic_add_float32_vector(__global float* cell, float value) {
+    float old;
+    asm volatile("atom.global.add.f32 %0, [%1], %2;" : "=f"(old) : "l"(cell), "f"(value) : "memory");
+    return old;
 }
+#endif
 
 __attribute__((always_inline)) static inline uint sarek_atomic_load_uint32_vector(volatile __global uint* cell) {
 #ifdef __NV_CL_C_VERSION
@@ -85,28 +85,19 @@ __attribute__((always_inline)) static inline uint sarek_atomic_load_uint32_vecto
 #endif
 }
 
-__attribute__((always_inline)) static inline float sarek_atomic_add_float32_vector(__global uint* cell, float value) {
-#ifdef __NV_CL_C_VERSION
-    float old;
-    asm volatile("atom.global.add.f32 %0, [%1], %2;" : "=f"(old) : "l"(cell), "f"(value) : "memory");
-    return old;
-#else
-    uint seen = sarek_atomic_load_uint32_vector(cell);
-    while (true) {
-        float old = as_float(seen);
-        float updated = old + value;
-        uint expected = seen, desired = as_uint(updated);
-        seen = atomic_cmpxchg(cell, expected, desired);
-        if (seen == expected) return old;
-    }
-#endif
-}
-
 __attribute__((reqd_work_group_size(1, 1, 1)))
 __kernel void clear_total(
     __global float* restrict total, int sarek_total_len
 ) {
     total[0] = 0.0f;
+}
+
+static inline int lane_across(int lane, int distance, int width) {
+    return (uint)distance < (uint)width ? lane ^ distance : lane;
+}
+
+static inline int lane_below(int lane, int distance) {
+    return (uint)distance <= (uint)lane ? lane - distance : lane;
 }
 
 #ifdef SAREK_FIXES_SUB_GROUP_SIZE
@@ -119,13 +110,14 @@ __kernel void add_up(
 ) {
     __local float totals[128];
     __local uint sarek_exchange[512];
-    const int warp_size = sarek_warp_size();
-    const int lane_id = get_local_id(0) & (warp_size - 1);
-    const int warp_id = get_local_id(0) / warp_size;
+    int warp_size = sarek_warp_size();
+    int lane_id = (uint)get_local_id(0) & (uint)(warp_size - 1);
+    int warp_id = (uint)get_local_id(0) / (uint)warp_size;
     SAREK_BEGIN_PHASE(1);
     float mine = 0.0f;
     int whole = sarek_x_len >> 13;
-    uint stop = max(whole, 0);
+    // Grid.iter_blocks
+    uint stop = whole;
     uint next = get_group_id(0);
     while (next < stop) {
         int t = next;
@@ -138,24 +130,28 @@ __kernel void add_up(
             held[c * 4 + 2] = chunk.z;
             held[c * 4 + 3] = chunk.w;
         }
+        // Array.iter
         #pragma unroll
         for (int i = 0; i < 16; i++) {
             mine += held[i];
         }
         next += (uint)get_num_groups(0);
     }
+    // Grid.iter
     uint stop_2 = max(sarek_x_len - whole * 8192, 0);
     uint next_2 = get_global_id(0);
     while (next_2 < stop_2) {
         mine += x[whole * 8192 + (int)next_2];
         next_2 += (uint)get_global_size(0);
     }
+    // Block.reduce
     int count = (int)popcount(warp_size - 1);
     SAREK_END_PHASE(1);
     #pragma unroll
     for (int step = 0; step < count; step++) {
         int distance = 1u << step;
-        float other = sarek_shuffle_float32(mine, sarek_lane_across(lane_id, distance, warp_size), sarek_exchange);
+        int source = lane_across(lane_id, distance, warp_size);
+        float other = sarek_shuffle_float32(mine, source, sarek_exchange);
         SAREK_BEGIN_PHASE(2);
         bool is_left = (lane_id & distance) == 0;
         mine = (is_left ? mine : other) + (is_left ? other : mine);
@@ -165,38 +161,48 @@ __kernel void add_up(
         totals[warp_id] = mine;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    float result;
-    if (8 < 512 / warp_size && 512 / warp_size <= warp_size) {
-        float prefix = totals[min(lane_id, 512 / warp_size - 1)];
-        int count_2 = (int)popcount(warp_size - 1);
+    int quotient = 512 / warp_size;
+    float ours;
+    if (8 < quotient && quotient <= warp_size) {
+        float prefix = totals[min(lane_id, quotient - 1)];
         #pragma unroll
-        for (int step = 0; step < count_2; step++) {
+        for (int step = 0; step < count; step++) {
             int distance = 1u << step;
-            float earlier = sarek_shuffle_float32(prefix, sarek_lane_below(lane_id, distance), sarek_exchange);
+            int source = lane_below(lane_id, distance);
+            float earlier = sarek_shuffle_float32(prefix, source, sarek_exchange);
             SAREK_BEGIN_PHASE(3);
             if (lane_id >= distance) {
                 prefix = earlier + prefix;
             }
             SAREK_END_PHASE(3);
         }
-        int i = 512 / warp_size - 1;
-        float result_2 = sarek_shuffle_float32(prefix, i & (warp_size - 1), sarek_exchange);
+        int i = quotient - 1;
+        float result = sarek_shuffle_float32(prefix, i & (warp_size - 1), sarek_exchange);
         SAREK_BEGIN_PHASE(4);
-        result = result_2;
+        ours = result;
         SAREK_END_PHASE(4);
     } else {
         SAREK_BEGIN_PHASE(5);
-        float total_2 = totals[0];
-        int count_2 = 512 / warp_size;
-        for (int warp = 1; warp < count_2; warp++) {
-            total_2 += totals[warp];
+        ours = totals[0];
+        for (int warp = 1; warp < quotient; warp++) {
+            ours += totals[warp];
         }
-        result = total_2;
         SAREK_END_PHASE(5);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    float ours = result;
+    SAREK_BEGIN_PHASE(6);
     if (get_local_id(0) == 0) {
-        sarek_atomic_add_float32_vector((__global uint*)&total[0], ours);
+#ifdef __NV_CL_C_VERSION
+        sarek_atomic_add_float32_vector(&total[0], ours);
+#else
+        // Atomic.add, by compare and swap
+        uint expected = sarek_atomic_load_uint32_vector((__global uint*)&total[0]);
+        while (true) {
+            uint seen = atomic_cmpxchg((__global uint*)&total[0], expected, as_uint(as_float(expected) + ours));
+            if (seen == expected) break;
+            expected = seen;
+        }
+#endif
     }
+    SAREK_END_PHASE(6);
 }

@@ -11,11 +11,12 @@ extern "C" __global__ void __launch_bounds__(512) add_up(
     float* __restrict__ total, int sarek_total_len
 ) {
     __shared__ float totals[128];
-    const int lane_id = threadIdx.x & 31;
-    const int warp_id = threadIdx.x / 32;
+    int lane_id = threadIdx.x & 31u;
+    int warp_id = threadIdx.x / 32u;
     float mine = 0.0f;
     int whole = sarek_x_len >> 13;
-    unsigned stop = max(whole, 0);
+    // Grid.iter_blocks
+    unsigned stop = whole;
     unsigned next = blockIdx.x;
     while (next < stop) {
         int t = next;
@@ -28,22 +29,25 @@ extern "C" __global__ void __launch_bounds__(512) add_up(
             held[c * 4 + 2] = chunk.z;
             held[c * 4 + 3] = chunk.w;
         }
+        // Array.iter
         #pragma unroll
         for (int i = 0; i < 16; i++) {
             mine += held[i];
         }
         next += gridDim.x;
     }
+    // Grid.iter
     unsigned stop_2 = max(sarek_x_len - whole * 8192, 0);
-    unsigned next_2 = blockIdx.x * 512 + threadIdx.x;
+    unsigned next_2 = blockIdx.x * 512u + threadIdx.x;
     while (next_2 < stop_2) {
         mine += x[whole * 8192 + (int)next_2];
-        next_2 += gridDim.x * 512;
+        next_2 += gridDim.x * 512u;
     }
+    // Block.reduce
     #pragma unroll
     for (int step = 0; step < 5; step++) {
         int distance = 1u << step;
-        float other = __shfl_xor_sync(0xFFFFFFFFu, mine, (unsigned)distance < 32u ? distance : 0);
+        float other = __shfl_xor_sync(0xFFFFFFFFu, mine, distance);
         bool is_left = (lane_id & distance) == 0;
         mine = (is_left ? mine : other) + (is_left ? other : mine);
     }
@@ -55,15 +59,13 @@ extern "C" __global__ void __launch_bounds__(512) add_up(
     #pragma unroll
     for (int step = 0; step < 5; step++) {
         int distance = 1u << step;
-        float earlier = __shfl_up_sync(0xFFFFFFFFu, prefix, (unsigned)distance < 32u ? distance : 0);
+        float earlier = __shfl_up_sync(0xFFFFFFFFu, prefix, distance);
         if (lane_id >= distance) {
             prefix = earlier + prefix;
         }
     }
-    float result = __shfl_sync(0xFFFFFFFFu, prefix, 15);
-    float result_2 = result;
+    float ours = __shfl_sync(0xFFFFFFFFu, prefix, 15);
     __syncthreads();
-    float ours = result_2;
     if (threadIdx.x == 0) {
         atomicAdd(&total[0], ours);
     }

@@ -4,14 +4,6 @@ using namespace metal;
 
 #pragma METAL fp math_mode(safe)
 
-static inline int sarek_lane_across(int lane, int mask, int width) {
-    return (uint)mask < (uint)width ? lane ^ mask : lane;
-}
-
-static inline int sarek_lane_below(int lane, int delta) {
-    return (uint)delta <= (uint)lane ? lane - delta : lane;
-}
-
 // Metal's may fail for no reason, and gives a flag rather than the old value.
 static inline uint sarek_atomic_compare_exchange_uint32_vector(device atomic_uint* cell, uint expected, uint desired) {
     uint seen = expected;
@@ -19,17 +11,6 @@ static inline uint sarek_atomic_compare_exchange_uint32_vector(device atomic_uin
         if (seen != expected) break;
     }
     return seen;
-}
-
-static inline float sarek_atomic_add_float32_vector(device atomic_uint* cell, float value) {
-    uint seen = atomic_load_explicit(cell, memory_order_relaxed);
-    while (true) {
-        float old = as_type<float>(seen);
-        float updated = old + value;
-        uint expected = seen, desired = as_type<uint>(updated);
-        seen = sarek_atomic_compare_exchange_uint32_vector(cell, expected, desired);
-        if (seen == expected) return old;
-    }
 }
 
 struct sarek_clear_total_arguments {
@@ -42,6 +23,14 @@ kernel void clear_total(
     constant sarek_clear_total_arguments& args [[buffer(1)]]
 ) {
     total[0] = 0.0f;
+}
+
+static inline int lane_across_(int lane, int distance, int width) {
+    return (uint)distance < (uint)width ? lane ^ distance : lane;
+}
+
+static inline int lane_below_(int lane, int distance) {
+    return (uint)distance <= (uint)lane ? lane - distance : lane;
 }
 
 struct sarek_add_up_arguments {
@@ -64,12 +53,13 @@ kernel void add_up(
     uint simd_group [[simdgroup_index_in_threadgroup]]
 ) {
     threadgroup float totals[128];
-    const int warp_size = simd_width;
-    const int lane_id = simd_lane;
-    const int warp_id = simd_group;
+    int warp_size = simd_width;
+    int lane_id = simd_lane;
+    int warp_id = simd_group;
     float mine = 0.0f;
     int whole = args.sarek_x_len >> 13;
-    uint stop = max(whole, 0);
+    // Grid.iter_blocks
+    uint stop = whole;
     uint next = block_idx.x;
     while (next < stop) {
         int t = next;
@@ -82,23 +72,26 @@ kernel void add_up(
             held[c * 4 + 2] = chunk.z;
             held[c * 4 + 3] = chunk.w;
         }
+        // Array.iter
         #pragma unroll
         for (int i = 0; i < 16; i++) {
             mine += held[i];
         }
         next += grid_dim.x;
     }
+    // Grid.iter
     uint stop_2 = max(args.sarek_x_len - whole * 8192, 0);
     uint next_2 = global_idx.x;
     while (next_2 < stop_2) {
         mine += x[whole * 8192 + (int)next_2];
         next_2 += global_size.x;
     }
+    // Block.reduce
     int count = int(popcount(warp_size - 1));
     #pragma unroll
     for (int step = 0; step < count; step++) {
         int distance = 1u << step;
-        float other = simd_shuffle(mine, sarek_lane_across(lane_id, distance, warp_size));
+        float other = simd_shuffle(mine, lane_across_(lane_id, distance, warp_size));
         bool is_left = (lane_id & distance) == 0;
         mine = (is_left ? mine : other) + (is_left ? other : mine);
     }
@@ -106,32 +99,35 @@ kernel void add_up(
         totals[warp_id] = mine;
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    float result;
-    if (8 < 512 / warp_size && 512 / warp_size <= warp_size) {
-        float prefix = totals[min(lane_id, 512 / warp_size - 1)];
-        int count_2 = int(popcount(warp_size - 1));
+    int quotient = 512 / warp_size;
+    float ours;
+    if (8 < quotient && quotient <= warp_size) {
+        float prefix = totals[min(lane_id, quotient - 1)];
         #pragma unroll
-        for (int step = 0; step < count_2; step++) {
+        for (int step = 0; step < count; step++) {
             int distance = 1u << step;
-            float earlier = simd_shuffle(prefix, sarek_lane_below(lane_id, distance));
+            float earlier = simd_shuffle(prefix, lane_below_(lane_id, distance));
             if (lane_id >= distance) {
                 prefix = earlier + prefix;
             }
         }
-        int i = 512 / warp_size - 1;
-        float result_2 = simd_shuffle(prefix, i & (warp_size - 1));
-        result = result_2;
+        int i = quotient - 1;
+        ours = simd_shuffle(prefix, i & (warp_size - 1));
     } else {
-        float total_2 = totals[0];
-        int count_2 = 512 / warp_size;
-        for (int warp = 1; warp < count_2; warp++) {
-            total_2 += totals[warp];
+        ours = totals[0];
+        for (int warp = 1; warp < quotient; warp++) {
+            ours += totals[warp];
         }
-        result = total_2;
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    float ours = result;
     if (thread_idx.x == 0) {
-        sarek_atomic_add_float32_vector((device atomic_uint*)&total[0], ours);
+        // Atomic.add, by compare and swap
+        uint expected = atomic_load_explicit((device atomic_uint*)&total[0], memory_order_relaxed);
+        while (true) {
+            uint seen = sarek_atomic_compare_exchange_uint32_vector((device atomic_uint*)&total[0], expected,
+                    as_type<uint>(as_type<float>(expected) + ours));
+            if (seen == expected) break;
+            expected = seen;
+        }
     }
 }

@@ -18,12 +18,6 @@ layout(push_constant, std430) uniform sarek_sarek_transpose_arguments {
 
 shared float tile[4160];
 
-// GLSL's % is undefined for a negative operand.
-int sarek_remainder_int32(int a, int b) {
-    uint rest = (a < 0 ? -uint(a) : uint(a)) % (b < 0 ? -uint(b) : uint(b));
-    return int(a < 0 ? -rest : rest);
-}
-
 void main() {
     int top = int(gl_WorkGroupID.x) * 64;
     int left = int(gl_WorkGroupID.y) * 64;
@@ -33,13 +27,11 @@ void main() {
     for (int i = 0; i < 16; i++) {
         held[i] = 0.0;
     }
-    if (is_whole && sarek_remainder_int32(cols, 4) == 0) {
+    if (is_whole && (cols & 3) == 0) {
         [[unroll]]
         for (int c = 0; c < 4; c++) {
             int cell = 4 * (c * 256 + int(gl_LocalInvocationID.x));
-            int row = cell >> 6;
-            int col = cell & 63;
-            vec4 chunk = src_as_vec4[((top + row) * cols + left + col) >> 2];
+            vec4 chunk = src_as_vec4[((top + (cell >> 6)) * cols + left + (cell & 63)) >> 2];
             held[4 * c] = chunk.x;
             held[4 * c + 1] = chunk.y;
             held[4 * c + 2] = chunk.z;
@@ -86,10 +78,8 @@ void main() {
         [[unroll]]
         for (int c = 0; c < 4; c++) {
             int cell = 4 * (c * 256 + int(gl_LocalInvocationID.x));
-            int row = cell >> 6;
-            int col = cell & 63;
-            dst_as_vec4[((left + row) * rows + top + col) >> 2] = vec4(held[4 * c], held[4 * c + 1],
-                    held[4 * c + 2], held[4 * c + 3]);
+            dst_as_vec4[((left + (cell >> 6)) * rows + top + (cell & 63)) >> 2] = vec4(held[4 * c],
+                    held[4 * c + 1], held[4 * c + 2], held[4 * c + 3]);
         }
     } else {
         [[unroll]]

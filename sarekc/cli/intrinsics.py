@@ -41,8 +41,7 @@ def _lines(description: Description) -> Iterator[str]:
     if description.versions:
         types = [faint(str(each.type)) for each in description.versions if each.is_one_of_several]
         rows = [
-            [faint(name), *(cell(each, target_named(name)) for each in description.versions)]
-            for name in target_names()
+            [faint(name), *(cell(each, target_named(name)) for each in description.versions)] for name in target_names()
         ]
         yield from table([["", *types], *rows] if types else rows, indent=2)
 

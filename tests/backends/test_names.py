@@ -1,17 +1,29 @@
 """The namer, and its reserved words against the real compilers."""
 
+import hashlib
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from sarekc.backends.printer.names import Namer, entry_name, is_reserved, reserved_words
+from sarekc.backends.entry_names import entry_name, is_reserved, released_words
+from sarekc.backends.printer.names import Namer
+from sarekc.backends.target import target_named
 from sarekc.ir.target import target_names
 from sarekc.runtime.compilers import validate
 from sarekc.syntax.lexer import KEYWORDS
 from tests.backends import headers
 from tests.backends.building import accepted
 from tests.support.tools import require
+
+
+def reserved_words(target):
+    return target_named(target).reserved_words
+
+
+def test_the_words_that_decide_entry_names_are_frozen():
+    """One more word would rename the entry of some released program."""
+    assert hashlib.sha256(" ".join(sorted(released_words())).encode()).hexdigest()[:16] == "bd0b59f30a98de99"
 
 
 def test_entry_names():
@@ -22,7 +34,7 @@ def test_entry_names():
 
 
 def test_names_are_numbered_only_on_a_clash_and_freed_with_their_block():
-    namer = Namer(["vulkan"])
+    namer = Namer(reserved_words("vulkan"))
     scope = namer.scope()
     assert [scope.fresh(name) for name in ("x", "x", "x_2", "input", "input_", "step")] == [
         *("x", "x_2", "x_2_2", "input_", "input_2", "step")
@@ -40,7 +52,11 @@ def test_every_word_of_the_real_headers_is_reserved_or_harmless(target):
     command, prologue, probe = getattr(headers, target)()
     macros, words = headers.words_of(command, prologue)
     assert headers.refused(command, prologue, probe, ["free_to_use", "sqrt"]) == {"sqrt"}
-    free = {word for word in macros | words if not is_reserved(word, [target]) and not word.startswith("sarek_")}
+    free = {
+        word
+        for word in macros | words
+        if not is_reserved(word, reserved_words(target)) and not word.startswith("sarek_")
+    }
     assert free & macros == set()
     assert headers.refused(command, prologue, probe, free) == set()
 

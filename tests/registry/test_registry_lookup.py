@@ -5,6 +5,9 @@ import sys
 
 import pytest
 
+from sarekc.backends.target import target_named
+from sarekc.cli.intrinsics import cell
+from sarekc.ir.target import target_names
 from sarekc.ir.types import Scalar
 from sarekc.registry.describe import describe
 from sarekc.registry.registry import Registry, parameters
@@ -38,7 +41,7 @@ def test_additions_stay_in_their_own_registry():
     registry.add_intrinsic("A.B.f", "int32", cuda="1")
     registry.add_type("A.t", size=4, cuda="half2")
     assert (registry.has_module("A"), registry.has_module("A.B"), registry.names("A.B")) == (True, True, ["f"])
-    assert registry.find_type("A.t").spellings == (("cuda", "half2"),)
+    assert registry.find_type("A.t").implementations == (("cuda", "half2"),)
     assert (Registry().has_module("A"), Registry().find("A.B.f"), Registry().find_type("A.t")) == (False, None, None)
 
 
@@ -66,10 +69,10 @@ def test_parameters_are_split_at_the_outermost_arrows():
     assert parameters("int32 -> (int32 -> 'a) -> 'a array") == ["int32", "(int32 -> 'a)"]
 
 
-def test_describe_gives_a_cell_for_each_type_and_target():
+def test_describe_gives_a_version_for_each_type():
     row = describe(Registry(), "RSQRT")[0]
     assert (row.name, row.signature) == ("rsqrt", "'float -> 'float")
-    assert {each.type: list(each.cells.values()) for each in row.spellings} == {
+    assert {each.type: [cell(each, target_named(name)) for name in target_names()] for each in row.versions} == {
         Scalar.FLOAT32: ["rsqrtf", "rsqrt", "inversesqrt", "precise::rsqrt"],
         Scalar.FLOAT64: ["rsqrt", "rsqrt", "inversesqrt", "(none)"],
     }

@@ -6,6 +6,7 @@ import math
 import numpy as np
 import pytest
 
+from sarekc.backends.target import target_named
 from sarekc.interpreter.dtypes import dtype_of
 from sarekc.ir.target import target_names
 from sarekc.ir.types import Scalar
@@ -83,8 +84,17 @@ def test_constant_arguments_are_folded_to_the_same_values():
     assert failures(results) == []
 
 
+def key_of(case):
+    """How a target's tables of built-ins know the case."""
+    return case.entry.meaning.name, case.parameters[0]
+
+
+def has_a_fast_version(case):
+    return any(key_of(case) in target_named(target).fast_built_ins for target in target_names())
+
+
 def test_fast_approximations_are_close(executor):
-    cases = [case for case in distinct(cases_for(executor)) if overload_of(case) and overload_of(case).fast_spellings]
+    cases = [case for case in distinct(cases_for(executor)) if overload_of(case) and has_a_fast_version(case)]
     rows = [(0.25, 0.5, 0.75), (1.25, 0.125, 1.0), (2.5, 3.0, 4.0)]
     results = run(executor, cases, lambda case: [row[: len(case.parameters)] for row in rows], fp="fast")
     assert len(results) >= 11
@@ -94,11 +104,11 @@ def test_fast_approximations_are_close(executor):
 
 
 @pytest.mark.parametrize("target", target_names())
-def test_every_cell_has_a_spelling_or_a_default(target):
+def test_every_cell_has_an_implementation_or_a_default(target):
     for case in distinct(all_cases()):
         if (overload := overload_of(case)) and not (target == "metal" and case.has_float64):
-            spelling = overload.spellings.get(target)
-            assert overload.default if spelling is None else spelling.count("%s") in (0, len(case.parameters)), case
+            code = target_named(target).built_ins.get(key_of(case))
+            assert overload.default if code is None else code.count("%s") in (0, len(case.parameters)), case
 
 
 def test_results_that_are_floats_come_out_exactly(executor):
