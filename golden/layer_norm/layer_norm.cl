@@ -165,20 +165,17 @@ __kernel void layer_norm(
             SAREK_END_PHASE(3);
         }
         int i = quotient - 1;
-        float result_2 = sarek_shuffle_float32(prefix, i & (warp_size - 1), sarek_exchange);
-        SAREK_BEGIN_PHASE(4);
-        result = result_2;
-        SAREK_END_PHASE(4);
+        result = sarek_shuffle_float32(prefix, i & (warp_size - 1), sarek_exchange);
     } else {
-        SAREK_BEGIN_PHASE(5);
+        SAREK_BEGIN_PHASE(4);
         result = totals[0];
         for (int warp = 1; warp < quotient; warp++) {
             result += totals[warp];
         }
-        SAREK_END_PHASE(5);
+        SAREK_END_PHASE(4);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    SAREK_BEGIN_PHASE(6);
+    SAREK_BEGIN_PHASE(5);
     float mean = result / (float)cols;
     float total_2 = 0.0f;
     #pragma unroll
@@ -195,17 +192,17 @@ __kernel void layer_norm(
         total_2 += (value - mean) * (value - mean);
         col_2 += 512;
     }
+    SAREK_END_PHASE(5);
     // Block.reduce
-    SAREK_END_PHASE(6);
     #pragma unroll
     for (int step = 0; step < count; step++) {
         int distance = 1u << step;
         int source = lane_across(lane_id, distance, warp_size);
         float other = sarek_shuffle_float32(total_2, source, sarek_exchange);
-        SAREK_BEGIN_PHASE(7);
+        SAREK_BEGIN_PHASE(6);
         bool is_left = (lane_id & distance) == 0;
         total_2 = (is_left ? total_2 : other) + (is_left ? other : total_2);
-        SAREK_END_PHASE(7);
+        SAREK_END_PHASE(6);
     }
     if (lane_id == warp_size - 1) {
         totals_2[warp_id] = total_2;
@@ -219,27 +216,24 @@ __kernel void layer_norm(
             int distance = 1u << step;
             int source = lane_below(lane_id, distance);
             float earlier = sarek_shuffle_float32(prefix, source, sarek_exchange);
-            SAREK_BEGIN_PHASE(8);
+            SAREK_BEGIN_PHASE(7);
             if (lane_id >= distance) {
                 prefix = earlier + prefix;
             }
-            SAREK_END_PHASE(8);
+            SAREK_END_PHASE(7);
         }
         int i = quotient - 1;
-        float result_3 = sarek_shuffle_float32(prefix, i & (warp_size - 1), sarek_exchange);
-        SAREK_BEGIN_PHASE(9);
-        result_2 = result_3;
-        SAREK_END_PHASE(9);
+        result_2 = sarek_shuffle_float32(prefix, i & (warp_size - 1), sarek_exchange);
     } else {
-        SAREK_BEGIN_PHASE(10);
+        SAREK_BEGIN_PHASE(8);
         result_2 = totals_2[0];
         for (int warp = 1; warp < quotient; warp++) {
             result_2 += totals_2[warp];
         }
-        SAREK_END_PHASE(10);
+        SAREK_END_PHASE(8);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    SAREK_BEGIN_PHASE(11);
+    SAREK_BEGIN_PHASE(9);
     float scale = rsqrt(result_2 / (float)cols + 1e-05f);
     float held_2[8] = {0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f};
     if ((cols & 3) == 0) {
@@ -287,11 +281,9 @@ __kernel void layer_norm(
             }
         }
     }
-    float value = held[0];
-    float g = held_2[0];
-    float b = held_3[0];
     float items[8] = {
-        (value - mean) * scale * g + b, (held[1] - mean) * scale * held_2[1] + held_3[1],
+        (held[0] - mean) * scale * held_2[0] + held_3[0],
+        (held[1] - mean) * scale * held_2[1] + held_3[1],
         (held[2] - mean) * scale * held_2[2] + held_3[2],
         (held[3] - mean) * scale * held_2[3] + held_3[3],
         (held[4] - mean) * scale * held_2[4] + held_3[4],
@@ -322,5 +314,5 @@ __kernel void layer_norm(
         out[first + col_3] = (x[first + col_3] - mean) * scale * gain[col_3] + bias[col_3];
         col_3 += 512;
     }
-    SAREK_END_PHASE(11);
+    SAREK_END_PHASE(9);
 }

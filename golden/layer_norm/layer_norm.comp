@@ -204,11 +204,8 @@ void main() {
             }
         }
     }
-    float value = held[0];
-    float g = held_2[0];
-    float b = held_3[0];
     precise float items[8] = {
-        fma((value - mean) * scale, g, b),
+        fma((held[0] - mean) * scale, held_2[0], held_3[0]),
         fma((held[1] - mean) * scale, held_2[1], held_3[1]),
         fma((held[2] - mean) * scale, held_2[2], held_3[2]),
         fma((held[3] - mean) * scale, held_2[3], held_3[3]),

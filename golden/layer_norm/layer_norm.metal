@@ -204,11 +204,9 @@ kernel void layer_norm(
             }
         }
     }
-    float value = held[0];
-    float g = held_2[0];
-    float b = held_3[0];
     float items[8] = {
-        (value - mean) * scale * g + b, (held[1] - mean) * scale * held_2[1] + held_3[1],
+        (held[0] - mean) * scale * held_2[0] + held_3[0],
+        (held[1] - mean) * scale * held_2[1] + held_3[1],
         (held[2] - mean) * scale * held_2[2] + held_3[2],
         (held[3] - mean) * scale * held_2[3] + held_3[3],
         (held[4] - mean) * scale * held_2[4] + held_3[4],

@@ -84,12 +84,14 @@ void main() {
         for (int slice = 0; slice < slices; slice++) {
             int half_ = slice & 1;
             int depth = min(slice + 1, slices - 1) * 8;
-            vec4 chunk_3 = a_as_vec4[(row * k + (depth + col)) >> 2];
+            int col_4 = depth + col;
+            vec4 chunk_3 = a_as_vec4[(row * k + col_4) >> 2];
             a_next[0] = chunk_3.x;
             a_next[1] = chunk_3.y;
             a_next[2] = chunk_3.z;
             a_next[3] = chunk_3.w;
-            vec4 chunk_4 = b_as_vec4[((depth + group) * n + col_2) >> 2];
+            int row_3 = depth + group;
+            vec4 chunk_4 = b_as_vec4[(row_3 * n + col_2) >> 2];
             b_next[0] = chunk_4.x;
             b_next[1] = chunk_4.y;
             b_next[2] = chunk_4.z;
@@ -172,9 +174,9 @@ void main() {
             [[unroll]]
             for (int i_2 = 0; i_2 < 2; i_2++) {
                 int row_3 = top + first_row + (i >> 2) * 16 + (i & 3);
+                int col_4 = left + first_col + 32 * i_2;
                 int at = i * 8 + 4 * i_2;
-                c_as_vec4[(row_3 * n + (left + first_col + 32 * i_2)) >> 2] = vec4(sums[at], sums[at + 1],
-                        sums[at + 2], sums[at + 3]);
+                c_as_vec4[(row_3 * n + col_4) >> 2] = vec4(sums[at], sums[at + 1], sums[at + 2], sums[at + 3]);
             }
         }
     } else {

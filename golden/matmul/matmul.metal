@@ -83,12 +83,14 @@ kernel void matmul(
         for (int slice = 0; slice < slices; slice++) {
             int half_ = slice & 1;
             int depth = min(slice + 1, slices - 1) * 8;
-            float4 chunk_3 = *(device const float4*)&a[row * args.k + (depth + col)];
+            int col_4 = depth + col;
+            float4 chunk_3 = *(device const float4*)&a[row * args.k + col_4];
             a_next[0] = chunk_3.x;
             a_next[1] = chunk_3.y;
             a_next[2] = chunk_3.z;
             a_next[3] = chunk_3.w;
-            float4 chunk_4 = *(device const float4*)&b[(depth + group) * args.n + col_2];
+            int row_3 = depth + group;
+            float4 chunk_4 = *(device const float4*)&b[row_3 * args.n + col_2];
             b_next[0] = chunk_4.x;
             b_next[1] = chunk_4.y;
             b_next[2] = chunk_4.z;
@@ -171,9 +173,10 @@ kernel void matmul(
             #pragma unroll
             for (int i_2 = 0; i_2 < 2; i_2++) {
                 int row_3 = top + first_row + (i >> 2) * 16 + (i & 3);
+                int col_4 = left + first_col + 32 * i_2;
                 int at = i * 8 + 4 * i_2;
-                *(device float4*)&c[row_3 * args.n + (left + first_col + 32 * i_2)] = float4(sums[at],
-                        sums[at + 1], sums[at + 2], sums[at + 3]);
+                *(device float4*)&c[row_3 * args.n + col_4] = float4(sums[at], sums[at + 1], sums[at + 2],
+                        sums[at + 3]);
             }
         }
     } else {

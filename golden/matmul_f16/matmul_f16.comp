@@ -57,13 +57,17 @@ void main() {
         for (int i = 0; i < 2; i++) {
             int row = (int(gl_LocalInvocationID.x) >> 2) + i * 32;
             int col = 8 * (int(gl_LocalInvocationID.x) & 3);
-            a_slices[(row * 40 + col) >> 3] = a_as_uvec4[((top + row) * k + col) >> 3];
+            int row_2 = top + row;
+            int at = row * 40 + col;
+            a_slices[at >> 3] = a_as_uvec4[(row_2 * k + col) >> 3];
         }
         [[unroll]]
         for (int i = 0; i < 4; i++) {
             int row = (int(gl_LocalInvocationID.x) >> 4) + i * 8;
             int col = 8 * (int(gl_LocalInvocationID.x) & 15);
-            b_slices[(row * 136 + col) >> 3] = b_as_uvec4[(row * n + (left + col)) >> 3];
+            int col_2 = left + col;
+            int at = row * 136 + col;
+            b_slices[at >> 3] = b_as_uvec4[(row * n + col_2) >> 3];
         }
         controlBarrier(gl_ScopeWorkgroup, gl_ScopeWorkgroup, gl_StorageSemanticsShared | gl_StorageSemanticsBuffer,
                 gl_SemanticsAcquireRelease);
@@ -129,13 +133,19 @@ void main() {
             for (int i = 0; i < 2; i++) {
                 int row = (int(gl_LocalInvocationID.x) >> 2) + i * 32;
                 int col = 8 * (int(gl_LocalInvocationID.x) & 3);
-                a_slices[(stage * 2560 + row * 40 + col) >> 3] = a_as_uvec4[((top + row) * k + (depth + col)) >> 3];
+                int row_2 = top + row;
+                int col_2 = depth + col;
+                int at = stage * 2560 + row * 40 + col;
+                a_slices[at >> 3] = a_as_uvec4[(row_2 * k + col_2) >> 3];
             }
             [[unroll]]
             for (int i = 0; i < 4; i++) {
                 int row = (int(gl_LocalInvocationID.x) >> 4) + i * 8;
                 int col = 8 * (int(gl_LocalInvocationID.x) & 15);
-                b_slices[(stage * 4352 + row * 136 + col) >> 3] = b_as_uvec4[((depth + row) * n + (left + col)) >> 3];
+                int row_2 = depth + row;
+                int col_2 = left + col;
+                int at = stage * 4352 + row * 136 + col;
+                b_slices[at >> 3] = b_as_uvec4[(row_2 * n + col_2) >> 3];
             }
             [[unroll]]
             for (int i = 0; i < 2; i++) {

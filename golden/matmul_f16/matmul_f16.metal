@@ -114,13 +114,17 @@ kernel void matmul_f16(
         for (int i = 0; i < 2; i++) {
             int row = ((int)thread_idx.x >> 2) + i * 32;
             int col = 8 * ((int)thread_idx.x & 3);
-            *(threadgroup uint4*)&a_slices[row * 40 + col] = *(device const uint4*)&a[(top + row) * args.k + col];
+            int row_2 = top + row;
+            int at = row * 40 + col;
+            *(threadgroup uint4*)&a_slices[at] = *(device const uint4*)&a[row_2 * args.k + col];
         }
         #pragma unroll
         for (int i = 0; i < 4; i++) {
             int row = ((int)thread_idx.x >> 4) + i * 8;
             int col = 8 * ((int)thread_idx.x & 15);
-            *(threadgroup uint4*)&b_slices[row * 136 + col] = *(device const uint4*)&b[row * args.n + (left + col)];
+            int col_2 = left + col;
+            int at = row * 136 + col;
+            *(threadgroup uint4*)&b_slices[at] = *(device const uint4*)&b[row * args.n + col_2];
         }
         threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
         TileA tile;
@@ -185,15 +189,19 @@ kernel void matmul_f16(
             for (int i = 0; i < 2; i++) {
                 int row = ((int)thread_idx.x >> 2) + i * 32;
                 int col = 8 * ((int)thread_idx.x & 3);
-                *(threadgroup uint4*)&a_slices[stage * 2560 + row * 40
-                        + col] = *(device const uint4*)&a[(top + row) * args.k + (depth + col)];
+                int row_2 = top + row;
+                int col_2 = depth + col;
+                int at = stage * 2560 + row * 40 + col;
+                *(threadgroup uint4*)&a_slices[at] = *(device const uint4*)&a[row_2 * args.k + col_2];
             }
             #pragma unroll
             for (int i = 0; i < 4; i++) {
                 int row = ((int)thread_idx.x >> 4) + i * 8;
                 int col = 8 * ((int)thread_idx.x & 15);
-                *(threadgroup uint4*)&b_slices[stage * 4352 + row * 136
-                        + col] = *(device const uint4*)&b[(depth + row) * args.n + (left + col)];
+                int row_2 = depth + row;
+                int col_2 = left + col;
+                int at = stage * 4352 + row * 136 + col;
+                *(threadgroup uint4*)&b_slices[at] = *(device const uint4*)&b[row_2 * args.n + col_2];
             }
             #pragma unroll
             for (int i = 0; i < 2; i++) {

@@ -161,17 +161,14 @@ __kernel void matvec(
             SAREK_END_PHASE(3);
         }
         int i = quotient - 1;
-        float result = sarek_shuffle_float32(prefix, i & (warp_size - 1), sarek_exchange);
-        SAREK_BEGIN_PHASE(4);
-        total = result;
-        SAREK_END_PHASE(4);
+        total = sarek_shuffle_float32(prefix, i & (warp_size - 1), sarek_exchange);
     } else {
-        SAREK_BEGIN_PHASE(5);
+        SAREK_BEGIN_PHASE(4);
         total = totals[0];
         for (int warp = 1; warp < quotient; warp++) {
             total += totals[warp];
         }
-        SAREK_END_PHASE(5);
+        SAREK_END_PHASE(4);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     if (get_local_id(0) == 0) {

@@ -162,9 +162,9 @@ __kernel void scan_tiles(
     if (left >= 49152) {
         #pragma unroll
         for (int c = 0; c < 24; c++) {
+            int i = t * 49152 + 4 * ((warp_id * 24 + c) * warp_size + lane_id);
             int k = 4 * c;
-            float4 chunk = *(__global const float4*)&x[sarek_index(t * 49152
-                    + 4 * ((warp_id * 24 + c) * warp_size + lane_id))];
+            float4 chunk = *(__global const float4*)&x[sarek_index(i)];
             held[k] = chunk.x;
             held[k + 1] = chunk.y;
             held[k + 2] = chunk.z;
@@ -256,12 +256,10 @@ __kernel void scan_tiles(
         float other = sarek_shuffle_float32(prefix_2, i & (warp_size - 1), sarek_exchange);
         int i_2 = quotient - 1;
         float other_2 = sarek_shuffle_float32(prefix_2, i_2 & (warp_size - 1), sarek_exchange);
-        SAREK_BEGIN_PHASE(7);
         result = other;
         in_tile = other_2;
-        SAREK_END_PHASE(7);
     } else {
-        SAREK_BEGIN_PHASE(8);
+        SAREK_BEGIN_PHASE(7);
         in_tile = totals[0];
         result = in_tile;
         for (int warp = 1; warp < quotient; warp++) {
@@ -270,10 +268,10 @@ __kernel void scan_tiles(
             }
             in_tile += totals[warp];
         }
-        SAREK_END_PHASE(8);
+        SAREK_END_PHASE(7);
     }
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
-    SAREK_BEGIN_PHASE(9);
+    SAREK_BEGIN_PHASE(8);
     float prefix_2;
     if (warp_id == 0) {
         if (lane_id == 0) {
@@ -293,9 +291,9 @@ __kernel void scan_tiles(
     }
     int t_2 = t;
     Reach so_far = (Reach){0.0f, 0};
-    SAREK_END_PHASE(9);
+    SAREK_END_PHASE(8);
     while (so_far.complete == 0) {
-        SAREK_BEGIN_PHASE(10);
+        SAREK_BEGIN_PHASE(9);
         int earlier = t_2 - 1 - (int)get_local_id(0);
         Reach mine;
         if (get_local_id(0) >= 32) {
@@ -315,8 +313,8 @@ __kernel void scan_tiles(
                 }
             }
         }
+        SAREK_END_PHASE(9);
         // Block.reduce
-        SAREK_END_PHASE(10);
         #pragma unroll
         for (int step = 0; step < count; step++) {
             int distance = 1u << step;
@@ -324,11 +322,11 @@ __kernel void scan_tiles(
             float other = sarek_shuffle_float32(mine.sum, lane_across_result, sarek_exchange);
             int source_2 = mine.complete != 0 ? 1 : 0;
             int other_2 = sarek_shuffle_int32(source_2, lane_across_result, sarek_exchange);
-            SAREK_BEGIN_PHASE(11);
+            SAREK_BEGIN_PHASE(10);
             Reach other_3 = (Reach){other, other_2 != 0};
             bool is_left = (lane_id & distance) == 0;
             mine = extend(is_left ? mine : other_3, is_left ? other_3 : mine);
-            SAREK_END_PHASE(11);
+            SAREK_END_PHASE(10);
         }
         if (lane_id == warp_size - 1) {
             totals_2[warp_id] = mine;
@@ -344,35 +342,35 @@ __kernel void scan_tiles(
                 float other = sarek_shuffle_float32(prefix_3.sum, lane_below_result, sarek_exchange);
                 int source_2 = prefix_3.complete != 0 ? 1 : 0;
                 int other_2 = sarek_shuffle_int32(source_2, lane_below_result, sarek_exchange);
-                SAREK_BEGIN_PHASE(12);
+                SAREK_BEGIN_PHASE(11);
                 Reach earlier_2 = (Reach){other, other_2 != 0};
                 if (lane_id >= distance) {
                     prefix_3 = extend(earlier_2, prefix_3);
                 }
-                SAREK_END_PHASE(12);
+                SAREK_END_PHASE(11);
             }
             int i = quotient - 1;
             float other = sarek_shuffle_float32(prefix_3.sum, i & (warp_size - 1), sarek_exchange);
             int source_2 = prefix_3.complete != 0 ? 1 : 0;
             int other_2 = sarek_shuffle_int32(source_2, i & (warp_size - 1), sarek_exchange);
-            SAREK_BEGIN_PHASE(13);
+            SAREK_BEGIN_PHASE(12);
             result_2 = (Reach){other, other_2 != 0};
-            SAREK_END_PHASE(13);
+            SAREK_END_PHASE(12);
         } else {
-            SAREK_BEGIN_PHASE(14);
+            SAREK_BEGIN_PHASE(13);
             result_2 = totals_2[0];
             for (int warp = 1; warp < quotient; warp++) {
                 result_2 = extend(result_2, totals_2[warp]);
             }
-            SAREK_END_PHASE(14);
+            SAREK_END_PHASE(13);
         }
         barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
-        SAREK_BEGIN_PHASE(15);
+        SAREK_BEGIN_PHASE(14);
         t_2 -= 32;
         so_far = extend(so_far, result_2);
-        SAREK_END_PHASE(15);
+        SAREK_END_PHASE(14);
     }
-    SAREK_BEGIN_PHASE(16);
+    SAREK_BEGIN_PHASE(15);
     float before_tile = so_far.sum;
     if (get_local_id(0) == 0) {
         int slot = 2 * t + 1;
@@ -386,10 +384,9 @@ __kernel void scan_tiles(
     if (left >= 49152) {
         #pragma unroll
         for (int c = 0; c < 24; c++) {
+            int i = t * 49152 + 4 * ((warp_id * 24 + c) * warp_size + lane_id);
             int k = 4 * c;
-            *(__global float4*)&out[sarek_index(t * 49152
-                    + 4 * ((warp_id * 24 + c) * warp_size + lane_id))] = (float4)(held[k], held[k + 1], held[k + 2],
-                    held[k + 3]);
+            *(__global float4*)&out[sarek_index(i)] = (float4)(held[k], held[k + 1], held[k + 2], held[k + 3]);
         }
     } else {
         #pragma unroll
@@ -400,5 +397,5 @@ __kernel void scan_tiles(
             }
         }
     }
-    SAREK_END_PHASE(16);
+    SAREK_END_PHASE(15);
 }

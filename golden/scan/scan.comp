@@ -72,8 +72,9 @@ void main() {
     if (left >= 49152) {
         [[unroll]]
         for (int c = 0; c < 24; c++) {
+            int i = t * 49152 + 4 * ((warp_id * 24 + c) * warp_size + lane_id);
             int k = 4 * c;
-            vec4 chunk = x_as_vec4[(t * 49152 + 4 * ((warp_id * 24 + c) * warp_size + lane_id)) >> 2];
+            vec4 chunk = x_as_vec4[i >> 2];
             held[k] = chunk.x;
             held[k + 1] = chunk.y;
             held[k + 2] = chunk.z;
@@ -264,9 +265,9 @@ void main() {
     if (left >= 49152) {
         [[unroll]]
         for (int c = 0; c < 24; c++) {
+            int i = t * 49152 + 4 * ((warp_id * 24 + c) * warp_size + lane_id);
             int k = 4 * c;
-            out_as_vec4[(t * 49152 + 4 * ((warp_id * 24 + c) * warp_size + lane_id)) >> 2] = vec4(held[k],
-                    held[k + 1], held[k + 2], held[k + 3]);
+            out_as_vec4[i >> 2] = vec4(held[k], held[k + 1], held[k + 2], held[k + 3]);
         }
     } else {
         [[unroll]]

@@ -54,8 +54,9 @@ extern "C" __global__ void __launch_bounds__(512) scan_tiles(
     if (left >= 49152) {
         #pragma unroll
         for (int c = 0; c < 24; c++) {
+            int i = t * 49152 + 4 * ((warp_id * 24 + c) * 32 + lane_id);
             int k = 4 * c;
-            float4 chunk = *(const float4*)&x[t * 49152 + 4 * ((warp_id * 24 + c) * 32 + lane_id)];
+            float4 chunk = *(const float4*)&x[i];
             held[k] = chunk.x;
             held[k + 1] = chunk.y;
             held[k + 2] = chunk.z;
@@ -210,9 +211,9 @@ extern "C" __global__ void __launch_bounds__(512) scan_tiles(
     if (left >= 49152) {
         #pragma unroll
         for (int c = 0; c < 24; c++) {
+            int i_2 = t * 49152 + 4 * ((warp_id * 24 + c) * 32 + lane_id);
             int k = 4 * c;
-            *(float4*)&out[t * 49152 + 4 * ((warp_id * 24 + c) * 32 + lane_id)] = make_float4(held[k],
-                    held[k + 1], held[k + 2], held[k + 3]);
+            *(float4*)&out[i_2] = make_float4(held[k], held[k + 1], held[k + 2], held[k + 3]);
         }
     } else {
         #pragma unroll

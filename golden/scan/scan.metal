@@ -72,8 +72,9 @@ kernel void scan_tiles(
     if (left >= 49152) {
         #pragma unroll
         for (int c = 0; c < 24; c++) {
+            int i = t * 49152 + 4 * ((warp_id * 24 + c) * warp_size + lane_id);
             int k = 4 * c;
-            float4 chunk = *(device const float4*)&x[t * 49152 + 4 * ((warp_id * 24 + c) * warp_size + lane_id)];
+            float4 chunk = *(device const float4*)&x[i];
             held[k] = chunk.x;
             held[k + 1] = chunk.y;
             held[k + 2] = chunk.z;
@@ -259,9 +260,9 @@ kernel void scan_tiles(
     if (left >= 49152) {
         #pragma unroll
         for (int c = 0; c < 24; c++) {
+            int i = t * 49152 + 4 * ((warp_id * 24 + c) * warp_size + lane_id);
             int k = 4 * c;
-            *(device float4*)&out[t * 49152 + 4 * ((warp_id * 24 + c) * warp_size + lane_id)] = float4(held[k],
-                    held[k + 1], held[k + 2], held[k + 3]);
+            *(device float4*)&out[i] = float4(held[k], held[k + 1], held[k + 2], held[k + 3]);
         }
     } else {
         #pragma unroll

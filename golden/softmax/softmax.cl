@@ -167,25 +167,21 @@ __kernel void softmax(
             SAREK_END_PHASE(3);
         }
         int i = quotient - 1;
-        float result = sarek_shuffle_float32(prefix, i & (warp_size - 1), sarek_exchange);
-        SAREK_BEGIN_PHASE(4);
-        peak = result;
-        SAREK_END_PHASE(4);
+        peak = sarek_shuffle_float32(prefix, i & (warp_size - 1), sarek_exchange);
     } else {
-        SAREK_BEGIN_PHASE(5);
+        SAREK_BEGIN_PHASE(4);
         peak = totals[0];
         for (int warp = 1; warp < quotient; warp++) {
             peak = fmax(peak, totals[warp]);
         }
-        SAREK_END_PHASE(5);
+        SAREK_END_PHASE(4);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    SAREK_BEGIN_PHASE(6);
-    float x_2 = held[0];
+    SAREK_BEGIN_PHASE(5);
     float weights[8] = {
-        exp(x_2 - peak), exp(held[1] - peak), exp(held[2] - peak), exp(held[3] - peak),
-        exp(held[4] - peak), exp(held[5] - peak), exp(held[6] - peak),
-        exp(held[7] - peak)
+        exp(held[0] - peak), exp(held[1] - peak), exp(held[2] - peak),
+        exp(held[3] - peak), exp(held[4] - peak), exp(held[5] - peak),
+        exp(held[6] - peak), exp(held[7] - peak)
     };
     float total_2 = 0.0f;
     total_2 += weights[0];
@@ -201,17 +197,17 @@ __kernel void softmax(
         total_2 += exp(x[first + col_2] - peak);
         col_2 += 512;
     }
+    SAREK_END_PHASE(5);
     // Block.reduce
-    SAREK_END_PHASE(6);
     #pragma unroll
     for (int step = 0; step < count; step++) {
         int distance = 1u << step;
         int source = lane_across(lane_id, distance, warp_size);
         float other = sarek_shuffle_float32(total_2, source, sarek_exchange);
-        SAREK_BEGIN_PHASE(7);
+        SAREK_BEGIN_PHASE(6);
         bool is_left = (lane_id & distance) == 0;
         total_2 = (is_left ? total_2 : other) + (is_left ? other : total_2);
-        SAREK_END_PHASE(7);
+        SAREK_END_PHASE(6);
     }
     if (lane_id == warp_size - 1) {
         totals_2[warp_id] = total_2;
@@ -225,31 +221,27 @@ __kernel void softmax(
             int distance = 1u << step;
             int source = lane_below(lane_id, distance);
             float earlier = sarek_shuffle_float32(prefix, source, sarek_exchange);
-            SAREK_BEGIN_PHASE(8);
+            SAREK_BEGIN_PHASE(7);
             if (lane_id >= distance) {
                 prefix = earlier + prefix;
             }
-            SAREK_END_PHASE(8);
+            SAREK_END_PHASE(7);
         }
         int i = quotient - 1;
-        float result = sarek_shuffle_float32(prefix, i & (warp_size - 1), sarek_exchange);
-        SAREK_BEGIN_PHASE(9);
-        total_3 = result;
-        SAREK_END_PHASE(9);
+        total_3 = sarek_shuffle_float32(prefix, i & (warp_size - 1), sarek_exchange);
     } else {
-        SAREK_BEGIN_PHASE(10);
+        SAREK_BEGIN_PHASE(8);
         total_3 = totals_2[0];
         for (int warp = 1; warp < quotient; warp++) {
             total_3 += totals_2[warp];
         }
-        SAREK_END_PHASE(10);
+        SAREK_END_PHASE(8);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    SAREK_BEGIN_PHASE(11);
+    SAREK_BEGIN_PHASE(9);
     float share = 1.0f / total_3;
-    float x_3 = weights[0];
     float items[8] = {
-        share * x_3, share * weights[1], share * weights[2], share * weights[3],
+        share * weights[0], share * weights[1], share * weights[2], share * weights[3],
         share * weights[4], share * weights[5], share * weights[6], share * weights[7]
     };
     if ((cols & 3) == 0) {
@@ -275,5 +267,5 @@ __kernel void softmax(
         out[first + col_3] = share * exp(x[first + col_3] - peak);
         col_3 += 512;
     }
-    SAREK_END_PHASE(11);
+    SAREK_END_PHASE(9);
 }

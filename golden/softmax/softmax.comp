@@ -125,9 +125,8 @@ void main() {
         }
     }
     barrier();
-    float x_2 = held[0];
     precise float weights[8] = {
-        exp_float32(x_2 - peak), exp_float32(held[1] - peak),
+        exp_float32(held[0] - peak), exp_float32(held[1] - peak),
         exp_float32(held[2] - peak), exp_float32(held[3] - peak),
         exp_float32(held[4] - peak), exp_float32(held[5] - peak),
         exp_float32(held[6] - peak), exp_float32(held[7] - peak)
@@ -179,9 +178,8 @@ void main() {
     }
     barrier();
     precise float share = 1.0 / total_3;
-    float x_3 = weights[0];
     precise float items[8] = {
-        share * x_3, share * weights[1], share * weights[2], share * weights[3],
+        share * weights[0], share * weights[1], share * weights[2], share * weights[3],
         share * weights[4], share * weights[5], share * weights[6], share * weights[7]
     };
     if ((cols & 3) == 0) {

@@ -76,9 +76,8 @@ extern "C" __global__ void __launch_bounds__(512, 4) softmax(
     }
     float peak = __shfl_sync(0xFFFFFFFFu, prefix, 15);
     __syncthreads();
-    float x_2 = held[0];
     float weights[8] = {
-        expf(x_2 - peak), expf(held[1] - peak), expf(held[2] - peak),
+        expf(held[0] - peak), expf(held[1] - peak), expf(held[2] - peak),
         expf(held[3] - peak), expf(held[4] - peak), expf(held[5] - peak),
         expf(held[6] - peak), expf(held[7] - peak)
     };
@@ -120,9 +119,8 @@ extern "C" __global__ void __launch_bounds__(512, 4) softmax(
     float total_3 = __shfl_sync(0xFFFFFFFFu, prefix_2, 15);
     __syncthreads();
     float share = 1.0f / total_3;
-    float x_3 = weights[0];
     float items[8] = {
-        share * x_3, share * weights[1], share * weights[2], share * weights[3],
+        share * weights[0], share * weights[1], share * weights[2], share * weights[3],
         share * weights[4], share * weights[5], share * weights[6], share * weights[7]
     };
     if ((cols & 3) == 0) {

@@ -109,9 +109,8 @@ kernel void softmax(
         }
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    float x_2 = held[0];
     float weights[8] = {
-        precise::exp(x_2 - peak), precise::exp(held[1] - peak),
+        precise::exp(held[0] - peak), precise::exp(held[1] - peak),
         precise::exp(held[2] - peak), precise::exp(held[3] - peak),
         precise::exp(held[4] - peak), precise::exp(held[5] - peak),
         precise::exp(held[6] - peak), precise::exp(held[7] - peak)
@@ -163,9 +162,8 @@ kernel void softmax(
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
     float share = 1.0f / total_3;
-    float x_3 = weights[0];
     float items[8] = {
-        share * x_3, share * weights[1], share * weights[2], share * weights[3],
+        share * weights[0], share * weights[1], share * weights[2], share * weights[3],
         share * weights[4], share * weights[5], share * weights[6], share * weights[7]
     };
     if ((args.cols & 3) == 0) {

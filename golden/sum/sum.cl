@@ -177,20 +177,17 @@ __kernel void add_up(
             SAREK_END_PHASE(3);
         }
         int i = quotient - 1;
-        float result = sarek_shuffle_float32(prefix, i & (warp_size - 1), sarek_exchange);
-        SAREK_BEGIN_PHASE(4);
-        ours = result;
-        SAREK_END_PHASE(4);
+        ours = sarek_shuffle_float32(prefix, i & (warp_size - 1), sarek_exchange);
     } else {
-        SAREK_BEGIN_PHASE(5);
+        SAREK_BEGIN_PHASE(4);
         ours = totals[0];
         for (int warp = 1; warp < quotient; warp++) {
             ours += totals[warp];
         }
-        SAREK_END_PHASE(5);
+        SAREK_END_PHASE(4);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    SAREK_BEGIN_PHASE(6);
+    SAREK_BEGIN_PHASE(5);
     if (get_local_id(0) == 0) {
 #ifdef __NV_CL_C_VERSION
         sarek_atomic_add_float32_vector(&total[0], ours);
@@ -204,5 +201,5 @@ __kernel void add_up(
         }
 #endif
     }
-    SAREK_END_PHASE(6);
+    SAREK_END_PHASE(5);
 }

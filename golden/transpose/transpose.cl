@@ -44,7 +44,9 @@ __kernel void sarek_transpose(
         #pragma unroll
         for (int c = 0; c < 4; c++) {
             int cell = 4 * (c * 256 + (int)get_local_id(0));
-            float4 chunk = *(__global const float4*)&src[sarek_index((top + (cell >> 6)) * cols + left + (cell & 63))];
+            int row = cell >> 6;
+            int col = cell & 63;
+            float4 chunk = *(__global const float4*)&src[sarek_index((top + row) * cols + left + col)];
             held[4 * c] = chunk.x;
             held[4 * c + 1] = chunk.y;
             held[4 * c + 2] = chunk.z;
@@ -93,8 +95,10 @@ __kernel void sarek_transpose(
         #pragma unroll
         for (int c = 0; c < 4; c++) {
             int cell = 4 * (c * 256 + (int)get_local_id(0));
-            *(__global float4*)&dst[sarek_index((left + (cell >> 6)) * rows + top
-                    + (cell & 63))] = (float4)(held[4 * c], held[4 * c + 1], held[4 * c + 2], held[4 * c + 3]);
+            int row = cell >> 6;
+            int col = cell & 63;
+            *(__global float4*)&dst[sarek_index((left + row) * rows + top + col)] = (float4)(held[4 * c],
+                    held[4 * c + 1], held[4 * c + 2], held[4 * c + 3]);
         }
     } else {
         #pragma unroll

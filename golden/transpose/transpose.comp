@@ -31,7 +31,9 @@ void main() {
         [[unroll]]
         for (int c = 0; c < 4; c++) {
             int cell = 4 * (c * 256 + int(gl_LocalInvocationID.x));
-            vec4 chunk = src_as_vec4[((top + (cell >> 6)) * cols + left + (cell & 63)) >> 2];
+            int row = cell >> 6;
+            int col = cell & 63;
+            vec4 chunk = src_as_vec4[((top + row) * cols + left + col) >> 2];
             held[4 * c] = chunk.x;
             held[4 * c + 1] = chunk.y;
             held[4 * c + 2] = chunk.z;
@@ -78,8 +80,10 @@ void main() {
         [[unroll]]
         for (int c = 0; c < 4; c++) {
             int cell = 4 * (c * 256 + int(gl_LocalInvocationID.x));
-            dst_as_vec4[((left + (cell >> 6)) * rows + top + (cell & 63)) >> 2] = vec4(held[4 * c],
-                    held[4 * c + 1], held[4 * c + 2], held[4 * c + 3]);
+            int row = cell >> 6;
+            int col = cell & 63;
+            dst_as_vec4[((left + row) * rows + top + col) >> 2] = vec4(held[4 * c], held[4 * c + 1],
+                    held[4 * c + 2], held[4 * c + 3]);
         }
     } else {
         [[unroll]]

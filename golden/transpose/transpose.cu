@@ -19,7 +19,9 @@ extern "C" __global__ void __launch_bounds__(256) sarek_transpose(
         #pragma unroll
         for (int c = 0; c < 4; c++) {
             int cell = 4 * (c * 256 + (int)threadIdx.x);
-            float4 chunk = *(const float4*)&src[(top + (cell >> 6)) * cols + left + (cell & 63)];
+            int row = cell >> 6;
+            int col = cell & 63;
+            float4 chunk = *(const float4*)&src[(top + row) * cols + left + col];
             held[4 * c] = chunk.x;
             held[4 * c + 1] = chunk.y;
             held[4 * c + 2] = chunk.z;
@@ -66,8 +68,10 @@ extern "C" __global__ void __launch_bounds__(256) sarek_transpose(
         #pragma unroll
         for (int c = 0; c < 4; c++) {
             int cell = 4 * (c * 256 + (int)threadIdx.x);
-            *(float4*)&dst[(left + (cell >> 6)) * rows + top + (cell & 63)] = make_float4(held[4 * c],
-                    held[4 * c + 1], held[4 * c + 2], held[4 * c + 3]);
+            int row = cell >> 6;
+            int col = cell & 63;
+            *(float4*)&dst[(left + row) * rows + top + col] = make_float4(held[4 * c], held[4 * c + 1],
+                    held[4 * c + 2], held[4 * c + 3]);
         }
     } else {
         #pragma unroll

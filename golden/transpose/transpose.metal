@@ -32,7 +32,9 @@ kernel void sarek_transpose(
         #pragma unroll
         for (int c = 0; c < 4; c++) {
             int cell = 4 * (c * 256 + (int)thread_idx.x);
-            float4 chunk = *(device const float4*)&src[(top + (cell >> 6)) * args.cols + left + (cell & 63)];
+            int row = cell >> 6;
+            int col = cell & 63;
+            float4 chunk = *(device const float4*)&src[(top + row) * args.cols + left + col];
             held[4 * c] = chunk.x;
             held[4 * c + 1] = chunk.y;
             held[4 * c + 2] = chunk.z;
@@ -79,8 +81,10 @@ kernel void sarek_transpose(
         #pragma unroll
         for (int c = 0; c < 4; c++) {
             int cell = 4 * (c * 256 + (int)thread_idx.x);
-            *(device float4*)&dst[(left + (cell >> 6)) * args.rows + top + (cell & 63)] = float4(held[4 * c],
-                    held[4 * c + 1], held[4 * c + 2], held[4 * c + 3]);
+            int row = cell >> 6;
+            int col = cell & 63;
+            *(device float4*)&dst[(left + row) * args.rows + top + col] = float4(held[4 * c], held[4 * c + 1],
+                    held[4 * c + 2], held[4 * c + 3]);
         }
     } else {
         #pragma unroll

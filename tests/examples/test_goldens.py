@@ -1,5 +1,6 @@
 """golden/ holds what each example compiles to. `make golden` refreshes it; read the diff before you commit it."""
 
+import re
 from functools import cache
 
 import pytest
@@ -80,3 +81,19 @@ def test_the_real_compiler_accepts_it_without_warnings(example, target):
 def test_a_vector_add_is_at_most_forty_lines(target):
     (file,) = outputs_of("vector_add")[target]
     assert file.text.count("\n") <= 40
+
+
+NOISE = {
+    "a loop of one trip": r"= 0; \w+ < 1;",
+    "an empty block": r"\{\n *\}",
+    "a mask or a product with zero": r"[&*] 0u?\b(?!\.)",
+    "a needless shuffle guard": r"< 32u \?",
+    "a condition that is a constant": r"if \((true|false)\)",
+    "a cast there and back": r"uint\(int\([\w.]+\)\)|\(unsigned\)\(int\)|\(uint\)\(int\)",
+    "a copy of a copy": r" (\w+) = \w+;\n[^\n]* = \1;",
+}
+
+
+@pytest.mark.parametrize("kind", NOISE)
+def test_no_golden_has_noise(kind):
+    assert [path.name for path in GOLDEN.glob("*/*") if re.search(NOISE[kind], path.read_text())] == []

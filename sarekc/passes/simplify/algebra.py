@@ -4,9 +4,10 @@
     x * 0          =>  0           x / 8       =>  x asr 3, if x is not negative
     max n 0        =>  n, if n is not negative
 
-Float arithmetic is only folded on constants, since the usual identities fail for NaN, infinity or -0.
+Floats get few rules, since the usual identities fail for NaN, infinity or -0.
 """
 
+import math
 from dataclasses import replace
 from typing import Protocol
 
@@ -90,7 +91,7 @@ def _binary(expr: ir.Binary, known: Knowledge) -> ir.Expr:
             return folded
         if op in SHORT_CIRCUITS:
             return right
-        return _with_constant(expr, known) if build.scalar_type(left).is_integer else expr
+        return _with_constant(expr, known) if build.scalar_type(left).is_integer else _without_zero_divisor(expr)
     if build.scalar_type(left).is_float or not known.are_equal(left, right):
         return expr
     if op in _REFLEXIVE or op in _IRREFLEXIVE:
@@ -98,6 +99,13 @@ def _binary(expr: ir.Binary, known: Knowledge) -> ir.Expr:
     if op is BinaryOp.SUBTRACT or op is BinaryOp.BIT_XOR:
         return build.zero(expr.type, span)
     return left if op is BinaryOp.BIT_AND or op is BinaryOp.BIT_OR else expr
+
+
+def _without_zero_divisor(expr: ir.Binary) -> ir.Expr:
+    """`x / 0.0` is exactly `x * infinity`. NVRTC warns of the first, and lavapipe 22.3 gives 0 for it."""
+    if expr.op is BinaryOp.DIVIDE and isinstance(zero := expr.right, ir.Const) and zero.value == 0:
+        return replace(expr, op=BinaryOp.MULTIPLY, right=replace(zero, value=math.copysign(math.inf, zero.value)))
+    return expr
 
 
 def _with_constant(expr: ir.Binary, known: Knowledge) -> ir.Expr:

@@ -247,9 +247,9 @@ class Propagation:
         return ir.Binary(old.op, left, right, old.type, old.span, plain)
 
     def _divisor(self, old: ir.Expr) -> ir.Expr:
-        """A compiler may refuse a division by a literal zero, even where it never runs."""
+        """A compiler may refuse an integer division by a literal zero, even where it never runs."""
         had_simplified, new = self.has_simplified, self._expression(old)
-        if isinstance(new, ir.Const) and new.value == 0:
+        if isinstance(new, ir.Const) and new.type.is_integer and new.value == 0:
             self.has_simplified = had_simplified
             return old
         return new

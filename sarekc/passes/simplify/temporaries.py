@@ -5,7 +5,7 @@ from typing import TypeGuard
 
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
-from sarekc.ir.types import Tile
+from sarekc.ir.types import ShortVector, Tile
 from sarekc.passes.rewriting import size_within
 
 _LARGEST_VALUE = 16
@@ -31,11 +31,16 @@ def _is_candidate(statement: ir.Stmt) -> TypeGuard[ir.Let]:
     return statement.value is not None and not isinstance(statement.value, ir.Const)
 
 
+def _is_wide(expr: ir.Expr) -> bool:
+    """A wide access makes a long line already, so its index keeps its name."""
+    return isinstance(expr.type, ShortVector)
+
+
 def _fold_block(block: ir.Block, foldable: set[ir.Var]) -> ir.Block:
     waiting = _Waiting()
     kept: list[ir.Stmt] = []
     for statement in block:
-        if waiting.values and isinstance(statement, _TAKERS):
+        if waiting.values and isinstance(statement, _TAKERS) and not any(map(_is_wide, walk.expressions(statement))):
             statement = walk.map_expressions(statement, waiting.substitute)
         kept.append(walk.map_blocks(statement, lambda inner: _fold_block(inner, foldable)))
         if isinstance(statement, ir.Let):
@@ -43,7 +48,7 @@ def _fold_block(block: ir.Block, foldable: set[ir.Var]) -> ir.Block:
                 waiting.add(statement.var, statement.value)
         elif isinstance(statement, ir.Assign):
             waiting.drop_readers_of(statement.var)
-        else:
+        elif not isinstance(statement, ir.Declare) or statement.values:
             waiting.values.clear()
     return tuple([item for item in kept if not (isinstance(item, ir.Let) and item.var in waiting.folded)])
 

@@ -8,7 +8,7 @@ from sarekc.ir.types import Type
 
 class CudaExpressions(Expressions):
     def operator_function(self, expr: ir.Binary) -> str | None:
-        """NVRTC warns of `x / 0.0f`. Folding it could give NVRTC a constant expression that it refuses."""
+        """NVRTC warns of a division by a literal zero, which generic code may have in a branch that never runs."""
         if expr.op in DIVISIONS and isinstance(expr.right, ir.Const) and expr.right.value == 0:
             self.file.needs.add("literal_zero")
         return super().operator_function(expr)

@@ -53,6 +53,10 @@ def _ends_a_phase(statement: ir.Stmt) -> bool:
     return any(map(is_collective, walk.statements((statement,)))) or walk.breaks_out((statement,))
 
 
+def _is_copy(statement: ir.Stmt) -> bool:
+    return isinstance(statement, ir.Assign) and isinstance(statement.value, ir.Read)
+
+
 class _Marker:
     def __init__(self, body: ir.Block) -> None:
         self._numbers = count(1)
@@ -67,10 +71,14 @@ class _Marker:
             run = tuple(statements)
             if is_boundary:
                 out += [walk.map_blocks(statement, self.block) for statement in run]
-            elif (is_inner and run[-1] is block[-1]) or self._decisions(run) >= _SEVERAL:
+            elif (is_inner and run[-1] is block[-1] and not all(map(_is_copy, run))) or self._decisions(
+                run
+            ) >= _SEVERAL:
                 number = (build.int32(next(self._numbers), run[0].span),)
-                out += [ir.Native(None, _BEGIN, number, None, run[0].span), *run]
-                out.append(ir.Native(None, _END, number, None, run[-1].span))
+                # A comment at the end is about what follows.
+                end = len(run) - isinstance(run[-1], ir.Comment)
+                out += [ir.Native(None, _BEGIN, number, None, run[0].span), *run[:end]]
+                out += [ir.Native(None, _END, number, None, run[end - 1].span), *run[end:]]
             else:
                 out += run
         return tuple(out)

@@ -1,0 +1,101 @@
+"""A target is one package and one template folder. These tests add two to a copy of the compiler, and touch no file."""
+
+import ctypes
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from sarekc.runtime.compilers.clang import find_clang
+from tests.cli.calling import ROOT, environment
+from tests.support.tools import require
+
+TOY = Path(__file__).with_name("toy_target")
+HEIR = '''"""A target that inherits all but its name and its first lines."""
+from sarekc.backends.targets.cuda import Cuda
+class Heir(Cuda):
+    name, title, extension = "heir", "Heir", "heir"
+TARGET = Heir
+'''
+HEIR_FILE = '{% extends "cuda/file.jinja" %}{% block prologue %}#include <heir.h>\n{{ super() }}{% endblock %}'
+SOURCE = """
+type shape = Dot | Square of float32
+let primes = [| 2; 3; 5; 7 |]
+let area = function Dot -> 0.0 | Square side -> side *. side
+let%sarek_intrinsic (twice : int32 -> int32) = { toy = "2 * %s"; default = (fun x -> x + x) } [@@pure]
+let%kernel at (x : float32 vector) (n : int32 vector) (at : int32) =
+  let i = global_idx_x in
+  x.(i) <- sqrt (area (if i land 1 = 0 then Dot else Square x.(i)));
+  n.(i) <- (n.(i) * 1000000007) + twice primes.(i land 3) + (at lsr i)
+"""
+
+
+@pytest.fixture(scope="module")
+def build(tmp_path_factory):
+    root = tmp_path_factory.mktemp("compiler")
+    for folder in ("sarekc", "templates", "grammar"):
+        shutil.copytree(ROOT / folder, root / folder)
+    shutil.copytree(TOY / "package", root / "sarekc/backends/targets/toy")
+    shutil.copytree(TOY / "templates", root / "templates/toy")
+    for path, text in (("sarekc/backends/targets/heir/__init__.py", HEIR), ("templates/heir/file.jinja", HEIR_FILE)):
+        (root / path).parent.mkdir()
+        (root / path).write_text(text)
+
+    def run(*arguments, status=0):
+        command = [sys.executable, "-m", "sarekc", "build", *map(str, arguments)]
+        result = subprocess.run(command, cwd=root, env=environment(), capture_output=True, text=True, check=False)
+        assert result.returncode == status, result.stderr
+        return result
+
+    return run
+
+
+def test_the_toy_is_under_150_lines():
+    files = [path for path in TOY.rglob("*") if path.is_file() and "__pycache__" not in path.parts]
+    assert sum(len(path.read_text().splitlines()) for path in files) < 150
+
+
+def test_the_toy_computes_the_right_values(build, tmp_path):
+    require("clang")
+    (tmp_path / "k.sarek").write_text(SOURCE)
+    build(tmp_path / "k.sarek", "--target", "toy", "--emit", "source,manifest", "--out-dir", tmp_path)
+    (kernel,) = json.loads((tmp_path / "k.json").read_text())["kernels"]
+    # `at` is a word of the toy alone, so only the toy's entry is escaped.
+    assert [kernel["targets"][target]["entry"] for target in ("cuda", "toy")] == ["at", "sarek_at"]
+    library = tmp_path / "k.so"
+    options = ["-x", "c++", "-std=c++17", "-Wall", "-Werror", "-shared", "-fPIC", "-lm"]
+    subprocess.run([find_clang(), *options, tmp_path / "k.toy", "-o", library], check=True)
+
+    x, n = np.linspace(1, 6, 6, dtype=np.float32), np.arange(6, dtype=np.int32)
+    vectors = [each for array in (x, n) for each in (ctypes.c_void_p(array.ctypes.data), len(array))]
+    for block in range(2):
+        for thread in range(4):
+            place = np.array([[thread, 0, 0], [block, 0, 0], [4, 1, 1], [2, 1, 1]], np.uint32)
+            ctypes.CDLL(library).sarek_at(ctypes.c_void_p(place.ctypes.data), *vectors, -1)
+    i = np.arange(6)
+    assert x.tolist() == [0, 2, 0, 4, 0, 6]
+    assert (
+        n.tolist() == (i * 1000000007 + 2 * np.array([2, 3, 5, 7, 2, 3]) + (0xFFFFFFFF >> i)).astype(np.int32).tolist()
+    )
+
+
+def test_the_toy_refuses_what_it_lacks(build):
+    assert (
+        "Toy runs one thread at a time" in build(ROOT / "examples/sum.sarek", "-t", "toy", "-o", "-", status=1).stderr
+    )
+
+
+def test_a_target_inherits_tables_passes_and_templates(build):
+    heir = build(ROOT / "examples/softmax.sarek", "-t", "heir", "-o", "-").stdout
+    cuda = (ROOT / "golden/softmax/softmax.cu").read_text()
+    assert heir.splitlines()[1:] == ["#include <heir.h>", *cuda.splitlines()[1:]]
+
+
+@pytest.mark.parametrize("name", ["vector_add", "transpose", "shapes", "scan", "fused_chain"])
+def test_the_other_targets_do_not_change(build, name):
+    targets = ("--target", "cuda,opencl,vulkan,metal")
+    build(ROOT / f"examples/{name}.sarek", *targets, "--out-dir", ROOT / "golden" / name, "--check")
