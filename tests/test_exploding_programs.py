@@ -255,7 +255,7 @@ def test_a_chain_of_halved_temporaries_has_the_right_lengths(fuse):
 
 
 def test_fusion_stops_at_its_allowance_and_says_so(monkeypatch):
-    monkeypatch.setattr("sarekc.passes.fusion.growth.MOST_COPIED_NODES", 1000)
+    monkeypatch.setattr("sarekc.passes.fusion.copy_budget.MOST_COPIED_NODES", 1000)
     text = programs.many_launches(40)
     (plan,) = analysed(text).fused.plans
     sizes = [len(launch.chains[0]) for launch in plan.launches]

@@ -121,7 +121,7 @@ class Dependence(FlowBuilder):
             result = Node((), statement, Uniformity.VARYING)
         if isinstance(statement, ir.Native) and statement.default is not None:
             self.either(statement, None, statement.default, ())
-            # What the default assigns, the spellings assign too.
+            # What the default assigns, the implementations assign too.
             for changed in filter(self.values.current.__contains__, walk.assigned(statement.default)):
                 self.values.set(changed, join(self.values.current[changed], result))
         for memory, access in touched:

@@ -1,1 +1,1 @@
-"""From IR to text: one printer, and a dialect for each target."""
+"""From IR to text: a package for each target, and the printer that they share."""

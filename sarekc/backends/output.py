@@ -34,7 +34,10 @@ class PlacedTable(NamedTuple):
 
 @unique
 class EntryPoint:
-    """`shared_bytes` is all that the kernel uses. On CUDA the host passes `dynamic_shared_bytes` of it at launch."""
+    """One kernel of a file, as its target's passes left it.
+
+    `shared_bytes` is all that the kernel uses, and the host passes `dynamic_shared_bytes` of that at launch.
+    """
 
     kernel: ir.Kernel
     name: str
@@ -46,7 +49,10 @@ class EntryPoint:
 
 @unique
 class OutputFile:
-    """`options` are for the target's compiler. `origins` has, for each line of `text`, the source that it came from."""
+    """A generated file.
+
+    `options` are for the target's compiler. `origins` has, for each line of `text`, the source that it came from.
+    """
 
     name: str
     target: str

@@ -171,7 +171,7 @@ def bitcast(operand: ir.Expr, type_: Scalar, span: Span) -> ir.Expr:
     if isinstance(operand, ir.Const):
         bits = arithmetic.to_bits(operand.value, operand.type)
         value = arithmetic.from_bits(bits, type_)
-        # A Python float, or a target's spelling of a constant, may lose a NaN's payload. The plain NaN has none.
+        # A Python float, or a target's literal, may lose a NaN's payload. The plain NaN has none.
         if value == value or bits == arithmetic.to_bits(math.nan, type_):
             return ir.Const(value, type_, span)
     return ir.Bitcast(operand, type_, span)

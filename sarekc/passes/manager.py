@@ -77,7 +77,7 @@ def report(program: ir.Program, after: str, owner: str = "", has_changed: bool =
         from sarekc.ir.text import program_text
 
         heading = f"== {owner}: {after}" if owner else f"== {after}"
-        print(f"{heading}\n{program_text(program)}" if has_changed else f"{heading} changed nothing", file=sys.stderr)
+        sys.stderr.write(f"{heading}\n{program_text(program)}" if has_changed else f"{heading} changed nothing\n")
     if has_changed and os.environ.get("SAREKC_VERIFY") == "1":
         from sarekc.ir.verify import verify
 

@@ -256,7 +256,7 @@ def native(span: Span, payload: Expression) -> ast.Native:
 def _target_implementations(value: Expression, owner: str) -> tuple[tuple[Name, Expression], ...]:
     if not isinstance(value, ast.Record) or value.base:
         hint = 'write `{ cuda = "..."; opencl = "..."; default = ... }`'
-        raise error("syntax", f"{owner} needs a record of spellings, one for each target", value.span, hint)
+        raise error("syntax", f"{owner} needs a record of implementations, one for each target", value.span, hint)
     return value.fields
 
 

@@ -38,7 +38,7 @@ def read_implementations(
         elif isinstance(value, ast.Literal) and value.kind == "string":
             implementations[key] = (str(value.value), value.span)
         else:
-            context.error("bad-intrinsic", f"the spelling for `{key}` must be a string", value.span)
+            context.error("bad-intrinsic", f"the implementation for `{key}` must be a string", value.span)
         seen.add(key)
     return implementations, other
 
@@ -56,11 +56,11 @@ def check_intrinsic(context: Context, written: ast.Intrinsic) -> None:
     arity = sum(resolve(parameter) is not UNIT for parameter in parameters)
     for text, span in implementations.values():
         if (holes := text.count("%s")) not in (0, arity):
-            message = f"this spelling has {counted(holes, 'hole')}, but `{written.name}` takes "
+            message = f"this implementation has {counted(holes, 'hole')}, but `{written.name}` takes "
             hint = "write one `%s` for each argument, or only a function's name"
             context.error("bad-intrinsic", message + counted(arity, "argument"), span, hint if arity else None)
         elif not text.strip():
-            context.error("bad-intrinsic", "this spelling is empty", span, "leave the key out to use `default`")
+            context.error("bad-intrinsic", "this implementation is empty", span, "leave the key out to use `default`")
     binding = typed.Binding(written.name, type_, written.span)
     binding.generics = generics_of([type_], context.level)
     texts = {target: text for target, (text, _) in implementations.items()}

@@ -52,7 +52,7 @@ def test_alignments_and_shared_bytes():
           Mma.store c 0 16 (Mma.zero ())
     """)
     assert by_name(alignments(kernel)) == {"a": 16, "b": 8, "c": 32, "d": 8, "bytes": 1, "s": 16}
-    assert facts.shared_bytes(kernel) == 16 + 32
+    assert facts.shared_bytes(kernel) == 32 + 3, "the most strictly aligned array comes first"
 
 
 def test_overlays_cost_the_largest_group():

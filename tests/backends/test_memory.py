@@ -275,9 +275,9 @@ def test_metal_atomics_keep_a_vector_coherent():
     """
     (file,) = accepted(kernel.format("fenced", "memory_fence_device ()") + kernel.format("plain", "()"), "metal")
     fenced, plain = (re.search(rf"(?s)void {name}\(.*?\n}}", file.text)[0] for name in ("fenced", "plain"))
-    assert fenced.count("device atomic_") == fenced.count("(coherent(device) device atomic_") == 2
+    assert fenced.count("device atomic_") == fenced.count("(coherent(device) device atomic_") == 3, "the max is two"
     assert "coherent" not in plain
-    assert file.text.count("(coherent(device) device atomic_") == 2 + 3, "and the three functions that they call"
+    assert file.text.count("(coherent(device) device atomic_") == 3 + 2, "and the two functions that they call"
 
 
 @pytest.mark.parametrize(
@@ -367,5 +367,5 @@ def test_accesses_of_different_types_to_one_cell_stay_in_order(executor):
 
 
 def test_no_pointer_is_cast_to_a_type_that_clang_would_take_for_other_memory():
-    assert "uint*)&v[" not in text_of(TWO_TYPES, "opencl").replace("aliasing_uint", "")
-    assert "*(device sarek_aliasing_uint*)&v[args.j] =" in text_of(TWO_TYPES, "metal")
+    assert "uint*)&v[" not in text_of(TWO_TYPES, "opencl").replace("aliasing_uint32", "")
+    assert "*(device sarek_aliasing_uint32*)&v[args.j] =" in text_of(TWO_TYPES, "metal")

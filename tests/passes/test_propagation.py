@@ -18,7 +18,10 @@ CASES = {
     "zeros": ("v.(0) <- (n land 0) + (m * 0) + (n - n) + (m lxor m)", "v[0] <- 0"),
     "a mask that changes nothing": ("v.(0) <- (n land 7) land 15", "v[0] <- (n land 7)"),
     "a mask with a gap": ("v.(0) <- (n land 7) land 13", "v[0] <- ((n land 7) land 13)"),
-    "an exact quotient": ("let k = (n land 7) * 4 in v.(k / 4) <- k mod 4", "v[(n land 7)] <- 0"),
+    "an exact quotient": (
+        "for i = 0 to 3 do let k = i * 4 in v.(k / 4) <- k mod 4 done",
+        "for i: int32 = 0 to 3\n  v[i] <- 0",
+    ),
     "a product that may wrap": ("v.(0) <- (n * 4) / 4", "v[0] <- ((n *! 4) /! 4)"),
     "a division that may be negative": ("v.(0) <- n / 8", "v[0] <- (n /! 8)"),
     "a division that is not": ("v.(0) <- (n land 255) / 8", "v[0] <- ((n land 255) asr 3)"),
@@ -66,7 +69,12 @@ CASES = {
     ),
     "a value from the round before": (
         "let x = mut n in let a = x lxor m in for i = 0 to 2 do v.(i) <- (x lxor m) lor a; x := x + 1 done",
-        "let x: int32 = n\nlet a: int32 = (x lxor m)\nfor i: int32 = 0 to 2\n  v[i] <- ((x lxor m) lor a)\n  x := (x +! 1)",
+        """
+        let x: int32 = n
+        let a: int32 = (x lxor m)
+        for i: int32 = 0 to 2
+          v[i] <- ((x lxor m) lor a)
+          x := (x +! 1)""",
     ),
 }
 

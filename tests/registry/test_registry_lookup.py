@@ -49,9 +49,9 @@ def test_additions_stay_in_their_own_registry():
     ("add", "message"),
     [
         (lambda r: r.add_intrinsic("Bad", "int32", cuda="1"), "not a path"),
-        (lambda r: r.add_intrinsic("f", "int32"), "needs a spelling"),
+        (lambda r: r.add_intrinsic("f", "int32"), "needs an implementation"),
         (lambda r: r.add_intrinsic("f", "int32", glsl="1"), "the targets are cuda, opencl, vulkan, metal"),
-        (lambda r: r.add_intrinsic("f", "int32 -> int32", cuda="%s * %s"), "cuda spelling has 2 hole"),
+        (lambda r: r.add_intrinsic("f", "int32 -> int32", cuda="%s * %s"), "cuda code has 2 hole"),
         (lambda r: [r.add_intrinsic("f", "int32", cuda="1") for _ in range(2)], "already been added"),
         (lambda r: r.add_type("t", size=3, cuda="x"), "1, 2, 4, 8 or 16 bytes"),
         (lambda r: r.add_type("float32", size=4, cuda="x"), "already a type"),

@@ -50,7 +50,7 @@ def require_pocl():
 def test_a_drivers_compiler_is_tried_in_the_worker_first(device, module, name, where):
     require(device)
     is_pocl = "Portable Computing Language" in open_device(device).description
-    sabotage(f"sarekc.runtime.{module}", name, opencl._pocl_worker_variables() if is_pocl else ())
+    sabotage(f"sarekc.runtime.devices.{module}", name, opencl._pocl_worker_variables() if is_pocl else ())
     check_survival(device, "", rf"compiler of .* crashed{where} \(Aborted\)")
 
 

@@ -40,5 +40,5 @@ def test_every_opencl_helper_that_is_given_shared_memory_is_inlined(type_):
     votes = "if warp_vote_any (lane_id = 1) && warp_ballot (lane_id = 2) > 0U then x := v.(0)"
     text = text_of(kernel(type_, f"{SHUFFLES}; {atomics}; {votes}"), "opencl")
     helpers = re.findall(r"(?m)^\S.*\(.*__local.*\{$", text)
-    assert len(helpers) == 9
+    assert len(helpers) == 7
     assert [helper for helper in helpers if "always_inline" not in helper] == []

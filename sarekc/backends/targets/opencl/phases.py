@@ -69,11 +69,10 @@ class _Marker:
         out: list[ir.Stmt] = []
         for is_boundary, statements in groupby(block, _ends_a_phase):
             run = tuple(statements)
+            may_branch_at_the_end = is_inner and run[-1] is block[-1] and not all(map(_is_copy, run))
             if is_boundary:
                 out += [walk.map_blocks(statement, self.block) for statement in run]
-            elif (is_inner and run[-1] is block[-1] and not all(map(_is_copy, run))) or self._decisions(
-                run
-            ) >= _SEVERAL:
+            elif may_branch_at_the_end or self._decisions(run) >= _SEVERAL:
                 number = (build.int32(next(self._numbers), run[0].span),)
                 # A comment at the end is about what follows.
                 end = len(run) - isinstance(run[-1], ir.Comment)

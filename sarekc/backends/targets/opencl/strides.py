@@ -3,7 +3,7 @@
     a[(3 * t) land 63]      =>      a[index((3 * t) land 63)]
 
 For `a[(3 * t) & 63]`, the loop vectoriser of its LLVM 15 loads whole runs of `a` as if the index never wrapped. It
-does so in the loop over a block's threads and in the kernel's own loops. LLVM finds such a mask behind many spellings:
+does so in the loop over a block's threads and in the kernel's own loops. LLVM finds such a mask behind many disguises:
 in a division, in a parameter that a condition fixes, in a value that was stored and loaded again. So this module does
 not look for wraps. It recognises the plain indices, and hides every other one from PoCL.
 
