@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from sarekc.diagnostics.span import Span
-from sarekc.interpreter import operations, primitives, values
+from sarekc.interpreter import operations, primitives, reinterpreting, values
 from sarekc.interpreter.accesses import Access
+from sarekc.interpreter.chunks import Chunks
 from sarekc.interpreter.columns import columns_of
 from sarekc.interpreter.dtypes import Array, dtype_of, payload_view
 from sarekc.interpreter.memory import Memories
@@ -60,10 +61,15 @@ class Evaluator(ABC):
         self.prepare(memory, threads)
         return self.memories.locate(memory, index, threads.ids, span)
 
+    def chunks(self, node: ir.Load | ir.Store, index: Array, threads: Threads) -> Chunks:
+        return Chunks(self.batch, self.memories, node, index, threads)
+
     def prepare(self, memory: ir.Memory, threads: Threads) -> None:
-        """Fills in a constant table on its first use."""
+        """Fills in a constant table, or opens a view of a vector, on its first use."""
         launch = self.state.launch
-        if memory.space is Space.TABLE and memory not in launch.tables:
+        if memory.view_of is not None and memory not in launch.vectors:
+            launch.open_view(memory)
+        elif memory.space is Space.TABLE and memory not in launch.tables:
             table = launch.tables[memory] = np.zeros(len(memory.contents), dtype_of(memory.element))
             steps = self.state.steps
             for index, item in enumerate(memory.contents):
@@ -100,6 +106,8 @@ class Evaluator(ABC):
             path = (whole.index, *path)
             whole = whole.record
         if isinstance(whole, ir.Load):
+            if whole.chunk is not None:
+                return self.chunks(whole, self.array(whole.index, threads), threads).load()
             access = self.locate(whole.memory, self.array(whole.index, threads), threads, whole.span)
             return self.memories.load(whole.memory, path, expr.type, access)
         value = self.evaluate(whole, threads)
@@ -200,6 +208,15 @@ class Evaluator(ABC):
     def _payload(self, expr: ir.Payload, threads: Threads) -> Value:
         return values.unpack(payload_view(*self._variants(expr, threads), expr.tag), expr.type)
 
+    def _reinterpret(self, expr: ir.Reinterpret, threads: Threads) -> Value:
+        return reinterpreting.reinterpret(self.evaluate(expr.operand, threads), expr.operand.type, expr.type)
+
+    def _make_vector(self, expr: ir.MakeVector, threads: Threads) -> Value:
+        return reinterpreting.laid_out(tuple([self.array(lane, threads) for lane in expr.lanes]), expr.type)
+
+    def _lane(self, expr: ir.Lane, threads: Threads) -> Value:
+        return reinterpreting.read_lane(self.array(expr.vector, threads), expr.type, self.array(expr.index, threads))
+
     def _zero(self, expr: ir.Zero, threads: Threads) -> Value:
         return values.zero(expr.type)
 
@@ -210,8 +227,12 @@ class Evaluator(ABC):
     def _intrinsic(self, expr: ir.Intrinsic, threads: Threads) -> Value:
         primitive = expr.primitive
         arguments = [self.evaluate(argument, threads) for argument in expr.arguments]
-        if primitive.ufunc is None and primitive.evaluate is None and primitive.default is not None:
-            return self.call(primitive.default(), arguments, threads)
+        if primitive.ufunc is None and primitive.evaluate is None:
+            if primitive.default is not None:
+                return self.call(primitive.default(), arguments, threads)
+            # A default is a function, which may read no position, so this built-in cannot have one.
+            if primitive.is_builtin and primitive.name == "thread_number":
+                return (threads.ids % self.batch.geometry.block_size).astype(np.uint32)
         self._count(expr.span, threads)
         if (result := primitives.apply_to_arrays(primitive, arguments, expr.type)) is not None:
             return result
@@ -265,6 +286,9 @@ EVALUATORS: dict[type, Callable[[Evaluator, Any, Threads], Any]] = {
     ir.MakeVariant: Evaluator._make_variant,
     ir.HasTag: Evaluator._has_tag,
     ir.Payload: Evaluator._payload,
+    ir.Reinterpret: Evaluator._reinterpret,
+    ir.MakeVector: Evaluator._make_vector,
+    ir.Lane: Evaluator._lane,
     ir.Zero: Evaluator._zero,
     ir.Call: Evaluator._call,
     ir.Intrinsic: Evaluator._intrinsic,

@@ -66,6 +66,8 @@ class _Builder:
         match statement:
             case ir.If():
                 self._add_if(statement)
+            case ir.IfDefined():
+                self.add_block(statement.otherwise)
             case ir.While():
                 self._add_while(statement)
             case ir.For():

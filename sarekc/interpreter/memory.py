@@ -10,13 +10,14 @@ from sarekc.interpreter.accesses import Access
 from sarekc.interpreter.async_copies import AsyncCopies, Transfer
 from sarekc.interpreter.columns import Column, allocate, columns_of
 from sarekc.interpreter.dtypes import Array
+from sarekc.interpreter.reinterpreting import lanes_of
 from sarekc.interpreter.state import State
 from sarekc.interpreter.threads import Threads
 from sarekc.interpreter.values import Value, bits_of, first_true, item_at, leaves, widen
 from sarekc.ir import nodes as ir
 from sarekc.ir.layout import layout_of
 from sarekc.ir.operators import AtomicOp, Space
-from sarekc.ir.types import Record, Scalar, Type
+from sarekc.ir.types import Record, Scalar, ShortVector, Type
 
 _STEPS_OF_AN_ACCESS = 25
 
@@ -46,6 +47,9 @@ class Memories:
         owners = self._batch.blocks if memory.space is Space.SHARED else self._batch.everyone.count
         array = self._arrays[memory] = allocate(memory.element, owners * self.length(memory))
         columns = self._columns[memory] = columns_of(memory.element, array)
+        if isinstance(memory.element, ShortVector):
+            # A packed array has no checks, because threads may share an item, or read one that is partly written.
+            return columns
         for column in columns:
             column.written = np.zeros(len(array), np.bool_)
         if memory.space is Space.SHARED:
@@ -67,8 +71,8 @@ class Memories:
         start = (thread if memory.space is Space.PRIVATE else self._batch.block_of[thread]) * self.length(memory)
         cells = slice(start, start + self.length(memory))
         for column in columns:
-            assert column.written is not None
-            column.written[cells] = True
+            if column.written is not None:
+                column.written[cells] = True
         return self._arrays[memory][cells]
 
     def forget_shared_accesses(self) -> None:
@@ -108,6 +112,14 @@ class Memories:
         self.count(memory, columns, access, is_store=True)
         self.write(memory, columns, access, list(leaves(value)))
 
+    def store_lane(self, memory: ir.Memory, type_: Type, access: Access, lane: Array, value: Array) -> None:
+        """Writes part of an item of a packed array, without checking for races."""
+        (column,) = self.columns(memory)
+        lanes, positions = lanes_of(column.data, _for_each_thread(access).cells, type_, lane)
+        lanes[positions] = value
+        if column.written is not None:
+            column.written[access.cells] = True
+
     def read(self, memory: ir.Memory, columns: list[Column], access: Access) -> list[Array]:
         self._copies.check_read(memory, access)
         for column in columns:
@@ -127,7 +139,7 @@ class Memories:
             if column.written is not None:
                 column.written[access.cells] = True
 
-    def atomic(self, statement: ir.Atomic, access: Access, operands: list[Array]) -> Array:
+    def atomic(self, statement: ir.Atomic, access: Access, operands: list[Array], lane: Array | None) -> Array:
         memory, op = statement.memory, statement.op
         (column,) = self.columns(memory)
         access = _for_each_thread(access)
@@ -140,8 +152,11 @@ class Memories:
             column.written[access.cells] = True
         if op is not AtomicOp.LOAD:
             self.count(memory, [column], access, is_store=True)
-        found = atomics.apply(op, column.data, access.cells, operands)
-        if op is not AtomicOp.LOAD and (bits_of(found) != bits_of(column.data[access.cells])).any():
+        data, cells = column.data, access.cells
+        if type_ := statement.as_type or (isinstance(memory.element, ShortVector) and memory.element.lane):
+            data, cells = lanes_of(data, cells, type_, lane)
+        found = atomics.apply(op, data, cells, operands)
+        if op is not AtomicOp.LOAD and (bits_of(found) != bits_of(data[cells])).any():
             self._state.atomic_changes += 1
         updates = np.full(len(found), op is not AtomicOp.LOAD)
         if op is AtomicOp.COMPARE_EXCHANGE:

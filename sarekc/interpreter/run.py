@@ -42,9 +42,11 @@ def run_kernel(
 ) -> Profile | None:
     """Runs a kernel, writing its vectors in place, and returns a profile if the settings ask for one.
 
-    It raises a `Fault` for undefined behaviour. `kernel` must have its guards, and must not be optimised. Each argument
-    has the dtype that `dtype_of` gives: a vector is a one-dimensional array, and any other parameter is a scalar or an
-    array of one item.
+    It raises a `Fault` for undefined behaviour. `kernel` must have its guards. Each argument has the dtype that
+    `dtype_of` gives: a vector is a one-dimensional array, and any other parameter is a scalar or an array of one item.
+
+    A kernel that has been simplified or lowered for a target gives the same values, but may have lost some faults. Its
+    vectors must be contiguous.
     """
     settings = settings or Settings()
     geometry = Geometry(grid, block, kernel.warp or settings.warp_size)

@@ -8,6 +8,7 @@ from sarekc.interpreter.flow import Flow
 from sarekc.interpreter.ordering import Ordering
 from sarekc.interpreter.profile import Profiler
 from sarekc.interpreter.races import Shadow
+from sarekc.interpreter.reinterpreting import view_as
 from sarekc.interpreter.settings import Settings
 from sarekc.interpreter.threads import Batch, Geometry
 from sarekc.interpreter.variables import Variables
@@ -59,6 +60,13 @@ class Launch:
         if self.ordering is not None:
             for column in columns:
                 column.shadow = Shadow(memory, column.suffix, column.type, len(column.data), self.ordering)
+
+    def open_view(self, view: ir.Memory) -> None:
+        """Adds a view to the vectors. Its cells are not its vector's, so race detection ends for both."""
+        self.vectors[view] = view_as(self.vectors[view.storage], view.element)
+        self.columns[view] = columns_of(view.element, self.vectors[view])
+        for column in self.columns[view.storage]:
+            column.shadow = None
 
     def report_progress(self, blocks_done: int) -> None:
         if self.settings.on_progress is not None:

@@ -52,11 +52,23 @@ class Executor(Evaluator):
         self.variables.assign(assign.var, value, threads)
 
     def _declare(self, declare: ir.Declare, threads: Threads) -> None:
-        self.memories.declare(declare.memory, threads)
+        memory = declare.memory
+        self.memories.declare(memory, threads)
+        for index, value in enumerate(declare.values):
+            access = self.locate(memory, np.array([index]), threads, declare.span)
+            self.memories.store(memory, (), access, self.evaluate(value, threads))
 
     def _store(self, store: ir.Store, threads: Threads) -> None:
         index, value = self.array(store.index, threads), self.evaluate(store.value, threads)
-        self.memories.store(store.memory, store.path, self.locate(store.memory, index, threads, store.span), value)
+        if store.chunk is not None:
+            self.chunks(store, index, threads).store(values.as_array(value))
+            return
+        access = self.locate(store.memory, index, threads, store.span)
+        if store.lane is None:
+            self.memories.store(store.memory, store.path, access, value)
+        else:
+            lane = self.array(store.lane, threads)
+            self.memories.store_lane(store.memory, store.value.type, access, lane, values.as_array(value))
 
     def _copy(self, copy: ir.Copy, threads: Threads) -> None:
         self.prepare(copy.source, threads)
@@ -72,7 +84,8 @@ class Executor(Evaluator):
     def _atomic(self, atomic: ir.Atomic, threads: Threads) -> None:
         index = self.array(atomic.index, threads)
         operands = [self.array(operand, threads) for operand in atomic.operands]
-        found = self.memories.atomic(atomic, self.locate(atomic.memory, index, threads, atomic.span), operands)
+        lane = None if atomic.lane is None else self.array(atomic.lane, threads)
+        found = self.memories.atomic(atomic, self.locate(atomic.memory, index, threads, atomic.span), operands, lane)
         if atomic.result is not None:
             self.variables.declare(atomic.result, found, threads)
 

@@ -6,6 +6,7 @@ from sarekc.interpreter import operations
 from sarekc.interpreter.accesses import Access
 from sarekc.interpreter.dtypes import Array
 from sarekc.interpreter.memory import Memories
+from sarekc.interpreter.reinterpreting import read_lane
 from sarekc.interpreter.threads import Batch, Threads
 from sarekc.interpreter.values import first_true, from_matrices, widen
 from sarekc.ir import nodes as ir
@@ -38,14 +39,18 @@ class Tiles:
         return from_matrices(matrices.reshape(-1, TILE_SIDE, TILE_SIDE)).repeat(self._width)
 
     def load(self, load: ir.TileLoad, offset: Array, stride: Array) -> Array:
-        access = self._locate(load, offset, stride)
-        (elements,) = self._memories.read(load.memory, self._memories.columns(load.memory), access)
-        return self.value(elements)
+        element = _element_of(load.result.type)
+        access, lane = self._locate(load, element, offset, stride)
+        (items,) = self._memories.read(load.memory, self._memories.columns(load.memory), access)
+        return self.value(items if lane is None else read_lane(items, element, lane))
 
     def store(self, store: ir.TileStore, offset: Array, stride: Array, tiles: Array) -> None:
-        access = self._locate(store, offset, stride)
-        columns = self._memories.columns(store.memory)
-        self._memories.write(store.memory, columns, access, [self.matrices(tiles).ravel()])
+        element, elements = _element_of(store.value.type), self.matrices(tiles).ravel()
+        access, lane = self._locate(store, element, offset, stride)
+        if lane is None:
+            self._memories.write(store.memory, self._memories.columns(store.memory), access, [elements])
+        else:
+            self._memories.store_lane(store.memory, element, access, lane, elements)
 
     def multiply_add(self, mad: ir.TileMad, a: Array, b: Array, accumulator: Array) -> Array:
         """Computes `a * b + accumulator` in doubles and rounds once, since devices differ in how they round."""
@@ -53,22 +58,28 @@ class Tiles:
         return self.value(exact.astype(np.float32))
 
     def _doubles(self, tiles: Array, type_: Type) -> Array:
-        assert isinstance(type_, Tile)
-        return operations.convert(self.matrices(tiles), type_.element, Scalar.FLOAT64)
+        return operations.convert(self.matrices(tiles), _element_of(type_), Scalar.FLOAT64)
 
-    def _locate(self, statement: ir.TileLoad | ir.TileStore, offset: Array, stride: Array) -> Access:
+    def _locate(
+        self, statement: ir.TileLoad | ir.TileStore, element: Scalar, offset: Array, stride: Array
+    ) -> tuple[Access, Array | None]:
+        """Returns the access and, for a packed array, whose offset and stride count items, each element's lane."""
         memory = statement.memory
         offsets = self._for_each_warp(statement, "offset", offset, _START_ALIGNMENT)
         strides = self._for_each_warp(statement, "stride", stride, _STRIDE_ALIGNMENT)
         rows, columns = np.divmod(np.arange(TILE_CELLS), TILE_SIDE)
         if statement.transposed:
             rows, columns = columns, rows
+        within = None
+        if memory.element is not element:
+            columns, within = np.divmod(columns, layout_of(memory.element).size // layout_of(element).size)
+            within = np.tile(within, len(offsets))
         indices = (offsets[:, None] + rows * strides[:, None] + columns).ravel()
         lanes = np.arange(TILE_CELLS) * self._width // TILE_CELLS
         ids = (self._threads.ids[:: self._width, None] + lanes).ravel()
         access = self._memories.locate(memory, indices, ids, statement.span)._replace(is_tile=True)
         self._memories.count_tile(memory, access, is_store=isinstance(statement, ir.TileStore))
-        return access
+        return access, within
 
     def _for_each_warp(self, statement: ir.TileLoad | ir.TileStore, role: str, values: Array, alignment: int) -> Array:
         ids, span = self._threads.ids, statement.span
@@ -85,3 +96,8 @@ class Tiles:
             message = f"a tile's {role} must be a multiple of {alignment // size} elements, not {values[position]}"
             raise self._batch.fault("misaligned", message, span, ids[position])
         return first
+
+
+def _element_of(tile: Type) -> Scalar:
+    assert isinstance(tile, Tile)
+    return tile.element
