@@ -107,7 +107,7 @@ def test_builtins_agree_with_the_registry(name):
         if name == "pow":
             # Libraries differ in the last bit of an inexact power.
             rows = [row for row in rows if any(x in (0, 1, -1) or not math.isfinite(x) for x in row) and row[1] != -1]
-        primitive = Primitive(entry.meaning.name, result_type, {}, {}, overload.evaluate, None, is_builtin=True)
+        primitive = Primitive(entry.meaning.name, result_type, {}, overload.evaluate, None, is_builtin=True)
         result = apply_to_arrays(primitive, columns(rows, *[type_] * arity), result_type)
         if result is None:
             assert type_.bits == 64
