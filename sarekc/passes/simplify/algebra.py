@@ -9,6 +9,7 @@ Floats get few rules, since the usual identities fail for NaN, infinity or -0.
 
 import math
 from dataclasses import replace
+from functools import lru_cache
 from typing import Protocol
 
 from sarekc.analysis.intervals import Interval
@@ -201,9 +202,19 @@ def _low_bits(expr: ir.Expr) -> ir.Expr | None:
     return None
 
 
+@lru_cache(maxsize=16)
+def _minimum(clamp: ir.Primitive) -> ir.Primitive:
+    """The integer `min` of the same type."""
+    return replace(clamp, name="min", evaluate=min)
+
+
 def _built_in(call: ir.Intrinsic, known: Knowledge) -> ir.Expr:
     if (constant := build.evaluated(call.primitive, call.arguments, call.span)) is not None:
         return constant
+    if call.primitive.name == "clamp":
+        value, low, high = call.arguments
+        if (found := known.range_of(value)) and (floor := known.range_of(low)) and found.low >= floor.high:
+            return _built_in(replace(call, primitive=_minimum(call.primitive), arguments=(value, high)), known)
     if call.primitive.name not in ("min", "max"):
         return call
     first, second = call.arguments
