@@ -157,6 +157,15 @@ def test_a_variable_does_not_stand_in_for_one_that_was_made_before_it():
     assert [run(kernel, [0, 0], n, threads=1) for n in (0, 1)] == [[[0, 12]], [[1, 11]]]
 
 
+def test_a_result_that_has_taken_over_one_variable_is_declared_once():
+    kernel = simplified(
+        """v.(1) <- (if n > 0 then 5
+                     else Array.fold_left (fun (_total : int32) _ -> 7) (Atomic.exchange v 0 3) [| 0; 0 |])"""
+    )
+    verify(ir.Program((kernel,)), "simplify")
+    assert [run(kernel, [1, 1], n, threads=1) for n in (0, 1)] == [[[3, 7]], [[1, 5]]]
+
+
 def test_what_a_tile_is_mapped_to_is_read_after_the_body():
     kernel = kernel_of(
         """let%kernel k (out : float32 vector) =

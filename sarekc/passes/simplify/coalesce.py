@@ -74,10 +74,14 @@ class _Merger:
                 if old is not new:
                     if isinstance(statement, ir.Let):
                         self._merge(statement, old, new)
-                    elif _may_replace(statement.var, block[declared[source] : position]):
+                    elif self._may_absorb(statement.var, block[declared[source] : position]):
                         self._declared_outside.add(block[declared[source]])
                         self._merge(statement, old, new)
             declared[walk.declared(statement)] = position
+
+    def _may_absorb(self, destination: ir.Var, life: ir.Block) -> bool:
+        """A variable that has taken over another began its life earlier. It waits for the next round."""
+        return life[0] not in self.handovers and _may_replace(destination, life)
 
     def _merge(self, handover: ir.Stmt, old: ir.Var, new: ir.Var) -> None:
         self.handovers.add(handover)
