@@ -25,7 +25,7 @@ static inline TileAcc sarek_zero_tile_acc() {
     return tile;
 }
 
-static inline void sarek_load_tile_tile_a_shared(thread TileA& tile, threadgroup const half* first, int stride, bool transposed) {
+static inline void sarek_load_tile_a_shared(thread TileA& tile, threadgroup const half* first, int stride, bool transposed) {
     for (int row = 0; row < 2; row++) {
         for (int column = 0; column < 2; column++) {
             int start = 8 * (transposed ? column * stride + row : row * stride + column);
@@ -34,7 +34,7 @@ static inline void sarek_load_tile_tile_a_shared(thread TileA& tile, threadgroup
     }
 }
 
-static inline void sarek_load_tile_tile_b_shared(thread TileB& tile, threadgroup const half* first, int stride, bool transposed) {
+static inline void sarek_load_tile_b_shared(thread TileB& tile, threadgroup const half* first, int stride, bool transposed) {
     for (int row = 0; row < 2; row++) {
         for (int column = 0; column < 2; column++) {
             int start = 8 * (transposed ? column * stride + row : row * stride + column);
@@ -55,7 +55,7 @@ static inline TileAcc sarek_mad_tile_a_tile_b(TileA a, TileB b, TileAcc sum) {
     return sum;
 }
 
-static inline void sarek_store_tile_tile_acc_vector(TileAcc tile, device float* first, int stride, bool transposed) {
+static inline void sarek_store_tile_acc_vector(TileAcc tile, device float* first, int stride, bool transposed) {
     for (int row = 0; row < 2; row++) {
         for (int column = 0; column < 2; column++) {
             int start = 8 * (transposed ? column * stride + row : row * stride + column);
@@ -64,7 +64,7 @@ static inline void sarek_store_tile_tile_acc_vector(TileAcc tile, device float* 
     }
 }
 
-static inline void sarek_store_tile_tile_acc_shared(TileAcc tile, threadgroup float* first, int stride, bool transposed) {
+static inline void sarek_store_tile_acc_shared(TileAcc tile, threadgroup float* first, int stride, bool transposed) {
     for (int row = 0; row < 2; row++) {
         for (int column = 0; column < 2; column++) {
             int start = 8 * (transposed ? column * stride + row : row * stride + column);
@@ -128,58 +128,57 @@ kernel void matmul_f16(
         }
         threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
         TileA tile;
-        sarek_load_tile_tile_a_shared(tile, &a_slices[first_row * 40], 40, false);
+        sarek_load_tile_a_shared(tile, &a_slices[first_row * 40], 40, false);
         TileA a_tiles[4];
         a_tiles[0] = tile;
         TileA tile_2;
-        sarek_load_tile_tile_a_shared(tile_2, &a_slices[first_row * 40 + 640], 40, false);
+        sarek_load_tile_a_shared(tile_2, &a_slices[first_row * 40 + 640], 40, false);
         a_tiles[1] = tile_2;
         TileA tile_3;
-        sarek_load_tile_tile_a_shared(tile_3, &a_slices[first_row * 40], 40, false);
+        sarek_load_tile_a_shared(tile_3, &a_slices[first_row * 40], 40, false);
         a_tiles[2] = tile_3;
         TileA tile_4;
-        sarek_load_tile_tile_a_shared(tile_4, &a_slices[first_row * 40 + 640], 40, false);
+        sarek_load_tile_a_shared(tile_4, &a_slices[first_row * 40 + 640], 40, false);
         a_tiles[3] = tile_4;
         TileB tile_5;
-        sarek_load_tile_tile_b_shared(tile_5, &b_slices[first_col], 136, false);
+        sarek_load_tile_b_shared(tile_5, &b_slices[first_col], 136, false);
         TileB b_tiles[8];
         b_tiles[0] = tile_5;
         TileB tile_6;
-        sarek_load_tile_tile_b_shared(tile_6, &b_slices[first_col + 16], 136, false);
+        sarek_load_tile_b_shared(tile_6, &b_slices[first_col + 16], 136, false);
         b_tiles[1] = tile_6;
         TileB tile_7;
-        sarek_load_tile_tile_b_shared(tile_7, &b_slices[first_col + 32], 136, false);
+        sarek_load_tile_b_shared(tile_7, &b_slices[first_col + 32], 136, false);
         b_tiles[2] = tile_7;
         TileB tile_8;
-        sarek_load_tile_tile_b_shared(tile_8, &b_slices[first_col + 48], 136, false);
+        sarek_load_tile_b_shared(tile_8, &b_slices[first_col + 48], 136, false);
         b_tiles[3] = tile_8;
         TileB tile_9;
-        sarek_load_tile_tile_b_shared(tile_9, &b_slices[first_col], 136, false);
+        sarek_load_tile_b_shared(tile_9, &b_slices[first_col], 136, false);
         b_tiles[4] = tile_9;
         TileB tile_10;
-        sarek_load_tile_tile_b_shared(tile_10, &b_slices[first_col + 16], 136, false);
+        sarek_load_tile_b_shared(tile_10, &b_slices[first_col + 16], 136, false);
         b_tiles[5] = tile_10;
         TileB tile_11;
-        sarek_load_tile_tile_b_shared(tile_11, &b_slices[first_col + 32], 136, false);
+        sarek_load_tile_b_shared(tile_11, &b_slices[first_col + 32], 136, false);
         b_tiles[6] = tile_11;
         TileB tile_12;
-        sarek_load_tile_tile_b_shared(tile_12, &b_slices[first_col + 48], 136, false);
+        sarek_load_tile_b_shared(tile_12, &b_slices[first_col + 48], 136, false);
         b_tiles[7] = tile_12;
         for (int slice = 0; slice < slices; slice++) {
             #pragma unroll
             for (int i = 0; i < 2; i++) {
                 int stage = slice & 1;
                 TileA tile_13;
-                sarek_load_tile_tile_a_shared(tile_13,
-                        &a_slices[stage * 2560 + first_row * 40 + 16 * (1 + i * 40)], 40, false);
+                sarek_load_tile_a_shared(tile_13, &a_slices[stage * 2560 + first_row * 40 + 16 * (1 + i * 40)],
+                        40, false);
                 a_tiles[2 + i] = tile_13;
             }
             #pragma unroll
             for (int i = 0; i < 4; i++) {
                 int stage = slice & 1;
                 TileB tile_13;
-                sarek_load_tile_tile_b_shared(tile_13, &b_slices[stage * 4352 + first_col + 16 * (136 + i)],
-                        136, false);
+                sarek_load_tile_b_shared(tile_13, &b_slices[stage * 4352 + first_col + 16 * (136 + i)], 136, false);
                 b_tiles[4 + i] = tile_13;
             }
             int slice_2 = slice + 1;
@@ -216,13 +215,13 @@ kernel void matmul_f16(
             #pragma unroll
             for (int i = 0; i < 2; i++) {
                 TileA tile_13;
-                sarek_load_tile_tile_a_shared(tile_13, &a_slices[stage * 2560 + first_row * 40 + i * 640], 40, false);
+                sarek_load_tile_a_shared(tile_13, &a_slices[stage * 2560 + first_row * 40 + i * 640], 40, false);
                 a_tiles[i] = tile_13;
             }
             #pragma unroll
             for (int i = 0; i < 4; i++) {
                 TileB tile_13;
-                sarek_load_tile_tile_b_shared(tile_13, &b_slices[stage * 4352 + first_col + 16 * i], 136, false);
+                sarek_load_tile_b_shared(tile_13, &b_slices[stage * 4352 + first_col + 16 * i], 136, false);
                 b_tiles[i] = tile_13;
             }
             #pragma unroll
@@ -242,7 +241,7 @@ kernel void matmul_f16(
                 int row = top + first_row + 16 * i;
                 int col = left + first_col + 16 * i_2;
                 TileAcc sum = sums[i * 4 + i_2];
-                sarek_store_tile_tile_acc_vector(sum, &c[row * args.n + col], args.n, false);
+                sarek_store_tile_acc_vector(sum, &c[row * args.n + col], args.n, false);
             }
         }
     } else {
@@ -276,58 +275,57 @@ kernel void matmul_f16(
         }
         threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
         TileA tile;
-        sarek_load_tile_tile_a_shared(tile, &a_slices[first_row * 40], 40, false);
+        sarek_load_tile_a_shared(tile, &a_slices[first_row * 40], 40, false);
         TileA a_tiles[4];
         a_tiles[0] = tile;
         TileA tile_2;
-        sarek_load_tile_tile_a_shared(tile_2, &a_slices[first_row * 40 + 640], 40, false);
+        sarek_load_tile_a_shared(tile_2, &a_slices[first_row * 40 + 640], 40, false);
         a_tiles[1] = tile_2;
         TileA tile_3;
-        sarek_load_tile_tile_a_shared(tile_3, &a_slices[first_row * 40], 40, false);
+        sarek_load_tile_a_shared(tile_3, &a_slices[first_row * 40], 40, false);
         a_tiles[2] = tile_3;
         TileA tile_4;
-        sarek_load_tile_tile_a_shared(tile_4, &a_slices[first_row * 40 + 640], 40, false);
+        sarek_load_tile_a_shared(tile_4, &a_slices[first_row * 40 + 640], 40, false);
         a_tiles[3] = tile_4;
         TileB tile_5;
-        sarek_load_tile_tile_b_shared(tile_5, &b_slices[first_col], 136, false);
+        sarek_load_tile_b_shared(tile_5, &b_slices[first_col], 136, false);
         TileB b_tiles[8];
         b_tiles[0] = tile_5;
         TileB tile_6;
-        sarek_load_tile_tile_b_shared(tile_6, &b_slices[first_col + 16], 136, false);
+        sarek_load_tile_b_shared(tile_6, &b_slices[first_col + 16], 136, false);
         b_tiles[1] = tile_6;
         TileB tile_7;
-        sarek_load_tile_tile_b_shared(tile_7, &b_slices[first_col + 32], 136, false);
+        sarek_load_tile_b_shared(tile_7, &b_slices[first_col + 32], 136, false);
         b_tiles[2] = tile_7;
         TileB tile_8;
-        sarek_load_tile_tile_b_shared(tile_8, &b_slices[first_col + 48], 136, false);
+        sarek_load_tile_b_shared(tile_8, &b_slices[first_col + 48], 136, false);
         b_tiles[3] = tile_8;
         TileB tile_9;
-        sarek_load_tile_tile_b_shared(tile_9, &b_slices[first_col], 136, false);
+        sarek_load_tile_b_shared(tile_9, &b_slices[first_col], 136, false);
         b_tiles[4] = tile_9;
         TileB tile_10;
-        sarek_load_tile_tile_b_shared(tile_10, &b_slices[first_col + 16], 136, false);
+        sarek_load_tile_b_shared(tile_10, &b_slices[first_col + 16], 136, false);
         b_tiles[5] = tile_10;
         TileB tile_11;
-        sarek_load_tile_tile_b_shared(tile_11, &b_slices[first_col + 32], 136, false);
+        sarek_load_tile_b_shared(tile_11, &b_slices[first_col + 32], 136, false);
         b_tiles[6] = tile_11;
         TileB tile_12;
-        sarek_load_tile_tile_b_shared(tile_12, &b_slices[first_col + 48], 136, false);
+        sarek_load_tile_b_shared(tile_12, &b_slices[first_col + 48], 136, false);
         b_tiles[7] = tile_12;
         for (int slice = 0; slice < slices; slice++) {
             #pragma unroll
             for (int i = 0; i < 2; i++) {
                 int stage = slice & 1;
                 TileA tile_13;
-                sarek_load_tile_tile_a_shared(tile_13,
-                        &a_slices[stage * 2560 + first_row * 40 + 16 * (1 + i * 40)], 40, false);
+                sarek_load_tile_a_shared(tile_13, &a_slices[stage * 2560 + first_row * 40 + 16 * (1 + i * 40)],
+                        40, false);
                 a_tiles[2 + i] = tile_13;
             }
             #pragma unroll
             for (int i = 0; i < 4; i++) {
                 int stage = slice & 1;
                 TileB tile_13;
-                sarek_load_tile_tile_b_shared(tile_13, &b_slices[stage * 4352 + first_col + 16 * (136 + i)],
-                        136, false);
+                sarek_load_tile_b_shared(tile_13, &b_slices[stage * 4352 + first_col + 16 * (136 + i)], 136, false);
                 b_tiles[4 + i] = tile_13;
             }
             int slice_2 = slice + 1;
@@ -370,13 +368,13 @@ kernel void matmul_f16(
             #pragma unroll
             for (int i = 0; i < 2; i++) {
                 TileA tile_13;
-                sarek_load_tile_tile_a_shared(tile_13, &a_slices[stage * 2560 + first_row * 40 + i * 640], 40, false);
+                sarek_load_tile_a_shared(tile_13, &a_slices[stage * 2560 + first_row * 40 + i * 640], 40, false);
                 a_tiles[i] = tile_13;
             }
             #pragma unroll
             for (int i = 0; i < 4; i++) {
                 TileB tile_13;
-                sarek_load_tile_tile_b_shared(tile_13, &b_slices[stage * 4352 + first_col + 16 * i], 136, false);
+                sarek_load_tile_b_shared(tile_13, &b_slices[stage * 4352 + first_col + 16 * i], 136, false);
                 b_tiles[i] = tile_13;
             }
             #pragma unroll
@@ -396,7 +394,7 @@ kernel void matmul_f16(
                 int row = top + first_row + 16 * i;
                 int col = left + first_col + 16 * i_2;
                 TileAcc sum = sums[i * 4 + i_2];
-                sarek_store_tile_tile_acc_shared(sum, &spills[256 * warp_id], 16, false);
+                sarek_store_tile_acc_shared(sum, &spills[256 * warp_id], 16, false);
                 simdgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
                 for (int i_3 = 0; i_3 < 8; i_3++) {
                     int cell = i_3 * 32 + lane_id;

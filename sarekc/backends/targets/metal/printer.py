@@ -65,7 +65,7 @@ class MetalStatements(Statements):
             ("load_tile", access.result.type) if isinstance(access, ir.TileLoad) else ("store_tile", access.value.type)
         )
         stem, space = (
-            f"{macro}_{self.types.stem(type_)}{self.pointer_kind(memory)}",
+            f"{macro.removesuffix('_tile')}_{self.types.stem(type_)}{self.pointer_kind(memory)}",
             self.expressions.address_space(memory),
         )
         function = self.scalars.support("tiles", macro, stem, type=self.types.name(type_), tile=tile, space=space)
