@@ -1,8 +1,9 @@
 """What a target must know about a kernel's memory in order to declare it."""
 
+from collections.abc import Iterator
 from functools import cached_property
 
-from sarekc.analysis.access import access_sets, direct_accesses
+from sarekc.analysis.access import access_sets, symbols_in
 from sarekc.analysis.shared_layout import SharedLayout
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
@@ -27,8 +28,58 @@ class KernelFacts:
             return written
         return written & _Phases(self.kernel.body).straddling if inventory.has(ir.Barrier) else frozenset()
 
+    @cached_property
+    def confusable(self) -> frozenset[ir.Memory]:
+        """The vectors whose loads a driver may merge with those of another, and so must not be told are distinct.
+
+        NVIDIA's CUDA 13.0 turns `c ? o[i] : a[i]`, and any branch or loop that comes to the same, into one load through
+        a chosen pointer. If either is `restrict`, it then takes the load for one of `a` alone, and drops or moves the
+        stores to `o`. See `tests/traps/test_merged_loads.py`.
+        """
+        inventory = self.kernel.inventory
+        loaded = {load.memory.storage for load in inventory.of(ir.Load)}
+        loaded.update(copy.source.storage for copy in inventory.of(ir.Copy))
+        vectors = frozenset(loaded & self.access.keys())
+        if not any(self.access[vector].writes for vector in vectors):
+            return frozenset()
+        has_other = len(vectors) > 1 or inventory.has(ir.Call) or any(each.space is Space.TABLE for each in loaded)
+        return vectors if has_other and _may_choose(self.kernel) else frozenset()
+
     def is_read_only(self, memory: ir.Memory) -> bool:
         return memory.space is Space.VECTOR and not self.access[memory.storage].writes
+
+
+def _may_choose(kernel: ir.Kernel) -> bool:
+    """Whether the path that a thread takes can decide which of two values is in a variable or a memory cell."""
+    inventory = kernel.inventory
+    if inventory.has(ir.Select, ir.Call) or inventory.assigned:
+        return True
+    written_in: dict[ir.Memory, int] = {}
+    for number, run in enumerate(_straight_runs(kernel.body)):
+        for statement in run:
+            if walk.blocks(statement) and not (isinstance(statement, ir.If) and not statement.otherwise):
+                return True
+            if any(written_in.get(memory, number) != number for memory in _touched_by(statement)):
+                return True
+            written_in.update((memory.storage, number) for memory in statement.effects().writes)
+    return False
+
+
+def _straight_runs(block: ir.Block) -> Iterator[ir.Block]:
+    """Its basic blocks, in the order of the text. A statement that has blocks is the last of its run."""
+    start = 0
+    for end, statement in enumerate(block, 1):
+        if walk.blocks(statement):
+            yield block[start:end]
+            start = end
+            for inner in walk.blocks(statement):
+                yield from _straight_runs(inner)
+    yield block[start:]
+
+
+def _touched_by(statement: ir.Stmt) -> set[ir.Memory]:
+    """The memories that the statement itself reads or writes."""
+    return {symbol.storage for symbol in symbols_in(statement) if isinstance(symbol, ir.Memory)}
 
 
 class _Phases:
@@ -45,9 +96,7 @@ class _Phases:
         for statement in block:
             before = self._barriers
             self._barriers += isinstance(statement, ir.Barrier)
-            own = {memory.storage for memory, _ in direct_accesses(statement)}
-            for expr in walk.expressions(statement):
-                own.update(part.memory.storage for part in walk.subexpressions(expr) if isinstance(part, ir.Load))
+            own = _touched_by(statement)
             self.straddling.update(memory for memory in own if self.touched.setdefault(memory, before) != before)
             if isinstance(statement, ir.If) and statement.otherwise:
                 own |= self._either(statement)

@@ -27,7 +27,7 @@ class Value:
 
 @frozen
 class Vector:
-    """The declaration of a vector parameter. It `is_restrict` if no thread touches what another wrote to it."""
+    """The declaration of a vector parameter. It `is_restrict` if a driver may safely assume that it has no alias."""
 
     memory: ir.Memory
     type: str
@@ -131,9 +131,8 @@ class KernelPrinter:
         if isinstance(parameter, ir.Var):
             return Value(self.types.stored_name(parameter.type), name.removeprefix(prefix))
         type_, length = self.types.stored_name(parameter.element), self.routine.lengths[parameter].removeprefix(prefix)
-        return Vector(
-            parameter, type_, name, length, self.facts.access[parameter], parameter not in self.facts.exchanged
-        )
+        is_restrict = parameter not in self.facts.exchanged and parameter not in self.facts.confusable
+        return Vector(parameter, type_, name, length, self.facts.access[parameter], is_restrict)
 
     def shared_arrays(self) -> tuple[list[SharedArray], int]:
         """Their declarations, and the bytes that they take."""
