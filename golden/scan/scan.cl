@@ -253,11 +253,9 @@ __kernel void scan_tiles(
             SAREK_END_PHASE(6);
         }
         int i = warp_id - 1;
-        float other = sarek_shuffle_float32(prefix_2, i & (warp_size - 1), sarek_exchange);
+        result = sarek_shuffle_float32(prefix_2, i & (warp_size - 1), sarek_exchange);
         int i_2 = quotient - 1;
-        float other_2 = sarek_shuffle_float32(prefix_2, i_2 & (warp_size - 1), sarek_exchange);
-        result = other;
-        in_tile = other_2;
+        in_tile = sarek_shuffle_float32(prefix_2, i_2 & (warp_size - 1), sarek_exchange);
     } else {
         SAREK_BEGIN_PHASE(7);
         in_tile = totals[0];

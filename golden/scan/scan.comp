@@ -150,11 +150,9 @@ void main() {
             }
         }
         int i = warp_id - 1;
-        float other = subgroupShuffle(prefix_2, i & (warp_size - 1));
+        result = subgroupShuffle(prefix_2, i & (warp_size - 1));
         int i_2 = quotient - 1;
-        float other_2 = subgroupShuffle(prefix_2, i_2 & (warp_size - 1));
-        result = other;
-        in_tile = other_2;
+        in_tile = subgroupShuffle(prefix_2, i_2 & (warp_size - 1));
     } else {
         in_tile = totals[0];
         result = in_tile;

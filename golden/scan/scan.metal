@@ -149,11 +149,9 @@ kernel void scan_tiles(
             }
         }
         int i = warp_id - 1;
-        float other = simd_shuffle(prefix_2, i & (warp_size - 1));
+        result = simd_shuffle(prefix_2, i & (warp_size - 1));
         int i_2 = quotient - 1;
-        float other_2 = simd_shuffle(prefix_2, i_2 & (warp_size - 1));
-        result = other;
-        in_tile = other_2;
+        in_tile = simd_shuffle(prefix_2, i_2 & (warp_size - 1));
     } else {
         in_tile = totals[0];
         result = in_tile;

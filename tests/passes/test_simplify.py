@@ -166,6 +166,20 @@ def test_a_result_that_has_taken_over_one_variable_is_declared_once():
     assert [run(kernel, [1, 1], n, threads=1) for n in (0, 1)] == [[[3, 7]], [[1, 5]]]
 
 
+@pytest.mark.parametrize(("op", "selects", "results"), [("+", 0, [8, 8]), ("*", 0, [15, 15]), ("-", 2, [2, -2])])
+def test_the_order_of_operands_is_chosen_only_where_it_matters(op, selects, results):
+    kernel = simplified(
+        f"let a = v.(0) and b = v.(1) and c = n > 0 in v.(0) <- (if c then a else b) {op} (if c then b else a)"
+    )
+    assert len(kernel.inventory.of(ir.Select)) == selects
+    assert [run(kernel, [3, 5], n, threads=1)[0][0] for n in (0, 1)] == results
+
+
+def test_a_float_reduction_keeps_the_choice_that_stops_its_lanes_from_fusing_differently():
+    kernel = simplified("v.(0) <- int_of_float (Warp.reduce ( +. ) (float v.(thread_idx_x) *. 0.1))")
+    assert sum(each.type.is_float for each in kernel.inventory.of(ir.Select)) == 2
+
+
 def test_what_a_tile_is_mapped_to_is_read_after_the_body():
     kernel = kernel_of(
         """let%kernel k (out : float32 vector) =

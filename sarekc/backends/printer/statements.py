@@ -17,6 +17,7 @@ from sarekc.ir.operators import BinaryOp
 from sarekc.ir.types import Scalar
 
 _ROW_WIDTH = 80
+_LOOKAHEAD = 4
 _HOLE = re.compile(r"\$\{(\d+)\}")
 
 
@@ -66,18 +67,30 @@ class Statements(Collectives):
 
     def _block(self, block: ir.Block) -> None:
         """A result that is only assigned to a variable goes straight there, and is not declared."""
-        position = 0
-        while position < len(block):
-            statement = block[position]
-            position += 1
-            if isinstance(statement, (ir.Atomic, ir.Shuffle, ir.Vote)):
-                match block[position : position + 1]:
-                    case (ir.Assign(var, (), ir.Read(result)),) if result is statement.result:
-                        if self.routine.reads[result] == 1 and result not in self.routine.code.inventory.assigned:
-                            self.destinations[result] = var
-                            position += 1
-            self._enter(statement)
-            self._statement(statement)
+        handovers: set[ir.Stmt] = set()
+        for position, statement in enumerate(block, 1):
+            result = statement.result if isinstance(statement, (ir.Atomic, ir.Shuffle, ir.Vote)) else None
+            if result and (handover := self._handover(result, block[position : position + _LOOKAHEAD])):
+                self.destinations[result] = handover.var
+                handovers.add(handover)
+            if statement not in handovers:
+                self._enter(statement)
+                self._statement(statement)
+
+    def _handover(self, result: ir.Var, following: ir.Block) -> ir.Assign | None:
+        """The assignment that is the result's only use, if nothing before it could notice its being made early."""
+        if self.routine.reads[result] != 1 or result in self.routine.code.inventory.assigned:
+            return None
+        touched: set[ir.Var | None] = set()
+        for statement in following:
+            match statement:
+                case ir.Assign(var, (), ir.Read(source)) if source is result:
+                    return None if var in touched else statement
+                case ir.Let() | ir.Assign() | ir.Shuffle() | ir.Vote():
+                    touched.update(walk.mentions(statement), [walk.declared(statement)])
+                case _:
+                    return None
+        return None
 
     def _enter(self, statement: ir.Stmt) -> None:
         if not statement.span.source.is_library:

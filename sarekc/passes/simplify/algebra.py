@@ -18,6 +18,7 @@ from sarekc.ir import nodes as ir
 from sarekc.ir.operators import DIVISIONS, SHIFTS, SHORT_CIRCUITS, BinaryOp, UnaryOp
 from sarekc.ir.types import Scalar
 
+_COMMUTATIVE = frozenset({BinaryOp.ADD, BinaryOp.MULTIPLY, BinaryOp.BIT_AND, BinaryOp.BIT_OR, BinaryOp.BIT_XOR})
 _REFLEXIVE = {BinaryOp.EQUAL, BinaryOp.LESS_EQUAL, BinaryOp.GREATER_EQUAL}
 _IRREFLEXIVE = {BinaryOp.NOT_EQUAL, BinaryOp.LESS, BinaryOp.GREATER}
 _RIGHT_SHIFTS = (BinaryOp.SHIFT_RIGHT_ARITHMETIC, BinaryOp.SHIFT_RIGHT_LOGICAL)
@@ -93,6 +94,8 @@ def _binary(expr: ir.Binary, known: Knowledge) -> ir.Expr:
         if op in SHORT_CIRCUITS:
             return right
         return _with_constant(expr, known) if build.scalar_type(left).is_integer else _without_zero_divisor(expr)
+    if op in _COMMUTATIVE and expr.type.is_integer and isinstance(left, ir.Select) and _swaps(left, right, known):
+        return replace(expr, left=left.then, right=left.otherwise)
     if build.scalar_type(left).is_float or not known.are_equal(left, right):
         return expr
     if op in _REFLEXIVE or op in _IRREFLEXIVE:
@@ -100,6 +103,17 @@ def _binary(expr: ir.Binary, known: Knowledge) -> ir.Expr:
     if op is BinaryOp.SUBTRACT or op is BinaryOp.BIT_XOR:
         return build.zero(expr.type, span)
     return left if op is BinaryOp.BIT_AND or op is BinaryOp.BIT_OR else expr
+
+
+def _swaps(choice: ir.Select, other: ir.Expr, known: Knowledge) -> bool:
+    """Whether the two are `c ? a : b` and `c ? b : a`, which is how a reduction orders its operands.
+
+    Floats keep the choice. Without it each lane could fuse its own product into the sum, and the lanes would disagree.
+    """
+    if not isinstance(other, ir.Select):
+        return False
+    pairs = ((choice.condition, other.condition), (choice.then, other.otherwise), (choice.otherwise, other.then))
+    return all(known.are_equal(*pair) for pair in pairs)
 
 
 def _without_zero_divisor(expr: ir.Binary) -> ir.Expr:
