@@ -90,6 +90,10 @@ def test_what_uses_an_ill_typed_definition_is_not_lowered(definition, use, code)
     assert codes(f"{definition}\nlet%kernel k (v : int32 vector) = {DIVERGES}; {use}") == code.split()
 
 
+def test_a_match_on_a_skipped_type_has_no_unused_case():
+    assert codes("type s = A of int32 * | B\nlet g x = match x with A n -> n | B -> 0") == ["syntax"]
+
+
 def test_the_user_of_a_skipped_definition_still_gets_its_own_errors():
     text = "let f x = )\nlet%kernel k (v : int32 vector) =\n  v.(0) <- f x;\n  v.(1) <- true"
     assert codes(text) == ["syntax", "unknown-name", "type-mismatch"]

@@ -149,6 +149,8 @@ def _character_hint(character: str) -> str:
         return 'a string is written `"like this"`'
     if character == "\\":
         return "a line needs no mark to go on, and a function is `fun x -> ...`"
+    if character == "\ufffd":
+        return "it stands for bytes that are not UTF-8; save the file as UTF-8"
     if character.isspace():
         return "write a plain space"
     if not character.isprintable():

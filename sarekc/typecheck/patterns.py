@@ -125,6 +125,8 @@ class PatternGroup:
                 return typed.ConstructPattern(tag, self.check(argument, payload) if argument and payload else None)
         if argument:
             self.check(argument, POISON)
+        # A constructor of a type that did not parse gets no error here, but the match must not be judged.
+        self._context.failures += 1
         return ANYTHING
 
     def _alternatives(self, pattern: ast.OrPattern, matched: Type) -> typed.Pattern:

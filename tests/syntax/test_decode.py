@@ -46,3 +46,8 @@ def test_a_file_past_the_limit_is_refused(tmp_path):
     path.write_bytes(b" " * (MAX_FILE_BYTES + 1))
     with pytest.raises(CompileError, match=r"big é.sarek:1:1: error\[limit\]"):
         read_source(path)
+
+
+def test_bytes_that_are_not_utf_8_in_code_are_explained():
+    with pytest.raises(CompileError, match="save the file as UTF-8"):
+        parse_file(decode_source("k.sarek", b"let a = 1 \x96 2"))
