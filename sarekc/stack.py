@@ -61,12 +61,12 @@ class _Job(threading.Thread):
             self.requests.put(None)
 
     def serve(self) -> None:
-        """Waits for the job to end. Ctrl-C reaches only the main thread, so it is passed on for the job to clean up."""
+        """Waits for the job to end. Signals reach only the main thread, so what one raises interrupts the job."""
         try:
             for request in iter(self.requests.get, None):
                 request()
             self.join()
-        except KeyboardInterrupt:
+        except BaseException:
             import ctypes
 
             if self.ident is not None and self.is_alive():

@@ -46,14 +46,27 @@ def manifest_text(described: Json) -> str:
 
 def _json_text(value: Any, indent: str, taken: int) -> str:
     """What fits on its line stays on one line, so that a parameter or a short formula reads as a row."""
-    flat = json.dumps(value, allow_nan=False)
-    if taken + len(flat) < _LINE_WIDTH or not value or not isinstance(value, (dict, list)):
+    if not value or not isinstance(value, (dict, list)):
+        return json.dumps(value, allow_nan=False)
+    if _has_few_parts(value) and taken + len(flat := json.dumps(value, allow_nan=False)) < _LINE_WIDTH:
         return flat
     inner = indent + "  "
     labels = [f"{inner}{json.dumps(key)}: " for key in value] if isinstance(value, dict) else [inner] * len(value)
     items = value.values() if isinstance(value, dict) else value
     lines = (label + _json_text(item, inner, len(label)) for label, item in zip(labels, items, strict=True))
-    return flat[0] + "\n" + ",\n".join(lines) + "\n" + indent + flat[-1]
+    opening, closing = "{}" if isinstance(value, dict) else "[]"
+    return "".join([opening, "\n", ",\n".join(lines), "\n", indent, closing])
+
+
+def _has_few_parts(value: Any) -> bool:
+    """Whether it might fit on a line. Writing out every level of a deep formula to see would take quadratic time."""
+    parts = [value]
+    for part in parts:
+        if isinstance(part, (dict, list)):
+            parts += part.values() if isinstance(part, dict) else part
+        if len(parts) > _LINE_WIDTH:
+            return False
+    return True
 
 
 def _distinct_names(items: Iterable[tuple[T, str]]) -> dict[T, str]:

@@ -180,12 +180,19 @@ class Routine:
         name, pipeline, is_kernel, warp_size = self.name, self._pipeline, self._is_kernel, self._device.warp_size
         kernels = [self._link(each.kernel) for each in pipeline.launches]
 
+        def planned(*given: Any) -> Plan:
+            try:
+                return launch.plan(pipeline, kernels, *given)
+            except RecursionError:
+                # Starting a thread costs more than most plans do, so only a deep formula pays for one.
+                return on_deep_stack(launch.plan)(pipeline, kernels, *given)
+
         @lru_cache(maxsize=_PLANS_KEPT)
         def plan(arguments: tuple[int | bytes, ...], grid: ir.Shape | None, block: ir.Shape | None) -> Plan:
             if not is_kernel and (grid or block):
                 raise LaunchError(f"`{name}` is a pipeline: each of its launches has its kernel's own grid and block")
             try:
-                return launch.plan(pipeline, kernels, arguments, grid, block, warp_size)
+                return planned(arguments, grid, block, warp_size)
             except ZeroDivisionError:
                 raise LaunchError(
                     f"with these arguments, a grid, length or argument of `{name}` divides by zero"

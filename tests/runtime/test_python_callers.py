@@ -157,3 +157,11 @@ def test_a_program_that_was_only_loaded_before_a_fork(executor):
     can_start = executor.device.name in ("interp", "vulkan") and "NVIDIA" not in executor.device.description
     in_child = "1 1" if can_start else "refused"
     assert subprocess.check_output(command, env=environment(), text=True).splitlines() == [in_child, "1 1"]
+
+
+def test_a_grid_formula_may_be_deeper_than_the_callers_stack():
+    grid = " + ".join(["n"] * 900)
+    text = f"let%kernel k (v : int32 vector) (n : int32) = if global_idx_x = 0 then v.(0) <- grid_dim_x [@@grid {grid}]"
+    v = np.zeros(1, np.int32)
+    sarekc.load_source(text).k(v, 1, block=1)
+    assert v[0] == 900
