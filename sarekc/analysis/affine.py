@@ -152,7 +152,7 @@ class AffineAnalysis:
         form = self.form(expr)
         return not form.unknown and form.polynomial == self._global_id
 
-    def spells_global_id(self, expr: ir.Expr) -> bool:
+    def counts_as_global_id(self, expr: ir.Expr) -> bool:
         """Whether the language's rules count an expression as the global id. Each such expression equals it."""
         return self.positional(expr) == self._global_id
 

@@ -32,7 +32,7 @@ def generate(
     program: ir.Program, target: Target, options: BackendOptions, passes: PassManager
 ) -> tuple[OutputFile, ...]:
     """Raises `CompileError` with the first refusal of each kernel."""
-    lowered = passes.run(program, target.passes(), target.name).kernels
+    lowered = passes.run(program, target.checked_passes(), target.name).kernels
     sources = dict(zip(lowered, program.kernels, strict=True))
     errors = _clashes(lowered, target, options.prefix)
     if not target.kernel_per_file or len(lowered) == 1:

@@ -3,10 +3,10 @@
 import inspect
 import re
 from collections.abc import Mapping, Sequence, Set
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from importlib import import_module
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, final
 
 from sarekc.backends.entry_names import GENERATED_PREFIX, entry_name, words_in
 from sarekc.backends.output import Feature
@@ -22,12 +22,31 @@ from sarekc.ir import nodes as ir
 from sarekc.ir.operators import AtomicOp, BinaryOp, Place, ShuffleOp, Space, VoteOp
 from sarekc.ir.target import FloatMode
 from sarekc.ir.types import INTEGERS, NUMBERS, Scalar
-from sarekc.passes.manager import Pass
+from sarekc.passes.checks import drop_assumptions
+from sarekc.passes.comments import comment_library_calls
+from sarekc.passes.legalise.atomics import lower_atomics
+from sarekc.passes.legalise.branch_chains import cut_branch_chains
+from sarekc.passes.legalise.initialisers import initialise_arrays, write_out_zeros
+from sarekc.passes.legalise.operands import limit_expression_depth
+from sarekc.passes.legalise.positions import lower_positions
+from sarekc.passes.legalise.shuffles import lower_shuffles
+from sarekc.passes.legalise.wide_copies import make_copies_synchronous, widen_copies
+from sarekc.passes.legalise.wrapping import cast_shift_operands, mask_shift_counts, wrap_signed_arithmetic
+from sarekc.passes.manager import Pass, name_of
+from sarekc.passes.simplify import simplify
+from sarekc.passes.specialise import specialise
 
 Implementation = str | Support
 """Target code with `%s` holes, as `ir.Primitive` describes it, or a function that the target's templates define."""
 BuiltIns = Mapping[tuple[str, Scalar | None], Implementation]
 """By the name and the overload of a primitive."""
+_ESSENTIAL_PASSES: Sequence[Pass] = (
+    lower_atomics,
+    lower_shuffles,
+    wrap_signed_arithmetic,
+    cast_shift_operands,
+    mask_shift_counts,
+)
 
 
 @frozen
@@ -59,8 +78,11 @@ class Target:
     kernel_per_file: ClassVar[bool] = False
     compiler: ClassVar[str | None] = None
     """What `--validate` runs: a key of `runtime.compilers.COMPILERS`."""
-    binary_format: ClassVar[str | None] = None
-    """What a host loads, if it cannot load the source."""
+    compiled_form: ClassVar[str | None] = None
+    """The kind of `--emit` that its compiler makes."""
+    hosts_load_source: ClassVar[bool] = True
+    needless_passes: ClassVar[Sequence[Pass]] = ()
+    """Those whose work the language's own operators already do."""
     lexer: ClassVar[str] = "cpp"
     highlights: ClassVar[str] = ""
     """For the Inspector: a Pygments lexer, and a pattern whose groups `keyword`, `type` and `builtin` add to it."""
@@ -91,7 +113,7 @@ class Target:
     places: ClassVar[Mapping[Place, Implementation]]
     """Code has the type `position_type`, and `{letter}` or `{number}` for the axis. A function gives an int32."""
     position_type: ClassVar[Scalar] = Scalar.UINT32
-    atomics: ClassVar[Mapping[AtomicOp, str]]
+    atomics: ClassVar[Mapping[AtomicOp, str]] = {}
     """The first hole takes the cell. An atomic that is not here has a macro in `atomics.jinja`."""
     atomic_types: ClassVar[Set[Scalar]] = frozenset(NUMBERS)
     shuffles: ClassVar[Mapping[ShuffleOp, str]] = {}
@@ -116,8 +138,35 @@ class Target:
         return self.default_architecture
 
     def passes(self) -> Sequence[Pass]:
-        """What turns simplified IR into IR that this target's printer can write out node by node."""
-        raise NotImplementedError
+        """What turns simplified IR into IR that the printer can write node by node. These suit a language like C."""
+        return [
+            partial(specialise, target=self),
+            drop_assumptions,
+            simplify,
+            make_copies_synchronous,
+            widen_copies,
+            lower_atomics,
+            lower_shuffles,
+            write_out_zeros,
+            simplify,
+            comment_library_calls,
+            cut_branch_chains,
+            limit_expression_depth,
+            initialise_arrays,
+            wrap_signed_arithmetic,
+            cast_shift_operands,
+            mask_shift_counts,
+            partial(lower_positions, provided=frozenset(self.places)),
+        ]
+
+    @final
+    def checked_passes(self) -> Sequence[Pass]:
+        """`passes`, unless it has forgotten one without which the printer would write wrong code."""
+        passes = self.passes()
+        listed = {*map(name_of, passes), *map(name_of, self.needless_passes)}
+        if missing := [name for name in map(name_of, _ESSENTIAL_PASSES) if name not in listed]:
+            raise NotImplementedError(f"the target {self.name} needs the passes {', '.join(missing)}")
+        return passes
 
     @property
     def language(self) -> str:

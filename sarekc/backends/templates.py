@@ -42,7 +42,7 @@ def environment(autoescape: bool = False) -> jinja2.Environment:
 
 
 @cache
-def macro(folders: tuple[str, ...], topic: str, name: str) -> Callable[..., str]:
+def macro(folders: tuple[str, ...], topic: str, name: str) -> Callable[..., str] | None:
     """The macro of that name in the first `FOLDER/TOPIC.jinja` that has one."""
     for folder in folders:
         with suppress(jinja2.TemplateNotFound):
@@ -51,4 +51,4 @@ def macro(folders: tuple[str, ...], topic: str, name: str) -> Callable[..., str]
             )
             if found is not None:
                 return found
-    raise LookupError(f"templates/{folders[0]}/{topic}.jinja needs a macro `{name}`")
+    return None

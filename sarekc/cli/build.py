@@ -1,7 +1,6 @@
 """`sarekc build`."""
 
 import os
-import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -16,6 +15,7 @@ from sarekc.cli.program import FOLDER, PATH, analyse_file, files_argument, prefi
 from sarekc.cli.reporter import Reporter
 from sarekc.driver import Analysed, OptionError, Options
 from sarekc.files import write_files
+from sarekc.ir.target import target_names
 from sarekc.outputs import places
 from sarekc.outputs.artifacts import Compilation, Kind, targets_for
 
@@ -120,6 +120,13 @@ def _analyse(file: str, options: Options, reporter: Reporter) -> Analysed:
     return analysed
 
 
+def _is_architecture(name: str) -> bool:
+    from sarekc.backends.target import target_named
+
+    targets = (target_named(target, name) for target in target_names())
+    return any(target.architecture is not target.default_architecture for target in targets)
+
+
 def _check_call(
     files: Sequence[str],
     output: Path | None,
@@ -135,7 +142,7 @@ def _check_call(
         raise OptionError("give either --check or --list-outputs, not both")
     if output == places.STANDARD_OUTPUT and (only_check or depfile):
         raise OptionError(f"{'--check' if only_check else '--depfile'} needs an output that is a file, not -o -")
-    if arch is not None and not re.fullmatch(r"(sm_|compute_)?[0-9]{2,3}[af]?", arch):
+    if arch is not None and not _is_architecture(arch):
         raise OptionError(f"--arch takes an NVIDIA architecture such as sm_90, not `{arch}`")
     stems: dict[str, str] = {}
     for file in files:

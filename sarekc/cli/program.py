@@ -45,7 +45,7 @@ target_option = click.option(
     multiple=True,
     callback=merge_words,
     metavar="T,...",
-    help="cuda, opencl, vulkan (or glsl), metal or all. Repeatable.",
+    help=f"{', '.join(target_names())} or all; glsl means vulkan. Repeatable.",
 )
 prefix_option = click.option("--prefix", default="", help="Put TEXT before every entry name.")
 

@@ -20,7 +20,10 @@ from sarekc.runtime.errors import ToolchainError
 
 @unique
 class Line:
-    """`place` names a line of Sarek as `FILE:LINE`, by numbers. Lines with the same place light up together."""
+    """One highlighted line of a pane.
+
+    `place` names a line of Sarek as `FILE:LINE`, by numbers. Lines with the same place light up together.
+    """
 
     pieces: Sequence[tuple[str, str]]
     place: str | None

@@ -41,7 +41,7 @@ def zero(type_: Type, span: Span) -> ir.Expr:
     return ir.Zero(type_, span)
 
 
-def spelt_out_zero(type_: Record | Variant, span: Span) -> ir.Expr:
+def zero_by_members(type_: Record | Variant, span: Span) -> ir.Expr:
     """What `Zero` stands for, as a construction from the zeros of the parts."""
     if isinstance(type_, Record):
         return ir.MakeRecord(tuple([zero(member.type, span) for member in type_.members]), type_, span)

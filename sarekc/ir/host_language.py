@@ -44,7 +44,7 @@ def as_host_expr(expr: ir.Expr) -> HostExpr | None:
     """
     match expr:
         case ir.Zero(type=Record() | Variant() as type_):
-            return as_host_expr(build.spelt_out_zero(type_, expr.span))
+            return as_host_expr(build.zero_by_members(type_, expr.span))
         case ir.Position():
             return expr if expr.place in HOST_PLACES else None
         case ir.Intrinsic():

@@ -65,7 +65,10 @@ WIDEST_WARP = 1024
 
 
 class AtomicOp(Enum):
-    """`LOAD` has no operand, `COMPARE_EXCHANGE` has the expected and the desired value, the rest have one."""
+    """What an atomic does to its cell.
+
+    `LOAD` has no operand, `COMPARE_EXCHANGE` has the expected and the desired value, and the others have one operand.
+    """
 
     ADD = "add"
     SUBTRACT = "sub"

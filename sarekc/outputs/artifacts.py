@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from enum import StrEnum
 from functools import partial
 from pathlib import PurePath
@@ -28,12 +28,12 @@ class Kind(StrEnum):
     IR = "ir"
 
 
-_OWN_TARGET = {Kind.SPIRV: "vulkan", Kind.PTX: "cuda"}
+_COMPILED_KINDS = (Kind.SPIRV, Kind.PTX)
 
 
 @unique
 class Artifact:
-    """`make` is put off, so that naming the outputs runs nobody else's compiler."""
+    """One file that a build can write. It is made on demand, so naming the outputs runs no vendor's compiler."""
 
     name: str
     make: Callable[[], str | bytes]
@@ -45,15 +45,21 @@ class Artifact:
 
 def targets_for(kinds: Collection[Kind], asked: Sequence[str]) -> Sequence[str]:
     """The targets to generate. SPIR-V and PTX imply theirs, and some kinds need none."""
-    implied = {kind: _OWN_TARGET[kind] for kind in kinds if kind in _OWN_TARGET}
+    implied = {kind: _makers(kind, target_names())[0] for kind in kinds if kind in _COMPILED_KINDS}
     if not asked:
         if Kind.SOURCE in kinds or Kind.EMBED in kinds:
             raise driver.OptionError(f"say what to build for, with --target {', '.join(target_names())} or all")
         return tuple(implied.values())
     for kind, target in implied.items():
-        if target not in asked:
+        if not _makers(kind, asked):
             raise driver.OptionError(f"--emit {kind} needs --target {target}")
     return asked
+
+
+def _makers(kind: Kind, targets: Iterable[str]) -> list[str]:
+    from sarekc.backends.target import target_named
+
+    return [target for target in targets if target_named(target).compiled_form == kind]
 
 
 class Compilation:
@@ -72,9 +78,9 @@ class Compilation:
             case Kind.SOURCE:
                 return [Artifact(file.name, partial(str, file.text)) for file in self._all_files()]
             case Kind.SPIRV:
-                return [Artifact(_renamed(file, ".spv"), partial(_spirv, file)) for file in self.files["vulkan"]]
+                return [Artifact(_renamed(file, ".spv"), partial(_spirv, file)) for file in self._files_for(kind)]
             case Kind.PTX:
-                return [Artifact(_renamed(file, ".ptx"), partial(_ptx, file, arch)) for file in self.files["cuda"]]
+                return [Artifact(_renamed(file, ".ptx"), partial(_ptx, file, arch)) for file in self._files_for(kind)]
             case Kind.EMBED:
                 return [Artifact(f"{stem}_{target}.h", partial(self._embedded, target)) for target in self.files]
             case Kind.MANIFEST:
@@ -101,6 +107,9 @@ class Compilation:
 
     def _all_files(self) -> Iterator[OutputFile]:
         return (file for files in self.files.values() for file in files)
+
+    def _files_for(self, kind: Kind) -> Iterator[OutputFile]:
+        return (file for target in _makers(kind, self.files) for file in self.files[target])
 
     def _embedded(self, target: str) -> str:
         from sarekc.host.header.embed import embedded

@@ -47,7 +47,7 @@ def _global_id_parts(kernel: ir.Kernel, sums: list[ir.Binary]) -> set[int]:
         return set()
     affine = AffineAnalysis(kernel)
     parts = set()
-    for total in filter(affine.spells_global_id, sums):
+    for total in filter(affine.counts_as_global_id, sums):
         for thread, start in ((total.left, total.right), (total.right, total.left)):
             if affine.positional(thread) == affine.position(Place.THREAD, 0):
                 parts.add(id(total))

@@ -5,13 +5,20 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from sarekc.backends.generate import BackendOptions, generate
+from sarekc.backends.targets.cuda import Cuda
+from sarekc.backends.targets.metal import Metal
+from sarekc.passes.legalise.wrapping import mask_shift_counts
+from sarekc.passes.manager import PassManager
 from sarekc.runtime.compilers.clang import find_clang
 from tests.cli.calling import ROOT, environment
+from tests.lower.lowering import analysed
 from tests.support.tools import require
 
 TOY = Path(__file__).with_name("toy_target")
@@ -83,10 +90,47 @@ def test_the_toy_computes_the_right_values(build, tmp_path):
     )
 
 
-def test_the_toy_refuses_what_it_lacks(build):
-    assert (
-        "Toy runs one thread at a time" in build(ROOT / "examples/sum.sarek", "-t", "toy", "-o", "-", status=1).stderr
-    )
+@pytest.mark.parametrize(
+    "body",
+    [
+        "barrier ()",
+        "memory_fence_block ()",
+        "ignore (Atomic.add v 0 1)",
+        "v.(0) <- warp_shuffle v.(1) 0",
+        "if warp_vote_any (v.(1) > 0) then v.(0) <- 1",
+        "v.(0) <- lane_id",
+    ],
+)
+def test_the_toy_refuses_what_it_lacks_and_other_targets_still_build(build, tmp_path, body):
+    (tmp_path / "k.sarek").write_text(f"let%kernel k (v : int32 vector) = {body}")
+    refusal = build(tmp_path / "k.sarek", "-t", "toy", "-o", "-", status=1).stderr
+    assert "error[unsupported]: Toy cannot do this: it lacks" in refusal
+    build(tmp_path / "k.sarek", "-t", "cuda", "--emit", "source,manifest", "--out-dir", tmp_path)
+    (kernel,) = json.loads((tmp_path / "k.json").read_text())["kernels"]
+    assert [name for name, entry in kernel["targets"].items() if entry["refusal"]] == ["toy"]
+
+
+def test_a_list_that_forgets_an_essential_pass_is_rejected():
+    class Forgetful(Metal):
+        def passes(self):
+            return [step for step in super().passes() if step is not mask_shift_counts]
+
+    with pytest.raises(NotImplementedError, match="needs the passes mask_shift_counts"):
+        Forgetful().checked_passes()
+
+
+def test_an_heir_of_cuda_has_its_own_warp_width():
+    class Wide(Cuda):
+        default_architecture = replace(Cuda.default_architecture, warp_sizes=(64,))
+
+    program = analysed("let%kernel k (v : int32 vector) = v.(0) <- warp_size").simplified
+    (file,) = generate(program, Wide(), BackendOptions("k"), PassManager())
+    assert "v[0] = 64;" in file.text
+
+
+def test_an_heir_has_its_parents_compiled_form(build):
+    listed = build(ROOT / "examples/vector_add.sarek", "-t", "heir", "--emit", "ptx", "--list-outputs").stdout
+    assert Path(listed.strip()).name == "vector_add.ptx"
 
 
 def test_a_target_inherits_tables_passes_and_templates(build):

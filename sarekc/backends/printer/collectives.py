@@ -60,6 +60,8 @@ class Collectives(Writer):
 
     def shuffle(self, shuffle: ir.Shuffle) -> Code:
         self.file.needs.add("shuffles")
+        if shuffle.op not in self.target.shuffles:
+            raise self.file.lack("shuffles")
         type_, function = build.scalar_type(shuffle.value), self.target.shuffles[shuffle.op]
         if type_ not in self.target.shuffled_types:
             assert shuffle.op is ShuffleOp.INDEX
@@ -67,6 +69,8 @@ class Collectives(Writer):
         return fill(function, [self.code(shuffle.value), self.code(shuffle.operand)])
 
     def vote(self, vote: ir.Vote) -> Code:
+        if vote.op not in self.target.votes:
+            raise self.file.lack("this vote")
         self.file.needs.add("ballots" if vote.op is VoteOp.BALLOT else "votes")
         return fill(self.target.votes[vote.op], [self.code(vote.condition)])
 

@@ -192,7 +192,7 @@ class Expressions:
         """Whether it converts a position back to the type that the target gives it in."""
         if not (isinstance(expr, ir.Convert) and isinstance(position := expr.operand, ir.Position)):
             return False
-        return expr.type is self.target.position_type and isinstance(self.target.places[position.place], str)
+        return expr.type is self.target.position_type and isinstance(self.target.places.get(position.place), str)
 
     def _convert(self, expr: ir.Convert) -> Code:
         if self._is_bare_position(expr):
@@ -201,6 +201,8 @@ class Expressions:
         return self.scalars.convert(self.code(expr.operand), build.scalar_type(expr.operand), expr.type)
 
     def _position(self, position: ir.Position) -> Code:
+        if position.place not in self.target.places:
+            raise self.file.lack(f"`{position.place.value}`")
         if isinstance(function := self.target.places[position.place], Support):
             self.file.features.add(Feature.WARPS)
             return call(self.scalars.support(*function, function.macro))

@@ -58,7 +58,9 @@ class SourceFile:
         self._is_strict = False
 
     def render(self, topic: str, name: str, /, **values: object) -> str:
-        return macro(self.target.template_folders, topic, name)(**values).strip("\n")
+        if (found := macro(self.target.template_folders, topic, name)) is None:
+            raise self.lack(f"the macro `{name}` of {topic}.jinja")
+        return found(**values).strip("\n")
 
     def define(self, section: Section, text: str, origin: Span | None = None) -> None:
         if text:
@@ -92,6 +94,10 @@ class SourceFile:
             return name
 
         return self.once((topic, stem), make)
+
+    def lack(self, what: str) -> CompileError:
+        """For a gap in the target's tables or templates."""
+        return self.refusal(f"{self.target.title} cannot do this: it lacks {what}")
 
     def refusal(self, message: str, hint: str | None = None) -> CompileError:
         return error("unsupported", message, self.origin, hint)

@@ -18,7 +18,7 @@ def embedded(
     names = Names(prefix, ())
     arrays = []
     for file in files:
-        if target_named(target).binary_format == "spirv":
+        if not target_named(target).hosts_load_source:
             words = [f"0x{word:08x}" for (word,) in struct.iter_unpack("<I", to_spirv(file))]
             arrays.append(("uint32_t", names.claim(file.entry_points[0].kernel.name, "spirv"), _rows(words, 9)))
         else:

@@ -30,7 +30,10 @@ _OPENCL_NAMES = "kernels create release OPTIONS build"
 
 @unique
 class Parameter:
-    """`member` is its value's, or its length's, in the argument block. Only a vector has a `length` and a `use`."""
+    """A parameter of a launcher.
+
+    `member` holds its value, or its length, in the argument block. Only a vector has a `length` and a `use`.
+    """
 
     name: str
     type: str
@@ -56,7 +59,7 @@ class Routine:
 
 @unique
 class Kernel:
-    """`grid` is None if it has no default. `field` names it in the struct of OpenCL kernels."""
+    """A kernel's launchers. `grid` is None if it has no default. `field` names it in the struct of OpenCL kernels."""
 
     routine: Routine
     source: ir.Kernel
@@ -71,7 +74,7 @@ class Kernel:
 
 @unique
 class Temporary:
-    """Its names are members of the plan."""
+    """A vector in a pipeline's workspace. Its length and its offset are members of the plan."""
 
     type: str
     length_member: str
@@ -81,7 +84,10 @@ class Temporary:
 
 @unique
 class Step:
-    """`values` go to the kernel's `pack`. `vectors` gives each of its vectors a parameter or a temporary's index."""
+    """One launch of a pipeline.
+
+    `values` go to the kernel's `pack`. `vectors` gives each of its vectors a parameter or a temporary's index.
+    """
 
     kernel: Kernel
     values: tuple[str, ...]
@@ -90,7 +96,7 @@ class Step:
 
 @unique
 class Pipeline:
-    """Each of `checks` is a size that must not be negative, and what it is the size of."""
+    """A pipeline's launchers. Each of `checks` is a size that must not be negative, and what it is the size of."""
 
     routine: Routine
     temporaries: tuple[Temporary, ...]

@@ -21,7 +21,7 @@ TOO_MUCH_COPIED = f"fusion copies at most {limits.MOST_COPIED_NODES:,} expressio
 
 
 @unique
-class KernelFacts:
+class FusionFacts:
     """What fusion needs to know of a kernel, whichever launch it is in.
 
     `refusal` says why the kernel is never fused, if that is so. `affine` assumes blocks of `shape`, which a fused
@@ -40,10 +40,10 @@ class KernelFacts:
     cooperation: str | None
 
 
-def facts_of(kernel: ir.Kernel) -> KernelFacts:
+def facts_of(kernel: ir.Kernel) -> FusionFacts:
     shape = kernel.block or kernel.default_block
     affine = AffineAnalysis(kernel, shape)
-    return KernelFacts(
+    return FusionFacts(
         fusion_refusal(kernel),
         shape,
         default_grid(kernel),
@@ -79,7 +79,7 @@ class Member:
 
     index: int
     launch: ir.Launch
-    facts: KernelFacts
+    facts: FusionFacts
     accesses: Mapping[ir.Memory, Access]
     written: frozenset[ir.Memory]
     accessed_elsewhere: Set[ir.Memory]
@@ -126,7 +126,7 @@ def without_temporaries(expr: ir.Expr, lengths: Mapping[ir.Memory, ir.Expr]) -> 
 def member_of(
     index: int,
     launch: ir.Launch,
-    facts: KernelFacts,
+    facts: FusionFacts,
     lengths: Mapping[ir.Memory, ir.Expr],
     is_repeated: bool,
     budget: CopyBudget,

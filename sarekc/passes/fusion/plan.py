@@ -16,7 +16,7 @@ from sarekc.passes.fusion.assemble import assemble
 from sarekc.passes.fusion.copy_budget import CopyBudget
 from sarekc.passes.fusion.horizontal import Group, groups_of, horizontal_obstacle, members_of
 from sarekc.passes.fusion.member import (
-    KernelFacts,
+    FusionFacts,
     Member,
     facts_of,
     first_conflict,
@@ -111,7 +111,7 @@ def _unfused(pipeline: ir.Pipeline) -> PipelinePlan:
 
 
 def _plan(
-    pipeline: ir.Pipeline, facts: Mapping[ir.Kernel, KernelFacts], names: Iterator[str], budget: CopyBudget
+    pipeline: ir.Pipeline, facts: Mapping[ir.Kernel, FusionFacts], names: Iterator[str], budget: CopyBudget
 ) -> PipelinePlan:
     lengths = temporary_lengths(pipeline, budget)
     calls = Counter(launch.kernel for launch in pipeline.launches)

@@ -1,7 +1,8 @@
 """Copies a kernel's body with fresh symbols, so that a fused kernel can hold it, and hold it twice."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import fields, replace
+from typing import Any
 
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
@@ -27,24 +28,11 @@ class Renaming:
         if isinstance(statement, ir.Declare):
             self._memories[statement.memory] = replace(statement.memory)
         copy = walk.map_blocks(walk.map_expressions(statement, self.expression), self.block)
-        match copy:
-            case ir.Let() | ir.Assign() | ir.For():
-                return replace(copy, var=self._var(copy.var))
-            case ir.Declare() | ir.Store() | ir.TileStore():
-                return replace(copy, memory=self._memory(copy.memory))
-            case ir.Copy():
-                return replace(copy, source=self._memory(copy.source), destination=self._memory(copy.destination))
-            case ir.Atomic():
-                return replace(copy, result=copy.result and self._var(copy.result), memory=self._memory(copy.memory))
-            case ir.TileLoad():
-                return replace(copy, result=self._var(copy.result), memory=self._memory(copy.memory))
-            case ir.TileMap():
-                return replace(copy, result=self._var(copy.result), element=self._var(copy.element))
-            case ir.Shuffle() | ir.Vote() | ir.TileMad():
-                return replace(copy, result=self._var(copy.result))
-            case _:
-                # Analyses key their facts by statement, so even one with no symbols must be a new object.
-                return replace(copy)
+        parts = {field.name: getattr(copy, field.name) for field in fields(copy)}
+        changes: dict[str, Any] = {name: self._var(part) for name, part in parts.items() if isinstance(part, ir.Var)}
+        changes |= {name: self._memory(part) for name, part in parts.items() if isinstance(part, ir.Memory)}
+        # Analyses key their facts by statement, so even one with no symbols must be a new object.
+        return replace(copy, **changes)
 
     def expression(self, expr: ir.Expr) -> ir.Expr:
         match expr:

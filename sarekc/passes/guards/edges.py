@@ -69,7 +69,7 @@ class EdgeAccesses:
 
     def at(self, memory: ir.Memory, index: ir.Expr, count: int = 1) -> Edge | None:
         """Returns the edge access that an index into a memory makes, or None if it makes none."""
-        if memory.space is not Space.VECTOR or not self.affine.spells_global_id(index):
+        if memory.space is not Space.VECTOR or not self.affine.counts_as_global_id(index):
             return None
         index = self.affine.definitions.resolve(index)
         while isinstance(index, ir.Convert):
@@ -155,7 +155,7 @@ class EdgeAccesses:
             statement.var.is_temporary or statement.var.type in self._id_variables
         ):
             value = build.read(statement.var, statement.span)
-            if self.affine.spells_global_id(value):
+            if self.affine.counts_as_global_id(value):
                 self._id_variables[build.scalar_type(value)] = statement.var
 
     def past_end(self, edge: Edge, span: Span) -> ir.Expr:

@@ -6,6 +6,7 @@ out[j] <- a[k]      =>      if (j >= 0 && j < Length(out))
 
 from dataclasses import replace
 
+from sarekc.analysis.access import direct_accesses
 from sarekc.analysis.ranges import Ranges
 from sarekc.diagnostics.diagnostic import CompileError, error
 from sarekc.diagnostics.span import Span
@@ -86,6 +87,7 @@ class _AccessGuarder:
         elif isinstance(new, (ir.TileLoad, ir.TileStore)):
             raise _cannot_guard(new.span)
         else:
+            assert isinstance(new, (ir.Declare, ir.Native)) or not direct_accesses(new), f"no guard for {type(new)}"
             before.append(new)
 
     def _while(self, loop: ir.While) -> ir.Stmt:

@@ -22,12 +22,12 @@ def _written_out(zero: ir.Expr) -> ir.Expr:
         return zero
     if layout_of(type_).size > _MOST_ZERO_BYTES_IN_LINE:
         return ir.Call(_zero_function(type_), (), type_, zero.span)
-    return walk.map_operands(build.spelt_out_zero(type_, zero.span), _written_out)
+    return walk.map_operands(build.zero_by_members(type_, zero.span), _written_out)
 
 
 @lru_cache(maxsize=4096)
 def _zero_function(type_: Record | Variant) -> ir.Function:
-    value = walk.map_operands(build.spelt_out_zero(type_, GENERATED), _written_out)
+    value = walk.map_operands(build.zero_by_members(type_, GENERATED), _written_out)
     return ir.Function(f"zero_{type_.name}", (), type_, (ir.Return(value, GENERATED),), Modes(), GENERATED)
 
 

@@ -30,7 +30,10 @@ _MOST_TERMS = 16
 
 
 class Propagation:
-    """`body` is the result, and `has_simplified` says whether it differs in more than its `plain` marks."""
+    """One forward walk over a body, which rewrites it with what is known at each point.
+
+    `body` is the result, and `has_simplified` says whether it differs in more than its `plain` marks.
+    """
 
     def __init__(self, body: ir.Block, owner: ir.Kernel | ir.Function) -> None:
         self.has_simplified = False

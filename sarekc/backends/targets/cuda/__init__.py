@@ -33,7 +33,6 @@ from sarekc.passes.simplify import simplify
 from sarekc.passes.specialise import specialise
 from sarekc.passes.warp_size import fix_warp_size
 
-_WARP_SIZE = 32
 _FIRST_WITH_ASYNC_COPIES = 80
 # Each function of these headers either has its type in its name, or takes a value whose type has been spelt out.
 _HEADER_WORDS = {"float16": r"\b(__\w*half|(make_)?half2?\b)", "bfloat16": r"\b(__\w*|nv_|make_)bfloat16"}
@@ -45,7 +44,7 @@ class Cuda(Target):
     extension = "cu"
     default_architecture = Architecture(
         "any",
-        warp_sizes=(_WARP_SIZE,),
+        warp_sizes=(32,),
         max_shared_bytes=227 * 1024,
         max_static_shared_bytes=48 * 1024,
         max_block=(1024, 1024, 64),
@@ -53,6 +52,7 @@ class Cuda(Target):
         has_async_copies=True,
     )
     compiler = "nvrtc"
+    compiled_form = "ptx"
     highlights = (
         rf"(?P<keyword>__\w+__)|(?P<type>{C_VECTOR_TYPES}|__half)"
         r"|(?P<builtin>threadIdx|blockIdx|blockDim|gridDim|__\w+)"
@@ -148,7 +148,7 @@ class Cuda(Target):
 
     def architecture_named(self, name: str) -> Architecture:
         """PTX for an older GPU runs on a newer one, so an older architecture has no lower limits."""
-        number = re.fullmatch(r"(?:sm_|compute_)?(\d+)[af]?", name)
+        number = re.fullmatch(r"(?:sm_|compute_)?([0-9]{2,3})[af]?", name)
         if number is None:
             return self.default_architecture
         return replace(
@@ -156,8 +156,9 @@ class Cuda(Target):
         )
 
     def passes(self) -> Sequence[Pass]:
+        (warp_size,) = self.architecture.warp_sizes
         return [
-            partial(fix_warp_size, width=_WARP_SIZE),
+            partial(fix_warp_size, width=warp_size),
             partial(specialise, target=self),
             drop_assumptions,
             simplify,

@@ -1,7 +1,6 @@
 """The Metal Shading Language."""
 
 from collections.abc import Sequence, Set
-from functools import partial
 
 from sarekc.backends.output import Feature
 from sarekc.backends.target import C_VECTOR_TYPES, INTEGER_BUILT_INS, Architecture, Target
@@ -10,23 +9,8 @@ from sarekc.backends.targets.metal.printer import MetalExpressions, MetalKernelP
 from sarekc.ir.operators import AtomicOp, BinaryOp, Place, ShuffleOp, Space, VoteOp
 from sarekc.ir.target import FloatMode
 from sarekc.ir.types import NUMBERS, Scalar
-from sarekc.passes.checks import drop_assumptions, drop_checks
-from sarekc.passes.comments import comment_library_calls
-from sarekc.passes.legalise.atomics import lower_atomics
-from sarekc.passes.legalise.branch_chains import cut_branch_chains
-from sarekc.passes.legalise.initialisers import initialise_arrays, write_out_zeros
-from sarekc.passes.legalise.operands import limit_expression_depth
-from sarekc.passes.legalise.positions import lower_positions
-from sarekc.passes.legalise.shuffles import lower_shuffles
-from sarekc.passes.legalise.wide_copies import make_copies_synchronous, widen_copies
-from sarekc.passes.legalise.wrapping import (
-    cast_shift_operands,
-    mask_shift_counts,
-    wrap_signed_arithmetic,
-)
+from sarekc.passes.checks import drop_checks
 from sarekc.passes.manager import Pass
-from sarekc.passes.simplify import simplify
-from sarekc.passes.specialise import specialise
 
 _SCALARS = {
     Scalar.BOOL: "bool",
@@ -104,27 +88,8 @@ class Metal(Target):
     kernel_printer = MetalKernelPrinter
 
     def passes(self) -> Sequence[Pass]:
-        return [
-            # Metal has no printf, so even the checks of a `--debug` build go.
-            drop_checks,
-            partial(specialise, target=self),
-            drop_assumptions,
-            simplify,
-            make_copies_synchronous,
-            widen_copies,
-            lower_atomics,
-            lower_shuffles,
-            write_out_zeros,
-            simplify,
-            comment_library_calls,
-            cut_branch_chains,
-            limit_expression_depth,
-            initialise_arrays,
-            wrap_signed_arithmetic,
-            cast_shift_operands,
-            mask_shift_counts,
-            partial(lower_positions, provided=frozenset(self.places)),
-        ]
+        # Metal has no printf, so even the checks of a `--debug` build go.
+        return [drop_checks, *super().passes()]
 
     def compiler_options(self, features: Set[Feature], needs: Set[str]) -> tuple[str, ...]:
         if "fences" in needs:

@@ -24,6 +24,7 @@ from sarekc.passes.legalise.shuffles import find_divergent_warps, lower_shuffles
 from sarekc.passes.legalise.wide_copies import make_copies_synchronous, widen_copies
 from sarekc.passes.legalise.wrapping import (
     cast_shift_operands,
+    mask_shift_counts,
     wrap_signed_arithmetic,
 )
 from sarekc.passes.legalise.wrapping_counters import guard_wrapping_counters, wrap_final_steps
@@ -57,6 +58,7 @@ class OpenCl(Target):
         "any", warp_sizes=tuple(1 << power for power in range(11)), max_shared_bytes=64 * 1024, max_parameter_bytes=4096
     )
     compiler = "clang for OpenCL"
+    needless_passes = (mask_shift_counts,)
     highlights = (
         r"(?P<keyword>__(?:kernel|global|local|constant|private|attribute__)|restrict)"
         rf"|(?P<type>{C_VECTOR_TYPES})|(?P<builtin>get_\w+_(?:id|size)|get_num_groups|barrier)"

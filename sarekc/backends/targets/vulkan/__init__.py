@@ -38,6 +38,7 @@ from sarekc.passes.legalise.wrapping import (
     cast_shift_operands,
     mask_shift_counts,
     unsign_remainders,
+    wrap_signed_arithmetic,
 )
 from sarekc.passes.manager import Pass
 from sarekc.passes.simplify import simplify
@@ -60,7 +61,9 @@ class Vulkan(Target):
     )
     kernel_per_file = True
     compiler = "shaderc"
-    binary_format = "spirv"
+    compiled_form = "spirv"
+    hosts_load_source = False
+    needless_passes = (wrap_signed_arithmetic,)
     lexer = "glsl"
     highlights = (
         r"(?P<keyword>buffer|shared|readonly|writeonly|restrict|precise)"
