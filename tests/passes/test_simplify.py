@@ -180,6 +180,11 @@ def test_a_float_reduction_keeps_the_choice_that_stops_its_lanes_from_fusing_dif
     assert sum(each.type.is_float for each in kernel.inventory.of(ir.Select)) == 2
 
 
+def test_a_variable_is_not_merged_with_one_that_read_it_under_an_earlier_name():
+    body = "let x = mut v.(0) and s = mut v.(1) in s := s + x; let t = mut s in t := t * 2; x := t; v.(2) <- x"
+    assert run(simplified(body), [1, 10, 0], 0, threads=1) == [[1, 10, 22]]
+
+
 def test_what_a_tile_is_mapped_to_is_read_after_the_body():
     kernel = kernel_of(
         """let%kernel k (out : float32 vector) =

@@ -26,27 +26,19 @@ def _source(statement: ir.Stmt) -> ir.Var | None:
     return statement.value.var if isinstance(statement.value, ir.Read) else None
 
 
-def _may_replace(destination: ir.Var, life: ir.Block) -> bool:
-    """Whether `destination` can be the variable that `life` declares, with nobody seeing it change early."""
-    declaration = life[0]
-    return (
-        isinstance(declaration, ir.Let)
-        and not any(destination in walk.mentions(statement) for statement in walk.statements(life))
-        and destination not in map(walk.declared, life)
-        and not walk.breaks_out(life)
-    )
-
-
 class _Merger:
     """Finds the variables to merge in one body.
 
-    The source must be declared in the very block that copies it, so that no loop comes round to it again.
+    The source must be declared in the very block that copies it, so that no loop comes round to it again. Times count
+    the statements in the order of the text.
     """
 
     def __init__(self, body: ir.Block) -> None:
         self.handovers: set[ir.Stmt] = set()
         self._declared_outside: set[ir.Stmt] = set()
         self._absorbed_by: dict[ir.Var, ir.Var] = {}
+        self._clock = 0
+        self._last_seen: dict[ir.Var | None, int] = {}
         self._last = {var: statement for statement in walk.statements(body) for var in walk.mentions(statement)}
         for statement in walk.statements(body):
             if isinstance(statement, ir.TileMap):
@@ -63,28 +55,35 @@ class _Merger:
         return survivor
 
     def _find(self, block: ir.Block) -> None:
-        declared: dict[ir.Var | None, int] = {}
-        for position, statement in enumerate(block):
+        lives: dict[ir.Var | None, tuple[ir.Stmt, int]] = {}
+        last_break = 0
+        for statement in block:
+            self._clock = start = self._clock + 1
+            source = _source(statement)
+            if source is not None and source in lives and self._last[source] is statement:
+                assert isinstance(statement, (ir.Let, ir.Assign))
+                declaration, born = lives[source]
+                if isinstance(statement, ir.Let):
+                    self._merge(statement, source, statement.var)
+                elif self._may_hold(statement.var, declaration, born) and last_break < born:
+                    self._declared_outside.add(declaration)
+                    self._merge(statement, source, statement.var)
+            self._last_seen.update(dict.fromkeys([*walk.mentions(statement), walk.declared(statement)], start))
             for inner in walk.blocks(statement):
                 self._find(inner)
-            source = _source(statement)
-            if source is not None and source in declared and self._last[source] is statement:
-                assert isinstance(statement, (ir.Let, ir.Assign))
-                old, new = self._survivor(source), self._survivor(statement.var)
-                if old is not new:
-                    if isinstance(statement, ir.Let):
-                        self._merge(statement, old, new)
-                    elif self._may_absorb(statement.var, block[declared[source] : position]):
-                        self._declared_outside.add(block[declared[source]])
-                        self._merge(statement, old, new)
-            declared[walk.declared(statement)] = position
+            if walk.breaks_out((statement,)):
+                last_break = start
+            lives[walk.declared(statement)] = statement, start
 
-    def _may_absorb(self, destination: ir.Var, life: ir.Block) -> bool:
-        """A variable that has taken over another began its life earlier. It waits for the next round."""
-        return life[0] not in self.handovers and _may_replace(destination, life)
+    def _may_hold(self, destination: ir.Var, declaration: ir.Stmt, born: int) -> bool:
+        """Whether `destination` can be the variable that was declared at that time, and nobody see it change early."""
+        # A variable that has taken over another began its life before its `Let`, so it waits for the next round.
+        is_own_start = isinstance(declaration, ir.Let) and declaration not in self.handovers
+        return is_own_start and self._last_seen.get(destination, 0) < born
 
-    def _merge(self, handover: ir.Stmt, old: ir.Var, new: ir.Var) -> None:
+    def _merge(self, handover: ir.Stmt, source: ir.Var, destination: ir.Var) -> None:
         self.handovers.add(handover)
+        old, new = self._survivor(source), self._survivor(destination)
         absorbed, survivor = (old, new) if name_rank(new) >= name_rank(old) else (new, old)
         self._absorbed_by[absorbed] = survivor
 
