@@ -41,21 +41,26 @@ def manifest(fused: FusedProgram, outputs: Outputs, prefix: str = "") -> Json:
 
 
 def manifest_text(described: Json) -> str:
-    return _json_text(described, "", 0) + "\n"
+    pieces: list[str] = []
+    _write_json(described, "", 0, pieces)
+    return "".join(pieces) + "\n"
 
 
-def _json_text(value: Any, indent: str, taken: int) -> str:
+def _write_json(value: Any, indent: str, taken: int, pieces: list[str]) -> None:
     """What fits on its line stays on one line, so that a parameter or a short formula reads as a row."""
-    if not value or not isinstance(value, (dict, list)):
-        return json.dumps(value, allow_nan=False)
-    if _has_few_parts(value) and taken + len(flat := json.dumps(value, allow_nan=False)) < _LINE_WIDTH:
-        return flat
+    if _has_few_parts(value):
+        flat = json.dumps(value, allow_nan=False)
+        if taken + len(flat) < _LINE_WIDTH or not value or not isinstance(value, (dict, list)):
+            pieces.append(flat)
+            return
     inner = indent + "  "
     labels = [f"{inner}{json.dumps(key)}: " for key in value] if isinstance(value, dict) else [inner] * len(value)
-    items = value.values() if isinstance(value, dict) else value
-    lines = (label + _json_text(item, inner, len(label)) for label, item in zip(labels, items, strict=True))
-    opening, closing = "{}" if isinstance(value, dict) else "[]"
-    return "".join([opening, "\n", ",\n".join(lines), "\n", indent, closing])
+    separator, closing = "{}" if isinstance(value, dict) else "[]"
+    for label, item in zip(labels, value.values() if isinstance(value, dict) else value, strict=True):
+        pieces.append(f"{separator}\n{label}")
+        _write_json(item, inner, len(label), pieces)
+        separator = ","
+    pieces.append(f"\n{indent}{closing}")
 
 
 def _has_few_parts(value: Any) -> bool:
