@@ -226,3 +226,13 @@ def test_each_kernel_and_function_has_its_own_mode():
     ]
     assert re.findall(r"contract\((\w+)\)", metal.text) == ["off", "fast"]
     assert ["fma(" in file.text for file in accepted(MODES, "vulkan")] == [False, True]
+
+
+def test_arithmetic_beside_an_intrinsic_is_as_wide_as_its_declared_type(executor):
+    text = """let%sarek_intrinsic (three : uint64 -> uint64) =
+      { cuda = "((int)%s * 0 + 3)"; opencl = "((int)%s * 0 + 3)"; metal = "((int)%s * 0 + 3)"; default = (fun _ -> 3U) }
+    [@@pure]
+    let%kernel k (v : uint64 vector) (w : uint32 vector) = v.(0) <- three v.(0) * Uint64.of_uint32 w.(0)"""
+    v = np.zeros(1, np.uint64)
+    executor.load(text).k(v, np.array([2**32 - 1], np.uint32), grid=1, block=1)
+    assert v[0] == 3 * (2**32 - 1)

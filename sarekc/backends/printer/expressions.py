@@ -179,7 +179,7 @@ class Expressions:
 
     def is_promoted(self, operand: ir.Expr) -> bool:
         """Whether it is a conversion that C makes by itself, when the other operand has the result's type."""
-        if not isinstance(operand, ir.Convert) or not operand.type.is_integer:
+        if not isinstance(operand, ir.Convert) or not operand.type.is_integer or not self.routine.has_sure_types:
             return False
         source, result = build.scalar_type(operand.operand), operand.type
         return source.is_integer and not source.is_storage and (source.bits < result.bits or result is source.unsigned)
