@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 
+from sarekc.diagnostics.diagnostic import CompileError
 from sarekc.ir.target import target_names
 from sarekc.runtime import compilers
 from tests.backends.building import accepted, files_of, text_of
@@ -369,3 +370,12 @@ def test_accesses_of_different_types_to_one_cell_stay_in_order(executor):
 def test_no_pointer_is_cast_to_a_type_that_clang_would_take_for_other_memory():
     assert "uint*)&v[" not in text_of(TWO_TYPES, "opencl").replace("aliasing_uint32", "")
     assert "*(device sarek_aliasing_uint32*)&v[args.j] =" in text_of(TWO_TYPES, "metal")
+
+
+def test_vulkan_refuses_native_code_on_an_array_that_it_holds_as_bits():
+    text = """let%kernel k (v : float32 vector) =
+      let%shared (s : float32) = 1 in
+      ignore (Atomic.exchange s 0 1.5);
+      let x = mut 0.0 in [%native { vulkan = "${x} = ${s}[0];"; default = (x := s.(0)) }]; v.(0) <- x"""
+    with pytest.raises(CompileError, match="`s` is held as integers for its atomics"):
+        text_of(text, "vulkan")

@@ -13,6 +13,7 @@ from dataclasses import replace
 
 from sarekc.analysis.access import copy_width, wide_accesses
 from sarekc.analysis.shared_layout import size_of
+from sarekc.diagnostics.diagnostic import error
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.layout import WORD_BYTES, layout_of
@@ -42,6 +43,10 @@ def pack_storage(kernel: ir.Kernel, cache: FunctionCache | None = None) -> ir.Ke
     as_bits = {atomic.memory for atomic in kernel.inventory.of(ir.Atomic) if atomic.as_type is not None}
     if not (widths or as_bits):
         return kernel
+    for native in kernel.inventory.of(ir.Native):
+        for array in as_bits.intersection(kernel.shared, native.effects().reads):
+            message = f"`{array.name}` is held as integers for its atomics here, so native code cannot use it"
+            raise error("unsupported", message, native.span, "read the element in Sarek, and pass that")
     packed = {
         array: _packed(array, widths.get(array, 0), array in as_bits)
         for array in kernel.shared
