@@ -3,6 +3,7 @@
 docs/architecture.md lists the same bugs, and tests/runtime/test_known_faults.py reproduces those of lavapipe.
 """
 
+import re
 from collections.abc import Iterable
 
 from sarekc.backends.targets.vulkan import NESTING_PASSES
@@ -18,6 +19,7 @@ BRANCHING_LOOPS = "PoCL 7 gets a few loops with branches in them wrong"
 
 # The margin is for library functions and the operators `&&`, `||` and `?:`, which add levels that the IR lacks.
 _SAFE_DEPTH = 72
+_ALWAYS = "gl_NumWorkGroups.x != 0u"
 
 
 @on_deep_stack
@@ -25,6 +27,17 @@ def may_loop(kernel: ir.Kernel) -> bool:
     """Tests whether a kernel may contain a loop. An atomic counts, because it may compile to a retry loop."""
     bodies = [kernel.body, *(function.body for function in walk.called_functions([kernel.body]))]
     return any(isinstance(each, (ir.For, ir.While, ir.Atomic)) for body in bodies for each in walk.statements(body))
+
+
+def with_second_exits(shader: str) -> str:
+    """Gives each loop a test at its top that always passes, but that the driver cannot see through.
+
+    Lavapipe 22.3 goes on computing in the lanes that have left a loop, with loads that give zero. A value that is used
+    after the loop is only kept safe if it merges there with another, which takes a second way out.
+    """
+    version, rest = re.split(r"(?<=#version \d{3}\n)", shader, maxsplit=1)
+    rest = re.sub(r"(?m)^( *for \(.*);; ", rf"\1; {_ALWAYS}; ", rest)
+    return f"{version}#define while(condition) while ({_ALWAYS} && (condition))\n{rest}"
 
 
 def with_loop_watch(shader: str, binding: int, lanes: int) -> str:

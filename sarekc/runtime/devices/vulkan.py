@@ -145,6 +145,8 @@ class VulkanDevice(CompiledDevice):
             options.append("-DSAREK_FLOAT32_ATOMIC_ADD")
         if self._binds_tables(entry):
             options.append("-DSAREK_TABLE_BUFFER")
+        if self._needs_loop_watch(entry.kernel):
+            text = known_faults.with_second_exits(text)
         if self._watches_loops(entry.kernel):
             binding = abi_of(entry.kernel.parameters).bindings + self._binds_tables(entry)
             text = known_faults.with_loop_watch(text, binding, self.warp_size)

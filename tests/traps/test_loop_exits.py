@@ -1,0 +1,22 @@
+"""A value is carried out of a loop that lanes leave in different rounds. Lavapipe 22.3 would lose it."""
+
+import numpy as np
+import pytest
+
+DATA = [0, 7, 0, 9, 0, 0, 0, 4]
+FIRST_POSITIVE = [7, 7, 9, 9, 4, 4, 4, 4]
+CASES = {
+    "let rec first i = let y = a.(i) in if y > 0 then y else first (i + 1) in first t": FIRST_POSITIVE,
+    "let x = mut 0 and i = mut t in while x := a.(i); x <= 0 do i := i + 1 done; x": FIRST_POSITIVE,
+    "let i = mut t in while a.(i) <= 0 do i := i + 1 done; a.(i)": FIRST_POSITIVE,
+    "let rec first i = let y = 2 * a.(i) in if y > 0 then y + 1 else first (i + 1) in first t / 2": FIRST_POSITIVE,
+    "let x = mut 0 in for i = max_int - (t land 1) to max_int do x := x + a.(7) + (i land 0) done; x": [4, 8] * 4,
+}
+
+
+@pytest.mark.parametrize("body", CASES)
+def test_each_lane_keeps_the_value_that_it_left_with(executor, body):
+    text = f"let%kernel k (a : int32 vector) (o : int32 vector) = let t = thread_idx_x in o.(t) <- ({body})"
+    o = np.zeros(len(DATA), np.int32)
+    executor.load(text).k(np.array(DATA, np.int32), o, grid=1, block=len(DATA))
+    assert o.tolist() == CASES[body]
