@@ -19,6 +19,11 @@ PROGRAMS = {
           o.(0) <- n >= 0u; o.(1) <- 0u > n; o.(2) <- 0u <= n; o.(3) <- magnitude 0u n = n""",
     "a wide unsigned against zero": "let%kernel k (n : uint64) (o : bool vector) = o.(0) <- n < Uint64.of_int 0",
     "a float over zero": "let%kernel k (x : float32) (o : float32 vector) = o.(0) <- x /. 0.0",
+    "a fused argument that is zero": """
+        let%kernel over (o : uint32 vector) (d : uint32) = let i = global_idx_x in if o.(i) > 9u then o.(i) <- o.(i) / d
+        let%pipeline p (o : uint32 vector) = over o 2u; over o 0u""",
+    "a divisor that folds to zero": """
+        let%kernel k (x : uint32) (o : uint32 vector) = let z = x land 0u in if x > 9u then o.(0) <- x / z""",
     "an update over zero": "let%kernel k (o : float32 vector) = o.(0) <- o.(0) /. (-0.0)",
     "names that end in an underscore": """
         type t_ = A_ of int32 | B_
@@ -44,6 +49,6 @@ def test_a_loop_with_no_condition_stops_at_the_end_of_its_type(executor):
     assert o.tolist() == [10, 5, 5]
 
 
-def test_only_the_sources_own_zeros_silence_a_warning():
-    assert "nv_diag" not in text_of(PROGRAMS["loops to the end of a type"], "cuda")
-    assert text_of(PROGRAMS["a float over zero"], "cuda").endswith("#pragma nv_diagnostic pop\n")
+@pytest.mark.parametrize("case", PROGRAMS)
+def test_no_warning_is_silenced(case):
+    assert "nv_diag" not in text_of(PROGRAMS[case], "cuda")
