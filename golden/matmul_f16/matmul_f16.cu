@@ -53,7 +53,7 @@ extern "C" __global__ void __launch_bounds__(128, 1) matmul_f16(
     int left = (int)blockIdx.x * 128;
     int first_row = (warp_id >> 1) * 32;
     int first_col = (warp_id & 1) * 64;
-    if ((int)(top + 64u) <= m && (int)(left + 128u) <= n && (n & 7) == 0 && k > 0 && (k & 31) == 0) {
+    if ((int)(top + 64u) <= m && (int)(left + 128u) <= n && n % 8 == 0 && k > 0 && (k & 31) == 0) {
         TileAcc sums[8] = {
             sarek_zero_tile_acc(), sarek_zero_tile_acc(), sarek_zero_tile_acc(),
             sarek_zero_tile_acc(), sarek_zero_tile_acc(), sarek_zero_tile_acc(),

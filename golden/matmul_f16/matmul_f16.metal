@@ -102,7 +102,7 @@ kernel void matmul_f16(
     int left = (int)block_idx.x * 128;
     int first_row = (warp_id >> 1) * 32;
     int first_col = (warp_id & 1) * 64;
-    if ((int)(top + 64u) <= args.m && (int)(left + 128u) <= args.n && (args.n & 7) == 0 && args.k > 0
+    if ((int)(top + 64u) <= args.m && (int)(left + 128u) <= args.n && args.n % 8 == 0 && args.k > 0
             && (args.k & 31) == 0) {
         TileAcc sums[8] = {
             sarek_zero_tile_acc(), sarek_zero_tile_acc(), sarek_zero_tile_acc(),

@@ -17,7 +17,7 @@ extern "C" __global__ void __launch_bounds__(512, 4) softmax(
         -INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY,
         -INFINITY
     };
-    if ((cols & 3) == 0) {
+    if (cols % 4 == 0) {
         #pragma unroll
         for (int c = 0; c < 2; c++) {
             int k = c * 4;
@@ -123,7 +123,7 @@ extern "C" __global__ void __launch_bounds__(512, 4) softmax(
         share * weights[0], share * weights[1], share * weights[2], share * weights[3],
         share * weights[4], share * weights[5], share * weights[6], share * weights[7]
     };
-    if ((cols & 3) == 0) {
+    if (cols % 4 == 0) {
         #pragma unroll
         for (int c = 0; c < 2; c++) {
             int k = c * 4;

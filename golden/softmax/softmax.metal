@@ -39,7 +39,7 @@ kernel void softmax(
         -INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY,
         -INFINITY
     };
-    if ((args.cols & 3) == 0) {
+    if (args.cols % 4 == 0) {
         #pragma unroll
         for (int c = 0; c < 2; c++) {
             int k = c * 4;
@@ -166,7 +166,7 @@ kernel void softmax(
         share * weights[0], share * weights[1], share * weights[2], share * weights[3],
         share * weights[4], share * weights[5], share * weights[6], share * weights[7]
     };
-    if ((args.cols & 3) == 0) {
+    if (args.cols % 4 == 0) {
         #pragma unroll
         for (int c = 0; c < 2; c++) {
             int k = c * 4;

@@ -15,7 +15,7 @@ extern "C" __global__ void __launch_bounds__(256) sarek_transpose(
     for (int i = 0; i < 16; i++) {
         held[i] = 0.0f;
     }
-    if (is_whole && (cols & 3) == 0) {
+    if (is_whole && cols % 4 == 0) {
         #pragma unroll
         for (int c = 0; c < 4; c++) {
             int cell = 4 * (c * 256 + (int)threadIdx.x);

@@ -28,7 +28,7 @@ kernel void sarek_transpose(
     for (int i = 0; i < 16; i++) {
         held[i] = 0.0f;
     }
-    if (is_whole && (args.cols & 3) == 0) {
+    if (is_whole && args.cols % 4 == 0) {
         #pragma unroll
         for (int c = 0; c < 4; c++) {
             int cell = 4 * (c * 256 + (int)thread_idx.x);

@@ -32,9 +32,9 @@ class KernelFacts:
     def confusable(self) -> frozenset[ir.Memory]:
         """The vectors whose loads a driver may merge with those of another, and so must not be told are distinct.
 
-        NVIDIA's CUDA 13.0 turns `c ? o[i] : a[i]`, and any branch or loop that comes to the same, into one load through
-        a chosen pointer. If either is `restrict`, it then takes the load for one of `a` alone, and drops or moves the
-        stores to `o`. See `tests/traps/test_merged_loads.py`.
+        NVIDIA's CUDA 13.0 and OpenCL 580 turn `c ? o[i] : a[i]`, and any branch or loop that comes to the same, into
+        one load through a chosen pointer. If either is `restrict`, they take the load for one of `a` alone, and drop or
+        move the stores to `o`. See `tests/traps/test_merged_loads.py`.
         """
         inventory = self.kernel.inventory
         loaded = {load.memory.storage for load in inventory.of(ir.Load)}

@@ -259,7 +259,7 @@ def test_the_last_block_sees_what_the_others_wrote(executor):
 @pytest.mark.parametrize(
     ("target", "phrases"),
     [
-        ("cuda", ["int* data,", "const int* __restrict__ given"]),
+        ("cuda", ["int* data,", "int* flag,"]),
         ("opencl", ["__global int* data,", "membar.gl"]),
         ("vulkan", ["coherent buffer sarek_data_buffer", "restrict readonly buffer sarek_given_buffer"]),
         ("metal", ["coherent(device) device int* data"]),

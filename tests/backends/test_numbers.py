@@ -13,7 +13,7 @@ from sarekc.ir.operators import BinaryOp
 from sarekc.ir.target import target_names
 from sarekc.ir.types import INTEGERS, Scalar
 from sarekc.runtime import compilers
-from tests.backends.building import accepted, array_of, files_of, module_of, values_of
+from tests.backends.building import accepted, array_of, files_of, module_of, text_of, values_of
 from tests.support.tools import require
 
 OPERATORS = ("+", "-", "*", "/", "mod", "land", "lor", "lxor", "lsl", "lsr", "asr")
@@ -236,3 +236,8 @@ def test_arithmetic_beside_an_intrinsic_is_as_wide_as_its_declared_type(executor
     v = np.zeros(1, np.uint64)
     executor.load(text).k(v, np.array([2**32 - 1], np.uint32), grid=1, block=1)
     assert v[0] == 3 * (2**32 - 1)
+
+
+@pytest.mark.parametrize(("target", "code"), [("cuda", "n % 8 == 0"), ("vulkan", "(n & 7) == 0")])
+def test_a_test_for_a_multiple_needs_no_support_function(target, code):
+    assert code in text_of("let%kernel k (v : int32 vector) (n : int32) = if n mod 8 = 0 then v.(0) <- 1", target)

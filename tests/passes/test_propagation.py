@@ -25,7 +25,6 @@ CASES = {
     "a product that may wrap": ("v.(0) <- (n * 4) / 4", "v[0] <- ((n *! 4) /! 4)"),
     "a division that may be negative": ("v.(0) <- n / 8", "v[0] <- (n /! 8)"),
     "a division that is not": ("v.(0) <- (n land 255) / 8", "v[0] <- ((n land 255) asr 3)"),
-    "a test for a multiple": ("if n mod 4 = 0 then v.(0) <- 1", "if ((n land 3) = 0)\n  v[0] <- 1"),
     "a decided choice": ("v.(0) <- max (n land 7) (-1) + min (m land 7) 9", "v[0] <- ((n land 7) + (m land 7))"),
     "a clamp that is half decided": ("v.(0) <- clamp (n land 7) 0 m", "v[0] <- min((n land 7), m)"),
     "a decided guard": ("if n land 7 < 8 then v.(0) <- 1 else v.(0) <- 2", "v[0] <- 1"),

@@ -1,4 +1,4 @@
-"""A choice between loads from two vectors. NVIDIA's CUDA would make one load of them, and lose the store before it."""
+"""A choice between loads from two vectors. NVIDIA's compilers would merge them, and lose the store before."""
 
 import re
 from functools import cache

@@ -4,6 +4,7 @@
     a lsr n          =>  int32 (uint32 a lsr n)                cast_shift_operands
     a lsl n          =>  a lsl (n land 31)                     mask_shift_counts
     a mod b, plain   =>  int32 (uint32 a mod uint32 b)         unsign_remainders
+    a mod 8 = 0      =>  a land 7 = 0                          unsign_remainders
 
 A tree of such operations is converted once at its leaves and once at its root.
 """
@@ -94,6 +95,14 @@ def unsign_remainders(kernel: ir.Kernel, cache: FunctionCache | None = None) -> 
     """For a language whose signed remainder is slow or undefined. The printer calls a function for the rest."""
 
     def rule(expr: ir.Binary) -> ir.Expr:
+        match expr:
+            case ir.Binary(
+                BinaryOp.EQUAL | BinaryOp.NOT_EQUAL,
+                ir.Binary(BinaryOp.REMAINDER, number, ir.Const(divisor)),
+                ir.Const(0),
+            ) if divisor > 0 and int(divisor).bit_count() == 1:
+                mask = ir.Const(int(divisor) - 1, build.scalar_type(number), expr.span)
+                return replace(expr, left=build.binary(BinaryOp.BIT_AND, number, mask, expr.span))
         is_plain_remainder = expr.op is BinaryOp.REMAINDER and expr.plain and expr.type.is_signed
         return _computed_in(expr.type.unsigned, expr) if is_plain_remainder else expr
 

@@ -139,8 +139,6 @@ def _with_constant(expr: ir.Binary, known: Knowledge) -> ir.Expr:
         return _shift(expr, constant % expr.type.bits, known)
     if op in DIVISIONS and constant > 0:
         return _division(expr, constant, known)
-    if op in (BinaryOp.EQUAL, BinaryOp.NOT_EQUAL) and constant == 0 and (mask := _low_bits(left)) is not None:
-        return replace(expr, left=mask)
     return expr
 
 
@@ -204,16 +202,6 @@ def _division(expr: ir.Binary, divisor: int, known: Knowledge) -> ir.Expr:
         return build.binary(BinaryOp.BIT_AND, expr.left, _constant(divisor - 1, expr), expr.span)
     count = build.int32(divisor.bit_length() - 1, expr.span)
     return build.binary(BinaryOp.SHIFT_RIGHT_ARITHMETIC, expr.left, count, expr.span, plain=True)
-
-
-def _low_bits(expr: ir.Expr) -> ir.Expr | None:
-    """For `x mod 8`, the mask that is zero just when it is, whatever the sign of `x`."""
-    match expr:
-        case ir.Binary(BinaryOp.REMAINDER, dividend, ir.Const(divisor)) if (
-            divisor > 0 and int(divisor).bit_count() == 1
-        ):
-            return build.binary(BinaryOp.BIT_AND, dividend, _constant(int(divisor) - 1, expr), expr.span)
-    return None
 
 
 @lru_cache(maxsize=16)
