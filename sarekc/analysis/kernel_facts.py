@@ -54,6 +54,11 @@ def _may_choose(kernel: ir.Kernel) -> bool:
     inventory = kernel.inventory
     if inventory.has(ir.Select, ir.Call) or inventory.assigned:
         return True
+    if any(not each.primitive.is_builtin for each in inventory.of(ir.Intrinsic)):
+        return True
+    lazy = (each.right for each in inventory.of(ir.Binary) if walk.short_circuits(each))
+    if any(isinstance(part, ir.Load) for operand in lazy for part in walk.subexpressions(operand)):
+        return True
     written_in: dict[ir.Memory, int] = {}
     for number, run in enumerate(_straight_runs(kernel.body)):
         for statement in run:

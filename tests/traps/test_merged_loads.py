@@ -16,6 +16,8 @@ THREADS, FRESH, STALE, OTHER = 32, 7, -1, 100
 PRELUDE = f"""
 let large = Array.init 4096 (fun k -> {OTHER} + (k / 2048))
 let pick c (x : int32) y = if c then x else y
+let%sarek_intrinsic (select : bool -> int32 -> int32 -> int32) =
+  {{ cuda = "(%s ? %s : %s)"; opencl = "(%s ? %s : %s)"; default = pick }} [@@pure]
 """
 HEAD = "(o : int32 vector) (a : int32 vector) (f : float32 vector) (zero : int32)"
 # `same` is `t`, but no compiler can know that. Each body leaves FRESH in the odd cells, and OTHER in the even ones.
@@ -28,6 +30,7 @@ BODIES = [
     "let r = mut a.(same) in if odd then r := o.(same); o.(t) <- r",
     "let x = o.(same) and y = a.(same) in if odd then o.(t) <- x else o.(t) <- y",
     "o.(t) <- pick odd o.(same) a.(same)",
+    "o.(t) <- select odd o.(same) a.(same)",
     "o.(t) <- (if odd then o.(same) else Int32.bits_of_float f.(same))",
     "o.(t) <- (if odd then o.(same) else large.(same))",
     "o.(t) <- (match t land 1 with 1 -> o.(same) | _ -> a.(same))",
@@ -69,6 +72,7 @@ def test_the_real_compiler_keeps_the_store_and_reads_through_the_cache_that_sees
         ("for k = 0 to zero do ignore (Atomic.add o a.(k) 1) done", "oaf"),
         ("for k = 0 to zero do o.(k + 1) <- a.(o.(k)); f.(k) <- 0.0 done", "f"),
         ("o.(0) <- o.(zero); if zero > 1 then o.(0) <- a.(zero)", "f"),
+        ("if (zero > 1 && o.(0) > 3) || (zero <= 1 && a.(0) > 3) then o.(1) <- 1", "f"),
         ("if zero > 1 then o.(0) <- a.(zero); f.(0) <- float o.(0)", "f"),
     ],
 )
