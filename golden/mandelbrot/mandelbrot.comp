@@ -24,7 +24,7 @@ precise Complex step_(Complex z, Complex c) {
 }
 
 int escape(Complex c, Complex z, int steps, int limit) {
-    Complex z_2 = z;
+    precise Complex z_2 = z;
     int steps_2 = steps;
     while (true) {
         precise bool holds = steps_2 == limit || z_2.re * z_2.re + z_2.im * z_2.im > 4.0;

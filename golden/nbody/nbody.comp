@@ -35,7 +35,7 @@ precise Vec add_scaled(Vec a, float s, Vec b) {
 }
 
 precise Vec attract(Vec here, Vec so_far, Vec there, float mass) {
-    Vec r = apart(here, there);
+    precise Vec r = apart(here, there);
     precise float nearness = inversesqrt(fma(r.z, r.z, fma(r.y, r.y, r.x * r.x)) + 0.01);
     return add_scaled(so_far, mass * nearness * nearness * nearness, r);
 }

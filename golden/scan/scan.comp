@@ -183,7 +183,7 @@ void main() {
         atomicStore(status[slot], word == 0 ? 1 : word, gl_ScopeDevice, gl_StorageSemanticsNone, gl_SemanticsRelaxed);
     }
     int t_2 = t;
-    Reach so_far = Reach(0.0, 0);
+    precise Reach so_far = Reach(0.0, 0);
     while (so_far.complete == 0) {
         int earlier = t_2 - 1 - int(gl_LocalInvocationID.x);
         precise Reach mine;
@@ -223,7 +223,7 @@ void main() {
                 gl_SemanticsAcquireRelease);
         precise Reach result_2;
         if (8 < quotient && quotient <= warp_size) {
-            Reach prefix_3 = totals_2[min(lane_id, quotient - 1)];
+            precise Reach prefix_3 = totals_2[min(lane_id, quotient - 1)];
             [[unroll]]
             for (int step = 0; step < count; step++) {
                 int distance = 1 << step;

@@ -63,12 +63,12 @@ precise float area(Shape argument) {
         float radius = as_Circle(argument);
         return 3.1415927 * radius * radius;
     } else if (argument.tag == Shape_Rectangle) {
-        PairFloat32Float32 as_Rectangle_result = as_Rectangle(argument);
+        precise PairFloat32Float32 as_Rectangle_result = as_Rectangle(argument);
         float width = as_Rectangle_result.f0;
         float height = as_Rectangle_result.f1;
         return width * height;
     } else {
-        TuplePointPointPoint as_Triangle_result = as_Triangle(argument);
+        precise TuplePointPointPoint as_Triangle_result = as_Triangle(argument);
         Point a = as_Triangle_result.f0;
         Point b = as_Triangle_result.f1;
         Point c = as_Triangle_result.f2;

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.backends.building import accepted
+from tests.backends.building import accepted, text_of
 
 PRELUDE = """type one = { only : float32 }
 type point = { x : float32; y : float32; z : float32 }
@@ -45,3 +45,15 @@ def test_it_compiles_and_stays_unfused(case, executor):
     executor.load(source, fp="strict").k(points, points.copy(), out)
     # A fused multiply-add would keep the last term of 1 + 2^-11 + 2^-24.
     assert out.tolist() == [2**-11] * 2
+
+
+@pytest.mark.parametrize("value", ["if o.(0) > 0 then ps.(0) else ps.(1)", "either o.(0) ps.(0) ps.(1)"])
+def test_a_struct_that_feeds_its_own_condition_does_not_hang_glslang(value):
+    text = f"""type point = {{ x : int32; y : float32 }}
+    let either n (a : point) b = if n > 0 then a else b
+    let%kernel k (o : int32 vector) (ps : point vector) (f : float32 vector) =
+      let p = {value} in
+      f.(0) <- p.y *. 3.0;
+      o.(0) <- p.x"""
+    assert "precise Point p " in text_of(text, "vulkan")
+    assert accepted(text, "vulkan")

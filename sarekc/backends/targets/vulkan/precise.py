@@ -13,11 +13,12 @@ from collections.abc import Iterator
 from sarekc.backends.targets.vulkan.built_ins import BUILT_INS
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
-from sarekc.ir.types import Scalar
+from sarekc.ir.types import Record, Scalar, Variant
 from sarekc.passes.legalise.operands import with_operands_named
 from sarekc.passes.rewriting import FunctionCache, transform
 
 _ARITHMETIC = re.compile(r"fma|[-+*/]")
+_COMPUTED = (ir.MakeRecord, ir.MakeVariant, ir.Select, ir.Call, ir.Intrinsic)
 
 
 def name_float_arithmetic(kernel: ir.Kernel, cache: FunctionCache | None = None) -> ir.Kernel:
@@ -64,7 +65,7 @@ class Precise:
             if any(map(_has_float_arithmetic, walk.expressions(statement))):
                 self.result |= isinstance(statement, ir.Return)
                 self.symbols.update(_given_a_value(statement))
-        self.symbols.update(_given_constructors(routine))
+        self.symbols.update(_given_structs(routine))
 
 
 def _given_a_value(statement: ir.Stmt) -> list[ir.Symbol]:
@@ -74,19 +75,23 @@ def _given_a_value(statement: ir.Stmt) -> list[ir.Symbol]:
     ]
 
 
-def _given_constructors(routine: ir.Routine) -> Iterator[ir.Symbol]:
-    """What may be assigned a value that has a GLSL struct constructor in it. An array of structs counts as one.
+def _given_structs(routine: ir.Routine) -> Iterator[ir.Symbol]:
+    """What may be assigned a value that constructs, chooses or calls for a struct. An array of structs counts as one.
 
     glslang (in shaderc 2026.3) follows `precise` from `p.z` back to the third argument of any constructor
-    in the value of `p`, even one of another type, and crashes if there is no third. It visits the whole value instead
-    when `p` is itself `precise`. The test is tests/backends/test_precise.py.
+    in the value of `p`, even one of another type, and crashes if there is no third. It also follows it to `.z` of every
+    variable in a choice or a call, and never ends if one of them is assigned from `p` in turn. It visits the whole
+    value instead when `p` is itself `precise`. The test is tests/backends/test_precise.py.
     """
     for statement in routine.inventory.statements:
         is_struct_array = isinstance(statement, ir.Declare) and not isinstance(statement.memory.element, Scalar)
-        if is_struct_array or any(map(_has_constructor, walk.expressions(statement))):
+        if is_struct_array or any(map(_computes_a_struct, walk.expressions(statement))):
             yield from _given_a_value(statement)
 
 
-def _has_constructor(expr: ir.Expr) -> bool:
+def _computes_a_struct(expr: ir.Expr) -> bool:
     """glslang folds a constructor of constants away."""
-    return any(isinstance(part, ir.MakeRecord) and not ir.is_constant(part) for part in walk.subexpressions(expr))
+    return any(
+        isinstance(part.type, (Record, Variant)) and isinstance(part, _COMPUTED) and not ir.is_constant(part)
+        for part in walk.subexpressions(expr)
+    )
