@@ -379,3 +379,10 @@ def test_vulkan_refuses_native_code_on_an_array_that_it_holds_as_bits():
       let x = mut 0.0 in [%native { vulkan = "${x} = ${s}[0];"; default = (x := s.(0)) }]; v.(0) <- x"""
     with pytest.raises(CompileError, match="`s` is held as integers for its atomics"):
         text_of(text, "vulkan")
+
+
+def test_an_atomic_subtraction_of_the_least_integer_wraps(executor):
+    text = "let%kernel k (o : int32 vector) (a : int32 vector) = ignore (Atomic.sub o 0 (min_int * a.(0)))"
+    o = np.array([33], np.int32)
+    executor.load(text).k(o, np.array([7], np.int32), grid=1, block=1)
+    assert o[0] == 33 - 2**31

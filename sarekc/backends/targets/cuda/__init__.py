@@ -122,7 +122,6 @@ class Cuda(Target):
     }
     atomics = {
         AtomicOp.ADD: "atomicAdd",
-        AtomicOp.SUBTRACT: "atomicSub",
         AtomicOp.MIN: "atomicMin",
         AtomicOp.MAX: "atomicMax",
         AtomicOp.AND: "atomicAnd",
@@ -164,7 +163,8 @@ class Cuda(Target):
             simplify,
             *([] if self.architecture.has_async_copies else [make_copies_synchronous]),
             widen_copies,
-            partial(lower_atomics, carrier=_atomic_carrier),
+            # CUDA 13.0's atomicSub negates its operand as a signed int, and drops the call if that must overflow.
+            partial(lower_atomics, carrier=_atomic_carrier, can_subtract=False),
             partial(lower_shuffles, direct=frozenset(self.shuffles)),
             write_out_zeros,
             simplify,
