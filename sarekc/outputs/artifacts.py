@@ -45,21 +45,22 @@ class Artifact:
 
 def targets_for(kinds: Collection[Kind], asked: Sequence[str]) -> Sequence[str]:
     """The targets to generate. SPIR-V and PTX imply theirs, and some kinds need none."""
-    implied = {kind: _makers(kind, target_names())[0] for kind in kinds if kind in _COMPILED_KINDS}
+    implied = {kind: next(_makers(kind, target_names())) for kind in kinds if kind in _COMPILED_KINDS}
     if not asked:
         if Kind.SOURCE in kinds or Kind.EMBED in kinds:
             raise driver.OptionError(f"say what to build for, with --target {', '.join(target_names())} or all")
         return tuple(implied.values())
     for kind, target in implied.items():
-        if not _makers(kind, asked):
+        if not any(_makers(kind, asked)):
             raise driver.OptionError(f"--emit {kind} needs --target {target}")
     return asked
 
 
-def _makers(kind: Kind, targets: Iterable[str]) -> list[str]:
+def _makers(kind: Kind, targets: Iterable[str]) -> Iterator[str]:
+    """The targets that compile to a kind. Each is imported only when it is reached."""
     from sarekc.backends.target import target_named
 
-    return [target for target in targets if target_named(target).compiled_form == kind]
+    return (target for target in targets if target_named(target).compiled_form == kind)
 
 
 class Compilation:

@@ -94,6 +94,12 @@ def repeatable(value: ir.Expr, name: str, out: list[ir.Stmt]) -> ir.Expr:
     return value if is_cheap(value) else named(value, name, out)
 
 
+def advanced(index: ir.Expr, step: ir.Expr | int) -> ir.Expr:
+    """An index further on in the same access, so that the sum cannot overflow."""
+    step = ir.Const(step, build.scalar_type(index), index.span) if isinstance(step, int) else step
+    return build.binary(BinaryOp.ADD, index, step, index.span, plain=True)
+
+
 def mark_plain(block: ir.Block, proofs: Proofs) -> ir.Block:
     """Sets `plain` on the operations and loops that are proved."""
 

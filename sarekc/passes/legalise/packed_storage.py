@@ -21,7 +21,7 @@ from sarekc.ir.operators import AtomicOp, BinaryOp, Space, UnaryOp
 from sarekc.ir.types import Scalar, ShortVector, Type
 from sarekc.passes.legalise import words
 from sarekc.passes.legalise.operands import with_operands_named
-from sarekc.passes.rewriting import FunctionCache, is_cheap, named
+from sarekc.passes.rewriting import FunctionCache, advanced, is_cheap, named
 
 
 def packable_arrays(kernel: ir.Kernel) -> set[ir.Memory]:
@@ -78,10 +78,6 @@ def _remainder(index: ir.Expr, divisor: int) -> ir.Expr:
     )
 
 
-def _plus(index: ir.Expr, step: int) -> ir.Expr:
-    return build.binary(BinaryOp.ADD, index, ir.Const(step, build.scalar_type(index), index.span), index.span, True)
-
-
 def _elements_in(type_: Type, array: ir.Memory) -> int:
     """The fewest elements of an array that make a whole number of values of the type."""
     size = layout_of(array.element).size
@@ -117,7 +113,7 @@ class _Packer:
         group = _elements_in(chunk, access.memory)
         chunks = build.int32(group * layout_of(access.memory.element).size // layout_of(chunk).size, span)
         first = build.binary(BinaryOp.MULTIPLY, _quotient(access.index, group), chunks, span, plain=True)
-        return (memory, _plus(first, access.chunk)) if memory.element == chunk else None
+        return (memory, advanced(first, access.chunk)) if memory.element == chunk else None
 
     def _word(self, array: ir.Memory, index: ir.Expr) -> tuple[ir.Memory, ir.Expr, ir.Expr | None]:
         """The packed array, the item and the lane that hold an element."""
@@ -213,7 +209,7 @@ def _lane_indices(access: ir.Load | ir.Store, chunk: Type) -> list[ir.Expr]:
     """The first element of each lane of a wide access to a shared array."""
     assert access.memory.space is Space.SHARED
     step = _elements_in(words.lane_type(chunk), access.memory)
-    return [_plus(access.index, start) for start in range(0, _elements_in(chunk, access.memory), step)]
+    return [advanced(access.index, start) for start in range(0, _elements_in(chunk, access.memory), step)]
 
 
 def _shift_of(index: ir.Expr, element: Scalar) -> ir.Expr:

@@ -20,7 +20,7 @@ from sarekc.ir.layout import WORD_BYTES, layout_of
 from sarekc.ir.operators import BinaryOp, Space
 from sarekc.ir.types import Opaque, Scalar, ShortVector, Variant
 from sarekc.passes.legalise import words
-from sarekc.passes.rewriting import FunctionCache, named, repeatable, replace_statements
+from sarekc.passes.rewriting import FunctionCache, advanced, named, repeatable, replace_statements
 
 _MOST_GROUPS_WRITTEN_OUT = 16
 _MOST_GROUPS_UNROLLED = 64
@@ -50,11 +50,6 @@ def widen_copies(
     """`wide_arrays` gives the shared arrays that can take a wide access. An asynchronous copy is cut into groups."""
     arrays = wide_arrays(kernel)
     return replace_statements(kernel, cache, (ir.Copy,), lambda copy: _Copier(copy, arrays).statements())
-
-
-def _plus(index: ir.Expr, step: ir.Expr | int) -> ir.Expr:
-    step = build.int32(step, index.span) if isinstance(step, int) else step
-    return build.binary(BinaryOp.ADD, index, step, index.span, plain=True)
 
 
 class _Copier:
@@ -88,13 +83,13 @@ class _Copier:
             destination = repeatable(destination, "to", out)
         if groups <= _MOST_GROUPS_WRITTEN_OUT:
             for start in range(0, copy.count, self._group):
-                out += self._one_group(_plus(source, start), _plus(destination, start))
+                out += self._one_group(advanced(source, start), advanced(destination, start))
             return tuple(out)
         counter = ir.Var("part", Scalar.INT32, span)
         start_of = build.binary(
             BinaryOp.MULTIPLY, build.read(counter, span), build.int32(self._group, span), span, True
         )
-        body = self._one_group(_plus(source, start_of), _plus(destination, start_of))
+        body = self._one_group(advanced(source, start_of), advanced(destination, start_of))
         is_private = Space.PRIVATE in (copy.source.space, copy.destination.space)
         unroll = 0 if is_private and groups <= _MOST_GROUPS_UNROLLED else None
         first, last = build.int32(0, span), build.int32(groups - 1, span)
@@ -113,13 +108,13 @@ class _Copier:
             values = [ir.Load(copy.source, source, self._chunk, span, number) for number in range(self._chunks)]
             values = values if self._writes_chunks else self._elements([named(each, "chunk", out) for each in values])
         else:
-            values = [build.load(copy.source, _plus(source, number), span) for number in range(self._group)]
+            values = [build.load(copy.source, advanced(source, number), span) for number in range(self._group)]
             values = self._chunks_of(values) if self._writes_chunks else values
         for number, value in enumerate(values):
             if self._writes_chunks:
                 out.append(ir.Store(copy.destination, destination, (), value, span, chunk=number))
             else:
-                out.append(ir.Store(copy.destination, _plus(destination, number), (), value, span))
+                out.append(ir.Store(copy.destination, advanced(destination, number), (), value, span))
         return out
 
     def _elements(self, chunks: list[ir.Expr]) -> list[ir.Expr]:

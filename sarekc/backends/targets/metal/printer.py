@@ -64,10 +64,8 @@ class MetalStatements(Statements):
         macro, type_ = (
             ("load_tile", access.result.type) if isinstance(access, ir.TileLoad) else ("store_tile", access.value.type)
         )
-        stem, space = (
-            f"{macro.removesuffix('_tile')}_{self.types.stem(type_)}{self.pointer_kind(memory)}",
-            self.expressions.address_space(memory),
-        )
+        stem = f"{macro.removesuffix('_tile')}_{self.types.stem(type_)}{self.pointer_kind(memory)}"
+        space = self.expressions.address_space(memory)
         function = self.scalars.support("tiles", macro, stem, type=self.types.name(type_), tile=tile, space=space)
         return place | {"function": function}
 
