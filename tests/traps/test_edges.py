@@ -70,6 +70,34 @@ ENDING = [
     ("out.(i) <- (b.(i) <- 0; 0) + (if b.(i) > 0 then a.(i) else 9)", [9] * 5, 0),
     ("for k = 0 to 1 do if k = 0 then ignore (tick count) else out.(i) <- 1 done", [1] * 5, 8),
     ("Array.iteri (fun k x -> if k = 0 then ignore (tick count) else out.(i) <- x) [| 0; 1 |]", [1] * 5, 8),
+    # A branch that has to wait for its condition is a statement of its own.
+    ("if Atomic.add m 0 1 >= 0 then out.(i) <- (0 * tick count) + (if n > 0 then a.(i) else 0)", A, 3),
+    ("if Atomic.add m 0 1 < 0 then () else ignore (tick count, if n > 1 then a.(i) else 0)", UNTOUCHED, 8),
+    (
+        "if Atomic.add m 0 1 >= 0 then ignore (tick count, match shape_of n with Line _ -> get a i | _ -> 0)",
+        UNTOUCHED,
+        3,
+    ),
+    (
+        "if tick m >= 0 then ignore (tick m, if tick m >= 0 then (tick count + if n > 0 then a.(i) else 0) else 0)",
+        UNTOUCHED,
+        3,
+    ),
+    (
+        "out.(i) <- (b.(i) <- 1; 0) + (if b.(i) > 0 then (0 * tick count) + (if b.(i) = 1 then a.(i) else 0) else 9)",
+        A,
+        3,
+    ),
+    (
+        "let c = mut 0 in ignore ((c := 1), if c = 1 then tick count + (if n > 0 then get a i else 0) else 0)",
+        UNTOUCHED,
+        3,
+    ),
+    (
+        "if tick count >= 0 then out.(i) <- (let x = 6 / (3 - i) in x) + (if n > 0 then a.(i) else 0)",
+        [3, 5, 9, 0, 0],
+        8,
+    ),
     # Nothing faults in a thread that an earlier operand ends.
     ("out.(i) <- repeated a i n + (if b.(i + 2) > 0 then b.(i) else 0)", [11, 22, 33, 0, 0], 0),
     (

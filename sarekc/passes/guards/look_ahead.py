@@ -11,7 +11,8 @@ a.(i) in x * x) else 0)` gets the first three lines here:
 
 A condition cannot be copied if it needs the result of an effect or of a loop, or anything else that the statement
 changes first. Nor can one that may fault, once an access has been passed over that might have ended the thread
-before it. The accesses under such a condition keep the guards in their own branches.
+before it. Each side of such a condition is a *late branch*: it counts as a statement of its own, and gets its own
+look-ahead when it starts.
 """
 
 from collections.abc import Iterable
@@ -20,7 +21,6 @@ from dataclasses import replace
 from sarekc.analysis.access import access_sets, changed_by, declared_by
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
-from sarekc.ir.origins import SourceStatement
 from sarekc.passes.guards.edges import EdgeAccesses
 from sarekc.passes.guards.past_end import CheckedVectors, PastEndConditions, evaluated_by, exit_if, loads_in
 from sarekc.passes.guards.placement import LookAheadRange, Placement
@@ -30,28 +30,31 @@ from sarekc.passes.simplify.dead_code import remove_dead_code
 class LookAhead(PastEndConditions):
     """Builds the guards that look ahead into the branches of one source statement.
 
-    `tested` has the `id` of each load or statement whose access those guards cover.
+    `tested` has the `id` of each load or statement whose access those guards cover. `late_branches` has the part of
+    each late branch that is still to be examined.
     """
 
-    def __init__(self, kernel: ir.Kernel, edges: EdgeAccesses, placement: Placement, whole: SourceStatement) -> None:
+    def __init__(self, kernel: ir.Kernel, edges: EdgeAccesses, placement: Placement, covered: LookAheadRange) -> None:
         super().__init__(edges)
         self.tested: set[int] = set()
+        self.late_branches: list[ir.Block] = []
         self._kernel = kernel
         self._placement = placement
-        self._whole = whole
+        self._covered = covered
+        self._passed: set[ir.Stmt] = set()
         self._unknown: set[ir.Symbol] = set()
         self._may_have_ended = False
         self._variables: dict[ir.Var, ir.Var] = {}
         self._originals: dict[ir.Stmt, ir.Stmt] = {}
 
-    def guards(self, covered: LookAheadRange, checked: CheckedVectors) -> ir.Block:
+    def guards(self, statements: ir.Block, checked: CheckedVectors) -> ir.Block:
         """Returns the guards, or none if they would have to evaluate every unsafe operand anyway.
 
         In that case the ordinary guards inside the branches do just as well.
         """
-        copy = remove_dead_code(self._block(covered.statements, set(checked), is_bounded=False))
+        copy = remove_dead_code(self._block(statements, set(checked), is_bounded=False, is_last=True))
         needed = {self._originals.get(statement) for statement in walk.statements(copy)}
-        return () if covered.unsafe_operands <= needed else copy
+        return () if self._passed & self._covered.unsafe_operands <= needed else copy
 
     def should_test(self, load: ir.Load) -> bool:
         if self._is_own(load):
@@ -78,14 +81,15 @@ class LookAhead(PastEndConditions):
 
     def _is_own(self, node: ir.Load | ir.Stmt) -> bool:
         origin = self._kernel.origins.of(node)
-        return origin is not None and origin.whole is self._whole
+        return origin is not None and origin.whole is self._covered.whole
 
-    def _block(self, block: ir.Block, checked: CheckedVectors, is_bounded: bool) -> ir.Block:
+    def _block(self, block: ir.Block, checked: CheckedVectors, is_bounded: bool, is_last: bool) -> ir.Block:
+        """Copies a block. `is_last` says that no guard follows it."""
         copies: list[ir.Stmt] = []
         for statement in block:
             if not is_bounded:
                 copies += self._guard(statement, checked)
-            copies += self._copy(statement, checked, is_bounded)
+            copies += self._copy(statement, checked, is_bounded, is_last and statement is block[-1])
         return tuple(copies)
 
     def _guard(self, statement: ir.Stmt, checked: CheckedVectors) -> list[ir.Stmt]:
@@ -95,10 +99,15 @@ class LookAhead(PastEndConditions):
         past_end += self.of_expressions(evaluated_by(statement), checked)
         return exit_if(list(map(self._renamed, past_end)), statement.span)
 
-    def _copy(self, statement: ir.Stmt, checked: CheckedVectors, is_bounded: bool) -> list[ir.Stmt]:
+    def _copy(self, statement: ir.Stmt, checked: CheckedVectors, is_bounded: bool, is_last: bool) -> list[ir.Stmt]:
+        self._passed.add(statement)
         is_known = all(map(self.can_test, walk.expressions(statement)))
-        if isinstance(statement, ir.If) and is_known:
-            return [self._branches(statement, checked, is_bounded)]
+        if isinstance(statement, ir.If):
+            if is_known:
+                return [self._branches(statement, checked, is_bounded, is_last)]
+            self.late_branches += filter(None, map(self._covered.within, walk.blocks(statement)))
+        if is_last:
+            return []
         if isinstance(statement, ir.Let) and is_known:
             self._variables[statement.var] = replace(statement.var)
         if not (isinstance(statement, (ir.Let, ir.Assign)) and is_known and statement.var in self._variables):
@@ -108,11 +117,11 @@ class LookAhead(PastEndConditions):
         self._originals[copy] = statement
         return [copy]
 
-    def _branches(self, statement: ir.If, checked: CheckedVectors, is_bounded: bool) -> ir.Stmt:
+    def _branches(self, statement: ir.If, checked: CheckedVectors, is_bounded: bool, is_last: bool) -> ir.Stmt:
         before, after, sides = self._unknown, set(self._unknown), []
         for block, is_side_bounded in self.edges.blocks_of(statement, is_bounded):
             self._unknown = set(before)
-            sides.append(self._block(block, set(checked), is_side_bounded))
+            sides.append(self._block(block, set(checked), is_side_bounded, is_last))
             after |= self._unknown
         self._unknown = after
         return ir.If(self._renamed(statement.condition), sides[0], sides[1], statement.span)
@@ -120,6 +129,7 @@ class LookAhead(PastEndConditions):
     def _mark_unknown(self, skipped: ir.Stmt, checked: CheckedVectors) -> None:
         """Records that a statement is not copied, so that no later condition may use what it declares or changes."""
         for statement in walk.statements((skipped,)):
+            self._passed.add(statement)
             self._unknown.update(declared_by(statement), changed_by(statement))
             if statement is not skipped:
                 self.note_untested(evaluated_by(statement), checked)

@@ -21,10 +21,11 @@ class PlacedAccess:
 
 
 class _Cursor:
-    """The statement of a block that the walk has reached."""
+    """The statement of a block that the walk has reached, and the cursor of the block around it."""
 
-    def __init__(self, block: ir.Block) -> None:
+    def __init__(self, block: ir.Block, outer: "_Cursor | None") -> None:
         self.block = block
+        self.outer = outer
         self.position = 0
 
 
@@ -45,12 +46,19 @@ class LookAheadRange:
 
     One is needed when the statement has an edge access in a branch, after operands that an exiting thread must not run.
     `statements` are its IR statements, as far as the last such access. `unsafe_operands` are the statements of those
-    operands that have an effect or may fault.
+    operands that have an effect or may fault. `branch_lengths` says, for each branch on the way to such an access, how
+    many of its statements reach as far as the last one. A branch's key is its first statement.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, whole: SourceStatement) -> None:
+        self.whole = whole
         self.statements: ir.Block = ()
         self.unsafe_operands: set[ir.Stmt] = set()
+        self.branch_lengths: dict[ir.Stmt, int] = {}
+
+    def within(self, branch: ir.Block) -> ir.Block:
+        """The statements of a branch that the guards must examine."""
+        return branch and branch[: self.branch_lengths.get(branch[0], 0)]
 
 
 class Placement:
@@ -71,11 +79,11 @@ class Placement:
         )
         self._starts: UndoableMap[SourceStatement | Chain, _Start] = UndoableMap()
         self._unsafe_on_path: list[ir.Stmt] = []
-        self._block(kernel.body, is_bounded=False)
+        self._block(kernel.body, is_bounded=False, around=None)
 
-    def _block(self, block: ir.Block, is_bounded: bool) -> list[ir.Stmt]:
+    def _block(self, block: ir.Block, is_bounded: bool, around: _Cursor | None) -> list[ir.Stmt]:
         """Places the accesses of a block, and returns its statements that have an effect or may fault."""
-        cursor, mark, outer = _Cursor(block), self._starts.mark(), len(self._unsafe_on_path)
+        cursor, mark, outer = _Cursor(block, around), self._starts.mark(), len(self._unsafe_on_path)
         for position, statement in enumerate(block):
             cursor.position = position
             self._begin(statement, cursor)
@@ -83,7 +91,7 @@ class Placement:
                 for access, is_certain in self._accesses(statement):
                     self._place(access, is_certain, cursor)
             inner = self._edges.blocks_of(statement, is_bounded)
-            self._unsafe_on_path += [unsafe for branch in inner for unsafe in self._block(*branch)]
+            self._unsafe_on_path += [unsafe for branch in inner for unsafe in self._block(*branch, cursor)]
             if self.speculation.is_unsafe_statement(statement):
                 self._unsafe_on_path.append(statement)
         self._starts.rewind(mark)
@@ -119,10 +127,14 @@ class Placement:
         if is_certain:
             self.certain.setdefault(cursor.block[0 if is_in_branch else start.position], []).append(access)
         if (is_in_branch or not is_certain) and (unsafe_operands := self._unsafe_in_operands(origin)):
-            block = start.cursor.block
-            covered = self.look_aheads.setdefault(block[start.position], {}).setdefault(origin.whole, LookAheadRange())
+            block, whole = start.cursor.block, origin.whole
+            covered = self.look_aheads.setdefault(block[start.position], {}).setdefault(whole, LookAheadRange(whole))
             covered.statements = block[start.position : start.cursor.position + 1]
             covered.unsafe_operands.update(unsafe_operands)
+            while cursor is not start.cursor and covered.branch_lengths.get(cursor.block[0]) != cursor.position + 1:
+                covered.branch_lengths[cursor.block[0]] = cursor.position + 1
+                assert cursor.outer is not None
+                cursor = cursor.outer
 
     def _unsafe_in_operands(self, origin: SourceStatement) -> list[ir.Stmt]:
         """The unsafe statements among the operands that come before an access.
