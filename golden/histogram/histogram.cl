@@ -13,6 +13,13 @@ static inline bool sarek_never(void) {
 #define SAREK_END_PHASE(n)
 #endif
 
+// PoCL 3 also mixes them up if it has made a vector version of a loop that no thread reaches.
+#ifdef POCL_DEVICE_ADDRESS_BITS
+#define SAREK_PLAIN_LOOPS __attribute__((minsize))
+#else
+#define SAREK_PLAIN_LOOPS
+#endif
+
 // PoCL 3 vectorises a strided index as if it never wrapped round, unless it is volatile. Others see the bare index.
 #ifdef POCL_DEVICE_ADDRESS_BITS
 static inline int sarek_index(int index) {
@@ -30,6 +37,7 @@ __kernel void clear_counts(
     counts[get_local_id(0)] = 0;
 }
 
+SAREK_PLAIN_LOOPS
 __attribute__((reqd_work_group_size(512, 1, 1)))
 __kernel void count_samples(
     __global const float* restrict samples, int sarek_samples_len,

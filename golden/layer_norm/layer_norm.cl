@@ -25,6 +25,13 @@ static inline bool sarek_never(void) {
 #define SAREK_END_PHASE(n)
 #endif
 
+// PoCL 3 also mixes them up if it has made a vector version of a loop that no thread reaches.
+#ifdef POCL_DEVICE_ADDRESS_BITS
+#define SAREK_PLAIN_LOOPS __attribute__((minsize))
+#else
+#define SAREK_PLAIN_LOOPS
+#endif
+
 __attribute__((unused)) static inline int sarek_warp_size(void) {
 #if defined(SAREK_SUB_GROUP_WARPS)
     return get_max_sub_group_size();
@@ -80,6 +87,7 @@ static inline int lane_below(int lane, int distance) {
 #ifdef SAREK_FIXES_SUB_GROUP_SIZE
 __attribute__((intel_reqd_sub_group_size(SAREK_SUB_GROUP_SIZE)))
 #endif
+SAREK_PLAIN_LOOPS
 __attribute__((reqd_work_group_size(512, 1, 1)))
 __kernel void layer_norm(
     __global const float* restrict x, int sarek_x_len,

@@ -13,6 +13,13 @@ static inline bool sarek_never(void) {
 #define SAREK_END_PHASE(n)
 #endif
 
+// PoCL 3 also mixes them up if it has made a vector version of a loop that no thread reaches.
+#ifdef POCL_DEVICE_ADDRESS_BITS
+#define SAREK_PLAIN_LOOPS __attribute__((minsize))
+#else
+#define SAREK_PLAIN_LOOPS
+#endif
+
 typedef struct {
     float x;
     float y;
@@ -41,6 +48,7 @@ static inline Vec attract(Vec here, Vec so_far, Vec there, float mass) {
     return add_scaled(so_far, mass * nearness * nearness * nearness, r);
 }
 
+SAREK_PLAIN_LOOPS
 __attribute__((reqd_work_group_size(128, 1, 1)))
 __kernel void nbody(
     __global const Body* restrict bodies, int sarek_bodies_len,

@@ -71,6 +71,33 @@ def test_each_thread_leaves_a_branch_with_a_barrier_by_its_own_way(executor, tes
     assert o.tolist() == [31 - t if t in stores else -1 for t in range(32)]
 
 
+@pytest.mark.parametrize(
+    ("before", "rounds"),
+    [
+        ("let rounds = t land 3 in {};", "rounds"),
+        ("{}; let rounds = (t + w.(t)) land 3 in", "rounds"),
+        ("let rounds = mut n in {}; rounds := t land 3;", "rounds"),
+        ("{}; let pair = [| t land 3; n |] in", "pair.(0)"),
+    ],
+)
+@pytest.mark.parametrize(
+    "loop", ["x := last_even d n t x {}", "for _k = 1 to {} do if is_even d n t then x := 64 done"]
+)
+def test_a_loop_that_is_too_short_for_its_vector_version(executor, before, rounds, loop):
+    branches = "(if t > 3 then w.(t) <- 4); (if d.(t) > 2 then w.(t) <- 8)"
+    text = f"""
+    let is_even d n t = (if t + 17 < n then d.(t + 17) else 0) land 1 = 0
+    let rec last_even d n t x left =
+      if left <= 0 then x else last_even d n t (if is_even d n t then 64 else x) (left - 1)
+    let%kernel[@block 32] k (o : int32 vector) (w : int32 vector) (d : int32 vector) (n : int32) =
+      let t = thread_idx_x in {before.format(branches)} barrier ();
+      let x = mut (d.(t) + 1) in {loop.format(rounds)}; barrier ();
+      o.(t) <- x + {rounds}"""
+    o, d = np.zeros(32, np.int32), [(7 * k * k + 3) % 11 for k in range(64)]
+    executor.load(text).k(o, np.zeros(32, np.int32), np.array(d, np.int32), 64, grid=1)
+    assert o.tolist() == [(64 if t & 3 and d[t + 17] % 2 == 0 else d[t] + 1) + (t & 3) for t in range(32)]
+
+
 @pytest.mark.parametrize("axis", ["x", "y"])
 def test_random_branches_and_loops_between_barriers(executor, axis):
     kernels = {f"k{seed}": mixed_control.kernel(f"k{seed}", seed, axis) for seed in SEEDS}

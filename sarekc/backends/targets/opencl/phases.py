@@ -16,7 +16,12 @@ So on PoCL such a phase gets one way in, which seems to depend on the thread, an
                                         barrier(CLK_LOCAL_MEM_FENCE);
 
 The jump passes no barrier, because one that PoCL thinks conditional brings out further faults. It is not a block, which
-would end the scope of the phase's variables. The test is tests/traps/test_phases.py.
+would end the scope of the phase's variables.
+
+PoCL 3.1 also lets LLVM vectorise the kernel's own loops first. If LLVM then learns that a loop is too short for its
+vector version, that version is left as an endless loop which no thread reaches. PoCL concludes that the next barrier is
+conditional, and sends every thread the way of the first. So a kernel that may loop in a phase is `minsize` on PoCL,
+under which LLVM keeps one version of each loop. The tests are in tests/traps/test_phases.py.
 """
 
 from dataclasses import replace
@@ -40,6 +45,19 @@ def mark_phases(kernel: ir.Kernel, cache: FunctionCache | None = None) -> ir.Ker
         return kernel
     body = with_operands_named(kernel.body, _branches_in_a_shuffle, "source")
     return replace(kernel, body=_Marker(body).block(body, is_inner=False))
+
+
+def may_loop_in_a_phase(kernel: ir.Kernel) -> bool:
+    """Whether a marked kernel has a loop, without a barrier in it, whose number of rounds is not a constant."""
+    if not any(native.primitive is _BEGIN for native in kernel.inventory.of(ir.Native)):
+        return False
+    routines = [kernel, *walk.called_functions([kernel.body])]
+    loops = (loop for routine in routines for loop in (*routine.inventory.of(ir.For), *routine.inventory.of(ir.While)))
+    return any(not (_has_constant_bounds(loop) or _ends_a_phase(loop)) for loop in loops)
+
+
+def _has_constant_bounds(loop: ir.Stmt) -> bool:
+    return isinstance(loop, ir.For) and isinstance(loop.first, ir.Const) and isinstance(loop.last, ir.Const)
 
 
 def _branches_in_a_shuffle(operand: ir.Expr, parent: ir.Expr | ir.Stmt) -> bool:
@@ -89,7 +107,7 @@ class _Marker:
             parts = (part for whole in walk.expressions(statement) for part in walk.subexpressions(whole))
             inner = sum(map(self._decisions_at, parts)) + sum(map(self._decisions, walk.blocks(statement)))
             match statement:
-                case ir.For(first=ir.Const(), last=ir.Const()):
+                case ir.For() if _has_constant_bounds(statement):
                     total += _SEVERAL if inner else 0
                 case ir.For() | ir.While():
                     total += _SEVERAL

@@ -9,6 +9,7 @@ from sarekc.backends.printer.kernels import KernelPrinter
 from sarekc.backends.printer.lines import file_name
 from sarekc.backends.printer.precedence import Code, call, prefix
 from sarekc.backends.printer.statements import Statements
+from sarekc.backends.targets.opencl.phases import may_loop_in_a_phase
 from sarekc.ir import build
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import VoteOp
@@ -75,4 +76,6 @@ class OpenClKernelPrinter(KernelPrinter):
             file.features.add(Feature.NATIVE_WARPS)
         exchange = kernel.inventory.has(ir.Shuffle, ir.Vote) and file.once(_EXCHANGE, str)
         place = divergent and f"{file_name(divergent)}:{divergent.line}"
-        return super().template_values(entry) | {"exchange": exchange, "divergent": place}
+        if plain_loops := may_loop_in_a_phase(kernel):
+            file.needs.add("plain_loops")
+        return super().template_values(entry) | {"exchange": exchange, "divergent": place, "plain_loops": plain_loops}
