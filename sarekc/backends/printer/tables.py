@@ -76,10 +76,10 @@ def _initialiser(types: Types, value: ir.Expr) -> str:
     type_, span = value.type, value.span
     if isinstance(value, ir.Const):
         return types.scalars.constant(value.value, value.type)
-    if isinstance(value, ir.MakeRecord):
-        return _braced([_initialiser(types, member) for member in value.members])
     if isinstance(type_, Record):
-        return _braced([_initialiser(types, build.zero(member.type, span)) for member in type_.members])
+        zeros = (build.zero(member.type, span) for member in type_.members)
+        members = value.members if isinstance(value, ir.MakeRecord) else zeros
+        return _braced(types.record_initialiser(type_, [_initialiser(types, member) for member in members]))
     assert isinstance(type_, Variant), f"a table cannot hold {type_}"
     made = value if isinstance(value, ir.MakeVariant) else ir.MakeVariant(0, None, type_, span)
     word = word_type(type_)

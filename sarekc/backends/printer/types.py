@@ -83,6 +83,14 @@ class Types:
         """The items after the tag, in the initialiser of a variant that holds these words."""
         return ["{{" + ", ".join(words) + "}}"] if words else []
 
+    def record_initialiser(self, record: Record, items: list[str]) -> list[str]:
+        """The items in the braces of a constant record, given the initialiser of each member."""
+        return items
+
+    def template_values(self, type_: Record | Variant) -> dict[str, object]:
+        """What the macro that declares a record or a variant is told about its layout."""
+        return {"size": layout_of(type_).size}
+
     def constructor(self, variant: Variant, tag: int) -> str:
         """The function that makes one case of a variant, which is defined on first use."""
 
@@ -112,7 +120,7 @@ class Types:
         members = tuple(scope.fresh(self.renamed_members.get(stem, stem)) for stem in stems)
         name = self.file.namer.fresh(type_identifier(record.name))
         fields = list(zip(types, members, strict=True))
-        text = self.file.render("definitions", "record", name=name, members=fields, size=layout_of(record).size)
+        text = self.file.render("definitions", "record", name=name, members=fields, **self.template_values(record))
         self.file.define(Section.TYPES, text)
         return Struct(name, members)
 
@@ -137,7 +145,7 @@ class Types:
             cases=cases,
             word_type=self.name(raw.members[-1].type),
             words=words,
-            size=layout_of(variant).size,
+            **self.template_values(variant),
         )
         self.file.define(Section.TYPES, text)
         return Struct(name, ("tag", *words), tags, payloads)

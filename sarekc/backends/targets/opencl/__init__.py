@@ -7,6 +7,7 @@ from sarekc.backends.output import Feature
 from sarekc.backends.printer.source_file import Support
 from sarekc.backends.target import C_VECTOR_TYPES, INTEGER_BUILT_INS, Architecture, Target
 from sarekc.backends.targets.opencl.built_ins import BUILT_INS, FAST_BUILT_INS
+from sarekc.backends.targets.opencl.padding import OpenClTypes
 from sarekc.backends.targets.opencl.phases import mark_phases
 from sarekc.backends.targets.opencl.printer import OpenClKernelPrinter, OpenClStatements
 from sarekc.backends.targets.opencl.strides import hide_wrapped_indices
@@ -106,6 +107,7 @@ class OpenCl(Target):
         AtomicOp.COMPARE_EXCHANGE: "atomic_cmpxchg",
     }
 
+    type_printer = OpenClTypes
     statement_printer = OpenClStatements
     kernel_printer = OpenClKernelPrinter
 

@@ -52,7 +52,9 @@ def may_loop_in_a_phase(kernel: ir.Kernel) -> bool:
     if not any(native.primitive is _BEGIN for native in kernel.inventory.of(ir.Native)):
         return False
     routines = [kernel, *walk.called_functions([kernel.body])]
-    loops = (loop for routine in routines for loop in (*routine.inventory.of(ir.For), *routine.inventory.of(ir.While)))
+    loops = (
+        each for routine in routines for each in routine.inventory.statements if isinstance(each, (ir.For, ir.While))
+    )
     return any(not (_has_constant_bounds(loop) or _ends_a_phase(loop)) for loop in loops)
 
 
