@@ -283,6 +283,15 @@ def overwritten(statement: ir.Stmt) -> tuple[ir.Var, ...]:
     return effects.may_assign if effects.assigns is None else (effects.assigns, *effects.may_assign)
 
 
+def clobbered(statement: ir.Stmt) -> tuple[ir.Var, ...]:
+    """The variables that the simplifier may not assume to be the same after the statement.
+
+    An intrinsic is not meant to assign its arguments, so an analysis can ignore that. But it may be a macro that does,
+    and sharing one variable between two values would then let the damage spread.
+    """
+    return tuple(mentions(statement)) if isinstance(statement, ir.Native) else overwritten(statement)
+
+
 def always_jumps(block: ir.Block) -> bool:
     """Whether every path through it ends in a `Break` or a `Return`."""
     last = block[-1] if block else None

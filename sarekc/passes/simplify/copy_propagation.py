@@ -74,9 +74,8 @@ class _Timeline:
         named = set(walk.reads(walk.expressions(statement)))
         if isinstance(statement, ir.Let):
             self._made[statement.var] = self._now
-        elif isinstance(statement, (ir.Assign, ir.Native)):
-            # Native code may assign any variable that it names.
-            for var in [statement.var] if isinstance(statement, ir.Assign) else named:
+        else:
+            for var in walk.clobbered(statement):
                 self._assigned.setdefault(var, []).append(self._now)
         read = {var for var in named if var in self._copies}
         self._last_read.update(dict.fromkeys(read, self._now))

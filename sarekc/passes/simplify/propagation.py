@@ -39,7 +39,9 @@ class Propagation:
         self.has_simplified = False
         self._ranges = Ranges(body, owner)
         self._numbers = ValueNumbers()
-        self._changing = {var for each in walk.statements(body) if type(each) is not ir.Let for var in _changed(each)}
+        self._changing = {
+            var for each in walk.statements(body) if type(each) is not ir.Let for var in walk.clobbered(each)
+        }
         # By value number: the constant or the variable that has that value here, or where it was computed before.
         self._known: UndoableMap[int, ir.Expr | Occurrence] = UndoableMap()
         self._products: dict[ir.Var, ir.Expr] = {}
@@ -108,7 +110,7 @@ class Propagation:
             new = walk.map_blocks(old, self._inner)
         else:
             new = walk.map_expressions(old, self._expression)
-        self._numbers.forget(_changed(old))
+        self._numbers.forget(walk.clobbered(old))
         if isinstance(new, ir.Shuffle) and not new.plain and old in self._ranges.plain:
             return replace(new, plain=True)
         is_idle = isinstance(new, ir.Assign) and not new.path and new.value == build.read(new.var, new.span)
@@ -177,7 +179,7 @@ class Propagation:
         return old if condition is old.condition and body == old.body else replace(old, condition=condition, body=body)
 
     def _forget_assignments(self, loop: ir.For | ir.While) -> None:
-        self._numbers.forget(var for statement in walk.statements(loop.body) for var in _changed(statement))
+        self._numbers.forget(var for statement in walk.statements(loop.body) for var in walk.clobbered(statement))
 
     def _facts(self, condition: ir.Expr, holds: bool) -> list[tuple[int, ir.Expr]]:
         """The value numbers that are decided if the condition is true, or if it is false."""
@@ -280,8 +282,3 @@ class Propagation:
             self._occurrences.append(occurrence := Occurrence(expr, name))
             self._known.set(number, occurrence)
         return known or expr
-
-
-def _changed(statement: ir.Stmt) -> tuple[ir.Var, ...]:
-    """Even an intrinsic that is not pasted may be a macro that assigns its argument."""
-    return tuple(walk.mentions(statement)) if isinstance(statement, ir.Native) else walk.overwritten(statement)
