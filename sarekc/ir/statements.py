@@ -100,8 +100,9 @@ class Store:
 
 @unique
 class Copy:
-    """An aligned copy, `Array.blit_aligned`. `count` is a power of two, and both int32 indices are multiples of it.
+    """An aligned copy, `Array.blit_aligned`. `count` is a power of two, and both indices are multiples of it.
 
+    The indices are int32, except that under `--bounds all` they have any integer type until the guards are added.
     An asynchronous copy goes from a vector to a shared array. Its destination must not be touched until an `AsyncWait`
     of the same thread has covered it; it then counts as that thread's store.
     """

@@ -61,11 +61,14 @@ def blit_aligned(cx: Context, call: Request, is_async: bool = False) -> Value:
             raise error("misaligned", f"index {index.value} is not a multiple of {count}, the size of the copy", span)
 
     def copy(start: ir.Expr, target: ir.Expr, _: ir.Expr) -> None:
-        ends = ((source, start), (destination, target))
-        # Under `--bounds all` the copy is always emitted, because the guards copy the elements that are in range.
-        if cx.out.modes.bounds is BoundsMode.ALL or not any(memory.never_fits(cx, *end, span, count) for end in ends):
+        if not any(memory.never_fits(cx, *end, span, count) for end in ((source, start), (destination, target))):
             cx.out.emit(ir.Copy(source, start, destination, target, count, span, is_async))
 
+    if cx.out.modes.bounds is BoundsMode.ALL:
+        # The guards narrow the indices, once they have found the edge accesses, and copy the elements that fit.
+        start, target = (cx.expr(call.arguments[at], span) for at in (1, 3))
+        cx.out.emit(ir.Copy(source, start, destination, target, count, span, is_async))
+        return UNIT
     return _with_int32_indices(cx, call, build.int32(count, span), copy)
 
 
@@ -89,8 +92,10 @@ def _with_int32_indices(
     all`, where such a source reads as zeros and such a destination is not written.
     """
     span = call.span
-    indices = [cx.expr(call.arguments[at], span) for at in (1, 3)]
-    wide = [index if index.type is Scalar.INT32 else cx.out.pin_expr(index, "index") for index in indices]
+    wide = [cx.expr(call.arguments[at], span) for at in (1, 3)]
+    if any(index.type is not Scalar.INT32 for index in wide):
+        # Every operand is evaluated, whichever branch is taken below.
+        wide, count = [cx.out.pin_expr(index, "index") for index in wide], cx.out.pin_expr(count, "count")
     start, target = (build.convert(index, Scalar.INT32, span) for index in wide)
     fits = [_fits_int32(index, span) for index in wide]
     if cx.out.modes.bounds is not BoundsMode.ALL or not cx.out.has_statements:
@@ -105,7 +110,7 @@ def _with_int32_indices(
 
     def zeros() -> Outcome:
         zero = build.zero(memory.memory_of(cx, call.arguments[2], span).element, span)
-        _fill(cx, call, cx.out.pin_expr(target, "to"), cx.out.pin_expr(count, "count"), lambda _: zero)
+        _fill(cx, call, cx.out.pin_expr(target, "to"), count, lambda _: zero)
         return UNIT
 
     outcome = fork(cx, fits[1], lambda: fork(cx, fits[0], elements, zeros, span), lambda: UNIT, span)

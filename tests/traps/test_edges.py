@@ -30,6 +30,7 @@ HEAD = (
 )
 WIDE_ID = "(Int64.of_int block_idx_x * Int64.of_int block_dim_x) + Int64.of_int thread_idx_x"
 UNSIGNED_ID = "Uint32.of_int32 thread_idx_x + (Uint32.of_int32 block_dim_x * Uint32.of_int32 block_idx_x)"
+FAR = "(Int64.of_int32 n lsl 32)"
 A, B, SUMS = [1, 2, 3, 0, 0], [10, 20, 30, 40, 50], [1, 5, 9, 13, 17]
 UNTOUCHED = [0] * 5
 
@@ -107,6 +108,16 @@ ENDING = [
     ),
     ("out.(i) <- (ignore (tick count); a.(i)) + get b (i + 2)", [31, 42, 53, 0, 0], 5),
     ("out.(i) <- (if tick count >= 0 then a.(i) else 0) + (let x = 6 / (3 - i) in x)", [3, 5, 9, 0, 0], 5),
+    # A copy evaluates its operands, and its edge access counts, even if one of its indices is outside every vector.
+    (f"Array.blit b a.(i) m {FAR} 1; out.(i) <- 1 [@@bounds all]", [1, 1, 1, 0, 0], 0),
+    (f"Array.blit b 0 m {FAR} a.(i); out.(i) <- 1 [@@bounds all]", [1, 1, 1, 0, 0], 0),
+    (f"Array.blit_aligned b a.(i) m {FAR} 1; out.(i) <- 1 [@@bounds all]", [1, 1, 1, 0, 0], 0),
+    (
+        f"Array.blit_aligned a i m ({FAR} * Int64.of_int32 (tick count + 1)) 1; out.(i) <- 1 [@@bounds all]",
+        [1, 1, 1, 0, 0],
+        3,
+    ),
+    (f"Array.blit_aligned b {FAR} a i 1; out.(i) <- a.(i) + 1 + (0 * tick count) [@@bounds all]", [1, 1, 1, 0, 0], 3),
     # A bound that depends on the id is none.
     ("let t = [| i + 1 |] in if i < t.(0) then out.(i) <- a.(i)", A, 0),
     ("let last = mut 1 in (if i > 0 then last := 100); if i < last then out.(i) <- a.(i)", A, 0),

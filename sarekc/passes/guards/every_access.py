@@ -13,7 +13,7 @@ from sarekc.diagnostics.span import Span
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import BinaryOp
-from sarekc.ir.types import Tile
+from sarekc.ir.types import Scalar, Tile
 from sarekc.passes.rewriting import (
     FunctionCache,
     by_elements,
@@ -77,6 +77,10 @@ class _AccessGuarder:
             before.append(replace(old, tile=tile, body=tuple(body), value=value))
             return
         new = walk.map_blocks(walk.map_expressions(old, lambda expr: self._expression(expr, before)), self.block)
+        if isinstance(new, ir.Copy):
+            source = self._narrowed(new.source, new.source_index, new.count, before)
+            destination = self._narrowed(new.destination, new.destination_index, new.count, before)
+            new = replace(new, source_index=source, destination_index=destination)
         if old in self._inside:
             before.append(new)
         elif isinstance(new, (ir.Store, ir.Atomic)):
@@ -118,6 +122,15 @@ class _AccessGuarder:
         # Some targets refuse a constant index outside an array, even in dead code.
         never = build.boolean(False, span)
         return _branch(never if never in tests else build.all_of(tests, span), (copy,), slowly, span)
+
+    def _narrowed(self, memory: ir.Memory, index: ir.Expr, count: int, before: list[ir.Stmt]) -> ir.Expr:
+        """A copy's index as an int32. One that is out of range moves to just before the memory, where it still is."""
+        if index.type is Scalar.INT32:
+            return index
+        index, span = self._named(index, before), index.span
+        return build.select(
+            _fits(memory, index), build.convert(index, Scalar.INT32, span), build.int32(-count, span), span
+        )
 
     @staticmethod
     def _named(index: ir.Expr, before: list[ir.Stmt], changing: ir.Memory | None = None) -> ir.Expr:
