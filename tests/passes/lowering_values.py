@@ -243,6 +243,17 @@ let%kernel k (steps : {type_} vector) (out : {type_} vector) =
     return Example(text, {"steps": steps}, {"out": _wrapped(up + down, type_)})
 
 
+def absolute_values():
+    text = """
+let%kernel k (a : int32 vector) (out : int64 vector) =
+  let i = global_idx_x in
+  let wide = Int64.of_int32 a.(i) lsl 32 in
+  out.(i) <- Int64.of_int32 (abs a.(i) + (a.(i) asr 31)) + abs wide + (wide asr 63)
+[@@block 4]"""
+    out = [2**31 - 1 - 2**63 - 1, 5 - 1 + (5 << 32) - 1, 0, 7 + (7 << 32)]
+    return Example(text, {"a": [-(2**31), -5, 0, 7]}, {"out": out})
+
+
 def wrapping_counters():
     text = """
 let widened x = Int64.of_int32 (x + 1)
@@ -329,6 +340,7 @@ EXAMPLES = {
     "lazy operands": lazy_operands,
     "grid loop": grid_loop,
     **{f"loops to the end of {type_}": partial(loops_to_the_end, type_) for type_ in _INTEGERS},
+    "absolute values": absolute_values,
     "wrapping counters": wrapping_counters,
     "private arrays": private_arrays,
     "phases": phases,

@@ -14,6 +14,7 @@ from sarekc.ir.target import FloatMode
 from sarekc.ir.types import NUMBERS, Scalar
 from sarekc.passes.checks import drop_assumptions
 from sarekc.passes.comments import comment_library_calls
+from sarekc.passes.legalise.absolute_values import hide_absolute_values
 from sarekc.passes.legalise.atomics import lower_atomics
 from sarekc.passes.legalise.branch_chains import cut_branch_chains
 from sarekc.passes.legalise.indices import widen_shared_offsets
@@ -161,6 +162,7 @@ class Cuda(Target):
             partial(specialise, target=self),
             drop_assumptions,
             simplify,
+            hide_absolute_values,
             *([] if self.architecture.has_async_copies else [make_copies_synchronous]),
             widen_copies,
             # CUDA 13.0's atomicSub negates its operand as a signed int, and drops the call if that must overflow.

@@ -16,6 +16,7 @@ from sarekc.ir.target import FloatMode
 from sarekc.ir.types import FLOATS, INTEGERS, NUMBERS, Scalar
 from sarekc.passes.checks import drop_assumptions
 from sarekc.passes.comments import comment_library_calls
+from sarekc.passes.legalise.absolute_values import hide_absolute_values
 from sarekc.passes.legalise.atomics import floats_as_bits, lower_atomics
 from sarekc.passes.legalise.branch_chains import cut_branch_chains
 from sarekc.passes.legalise.initialisers import initialise_arrays, write_out_zeros
@@ -118,6 +119,7 @@ class OpenCl(Target):
             find_divergent_warps,
             drop_assumptions,
             simplify,
+            hide_absolute_values,
             make_copies_synchronous,
             widen_copies,
             partial(lower_atomics, carrier=_atomic_carrier, float_add_macro="__NV_CL_C_VERSION"),

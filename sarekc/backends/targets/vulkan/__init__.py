@@ -23,6 +23,7 @@ from sarekc.ir.operators import AtomicOp, Place, ShuffleOp, VoteOp
 from sarekc.ir.types import NUMBERS, Scalar
 from sarekc.passes.checks import drop_assumptions
 from sarekc.passes.comments import comment_library_calls
+from sarekc.passes.legalise.absolute_values import hide_absolute_values
 from sarekc.passes.legalise.atomics import lower_atomics
 from sarekc.passes.legalise.branch_chains import cut_branch_chains
 from sarekc.passes.legalise.fma import fuse_multiply_adds
@@ -152,6 +153,8 @@ class Vulkan(Target):
             partial(specialise, target=self),
             drop_assumptions,
             simplify,
+            # In 32 bits, NVIDIA's Vulkan gets only GLSL's own `abs` wrong.
+            partial(hide_absolute_values, types=(Scalar.INT64,)),
             make_copies_synchronous,
             partial(widen_copies, wide_arrays=packable_arrays),
             partial(lower_atomics, can_subtract=False, float_add_macro="SAREK_FLOAT32_ATOMIC_ADD"),

@@ -15,7 +15,6 @@ BUILT_INS: BuiltIns = {
     **each_type(FLOATS, {"rsqrt": "inversesqrt", "fabs": "abs", "raw_clamp": "clamp"}),
     # Vulkan counts the bits of 32-bit values only.
     **each_type([Scalar.INT32, Scalar.UINT32], _BIT_COUNTS),
-    **each_type([Scalar.INT32, Scalar.INT64], by_name("abs")),
     # Lavapipe's trunc keeps the fraction of a large double.
     ("trunc", _F32): "trunc",
     ("raw_exp2", _F32): "exp2",
@@ -23,6 +22,8 @@ BUILT_INS: BuiltIns = {
     ("raw_low_word", _F64): "unpackDouble2x32(%s).x",
     ("raw_of_words", Scalar.UINT32): "packDouble2x32(uvec2(%s, %s).yx)",
     # These are for Vulkan's own passes.
+    ("negate_int64", Scalar.INT64): Support("numbers", "negate"),
+    ("sign_mask_int64", Scalar.INT64): Support("numbers", "sign_mask"),
     ("own_index", Scalar.UINT32): Support("memory", "own_index"),
     ("thread_number", None): "gl_LocalInvocationIndex",
 }
