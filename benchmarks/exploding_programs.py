@@ -455,6 +455,14 @@ def nested_guards(depth: int = 60) -> str:
     return f"{_KERNEL}let i0 = global_idx_x in\n{sums}v.(i0) <- v.(i{depth})"
 
 
+def nested_late_branches(depth: int = 800) -> str:
+    """Each condition waits for an atomic, so the guards of each branch pass over all the branches inside it."""
+    value = "v.(i)"
+    for level in range(depth):
+        value = f"(if Atomic.add v 0 1 > {level} then {value} + (if n > 0 then v.(i) else 0) else 0)"
+    return f"let%kernel k (v : int32 vector) (n : int32) = let i = global_idx_x in ignore {value}"
+
+
 def doubling_indices(depth: int = 60) -> str:
     sums = _levels(depth, "let i{n} = i{p} + i{p} in")
     return f"{_KERNEL}let i0 = global_idx_x in\n{sums}v.(i{depth}) <- v.(i0)"

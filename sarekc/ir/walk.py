@@ -284,10 +284,10 @@ def overwritten(statement: ir.Stmt) -> tuple[ir.Var, ...]:
 
 
 def clobbered(statement: ir.Stmt) -> tuple[ir.Var, ...]:
-    """The variables that the simplifier may not assume to be the same after the statement.
+    """`overwritten`, and the arguments of an intrinsic that is not inline, since it may be a macro that assigns them.
 
-    An intrinsic is not meant to assign its arguments, so an analysis can ignore that. But it may be a macro that does,
-    and sharing one variable between two values would then let the damage spread.
+    The language does not allow that, so analyses ignore it. The simplifier uses this so that such a macro still changes
+    only its own argument, and no other value that happened to be equal.
     """
     return tuple(mentions(statement)) if isinstance(statement, ir.Native) else overwritten(statement)
 

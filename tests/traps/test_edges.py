@@ -99,6 +99,8 @@ ENDING = [
         [3, 5, 9, 0, 0],
         8,
     ),
+    # An access that has to wait in one side of a branch does not delay those in the other.
+    ("ignore (tick count + (if n = 0 then (m.(9) <- 1; a.(i)) else if 6 / n > 0 then a.(i) else 0))", UNTOUCHED, 3),
     # Nothing faults in a thread that an earlier operand ends.
     ("out.(i) <- repeated a i n + (if b.(i + 2) > 0 then b.(i) else 0)", [11, 22, 33, 0, 0], 0),
     (

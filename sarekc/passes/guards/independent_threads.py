@@ -12,9 +12,9 @@ with accesses in the branches of a statement.
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
 from sarekc.passes.guards.edges import EdgeAccesses
-from sarekc.passes.guards.look_ahead import LookAhead
+from sarekc.passes.guards.look_ahead import LookAhead, SkippedStatements
 from sarekc.passes.guards.past_end import CheckedVectors, PastEndConditions, evaluated_by, exit_if
-from sarekc.passes.guards.placement import LookAheadRange, Placement
+from sarekc.passes.guards.placement import Placement
 
 
 def guard_independent_threads(kernel: ir.Kernel) -> ir.Block:
@@ -33,7 +33,7 @@ class _EarlyExitInserter(PastEndConditions):
         self._kernel = kernel
         self._placement = Placement(kernel, self.edges)
         self._tested: set[int] = set()
-        self._late_branches: dict[ir.Stmt, list[tuple[LookAheadRange, ir.Block]]] = {}
+        self._late_branches: dict[ir.Stmt, list[tuple[SkippedStatements, ir.Block]]] = {}
 
     def should_test(self, load: ir.Load) -> bool:
         return id(load) not in self._tested
@@ -55,15 +55,16 @@ class _EarlyExitInserter(PastEndConditions):
         certain = self._placement.certain.get(statement, ())
         checked.update(access.edge.vector for access in certain if id(access.node) in self._tested)
         past_end = self.of_edges([each.edge for each in certain if id(each.node) not in self._tested], checked, span)
-        starting = [(each, each.statements) for each in self._placement.look_aheads.get(statement, {}).values()]
-        for covered, statements in self._late_branches.pop(statement, []) + starting:
-            look_ahead = LookAhead(self._kernel, self.edges, self._placement, covered)
+        ranges = self._placement.look_aheads.get(statement, {}).values()
+        starting = [(SkippedStatements(self.edges, covered), covered.statements) for covered in ranges]
+        for skipped, statements in self._late_branches.pop(statement, []) + starting:
+            look_ahead = LookAhead(self._kernel, self.edges, self._placement, skipped)
             if ahead := look_ahead.guards(statements, checked):
                 guards += [*exit_if(past_end, span), *ahead]
                 past_end = []
                 self._tested |= look_ahead.tested
             for branch in look_ahead.late_branches:
-                self._late_branches.setdefault(branch[0], []).append((covered, branch))
+                self._late_branches.setdefault(branch[0], []).append((skipped, branch))
         past_end += self.of_expressions(evaluated_by(statement), checked)
         return guards + exit_if(past_end, span)
 

@@ -17,6 +17,7 @@ look-ahead when it starts.
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import NamedTuple
 
 from sarekc.analysis.access import access_sets, changed_by, declared_by
 from sarekc.ir import build, walk
@@ -27,6 +28,43 @@ from sarekc.passes.guards.placement import LookAheadRange, Placement
 from sarekc.passes.simplify.dead_code import remove_dead_code
 
 
+class _Skipped(NamedTuple):
+    """What a statement that is not copied may do, its blocks included, as far as the guards after it are concerned."""
+
+    changes: set[ir.Symbol]
+    edge_vectors: set[ir.Memory]
+    orders_memory: bool
+    has_unsafe_operand: bool
+
+
+class SkippedStatements:
+    """Summarises the statements that the look-aheads of one source statement pass over.
+
+    Each late branch passes over the late branches inside it again, so the summaries are kept.
+    """
+
+    def __init__(self, edges: EdgeAccesses, covered: LookAheadRange) -> None:
+        self.covered = covered
+        self._edges = edges
+        self._found: dict[ir.Stmt, _Skipped] = {}
+
+    def of(self, statement: ir.Stmt) -> _Skipped:
+        if statement not in self._found:
+            inner = [each for block in walk.blocks(statement) for each in block]
+            parts = [self.of(each) for each in inner]
+            loads = (load for each in inner for expr in evaluated_by(each) for load, _ in loads_in(expr))
+            vectors = {load.memory for load in loads if self._edges.at(load.memory, load.index)}
+            vectors.update(edge.vector for edge in self._edges.named_by(statement))
+            changes = set(changed_by(statement)).union(*[part.changes for part in parts])
+            self._found[statement] = _Skipped(
+                changes.difference(*map(declared_by, inner)),
+                vectors.union(*[part.edge_vectors for part in parts]),
+                isinstance(statement, (ir.Fence, ir.Native)) or any(part.orders_memory for part in parts),
+                statement in self.covered.unsafe_operands or any(part.has_unsafe_operand for part in parts),
+            )
+        return self._found[statement]
+
+
 class LookAhead(PastEndConditions):
     """Builds the guards that look ahead into the branches of one source statement.
 
@@ -34,14 +72,17 @@ class LookAhead(PastEndConditions):
     each late branch that is still to be examined.
     """
 
-    def __init__(self, kernel: ir.Kernel, edges: EdgeAccesses, placement: Placement, covered: LookAheadRange) -> None:
+    def __init__(
+        self, kernel: ir.Kernel, edges: EdgeAccesses, placement: Placement, skipped: SkippedStatements
+    ) -> None:
         super().__init__(edges)
         self.tested: set[int] = set()
         self.late_branches: list[ir.Block] = []
         self._kernel = kernel
         self._placement = placement
-        self._covered = covered
-        self._passed: set[ir.Stmt] = set()
+        self._skipped = skipped
+        self._covered = skipped.covered
+        self._skips_an_unsafe_operand = False
         self._unknown: set[ir.Symbol] = set()
         self._may_have_ended = False
         self._variables: dict[ir.Var, ir.Var] = {}
@@ -52,9 +93,10 @@ class LookAhead(PastEndConditions):
 
         In that case the ordinary guards inside the branches do just as well.
         """
-        copy = remove_dead_code(self._block(statements, set(checked), is_bounded=False, is_last=True))
+        copy = remove_dead_code(self._block(statements, set(checked), is_bounded=False))
         needed = {self._originals.get(statement) for statement in walk.statements(copy)}
-        return () if self._passed & self._covered.unsafe_operands <= needed else copy
+        left_out = self._covered.unsafe_operands.intersection(self._originals.values()) - needed
+        return copy if self._skips_an_unsafe_operand or left_out else ()
 
     def should_test(self, load: ir.Load) -> bool:
         if self._is_own(load):
@@ -83,13 +125,12 @@ class LookAhead(PastEndConditions):
         origin = self._kernel.origins.of(node)
         return origin is not None and origin.whole is self._covered.whole
 
-    def _block(self, block: ir.Block, checked: CheckedVectors, is_bounded: bool, is_last: bool) -> ir.Block:
-        """Copies a block. `is_last` says that no guard follows it."""
+    def _block(self, block: ir.Block, checked: CheckedVectors, is_bounded: bool) -> ir.Block:
         copies: list[ir.Stmt] = []
         for statement in block:
             if not is_bounded:
                 copies += self._guard(statement, checked)
-            copies += self._copy(statement, checked, is_bounded, is_last and statement is block[-1])
+            copies += self._copy(statement, checked, is_bounded)
         return tuple(copies)
 
     def _guard(self, statement: ir.Stmt, checked: CheckedVectors) -> list[ir.Stmt]:
@@ -99,15 +140,13 @@ class LookAhead(PastEndConditions):
         past_end += self.of_expressions(evaluated_by(statement), checked)
         return exit_if(list(map(self._renamed, past_end)), statement.span)
 
-    def _copy(self, statement: ir.Stmt, checked: CheckedVectors, is_bounded: bool, is_last: bool) -> list[ir.Stmt]:
-        self._passed.add(statement)
+    def _copy(self, statement: ir.Stmt, checked: CheckedVectors, is_bounded: bool) -> list[ir.Stmt]:
         is_known = all(map(self.can_test, walk.expressions(statement)))
         if isinstance(statement, ir.If):
             if is_known:
-                return [self._branches(statement, checked, is_bounded, is_last)]
+                self._skips_an_unsafe_operand |= statement in self._covered.unsafe_operands
+                return [self._branches(statement, checked, is_bounded)]
             self.late_branches += filter(None, map(self._covered.within, walk.blocks(statement)))
-        if is_last:
-            return []
         if isinstance(statement, ir.Let) and is_known:
             self._variables[statement.var] = replace(statement.var)
         if not (isinstance(statement, (ir.Let, ir.Assign)) and is_known and statement.var in self._variables):
@@ -117,27 +156,28 @@ class LookAhead(PastEndConditions):
         self._originals[copy] = statement
         return [copy]
 
-    def _branches(self, statement: ir.If, checked: CheckedVectors, is_bounded: bool, is_last: bool) -> ir.Stmt:
-        before, after, sides = self._unknown, set(self._unknown), []
+    def _branches(self, statement: ir.If, checked: CheckedVectors, is_bounded: bool) -> ir.Stmt:
+        """Neither side sees what the other does, and the statements after them see both."""
+        unknown_before, ended_before = self._unknown, self._may_have_ended
+        unknown_after, ended_after, sides = set(unknown_before), ended_before, []
         for block, is_side_bounded in self.edges.blocks_of(statement, is_bounded):
-            self._unknown = set(before)
-            sides.append(self._block(block, set(checked), is_side_bounded, is_last))
-            after |= self._unknown
-        self._unknown = after
+            self._unknown, self._may_have_ended = set(unknown_before), ended_before
+            sides.append(self._block(block, set(checked), is_side_bounded))
+            unknown_after |= self._unknown
+            ended_after |= self._may_have_ended
+        self._unknown, self._may_have_ended = unknown_after, ended_after
         return ir.If(self._renamed(statement.condition), sides[0], sides[1], statement.span)
 
-    def _mark_unknown(self, skipped: ir.Stmt, checked: CheckedVectors) -> None:
+    def _mark_unknown(self, statement: ir.Stmt, checked: CheckedVectors) -> None:
         """Records that a statement is not copied, so that no later condition may use what it declares or changes."""
-        for statement in walk.statements((skipped,)):
-            self._passed.add(statement)
-            self._unknown.update(declared_by(statement), changed_by(statement))
-            if statement is not skipped:
-                self.note_untested(evaluated_by(statement), checked)
-            self._may_have_ended |= any(edge.vector not in checked for edge in self.edges.named_by(statement))
-            if isinstance(statement, (ir.Fence, ir.Native)):
-                # What other threads have written may be safe to read only after this.
-                self._unknown.update(vector for vector, access in access_sets(self._kernel).items() if access.writes)
-                self._unknown.update(self._kernel.shared)
+        skipped = self._skipped.of(statement)
+        self._unknown.update(declared_by(statement), skipped.changes)
+        self._may_have_ended |= not skipped.edge_vectors <= checked
+        self._skips_an_unsafe_operand |= skipped.has_unsafe_operand
+        if skipped.orders_memory:
+            # What other threads have written may be safe to read only after this.
+            self._unknown.update(vector for vector, access in access_sets(self._kernel).items() if access.writes)
+            self._unknown.update(self._kernel.shared)
 
     def _renamed(self, expr: ir.Expr) -> ir.Expr:
         def rename(part: ir.Expr) -> ir.Expr:

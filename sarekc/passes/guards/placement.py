@@ -58,7 +58,7 @@ class LookAheadRange:
 
     def within(self, branch: ir.Block) -> ir.Block:
         """The statements of a branch that the guards must examine."""
-        return branch and branch[: self.branch_lengths.get(branch[0], 0)]
+        return branch[: self.branch_lengths.get(branch[0], 0)] if branch else ()
 
 
 class Placement:
@@ -131,6 +131,7 @@ class Placement:
             covered = self.look_aheads.setdefault(block[start.position], {}).setdefault(whole, LookAheadRange(whole))
             covered.statements = block[start.position : start.cursor.position + 1]
             covered.unsafe_operands.update(unsafe_operands)
+            # If an earlier access has left a branch's length as it is now, the outer ones are up to date too.
             while cursor is not start.cursor and covered.branch_lengths.get(cursor.block[0]) != cursor.position + 1:
                 covered.branch_lengths[cursor.block[0]] = cursor.position + 1
                 assert cursor.outer is not None
