@@ -9,7 +9,6 @@ through helpers. Each form needs either a negation or a mask of the sign, so thi
 That is so in CUDA 13.0, and in the OpenCL and Vulkan of driver 580. The test is in tests/traps/integers.sarek.
 """
 
-from collections.abc import Collection
 from functools import cache as cached
 
 from sarekc.ir import nodes as ir
@@ -18,16 +17,16 @@ from sarekc.ir.operators import BinaryOp, UnaryOp
 from sarekc.ir.types import Scalar
 from sarekc.passes.rewriting import FunctionCache, replace_expressions
 
-SIGNED_WORDS = (Scalar.INT32, Scalar.INT64)
+_SIGNED_WORDS = (Scalar.INT32, Scalar.INT64)
+HIDDEN_OPERATIONS = {(f"{name}_{type_}", type_): name for name in ("negate", "sign_mask") for type_ in _SIGNED_WORDS}
+"""The built-ins that this pass calls, which a target must implement, and the operation of each."""
 
 
-def hide_absolute_values(
-    kernel: ir.Kernel, cache: FunctionCache | None = None, types: Collection[Scalar] = SIGNED_WORDS
-) -> ir.Kernel:
+def hide_absolute_values(kernel: ir.Kernel, cache: FunctionCache | None = None) -> ir.Kernel:
     """An operation that is `plain` cannot be given the least integer, and stays as it is."""
 
     def rule(expr: ir.Unary | ir.Binary) -> ir.Expr:
-        if expr.type not in types:
+        if expr.type not in _SIGNED_WORDS:
             return expr
         match expr:
             case (

@@ -3,7 +3,7 @@
 from sarekc.backends.printer.source_file import Support
 from sarekc.backends.target import BuiltIns, by_name, each_type
 from sarekc.ir.types import FLOATS, INTEGERS, Scalar
-from sarekc.passes.legalise.absolute_values import SIGNED_WORDS
+from sarekc.passes.legalise.absolute_values import HIDDEN_OPERATIONS
 
 _F32, _F64 = FLOATS
 _LIBRARY = (
@@ -30,11 +30,7 @@ BUILT_INS: BuiltIns = {
     **_floats(_F64, ""),
     **{key: code for type_ in INTEGERS for key, code in _integers(type_).items()},
     ("sign_extend", Scalar.INT64): Support("numbers", "sign_extend"),
-    **{
-        (f"{name}_{type_}", type_): Support("numbers", name)
-        for name in ("negate", "sign_mask")
-        for type_ in SIGNED_WORDS
-    },
+    **{key: Support("numbers", macro) for key, macro in HIDDEN_OPERATIONS.items()},
     # The log2 of a double misses at a power of two.
     ("log2", _F32): "log2f",
     ("raw_exp2", _F32): "exp2f",

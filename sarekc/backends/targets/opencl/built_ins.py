@@ -3,7 +3,7 @@
 from sarekc.backends.printer.source_file import Support
 from sarekc.backends.target import BuiltIns, by_name, each_type
 from sarekc.ir.types import FLOATS, INTEGERS, Scalar
-from sarekc.passes.legalise.absolute_values import SIGNED_WORDS
+from sarekc.passes.legalise.absolute_values import HIDDEN_OPERATIONS
 
 _F32, _F64 = FLOATS
 _LIBRARY = (
@@ -27,11 +27,7 @@ BUILT_INS: BuiltIns = {
     ("raw_of_words", Scalar.UINT32): "as_double(upsample(%s, %s))",
     # These are for the passes that work round drivers.
     ("sign_extend", Scalar.INT64): Support("numbers", "sign_extend"),
-    **{
-        (f"{name}_{type_}", type_): Support("numbers", name)
-        for name in ("negate", "sign_mask")
-        for type_ in SIGNED_WORDS
-    },
+    **{key: Support("numbers", macro) for key, macro in HIDDEN_OPERATIONS.items()},
     ("index", Scalar.INT32): Support("numbers", "wrapped_index"),
     ("index64", Scalar.INT64): Support("numbers", "wrapped_index"),
     ("begin_phase", None): "SAREK_BEGIN_PHASE",

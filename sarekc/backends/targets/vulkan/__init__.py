@@ -153,8 +153,7 @@ class Vulkan(Target):
             partial(specialise, target=self),
             drop_assumptions,
             simplify,
-            # In 32 bits, NVIDIA's Vulkan gets only GLSL's own `abs` wrong.
-            partial(hide_absolute_values, types=(Scalar.INT64,)),
+            hide_absolute_values,
             make_copies_synchronous,
             partial(widen_copies, wide_arrays=packable_arrays),
             partial(lower_atomics, can_subtract=False, float_add_macro="SAREK_FLOAT32_ATOMIC_ADD"),

@@ -6,6 +6,7 @@ Vulkan promises little accuracy, and may assume that no float is NaN or infinite
 from sarekc.backends.printer.source_file import Support
 from sarekc.backends.target import BuiltIns, by_name, each_type
 from sarekc.ir.types import FLOATS, Scalar
+from sarekc.passes.legalise.absolute_values import HIDDEN_OPERATIONS
 
 _F32, _F64 = FLOATS
 _BIT_COUNTS = {"popcount": "bitCount", "clz": "31 - findMSB(uint(%s))", "ctz": "int(min(uint(findLSB(%s)), 32u))"}
@@ -22,8 +23,7 @@ BUILT_INS: BuiltIns = {
     ("raw_low_word", _F64): "unpackDouble2x32(%s).x",
     ("raw_of_words", Scalar.UINT32): "packDouble2x32(uvec2(%s, %s).yx)",
     # These are for Vulkan's own passes.
-    ("negate_int64", Scalar.INT64): Support("numbers", "negate"),
-    ("sign_mask_int64", Scalar.INT64): Support("numbers", "sign_mask"),
+    **{key: Support("numbers", macro) for key, macro in HIDDEN_OPERATIONS.items()},
     ("own_index", Scalar.UINT32): Support("memory", "own_index"),
     ("thread_number", None): "gl_LocalInvocationIndex",
 }
