@@ -241,3 +241,24 @@ def test_arithmetic_beside_an_intrinsic_is_as_wide_as_its_declared_type(executor
 @pytest.mark.parametrize(("target", "code"), [("cuda", "n % 8 == 0"), ("vulkan", "(n & 7) == 0")])
 def test_a_test_for_a_multiple_needs_no_support_function(target, code):
     assert code in text_of("let%kernel k (v : int32 vector) (n : int32) = if n mod 8 = 0 then v.(0) <- 1", target)
+
+
+@pytest.mark.parametrize(
+    ("formula", "expected"),
+    [
+        ("Int64.of_uint32 (unsigned x)", 2**32 - 100_000),
+        ("Int64.of_uint32 (unsigned x lsr 1u)", 2**31 - 50_000),
+        ("Int64.of_uint32 (unsigned x / unsigned (x + 7))", 0),
+        ("wide x * wide x", 10**10),
+        ("wide x lsl 33L", -100_000 << 33),
+    ],
+)
+def test_an_intrinsic_has_its_declared_type_although_its_implementation_gives_an_int(executor, formula, expected):
+    gives_an_int = "; ".join(f'{target} = "(%s + 0)"' for target in ("cuda", "opencl", "vulkan", "metal"))
+    text = f"""
+    let%sarek_intrinsic (unsigned : int32 -> uint32) = {{ {gives_an_int}; default = Uint32.of_int32 }} [@@pure]
+    let%sarek_intrinsic (wide : int32 -> int64) = {{ {gives_an_int}; default = Int64.of_int32 }} [@@pure]
+    let%kernel k (v : int64 vector) (x : int32) = v.(0) <- {formula}"""
+    v = np.zeros(1, np.int64)
+    executor.load(text).k(v, -100_000, grid=1, block=1)
+    assert v[0] == expected

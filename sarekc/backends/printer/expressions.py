@@ -27,7 +27,7 @@ from sarekc.backends.printer.types import Types
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import COMPARISONS, DIVISIONS, RING, WARP_PLACES, BinaryOp, Place, Space, UnaryOp
-from sarekc.ir.types import Record, Scalar, ShortVector, Tile, Type, Variant
+from sarekc.ir.types import INTEGERS, Record, Scalar, ShortVector, Tile, Type, Variant
 
 SYMBOLS = {
     **{op: op.value for op in BinaryOp},
@@ -115,7 +115,7 @@ class Expressions:
                 return call(self._function_name(expr.function), *map(self.code, expr.arguments))
             case ir.Intrinsic():
                 self.types.name(expr.type)
-                return self.invocation(expr.primitive, [self.argument(argument) for argument in expr.arguments])
+                return self._intrinsic(expr)
             case ir.MakeRecord():
                 return self.aggregate(expr.type, [self.stored(value) for value in expr.members])
             case ir.Field():
@@ -179,7 +179,7 @@ class Expressions:
 
     def is_promoted(self, operand: ir.Expr) -> bool:
         """Whether it is a conversion that C makes by itself, when the other operand has the result's type."""
-        if not isinstance(operand, ir.Convert) or not operand.type.is_integer or not self.routine.has_sure_types:
+        if not isinstance(operand, ir.Convert) or not operand.type.is_integer:
             return False
         source, result = build.scalar_type(operand.operand), operand.type
         return source.is_integer and not source.is_storage and (source.bits < result.bits or result is source.unsigned)
@@ -229,6 +229,12 @@ class Expressions:
         if isinstance(found, Support):
             return self.scalars.support(*found, primitive.name, type=primitive.overload)
         return without_marks(found)
+
+    def _intrinsic(self, expr: ir.Intrinsic) -> Code:
+        """A user's implementation may give an integer of another type than the declared one, such as a plain int."""
+        code = self.invocation(expr.primitive, [self.argument(argument) for argument in expr.arguments])
+        is_trusted = expr.primitive.is_builtin or expr.type not in INTEGERS
+        return code if is_trusted else self.scalars.cast(code, build.scalar_type(expr))
 
     def invocation(self, primitive: ir.Primitive, arguments: list[Code]) -> Code:
         return fill(self.implementation(primitive), arguments)

@@ -9,9 +9,6 @@ from sarekc.backends.printer.names import Scope
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
 from sarekc.ir.operators import Place
-from sarekc.ir.types import Scalar
-
-_WIDER_THAN_INT = (Scalar.UINT32, Scalar.INT64, Scalar.UINT64)
 
 
 class Routine:
@@ -38,12 +35,6 @@ class Routine:
     @cached_property
     def reads(self) -> Counter[ir.Var]:
         return Counter(read.var for read in self.code.inventory.of(ir.Read))
-
-    @cached_property
-    def has_sure_types(self) -> bool:
-        """Whether C gives each integer its type in the IR. A user's intrinsic may give an int for any of them."""
-        calls = self.code.inventory.of(ir.Intrinsic)
-        return all(each.primitive.is_builtin or each.type not in _WIDER_THAN_INT for each in calls)
 
     @cached_property
     def unread(self) -> frozenset[ir.Symbol]:
