@@ -20,3 +20,15 @@ def test_each_lane_keeps_the_value_that_it_left_with(executor, body):
     o = np.zeros(len(DATA), np.int32)
     executor.load(text).k(np.array(DATA, np.int32), o, grid=1, block=len(DATA))
     assert o.tolist() == CASES[body]
+
+
+def test_the_workaround_keeps_the_meaning_of_a_loop_in_native_code(executor):
+    text = """let%kernel k (o : int32 vector) =
+      let t = thread_idx_x and x = mut 0 in
+      [%native { vulkan = "while (${x} += 1, ${x} < ${t}) {}"; default = (x := max t 1) }];
+      [%native { vulkan = "while (${x} > 9) if (${t} > 0) { ${x} = 0; }"; default = () }];
+      while x < 3 do x := x + 2 done;
+      o.(t) <- x"""
+    o = np.zeros(6, np.int32)
+    executor.load(text).k(o, grid=1, block=6)
+    assert o.tolist() == [3, 3, 4, 3, 4, 5]
