@@ -32,3 +32,22 @@ def test_the_workaround_keeps_the_meaning_of_a_loop_in_native_code(executor):
     o = np.zeros(6, np.int32)
     executor.load(text).k(o, grid=1, block=6)
     assert o.tolist() == [3, 3, 4, 3, 4, 5]
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        "while ((${x} = ${a}[${i}]) <= 0) ${i}++;",
+        "${x} = 0; while(true /* ) */) { ${x} = ${a}[${i}]; if (${x} > 0) break; ${i}++; }",
+    ],
+)
+def test_each_lane_keeps_the_value_that_it_left_a_native_loop_with(executor, loop):
+    text = f"""let%kernel k (a : int32 vector) (o : int32 vector) (n : int32) =
+      let t = thread_idx_x in
+      for _k = 1 to n do o.(t) <- o.(t) * 3 done;
+      let i = mut t and x = mut 0 in
+      [%native {{ vulkan = "{loop}"; default = (while a.(i) <= 0 do i := i + 1 done; x := a.(i)) }}];
+      o.(t) <- x"""
+    o = np.zeros(len(DATA), np.int32)
+    executor.load(text).k(np.array(DATA, np.int32), o, 0, grid=1, block=len(DATA))
+    assert o.tolist() == FIRST_POSITIVE

@@ -20,8 +20,8 @@ BRANCHING_LOOPS = "PoCL 7 gets a few loops with branches in them wrong"
 # The margin is for library functions and the operators `&&`, `||` and `?:`, which add levels that the IR lacks.
 _SAFE_DEPTH = 72
 _ALWAYS = "gl_NumWorkGroups.x != 0u"
-# A loop as the printer writes it. A word after a closing bracket is native code's loop with no braces round its body.
-_WHILE_HEAD = re.compile(r"(?m)^( *)while \(((?:(?!\)\s*\w)[^{};])*)\) \{")
+# Strings and comments are tokens too, so that the brackets in them do not count.
+_BRACKETS = re.compile(r'"(?:\\.|[^"\\\n])*"|//.*|/\*[\s\S]*?\*/|(?P<loop>\bwhile\s*)?(?P<open>\()|\)')
 
 
 @on_deep_stack
@@ -37,8 +37,15 @@ def with_second_exits(shader: str) -> str:
     Lavapipe 22.3 goes on computing in the lanes that have left a loop, with loads that give zero. A value that is used
     after the loop is only kept safe if it merges there with another, which takes a second way out.
     """
-    shader = re.sub(r"(?m)^( *for \(.*);; ", rf"\1; {_ALWAYS}; ", shader)
-    return _WHILE_HEAD.sub(rf"\1while ({_ALWAYS} && (\2)) {{", shader)
+    closers: list[str] = []
+
+    def rewritten(token: re.Match[str]) -> str:
+        if token["open"]:
+            closers.append("))" if token["loop"] else ")")
+            return f"while ({_ALWAYS} && (" if token["loop"] else "("
+        return closers.pop() if token[0] == ")" and closers else token[0]
+
+    return re.sub(r"(?m)^( *for \(.*);; ", rf"\1; {_ALWAYS}; ", _BRACKETS.sub(rewritten, shader))
 
 
 def with_loop_watch(shader: str, binding: int, lanes: int) -> str:
