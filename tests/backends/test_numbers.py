@@ -249,6 +249,7 @@ def test_a_test_for_a_multiple_needs_no_support_function(target, code):
         ("Int64.of_uint32 (unsigned x)", 2**32 - 100_000),
         ("Int64.of_uint32 (unsigned x lsr 1u)", 2**31 - 50_000),
         ("Int64.of_uint32 (unsigned x / unsigned (x + 7))", 0),
+        ("Int64.of_uint8 (narrow x)", -100_000 % 256),
         ("wide x * wide x", 10**10),
         ("wide x lsl 33L", -100_000 << 33),
     ],
@@ -257,6 +258,7 @@ def test_an_intrinsic_has_its_declared_type_although_its_implementation_gives_an
     gives_an_int = "; ".join(f'{target} = "(%s + 0)"' for target in ("cuda", "opencl", "vulkan", "metal"))
     text = f"""
     let%sarek_intrinsic (unsigned : int32 -> uint32) = {{ {gives_an_int}; default = Uint32.of_int32 }} [@@pure]
+    let%sarek_intrinsic (narrow : int32 -> uint8) = {{ {gives_an_int}; default = Uint8.of_int32 }} [@@pure]
     let%sarek_intrinsic (wide : int32 -> int64) = {{ {gives_an_int}; default = Int64.of_int32 }} [@@pure]
     let%kernel k (v : int64 vector) (x : int32) = v.(0) <- {formula}"""
     v = np.zeros(1, np.int64)

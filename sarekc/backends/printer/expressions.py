@@ -27,7 +27,7 @@ from sarekc.backends.printer.types import Types
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import COMPARISONS, DIVISIONS, RING, WARP_PLACES, BinaryOp, Place, Space, UnaryOp
-from sarekc.ir.types import INTEGERS, Record, Scalar, ShortVector, Tile, Type, Variant
+from sarekc.ir.types import Record, Scalar, ShortVector, Tile, Type, Variant
 
 SYMBOLS = {
     **{op: op.value for op in BinaryOp},
@@ -233,8 +233,9 @@ class Expressions:
     def _intrinsic(self, expr: ir.Intrinsic) -> Code:
         """A user's implementation may give an integer of another type than the declared one, such as a plain int."""
         code = self.invocation(expr.primitive, [self.argument(argument) for argument in expr.arguments])
-        is_trusted = expr.primitive.is_builtin or expr.type not in INTEGERS
-        return code if is_trusted else self.scalars.cast(code, build.scalar_type(expr))
+        if isinstance(expr.type, Scalar) and expr.type.is_integer and not expr.primitive.is_builtin:
+            return self.scalars.cast(code, expr.type)
+        return code
 
     def invocation(self, primitive: ir.Primitive, arguments: list[Code]) -> Code:
         return fill(self.implementation(primitive), arguments)
