@@ -1,7 +1,8 @@
 """Works round NVIDIA's compilers, which take an absolute value to be non-negative, although `abs min_int` is not.
 
-They find an absolute value in any of its usual forms, such as `if x < 0 then -x else x` or `(x lxor s) - s`, and
-through helpers. Each form needs either a negation or a mask of the sign, so this pass hides those two from them.
+They find an absolute value in many forms, and through helpers. The usual ones, such as `if x < 0 then -x else x` and
+`(x lxor s) - s`, need either a negation or a mask of the sign, so this pass hides those two from them. It does not
+protect the others, such as `if a < b then b - a else a - b` where only they can see that `b` is zero.
 
     -x            =>      negate(x)           which the target implements in a way that they do not see through
     x asr 31      =>      sign_mask(x)
