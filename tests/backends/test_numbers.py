@@ -264,3 +264,13 @@ def test_an_intrinsic_has_its_declared_type_although_its_implementation_gives_an
     v = np.zeros(1, np.int64)
     executor.load(text).k(v, -100_000, grid=1, block=1)
     assert v[0] == expected
+
+
+@pytest.mark.parametrize("implementation", ["%s + %s;", "%s + %s; ", "%s, %s + 3"])
+def test_an_intrinsic_may_end_in_a_semicolon_or_have_a_comma(executor, implementation):
+    fields = "; ".join(f'{target} = "{implementation}"' for target in ("cuda", "opencl", "vulkan", "metal"))
+    text = f"""let%sarek_intrinsic (f : int32 -> int32 -> int32) = {{ {fields}; default = (fun a b -> a + b) }} [@@pure]
+    let%kernel k (v : int32 vector) = v.(0) <- f v.(0) 5; v.(1) <- 2 * f v.(1) 4"""
+    v = np.array([3, 3], np.int32)
+    executor.load(text).k(v, grid=1, block=1)
+    assert v.tolist() == [8, 14]

@@ -12,6 +12,7 @@ from sarekc.backends.printer.precedence import (
     call,
     choice,
     fill,
+    has_bare_comma,
     infix,
     level_of,
     listed,
@@ -232,13 +233,13 @@ class Expressions:
 
     def _intrinsic(self, expr: ir.Intrinsic) -> Code:
         """A user's implementation may give an integer of another type than the declared one, such as a plain int."""
-        code = self.invocation(expr.primitive, [self.argument(argument) for argument in expr.arguments])
-        if isinstance(expr.type, Scalar) and expr.type.is_integer and not expr.primitive.is_builtin:
-            return self.scalars.cast(code, expr.type)
-        return code
-
-    def invocation(self, primitive: ir.Primitive, arguments: list[Code]) -> Code:
-        return fill(self.implementation(primitive), arguments)
+        arguments = [self.argument(argument) for argument in expr.arguments]
+        implementation = self.implementation(expr.primitive).rstrip("; \n")
+        code = fill(implementation, arguments)
+        if expr.primitive.is_builtin or not (isinstance(expr.type, Scalar) and expr.type.is_integer):
+            return code
+        # A cast may have the form of a call, to which a comma would give two arguments.
+        return self.scalars.cast(Code(f"({code})") if has_bare_comma(implementation) else code, expr.type)
 
     def chosen_struct(self, side: ir.Expr, select: ir.Select) -> Code:
         """One side of a `?:` that is not a scalar."""

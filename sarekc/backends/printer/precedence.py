@@ -110,12 +110,22 @@ _POSTFIX_SHAPE = re.compile(r"[\w:]+(<[\w: ]+>(?=@))?(@|\.\w+)*|@")
 _PREFIX_SHAPE = re.compile(r"[-~!*@]+[\w:]+(@|\.\w+)*|@@")
 
 
-@lru_cache(maxsize=1024)
-def level_of(text: str) -> Level:
-    """A safe level for an implementation, which is code that a person wrote."""
+def _outline(text: str) -> str:
+    """The text with an `@` in place of each pair of brackets and its contents."""
     replaced = 1
     while replaced:
         text, replaced = _INNERMOST_BRACKETS.subn("@", text)
+    return text
+
+
+def has_bare_comma(implementation: str) -> bool:
+    return "," in _outline(implementation)
+
+
+@lru_cache(maxsize=1024)
+def level_of(text: str) -> Level:
+    """A safe level for an implementation, which is code that a person wrote."""
+    text = _outline(text)
     if _POSTFIX_SHAPE.fullmatch(text):
         return Level.POSTFIX
     return Level.PREFIX if _PREFIX_SHAPE.fullmatch(text) else Level.LOOSEST
