@@ -43,6 +43,38 @@ def test_a_widened_integer_keeps_its_sign(executor, path):
     assert results(executor, types[0], values, "int64", list(expected)) == expected
 
 
+WIDENED_BY_THE_USER = {
+    "pure": "pure x",
+    "implicitly": "implicit x",
+    "unsigned": "Int64.of_uint64 (unsigned x)",
+    "impure": "impure x",
+    "in a helper": "helper x",
+    "native": 'let y = mut 0L in [%native { vulkan = "${y} = ${x} + ${zero};"; default = (y := Int64.of_int32 x) }]; y',
+    "native, no parameter": 'let y = mut 0L in [%native { vulkan = "${y} = ${x};"; default = (y := pure x) }]; y',
+}
+
+
+@pytest.mark.parametrize("case", WIDENED_BY_THE_USER)
+def test_an_integer_that_the_users_code_widens_keeps_its_sign(executor, case):
+    text = f"""
+    let%sarek_intrinsic (pure : int32 -> int64) = {{ vulkan = "int64_t(%s)"; default = Int64.of_int32 }} [@@pure]
+    let%sarek_intrinsic (implicit : int32 -> int64) = {{ vulkan = "%s"; default = Int64.of_int32 }} [@@pure]
+    let%sarek_intrinsic (unsigned : int32 -> uint64) = {{ vulkan = "uint64_t"; default = Uint64.of_int32 }} [@@pure]
+    let%sarek_intrinsic (impure : int32 -> int64) = {{ vulkan = "int64_t(%s)"; default = Int64.of_int32 }}
+    let helper x = pure (max x min_int)
+    let%kernel k (a : int32 vector) (o : int64 vector) (zero : int64) =
+      let t = thread_idx_x in
+      let x = a.(t) in
+      let wide = ({WIDENED_BY_THE_USER[case]}) in
+      o.(3 * t) <- abs wide;
+      o.(3 * t + 1) <- (if wide < 0L then 1L else 0L);
+      o.(3 * t + 2) <- (if wide > 100L then 1L else 0L)"""
+    values = [0, 7, -5, 200, 2**31 - 1, -(2**31)]
+    o = np.zeros((len(values), 3), np.int64)
+    executor.load(text).k(np.array(values, np.int32), o.ravel(), 0, grid=1, block=len(values))
+    assert o.tolist() == [[abs(x), x < 0, x > 100] for x in values]
+
+
 @pytest.mark.parametrize("source", ["float64", "float32", "int32", "int64", "uint32", "uint64"])
 def test_a_trip_through_a_narrower_float_rounds(executor, source):
     """Mesa 26 would drop a rounding to float32 whose result is widened."""

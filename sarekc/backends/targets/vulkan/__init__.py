@@ -9,6 +9,7 @@ from sarekc.backends.printer.source_file import Support
 from sarekc.backends.target import INTEGER_BUILT_INS, Architecture, Target
 from sarekc.backends.targets.vulkan.block_shapes import flatten_blocks, thread_number
 from sarekc.backends.targets.vulkan.built_ins import BUILT_INS, FAST_BUILT_INS
+from sarekc.backends.targets.vulkan.native_integers import hide_native_widenings
 from sarekc.backends.targets.vulkan.precise import name_float_arithmetic
 from sarekc.backends.targets.vulkan.printer import (
     GlslExpressions,
@@ -167,6 +168,7 @@ class Vulkan(Target):
             comment_library_calls,
             *NESTING_PASSES,
             fuse_multiply_adds,
+            hide_native_widenings,
             copy_private_indices,
             narrow_indices,
             initialise_arrays,

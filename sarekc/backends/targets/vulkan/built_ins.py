@@ -5,6 +5,7 @@ Vulkan promises little accuracy, and may assume that no float is NaN or infinite
 
 from sarekc.backends.printer.source_file import Support
 from sarekc.backends.target import BuiltIns, by_name, each_type
+from sarekc.backends.targets.vulkan.native_integers import WIDE_INTEGERS
 from sarekc.ir.types import FLOATS, Scalar
 from sarekc.passes.legalise.absolute_values import HIDDEN_OPERATIONS
 
@@ -24,6 +25,7 @@ BUILT_INS: BuiltIns = {
     ("raw_of_words", Scalar.UINT32): "packDouble2x32(uvec2(%s, %s).yx)",
     # These are for Vulkan's own passes.
     **{key: Support("numbers", macro) for key, macro in HIDDEN_OPERATIONS.items()},
+    **{(f"opaque_{type_}", type_): Support("numbers", "opaque") for type_ in WIDE_INTEGERS},
     ("own_index", Scalar.UINT32): Support("memory", "own_index"),
     ("thread_number", None): "gl_LocalInvocationIndex",
 }
