@@ -121,10 +121,44 @@ def test_a_long_chain_of_conditions_is_not_suspected(vulkan):
     assert (status, "known fault" in said) == (0, False)
 
 
+def test_the_commands_name_a_loop_in_native_code(vulkan, adapter):
+    text = """let%kernel k (a : int32 vector) (o : int32 vector) =
+      let i = mut thread_idx_x and x = mut 0 in
+      [%native { vulkan = "do { ${x} = ${a}[${i}++]; } while (${x} <= 0);";
+                 default = (while a.(i) <= 0 do i := i + 1 done; x := a.(i)) }];
+      o.(thread_idx_x) <- x [@@block 4] [@@grid 1]"""
+    values = "a=[0,7,0,9]", "o=zeros:4"
+    assert (known_faults.LOST_VALUES in vulkan("run", text, *values)[1]) == adapter.may_limit_loops
+    status, said = vulkan("verify", text, *values)
+    assert (status, known_faults.LOST_VALUES in said) == ((1, True) if "differs" in said else (0, False))
+
+
+def test_a_long_loop_in_native_code_is_right_or_refused(vulkan, adapter):
+    text = """let%kernel k (o : int32 vector) = let s = mut 0 in
+      [%native { vulkan = "for (int j = 1; j <= ${o}[0]; j++) ${s} = (${s} ^ j) + 1;"; default = () }];
+      o.(0) <- s [@@block 1] [@@grid 1]"""
+    status, said = vulkan("run", text, "o=[70000]")
+    if status == 0:
+        assert f"[0]  {counted(70_000)}\n" in said
+    else:
+        assert (status, adapter.may_limit_loops, known_faults.LOOP_LIMIT in said) == (3, True, True)
+
+
+def test_second_exits_leave_strings_and_comments_as_they_are():
+    shader = 'for (int j = 0; j < 2; j++) debugPrintfEXT("for (;; while ("); // while (j) for (;;)\n'
+    assert known_faults.with_second_exits(shader) == shader
+
+
+def test_a_loop_gets_its_second_exit_although_a_line_directive_splits_its_condition():
+    protected = known_faults.with_second_exits('while (a\n#line 3 "k(1).sarek"\n+ b < 0) {')
+    assert protected == 'while (gl_NumWorkGroups.x != 0u && (a\n#line 3 "k(1).sarek"\n+ b < 0)) {'
+
+
 def test_the_manual_lists_each_fault():
     manual = (Path(__file__).parents[2] / "docs" / "architecture.md").read_text().lower()
     assert known_faults.LOOP_LIMIT.lower() in manual
     assert known_faults.NESTING_LIMIT.lower() in manual
+    assert known_faults.LOST_VALUES.lower() in manual
     assert known_faults.BRANCHING_LOOPS.lower() in manual
 
 

@@ -34,20 +34,25 @@ def test_the_workaround_keeps_the_meaning_of_a_loop_in_native_code(executor):
     assert o.tolist() == [3, 3, 4, 3, 4, 5]
 
 
-@pytest.mark.parametrize(
-    "loop",
-    [
-        "while ((${x} = ${a}[${i}]) <= 0) ${i}++;",
-        "${x} = 0; while(true /* ) */) { ${x} = ${a}[${i}]; if (${x} > 0) break; ${i}++; }",
-    ],
-)
+NATIVE_LOOPS = [
+    "while ((${x} = ${a}[${i}]) <= 0) ${i}++;",
+    "${x} = 0; while(true /* ) */) { ${x} = ${a}[${i}]; if (${x} > 0) break; ${i}++; }",
+    "for (;;) { ${x} = ${a}[${i}++]; if (${x} > 0) break; }",
+    # The workaround must leave the rest as they are.
+    "while (bool go = ${a}[${i}] <= 0) ${i}++; ${x} = ${a}[${i}];",
+    r"while (${a}[${i}] <= 0\n#ifdef SHORT\n&& ${i} < 4)\n#else\n&& ${i} < 8)\n#endif\n${i}++; ${x} = ${a}[${i}];",
+    r"#define LOOP while\n(${x}) = 0; LOOP (${a}[${i}] <= 0) ${i}++; ${x} = ${a}[${i}];",
+    r"#define SAME(code) code\nSAME(while (${a}[${i}] <= 0) ${i}++;;) ${x} = ${a}[${i}];",
+]
+
+
+@pytest.mark.parametrize("loop", NATIVE_LOOPS)
 def test_each_lane_keeps_the_value_that_it_left_a_native_loop_with(executor, loop):
-    text = f"""let%kernel k (a : int32 vector) (o : int32 vector) (n : int32) =
+    text = f"""let%kernel k (a : int32 vector) (o : int32 vector) =
       let t = thread_idx_x in
-      for _k = 1 to n do o.(t) <- o.(t) * 3 done;
       let i = mut t and x = mut 0 in
       [%native {{ vulkan = "{loop}"; default = (while a.(i) <= 0 do i := i + 1 done; x := a.(i)) }}];
       o.(t) <- x"""
     o = np.zeros(len(DATA), np.int32)
-    executor.load(text).k(np.array(DATA, np.int32), o, 0, grid=1, block=len(DATA))
+    executor.load(text).k(np.array(DATA, np.int32), o, grid=1, block=len(DATA))
     assert o.tolist() == FIRST_POSITIVE

@@ -5,7 +5,9 @@ docs/architecture.md lists the same bugs, and tests/runtime/test_known_faults.py
 
 import re
 from collections.abc import Iterable
+from itertools import pairwise
 
+from sarekc.analysis.facts import routines_of
 from sarekc.backends.targets.vulkan import NESTING_PASSES
 from sarekc.backends.templates import environment
 from sarekc.ir import nodes as ir
@@ -15,37 +17,65 @@ from sarekc.stack import on_deep_stack
 
 LOOP_LIMIT = "lavapipe 22.3 ends a thread's loops after 65,535 rounds in all"
 NESTING_LIMIT = "lavapipe ignores a condition that is nested more than 80 deep"
+LOST_VALUES = "lavapipe 22.3 can lose a value that a loop in native code has loaded"
 BRANCHING_LOOPS = "PoCL 7 gets a few loops with branches in them wrong"
 
 # The margin is for library functions and the operators `&&`, `||` and `?:`, which add levels that the IR lacks.
 _SAFE_DEPTH = 72
 _ALWAYS = "gl_NumWorkGroups.x != 0u"
-# Strings and comments are tokens too, so that the brackets in them do not count.
-_BRACKETS = re.compile(r'"(?:\\.|[^"\\\n])*"|//.*|/\*[\s\S]*?\*/|(?P<loop>\bwhile\s*)?(?P<open>\()|\)')
+_LOOP_KEYWORD = re.compile(r"\b(?:for|while)\b")
+_TOKENS = re.compile(
+    r"""
+      "(?:\\.|[^"\\\n])*" | //.* | /\*[\s\S]*?\*/    # Nothing in a string or a comment counts.
+    | (?P<directive> \#(?!line\b) (?:.*\\\n)* .*)    # A `#line` is harmless, and may split a long condition.
+    | (?P<open>
+        (?: (?P<while>\bwhile) \s* (?!\(\s*\w+\s+\w)    # Two words in a row start a declaration.
+          | (?P<for>\bfor) \s*
+        )? \(
+      )
+    | (?P<close>\))
+    | (?P<no_test>;) (?=\s*;)
+    """,
+    re.VERBOSE,
+)
 
 
 @on_deep_stack
-def may_loop(kernel: ir.Kernel) -> bool:
+def may_loop(kernel: ir.Kernel, target: str) -> bool:
     """Tests whether a kernel may contain a loop. An atomic counts, because it may compile to a retry loop."""
-    bodies = [kernel.body, *(function.body for function in walk.called_functions([kernel.body]))]
-    return any(isinstance(each, (ir.For, ir.While, ir.Atomic)) for body in bodies for each in walk.statements(body))
+    loops = (routine.inventory.has(ir.For, ir.While, ir.Atomic) for routine in routines_of([kernel]))
+    return any(loops) or has_native_loop(kernel, target)
+
+
+@on_deep_stack
+def has_native_loop(kernel: ir.Kernel, target: str) -> bool:
+    """Tests whether the user's code for a target, in an intrinsic or in `[%native]`, may contain a loop."""
+    calls = (call for routine in routines_of([kernel]) for call in routine.inventory.of(ir.Native, ir.Intrinsic))
+    return any(_LOOP_KEYWORD.search(call.primitive.implementations.get(target, "")) for call in calls)
 
 
 def with_second_exits(shader: str) -> str:
-    """Gives each loop a test at its top that always passes, but that the driver cannot see through.
+    """Gives loops a test at their top that always passes, but that the driver cannot see through.
 
     Lavapipe 22.3 goes on computing in the lanes that have left a loop, with loads that give zero. A value that is used
     after the loop is only kept safe if it merges there with another, which takes a second way out.
+
+    This covers each `while`, and each `for` with no test, which are the compiler's loops that need it. In native code
+    it leaves alone a head that declares a variable, is in a macro or crosses a directive. See `LOST_VALUES`.
     """
-    closers: list[str] = []
-
-    def rewritten(token: re.Match[str]) -> str:
-        if token["open"]:
-            closers.append("))" if token["loop"] else ")")
-            return f"while ({_ALWAYS} && (" if token["loop"] else "("
-        return closers.pop() if token[0] == ")" and closers else token[0]
-
-    return re.sub(r"(?m)^( *for \(.*);; ", rf"\1; {_ALWAYS}; ", _BRACKETS.sub(rewritten, shader))
+    opened: list[re.Match[str]] = []
+    insertions: dict[int, str] = {}
+    for token in _TOKENS.finditer(shader):
+        if token["directive"]:
+            opened.clear()
+        elif token["open"]:
+            opened.append(token)
+        elif token["no_test"] and opened and opened[-1]["for"]:
+            insertions[token.end()] = f" {_ALWAYS}"
+        elif token["close"] and opened and (head := opened.pop())["while"]:
+            insertions |= {head.end(): f"{_ALWAYS} && (", token.start(): ")"}
+    cuts = [0, *sorted(insertions), len(shader)]
+    return "".join(shader[start:end] + insertions.get(end, "") for start, end in pairwise(cuts))
 
 
 def with_loop_watch(shader: str, binding: int, lanes: int) -> str:

@@ -203,7 +203,7 @@ class OpenClDevice(CompiledDevice):
         return [1 << power for power in range(11)]
 
     def suspected_faults(self, kernels: Sequence[ir.Kernel]) -> list[str]:
-        looping = filter(known_faults.may_loop, dict.fromkeys(kernels)) if self._is_pocl_7 else ()
+        looping = (each for each in dict.fromkeys(kernels) if self._is_pocl_7 and known_faults.may_loop(each, "opencl"))
         return [f"`{kernel.name}` may loop, and {known_faults.BRANCHING_LOOPS}, a known fault" for kernel in looping]
 
     def compile(self, file: OutputFile) -> _Module:

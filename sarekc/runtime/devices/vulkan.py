@@ -173,7 +173,7 @@ class VulkanDevice(CompiledDevice):
         return bool(entry.large_tables) and self._spare_bindings(entry.kernel) > self._watches_loops(entry.kernel)
 
     def _needs_loop_watch(self, kernel: ir.Kernel) -> bool:
-        return self._adapter.may_limit_loops and known_faults.may_loop(kernel)
+        return self._adapter.may_limit_loops and known_faults.may_loop(kernel, "vulkan")
 
     def _watches_loops(self, kernel: ir.Kernel) -> bool:
         return self._needs_loop_watch(kernel) and self._spare_bindings(kernel) > 0
@@ -184,7 +184,12 @@ class VulkanDevice(CompiledDevice):
             for kernel in dict.fromkeys(kernels)
             if self._needs_loop_watch(kernel) and not self._watches_loops(kernel)
         ]
-        return unwatched + (known_faults.nesting_suspicions(kernels) if self._adapter.is_lavapipe else [])
+        unprotected = [
+            f"`{kernel.name}` may loop in native code, and {known_faults.LOST_VALUES}, a known fault"
+            for kernel in dict.fromkeys(kernels)
+            if self._adapter.may_limit_loops and known_faults.has_native_loop(kernel, "vulkan")
+        ]
+        return unwatched + unprotected + (known_faults.nesting_suspicions(kernels) if self._adapter.is_lavapipe else [])
 
     def function(self, module: bytes, entry: EntryPoint) -> Function:
         if _has_shared_64_bit_atomics(entry.kernel) and "sharedInt64Atomics" not in self._adapter.supported:
