@@ -266,11 +266,13 @@ def test_an_intrinsic_has_its_declared_type_although_its_implementation_gives_an
     assert v[0] == expected
 
 
-@pytest.mark.parametrize("implementation", ["%s + %s;", "%s + %s; ", "%s, %s + 3"])
-def test_an_intrinsic_may_end_in_a_semicolon_or_have_a_comma(executor, implementation):
+@pytest.mark.parametrize("type_", ["int32", "float32"])
+@pytest.mark.parametrize("implementation", ["%s + %s;", r"%s + %s;\t", "%s + %s; // The sum.", "%s, %s + 3"])
+def test_an_intrinsic_may_end_in_a_semicolon_or_have_a_comma(executor, implementation, type_):
     fields = "; ".join(f'{target} = "{implementation}"' for target in ("cuda", "opencl", "vulkan", "metal"))
-    text = f"""let%sarek_intrinsic (f : int32 -> int32 -> int32) = {{ {fields}; default = (fun a b -> a + b) }} [@@pure]
-    let%kernel k (v : int32 vector) = v.(0) <- f v.(0) 5; v.(1) <- 2 * f v.(1) 4"""
-    v = np.array([3, 3], np.int32)
+    text = f"""let%sarek_intrinsic (f : {type_} -> {type_} -> {type_}) =
+      {{ {fields}; default = (fun a b -> a + b) }} [@@pure]
+    let%kernel k (v : {type_} vector) = v.(0) <- f v.(0) v.(2); v.(1) <- v.(2) * f v.(1) v.(3)"""
+    v = np.array([3, 3, 5, 4], type_)
     executor.load(text).k(v, grid=1, block=1)
-    assert v.tolist() == [8, 14]
+    assert v.tolist() == [8, 35, 5, 4]

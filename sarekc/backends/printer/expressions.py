@@ -9,10 +9,10 @@ from sarekc.backends.printer.lines import without_marks
 from sarekc.backends.printer.precedence import (
     Code,
     Level,
+    as_operand,
     call,
     choice,
     fill,
-    has_bare_comma,
     infix,
     level_of,
     listed,
@@ -234,12 +234,11 @@ class Expressions:
     def _intrinsic(self, expr: ir.Intrinsic) -> Code:
         """A user's implementation may give an integer of another type than the declared one, such as a plain int."""
         arguments = [self.argument(argument) for argument in expr.arguments]
-        implementation = self.implementation(expr.primitive).rstrip("; \n")
-        code = fill(implementation, arguments)
-        if expr.primitive.is_builtin or not (isinstance(expr.type, Scalar) and expr.type.is_integer):
-            return code
-        # A cast may have the form of a call, to which a comma would give two arguments.
-        return self.scalars.cast(Code(f"({code})") if has_bare_comma(implementation) else code, expr.type)
+        implementation = self.implementation(expr.primitive)
+        if expr.primitive.is_builtin:
+            return fill(implementation, arguments)
+        code = fill(as_operand(implementation), arguments)
+        return self.scalars.cast(code, expr.type) if isinstance(expr.type, Scalar) and expr.type.is_integer else code
 
     def chosen_struct(self, side: ir.Expr, select: ir.Select) -> Code:
         """One side of a `?:` that is not a scalar."""

@@ -106,6 +106,7 @@ def subscript(array: Code, index: Code) -> Code:
 
 
 _INNERMOST_BRACKETS = re.compile(r"\([^()]*\)|\[[^\[\]]*\]")
+_FINAL_SEMICOLON = re.compile(r";[;\s]*(?://.*|/\*.*\*/)?$")
 _POSTFIX_SHAPE = re.compile(r"[\w:]+(<[\w: ]+>(?=@))?(@|\.\w+)*|@")
 _PREFIX_SHAPE = re.compile(r"[-~!*@]+[\w:]+(@|\.\w+)*|@@")
 
@@ -118,8 +119,14 @@ def _outline(text: str) -> str:
     return text
 
 
-def has_bare_comma(implementation: str) -> bool:
-    return "," in _outline(implementation)
+@lru_cache(maxsize=1024)
+def as_operand(implementation: str) -> str:
+    """A user's expression, fit to stand inside another: with no final semicolon, and no comma operator left bare.
+
+    A name, which may have template arguments, and an initialiser in braces stay as they are.
+    """
+    bare = _FINAL_SEMICOLON.sub("", implementation.strip())
+    return f"({bare})" if "%s" in bare and "," in _outline(bare) and not bare.startswith("{") else bare
 
 
 @lru_cache(maxsize=1024)
