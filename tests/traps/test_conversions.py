@@ -43,14 +43,16 @@ def test_a_widened_integer_keeps_its_sign(executor, path):
     assert results(executor, types[0], values, "int64", list(expected)) == expected
 
 
+ASSIGNMENT = '[%native { vulkan = "${y} = ${x};"; default = (y := Int64.of_int32 x) }]'
 WIDENED_BY_THE_USER = {
     "pure": "pure x",
     "implicitly": "implicit x",
     "unsigned": "Int64.of_uint64 (unsigned x)",
     "impure": "impure x",
     "in a helper": "helper x",
-    "native": 'let y = mut 0L in [%native { vulkan = "${y} = ${x} + ${zero};"; default = (y := Int64.of_int32 x) }]; y',
-    "native, no parameter": 'let y = mut 0L in [%native { vulkan = "${y} = ${x};"; default = (y := pure x) }]; y',
+    "native": f"let y = mut 0L in {ASSIGNMENT}; y",
+    "native, over a result": f"let y = mut (impure 0) in {ASSIGNMENT}; y",
+    "parameter": 'let y = mut 0L in [%native { vulkan = "${y} = ${x} + ${zero};"; default = y := pure x }]; y',
 }
 
 
@@ -73,6 +75,16 @@ def test_an_integer_that_the_users_code_widens_keeps_its_sign(executor, case):
     o = np.zeros((len(values), 3), np.int64)
     executor.load(text).k(np.array(values, np.int32), o.ravel(), 0, grid=1, block=len(values))
     assert o.tolist() == [[abs(x), x < 0, x > 100] for x in values]
+
+
+def test_abs_of_an_integer_that_native_code_widens_into_memory(executor):
+    text = """let%kernel k (a : int32 vector) (o : int64 vector) =
+      let t = thread_idx_x in
+      [%native { vulkan = "${o}[${t}] = ${a}[${t}];"; default = (o.(t) <- Int64.of_int32 a.(t)) }];
+      o.(t) <- abs o.(t)"""
+    o = np.zeros(3, np.int64)
+    executor.load(text).k(np.array([7, -5, -(2**31)], np.int32), o, grid=1, block=3)
+    assert o.tolist() == [7, 5, 2**31]
 
 
 @pytest.mark.parametrize("source", ["float64", "float32", "int32", "int64", "uint32", "uint64"])

@@ -17,6 +17,7 @@ BUILT_INS: BuiltIns = {
     **each_type(FLOATS, {"rsqrt": "inversesqrt", "fabs": "abs", "raw_clamp": "clamp"}),
     # Vulkan counts the bits of 32-bit values only.
     **each_type([Scalar.INT32, Scalar.UINT32], _BIT_COUNTS),
+    ("abs", Scalar.INT64): Support("numbers", "wide_magnitude"),
     # Lavapipe's trunc keeps the fraction of a large double.
     ("trunc", _F32): "trunc",
     ("raw_exp2", _F32): "exp2",

@@ -4,7 +4,8 @@
     [%native "${y} = ${x};"]       =>      [%native "${y} = ${x};"]; y = opaque(y)
 
 That driver compares a widened int32 with a constant as if it had no sign. The compiler's own conversions avoid the cast
-that does this, but the user's code may contain one. The test is in tests/traps/test_conversions.py.
+that does this, but the user's code may contain one. What it puts in a record or in memory is not hidden. The test is in
+tests/traps/test_conversions.py.
 """
 
 from sarekc.ir import build, walk
@@ -31,7 +32,7 @@ def _is_wide_intrinsic(expr: ir.Expr) -> bool:
 
 def _with_assignments_hidden(body: ir.Block) -> ir.Block:
     # Native code may also name a parameter or a loop counter, which cannot be assigned.
-    assignable = {each.var for each in walk.statements(body) if isinstance(each, ir.Let)}
+    assignable = {walk.declared(each) for each in walk.statements(body) if not isinstance(each, ir.For)}
 
     def expanded(statement: ir.Stmt) -> ir.Block:
         if not isinstance(statement, ir.Native) or statement.primitive.is_builtin:
