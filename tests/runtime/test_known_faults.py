@@ -1,5 +1,6 @@
 """A driver's known fault never passes in silence: the result is right, or `run` and `verify` name the fault."""
 
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -64,6 +65,25 @@ def test_a_long_loop_is_right_or_refused(adapter, case):
     assert outcome in ([counted(n) for n in long.tolist()], adapter.may_limit_loops and known_faults.LOOP_LIMIT)
     kernel(short, o, grid=1)
     assert o.tolist() == [counted(n) for n in short.tolist()]
+
+
+SHORT_LOOPS = {
+    "while": "let b = mut 0 in while b < 4 do s := (s lxor j) + a.(b); b := b + 1 done",
+    "downwards": "let b = mut 0 in while b > -4 do s := (s lxor j) + a.(-b); b := b - 1 done",
+    "recursion": "let rec f b x = if b >= 4 then x else f (b + 1) ((x lxor j) + a.(b)) in s := f 0 s",
+    "reversed": "let b = mut 0u in while 4u > b do s := (s lxor j) + a.(b); b := 1u + b done",
+}
+
+
+@pytest.mark.parametrize("case", SHORT_LOOPS)
+def test_a_short_counted_loop_does_not_use_up_rounds(case):
+    text = f"""let%kernel k (a : int32 vector) (o : int32 vector) (n : int32) =
+      let s = mut 0 in for j = 0 to n - 1 do {SHORT_LOOPS[case]} done; o.(0) <- s"""
+    a, o, total = np.array([1, 2, 3, 4], np.int32), np.zeros(1, np.int32), 0
+    executor_named("vulkan").load(text).k(a, o, 30_000, grid=1, block=1)
+    for j, term in product(range(30_000), a.tolist()):
+        total = (total ^ j) + term
+    assert o[0] == total
 
 
 @pytest.mark.parametrize("command", ["run", "verify"])
@@ -133,6 +153,13 @@ def test_the_commands_name_a_loop_in_native_code(vulkan, adapter):
     assert (status, known_faults.LOST_VALUES in said) == ((1, True) if "differs" in said else (0, False))
 
 
+def test_a_comment_in_native_code_is_no_loop(vulkan):
+    text = """let%kernel k (o : int32 vector) =
+      [%native { vulkan = "${o}[0] = 1; // Set it for a while."; default = () }] [@@block 1] [@@grid 1]"""
+    status, said = vulkan("run", text, "o=[0]")
+    assert (status, "known fault" in said) == (0, False)
+
+
 def test_a_long_loop_in_native_code_is_right_or_refused(vulkan, adapter):
     text = """let%kernel k (o : int32 vector) = let s = mut 0 in
       [%native { vulkan = "for (int j = 1; j <= ${o}[0]; j++) ${s} = (${s} ^ j) + 1;"; default = () }];
@@ -151,7 +178,7 @@ def test_second_exits_leave_strings_and_comments_as_they_are():
 
 def test_a_loop_gets_its_second_exit_although_a_line_directive_splits_its_condition():
     protected = known_faults.with_second_exits('while (a\n#line 3 "k(1).sarek"\n+ b < 0) {')
-    assert protected == 'while (gl_NumWorkGroups.x != 0u && (a\n#line 3 "k(1).sarek"\n+ b < 0)) {'
+    assert protected == 'while (gl_NumWorkGroups.x != 0u) if (!(a\n#line 3 "k(1).sarek"\n+ b < 0)) break; else  {'
 
 
 def test_the_manual_lists_each_fault():

@@ -10,6 +10,10 @@ CASES = {
     "let x = mut 0 and i = mut t in while x := a.(i); x <= 0 do i := i + 1 done; x": FIRST_POSITIVE,
     "let i = mut t in while a.(i) <= 0 do i := i + 1 done; a.(i)": FIRST_POSITIVE,
     "let rec first i = let y = 2 * a.(i) in if y > 0 then y + 1 else first (i + 1) in first t / 2": FIRST_POSITIVE,
+    "let x = mut 0 and i = mut t in while i < 8 do x := a.(i); i := i + 3 done; x": [0, 4, 0, 0, 4, 0, 0, 4],
+    "let rec first i = if i >= 8 then 0 else let y = a.(i) in if y > 0 then y else first (i + 1) in first t": (
+        FIRST_POSITIVE
+    ),
     "let x = mut 0 in for i = max_int - (t land 1) to max_int do x := x + a.(7) + (i land 0) done; x": [4, 8] * 4,
 }
 
@@ -40,6 +44,8 @@ NATIVE_LOOPS = [
     "for (;;) { ${x} = ${a}[${i}++]; if (${x} > 0) break; }",
     # The workaround must leave the rest as they are.
     "while (bool go = ${a}[${i}] <= 0) ${i}++; ${x} = ${a}[${i}];",
+    "while (bool /* a flag */ go = ${a}[${i}] <= 0) ${i}++; ${x} = ${a}[${i}];",
+    "${i}--; do { ${i}++; } while (${a}[${i}] <= 0) /* the end */; ${x} = ${a}[${i}];",
     r"while (${a}[${i}] <= 0\n#ifdef SHORT\n&& ${i} < 4)\n#else\n&& ${i} < 8)\n#endif\n${i}++; ${x} = ${a}[${i}];",
     r"#define LOOP while\n(${x}) = 0; LOOP (${a}[${i}] <= 0) ${i}++; ${x} = ${a}[${i}];",
     r"#define SAME(code) code\nSAME(while (${a}[${i}] <= 0) ${i}++;;) ${x} = ${a}[${i}];",

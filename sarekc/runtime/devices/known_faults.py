@@ -23,21 +23,22 @@ BRANCHING_LOOPS = "PoCL 7 gets a few loops with branches in them wrong"
 # The margin is for library functions and the operators `&&`, `||` and `?:`, which add levels that the IR lacks.
 _SAFE_DEPTH = 72
 _ALWAYS = "gl_NumWorkGroups.x != 0u"
+_COMMENT = re.compile(r"//.*|/\*[\s\S]*?\*/")
 _LOOP_KEYWORD = re.compile(r"\b(?:for|while)\b")
+# Nothing in a string or a comment counts. A `#line` is harmless, and may split a long condition.
 _TOKENS = re.compile(
-    r"""
-      "(?:\\.|[^"\\\n])*" | //.* | /\*[\s\S]*?\*/    # Nothing in a string or a comment counts.
-    | (?P<directive> \#(?!line\b) (?:.*\\\n)* .*)    # A `#line` is harmless, and may split a long condition.
-    | (?P<open>
-        (?: (?P<while>\bwhile) \s* (?!\(\s*\w+\s+\w)    # Two words in a row start a declaration.
-          | (?P<for>\bfor) \s*
-        )? \(
-      )
-    | (?P<close>\))
-    | (?P<no_test>;) (?=\s*;)
+    rf"""
+      "(?:\\.|[^"\\\n])*" | {_COMMENT.pattern}
+    | (?P<directive> \#(?!line\b) (?:.*\\\n)* .*)
+    | (?P<open> (?: (?P<while>\bwhile)\s* | (?P<for>\bfor)\s* )? \( )
+    | (?P<close> \) )
+    | (?P<no_test> ; ) (?=\s*;)
     """,
     re.VERBOSE,
 )
+_DECLARATION = re.compile(r"\s*\w+\s+\w")
+# The `while` at the end of a `do` loop has no body.
+_BODY = re.compile(r"\s*[{\w]")
 
 
 @on_deep_stack
@@ -51,17 +52,22 @@ def may_loop(kernel: ir.Kernel, target: str) -> bool:
 def has_native_loop(kernel: ir.Kernel, target: str) -> bool:
     """Tests whether the user's code for a target, in an intrinsic or in `[%native]`, may contain a loop."""
     calls = (call for routine in routines_of([kernel]) for call in routine.inventory.of(ir.Native, ir.Intrinsic))
-    return any(_LOOP_KEYWORD.search(call.primitive.implementations.get(target, "")) for call in calls)
+    texts = (call.primitive.implementations.get(target, "") for call in calls)
+    return any(_LOOP_KEYWORD.search(_COMMENT.sub(" ", text)) for text in texts)
 
 
 def with_second_exits(shader: str) -> str:
     """Gives loops a test at their top that always passes, but that the driver cannot see through.
 
-    Lavapipe 22.3 goes on computing in the lanes that have left a loop, with loads that give zero. A value that is used
-    after the loop is only kept safe if it merges there with another, which takes a second way out.
+        while (c) { ... }          =>      while (always) if (!(c)) break; else { ... }
+        for (a;; b) { ... }        =>      for (a; always; b) { ... }
 
-    This covers each `while`, and each `for` with no test, which are the compiler's loops that need it. In native code
-    it leaves alone a head that declares a variable, is in a macro or crosses a directive. See `LOST_VALUES`.
+    Lavapipe 22.3 goes on computing in the lanes that have left a loop, with loads that give zero. A value that is used
+    after the loop is only kept safe if it merges there with another, which takes a second way out. With `always && c`
+    the driver could no longer count a short loop's rounds and unroll it, and they would count towards `LOOP_LIMIT`.
+
+    The compiler's other loops are safe as they are. A loop in native code is covered only if it has one of these forms,
+    outside a macro, and `c` neither declares a variable nor crosses a directive. See `LOST_VALUES`.
     """
     opened: list[re.Match[str]] = []
     insertions: dict[int, str] = {}
@@ -73,7 +79,9 @@ def with_second_exits(shader: str) -> str:
         elif token["no_test"] and opened and opened[-1]["for"]:
             insertions[token.end()] = f" {_ALWAYS}"
         elif token["close"] and opened and (head := opened.pop())["while"]:
-            insertions |= {head.end(): f"{_ALWAYS} && (", token.start(): ")"}
+            condition = _COMMENT.sub(" ", shader[head.end() : token.start()])
+            if _BODY.match(shader, token.end()) and not _DECLARATION.match(condition):
+                insertions |= {head.end(): f"{_ALWAYS}) if (!(", token.end(): ") break; else "}
     cuts = [0, *sorted(insertions), len(shader)]
     return "".join(shader[start:end] + insertions.get(end, "") for start, end in pairwise(cuts))
 
