@@ -178,7 +178,9 @@ def test_second_exits_leave_strings_and_comments_as_they_are():
 
 def test_a_loop_gets_its_second_exit_although_a_line_directive_splits_its_condition():
     protected = known_faults.with_second_exits('while (a\n#line 3 "k(1).sarek"\n+ b < 0) {')
-    assert protected == 'while (gl_NumWorkGroups.x != 0u) if (!(a\n#line 3 "k(1).sarek"\n+ b < 0)) break; else  {'
+    assert (
+        protected == 'while (gl_NumWorkGroups.x != 2147483648u) if (!(a\n#line 3 "k(1).sarek"\n+ b < 0)) break; else  {'
+    )
 
 
 def test_the_manual_lists_each_fault():

@@ -1,5 +1,8 @@
 """A value is carried out of a loop that lanes leave in different rounds. Lavapipe 22.3 would lose it."""
 
+from itertools import product
+from string import Template
+
 import numpy as np
 import pytest
 
@@ -24,6 +27,30 @@ def test_each_lane_keeps_the_value_that_it_left_with(executor, body):
     o = np.zeros(len(DATA), np.int32)
     executor.load(text).k(np.array(DATA, np.int32), o, grid=1, block=len(DATA))
     assert o.tolist() == CASES[body]
+
+
+# Each runs `$inside` at every `$i` from `$start` up to the next that is 3 modulo 4, and gives the element at that one.
+SEARCHES = {
+    "recursive": """let rec next $i =
+        let y = a.($i land 31) in if $i land 3 = 3 then y else ($inside; next ($i + 1)) in
+      next $start""",
+    "while": """let $i = mut $start and y = mut 0 in
+      while y := a.($i land 31); $i land 3 <> 3 do $inside; $i := $i + 1 done; y""",
+}
+
+
+@pytest.mark.parametrize(("outer", "inner"), list(product(SEARCHES, repeat=2)))
+def test_each_lane_keeps_the_value_that_it_left_an_inner_loop_with(executor, outer, inner):
+    found = Template(SEARCHES[inner]).substitute(i="j", start="(t * 3)", inside="()")
+    last = Template(SEARCHES[outer]).substitute(i="i", start="t", inside=f"total := total * 3 + ({found})")
+    text = f"""let%kernel k (a : int32 vector) (o : int32 vector) =
+      let t = thread_idx_x and total = mut 0 in
+      let last = ({last}) in
+      o.(t) <- total * 100 + last"""
+    a, o = np.arange(10, 42, dtype=np.int32), np.zeros(16, np.int32)
+    executor.load(text).k(a, o, grid=1, block=16)
+    weights = [9 + 3 + 1, 3 + 1, 1, 0]
+    assert o.tolist() == [weights[t % 4] * a[(t * 3 | 3) % 32] * 100 + a[t | 3] for t in range(16)]
 
 
 def test_the_workaround_keeps_the_meaning_of_a_loop_in_native_code(executor):

@@ -5,7 +5,7 @@ docs/architecture.md lists the same bugs, and tests/runtime/test_known_faults.py
 
 import re
 from collections.abc import Iterable
-from itertools import pairwise
+from itertools import count, pairwise
 
 from sarekc.analysis.facts import routines_of
 from sarekc.backends.targets.vulkan import NESTING_PASSES
@@ -22,7 +22,6 @@ BRANCHING_LOOPS = "PoCL 7 gets a few loops with branches in them wrong"
 
 # The margin is for library functions and the operators `&&`, `||` and `?:`, which add levels that the IR lacks.
 _SAFE_DEPTH = 72
-_ALWAYS = "gl_NumWorkGroups.x != 0u"
 _COMMENT = re.compile(r"//.*|/\*[\s\S]*?\*/")
 _LOOP_KEYWORD = re.compile(r"\b(?:for|while)\b")
 # Nothing in a string or a comment counts. A `#line` is harmless, and may split a long condition.
@@ -69,6 +68,8 @@ def with_second_exits(shader: str) -> str:
     The compiler's other loops are safe as they are. A loop in native code is covered only if it has one of these forms,
     outside a macro, and `c` neither declares a variable nor crosses a directive. See `LOST_VALUES`.
     """
+    # No grid is so wide. Each loop has its own test, since inside an outer loop the driver knows that its test holds.
+    tests = (f"gl_NumWorkGroups.x != {width}u" for width in count(2**31))
     opened: list[re.Match[str]] = []
     insertions: dict[int, str] = {}
     for token in _TOKENS.finditer(shader):
@@ -77,11 +78,11 @@ def with_second_exits(shader: str) -> str:
         elif token["open"]:
             opened.append(token)
         elif token["no_test"] and opened and opened[-1]["for"]:
-            insertions[token.end()] = f" {_ALWAYS}"
+            insertions[token.end()] = f" {next(tests)}"
         elif token["close"] and opened and (head := opened.pop())["while"]:
             condition = _COMMENT.sub(" ", shader[head.end() : token.start()])
             if _BODY.match(shader, token.end()) and not _DECLARATION.match(condition):
-                insertions |= {head.end(): f"{_ALWAYS}) if (!(", token.end(): ") break; else "}
+                insertions |= {head.end(): f"{next(tests)}) if (!(", token.end(): ") break; else "}
     cuts = [0, *sorted(insertions), len(shader)]
     return "".join(shader[start:end] + insertions.get(end, "") for start, end in pairwise(cuts))
 
