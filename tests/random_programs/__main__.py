@@ -9,12 +9,12 @@ import click
 
 from tests.random_programs.batches import KINDS
 from tests.random_programs.children import run_in_child
-from tests.random_programs.running import BATCH, has_float64
+from tests.random_programs.running import BATCH
 from tests.support.executors import executor_names
 
 
 @click.command()
-@click.option("--kind", "kinds", multiple=True, default=list(KINDS), type=click.Choice(KINDS), help="Default: both.")
+@click.option("--kind", "kinds", multiple=True, default=list(KINDS), type=click.Choice(KINDS), help="Default: all.")
 @click.option("--count", default=500, show_default=True, type=click.IntRange(1), help="How many programs of a kind.")
 @click.option("--seed", default=1, show_default=True, help="With its number, this decides a program.")
 @click.option("--first", default=0, type=click.IntRange(0), help="The number of the first program.")
@@ -45,7 +45,7 @@ def _run_kind(pool, run, kind, numbers):
             click.echo(f"{agreed} of {batch.stop - first} so far", err=True)
     click.echo(
         f"{kind}: {agreed} of {len(numbers)} programs agree on {', '.join(executor_names())}; "
-        f"{sum(map(has_float64, numbers))} may use float64, and skip Metal."
+        f"{sum(map(KINDS[kind].has_float64, numbers))} may use float64, and skip Metal."
     )
     return agreed == len(numbers)
 

@@ -142,10 +142,11 @@ def noted(make, scope, type_, size):
 
 
 def atomic(make, scope, type_, size):
+    return atomic_update(make.pick(ATOMICS), make.any(scope, "int32", size)) if "tid" in scope else None
+
+
+def atomic_update(name, operand):
     """Each counter has one commutative operation, and nothing looks at its old value."""
-    if "tid" not in scope:
-        return None
-    name = make.pick(ATOMICS)
     at = list(ATOMICS).index(name)
 
     def meaning(env, operand):
@@ -154,7 +155,7 @@ def atomic(make, scope, type_, size):
         return ()
 
     form = f"(ignore (Atomic.{name} counters ({len(ATOMICS)} * program + {at}) $))"
-    return node("unit", form, meaning, make.any(scope, "int32", size))
+    return node("unit", form, meaning, operand)
 
 
 def counted_loop(make, scope, type_, size):

@@ -28,6 +28,11 @@ _VECTORS = {
     "cells": "cell",
 }
 _PARAMETERS = " ".join(f"({name} : {type_} vector)" for name, type_ in _VECTORS.items()) + " (uniform : int32)"
+# The last item of a program, around its steps.
+RUN = (
+    f"let run {_PARAMETERS} program =\nlet tid = thread_idx_x in\nlet slot = {THREADS} * program + tid in\n"
+    "let note x = out.(slot) <- out.(slot) * 31L + x in\n$"
+)
 _PRELUDE = f"""\
 {effects.CELL.members[1].declaration()}
 {effects.CELL.declaration()}
@@ -243,15 +248,11 @@ def _generic_item(make, scope, size, rest):
 def _items(make, scope, size, count):
     if count > 0:
         return _item(make, scope, size, lambda inner: _items(make, inner, size, count - 1))
-    form = (
-        f"let run {_PARAMETERS} program =\nlet tid = thread_idx_x in\nlet slot = {THREADS} * program + tid in\n"
-        "let note x = out.(slot) <- out.(slot) * 31L + x in\n$"
-    )
     inner = make.extended(scope, {"tid": "int32"})
     generics = {name: entry for name, entry in inner.items() if entry.kind == "generic" or name == "tid"}
     return node(
         ITEMS,
-        form,
+        RUN,
         lambda threads, steps: steps(threads),
         _steps(make, generics, inner, size, make.random.randint(2, 4)),
     )

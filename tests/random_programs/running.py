@@ -16,6 +16,11 @@ from tests.random_programs.programs import ROUNDS, THREADS, file_text, inputs, s
 BATCH = 10
 
 
+def has_float64(number):
+    """Metal refuses float64, so only every fifth batch has it."""
+    return number // BATCH % 5 == 4
+
+
 @dataclass(frozen=True)
 class Failure:
     """`executor` is None if the program did not get past the front end. `kind` stays the same while it shrinks."""
@@ -35,6 +40,7 @@ class Kind:
     - `program(seed, number)` makes one.
     - `first_failure(programs, executors, number)` runs some, and `text(programs, number)` is the file that it runs.
     - `simpler(program)` lists cheaper forms of one, to try before its tree is shrunk.
+    - `has_float64(number)` says whether one may use float64.
     """
 
     name: str
@@ -42,11 +48,7 @@ class Kind:
     first_failure: object
     text: object
     simpler: object
-
-
-def has_float64(number):
-    """Metal refuses float64, so only every fifth batch has it."""
-    return number // BATCH % 5 == 4
+    has_float64: object = has_float64
 
 
 def bounds_of(number):

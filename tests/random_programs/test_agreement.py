@@ -5,6 +5,7 @@ from functools import cache
 import pytest
 from hypothesis import HealthCheck, given, note, settings
 
+from tests.random_programs import loops
 from tests.random_programs.programs import file_text, programs
 from tests.random_programs.running import BATCH, bounds_of, first_failure, has_float64, numbered_program
 from tests.random_programs.shrinking import shrink
@@ -22,7 +23,15 @@ def batch(first):
 def test_an_executor_gives_what_the_trees_compute(executor, first):
     assert executor.device is not None
     failure = first_failure(batch(first), [executor], has_float64(first), bounds_of(first))
-    command = f"python -m tests.random_programs --seed {SEED} --first {first} --count {BATCH}"
+    command = f"python -m tests.random_programs --kind expressions --seed {SEED} --first {first} --count {BATCH}"
+    assert failure is None, f"{failure}\nShrink it with `{command}`."
+
+
+@pytest.mark.parametrize("first", range(0, 4 * BATCH, BATCH))
+def test_an_executor_carries_values_out_of_nested_loops(executor, first):
+    nests = [loops.numbered_program(SEED, number) for number in range(first, first + BATCH)]
+    failure = loops.KIND.first_failure(nests, [executor], first)
+    command = f"python -m tests.random_programs --kind loops --seed {SEED} --first {first} --count {BATCH}"
     assert failure is None, f"{failure}\nShrink it with `{command}`."
 
 
