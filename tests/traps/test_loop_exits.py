@@ -1,4 +1,4 @@
-"""A value is carried out of a loop that lanes leave in different rounds. Lavapipe 22.3 would lose it."""
+"""Loops that lanes leave in different rounds. Lavapipe 22.3 would lose a value that is carried out of one."""
 
 from itertools import product
 from string import Template
@@ -89,3 +89,19 @@ def test_each_lane_keeps_the_value_that_it_left_a_native_loop_with(executor, loo
     o = np.zeros(len(DATA), np.int32)
     executor.load(text).k(np.array(DATA, np.int32), o, grid=1, block=len(DATA))
     assert o.tolist() == FIRST_POSITIVE
+
+
+def test_a_short_loop_runs_its_last_round(executor):
+    """Intel's OpenCL would unroll the outer loop to two rounds, although an even thread needs three."""
+    text = """let%kernel k (o : int32 vector) =
+      let t = thread_idx_x and total = mut 0 and i = mut 0 and y = mut 0 in
+      while (let j = mut 0 in y := 0; while y := t; j land 3 <> 3 do j := j + 1 done); (i land 3) + (y land 1) < 3 do
+        let j = mut (y land 63) in
+        while j land 3 <> 3 do total := total * 3 + 5; j := j + 1 done;
+        i := i + 1
+      done;
+      o.(t) <- total [@@block 32]"""
+    o = np.zeros(32, np.int32)
+    executor.load(text).k(o, grid=1)
+    steps = [3 * 3, 2 * 2, 3 * 1, 0]
+    assert o.tolist() == [5 * (3 ** steps[t % 4] - 1) // 2 for t in range(32)]

@@ -41,6 +41,7 @@ _WHOLE_ROWS = "-DSAREK_ROWS_ARE_WHOLE_WARPS=1"
 _WIDTH_PROBE = (
     "__kernel void probe(__global uint* v) { v[get_global_id(0)] = sub_group_shuffle(v[get_global_id(0)], 1); }"
 )
+_INTEL_CPU = "Intel(R) OpenCL"
 _POCL = "Portable Computing Language"
 # PoCL generates machine code at launch time: once for each block shape, and again for a grid with this many threads on
 # an axis. Its `basic` device does so when the launch is enqueued, so it can do a trial compilation of a launch that
@@ -155,6 +156,10 @@ class OpenClDevice(CompiledDevice):
         if self._is_pocl_7:
             # Its default method repeats a load after a barrier, when another thread may have overwritten the value.
             os.environ.setdefault("POCL_WORK_GROUP_METHOD", "cbs")
+        if device.platform.name == _INTEL_CPU:
+            # Version 2026.2 can unroll a loop to an upper bound on its rounds that is too low. The test is in
+            # tests/traps/test_loop_exits.py.
+            os.environ.setdefault("CL_CONFIG_LLVM_OPTIONS", "-unroll-max-upperbound=0")
         self.description = f"{device.name.strip()}, {device.platform.name.strip()}"
         self.is_gpu = bool(device.type & cl.device_type.GPU)
         self._is_pocl_cpu = self._is_pocl and bool(device.type & cl.device_type.CPU)
