@@ -61,20 +61,20 @@ def _search(make, names, depth, form):
     i, y, test = make.unique("i"), make.unique("y"), make.pick(_EXITS)
 
     def meaning(env, start, value, rest, result):
-        own = bound(env, **{i: start(env) & 63, y: 0})
+        inside = bound(env, **{i: start(env) & 63, y: 0})
         while True:
             env["fuel"].burn()
-            own[y][0] = value(own)
-            if _EXITS[test](own[i][0], own[y][0]):
-                return result(own)
-            rest(own)
-            own[i][0] += 1
+            inside[y][0] = value(inside)
+            if _EXITS[test](inside[i][0], inside[y][0]):
+                return result(inside)
+            rest(inside)
+            inside[i][0] += 1
 
     inner = [*names, i, y]
-    first = _value(make, names, 0), _value(make, inner[:-1], make.pick((0, 0, depth - 1)))
+    start, value = _value(make, names, 0), _value(make, inner[:-1], make.pick((0, 0, depth - 1)))
     result = variable(y, "int32") if make.one_in(2) else _value(make, inner, make.pick((0, depth - 1)))
     text = form.format(i=i, y=y, leaves=test.format(i=i, y=y))
-    return node("int32", text, meaning, *first, _statement(make, inner, depth - 1), result)
+    return node("int32", text, meaning, start, value, _statement(make, inner, depth - 1), result)
 
 
 def _recursion(make, names, depth):
@@ -115,18 +115,19 @@ def _store(env, value):
 
 
 def _statement(make, names, depth):
-    kind = make.random.randrange(8)
-    if kind == 0 and depth > 0:
+    """With no depth left, a loop or a branch becomes a sum."""
+    kind = make.random.choice(("for", "if", "note", "atomic", "store", *["sum"] * 3))
+    if kind == "for" and depth > 0:
         return _for(make, names, depth)
-    if kind == 1 and depth > 0:
+    if kind == "if" and depth > 0:
         parts = _value(make, names, 0), _statement(make, names, depth)
         return node("unit", "(if $ land 1 = 1 then $)", lambda env, c, body: c(env) & 1 and body(env), *parts)
     value = _value(make, names, depth)
-    if kind == 2:
+    if kind == "note":
         return effects.note(value)
-    if kind == 3:
+    if kind == "atomic":
         return effects.atomic_update("add", value)
-    if kind == 4:
+    if kind == "store":
         return node("unit", f"(let found = $ in own.(found land {_OWN - 1}) <- found)", _store, value)
     return node("unit", "(let found = $ in total := total * 3 + found)", _sum, value)
 
@@ -135,9 +136,9 @@ def _random_program(make):
     def meaning(threads, *notes):
         for env in threads:
             memory = {"table": _TABLE, "common": env["ints"][:THREADS], "own": [env["tid"][0]] * _OWN}
-            own = bound(env, total=0) | memory
+            inside = bound(env, total=0) | memory
             for note in notes:
-                note(own)
+                note(inside)
 
     form = (
         f"let%shared (common : int32) = {THREADS} in\ncommon.(tid) <- ints.(tid);\nbarrier ();\n"
