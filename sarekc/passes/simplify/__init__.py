@@ -4,10 +4,12 @@ The simplifier may remove a load or a division whose value does not matter, and 
 which reports faults, therefore runs IR that has not been simplified.
 """
 
+import re
 from dataclasses import replace
 
 from sarekc.analysis.access import accesses
 from sarekc.ir import nodes as ir
+from sarekc.ir import walk
 from sarekc.passes.rewriting import FunctionCache, transform
 from sarekc.passes.simplify.coalesce import coalesce
 from sarekc.passes.simplify.copy_propagation import remove_copies
@@ -19,6 +21,7 @@ from sarekc.passes.simplify.unrolling import limit_unrolling
 
 # Each round is linear in the body. Real kernels need two or three, and stopping early is always correct.
 _MOST_ROUNDS = 5
+_JUMP = re.compile(r"\b(?:break|continue)\b")
 
 
 def simplify(kernel: ir.Kernel, cache: FunctionCache | None = None) -> ir.Kernel:
@@ -29,7 +32,17 @@ def simplify(kernel: ir.Kernel, cache: FunctionCache | None = None) -> ir.Kernel
     return kernel
 
 
+def _has_native_jump(owner: ir.Kernel | ir.Function) -> bool:
+    """Whether the user's code may jump out of a round of a loop around it. The rules here cannot see such a jump."""
+    natives = owner.inventory.of(ir.Native)
+    jumping = {each for each in natives if any(map(_JUMP.search, each.primitive.implementations.values()))}
+    loops = owner.inventory.of(ir.For, ir.While) if jumping else []
+    return any(not jumping.isdisjoint(walk.statements(loop.body)) for loop in loops)
+
+
 def _simplify_body(body: ir.Block, owner: ir.Kernel | ir.Function) -> ir.Block:
+    if _has_native_jump(owner):
+        return limit_unrolling(body)
     for rounds_left in reversed(range(_MOST_ROUNDS)):
         # Folding shows the shapes that tidying looks for, and tidying makes temporaries that can be folded.
         folded = fold_temporaries(remove_copies(remove_dead_code(body)))
