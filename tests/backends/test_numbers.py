@@ -267,7 +267,9 @@ def test_an_intrinsic_has_its_declared_type_although_its_implementation_gives_an
 
 
 @pytest.mark.parametrize("type_", ["int32", "float32"])
-@pytest.mark.parametrize("implementation", ["%s + %s;", r"%s + %s;\t", "%s + %s; // The sum.", "%s, %s + 3"])
+@pytest.mark.parametrize(
+    "implementation", ["%s + %s;", r"%s + %s;\t", r"%s + %s; // The\n// sum.", "%s + %s; /* a */;", "%s, %s + 3"]
+)
 def test_an_intrinsic_may_end_in_a_semicolon_or_have_a_comma(executor, implementation, type_):
     fields = "; ".join(f'{target} = "{implementation}"' for target in ("cuda", "opencl", "vulkan", "metal"))
     text = f"""let%sarek_intrinsic (f : {type_} -> {type_} -> {type_}) =
@@ -276,3 +278,14 @@ def test_an_intrinsic_may_end_in_a_semicolon_or_have_a_comma(executor, implement
     v = np.array([3, 3, 5, 4], type_)
     executor.load(text).k(v, grid=1, block=1)
     assert v.tolist() == [8, 35, 5, 4]
+
+
+@pytest.mark.parametrize("type_", ["int32", "float32"])
+def test_a_constant_intrinsic_may_have_a_comma(executor, type_):
+    fields = "; ".join(f'{target} = "1, 8"' for target in ("cuda", "opencl", "vulkan", "metal"))
+    eight = "8.0" if type_ == "float32" else "8"
+    text = f"""let%sarek_intrinsic (f : {type_}) = {{ {fields}; default = {eight} }} [@@pure]
+    let%kernel k (v : {type_} vector) = v.(0) <- f"""
+    v = np.zeros(1, type_)
+    executor.load(text).k(v, grid=1, block=1)
+    assert v[0] == 8

@@ -237,7 +237,7 @@ class Expressions:
         implementation = self.implementation(expr.primitive)
         if expr.primitive.is_builtin:
             return fill(implementation, arguments)
-        code = fill(as_operand(implementation), arguments)
+        code = fill(as_operand(implementation, bool(arguments)), arguments)
         return self.scalars.cast(code, expr.type) if isinstance(expr.type, Scalar) and expr.type.is_integer else code
 
     def chosen_struct(self, side: ir.Expr, select: ir.Select) -> Code:

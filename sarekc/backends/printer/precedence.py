@@ -106,7 +106,7 @@ def subscript(array: Code, index: Code) -> Code:
 
 
 _INNERMOST_BRACKETS = re.compile(r"\([^()]*\)|\[[^\[\]]*\]")
-_FINAL_SEMICOLON = re.compile(r";[;\s]*(?://.*|/\*.*\*/)?$")
+_FINAL_SEMICOLON = re.compile(r";(?:[;\s]|//.*+|/\*(?s:(?!\*/).)*\*/)*+$")
 _POSTFIX_SHAPE = re.compile(r"[\w:]+(<[\w: ]+>(?=@))?(@|\.\w+)*|@")
 _PREFIX_SHAPE = re.compile(r"[-~!*@]+[\w:]+(@|\.\w+)*|@@")
 
@@ -120,13 +120,14 @@ def _outline(text: str) -> str:
 
 
 @lru_cache(maxsize=1024)
-def as_operand(implementation: str) -> str:
+def as_operand(implementation: str, has_arguments: bool) -> str:
     """A user's expression, fit to stand inside another: with no final semicolon, and no comma operator left bare.
 
-    A name, which may have template arguments, and an initialiser in braces stay as they are.
+    A function's name, which may have template arguments, and an initialiser in braces stay as they are.
     """
     bare = _FINAL_SEMICOLON.sub("", implementation.strip())
-    return f"({bare})" if "%s" in bare and "," in _outline(bare) and not bare.startswith("{") else bare
+    is_name = has_arguments and "%s" not in bare
+    return f"({bare})" if "," in _outline(bare) and not (is_name or bare.startswith("{")) else bare
 
 
 @lru_cache(maxsize=1024)
