@@ -67,6 +67,10 @@ def test_the_workaround_keeps_the_meaning_of_a_loop_in_native_code(executor):
 
 NATIVE_LOOPS = [
     "while ((${x} = ${a}[${i}]) <= 0) ${i}++;",
+    "while ((${x} = ${a}[${i}]) <= 0) ++${i};",
+    "while ((${x} = ${a}[${i}++]) <= 0);",
+    r"while /* c */ ((${x} = ${a}[${i}]) <= 0) // skip\n{ ${i}++; }",
+    "do {} while (false); while ((${x} = ${a}[${i}]) <= 0) /* skip */ ++${i};",
     "${x} = 0; while(true /* ) */) { ${x} = ${a}[${i}]; if (${x} > 0) break; ${i}++; }",
     "for (;;) { ${x} = ${a}[${i}++]; if (${x} > 0) break; }",
     # The workaround must leave the rest as they are.
@@ -75,6 +79,8 @@ NATIVE_LOOPS = [
     "${i}--; do { ${i}++; } while (${a}[${i}] <= 0) /* the end */; ${x} = ${a}[${i}];",
     r"while (${a}[${i}] <= 0\n#ifdef SHORT\n&& ${i} < 4)\n#else\n&& ${i} < 8)\n#endif\n${i}++; ${x} = ${a}[${i}];",
     r"#define LOOP while\n(${x}) = 0; LOOP (${a}[${i}] <= 0) ${i}++; ${x} = ${a}[${i}];",
+    r"#define END ;\n${i}--; do { ${i}++; } while (${a}[${i}] <= 0) END ${x} = ${a}[${i}];",
+    r"#define GO bool go = ${a}[${i}] <= 0\nwhile (GO) ${i}++; ${x} = ${a}[${i}];",
     r"#define SAME(code) code\nSAME(while (${a}[${i}] <= 0) ${i}++;;) ${x} = ${a}[${i}];",
 ]
 

@@ -23,21 +23,21 @@ BRANCHING_LOOPS = "PoCL 7 gets a few loops with branches in them wrong"
 # The margin is for library functions and the operators `&&`, `||` and `?:`, which add levels that the IR lacks.
 _SAFE_DEPTH = 72
 _COMMENT = re.compile(r"//.*|/\*[\s\S]*?\*/")
+_GAP = rf"(?:\s|{_COMMENT.pattern})*+"
 _LOOP_KEYWORD = re.compile(r"\b(?:for|while)\b")
 # Nothing in a string or a comment counts. A `#line` is harmless, and may split a long condition.
 _TOKENS = re.compile(
     rf"""
       "(?:\\.|[^"\\\n])*" | {_COMMENT.pattern}
     | (?P<directive> \#(?!line\b) (?:.*\\\n)* .*)
-    | (?P<open> (?: (?P<while>\bwhile)\s* | (?P<for>\bfor)\s* )? \( )
+    | (?P<open> (?: (?P<while>\bwhile){_GAP} | (?P<for>\bfor){_GAP} )? \( )
     | (?P<close> \) )
-    | (?P<no_test> ; ) (?=\s*;)
+    | (?P<no_test> ; ) (?={_GAP};)
     """,
     re.VERBOSE,
 )
 _DECLARATION = re.compile(r"\s*\w+\s+\w")
-# The `while` at the end of a `do` loop has no body.
-_BODY = re.compile(r"\s*[{\w]")
+_NEXT_TOKEN = re.compile(rf"{_GAP}(\w+|.?)")
 
 
 @on_deep_stack
@@ -66,10 +66,14 @@ def with_second_exits(shader: str) -> str:
     the driver could no longer count a short loop's rounds and unroll it, and they would count towards `LOOP_LIMIT`.
 
     The compiler's other loops are safe as they are. A loop in native code is covered only if it has one of these forms,
-    outside a macro, and `c` neither declares a variable nor crosses a directive. See `LOST_VALUES`.
+    outside a macro, and `c` neither crosses a directive nor may declare a variable. See `LOST_VALUES`.
     """
     # No grid is so wide. Each loop has its own test, since inside an outer loop the driver knows that its test holds.
     tests = (f"gl_NumWorkGroups.x != {width}u" for width in count(2**31))
+    code = _COMMENT.sub(" ", shader)
+    macros = dict(re.findall(r"#\s*define\s+(\w+)(.*)", code))
+    # What may follow the `while (c)` that ends a `do` loop, which has no body.
+    after_do = {*";#),", *macros} if re.search(r"\bdo\b", code) else set()
     opened: list[re.Match[str]] = []
     insertions: dict[int, str] = {}
     for token in _TOKENS.finditer(shader):
@@ -81,10 +85,15 @@ def with_second_exits(shader: str) -> str:
             insertions[token.end()] = f" {next(tests)}"
         elif token["close"] and opened and (head := opened.pop())["while"]:
             condition = _COMMENT.sub(" ", shader[head.end() : token.start()])
-            if _BODY.match(shader, token.end()) and not _DECLARATION.match(condition):
+            may_declare = _DECLARATION.match(condition) or "=" in macros.get(_token_at(condition, 0), "")
+            if not may_declare and _token_at(shader, token.end()) not in after_do:
                 insertions |= {head.end(): f"{next(tests)}) if (!(", token.end(): ") break; else "}
     cuts = [0, *sorted(insertions), len(shader)]
     return "".join(shader[start:end] + insertions.get(end, "") for start, end in pairwise(cuts))
+
+
+def _token_at(text: str, start: int) -> str:
+    return next(_NEXT_TOKEN.finditer(text, start))[1]
 
 
 def with_loop_watch(shader: str, binding: int, lanes: int) -> str:
