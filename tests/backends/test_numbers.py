@@ -268,7 +268,11 @@ def test_an_intrinsic_has_its_declared_type_although_its_implementation_gives_an
 
 @pytest.mark.parametrize("type_", ["int32", "float32"])
 @pytest.mark.parametrize(
-    "implementation", ["%s + %s;", r"%s + %s;\t", r"%s + %s; // The\n// sum.", "%s + %s; /* a */;", "%s, %s + 3"]
+    "implementation",
+    [
+        *("%s + %s;", r"%s + %s;\t", r"%s + %s; // The\n// sum.", "%s + %s; /* a */;", "%s, %s + 3"),
+        *("%s + %s // The sum.", "%s + %s /* a; // b */"),
+    ],
 )
 def test_an_intrinsic_may_end_in_a_semicolon_or_have_a_comma(executor, implementation, type_):
     fields = "; ".join(f'{target} = "{implementation}"' for target in ("cuda", "opencl", "vulkan", "metal"))
@@ -278,6 +282,16 @@ def test_an_intrinsic_may_end_in_a_semicolon_or_have_a_comma(executor, implement
     v = np.array([3, 3, 5, 4], type_)
     executor.load(text).k(v, grid=1, block=1)
     assert v.tolist() == [8, 35, 5, 4]
+
+
+@pytest.mark.parametrize("implementation", ["8 /* %s */", "8 /* %s */;"])
+def test_an_intrinsic_may_ignore_an_argument_in_a_comment(executor, implementation):
+    fields = "; ".join(f'{target} = "{implementation}"' for target in ("cuda", "opencl", "vulkan", "metal"))
+    text = f"""let%sarek_intrinsic (f : int32 -> int32) = {{ {fields}; default = (fun _ -> 8) }} [@@pure]
+    let%kernel k (v : int32 vector) = v.(0) <- f v.(0)"""
+    v = np.zeros(1, np.int32)
+    executor.load(text).k(v, grid=1, block=1)
+    assert v[0] == 8
 
 
 @pytest.mark.parametrize("type_", ["int32", "float32"])

@@ -71,6 +71,8 @@ NATIVE_LOOPS = [
     "while ((${x} = ${a}[${i}++]) <= 0);",
     r"while /* c */ ((${x} = ${a}[${i}]) <= 0) // skip\n{ ${i}++; }",
     "do {} while (false); while ((${x} = ${a}[${i}]) <= 0) /* skip */ ++${i};",
+    r"#define EMPTY(v) ((v) <= 0)\nwhile (EMPTY(${x} = ${a}[${i}])) ${i}++;",
+    r"#define STEP(v) do { v++; } while (false)\nwhile ((${x} = ${a}[${i}]) <= 0) STEP(${i});",
     "${x} = 0; while(true /* ) */) { ${x} = ${a}[${i}]; if (${x} > 0) break; ${i}++; }",
     "for (;;) { ${x} = ${a}[${i}++]; if (${x} > 0) break; }",
     # The workaround must leave the rest as they are.

@@ -14,13 +14,14 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("keyword", ["break", "continue"])
+@pytest.mark.parametrize("keyword", ["break", "continue", "LEAVE"])
 @pytest.mark.parametrize("name", [name for name in executor_names() if name != "interp"])
 @pytest.mark.parametrize("body", CASES)
 def test_a_jump_in_native_code_belongs_to_the_loop_around_it(name, body, keyword):
     executor = executor_named(name)
     jump = f'[%native {{ {executor.target} = "if (${{i}} == 1) {keyword};" }}]'
-    text = f"""let%kernel k (o : int32 vector) =
+    macro = f'[%native {{ {executor.target} = "#define LEAVE break" }}];' * (keyword == "LEAVE")
+    text = f"""let%kernel k (o : int32 vector) = {macro}
       for i = 0 to 2 do let x = mut 0 in ({body.replace("JUMP", jump)}); o.(i) <- x done"""
     o = np.full(3, -1, np.int32)
     executor.load(text).k(o, grid=1, block=1)

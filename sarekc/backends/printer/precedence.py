@@ -106,7 +106,7 @@ def subscript(array: Code, index: Code) -> Code:
 
 
 _INNERMOST_BRACKETS = re.compile(r"\([^()]*\)|\[[^\[\]]*\]")
-_FINAL_SEMICOLON = re.compile(r";(?:[;\s]|//.*+|/\*(?s:(?!\*/).)*\*/)*+$")
+_COMMENT_OR_CODE = re.compile(r'//.*|/\*[\s\S]*?\*/|("(?:\\.|[^"\\])*"|[^;\s])')
 _POSTFIX_SHAPE = re.compile(r"[\w:]+(<[\w: ]+>(?=@))?(@|\.\w+)*|@")
 _PREFIX_SHAPE = re.compile(r"[-~!*@]+[\w:]+(@|\.\w+)*|@@")
 
@@ -121,11 +121,13 @@ def _outline(text: str) -> str:
 
 @lru_cache(maxsize=1024)
 def as_operand(implementation: str, has_arguments: bool) -> str:
-    """A user's expression, fit to stand inside another: with no final semicolon, and no comma operator left bare.
+    """A user's expression, fit to stand inside another: with no final semicolon or comment, and no bare comma.
 
     A function's name, which may have template arguments, and an initialiser in braces stay as they are.
     """
-    bare = _FINAL_SEMICOLON.sub("", implementation.strip())
+    end = max((found.end() for found in _COMMENT_OR_CODE.finditer(implementation) if found[1]), default=0)
+    # A hole in a comment is how an implementation ignores an argument.
+    bare = implementation.strip().rstrip("; \n") if "%s" in implementation[end:] else implementation[:end].strip()
     is_name = has_arguments and "%s" not in bare
     return f"({bare})" if "," in _outline(bare) and not (is_name or bare.startswith("{")) else bare
 

@@ -33,11 +33,14 @@ def simplify(kernel: ir.Kernel, cache: FunctionCache | None = None) -> ir.Kernel
 
 
 def _has_native_jump(owner: ir.Kernel | ir.Function) -> bool:
-    """Whether the user's code may jump out of a round of a loop around it. The rules here cannot see such a jump."""
-    natives = owner.inventory.of(ir.Native)
-    jumping = {each for each in natives if any(map(_JUMP.search, each.primitive.implementations.values()))}
-    loops = owner.inventory.of(ir.For, ir.While) if jumping else []
-    return any(not jumping.isdisjoint(walk.statements(loop.body)) for loop in loops)
+    """Whether the user's code may jump out of a round of a loop around it. The rules here cannot see such a jump.
+
+    The keyword may be in a macro that other native code defines.
+    """
+    natives = {each for each in owner.inventory.of(ir.Native) if not each.primitive.is_builtin}
+    if not any(_JUMP.search(text) for each in natives for text in each.primitive.implementations.values()):
+        return False
+    return any(not natives.isdisjoint(walk.statements(loop.body)) for loop in owner.inventory.of(ir.For, ir.While))
 
 
 def _simplify_body(body: ir.Block, owner: ir.Kernel | ir.Function) -> ir.Block:

@@ -70,10 +70,11 @@ def with_second_exits(shader: str) -> str:
     """
     # No grid is so wide. Each loop has its own test, since inside an outer loop the driver knows that its test holds.
     tests = (f"gl_NumWorkGroups.x != {width}u" for width in count(2**31))
-    code = _COMMENT.sub(" ", shader)
+    code = _COMMENT.sub(" ", shader).replace("\\\n", " ")
     macros = dict(re.findall(r"#\s*define\s+(\w+)(.*)", code))
     # What may follow the `while (c)` that ends a `do` loop, which has no body.
-    after_do = {*";#),", *macros} if re.search(r"\bdo\b", code) else set()
+    endings = (name for name, text in macros.items() if _token_at(text, 0) in (";", ""))
+    after_do = {*";#),", *endings} if re.search(r"\bdo\b", code) else set()
     opened: list[re.Match[str]] = []
     insertions: dict[int, str] = {}
     for token in _TOKENS.finditer(shader):
@@ -85,7 +86,7 @@ def with_second_exits(shader: str) -> str:
             insertions[token.end()] = f" {next(tests)}"
         elif token["close"] and opened and (head := opened.pop())["while"]:
             condition = _COMMENT.sub(" ", shader[head.end() : token.start()])
-            may_declare = _DECLARATION.match(condition) or "=" in macros.get(_token_at(condition, 0), "")
+            may_declare = any(map(_DECLARATION.match, (condition, macros.get(_token_at(condition, 0), ""))))
             if not may_declare and _token_at(shader, token.end()) not in after_do:
                 insertions |= {head.end(): f"{next(tests)}) if (!(", token.end(): ") break; else "}
     cuts = [0, *sorted(insertions), len(shader)]
