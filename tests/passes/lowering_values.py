@@ -309,6 +309,16 @@ let%kernel k (a : int32 vector) (ends : pair vector) (out : int32 vector) =
     return Example(text, {"a": a, "ends": [p, q]}, {"out": out})
 
 
+def native_widenings():
+    """The interpreter cannot run native code once its default is gone, so tests/traps/ has the cases with that."""
+    text = """
+let%sarek_intrinsic (widen : int32 -> int64) = { vulkan = "int64_t(%s)"; default = Int64.of_int32 } [@@pure]
+let%kernel k (a : int32 vector) (out : int64 vector) = out.(thread_idx_x) <- 3L * widen a.(thread_idx_x)
+[@@block 4]"""
+    a = [7, -5, 2**31 - 1, -(2**31)]
+    return Example(text, {"a": a}, {"out": [3 * x for x in a]})
+
+
 def phases():
     text = """
 let%kernel k (out : int32 vector) (n : int32) =
@@ -343,5 +353,6 @@ EXAMPLES = {
     "absolute values": absolute_values,
     "wrapping counters": wrapping_counters,
     "private arrays": private_arrays,
+    "native widenings": native_widenings,
     "phases": phases,
 }
