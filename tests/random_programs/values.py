@@ -93,7 +93,7 @@ def narrowed(make, scope, type_, size):
         ("e mod 3", lambda e: model.remainder(e, 3)),
         ("(-e) / 2", lambda e: model.quotient(fit(-e, type_), 2)),
         ("abs e mod 8", lambda e: model.remainder(fit(abs(e), type_), 8)),
-        ("5 lsl (e land 127)", lambda e: model.shift("lsl", 5, e, type_)),
+        (f"{model.literal(5, type_)} lsl (e land 127)", lambda e: model.shift("lsl", 5, e, type_)),
         ("e lsr max e 0", lambda e: model.shift("lsr", e, max(e, 0), type_)),
     )
     (first, then), (second, otherwise) = make.pick(uses), make.pick(uses)
