@@ -266,6 +266,10 @@ def test_an_intrinsic_has_its_declared_type_although_its_implementation_gives_an
     assert v[0] == expected
 
 
+def on_every_target(implementation):
+    return "; ".join(f'{target} = "{implementation}"' for target in ("cuda", "opencl", "vulkan", "metal"))
+
+
 @pytest.mark.parametrize("type_", ["int32", "float32"])
 @pytest.mark.parametrize(
     "implementation",
@@ -275,7 +279,7 @@ def test_an_intrinsic_has_its_declared_type_although_its_implementation_gives_an
     ],
 )
 def test_an_intrinsic_may_end_in_a_semicolon_or_have_a_comma(executor, implementation, type_):
-    fields = "; ".join(f'{target} = "{implementation}"' for target in ("cuda", "opencl", "vulkan", "metal"))
+    fields = on_every_target(implementation)
     text = f"""let%sarek_intrinsic (f : {type_} -> {type_} -> {type_}) =
       {{ {fields}; default = (fun a b -> a + b) }} [@@pure]
     let%kernel k (v : {type_} vector) = v.(0) <- f v.(0) v.(2); v.(1) <- v.(2) * f v.(1) v.(3)"""
@@ -286,7 +290,7 @@ def test_an_intrinsic_may_end_in_a_semicolon_or_have_a_comma(executor, implement
 
 @pytest.mark.parametrize("implementation", ["8 /* %s */", "8 /* %s */;"])
 def test_an_intrinsic_may_ignore_an_argument_in_a_comment(executor, implementation):
-    fields = "; ".join(f'{target} = "{implementation}"' for target in ("cuda", "opencl", "vulkan", "metal"))
+    fields = on_every_target(implementation)
     text = f"""let%sarek_intrinsic (f : int32 -> int32) = {{ {fields}; default = (fun _ -> 8) }} [@@pure]
     let%kernel k (v : int32 vector) = v.(0) <- f v.(0)"""
     v = np.zeros(1, np.int32)
@@ -296,7 +300,7 @@ def test_an_intrinsic_may_ignore_an_argument_in_a_comment(executor, implementati
 
 @pytest.mark.parametrize("type_", ["int32", "float32"])
 def test_a_constant_intrinsic_may_have_a_comma(executor, type_):
-    fields = "; ".join(f'{target} = "1, 8"' for target in ("cuda", "opencl", "vulkan", "metal"))
+    fields = on_every_target("1, 8")
     eight = "8.0" if type_ == "float32" else "8"
     text = f"""let%sarek_intrinsic (f : {type_}) = {{ {fields}; default = {eight} }} [@@pure]
     let%kernel k (v : {type_} vector) = v.(0) <- f"""

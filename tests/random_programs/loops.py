@@ -152,12 +152,7 @@ def _random_program(make):
 
 
 def numbered_program(seed, number):
-    make = Maker(random.Random(f"{seed}/{number}"), has_float64=False)
-    while True:
-        try:
-            return _random_program(make)
-        except model.Unportable:
-            continue
+    return model.first_portable(_random_program, Maker(random.Random(f"{seed}/{number}"), has_float64=False))
 
 
 KIND = Kind(

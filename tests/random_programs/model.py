@@ -27,6 +27,15 @@ class Unportable(Exception):
     """The program leaves what every target promises, or runs for too long."""
 
 
+def first_portable(attempt, *arguments):
+    """Calls a random generator until it does not raise `Unportable`."""
+    while True:
+        try:
+            return attempt(*arguments)
+        except Unportable:
+            continue
+
+
 @dataclass(frozen=True)
 class Product:
     """A record if it has `labels`, else a tuple."""

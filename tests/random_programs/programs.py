@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from tests.random_programs import control, effects, model
 from tests.random_programs.maker import Entry, Maker
-from tests.random_programs.model import GENERIC, Array, Unportable
+from tests.random_programs.model import GENERIC, Array, Unportable, first_portable
 from tests.random_programs.trees import Node, bound, node, variable
 from tests.random_programs.values import INPUT_LENGTH
 
@@ -266,12 +266,7 @@ def random_program(random, has_float64):
 
 
 def seeded_program(seed, has_float64):
-    random = random_module.Random(seed)
-    while True:
-        try:
-            return random_program(random, has_float64)
-        except Unportable:
-            continue
+    return first_portable(random_program, random_module.Random(seed), has_float64)
 
 
 @st.composite

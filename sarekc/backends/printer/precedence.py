@@ -106,7 +106,8 @@ def subscript(array: Code, index: Code) -> Code:
 
 
 _INNERMOST_BRACKETS = re.compile(r"\([^()]*\)|\[[^\[\]]*\]")
-_COMMENT_OR_CODE = re.compile(r'//.*|/\*[\s\S]*?\*/|("(?:\\.|[^"\\])*"|[^;\s])')
+COMMENT = re.compile(r"//.*|/\*[\s\S]*?\*/")
+_COMMENT_OR_CODE = re.compile(rf'{COMMENT.pattern}|("(?:\\.|[^"\\])*"|[^;\s])')
 _POSTFIX_SHAPE = re.compile(r"[\w:]+(<[\w: ]+>(?=@))?(@|\.\w+)*|@")
 _PREFIX_SHAPE = re.compile(r"[-~!*@]+[\w:]+(@|\.\w+)*|@@")
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from itertools import count, pairwise
 
 from sarekc.analysis.facts import routines_of
+from sarekc.backends.printer.precedence import COMMENT
 from sarekc.backends.targets.vulkan import NESTING_PASSES
 from sarekc.backends.templates import environment
 from sarekc.ir import nodes as ir
@@ -22,13 +23,12 @@ BRANCHING_LOOPS = "PoCL 7 gets a few loops with branches in them wrong"
 
 # The margin is for library functions and the operators `&&`, `||` and `?:`, which add levels that the IR lacks.
 _SAFE_DEPTH = 72
-_COMMENT = re.compile(r"//.*|/\*[\s\S]*?\*/")
-_GAP = rf"(?:\s|{_COMMENT.pattern})*+"
+_GAP = rf"(?:\s|{COMMENT.pattern})*+"
 _LOOP_KEYWORD = re.compile(r"\b(?:for|while)\b")
 # Nothing in a string or a comment counts. A `#line` is harmless, and may split a long condition.
 _TOKENS = re.compile(
     rf"""
-      "(?:\\.|[^"\\\n])*" | {_COMMENT.pattern}
+      "(?:\\.|[^"\\\n])*" | {COMMENT.pattern}
     | (?P<directive> \#(?!line\b) (?:.*\\\n)* .*)
     | (?P<open> (?: (?P<while>\bwhile){_GAP} | (?P<for>\bfor){_GAP} )? \( )
     | (?P<close> \) )
@@ -52,7 +52,7 @@ def has_native_loop(kernel: ir.Kernel, target: str) -> bool:
     """Tests whether the user's code for a target, in an intrinsic or in `[%native]`, may contain a loop."""
     calls = (call for routine in routines_of([kernel]) for call in routine.inventory.of(ir.Native, ir.Intrinsic))
     texts = (call.primitive.implementations.get(target, "") for call in calls)
-    return any(_LOOP_KEYWORD.search(_COMMENT.sub(" ", text)) for text in texts)
+    return any(_LOOP_KEYWORD.search(COMMENT.sub(" ", text)) for text in texts)
 
 
 def with_second_exits(shader: str) -> str:
@@ -70,7 +70,7 @@ def with_second_exits(shader: str) -> str:
     """
     # No grid is so wide. Each loop has its own test, since inside an outer loop the driver knows that its test holds.
     tests = (f"gl_NumWorkGroups.x != {width}u" for width in count(2**31))
-    code = _COMMENT.sub(" ", shader).replace("\\\n", " ")
+    code = COMMENT.sub(" ", shader).replace("\\\n", " ")
     macros = dict(re.findall(r"#\s*define\s+(\w+)(.*)", code))
     # What may follow the `while (c)` that ends a `do` loop, which has no body.
     endings = (name for name, text in macros.items() if _token_at(text, 0) in (";", ""))
@@ -85,7 +85,7 @@ def with_second_exits(shader: str) -> str:
         elif token["no_test"] and opened and opened[-1]["for"]:
             insertions[token.end()] = f" {next(tests)}"
         elif token["close"] and opened and (head := opened.pop())["while"]:
-            condition = _COMMENT.sub(" ", shader[head.end() : token.start()])
+            condition = COMMENT.sub(" ", shader[head.end() : token.start()])
             may_declare = any(map(_DECLARATION.match, (condition, macros.get(_token_at(condition, 0), ""))))
             if not may_declare and _token_at(shader, token.end()) not in after_do:
                 insertions |= {head.end(): f"{next(tests)}) if (!(", token.end(): ") break; else "}

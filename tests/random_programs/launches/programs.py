@@ -11,7 +11,7 @@ from tests.random_programs.launches.facts import Facts
 from tests.random_programs.launches.maker import DECLARED, KernelMaker, Scope
 from tests.random_programs.launches.operations import GRID
 from tests.random_programs.launches.threads import Launch, outcome_of
-from tests.random_programs.model import Unportable
+from tests.random_programs.model import Unportable, first_portable
 from tests.random_programs.programs import STEPS
 from tests.random_programs.trees import Node, node
 
@@ -209,9 +209,4 @@ def random_program(random, has_float64):
 
 
 def seeded_program(seed, has_float64):
-    random = random_module.Random(seed)
-    while True:
-        try:
-            return random_program(random, has_float64)
-        except Unportable:
-            continue
+    return first_portable(random_program, random_module.Random(seed), has_float64)
