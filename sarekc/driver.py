@@ -11,7 +11,7 @@ from sarekc.diagnostics.diagnostic import CompileError, Diagnostic
 from sarekc.diagnostics.span import Source
 from sarekc.frontend import OptionError as OptionError
 from sarekc.frontend import Options as Options
-from sarekc.frontend import lower_source
+from sarekc.frontend import Tunable, lower_source
 from sarekc.ir import nodes as ir
 from sarekc.ir.target import target_names
 from sarekc.passes.manager import PassManager, report
@@ -36,12 +36,14 @@ class Analysed:
         program: ir.Program,
         warnings: tuple[Diagnostic, ...],
         imports: tuple[str, ...],
+        tunables: tuple[Tunable, ...] = (),
     ) -> None:
         self.source = source
         self.options = options
         self.program = program
         self.warnings = warnings
         self.imports = imports
+        self.tunables = tunables
         self.outputs: dict[str, tuple[OutputFile, ...] | CompileError] = {}
         self.passes = PassManager()
         # `cached_property` would do, but on Python 3.11 it holds one lock for all threads.
@@ -87,7 +89,7 @@ def analyse(source: Source, options: Options) -> Analysed:
 
     lowered = lower_source(source, options)
     program = PassManager().run(lowered.program, [add_guards, mark_index_arithmetic])
-    return Analysed(source, options, program, lowered.warnings, lowered.imports)
+    return Analysed(source, options, program, lowered.warnings, lowered.imports, lowered.tunables)
 
 
 def generate(analysed: Analysed, target: str) -> tuple[OutputFile, ...]:

@@ -10,9 +10,9 @@ from pathlib import Path
 from sarekc.analysis.convergence import check_convergence
 from sarekc.analysis.launches import check_launches
 from sarekc.diagnostics.diagnostic import CompileError, Diagnostic
-from sarekc.diagnostics.span import Source
+from sarekc.diagnostics.span import Source, Span
 from sarekc.diagnostics.suggest import did_you_mean
-from sarekc.frozen import unique
+from sarekc.frozen import frozen, unique
 from sarekc.ir import nodes as ir
 from sarekc.ir.target import DEFAULT_BLOCK, BoundsMode, FloatMode, Modes
 from sarekc.lower.context import LowerOptions
@@ -31,7 +31,8 @@ class OptionError(ValueError):
 class Options:
     """The options of one compilation.
 
-    `kernel` names the only kernel or pipeline to compile, and `warp_size` is that of the interpreter.
+    `kernel` names the only kernel or pipeline to compile, and `warp_size` is that of the interpreter. `optimise`
+    adds fast entries.
     """
 
     defines: Mapping[str, str] = field(default_factory=dict)
@@ -47,6 +48,17 @@ class Options:
     registry: Registry | None = None
     warp_size: int = 32
     arch: str | None = None
+    optimise: bool = False
+
+
+@frozen
+class Tunable:
+    """A constant with a `[@@tune]` attribute. `name` is as `-D` takes it, and each value is Sarek text."""
+
+    name: str
+    default: str
+    choices: tuple[str, ...]
+    span: Span
 
 
 @unique
@@ -56,6 +68,7 @@ class Lowered:
     program: ir.Program
     warnings: tuple[Diagnostic, ...]
     imports: tuple[str, ...]
+    tunables: tuple[Tunable, ...] = ()
 
 
 def lower_source(source: Source, options: Options) -> Lowered:

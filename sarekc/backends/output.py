@@ -36,7 +36,9 @@ class PlacedTable(NamedTuple):
 class EntryPoint:
     """One kernel of a file, as its target's passes left it.
 
-    `shared_bytes` is all that the kernel uses, and the host passes `dynamic_shared_bytes` of that at launch.
+    `shared_bytes` is all that the kernel uses, and the host passes `dynamic_shared_bytes` of that at launch. If
+    the kernel is a fast entry, `fast` says when and how to launch it. A host tries those of one kernel in the order of
+    the files and their entry points.
     """
 
     kernel: ir.Kernel
@@ -45,6 +47,7 @@ class EntryPoint:
     shared_bytes: int
     dynamic_shared_bytes: int = 0
     large_tables: tuple[PlacedTable, ...] = ()
+    fast: ir.FastEntry | None = None
 
 
 @unique

@@ -95,6 +95,7 @@ def program_options(command: Command) -> Command:
             debug=given.pop("debug"),
             prefix=given.pop("prefix", ""),
             line_directives=given.pop("line_directives", False),
+            optimise=given.pop("optimise", False),
         )
         try:
             with reporter.carrying_on():

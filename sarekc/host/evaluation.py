@@ -20,27 +20,32 @@ class Tagged:
 
 
 Value = Number | tuple["Value", ...] | Tagged
+_NO_GRID = (0, 0, 0)
 
 
-def evaluate(expr: ir.Expr, values: Mapping[ir.Parameter, Any], block: ir.Shape, warp_size: int) -> Number:
+def evaluate(
+    expr: ir.Expr, values: Mapping[ir.Parameter, Any], block: ir.Shape, warp_size: int, grid: ir.Shape = _NO_GRID
+) -> Number:
     """The value of a scalar expression. A division by zero raises `ZeroDivisionError`.
 
     `values` has a vector's length, a scalar's number, and for a record anything that a member's position indexes,
-    such as a tuple or a NumPy scalar. A variant is a `Tagged`.
+    such as a tuple or a NumPy scalar. A variant is a `Tagged`. Only the expressions of a fast entry need `grid`.
     """
-    result = evaluate_value(expr, values, block, warp_size)
+    result = evaluate_value(expr, values, block, warp_size, grid)
     assert not isinstance(result, (tuple, Tagged)), f"{expr.type} is not a scalar"
     return result
 
 
-def evaluate_value(expr: ir.Expr, values: Mapping[ir.Parameter, Any], block: ir.Shape, warp_size: int) -> Value:
+def evaluate_value(
+    expr: ir.Expr, values: Mapping[ir.Parameter, Any], block: ir.Shape, warp_size: int, grid: ir.Shape = _NO_GRID
+) -> Value:
     """Like `evaluate`, at any type. A record gives a tuple."""
 
     def number(operand: ir.Expr) -> Number:
-        return evaluate(operand, values, block, warp_size)
+        return evaluate(operand, values, block, warp_size, grid)
 
     def value(operand: ir.Expr) -> Any:
-        return evaluate_value(operand, values, block, warp_size)
+        return evaluate_value(operand, values, block, warp_size, grid)
 
     node = as_host_expr(expr)
     result: Value | None
@@ -54,7 +59,11 @@ def evaluate_value(expr: ir.Expr, values: Mapping[ir.Parameter, Any], block: ir.
         case ir.Length():
             result = int(values[node.memory])
         case ir.Position():
-            result = {Place.BLOCK_DIM: block[node.axis], Place.WARP_SIZE: warp_size}[node.place]
+            result = (
+                warp_size
+                if node.place is Place.WARP_SIZE
+                else (grid if node.place is Place.GRID_DIM else block)[node.axis]
+            )
         case ir.Unary():
             result = arithmetic.unary(node.op, number(node.operand), node.type)
         case ir.Binary(op=BinaryOp.AND):

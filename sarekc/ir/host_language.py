@@ -18,8 +18,11 @@ HostExpr = (
 )  # fmt: skip
 """A `Read` is of a parameter, a `Position` is one of `HOST_PLACES`, and an `Intrinsic` is one of `HOST_CALLS`."""
 
-HOST_PLACES = frozenset({Place.BLOCK_DIM, Place.WARP_SIZE})
+GRID_PLACES = frozenset({Place.BLOCK_DIM, Place.WARP_SIZE})
 """The positions that a kernel's grid may read. A pipeline's own expressions have no block, and may read none."""
+
+HOST_PLACES = GRID_PLACES | {Place.GRID_DIM}
+"""Only the expressions of a fast entry read `grid_dim_*`, which is there the grid of the portable launch."""
 
 C_LIBRARY_CALLS = MappingProxyType(
     {

@@ -30,7 +30,19 @@ from sarekc.ir.expressions import (
     Zero,
     is_constant,
 )
-from sarekc.ir.program import Function, Kernel, Launch, Pipeline, Program, Routine, Shape, SizeCheck, Temporary
+from sarekc.ir.program import (
+    FastEntry,
+    Function,
+    Kernel,
+    Launch,
+    Pipeline,
+    Program,
+    Requirement,
+    Routine,
+    Shape,
+    SizeCheck,
+    Temporary,
+)
 from sarekc.ir.statements import (
     Assign,
     AsyncCommit,
@@ -66,10 +78,10 @@ from sarekc.ir.symbols import Memory, Parameter, Primitive, Symbol, Var
 
 __all__ = [
     "Assign", "Assume", "AsyncCommit", "AsyncWait", "Atomic", "Barrier", "Binary", "Bitcast", "Block", "Break",
-    "Call", "Check", "Comment", "Const", "Convert", "Copy", "Declare", "Effects", "Expr", "Fence", "Field", "For",
-    "Function", "HasTag", "If", "IfDefined", "Intrinsic", "Kernel", "Lane", "Launch", "Length", "Let", "Load",
-    "MakeRecord", "MakeVariant", "MakeVector", "Memory", "Native", "Parameter", "Payload", "Pipeline", "Position",
-    "Primitive", "Print", "Program", "Read", "Reinterpret", "Return", "Routine", "Select", "Shape", "Shuffle",
-    "SizeCheck", "Stmt", "Store", "Symbol", "Temporary", "TileLoad", "TileMad", "TileMap", "TileStore", "Unary",
-    "Var", "Vote", "While", "Zero", "is_constant",
+    "Call", "Check", "Comment", "Const", "Convert", "Copy", "Declare", "Effects", "Expr", "FastEntry", "Fence",
+    "Field", "For", "Function", "HasTag", "If", "IfDefined", "Intrinsic", "Kernel", "Lane", "Launch", "Length", "Let",
+    "Load", "MakeRecord", "MakeVariant", "MakeVector", "Memory", "Native", "Parameter", "Payload", "Pipeline",
+    "Position", "Primitive", "Print", "Program", "Read", "Reinterpret", "Requirement", "Return", "Routine", "Select",
+    "Shape", "Shuffle", "SizeCheck", "Stmt", "Store", "Symbol", "Temporary", "TileLoad", "TileMad", "TileMap",
+    "TileStore", "Unary", "Var", "Vote", "While", "Zero", "is_constant",
 ]  # fmt: skip

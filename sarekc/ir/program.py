@@ -53,6 +53,14 @@ class Function(Routine):
 Shape = tuple[int, int, int]
 
 
+@frozen
+class Requirement:
+    """A `[@@requires]` attribute: a bool that the host computes from the parameters. `span` is its text."""
+
+    condition: Expr
+    span: Span
+
+
 @unique
 class Kernel(Routine):
     """An entry point, whose body every thread of a launch runs.
@@ -61,6 +69,8 @@ class Kernel(Routine):
     `grid` is the `[@@grid]` attribute: one to three int32 expressions over parameters, lengths, block dimensions and
     the warp size. `members` names the kernels that fusion made this one from. `origins` is for the guards, which empty
     it. A target that may emulate warps sets `divergent_warp_operation` to the first one that only some warps reach.
+
+    Launchers test `requires` in order, before the grid. `family` names the generic kernel that this is an instance of.
     """
 
     name: str
@@ -78,6 +88,24 @@ class Kernel(Routine):
     members: tuple[str, ...] = ()
     origins: Origins = field(default_factory=Origins)
     divergent_warp_operation: Span | None = None
+    requires: tuple[Requirement, ...] = ()
+    family: str | None = None
+
+
+@unique
+class FastEntry:
+    """A kernel that a launcher may run in place of the one called `portable`, with the same arguments.
+
+    It stands for a launch of `portable` on its own grid and default block, if that grid is not empty. `kernel` has a
+    fixed block, and a grid of its own. That grid and the `conditions` are for the host. In them, `grid_dim_*` is the
+    portable kernel's grid, and there is no other position. The entry applies if each vector is aligned as `kernel`
+    needs, and the conditions hold, tested in order. `summary` says what it does, as in "4 elements a thread".
+    """
+
+    portable: str
+    kernel: Kernel
+    conditions: tuple[Expr, ...]
+    summary: str
 
 
 @frozen
@@ -106,7 +134,11 @@ class Launch:
 
 @unique
 class Pipeline:
-    """A sequence of launches. Its expressions are for the host, and read only its parameters and vector lengths."""
+    """A sequence of launches. Its expressions are for the host, and read only its parameters and vector lengths.
+
+    `requires` has its own conditions and then those of its launches as written, each in terms of its parameters.
+    `family` is as in `Kernel`.
+    """
 
     name: str
     parameters: tuple[Parameter, ...]
@@ -114,6 +146,8 @@ class Pipeline:
     launches: tuple[Launch, ...]
     span: Span
     checks: tuple[SizeCheck, ...] = ()
+    requires: tuple[Requirement, ...] = ()
+    family: str | None = None
 
 
 @unique

@@ -11,7 +11,7 @@ from sarekc.diagnostics.diagnostic import CompileError, Diagnostic, error
 from sarekc.diagnostics.span import Span
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
-from sarekc.ir.host_language import as_host_expr
+from sarekc.ir.host_language import GRID_PLACES, as_host_expr
 from sarekc.ir.operators import Space
 from sarekc.ir.target import Modes
 from sarekc.ir.types import Type
@@ -185,8 +185,9 @@ class _ProgramLowering(Evaluator):
     def _host_expr(self, value: Value, span: Span, has_block: bool = True) -> ir.Expr:
         expr = self.expr(value, span)
         self.budget.charge(budget.HOST_PART * host_parts(expr, span), span)
+        places = GRID_PLACES if has_block else ()
         for part in walk.subexpressions(expr):
-            if as_host_expr(part) is None or (isinstance(part, ir.Position) and not has_block):
+            if as_host_expr(part) is None or (isinstance(part, ir.Position) and part.place not in places):
                 raise NeedsRunTime(part.span)
         return expr
 

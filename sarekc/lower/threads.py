@@ -8,7 +8,7 @@ from sarekc.diagnostics.diagnostic import error
 from sarekc.diagnostics.span import Span
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
-from sarekc.ir.host_language import HOST_PLACES
+from sarekc.ir.host_language import GRID_PLACES
 from sarekc.ir.operators import AtomicOp, BinaryOp, Place, ShuffleOp, Space, Uniformity, VoteOp
 from sarekc.ir.types import Record, Scalar, Tile, Type, Variant
 from sarekc.lower import budget, memory
@@ -22,7 +22,7 @@ _ACCUMULATOR = Tile("acc", Scalar.FLOAT32)
 
 def position(cx: Context, meaning: ThreadPosition, call: Request) -> Value:
     place, span = meaning.place, call.span
-    if not cx.out.is_on_host or place not in HOST_PLACES:
+    if not cx.out.is_on_host or place not in GRID_PLACES:
         cx.out.require_kernel(span)
     axis = cx.constant(call.arguments[0], "an axis", span) if meaning.axis is None else meaning.axis
     if not 0 <= axis <= 2:

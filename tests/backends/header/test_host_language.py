@@ -13,7 +13,7 @@ from sarekc.host.formulas import formula_of
 from sarekc.host.manifest import SCHEMA_PATH
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
-from sarekc.ir.host_language import HOST_PLACES, HostExpr, as_host_expr
+from sarekc.ir.host_language import GRID_PLACES, HostExpr, as_host_expr
 from sarekc.ir.operators import COMPARISONS, SHORT_CIRCUITS, BinaryOp, Place, UnaryOp
 from tests.backends.header.test_header import HERE, analyse
 from tests.backends.header.test_host_calls import printed_by
@@ -54,7 +54,7 @@ def test_the_samples_use_the_whole_language(analysed):
     parts = [part for each in analysed.program.kernels[:-1] for part in walk.subexpressions(each.grid[0])]
     assert set(map(type, parts)) == set(get_args(HostExpr))
     assert {part.op for part in parts if isinstance(part, ir.Unary | ir.Binary)} == {*UnaryOp, *BinaryOp}
-    assert {part.place for part in parts if isinstance(part, ir.Position)} == HOST_PLACES
+    assert {part.place for part in parts if isinstance(part, ir.Position)} == GRID_PLACES
 
 
 def test_the_manifest_its_schema_and_the_manual_name_the_same_operations(analysed):
