@@ -51,7 +51,19 @@ prefix_option = click.option("--prefix", default="", help="Put TEXT before every
 
 _PROGRAM_OPTIONS = (
     click.option("-k", "--kernel", metavar="NAME", help="Only this kernel or pipeline."),
-    click.option("-D", "defines", type=Assignment(), multiple=True, help="Replace a top-level constant of FILE."),
+    click.option(
+        "-D",
+        "defines",
+        type=Assignment(),
+        multiple=True,
+        help="Replace a top-level constant or type alias of FILE, or a module's, as Module.name.",
+    ),
+    click.option(
+        "--tuning",
+        type=click.Path(dir_okay=False, readable=False),
+        metavar="FILE",
+        help="Take -D values from a file that `sarekc tune` wrote. A -D wins over it.",
+    ),
     click.option("-I", "include_dirs", type=FOLDER, multiple=True, metavar="DIR", help="Also look for modules here."),
     click.option("--block", type=Shape(is_block=True), help="The block shape, where a kernel states none (256)."),
     click.option(
@@ -84,20 +96,20 @@ def program_options(command: Command) -> Command:
     @wraps(command)
     def call(**given: Any) -> None:
         reporter = Reporter(as_json=given.pop("diagnostics") == "json", werror=given.pop("werror"))
-        options = driver.Options(
-            defines=dict(given.pop("defines")),
-            include_dirs=given.pop("include_dirs"),
-            fp=FloatMode(given.pop("fp")),
-            bounds=BoundsMode(given.pop("bounds")),
-            block=given.pop("block") or DEFAULT_BLOCK,
-            kernel=given.pop("kernel"),
-            fuse=not given.pop("no_fuse"),
-            debug=given.pop("debug"),
-            prefix=given.pop("prefix", ""),
-            line_directives=given.pop("line_directives", False),
-            optimise=given.pop("optimise", False),
-        )
         try:
+            options = driver.Options(
+                defines=_tuned(given.pop("tuning")) | dict(given.pop("defines")),
+                include_dirs=given.pop("include_dirs"),
+                fp=FloatMode(given.pop("fp")),
+                bounds=BoundsMode(given.pop("bounds")),
+                block=given.pop("block") or DEFAULT_BLOCK,
+                kernel=given.pop("kernel"),
+                fuse=not given.pop("no_fuse"),
+                debug=given.pop("debug"),
+                prefix=given.pop("prefix", ""),
+                line_directives=given.pop("line_directives", False),
+                optimise=given.pop("optimise", False),
+            )
             with reporter.carrying_on():
                 command(options=options, reporter=reporter, **given)
         except click.exceptions.Exit:
@@ -111,9 +123,30 @@ def program_options(command: Command) -> Command:
     return call
 
 
+def _tuned(path: str | None) -> dict[str, str]:
+    if path is None:
+        return {}
+    from sarekc.tuning import read_tuning
+
+    with accessing("read", path):
+        return read_tuning(path)
+
+
 def analyse_file(file: str, options: driver.Options, reporter: Reporter) -> driver.Analysed:
-    """Reports the warnings, and raises the errors."""
-    analysed = driver.analyse(_read(file), options)
+    """Reports the warnings, and raises the errors.
+
+    The tuning file counts as an import, so a depfile lists it and no output may overwrite it.
+    """
+    given = click.get_current_context().params
+    try:
+        analysed = driver.analyse(_read(file), options)
+    except driver.OptionError as problem:
+        tuned = options.defines.keys() - dict(given["defines"]).keys()
+        if str(problem).startswith(tuple(f"-D {name}{end}" for name in tuned for end in ":=")):
+            raise driver.OptionError(f"{given['tuning']}: {str(problem).removeprefix('-D ')}") from None
+        raise
+    if given["tuning"] is not None:
+        analysed.imports += (given["tuning"],)
     reporter.report(analysed.warnings)
     return analysed
 
