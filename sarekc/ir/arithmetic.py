@@ -17,7 +17,7 @@ _FLOAT_FORMATS = {
     Scalar.FLOAT64: (53, -1074, 1024),
 }
 _PACKING = {Scalar.FLOAT16: "<e", Scalar.FLOAT32: "<f", Scalar.FLOAT64: "<d"}
-_TESTS: dict[BinaryOp, Callable[[Number, Number], object]] = {
+TESTS: dict[BinaryOp, Callable[[Number, Number], object]] = {
     BinaryOp.EQUAL: operator.eq,
     BinaryOp.NOT_EQUAL: operator.ne,
     BinaryOp.LESS: operator.lt,
@@ -98,7 +98,7 @@ def unary(op: UnaryOp, value: Number, type_: Scalar) -> Number:
 
 def binary(op: BinaryOp, left: Number, right: Number, type_: Scalar) -> Number:
     """`type_` is that of `left`. An integer division by zero raises `ZeroDivisionError`."""
-    if test := _TESTS.get(op):
+    if test := TESTS.get(op):
         return bool(test(left, right))
     if type_.is_float:
         # A double has over twice float32's precision, so rounding its result again changes nothing for these four.
