@@ -49,7 +49,8 @@ DEFAULT_NAME = "kernel.sarek"
 class Options(TypedDict, total=False):
     """The keywords that every function here takes. They mean what the command line's options do.
 
-    A value in `defines` is a number, a bool, or a string of Sarek. `warp_size` is the interpreter's.
+    A value in `defines` is a number, a bool, or a string of Sarek. `warp_size` is the interpreter's. `optimise`
+    adds fast entries, and is the default only for a program that is loaded. `defines` wins over the file `tuning`.
     """
 
     defines: Mapping[str, str | float] | None
@@ -64,6 +65,8 @@ class Options(TypedDict, total=False):
     line_directives: bool
     registry: Registry | None
     warp_size: int
+    optimise: bool
+    tuning: StrPath | None
 
 
 @unique
@@ -101,12 +104,15 @@ def load_source(
     return _load(source_from_text(name, text), device, options)
 
 
-def load_analysed(analysed: driver.Analysed, device: Device) -> Program:
-    """Loads a program that is already analysed, so that one analysis can serve several devices."""
+def load_analysed(analysed: driver.Analysed, device: Device, *, optimise: bool = True) -> Program:
+    """Loads a program that is already analysed, so that one analysis can serve several devices.
+
+    It has fast entries if the analysis asked for them. Without `optimise`, no launch takes one.
+    """
     from sarekc.runtime.program import Program
 
     # A driver may keep state for each thread, so the device is used only from the caller's.
-    return Program(*_prepare(analysed, device.target), device, analysed.warnings)
+    return Program(*_prepare(analysed, device.target), device, analysed.warnings, optimise)
 
 
 @on_deep_stack
@@ -133,6 +139,7 @@ def _compile(source: Source, target: str | Iterable[str], options: Options) -> C
 def _load(source: Source, device: str | Device, options: Options) -> Program:
     from sarekc.runtime.devices import open_device
 
+    options.setdefault("optimise", True)
     if isinstance(device, str):
         device = open_device(device)
     if device.target is None:
@@ -161,8 +168,13 @@ def _driver_options(options: Options) -> driver.Options:
     shape = DEFAULT_BLOCK if block is None else shape_of(block, "block")
     if min(shape) == 0:
         raise OptionError("a block has at least one thread")
+    defines = {name: _sarek_text(value) for name, value in (options.get("defines") or {}).items()}
+    if (tuning := options.get("tuning")) is not None:
+        from sarekc.tuning import read_tuning
+
+        defines = read_tuning(Path(tuning)) | defines
     return driver.Options(
-        defines={name: _sarek_text(value) for name, value in (options.get("defines") or {}).items()},
+        defines=defines,
         include_dirs=[Path(folder) for folder in options.get("include_dirs", ())],
         fp=FloatMode(options.get("fp", FloatMode.CONTRACT)),
         bounds=BoundsMode(options.get("bounds", BoundsMode.EDGE)),
@@ -174,6 +186,7 @@ def _driver_options(options: Options) -> driver.Options:
         line_directives=options.get("line_directives", False),
         registry=options.get("registry"),
         warp_size=options.get("warp_size", 32),
+        optimise=options.get("optimise", False),
     )
 
 

@@ -1,11 +1,13 @@
 """Defines the interface that every device implements, including the interpreter.
 
-A device does not validate its inputs, because `launch.py` and `vectors.py` check every launch first.
+A device does not validate its inputs, because `routine.py` checks every launch first.
 """
 
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any, Self
 from weakref import finalize
 
@@ -17,12 +19,17 @@ from sarekc.frozen import frozen, unique
 from sarekc.interpreter.dtypes import Array
 from sarekc.ir import nodes as ir
 from sarekc.ir.layout import WIDEST_ACCESS_BYTES, round_up
+from sarekc.runtime import tensors
 from sarekc.runtime.errors import LaunchError, ToolchainError, UnsupportedError
 
 INT32_MAX = 2**31 - 1
 MASK_COMPLAINT = "cannot hold masked elements; pass `array.filled(value)`, or `array.data` to ignore the mask"
 
 _INHERITED: list[object] = []
+# Every launch asks which process this is, and in a sandbox that system call can cost as much as the launch.
+_this_process = SimpleNamespace(id=os.getpid())
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: setattr(_this_process, "id", os.getpid()))
 
 
 @frozen
@@ -46,7 +53,8 @@ class Function:
     max_threads: int
 
 
-@frozen
+# A call makes some of each of these two, and frozen objects are several times slower to make.
+@dataclass(slots=True)
 class Vector:
     """A vector argument: `length` elements of device memory. `handle` is device-specific; on CUDA it is the address."""
 
@@ -54,14 +62,14 @@ class Vector:
     length: int
 
 
-@frozen
+@dataclass(slots=True)
 class Dispatch:
     """A step that launches a kernel on a non-empty grid. Each argument is a vector or the bytes of a value."""
 
     function: Function
     grid: ir.Shape
     block: ir.Shape
-    arguments: tuple[Vector | bytes, ...]
+    arguments: Sequence[Vector | bytes]
 
 
 @frozen
@@ -76,7 +84,12 @@ Step = Dispatch | Clear
 
 
 class Buffer:
-    """A vector in device memory. It is freed by `release`, at the end of a `with`, or when it is garbage-collected."""
+    """A vector in device memory. It is freed by `release`, at the end of a `with`, or when it is garbage-collected.
+
+    `holds_bfloat16` tells the bits of a bfloat16 tensor from other uint16 numbers.
+    """
+
+    holds_bfloat16 = False
 
     def __init__(self, device: "Device", dtype: np.dtype[Any], length: int, stream: int | None = None) -> None:
         device.check_process()
@@ -85,8 +98,7 @@ class Buffer:
         if self.nbytes > device.limits.vector_bytes:
             limit = device.limits.vector_bytes
             raise UnsupportedError(f"a vector of {self.nbytes:,} bytes is too long: {device.name} allows {limit:,}")
-        # No API allows an empty buffer, and some can clear only whole words.
-        self.capacity = round_up(max(self.nbytes, 1), WIDEST_ACCESS_BYTES)
+        self.capacity = capacity_for(self.nbytes)
         self._handle = device.reserve(self.capacity, stream)
         self._free = finalize(self, _free, device, self._handle, stream)
 
@@ -97,7 +109,12 @@ class Buffer:
             raise LaunchError("this buffer has been released")
         return self._handle
 
-    def write(self, array: Array) -> None:
+    def write(self, array: Any) -> None:
+        """Copies in a NumPy array or a CPU tensor."""
+        if tensors.is_tensor(array):
+            array = tensors.host_array(array, "a buffer")
+            if self.dtype.kind == "V" and array.dtype == np.uint8 and array.size == self.nbytes:
+                array = np.ascontiguousarray(array).reshape(-1).view(self.dtype)
         if has_masked_elements(array):
             raise LaunchError(f"a buffer {MASK_COMPLAINT}")
         if array.dtype != self.dtype or array.size != self.length:
@@ -125,6 +142,11 @@ class Buffer:
 
     def __exit__(self, *_: object) -> None:
         self.release()
+
+
+def capacity_for(size: int) -> int:
+    """No API allows an empty buffer, and some can clear only whole words."""
+    return round_up(max(size, 1), WIDEST_ACCESS_BYTES)
 
 
 def _free(device: "Device", handle: Any, stream: int | None) -> None:
@@ -193,7 +215,12 @@ class Device(ABC):
         buffer.zero()
         return buffer
 
-    def upload(self, array: Array) -> Buffer:
+    def upload(self, array: Any) -> Buffer:
+        """Copies a NumPy array or a CPU tensor to a new buffer."""
+        if tensors.is_tensor(array):
+            buffer = self.upload(tensors.host_array(array, "a buffer"))
+            buffer.holds_bfloat16 = tensors.is_bfloat16(array)
+            return buffer
         buffer = Buffer(self, array.dtype, array.size)
         buffer.write(array)
         return buffer
@@ -247,7 +274,7 @@ class CompiledDevice(Device):
 
     @property
     def is_inherited(self) -> bool:
-        return self._process != os.getpid()
+        return bool(self._process != _this_process.id)
 
     def load(self, files: Sequence[OutputFile]) -> Linker:
         entries = {entry.kernel.name: (file, entry) for file in files for entry in file.entry_points}

@@ -1,6 +1,10 @@
 """The exceptions for failures of compilers, devices and launches. A program's own run-time errors are `Fault`s."""
 
 import signal
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from sarekc.ir.nodes import Requirement
 
 
 class ToolchainError(Exception):
@@ -30,3 +34,15 @@ class UnsupportedError(ToolchainError):
 
 class LaunchError(ValueError, TypeError):
     """The arguments or the shape of a launch are invalid. Nothing has run."""
+
+
+class RequirementError(LaunchError):
+    """The arguments break `requirement`, a `[@@requires]` attribute."""
+
+    def __init__(self, message: str, requirement: "Requirement | None" = None) -> None:
+        super().__init__(message)
+        self.requirement = requirement
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """Only the message goes to another process, because IR cannot be pickled."""
+        return type(self), self.args

@@ -10,8 +10,10 @@ ShapeLike = int | Sequence[int]
 
 
 def shape_of(given: ShapeLike, name: str) -> ir.Shape:
+    if type(given) is int and given >= 0:
+        return given, 1, 1
     sizes = given if isinstance(given, (tuple, list)) else (given,)
-    if not 1 <= len(sizes) <= 3 or not all(isinstance(size, Integral) and int(size) >= 0 for size in sizes):
+    if not 1 <= len(sizes) <= 3 or not all(isinstance(size, (int, Integral)) and int(size) >= 0 for size in sizes):
         raise LaunchError(f"`{name}` must be one to three whole numbers, none negative, but it is {given!r}")
     x, y, z, *_ = *map(int, sizes), 1, 1
     return x, y, z

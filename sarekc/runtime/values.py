@@ -2,15 +2,16 @@
 
 import math
 import struct
-from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache, partial
 from numbers import Integral, Real
 from typing import Any, assert_never
 
 import numpy as np
 
 from sarekc.host.evaluation import Tagged, Value
-from sarekc.interpreter.dtypes import decode_floats, dtype_of, encode_floats
+from sarekc.interpreter.dtypes import dtype_of
+from sarekc.ir import arithmetic
 from sarekc.ir.layout import layout_of
 from sarekc.ir.types import Number, Opaque, Record, Scalar, ShortVector, Tile, Type, Variant
 from sarekc.runtime.errors import LaunchError
@@ -32,6 +33,8 @@ def encode(value: Any, type_: Type, name: str) -> bytes:
     if isinstance(value, (np.void, np.ndarray)) and value.size == 1 and value.dtype.kind == "V":
         if not has_layout(value.dtype, type_):
             raise LaunchError(f"`{name}` is a {type_}, laid out as {dtype_of(type_)}, not as {value.dtype}")
+        # Decoding refuses a tag that names no constructor.
+        decode(value.tobytes(), type_)
         return value.tobytes()
     match type_:
         case Record():
@@ -46,15 +49,30 @@ def encode(value: Any, type_: Type, name: str) -> bytes:
             assert_never(type_)
 
 
+def encoder(type_: Type, name: str) -> Callable[[Any], bytes]:
+    return partial(encode, type_=type_, name=name)
+
+
+def quick_encoder(class_: type, type_: Type) -> Callable[[Any], bytes] | None:
+    """Returns a C function that does what `encode` does for values of exactly this class, if there is one.
+
+    For a number that is out of range it raises `struct.error` or `OverflowError`.
+    """
+    if not isinstance(type_, Scalar) or type_ is Scalar.BFLOAT16:
+        return None
+    classes = (float, int) if type_.is_float else (int,) if type_.is_integer else (bool,)
+    return _FORMATS[type_].pack if class_ in classes else None
+
+
 def _encode_scalar(value: Any, scalar: Scalar, name: str) -> bytes:
     if type(value) is not (float if scalar.is_float else int) or scalar is Scalar.BOOL:
         value = _number(value, scalar, name)
     try:
         if scalar is Scalar.BFLOAT16:
-            bits = encode_floats(np.array([value], np.float64))
-            if math.isinf(decode_floats(bits)[0]) and not math.isinf(value):
+            rounded = arithmetic.round_float(float(value), scalar)
+            if math.isinf(rounded) and not math.isinf(value):
                 raise OverflowError
-            return bits.tobytes()
+            value = arithmetic.to_bits(rounded, scalar)
         return _FORMATS[scalar].pack(value)
     except (struct.error, OverflowError):
         raise LaunchError(f"`{name}` has the type {scalar}, which cannot hold {value}") from None
@@ -118,6 +136,14 @@ def _mismatch(value: Any, wanted: str, name: str) -> LaunchError:
     return LaunchError(f"`{name}` must be {wanted}, but it is {shown}")
 
 
+def decoder(type_: Type) -> Callable[[bytes], Value]:
+    """Returns `decode` for one type."""
+    if isinstance(type_, Scalar) and type_.is_integer:
+        unpack = _FORMATS[type_].unpack
+        return lambda data: unpack(data)[0]
+    return partial(decode, type_=type_)
+
+
 def decode(data: bytes, type_: Type, offset: int = 0) -> Value:
     """Decodes the bytes that `encode` produces. An opaque value becomes a tuple of its bytes."""
     layout = layout_of(type_)
@@ -125,7 +151,7 @@ def decode(data: bytes, type_: Type, offset: int = 0) -> Value:
         case Scalar():
             number: Number = _FORMATS[type_].unpack_from(data, offset)[0]
             if type_ is Scalar.BFLOAT16:
-                return float(decode_floats(np.array([number]))[0])
+                return arithmetic.from_bits(int(number), type_)
             return bool(number) if type_ is Scalar.BOOL else number
         case Record():
             members = zip(type_.members, layout.offsets, strict=True)

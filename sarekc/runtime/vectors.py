@@ -1,162 +1,176 @@
-"""Validates a vector argument: a NumPy array, a device's `Buffer`, or a torch or CuPy array on CUDA."""
+"""Validates a vector argument: a NumPy array, a torch tensor, a device's `Buffer`, or a CuPy array."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable
+from dataclasses import dataclass
 from math import prod
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
-from sarekc.frozen import unique
 from sarekc.interpreter.dtypes import Array, dtype_of
-from sarekc.ir.layout import WIDEST_ACCESS_BYTES
-from sarekc.ir.types import Scalar, Type
-from sarekc.runtime.device import INT32_MAX, MASK_COMPLAINT, Buffer, Device, has_masked_elements
+from sarekc.ir import nodes as ir
+from sarekc.ir.layout import WIDEST_ACCESS_BYTES, layout_of
+from sarekc.ir.types import Scalar
+from sarekc.runtime import tensors
+from sarekc.runtime.device import INT32_MAX, MASK_COMPLAINT, Buffer, Device, Vector, has_masked_elements
 from sarekc.runtime.errors import LaunchError
 from sarekc.runtime.values import has_layout
 
-_TORCH_NAMES = {scalar: scalar.value for scalar in Scalar} | {Scalar.BOOL: "int32"}
 
-
-@unique
-class VectorParameter:
-    name: str
-    element: Type
-    element_bytes: int
-    alignment: int
-    is_written: bool
-
-
-class Given(NamedTuple):
+@dataclass(slots=True)
+class Given(Vector):
     """A vector argument that has been checked against its parameter.
 
-    Its data is in `array` on the host, or else at `handle` on the device. It occupies the addresses from `start` to
-    `end` of the address space `space`. `stream` is the stream on which its library enqueues work.
+    Its data is at `handle` on the device, or else in `array` on the host. It occupies the addresses from `start` to
+    `end` of the address space `space`. `misalignment` is the address that the kernel gets, modulo the parameter's
+    `fast_alignment`. `stream` is the stream on which its library enqueues work. After a write, `finish` must be called
+    with the caller's value.
     """
 
-    parameter: VectorParameter
-    length: int
     space: object
     start: int
     end: int
-    array: Array | None = None
-    handle: Any = None
+    misalignment: int = 0
     stream: int | None = None
+    finish: Callable[[Any], object] | None = None
+    array: Array | None = None
 
 
-def accept(value: Any, parameter: VectorParameter, device: Device) -> Given:
-    if isinstance(value, np.ndarray):
-        given = _host_array(value, parameter)
-    elif isinstance(value, Buffer):
-        given = _buffer(value, parameter, device)
-    elif (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
-        given = _tensor(torch, value, parameter, device)
-    elif (cupy := sys.modules.get("cupy")) and isinstance(value, cupy.ndarray):
-        given = _cupy_array(cupy, value, parameter, device)
-    else:
-        _refuse(parameter, f"takes an array, such as NumPy's, not a value of the type {type(value).__name__}")
-    if given.length > INT32_MAX:
-        _refuse(parameter, f"holds at most {INT32_MAX:,} elements, not {given.length:,}")
-    return given
+class VectorParameter:
+    """A vector parameter on a device. Every launch needs `alignment`, and no fast entry needs over `fast_alignment`."""
 
+    def __init__(
+        self, memory: ir.Memory, device: Device, alignment: int, fast_alignment: int, is_written: bool
+    ) -> None:
+        self.name, self.element = memory.name, memory.element
+        self.alignment, self.fast_alignment, self.is_written = alignment, fast_alignment, is_written
+        self._device, self._element_bytes = device, layout_of(memory.element).size
+        self._subject = f"`{self.name} : {self.element} vector`"
 
-def finish_write(value: Any, given: Given) -> None:
-    """Makes a launch's writes to `given` visible in the caller's `value`, where sharing memory does not already."""
-    if given.array is not None:
-        if value.dtype == np.bool_:
-            np.not_equal(given.array, 0, out=np.asarray(value))
-    elif (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
+    def acceptor(self, value: object) -> Callable[[Any], Given]:
+        """Returns the function that checks every value of the same class as `value`."""
+        if isinstance(value, np.ndarray):
+            return self._host_array
+        if isinstance(value, Buffer):
+            return self._buffer
+        if tensors.is_tensor(value):
+            return self._tensor_acceptor(sys.modules["torch"])
+        if (cupy := sys.modules.get("cupy")) and isinstance(value, cupy.ndarray):
+            return self._cupy_array
+        return self._unknown
+
+    def _unknown(self, value: object) -> NoReturn:
+        self._refuse(f"takes an array, such as NumPy's, not a value of the type {type(value).__name__}")
+
+    def _host_array(self, array: Array) -> Given:
+        if has_masked_elements(array):
+            self._refuse(MASK_COMPLAINT)
+        # A subclass, such as a masked array or a matrix, may not allow a flat view of its bytes.
+        array = np.asarray(array)
+        # A bool has one byte in NumPy and four in Sarek, so the kernel works on a copy.
+        is_widened = self.element is Scalar.BOOL and array.dtype == np.bool_
+        elements = array.astype(dtype_of(Scalar.BOOL)) if is_widened else array
+        self._check_dtype(elements.dtype)
+        if self.is_written and not array.flags.writeable:
+            self._refuse("is written, but the array is read-only")
+        # NumPy guarantees no more alignment than this, and a device that needs more works on a copy.
+        alignment = min(self.alignment, WIDEST_ACCESS_BYTES)
+        self._check_placement(
+            array.flags.c_contiguous, elements.ctypes.data if array.size else 0, alignment, array.size
+        )
+        start = array.ctypes.data
+        finish = (lambda _: np.not_equal(elements, 0, out=array)) if is_widened else None
+        return Given(None, array.size, None, start, start + array.nbytes, finish=finish, array=elements)
+
+    def _buffer(self, buffer: Buffer) -> Given:
+        if buffer.device is not self._device:
+            self._refuse(f"must be on this program's device, but the buffer is on another ({buffer.device.name})")
+        self._check_dtype(buffer.dtype)
+        self._check_length(buffer.length)
+        return Given(buffer.handle, buffer.length, buffer, 0, buffer.nbytes)
+
+    def _tensor_acceptor(self, torch: Any) -> Callable[[Any], Given]:
+        """A model spends its host time in this function, so all that does not depend on the tensor is found first."""
+        device, ordinal, element_bytes = self._device, self._device.cuda_ordinal, self._element_bytes
+        alignment, fast_alignment = self.alignment, self.fast_alignment
+        dtype = getattr(torch, tensors.dtype_name(self.element), None)
         # Autograd compares versions to detect that a saved tensor has been overwritten.
-        torch.autograd.graph.increment_version(value)
+        increment_version = torch.autograd.graph.increment_version
+        # The public `current_stream` builds a Python object, which costs as much as the launch.
+        current_stream = getattr(torch._C, "_cuda_getCurrentRawStream", None) or (
+            lambda ordinal: torch.cuda.current_stream(ordinal).cuda_stream
+        )
 
+        def accept(tensor: Any) -> Given:
+            if not tensor.is_cuda:
+                return self._host_tensor(tensor, torch, dtype)
+            if tensor.get_device() != ordinal:
+                self._refuse_ordinal(tensor.get_device())
+            start, size = tensor.data_ptr(), tensor.nbytes
+            if tensor.dtype is not dtype or size % element_bytes:
+                self._refuse_tensor_dtype(tensor)
+            length = size // element_bytes
+            if start % alignment or length > INT32_MAX or not tensor.is_contiguous():
+                self._check_placement(tensor.is_contiguous(), start, alignment, length)
+            if size and not start:
+                self._refuse(f"takes a tensor that has memory of its own, not a {type(tensor).__name__} without any")
+            stream = current_stream(ordinal)
+            return Given(start, length, device, start, start + size, start % fast_alignment, stream, increment_version)
 
-def check_overlaps(vectors: Sequence[Given]) -> None:
-    for written in vectors:
-        if written.parameter.is_written:
-            for other in vectors:
-                overlaps = max(written.start, other.start) < min(written.end, other.end)
-                if overlaps and other.space is written.space and other is not written:
-                    name, other_name = written.parameter.name, other.parameter.name
-                    raise LaunchError(
-                        f"`{name}` is written, so it must not overlap `{other_name}`; "
-                        "to work in place, use one parameter"
-                    )
+        return accept
 
+    def _host_tensor(self, tensor: Any, torch: Any, dtype: object) -> Given:
+        array = tensors.host_array(tensor, self._subject)
+        is_bool = self.element is Scalar.BOOL and tensor.dtype is torch.bool
+        if not is_bool and (tensor.dtype is not dtype or array.nbytes % self._element_bytes):
+            self._refuse_tensor_dtype(tensor)
+        if not is_bool and array.flags.c_contiguous:
+            array = array.reshape(-1).view(dtype_of(self.element))
+        else:
+            self._check_placement(array.flags.c_contiguous, 0, 1, 0)
+        given = self._host_array(array)
+        copy_back = given.finish
 
-def common_stream(vectors: Sequence[Given]) -> int | None:
-    streams = {vector.stream for vector in vectors if vector.stream is not None}
-    if len(streams) > 1:
-        raise LaunchError("torch and CuPy have different current streams, so the launch has no order on one of them")
-    return streams.pop() if streams else None
+        def finish(tensor: Any) -> None:
+            if copy_back is not None:
+                copy_back(tensor)
+            torch.autograd.graph.increment_version(tensor)
 
+        given.finish = finish
+        return given
 
-def _host_array(array: Array, parameter: VectorParameter) -> Given:
-    if has_masked_elements(array):
-        _refuse(parameter, MASK_COMPLAINT)
-    # A subclass, such as a masked array or a matrix, may not allow a flat view of its bytes.
-    array = np.asarray(array)
-    # A bool has one byte in NumPy and four in Sarek, so the kernel works on a copy.
-    is_widened = parameter.element is Scalar.BOOL and array.dtype == np.bool_
-    elements = array.astype(dtype_of(Scalar.BOOL)) if is_widened else array
-    _check_dtype(elements.dtype, parameter)
-    if parameter.is_written and not array.flags.writeable:
-        _refuse(parameter, "is written, but the array is read-only")
-    # NumPy guarantees no more alignment than this, and a device that needs more works on a copy.
-    alignment = min(parameter.alignment, WIDEST_ACCESS_BYTES)
-    start = array.ctypes.data
-    _check_placement(parameter, array.flags.c_contiguous, elements.ctypes.data if array.size else 0, alignment)
-    return Given(parameter, array.size, None, start, start + array.nbytes, elements)
+    def _cupy_array(self, array: Any) -> Given:
+        start, length = array.data.ptr, prod(array.shape)
+        if array.device.id != self._device.cuda_ordinal:
+            self._refuse_ordinal(array.device.id)
+        self._check_dtype(array.dtype)
+        self._check_placement(array.flags.c_contiguous, start, self.alignment, length)
+        stream = sys.modules["cupy"].cuda.get_current_stream(array.device.id).ptr
+        return Given(start, length, self._device, start, start + array.nbytes, start % self.fast_alignment, stream)
 
+    def _check_dtype(self, dtype: np.dtype[Any]) -> None:
+        if not has_layout(dtype, self.element):
+            self._refuse(f"takes an array of {dtype_of(self.element)}, not of {dtype}")
 
-def _buffer(buffer: Buffer, parameter: VectorParameter, device: Device) -> Given:
-    if buffer.device is not device:
-        _refuse(parameter, f"must be on this program's device, but the buffer is on another ({buffer.device.name})")
-    _check_dtype(buffer.dtype, parameter)
-    return Given(parameter, buffer.length, buffer, 0, buffer.nbytes, None, buffer.handle)
+    def _check_placement(self, is_contiguous: bool, start: int, alignment: int, length: int) -> None:
+        if not is_contiguous:
+            self._refuse("takes a contiguous array in C order, not a strided one")
+        if start % alignment:
+            self._refuse(f"must be aligned to {alignment} bytes, but the array is misaligned by {start % alignment}")
+        self._check_length(length)
 
+    def _check_length(self, length: int) -> None:
+        if length > INT32_MAX:
+            self._refuse(f"holds at most {INT32_MAX:,} elements, not {length:,}")
 
-def _tensor(torch: Any, tensor: Any, parameter: VectorParameter, device: Device) -> Given:
-    if not tensor.is_cuda:
-        _refuse(parameter, f"takes a tensor on a CUDA device, not on {tensor.device}; pass `tensor.numpy()` instead")
-    ordinal, start, size = tensor.get_device(), tensor.data_ptr(), tensor.nbytes
-    _check_ordinal(ordinal, parameter, device)
-    if isinstance(parameter.element, Scalar):
-        if tensor.dtype is not getattr(torch, name := _TORCH_NAMES[parameter.element], None):
-            _refuse(parameter, f"takes torch.{name}, not {tensor.dtype}")
-    elif tensor.dtype is not torch.uint8 or size % parameter.element_bytes:
-        _refuse(parameter, f"takes a torch.uint8 tensor with {parameter.element_bytes} bytes for each element")
-    _check_placement(parameter, tensor.is_contiguous(), start, parameter.alignment)
-    # The public `current_stream` builds a Python object, which costs as much as the launch.
-    raw_stream = getattr(torch._C, "_cuda_getCurrentRawStream", None)
-    stream = raw_stream(ordinal) if raw_stream else torch.cuda.current_stream(ordinal).cuda_stream
-    return Given(parameter, size // parameter.element_bytes, device, start, start + size, None, start, stream)
+    def _refuse_tensor_dtype(self, tensor: Any) -> NoReturn:
+        if isinstance(self.element, Scalar):
+            self._refuse(f"takes torch.{tensors.dtype_name(self.element)}, not {tensor.dtype}")
+        self._refuse(f"takes a torch.uint8 tensor with {self._element_bytes} bytes for each element")
 
+    def _refuse_ordinal(self, ordinal: int) -> NoReturn:
+        self._refuse(f'was given an array on GPU {ordinal}; load the program with device="cuda:{ordinal}"')
 
-def _cupy_array(cupy: Any, array: Any, parameter: VectorParameter, device: Device) -> Given:
-    start, length = array.data.ptr, prod(array.shape)
-    _check_ordinal(array.device.id, parameter, device)
-    _check_dtype(array.dtype, parameter)
-    _check_placement(parameter, array.flags.c_contiguous, start, parameter.alignment)
-    stream = cupy.cuda.get_current_stream(array.device.id).ptr
-    return Given(parameter, length, device, start, start + array.nbytes, None, start, stream)
-
-
-def _check_dtype(dtype: np.dtype[Any], parameter: VectorParameter) -> None:
-    if not has_layout(dtype, parameter.element):
-        _refuse(parameter, f"takes an array of {dtype_of(parameter.element)}, not of {dtype}")
-
-
-def _check_ordinal(ordinal: int, parameter: VectorParameter, device: Device) -> None:
-    if ordinal != device.cuda_ordinal:
-        _refuse(parameter, f'was given an array on GPU {ordinal}; load the program with device="cuda:{ordinal}"')
-
-
-def _check_placement(parameter: VectorParameter, is_contiguous: bool, start: int, alignment: int) -> None:
-    if not is_contiguous:
-        _refuse(parameter, "takes a contiguous array in C order, not a strided one")
-    if start % alignment:
-        _refuse(parameter, f"must be aligned to {alignment} bytes, but the array is misaligned by {start % alignment}")
-
-
-def _refuse(parameter: VectorParameter, complaint: str) -> NoReturn:
-    raise LaunchError(f"`{parameter.name} : {parameter.element} vector` {complaint}")
+    def _refuse(self, complaint: str) -> NoReturn:
+        raise LaunchError(f"{self._subject} {complaint}")

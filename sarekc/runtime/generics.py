@@ -1,0 +1,108 @@
+"""Sends a call of a generic kernel or pipeline to the instance that fits its arguments."""
+
+from collections.abc import Callable, Hashable, Sequence
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from sarekc.interpreter.dtypes import dtype_of
+from sarekc.ir import nodes as ir
+from sarekc.ir.types import Scalar, Type
+from sarekc.runtime import tensors
+from sarekc.runtime.device import Buffer
+from sarekc.runtime.errors import LaunchError
+from sarekc.runtime.launch import picker
+from sarekc.runtime.routine import Launcher, Routine
+from sarekc.runtime.values import encode, has_layout
+
+_DTYPE = attrgetter("dtype")
+# How well an argument fits a type. Of the instances that all arguments fit, the first with the lowest sum runs.
+_EXACT, _CONVERTED = 0, 1
+
+
+class Generic(Launcher):
+    """A kernel or pipeline with `[@@types]`. `instances` are the names of its instances, in the order listed."""
+
+    def __init__(self, name: str, items: Sequence[ir.Kernel | ir.Pipeline], routine: Callable[[str], Routine]) -> None:
+        super().__init__(name, [parameter.name for parameter in items[0].parameters])
+        self.instances, self._routine = tuple(item.name for item in items), routine
+        self._types = {item.name: [_type_of(parameter) for parameter in item.parameters] for item in items}
+        varying = [place for place, types in enumerate(zip(*self._types.values(), strict=True)) if len(set(types)) > 1]
+        self._vectors = [place for place in varying if isinstance(items[0].parameters[place], ir.Memory)]
+        self._values = [place for place in varying if place not in self._vectors]
+        self._pick_vectors = picker(self._vectors)
+        self._chosen: dict[Hashable, Routine] = {}
+
+    def routines(self) -> list[Routine]:
+        return [self._routine(name) for name in self.instances]
+
+    def instance_for(self, arguments: Sequence[Any]) -> Routine:
+        vectors = self._pick_vectors(arguments)
+        try:
+            return self._chosen[tuple(map(_DTYPE, vectors))]
+        except (KeyError, AttributeError, TypeError):
+            pass
+        names = self._best(self.instances, self._vectors, arguments, _vector_fit)
+        if len(names) == 1:
+            routine = self._routine(names[0])
+            # A buffer of uint16 may be known to hold bfloat16, so that dtype alone does not decide.
+            if not any(isinstance(each.dtype, np.dtype) and each.dtype == np.uint16 for each in vectors):
+                self._chosen[tuple(map(_DTYPE, vectors))] = routine
+            return routine
+        if names := self._best(names, self._values, arguments, _value_fit):
+            return self._routine(names[0])
+        raise self._refusal(arguments)
+
+    def _best(
+        self, names: Sequence[str], places: list[int], arguments: Sequence[Any], fit: Callable[[Any, Type], int | None]
+    ) -> list[str]:
+        costs = {}
+        for name in names:
+            fits = [fit(arguments[place], self._types[name][place]) for place in places]
+            if None not in fits:
+                costs[name] = sum(filter(None, fits))
+        return [name for name, cost in costs.items() if cost == min(costs.values())]
+
+    def _refusal(self, arguments: Sequence[Any]) -> LaunchError:
+        given = ", ".join(
+            f"`{self._names[place]}` of {getattr(arguments[place], 'dtype', type(arguments[place]).__name__)}"
+            for place in sorted(self._vectors + self._values)
+        )
+        return LaunchError(f"no instance of `{self.name}` takes {given}; it has {', '.join(self.instances)}")
+
+
+def _type_of(parameter: ir.Parameter) -> Type:
+    return parameter.element if isinstance(parameter, ir.Memory) else parameter.type
+
+
+def _vector_fit(value: Any, element: Type) -> int | None:
+    if tensors.is_tensor(value):
+        name = str(value.dtype).removeprefix("torch.")
+        if isinstance(element, Scalar) and name == element.value:
+            return _EXACT
+        return _CONVERTED if name == tensors.dtype_name(element) else None
+    dtype = getattr(value, "dtype", None)
+    if not isinstance(dtype, np.dtype):
+        return None
+    if isinstance(value, Buffer) and value.holds_bfloat16:
+        return _EXACT if element is Scalar.BFLOAT16 else None
+    if isinstance(element, Scalar) and dtype.name == element.value and dtype.isnative:
+        return _EXACT
+    if not has_layout(dtype, element):
+        return None
+    return _EXACT if not isinstance(element, Scalar) and dtype.names == dtype_of(element).names else _CONVERTED
+
+
+def _value_fit(value: Any, type_: Type) -> int | None:
+    """A NumPy scalar prefers its own type. A Python number prefers its own kind, at the first width that holds it."""
+    try:
+        encode(value, type_, "")
+    except LaunchError:
+        return None
+    if not isinstance(type_, Scalar):
+        return _EXACT
+    if isinstance(value, (np.generic, np.ndarray)):
+        return _EXACT if value.dtype.name == type_.value else _CONVERTED
+    is_own_kind = isinstance(value, float) == type_.is_float and isinstance(value, bool) == (type_ is Scalar.BOOL)
+    return _EXACT if is_own_kind else _CONVERTED

@@ -1,0 +1,47 @@
+"""What the runtime needs of torch tensors. It never imports torch, since a caller who has a tensor has done so."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from sarekc.interpreter.dtypes import Array
+from sarekc.ir.types import Scalar, Type
+from sarekc.runtime.errors import LaunchError
+
+
+def is_tensor(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def dtype_name(element: Type) -> str:
+    """The name of the torch dtype that holds a vector's elements. Whatever is not a scalar is held as bytes."""
+    if not isinstance(element, Scalar):
+        return "uint8"
+    return "int32" if element is Scalar.BOOL else element.value
+
+
+def is_bfloat16(tensor: Any) -> bool:
+    return tensor.dtype is sys.modules["torch"].bfloat16
+
+
+def host_array(tensor: Any, subject: str) -> Array:
+    """Returns an array that shares a CPU tensor's memory. NumPy has no bfloat16, so those become uint16."""
+    if not tensor.is_cpu:
+        raise LaunchError(f"{subject} cannot take a tensor on {tensor.device}; pass `tensor.cpu()` instead")
+    array: Array
+    try:
+        if is_bfloat16(tensor):
+            array = tensor.detach().view(sys.modules["torch"].int16).numpy().view(np.uint16)
+        else:
+            array = tensor.detach().numpy()
+    except (TypeError, RuntimeError) as problem:
+        raise LaunchError(f"{subject} takes a plain, dense tensor: {problem}") from None
+    return array
+
+
+def scratch_beside(tensor: Any, size: int) -> Any:
+    """Returns a tensor of `size` bytes on the same GPU. Torch's allocator follows streams and the capture of graphs."""
+    torch = sys.modules["torch"]
+    return torch.empty(size, dtype=torch.uint8, device=tensor.device)
