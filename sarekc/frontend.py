@@ -10,9 +10,9 @@ from pathlib import Path
 from sarekc.analysis.convergence import check_convergence
 from sarekc.analysis.launches import check_launches
 from sarekc.diagnostics.diagnostic import CompileError, Diagnostic
-from sarekc.diagnostics.span import Source, Span
+from sarekc.diagnostics.span import Source
 from sarekc.diagnostics.suggest import did_you_mean
-from sarekc.frozen import frozen, unique
+from sarekc.frozen import unique
 from sarekc.ir import nodes as ir
 from sarekc.ir.target import DEFAULT_BLOCK, BoundsMode, FloatMode, Modes
 from sarekc.lower.context import LowerOptions
@@ -20,6 +20,7 @@ from sarekc.lower.program import lower_program
 from sarekc.passes.manager import report
 from sarekc.registry.registry import Registry
 from sarekc.typecheck import typed
+from sarekc.typecheck.defines import Tunable as Tunable
 from sarekc.typecheck.program import BadDefine, check_partial_program, in_order
 
 
@@ -49,16 +50,6 @@ class Options:
     warp_size: int = 32
     arch: str | None = None
     optimise: bool = False
-
-
-@frozen
-class Tunable:
-    """A constant with a `[@@tune]` attribute. `name` is as `-D` takes it, and each value is Sarek text."""
-
-    name: str
-    default: str
-    choices: tuple[str, ...]
-    span: Span
 
 
 @unique
@@ -97,7 +88,8 @@ def lower_source(source: Source, options: Options) -> Lowered:
         diagnostics += check_launches(pipeline)
     if checked.has_errors:
         raise CompileError(in_order([*checked.diagnostics, *diagnostics]))
-    return Lowered(program, _only_warnings([*checked.diagnostics, *diagnostics]), checked.program.imports)
+    warnings = _only_warnings([*checked.diagnostics, *diagnostics])
+    return Lowered(program, warnings, checked.program.imports, checked.tunables)
 
 
 def _check_selection(program: typed.Program, name: str | None, source: Source) -> None:

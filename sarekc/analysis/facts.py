@@ -67,12 +67,7 @@ def default_grid(kernel: ir.Kernel) -> tuple[ir.Expr, ...] | None:
 
 def covering_blocks(lengths: list[ir.Expr], width: ir.Expr, span: Span) -> ir.Expr:
     """How many blocks of `width` threads cover the greatest of some lengths."""
-    zero, one = build.int32(0, span), build.int32(1, span)
-    longest = _greatest(lengths, span)
-    # The usual (n + width - 1) / width overflows for the longest vectors.
-    last_block = build.binary(BinaryOp.DIVIDE, build.binary(BinaryOp.SUBTRACT, longest, one, span), width, span)
-    has_elements = build.binary(BinaryOp.GREATER, longest, zero, span)
-    return build.select(has_elements, build.binary(BinaryOp.ADD, last_block, one, span), zero, span)
+    return build.ceil_div(_greatest(lengths, span), width, span)
 
 
 def _is_y_or_z_position(position: ir.Position) -> bool:

@@ -159,6 +159,17 @@ def select(condition: ir.Expr, then: ir.Expr, otherwise: ir.Expr, span: Span) ->
     return ir.Select(condition, then, otherwise, then.type, span)
 
 
+def ceil_div(dividend: ir.Expr, divisor: ir.Expr, span: Span) -> ir.Expr:
+    """The quotient by a positive divisor, rounded up; 0 if the dividend is not positive. It has the dividend twice."""
+    type_ = scalar_type(dividend)
+    nothing, one = ir.Const(0, type_, span), ir.Const(1, type_, span)
+    # The usual (a + b - 1) / b overflows for the largest dividends.
+    last = binary(BinaryOp.DIVIDE, binary(BinaryOp.SUBTRACT, dividend, one, span), divisor, span)
+    return select(
+        binary(BinaryOp.GREATER, dividend, nothing, span), binary(BinaryOp.ADD, last, one, span), nothing, span
+    )
+
+
 def convert(operand: ir.Expr, type_: Scalar, span: Span) -> ir.Expr:
     if operand.type is type_:
         return operand

@@ -151,6 +151,9 @@ class _Printer:
     def _signature(self, parameters: Iterable[ir.Parameter]) -> str:
         return f"({', '.join(map(self.symbol, parameters))})"
 
+    def _requirements(self, requires: Iterable[ir.Requirement]) -> Iterator[str]:
+        return (f"  @requires {self.expr(each.condition)}" for each in requires)
+
     def function(self, function: ir.Function) -> Iterator[str]:
         yield f"function {self.name(function)}{self._signature(function.parameters)}: {function.result}"
         yield from self.block(function.body)
@@ -160,11 +163,13 @@ class _Printer:
         for name in ("block", "grid", "warp", "min_blocks", "max_threads"):
             if (setting := getattr(kernel, name)) is not None:
                 yield f"  @{name} {self.item(setting)}"
+        yield from self._requirements(kernel.requires)
         yield from (f"  {self.symbol(array)}" for array in kernel.shared)
         yield from self.block(kernel.body)
 
     def pipeline(self, pipeline: ir.Pipeline) -> Iterator[str]:
         yield f"pipeline {pipeline.name}{self._signature(pipeline.parameters)}"
+        yield from self._requirements(pipeline.requires)
         yield from (f"  {self.symbol(item.memory)} of {self.expr(item.length)}" for item in pipeline.temporaries)
         yield from (f"  launch {launch.kernel.name}({self.listed(launch.arguments)})" for launch in pipeline.launches)
 

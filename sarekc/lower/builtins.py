@@ -8,6 +8,7 @@ from sarekc.ir import nodes as ir
 from sarekc.ir.operators import AtomicOp, BinaryOp, Scope, ShuffleOp, UnaryOp, Uniformity, VoteOp
 from sarekc.ir.types import Scalar
 from sarekc.lower import blit, calls, cells, intrinsics, memory, operators, threads
+from sarekc.lower.ceil_div import ceil_div
 from sarekc.lower.context import Context
 from sarekc.lower.types import Ground, split_arrows
 from sarekc.lower.values import UNIT, Operation, Outcome, Request, Site, Value
@@ -87,6 +88,8 @@ def _form(cx: Context, form: Form, call: Request) -> Outcome:
             new = build.binary(op, old, ir.Const(1, build.scalar_type(old), span), span)
             cells.write_cell(cx, arguments[0], (), new, span)
             return UNIT
+        case Form.CEIL_DIV:
+            return ceil_div(cx, call)
         case Form.CONVERT | Form.BITCAST:
             assert isinstance(call.result, Scalar)
             change = build.convert if form is Form.CONVERT else build.bitcast

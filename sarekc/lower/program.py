@@ -20,11 +20,13 @@ from sarekc.lower.context import KernelState, LowerOptions, NeedsFixedBlock
 from sarekc.lower.emitter import Emitter, NeedsRunTime, Purpose
 from sarekc.lower.expressions import Evaluator, host_parts
 from sarekc.lower.loops import lower_body
+from sarekc.lower.requirements import Requirements
 from sarekc.lower.types import ground
 from sarekc.lower.values import Frame, Site, Value
 from sarekc.typecheck import typed
 
 T = TypeVar("T")
+_KERNEL_FORMULAS = "{} may use only constants, parameters, vector lengths, block sizes and `warp_size`"
 
 
 def lower_program(program: typed.Program, options: LowerOptions) -> tuple[ir.Program, list[Diagnostic]]:
@@ -54,7 +56,7 @@ class _ProgramLowering(Evaluator):
     def __init__(self, library: Callable[[str], typed.Binding], options: LowerOptions, steps: budget.Budget) -> None:
         super().__init__(library, options, steps)
         self._kernels: dict[typed.Kernel, ir.Kernel | None] = {}
-        self._temporaries: list[ir.Temporary] = []
+        self._requirements = Requirements(self)
         self._launches: list[ir.Launch] = []
         self._has_passed_a_limit = False
 
@@ -142,10 +144,10 @@ class _ProgramLowering(Evaluator):
             lower_body(self, node.body, frame)
         grid = None
         if node.grid is not None:
-            with self._on_host(
-                "a grid may use only constants, parameters, vector lengths, block sizes and `warp_size`"
-            ):
+            with self._on_host(_KERNEL_FORMULAS.format("a grid")):
                 grid = tuple(self._host_expr(self.value(side, frame), side.span) for side in node.grid)
+        requires = Requirements(self)
+        self._add_own_requirements(requires, node, frame)
         return ir.Kernel(
             node.name,
             parameters,
@@ -160,6 +162,7 @@ class _ProgramLowering(Evaluator):
             self._attribute(node.min_blocks, "a number of blocks", 32),
             state.max_threads,
             origins=out.origins,
+            requires=requires.in_order(),
         )
 
     def _default_block(self, node: typed.Kernel, state: KernelState) -> ir.Shape:
@@ -191,17 +194,31 @@ class _ProgramLowering(Evaluator):
                 raise NeedsRunTime(part.span)
         return expr
 
+    def _add_own_requirements(self, found: Requirements, node: typed.Kernel | typed.Pipeline, frame: Frame) -> None:
+        has_block = isinstance(node, typed.Kernel)
+        hint = _KERNEL_FORMULAS.format("a condition")
+        if not has_block:
+            hint = "a pipeline's condition may use only constants, parameters and vector lengths"
+        for requirement in node.requires:
+            with self._on_host(hint):
+                condition = self._host_expr(self.value(requirement.condition, frame), requirement.span, has_block)
+            found.add_own(condition, requirement.span, node.name)
+
     def pipeline_of(self, node: typed.Pipeline) -> ir.Pipeline | None:
-        self._temporaries, self._launches, frame = [], [], Frame(None, {})
+        self.temporaries, self._launches, self._requirements = {}, [], Requirements(self)
+        frame = Frame(None, {})
         try:
             parameters = self._parameters(node.parameters, frame)
             hint = "a pipeline is a fixed sequence of launches, with `let` for numbers and temporaries"
             with self.budget.definition(), self._on_host(hint):
+                self._add_own_requirements(self._requirements, node, frame)
                 self.value(node.body, frame)
         except CompileError as problem:
             self._record_failure(problem)
             return None
-        return ir.Pipeline(node.name, parameters, tuple(self._temporaries), tuple(self._launches), node.span)
+        temporaries = tuple(ir.Temporary(vector, length) for vector, length in self.temporaries.items())
+        launches, requires = tuple(self._launches), self._requirements.in_order()
+        return ir.Pipeline(node.name, parameters, temporaries, launches, node.span, requires=requires)
 
     def _require_pipeline(self, what: str, span: Span) -> None:
         if self.out.purpose is Purpose.KERNEL:
@@ -213,7 +230,7 @@ class _ProgramLowering(Evaluator):
     def temporary(self, element: Type, length: ir.Expr, site: Site) -> ir.Memory:
         self._require_pipeline("make a vector", site.span)
         vector = ir.Memory(site.name or "temporary", Space.VECTOR, element, site.span)
-        self._temporaries.append(ir.Temporary(vector, self._host_expr(length, site.span, has_block=False)))
+        self.temporaries[vector] = self._host_expr(length, site.span, has_block=False)
         return vector
 
     def launch(self, kernel: typed.Kernel, arguments: Sequence[Value], span: Span) -> None:
@@ -225,3 +242,5 @@ class _ProgramLowering(Evaluator):
         ]
         if (lowered := self.kernel_of(kernel)) is not None:
             self._launches.append(ir.Launch(lowered, tuple(passed), span))
+            if kernel.requires:
+                self._requirements.add_launch(kernel, lowered, arguments, span)

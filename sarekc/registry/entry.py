@@ -23,6 +23,7 @@ class Form(Enum):
     SET = auto()
     INCR = auto()
     DECR = auto()
+    CEIL_DIV = auto()
     CONVERT = auto()
     BITCAST = auto()
     LENGTH = auto()
@@ -113,3 +114,11 @@ class Entry:
     signature: str
     meaning: Meaning
     summary: str = ""
+
+    @property
+    def gives_way(self) -> bool:
+        """Whether it hides nothing of the user's, even when its module is opened.
+
+        Programs that were written before it was added may have a definition with its name.
+        """
+        return self.meaning is Form.CEIL_DIV

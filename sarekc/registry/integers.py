@@ -6,7 +6,7 @@ from functools import partial
 from sarekc.ir.arithmetic import wrap
 from sarekc.ir.types import INTEGERS, Scalar
 from sarekc.registry import floats, scalar_maths
-from sarekc.registry.entry import Constant, Entry, Overload
+from sarekc.registry.entry import Constant, Entry, Form, Overload
 from sarekc.registry.floats import overloads
 
 
@@ -39,6 +39,7 @@ def entries() -> Iterator[Entry]:
     yield Entry("clz", "'int -> int32", overloads("clz", _clz), "Leading zero bits; the width for 0.")
     yield Entry("ctz", "'int -> int32", overloads("ctz", _ctz), "Trailing zero bits; the width for 0.")
     yield Entry("mul_hi", "'int -> 'int -> 'int", overloads("mul_hi", _mul_hi), "The upper half of the full product.")
+    yield Entry("ceil_div", "'int -> 'int -> 'int", Form.CEIL_DIV, "`a / b` rounded up, for `a >= 0` and `b > 0`.")
     yield Entry("max_int", "'int", Constant({type_: type_.highest for type_ in INTEGERS}), "The greatest value.")
     yield Entry("min_int", "'int", Constant({type_: type_.lowest for type_ in INTEGERS}), "The least value.")
 

@@ -41,6 +41,12 @@ class Attribute:
     name: str
     arguments: tuple[Expression, ...]
     span: Span
+    bracketed_tuple: Tuple | None = None
+
+    @property
+    def items(self) -> tuple[Expression, ...]:
+        """The payload as a list whose items may be tuples: `[@@name (a, b)]` has two arguments, but one item."""
+        return (self.bracketed_tuple,) if self.bracketed_tuple else self.arguments
 
 
 # Types
@@ -536,3 +542,16 @@ class File:
     host_names: frozenset[str] = frozenset()
     comments: tuple[Span, ...] = ()
     errors: tuple[Diagnostic, ...] = ()
+
+
+def variable_of(pattern: Pattern) -> Variable | None:
+    """The name of a pattern that is only a name, perhaps with annotations."""
+    while isinstance(pattern, AnnotatedPattern):
+        pattern = pattern.pattern
+    return pattern if isinstance(pattern, Variable) and pattern.name != "_" else None
+
+
+def is_function(value: Expression) -> bool:
+    while isinstance(value, Annotated | Attributed):
+        value = value.expression
+    return isinstance(value, Function)

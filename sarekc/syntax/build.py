@@ -87,7 +87,8 @@ def attribute(span: Span, token: Token, payload: Expression | None) -> Attribute
     if not token.text:
         raise error("syntax", "this attribute has no name", span, "an attribute looks like `[@@block 256]`")
     if isinstance(payload, ast.Tuple):
-        return Attribute(token.text, payload.elements, span)
+        is_bracketed = span.source.text[payload.span.end : span.end].lstrip().startswith(")")
+        return Attribute(token.text, payload.elements, span, payload if is_bracketed else None)
     return Attribute(token.text, (payload,) if payload else (), span)
 
 

@@ -6,10 +6,16 @@ from sarekc.syntax import ast
 from sarekc.typecheck.context import Context
 from sarekc.typecheck.names import suggestion
 
-KERNEL_ATTRIBUTES = ("block", "grid", "warp", "min_blocks", "fp", "bounds")
+PIPELINE_ATTRIBUTES = ("requires",)
+KERNEL_ATTRIBUTES = ("block", "grid", "warp", "min_blocks", "fp", "bounds", *PIPELINE_ATTRIBUTES)
+_REPEATABLE = ("requires",)
+# OCaml's tools have attributes with names like these, such as `coverage`, so a host file is not warned of them.
+_COMMON_WORDS = ("cover", "requires", "tune", "types")
 _PRIVATE = ("sarek.type_private", "sarek.module_private")
 _HARMLESS = ("sarek.type", "sarek.module", "warning", "divergent", *_PRIVATE)
 _HOMES = dict.fromkeys(KERNEL_ATTRIBUTES, "a kernel") | {
+    **dict.fromkeys(PIPELINE_ATTRIBUTES, "a kernel or a pipeline"),
+    "tune": "a top-level constant",
     "unroll": "a loop",
     "pure": "an intrinsic",
     "sarek.device": "a type that has no `=`",
@@ -19,22 +25,23 @@ _HOMES = dict.fromkeys(KERNEL_ATTRIBUTES, "a kernel") | {
 def own_attributes(
     context: Context, attributes: Iterable[ast.Attribute], own: Sequence[str] = ()
 ) -> dict[str, ast.Attribute]:
-    """Returns the attributes that are named in `own`.
+    """Returns the attributes that are named in `own`, and the last of one that may be repeated.
 
     The others get a warning, unless they are harmless or may be meant for OCaml's tools.
     """
     found: dict[str, ast.Attribute] = {}
+    unremarked = _COMMON_WORDS if context.file.is_host else ()
     for attribute in attributes:
         name = attribute.name
-        if name in found:
+        if name in found and name not in _REPEATABLE:
             context.error("bad-attribute", f"the attribute `{name}` is given twice", attribute.span)
         elif name in own:
             found[name] = attribute
-        elif name in _HOMES:
+        elif name in _HOMES and name not in unremarked:
             hint = f"it belongs on {_HOMES[name]}"
             context.warn("unknown-attribute", f"the attribute `{name}` has no effect here", attribute.span, hint)
         elif name not in _HARMLESS and not name.startswith("ocaml."):
-            nearest = suggestion(context, name, (*own, *_HARMLESS))
+            nearest = suggestion(context, name, [each for each in (*own, *_HARMLESS) if each not in unremarked])
             if nearest or not context.file.is_host:
                 context.warn("unknown-attribute", f"unknown attribute `{name}`", attribute.span, nearest)
     return found

@@ -1,14 +1,15 @@
 """Checks `let`: local ones, which become steps, and top-level ones, which become definitions."""
 
-from sarekc.diagnostics.diagnostic import Diagnostic
+from sarekc.diagnostics.diagnostic import Note
 from sarekc.syntax import ast
+from sarekc.syntax.ast import is_function, variable_of
 from sarekc.typecheck import names, typed
 from sarekc.typecheck.annotations import annotation
 from sarekc.typecheck.attributes import is_private, own_attributes
 from sarekc.typecheck.context import Context
 from sarekc.typecheck.coverage import require_irrefutable
 from sarekc.typecheck.declarations import reject_repeats
-from sarekc.typecheck.defines import bad_value
+from sarekc.typecheck.defines import Tunable, blaming_option, constant_of
 from sarekc.typecheck.patterns import PatternGroup
 from sarekc.typecheck.scope import Role, SpecialForm
 from sarekc.typecheck.types import Type, resolve
@@ -19,8 +20,11 @@ Step = typed.Let | typed.LetRec
 
 def check_let(context: Context, written: ast.Let, *, is_local: bool, is_exported: bool) -> list[Step]:
     """Checks a `let` and brings its names into scope. The returned steps are used only if it is local."""
-    for each in written.bindings:
-        own_attributes(context, each.attributes)
+    can_be_set = not is_local and context.replacements is not None
+    attributes = [
+        own_attributes(context, each.attributes, ("tune",) if can_be_set and constant_of(each) else ())
+        for each in written.bindings
+    ]
     steps: list[Step]
     if written.is_recursive:
         group = _check_recursive_group(context, written, is_local)
@@ -28,6 +32,9 @@ def check_let(context: Context, written: ast.Let, *, is_local: bool, is_exported
     else:
         checked = [_check_plain_binding(context, each, is_local) for each in written.bindings]
         steps, bound = [step for step, _ in checked], [bindings for _, bindings in checked]
+        for each, own, bindings in zip(written.bindings, attributes, bound, strict=True):
+            if "tune" in own:
+                _add_tunable(context, bindings[0], each.value, own["tune"])
     if len(bound) > 1:
         reject_repeats(context, "name", ((binding.name, binding.span) for each in bound for binding in each))
     private = any(is_private(each.attributes) for each in written.bindings)
@@ -36,19 +43,6 @@ def check_let(context: Context, written: ast.Let, *, is_local: bool, is_exported
         if is_exported:
             context.exports.add("value", binding.name, binding, private)
     return steps
-
-
-def variable_of(pattern: ast.Pattern) -> ast.Variable | None:
-    """The name of a pattern that is only a name, perhaps with annotations."""
-    while isinstance(pattern, ast.AnnotatedPattern):
-        pattern = pattern.pattern
-    return pattern if isinstance(pattern, ast.Variable) and pattern.name != "_" else None
-
-
-def is_function(value: ast.Expression) -> bool:
-    while isinstance(value, ast.Annotated | ast.Attributed):
-        value = value.expression
-    return isinstance(value, ast.Function)
 
 
 def _check_plain_binding(
@@ -88,8 +82,8 @@ def _check_pattern_and_value(
         value = context.conform(value, context.fresh(is_data=True))
     if inner is written.pattern and is_poison(value.type):
         type_ = POISON
-    if variable and not is_local and not is_function(written.value) and variable.name in context.defines:
-        value = _check_define(context, variable.name, type_)
+    if variable and not is_local and not is_function(written.value):
+        value = _replaced_value(context, variable.name, type_) or value
     patterns, failures = PatternGroup(context), context.failures
     pattern = patterns.check(inner, type_)
     if context.failures == failures:
@@ -109,16 +103,30 @@ def _initial_value(context: Context, value: ast.Expression) -> ast.Expression | 
     return None
 
 
-def _check_define(context: Context, name: str, type_: Type) -> typed.Expr:
+def _replaced_value(context: Context, name: str, type_: Type) -> typed.Expr | None:
     """Checks a `-D` value against the type of the value that it replaces, so that the file keeps its types."""
-    diagnostics, written = context.session.diagnostics, context.defines[name]
-    start = len(diagnostics)
-    value = context.check(written, type_)
-    own: list[Diagnostic] = [each for each in diagnostics[start:] if each.span.source is written.span.source]
-    for diagnostic in own:
-        if diagnostic.severity == "error":
-            raise bad_value(name, written.span.source.text, diagnostic)
-    return value
+    if context.replacements is None or (written := context.replacements.values.get(name)) is None:
+        return None
+    with blaming_option(context.replacements.prefix + name, written.span.source, context.session.diagnostics):
+        return context.check(written, type_)
+
+
+def _add_tunable(context: Context, constant: typed.Binding, value: ast.Expression, attribute: ast.Attribute) -> None:
+    """Each choice is checked against its own instance of the constant's type, so that listing it changes nothing."""
+    assert context.replacements is not None
+    if not attribute.items:
+        context.error("bad-attribute", "`tune` takes the values to try", attribute.span, "as in `[@@tune 32, 64, 128]`")
+    for choice in attribute.items:
+        with context.definition():
+            _, type_ = context.session.unifier.instantiate(constant.generics, constant.type, context.level)
+            context.check(choice, type_)
+    name, given = context.replacements.prefix + constant.name, context.replacements.values.get(constant.name)
+    choices = tuple(dict.fromkeys(choice.span.text for choice in attribute.items))
+    tunable = Tunable(name, given.span.source.text if given else value.span.text, choices, constant.span)
+    if (first := context.session.tunables.setdefault(name, tunable)) is not tunable:
+        hint = "`-D` would set both, so rename one"
+        note = Note("the first is here", first.span)
+        context.error("duplicate", f"two constants called `{name}` are tuned", constant.span, hint, note)
 
 
 def _projection(step: typed.Let, binding: typed.Binding) -> typed.Expr:

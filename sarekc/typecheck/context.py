@@ -10,6 +10,7 @@ from sarekc.diagnostics.span import Source, Span
 from sarekc.ir.types import Scalar
 from sarekc.syntax import ast
 from sarekc.typecheck import typed
+from sarekc.typecheck.defines import Defines, Replacements, Tunable
 from sarekc.typecheck.mismatch import explain
 from sarekc.typecheck.modules import ModuleFinder
 from sarekc.typecheck.scope import Meaning, Module, Namespace, Role, Scope
@@ -28,8 +29,10 @@ class Session:
     broken. `possible_names` are those that text with a syntax error may have been meant to define.
     """
 
-    def __init__(self, finder: ModuleFinder, diagnostics: list[Diagnostic]) -> None:
+    def __init__(self, finder: ModuleFinder, diagnostics: list[Diagnostic], defines: Defines) -> None:
         self.finder = finder
+        self.defines = defines
+        self.tunables: dict[str, Tunable] = {}
         self.diagnostics = diagnostics
         self.unifier = Unifier()
         self.roles: dict[typed.Binding, Role] = {}
@@ -56,6 +59,7 @@ class Context(ABC):
     `level` counts the enclosing definitions that will be generalised. `type_variables` has, for each enclosing
     function, its level and what its `'a` stand for. `exports` is the `struct` or file that definitions go into.
     `failures` counts the errors so far, even unreported follow-on ones, and `broken_uses` the uses of what is broken.
+    `replacements` is None where `-D` cannot name a definition, as in a kernel's prelude.
     """
 
     def __init__(self, session: Session, source: Source, file: ast.File, path: tuple[str, ...]) -> None:
@@ -71,7 +75,7 @@ class Context(ABC):
         self.in_pipeline = False
         self.parameters_out_of_reach: frozenset[str] = frozenset()
         self.entry_points: dict[str, typed.Kernel | typed.Pipeline] = {}
-        self.defines: dict[str, ast.Expression] = {}
+        self.replacements: Replacements | None = None
         self.unknown_modules: set[str] = set()
         self.unfinished_functions: list[ast.Variable | None] = []
         self.failures = 0

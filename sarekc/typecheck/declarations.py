@@ -11,6 +11,7 @@ from sarekc.syntax import ast
 from sarekc.typecheck.annotations import convert, require_data
 from sarekc.typecheck.attributes import is_private, own_attributes
 from sarekc.typecheck.context import Context, too_large
+from sarekc.typecheck.defines import blaming_option
 from sarekc.typecheck.intrinsics import read_implementations
 from sarekc.typecheck.scope import Label, Namespace, TypeName
 from sarekc.typecheck.types import Applied, Declaration, Type, TypeVar, resolve
@@ -83,6 +84,10 @@ def _define(context: Context, written: ast.TypeDeclaration, name: TypeName) -> N
 
     if written.alias:
         name.body = convert(context, written.alias, parameter)
+        if context.replacements is not None and (given := context.replacements.types.get(written.name)):
+            option = context.replacements.prefix + written.name
+            with blaming_option(option, given.span.source, context.session.diagnostics):
+                name.body = convert(context, given, parameter)
         return
     declaration = Declaration(written.name, context.path, name.parameters, written.span)
     reject_repeats(context, "field", ((each.name, each.span) for each in written.fields))

@@ -55,13 +55,16 @@ def check_module(context: Context, written: ast.Module, *, is_local: bool, is_ex
     if isinstance(written.body, ast.Name):
         module = _named_module(context, written.body, written.is_lenient)
     else:
-        outer, mark = (context.exports, context.path, context.defines), context.scope.mark()
+        outer, mark = (context.exports, context.path, context.replacements), context.scope.mark()
         module = Module(context.source)
         # A host file's local scopes are modules that no program can name.
-        path = (*context.path, written.name) if written.name[0].isupper() else context.path
-        context.exports, context.path, context.defines = module, path, {}
+        is_named = written.name[0].isupper()
+        path = (*context.path, written.name) if is_named else context.path
+        can_be_set = is_named and not is_local and context.replacements is not None
+        context.exports, context.path = module, path
+        context.replacements = context.session.defines.replacements(path, written.body) if can_be_set else None
         steps = check_items(context, written.body, is_local=is_local)
-        context.exports, context.path, context.defines = outer
+        context.exports, context.path, context.replacements = outer
         context.scope.leave(mark)
     if module:
         (context.define if is_exported else context.scope.add)("module", written.name, module)
@@ -103,11 +106,11 @@ def _named_module(context: Context, name: ast.Name, is_lenient: bool) -> Module 
 
 def _kernel(context: Context, written: ast.Kernel) -> None:
     diagnostics, faults = context.session.diagnostics, context.failures + context.broken_uses
-    start, mark, outer = len(diagnostics), context.scope.mark(), (context.exports, context.defines)
-    context.exports, context.defines = Module(context.source), {}
+    start, mark, outer = len(diagnostics), context.scope.mark(), (context.exports, context.replacements)
+    context.exports, context.replacements = Module(context.source), None
     check_items(context, written.prelude)
     entry = check_kernel(context, written)
-    context.exports, context.defines = outer
+    context.exports, context.replacements = outer
     context.scope.leave(mark)
     add_entry_point(context, entry)
     if _has_new_faults(context, faults):

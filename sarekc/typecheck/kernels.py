@@ -1,7 +1,7 @@
 """Checks a kernel or a pipeline: its parameters, its attributes and its body."""
 
 import typing
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from sarekc.diagnostics.diagnostic import Note
 from sarekc.ir.target import BoundsMode, FloatMode
@@ -9,7 +9,7 @@ from sarekc.ir.types import Scalar
 from sarekc.syntax import ast
 from sarekc.typecheck import typed
 from sarekc.typecheck.annotations import annotation
-from sarekc.typecheck.attributes import KERNEL_ATTRIBUTES, own_attributes
+from sarekc.typecheck.attributes import KERNEL_ATTRIBUTES, PIPELINE_ATTRIBUTES, own_attributes
 from sarekc.typecheck.context import Context
 from sarekc.typecheck.declarations import reject_repeats
 from sarekc.typecheck.describe import kind_of, listed
@@ -23,7 +23,8 @@ _Mode = typing.TypeVar("_Mode", FloatMode, BoundsMode)
 
 def check_kernel(context: Context, written: ast.Kernel) -> typed.Kernel | typed.Pipeline:
     """Checks a kernel whose prelude is already in scope. The caller removes the parameters from the scope."""
-    attributes = own_attributes(context, written.attributes, () if written.is_pipeline else KERNEL_ATTRIBUTES)
+    own = PIPELINE_ATTRIBUTES if written.is_pipeline else KERNEL_ATTRIBUTES
+    attributes = own_attributes(context, written.attributes, own)
     with context.definition():
         parameters = tuple(binding for pattern in written.parameters for binding in _parameter(context, pattern))
         reject_repeats(context, "parameter", ((each.name, each.span) for each in parameters))
@@ -35,11 +36,12 @@ def check_kernel(context: Context, written: ast.Kernel) -> typed.Kernel | typed.
         for parameter in parameters:
             context.bind(parameter, Role.PARAMETER)
         grid = _sizes(context, attributes.get("grid"), 3)
+        requires = tuple(_requirements(context, written.attributes))
         context.in_pipeline = written.is_pipeline
         body = context.check(written.body, UNIT)
         context.in_pipeline = False
     if written.is_pipeline:
-        return typed.Pipeline(written.name, parameters, body, written.span)
+        return typed.Pipeline(written.name, parameters, body, written.span, requires)
     return typed.Kernel(
         written.name,
         parameters,
@@ -51,6 +53,7 @@ def check_kernel(context: Context, written: ast.Kernel) -> typed.Kernel | typed.
         min_blocks[0] if min_blocks else None,
         _mode(context, attributes.get("fp"), FloatMode),
         _mode(context, attributes.get("bounds"), BoundsMode),
+        requires,
     )
 
 
@@ -109,6 +112,17 @@ def _sizes(context: Context, attribute: ast.Attribute | None, most: int) -> tupl
         example = f"as in `[@@{attribute.name} {'32' if most == 1 else '16, 16'}]`"
         context.error("bad-attribute", message, attribute.span, example)
     return tuple(context.check(argument, Scalar.INT32) for argument in attribute.arguments)
+
+
+def _requirements(context: Context, attributes: Iterable[ast.Attribute]) -> Iterator[typed.Requirement]:
+    for attribute in attributes:
+        if attribute.name != "requires":
+            continue
+        if len(attribute.arguments) != 1:
+            hint = "as in `[@@requires n > 0]`; repeat the attribute for each condition"
+            context.error("bad-attribute", "`requires` takes one condition", attribute.span, hint)
+        for condition in attribute.arguments:
+            yield typed.Requirement(context.check(condition, Scalar.BOOL), condition.span)
 
 
 def _mode(context: Context, attribute: ast.Attribute | None, modes: Iterable[_Mode]) -> _Mode | None:

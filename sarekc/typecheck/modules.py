@@ -42,11 +42,10 @@ class BuiltinModule(Module):
         path, registry = self._prefix + name, self._finder.registry
         found: Meaning | None = None
         if namespace == "value":
-            found = (
-                _SPECIAL_FORMS.get(path)
-                or registry.find(path)
-                or (None if self._path else registry.find(f"Gpu.{name}"))
-            )
+            entry = registry.find(path)
+            if not self._path and (entry is None or entry.gives_way):
+                entry = registry.find(f"Gpu.{name}") or entry
+            found = _SPECIAL_FORMS.get(path) or entry
         elif namespace == "type":
             found = self._finder.builtin_type(path)
         elif namespace == "module" and self._path:

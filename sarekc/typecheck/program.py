@@ -10,9 +10,8 @@ from sarekc.registry.registry import Registry
 from sarekc.syntax import ast
 from sarekc.syntax.parser import parse_partial_file
 from sarekc.typecheck import typed
-from sarekc.typecheck.bindings import is_function, variable_of
 from sarekc.typecheck.context import Session, too_large
-from sarekc.typecheck.defines import BadDefine, parse_define
+from sarekc.typecheck.defines import BadDefine, Defines, Tunable
 from sarekc.typecheck.expressions import FileChecker
 from sarekc.typecheck.items import check_items
 from sarekc.typecheck.modules import ModuleFinder
@@ -36,6 +35,7 @@ class PartialProgram:
     entry_points: tuple[typed.Kernel | typed.Pipeline, ...]
     bindings: tuple[typed.Binding, ...]
     diagnostics: tuple[Diagnostic, ...]
+    tunables: tuple[Tunable, ...]
 
     @property
     def has_errors(self) -> bool:
@@ -65,6 +65,8 @@ def check_partial_program(
 
     def check_import(imported: Source, name: str) -> Module:
         checker = FileChecker(session, imported, parse(imported), tuple(name.split(".")) if name else ())
+        if not imported.is_library:
+            checker.replacements = session.defines.replacements(checker.path, checker.file.items)
         check_items(checker, checker.file.items)
         return checker.exports
 
@@ -80,9 +82,9 @@ def check_partial_program(
 
     finder = ModuleFinder(registry, include_dirs, check_import, diagnostics)
     finder.start(source)
-    session = Session(finder, diagnostics)
+    session = Session(finder, diagnostics, Defines(defines or {}, source.name))
     main = FileChecker(session, source, parse(source), ())
-    can_lower = _check_main_file(main, defines or {})
+    can_lower = _check_main_file(main)
     reported = len(diagnostics)
     sound = entry_points = tuple(main.entry_points.values())
     if _has_errors(diagnostics):
@@ -95,15 +97,17 @@ def check_partial_program(
         library,
         tuple(session.statements) if can_lower else (),
     )
-    return PartialProgram(main.file, program, entry_points, tuple(session.roles), in_order(diagnostics))
+    tunables = tuple(session.tunables.values())
+    return PartialProgram(main.file, program, entry_points, tuple(session.roles), in_order(diagnostics), tunables)
 
 
-def _check_main_file(main: FileChecker, defines: Mapping[str, str]) -> bool:
+def _check_main_file(main: FileChecker) -> bool:
     """Returns whether the parts without errors may be lowered. Past a limit they may not, to answer quickly."""
-    diagnostics, constants = main.session.diagnostics, _constants(main.file)
+    diagnostics, defines = main.session.diagnostics, main.session.defines
     try:
-        main.defines = {name: parse_define(name, text, constants, main.source.name) for name, text in defines.items()}
+        main.replacements = defines.replacements((), main.file.items)
         check_items(main, main.file.items)
+        defines.reject_unused(has_read_all=not _has_errors(diagnostics))
         _check_final_types(main.session)
     except CompileError as failure:
         diagnostics += failure.diagnostics
@@ -114,13 +118,6 @@ def _check_main_file(main: FileChecker, defines: Mapping[str, str]) -> bool:
             raise
         return False
     return not any(each.code == "limit" for each in diagnostics)
-
-
-def _constants(file: ast.File) -> list[str]:
-    bindings = (binding for item in file.items if isinstance(item, ast.Let) for binding in item.bindings)
-    variables = (variable_of(binding.pattern) for binding in bindings if not is_function(binding.value))
-    skipped = (name for item in file.items if isinstance(item, ast.Skipped) for _, name in item.names)
-    return [*(variable.name for variable in variables if variable), *skipped]
 
 
 def _check_final_types(session: Session) -> None:

@@ -141,7 +141,16 @@ class Scope:
                 self._names[key].pop()
 
     def find(self, namespace: Namespace, name: str) -> Iterator[Meaning]:
-        """Every meaning of a name, the innermost first."""
+        """Every meaning of a name, the innermost first, except that the built-ins which give way come last."""
+        last = []
+        for meaning in self._innermost_first(namespace, name):
+            if isinstance(meaning, Entry) and meaning.gives_way:
+                last.append(meaning)
+            else:
+                yield meaning
+        yield from last
+
+    def _innermost_first(self, namespace: Namespace, name: str) -> Iterator[Meaning]:
         entries = self._names.get((namespace, name), [])
         remaining = len(entries)
         for opened_at, module in reversed(self._opened):

@@ -347,6 +347,14 @@ Pattern = Bind | Constant | ProductPattern | ConstructPattern | OrPattern
 
 
 @unique
+class Requirement:
+    """The condition of a `[@@requires]` attribute. `span` covers all of it, as it was written."""
+
+    condition: Expr
+    span: Span
+
+
+@unique
 class Kernel:
     """A kernel with its attributes.
 
@@ -363,6 +371,7 @@ class Kernel:
     min_blocks: Expr | None = None
     fp: FloatMode | None = None
     bounds: BoundsMode | None = None
+    requires: tuple[Requirement, ...] = ()
 
 
 @unique
@@ -371,6 +380,7 @@ class Pipeline:
     parameters: tuple[Binding, ...]
     body: Expr
     span: Span
+    requires: tuple[Requirement, ...] = ()
 
 
 @unique
