@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
@@ -18,6 +19,7 @@ from sarekc.passes.manager import PassManager, report
 
 if TYPE_CHECKING:
     from sarekc.backends.output import OutputFile
+    from sarekc.passes.fast_entries import FastEntries
     from sarekc.passes.fusion.plan import FusedProgram
 
 STANDARD_INPUT = "<stdin>"
@@ -49,6 +51,7 @@ class Analysed:
         # `cached_property` would do, but on Python 3.11 it holds one lock for all threads.
         self._fused: FusedProgram | None = None
         self._simplified: ir.Program | None = None
+        self._fast_entries: FastEntries | None = None
 
     @property
     def stem(self) -> str:
@@ -81,6 +84,20 @@ class Analysed:
             )
         return self._simplified
 
+    @property
+    def fast_entries(self) -> FastEntries:
+        from sarekc.backends.entry_names import identifier
+        from sarekc.passes.fast_entries import FastEntries
+
+        if self._fast_entries is None:
+            self._fast_entries = FastEntries(self.simplified, identifier)
+        return self._fast_entries
+
+    @property
+    def not_widened(self) -> Mapping[str, str]:
+        """For each kernel that `-O` does not widen, a clause that says why."""
+        return self.fast_entries.not_widened
+
 
 def analyse(source: Source, options: Options) -> Analysed:
     """Raises `CompileError` with every independent error, or `OptionError`."""
@@ -100,7 +117,13 @@ def generate(analysed: Analysed, target: str) -> tuple[OutputFile, ...]:
 
     options = analysed.options
     settings = BackendOptions(analysed.stem, options.prefix, options.line_directives)
-    return print_program(analysed.simplified, target_named(target, options.arch), settings, analysed.passes)
+    chosen = target_named(target, options.arch)
+    if options.optimise and (entries := analysed.fast_entries.within(chosen.architecture.sure_grid)):
+        report(ir.Program(tuple([entry.kernel for entry in entries])), "fast_entries", target)
+        # A fast entry nests a little deeper than its kernel. If the target refuses that, the kernels are still good.
+        with suppress(CompileError):
+            return print_program(analysed.simplified, chosen, settings, analysed.passes, entries)
+    return print_program(analysed.simplified, chosen, settings, analysed.passes)
 
 
 def generate_all(
@@ -123,12 +146,14 @@ def manifest(analysed: Analysed) -> dict[str, Any]:
     """`host.manifest.manifest_text` makes `STEM.json` of it."""
     from sarekc.host.manifest import manifest as describe
 
-    return describe(analysed.fused, generate_all(analysed), analysed.options.prefix)
+    not_widened = analysed.not_widened if analysed.options.optimise else None
+    return describe(analysed.fused, generate_all(analysed), analysed.options.prefix, not_widened)
 
 
 def header(analysed: Analysed) -> str:
     """The text of `STEM.h`."""
     from sarekc.host.header.text import header_text
 
-    outputs = generate_all(analysed, ("cuda", "opencl"))
-    return header_text(analysed.launched, outputs, analysed.stem, analysed.options.prefix)
+    options = analysed.options
+    outputs = generate_all(analysed, target_names() if options.optimise else ("cuda", "opencl"))
+    return header_text(analysed.launched, outputs, analysed.stem, options.prefix, options.optimise)

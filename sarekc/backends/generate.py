@@ -29,16 +29,24 @@ class BackendOptions:
 
 
 def generate(
-    program: ir.Program, target: Target, options: BackendOptions, passes: PassManager
+    program: ir.Program,
+    target: Target,
+    options: BackendOptions,
+    passes: PassManager,
+    fast_entries: Sequence[ir.FastEntry] = (),
 ) -> tuple[OutputFile, ...]:
-    """Raises `CompileError` with the first refusal of each kernel."""
-    lowered = passes.run(program, target.checked_passes(), target.name).kernels
-    sources = dict(zip(lowered, program.kernels, strict=True))
+    """Raises `CompileError` with the first refusal of each kernel. Fast entries change no other kernel's file name."""
+    kernels = (*program.kernels, *(entry.kernel for entry in fast_entries))
+    lowered = passes.run(replace(program, kernels=kernels), target.checked_passes(), target.name).kernels
+    origins: list[ir.Kernel | ir.FastEntry] = [*program.kernels, *fast_entries]
+    sources = dict(zip(lowered, origins, strict=True))
     errors = _clashes(lowered, target, options.prefix)
-    if not target.kernel_per_file or len(lowered) == 1:
-        files = [(options.stem, lowered)]
+    if target.kernel_per_file:
+        files = [(f"{options.stem}.{identifier(kernel.name)}", [kernel]) for kernel in lowered]
+        if len(program.kernels) == 1:
+            files[0] = (options.stem, files[0][1])
     else:
-        files = [(f"{options.stem}.{identifier(kernel.name)}", (kernel,)) for kernel in lowered]
+        files = [(options.stem, list(lowered))]
     outputs = tuple(
         _file(f"{stem}.{target.extension}", {kernel: sources[kernel] for kernel in held}, target, options, errors)
         for stem, held in files
@@ -60,9 +68,13 @@ def _clashes(kernels: Sequence[ir.Kernel], target: Target, prefix: str) -> list[
 
 
 def _file(
-    name: str, kernels: dict[ir.Kernel, ir.Kernel], target: Target, options: BackendOptions, errors: list[Diagnostic]
+    name: str,
+    kernels: dict[ir.Kernel, ir.Kernel | ir.FastEntry],
+    target: Target,
+    options: BackendOptions,
+    errors: list[Diagnostic],
 ) -> OutputFile:
-    """`kernels` has, for each lowered kernel, the one that it came from."""
+    """`kernels` has, for each lowered kernel, the kernel or the fast entry that it came from."""
     entries = [target.entry_name(kernel.name, options.prefix) for kernel in kernels]
     words = _implementation_words(list(kernels), target)
     namer = target.namer(target.reserved_words, () if target.kernel_per_file else entries, words)
@@ -70,12 +82,13 @@ def _file(
     file.needs |= target.needs_of(" ".join(words))
     types = target.type_printer(target.scalar_printer(file))
     points = []
-    for (kernel, source), entry in zip(kernels.items(), entries, strict=True):
+    for (kernel, origin), entry in zip(kernels.items(), entries, strict=True):
+        source, fast = (origin.kernel, origin) if isinstance(origin, ir.FastEntry) else (origin, None)
         # A pass may declare the block in another shape, but a host still launches the one that the source has.
         launched = kernel if kernel.block == source.block else replace(kernel, block=source.block)
         try:
             limits.check_signature(launched, target)
-            points.append(replace(target.kernel_printer(types, kernel).print(entry), kernel=launched))
+            points.append(replace(target.kernel_printer(types, kernel).print(entry), kernel=launched, fast=fast))
         except CompileError as refusal:
             errors += refusal.diagnostics
     features = frozenset(feature for point in points for feature in point.features)

@@ -51,7 +51,10 @@ _ESSENTIAL_PASSES: Sequence[Pass] = (
 
 @frozen
 class Architecture:
-    """The devices that code is generated for. A kernel that passes one of these limits suits none, and is refused."""
+    """The devices that code is generated for. A kernel that passes one of these limits suits none, and is refused.
+
+    `sure_grid` is no such limit: it is the most blocks along each axis that every one of the devices can launch.
+    """
 
     name: str
     warp_sizes: tuple[int, ...]
@@ -59,6 +62,7 @@ class Architecture:
     max_static_shared_bytes: int | None = None
     max_block: ir.Shape = (1024, 1024, 1024)
     max_threads: int = 1024
+    sure_grid: ir.Shape = (Scalar.INT32.highest,) * 3
     max_parameter_bytes: int | None = None
     max_buffers: int | None = None
     has_async_copies: bool = False

@@ -1,9 +1,10 @@
-"""Copies a kernel's body with fresh symbols, so that a fused kernel can hold it, and hold it twice."""
+"""Copies a block with fresh symbols, so that one kernel can hold it twice, or hold another kernel's body."""
 
 from collections.abc import Mapping
 from dataclasses import fields, replace
 from typing import Any
 
+from sarekc.analysis.access import declared_by
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 
@@ -25,8 +26,11 @@ class Renaming:
         return tuple([self.statement(statement) for statement in kept])
 
     def statement(self, statement: ir.Stmt) -> ir.Stmt:
-        if isinstance(statement, ir.Declare):
-            self._memories[statement.memory] = replace(statement.memory)
+        for symbol in declared_by(statement):
+            if isinstance(symbol, ir.Memory):
+                self._memories[symbol] = replace(symbol)
+            else:
+                self._fresh[symbol] = replace(symbol)
         copy = walk.map_blocks(walk.map_expressions(statement, self.expression), self.block)
         parts = {field.name: getattr(copy, field.name) for field in fields(copy)}
         changes: dict[str, Any] = {name: self._var(part) for name, part in parts.items() if isinstance(part, ir.Var)}
@@ -51,6 +55,4 @@ class Renaming:
         return self._memories.get(memory, memory)
 
     def _var(self, var: ir.Var) -> ir.Var:
-        if var not in self._fresh:
-            self._fresh[var] = replace(var)
-        return self._fresh[var]
+        return self._fresh.get(var, var)

@@ -49,6 +49,7 @@ class Cuda(Target):
         max_shared_bytes=227 * 1024,
         max_static_shared_bytes=48 * 1024,
         max_block=(1024, 1024, 64),
+        sure_grid=(Scalar.INT32.highest, 65535, 65535),
         max_parameter_bytes=4096,
         has_async_copies=True,
     )

@@ -59,7 +59,10 @@ class Vulkan(Target):
     title = "Vulkan"
     extension = "comp"
     default_architecture = Architecture(
-        "any", warp_sizes=tuple(1 << power for power in range(8)), max_shared_bytes=64 * 1024
+        "any",
+        warp_sizes=tuple(1 << power for power in range(8)),
+        max_shared_bytes=64 * 1024,
+        sure_grid=(65535, 65535, 65535),
     )
     kernel_per_file = True
     compiler = "shaderc"
