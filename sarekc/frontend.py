@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import field
 from pathlib import Path
 
 from sarekc.analysis.convergence import check_convergence
 from sarekc.analysis.launches import check_launches
 from sarekc.diagnostics.diagnostic import CompileError, Diagnostic
+from sarekc.diagnostics.instances import FamilyReports, InstanceReport
 from sarekc.diagnostics.span import Source
 from sarekc.diagnostics.suggest import did_you_mean
 from sarekc.frozen import unique
@@ -32,8 +33,8 @@ class OptionError(ValueError):
 class Options:
     """The options of one compilation.
 
-    `kernel` names the only kernel or pipeline to compile, and `warp_size` is that of the interpreter. `optimise`
-    adds fast entries.
+    `kernel` names the only kernel or pipeline to compile, with all its instances if it is generic. `warp_size` is that
+    of the interpreter. `optimise` adds fast entries.
     """
 
     defines: Mapping[str, str] = field(default_factory=dict)
@@ -82,21 +83,33 @@ def lower_source(source: Source, options: Options) -> Lowered:
     lowering = LowerOptions(Modes(options.fp, options.bounds), options.block, options.kernel, min(options.warp_size, 4))
     program, diagnostics = lower_program(checked.program, lowering)
     report(program, "lowering")
-    for kernel in program.kernels:
-        diagnostics += check_convergence(kernel)
-    for pipeline in program.pipelines:
-        diagnostics += check_launches(pipeline)
+    diagnostics += _check_lowered(program, checked.entry_points)
     if checked.has_errors:
         raise CompileError(in_order([*checked.diagnostics, *diagnostics]))
     warnings = _only_warnings([*checked.diagnostics, *diagnostics])
     return Lowered(program, warnings, checked.program.imports, checked.tunables)
 
 
+def _check_lowered(program: ir.Program, entry_points: Iterable[typed.Kernel | typed.Pipeline]) -> Iterator[Diagnostic]:
+    items = {(entry.span, entry.name): entry.family.item for entry in entry_points if entry.family}
+    families = FamilyReports()
+    routines: list[ir.Kernel | ir.Pipeline] = [*program.kernels, *program.pipelines]
+    for routine in routines:
+        found = check_convergence(routine) if isinstance(routine, ir.Kernel) else check_launches(routine)
+        if routine.family is None:
+            yield from found
+        else:
+            item = items.get((routine.span, routine.name), routine.span)
+            families.add(routine.span, InstanceReport(routine.name, item, found))
+    yield from families
+
+
 def _check_selection(program: typed.Program, name: str | None, source: Source) -> None:
-    names = [kernel.name for kernel in program.kernels] + [pipeline.name for pipeline in program.pipelines]
+    entries: list[typed.Kernel | typed.Pipeline] = [*program.kernels, *program.pipelines]
+    names = [each for entry in entries for each in typed.names_of(entry)]
     if name is not None and name not in names:
         near = did_you_mean(name, names)
-        advice = f"did you mean `{near}`?" if near else f"it has {', '.join(names) or 'none'}"
+        advice = f"did you mean `{near}`?" if near else f"it has {', '.join(dict.fromkeys(names)) or 'none'}"
         raise OptionError(f"{source.name} has no kernel or pipeline `{name}`; {advice}")
 
 

@@ -24,6 +24,9 @@ MAX_MATCH_STEPS = 2_000_000
 MAX_FILE_MATCH_STEPS = 4_000_000
 """The same for all the matches of a file and its imports, excluding work that is proportional to their text."""
 
+MAX_INSTANCES = 64
+"""The items of one `[@@types]` attribute."""
+
 # Lowering. A step is the evaluation of one expression, each time that inlining or a compile-time loop reaches it.
 MAX_CONSTANT_STEPS = 500_000
 MAX_KERNEL_STEPS = 600_000

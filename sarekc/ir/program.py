@@ -71,6 +71,8 @@ class Kernel(Routine):
     it. A target that may emulate warps sets `divergent_warp_operation` to the first one that only some warps reach.
 
     Launchers test `requires` in order, before the grid. `family` names the generic kernel that this is an instance of.
+    If independent threads have a `[@@cover]`, lowering has made it into `grid` and guards, and `cover` tells fusion the
+    extents that they came from.
     """
 
     name: str
@@ -90,6 +92,7 @@ class Kernel(Routine):
     divergent_warp_operation: Span | None = None
     requires: tuple[Requirement, ...] = ()
     family: str | None = None
+    cover: tuple[Expr, ...] | None = None
 
 
 @unique

@@ -90,9 +90,9 @@ def _form(cx: Context, form: Form, call: Request) -> Outcome:
             return UNIT
         case Form.CEIL_DIV:
             return ceil_div(cx, call)
-        case Form.CONVERT | Form.BITCAST:
+        case Form.CONVERT | Form.CAST | Form.BITCAST:
             assert isinstance(call.result, Scalar)
-            change = build.convert if form is Form.CONVERT else build.bitcast
+            change = build.bitcast if form is Form.BITCAST else build.convert
             return change(cx.expr(arguments[0], span), call.result, span)
         case Form.LENGTH:
             return memory.length(cx, arguments[0], span)

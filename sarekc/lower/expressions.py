@@ -6,7 +6,7 @@ from contextlib import nullcontext
 from typing import assert_never
 
 from sarekc.diagnostics import limits
-from sarekc.diagnostics.diagnostic import Note, error
+from sarekc.diagnostics.diagnostic import CompileError, Note, error
 from sarekc.diagnostics.span import Span
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
@@ -19,7 +19,7 @@ from sarekc.lower.context import Context, LowerOptions
 from sarekc.lower.emitter import Emitter, NeedsRunTime, Purpose
 from sarekc.lower.operators import widened
 from sarekc.lower.tail_calls import short_circuit, spine_of
-from sarekc.lower.types import Substitution, arguments_of, bundled_fields, charge_for_type, ground
+from sarekc.lower.types import Substitution, arguments_of, bundled_fields, charge_for_type, ground, source_type
 from sarekc.lower.values import (
     UNIT,
     Bundle,
@@ -35,6 +35,7 @@ from sarekc.lower.values import (
     Value,
 )
 from sarekc.typecheck import typed
+from sarekc.typecheck.mismatch import no_instance
 from sarekc.typecheck.types import Type as SourceType
 
 # Deep expressions are spilled to variables, because clang allows only 256 levels of brackets, and one IR level may
@@ -216,10 +217,20 @@ class Evaluator(Context):
             case typed.Native():
                 return intrinsics.native(self, expr, frame, Site(span, name))
             case typed.Launch():
-                self.launch(expr.kernel, self.values(expr.arguments, frame), span)
+                self.launch(self._instance(expr, frame, span), self.values(expr.arguments, frame), span)
             case _:
                 assert_never(expr)
         return UNIT
+
+    def _instance(self, launch: typed.Launch, frame: Frame, span: Span) -> typed.Kernel:
+        if len(launch.kernels) == 1:
+            return launch.kernels[0]
+        given = [self.types.ground(argument.type, frame.types, span) for argument in launch.arguments]
+        for kernel in launch.kernels:
+            self.budget.charge(len(given), span)
+            if given == [ground(parameter.type, {}) for parameter in kernel.parameters]:
+                return kernel
+        raise CompileError([no_instance(launch.kernels, [source_type(type_) for type_ in given], span)])
 
     def top_level(self, binding: typed.Binding, types: Substitution) -> Value:
         key = (binding, *(types.get(generic) for generic in binding.generics))

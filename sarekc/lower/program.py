@@ -1,6 +1,7 @@
 """Lowers kernels and pipelines, with their parameters and attributes."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import takewhile
@@ -8,6 +9,7 @@ from typing import TypeVar
 
 from sarekc.diagnostics import limits
 from sarekc.diagnostics.diagnostic import CompileError, Diagnostic, error
+from sarekc.diagnostics.instances import FamilyReports, InstanceReport
 from sarekc.diagnostics.span import Span
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
@@ -17,6 +19,7 @@ from sarekc.ir.target import Modes
 from sarekc.ir.types import Type
 from sarekc.lower import budget
 from sarekc.lower.context import KernelState, LowerOptions, NeedsFixedBlock
+from sarekc.lower.cover import with_cover
 from sarekc.lower.emitter import Emitter, NeedsRunTime, Purpose
 from sarekc.lower.expressions import Evaluator, host_parts
 from sarekc.lower.loops import lower_body
@@ -40,14 +43,14 @@ def lower_program(program: typed.Program, options: LowerOptions) -> tuple[ir.Pro
 
     for statement in within_budget(program.statements):
         lowering.run_statement(statement)
-    chosen = [routine for routine in routines if options.only in (None, routine.name)]
+    chosen = [routine for routine in routines if options.only in (None, *typed.names_of(routine))]
     kernels = [lowering.kernel_of(item) for item in within_budget(chosen) if isinstance(item, typed.Kernel)]
     pipelines = [lowering.pipeline_of(item) for item in within_budget(chosen) if isinstance(item, typed.Pipeline)]
     # The library's implementations of built-ins are lowered later, as targets ask for them, and must not run short.
     lowering.budget.left = lowering.budget.allowance
     launched = (launch.kernel for pipeline in pipelines if pipeline for launch in pipeline.launches)
     every = dict.fromkeys([*filter(None, kernels), *launched])
-    return ir.Program(tuple(every), tuple(filter(None, pipelines))), list(lowering.diagnostics)
+    return ir.Program(tuple(every), tuple(filter(None, pipelines))), [*lowering.diagnostics, *lowering.families]
 
 
 class _ProgramLowering(Evaluator):
@@ -59,6 +62,9 @@ class _ProgramLowering(Evaluator):
         self._requirements = Requirements(self)
         self._launches: list[ir.Launch] = []
         self._has_passed_a_limit = False
+        self.families = FamilyReports()
+        self._other_diagnostics = self.diagnostics
+        self._family_steps: Counter[Span] = Counter()
 
     def has_budget_left(self) -> bool:
         """Whether to lower further definitions.
@@ -70,6 +76,28 @@ class _ProgramLowering(Evaluator):
     def _record_failure(self, problem: CompileError) -> None:
         self.diagnostics.update(dict.fromkeys(problem.diagnostics))
         self._has_passed_a_limit |= isinstance(problem, budget.OutOfStepsError)
+
+    @contextmanager
+    def _entry_point(self, node: typed.Kernel | typed.Pipeline) -> Iterator[None]:
+        """Encloses the lowering of a kernel or a pipeline, and records its errors.
+
+        The errors of a generic one's instances are kept apart, to be merged, and their steps add up.
+        """
+        outer, allowance = self.diagnostics, self.budget.allowance
+        self.diagnostics = {} if node.family else self._other_diagnostics
+        if node.family:
+            self.families.add(node.span, InstanceReport(node.name, node.family.item, self.diagnostics))
+        try:
+            with self.budget.definition():
+                yield
+                self._family_steps[node.span] += allowance - self.budget.left
+                if node.family and self._family_steps[node.span] > allowance:
+                    message = f"expanding the instances of `{node.family.name}` takes more than {allowance:,} steps"
+                    raise budget.OutOfStepsError(message, node.span, "list fewer types, or make the body smaller")
+        except CompileError as problem:
+            self._record_failure(problem)
+        finally:
+            self.diagnostics = outer
 
     def run_statement(self, statement: typed.Expr) -> None:
         """Evaluates a top-level statement.
@@ -87,10 +115,8 @@ class _ProgramLowering(Evaluator):
             self._kernels[node] = None
             outer = self.kernel
             try:
-                with self.budget.definition():
+                with self._entry_point(node):
                     self._kernels[node] = self._attributed_kernel(node)
-            except CompileError as problem:
-                self._record_failure(problem)
             except RecursionError:
                 message = f"the calls of `{node.name}` nest too deeply to be inlined"
                 hint = "use a loop in place of repeated calls"
@@ -142,13 +168,10 @@ class _ProgramLowering(Evaluator):
         parameters = self._parameters(node.parameters, frame)
         with self.emitting(Emitter(Purpose.KERNEL, modes, limits.MAX_KERNEL_STEPS)) as out:
             lower_body(self, node.body, frame)
-        grid = None
-        if node.grid is not None:
-            with self._on_host(_KERNEL_FORMULAS.format("a grid")):
-                grid = tuple(self._host_expr(self.value(side, frame), side.span) for side in node.grid)
+        grid = None if node.grid is None else self._sizes(node.grid, frame, "a grid")
         requires = Requirements(self)
         self._add_own_requirements(requires, node, frame)
-        return ir.Kernel(
+        kernel = ir.Kernel(
             node.name,
             parameters,
             tuple(state.shared),
@@ -163,7 +186,16 @@ class _ProgramLowering(Evaluator):
             state.max_threads,
             origins=out.origins,
             requires=requires.in_order(),
+            family=node.family.name if node.family else None,
         )
+        if node.cover is None:
+            return kernel
+        extents = self._sizes(node.cover, frame, "a cover")
+        return with_cover(self, kernel, extents, node.cover[0].span.to(node.cover[-1].span))
+
+    def _sizes(self, sides: Sequence[typed.Expr], frame: Frame, what: str) -> tuple[ir.Expr, ...]:
+        with self._on_host(_KERNEL_FORMULAS.format(what)):
+            return tuple(self._host_expr(self.value(side, frame), side.span) for side in sides)
 
     def _default_block(self, node: typed.Kernel, state: KernelState) -> ir.Shape:
         block = state.block or self.options.block
@@ -207,18 +239,21 @@ class _ProgramLowering(Evaluator):
     def pipeline_of(self, node: typed.Pipeline) -> ir.Pipeline | None:
         self.temporaries, self._launches, self._requirements = {}, [], Requirements(self)
         frame = Frame(None, {})
-        try:
+        hint = "a pipeline is a fixed sequence of launches, with `let` for numbers and temporaries"
+        with self._entry_point(node), self._on_host(hint):
             parameters = self._parameters(node.parameters, frame)
-            hint = "a pipeline is a fixed sequence of launches, with `let` for numbers and temporaries"
-            with self.budget.definition(), self._on_host(hint):
-                self._add_own_requirements(self._requirements, node, frame)
-                self.value(node.body, frame)
-        except CompileError as problem:
-            self._record_failure(problem)
-            return None
-        temporaries = tuple(ir.Temporary(vector, length) for vector, length in self.temporaries.items())
-        launches, requires = tuple(self._launches), self._requirements.in_order()
-        return ir.Pipeline(node.name, parameters, temporaries, launches, node.span, requires=requires)
+            self._add_own_requirements(self._requirements, node, frame)
+            self.value(node.body, frame)
+            return ir.Pipeline(
+                node.name,
+                parameters,
+                tuple(ir.Temporary(vector, length) for vector, length in self.temporaries.items()),
+                tuple(self._launches),
+                node.span,
+                requires=self._requirements.in_order(),
+                family=node.family.name if node.family else None,
+            )
+        return None
 
     def _require_pipeline(self, what: str, span: Span) -> None:
         if self.out.purpose is Purpose.KERNEL:

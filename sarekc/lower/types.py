@@ -27,6 +27,10 @@ def ground(type_: Type, substitution: Substitution) -> Ground:
     return substitution.get(found) or (found.choices[0] if found.choices else UNIT_TYPE)
 
 
+def source_type(type_: Ground) -> Type:
+    return type_ if isinstance(type_, ir.Scalar) else Applied(type_[0], tuple(map(source_type, type_[1])))
+
+
 def arguments_of(type_: Ground) -> tuple[Ground, ...]:
     return () if isinstance(type_, ir.Scalar) else type_[1]
 

@@ -25,6 +25,7 @@ class Form(Enum):
     DECR = auto()
     CEIL_DIV = auto()
     CONVERT = auto()
+    CAST = auto()
     BITCAST = auto()
     LENGTH = auto()
     GET = auto()
@@ -106,8 +107,9 @@ class Entry:
     """A name such as `sin`, `+.` or `Float32.of_int`, with its Sarek type.
 
     In `signature`, a type variable's name (less any final digits) limits what it stands for: `'int`, `'float`,
-    `'number`, `'atomic` (a number), `'half` (float16 or bfloat16), `'ordered` (a number or a bool), and `'value` (data:
-    no function, reference, vector or array inside). Any other is free. `'value memory` is a vector or an array.
+    `'number`, `'atomic` (a number), `'half` (float16 or bfloat16), `'ordered` (a number or a bool), `'scalar` (a number
+    or a storage type), and `'value` (data: no function, reference, vector or array inside). Any other is free.
+    `'value memory` is a vector or an array.
     """
 
     name: str
@@ -121,4 +123,4 @@ class Entry:
 
         Programs that were written before it was added may have a definition with its name.
         """
-        return self.meaning is Form.CEIL_DIV
+        return self.meaning in (Form.CEIL_DIV, Form.CAST)

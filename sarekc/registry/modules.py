@@ -67,6 +67,7 @@ def _scalar_module(type_: Scalar) -> Iterator[Entry]:
     for name, other in _CONVERTIBLE.items():
         yield _conversion(f"of_{name}", other, type_)
         yield _conversion(f"to_{name}", type_, other)
+    yield Entry("cast", f"'scalar -> {type_}", Form.CAST, "Converts from any numeric or storage type.")
     if type_.is_storage:
         if type_.is_float:
             yield from _bitcasts("to_bits", "of_bits", type_, Scalar.UINT16)
@@ -125,6 +126,7 @@ def _top() -> Iterator[Entry]:
     yield from core.operators()
     power = next(entry for entry in _generic()[0] if entry.name == "pow")
     yield Entry("**", power.signature, power.meaning, "`pow`.")
+    yield Entry("cast", "'scalar1 -> 'scalar2", Form.CAST, "Converts to the type that its context needs.")
     yield from chain(*_generic(), table("Gpu").values())
 
 

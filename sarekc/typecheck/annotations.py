@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import assert_never
 
 from sarekc.diagnostics.span import Source, Span
-from sarekc.ir.types import FLOATS, INTEGERS, NUMBERS, Scalar
+from sarekc.ir.types import FLOATS, INTEGERS, NUMBERS, STORAGE, Scalar
 from sarekc.registry.entry import Entry
 from sarekc.syntax import ast
 from sarekc.syntax.parser import parse_type
@@ -23,6 +23,7 @@ _CHOICES: dict[str, tuple[Scalar, ...]] = {
     "atomic": NUMBERS,
     "half": (Scalar.FLOAT16, Scalar.BFLOAT16),
     "ordered": (*NUMBERS, Scalar.BOOL),
+    "scalar": NUMBERS + STORAGE,
 }
 
 

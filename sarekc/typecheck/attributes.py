@@ -6,8 +6,8 @@ from sarekc.syntax import ast
 from sarekc.typecheck.context import Context
 from sarekc.typecheck.names import suggestion
 
-PIPELINE_ATTRIBUTES = ("requires",)
-KERNEL_ATTRIBUTES = ("block", "grid", "warp", "min_blocks", "fp", "bounds", *PIPELINE_ATTRIBUTES)
+PIPELINE_ATTRIBUTES = ("requires", "types")
+KERNEL_ATTRIBUTES = ("block", "grid", "cover", "warp", "min_blocks", "fp", "bounds", *PIPELINE_ATTRIBUTES)
 _REPEATABLE = ("requires",)
 # OCaml's tools have attributes with names like these, such as `coverage`, so a host file is not warned of them.
 _COMMON_WORDS = ("cover", "requires", "tune", "types")

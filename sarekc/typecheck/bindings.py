@@ -13,7 +13,7 @@ from sarekc.typecheck.defines import Tunable, blaming_option, constant_of
 from sarekc.typecheck.patterns import PatternGroup
 from sarekc.typecheck.scope import Role, SpecialForm
 from sarekc.typecheck.types import Type, resolve
-from sarekc.typecheck.unify import POISON, UNIT, generics_of, is_poison
+from sarekc.typecheck.unify import POISON, UNIT, is_poison
 
 Step = typed.Let | typed.LetRec
 
@@ -50,12 +50,13 @@ def _check_plain_binding(
 ) -> tuple[typed.Let, list[typed.Binding]]:
     if is_local and not is_function(written.value):
         return _check_pattern_and_value(context, written, is_local)
+    casts = len(context.casts)
     context.unfinished_functions.append(variable_of(written.pattern) if is_function(written.value) else None)
     with context.definition():
         step, bindings = _check_pattern_and_value(context, written, is_local)
     context.unfinished_functions.pop()
     for binding in bindings:
-        binding.generics = generics_of([binding.type], context.level)
+        binding.generics = context.generalise([binding.type], casts)
     if not is_local:
         for binding in bindings:
             binding.definition = step.value if variable_of(written.pattern) else _projection(step, binding)
@@ -151,7 +152,7 @@ def _projection(step: typed.Let, binding: typed.Binding) -> typed.Expr:
 
 def _check_recursive_group(context: Context, written: ast.Let, is_local: bool) -> typed.LetRec:
     """All the functions of a group have the same generics, so that one may call another without naming types."""
-    mark = context.scope.mark()
+    mark, casts = context.scope.mark(), len(context.casts)
     members = []
     with context.definition():
         for each in written.bindings:
@@ -164,7 +165,7 @@ def _check_recursive_group(context: Context, written: ast.Let, is_local: bool) -
             members += [(binding, each.value) for binding in patterns.bindings.values()]
         values = [context.check(value, binding.type) for binding, value in members]
     context.scope.leave(mark)
-    generics = generics_of([binding.type for binding, _ in members], context.level)
+    generics = context.generalise([binding.type for binding, _ in members], casts)
     functions = []
     for (binding, _), value in zip(members, values, strict=True):
         binding.generics, binding.is_recursive = generics, True

@@ -10,9 +10,10 @@ from sarekc.typecheck import names, typed
 from sarekc.typecheck.annotations import builtin
 from sarekc.typecheck.context import Context, poisoned
 from sarekc.typecheck.describe import TypeWriter, counted, quoted
+from sarekc.typecheck.launches import check_launch
 from sarekc.typecheck.memory import USAGES, infer_creation
 from sarekc.typecheck.printf import infer_printf
-from sarekc.typecheck.scope import LaunchableKernel, Meaning, Role, SpecialForm
+from sarekc.typecheck.scope import Meaning, Role, SpecialForm
 from sarekc.typecheck.types import Type, TypeVar, resolve
 from sarekc.typecheck.unify import POISON, UNIT, arguments_of, function, is_poison
 
@@ -21,11 +22,16 @@ _ON_REFERENCES = (Form.SET, Form.DEREF, Form.INCR, Form.DECR)
 
 def infer_name(context: Context, name: ast.Name, meaning: Meaning | None) -> typed.Expr:
     if isinstance(meaning, typed.Binding):
-        return typed.Use(
-            meaning, *context.session.unifier.instantiate(meaning.generics, meaning.type, context.level), name.span
-        )
+        types, type_ = context.session.unifier.instantiate(meaning.generics, meaning.type, context.level)
+        if context.session.cast_generics:
+            pairs = zip(meaning.generics, types, strict=True)
+            context.casts += [(own, name) for generic, own in pairs if generic in context.session.cast_generics]
+        return typed.Use(meaning, types, type_, name.span)
     if isinstance(meaning, Entry):
-        return builtin(context, meaning, name.span)
+        found = builtin(context, meaning, name.span)
+        if meaning.meaning is Form.CAST and (arrow := arguments_of(found.type, "->")):
+            context.casts.append((arrow[1], name))
+        return found
     if isinstance(meaning, SpecialForm):
         context.error("misplaced", f"`{name}` is not a value", name.span, f"it is written as in `{USAGES[meaning]}`")
     else:
@@ -39,7 +45,7 @@ def check_apply(context: Context, call: ast.Apply, expected: Type) -> typed.Expr
     meaning = names.find(context, "value", call.function)
     special: typed.Expr | None = None
     if context.in_pipeline and not (isinstance(meaning, typed.Binding) and meaning.definition is None):
-        special = _launch(context, call.function, call)
+        special = check_launch(context, call.function, call)
     if special is None and isinstance(meaning, SpecialForm):
         special = _special(context, meaning, call)
     elif special is None and isinstance(meaning, Entry) and meaning.meaning in _ON_REFERENCES:
@@ -178,25 +184,3 @@ def _reference_operation(context: Context, entry: Entry, call: ast.Apply) -> typ
     for argument in call.arguments[1:]:
         context.check(argument, POISON)
     return poisoned(call.span)
-
-
-def _launch(context: Context, name: ast.Name, call: ast.Apply) -> typed.Expr | None:
-    found = names.find(context, "kernel", name)
-    if isinstance(found, ast.Skipped):
-        for argument in call.arguments:
-            context.check(argument, POISON)
-        return poisoned(call.span)
-    if not isinstance(found, LaunchableKernel):
-        return None
-    for diagnostic in found.errors:
-        context.report(diagnostic)
-    kernel, written = found.kernel, call.arguments
-    if not kernel.parameters and len(written) == 1:
-        context.check(written[0], UNIT)
-        written = ()
-    if len(written) != len(kernel.parameters):
-        message = f"the kernel `{name}` takes {counted(len(kernel.parameters), 'argument')}, not {len(written)}"
-        context.error("wrong-arguments", message, call.span, None, Note("it is defined here", kernel.span))
-        return poisoned(call.span)
-    pairs = zip(written, kernel.parameters, strict=True)
-    return typed.Launch(kernel, tuple(context.check(value, each.type) for value, each in pairs), UNIT, call.span)

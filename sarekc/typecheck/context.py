@@ -1,7 +1,7 @@
 """The state of checking: what a whole program shares, and where the checker is in one file."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from sarekc.diagnostics.diagnostic import CompileError, Diagnostic, Note, error
@@ -14,8 +14,8 @@ from sarekc.typecheck.defines import Defines, Replacements, Tunable
 from sarekc.typecheck.mismatch import explain
 from sarekc.typecheck.modules import ModuleFinder
 from sarekc.typecheck.scope import Meaning, Module, Namespace, Role, Scope
-from sarekc.typecheck.types import Declaration, Type, TypeVar
-from sarekc.typecheck.unify import POISON, Unifier
+from sarekc.typecheck.types import Declaration, Type, TypeVar, resolve
+from sarekc.typecheck.unify import POISON, Unifier, generics_of
 
 
 class Session:
@@ -23,7 +23,7 @@ class Session:
 
     `positions` finds a declaration's field or constructor by name. `sizes` gives the parts of a declaration written
     out in full: those of its own, and how many times each of its parameters appears. `match_steps` is the work that
-    has gone into proving matches complete.
+    has gone into proving matches complete. `cast_generics` are the generic variables that a `cast` converts to.
 
     `broken` holds the `id` of each meaning and entry point whose definition has an error, or uses a meaning that is
     broken. `possible_names` are those that text with a syntax error may have been meant to define.
@@ -41,6 +41,7 @@ class Session:
         self.sizes: dict[Declaration, tuple[int, ...]] = {}
         self.shared_elements: list[tuple[Type, Span]] = []
         self.match_steps = 0
+        self.cast_generics: set[TypeVar] = set()
         self.statements: list[typed.Expr] = []
         self.broken: dict[int, object] = {}
         self.possible_names: set[str] = set()
@@ -59,7 +60,8 @@ class Context(ABC):
     `level` counts the enclosing definitions that will be generalised. `type_variables` has, for each enclosing
     function, its level and what its `'a` stand for. `exports` is the `struct` or file that definitions go into.
     `failures` counts the errors so far, even unreported follow-on ones, and `broken_uses` the uses of what is broken.
-    `replacements` is None where `-D` cannot name a definition, as in a kernel's prelude.
+    `replacements` is None where `-D` cannot name a definition, as in a kernel's prelude. `casts` has the result of
+    each `cast` in the current item, with the name that was used: `cast` itself, or a helper that leaves it open.
     """
 
     def __init__(self, session: Session, source: Source, file: ast.File, path: tuple[str, ...]) -> None:
@@ -71,13 +73,15 @@ class Context(ABC):
         self.scope = Scope(source, session.finder.outermost)
         self.exports = Module(source)
         self.level = 0
-        self.type_variables: list[tuple[int, dict[str, TypeVar]]] = []
+        self.type_variables: list[tuple[int, dict[str, Type]]] = []
         self.in_pipeline = False
         self.parameters_out_of_reach: frozenset[str] = frozenset()
         self.entry_points: dict[str, typed.Kernel | typed.Pipeline] = {}
+        self.entry_names: dict[str, Span] = {}
         self.replacements: Replacements | None = None
         self.unknown_modules: set[str] = set()
         self.unfinished_functions: list[ast.Variable | None] = []
+        self.casts: list[tuple[Type, ast.Name]] = []
         self.failures = 0
         self.broken_uses = 0
 
@@ -128,15 +132,22 @@ class Context(ABC):
         self.session.roles[binding] = role
         self.scope.add("value", binding.name, binding)
 
+    def generalise(self, types: Sequence[Type], casts_before: int) -> tuple[TypeVar, ...]:
+        """The generics of a definition. Each of its uses must decide those that a `cast` in it converts to."""
+        generics = generics_of(types, self.level)
+        results = {resolve(result) for result, _ in self.casts[casts_before:]}
+        self.session.cast_generics.update(generic for generic in generics if generic in results)
+        return generics
+
     def define(self, namespace: Namespace, name: str, meaning: Meaning, *, is_private: bool = False) -> None:
         self.scope.add(namespace, name, meaning)
         self.exports.add(namespace, name, meaning, is_private)
 
     @contextmanager
-    def definition(self) -> Iterator[None]:
-        """Encloses the checking of a definition whose type will be generalised."""
+    def definition(self, given: Mapping[str, Type] | None = None) -> Iterator[None]:
+        """Encloses the checking of a definition whose type will be generalised. `given` fixes some type variables."""
         self.level += 1
-        self.type_variables.append((self.level, {}))
+        self.type_variables.append((self.level, dict(given or {})))
         yield
         self.type_variables.pop()
         self.level -= 1

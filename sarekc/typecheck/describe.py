@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from sarekc.diagnostics.span import Span
-from sarekc.ir.types import FLOATS, INTEGERS, NUMBERS, Scalar
+from sarekc.ir.types import FLOATS, INTEGERS, NUMBERS, STORAGE, Scalar
 from sarekc.typecheck.types import Applied, Declaration, Type, TypeVar, resolve
 from sarekc.typecheck.unify import POISON
 
@@ -15,6 +15,7 @@ _CLASSES: dict[tuple[Scalar, ...], tuple[str, str]] = {
     FLOATS: ("float", "a float"),
     NUMBERS: ("number", "a number"),
     (*NUMBERS, Scalar.BOOL): ("ordered", "a number or a bool"),
+    NUMBERS + STORAGE: ("scalar", "a number or a storage value"),
 }
 
 

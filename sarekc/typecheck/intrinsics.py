@@ -15,7 +15,7 @@ from sarekc.typecheck.describe import counted, kind_of, listed
 from sarekc.typecheck.names import suggestion
 from sarekc.typecheck.scope import Role
 from sarekc.typecheck.types import Type, resolve
-from sarekc.typecheck.unify import UNIT, arguments_of, generics_of, is_function_like, parameters_of
+from sarekc.typecheck.unify import UNIT, arguments_of, is_function_like, parameters_of
 
 
 def read_implementations(
@@ -46,6 +46,7 @@ def read_implementations(
 def check_intrinsic(context: Context, written: ast.Intrinsic) -> None:
     is_pure = "pure" in own_attributes(context, written.attributes, ("pure",))
     implementations, fallback = read_implementations(context, written.fields, "default")
+    casts = len(context.casts)
     with context.definition():
         type_ = annotation(context, written.type)
         default = context.check(fallback, type_) if fallback else None
@@ -62,7 +63,7 @@ def check_intrinsic(context: Context, written: ast.Intrinsic) -> None:
         elif not text.strip():
             context.error("bad-intrinsic", "this implementation is empty", span, "leave the key out to use `default`")
     binding = typed.Binding(written.name, type_, written.span)
-    binding.generics = generics_of([type_], context.level)
+    binding.generics = context.generalise([type_], casts)
     texts = {target: text for target, (text, _) in implementations.items()}
     binding.definition = typed.UserIntrinsic(written.name, texts, default, is_pure, type_, written.span)
     context.session.roles[binding] = Role.DEFINITION

@@ -8,10 +8,11 @@ from sarekc.syntax import ast
 from sarekc.typecheck import names, typed
 from sarekc.typecheck.attributes import own_attributes
 from sarekc.typecheck.bindings import Step, check_let
+from sarekc.typecheck.casts import require_cast_contexts
 from sarekc.typecheck.context import Context, too_large
 from sarekc.typecheck.declarations import check_types
 from sarekc.typecheck.intrinsics import check_intrinsic
-from sarekc.typecheck.kernels import add_entry_point, check_kernel
+from sarekc.typecheck.kernels import add_entry_points, check_kernel
 from sarekc.typecheck.modules import module_name
 from sarekc.typecheck.scope import LaunchableKernel, Module
 from sarekc.typecheck.unify import TypeTooLarge
@@ -26,8 +27,11 @@ def check_items(context: Context, items: Iterable[ast.Item], *, is_local: bool =
     session = context.session
     for item in items:
         faults, mark, statements = context.failures + context.broken_uses, context.scope.mark(), len(session.statements)
+        failures = context.failures
         try:
             steps += _item(context, item, is_local)
+            if not is_local:
+                require_cast_contexts(context, failures)
         except TypeTooLarge:
             raise too_large(item.span) from None
         # The items of a module are judged one by one.
@@ -109,19 +113,20 @@ def _kernel(context: Context, written: ast.Kernel) -> None:
     start, mark, outer = len(diagnostics), context.scope.mark(), (context.exports, context.replacements)
     context.exports, context.replacements = Module(context.source), None
     check_items(context, written.prelude)
-    entry = check_kernel(context, written)
+    entries = check_kernel(context, written)
     context.exports, context.replacements = outer
     context.scope.leave(mark)
-    add_entry_point(context, entry)
+    add_entry_points(context, entries)
     if _has_new_faults(context, faults):
-        context.session.mark_broken([entry])
+        context.session.mark_broken(entries)
     held_back = []
     if context.file.is_host and not context.is_main:
         held_back = [each for each in diagnostics[start:] if each.span.source is context.source]
         diagnostics[start:] = [each for each in diagnostics[start:] if each.span.source is not context.source]
         context.unknown_modules.clear()
-    if isinstance(entry, typed.Kernel):
-        context.define("kernel", entry.name, LaunchableKernel(entry, tuple(held_back)))
+    if kernels := tuple(entry for entry in entries if isinstance(entry, typed.Kernel)):
+        for name, instances in {written.name: kernels, **{kernel.name: (kernel,) for kernel in kernels}}.items():
+            context.define("kernel", name, LaunchableKernel(instances, tuple(held_back)))
 
 
 def _skipped(context: Context, skipped: ast.Skipped) -> None:

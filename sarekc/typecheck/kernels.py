@@ -1,18 +1,22 @@
 """Checks a kernel or a pipeline: its parameters, its attributes and its body."""
 
 import typing
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from sarekc.diagnostics.diagnostic import Note
+from sarekc.diagnostics.instances import InstanceReport, merged
 from sarekc.ir.target import BoundsMode, FloatMode
 from sarekc.ir.types import Scalar
 from sarekc.syntax import ast
 from sarekc.typecheck import typed
 from sarekc.typecheck.annotations import annotation
 from sarekc.typecheck.attributes import KERNEL_ATTRIBUTES, PIPELINE_ATTRIBUTES, own_attributes
+from sarekc.typecheck.casts import require_cast_contexts
 from sarekc.typecheck.context import Context
 from sarekc.typecheck.declarations import reject_repeats
 from sarekc.typecheck.describe import kind_of, listed
+from sarekc.typecheck.instances import instances_of
 from sarekc.typecheck.patterns import PatternGroup
 from sarekc.typecheck.scope import Role
 from sarekc.typecheck.types import Type, TypeVar, resolve
@@ -21,11 +25,41 @@ from sarekc.typecheck.unify import ARRAY, POISON, UNIT, arguments_of, has_tile, 
 _Mode = typing.TypeVar("_Mode", FloatMode, BoundsMode)
 
 
-def check_kernel(context: Context, written: ast.Kernel) -> typed.Kernel | typed.Pipeline:
-    """Checks a kernel whose prelude is already in scope. The caller removes the parameters from the scope."""
+def check_kernel(context: Context, written: ast.Kernel) -> list[typed.Kernel | typed.Pipeline]:
+    """Checks a kernel whose prelude is already in scope, and returns it, or each of its instances."""
     own = PIPELINE_ATTRIBUTES if written.is_pipeline else KERNEL_ATTRIBUTES
     attributes = own_attributes(context, written.attributes, own)
-    with context.definition():
+    if "cover" in attributes and "grid" in attributes:
+        hint = "`cover` counts threads and `grid` counts blocks; keep one of them"
+        note = Note("the grid is here", attributes["grid"].span)
+        context.error(
+            "bad-attribute", "a kernel cannot have both a cover and a grid", attributes["cover"].span, hint, note
+        )
+    if "types" not in attributes:
+        return [_check_entry(context, written, attributes, {})]
+    diagnostics, entries, reports = context.session.diagnostics, [], []
+    instances = instances_of(context, written, attributes["types"])
+    unknown_modules = context.unknown_modules
+    for instance in instances:
+        start, context.unknown_modules = len(diagnostics), set(unknown_modules)
+        entry = _check_entry(context, written, attributes, instance.types)
+        if instance.name != written.name:
+            entry = replace(entry, name=instance.name, family=typed.Family(written.name, instance.span))
+        entries.append(entry)
+        # A file that the kernel imports is read during the first instance, and its errors are its own.
+        found = diagnostics[start:]
+        diagnostics[start:] = [each for each in found if each.span.source is not context.source]
+        own_found = [each for each in found if each.span.source is context.source]
+        reports.append(InstanceReport(instance.name, instance.span, own_found))
+    diagnostics += merged(reports) if entries[0].family else reports[0].diagnostics
+    return entries
+
+
+def _check_entry(
+    context: Context, written: ast.Kernel, attributes: Mapping[str, ast.Attribute], types: Mapping[str, Type]
+) -> typed.Kernel | typed.Pipeline:
+    mark, failures = context.scope.mark(), context.failures
+    with context.definition(types):
         parameters = tuple(binding for pattern in written.parameters for binding in _parameter(context, pattern))
         reject_repeats(context, "parameter", ((each.name, each.span) for each in parameters))
         context.parameters_out_of_reach = frozenset(each.name for each in parameters)
@@ -36,10 +70,13 @@ def check_kernel(context: Context, written: ast.Kernel) -> typed.Kernel | typed.
         for parameter in parameters:
             context.bind(parameter, Role.PARAMETER)
         grid = _sizes(context, attributes.get("grid"), 3)
+        cover = _sizes(context, attributes.get("cover"), 3)
         requires = tuple(_requirements(context, written.attributes))
         context.in_pipeline = written.is_pipeline
         body = context.check(written.body, UNIT)
         context.in_pipeline = False
+    context.scope.leave(mark)
+    require_cast_contexts(context, failures)
     if written.is_pipeline:
         return typed.Pipeline(written.name, parameters, body, written.span, requires)
     return typed.Kernel(
@@ -54,15 +91,22 @@ def check_kernel(context: Context, written: ast.Kernel) -> typed.Kernel | typed.
         _mode(context, attributes.get("fp"), FloatMode),
         _mode(context, attributes.get("bounds"), BoundsMode),
         requires,
+        cover,
     )
 
 
-def add_entry_point(context: Context, entry: typed.Kernel | typed.Pipeline) -> None:
-    first = context.entry_points.setdefault(entry.name, entry)
-    if first is not entry and context.is_main:
-        message = f"this file already has a kernel or pipeline named `{entry.name}`"
-        hint = "the host finds each by its name, so rename one"
-        context.error("duplicate", message, entry.span, hint, Note("the first is here", first.span))
+def add_entry_points(context: Context, entries: Sequence[typed.Kernel | typed.Pipeline]) -> None:
+    """Adds a kernel or a pipeline, or the instances of a generic one, whose own name is taken too."""
+    claims = {entry.name: entry.family.item if entry.family else entry.span for entry in entries}
+    for name, span in {typed.names_of(entries[0])[0]: entries[0].span, **claims}.items():
+        first = context.entry_names.setdefault(name, span)
+        if first is not span and context.is_main:
+            message = f"this file already has a kernel or pipeline named `{name}`"
+            hint = "the host finds each by its name, so rename one"
+            context.error("duplicate", message, span, hint, Note("the first is here", first))
+            break
+    for entry in entries:
+        context.entry_points.setdefault(entry.name, entry)
 
 
 def _parameter(context: Context, pattern: ast.Pattern) -> list[typed.Binding]:
@@ -98,7 +142,7 @@ def _why_not_passable(type_: Type) -> tuple[str, str | None] | None:
         return f"be a single {data}", f"take {'a float32' if data.is_float else 'an int32'}, and convert it"
     for part in parts(data):
         if isinstance(part, TypeVar):
-            return "have a generic type", "put the generic code in a helper, and write a kernel for each type"
+            return "have a generic type", "list the types to make it for, as in `[@@types float32, float16]`"
         if is_never_data(part):
             return f"{'be' if part is data else 'hold'} {kind_of(part)}", "the host passes vectors and plain data"
     return ("hold a matrix tile", "load the tile from a vector") if has_tile(data) else None

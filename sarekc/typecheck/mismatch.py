@@ -1,12 +1,13 @@
 """Explains why an expression's type is not the expected one, and suggests the usual fix."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from sarekc.diagnostics.diagnostic import Diagnostic, Note
 from sarekc.diagnostics.span import Span
 from sarekc.ir.types import FLOATS, INTEGERS, Scalar
-from sarekc.typecheck.describe import TypeWriter, counted, kind_of, quoted
+from sarekc.typecheck import typed
+from sarekc.typecheck.describe import TypeWriter, counted, kind_of, listed, quoted
 from sarekc.typecheck.types import Type, TypeVar, resolve
 from sarekc.typecheck.unify import ARRAY, UNIT, VECTOR, Clash, arguments_of, declaration_of, parameters_of
 
@@ -40,6 +41,15 @@ def explain(span: Span, found: Type, expected: Type, clash: Clash, literals: Map
         hint = f"two different types are named `{first.name}`"
         notes = tuple(Note("one is defined here", each.span) for each in (first, second) if each.span)
     return Diagnostic("type-mismatch", message, span, hint, notes)
+
+
+def no_instance(instances: Sequence[typed.Kernel], arguments: Sequence[Type], span: Span) -> Diagnostic:
+    """Explains that a launch fits none of a generic kernel's instances."""
+    first, writer = instances[0], TypeWriter()
+    given = listed([writer.noun(argument) for argument in arguments])
+    message = f"no instance of `{typed.names_of(first)[0]}` takes {given}"
+    hint = f"it has {listed([f'`{each.name}`' for each in instances])}; list another in its `[@@types]`"
+    return Diagnostic("type-mismatch", message, span, hint, (Note("it is defined here", first.span),))
 
 
 def missing_arguments(type_: Type) -> str:

@@ -298,9 +298,13 @@ class Native:
 
 @unique
 class Launch:
-    """A kernel applied to all its arguments, in a pipeline."""
+    """A kernel applied to all its arguments, in a pipeline.
 
-    kernel: Kernel
+    `kernels` are the instances that may fit. There are several if a generic helper, or a literal's default type, is yet
+    to decide, and then lowering takes the first that fits.
+    """
+
+    kernels: tuple[Kernel, ...]
     arguments: tuple[Expr, ...]
     type: Type
     span: Span
@@ -355,10 +359,18 @@ class Requirement:
 
 
 @unique
+class Family:
+    """The generic kernel or pipeline that an instance was made from, and that instance's item in `[@@types]`."""
+
+    name: str
+    item: Span
+
+
+@unique
 class Kernel:
     """A kernel with its attributes.
 
-    `block`, `warp` and `min_blocks` are constant int32 expressions, and `grid` may also use the parameters.
+    `block`, `warp` and `min_blocks` are constant int32 expressions, and the others may also use the parameters.
     """
 
     name: str
@@ -372,6 +384,8 @@ class Kernel:
     fp: FloatMode | None = None
     bounds: BoundsMode | None = None
     requires: tuple[Requirement, ...] = ()
+    cover: tuple[Expr, ...] | None = None
+    family: Family | None = None
 
 
 @unique
@@ -381,6 +395,12 @@ class Pipeline:
     body: Expr
     span: Span
     requires: tuple[Requirement, ...] = ()
+    family: Family | None = None
+
+
+def names_of(entry: Kernel | Pipeline) -> tuple[str, ...]:
+    """The names that select an entry point: that of its family, if it has one, and its own."""
+    return (entry.family.name, entry.name) if entry.family else (entry.name,)
 
 
 @unique

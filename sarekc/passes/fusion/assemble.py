@@ -125,9 +125,9 @@ class _Section:
         self._shared = shared
         self._span = span = first.launch.span
         self._lengths = list(dict.fromkeys(length for member in chain for length in member.lengths))
-        self._has_default_grids = all(member.lengths for member in chain)
+        self._covers_lengths = all(member.lengths for member in chain)
         self.host_blocks = first.blocks
-        if self._has_default_grids:
+        if self._covers_lengths:
             self.host_blocks = covering_blocks(self._lengths, build.int32(self.width, span), span)
         names = (var.name for var in first.facts.id_variables if not var.is_temporary)
         self.global_id = build.read(ir.Var(next(names, "i"), Scalar.INT32, span), span)
@@ -135,7 +135,7 @@ class _Section:
 
     def blocks(self) -> ir.Expr:
         blocks, zero = self.host_blocks, build.int32(0, self._span)
-        if not self._has_default_grids:
+        if not self._covers_lengths:
             # A negative count would shift the blocks of the sections after this one.
             blocks = build.select(build.binary(BinaryOp.GREATER, blocks, zero, self._span), blocks, zero, self._span)
         return self.signature.size(blocks, f"{self.name}_blocks")
@@ -173,12 +173,13 @@ class _Section:
         return (*heading, *body)
 
     def _has_all_blocks(self, member: Member) -> bool:
-        return not self._has_default_grids or len(member.lengths) == len(self._lengths)
+        return not self._covers_lengths or len(member.lengths) == len(self._lengths)
 
     def _member_body(self, member: Member) -> ir.Block:
         copy = _MemberCopy(member, self, self._shared[member])
         body = without_returns(copy.block(member.kernel.body))
-        if self._has_all_blocks(member) or self._stays_within(body, copy.lengths()):
+        # A member with a cover starts with a guard that keeps it within its own blocks.
+        if self._has_all_blocks(member) or member.kernel.cover or self._stays_within(body, copy.lengths()):
             return body
         span = member.launch.span
         return only_if(build.binary(BinaryOp.LESS, self.block_id, self.own_blocks(member), span), body, span)
@@ -252,6 +253,8 @@ class _MemberCopy(Renaming):
             case ir.Position(place=Place.GLOBAL_SIZE, axis=0):
                 blocks = section.own_blocks(self._member)
                 return build.binary(BinaryOp.MULTIPLY, blocks, build.int32(section.width, span), span, plain=True)
+            case ir.Position(place=Place.GLOBAL) if expr.axis > 0 and self._member.facts.shape[expr.axis] == 1:
+                return build.int32(0, span)
             case ir.Position():
                 return fixed_position(expr, self._member.facts.shape, self._member.kernel.warp)
             case _:

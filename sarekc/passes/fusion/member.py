@@ -72,9 +72,9 @@ class Member:
     """One launch of a pipeline, described in terms of the pipeline's own vectors and expressions.
 
     `index` is its position in the pipeline, and `blocks` is its grid along x. `lengths` are those that its default grid
-    covers, and are empty for any other grid. In both, a temporary's length is replaced by what `temporary_lengths`
-    gives for it. `is_repeated` says that the pipeline launches the same kernel more than once. A launch that is not
-    `is_within_budget` would have cost too much to copy, and is never fused.
+    covers, or the extent of its `[@@cover]`, and are empty for any other grid. In both, a temporary's length is
+    replaced by what `temporary_lengths` gives for it. `is_repeated` says that the pipeline launches the same kernel
+    more than once. A launch that is not `is_within_budget` would have cost too much to copy, and is never fused.
     """
 
     index: int
@@ -150,6 +150,11 @@ def member_of(
     if facts.grid is not None and is_within_budget and len(set(vectors.values())) <= limits.MOST_VECTORS:
         blocks = walk.rewrite(facts.grid[0], restate)
         is_within_budget = kernel.grid is None or budget.take_formula(blocks)
+        if kernel.cover is not None and is_within_budget:
+            extent = walk.rewrite(kernel.cover[0], restate)
+            # The grid of a chain compares each of its lengths with every other.
+            is_small = walk.nodes_in(extent, limits.MOST_LENGTH_NODES) <= limits.MOST_LENGTH_NODES
+            covered = [extent] if is_small and not has_float_zero(extent) else []
     accesses: dict[ir.Memory, Access] = {}
     for parameter, vector in vectors.items():
         accesses[vector] = accesses.get(vector, Access.NONE).plus(facts.accesses[parameter])

@@ -89,7 +89,8 @@ def fuse(program: ir.Program, enabled: bool = True) -> FusedProgram:
         return FusedProgram(program, tuple(map(_unfused, program.pipelines)))
     launched = dict.fromkeys(launch.kernel for pipeline in program.pipelines for launch in pipeline.launches)
     facts = {kernel: facts_of(kernel) for kernel in launched}
-    taken = {kernel.name for kernel in program.kernels} | {pipeline.name for pipeline in program.pipelines}
+    routines: list[ir.Kernel | ir.Pipeline] = [*program.kernels, *program.pipelines]
+    taken = {name for routine in routines for name in (routine.name, routine.family) if name}
     budget = CopyBudget()
     plans = tuple(_plan(each, facts, _unused_names(each.name, taken), budget) for each in program.pipelines)
     made = [launch.kernel for plan in plans for launch in plan.fused.launches if launch.kernel not in launched]
@@ -168,7 +169,8 @@ def _checks_for_removed_sizes(
     """
     checks = [ir.SizeCheck("length", memory.name, length) for memory, length in removed.items()]
     side_by_side = (chain[0] for group in groups if len(group) > 1 for chain in group)
-    checks += [ir.SizeCheck("grid", first.kernel.name, first.blocks) for first in side_by_side if first.kernel.grid]
+    with_own_grids = (first for first in side_by_side if first.kernel.grid and not first.kernel.cover)
+    checks += [ir.SizeCheck("grid", first.kernel.name, first.blocks) for first in with_own_grids]
     return tuple(check for check in dict.fromkeys(checks) if not _is_never_negative(check.size))
 
 

@@ -40,7 +40,7 @@ def vertical_obstacle(producers: Chain, consumers: Chain) -> str | None:
             return f"{member} has {member.facts.cooperation}"
         if member.facts.shape[1:] != (1, 1):
             return f"several threads of {member} have each global id, since its blocks are not one row"
-    # With default grids the fused kernel covers the longest vector of all, and each member keeps to its own blocks.
+    # With default grids or covers, the fused kernel covers the greatest length, and each member keeps to its blocks.
     if not all(member.lengths for member in members):
         for member in members[1:]:
             if not same_value(member.blocks, members[0].blocks):
