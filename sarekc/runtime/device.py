@@ -4,10 +4,10 @@ A device does not validate its inputs, because `routine.py` checks every launch 
 """
 
 import os
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from types import SimpleNamespace
 from typing import Any, Self
 from weakref import finalize
 
@@ -27,9 +27,16 @@ MASK_COMPLAINT = "cannot hold masked elements; pass `array.filled(value)`, or `a
 
 _INHERITED: list[object] = []
 # Every launch asks which process this is, and in a sandbox that system call can cost as much as the launch.
-_this_process = SimpleNamespace(id=os.getpid())
+_this_process = os.getpid()
+
+
+def _note_fork() -> None:
+    global _this_process  # noqa: PLW0603
+    _this_process = os.getpid()
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: setattr(_this_process, "id", os.getpid()))
+    os.register_at_fork(after_in_child=_note_fork)
 
 
 @frozen
@@ -53,8 +60,7 @@ class Function:
     max_threads: int
 
 
-# A call makes some of each of these two, and frozen objects are several times slower to make.
-@dataclass(slots=True)
+@frozen
 class Vector:
     """A vector argument: `length` elements of device memory. `handle` is device-specific; on CUDA it is the address."""
 
@@ -62,14 +68,24 @@ class Vector:
     length: int
 
 
+# Every call makes one, and a frozen object is several times slower to make.
 @dataclass(slots=True)
 class Dispatch:
-    """A step that launches a kernel on a non-empty grid. Each argument is a vector or the bytes of a value."""
+    """A step that launches a kernel on a non-empty grid.
+
+    `values` are the arguments as CUDA and OpenCL take them: a vector's handle and then its length, or a value's bytes.
+    """
 
     function: Function
     grid: ir.Shape
     block: ir.Shape
-    arguments: Sequence[Vector | bytes]
+    values: Sequence[Any]
+
+    @property
+    def arguments(self) -> list[Vector | bytes]:
+        """The same arguments, with one item for each parameter."""
+        values = iter(self.values)
+        return [value if isinstance(value, bytes) else Vector(value, next(values)) for value in values]
 
 
 @frozen
@@ -274,17 +290,19 @@ class CompiledDevice(Device):
 
     @property
     def is_inherited(self) -> bool:
-        return bool(self._process != _this_process.id)
+        return self._process != _this_process
 
     def load(self, files: Sequence[OutputFile]) -> Linker:
         entries = {entry.kernel.name: (file, entry) for file in files for entry in file.entry_points}
         modules: dict[OutputFile, Any] = {}
+        lock = threading.Lock()
 
         def link(kernel: ir.Kernel) -> Function:
             file, entry = entries[kernel.name]
             self._check_support(entry)
-            if file not in modules:
-                modules[file] = self.compile(file)
+            with lock:
+                if file not in modules:
+                    modules[file] = self.compile(file)
             return self.function(modules[file], entry)
 
         finalize(link, _keep_if_inherited, self, modules)

@@ -12,7 +12,7 @@ from sarekc.ir.types import Scalar, Type
 from sarekc.runtime import tensors
 from sarekc.runtime.device import Buffer
 from sarekc.runtime.errors import LaunchError
-from sarekc.runtime.launch import picker
+from sarekc.runtime.frame import picker
 from sarekc.runtime.routine import Launcher, Routine
 from sarekc.runtime.values import encode, has_layout
 

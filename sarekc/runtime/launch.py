@@ -1,218 +1,184 @@
-"""Plans one call: tests its requirements, sizes its temporaries, and chooses the entry, grid and block of each launch.
-
-A call has numbered slots: its arguments, then its temporaries, then the values that it computes for its launches. The
-formulas read a frame, which has a value or a length for each slot.
-"""
+"""Plans one call: tests its requirements, sizes its temporaries, and chooses each launch's entry, grid and block."""
 
 from collections.abc import Callable, Sequence
-from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any
 
-from sarekc.host.evaluation import BLOCK, GRID, WARP_SIZE, Formula, prepare
+from sarekc.host.evaluation import BLOCK, GRID, WARP_SIZE, Formula, Reader, prepare, prepare_grid
+from sarekc.ir import build
 from sarekc.ir import nodes as ir
-from sarekc.runtime.entries import Entries, Entry, is_launchable
+from sarekc.runtime.device import Function
+from sarekc.runtime.entries import Entries, Entry
 from sarekc.runtime.errors import LaunchError
+from sarekc.runtime.frame import FrameLayout, Picker, picker
 from sarekc.runtime.requirements import Requirements
 from sarekc.runtime.shapes import show
-from sarekc.runtime.values import decoder, encoder
+from sarekc.runtime.vectors import LENGTH, MISALIGNMENT, STREAM
 
-Picker = Callable[[Sequence[Any]], Sequence[Any]]
-PlannedLaunch = tuple[Entry, ir.Shape, ir.Shape, Picker]
-"""An entry, its grid, its block, and a function that picks its arguments from the slots."""
+PlannedLaunch = tuple[Function, ir.Shape, ir.Shape, Picker, str]
+"""A function, its grid, its block, what takes its arguments from the frame, and the name of its entry."""
 
-_Read = Callable[[ir.Parameter], Formula]
+Plan = tuple[int | None, Sequence[int], Sequence[PlannedLaunch]]
+"""A call's stream, the lengths of its temporaries, and its launches. Those with an empty grid are omitted."""
 
-
-class Plan(NamedTuple):
-    """What a call needs beyond its arguments. Launches with an empty grid are omitted."""
-
-    temporary_lengths: Sequence[int]
-    computed: Sequence[bytes]
-    launches: Sequence[PlannedLaunch]
-
-
-def picker(places: Sequence[int]) -> Picker:
-    """Like `itemgetter`, but the result is a sequence for any number of places."""
-    if len(places) > 1:
-        return itemgetter(*places)
-    return itemgetter(slice(places[0], places[0] + 1) if places else slice(0))
+_POSITIONS = (None,) * len((WARP_SIZE, BLOCK, GRID))
 
 
 class Planner:
-    """Plans the calls of a pipeline.
+    """Plans the calls of a kernel or pipeline.
 
-    A plan depends only on the vectors' lengths and misalignments, and on the values at the places `read_values`.
+    A plan depends only on the caller's grid and block, and on the items that `key_of` takes from the frame: each
+    vector's length, misalignment and stream, and the values that the plan's formulas read.
     """
 
-    def __init__(self, pipeline: ir.Pipeline, entries_of: Callable[[ir.Kernel], Entries]) -> None:
-        self._name = pipeline.name
-        parameters = pipeline.parameters
-        self._slots = {each: slot for slot, each in enumerate((*parameters, *(t.memory for t in pipeline.temporaries)))}
-        self._read_slots: set[int] = set()
-        self._temporaries: dict[int, Formula] = {}
-        self._sizes: list[tuple[ir.SizeCheck, Formula]] = []
-        for temporary in pipeline.temporaries:
-            slot = self._slots[temporary.memory]
-            self._temporaries[slot] = _on_demand(slot, prepare(temporary.length, self._read))
-            self._sizes.append(
-                (ir.SizeCheck("length", temporary.memory.name, temporary.length), self._temporaries[slot])
-            )
-        self._sizes += [(check, prepare(check.size, self._read)) for check in pipeline.checks]
-        self._requirements = Requirements(pipeline, self._read)
-        self._computed: list[tuple[int, Formula, Callable[[Any], bytes]]] = []
-        self._launches = [
-            _Launch(entries_of(each.kernel), [self._slot_of(argument) for argument in each.arguments], self._read_slot)
-            for each in pipeline.launches
-        ]
-        self._vector_places = [place for place, each in enumerate(parameters) if isinstance(each, ir.Memory)]
-        self._decoders = [
-            (place, decoder(each.type))
-            for place, each in enumerate(parameters)
-            if isinstance(each, ir.Var) and place in self._read_slots
-        ]
-        self.read_values = [place for place, _ in self._decoders]
-        self._slot_count = len(self._slots) + len(self._computed)
+    def __init__(
+        self, item: ir.Kernel | ir.Pipeline, pipeline: ir.Pipeline, entries_of: Callable[[ir.Kernel], Entries]
+    ) -> None:
+        self._name, self._is_kernel = item.name, isinstance(item, ir.Kernel)
+        self.layout = layout = FrameLayout(pipeline)
+        key = [first + part for first in layout.vectors.values() for part in (LENGTH, MISALIGNMENT, STREAM)]
 
-    def check_requirements(self, lengths: Sequence[int], values: Sequence[bytes]) -> list[Any]:
-        """Returns the frame of a call. `lengths` are its vectors', and `values` are those at `read_values`."""
-        frame: list[Any] = [None] * (self._slot_count - WARP_SIZE)
-        for place, length in zip(self._vector_places, lengths, strict=True):
-            frame[place] = length
-        for (place, decode), data in zip(self._decoders, values, strict=True):
-            frame[place] = decode(data)
-        self._requirements.check(frame)
-        return frame
+        def read(parameter: ir.Parameter) -> int | Formula:
+            if isinstance(parameter, ir.Var):
+                key.append(layout.place_of(parameter))
+            return layout.read(parameter)
 
-    def plan(
-        self,
-        lengths: Sequence[int],
-        misalignments: Sequence[int],
-        values: Sequence[bytes],
-        grid: ir.Shape | None,
-        block: ir.Shape | None,
-    ) -> Plan:
-        """A vector's misalignment is its address modulo the greatest alignment that any fast entry needs of it."""
-        frame = self.check_requirements(lengths, values)
-        misaligned = dict(zip(self._vector_places, misalignments, strict=True)) if any(misalignments) else None
-        temporary_lengths, computed, launches = [], [], []
+        self._requirements = Requirements(item, read)
+        self._lengths = [
+            (ir.SizeCheck("length", each.memory.name, each.length), prepare(each.length, read))
+            for each in pipeline.temporaries
+        ]
+        self._checks = [(check, prepare(check.size, read)) for check in pipeline.checks]
+        self._launches = [_Launch(each, entries_of(each.kernel), layout, read) for each in pipeline.launches]
+        self._streams_of = picker([first + STREAM for first in layout.vectors.values()])
+        self.key_of = picker(sorted(set(key)))
+
+    def plan(self, frame: list[Any], grid: ir.Shape | None, block: ir.Shape | None) -> Plan:
+        """`frame` ends after the vector parameters, and is not changed."""
+        common = None
+        for stream in self._streams_of(frame):
+            if common is None:
+                common = stream
+            elif stream is not None and stream != common:
+                raise LaunchError(
+                    "torch and CuPy have different current streams, so the launch has no order on one of them"
+                )
+        frame = [*frame, *_POSITIONS]
+        lengths, launches = [], []
         try:
-            for check, size in self._sizes:
-                if (number := size(frame)) < 0:
-                    raise self._negative(check, number)
-            for slot in self._temporaries:
-                temporary_lengths.append(frame[slot])
-            for slot, formula, encode in self._computed:
-                frame[slot] = formula(frame)
-                computed.append(encode(frame[slot]))
+            if self._is_kernel:
+                # A kernel's requirements may read its block.
+                self._launches[0].choose_block(frame, block)
+            elif grid or block:
+                raise LaunchError(
+                    f"`{self._name}` is a pipeline: each of its launches has its kernel's own grid and block"
+                )
+            self._requirements.check(frame)
+            for check, length in self._lengths:
+                lengths.append(self._size(check, length(frame)))
+                frame[WARP_SIZE:WARP_SIZE] = None, lengths[-1]
+            for check, size in self._checks:
+                self._size(check, size(frame))
             for each in self._launches:
-                if launch := each.plan(frame, misaligned, grid, block):
+                if not self._is_kernel:
+                    each.choose_block(frame, None)
+                if launch := each.choose_entry(frame, grid, block is None):
                     launches.append(launch)
         except ZeroDivisionError:
-            raise LaunchError(
-                f"with these arguments, a grid, length or argument of `{self._name}` divides by zero"
-            ) from None
-        return Plan(temporary_lengths, computed, launches)
+            raise self.division_refusal() from None
+        return common, lengths, launches
 
-    def _read(self, parameter: ir.Parameter) -> Formula:
-        slot = self._slots[parameter]
-        return self._temporaries.get(slot) or self._read_slot(slot)
+    def division_refusal(self) -> LaunchError:
+        return LaunchError(f"with these arguments, a grid, length or argument of `{self._name}` divides by zero")
 
-    def _read_slot(self, slot: int) -> Formula:
-        self._read_slots.add(slot)
-        return itemgetter(slot)
-
-    def _slot_of(self, argument: ir.Expr | ir.Memory) -> int:
-        if isinstance(argument, (ir.Memory, ir.Read)):
-            return self._slots[argument if isinstance(argument, ir.Memory) else argument.var]
-        slot = len(self._slots) + len(self._computed)
-        self._computed.append((slot, prepare(argument, self._read), encoder(argument.type, argument.span.text)))
-        return slot
-
-    def _negative(self, check: ir.SizeCheck, number: int) -> LaunchError:
+    def _size(self, check: ir.SizeCheck, number: int) -> int:
+        if number >= 0:
+            return number
         if check.kind == "grid":
-            return LaunchError(f"`{check.name}` cannot run on a grid of {show((number, 1, 1))}: a size is negative")
-        return LaunchError(f"the temporary `{check.name}` of `{self._name}` would have length {number}")
+            raise LaunchError(f"`{check.name}` cannot run on a grid of {show((number, 1, 1))}: a size is negative")
+        raise LaunchError(f"the temporary `{check.name}` of `{self._name}` would have length {number}")
 
 
-def _on_demand(slot: int, length: Formula) -> Formula:
-    """A temporary's length is computed when it is first read, since an earlier requirement may protect it."""
+class _FastChoice:
+    """A fast entry for one launch. Temporaries are aligned for every entry, so only parameters are in `alignments`."""
 
-    def formula(frame: Any) -> Any:
-        if frame[slot] is None:
-            frame[slot] = length(frame)
-        return frame[slot]
+    def __init__(self, entry: Entry, launch: ir.Launch, layout: FrameLayout, read: Reader) -> None:
+        self.entry, self.largest_grid = entry, entry.largest_grid(entry.block)
+        self.alignments = [
+            (layout.vectors[argument] + MISALIGNMENT, alignment)
+            for argument, alignment in zip(launch.arguments, entry.alignments, strict=True)
+            if isinstance(argument, ir.Memory) and argument in layout.vectors
+        ]
+        assert entry.grid is not None
+        self.applies = prepare(build.all_of(entry.conditions, launch.span), read)
+        self.grid = prepare_grid(entry.grid, read)
 
-    return formula
-
-
-class _Candidate:
-    """An entry for one launch, with its formulas and the alignment that it needs of each slot."""
-
-    def __init__(self, entry: Entry, slots: Sequence[int], read: _Read) -> None:
-        self.entry = entry
-        self._alignments = list(zip(slots, entry.alignments, strict=True))
-        self._conditions = [prepare(condition, read) for condition in entry.conditions]
-        self._sides = [prepare(side, read) for side in entry.grid or ()]
-
-    def grid(self, frame: Sequence[Any]) -> ir.Shape:
-        match self._sides:
-            case [x]:
-                return x(frame), 1, 1
-            case [x, y]:
-                return x(frame), y(frame), 1
-            case [x, y, z]:
-                return x(frame), y(frame), z(frame)
-        raise LaunchError(
-            f"`{self.entry.kernel.name}` reads a y or z position, so it has no default grid: "
-            "give one with the launch, or write a [@@grid] attribute"
-        )
-
-    def fast_grid(self, frame: Sequence[Any], misaligned: dict[int, int] | None) -> ir.Shape | None:
-        """The grid of a fast entry, or None if it does not apply. It is compiled only if all else holds."""
-        entry = self.entry
-        if misaligned and any(misaligned.get(slot, 0) % alignment for slot, alignment in self._alignments):
-            return None
+    def grid_for(self, frame: Sequence[Any]) -> ir.Shape | None:
+        """The entry's grid, or None if it does not apply. It is compiled only if all else holds."""
+        for place, alignment in self.alignments:
+            if frame[place] % alignment:
+                return None
         try:
-            for holds in self._conditions:
-                if not holds(frame):
-                    return None
-            grid = self.grid(frame)
+            if not self.applies(frame):
+                return None
+            grid: ir.Shape = self.grid(frame)
         except ZeroDivisionError:
             return None
-        block = entry.kernel.block
-        assert block is not None
-        return grid if is_launchable(grid, block) and entry.fits_device(grid) and entry.is_supported else None
+        return grid if _fits(grid, self.largest_grid) and self.entry.is_supported() else None
 
 
 class _Launch:
-    """One launch of a pipeline, whose arguments are in `slots`."""
+    """One launch of a pipeline. `outer` reads the pipeline's parameters."""
 
-    def __init__(self, entries: Entries, slots: Sequence[int], read_slot: Callable[[int], Formula]) -> None:
+    def __init__(self, launch: ir.Launch, entries: Entries, layout: FrameLayout, outer: Reader) -> None:
         kernels = [entry.kernel for entry in (entries.portable, *entries.fast)]
-        slot_of = {each: slot for kernel in kernels for each, slot in zip(kernel.parameters, slots, strict=True)}
+        given = {
+            name: each for kernel in kernels for name, each in zip(kernel.parameters, launch.arguments, strict=True)
+        }
 
-        def read(parameter: ir.Parameter) -> Formula:
-            return read_slot(slot_of[parameter])
+        def read(parameter: ir.Parameter) -> int | Formula:
+            argument = given[parameter]
+            if isinstance(argument, (ir.Memory, ir.Read)):
+                return outer(argument if isinstance(argument, ir.Memory) else argument.var)
+            return prepare(argument, outer)
 
-        self._entries, self._pick = entries, picker(slots)
-        self._portable = _Candidate(entries.portable, slots, read)
-        self._fast = [_Candidate(entry, slots, read) for entry in entries.fast]
+        self._entries, self._pick = entries, layout.add_launch(launch)
+        self._portable = portable = entries.portable
+        self._grid = None if portable.grid is None else prepare_grid(portable.grid, read)
+        self._fast = [_FastChoice(entry, launch, layout, read) for entry in entries.fast]
+        # The warp size and the largest grid, for each block that has been checked.
+        self._blocks: dict[ir.Shape, tuple[int, ir.Shape]] = {}
 
-    def plan(
-        self, frame: list[Any], misaligned: dict[int, int] | None, grid: ir.Shape | None, block: ir.Shape | None
-    ) -> PlannedLaunch | None:
-        portable = self._portable.entry
-        candidates = self._fast if grid is None and block is None else ()
-        frame[WARP_SIZE] = self._entries.warp_size
-        frame[BLOCK] = block = portable.own_block if block is None else portable.checked_block(block)
-        frame[GRID] = grid = grid or self._portable.grid(frame)
-        if not is_launchable(grid, block):
-            if min(grid) == 0:
+    def choose_block(self, frame: list[Any], wanted: ir.Shape | None) -> None:
+        """Puts the portable launch's block and warp size in the frame."""
+        frame[BLOCK] = block = wanted or self._portable.block
+        if block not in self._blocks:
+            warp_size = self._entries.load().warp_size
+            self._portable.check_block(block)
+            self._blocks[block] = warp_size, self._portable.largest_grid(block)
+        frame[WARP_SIZE] = self._blocks[block][0]
+
+    def choose_entry(self, frame: list[Any], wanted: ir.Shape | None, has_own_block: bool) -> PlannedLaunch | None:
+        portable, block = self._portable, frame[BLOCK]
+        frame[GRID] = grid = wanted or (self._grid or self._refuse_default_grid)(frame)
+        if not (fits := _fits(grid, self._blocks[block][1])):
+            portable.check_portable_grid(grid, block)
+            if 0 in grid:
                 return None
-            raise portable.grid_refusal(grid, block)
-        for candidate in candidates:
-            if fast_grid := candidate.fast_grid(frame, misaligned):
-                return candidate.entry, fast_grid, candidate.entry.own_block, self._pick
-        if not portable.fits_device(grid):
-            raise portable.grid_refusal(grid, block)
-        return portable, grid, block, self._pick
+        if wanted is None and has_own_block:
+            for choice in self._fast:
+                if fast_grid := choice.grid_for(frame):
+                    entry = choice.entry
+                    return entry.function(), fast_grid, entry.block, self._pick, entry.kernel.name
+        if not fits:
+            raise portable.device_refusal(grid)
+        return portable.function(), grid, block, self._pick, portable.kernel.name
+
+    def _refuse_default_grid(self, _: object) -> ir.Shape:
+        raise LaunchError(
+            f"`{self._portable.kernel.name}` reads a y or z position, so it has no default grid: "
+            "give one with the launch, or write a [@@grid] attribute"
+        )
+
+
+def _fits(grid: ir.Shape, largest: ir.Shape) -> bool:
+    return 0 < grid[0] <= largest[0] and 0 < grid[1] <= largest[1] and 0 < grid[2] <= largest[2]

@@ -1,24 +1,24 @@
 """Tests the `[@@requires]` attributes of a kernel or pipeline, and words the refusal of a call that breaks one."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from sarekc.host.evaluation import Formula, Tagged, prepare
+from sarekc.host.evaluation import Reader, Tagged, prepare
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
+from sarekc.ir.operators import Place
 from sarekc.ir.types import Record, Scalar, Type, Variant
 from sarekc.runtime.errors import RequirementError
 
 
 class Requirements:
-    """The preconditions of a pipeline. `read` gives the formula of each of its parameters and temporaries."""
+    """The preconditions of a kernel or pipeline, as formulas."""
 
-    def __init__(self, pipeline: ir.Pipeline, read: Callable[[ir.Parameter], Formula]) -> None:
-        self._name, self._read = pipeline.name, read
-        self._tests = [(each, prepare(each.condition, read)) for each in pipeline.requires]
+    def __init__(self, item: ir.Kernel | ir.Pipeline, read: Reader) -> None:
+        self._name, self._read = item.name, read
+        self._tests = [(each, prepare(each.condition, read)) for each in item.requires]
 
     def check(self, frame: Sequence[Any]) -> None:
         for requirement, holds in self._tests:
@@ -31,11 +31,8 @@ class Requirements:
             raise self._refusal(requirement, outcome, frame)
 
     def _refusal(self, requirement: ir.Requirement, outcome: str, frame: Sequence[Any]) -> RequirementError:
-        span, values = requirement.span, {}
-        for name, part in _inputs(requirement.condition):
-            # The length of a temporary may be what divides by zero.
-            with suppress(ZeroDivisionError):
-                values[name] = _shown(prepare(part, self._read)(frame), part.type)
+        span, inputs = requirement.span, dict(_inputs(requirement.condition))
+        values = {name: _shown(prepare(part, self._read)(frame), part.type) for name, part in inputs.items()}
         where = ", ".join(f"{name} = {value}" for name, value in values.items())
         condition = " ".join(span.text.split())
         message = f"`{self._name}` requires `{condition}` ({span.source.name}:{span.line}), which {outcome}"
@@ -43,7 +40,7 @@ class Requirements:
 
 
 def _inputs(condition: ir.Expr) -> Iterator[tuple[str, ir.Expr]]:
-    """Yields the lengths, parameters and fields of parameters that a condition reads, each with its name."""
+    """Yields the lengths, sizes, parameters and fields of parameters that a condition reads, each with its name."""
     pending = [condition]
     while pending:
         part = pending.pop()
@@ -57,6 +54,10 @@ def _name_of(part: ir.Expr) -> str | None:
     match part:
         case ir.Length():
             return f"Vector.length {part.memory.name}"
+        case ir.Position(place=Place.WARP_SIZE):
+            return "warp_size"
+        case ir.Position():
+            return f"block_dim_{'xyz'[part.axis]}"
         case ir.Read():
             return part.var.name
         case ir.Field(record=whole) if isinstance(whole.type, Record) and not whole.type.is_tuple:

@@ -3,50 +3,50 @@
 Every call takes the same path. What depends only on the arguments' classes, or only on a plan's key, is remembered.
 """
 
-import struct
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
-from operator import attrgetter, call
+from operator import call
 from typing import Any, TypeVar
 
 from sarekc.analysis.access import access_sets
-from sarekc.interpreter.dtypes import Array, dtype_of
 from sarekc.ir import nodes as ir
-from sarekc.ir.layout import layout_of
-from sarekc.runtime import tensors
-from sarekc.runtime.device import Buffer, Clear, Device, Dispatch, Step, Vector, bytes_of, capacity_for
+from sarekc.runtime.device import Device, Dispatch, Step
 from sarekc.runtime.entries import Entries
 from sarekc.runtime.errors import LaunchError
-from sarekc.runtime.launch import Plan, Planner, picker
+from sarekc.runtime.launch import Plan, Planner
 from sarekc.runtime.shapes import ShapeLike, shape_of
-from sarekc.runtime.values import encode, encoder, quick_encoder
-from sarekc.runtime.vectors import Given, VectorParameter
+from sarekc.runtime.staging import Staging
+from sarekc.runtime.values import RANGE_ERRORS, encode, encoder
+from sarekc.runtime.vectors import ARRAY, END, FINISH, HANDLE, LENGTH, SPACE, START, STREAM, VectorParameter
 from sarekc.stack import on_deep_stack
 
 T = TypeVar("T")
 _Action = Callable[[Sequence[Step], int | None], T]
 _MOST_REMEMBERED = 1024
-_TRAITS = attrgetter("length", "misalignment", "stream")
 
 
-class Launcher:
+class Launcher(ABC):
     """The ways to call a kernel or pipeline, generic or not. A subclass says which routine a call goes to."""
-
-    name: str
 
     def __init__(self, name: str, parameter_names: Sequence[str]) -> None:
         self.name, self._names = name, parameter_names
 
+    @abstractmethod
     def instance_for(self, arguments: Sequence[Any]) -> "Routine":
         """Returns the routine that runs for these arguments, which are all given, in order."""
-        raise NotImplementedError
+
+    @abstractmethod
+    def routines(self) -> list["Routine"]:
+        """Returns every routine that a call may run."""
 
     def __call__(
         self, /, *arguments: Any, grid: ShapeLike | None = None, block: ShapeLike | None = None, **named: Any
     ) -> None:
         """Runs the routine. Arrays on the host have their results on return; on a GPU's arrays it is asynchronous."""
         if named or len(arguments) != len(self._names):
-            arguments, grid, block = self.bind(arguments, named, grid, block)
-        self.instance_for(arguments)._run(arguments, grid, block)
+            arguments, grid, block = self._bind(arguments, named, grid, block)
+        routine = self.instance_for(arguments)
+        routine.perform(routine.device.run, True, arguments, grid, block)
 
     def time(
         self,
@@ -63,18 +63,31 @@ class Launcher:
         """
         if "repeats" in self._names[len(arguments) :]:
             raise LaunchError(f"`time` has a `repeats` of its own, so give that parameter of `{self.name}` by position")
-        arguments, grid, block = self.bind(arguments, named, grid, block)
-        return self.instance_for(arguments)._time(arguments, grid, block, repeats)
+        return self._time(repeats + 1, *self._bind(arguments, named, grid, block))[1:]
+
+    def time_once(
+        self, /, *arguments: Any, grid: ShapeLike | None = None, block: ShapeLike | None = None, **named: Any
+    ) -> float:
+        """Like `time`, for one run with no warm-up."""
+        return self._time(1, *self._bind(arguments, named, grid, block))[0]
 
     def entries(
         self, /, *arguments: Any, grid: ShapeLike | None = None, block: ShapeLike | None = None, **named: Any
     ) -> list[str]:
         """Checks a call without running it, and returns the name of the entry that each of its launches would take."""
-        arguments, grid, block = self.bind(arguments, named, grid, block)
-        _, plan, _ = self.instance_for(arguments)._prepare(arguments, grid, block)
-        return [entry.kernel.name for entry, *_ in plan.launches]
+        arguments, grid, block = self._bind(arguments, named, grid, block)
+        _, (_, _, launches) = self.instance_for(arguments).prepare(arguments, grid, block)
+        return [name for *_, name in launches]
 
-    def bind(
+    def _time(
+        self, runs: int, arguments: Sequence[Any], grid: ShapeLike | None, block: ShapeLike | None
+    ) -> list[float]:
+        routine = self.instance_for(arguments)
+        return routine.perform(
+            lambda steps, stream: routine.device.time(steps, runs, stream), False, arguments, grid, block
+        )
+
+    def _bind(
         self, arguments: tuple[Any, ...], named: dict[str, Any], grid: ShapeLike | None, block: ShapeLike | None
     ) -> tuple[tuple[Any, ...], ShapeLike | None, ShapeLike | None]:
         """Returns the arguments in order, the grid and the block.
@@ -112,7 +125,8 @@ class Routine(Launcher):
         self.parameters, self.is_kernel, self.device = item.parameters, isinstance(item, ir.Kernel), device
         pipeline = _as_pipeline(item) if isinstance(item, ir.Kernel) else item
         self._temporaries = [temporary.memory.element for temporary in pipeline.temporaries]
-        self._planner = Planner(pipeline, entries_of)
+        self._planner = Planner(item, pipeline, entries_of)
+        self._key_of, self._computed = self._planner.key_of, self._planner.layout.computed
         self._vectors = _vector_parameters(pipeline, device, entries_of)
         self._written = [place for place, vector in self._vectors.items() if vector.is_written]
         self.written = tuple(self._names[place] for place in self._written)
@@ -122,178 +136,105 @@ class Routine(Launcher):
             for other in self._vectors
             if other > written or other not in self._written
         ]
-        self._pick_vectors, self._pick_read = picker(list(self._vectors)), picker(self._planner.read_values)
         # Threads share these two without a lock: an item never changes, and one that is lost is only made again.
         self._checks: dict[tuple[type, ...], list[Callable[[Any], Any]]] = {}
-        self._plans: dict[Hashable, tuple[Plan, int | None]] = {}
+        self._plans: dict[Hashable, Plan] = {}
 
     def instance_for(self, arguments: Sequence[Any]) -> "Routine":
         return self
 
-    def check_requirements(self, *arguments: Any) -> None:
-        """Raises `RequirementError` if a call would. Each vector is given as its length, and nothing is compiled."""
-        values = [
-            given if isinstance(parameter, ir.Memory) else encode(given, parameter.type, parameter.name)
-            for parameter, given in zip(self.parameters, arguments, strict=True)
-        ]
-        _at_any_depth(self._planner.check_requirements, self._pick_vectors(values), self._pick_read(values))
+    def routines(self) -> list["Routine"]:
+        return [self]
 
-    def _run(self, arguments: Sequence[Any], grid: ShapeLike | None, block: ShapeLike | None) -> None:
-        slots, plan, stream = self._prepare(arguments, grid, block)
-        self._perform(self.device.run, True, arguments, slots, plan, stream)
-        for place in self._written:
-            if finish := slots[place].finish:
-                finish(arguments[place])
-
-    def _time(
-        self, arguments: Sequence[Any], grid: ShapeLike | None, block: ShapeLike | None, repeats: int
-    ) -> list[float]:
-        def measure(steps: Sequence[Step], stream: int | None) -> list[float]:
-            return self.device.time(steps, repeats + 1, stream)[1:]
-
-        slots, plan, stream = self._prepare(arguments, grid, block)
-        seconds = self._perform(measure, False, arguments, slots, plan, stream)
-        for place in self._written:
-            if slots[place].array is None and (finish := slots[place].finish):
-                finish(arguments[place])
-        return seconds
-
-    def _prepare(
-        self, arguments: Sequence[Any], grid: ShapeLike | None, block: ShapeLike | None
-    ) -> tuple[list[Any], Plan, int | None]:
-        """Makes every check. Returns a `Given` or the bytes of each argument, the plan, and the stream."""
+    def prepare(self, arguments: Sequence[Any], grid: Any, block: Any) -> tuple[list[Any], Plan]:
+        """Makes every check, and returns the call's frame and its plan. The frame lacks the handles of new memory."""
         self.device.check_process()
         classes = tuple(map(type, arguments))
         checks = self._checks.get(classes) or _remember(self._checks, classes, self._checks_for(arguments))
         try:
-            slots = [*map(call, checks, arguments)]
-        except (struct.error, OverflowError):
+            frame = [*map(call, checks, arguments)]
+        except RANGE_ERRORS:
             self._explain_range(arguments)
             raise
-        if grid is not None:
-            grid = shape_of(grid, "grid")
-        if block is not None:
-            block = shape_of(block, "block")
         for written, other in self._exclusive:
-            a, b = slots[written], slots[other]
-            if a.start < b.end and b.start < a.end and a.space is b.space and a.length and b.length:
+            a, b = frame[written], frame[other]
+            if a[START] < b[END] and b[START] < a[END] and a[SPACE] is b[SPACE] and a[LENGTH] and b[LENGTH]:
                 raise LaunchError(
                     f"`{self._names[written]}` is written, so it must not overlap `{self._names[other]}`; "
                     "to work in place, use one parameter"
                 )
-        key = (*map(_TRAITS, self._pick_vectors(slots)), *self._pick_read(slots), grid, block)
-        plan, stream = self._plans.get(key) or _remember(self._plans, key, self._plan(slots, grid, block))
-        return slots, plan, stream
+        for place in self._vectors:
+            frame += frame[place]
+        if grid is not None:
+            grid = shape_of(grid, "grid")
+        if block is not None:
+            block = shape_of(block, "block")
+        key = (*self._key_of(frame), grid, block)
+        if (plan := self._plans.get(key)) is None:
+            plan = _remember(self._plans, key, _at_any_depth(self._planner.plan, frame, grid, block))
+        for length in plan[1]:
+            frame += None, length
+        if self._computed:
+            frame += _at_any_depth(self._compute, frame)
+        return frame, plan
+
+    def perform(self, action: _Action[T], keeps_results: bool, arguments: Sequence[Any], grid: Any, block: Any) -> T:
+        """Checks a call, and hands its steps to `action`. Arrays on the host are written only with `keeps_results`."""
+        frame, (stream, temporary_lengths, launches) = self.prepare(arguments, grid, block)
+        needs_memory = bool(temporary_lengths)
+        for place in self._vectors:
+            if frame[place][ARRAY] is not None:
+                needs_memory = True
+        staging = Staging(self.device, stream, keeps_results) if needs_memory else None
+        try:
+            steps = self._stage(staging, frame, arguments) if staging else []
+            for function, own_grid, own_block, values_of, _ in launches:
+                steps.append(Dispatch(function, own_grid, own_block, values_of(frame)))
+            outcome = action(steps, stream)
+            if staging:
+                staging.copy_back()
+        finally:
+            if staging:
+                staging.release()
+        for place in self._written:
+            given = frame[place]
+            if given[FINISH] and (keeps_results or given[ARRAY] is None):
+                given[FINISH](arguments[place])
+        return outcome
+
+    def _stage(self, staging: Staging, frame: list[Any], arguments: Sequence[Any]) -> list[Step]:
+        """Puts the missing handles in the frame, and returns the steps that clear the temporaries."""
+        layout, steps = self._planner.layout, list[Step]()
+        for (place, parameter), first in zip(self._vectors.items(), layout.vectors.values(), strict=True):
+            if frame[first + ARRAY] is not None:
+                frame[first + HANDLE] = staging.place(frame[first + ARRAY], parameter)
+            elif frame[first + STREAM] is not None:
+                staging.note_library(arguments[place])
+        for element, first in zip(self._temporaries, layout.temporaries.values(), strict=True):
+            clear = staging.temporary(element, frame[first + LENGTH])
+            frame[first + HANDLE] = clear.handle
+            steps.append(clear)
+        return steps
+
+    def _compute(self, frame: Sequence[Any]) -> list[bytes]:
+        try:
+            return [encode(formula(frame)) for formula, encode in self._computed]
+        except ZeroDivisionError:
+            raise self._planner.division_refusal() from None
 
     def _checks_for(self, arguments: Sequence[Any]) -> list[Callable[[Any], Any]]:
         return [
-            quick_encoder(type(value), parameter.type) or encoder(parameter.type, parameter.name)
+            encoder(type(value), parameter.type, parameter.name)
             if isinstance(parameter, ir.Var)
             else self._vectors[place].acceptor(value)
             for place, (parameter, value) in enumerate(zip(self.parameters, arguments, strict=True))
         ]
 
     def _explain_range(self, arguments: Sequence[Any]) -> None:
-        """A quick encoder does not know its parameter's name, so the general one words the error."""
+        """An encoder that only packs does not know its parameter's name, so `encode` words the error."""
         for parameter, value in zip(self.parameters, arguments, strict=True):
             if isinstance(parameter, ir.Var):
                 encode(value, parameter.type, parameter.name)
-
-    def _plan(self, slots: Sequence[Any], grid: Any, block: Any) -> tuple[Plan, int | None]:
-        """This may read only what is in the plan's key."""
-        lengths, misalignments, common = [], [], None
-        for length, misalignment, stream in map(_TRAITS, self._pick_vectors(slots)):
-            lengths.append(length)
-            misalignments.append(misalignment)
-            if common is None:
-                common = stream
-            elif stream not in (common, None):
-                raise LaunchError(
-                    "torch and CuPy have different current streams, so the launch has no order on one of them"
-                )
-        if not self.is_kernel and (grid or block):
-            raise LaunchError(f"`{self.name}` is a pipeline: each of its launches has its kernel's own grid and block")
-        return _at_any_depth(self._planner.plan, lengths, misalignments, self._pick_read(slots), grid, block), common
-
-    def _perform(
-        self,
-        action: _Action[T],
-        keeps_results: bool,
-        arguments: Sequence[Any],
-        slots: list[Any],
-        plan: Plan,
-        stream: int | None,
-    ) -> T:
-        """Gives device memory to the arrays on the host and to the temporaries, and hands the steps to `action`."""
-        device = self.device
-        steps: list[Step] = []
-        owned: list[Buffer] = []
-        results: list[tuple[Buffer, Array]] = []
-        try:
-            for place in self._vectors:
-                if slots[place].array is not None:
-                    self._place(self._vectors[place], slots[place], keeps_results, owned, results)
-            has_copies = bool(owned)
-            if self._temporaries:
-                # These tensors must live until the steps are in the stream, and need not live longer.
-                _scratch = self._add_temporaries(arguments, slots, plan, stream, owned, steps)
-            slots += plan.computed
-            for entry, grid, block, pick in plan.launches:
-                steps.append(Dispatch(entry.function, grid, block, pick(slots)))
-            outcome = action(steps, stream)
-            if has_copies:
-                if stream is not None:
-                    device.wait(stream)
-                for buffer, array in results:
-                    device.copy_out(buffer.handle, bytes_of(array))
-            return outcome
-        finally:
-            for buffer in owned:
-                buffer.release()
-
-    def _place(
-        self,
-        parameter: VectorParameter,
-        given: Given,
-        keeps_results: bool,
-        owned: list[Buffer],
-        results: list[tuple[Buffer, Array]],
-    ) -> None:
-        """The plan takes an array on the host to be aligned for every entry, so one that is not is never borrowed."""
-        array = given.array
-        assert array is not None
-        if keeps_results and array.ctypes.data % parameter.fast_alignment == 0:
-            given.handle = self.device.borrow(bytes_of(array))
-        if given.handle is None:
-            owned.append(self.device.upload(array))
-            given.handle = owned[-1].handle
-            if keeps_results and parameter.is_written and given.length:
-                results.append((owned[-1], array))
-
-    def _add_temporaries(
-        self,
-        arguments: Sequence[Any],
-        slots: list[Any],
-        plan: Plan,
-        stream: int | None,
-        owned: list[Buffer],
-        steps: list[Step],
-    ) -> list[Any]:
-        """Beside torch's CUDA tensors, the temporaries are tensors too, and those are returned."""
-        on_gpu = (arguments[place] for place in self._vectors if slots[place].stream is not None)
-        tensor = next(filter(tensors.is_tensor, on_gpu), None)
-        scratch = []
-        for element, length in zip(self._temporaries, plan.temporary_lengths, strict=True):
-            size = capacity_for(length * layout_of(element).size)
-            if tensor is None:
-                owned.append(Buffer(self.device, dtype_of(element), length, stream))
-                handle = owned[-1].handle
-            else:
-                scratch.append(tensors.scratch_beside(tensor, size))
-                handle = scratch[-1].data_ptr()
-            slots.append(Vector(handle, length))
-            steps.append(Clear(handle, size))
-        return scratch
 
 
 def _remember(known: dict[Any, T], key: Hashable, item: T) -> T:
@@ -314,7 +255,7 @@ def _at_any_depth(function: Callable[..., T], *arguments: Any) -> T:
 def _as_pipeline(kernel: ir.Kernel) -> ir.Pipeline:
     arguments = (p if isinstance(p, ir.Memory) else ir.Read(p, p.type, p.span) for p in kernel.parameters)
     launch = ir.Launch(kernel, tuple(arguments), kernel.span)
-    return ir.Pipeline(kernel.name, kernel.parameters, (), (launch,), kernel.span, requires=kernel.requires)
+    return ir.Pipeline(kernel.name, kernel.parameters, (), (launch,), kernel.span)
 
 
 def _vector_parameters(

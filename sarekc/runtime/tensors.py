@@ -30,18 +30,9 @@ def host_array(tensor: Any, subject: str) -> Array:
     """Returns an array that shares a CPU tensor's memory. NumPy has no bfloat16, so those become uint16."""
     if not tensor.is_cpu:
         raise LaunchError(f"{subject} cannot take a tensor on {tensor.device}; pass `tensor.cpu()` instead")
-    array: Array
     try:
-        if is_bfloat16(tensor):
-            array = tensor.detach().view(sys.modules["torch"].int16).numpy().view(np.uint16)
-        else:
-            array = tensor.detach().numpy()
+        plain = tensor.detach().view(sys.modules["torch"].int16) if is_bfloat16(tensor) else tensor.detach()
+        array: Array = plain.numpy()
     except (TypeError, RuntimeError) as problem:
         raise LaunchError(f"{subject} takes a plain, dense tensor: {problem}") from None
-    return array
-
-
-def scratch_beside(tensor: Any, size: int) -> Any:
-    """Returns a tensor of `size` bytes on the same GPU. Torch's allocator follows streams and the capture of graphs."""
-    torch = sys.modules["torch"]
-    return torch.empty(size, dtype=torch.uint8, device=tensor.device)
+    return array.view(np.uint16) if is_bfloat16(tensor) else array

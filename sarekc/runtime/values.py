@@ -9,7 +9,7 @@ from typing import Any, assert_never
 
 import numpy as np
 
-from sarekc.host.evaluation import Tagged, Value
+from sarekc.host.evaluation import Formula, Tagged, Value
 from sarekc.interpreter.dtypes import dtype_of
 from sarekc.ir import arithmetic
 from sarekc.ir.layout import layout_of
@@ -20,6 +20,7 @@ _FORMATS = {
     scalar: struct.Struct("<" + letter) for scalar, letter in zip(Scalar, "ibBhHiIqQeHfd", strict=True)
 }  # fmt: skip
 _TAG = _FORMATS[Scalar.INT32]
+RANGE_ERRORS = (struct.error, OverflowError)
 
 
 def encode(value: Any, type_: Type, name: str) -> bytes:
@@ -49,23 +50,25 @@ def encode(value: Any, type_: Type, name: str) -> bytes:
             assert_never(type_)
 
 
-def encoder(type_: Type, name: str) -> Callable[[Any], bytes]:
+def encoder(class_: type, type_: Type, name: str) -> Callable[[Any], bytes]:
+    """Returns `encode` for values of exactly this class.
+
+    Where only packing is left to do, a number that is out of range raises one of `RANGE_ERRORS` instead.
+    """
+    if isinstance(type_, Scalar) and type_ is not Scalar.BFLOAT16 and class_ is number_class(type_):
+        return _FORMATS[type_].pack
     return partial(encode, type_=type_, name=name)
 
 
-def quick_encoder(class_: type, type_: Type) -> Callable[[Any], bytes] | None:
-    """Returns a C function that does what `encode` does for values of exactly this class, if there is one.
-
-    For a number that is out of range it raises `struct.error` or `OverflowError`.
-    """
-    if not isinstance(type_, Scalar) or type_ is Scalar.BFLOAT16:
-        return None
-    classes = (float, int) if type_.is_float else (int,) if type_.is_integer else (bool,)
-    return _FORMATS[type_].pack if class_ in classes else None
+def number_class(type_: Type) -> type:
+    """The class of Python's own values of a scalar type, and `object` for any other type."""
+    if not isinstance(type_, Scalar):
+        return object
+    return float if type_.is_float else int if type_.is_integer else bool
 
 
 def _encode_scalar(value: Any, scalar: Scalar, name: str) -> bytes:
-    if type(value) is not (float if scalar.is_float else int) or scalar is Scalar.BOOL:
+    if type(value) is not number_class(scalar):
         value = _number(value, scalar, name)
     try:
         if scalar is Scalar.BFLOAT16:
@@ -74,13 +77,15 @@ def _encode_scalar(value: Any, scalar: Scalar, name: str) -> bytes:
                 raise OverflowError
             value = arithmetic.to_bits(rounded, scalar)
         return _FORMATS[scalar].pack(value)
-    except (struct.error, OverflowError):
+    except RANGE_ERRORS:
         raise LaunchError(f"`{name}` has the type {scalar}, which cannot hold {value}") from None
 
 
 def _number(value: Any, scalar: Scalar, name: str) -> Any:
     if isinstance(value, np.generic) or (isinstance(value, np.ndarray) and value.ndim == 0):
         value = value.item()
+    if type(value) is int and scalar.is_float:
+        return value
     if scalar is Scalar.BOOL:
         if isinstance(value, Integral) and int(value) in (0, 1):
             return int(value)
@@ -136,12 +141,12 @@ def _mismatch(value: Any, wanted: str, name: str) -> LaunchError:
     return LaunchError(f"`{name}` must be {wanted}, but it is {shown}")
 
 
-def decoder(type_: Type) -> Callable[[bytes], Value]:
-    """Returns `decode` for one type."""
-    if isinstance(type_, Scalar) and type_.is_integer:
+def decoding(place: int, type_: Type) -> Formula:
+    """Returns a formula that decodes the bytes at a place in the frame."""
+    if isinstance(type_, Scalar) and type_ not in (Scalar.BOOL, Scalar.BFLOAT16):
         unpack = _FORMATS[type_].unpack
-        return lambda data: unpack(data)[0]
-    return partial(decode, type_=type_)
+        return lambda frame: unpack(frame[place])[0]
+    return lambda frame: decode(frame[place], type_)
 
 
 def decode(data: bytes, type_: Type, offset: int = 0) -> Value:

@@ -2,9 +2,8 @@
 
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
 from math import prod
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 import numpy as np
 
@@ -13,28 +12,20 @@ from sarekc.ir import nodes as ir
 from sarekc.ir.layout import WIDEST_ACCESS_BYTES, layout_of
 from sarekc.ir.types import Scalar
 from sarekc.runtime import tensors
-from sarekc.runtime.device import INT32_MAX, MASK_COMPLAINT, Buffer, Device, Vector, has_masked_elements
+from sarekc.runtime.device import INT32_MAX, MASK_COMPLAINT, Buffer, Device, has_masked_elements
 from sarekc.runtime.errors import LaunchError
 from sarekc.runtime.values import has_layout
 
+Given = tuple[Any, int, int, int | None, int, int, object, Callable[[Any], object] | None, Array | None]
+"""A vector argument that has been checked against its parameter. Any class of object would cost more than the checks.
 
-@dataclass(slots=True)
-class Given(Vector):
-    """A vector argument that has been checked against its parameter.
+Its data is at `HANDLE` on the device, or else in `ARRAY` on the host. `MISALIGNMENT` is the address that the kernel
+gets, modulo the parameter's `fast_alignment`. `STREAM` is the stream on which its library enqueues work. It occupies
+the addresses from `START` to `END` of the address space `SPACE`. After a write, `FINISH` is called with the caller's
+value.
+"""
 
-    Its data is at `handle` on the device, or else in `array` on the host. It occupies the addresses from `start` to
-    `end` of the address space `space`. `misalignment` is the address that the kernel gets, modulo the parameter's
-    `fast_alignment`. `stream` is the stream on which its library enqueues work. After a write, `finish` must be called
-    with the caller's value.
-    """
-
-    space: object
-    start: int
-    end: int
-    misalignment: int = 0
-    stream: int | None = None
-    finish: Callable[[Any], object] | None = None
-    array: Array | None = None
+HANDLE, LENGTH, MISALIGNMENT, STREAM, START, END, SPACE, FINISH, ARRAY = GIVEN_ITEMS = range(9)
 
 
 class VectorParameter:
@@ -81,22 +72,23 @@ class VectorParameter:
         )
         start = array.ctypes.data
         finish = (lambda _: np.not_equal(elements, 0, out=array)) if is_widened else None
-        return Given(None, array.size, None, start, start + array.nbytes, finish=finish, array=elements)
+        return None, array.size, 0, None, start, start + array.nbytes, None, finish, elements
 
     def _buffer(self, buffer: Buffer) -> Given:
         if buffer.device is not self._device:
             self._refuse(f"must be on this program's device, but the buffer is on another ({buffer.device.name})")
         self._check_dtype(buffer.dtype)
         self._check_length(buffer.length)
-        return Given(buffer.handle, buffer.length, buffer, 0, buffer.nbytes)
+        return buffer.handle, buffer.length, 0, None, 0, buffer.nbytes, buffer, None, None
 
     def _tensor_acceptor(self, torch: Any) -> Callable[[Any], Given]:
         """A model spends its host time in this function, so all that does not depend on the tensor is found first."""
         device, ordinal, element_bytes = self._device, self._device.cuda_ordinal, self._element_bytes
-        alignment, fast_alignment = self.alignment, self.fast_alignment
+        # Alignments are powers of two.
+        mask, fast_mask = self.alignment - 1, self.fast_alignment - 1
         dtype = getattr(torch, tensors.dtype_name(self.element), None)
         # Autograd compares versions to detect that a saved tensor has been overwritten.
-        increment_version = torch.autograd.graph.increment_version
+        finish = torch.autograd.graph.increment_version
         # The public `current_stream` builds a Python object, which costs as much as the launch.
         current_stream = getattr(torch._C, "_cuda_getCurrentRawStream", None) or (
             lambda ordinal: torch.cuda.current_stream(ordinal).cuda_stream
@@ -111,12 +103,11 @@ class VectorParameter:
             if tensor.dtype is not dtype or size % element_bytes:
                 self._refuse_tensor_dtype(tensor)
             length = size // element_bytes
-            if start % alignment or length > INT32_MAX or not tensor.is_contiguous():
-                self._check_placement(tensor.is_contiguous(), start, alignment, length)
-            if size and not start:
+            if start & mask or length > INT32_MAX or not tensor.is_contiguous():
+                self._check_placement(tensor.is_contiguous(), start, self.alignment, length)
+            if not start and size:
                 self._refuse(f"takes a tensor that has memory of its own, not a {type(tensor).__name__} without any")
-            stream = current_stream(ordinal)
-            return Given(start, length, device, start, start + size, start % fast_alignment, stream, increment_version)
+            return start, length, start & fast_mask, current_stream(ordinal), start, start + size, device, finish, None
 
         return accept
 
@@ -129,16 +120,14 @@ class VectorParameter:
             array = array.reshape(-1).view(dtype_of(self.element))
         else:
             self._check_placement(array.flags.c_contiguous, 0, 1, 0)
-        given = self._host_array(array)
-        copy_back = given.finish
+        *items, copy_back, elements = self._host_array(array)
 
         def finish(tensor: Any) -> None:
             if copy_back is not None:
                 copy_back(tensor)
             torch.autograd.graph.increment_version(tensor)
 
-        given.finish = finish
-        return given
+        return cast(Given, (*items, finish, elements))
 
     def _cupy_array(self, array: Any) -> Given:
         start, length = array.data.ptr, prod(array.shape)
@@ -147,7 +136,7 @@ class VectorParameter:
         self._check_dtype(array.dtype)
         self._check_placement(array.flags.c_contiguous, start, self.alignment, length)
         stream = sys.modules["cupy"].cuda.get_current_stream(array.device.id).ptr
-        return Given(start, length, self._device, start, start + array.nbytes, start % self.fast_alignment, stream)
+        return start, length, start % self.fast_alignment, stream, start, start + array.nbytes, self._device, None, None
 
     def _check_dtype(self, dtype: np.dtype[Any]) -> None:
         if not has_layout(dtype, self.element):

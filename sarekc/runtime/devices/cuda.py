@@ -6,6 +6,7 @@ import struct
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
 from weakref import finalize
@@ -63,13 +64,14 @@ def _checked(result: tuple[Any, ...]) -> Any:
 class _Context:
     """A context manager that makes the GPU's primary context current, and excludes other threads.
 
-    The context is retained on first use.
+    The context is retained on first use. In a thread that uses torch or CuPy it is current already.
     """
 
     def __init__(self, driver: Any, device: Any) -> None:
         self._driver, self._device = driver, device
         self._context: Any = None
         self._lock = threading.RLock()
+        self._were_pushed: list[object] = []
 
     def __enter__(self) -> Any:
         self._lock.acquire()
@@ -77,7 +79,10 @@ class _Context:
             if self._context is None:
                 self._context = _checked(self._driver.cuDevicePrimaryCtxRetain(self._device))
                 finalize(self, self._driver.cuDevicePrimaryCtxRelease, self._device).atexit = False
-            _checked(self._driver.cuCtxPushCurrent(self._context))
+            status, current = self._driver.cuCtxGetCurrent()
+            if must_push := status or current != self._context:
+                _checked(self._driver.cuCtxPushCurrent(self._context))
+            self._were_pushed.append(must_push)
         except BaseException:
             self._lock.release()
             raise
@@ -85,7 +90,8 @@ class _Context:
 
     def __exit__(self, *_: object) -> None:
         try:
-            self._driver.cuCtxPopCurrent()
+            if self._were_pushed.pop():
+                self._driver.cuCtxPopCurrent()
         finally:
             self._lock.release()
 
@@ -105,26 +111,29 @@ def _unload(context: _Context, module: Any) -> None:
 
 
 class ParameterTable:
-    """The `void**` parameter array of `cuLaunchKernel`, with storage for the values, which the driver copies."""
+    """The `void**` parameter array of `cuLaunchKernel`, with storage for the values, which the driver copies.
+
+    `address` is that of the array, and `store` takes the `values` of a `Dispatch`.
+    """
 
     def __init__(self, parameters: Sequence[ir.Parameter]) -> None:
         fields: list[str] = []
         for parameter in parameters:
             fields += ["Q", "i"] if isinstance(parameter, ir.Memory) else [f"{layout_of(parameter.type).size}s"]
         fields = [f"{field}{-struct.calcsize(field) % 16}x" for field in fields]
-        self._format = struct.Struct("<" + "".join(fields))
-        self._values = ctypes.create_string_buffer(self._format.size)
-        starts = accumulate(map(struct.calcsize, fields), initial=ctypes.addressof(self._values))
+        layout = struct.Struct("<" + "".join(fields))
+        values = ctypes.create_string_buffer(layout.size)
+        starts = accumulate(map(struct.calcsize, fields), initial=ctypes.addressof(values))
         self._pointers = (ctypes.c_void_p * (len(fields) + 1))(*starts)
-        self._address = ctypes.addressof(self._pointers)
+        self.address = ctypes.addressof(self._pointers)
+        self.store = partial(layout.pack_into, values, 0)
 
     def fill(self, arguments: Sequence[Vector | bytes]) -> int:
-        """Stores the arguments, and returns the address of the array."""
         values: list[Any] = []
         for argument in arguments:
             values += (argument,) if isinstance(argument, bytes) else (argument.handle, argument.length)
-        self._format.pack_into(self._values, 0, *values)
-        return self._address
+        self.store(*values)
+        return self.address
 
 
 class CudaDevice(CompiledDevice):
@@ -246,5 +255,8 @@ def _queue(driver: Any, steps: Sequence[Step], stream: int) -> None:
             _checked(driver.cuMemsetD32Async(step.handle, 0, step.size // 4, stream))
         else:
             function, table, shared_bytes, _ = step.function.handle
-            parameters = table.fill(step.arguments)
-            _checked(driver.cuLaunchKernel(function, *step.grid, *step.block, shared_bytes, stream, parameters, 0))
+            (x, y, z), (width, height, depth), parameters = step.grid, step.block, table.address
+            table.store(*step.values)
+            result = driver.cuLaunchKernel(function, x, y, z, width, height, depth, shared_bytes, stream, parameters, 0)
+            if result[0]:
+                _checked(result)

@@ -323,9 +323,7 @@ class OpenClDevice(CompiledDevice):
         """Returns a function that enqueues the step and returns its event."""
         if isinstance(step, Clear):
             return lambda queue: self._cl.enqueue_fill_buffer(queue, step.handle, bytes(4), 0, step.size)
-        values: list[Any] = []
-        for argument in step.arguments:
-            values += (argument,) if isinstance(argument, bytes) else (argument.handle, LENGTH.pack(argument.length))
+        values = [LENGTH.pack(value) if isinstance(value, int) else value for value in step.values]
         handle: _Kernel = step.function.handle
         build, block = handle.build, step.block
         if not handle.can_run(block):
