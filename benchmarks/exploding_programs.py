@@ -512,6 +512,30 @@ def many_vectors(count: int = 1000) -> str:
     return f"let%kernel k (v : int32 vector) {_levels(count, '(v{n} : int32 vector)')} = v.(0) <- 1"
 
 
+def many_instances(count: int = 64, depth: int = 14) -> str:
+    """Each instance is within the limit by itself."""
+    kernel = f"let%kernel k (v : 'a vector) = f{depth} v [@@types {_names(count, 't{n}', ', ')}]"
+    return _names(count, "type t{n} = int32\n", "") + _stores(depth) + kernel
+
+
+def doubling_requirements(depth: int = 60) -> str:
+    """Written out in the pipeline's parameters, the length of each temporary has the last one's twice."""
+    temporaries = _levels(depth, "let t{n} = Vector.create Int32 (Vector.length t{p} + Vector.length t{p}) in")
+    return f"{_STEP}[@@requires Vector.length a > 0]\n{_PIPELINE}{temporaries}step t{depth} v"
+
+
+def repeated_requirements(count: int = 200) -> str:
+    conditions = _levels(count, "[@@requires n <> {n}]")
+    launches = "for i = 1 to 1000 do k v (n + i) done"
+    kernel = f"let%kernel k (v : int32 vector) (n : int32) = v.(0) <- n\n{conditions}"
+    return f"{kernel}let%pipeline p (v : int32 vector) (n : int32) = {launches}"
+
+
+def nested_quotients(depth: int = 100) -> str:
+    quotients = _levels(depth, "let n{n} = ceil_div n{p} 2 in")
+    return f"{_KERNEL}v.(0) <- 1 [@@grid let n0 = Vector.length v in {quotients} n{depth}]"
+
+
 EXPLODING: list[Callable[[], str]] = [
     value for name, value in globals().items() if isfunction(value) and value.__module__ == __name__ and name[0] != "_"
 ]

@@ -27,7 +27,7 @@ doubling_signatures closure_chain closure_chain_with_stores shuffled_closures ma
 many_endless_constants retried_endless_constant definitions_under_operators unwritten_arrays nested_parameters
 growing_instances doubling_instances doubling_constants doubling_tuples large_zeros nested_or_patterns
 repeated_patterns nested_arrays nested_loop_retries repeated_formulas many_launches many_temporaries endless_pipeline
-constant_closures shuffled_variants constants_in_branches many_unused_tail_calls
+constant_closures shuffled_variants constants_in_branches many_unused_tail_calls repeated_requirements
 """.split()  # noqa: SIM905
 WIDE = """
 branches_after_loops definitions_under_chosen_closures wide_sum_under_operators wide_sum_under_calls large_loop_state
@@ -111,6 +111,27 @@ def test_the_guards_follow_only_so_many_parts_of_a_value(program, monkeypatch):
     assert analysed(program(3)).program.kernels
     (error,) = errors_of(program())
     assert error.message == "this has more than 100 parts that may come from past the end of a vector"
+
+
+def test_the_instances_of_a_kernel_share_their_steps(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_DEFINITION_STEPS", 20_000)
+    monkeypatch.setattr(limits, "STEPS_PER_CHARACTER", 0)
+    assert len(analysed(programs.many_instances(2, 7)).program.kernels) == 2
+    (error,) = errors_of(programs.many_instances(64, 7))
+    assert error.message == "expanding the instances of `k` takes more than 20,000 steps"
+    (error,) = errors_of(programs.many_instances(65, 0))
+    assert error.message == "this lists more instances than the limit of 64"
+
+
+def test_a_requirement_is_written_out_only_up_to_the_limit():
+    assert analysed(programs.doubling_requirements(5)).program.pipelines[0].requires
+    (error,) = errors_of(programs.doubling_requirements())
+    assert (error.code, error.span.source.name) == ("limit", "test.sarek")
+
+
+def test_nested_quotients_grow_in_proportion():
+    (grid,) = analysed(programs.nested_quotients(100)).program.kernels[0].grid
+    assert walk.nodes_in(grid) < 1000
 
 
 def test_a_long_file_has_steps_in_proportion(monkeypatch):

@@ -8,7 +8,6 @@ from sarekc.ir import nodes as ir
 from sarekc.ir.operators import AtomicOp, BinaryOp, Scope, ShuffleOp, UnaryOp, Uniformity, VoteOp
 from sarekc.ir.types import Scalar
 from sarekc.lower import blit, calls, cells, intrinsics, memory, operators, threads
-from sarekc.lower.ceil_div import ceil_div
 from sarekc.lower.context import Context
 from sarekc.lower.types import Ground, split_arrows
 from sarekc.lower.values import UNIT, Operation, Outcome, Request, Site, Value
@@ -89,6 +88,8 @@ def _form(cx: Context, form: Form, call: Request) -> Outcome:
             cells.write_cell(cx, arguments[0], (), new, span)
             return UNIT
         case Form.CEIL_DIV:
+            from sarekc.lower.ceil_div import ceil_div
+
             return ceil_div(cx, call)
         case Form.CONVERT | Form.CAST | Form.BITCAST:
             assert isinstance(call.result, Scalar)

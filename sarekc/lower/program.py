@@ -19,7 +19,6 @@ from sarekc.ir.target import Modes
 from sarekc.ir.types import Type
 from sarekc.lower import budget
 from sarekc.lower.context import KernelState, LowerOptions, NeedsFixedBlock
-from sarekc.lower.cover import with_cover
 from sarekc.lower.emitter import Emitter, NeedsRunTime, Purpose
 from sarekc.lower.expressions import Evaluator, host_parts
 from sarekc.lower.loops import lower_body
@@ -190,6 +189,8 @@ class _ProgramLowering(Evaluator):
         )
         if node.cover is None:
             return kernel
+        from sarekc.lower.cover import with_cover
+
         extents = self._sizes(node.cover, frame, "a cover")
         return with_cover(self, kernel, extents, node.cover[0].span.to(node.cover[-1].span))
 

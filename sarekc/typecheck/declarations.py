@@ -85,7 +85,7 @@ def _define(context: Context, written: ast.TypeDeclaration, name: TypeName) -> N
     if written.alias:
         name.body = convert(context, written.alias, parameter)
         if context.replacements is not None and (given := context.replacements.types.get(written.name)):
-            option = context.replacements.prefix + written.name
+            option, name.body = context.replacements.prefix + written.name, None
             with blaming_option(option, given.span.source, context.session.diagnostics):
                 name.body = convert(context, given, parameter)
         return

@@ -27,8 +27,8 @@ class Instance:
 
 def instances_of(context: Context, written: ast.Kernel, attribute: ast.Attribute) -> list[Instance]:
     """The instances in the order listed. If none is right, there is one whose types are unknown."""
-    in_parameters = type_variables_in(written.parameters)
-    everywhere = type_variables_in((written.parameters, written.body))
+    in_parameters = _variables_in(written.parameters)
+    everywhere = _variables_in((written.parameters, written.body))
     found: dict[str, Instance] = {}
     for item in _items(context, written, attribute, everywhere):
         parts = item.elements if isinstance(item, ast.Tuple) else (item,)
@@ -73,7 +73,7 @@ def _report_count(context: Context, variables: Sequence[str], given: int, span: 
     context.error("bad-attribute", f"each instance needs {needed}, and this gives {given}", span, hint)
 
 
-def type_variables_in(tree: object) -> list[str]:
+def _variables_in(tree: object) -> list[str]:
     """The names of the type variables in some syntax, in their order of appearance."""
     return list(dict.fromkeys(each.name for each in sorted(_type_variables(tree), key=lambda each: each.span.start)))
 

@@ -16,7 +16,6 @@ from sarekc.typecheck.casts import require_cast_contexts
 from sarekc.typecheck.context import Context
 from sarekc.typecheck.declarations import reject_repeats
 from sarekc.typecheck.describe import kind_of, listed
-from sarekc.typecheck.instances import instances_of
 from sarekc.typecheck.patterns import PatternGroup
 from sarekc.typecheck.scope import Role
 from sarekc.typecheck.types import Type, TypeVar, resolve
@@ -37,6 +36,8 @@ def check_kernel(context: Context, written: ast.Kernel) -> list[typed.Kernel | t
         )
     if "types" not in attributes:
         return [_check_entry(context, written, attributes, {})]
+    from sarekc.typecheck.instances import instances_of
+
     diagnostics, entries, reports = context.session.diagnostics, [], []
     instances = instances_of(context, written, attributes["types"])
     unknown_modules = context.unknown_modules

@@ -9,7 +9,7 @@ import numpy as np
 
 from sarekc.interpreter.dtypes import decode_floats, dtype_of, encode_floats
 from sarekc.ir.operators import BinaryOp, UnaryOp
-from sarekc.ir.types import FLOATS, INTEGERS, NUMBERS, Scalar
+from sarekc.ir.types import FLOATS, INTEGERS, NUMBERS, STORAGE, Scalar
 from sarekc.registry.entry import Constant, Entry, Form, Overloads
 from sarekc.registry.modules import SCALARS
 from sarekc.registry.registry import Registry
@@ -19,6 +19,7 @@ CHOICES = {
     "float": FLOATS,
     "number": NUMBERS,
     "ordered": (*NUMBERS, Scalar.BOOL),
+    "scalar": NUMBERS + STORAGE,
     "value": (*NUMBERS, Scalar.BOOL),
 }
 CASES_IN_A_KERNEL = 48
@@ -44,7 +45,7 @@ class Case:
 
 
 def is_scalar_function(entry):
-    forms = (Form.IDENTITY, Form.CONVERT, Form.BITCAST)
+    forms = (Form.IDENTITY, Form.CONVERT, Form.CAST, Form.BITCAST, Form.CEIL_DIV)
     return isinstance(entry.meaning, BinaryOp | UnaryOp | Constant | Overloads) or entry.meaning in forms
 
 
@@ -64,7 +65,8 @@ def distinct(cases):
     """One name for each meaning at each type. The others are the same by the time that a target sees them."""
     found = {}
     for case in cases:
-        found.setdefault((case.entry.meaning, case.parameters, case.result), case)
+        meaning = Form.CONVERT if case.entry.meaning is Form.CAST else case.entry.meaning
+        found.setdefault((meaning, case.parameters, case.result), case)
     return list(found.values())
 
 

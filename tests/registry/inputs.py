@@ -92,6 +92,8 @@ def arguments_for(case, samples):
     rows = list(zip(*columns, strict=True)) if types else rows
     if name in ("/", "mod") and types[0].is_integer:
         return [row for row in rows if row[1] != 0]
+    if name == "ceil_div":
+        return [row for row in rows if row[1] > 0]
     if name in ("bitcast", "copysign"):
         # Nothing is promised of a NaN's bits.
         return [row for row in rows if row[-1] == row[-1]]

@@ -4,6 +4,7 @@ import math
 import operator
 import re
 import struct
+from fractions import Fraction
 
 import mpmath
 import numpy as np
@@ -25,7 +26,7 @@ _SYNONYMS = {
     "add": "+", "sub": "-", "minus": "-", "mul": "*", "div": "/", "rem": "mod", "neg": "~-", "!=": "<>",
     "logand": "land", "logor": "lor", "logxor": "lxor", "lognot": "lnot", "logical_and": "land", "xor": "lxor",
     "shift_left": "lsl", "shift_right": "asr", "shift_right_logical": "lsr",
-    "**": "pow", "spoc_powint": "pow", "abs_float": "abs", "fabs": "abs", "~+": "convert",
+    "**": "pow", "spoc_powint": "pow", "abs_float": "abs", "fabs": "abs", "~+": "convert", "cast": "convert",
 }  # fmt: skip
 
 
@@ -75,6 +76,7 @@ def _binary(x, type_):
 
 
 _INTEGERS = {
+    "ceil_div": lambda _, x, y: max(math.ceil(Fraction(x, y)), 0),
     "+": lambda _, x, y: x + y,
     "-": lambda _, x, y: x - y,
     "*": lambda _, x, y: x * y,

@@ -97,7 +97,7 @@ def test_a_module_does_not_export_what_it_opens():
 def test_a_pipeline_launches_an_imported_kernel(write):
     write("steps.sarek", "let%kernel clear (v : int vector) = v.(0) <- 0")
     program = check("let%pipeline p (v : int vector) = Steps.clear v")
-    assert (program.kernels, program.pipelines[0].body.kernel.name) == ((), "clear")
+    assert (program.kernels, program.pipelines[0].body.kernels[0].name) == ((), "clear")
 
 
 def test_a_host_file_lends_its_marked_items_whatever_its_kernels_need(write):

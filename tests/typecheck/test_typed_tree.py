@@ -122,7 +122,7 @@ def test_a_kernel_hides_a_built_in_only_in_a_pipeline():
     )
     block = program.pipelines[0].body
     assert block.steps[0].value.space is Space.VECTOR
-    assert (block.steps[1].value.kernel, block.result.kernel) == program.kernels
+    assert (*block.steps[1].value.kernels, *block.result.kernels) == program.kernels
 
 
 def test_a_define_replaces_a_constant_and_keeps_its_type():

@@ -19,12 +19,14 @@ ELEMENT_WISE = {
     "copy": "iI", "add": "iiI", "bump": "Ik", "two_stores": "iII", "odd_only": "iII", "looped": "iII", "sizes": "iI",
     "bounded": "iI", "gather": "iiI", "to_float": "iF", "scale": "fFg", "accumulate": "fF", "first_blocks": "iIb",
     "stepped": "iI", "last_thread": "iI", "wide_id": "iI", "helper_id": "iI",
+    "covered_copy": "iI", "covered_prefix": "iIn",
 }  # fmt: skip
 OTHERS = {
     "neighbour": "iI", "histogram": "iI", "reverse": "iI", "rotate": "iI", "swap_pairs": "iI",
-    "strided": "Ib", "narrow": "I", "wide_with_barrier": "iI",
+    "strided": "Ib", "narrow": "I", "wide_with_barrier": "iI", "covered_counts": "In", "covered_with_barrier": "In",
 }  # fmt: skip
 VALUES = {"k": ["k", "3", "k * 2 + 1"], "g": ["1.5", "0.3", "gain", "gain *. 0.7"], "b": ["k", "k", "k + 1", "2", "0"]}
+VALUES["n"] = ["k * 200 - 100", "257", "0", "-300", "Vector.length a", "ceil_div (Vector.length b) 2"]
 PARAMETERS = {"i": ["a", "b", "c", "d", "e"], "f": ["p", "q"]}
 LENGTHS = [0, 1, 5, 255, 256, 257, 300, 300, 600, 777]
 
@@ -99,5 +101,7 @@ def test_pipelines_that_chance_seldom_makes_keep_every_bit(executor):
         "copy a b; last_thread b c",
         "looped a b c; stepped d c; odd_only c e b",
         "reverse a b; copy a c; rotate a d; swap_pairs a e; scale p q gain",
+        "covered_prefix a b (k * 200 - 100); copy b c; covered_prefix c d 257; sizes c d; covered_copy d e",
+        "covered_counts a (k * 200 - 300); covered_with_barrier b (k * 200 - 300); covered_prefix c d (-1); bump e 1",
     ]
     check(executor, {seed: pipeline_text(seed, body) for seed, body in enumerate(bodies)}, trials=12)
