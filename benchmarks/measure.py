@@ -1,7 +1,6 @@
 """Loads an example on a device, and times work with the device's own clock."""
 
-import tomllib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
@@ -16,9 +15,10 @@ EXAMPLES = Path(__file__).parent.parent / "examples"
 _HEAD_START_CYCLES = 30_000_000
 
 
-def tuning(example: str, device: str) -> dict[str, int]:
-    with Path(__file__).with_name("tuning.toml").open("rb") as file:
-        return tomllib.load(file).get(example, {}).get(device, {})
+def tuning(example: str, device: str) -> Path | None:
+    """The tuning file of an example on a device. There is one only where the defaults are not the fastest."""
+    path = Path(__file__).with_name("tuning") / f"{example}.{device}.toml"
+    return path if path.exists() else None
 
 
 def cuda_seconds(
@@ -51,8 +51,8 @@ def _uploaded(device, tensor: torch.Tensor):
 class Contender:
     """An example that has been compiled for a device and bound to a workload's data."""
 
-    def __init__(self, example: str, workload: Workload, device: str, defines: Mapping[str, int]) -> None:
-        program = sarekc.load(EXAMPLES / f"{example}.sarek", device=device, defines=defines)
+    def __init__(self, example: str, workload: Workload, device: str, tuned: Path | None) -> None:
+        program = sarekc.load(EXAMPLES / f"{example}.sarek", device=device, tuning=tuned)
         if device != "cuda" and not program.device.is_gpu:
             raise RuntimeError(f"the {device} device, {program.device.description}, is not a GPU")
         self.device, self.workload, self.routine = device, workload, program[example]

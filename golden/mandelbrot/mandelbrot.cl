@@ -33,8 +33,7 @@ __kernel void mandelbrot(
 ) {
     int x = get_global_id(0);
     int y = get_global_id(1);
-    if (x < width && y < height) {
-        Complex c = (Complex){corner.re + pixel * (float)x, corner.im + pixel * (float)y};
-        steps[y * width + x] = escape(c, (Complex){0.0f, 0.0f}, 0, limit);
-    }
+    if (x >= width || y >= height || (int)get_global_id(2) >= 1) return;
+    Complex c = (Complex){corner.re + pixel * (float)x, corner.im + pixel * (float)y};
+    steps[y * width + x] = escape(c, (Complex){0.0f, 0.0f}, 0, limit);
 }

@@ -38,8 +38,7 @@ int escape(Complex c, Complex z, int steps, int limit) {
 void main() {
     int x = int(gl_GlobalInvocationID.x);
     int y = int(gl_GlobalInvocationID.y);
-    if (x < width && y < height) {
-        precise Complex c = Complex(corner.re + pixel * float(x), corner.im + pixel * float(y));
-        steps[y * width + x] = escape(c, Complex(0.0, 0.0), 0, limit);
-    }
+    if (x >= width || y >= height || int(gl_GlobalInvocationID.z) >= 1) return;
+    precise Complex c = Complex(corner.re + pixel * float(x), corner.im + pixel * float(y));
+    steps[y * width + x] = escape(c, Complex(0.0, 0.0), 0, limit);
 }

@@ -31,9 +31,8 @@ extern "C" __global__ void __launch_bounds__(256) mandelbrot(
 ) {
     int x = blockIdx.x * 16u + threadIdx.x;
     int y = blockIdx.y * 16u + threadIdx.y;
-    if (x < width && y < height) {
-        Complex c = Complex{__fadd_rn(corner.re, __fmul_rn(pixel, (float)x)),
-                __fadd_rn(corner.im, __fmul_rn(pixel, (float)y))};
-        steps[y * width + x] = escape(c, Complex{0.0f, 0.0f}, 0, limit);
-    }
+    if (x >= width || y >= height || (int)(blockIdx.z + threadIdx.z) >= 1) return;
+    Complex c = Complex{__fadd_rn(corner.re, __fmul_rn(pixel, (float)x)),
+            __fadd_rn(corner.im, __fmul_rn(pixel, (float)y))};
+    steps[y * width + x] = escape(c, Complex{0.0f, 0.0f}, 0, limit);
 }

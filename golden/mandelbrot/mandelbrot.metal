@@ -43,8 +43,7 @@ kernel void mandelbrot(
 ) {
     int x = global_idx.x;
     int y = global_idx.y;
-    if (x < args.width && y < args.height) {
-        Complex c = Complex{args.corner.re + args.pixel * (float)x, args.corner.im + args.pixel * (float)y};
-        steps[y * args.width + x] = escape_(c, Complex{0.0f, 0.0f}, 0, args.limit);
-    }
+    if (x >= args.width || y >= args.height || (int)global_idx.z >= 1) return;
+    Complex c = Complex{args.corner.re + args.pixel * (float)x, args.corner.im + args.pixel * (float)y};
+    steps[y * args.width + x] = escape_(c, Complex{0.0f, 0.0f}, 0, args.limit);
 }

@@ -29,7 +29,7 @@ __kernel void matmul_tiled(
     int row = get_global_id(1);
     int col = get_global_id(0);
     float sum = 0.0f;
-    int count = (int)(k + 15u) / 16;
+    int count = k > 0 ? ((k - 1) >> 4) + 1 : 0;
     for (int step = 0; step < count; step++) {
         SAREK_BEGIN_PHASE(1);
         int depth = step * 16;

@@ -26,7 +26,7 @@ void main() {
     int row = int(gl_GlobalInvocationID.y);
     int col = int(gl_GlobalInvocationID.x);
     precise float sum = 0.0;
-    int count = (k + 15) / 16;
+    int count = k > 0 ? ((k - 1) >> 4) + 1 : 0;
     for (int step = 0; step < count; step++) {
         int depth = step * 16;
         a_tile[y * 16 + x] = row < m && depth + x < k ? a[row * k + depth + x] : 0.0;

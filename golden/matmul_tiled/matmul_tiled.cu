@@ -15,7 +15,7 @@ extern "C" __global__ void __launch_bounds__(256) matmul_tiled(
     int row = blockIdx.y * 16u + threadIdx.y;
     int col = blockIdx.x * 16u + threadIdx.x;
     float sum = 0.0f;
-    int count = (int)(k + 15u) / 16;
+    int count = k > 0 ? ((k - 1) >> 4) + 1 : 0;
     for (int step = 0; step < count; step++) {
         int depth = step * 16;
         a_tile[y * 16 + x] = row < m && depth + x < k ? a[row * k + depth + x] : 0.0f;

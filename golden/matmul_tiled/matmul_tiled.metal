@@ -29,7 +29,7 @@ kernel void matmul_tiled(
     int row = global_idx.y;
     int col = global_idx.x;
     float sum = 0.0f;
-    int count = (int)(args.k + 15u) / 16;
+    int count = args.k > 0 ? ((args.k - 1) >> 4) + 1 : 0;
     for (int step = 0; step < count; step++) {
         int depth = step * 16;
         a_tile[y * 16 + x] = row < args.m && depth + x < args.k ? a[row * args.k + depth + x] : 0.0f;

@@ -10,13 +10,12 @@ __kernel void stencil(
 ) {
     int x = get_global_id(0);
     int y = get_global_id(1);
-    if (x < width && y < height) {
-        float here = heat[y * width + x];
-        float flow = 0.0f;
-        flow += heat[min(y, height - 1) * width + min(max(x - 1, 0), width - 1)] - here;
-        flow += heat[min(y, height - 1) * width + min(x + 1, width - 1)] - here;
-        flow += heat[min(max(y - 1, 0), height - 1) * width + min(x, width - 1)] - here;
-        flow += heat[min(y + 1, height - 1) * width + min(x, width - 1)] - here;
-        next[y * width + x] = here + rate * flow;
-    }
+    if (x >= width || y >= height || (int)get_global_id(2) >= 1) return;
+    float here = heat[y * width + x];
+    float flow = 0.0f;
+    flow += heat[min(y, height - 1) * width + min(max(x - 1, 0), width - 1)] - here;
+    flow += heat[min(y, height - 1) * width + min(x + 1, width - 1)] - here;
+    flow += heat[min(max(y - 1, 0), height - 1) * width + min(x, width - 1)] - here;
+    flow += heat[min(y + 1, height - 1) * width + min(x, width - 1)] - here;
+    next[y * width + x] = here + rate * flow;
 }

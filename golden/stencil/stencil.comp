@@ -17,13 +17,12 @@ layout(push_constant, std430) uniform sarek_stencil_arguments {
 void main() {
     int x = int(gl_GlobalInvocationID.x);
     int y = int(gl_GlobalInvocationID.y);
-    if (x < width && y < height) {
-        float here = heat[y * width + x];
-        precise float flow = 0.0;
-        flow += heat[min(y, height - 1) * width + min(max(x - 1, 0), width - 1)] - here;
-        flow += heat[min(y, height - 1) * width + min(x + 1, width - 1)] - here;
-        flow += heat[min(max(y - 1, 0), height - 1) * width + min(x, width - 1)] - here;
-        flow += heat[min(y + 1, height - 1) * width + min(x, width - 1)] - here;
-        next[y * width + x] = fma(rate, flow, here);
-    }
+    if (x >= width || y >= height || int(gl_GlobalInvocationID.z) >= 1) return;
+    float here = heat[y * width + x];
+    precise float flow = 0.0;
+    flow += heat[min(y, height - 1) * width + min(max(x - 1, 0), width - 1)] - here;
+    flow += heat[min(y, height - 1) * width + min(x + 1, width - 1)] - here;
+    flow += heat[min(max(y - 1, 0), height - 1) * width + min(x, width - 1)] - here;
+    flow += heat[min(y + 1, height - 1) * width + min(x, width - 1)] - here;
+    next[y * width + x] = fma(rate, flow, here);
 }

@@ -9,13 +9,12 @@ extern "C" __global__ void __launch_bounds__(256) stencil(
 ) {
     int x = blockIdx.x * 32u + threadIdx.x;
     int y = blockIdx.y * 8u + threadIdx.y;
-    if (x < width && y < height) {
-        float here = heat[y * width + x];
-        float flow = 0.0f;
-        flow += heat[min(y, height - 1) * width + min(max(x - 1, 0), width - 1)] - here;
-        flow += heat[min(y, height - 1) * width + min(x + 1, width - 1)] - here;
-        flow += heat[min(max(y - 1, 0), height - 1) * width + min(x, width - 1)] - here;
-        flow += heat[min(y + 1, height - 1) * width + min(x, width - 1)] - here;
-        next[y * width + x] = here + rate * flow;
-    }
+    if (x >= width || y >= height || (int)(blockIdx.z + threadIdx.z) >= 1) return;
+    float here = heat[y * width + x];
+    float flow = 0.0f;
+    flow += heat[min(y, height - 1) * width + min(max(x - 1, 0), width - 1)] - here;
+    flow += heat[min(y, height - 1) * width + min(x + 1, width - 1)] - here;
+    flow += heat[min(max(y - 1, 0), height - 1) * width + min(x, width - 1)] - here;
+    flow += heat[min(y + 1, height - 1) * width + min(x, width - 1)] - here;
+    next[y * width + x] = here + rate * flow;
 }

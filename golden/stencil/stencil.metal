@@ -21,13 +21,12 @@ kernel void stencil(
 ) {
     int x = global_idx.x;
     int y = global_idx.y;
-    if (x < args.width && y < args.height) {
-        float here = heat[y * args.width + x];
-        float flow = 0.0f;
-        flow += heat[min(y, args.height - 1) * args.width + min(max(x - 1, 0), args.width - 1)] - here;
-        flow += heat[min(y, args.height - 1) * args.width + min(x + 1, args.width - 1)] - here;
-        flow += heat[min(max(y - 1, 0), args.height - 1) * args.width + min(x, args.width - 1)] - here;
-        flow += heat[min(y + 1, args.height - 1) * args.width + min(x, args.width - 1)] - here;
-        next[y * args.width + x] = here + args.rate * flow;
-    }
+    if (x >= args.width || y >= args.height || (int)global_idx.z >= 1) return;
+    float here = heat[y * args.width + x];
+    float flow = 0.0f;
+    flow += heat[min(y, args.height - 1) * args.width + min(max(x - 1, 0), args.width - 1)] - here;
+    flow += heat[min(y, args.height - 1) * args.width + min(x + 1, args.width - 1)] - here;
+    flow += heat[min(max(y - 1, 0), args.height - 1) * args.width + min(x, args.width - 1)] - here;
+    flow += heat[min(y + 1, args.height - 1) * args.width + min(x, args.width - 1)] - here;
+    next[y * args.width + x] = here + args.rate * flow;
 }

@@ -7,6 +7,8 @@ import numpy as np
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 MODULES = {"chunks", "row"}
+# The examples that leave their wide accesses to the compiler.
+PLAIN = ("fused_batch", "fused_chain", "mandelbrot", "shapes", "stencil", "swiglu", "vector_add")
 F32 = np.float32
 
 
@@ -19,6 +21,12 @@ class Case:
     tolerance: float = 1e-5
     entry: str | None = None
     defines: dict = field(default_factory=dict)
+
+    def check(self):
+        """For after the run."""
+        for actual, expected in self.expected:
+            atol = self.tolerance * np.abs(expected).max(initial=0)
+            np.testing.assert_allclose(actual, expected, rtol=0, atol=atol, equal_nan=False)
 
 
 def _normal(*shape):
@@ -151,6 +159,13 @@ def shapes():
     yield _into([figures], np.choose(figures["tag"], [0 * p[0], np.pi * p[0] ** 2, p[0] * p[1], triangle]))
 
 
+def swiglu():
+    gate, up = _normal(1003) * 3, _normal(1003, 1).ravel()
+    for dtype, tolerance in ((F32, 1e-5), (np.float16, 1e-3)):
+        g, u = gate.astype(dtype), up.astype(dtype)
+        yield _into([g, u], g / (1 + np.exp(-g.astype(float))) * u, dtype=dtype, tolerance=tolerance)
+
+
 def fused_chain():
     x = _normal(1001)
     yield _into([x], np.maximum(2 * x + 0.5, 0) ** 2, (2.0, 0.5), entry="chain")
@@ -163,5 +178,5 @@ def fused_batch():
 
 
 _MAKERS = (add, scan, histogram, transpose, softmax, layer_norm, matvec, matmul_tiled, matmul, matmul_f16, stencil)
-_MAKERS += (nbody, mandelbrot, shapes, fused_chain, fused_batch)
+_MAKERS += (nbody, mandelbrot, shapes, swiglu, fused_chain, fused_batch)
 CASES = {maker.__name__: maker for maker in _MAKERS} | {"sum": total, "vector_add": add}

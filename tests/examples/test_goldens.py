@@ -16,6 +16,8 @@ from tests.support.tools import require
 
 GOLDEN = EXAMPLES.parent / "golden"
 COMPILERS = {"cuda": "nvrtc", "opencl": "clang", "vulkan": "shaderc", "metal": "clang"}
+# Each has a folder in golden/. Those that end in -O are built with fast entries.
+BUILDS = [*sorted(CASES), "stencil-O", "vector_add-O"]
 
 # Syrupy would like a file to be named after its test, and these are named as the compiler names them.
 pytestmark = pytest.mark.filterwarnings(r"ignore:\s*Can not relate snapshot")
@@ -42,13 +44,13 @@ def golden_file(example, name):
 
 @cache
 def outputs_of(example):
-    source = read_source(EXAMPLES / f"{example}.sarek")
-    analysed = driver.analyse(source, driver.Options())
+    source = read_source(EXAMPLES / f"{example.removesuffix('-O')}.sarek")
+    analysed = driver.analyse(source, driver.Options(optimise=example.endswith("-O")))
     assert analysed.warnings == ()
     return driver.generate_all(analysed)
 
 
-@pytest.mark.parametrize("example", sorted(CASES))
+@pytest.mark.parametrize("example", BUILDS)
 def test_output_matches_its_golden(example, snapshot):
     texts = {}
     for target, output in outputs_of(example).items():
@@ -63,11 +65,11 @@ def test_output_matches_its_golden(example, snapshot):
 
 
 def test_every_golden_has_an_example():
-    assert {path.name for path in GOLDEN.glob("[!.]*")} <= CASES.keys()
+    assert {path.name for path in GOLDEN.glob("[!.]*")} <= set(BUILDS)
 
 
 @pytest.mark.parametrize("target", target_names())
-@pytest.mark.parametrize("example", sorted(CASES))
+@pytest.mark.parametrize("example", BUILDS)
 def test_the_real_compiler_accepts_it_without_warnings(example, target):
     require(COMPILERS[target])
     output = outputs_of(example)[target]
