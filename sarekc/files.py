@@ -49,6 +49,16 @@ def write_files(contents: Mapping[Path, bytes], folder: Path | None = None) -> N
         _replace_all({path: data for path, data in contents.items() if path not in in_place}, folder)
 
 
+def check_writable(path: Path) -> None:
+    """Raises the `FileError` that `write_files` is likely to, for a command that has long work to do first."""
+    if not _is_written_in_place(path):
+        with accessing("write", path):
+            folder = Path(os.path.realpath(path)).parent
+            folder.stat()
+            if not os.access(folder, os.W_OK):
+                raise OSError(errno.EACCES, os.strerror(errno.EACCES))
+
+
 def _replace_all(contents: Mapping[Path, bytes], folder: Path | None) -> None:
     made: list[Path] = []
     staged: dict[Path, tuple[Path, Path]] = {}

@@ -1,4 +1,4 @@
-"""The code that `run` and `verify` share: their options, and the reporting of the interpreter's progress and faults."""
+"""What `run`, `verify` and `tune` share: their options, and reports of the interpreter's progress and faults."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import wraps
+from functools import partial, wraps
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -17,7 +17,7 @@ from sarekc.cli.console import faint, is_terminal, say
 from sarekc.cli.parameters import Assignment, Shape
 from sarekc.cli.program import FILE, Command, analyse_file, program_options
 from sarekc.cli.reporter import Reporter
-from sarekc.driver import Options
+from sarekc.driver import Analysed, Options
 from sarekc.frozen import frozen
 from sarekc.interpreter.fault import Fault
 from sarekc.interpreter.settings import DEFAULT_MAX_STEPS, Settings
@@ -27,6 +27,7 @@ from sarekc.runtime.devices import DEVICE_NAMES, require_numpy
 from sarekc.stack import on_calling_thread
 
 if TYPE_CHECKING:
+    from sarekc.verification.inputs import Item, Words
     from sarekc.verification.trial import Trial
 
 _QUIET_SECONDS = 1.0
@@ -43,10 +44,41 @@ def _check_warp_size(_context: click.Context, _option: click.Parameter, width: i
     return width
 
 
+def _check_tolerance(_context: click.Context, _option: click.Parameter, value: float | None) -> float | None:
+    if value is not None and not 0 <= value < float("inf"):
+        raise click.BadParameter(f"a tolerance is a number from 0 up, not {value}")
+    return value
+
+
+def split_names(_context: click.Context, _option: click.Parameter, given: Sequence[str]) -> list[str]:
+    """Merges a repeated option whose values are names with commas between."""
+    return list(dict.fromkeys(name for names in given for name in names.split(",")))
+
+
+def comparison_options(command: Command) -> Command:
+    """Adds the options that say when two results agree: `rtol`, `atol` and `unordered`."""
+    tolerance = partial(click.option, type=float, callback=_check_tolerance)
+    options = (
+        tolerance("--rtol", metavar="R", help="Relative tolerance (float32: 1e-4)."),
+        tolerance("--atol", metavar="A", help="Absolute tolerance (float32: 1e-6)."),
+        click.option(
+            "--unordered",
+            multiple=True,
+            callback=split_names,
+            metavar="NAME",
+            help="Compare this vector in any order. Repeatable.",
+        ),
+    )
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
 _LAUNCH_OPTIONS = (
     click.argument("file", type=FILE),
     click.argument("words", nargs=-1, type=Assignment(), metavar="[NAME=VALUE]..."),
     click.option("--grid", type=Shape(is_block=False), help="The number of blocks, in place of the kernel's own."),
+    click.option("--no-optimise", is_flag=True, help="Use only the portable entries, and no fast ones."),
     click.option("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="For random:N (0)."),
     click.option("--warp-size", type=int, callback=_check_warp_size, metavar="W", help="The interpreter's (32)."),
     click.option(
@@ -62,7 +94,7 @@ _LAUNCH_OPTIONS = (
 
 @frozen
 class Request:
-    """The parsed arguments of `run` or `verify`. `warp_size` is None unless the user chose one."""
+    """The parsed arguments of `run`, `verify` or `tune`. `warp_size` is None unless the user chose one."""
 
     file: str
     words: Sequence[tuple[str, str]]
@@ -73,13 +105,17 @@ class Request:
     settings: Settings
     options: Options
 
-    def prepare(self, reporter: Reporter) -> Trial:
+    def analyse(self, reporter: Reporter) -> Analysed:
+        """Also checks that NumPy is installed, so that the modules that need it can then be imported."""
         analysed = analyse_file(self.file, self.options, reporter)
         reporter.stop_on_errors()
         require_numpy()
+        return analysed
+
+    def trial(self, analysed: Analysed, item: Item, more_words: Words = ()) -> Trial:
         from sarekc.verification.trial import Trial
 
-        return Trial(analysed, self.words, self.seed, self.grid, self.block)
+        return Trial(analysed, item, [*self.words, *more_words], self.seed, self.grid, self.block)
 
 
 def launch_options(command: Command) -> Command:
@@ -90,7 +126,7 @@ def launch_options(command: Command) -> Command:
         warp_size = given.pop("warp_size")
         settings = Settings(check_races=not given.pop("no_race_check"), max_steps=given.pop("max_steps"))
         settings = replace(settings, warp_size=warp_size or settings.warp_size)
-        options = replace(options, warp_size=settings.warp_size)
+        options = replace(options, warp_size=settings.warp_size, optimise=not given.pop("no_optimise"))
         block = click.get_current_context().params["block"]
         file, words, seed, grid = (given.pop(name) for name in ("file", "words", "seed", "grid"))
         request = Request(file, words, seed, grid, block, warp_size, settings, options)

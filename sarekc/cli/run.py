@@ -58,7 +58,8 @@ def run(
     """Run a kernel or pipeline, and show the vectors that it wrote.
 
     VALUE is a number, a JSON list or object, zeros:N, iota:N, random:N or a .npy file. The interpreter needs no GPU,
-    and reports races and other faults at their source line.
+    and reports races and other faults at their source line. Of a generic kernel, it runs the instance that the values
+    fit, or that --kernel names.
 
     \b
     Examples:
@@ -67,12 +68,14 @@ def run(
     """
     if device_name != "interp" and (profile or request.warp_size):
         raise OptionError(f"{'--profile' if profile else '--warp-size'} is for the interpreter, not for {device_name}")
-    trial = request.prepare(reporter)
+    analysed = request.analyse(reporter)
     from sarekc.cli.views.vectors import vector_lines
     from sarekc.runtime.interp import InterpreterDevice
+    from sarekc.verification.selection import instance_for, selected, vector_named
 
-    saved = {Path(path): trial.vector_named(name, "--save") for name, path in saves}
-    check_apart((Path(path) for _, path in saves), inputs_of(trial.analysed))
+    trial = request.trial(analysed, instance_for(selected(analysed), request.words))
+    saved = {Path(path): vector_named(trial.item, name, "--save") for name, path in saves}
+    check_apart((Path(path) for _, path in saves), inputs_of(analysed))
     with Progress(prints_to_error=as_json).watching(replace(request.settings, profile=profile)) as settings:
         interpreter = InterpreterDevice(settings)
         device = interpreter if device_name == "interp" else open_device(device_name)

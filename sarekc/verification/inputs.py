@@ -25,9 +25,12 @@ from sarekc.verification import fills
 _NOT_FINITE = ("nan", "inf", "-inf", "+inf", "infinity", "-infinity", "+infinity")
 _VECTOR_FORMS = "a JSON list such as [1,2,3], zeros:N, iota:N, random:N or a .npy file"
 
+Item = ir.Kernel | ir.Pipeline
+Words = Sequence[tuple[str, str]]
 
-def read_arguments(routine: ir.Kernel | ir.Pipeline, words: Sequence[tuple[str, str]], seed: int) -> list[Any]:
-    """Returns one argument for each parameter, in order. Each vector is a new array."""
+
+def read_arguments(routine: Item, words: Words, seed: int, *, may_omit: bool = False) -> list[Any]:
+    """Returns one argument for each parameter, in order. Each vector is a new array, and one left out is None."""
     names = [parameter.name for parameter in routine.parameters]
     texts: dict[str, str] = {}
     for name, text in words:
@@ -38,15 +41,21 @@ def read_arguments(routine: ir.Kernel | ir.Pipeline, words: Sequence[tuple[str, 
         if name in texts:
             raise LaunchError(f"`{name}` is given twice")
         texts[name] = text
-    if missing := [parameter for parameter in routine.parameters if parameter.name not in texts]:
+    missing = [parameter for parameter in routine.parameters if parameter.name not in texts]
+    if missing and not may_omit:
         wanted = ", ".join(f"{each.name} ({type_text(each)})" for each in missing)
         raise LaunchError(f"`{routine.name}` needs a value for {wanted}; for example {_example(missing[0])}")
-    return [
-        _vector(each.name, each.element, texts[each.name], seed)
-        if isinstance(each, ir.Memory)
-        else _value(each.name, each.type, texts[each.name])
-        for each in routine.parameters
-    ]
+    return [_argument(each, texts[each.name], seed) if each.name in texts else None for each in routine.parameters]
+
+
+def is_array_file(text: str) -> bool:
+    return text.lower().endswith(".npy")
+
+
+def _argument(parameter: ir.Parameter, text: str, seed: int) -> Any:
+    if isinstance(parameter, ir.Memory):
+        return _vector(parameter.name, parameter.element, text, seed)
+    return _value(parameter.name, parameter.type, text)
 
 
 def type_text(parameter: ir.Parameter) -> str:
@@ -66,7 +75,7 @@ def _example(parameter: ir.Parameter) -> str:
 
 
 def _vector(name: str, element: Type, text: str, seed: int) -> Array:
-    if text.lower().endswith(".npy"):
+    if is_array_file(text):
         return _load(name, element, text)
     pattern, _, count = text.partition(":")
     if pattern in ("zeros", "iota", "random"):
@@ -88,7 +97,7 @@ def _vector(name: str, element: Type, text: str, seed: int) -> Array:
 
 
 def _value(name: str, type_: Type, text: str) -> Any:
-    if text.lower().endswith(".npy"):
+    if is_array_file(text):
         array = _load(name, type_, text)
         if array.size != 1:
             raise LaunchError(f"`{name}` is one {type_}, but {text} holds {array.size}")

@@ -17,9 +17,11 @@ from sarekc.ir import nodes as ir
 from sarekc.runtime.device import Device, bytes_of
 from sarekc.runtime.errors import LaunchError, ToolchainError, UnsupportedError
 from sarekc.runtime.interp import InterpreterDevice
-from sarekc.runtime.program import Program, Routine
+from sarekc.runtime.program import Program
+from sarekc.runtime.routine import Routine
 from sarekc.verification.compare import Comparison, Tolerance, compare
-from sarekc.verification.inputs import read_arguments
+from sarekc.verification.inputs import Item, Words, read_arguments
+from sarekc.verification.selection import item_named
 
 
 @unique
@@ -30,33 +32,42 @@ class Results:
     written: tuple[ir.Memory, ...]
 
 
+def launch_shape(item: Item, grid: ir.Shape | None, block: ir.Shape | None) -> dict[str, Any]:
+    """The keywords of a call. A pipeline's kernels received the block shape when they were compiled."""
+    return {"grid": grid, "block": block if isinstance(item, ir.Kernel) else None}
+
+
 class Trial:
-    """One call of a kernel or pipeline. Every run starts from a fresh copy of the same arguments."""
+    """One call of a kernel or pipeline. Every run starts from a fresh copy of the same arguments.
+
+    A run takes the fast entries that apply to it, unless it is `portable`.
+    """
 
     def __init__(
         self,
         analysed: driver.Analysed,
-        words: Sequence[tuple[str, str]],
+        item: Item,
+        words: Words,
         seed: int,
         grid: ir.Shape | None,
         block: ir.Shape | None,
     ) -> None:
-        self.analysed = analysed
-        self.item = _chosen(analysed)
+        if item.family is not None and analysed.options.kernel != item.name:
+            # A target that refuses one instance may still run the others.
+            analysed = driver.analyse(analysed.source, replace(analysed.options, kernel=item.name))
+        self.analysed, self.item = analysed, item_named(analysed.program, item.name)
         self._arguments = read_arguments(self.item, words, seed)
-        # A pipeline's kernels received the block shape when they were compiled.
-        self._shape = {"grid": grid, "block": block if isinstance(self.item, ir.Kernel) else None}
-        self._routines: dict[Device, Routine] = {}
+        self._shape = launch_shape(item, grid, block)
+        self._routines: dict[tuple[Device, bool], Routine] = {}
 
-    def vector_named(self, name: str, option: str) -> ir.Memory:
-        vectors = {each.name: each for each in self.item.parameters if isinstance(each, ir.Memory)}
-        if name not in vectors:
-            has = ", ".join(vectors) or "none"
-            raise LaunchError(f"{option} {name}: `{self.item.name}` has no such vector; it has {has}")
-        return vectors[name]
+    def run(self, device: Device, *, portable: bool = False) -> Results:
+        return self._results(self._routine(device, portable))
 
-    def run(self, device: Device) -> Results:
-        return self._results(self._routine(device))
+    def fast_entries(self, device: Device) -> list[str]:
+        """The names of the fast entries that a run takes."""
+        portable = {kernel.name for kernel in self.analysed.launched.kernels}
+        taken = self._routine(device, False).entries(*self._arguments, **self._shape)
+        return [name for name in dict.fromkeys(taken) if name not in portable]
 
     def suspected_faults(self, device: Device) -> list[str]:
         item = self.item
@@ -69,7 +80,7 @@ class Trial:
         return self._results(Program(self.analysed.program, (), InterpreterDevice(settings))[self.item.name])
 
     def time(self, device: Device, repeats: int) -> list[float]:
-        return self._routine(device).time(*self._fresh_arguments(), repeats=repeats, **self._shape)
+        return self._routine(device, False).time(*self._fresh_arguments(), repeats=repeats, **self._shape)
 
     def _results(self, routine: Routine) -> Results:
         arguments = self._fresh_arguments()
@@ -84,39 +95,37 @@ class Trial:
             bytes_of(each).copy().view(each.dtype) if isinstance(each, np.ndarray) else each for each in self._arguments
         ]
 
-    def _routine(self, device: Device) -> Routine:
-        if device not in self._routines:
-            self._routines[device] = load_analysed(self.analysed, device)[self.item.name]
-        return self._routines[device]
-
-
-def _chosen(analysed: driver.Analysed) -> ir.Kernel | ir.Pipeline:
-    """Returns the kernel or pipeline that `--kernel` names, or else the only one that no pipeline launches."""
-    program, name = analysed.program, analysed.options.kernel
-    items: list[ir.Kernel | ir.Pipeline] = [*program.pipelines, *program.kernels]
-    launched = {launch.kernel for pipeline in program.pipelines for launch in pipeline.launches}
-    candidates = [item for item in items if (item.name == name if name else item not in launched)]
-    if not items:
-        raise driver.OptionError(f"{analysed.source.name} has no kernel or pipeline to run")
-    if len(candidates) > 1:
-        raise driver.OptionError(f"choose what to run with --kernel: {', '.join(item.name for item in items)}")
-    return candidates[0]
+    def _routine(self, device: Device, portable: bool) -> Routine:
+        if (device, portable) not in self._routines:
+            program = load_analysed(self.analysed, device, optimise=not portable)
+            self._routines[device, portable] = program[self.item.name]
+        return self._routines[device, portable]
 
 
 class Outcome(Enum):
-    AGREES = "agrees"
+    """The outcome for a device is the first of these that one of its runs has."""
+
     DIFFERS = "differs"
-    SKIPPED = "skipped"
     FAILED = "failed"
+    AGREES = "agrees"
+    SKIPPED = "skipped"
 
 
 @frozen
 class Verdict:
-    """The outcome of verifying one device. `remark` says why nothing was compared, or qualifies the comparison."""
+    """The outcome of one run on a device, which took the `fast_entries`, and else portable ones.
+
+    `remark` says why nothing was compared, or qualifies the comparison.
+    """
 
     outcome: Outcome
     remark: str = ""
     comparisons: tuple[tuple[ir.Memory, Comparison], ...] = ()
+    fast_entries: tuple[str, ...] = ()
+
+
+def overall(verdicts: Sequence[Verdict]) -> Outcome:
+    return min((verdict.outcome for verdict in verdicts), key=list(Outcome).index)
 
 
 class Verifier:
@@ -140,9 +149,22 @@ class Verifier:
         self.reference = trial.define(settings)
         self._references = {settings.warp_size: self.reference}
 
-    def judge(self, device: Device) -> Verdict:
+    def judge(self, device: Device) -> list[Verdict]:
+        """Returns a verdict on the portable entries, and one more if the call takes a fast entry on this device."""
+        verdicts = [self._judge_run(device, portable=True)]
         try:
-            results = self._trial.run(device)
+            fast_entries = tuple(self._trial.fast_entries(device))
+        except (CompileError, LaunchError, ToolchainError):
+            # Unless this is the portable run's failure again, a fast entry does not compile. The run will say why.
+            has_run = verdicts[0].outcome in (Outcome.AGREES, Outcome.DIFFERS)
+            return [*verdicts, self._judge_run(device, portable=False)] if has_run else verdicts
+        if fast_entries:
+            verdicts.append(replace(self._judge_run(device, portable=False), fast_entries=fast_entries))
+        return verdicts
+
+    def _judge_run(self, device: Device, *, portable: bool) -> Verdict:
+        try:
+            results = self._trial.run(device, portable=portable)
         except CompileError as refusal:
             return Verdict(Outcome.SKIPPED, refusal.diagnostics[0].message)
         except (UnsupportedError, LaunchError) as lack:

@@ -1,3 +1,4 @@
+import json
 import re
 
 import numpy as np
@@ -11,12 +12,16 @@ from sarekc.verification.compare import Tolerance, compare
 from tests.cli.calling import ADD_VALUES, LAYER, write
 from tests.support.tools import require
 
+# Only a pure intrinsic is widened. These tests break that promise, to tell the entries apart.
+PURE = "[@@pure]"
 
-def disagreeing(type_, here, there):
+
+def disagreeing(type_, here, there, attribute=""):
     """A kernel whose result is `here` on the interpreter, and `there` on OpenCL."""
     return write(
         "k.sarek",
         f'let%sarek_intrinsic (odd : {type_} -> {type_}) = {{ opencl = "{there}"; default = (fun x -> {here}) }}\n'
+        f"{attribute}\n"
         f"let%kernel k (v : {type_} vector) = v.(global_idx_x) <- odd v.(global_idx_x)\n",
     )
 
@@ -36,6 +41,38 @@ def test_a_difference_shows_both_values(sarekc):
     assert lines[1].startswith("opencl differs")
     assert lines[2:6] == ["v: 8 of 8 elements", "interp opencl", "[0] 0 7", "[1] 1 6"]
     assert "agrees" in sarekc(*call, "--unordered", "v").out
+
+
+def test_the_entry_that_differs_is_named(sarekc):
+    require("opencl")
+    # A thread of the widened entry serves several elements, so its own id is not their index.
+    call = ("verify", disagreeing("int32", "x", "0 * %s + (int)get_global_id(0)", PURE), "v=iota:4096", "-d", "opencl")
+    lines = [line.strip() for line in sarekc(*call, status=1).out.splitlines()]
+    assert lines[1].startswith("opencl  differs")
+    assert lines[2:4] == ["portable entry: agrees exactly", "fast entry k_fast: differs"]
+    for portable in (["--no-optimise"], ["--block", "64"]):
+        assert "entry" not in sarekc(*call, *portable).out
+
+
+def test_the_portable_entry_is_checked_when_a_fast_one_applies(sarekc):
+    require("opencl")
+    only_portable_is_wrong = disagreeing("int32", "x", "%s + (get_global_size(0) >= 4096)", PURE)
+    out = sarekc("verify", only_portable_is_wrong, "v=iota:4096", "-d", "opencl", status=1).out
+    assert re.search(r"portable entry: differs\n(.*\n)+ *fast entry k_fast: agrees exactly\n", out)
+
+
+def test_run_takes_the_fast_entry_unless_told_not_to(sarekc):
+    require("opencl")
+    call = (
+        "run",
+        disagreeing("int32", "x", "%s + (int)get_global_size(0)", PURE),
+        "v=zeros:4096",
+        "-d",
+        "opencl",
+        "--json",
+    )
+    fast, portable = (json.loads(sarekc(*call, *more).out)["v"][0] for more in ([], ["--no-optimise"]))
+    assert fast < portable == 4096
 
 
 def test_tolerances(sarekc):

@@ -71,11 +71,11 @@ def _cells(counts: Counter[str]) -> list[str]:
 
 
 def timing_line(seconds: Sequence[float], device: Device) -> str:
-    spread = f", the median of {len(seconds)} runs (fastest {_duration(min(seconds))})" if len(seconds) > 1 else ""
-    return f"time: {bold(_duration(median(seconds)))}{spread}, on {device.description}"
+    spread = f", the median of {len(seconds)} runs (fastest {duration(min(seconds))})" if len(seconds) > 1 else ""
+    return f"time: {bold(duration(median(seconds)))}{spread}, on {device.description}"
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "us")
     value = seconds * scale
     return f"{value:.{2 if value < 10 else 1 if value < 100 else 0}f} {unit}"

@@ -1,6 +1,6 @@
 """Formats the result of `sarekc verify` for each device."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from sarekc.cli.console import bad, bold, doubtful, faint, good, table
 from sarekc.cli.views.vectors import element_texts
@@ -8,7 +8,7 @@ from sarekc.inspector.wording import counted
 from sarekc.ir import nodes as ir
 from sarekc.runtime.devices import Finding
 from sarekc.verification.compare import Comparison
-from sarekc.verification.trial import Outcome, Results, Verdict
+from sarekc.verification.trial import Outcome, Results, Verdict, overall
 
 _DIFFERENCES_SHOWN = 5
 _STYLES = {Outcome.AGREES: good, Outcome.DIFFERS: bad, Outcome.SKIPPED: doubtful, Outcome.FAILED: bad}
@@ -21,18 +21,29 @@ def reference_lines(results: Results, width: int) -> list[str]:
     return [f"{'interp':{width}}  {good('ran'.ljust(_OUTCOME_WIDTH))}  wrote {', '.join(written) or 'no vector'}"]
 
 
-def verdict_lines(finding: Finding, verdict: Verdict, width: int) -> Iterator[str]:
-    outcome = _STYLES[verdict.outcome](verdict.outcome.value.ljust(_OUTCOME_WIDTH))
-    description = faint(finding.description.partition("\n")[0])
-    if verdict.outcome is Outcome.AGREES:
-        error = max((comparison.largest_error for _, comparison in verdict.comparisons), default=0.0)
-        description = f"{f'to within {error:.1e}' if error else 'exactly'}  {description}"
-    yield f"{finding.name:{width}}  {outcome}  {description}"
-    details = verdict.remark.splitlines()
-    for vector, comparison in verdict.comparisons:
-        if len(comparison.differing):
-            details += _differences(finding.name, vector, comparison)
+def verdict_lines(finding: Finding, verdicts: Sequence[Verdict], width: int) -> Iterator[str]:
+    """Formats a device's line. If it ran both portable and fast entries, each kind gets a line under that."""
+    outcome, description = overall(verdicts), faint(finding.description.partition("\n")[0])
+    if outcome is Outcome.AGREES:
+        description = f"{_closeness(verdicts)}  {description}"
+    yield f"{finding.name:{width}}  {_STYLES[outcome](outcome.value.ljust(_OUTCOME_WIDTH))}  {description}"
+    details: list[str] = []
+    for place, verdict in enumerate(verdicts):
+        own = verdict.remark.splitlines()
+        for vector, comparison in verdict.comparisons:
+            if len(comparison.differing):
+                own += _differences(finding.name, vector, comparison)
+        if len(verdicts) > 1:
+            entry = f"fast entry {', '.join(verdict.fast_entries)}".strip() if place else "portable entry"
+            closeness = f" {_closeness([verdict])}" if verdict.outcome is Outcome.AGREES else ""
+            own = [f"{entry}: {_STYLES[verdict.outcome](verdict.outcome.value)}{closeness}", *(f"  {x}" for x in own)]
+        details += own
     yield from (" " * (width + _OUTCOME_WIDTH + 4) + line for line in details)
+
+
+def _closeness(verdicts: Sequence[Verdict]) -> str:
+    error = max((found.largest_error for verdict in verdicts for _, found in verdict.comparisons), default=0.0)
+    return f"to within {error:.1e}" if error else "exactly"
 
 
 def _differences(device: str, vector: ir.Memory, comparison: Comparison) -> list[str]:

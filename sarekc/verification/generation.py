@@ -1,0 +1,151 @@
+"""Chooses the values that a command line leaves out, so that the call meets its `[@@requires]` conditions.
+
+It is a backtracking search, through the scalars and then the lengths. Each takes a ragged size if it can, and else a
+number that the conditions suggest: one of their constants, another value, or a product or quotient of those.
+
+    requires Vector.length a = m * k          m=37 k=43 a=random:1591
+"""
+
+import json
+from collections.abc import Iterable, Iterator
+from itertools import chain, combinations_with_replacement, product
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from sarekc.host.evaluation import evaluate
+from sarekc.ir import nodes as ir
+from sarekc.ir import walk
+from sarekc.ir.operators import BinaryOp
+from sarekc.ir.target import DEFAULT_BLOCK
+from sarekc.ir.types import Scalar
+from sarekc.runtime import elements
+from sarekc.runtime.errors import LaunchError
+from sarekc.runtime.values import decode, encode
+from sarekc.verification import fills
+from sarekc.verification.inputs import Item, Words, read_arguments
+
+_LENGTHS = (1003, 1024)
+_INTEGERS = (64, 3, 2, 1, 0, -1)
+_FLOATS = (0.75, 1.5, 0.125, 10.0, -0.75, 1.0, 0.0)
+_LARGEST = 1 << 20
+_MOST_TRIES = 20_000
+_MOST_HINTS = 12
+
+
+def missing_words(item: Item, words: Words, seed: int, warp_size: int) -> list[tuple[str, str]]:
+    """Returns a word for each parameter that `words` lacks. Raises `LaunchError` if it finds none that will do."""
+    known: dict[ir.Parameter, Any] = {}
+    texts: dict[ir.Parameter, str] = {}
+    for parameter, given in zip(item.parameters, read_arguments(item, words, seed, may_omit=True), strict=True):
+        if isinstance(parameter, ir.Memory):
+            if given is not None:
+                known[parameter] = len(given)
+        elif given is not None:
+            known[parameter] = _host_value(given, parameter)
+        elif not isinstance(parameter.type, Scalar):
+            sample = fills.random(parameter.type, 1, np.random.default_rng(seed))
+            known[parameter] = _host_value(sample[0], parameter)
+            texts[parameter] = json.dumps(elements.to_json(sample, parameter.type)[0], separators=(",", ":"))
+    for parameter, value in _Search(item, known, warp_size).solve().items():
+        texts[parameter] = f"random:{value}" if isinstance(parameter, ir.Memory) else str(value).lower()
+    return [(parameter.name, texts[parameter]) for parameter in item.parameters if parameter in texts]
+
+
+def _host_value(value: Any, parameter: ir.Var) -> Any:
+    return decode(encode(value, parameter.type, parameter.name), parameter.type)
+
+
+def _inputs(condition: ir.Expr) -> set[ir.Parameter]:
+    lengths = (part.memory for part in walk.subexpressions(condition) if isinstance(part, ir.Length))
+    return {*lengths, *walk.reads([condition])}
+
+
+class _Search:
+    """Each part of a conjunction is tested as soon as its last unknown has a value."""
+
+    def __init__(self, item: Item, known: dict[ir.Parameter, Any], warp_size: int) -> None:
+        self._item, self._values, self._warp_size = item, dict(known), warp_size
+        self._block = (item.block or item.default_block) if isinstance(item, ir.Kernel) else DEFAULT_BLOCK
+        unknown = [parameter for parameter in item.parameters if parameter not in known]
+        self._unknown = sorted(unknown, key=lambda parameter: isinstance(parameter, ir.Memory))
+        self._tests: list[list[tuple[ir.Expr, ir.Requirement]]] = [[] for _ in unknown]
+        self._constrained: set[ir.Parameter] = set()
+        self._constants: list[int | float] = []
+        for requirement in item.requires:
+            for part in walk.chained(BinaryOp.AND, requirement.condition):
+                # A condition on given values alone is left to the launch, which says what breaks it.
+                if own := _inputs(part).intersection(unknown):
+                    self._constrained |= own
+                    self._tests[max(map(self._unknown.index, own))].append((part, requirement))
+                    constants = (each for each in walk.subexpressions(part) if isinstance(each, ir.Const))
+                    self._constants += [each.value for each in constants if each.type is not Scalar.BOOL]
+        self._tries = 0
+        self._obstacle: tuple[int, ir.Requirement] | None = None
+
+    def solve(self) -> dict[ir.Parameter, Any]:
+        if self._extend(0):
+            return {parameter: self._values[parameter] for parameter in self._unknown}
+        assert self._obstacle is not None
+        requirement = self._obstacle[1]
+        names = [parameter.name for parameter in self._unknown if parameter in _inputs(requirement.condition)]
+        raise LaunchError(
+            f"`{self._item.name}` requires `{' '.join(requirement.span.text.split())}`, and --generate found no "
+            f"values that meet it; pass {' '.join(f'{name}=VALUE' for name in names)} yourself"
+        )
+
+    def _extend(self, depth: int) -> bool:
+        if depth == len(self._unknown):
+            return True
+        parameter = self._unknown[depth]
+        for value in self._choices(parameter):
+            self._values[parameter] = value
+            self._tries += 1
+            if self._passes(depth) and self._extend(depth + 1):
+                return True
+            if parameter not in self._constrained or (self._tries > _MOST_TRIES and self._obstacle):
+                break
+        self._values.pop(parameter, None)
+        return False
+
+    def _passes(self, depth: int) -> bool:
+        for condition, requirement in self._tests[depth]:
+            try:
+                if evaluate(condition, self._values, self._block, self._warp_size):
+                    continue
+            except ZeroDivisionError:
+                pass
+            if self._obstacle is None or depth >= self._obstacle[0]:
+                self._obstacle = depth, requirement
+            return False
+        return True
+
+    def _choices(self, parameter: ir.Parameter) -> list[Any]:
+        if isinstance(parameter, ir.Memory):
+            return _distinct(chain(_LENGTHS, self._suggested(), _INTEGERS), 1, _LARGEST)
+        type_ = parameter.type
+        assert isinstance(type_, Scalar)
+        if type_ is Scalar.BOOL:
+            return [True, False]
+        if type_.is_float:
+            near = (constant * factor for constant in self._constants for factor in (0.5, 2, 1))
+            return [_host_value(value, parameter) for value in (*_FLOATS, *near) if abs(value) < 65504]
+        # Equal sides would hide a mistake of one for the other.
+        own = 37 + 6 * self._unknown.index(parameter)
+        lowest, highest = max(type_.lowest, -_LARGEST), min(type_.highest, _LARGEST)
+        return _distinct(chain([own, _INTEGERS[0]], self._suggested(), _INTEGERS, _LENGTHS), lowest, highest)
+
+    def _suggested(self) -> Iterator[int]:
+        numbers = (*self._values.values(), *self._constants)
+        hints = _distinct((each for each in numbers if type(each) is int), 1, _LARGEST)[:_MOST_HINTS]
+        yield from hints
+        for factors in (2, 3):
+            yield from map(prod, combinations_with_replacement(hints, factors))
+        for first, second in product(hints, repeat=2):
+            yield from (first // second, -(-first // second), first + second, first - second)
+        yield from (hint + step for hint in hints for step in (1, -1))
+
+
+def _distinct(numbers: Iterable[int], lowest: int, highest: int) -> list[int]:
+    return list(dict.fromkeys(number for number in numbers if lowest <= number <= highest))

@@ -1,0 +1,83 @@
+"""Finds what a command line means to run: a kernel or pipeline, or the instances of a generic one."""
+
+from collections.abc import Sequence
+
+from sarekc import driver
+from sarekc.ir import nodes as ir
+from sarekc.ir.types import Scalar
+from sarekc.runtime.errors import LaunchError
+from sarekc.verification.inputs import Item, Words, is_array_file, read_arguments
+
+
+def selected(analysed: driver.Analysed) -> list[Item]:
+    """Returns what `--kernel` names, or else all that no pipeline launches, which must be one name in the source."""
+    program, name = analysed.program, analysed.options.kernel
+    items = _items(program)
+    if not items:
+        raise driver.OptionError(f"{analysed.source.name} has no kernel or pipeline to run")
+    if name:
+        return [item for item in items if item.name == name] or [item for item in items if item.family == name]
+    launched = {_source_name(launch.kernel) for pipeline in program.pipelines for launch in pipeline.launches}
+    roots = [item for item in items if _source_name(item) not in launched]
+    if len(set(map(_source_name, roots))) > 1:
+        names = dict.fromkeys(map(_source_name, items))
+        raise driver.OptionError(f"choose what to run with --kernel: {', '.join(names)}")
+    return roots
+
+
+def instance_for(instances: Sequence[Item], words: Words) -> Item:
+    """Returns the one instance that takes these values. As in Python, a uint16 array prefers uint16 to bfloat16."""
+    if len(instances) == 1:
+        return instances[0]
+    refused = refusals(instances, words)
+    fitting = [item for item in instances if item not in refused]
+    typed = {name for name, text in words if is_array_file(text)}
+    exact = set().union(*(_parameters_of_type(item, Scalar.UINT16) for item in fitting)) & typed
+    fitting = [item for item in fitting if not _parameters_of_type(item, Scalar.BFLOAT16) & exact] or fitting
+    if len(fitting) > 1:
+        raise driver.OptionError(
+            f"`{fitting[0].family}` is generic, and these values do not decide its types; "
+            f"pass .npy files, or choose with --kernel: {', '.join(item.name for item in fitting)}"
+        )
+    return fitting[0]
+
+
+def refusals(instances: Sequence[Item], words: Words, *, may_omit: bool = False) -> dict[Item, LaunchError]:
+    """Returns why each instance that does not take these values refuses them. Raises if none takes them."""
+    refused: dict[Item, LaunchError] = {}
+    if len(instances) == 1:
+        return refused
+    for item in instances:
+        try:
+            read_arguments(item, words, 0, may_omit=may_omit)
+        except LaunchError as refusal:
+            refused[item] = refusal
+    if len(refused) == len(instances):
+        first, names = instances[0], ", ".join(item.name for item in instances)
+        problem = f"no instance of `{first.family}` ({names}) takes these values"
+        raise LaunchError(f"{problem}; in the first, {refused[first]}")
+    return refused
+
+
+def item_named(program: ir.Program, name: str) -> Item:
+    return next(item for item in _items(program) if item.name == name)
+
+
+def vector_named(item: Item, name: str, option: str) -> ir.Memory:
+    vectors = {each.name: each for each in item.parameters if isinstance(each, ir.Memory)}
+    if name not in vectors:
+        raise LaunchError(f"{option} {name}: `{item.name}` has no such vector; it has {', '.join(vectors) or 'none'}")
+    return vectors[name]
+
+
+def _items(program: ir.Program) -> list[Item]:
+    return [*program.pipelines, *program.kernels]
+
+
+def _source_name(item: Item) -> str:
+    return item.family or item.name
+
+
+def _parameters_of_type(item: Item, type_: Scalar) -> set[str]:
+    types = {each.name: each.element if isinstance(each, ir.Memory) else each.type for each in item.parameters}
+    return {name for name, own in types.items() if own is type_}
