@@ -37,6 +37,7 @@ _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
     metavar="KIND,...",
     help="source (the default), manifest, header, embed, spirv, ptx, ast or ir.",
 )
+@click.option("-O", "--optimise", is_flag=True, help="Add fast entries, which launchers take where they apply.")
 @click.option("--arch", metavar="sm_NN", help="The NVIDIA architecture, for CUDA code, ptx and --validate.")
 @click.option("--validate", is_flag=True, help="Also give the code to each target's real compiler.")
 @click.option("--check", "only_check", is_flag=True, help="Write nothing; print a diff and fail if a file is stale.")
@@ -61,13 +62,13 @@ def build(
 ) -> None:
     """Generate CUDA, OpenCL, GLSL or Metal.
 
-    Writes STEM.cu, STEM.cl, STEM.comp and STEM.metal; for several kernels Vulkan gets STEM.KERNEL.comp. A build that
-    fails changes no file. FILE may be - for standard input.
+    Writes STEM.cu, STEM.cl, STEM.comp and STEM.metal; for several kernels Vulkan gets STEM.KERNEL.comp, and with -O
+    also a file for each fast entry. A build that fails changes no file. FILE may be - for standard input.
 
     \b
     Examples:
       sarekc build add.sarek --target cuda -o -
-      sarekc build kernels/*.sarek -t all --emit source,header --out-dir gen
+      sarekc build kernels/*.sarek -O -t all --emit source,header --out-dir gen
       sarekc build kernels/*.sarek -t all --out-dir golden --check
     """
     targets = targets_for(kinds, targets)

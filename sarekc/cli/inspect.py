@@ -18,18 +18,20 @@ from sarekc.outputs.artifacts import Compilation
 @click.argument("file", type=FILE)
 @click.option("--json", "as_json", is_flag=True, help="Print the manifest.")
 @click.option("--html", type=PATH, metavar="OUT", help="Write the Inspector page; - is standard output.")
+@click.option("-O", "--optimise", is_flag=True, help="Also show the fast entries, or why a kernel has none.")
 @prefix_option
 @program_options
 def inspect(file: str, as_json: bool, html: Path | None, options: Options, reporter: Reporter) -> None:
     """Show what the compiler knows about a program.
 
-    For each kernel: its parameters and how they are accessed, its shared memory, what it needs of each target, and
-    whether it can be fused. For each pipeline: its launches, and why neighbours did or did not merge. The Inspector
-    page also has the source beside the code that it became.
+    For each kernel: its parameters and how they are accessed, its preconditions, its shared memory, what it needs of
+    each target, and whether it can be fused. For each pipeline: its launches, and why neighbours did or did not merge.
+    The Inspector page also has the source beside the code that it became.
 
     \b
     Examples:
       sarekc inspect layer.sarek
+      sarekc inspect layer.sarek -O
       sarekc inspect layer.sarek --json
       sarekc inspect layer.sarek --html layer.html
     """

@@ -2,7 +2,7 @@
 #
 #   sarekc_add_kernels(<target> SOURCES <file>... TARGETS <cuda|opencl|vulkan|metal|all>...
 #                      [EMIT <kind>...] [DEFINES <name>=<value>...] [INCLUDE_DIRECTORIES <dir>...]
-#                      [PREFIX <text>] [OPTIONS <option>...] [OUTPUT_DIRECTORY <dir>])
+#                      [OPTIMISE] [TUNING <file>] [PREFIX <text>] [OPTIONS <option>...] [OUTPUT_DIRECTORY <dir>])
 #
 # Sarekc_COMMAND is the compiler. It may be set to a list, such as "python;-m;sarekc".
 
@@ -25,7 +25,7 @@ if(NOT Sarekc_COMMAND)
 endif()
 
 function(sarekc_add_kernels target)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "PREFIX;OUTPUT_DIRECTORY"
+  cmake_parse_arguments(PARSE_ARGV 1 arg "OPTIMISE" "PREFIX;TUNING;OUTPUT_DIRECTORY"
     "SOURCES;TARGETS;EMIT;DEFINES;INCLUDE_DIRECTORIES;OPTIONS")
   if(NOT TARGET "${target}")
     message(FATAL_ERROR "sarekc_add_kernels: `${target}` is not a target; define it first.")
@@ -55,6 +55,13 @@ function(sarekc_add_kernels target)
   list(JOIN arg_TARGETS "," targets)
   list(JOIN arg_EMIT "," kinds)
   set(options --target "${targets}" --emit "${kinds}" --out-dir "${folder}")
+  if(arg_OPTIMISE)
+    list(APPEND options --optimise)
+  endif()
+  if(DEFINED arg_TUNING)
+    cmake_path(ABSOLUTE_PATH arg_TUNING NORMALIZE)
+    list(APPEND options "--tuning=${arg_TUNING}")
+  endif()
   if(DEFINED arg_PREFIX)
     list(APPEND options "--prefix=${arg_PREFIX}")
   endif()
@@ -100,7 +107,7 @@ function(sarekc_add_kernels target)
               "-DCOLLECTED=${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/${generator}.dir/compiler_depend.internal"
               -P "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/SarekcFinish.cmake"
       # Installing another sarekc renews the second of these.
-      DEPENDS "${source}" "${CMAKE_CURRENT_FUNCTION_LIST_FILE}"
+      DEPENDS "${source}" "${CMAKE_CURRENT_FUNCTION_LIST_FILE}" ${arg_TUNING}
       DEPFILE "${notes}.d"
       COMMENT "Compiling Sarek ${name}"
       COMMAND_EXPAND_LISTS

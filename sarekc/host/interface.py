@@ -1,6 +1,7 @@
 """What a host sees of a program: the types that cross the boundary, and what each vector must satisfy."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from sarekc.analysis.access import Access, access_sets, alignments, vectors_of
 from sarekc.analysis.facts import default_grid
@@ -20,6 +21,14 @@ Outputs = Mapping[str, Sequence[OutputFile] | CompileError]
 class VectorUse:
     access: Access
     alignment: int
+
+
+class FastPoint(NamedTuple):
+    """A fast entry, and where a target has put it."""
+
+    file: OutputFile
+    point: EntryPoint
+    fast: ir.FastEntry
 
 
 def kernel_uses(kernel: ir.Kernel) -> dict[ir.Memory, VectorUse]:
@@ -43,12 +52,32 @@ def pipeline_uses(
 
 
 def entry_points(files: Iterable[OutputFile]) -> dict[str, tuple[OutputFile, EntryPoint]]:
-    """By the kernel's name, since each target has its own specialised copy of a kernel."""
-    return {entry.kernel.name: (file, entry) for file in files for entry in file.entry_points}
+    """The portable entries, by the kernel's name, since each target has its own specialised copy of a kernel."""
+    return {entry.kernel.name: (file, entry) for file in files for entry in file.entry_points if entry.fast is None}
 
 
-def host_types(program: ir.Program) -> list[Type]:
-    """Every type that a host stores, passes or computes with, each after those that it holds."""
+def fast_entry_points(files: Iterable[OutputFile]) -> dict[str, list[FastPoint]]:
+    """The fast entries of each kernel that has any, by its name, in the order in which a host tries them."""
+    found: dict[str, list[FastPoint]] = {}
+    for file in files:
+        for point in file.entry_points:
+            if point.fast is not None:
+                found.setdefault(point.fast.portable, []).append(FastPoint(file, point, point.fast))
+    return found
+
+
+def added_alignments(portable: ir.Kernel, fast: ir.FastEntry) -> dict[ir.Memory, int]:
+    """The vectors of `portable` that the fast entry needs to be more aligned than it does, and to how many bytes."""
+    before, after = alignments(portable), alignments(fast.kernel)
+    pairs = zip(vectors_of(portable), vectors_of(fast.kernel), strict=True)
+    return {vector: after[own] for vector, own in pairs if after[own] > before[vector]}
+
+
+def host_types(program: ir.Program, outputs: Outputs) -> list[Type]:
+    """Every type that a host stores, passes or computes with, each after those that it holds.
+
+    Those that only fast entries need come last, so that they change no other type's name.
+    """
     found: dict[Type, None] = {}
 
     def visit(type_: Type) -> None:
@@ -70,13 +99,13 @@ def host_types(program: ir.Program) -> list[Type]:
     for pipeline in program.pipelines:
         for temporary in pipeline.temporaries:
             visit(temporary.memory.element)
-    for root in _host_expressions(program):
+    for root in _host_expressions(program, outputs):
         for expr in walk.subexpressions(root):
             visit(expr.type)
     return list(found)
 
 
-def _host_expressions(program: ir.Program) -> Iterator[ir.Expr]:
+def _host_expressions(program: ir.Program, outputs: Outputs) -> Iterator[ir.Expr]:
     for kernel in program.kernels:
         yield from default_grid(kernel) or ()
     for pipeline in program.pipelines:
@@ -84,3 +113,9 @@ def _host_expressions(program: ir.Program) -> Iterator[ir.Expr]:
         yield from (check.size for check in pipeline.checks)
         for launch in pipeline.launches:
             yield from (argument for argument in launch.arguments if not isinstance(argument, ir.Memory))
+    routines: list[ir.Kernel | ir.Pipeline] = [*program.kernels, *program.pipelines]
+    yield from (requirement.condition for routine in routines for requirement in routine.requires)
+    files = (file for output in outputs.values() if not isinstance(output, CompileError) for file in output)
+    for points in fast_entry_points(files).values():
+        for point in points:
+            yield from (*point.fast.conditions, *(point.fast.kernel.grid or ()))

@@ -8,11 +8,23 @@ from typing import Any, TypeVar, assert_never
 
 from sarekc.analysis.facts import default_grid, shared_bytes, uses_warps
 from sarekc.backends.entry_names import entry_name
+from sarekc.backends.output import EntryPoint, OutputFile
 from sarekc.backends.target import target_named
 from sarekc.diagnostics.diagnostic import CompileError
 from sarekc.host.abi import abi_of
+from sarekc.host.formula_text import Json, formula_text
 from sarekc.host.formulas import Formula, formula_of
-from sarekc.host.interface import Outputs, VectorUse, entry_points, host_types, kernel_uses, pipeline_uses
+from sarekc.host.interface import (
+    FastPoint,
+    Outputs,
+    VectorUse,
+    added_alignments,
+    entry_points,
+    fast_entry_points,
+    host_types,
+    kernel_uses,
+    pipeline_uses,
+)
 from sarekc.ir import nodes as ir
 from sarekc.ir.layout import layout_of
 from sarekc.ir.target import target_names
@@ -20,19 +32,24 @@ from sarekc.ir.types import Opaque, Record, Scalar, Type, Variant
 from sarekc.passes.fusion.plan import FusedProgram, PipelinePlan
 from sarekc.passes.fusion.verdict import fusion_refusal
 
-VERSION = 1
 SCHEMA_PATH = Path(__file__).parents[1] / "backends" / "manifest.schema.json"
 
-Json = dict[str, Any]
 T = TypeVar("T")
 _LINE_WIDTH = 120
 
 
-def manifest(fused: FusedProgram, outputs: Outputs, prefix: str = "") -> Json:
-    """`outputs` has every target, so that the result does not depend on which ones a build asked for."""
-    writer = _Writer(fused.program, outputs, prefix)
+def manifest(
+    fused: FusedProgram, outputs: Outputs, prefix: str = "", not_widened: Mapping[str, str] | None = None
+) -> Json:
+    """`outputs` has every target, so that the result does not depend on which ones a build asked for.
+
+    `not_widened` has the reason for each kernel that is not widened, and is None unless the build has `-O`.
+    """
+    writer = _Writer(fused.program, outputs, prefix, not_widened)
+    routines: list[ir.Kernel | ir.Pipeline] = [*fused.program.kernels, *fused.program.pipelines]
     return {
-        "version": VERSION,
+        # A reader of version 1 would launch in spite of a broken precondition. It loses only speed with fast entries.
+        "version": 2 if any(routine.requires for routine in routines) else 1,
         "kernels": [writer.kernel(kernel) for kernel in fused.program.kernels],
         "pipelines": [writer.pipeline(plan) for plan in fused.plans],
         "types": writer.types(),
@@ -85,13 +102,18 @@ def _distinct_names(items: Iterable[tuple[T, str]]) -> dict[T, str]:
 
 
 class _Writer:
-    def __init__(self, program: ir.Program, outputs: Outputs, prefix: str) -> None:
-        self._prefix = prefix
-        self._type_names = _distinct_names((type_, str(type_)) for type_ in host_types(program))
+    def __init__(
+        self, program: ir.Program, outputs: Outputs, prefix: str, not_widened: Mapping[str, str] | None
+    ) -> None:
+        self._prefix, self._not_widened = prefix, not_widened
+        self._type_names = _distinct_names((type_, str(type_)) for type_ in host_types(program, outputs))
         self._uses = {kernel: kernel_uses(kernel) for kernel in program.kernels}
         self._outputs = {
             target: files if isinstance(files := outputs[target], CompileError) else entry_points(files)
             for target in target_names()
+        }
+        self._fast = {
+            target: fast_entry_points(files) for target, files in outputs.items() if not isinstance(files, CompileError)
         }
 
     def types(self) -> Json:
@@ -128,7 +150,9 @@ class _Writer:
                 params[-1] |= {"offset": offsets[parameter]}
         return {
             "name": kernel.name,
+            "family": kernel.family,
             "entry": entry_name(kernel.name, self._prefix),
+            "requires": self._requires(kernel, names),
             "block": kernel.block and list(kernel.block),
             "default_block": list(kernel.block or kernel.default_block),
             "max_threads": kernel.max_threads,
@@ -141,30 +165,68 @@ class _Writer:
             "fusable": refusal is None,
             "fusion_refusal": refusal,
             "members": list(kernel.members),
+            **({} if self._not_widened is None else {"not_widened": self._not_widened.get(kernel.name)}),
             "params": params,
             "argument_block": {
                 "size": abi.block_bytes,
                 "binding": len(abi.vectors),
                 "push_constants": abi.uses_push_constants,
             },
-            "targets": {target: self._target(kernel, target) for target in target_names()},
+            "targets": {target: self._target(kernel, target, names) for target in target_names()},
         }
 
-    def _target(self, kernel: ir.Kernel, target: str) -> Json:
+    def _requires(
+        self, routine: ir.Kernel | ir.Pipeline, names: Mapping[ir.Parameter, str], launches: Iterable[ir.Launch] = ()
+    ) -> list[Json]:
+        """The instances of a generic kernel share their text, so a condition of any of them names the family."""
+        kernels = (launch.kernel for launch in launches)
+        owners = {each.span: kernel.family or kernel.name for kernel in kernels for each in kernel.requires}
+        return [
+            {
+                "text": each.span.text,
+                **({"kernel": owners[each.span]} if each.span in owners else {}),
+                "formula": self._formula(formula_of(each.condition), names),
+            }
+            for each in routine.requires
+        ]
+
+    def _target(self, kernel: ir.Kernel, target: str, names: Mapping[ir.Parameter, str]) -> Json:
         output = self._outputs[target]
         if isinstance(output, CompileError):
             errors = (diagnostic.message for diagnostic in output.diagnostics if diagnostic.severity == "error")
             return {"refusal": "; ".join(dict.fromkeys(errors))}
-        file, entry = output[kernel.name]
-        return {
+        described = {
             "refusal": None,
-            "file": file.name,
-            "entry": target_named(target).launched_entry(entry.name),
-            "features": sorted(feature.value for feature in entry.features),
-            "options": list(file.options),
-            "shared_bytes": entry.shared_bytes,
-            "dynamic_shared_bytes": entry.dynamic_shared_bytes,
+            **_entry_point(*output[kernel.name]),
             "inexact": target_named(target).inexact_built_ins(kernel),
+        }
+        if self._not_widened is not None:
+            points = self._fast[target].get(kernel.name, ())
+            described["fast_entries"] = [self._fast_entry(kernel, each, names) for each in points]
+        return described
+
+    def _fast_entry(self, portable: ir.Kernel, placed: FastPoint, names: Mapping[ir.Parameter, str]) -> Json:
+        file, point, fast = placed
+        assert fast.kernel.block and fast.kernel.grid
+        own = {**names, **dict(zip(fast.kernel.parameters, names.values(), strict=True))}
+        conditions = [
+            {
+                "kind": "aligned",
+                "text": f"{own[vector]} is aligned to {size} bytes",
+                "vector": own[vector],
+                "bytes": size,
+            }
+            for vector, size in added_alignments(portable, fast).items()
+        ]
+        formulas = (self._formula(formula_of(condition), own) for condition in fast.conditions)
+        conditions += ({"kind": "formula", "text": formula_text(formula), "formula": formula} for formula in formulas)
+        return {
+            "name": fast.kernel.name,
+            "summary": fast.summary,
+            **_entry_point(file, point),
+            "block": list(fast.kernel.block),
+            "grid": [self._formula(formula_of(size), own) for size in fast.kernel.grid],
+            "conditions": conditions,
         }
 
     def _parameter(
@@ -190,6 +252,8 @@ class _Writer:
         calls = [launch.kernel.name for launch in source.launches]
         return {
             "name": pipeline.name,
+            "family": pipeline.family,
+            "requires": self._requires(pipeline, names, source.launches),
             "params": [self._parameter(parameter, names, uses) for parameter in pipeline.parameters],
             "temporaries": [
                 self._parameter(temporary.memory, names, uses)
@@ -233,7 +297,7 @@ class _Writer:
                 tree["name"] = names[source.var]
             case ir.Length():
                 tree["name"] = names[source.memory]
-            case ir.Position() if formula.op == "block_dim":
+            case ir.Position() if formula.op in ("block_dim", "grid_dim"):
                 tree["axis"] = source.axis
             case ir.Field():
                 tree["index"] = source.index
@@ -248,6 +312,18 @@ class _Writer:
         if formula.arguments:
             tree["args"] = [self._formula(argument, names) for argument in formula.arguments]
         return tree
+
+
+def _entry_point(file: OutputFile, point: EntryPoint) -> Json:
+    """How to compile and find a portable or a fast entry."""
+    return {
+        "file": file.name,
+        "entry": target_named(file.target).launched_entry(point.name),
+        "features": sorted(feature.value for feature in point.features),
+        "options": list(file.options),
+        "shared_bytes": point.shared_bytes,
+        "dynamic_shared_bytes": point.dynamic_shared_bytes,
+    }
 
 
 def _constant(constant: ir.Const) -> bool | int | float | str:

@@ -11,7 +11,6 @@ from sarekc.diagnostics.diagnostic import CompileError, Diagnostic
 from sarekc.diagnostics.render import harmless
 from sarekc.diagnostics.span import Source, Span
 from sarekc.frozen import unique
-from sarekc.host.manifest import manifest
 from sarekc.inspector import wording
 from sarekc.inspector.wording import Json
 from sarekc.runtime import installing
@@ -83,7 +82,7 @@ def page(analysed: driver.Analysed) -> str:
             return Tab(target, target_named(target).language, (), output.diagnostics)
         return Tab(target, target_named(target).language, [listing(file) for file in output])
 
-    described = manifest(analysed.fused, outputs, analysed.options.prefix)
+    described = driver.manifest(analysed)
     kernels = {kernel["name"]: kernel for kernel in described["kernels"]}
     template = environment(autoescape=True).get_template("inspector/page.html.jinja")
     return template.render(

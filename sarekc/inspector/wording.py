@@ -2,11 +2,11 @@
 
 from collections import Counter
 from types import MappingProxyType
-from typing import Any
+from typing import NamedTuple
 
-from sarekc.ir.operators import BinaryOp
-
-Json = dict[str, Any]
+from sarekc.diagnostics.render import harmless
+from sarekc.host.formula_text import Json as Json
+from sarekc.host.formula_text import formula_text
 
 ACCESSES = MappingProxyType(
     {"read": "read", "write": "written", "read_write": "read and written", "none": "not accessed", None: ""}
@@ -14,7 +14,15 @@ ACCESSES = MappingProxyType(
 FUSIONS = MappingProxyType(
     {"vertical": "fused vertically", "horizontal": "fused horizontally", "both": "fused both ways"}
 )
-_OPERATORS = frozenset(operator.value for operator in BinaryOp)
+
+
+class FastEntry(NamedTuple):
+    """What the targets that have a fast entry agree on."""
+
+    name: str
+    summary: str
+    block: str
+    conditions: tuple[str, ...]
 
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:
@@ -27,8 +35,21 @@ def members(kernel: Json) -> str:
 
 
 def block(kernel: Json) -> str:
-    shape = " x ".join(map(str, kernel["default_block"])).removesuffix(" x 1").removesuffix(" x 1")
+    shape = _shape(kernel["default_block"])
     return f"{shape}, {'fixed' if kernel['block'] else 'by default'}{'; whole warps' if kernel['whole_warps'] else ''}"
+
+
+def _shape(sides: list[int]) -> str:
+    return " x ".join(map(str, sides)).removesuffix(" x 1").removesuffix(" x 1")
+
+
+def formula(node: Json) -> str:
+    """A default grid is put in words."""
+    width, *lengths = node.get("args", [node])
+    if node["op"] == "cover" and width["op"] == "block_dim" and all(each["op"] == "length" for each in lengths):
+        names = [each["name"] for each in lengths]
+        return f"a thread for each element of {'the longest of ' * (len(names) > 1)}{', '.join(names)}"
+    return formula_text(node)
 
 
 def grid(kernel: Json) -> str:
@@ -54,29 +75,37 @@ def needs(kernel: Json) -> dict[str, list[str]]:
     return alike
 
 
-def formula(node: Json, *, is_operand: bool = False) -> str:
-    operation, arguments = node["op"], node.get("args", ())
-    if operation in _OPERATORS:
-        left, right = arguments
-        is_run = operation == left["op"] and operation in ("+", "*")
-        text = f"{formula(left, is_operand=not is_run)} {operation} {formula(right, is_operand=True)}"
-        return f"({text})" if is_operand else text
-    match operation:
-        case "const":
-            return str(node["value"])
-        case "param":
-            return str(node["name"])
-        case "length":
-            return f"length({node['name']})"
-        case "block_dim":
-            return f"block_dim_{'xyz'[node['axis']]}"
-        case "field":
-            return f"{formula(arguments[0], is_operand=True)}.{node['index']}"
-        case "cover" if all(each["op"] == "length" for each in arguments[1:]) and arguments[0]["op"] == "block_dim":
-            names = [each["name"] for each in arguments[1:]]
-            return f"a thread for each element of {'the longest of ' * (len(names) > 1)}{', '.join(names)}"
-        case "cover":
-            width, *lengths = (formula(each, is_operand=True) for each in arguments)
-            return f"ceil({lengths[0] if len(lengths) == 1 else 'max(' + ', '.join(lengths) + ')'} / {width})"
-    name = node["type"] if operation == "convert" else node.get("name", operation)
-    return f"{name}({', '.join(map(formula, arguments))})" if arguments else str(name)
+def requires(routine: Json) -> list[str]:
+    """Each precondition, on one line. That of a pipeline's launch is also put in the pipeline's own terms."""
+    lines = []
+    for each in routine["requires"]:
+        text = harmless(" ".join(each["text"].split()))
+        lines.append(
+            f"{formula(each['formula'])}, since {each['kernel']} requires {text}" if "kernel" in each else text
+        )
+    return lines
+
+
+def fast_entries(kernel: Json) -> dict[FastEntry, dict[str, list[str]]]:
+    """The fast entries, in the order in which they are tried. Each has its grids, with the targets that use them."""
+    grids: dict[FastEntry, dict[str, list[str]]] = {}
+    places: dict[FastEntry, int] = {}
+    for name, target in kernel["targets"].items():
+        for place, each in enumerate(target.get("fast_entries", ())):
+            entry = _fast_entry(each)
+            grids.setdefault(entry, {}).setdefault(grid(each), []).append(name)
+            places[entry] = max(place, places.get(entry, 0))
+    return {entry: grids[entry] for entry in sorted(grids, key=places.__getitem__)}
+
+
+def _fast_entry(entry: Json) -> FastEntry:
+    aligned: dict[int, list[str]] = {}
+    for each in entry["conditions"]:
+        if each["kind"] == "aligned":
+            aligned.setdefault(each["bytes"], []).append(each["vector"])
+    conditions = [
+        f"{', '.join(names)} {'is' if len(names) == 1 else 'are'} aligned to {size} bytes"
+        for size, names in aligned.items()
+    ]
+    conditions += (each["text"] for each in entry["conditions"] if each["kind"] != "aligned")
+    return FastEntry(entry["name"], entry["summary"], _shape(entry["block"]), tuple(conditions))

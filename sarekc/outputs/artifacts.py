@@ -33,10 +33,14 @@ _COMPILED_KINDS = (Kind.SPIRV, Kind.PTX)
 
 @unique
 class Artifact:
-    """One file that a build can write. It is made on demand, so naming the outputs runs no vendor's compiler."""
+    """One file that a build can write. It is made on demand, so naming the outputs runs no vendor's compiler.
+
+    `is_fast` says that it holds only a fast entry, and so would not be written without `-O`.
+    """
 
     name: str
     make: Callable[[], str | bytes]
+    is_fast: bool = False
 
     def content(self) -> bytes:
         made = self.make()
@@ -77,9 +81,12 @@ class Compilation:
         stem = self.analysed.stem
         match kind:
             case Kind.SOURCE:
-                return [Artifact(file.name, partial(str, file.text)) for file in self._all_files()]
+                return [Artifact(file.name, partial(str, file.text), _is_fast(file)) for file in self._all_files()]
             case Kind.SPIRV:
-                return [Artifact(_renamed(file, ".spv"), partial(_spirv, file)) for file in self._files_for(kind)]
+                return [
+                    Artifact(_renamed(file, ".spv"), partial(_spirv, file), _is_fast(file))
+                    for file in self._files_for(kind)
+                ]
             case Kind.PTX:
                 return [Artifact(_renamed(file, ".ptx"), partial(_ptx, file, arch)) for file in self._files_for(kind)]
             case Kind.EMBED:
@@ -115,7 +122,8 @@ class Compilation:
     def _embedded(self, target: str) -> str:
         from sarekc.host.header.embed import embedded
 
-        return embedded(self.files[target], target, self.analysed.stem, self.analysed.options.prefix, _spirv)[1]
+        options = self.analysed.options
+        return embedded(self.files[target], target, self.analysed.stem, options.prefix, _spirv, options.optimise)[1]
 
     def _ast(self) -> str:
         from sarekc.syntax.parser import parse_file
@@ -127,6 +135,10 @@ class Compilation:
         from sarekc.ir.text import program_text
 
         return program_text(self.analysed.simplified)
+
+
+def _is_fast(file: OutputFile) -> bool:
+    return {point.fast is None for point in file.entry_points} == {False}
 
 
 def _renamed(file: OutputFile, suffix: str) -> str:

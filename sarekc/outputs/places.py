@@ -27,9 +27,11 @@ def check_single(artifacts: Sequence[Artifact]) -> None:
         raise OptionError("-o names one file, but this build makes none: there is no kernel")
     if len(artifacts) > 1:
         names = [artifact.name for artifact in artifacts[:_NAMES_SHOWN]] + ["..."] * (len(artifacts) > _NAMES_SHOWN)
-        fix = "use --out-dir" + (
-            ", or --kernel" if all(name.endswith((".comp", ".spv", "...")) for name in names) else ""
-        )
+        fix, fast = "use --out-dir", sum(artifact.is_fast for artifact in artifacts)
+        if fast == len(artifacts) - 1:
+            fix += ", or leave out -O, which gives each fast entry a file of its own"
+        elif not fast and all(name.endswith((".comp", ".spv", "...")) for name in names):
+            fix += ", or --kernel"
         raise OptionError(f"-o names one file, but this build makes {len(artifacts)} ({', '.join(names)}); {fix}")
 
 

@@ -1,8 +1,6 @@
 """The manifest follows its schema, and is enough to launch from."""
 
 import json
-import operator
-import struct
 from pathlib import Path
 
 import jsonschema
@@ -14,6 +12,7 @@ from sarekc.backends.output import Feature
 from sarekc.host.manifest import SCHEMA_PATH, manifest_text
 from sarekc.ir.target import target_names
 from sarekc.syntax.decode import source_from_text
+from tests.backends.manifest_reader import OpenCLHost, Reader
 from tests.support.tools import require
 
 SCHEMA = json.loads(SCHEMA_PATH.read_text())
@@ -122,61 +121,73 @@ def test_a_pipeline_has_its_launches_and_reasons():
     assert [pair["fusion"] for pair in layer["neighbours"]] == ["vertical", "horizontal", "none"]
 
 
-def evaluate(formula, values, block):
-    """A host's reading of a formula, as far as LAYER needs it."""
-    op, arguments = formula["op"], [evaluate(argument, values, block) for argument in formula.get("args", ())]
-    if op in ("const", "param", "length", "block_dim"):
-        return (
-            formula["value"]
-            if op == "const"
-            else block[formula["axis"]]
-            if op == "block_dim"
-            else values[formula["name"]]
-        )
-    if op == "cover":
-        return -(-max(0, *arguments[1:]) // arguments[0])
-    operations = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.floordiv, "max": max}
-    return operations[formula.get("name", op)](*arguments)
-
-
-def test_a_pipeline_launches_from_the_manifest_and_the_files_alone():
+@pytest.mark.parametrize("optimise", [False, True])
+def test_a_pipeline_launches_from_the_manifest_and_the_files_alone(optimise):
     require("opencl")
-    import pyopencl as cl
+    files = {file.name: file.text for file in driver.generate(analyse(LAYER, optimise=optimise), "opencl")}
+    x, gate, out = np.linspace(-5, 5, 700, dtype=np.float32), np.ones(300, np.float32), np.ones(703, np.float32)
+    OpenCLHost(described(LAYER, optimise=optimise), files).run("layer", x=x, gate=gate, out=out, step=2)
+    assert np.array_equal(gate, np.maximum(x[:300], 0))
+    assert np.array_equal(out, np.roll(np.append(np.maximum(2 * x, 0), [0, 0, 0]), -4))
 
-    manifest = described(LAYER)
-    files = {file.name: file.text for file in driver.generate(analyse(LAYER), "opencl")}
-    x = np.linspace(-5, 5, 700, dtype=np.float32)
-    arrays = {"x": x, "gate": np.ones(300, np.float32), "out": np.ones(703, np.float32)}
 
-    context = cl.Context(cl.get_platforms()[0].get_devices()[:1])
-    queue = cl.CommandQueue(context)
-    kernels = {kernel["name"]: kernel for kernel in manifest["kernels"]}
-    (pipeline,) = manifest["pipelines"]
-    values = {name: len(array) for name, array in arrays.items()} | {"step": 2}
-    contents = dict(arrays)
-    for temporary in pipeline["temporaries"]:
-        length = values[temporary["name"]] = evaluate(temporary["length"], values, None)
-        contents[temporary["name"]] = bytes(length * manifest["types"][temporary["element"]]["size"])
-    buffers = {name: cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=data) for name, data in contents.items()}
-    target = kernels[pipeline["launches"][0]["kernel"]]["targets"]["opencl"]
-    program = cl.Program(context, files[target["file"]]).build(target["options"], cache_dir=False)
-    for launch in pipeline["launches"]:
-        kernel, passed, own = kernels[launch["kernel"]], [], {}
-        for parameter, argument in zip(kernel["params"], launch["args"], strict=True):
-            if "vector" in argument:
-                own[parameter["name"]] = values[argument["vector"]]
-                passed += [buffers[argument["vector"]], struct.pack("i", own[parameter["name"]])]
-            else:
-                own[parameter["name"]] = evaluate(argument["value"], values, None)
-                passed.append(np.dtype(parameter["type"]).type(own[parameter["name"]]))
-        block = kernel["default_block"]
-        (blocks,) = (evaluate(side, own, block) for side in kernel["grid"])
-        cl.Kernel(program, kernel["targets"]["opencl"]["entry"])(queue, (blocks * block[0],), block[:1], *passed)
-    for name in ("gate", "out"):
-        cl.enqueue_copy(queue, arrays[name], buffers[name])
+def test_the_version_is_2_exactly_with_a_precondition():
+    kernel = "let%kernel k (v : int32 vector) (n : int32) = v.(global_idx_x) <- n\n"
+    pipeline = "let%pipeline p (w : int32 vector) = k w 1\n"
+    required = "[@@requires Vector.length w\n  > 3]"
+    for text, options, version in [
+        (kernel + pipeline, {"optimise": True}, 1),
+        (kernel + "[@@requires n > 0]", {}, 2),
+        (kernel + pipeline + required, {"kernel": "k"}, 1),
+        (kernel + pipeline + required, {}, 2),
+    ]:
+        manifest = described(text, **options)
+        jsonschema.validate(manifest, SCHEMA)
+        assert manifest["version"] == version
+    length, three = {"op": "length", "type": "int32", "name": "w"}, {"op": "const", "type": "int32", "value": 3}
+    formula = {"op": ">", "type": "bool", "args": [length, three]}
+    assert manifest["pipelines"][0]["requires"] == [{"text": "Vector.length w\n  > 3", "formula": formula}]
+    assert manifest["kernels"][0]["requires"] == [] and "bool" in manifest["types"]
 
-    assert np.array_equal(arrays["gate"], np.maximum(x[:300], 0))
-    assert np.array_equal(arrays["out"], np.roll(np.append(np.maximum(2 * x, 0), [0, 0, 0]), -4))
+
+def test_an_instance_names_its_family():
+    text = """
+        let%kernel copy (x : 'a vector) (y : 'a vector) = y.(global_idx_x) <- x.(global_idx_x) [@@types int32, float32]
+        let%pipeline back (x : 'a vector) (y : 'a vector) = copy y x [@@types float32]
+        let%kernel copy_plain (x : int32 vector) = ()
+    """
+    manifest = described(text)
+    jsonschema.validate(manifest, SCHEMA)
+    assert [(each["name"], each["family"]) for each in manifest["kernels"] + manifest["pipelines"]] == [
+        ("copy_int32", "copy"),
+        ("copy_float32", "copy"),
+        ("copy_plain", None),
+        ("back_float32", "back"),
+    ]
+
+
+def test_fast_entries_are_all_that_optimising_adds():
+    plain, optimised = described(LAYER), described(LAYER, optimise=True)
+    jsonschema.validate(optimised, SCHEMA)
+    for kernel in optimised["kernels"]:
+        reason = kernel.pop("not_widened")
+        for target in kernel["targets"].values():
+            assert target.pop("fast_entries") or reason
+    assert {name: optimised["types"][name] for name in plain["types"]} == plain["types"]
+    assert optimised | {"types": None} == plain | {"types": None}
+
+
+def test_a_reader_skips_an_entry_with_a_condition_of_an_unknown_kind():
+    manifest, values = described(LAYER, optimise=True), {"x": 4096, "y": 4096}
+    entries = manifest["kernels"][1]["targets"]["metal"]["fast_entries"]
+    assert [launch.name for launch in Reader(manifest, "metal").plan("relu", values, {})] == [entries[0]["name"]]
+    for entry in entries:
+        entry["conditions"].append({"kind": "architecture", "text": "the device is of sm_90", "name": "sm_90"})
+    jsonschema.validate(manifest, SCHEMA)
+    assert [launch.name for launch in Reader(manifest, "metal").plan("relu", values, {})] == ["relu"]
+    del entries[0]["conditions"][0]["bytes"]
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate(manifest, SCHEMA)
 
 
 def test_the_manifest_and_the_header_generate_no_target_again(monkeypatch):

@@ -161,6 +161,40 @@ def test_a_record_stays_whole_and_a_relative_folder_starts_at_the_sources(projec
     assert "333333" in (project.root / "build/code_sarekc/k.cu").read_text()
 
 
+@pytest.mark.parametrize("generator", GENERATORS)
+def test_cmake_adds_fast_entries_and_removes_their_files_again(project, generator):
+    require("cmake", GENERATORS[generator], "shaderc")
+    lists = """
+        add_custom_target(code ALL)
+        sarekc_add_kernels(code SOURCES k.sarek TARGETS all ${FAST} EMIT source header embed spirv)
+    """
+    project.write({"CMakeLists.txt": HEAD.format("NONE") + lists, "k.sarek": kernel("fill", "7")})
+    for keyword, added in (("OPTIMISE", ["k.fill_fast.comp", "k.fill_fast.spv"]), ("", [])):
+        project.configure(f"-G '{generator}' -DFAST={keyword}")
+        assert [project.rebuilt_by("cmake --build build") for _ in range(2)] == [["k.sarek"], []]
+        folder = project.root / "build/code_sarekc"
+        assert sorted(path.name for path in folder.glob("*_fast*")) == added
+        for name in ("k.cu", "k.cl", "k.metal", "k.h", "k_vulkan.h"):
+            assert ("fill_fast" in (folder / name).read_text()) == bool(added)
+        assert (folder / "k.comp").is_file() and (folder / "k.spv").is_file()
+
+
+@pytest.mark.parametrize("generator", GENERATORS)
+def test_cmake_follows_a_tuning_file(project, generator):
+    require("cmake", GENERATORS[generator])
+    lists = """
+        add_custom_target(code ALL)
+        sarekc_add_kernels(code SOURCES k.sarek TARGETS cuda EMIT source TUNING "my gpu.toml")
+    """
+    project.write({"CMakeLists.txt": HEAD.format("NONE") + lists, "k.sarek": "let n = 1\n" + kernel("fill", "n")})
+    project.write({"my gpu.toml": ""})
+    project.configure(f"-G '{generator}'")
+    for value in ("4100", "4200"):
+        project.write({"my gpu.toml": f"n = {value}\n"})
+        assert [project.rebuilt_by("cmake --build build") for _ in range(2)] == [["k.sarek"], []]
+        assert value in (project.root / "build/code_sarekc/k.cu").read_text()
+
+
 def test_cmake_settles_when_a_file_gives_no_output(project):
     require("cmake", "ninja")
     lists = "add_custom_target(code ALL)\nsarekc_add_kernels(code SOURCES none.sarek TARGETS vulkan EMIT spirv)\n"

@@ -10,7 +10,7 @@ from sarekc.cli.group import sarekc as group
 from sarekc.runtime import installing
 from tests.cli.calling import ADD, DOUBLE, LAYER, ROOT, TWO, WRONG, tree, write
 
-COMMANDS = ["build", "check", "run", "verify", "inspect", "intrinsics", "devices", "cmake-dir"]
+COMMANDS = ["build", "check", "run", "verify", "tune", "inspect", "intrinsics", "devices", "cmake-dir"]
 MANUAL = (ROOT / "docs/cli.md").read_text()
 
 
@@ -91,6 +91,45 @@ def test_inspect_a_kernel(sarekc):
     text = sarekc("inspect", "-", stdin=DOUBLE + "[@@grid Vector.length v / 4 + 1]").out
     assert re.search(r"needs float64\n +metal +refused: ", text)
     assert "(length(v) / 4) + 1" in text
+
+
+def test_inspect_shows_preconditions_and_families(sarekc):
+    text = """
+        let%kernel fill (v : 'a vector) (x : 'a) (n : int32) = v.(global_idx_x) <- x
+        [@@types int32] [@@requires n > 0] [@@requires Vector.length v (* \x1b[2J *)
+            = n]
+        let%pipeline p (w : int32 vector) (m : int32) = fill w 1 m [@@requires m < 99]
+    """
+    kernel, pipeline = sarekc("inspect", "-", stdin=text).out.split("\n\n")
+    assert re.search(r"^kernel fill_int32\n  instance of +fill\n", kernel)
+    assert re.search(r"requires +n > 0\n +Vector.length v \(\* \\x1b\[2J \*\) = n\n  block", kernel)
+    assert re.search(r"requires +m < 99\n +m > 0, since fill requires n > 0\n +length\(w\) = m, since", pipeline)
+
+
+def test_inspect_shows_fast_entries_or_why_there_are_none(sarekc):
+    flip = "let%kernel flip (x : int32 vector) (y : int32 vector) =\n"
+    flip += "y.(global_idx_x) <- x.(Vector.length x - 1 - global_idx_x)\n"
+    write("k.sarek", flip + "let%kernel count (v : int32 vector) = ignore (Atomic.add v 0 1)")
+    assert "fast" not in sarekc("inspect", "k.sarek").out
+    flipped, counted = (each.split("fast entries")[1] for each in sarekc("inspect", "k.sarek", "-O").out.split("\n\n"))
+    first, second = ([" ".join(line.split()) for line in each.splitlines()] for each in flipped.split("flip_fast_2"))
+    assert first[:2] == ["flip_fast: 4 elements a thread", "if x, y are aligned to 16 bytes"]
+    assert "and length(x) mod 4 = 0" in first and second[1] == "if y is aligned to 16 bytes"
+    assert any(re.fullmatch(r"grid on cuda, opencl, metal: .*grid_dim_x.*", line) for line in first)
+    assert counted.strip() == "not widened: it has an atomic"
+    manifest = sarekc("inspect", "k.sarek", "--optimise", "--json").out
+    assert manifest == sarekc("build", "k.sarek", "-O", "--emit", "manifest", "-o", "-").out
+    flipped, counted = json.loads(manifest)["kernels"]
+    assert "length(x) mod 4 = 0" in [
+        each["text"] for each in flipped["targets"]["cuda"]["fast_entries"][0]["conditions"]
+    ]
+    assert (flipped["not_widened"], counted["not_widened"]) == (None, "it has an atomic")
+
+
+def test_inspect_writes_formulas_with_the_brackets_that_they_need(sarekc):
+    grid = "if a + 1 < b * (a - 2) && (b = 0 || not on) then a else (if on then 1 else 2) + b"
+    text = sarekc("inspect", "-", stdin=f"let%kernel k (a : int32) (b : int32) (on : bool) = () [@@grid {grid}]").out
+    assert grid.replace("not on", "not(on)") in text
 
 
 def test_inspect_a_pipeline(sarekc):

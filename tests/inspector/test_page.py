@@ -20,7 +20,7 @@ let%kernel reverse (x : float32 vector) (y : float32 vector) (unused : int32 vec
   tile.(thread_idx_x) <- x.(global_idx_x) *. 11.0;
   block_barrier ();
   y.(global_idx_x) <- Shapes.bend tile.(63 - thread_idx_x)
-[@@block 64]
+[@@block 64] [@@requires Vector.length x (* <img src=x> *) < Vector.length y + 1]
 
 let%kernel bump (x : float32 vector) = x.(global_idx_x) <- x.(global_idx_x) +. 33.0
 
@@ -44,6 +44,7 @@ def pages(tmp_path_factory):
     }
     for name, source in sources.items():
         assert main(["inspect", str(source), "--html", str(folder / f"{name}.html")]) == 0
+    assert main(["inspect", str(own), "-O", "--html", str(folder / "optimised.html")]) == 0
     return folder
 
 
@@ -165,6 +166,22 @@ def test_kernel_facts(visit):
     assert texts(page, "#kernel-bump .chip") == ["fusable", "read and written"]
 
 
+def test_preconditions_are_shown_as_text(visit):
+    page = visit("own")
+    assert texts(page, "#kernel-reverse .requires") == ["Vector.length x (* <img src=x> *) < Vector.length y + 1"]
+    assert "Vector.length y + 1" in texts(page, ".plan .requires")[0]
+    assert page.locator("img, #kernel-bump .requires, .fast").count() == 0
+
+
+def test_fast_entries_or_the_reason_for_none(visit):
+    page = visit("optimised")
+    (entry,) = texts(page, "#kernel-bump .fast")
+    assert entry.startswith("Fast entry bump_fast 4 elements a thread Conditions x is aligned to 16 bytes")
+    assert "Grid for GLSL" in entry
+    assert texts(page, "#kernel-reverse .fast")[-1].startswith("Not widened it has")
+    assert page.locator("#cuda .line", has_text="bump_fast(").count() == 1
+
+
 def test_launch_plans(visit):
     page = visit("own")
     assert texts(page, ".launches li") == [
@@ -202,7 +219,7 @@ def test_theme_follows_the_system_until_it_is_switched(visit):
         assert is_dark(page) != (scheme == "dark")
 
 
-@pytest.mark.parametrize("name", ["fused_batch", "matmul_f16"])
+@pytest.mark.parametrize("name", ["fused_batch", "matmul_f16", "optimised"])
 def test_a_narrow_screen_stacks_the_panes_and_never_scrolls_sideways(visit, name):
     page = visit(name, width=340)
     source, output = (page.locator(pane).bounding_box() for pane in ("#source", "#output"))

@@ -7,9 +7,10 @@ NVCCFLAGS ?= -O2
 .PHONY: all clean
 all: build/opencl build/vulkan build/cuda
 
-# One run of sarekc makes all the targets of a pattern rule, so `make -j` is safe.
+# One run of sarekc makes all the targets of a pattern rule, so `make -j` is safe. -O adds fast entries, which the
+# launchers for CUDA and OpenCL take where they apply.
 build/%.h build/%.cu build/%_opencl.h: kernels/%.sarek
-	$(SAREKC) build $< -t cuda,opencl --emit source,header,embed --out-dir build --depfile build/$*.d
+	$(SAREKC) build $< -O -t cuda,opencl --emit source,header,embed --out-dir build --depfile build/$*.d
 
 # A rule of its own, because only this one needs shaderc.
 build/%_vulkan.h: kernels/%.sarek

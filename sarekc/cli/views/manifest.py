@@ -15,14 +15,17 @@ def manifest_lines(manifest: Json) -> list[str]:
 def _kernel(kernel: Json) -> list[str]:
     facts = {
         "made from": [", ".join(kernel["members"])] if kernel["members"] else [],
+        "instance of": [kernel["family"]] if kernel["family"] else [],
         "entry": [kernel["entry"]] if kernel["entry"] != kernel["name"] else [],
         "parameters": _parameters(kernel["params"]),
+        "requires": wording.requires(kernel),
         "block": [wording.block(kernel)],
         "grid": [wording.grid(kernel)],
         "shared memory": [wording.shared_memory(kernel)],
         "modes": [f"fp {kernel['fp']}, bounds {kernel['bounds']}"],
         "fusion": [good("fusable") if kernel["fusable"] else f"{doubtful('not fusable')}: {kernel['fusion_refusal']}"],
         "targets": _targets(kernel),
+        "fast entries": _fast_entries(kernel) if "not_widened" in kernel else [],
     }
     return _section("kernel", kernel["name"], facts)
 
@@ -32,6 +35,19 @@ def _targets(kernel: Json) -> list[str]:
     refused = f"{doubtful('refused')}:"
     needs = wording.needs(kernel).items()
     return table([[", ".join(names), verdict.replace("refused:", refused, 1)] for verdict, names in needs])
+
+
+def _fast_entries(kernel: Json) -> list[str]:
+    lines = []
+    for entry, grids in wording.fast_entries(kernel).items():
+        rows = [("and" if number else "if", condition) for number, condition in enumerate(entry.conditions)]
+        rows.append(("block", entry.block))
+        rows += (("grid", f"on {', '.join(targets)}: {grid}") for grid, targets in grids.items())
+        lines.append(f"{bold(entry.name)}: {good(entry.summary)}")
+        lines += table([[faint(label), text] for label, text in rows], indent=2)
+    if kernel["not_widened"]:
+        lines.append(f"{doubtful('not widened')}: {kernel['not_widened']}")
+    return lines or ["none"]
 
 
 def _pipeline(pipeline: Json) -> list[str]:
@@ -53,7 +69,9 @@ def _pipeline(pipeline: Json) -> list[str]:
     ]
     summary = f"{counted(len(calls), 'call')} in {counted(len(launches), 'launch', 'launches')}"
     facts = {
+        "instance of": [pipeline["family"]] if pipeline["family"] else [],
         "parameters": _parameters(pipeline["params"]),
+        "requires": wording.requires(pipeline),
         "temporaries": table(temporaries),
         "plan": [summary, *table(launches, right=[0])],
         "neighbours": table(neighbours),

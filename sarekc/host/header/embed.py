@@ -8,26 +8,41 @@ from sarekc.backends.output import OutputFile
 from sarekc.backends.target import target_named
 from sarekc.backends.templates import environment
 from sarekc.host.header.names import Names
-from sarekc.host.header.text import comment_text
+from sarekc.host.header.quoting import comment_text
+from sarekc.host.interface import entry_points, fast_entry_points
 
 
 def embedded(
-    files: Sequence[OutputFile], target: str, stem: str, prefix: str, to_spirv: Callable[[OutputFile], bytes]
+    files: Sequence[OutputFile],
+    target: str,
+    stem: str,
+    prefix: str,
+    to_spirv: Callable[[OutputFile], bytes],
+    optimise: bool = False,
 ) -> tuple[str, str]:
-    """The name and text of `STEM_TARGET.h`: the SPIR-V of each kernel if a host loads that, or else the source."""
+    """The name and text of `STEM_TARGET.h`: the SPIR-V of each kernel if a host loads that, or else the source.
+
+    Under `-O`, each kernel's modules are also listed by the numbers of its entries.
+    """
     names = Names(prefix, ())
-    arrays = []
-    for file in files:
+    arrays, modules = [], {}
+    # The portable entries have the first claim on their names.
+    for file in sorted(files, key=lambda file: all(point.fast for point in file.entry_points)):
         if not target_named(target).hosts_load_source:
             words = [f"0x{word:08x}" for (word,) in struct.iter_unpack("<I", to_spirv(file))]
-            arrays.append(("uint32_t", names.claim(file.entry_points[0].kernel.name, "spirv"), _rows(words, 9)))
+            modules[file] = names.claim(file.entry_points[0].kernel.name, "spirv")
+            arrays.append(("uint32_t", modules[file], _rows(words, 9)))
         else:
             # A string literal would be easier to read, but C99 promises only 4,095 characters in one.
             codes = [str(code) if code < 128 else f"'\\x{code:x}'" for code in file.text.encode() + b"\0"]
             arrays.append(("char", names.claim(stem, target, "source"), _rows(codes, 22)))
+    tables, fast = {}, fast_entry_points(modules)
+    for kernel, (file, _) in entry_points(modules if optimise else ()).items():
+        own = (file, *(each.file for each in fast.get(kernel, ())))
+        tables[names.claim(kernel, "spirv", "entries")] = [modules[each] for each in own]
     guard = f"SAREK_{prefix}{identifier(stem).rstrip('_')}_{target.upper()}_CODE"
     template = environment().get_template("host/embed.h.jinja")
-    return f"{stem}_{target}.h", template.render(stem=comment_text(stem), guard=guard, arrays=arrays)
+    return f"{stem}_{target}.h", template.render(stem=comment_text(stem), guard=guard, arrays=arrays, tables=tables)
 
 
 def _rows(items: list[str], width: int) -> list[str]:

@@ -1,7 +1,7 @@
 """Prints a host's formulas as C that computes what the interpreter would."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import assert_never
 
 from sarekc.host.formulas import Formula, formula_of
@@ -15,6 +15,7 @@ from sarekc.ir.types import Scalar
 _OPERATORS = {"=": "==", "<>": "!=", "land": "&", "lor": "|", "lxor": "^"}
 _HELPERS = {"+": "add", "-": "sub", "*": "mul", "/": "div", "mod": "mod", "lsl": "lsl", "lsr": "lsr", "asr": "asr"}
 _USING_MATHS = frozenset({"abs", "rsqrt", "fma", "widen", "narrow", *C_LIBRARY_CALLS})
+_PLACES = {Place.BLOCK_DIM: "block.{}", Place.GRID_DIM: "grid.{}", Place.WARP_SIZE: "warp_size"}
 _SUFFIXES = {Scalar.UINT32: "u", Scalar.INT64: "ll", Scalar.UINT64: "ull", Scalar.FLOAT32: "f"}
 
 _DataExpr = ir.MakeRecord | ir.MakeVariant | ir.Field | ir.HasTag | ir.Payload
@@ -23,8 +24,8 @@ _DataExpr = ir.MakeRecord | ir.MakeVariant | ir.Field | ir.HasTag | ir.Payload
 class Expressions:
     """Prints the formulas of one header as C expressions.
 
-    The text may read the locals `block` and `warp_size`, and clears the local `ok` if the formula has no value.
-    `helpers` collects the operation and the type of each support function that the text calls. `uses_maths` says
+    The text may read the locals `grid`, `block` and `warp_size`, and clears the local `ok` if the formula has no
+    value. `helpers` collects the operation and the type of each support function that the text calls. `uses_maths` says
     whether the header must include `math.h`.
     """
 
@@ -39,6 +40,10 @@ class Expressions:
         self._symbols = symbols
         return self._print(formula_of(expr))
 
+    def shape(self, sides: Sequence[ir.Expr], symbols: Mapping[ir.Parameter, str]) -> tuple[str, ...]:
+        """The three sides of a grid, of which those that are left out are 1."""
+        return (*(self.text(side, symbols) for side in sides), "1", "1")[:3]
+
     def _print(self, formula: Formula) -> str:
         """The result is bracketed where needed, so that it can be an operand of any operator."""
         source, arguments = formula.source, [self._print(argument) for argument in formula.arguments]
@@ -50,7 +55,7 @@ class Expressions:
             case ir.Length():
                 return self._symbols[source.memory]
             case ir.Position():
-                return {Place.BLOCK_DIM: f"block.{'xyz'[source.axis]}", Place.WARP_SIZE: "warp_size"}[source.place]
+                return _PLACES[source.place].format("xyz"[source.axis])
             case ir.Unary():
                 if formula.op == "neg" and source.type.is_integer:
                     return self._helper("sub", source.type, "0", *arguments)
@@ -119,6 +124,9 @@ class Expressions:
 
     def _binary(self, source: ir.Binary, left: str, right: str) -> str:
         symbol, type_ = source.op.value, build.scalar_type(source.left)
+        if source.op in COMPARISONS and left == right and not type_.is_float and "&ok" not in left:
+            # Compilers warn of a comparison of a value with itself, which a pipeline's arguments can bring about.
+            return str(int(symbol in ("=", "<=", ">=")))
         if source.op in COMPARISONS or symbol not in _HELPERS:
             return f"({left} {_OPERATORS.get(symbol, symbol)} {right})"
         if source.op in SHIFTS:

@@ -17,6 +17,7 @@ _LOCALS = (
     "args block grid is_planned kernels memset parameters plan queue status stream temporaries vectors workspace "
     "workspace_size"
 )
+_CHOOSING_LOCALS = "choice entries entry is_fast max_grid missing offsets"
 
 
 class Names:
@@ -25,6 +26,10 @@ class Names:
     def __init__(self, prefix: str, entries: Iterable[str]) -> None:
         self._prefix = prefix
         self._taken = {*entries, *_MACROS.split(), *_TYPES.split()}
+
+    def avoid(self, entries: Iterable[str]) -> None:
+        """Keeps the names that are claimed from now on apart from more entry points."""
+        self._taken.update(entries)
 
     def claim(self, *words: str) -> str:
         stem = self._prefix + "_".join(identifier(word).rstrip("_") for word in words)
@@ -44,6 +49,7 @@ class Names:
         """For the members of one struct."""
         return Namer(released_words("cuda"), mentioned=f"{_MACROS} {_TYPES}".split()).scope()
 
-    def parameters(self) -> Namer:
+    def parameters(self, chooses: bool) -> Namer:
         """Its scopes hide nothing that a launcher's body names. Ask once every name at file scope is claimed."""
-        return Namer(released_words("cuda"), mentioned=[*self._taken, *_LOCALS.split()])
+        own = f"{_LOCALS} {_CHOOSING_LOCALS}" if chooses else _LOCALS
+        return Namer(released_words("cuda"), mentioned=[*self._taken, *own.split()])

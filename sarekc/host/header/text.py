@@ -1,6 +1,6 @@
 """Works out what `STEM.h` declares for each kernel and pipeline. `templates/host/` has its shape."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 from sarekc.analysis.facts import default_grid, uses_warps
 from sarekc.backends.entry_names import entry_name, host_stub_name, identifier
@@ -10,10 +10,20 @@ from sarekc.backends.templates import environment
 from sarekc.diagnostics.diagnostic import CompileError
 from sarekc.frozen import unique
 from sarekc.host.abi import abi_of
+from sarekc.host.header.entries import Chooser, chooser, chooser_names
 from sarekc.host.header.expressions import Expressions
 from sarekc.host.header.names import Names
+from sarekc.host.header.quoting import comment_text, string_literal
 from sarekc.host.header.types import Member, Types
-from sarekc.host.interface import Outputs, VectorUse, entry_points, host_types, kernel_uses, pipeline_uses
+from sarekc.host.interface import (
+    Outputs,
+    VectorUse,
+    entry_points,
+    fast_entry_points,
+    host_types,
+    kernel_uses,
+    pipeline_uses,
+)
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
 from sarekc.ir.host_language import C_LIBRARY_CALLS
@@ -44,13 +54,19 @@ class Parameter:
 
 @unique
 class Routine:
-    """What kernels and pipelines have in common. `names` has the identifier for each thing that it declares."""
+    """What kernels and pipelines have in common. `names` has the identifier for each thing that it declares.
+
+    `symbols` has the C text by which a formula reads each parameter, or its length. Each of `requires` is a
+    precondition in C, and as it was written.
+    """
 
     title: str
     names: Mapping[str, str]
     parameters: tuple[Parameter, ...]
     members: tuple[Member, ...]
     size: int
+    symbols: Mapping[ir.Parameter, str]
+    requires: tuple[tuple[str, str], ...]
 
     @property
     def vectors(self) -> list[Parameter]:
@@ -59,7 +75,10 @@ class Routine:
 
 @unique
 class Kernel:
-    """A kernel's launchers. `grid` is None if it has no default. `field` names it in the struct of OpenCL kernels."""
+    """A kernel's launchers. `grid` is None if it has no default. `field` names it in the struct of OpenCL kernels.
+
+    Under `-O`, one with a default grid has a chooser for each target that takes the program.
+    """
 
     routine: Routine
     source: ir.Kernel
@@ -69,7 +88,12 @@ class Kernel:
     push_constants: bool
     grid: tuple[str, ...] | None
     grid_needs_warp_size: bool
+    requires_need_warp_size: bool
     whole_warps: bool
+    choosers: Mapping[str, Chooser]
+
+    def has_fast_entries(self, target: str) -> bool:
+        return target in self.choosers and bool(self.choosers[target].fast)
 
 
 @unique
@@ -105,19 +129,17 @@ class Pipeline:
     workspace_alignment: int
 
 
-def header_text(program: ir.Program, outputs: Outputs, stem: str, prefix: str = "") -> str:
-    """`program` is the fused one, and `outputs` has CUDA and OpenCL whichever targets a build asked for."""
-    return _Header(program, stem, prefix).render(outputs)
-
-
-def comment_text(text: str) -> str:
-    """Safe inside `/* */`, and free of trigraphs."""
-    return ascii(text)[1:-1].replace("\\'", "'").replace("*/", "* /").replace("/*", "/ *").replace("??", "? ?")
+def header_text(program: ir.Program, outputs: Outputs, stem: str, prefix: str = "", optimise: bool = False) -> str:
+    """`program` is the fused one. Whatever a build asked for, `outputs` has CUDA and OpenCL, or all under `-O`."""
+    return _Header(program, outputs, stem, prefix, optimise).render()
 
 
 class _Header:
-    def __init__(self, program: ir.Program, stem: str, prefix: str) -> None:
-        self._program, self._stem, self._prefix = program, stem, prefix
+    def __init__(self, program: ir.Program, outputs: Outputs, stem: str, prefix: str, optimise: bool) -> None:
+        self._program, self._outputs, self._stem, self._prefix = program, outputs, stem, prefix
+        built = {target: files for target, files in outputs.items() if not isinstance(files, CompileError)}
+        self._portable = {target: entry_points(files) for target, files in built.items()}
+        self._fast = {target: fast_entry_points(files) for target, files in built.items() if optimise}
         self._names = names = Names(prefix, (entry_name(kernel.name, prefix) for kernel in program.kernels))
         self._declared: dict[ir.Kernel | ir.Pipeline, dict[str, str]] = {}
         for pipeline in program.pipelines:
@@ -130,20 +152,33 @@ class _Header:
             for kernel, uses in self._uses.items()
         }
         self._opencl = {word: names.claim(stem, "opencl", word) for word in _OPENCL_NAMES.split()}
-        self._types = Types(host_types(program), stem, names)
+        self._types = Types(host_types(program, outputs), stem, names)
+        # What only some headers have is named last, so that it takes no name that a host already uses.
+        for routine, declared in self._declared.items():
+            if routine.requires:
+                declared |= {word: names.claim(routine.name, word) for word in ("unmet", "unmet_for")}
+        names.avoid(each.point.name for found in self._fast.values() for points in found.values() for each in points)
+        self._chooser_names = {
+            kernel: {
+                target: chooser_names(kernel, target, found.get(kernel.name, ()), names)
+                for target, found in self._fast.items()
+                if default_grid(kernel) is not None
+            }
+            for kernel in program.kernels
+        }
         self._expressions = Expressions(self._types)
-        self._parameter_names: Namer = names.parameters()
+        self._parameter_names: Namer = names.parameters(chooses=optimise)
         self._fields = names.members()
 
-    def render(self, outputs: Outputs) -> str:
+    def render(self) -> str:
         kernels = {kernel: self._kernel(kernel) for kernel in self._program.kernels}
         pipelines = [self._pipeline(pipeline, kernels) for pipeline in self._program.pipelines]
-        cuda, opencl = outputs["cuda"], outputs["opencl"]
-        built = {} if isinstance(opencl, CompileError) else entry_points(opencl)
+        cuda, opencl, built = self._outputs["cuda"], self._outputs["opencl"], self._portable.get("opencl", {})
         return environment().get_template("host/header.h.jinja").render(
             stem=self._stem,
             guard=f"SAREK_{self._prefix}{identifier(self._stem).rstrip('_')}_H",
             comment=comment_text,
+            string=string_literal,
             types=list(self._types.declarations.values()),
             type_name=self._types.name,
             helpers=list(self._expressions.helpers),
@@ -153,7 +188,7 @@ class _Header:
             pipelines=pipelines,
             host_stub_name=host_stub_name,
             cuda_refusal=_refusal(cuda),
-            cuda_entries={} if isinstance(cuda, CompileError) else entry_points(cuda),
+            cuda_entries=self._portable.get("cuda", {}),
             opencl_refusal=_refusal(opencl),
             opencl_options="" if isinstance(opencl, CompileError) else " ".join(o for f in opencl for o in f.options),
             opencl_real_warps=[name for name, (_, entry) in built.items() if Feature.NATIVE_WARPS in entry.features],
@@ -174,12 +209,15 @@ class _Header:
             for p in source.parameters
         )
         block = tuple(Member(members[slot.parameter], type_name(slot.type), slot.offset) for slot in abi.slots)
-        return Routine(source.name, self._declared[source], tuple(parameters), block, abi.block_bytes)
+        symbols = {parameter: f"args->{member}" for parameter, member in members.items()}
+        requires = tuple((self._expressions.text(each.condition, symbols), each.span.text) for each in source.requires)
+        return Routine(
+            source.name, self._declared[source], tuple(parameters), block, abi.block_bytes, symbols, requires
+        )
 
     def _kernel(self, kernel: ir.Kernel) -> Kernel:
         routine, grid = self._routine(kernel, self._uses[kernel]), default_grid(kernel)
-        symbols = _symbols(kernel.parameters, routine)
-        parts = (part for size in grid or () for part in walk.subexpressions(size))
+        symbols, conditions = routine.symbols, [each.condition for each in kernel.requires]
         return Kernel(
             routine,
             kernel,
@@ -187,15 +225,21 @@ class _Header:
             self._fields.fresh(kernel.name),
             self._bindings[kernel],
             abi_of(kernel.parameters).uses_push_constants,
-            None if grid is None else (*(self._expressions.text(size, symbols) for size in grid), "1", "1")[:3],
-            any(isinstance(part, ir.Position) and part.place is Place.WARP_SIZE for part in parts),
+            None if grid is None else self._expressions.shape(grid, symbols),
+            _reads_warp_size([*(grid or ()), *conditions]),
+            _reads_warp_size(conditions),
             uses_warps(kernel),
+            {target: self._chooser(kernel, target, symbols) for target in self._chooser_names[kernel]},
         )
+
+    def _chooser(self, kernel: ir.Kernel, target: str, symbols: Mapping[ir.Parameter, str]) -> Chooser:
+        portable, fast = self._portable[target][kernel.name], self._fast[target].get(kernel.name, ())
+        return chooser(kernel, portable, fast, self._chooser_names[kernel][target], self._expressions, symbols)
 
     def _pipeline(self, pipeline: ir.Pipeline, kernels: Mapping[ir.Kernel, Kernel]) -> Pipeline:
         uses = pipeline_uses(pipeline, self._uses)
         routine, fields = self._routine(pipeline, uses), self._names.members()
-        symbols = _symbols(pipeline.parameters, routine)
+        symbols = dict(routine.symbols)
         places: dict[ir.Parameter, Parameter | int] = dict(zip(pipeline.parameters, routine.parameters, strict=True))
         temporaries = []
         for index, temporary in enumerate(pipeline.temporaries):
@@ -222,8 +266,9 @@ class _Header:
         return Pipeline(routine, tuple(temporaries), checks, tuple(steps), alignment)
 
 
-def _symbols(parameters: Sequence[ir.Parameter], routine: Routine) -> dict[ir.Parameter, str]:
-    return {source: f"args->{own.member}" for source, own in zip(parameters, routine.parameters, strict=True)}
+def _reads_warp_size(formulas: Iterable[ir.Expr]) -> bool:
+    parts = (part for formula in formulas for part in walk.subexpressions(formula))
+    return any(isinstance(part, ir.Position) and part.place is Place.WARP_SIZE for part in parts)
 
 
 def _refusal(output: object) -> str | None:

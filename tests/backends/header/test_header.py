@@ -45,10 +45,11 @@ def build_and_run(compiler, source, folder, *flags):
     return run("./host", cwd=folder)
 
 
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
+@pytest.fixture(scope="module", params=[False, True], ids=["portable", "optimised"])
+def folder(tmp_path_factory, request):
+    """The same hosts must work with `-O`, and beside headers that were built without it."""
     path = tmp_path_factory.mktemp("header")
-    layer = analyse(LAYER)
+    layer = analyse(LAYER, optimise=request.param)
     (path / "other").mkdir()
     (path / "layer.h").write_text(driver.header(layer))
     (path / "other" / "layer.h").write_text(driver.header(analyse(LAYER, prefix="b_", block=(128, 1, 1))))
@@ -70,7 +71,9 @@ def test_opencl_launchers_run(folder):
     assert build_and_run(C, HERE / "opencl_host.c", folder, "-lOpenCL") == ""
 
 
+@pytest.mark.parametrize("folder", [False], ids=["portable"], indirect=True)
 def test_cuda_launchers_check_before_they_launch(folder):
+    """This host defines the kernels itself, so it has no fast entries. test_fast_entries.py has the one for those."""
     require("nvrtc")
     flags = [f"-isystem{directory}" for directory in include_folders()]
     run(*CXX, *flags, "-include", "cuda_runtime.h", "-fsyntax-only", "layer.h", cwd=folder)
@@ -151,14 +154,14 @@ def test_embedded_spirv_is_the_compiled_module(tmp_path):
 
 
 def test_the_examples_of_the_manual_compile(tmp_path):
-    require("nvrtc", "CL/cl.h")
+    require("nvrtc", "CL/cl.h", "vulkan/vulkan.h")
     manual = (HERE.parents[2] / "docs" / "embedding.md").read_text()
-    analysed = analyse(re.findall(r"```ocaml\n(.*?)```", manual, re.DOTALL)[0], "k")
+    analysed = analyse(re.findall(r"```ocaml\n(.*?)```", manual, re.DOTALL)[0], "k", optimise=True)
     (tmp_path / "k.h").write_text(driver.header(analysed))
     name, text = embedded(driver.generate(analysed, "opencl"), "opencl", "k", "", to_spirv)
     (tmp_path / name).write_text(text)
     flags = ["-DCL_TARGET_OPENCL_VERSION=120", *(f"-isystem{folder}" for folder in include_folders())]
-    cuda, opencl = re.findall(r"```c\n(.*?)```", manual, re.DOTALL)[:2]
-    for example in (cuda, opencl):
+    cuda, opencl, vulkan = re.findall(r"```c\n(.*?)```", manual, re.DOTALL)
+    for example in (cuda, opencl, vulkan):
         (tmp_path / "example.c").write_text(example)
         assert run(*C, *flags, "-fsyntax-only", "example.c", cwd=tmp_path) == ""

@@ -66,7 +66,8 @@ def test_the_manifest_its_schema_and_the_manual_name_the_same_operations(analyse
     section = (HERE.parents[2] / "docs" / "embedding.md").read_text().split("### Formulas")[1].split("\n#")[0]
     _, *rows = re.findall(r"(?m)^\| (`.*?`) \|", section)
     in_manual = re.sub(r"[`,\\]", "", " ".join(rows)).split()
-    assert in_manifest == set(in_schema) == set(in_manual)
+    # Only a fast entry has `grid_dim`.
+    assert in_manifest | {"grid_dim"} == set(in_schema) == set(in_manual)
 
 
 def test_the_header_and_the_evaluator_agree_on_every_operation(analysed, tmp_path):
