@@ -5,6 +5,7 @@ status 1 if a figure is under its threshold.
 """
 
 import sys
+from functools import partial
 from pathlib import Path
 
 import click
@@ -13,12 +14,14 @@ import torch
 import sarekc
 from benchmarks.chart import Bar, chart
 from benchmarks.measure import EXAMPLES, Contender, cuda_seconds, tuning
+from benchmarks.plain import PLAIN
 from benchmarks.workloads import ELEMENTS, WORKLOADS, Workload, blank, random
 from sarekc.runtime.errors import LaunchError, ToolchainError
 
 _HAND_WRITTEN_THRESHOLD = 0.98
 _PORTABLE_THRESHOLDS = {"matmul": 0.80, "matmul_f16": 0.0}
 _MEMORY_BOUND_THRESHOLD = 0.93
+_PEER_THRESHOLD = 0.98
 _SMALL = 4096
 
 
@@ -96,20 +99,49 @@ def _kernels(report: Report, names: list[str], ceiling: float) -> list[Bar]:
     return bars
 
 
+def _plain_kernels(report: Report) -> list[Bar]:
+    bars = []
+    report.table("Plain kernel", "CUDA", "Peer", "Ratio", "Without -O", "Vulkan", "OpenCL")
+    for make in PLAIN:
+        plain = make()
+        jobs = [plain.load("cuda", optimise)[1] for optimise in (True, False)]
+        peers = {"torch": plain.peer, "`torch.compile`": torch.compile(plain.peer, dynamic=False)}
+        expected = plain.results(plain.peer)
+        for job in [*jobs, *peers.values()]:
+            torch.testing.assert_close(plain.results(job), expected)
+        elsewhere = {device: plain.seconds_elsewhere(device, expected) for device in ("vulkan", "opencl")}
+        time, portable, *peer_times = cuda_seconds([partial(job, *plain.arguments) for job in [*jobs, *peers.values()]])
+        peer_time, peer = min(zip(peer_times, peers, strict=True))
+        report.row(
+            plain.title,
+            f"{time * 1e6:,.0f} µs",
+            peer,
+            report.ratio(f"plain {plain.title}", peer_time / time, _PEER_THRESHOLD),
+            f"{peer_time / portable:.2f}",
+            *(
+                report.ratio(f"plain {plain.title} on {device}", time / seconds, _MEMORY_BOUND_THRESHOLD)
+                for device, seconds in elsewhere.items()
+            ),
+        )
+        bars.append(Bar(f"plain {plain.title}", peer, peer_time / time))
+    return bars
+
+
 def _fusion(report: Report) -> None:
-    def compare(title: str, name: str, arguments: list, check, threshold: float, **timing: int) -> None:
+    def compare(title: str, name: str, arguments: list, check, threshold: float, copy=None, **timing: int) -> None:
         jobs = []
         for fuse in (False, True):
             routine = sarekc.load(EXAMPLES / f"fused_{name}.sarek", device="cuda", fuse=fuse)[name]
             jobs.append(lambda routine=routine: routine(*arguments))
             check(jobs[-1])
-        apart, fused = cuda_seconds(jobs, **timing)
+        apart, fused, *copy_time = cuda_seconds([*jobs, copy] if copy else jobs, **timing)
         report.row(
             title,
             f"{apart * 1e6:,.1f} µs",
             f"{fused * 1e6:,.1f} µs",
             report.ratio(title, apart / fused, threshold),
             f"{threshold}",
+            report.ratio(f"{title} against a copy", copy_time[0] / fused, _PEER_THRESHOLD) if copy else "",
         )
 
     x, out = random(ELEMENTS), blank(ELEMENTS)
@@ -125,19 +157,21 @@ def _fusion(report: Report) -> None:
         job()
         torch.testing.assert_close(small[::2], expected)
 
-    report.table("Pipeline", "Unfused", "Fused", "Ratio", "Threshold")
+    report.table("Pipeline", "Unfused", "Fused", "Ratio", "Threshold", "vs. copy")
     compare(f"eight launches of {_SMALL:,} elements", "batch", [*small, 0.125], check_batch, 5, repeats=3, batch=16)
-    compare("four stages over 2^28 elements", "chain", [x, out, 2.0, 0.5], check_chain, 3, rounds=3)
+    compare("four stages over 2^28 elements", "chain", [x, out, 2.0, 0.5], check_chain, 3, lambda: out.copy_(x))
 
 
 @click.command(help=__doc__)
-@click.argument("names", nargs=-1, type=click.Choice([*WORKLOADS, "fusion"]))
+@click.argument("names", nargs=-1, type=click.Choice([*WORKLOADS, "plain", "fusion", "host"]))
 @click.option("--chart", "chart_path", type=click.Path(path_type=Path), help="Draw the ratios in this SVG file.")
 def main(names: tuple[str, ...], chart_path: Path | None) -> None:
     report, card = Report(), torch.cuda.get_device_name()
     ceiling = 8 * ELEMENTS / cuda_seconds([lambda: blank(ELEMENTS).copy_(random(ELEMENTS))])[0] / 1e9
     print(f"{card}, torch {torch.__version__}. A device copy moves {ceiling:,.0f} GB/s.")
     bars = _kernels(report, [name for name in WORKLOADS if name in names or not names], ceiling)
+    if "plain" in names or not names:
+        bars += _plain_kernels(report)
     if chart_path:
         chart_path.write_text(chart(bars, card), encoding="utf-8")
     if "fusion" in names or not names:

@@ -2,13 +2,13 @@
 
 from functools import partial
 
-from tests.random_programs import loops
+from tests.random_programs import loops, plain
 from tests.random_programs import running as expressions
 from tests.random_programs.launches import running as launches
 from tests.random_programs.shrinking import shrink
 from tests.support.executors import all_executors
 
-KINDS = {kind.name: kind for kind in (launches.KIND, expressions.KIND, loops.KIND)}
+KINDS = {kind.name: kind for kind in (launches.KIND, expressions.KIND, loops.KIND, plain.KIND)}
 
 
 def _path(folder, *parts):

@@ -60,7 +60,7 @@ def numbered_program(seed, number):
     return seeded_program(f"{seed}/{number}", has_float64(number))
 
 
-def _raised(executor, problem):
+def raised(executor, problem):
     if isinstance(problem, CompileError):
         errors = CompileError(found for found in problem.diagnostics if found.severity == "error")
         return Failure(executor, errors.diagnostics[0].code, str(errors))
@@ -104,7 +104,7 @@ def checked(text, executors, allows_float64, check):
             if found := check(load_analysed(analysed, executor.device), executor):
                 return Failure(executor, *found)
     except Exception as problem:
-        return _raised(executor, problem)
+        return raised(executor, problem)
     return None
 
 

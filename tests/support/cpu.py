@@ -109,10 +109,9 @@ class CudaOnCpu(StubDevice):
 
     def table(self, parameters, arguments):
         table = ParameterTable(parameters)
-        placed = [
-            Vector(each.handle.ctypes.data, each.length) if isinstance(each, Vector) else each for each in arguments
-        ]
-        return table.fill(placed), table
+        parts = ((each.handle.ctypes.data, each.length) if isinstance(each, Vector) else (each,) for each in arguments)
+        table.store(*(value for part in parts for value in part))
+        return table.address, table
 
 
 class MetalOnCpu(StubDevice):

@@ -14,10 +14,14 @@ from tests.support.tools import require
 
 CPU_EXECUTORS = ("interp", "opencl", "vulkan", "cuda_cpu", "metal_cpu")
 STUB_DEVICES = {"cuda_cpu": CudaOnCpu, "metal_cpu": MetalOnCpu}
+_DEFAULTS = {"optimise": os.environ.get("SAREKC_TEST_OPTIMISE") == "1"}
 
 
 class Executor:
-    """`load` and `load_file` take the options of `sarekc.load`, and give what it gives."""
+    """`load` and `load_file` take the options of `sarekc.load`, and give what it gives.
+
+    They run the portable entries, unless a test asks for `optimise=True` or `SAREKC_TEST_OPTIMISE=1` is set.
+    """
 
     def __init__(self, name):
         self.name = name
@@ -36,10 +40,10 @@ class Executor:
         return self.device.warp_size
 
     def load(self, text, **options):
-        return sarekc.load_source(text, device=self.device, **options)
+        return sarekc.load_source(text, device=self.device, **_DEFAULTS | options)
 
     def load_file(self, path, **options):
-        return sarekc.load(path, device=self.device, **options)
+        return sarekc.load(path, device=self.device, **_DEFAULTS | options)
 
 
 def executor_names():

@@ -81,17 +81,19 @@ class _Spiller:
                 return True
         return False
 
-    def _needs_statements(self, expr: ir.Expr, statement: ir.Stmt) -> bool:
-        return self._must_spill(expr) or self._needs_name(expr, statement)
+    def _needs_statements(self, expr: ir.Expr, parent: ir.Expr | ir.Stmt, room: int = _DEEPEST_EXPRESSION) -> bool:
+        return self._must_spill(expr, room) or self._needs_name(expr, parent)
 
     def _spill(self, expr: ir.Expr, out: list[ir.Stmt]) -> tuple[ir.Expr, int]:
         """A shallow expression and its depth. What must be evaluated only under a condition stays under it."""
         span, half = expr.span, _DEEPEST_EXPRESSION // 2
-        if isinstance(expr, ir.Select) and any(self._must_spill(side, half) for side in (expr.then, expr.otherwise)):
+        if isinstance(expr, ir.Select) and any(
+            self._needs_statements(side, expr, half) for side in (expr.then, expr.otherwise)
+        ):
             chosen = ir.Var("chosen", expr.type, span)
             out.extend(self.block((ir.Let(chosen, None, span), _assignment(chosen, expr))))
             return build.read(chosen, span), 1
-        if isinstance(expr, ir.Binary) and _is_lazy(expr) and self._must_spill(expr.right, half):
+        if isinstance(expr, ir.Binary) and _is_lazy(expr) and self._needs_statements(expr.right, expr, half):
             holds = ir.Var("holds", Scalar.BOOL, span)
             out.extend(self.block(_steps(holds, expr)))
             return build.read(holds, span), 1

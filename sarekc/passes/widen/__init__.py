@@ -5,7 +5,7 @@ The neighbours are the *members* of a *group*, whose size is the *width*. The st
     prepare      puts every position in terms of the global id, and shows the indices to the analyses
     neighbours   finds what the members share, and which integers they have at constant offsets
     interior     separates the groups in which all members take the same path from those at an edge
-    stretches    finds the accesses that can move together, and gives each a place in one of the `windows`
+    stretches    finds the `accesses` that can move together, and gives each a place in one of the `windows`
     jam          writes the code of a group
 
 This module decides whether a kernel gains by that, and at which width. `passes/fast_entries.py` launches the result.
@@ -41,6 +41,7 @@ _OBSTACLES: dict[type, str] = {
     ir.Check: "it has an assertion",
     ir.Copy: "it makes its own aligned copies",
 }
+_DIVERGES = "it has a loop that neighbouring threads may not run in step"
 
 
 class Widened(NamedTuple):
@@ -67,16 +68,20 @@ def widen(kernel: ir.Kernel) -> list[Widened] | str:
     routines = routines_of([single])
     is_heavy = sum(nodes_of(routine.body) for routine in routines) > _MOST_LIGHT_NODES
     is_heavy |= any(routine.inventory.has(ir.For, ir.While) for routine in routines)
+    if any(function.inventory.has(ir.While) for function in routines[1:]):
+        return _DIVERGES
     ways: list[Widened] = []
+    losses = []
     for may_assume in (True, False):
         jam, neighbours = _best_width(single, widths, may_assume)
-        if refusal := _loss(jam):
+        if loss := _loss(jam):
+            losses.append(loss)
             continue
         body = drop_assumptions(replace(single, body=jam.body)).body
         ways.append(Widened(body, neighbours.width, grid, tuple(neighbours.conditions), is_heavy))
         if not neighbours.conditions:
             break
-    return ways or refusal or ""
+    return ways or losses[0]
 
 
 def _refusal(kernel: ir.Kernel) -> str | None:
@@ -127,7 +132,7 @@ def _score(jam: Jam) -> tuple[int, float]:
 def _loss(jam: Jam) -> str | None:
     """A narrow access is worse than it was, since the threads of a warp now touch cells that lie further apart."""
     if jam.has_divergent_loop:
-        return "it has a loop that neighbouring threads do not run in step"
+        return _DIVERGES
     if not jam.wide:
         return "it has no access that is known to be contiguous and aligned along x"
     if jam.has_narrow_loop or len(jam.narrow) > len(jam.wide):

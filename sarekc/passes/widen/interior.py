@@ -21,6 +21,7 @@ from sarekc.ir.operators import SHORT_CIRCUITS, BinaryOp, Place, Uniformity
 from sarekc.ir.types import INTEGERS, Scalar
 from sarekc.passes.fusion.exits import without_returns
 from sarekc.passes.fusion.renaming import Renaming
+from sarekc.passes.widen.accesses import with_loads_exposed
 from sarekc.passes.widen.neighbours import CHOICES, Comparison, Neighbours, as_division
 
 SLACK = 1 << 20
@@ -58,12 +59,12 @@ def with_versions(kernel: ir.Kernel, neighbours: Neighbours) -> Versions:
         if rest and isinstance(rest[0], ir.Comment):
             return (*head, rest[0], *split(rest[1:], visible))
         interior = _Interior(neighbours, visible)
-        fast = without_returns(interior.block(rest, (), is_whole=True))
+        fast = with_loads_exposed(Renaming({}, {}).block(without_returns(interior.block(rest, (), is_whole=True))))
         if not interior.tests:
             return (*head, *fast)
         span = rest[0].span
         test = ir.Assume(build.all_of(interior.tests, span), Uniformity.BLOCK, Scalar.BOOL, span)
-        choice = ir.If(test, Renaming({}, {}).block(fast), without_returns(rest), span)
+        choice = ir.If(test, fast, without_returns(rest), span)
         choices[choice] = frozenset(interior.lengths[each] for each in interior.tests if each in interior.lengths)
         return (*head, choice)
 
@@ -159,8 +160,11 @@ class _Interior:
         polynomial = comparison and neighbours.polynomial(comparison.moving)
         if polynomial is None:
             return None
-        divisions = (as_division(each) for each in neighbours.sources(polynomial) if not neighbours.is_shared(each))
-        return None if any(each and each.is_remainder and _is_small(each.divisor) for each in divisions) else comparison
+        # A remainder starts again every few threads, unless the matching quotient is there to carry on from it.
+        divisions = [division for each in neighbours.sources(polynomial) if (division := as_division(each))]
+        carried = {each.divisor for each in divisions if not each.is_remainder}
+        periods = (each for each in divisions if each.is_remainder and not neighbours.is_shared(each.dividend))
+        return None if any(_is_small(each.divisor) and each.divisor not in carried for each in periods) else comparison
 
     def _settle(self, condition: ir.Expr, value: bool, path: _Path) -> bool:
         """Makes it a rule of the interior that a condition has this value, if there is a test for that."""

@@ -23,9 +23,10 @@ from sarekc.ir.operators import BinaryOp, Space
 from sarekc.ir.types import Scalar
 from sarekc.passes.rewriting import advanced
 from sarekc.passes.simplify.common import name_for
+from sarekc.passes.widen.accesses import all_accesses
 from sarekc.passes.widen.interior import Versions
 from sarekc.passes.widen.neighbours import Neighbours, Offsets
-from sarekc.passes.widen.stretches import Stretch, all_accesses
+from sarekc.passes.widen.stretches import Stretch
 from sarekc.passes.widen.windows import Window
 
 _UNROLLED, _ROLLED = 0, 1

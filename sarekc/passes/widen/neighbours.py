@@ -247,8 +247,9 @@ class Neighbours:
 
     def _first_like(self, term: Term) -> Term:
         source = self._whole_source(term)
-        is_comparable = source is not None and all(each.type in INTEGERS for each in walk.subexpressions(source))
-        return self._terms.setdefault(source, term) if source is not None and is_comparable else term
+        if source is None or not all(each.type in INTEGERS for each in walk.subexpressions(source)):
+            return term
+        return self._terms.setdefault(walk.rewrite(source, _wrapping), term)
 
     def _whole_source(self, term: Term) -> ir.Expr | None:
         """The expression whose value a term is, if it is not only a part of one."""
@@ -331,8 +332,7 @@ class Neighbours:
                 return part
             if isinstance(part, ir.Binary) and part.op in DIVISIONS and not _is_nonzero(part.right):
                 divisors.append(part.right)
-            new = walk.map_operands(part, visit)
-            return replace(new, plain=False) if isinstance(new, (ir.Binary, ir.Unary)) else replace(new)
+            return _wrapping(walk.map_operands(part, visit))
 
         result = visit(expr) if size_within(expr, budget) else None
         return result if budget >= 0 and all(map(is_safe_divisor, divisors)) else None
@@ -349,6 +349,11 @@ class Neighbours:
             case ir.Binary() | ir.Unary() | ir.Convert() | ir.Select() | ir.Intrinsic():
                 return part.type in INTEGERS or part.type is Scalar.BOOL
         return False
+
+
+def _wrapping(expr: ir.Expr) -> ir.Expr:
+    """A copy of one node that claims nothing about its operands."""
+    return replace(expr, plain=False) if isinstance(expr, (ir.Binary, ir.Unary)) else replace(expr)
 
 
 def _scaled(offsets: Offsets, factor: int) -> Offsets:

@@ -3,14 +3,13 @@
     let i = block_idx_x * 256 + thread_idx_x        let i = global_idx_x
     for k = 0 to 1 do                               sum := sum + a[2 * i]
       sum := sum + a[2 * i + k]              =>     sum := sum + a[2 * i + 1]
-    out[i] <- table[ids[block_idx_x]]               let value = ids[global_idx_x / 256]
-                                                    out[i] <- table[value]
+    out[i] <- gains[block_idx_x] * sum              out[i] <- gains[global_idx_x / 256] * sum
 
-The rest of the rewriting shows each index to the affine analysis: short loops are unrolled, small integer functions are
-inlined, and a load in an index gets a name. A load that a conditional expression may skip moves into a branch.
+The rest of the rewriting shows each index to the affine analysis: short loops are unrolled, and small integer functions
+are inlined.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from sarekc.analysis.affine import AffineAnalysis
@@ -22,8 +21,7 @@ from sarekc.ir.operators import BinaryOp, Place, Space
 from sarekc.ir.types import INTEGERS, Scalar
 from sarekc.passes.checks import drop_assumptions
 from sarekc.passes.fusion.renaming import Renaming
-from sarekc.passes.legalise.operands import with_operands_named
-from sarekc.passes.rewriting import projected_load, size_within
+from sarekc.passes.rewriting import size_within
 from sarekc.passes.simplify import simplify
 
 _MOST_ROUNDS = 16
@@ -36,19 +34,7 @@ def prepared(kernel: ir.Kernel, grid: Sequence[ir.Var]) -> ir.Kernel:
     body = _with_global_ids(drop_assumptions(kernel), grid)
     body = walk.expand_statements(_with_indices_inlined(body), _unrolled)
     single = replace(kernel, parameters=(*kernel.parameters, *grid), body=body, block=(1, 1, 1))
-    body = walk.rewrite_block(simplify(replace(single, block=None)).body, _unshared)
-    hidden = {id(load) for expr in walk.all_expressions(body) for load in _hidden_loads(expr)}
-    hidden |= {id(load) for each in walk.statements(body) if isinstance(each, ir.Store) for load in loads(each.index)}
-    return replace(single, body=with_operands_named(body, lambda operand, _: id(operand) in hidden))
-
-
-def loads(expr: ir.Expr) -> Iterator[ir.Expr]:
-    """Each load from a vector in an expression, with the fields that are taken of it, in the order of evaluation."""
-    load = projected_load(expr)
-    for operand in walk.operands(load or expr):
-        yield from loads(operand)
-    if load is not None and load.memory.space is Space.VECTOR:
-        yield expr
+    return replace(single, body=simplify(replace(single, block=None)).body)
 
 
 def nodes_of(block: ir.Block) -> int:
@@ -110,15 +96,3 @@ def _unrolled(loop: ir.Stmt) -> ir.Block:
 def _touches_a_vector(block: ir.Block) -> bool:
     accesses = (*walk.statements(block), *walk.all_expressions(block))
     return any(isinstance(each, (ir.Load, ir.Store)) and each.memory.space is Space.VECTOR for each in accesses)
-
-
-def _unshared(expr: ir.Expr) -> ir.Expr:
-    """Widening tells accesses apart by identity, so no load may stand in two places."""
-    return replace(expr) if isinstance(expr, ir.Load) else expr
-
-
-def _hidden_loads(expr: ir.Expr) -> Iterator[ir.Expr]:
-    """The loads in the index of this node, or in those of its operands that it may not evaluate."""
-    operands = walk.operands(expr)
-    for operand in operands if isinstance(expr, ir.Load) else operands[1:] if walk.short_circuits(expr) else ():
-        yield from loads(operand)

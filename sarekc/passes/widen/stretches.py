@@ -10,24 +10,12 @@ from collections.abc import Iterable, Set
 from typing import NamedTuple
 
 from sarekc.analysis.polynomial import Polynomial
-from sarekc.ir import build, walk
+from sarekc.ir import build
 from sarekc.ir import nodes as ir
-from sarekc.ir.operators import Place, Space
-from sarekc.passes.rewriting import projected_load
+from sarekc.ir.operators import Place
+from sarekc.passes.widen.accesses import Access, all_accesses, own_accesses
 from sarekc.passes.widen.neighbours import Neighbours
-from sarekc.passes.widen.prepare import loads
 from sarekc.passes.widen.windows import Window, window_at
-
-
-class Access(NamedTuple):
-    """A load or a store of a vector. It `is_whole` unless it touches only a field of the element."""
-
-    node: ir.Load | ir.Store
-    is_whole: bool
-
-    @property
-    def is_store(self) -> bool:
-        return isinstance(self.node, ir.Store)
 
 
 class Placement(NamedTuple):
@@ -35,19 +23,6 @@ class Placement(NamedTuple):
 
     window: Window
     distance: int
-
-
-def own_accesses(statement: ir.Stmt) -> list[Access]:
-    """Those of the statement itself, in order. After `prepare`, it makes each of them whenever it runs."""
-    found = (each for expr in walk.expressions(statement) for each in loads(expr))
-    accesses = [Access(load, load is each) for each in found if (load := projected_load(each))]
-    if isinstance(statement, ir.Store) and statement.memory.space is Space.VECTOR:
-        accesses.append(Access(statement, not statement.path))
-    return accesses
-
-
-def all_accesses(statement: ir.Stmt) -> list[Access]:
-    return [access for inner in walk.statements((statement,)) for access in own_accesses(inner)]
 
 
 class Stretch:
@@ -82,13 +57,11 @@ class Stretch:
     def add_each(self, statement: ir.Stmt) -> bool:
         """Returns False, and adds nothing, if an access of the statement has to wait for this stretch's stores."""
         accesses, certain = all_accesses(statement), self._certain((statement,))
-        windows, placed = list(self.windows), {}
-        for access in accesses:
-            is_certain = self._key(access) in certain
-            if placement := self._place(access, is_certain, windows):
+        windows, placed, own = list(self.windows), {}, len(own_accesses(statement))
+        for number, access in enumerate(accesses):
+            if placement := self._place(access, self._key(access) in certain, number >= own, windows):
                 placed[id(access.node)] = placement
-        is_nested = bool(walk.blocks(statement))
-        stores = [access for access in accesses if access.is_store] if is_nested else []
+        stores = [access for access in accesses[own:] if access.is_store]
         tangled = {access.node.memory for access in accesses if not self._may_follow(access, stores, placed)}
         placed = {key: placement for key, placement in placed.items() if placement.window.memory not in tangled}
         if not all(self._may_follow(access, self._stores, self.placements | placed) for access in accesses):
@@ -118,7 +91,7 @@ class Stretch:
                 found |= self._certain(statement.then) & self._certain(statement.otherwise)
         return found
 
-    def _place(self, access: Access, is_certain: bool, windows: list[Window]) -> Placement | None:
+    def _place(self, access: Access, is_certain: bool, is_nested: bool, windows: list[Window]) -> Placement | None:
         """A window takes an access that some members may skip only if it holds those cells anyway, or safely can."""
         neighbours, memory, index = self._neighbours, access.node.memory, access.node.index
         is_spare = memory in self._inside and memory not in self._written
@@ -129,8 +102,8 @@ class Stretch:
                 held = window.stored if access.is_store else window.stored | window.loaded
                 fits = is_certain or is_spare or window.cells(distance) <= held
                 return Placement(window, distance) if fits else None
-        anchor = neighbours.hoisted(index, self._visible) if is_certain or is_spare else None
-        if anchor is None or neighbours.distance(index, anchor) != 0:
+        anchor = neighbours.hoisted(index, self._visible) if is_nested else index
+        if not (is_certain or is_spare) or anchor is None or neighbours.distance(index, anchor) != 0:
             return None
         if (new := window_at(memory, anchor, neighbours)) is None:
             return None
