@@ -17,7 +17,7 @@ FUSIONS = MappingProxyType(
 
 
 class FastEntry(NamedTuple):
-    """What the targets that have a fast entry agree on."""
+    """The description of a fast entry. Its grid is left to the manifest, since it is long and tells a reader little."""
 
     name: str
     summary: str
@@ -86,16 +86,15 @@ def requires(routine: Json) -> list[str]:
     return lines
 
 
-def fast_entries(kernel: Json) -> dict[FastEntry, dict[str, list[str]]]:
-    """The fast entries, in the order in which they are tried. Each has its grids, with the targets that use them."""
-    grids: dict[FastEntry, dict[str, list[str]]] = {}
+def fast_entries(kernel: Json) -> dict[FastEntry, list[str]]:
+    """The fast entries, in the order in which they are tried. Each comes with the targets that have it."""
+    targets: dict[FastEntry, list[str]] = {}
     places: dict[FastEntry, int] = {}
     for name, target in kernel["targets"].items():
-        for place, each in enumerate(target.get("fast_entries", ())):
-            entry = _fast_entry(each)
-            grids.setdefault(entry, {}).setdefault(grid(each), []).append(name)
+        for place, entry in enumerate(map(_fast_entry, target.get("fast_entries", ()))):
+            targets.setdefault(entry, []).append(name)
             places[entry] = max(place, places.get(entry, 0))
-    return {entry: grids[entry] for entry in sorted(grids, key=places.__getitem__)}
+    return {entry: targets[entry] for entry in sorted(targets, key=places.__getitem__)}
 
 
 def _fast_entry(entry: Json) -> FastEntry:

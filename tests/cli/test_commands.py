@@ -113,9 +113,10 @@ def test_inspect_shows_fast_entries_or_why_there_are_none(sarekc):
     assert "fast" not in sarekc("inspect", "k.sarek").out
     flipped, counted = (each.split("fast entries")[1] for each in sarekc("inspect", "k.sarek", "-O").out.split("\n\n"))
     first, second = ([" ".join(line.split()) for line in each.splitlines()] for each in flipped.split("flip_fast_2"))
-    assert first[:2] == ["flip_fast: 4 elements a thread", "if x, y are aligned to 16 bytes"]
-    assert "and length(x) mod 4 = 0" in first and second[1] == "if y is aligned to 16 bytes"
-    assert any(re.fullmatch(r"grid on cuda, opencl, metal: .*grid_dim_x.*", line) for line in first)
+    assert first[:2] == ["flip_fast: 4 elements a thread", "for cuda, opencl, vulkan, metal"]
+    assert {"if x, y are aligned to 16 bytes", "and length(x) mod 4 = 0"} < set(first)
+    assert "if y is aligned to 16 bytes" in second and "and length(x) mod 4 = 0" not in second
+    assert any(re.fullmatch(r"and grid_dim_x <= \d+", line) for line in first)
     assert counted.strip() == "not widened: it has an atomic"
     manifest = sarekc("inspect", "k.sarek", "--optimise", "--json").out
     assert manifest == sarekc("build", "k.sarek", "-O", "--emit", "manifest", "-o", "-").out

@@ -39,10 +39,9 @@ def _targets(kernel: Json) -> list[str]:
 
 def _fast_entries(kernel: Json) -> list[str]:
     lines = []
-    for entry, grids in wording.fast_entries(kernel).items():
-        rows = [("and" if number else "if", condition) for number, condition in enumerate(entry.conditions)]
-        rows.append(("block", entry.block))
-        rows += (("grid", f"on {', '.join(targets)}: {grid}") for grid, targets in grids.items())
+    for entry, targets in wording.fast_entries(kernel).items():
+        rows = [("for", ", ".join(targets)), ("block", entry.block)]
+        rows += (("and" if number else "if", condition) for number, condition in enumerate(entry.conditions))
         lines.append(f"{bold(entry.name)}: {good(entry.summary)}")
         lines += table([[faint(label), text] for label, text in rows], indent=2)
     if kernel["not_widened"]:

@@ -273,6 +273,11 @@ let%kernel program_fast (x : int32 vector) = x.(global_idx_x) <- 1
 let%kernel program_fast_2_opencl (x : int32 vector) = x.(global_idx_x) <- 2
 let%kernel program_spirv (x : int32 vector) = x.(global_idx_x) <- 3
 let%kernel no_vectors (n : int32) = () [@@grid 1, n]
+let%kernel no_parameters () = () [@@requires block_dim_y = 1]
+let%kernel no_grid (x : int32 vector) = x.(global_idx_y) <- 4 [@@requires Vector.length x > 0]
+let%kernel swap (x : int32 vector) (n : int32) = x.(global_idx_x) <- warp_shuffle_xor n 1
+[@@grid 1, n] [@@requires n >= warp_size]
+let%pipeline steps (offsets : int32 vector) (n : int32) = no_vectors n; no_parameters (); program_fast offsets
 """
 
 
