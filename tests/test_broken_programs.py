@@ -61,6 +61,7 @@ def test_one_run_reports_all_three_kinds_and_writes_nothing(capsys):
         ("let ( let + ) a b = a", "v.(0) <- 1 + true"),
         ("let a = 1\n  rec f x = x", "v.(0) <- f 1"),
         ("lett n = 4", "v.(0) <- n"),
+        ("type p let = { x : int32 }", "v.(0) <- { x = 1 }.x"),
         ("type p = { x : int32, y : int32 }", "let a : p = { x = 1; y = 2 } in v.(0) <- a.x"),
         ("type q = { x : bool }\ntype p = { x : int32, y : int32 }", "let a = { x = 1; y = 2 } in v.(0) <- a.x"),
         ("type 'a t = A of | B", "match (B : int32 t) with A n -> v.(0) <- n | B -> ()"),

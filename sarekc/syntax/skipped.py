@@ -43,7 +43,9 @@ def skipped_item(source: Source, tokens: Sequence[Token]) -> ast.Skipped:
         else:
             possible.update(name for _, name in _defined(item))
         opens_module |= item[0].kind in ("open", "include") or _is_misspelt_open(item[0])
-        if item[0].kind not in LETS or item[0].kind == "let%sarek_include":
+        # A stray `let` in a type's definition cuts off the fields or constructors that follow it.
+        is_rest_of_type = tokens[0].kind == "type" and not starts_outer_line(start)
+        if item[0].kind not in LETS or item[0].kind == "let%sarek_include" or is_rest_of_type:
             possible.update(_words(source, item))
     for index, token in enumerate(tokens):
         # An unclosed comment or string hides definitions, and so does a misspelt or missing `let`.
