@@ -15,6 +15,7 @@ if TYPE_CHECKING:
         ToolchainError,
         compile_file,
         compile_source,
+        custom_op,
         load,
         load_source,
     )
@@ -28,6 +29,7 @@ __all__ = [
     "ToolchainError",
     "compile_file",
     "compile_source",
+    "custom_op",
     "load",
     "load_source",
 ]

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from sarekc import driver
 from sarekc.diagnostics.diagnostic import CompileError, Diagnostic
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from sarekc.ir import nodes as ir
     from sarekc.runtime.device import Device
     from sarekc.runtime.program import Program
+    from sarekc.runtime.routine import Launcher
 
 __all__ = [
     "Compilation",
@@ -37,6 +38,7 @@ __all__ = [
     "ToolchainError",
     "compile_file",
     "compile_source",
+    "custom_op",
     "load",
     "load_analysed",
     "load_source",
@@ -102,6 +104,16 @@ def load_source(
 ) -> Program:
     """Like `load`, for a file called `name` that holds `text`."""
     return _load(source_from_text(name, text), device, options)
+
+
+def custom_op(name: str, kernel: Launcher) -> Any:
+    """Registers a loaded kernel or pipeline with `torch.library`, under a name such as `mylib::scale`.
+
+    Returns the operator. It declares the vectors that it writes as mutated, and returns nothing.
+    """
+    from sarekc.runtime.torch_ops import register
+
+    return register(name, kernel)
 
 
 def load_analysed(analysed: driver.Analysed, device: Device, *, optimise: bool = True) -> Program:

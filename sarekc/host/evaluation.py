@@ -48,7 +48,8 @@ _TESTS = {op: op.value for op in COMPARISONS} | {
 }
 _RING = (BinaryOp.ADD, BinaryOp.SUBTRACT, BinaryOp.MULTIPLY)
 _DIVISIONS = {BinaryOp.DIVIDE: "//", BinaryOp.REMAINDER: "%"}
-# Python's parser limits nesting, so what lies deeper than this becomes a formula of its own.
+# Python's parser limits nesting, so what lies deeper than this becomes a formula of its own. The largest
+# expression then nests few enough calls to run on the caller's stack.
 _MOST_NESTED = 16
 
 

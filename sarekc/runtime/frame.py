@@ -9,8 +9,11 @@ from collections.abc import Callable, Sequence
 from operator import itemgetter
 from typing import Any
 
-from sarekc.host.evaluation import Formula, prepare
+from sarekc.host.evaluation import Formula, Reader, prepare
 from sarekc.ir import nodes as ir
+from sarekc.ir import walk
+from sarekc.ir.target import DEFAULT_BLOCK
+from sarekc.runtime.device import Device
 from sarekc.runtime.values import decoding, encoder, number_class
 from sarekc.runtime.vectors import GIVEN_ITEMS, HANDLE, LENGTH
 
@@ -31,7 +34,8 @@ class FrameLayout:
     `computed` has a formula and an encoder for each computed value.
     """
 
-    def __init__(self, pipeline: ir.Pipeline) -> None:
+    def __init__(self, pipeline: ir.Pipeline, device: Device) -> None:
+        self._device = device
         self._parameters = {parameter: place for place, parameter in enumerate(pipeline.parameters)}
         self._size = len(pipeline.parameters)
         vectors = (each for each in pipeline.parameters if isinstance(each, ir.Memory))
@@ -47,6 +51,13 @@ class FrameLayout:
             return self._first_item(parameter) + LENGTH
         return decoding(self._parameters[parameter], parameter.type)
 
+    def prepare(self, expr: ir.Expr, read: Reader) -> Formula:
+        """Makes the formula of a pipeline's own expression. One that fusion took from a grid may read the warp size."""
+        formula = prepare(expr, read)
+        if any(isinstance(part, ir.Position) for part in walk.subexpressions(expr)):
+            return lambda frame: formula([*frame, self._device.warp_size, DEFAULT_BLOCK, None])
+        return formula
+
     def add_launch(self, launch: ir.Launch) -> Picker:
         """Returns a function that takes the `values` of the launch's `Dispatch` from the frame."""
         places = []
@@ -57,7 +68,7 @@ class FrameLayout:
                 places.append(self._parameters[argument.var])
             else:
                 encode = encoder(number_class(argument.type), argument.type, argument.span.text)
-                self.computed.append((prepare(argument, self.read), encode))
+                self.computed.append((self.prepare(argument, self.read), encode))
                 places.append(self._reserve(1))
         return picker(places)
 

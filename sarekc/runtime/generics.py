@@ -8,7 +8,7 @@ import numpy as np
 
 from sarekc.interpreter.dtypes import dtype_of
 from sarekc.ir import nodes as ir
-from sarekc.ir.types import Scalar, Type
+from sarekc.ir.types import FLOATS, INTEGERS, Scalar, Type
 from sarekc.runtime import tensors
 from sarekc.runtime.device import Buffer
 from sarekc.runtime.errors import LaunchError
@@ -19,6 +19,7 @@ from sarekc.runtime.values import encode, has_layout
 _DTYPE = attrgetter("dtype")
 # How well an argument fits a type. Of the instances that all arguments fit, the first with the lowest sum runs.
 _EXACT, _CONVERTED = 0, 1
+_PREFERRED: dict[type, tuple[Scalar, ...]] = {bool: (Scalar.BOOL,), int: INTEGERS + FLOATS, float: FLOATS}
 
 
 class Generic(Launcher):
@@ -32,7 +33,7 @@ class Generic(Launcher):
         self._vectors = [place for place in varying if isinstance(items[0].parameters[place], ir.Memory)]
         self._values = [place for place in varying if place not in self._vectors]
         self._pick_vectors = picker(self._vectors)
-        self._chosen: dict[Hashable, Routine] = {}
+        self._fitting: dict[Hashable, list[str]] = {}
 
     def routines(self) -> list[Routine]:
         return [self._routine(name) for name in self.instances]
@@ -40,19 +41,15 @@ class Generic(Launcher):
     def instance_for(self, arguments: Sequence[Any]) -> Routine:
         vectors = self._pick_vectors(arguments)
         try:
-            return self._chosen[tuple(map(_DTYPE, vectors))]
+            names = self._fitting[tuple(map(_DTYPE, vectors))]
         except (KeyError, AttributeError, TypeError):
-            pass
-        names = self._best(self.instances, self._vectors, arguments, _vector_fit)
-        if len(names) == 1:
-            routine = self._routine(names[0])
+            names = self._best(self.instances, self._vectors, arguments, _vector_fit)
             # A buffer of uint16 may be known to hold bfloat16, so that dtype alone does not decide.
-            if not any(isinstance(each.dtype, np.dtype) and each.dtype == np.uint16 for each in vectors):
-                self._chosen[tuple(map(_DTYPE, vectors))] = routine
-            return routine
-        if names := self._best(names, self._values, arguments, _value_fit):
-            return self._routine(names[0])
-        raise self._refusal(arguments)
+            if names and not any(isinstance(each.dtype, np.dtype) and each.dtype == np.uint16 for each in vectors):
+                self._fitting[tuple(map(_DTYPE, vectors))] = names
+        if len(names) != 1 and not (names := self._best(names, self._values, arguments, _value_fit)):
+            raise self._refusal(arguments)
+        return self._routine(names[0])
 
     def _best(
         self, names: Sequence[str], places: list[int], arguments: Sequence[Any], fit: Callable[[Any, Type], int | None]
@@ -95,7 +92,7 @@ def _vector_fit(value: Any, element: Type) -> int | None:
 
 
 def _value_fit(value: Any, type_: Type) -> int | None:
-    """A NumPy scalar prefers its own type. A Python number prefers its own kind, at the first width that holds it."""
+    """A NumPy scalar prefers its own type. A Python number prefers the type of a literal, and then a wide one."""
     try:
         encode(value, type_, "")
     except LaunchError:
@@ -103,6 +100,8 @@ def _value_fit(value: Any, type_: Type) -> int | None:
     if not isinstance(type_, Scalar):
         return _EXACT
     if isinstance(value, (np.generic, np.ndarray)):
-        return _EXACT if value.dtype.name == type_.value else _CONVERTED
-    is_own_kind = isinstance(value, float) == type_.is_float and isinstance(value, bool) == (type_ is Scalar.BOOL)
-    return _EXACT if is_own_kind else _CONVERTED
+        if value.dtype.name == type_.value:
+            return _EXACT
+        value = value.item()
+    preferred = _PREFERRED.get(type(value), ())
+    return _CONVERTED + (preferred.index(type_) if type_ in preferred else len(preferred))

@@ -1,12 +1,13 @@
 """Plans one call: tests its requirements, sizes its temporaries, and chooses each launch's entry, grid and block."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from operator import itemgetter
 from typing import Any
 
 from sarekc.host.evaluation import BLOCK, GRID, WARP_SIZE, Formula, Reader, prepare, prepare_grid
 from sarekc.ir import build
 from sarekc.ir import nodes as ir
-from sarekc.runtime.device import Function
+from sarekc.runtime.device import Device, Function
 from sarekc.runtime.entries import Entries, Entry
 from sarekc.runtime.errors import LaunchError
 from sarekc.runtime.frame import FrameLayout, Picker, picker
@@ -17,8 +18,8 @@ from sarekc.runtime.vectors import LENGTH, MISALIGNMENT, STREAM
 PlannedLaunch = tuple[Function, ir.Shape, ir.Shape, Picker, str]
 """A function, its grid, its block, what takes its arguments from the frame, and the name of its entry."""
 
-Plan = tuple[int | None, Sequence[int], Sequence[PlannedLaunch]]
-"""A call's stream, the lengths of its temporaries, and its launches. Those with an empty grid are omitted."""
+Plan = tuple[int | None, bool, Sequence[int], Sequence[PlannedLaunch]]
+"""A call's stream, whether it may need memory of its own, its temporaries' lengths, and its non-empty launches."""
 
 _POSITIONS = (None,) * len((WARP_SIZE, BLOCK, GRID))
 
@@ -31,10 +32,14 @@ class Planner:
     """
 
     def __init__(
-        self, item: ir.Kernel | ir.Pipeline, pipeline: ir.Pipeline, entries_of: Callable[[ir.Kernel], Entries]
+        self,
+        item: ir.Kernel | ir.Pipeline,
+        pipeline: ir.Pipeline,
+        device: Device,
+        entries_of: Callable[[ir.Kernel], Entries],
     ) -> None:
         self._name, self._is_kernel = item.name, isinstance(item, ir.Kernel)
-        self.layout = layout = FrameLayout(pipeline)
+        self.layout = layout = FrameLayout(pipeline, device)
         key = [first + part for first in layout.vectors.values() for part in (LENGTH, MISALIGNMENT, STREAM)]
 
         def read(parameter: ir.Parameter) -> int | Formula:
@@ -44,21 +49,23 @@ class Planner:
 
         self._requirements = Requirements(item, read)
         self._lengths = [
-            (ir.SizeCheck("length", each.memory.name, each.length), prepare(each.length, read))
+            (ir.SizeCheck("length", each.memory.name, each.length), layout.prepare(each.length, read))
             for each in pipeline.temporaries
         ]
-        self._checks = [(check, prepare(check.size, read)) for check in pipeline.checks]
+        self._checks = [(check, layout.prepare(check.size, read)) for check in pipeline.checks]
         self._launches = [_Launch(each, entries_of(each.kernel), layout, read) for each in pipeline.launches]
         self._streams_of = picker([first + STREAM for first in layout.vectors.values()])
-        self.key_of = picker(sorted(set(key)))
+        self.key_of: Callable[[list[Any]], Hashable] = itemgetter(*sorted(set(key))) if key else lambda _: ()
 
     def plan(self, frame: list[Any], grid: ir.Shape | None, block: ir.Shape | None) -> Plan:
         """`frame` ends after the vector parameters, and is not changed."""
-        common = None
+        common, needs_staging = None, bool(self._lengths)
         for stream in self._streams_of(frame):
-            if common is None:
+            if stream is None:
+                needs_staging = True
+            elif common is None:
                 common = stream
-            elif stream is not None and stream != common:
+            elif stream != common:
                 raise LaunchError(
                     "torch and CuPy have different current streams, so the launch has no order on one of them"
                 )
@@ -85,7 +92,7 @@ class Planner:
                     launches.append(launch)
         except ZeroDivisionError:
             raise self.division_refusal() from None
-        return common, lengths, launches
+        return common, needs_staging, lengths, launches
 
     def division_refusal(self) -> LaunchError:
         return LaunchError(f"with these arguments, a grid, length or argument of `{self._name}` divides by zero")
@@ -139,7 +146,7 @@ class _Launch:
             argument = given[parameter]
             if isinstance(argument, (ir.Memory, ir.Read)):
                 return outer(argument if isinstance(argument, ir.Memory) else argument.var)
-            return prepare(argument, outer)
+            return layout.prepare(argument, outer)
 
         self._entries, self._pick = entries, layout.add_launch(launch)
         self._portable = portable = entries.portable

@@ -18,7 +18,6 @@ from sarekc.runtime.shapes import ShapeLike, shape_of
 from sarekc.runtime.staging import Staging
 from sarekc.runtime.values import RANGE_ERRORS, encode, encoder
 from sarekc.runtime.vectors import ARRAY, END, FINISH, HANDLE, LENGTH, SPACE, START, STREAM, VectorParameter
-from sarekc.stack import on_deep_stack
 
 T = TypeVar("T")
 _Action = Callable[[Sequence[Step], int | None], T]
@@ -76,7 +75,7 @@ class Launcher(ABC):
     ) -> list[str]:
         """Checks a call without running it, and returns the name of the entry that each of its launches would take."""
         arguments, grid, block = self._bind(arguments, named, grid, block)
-        _, (_, _, launches) = self.instance_for(arguments).prepare(arguments, grid, block)
+        _, (*_, launches) = self.instance_for(arguments).prepare(arguments, grid, block)
         return [name for *_, name in launches]
 
     def _time(
@@ -125,9 +124,10 @@ class Routine(Launcher):
         self.parameters, self.is_kernel, self.device = item.parameters, isinstance(item, ir.Kernel), device
         pipeline = _as_pipeline(item) if isinstance(item, ir.Kernel) else item
         self._temporaries = [temporary.memory.element for temporary in pipeline.temporaries]
-        self._planner = Planner(item, pipeline, entries_of)
+        self._planner = Planner(item, pipeline, device, entries_of)
         self._key_of, self._computed = self._planner.key_of, self._planner.layout.computed
         self._vectors = _vector_parameters(pipeline, device, entries_of)
+        self._vector_places = list(self._vectors)
         self._written = [place for place, vector in self._vectors.items() if vector.is_written]
         self.written = tuple(self._names[place] for place in self._written)
         self._exclusive = [
@@ -163,29 +163,30 @@ class Routine(Launcher):
                     f"`{self._names[written]}` is written, so it must not overlap `{self._names[other]}`; "
                     "to work in place, use one parameter"
                 )
-        for place in self._vectors:
+        for place in self._vector_places:
             frame += frame[place]
-        if grid is not None:
-            grid = shape_of(grid, "grid")
-        if block is not None:
-            block = shape_of(block, "block")
-        key = (*self._key_of(frame), grid, block)
+        key: Hashable = self._key_of(frame)
+        if grid is not None or block is not None:
+            grid = None if grid is None else shape_of(grid, "grid")
+            block = None if block is None else shape_of(block, "block")
+            key = key, grid, block
         if (plan := self._plans.get(key)) is None:
-            plan = _remember(self._plans, key, _at_any_depth(self._planner.plan, frame, grid, block))
-        for length in plan[1]:
-            frame += None, length
+            plan = _remember(self._plans, key, self._planner.plan(frame, grid, block))
+        if self._temporaries:
+            for length in plan[2]:
+                frame += None, length
         if self._computed:
-            frame += _at_any_depth(self._compute, frame)
+            try:
+                for formula, encode_computed in self._computed:
+                    frame.append(encode_computed(formula(frame)))
+            except ZeroDivisionError:
+                raise self._planner.division_refusal() from None
         return frame, plan
 
     def perform(self, action: _Action[T], keeps_results: bool, arguments: Sequence[Any], grid: Any, block: Any) -> T:
         """Checks a call, and hands its steps to `action`. Arrays on the host are written only with `keeps_results`."""
-        frame, (stream, temporary_lengths, launches) = self.prepare(arguments, grid, block)
-        needs_memory = bool(temporary_lengths)
-        for place in self._vectors:
-            if frame[place][ARRAY] is not None:
-                needs_memory = True
-        staging = Staging(self.device, stream, keeps_results) if needs_memory else None
+        frame, (stream, needs_staging, _, launches) = self.prepare(arguments, grid, block)
+        staging = Staging(self.device, stream, keeps_results) if needs_staging else None
         try:
             steps = self._stage(staging, frame, arguments) if staging else []
             for function, own_grid, own_block, values_of, _ in launches:
@@ -216,12 +217,6 @@ class Routine(Launcher):
             steps.append(clear)
         return steps
 
-    def _compute(self, frame: Sequence[Any]) -> list[bytes]:
-        try:
-            return [encode(formula(frame)) for formula, encode in self._computed]
-        except ZeroDivisionError:
-            raise self._planner.division_refusal() from None
-
     def _checks_for(self, arguments: Sequence[Any]) -> list[Callable[[Any], Any]]:
         return [
             encoder(type(value), parameter.type, parameter.name)
@@ -242,14 +237,6 @@ def _remember(known: dict[Any, T], key: Hashable, item: T) -> T:
         known.clear()
     known[key] = item
     return item
-
-
-def _at_any_depth(function: Callable[..., T], *arguments: Any) -> T:
-    """Starting a thread costs more than most plans do, so only a deep formula pays for one."""
-    try:
-        return function(*arguments)
-    except RecursionError:
-        return on_deep_stack(function)(*arguments)
 
 
 def _as_pipeline(kernel: ir.Kernel) -> ir.Pipeline:

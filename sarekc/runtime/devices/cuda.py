@@ -17,7 +17,7 @@ from sarekc.ir import nodes as ir
 from sarekc.ir.layout import layout_of
 from sarekc.runtime import installing
 from sarekc.runtime.compilers import nvrtc
-from sarekc.runtime.device import Clear, CompiledDevice, Function, Limits, Step, Vector
+from sarekc.runtime.device import Clear, CompiledDevice, Function, Limits, Step
 from sarekc.runtime.errors import ToolchainError, UnsupportedError
 from sarekc.runtime.worker import rehearse
 
@@ -127,13 +127,6 @@ class ParameterTable:
         self._pointers = (ctypes.c_void_p * (len(fields) + 1))(*starts)
         self.address = ctypes.addressof(self._pointers)
         self.store = partial(layout.pack_into, values, 0)
-
-    def fill(self, arguments: Sequence[Vector | bytes]) -> int:
-        values: list[Any] = []
-        for argument in arguments:
-            values += (argument,) if isinstance(argument, bytes) else (argument.handle, argument.length)
-        self.store(*values)
-        return self.address
 
 
 class CudaDevice(CompiledDevice):
