@@ -36,6 +36,7 @@ def lower_program(program: typed.Program, options: LowerOptions) -> tuple[ir.Pro
     routines: list[typed.Kernel | typed.Pipeline] = [*program.kernels, *program.pipelines]
     sources = {routine.span.source for routine in routines}
     lowering = _ProgramLowering(program.library, options, budget.Budget(sum(len(source.text) for source in sources)))
+    lowering.owners_of_names = {name: routine.span for routine in routines for name in typed.names_of(routine)}
 
     def within_budget(items: Iterable[T]) -> Iterator[T]:
         return takewhile(lambda _: lowering.has_budget_left(), items)
@@ -61,6 +62,7 @@ class _ProgramLowering(Evaluator):
         self._requirements = Requirements(self)
         self._launches: list[ir.Launch] = []
         self._has_passed_a_limit = False
+        self.owners_of_names: dict[str, Span] = {}
         self.families = FamilyReports()
         self._other_diagnostics = self.diagnostics
         self._family_steps: Counter[Span] = Counter()
@@ -185,7 +187,7 @@ class _ProgramLowering(Evaluator):
             state.max_threads,
             origins=out.origins,
             requires=requires.in_order(),
-            family=node.family.name if node.family else None,
+            family=self._family_name(node),
         )
         if node.cover is None:
             return kernel
@@ -193,6 +195,12 @@ class _ProgramLowering(Evaluator):
 
         extents = self._sizes(node.cover, frame, "a cover")
         return with_cover(self, kernel, extents, node.cover[0].span.to(node.cover[-1].span))
+
+    def _family_name(self, node: typed.Kernel) -> str | None:
+        """The instances of an imported kernel form no family if something else has its name."""
+        if node.family is None or self.owners_of_names.setdefault(node.family.name, node.span) != node.span:
+            return None
+        return node.family.name
 
     def _sizes(self, sides: Sequence[typed.Expr], frame: Frame, what: str) -> tuple[ir.Expr, ...]:
         with self._on_host(_KERNEL_FORMULAS.format(what)):

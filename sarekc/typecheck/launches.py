@@ -9,7 +9,7 @@ from sarekc.typecheck.context import Context, poisoned
 from sarekc.typecheck.describe import counted
 from sarekc.typecheck.mismatch import no_instance
 from sarekc.typecheck.scope import LaunchableKernel
-from sarekc.typecheck.types import Type
+from sarekc.typecheck.types import Applied, Type, resolve
 from sarekc.typecheck.unify import POISON, UNIT, generics_of, is_poison, substitute
 
 
@@ -32,23 +32,35 @@ def check_launch(context: Context, name: ast.Name, call: ast.Apply) -> typed.Exp
         message = f"the kernel `{name}` takes {counted(len(first.parameters), 'argument')}, not {len(written)}"
         context.error("wrong-arguments", message, call.span, None, Note("it is defined here", first.span))
         return poisoned(call.span)
-    arguments = tuple(
-        context.check(value, _shared_type(context, found.instances, position)) for position, value in enumerate(written)
-    )
+    arguments = tuple(map(context.check, written, _common_signature(context, found.instances)))
     fitting = tuple(each for each in found.instances if _may_take(context, each, arguments))
     if not fitting:
         if not any(is_poison(argument.type) for argument in arguments):
             context.report(no_instance(found.instances, [argument.type for argument in arguments], call.span))
         return poisoned(call.span)
-    for position, value in enumerate(arguments):
-        context.fits(value.type, _shared_type(context, fitting, position))
+    for value, parameter in zip(arguments, _common_signature(context, fitting), strict=True):
+        context.fits(value.type, parameter)
     return typed.Launch(fitting, arguments, UNIT, call.span)
 
 
-def _shared_type(context: Context, instances: Sequence[typed.Kernel], position: int) -> Type:
-    """The type of a parameter if it is the same in all these instances, and otherwise a new variable."""
-    first, *others = (each.parameters[position].type for each in instances)
-    return first if all(context.fits(other, first) for other in others) else context.fresh()
+def _common_signature(context: Context, instances: Sequence[typed.Kernel]) -> list[Type]:
+    """The parameters' types, with a variable wherever the instances differ.
+
+    Places that differ in the same way share a variable, so that a vector can decide the type of a literal.
+    """
+    variables: dict[tuple[Type, ...], Type] = {}
+
+    def common(*alternatives: Type) -> Type:
+        first, *_ = types = tuple(map(resolve, alternatives))
+        if all(each is first for each in types):
+            return first
+        if isinstance(first, Applied):
+            alike = [each.arguments for each in types if isinstance(each, Applied) and each.head == first.head]
+            if len(alike) == len(types) and len(set(map(len, alike))) == 1:
+                return Applied(first.head, tuple(map(common, *alike)))
+        return variables.setdefault(types, context.fresh())
+
+    return list(map(common, *([parameter.type for parameter in each.parameters] for each in instances)))
 
 
 def _may_take(context: Context, kernel: typed.Kernel, arguments: Sequence[typed.Expr]) -> bool:

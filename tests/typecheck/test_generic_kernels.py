@@ -117,6 +117,8 @@ def test_an_imported_family_gives_only_the_instances_that_are_launched(tmp_path)
     (tmp_path / "steps.sarek").write_text(FAMILIES)
     text = "let%pipeline p (v : int32 vector) = Steps.scale v 2"
     assert names(text, name=str(tmp_path / "main.sarek")) == [("scale", "scale_int32"), (None, "p")]
+    text += "\nlet%kernel scale (v : 'a vector) = () [@@types bool]"
+    assert names(text, name=str(tmp_path / "main.sarek"))[:2] == [("scale", "scale_bool"), (None, "scale_int32")]
 
 
 def test_cast_in_constants_and_on_the_host(executor):
