@@ -117,3 +117,10 @@ def test_a_registry_adds_an_intrinsic():
     sarekc.load_source(source, registry=registry).k(out)
     assert out.tolist() == [0, 2, 4]
     assert "2 * " in sarekc.compile_source(source, "cuda", registry=registry).files["kernel.cu"]
+
+
+def test_a_tuning_file_gives_the_defines_that_the_caller_does_not(tmp_path):
+    (path := tmp_path / "tuned.toml").write_text("a = 10\nb = 20\n")
+    source = "let a = 1\nlet b = 2\nlet%kernel k (v : int32 vector) = v.(0) <- a + b [@@block 1]"
+    sarekc.load_source(source, tuning=path, defines={"b": 5}).k(v := np.zeros(1, np.int32))
+    assert v[0] == 15

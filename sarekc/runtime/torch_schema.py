@@ -71,7 +71,7 @@ class Schema:
             return self._add(name, ("Scalar" if others else kind) + suffix)
         if len(records) == len(types) and len({tuple(member.name for member in each) for each in records}) == 1:
             fields = [
-                self._add_value(f"{name}_{versions[0].name.lstrip('_')}", [each.type for each in versions], suffix)
+                self._add_value(f"{name}_{versions[0].name}", [each.type for each in versions], suffix)
                 for versions in zip(*records, strict=True)
             ]
             return lambda given: [field(given) for field in fields]

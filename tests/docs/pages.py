@@ -6,7 +6,7 @@ ocaml     A whole file. A first line such as `(* add.sarek *)` names it, and the
               (* sarekc run k.sarek v=zeros:4
                  error[out-of-range]: index 4 is out of range ... *)
 console   Each `$ ` line is run by the shell, and must print what follows it. It must succeed unless that has "error".
-python    Run, with the names that earlier blocks left. One that imports torch or CuPy needs SAREKC_TEST_DEVICES=cuda.
+python    Run, with the names that earlier blocks left. One with `device="cuda"` needs SAREKC_TEST_DEVICES=cuda.
 
 In what is expected, `...` stands for any text. Blocks in other languages, such as `sh`, are not run.
 `make golden` writes the real output wherever the page shows another, unless that has `...` in it.
@@ -26,6 +26,7 @@ from typing import NamedTuple
 from sarekc.cli.failures import Status
 from sarekc.cli.main import main
 from sarekc.runtime.errors import ToolchainError
+from tests.runtime.torch_or_skip import import_torch
 from tests.support.executors import executor_names
 from tests.support.tools import missing
 
@@ -128,8 +129,10 @@ def run_commands(block):
 def run_python(block, names, lines_before):
     # The empty lines make a traceback's line numbers those of the page.
     code = compile("\n" * lines_before + block.text, "the page", "exec")
-    if re.search(r"import (torch|cupy)", block.text) and "cuda" not in executor_names():
+    if 'device="cuda"' in block.text and "cuda" not in executor_names():
         return
+    if "import torch" in block.text:
+        import_torch()
     try:
         exec(code, names)
     except ToolchainError as absence:

@@ -1,8 +1,11 @@
 """torch and CuPy arrays on CUDA. These need an NVIDIA GPU, so they run only where SAREKC_TEST_DEVICES names `cuda`."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
+import sarekc
 from sarekc import LaunchError
 from tests.support.executors import executor_named, executor_names
 
@@ -17,6 +20,10 @@ let%kernel wide (a : float32 vector) (out : float32 vector) = Array.blit_aligned
 let%kernel widen (a : bfloat16 vector) (out : float32 vector) =
   out.(global_idx_x) <- Float32.of_bfloat16 a.(global_idx_x)
 
+let%kernel scale (v : 'a vector) (out : 'a vector) (a : float32) =
+  out.(global_idx_x) <- cast (a *. Float32.cast v.(global_idx_x))
+[@@types float32, bfloat16] [@@requires Vector.length v = Vector.length out]
+
 let%pipeline four_times (a : float32 vector) (out : float32 vector) =
   let t = Vector.create Float32 (Vector.length a) in
   add a a t;
@@ -27,12 +34,18 @@ BUSY_CYCLES = 500_000_000
 
 @pytest.fixture(scope="module")
 def program():
-    return executor_named("cuda").load(SOURCE, fuse=False)
+    return executor_named("cuda").load(SOURCE, fuse=False, optimise=True)
 
 
 @pytest.fixture
 def torch():
     return pytest.importorskip("torch")
+
+
+@pytest.fixture(scope="module")
+def operators(program):
+    pytest.importorskip("torch")
+    return [sarekc.custom_op(f"gpu_tests::{name}", program[name]) for name in ("scale", "four_times")]
 
 
 def test_autograd_notices_a_write_to_a_tensor_that_it_saved(program, torch):
@@ -75,7 +88,7 @@ def test_torch_and_numpy_arrays_mix(program, torch):
 
 def test_wrong_tensors_are_refused(program, torch):
     a, out = torch.zeros(16, device="cuda"), torch.zeros(16, device="cuda")
-    wrong = {"float64": a.double(), "contiguous": a[::2], "aligned to 16": a[1:], "overlap": out[4:], "cpu": a.cpu()}
+    wrong = {"float64": a.double(), "contiguous": a[::2], "aligned to 16": a[1:], "overlap": out[4:]}
     for message, tensor in wrong.items():
         with pytest.raises(LaunchError, match=message):
             program.wide(tensor, out)
@@ -89,3 +102,94 @@ def test_cupy_arrays_are_used_in_place(program):
         np.testing.assert_array_equal(out.get(), 4 * np.arange(1000))
     with pytest.raises(LaunchError, match="contiguous"):
         program.wide(a[::2], out)
+
+
+def test_cpu_and_cuda_tensors_mix(program, torch):
+    a, out = torch.arange(5.0), torch.zeros(5)
+    program.add(a, a.cuda(), out)
+    assert out.tolist() == [0, 2, 4, 6, 8]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_misaligned_tensor_views_take_the_portable_entry(program, torch, dtype):
+    whole = torch.arange(128, dtype=getattr(torch, dtype), device="cuda")
+    for read, written in [(0, 0), (1, 0), (0, 3), (8, 16), (5, 5), (0, 0)]:
+        padded = torch.full_like(whole, -1)
+        v, out = whole[read : read + 64], padded[written : written + 64]
+        (entry,) = program.scale.entries(v, out, 2.0)
+        assert (entry == f"scale_{dtype}") == bool(read % 8 or written % 8)
+        program.scale(v, out, 2.0)
+        assert padded.tolist() == [-1] * written + list(range(2 * read, 2 * read + 128, 2)) + [-1] * (64 - written)
+
+
+def test_misaligned_cupy_views_take_the_portable_entry(program):
+    cupy = pytest.importorskip("cupy")
+    whole, out = cupy.arange(128, dtype=cupy.float32), cupy.zeros(64, cupy.float32)
+    for start in (0, 1, 4):
+        assert (program.scale.entries(whole[start : start + 64], out, 2.0) == ["scale_float32"]) == (start == 1)
+        program.scale(whole[start : start + 64], out, 2.0)
+        np.testing.assert_array_equal(out.get(), 2 * np.arange(start, start + 64))
+
+
+def test_threads_launch_on_their_own_streams(program, torch):
+    ones = torch.ones(256, device="cuda")
+    results = torch.zeros(4, 200, 256, device="cuda")
+    torch.cuda.synchronize()
+
+    def work(thread):
+        # The first call is made before torch has given this thread a context.
+        program.scale(ones, results[thread, 0], 1000.0 * thread)
+        with torch.cuda.stream(torch.cuda.Stream()):
+            for call in range(1, 200):
+                program.scale(ones, results[thread, call], 1000.0 * thread + call)
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(work, range(4)))
+    torch.cuda.synchronize()
+    expected = 1000.0 * torch.arange(4).view(4, 1, 1) + torch.arange(200).view(1, 200, 1)
+    assert torch.equal(results.cpu(), expected.expand(4, 200, 256))
+
+
+def test_operators_pass_opcheck(operators, torch):
+    scale, four_times = operators
+    a = torch.randn(100, device="cuda")
+    torch.library.opcheck(scale, (a.bfloat16(), torch.zeros_like(a).bfloat16(), 2.0))
+    torch.library.opcheck(four_times, (a, torch.zeros_like(a)))
+
+
+@pytest.mark.parametrize("mode", ["default", "reduce-overhead"])
+def test_operators_run_under_torch_compile(operators, torch, mode):
+    scale, four_times = operators
+
+    def model(x):
+        scaled, out = torch.empty_like(x), torch.empty_like(x)
+        scale(x + 1, scaled, 0.5)
+        four_times(scaled, out)
+        return out - 2
+
+    torch.compiler.reset()
+    compiled = torch.compile(model, fullgraph=True, dynamic=True, mode=mode)
+    for length in (1024, 1024, 1024, 1024, 77, 77, 77):
+        x = torch.arange(length, dtype=torch.float32, device="cuda") + torch.randint(100, ()).item()
+        assert torch.equal(compiled(x), 2 * x)
+
+
+@pytest.mark.parametrize("through_operators", [False, True])
+def test_a_graph_replays_what_it_captured_after_one_warm_up(torch, through_operators):
+    fresh = executor_named("cuda").load(SOURCE, fuse=False, optimise=True)
+    scale, four_times = (
+        sarekc.custom_op(f"gpu_tests::captured_{name}", fresh[name]) if through_operators else fresh[name]
+        for name in ("scale", "four_times")
+    )
+    x, scaled, out = (torch.zeros(1000, device="cuda") for _ in range(3))
+    # The warm-up takes the portable entries, and the capture takes fast ones.
+    scale(x[1:], scaled[1:], 1.0)
+    four_times(scaled[1:], out[1:])
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        scale(x, scaled, 0.5)
+        four_times(scaled, out)
+    for value in (1, 5):
+        x.fill_(value)
+        scale(torch.ones_like(x), scaled, 7.0)
+        graph.replay()
+        assert out.tolist() == [2 * value] * 1000

@@ -1,12 +1,19 @@
 """What reaches a CUDA device from torch tensors, with a mock for each, so that it is tested without a GPU."""
 
+import ctypes
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from threading import local
 from types import SimpleNamespace
 
 import pytest
 
 import sarekc
+from sarekc.runtime import launch
+from sarekc.runtime.devices.cuda import CudaDevice
 from sarekc.runtime.interp import InterpreterDevice
+from tests.support.tools import require
 
 SOURCE = "let%kernel copy (a : int32 vector) (b : int32 vector) (n : int32) = b.(global_idx_x) <- a.(global_idx_x) + n"
 
@@ -64,7 +71,93 @@ def test_each_call_launches_with_its_own_arguments_and_stream(current):
         a, b, length, n, block, current.cuda_stream = call
         copy(Tensor(address=a), Tensor(address=b, nbytes=4 * length), n, block=block)
         assert device.last == call
-    wrong = {"overlap `a`": {"address": 260}, "not float32": {"dtype": "float32"}, "cuda:1": {"ordinal": 1}}
+    wrong = {
+        "overlap `a`": {"address": 260},
+        "not float32": {"dtype": "float32"},
+        "cuda:1": {"ordinal": 1},
+        "misaligned by 2": {"address": 514},
+        "memory of its own": {"address": 0},
+        "contiguous": {"is_contiguous": lambda: False},
+        "at most": {"nbytes": 2**33},
+    }
     for message, difference in wrong.items():
         with pytest.raises(sarekc.LaunchError, match=message):
             copy(Tensor(address=256), Tensor(**{"address": 512, **difference}), 1, block=32)
+
+
+def test_a_plan_is_made_again_only_when_what_it_reads_changes(current, monkeypatch):
+    plans, plan = [], launch.Planner.plan
+    monkeypatch.setattr(launch.Planner, "plan", lambda *arguments: plans.append(1) or plan(*arguments))
+    free, bounded = (sarekc.load_source(SOURCE + more, Recorder()).copy for more in ("", " [@@requires n < 9]"))
+    for n in range(9):
+        free(Tensor(address=256 + 4096 * n), Tensor(address=512 + 4096 * n), n)
+    assert len(plans) == 1
+    bounded(Tensor(address=256), Tensor(address=512), 8)
+    with pytest.raises(sarekc.LaunchError, match="n = 9"):
+        bounded(Tensor(address=256), Tensor(address=512), 9)
+
+
+class Names:
+    def __getattr__(self, name):
+        return name
+
+
+class Driver:
+    """A CUDA driver that records each launch of `copy`, with the context that was current in its thread."""
+
+    CUdevice_attribute = CUfunction_attribute = Names()
+
+    def __init__(self):
+        self.launches, self._thread = [], local()
+
+    def contexts(self):
+        return vars(self._thread).setdefault("contexts", [None])
+
+    def __getattr__(self, name):
+        actions = {
+            "cuDeviceGetName": lambda *_: b"GPU",
+            "cuDriverGetVersion": lambda: 13000,
+            "cuDeviceGetAttribute": lambda key, _: {"MAJOR": 9, "MINOR": 0}.get(key[-5:], 1024),
+            "cuDevicePrimaryCtxRetain": lambda _: "primary",
+            "cuCtxGetCurrent": lambda: self.contexts()[-1],
+            "cuCtxPushCurrent": self.contexts().append,
+            "cuCtxPopCurrent": self.contexts().pop,
+            "cuModuleGetFunction": lambda _, entry: entry.decode(),
+            "cuLaunchKernel": self._launch,
+        }
+        return lambda *arguments: (0, actions.get(name, lambda *_: 1024)(*arguments))
+
+    def _launch(self, entry, *arguments):
+        # Like the real driver, this lets other threads run before it reads the parameters.
+        time.sleep(0)
+        a, _, b, _, n = (ctypes.c_void_p * 5).from_address(arguments[-2])
+        values = ctypes.c_uint64.from_address(a), ctypes.c_uint64.from_address(b), ctypes.c_int32.from_address(n)
+        self.launches.append((entry, self.contexts()[-1], *(each.value for each in values)))
+
+
+@pytest.fixture
+def driver():
+    require("nvrtc")
+    return Driver()
+
+
+def test_only_aligned_tensors_take_the_fast_entry(current, driver):
+    copy = sarekc.load_source(SOURCE, CudaDevice(driver, 0)).copy
+    addresses = [(256, 512), (260, 512), (256, 520), (272, 528)]
+    for a, b in addresses:
+        copy(Tensor(address=a), Tensor(address=b), 1)
+    assert [entry for entry, *_ in driver.launches] == ["copy_fast", "copy", "copy", "copy_fast"]
+
+
+def test_threads_launch_their_own_arguments_in_the_primary_context(current, driver):
+    copy = sarekc.load_source(SOURCE, CudaDevice(driver, 0)).copy
+
+    def work(thread):
+        driver.contexts()[:] = [before := [None, "primary", "another"][thread % 3]]
+        for n in range(100 * thread, 100 * thread + 100):
+            copy(Tensor(address=4096 * n + 256), Tensor(address=4096 * n + 512), n)
+        assert driver.contexts() == [before]
+
+    with ThreadPoolExecutor(6) as threads:
+        list(threads.map(work, range(6)))
+    assert sorted(driver.launches) == [("copy_fast", "primary", 4096 * n + 256, 4096 * n + 512, n) for n in range(600)]

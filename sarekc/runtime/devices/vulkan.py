@@ -143,6 +143,8 @@ class VulkanDevice(CompiledDevice):
         options = list(file.options)
         if Feature.FLOAT32_ATOMIC_ADD in self.features:
             options.append("-DSAREK_FLOAT32_ATOMIC_ADD")
+        if self._adapter.packs_halves_exactly:
+            options.append("-DSAREK_PACK_HALF_ROUNDS_TO_EVEN")
         if self._binds_tables(entry):
             options.append("-DSAREK_TABLE_BUFFER")
         if self._needs_loop_watch(entry.kernel):

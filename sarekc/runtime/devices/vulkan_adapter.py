@@ -47,7 +47,7 @@ _STRUCTURES = (
 )
 _PLAIN_EXTENSIONS = ("VK_KHR_shader_non_semantic_info", "VK_KHR_portability_subset")
 _CORE_MEMBERS = ("shaderFloat64", "shaderInt64", "shaderInt16")
-_MESA = 0x10005
+_MESA, _NVIDIA = 0x10005, 0x10DE
 _MATRIX_PROPERTIES = 1000506001
 # The members of VkCooperativeMatrixPropertiesKHR for the products that `Mma` uses: M, N and K; the types of A, B, C and
 # the result, where 1 is float32; no saturation; and subgroup scope.
@@ -82,6 +82,8 @@ class Adapter:
         self.is_lavapipe = basics.vendorID == _MESA and self.name.startswith("llvmpipe")
         # Lavapipe 26.2 has no loop limit, and the versions in between are untested. Version 22.3 reports 0.0.1.
         self.may_limit_loops = self.is_lavapipe and basics.driverVersion >> 22 < 26
+        # Vulkan leaves the rounding of packHalf2x16 open. NVIDIA's own driver is known to round to nearest even.
+        self.packs_halves_exactly = basics.vendorID == _NVIDIA and "NVK" not in self.name
         self.is_discrete = basics.deviceType == vk.VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU
         self.is_gpu = basics.deviceType != vk.VK_PHYSICAL_DEVICE_TYPE_CPU
         self.seconds_per_tick: float = limits.timestampPeriod / 1e9

@@ -1,0 +1,80 @@
+"""A call of a generic kernel or pipeline goes to the instance that fits its arguments."""
+
+import numpy as np
+import pytest
+
+import sarekc
+from sarekc import LaunchError
+
+SOURCE = """
+let%kernel fill (v : 'a vector) (x : 'a) = v.(global_idx_x) <- x [@@types uint32, float32, int64]
+let%kernel halves (v : 'a vector) = v.(0) <- v.(1) [@@types bfloat16, float32]
+let%kernel shorts (v : 'a vector) = v.(0) <- v.(1) [@@types bfloat16, uint16]
+let%kernel flags (v : 'a vector) = v.(0) <- v.(1) [@@types bool, int32]
+let%kernel convert (a : 'a vector) (b : 'b vector) = b.(global_idx_x) <- cast a.(global_idx_x)
+[@@types (int32, float32), (int32, float64), (float32, int32)]
+let%kernel store (v : float64 vector) (x : 'a) = v.(0) <- cast x [@@types float64, float32, int64, int32]
+let%pipeline fill_both (a : 'a vector) (b : 'a vector) (x : 'a) = fill a x; fill b x [@@types uint32, int64]
+"""
+
+
+@pytest.fixture(scope="module")
+def interpreted():
+    return sarekc.load_source(SOURCE)
+
+
+def test_each_dtype_runs_its_own_instance(executor):
+    program = executor.load(SOURCE, kernel="fill", optimise=True)
+    for dtype, value in [(np.uint32, 7), (np.int64, 2**40), (np.float32, 3), (np.float32, -2.5)]:
+        program.fill(x=value, v=(v := np.zeros(9, dtype)))
+        assert v.tolist() == [value] * 9
+        with program.device.allocate(dtype, 9) as buffer:
+            program.fill(buffer, value)
+            assert buffer.read().tolist() == [value] * 9
+
+
+def test_a_pipeline_and_its_instances_are_callable(interpreted):
+    a, b = np.zeros(2, np.int64), np.zeros(2, np.int64)
+    interpreted.fill_both(a, b, 4)
+    interpreted.fill_int64(a, 5)
+    assert (a.tolist(), b.tolist()) == ([5, 5], [4, 4])
+    assert {"fill", "fill_int64", "fill_both", "fill_both_uint32"} <= set(interpreted)
+
+
+@pytest.mark.parametrize(
+    ("name", "dtypes", "instance"),
+    [
+        ("halves", [np.uint16], "halves_bfloat16"),
+        ("shorts", [np.uint16], "shorts_uint16"),
+        ("flags", [np.bool_], "flags_bool"),
+        ("flags", [np.int32], "flags_int32"),
+        ("convert", [np.int32, np.float64], "convert_int32_float64"),
+        ("convert", [np.float32, np.int32], "convert_float32_int32"),
+    ],
+)
+def test_vectors_choose(interpreted, name, dtypes, instance):
+    assert interpreted[name].entries(*(np.zeros(2, dtype) for dtype in dtypes)) == [instance]
+
+
+def test_numbers_choose_where_vectors_do_not(interpreted):
+    chosen = [(0.1, "float32"), (1e300, "float64"), (1, "int32"), (2**40, "int64"), (np.int64(1), "int64")]
+    for value, type_ in chosen:
+        assert interpreted.store.entries(np.zeros(1), value) == [f"store_{type_}"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (
+            (np.zeros(2), 1),
+            "no instance of `fill` takes `v` of float64, `x` of int; it has fill_uint32, fill_float32, f",
+        ),
+        (([0.0], 1), "takes `v` of list"),
+        ((np.zeros(2, np.int64), 1.5), "`x` must be an int64, but it is 1.5"),
+        ((np.zeros(2, np.uint32), -1), "`x` has the type uint32, which cannot hold"),
+        ((np.zeros(2, np.uint32),), r"`fill` takes \(v, x\), but was not given `x`"),
+    ],
+)
+def test_a_call_that_fits_no_instance_is_refused(interpreted, arguments, message):
+    with pytest.raises(LaunchError, match=message):
+        interpreted.fill(*arguments)
