@@ -20,7 +20,7 @@ __kernel void stencil(
     next[y * width + x] = here + rate * flow;
 }
 
-__attribute__((reqd_work_group_size(32, 8, 1)))
+__attribute__((reqd_work_group_size(16, 8, 1)))
 __kernel void stencil_fast(
     __global const float* restrict heat, int sarek_heat_len,
     __global float* restrict next, int sarek_next_len,

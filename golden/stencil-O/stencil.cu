@@ -19,7 +19,7 @@ extern "C" __global__ void __launch_bounds__(256) stencil(
     next[y * width + x] = here + rate * flow;
 }
 
-extern "C" __global__ void __launch_bounds__(256) stencil_fast(
+extern "C" __global__ void __launch_bounds__(128) stencil_fast(
     const float* __restrict__ heat, int sarek_heat_len,
     float* __restrict__ next, int sarek_next_len,
     int width,
@@ -29,7 +29,7 @@ extern "C" __global__ void __launch_bounds__(256) stencil_fast(
     // Each thread does the work of 4 neighbours along x.
     int blocks_x = width > 0 ? ((width - 1) >> 5) + 1 : 0;
     int blocks_y = height > 0 ? ((height - 1) >> 3) + 1 : 0;
-    int number = blockIdx.x * 32u + threadIdx.x;
+    int number = blockIdx.x * 16u + threadIdx.x;
     int group = number % (blocks_x * 8);
     int block_y = number / (blocks_x * 8);
     if (block_y >= blocks_y) return;

@@ -39,7 +39,7 @@ struct sarek_stencil_fast_arguments {
     float rate;
 };
 
-[[max_total_threads_per_threadgroup(256)]]
+[[max_total_threads_per_threadgroup(128)]]
 kernel void stencil_fast(
     device const float* heat [[buffer(0)]],
     device float* next [[buffer(1)]],

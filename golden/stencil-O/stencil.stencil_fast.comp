@@ -2,7 +2,7 @@
 #version 450
 #extension GL_EXT_control_flow_attributes : require
 
-layout(local_size_x = 32, local_size_y = 8, local_size_z = 1) in;
+layout(local_size_x = 16, local_size_y = 8, local_size_z = 1) in;
 
 layout(std430, set = 0, binding = 0) restrict readonly buffer sarek_heat_buffer { float heat[]; };
 layout(std430, set = 0, binding = 0) restrict readonly buffer sarek_heat_as_vec4_buffer { vec4 heat_as_vec4[]; };
@@ -21,7 +21,7 @@ void main() {
     // Each thread does the work of 4 neighbours along x.
     int blocks_x = width > 0 ? ((width - 1) >> 5) + 1 : 0;
     int blocks_y = height > 0 ? ((height - 1) >> 3) + 1 : 0;
-    int number = (int(gl_WorkGroupID.y) * int(gl_NumWorkGroups.x) + int(gl_WorkGroupID.x)) * 32
+    int number = (int(gl_WorkGroupID.y) * int(gl_NumWorkGroups.x) + int(gl_WorkGroupID.x)) * 16
             + int(gl_LocalInvocationID.x);
     int group = int(uint(number) % uint(blocks_x * 8));
     int block_y = number / (blocks_x * 8);

@@ -18,12 +18,16 @@ layout(push_constant, std430) uniform sarek_swiglu_float16_arguments {
 
 // Rounds to nearest even, which packHalf2x16 does not promise.
 uint16_t sarek_narrow_float16(float x) {
+#ifdef SAREK_PACK_HALF_ROUNDS_TO_EVEN
+    return uint16_t(packHalf2x16(vec2(x, 0.0)));
+#else
     uint sign_bit = (floatBitsToUint(x) >> 16) & 0x8000u;
     uint bits = floatBitsToUint(x) & 0x7FFFFFFFu;
     if (bits > 0x7F800000u) return uint16_t(sign_bit | 0x7E00u);
     if (bits >= 0x477FF000u) return uint16_t(sign_bit | 0x7C00u);
     if (bits < 0x38800000u) return uint16_t(sign_bit | uint(roundEven(abs(x) * 16777216.0)));
     return uint16_t(sign_bit | ((bits - 0x38000000u + 0xFFFu + ((bits >> 13) & 1u)) >> 13));
+#endif
 }
 
 precise float less_ln2s(float x, float n) {

@@ -10,7 +10,7 @@ __kernel void vector_add(
     c[i] = a[i] + b[i];
 }
 
-__attribute__((reqd_work_group_size(256, 1, 1)))
+__attribute__((reqd_work_group_size(128, 1, 1)))
 __kernel void vector_add_fast(
     __global const float* restrict a, int sarek_a_len,
     __global const float* restrict b, int sarek_b_len,

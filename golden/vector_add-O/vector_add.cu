@@ -10,13 +10,13 @@ extern "C" __global__ void vector_add(
     c[i] = a[i] + b[i];
 }
 
-extern "C" __global__ void __launch_bounds__(256) vector_add_fast(
+extern "C" __global__ void __launch_bounds__(128) vector_add_fast(
     const float* __restrict__ a, int sarek_a_len,
     const float* __restrict__ b, int sarek_b_len,
     float* __restrict__ c, int sarek_c_len
 ) {
     // Each thread does the work of 4 neighbours along x.
-    int i = 4 * (int)(blockIdx.x * 256u + threadIdx.x);
+    int i = 4 * (int)(blockIdx.x * 128u + threadIdx.x);
     if (i + 3 < sarek_a_len && i + 3 < sarek_b_len && i + 3 < sarek_c_len) {
         float a_cells[4];
         float4 chunk = *(const float4*)&a[i];

@@ -28,7 +28,7 @@ struct sarek_vector_add_fast_arguments {
     int sarek_c_len;
 };
 
-[[max_total_threads_per_threadgroup(256)]]
+[[max_total_threads_per_threadgroup(128)]]
 kernel void vector_add_fast(
     device const float* a [[buffer(0)]],
     device const float* b [[buffer(1)]],

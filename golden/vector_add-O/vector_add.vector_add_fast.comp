@@ -2,7 +2,7 @@
 #version 450
 #extension GL_EXT_control_flow_attributes : require
 
-layout(local_size_x = 256, local_size_y = 1, local_size_z = 1) in;
+layout(local_size_x = 128, local_size_y = 1, local_size_z = 1) in;
 
 layout(std430, set = 0, binding = 0) restrict readonly buffer sarek_a_buffer { float a[]; };
 layout(std430, set = 0, binding = 0) restrict readonly buffer sarek_a_as_vec4_buffer { vec4 a_as_vec4[]; };
@@ -19,7 +19,7 @@ layout(push_constant, std430) uniform sarek_vector_add_fast_arguments {
 
 void main() {
     // Each thread does the work of 4 neighbours along x.
-    int i = 4 * ((int(gl_WorkGroupID.y) * int(gl_NumWorkGroups.x) + int(gl_WorkGroupID.x)) * 256
+    int i = 4 * ((int(gl_WorkGroupID.y) * int(gl_NumWorkGroups.x) + int(gl_WorkGroupID.x)) * 128
             + int(gl_LocalInvocationID.x));
     if (i + 3 < sarek_a_len && i + 3 < sarek_b_len && i + 3 < sarek_c_len) {
         float a_cells[4];

@@ -28,7 +28,7 @@ UNLIMITED = Scalar.INT32.highest
 BUSY_GROUPS = 1 << 18
 """About as many threads as the largest GPUs run at once."""
 
-_THREADS = 256
+_THREADS = 128
 _MOST_IDS = Scalar.INT32.highest - SLACK
 _SHORTEST_LIMIT = 65535
 _LONGEST_STEM = 150

@@ -100,6 +100,14 @@ def advanced(index: ir.Expr, step: ir.Expr | int) -> ir.Expr:
     return build.binary(BinaryOp.ADD, index, step, index.span, plain=True)
 
 
+def rounds_of(loop: ir.For | ir.While) -> int | None:
+    """How many times a loop runs, if that is a constant."""
+    if not isinstance(loop, ir.For) or not isinstance(loop.first, ir.Const) or not isinstance(loop.last, ir.Const):
+        return None
+    least, most = (loop.last, loop.first) if loop.descending else (loop.first, loop.last)
+    return max(int(most.value) - int(least.value) + 1, 0)
+
+
 def mark_plain(block: ir.Block, proofs: Proofs) -> ir.Block:
     """Sets `plain` on the operations and loops that are proved."""
 

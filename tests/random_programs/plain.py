@@ -20,7 +20,7 @@ from sarekc.syntax.decode import source_from_text
 from tests.random_programs import running
 from tests.random_programs.trees import node
 from tests.support.executors import executor_named
-from tests.support.fast_entries import FastEntriesInterpreted, widening_eagerly
+from tests.support.fast_entries import device_for_fast_entries, widening_eagerly
 
 PRELUDE = """type trio = { p : int32; q : int32; r : int32 }
 let place width row column = (row * width) + column
@@ -342,8 +342,7 @@ def first_failure(programs, executors, number=0, tally=None):
         judge = load_analysed(analysed, executor_named("interp").device)
         trials = [list(_trials(program, judge[f"k{at}"])) for at, program in enumerate(programs)]
         for executor in executors:
-            target = ("cuda", "vulkan")[number // running.BATCH % 2]
-            device = executor.device if executor.target else FastEntriesInterpreted(target)
+            device = device_for_fast_entries(executor, ("cuda", "vulkan")[number // running.BATCH % 2])
             with widening_eagerly():
                 fast = load_analysed(analysed, device)
             portable = load_analysed(analysed, device, optimise=False)

@@ -14,6 +14,11 @@ class FastEntriesInterpreted(InterpreterDevice):
         self.target = target
 
 
+def device_for_fast_entries(executor, target="cuda"):
+    """The executor's device, or in the interpreter's place one that runs the fast entries of `target`."""
+    return executor.device if executor.target else FastEntriesInterpreted(target)
+
+
 @contextmanager
 def widening_eagerly():
     """Widens a kernel even where that would be slower, and at any size, so that small tests reach all of the pass."""

@@ -24,13 +24,13 @@ from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import COMPARISONS, BinaryOp, Place
 from sarekc.ir.types import Scalar
-from sarekc.passes.fusion.exits import only_if, without_returns
+from sarekc.passes.exits import only_if, without_returns
 from sarekc.passes.fusion.horizontal import Group, members_of
 from sarekc.passes.fusion.member import Member, fixed_position, split_arguments
 from sarekc.passes.fusion.pooling import pool_shared
-from sarekc.passes.fusion.renaming import Renaming
 from sarekc.passes.fusion.signature import Signature
 from sarekc.passes.fusion.vertical import Chain
+from sarekc.passes.renaming import Renaming
 
 
 def assemble(name: str, group: Group, lengths: Mapping[ir.Memory, ir.Expr], in_registers: Set[ir.Memory]) -> ir.Launch:

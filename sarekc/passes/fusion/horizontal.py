@@ -9,8 +9,8 @@ from sarekc.ir import nodes as ir
 from sarekc.passes.fusion.limits import MOST_GROUPS_PASSED, MOST_MEMBERS, MOST_SHARED_BYTES
 from sarekc.passes.fusion.member import Member, common_obstacle, first_conflict
 from sarekc.passes.fusion.pooling import pool_shared
-from sarekc.passes.fusion.renaming import Renaming
 from sarekc.passes.fusion.vertical import Chain
+from sarekc.passes.renaming import Renaming
 
 Group = tuple[Chain, ...]
 

@@ -11,6 +11,7 @@ from dataclasses import replace
 from sarekc.diagnostics.limits import MAX_NESTED_UNROLL
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
+from sarekc.passes.rewriting import rounds_of
 
 
 def limit_unrolling(block: ir.Block) -> ir.Block:
@@ -37,7 +38,6 @@ def _limited_statement(statement: ir.Stmt) -> tuple[ir.Stmt, int]:
 def _factor(loop: ir.For | ir.While) -> int:
     if loop.unroll is None:
         return 1
-    if isinstance(loop, ir.For) and isinstance(loop.first, ir.Const) and isinstance(loop.last, ir.Const):
-        rounds = abs(int(loop.last.value - loop.first.value)) + 1
+    if rounds := rounds_of(loop):
         return min(loop.unroll or rounds, rounds)
     return loop.unroll or 1

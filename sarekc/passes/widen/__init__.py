@@ -12,24 +12,25 @@ This module decides whether a kernel gains by that, and at which width. `passes/
 """
 
 from dataclasses import replace
+from math import inf
 from typing import NamedTuple
 
 from sarekc.analysis.facts import routines_of, uses_warps
 from sarekc.ir import nodes as ir
+from sarekc.ir import walk
 from sarekc.ir.layout import WIDEST_ACCESS_BYTES
 from sarekc.ir.types import Scalar
 from sarekc.passes.checks import drop_assumptions
+from sarekc.passes.rewriting import rounds_of
 from sarekc.passes.widen.interior import with_versions
 from sarekc.passes.widen.jam import Jam
-from sarekc.passes.widen.neighbours import Neighbours
+from sarekc.passes.widen.neighbours import Assumptions, Neighbours
 from sarekc.passes.widen.prepare import nodes_of, prepared
 
 _WIDTHS = (2, 4, 8, 16)
-# A warp's stores of more than this from each thread fill too little of the memory transactions that they make.
-_MOST_STORED_BYTES = 32
 _MOST_NODES = 3000
 _MOST_BRANCHES = 64
-_MOST_LIGHT_NODES = 400
+_MOST_LIGHT_WORK = 400
 # The statements that widening understands are listed, so that a new kind is refused until someone has judged it.
 _UNDERSTOOD = (ir.Let, ir.Assign, ir.Declare, ir.Store, ir.If, ir.For, ir.While, ir.Break, ir.Return, ir.Comment)
 _OBSTACLES: dict[type, str] = {
@@ -58,6 +59,12 @@ class Widened(NamedTuple):
     is_heavy: bool
 
 
+class _Attempt(NamedTuple):
+    jam: Jam
+    width: int
+    conditions: tuple[ir.Expr, ...]
+
+
 def widen(kernel: ir.Kernel) -> list[Widened] | str:
     """The ways to widen a simplified kernel, best first, or why there is none, as a clause that starts with "it"."""
     if refusal := _refusal(kernel):
@@ -65,21 +72,18 @@ def widen(kernel: ir.Kernel) -> list[Widened] | str:
     grid = tuple(ir.Var(f"blocks_{axis}", Scalar.INT32, kernel.span) for axis in "xyz")
     single = prepared(kernel, grid)
     widths = [width for width in _WIDTHS if kernel.default_block[0] % width == 0]
-    routines = routines_of([single])
-    is_heavy = sum(nodes_of(routine.body) for routine in routines) > _MOST_LIGHT_NODES
-    is_heavy |= any(routine.inventory.has(ir.For, ir.While) for routine in routines)
-    if any(function.inventory.has(ir.While) for function in routines[1:]):
+    if any(function.inventory.has(ir.While) for function in routines_of([single])[1:]):
         return _DIVERGES
+    is_heavy = _work(single.body, {}) > _MOST_LIGHT_WORK
     ways: list[Widened] = []
     losses = []
     for may_assume in (True, False):
-        jam, neighbours = _best_width(single, widths, may_assume)
+        jam, width, conditions = _best_width(single, widths, may_assume)
         if loss := _loss(jam):
             losses.append(loss)
             continue
-        body = drop_assumptions(replace(single, body=jam.body)).body
-        ways.append(Widened(body, neighbours.width, grid, tuple(neighbours.conditions), is_heavy))
-        if not neighbours.conditions:
+        ways.append(Widened(drop_assumptions(replace(single, body=jam.body)).body, width, grid, conditions, is_heavy))
+        if not conditions:
             break
     return ways or losses[0]
 
@@ -102,26 +106,40 @@ def _refusal(kernel: ir.Kernel) -> str | None:
     return "it is too large" if is_large else None
 
 
-def _best_width(kernel: ir.Kernel, widths: list[int], may_assume: bool) -> tuple[Jam, Neighbours]:
-    """The least width at which every chunk has 16 bytes, unless a greater width would lose more than it gains."""
+def _best_width(kernel: ir.Kernel, widths: list[int], may_assume: bool) -> _Attempt:
+    """The width grows while that gains something, until a store has 16 bytes.
+
+    Beyond that, each store instruction of a warp would fill only a part of the memory transactions that it makes.
+    """
     best = _at_width(kernel, widths[0], may_assume)
     for width in widths[1:]:
-        if best[0].wide and not best[0].narrow and _score(best[0])[1] == WIDEST_ACCESS_BYTES:
+        if any(window.stored and window.chunk_bytes == WIDEST_ACCESS_BYTES for window in best.jam.wide):
             break
-        wider = _at_width(kernel, width, may_assume)
-        if any(window.stored_bytes > _MOST_STORED_BYTES for window in wider[0].wide) and best[0].wide:
-            break
-        best = max(best, wider, key=lambda attempt: _score(attempt[0]))
+        best = max(best, _at_width(kernel, width, may_assume), key=lambda attempt: _score(attempt.jam))
     return best
 
 
-def _at_width(kernel: ir.Kernel, width: int, may_assume: bool) -> tuple[Jam, Neighbours]:
-    before = Neighbours(kernel, width, may_assume)
-    versions = with_versions(kernel, before)
+def _at_width(kernel: ir.Kernel, width: int, may_assume: bool) -> _Attempt:
+    assumptions = Assumptions() if may_assume else None
+    versions = with_versions(kernel, Neighbours(kernel, width, assumptions))
     split = replace(kernel, body=versions.body)
-    after = Neighbours(split, width, may_assume)
-    after.conditions = before.conditions | after.conditions
-    return Jam(split, versions, after), after
+    jam = Jam(split, versions, Neighbours(split, width, assumptions))
+    return _Attempt(jam, width, assumptions.conditions() if assumptions else ())
+
+
+def _work(block: ir.Block, functions: dict[ir.Function, float]) -> float:
+    """The most operations that a thread can do in a block. It is infinite if a loop's rounds are not constant."""
+    total = 0.0
+    for statement in block:
+        for part in (part for expr in walk.expressions(statement) for part in walk.subexpressions(expr)):
+            if isinstance(part, ir.Call) and part.function not in functions:
+                functions[part.function] = _work(part.function.body, functions)
+            total += functions[part.function] if isinstance(part, ir.Call) else 1
+        rounds = rounds_of(statement) if isinstance(statement, (ir.For, ir.While)) else 1
+        if rounds is None:
+            return inf
+        total += rounds * sum(_work(inner, functions) for inner in walk.blocks(statement)) if rounds else 0
+    return total
 
 
 def _score(jam: Jam) -> tuple[int, float]:

@@ -19,8 +19,8 @@ from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import SHORT_CIRCUITS, BinaryOp, Place, Uniformity
 from sarekc.ir.types import INTEGERS, Scalar
-from sarekc.passes.fusion.exits import without_returns
-from sarekc.passes.fusion.renaming import Renaming
+from sarekc.passes.exits import without_returns
+from sarekc.passes.renaming import Renaming
 from sarekc.passes.widen.accesses import with_loads_exposed
 from sarekc.passes.widen.neighbours import CHOICES, Comparison, Neighbours, as_division
 

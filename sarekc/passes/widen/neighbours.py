@@ -12,7 +12,7 @@ A group is `width` threads that are neighbours along x, of which the first has a
 A value of any type is *shared* if all members have the same. `Assume` marks an expression that is known to be shared.
 """
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from math import gcd
 from typing import NamedTuple
@@ -27,7 +27,8 @@ from sarekc.ir.types import INTEGERS, Scalar
 from sarekc.passes.rewriting import size_within
 
 Offsets = tuple[int, ...]
-Conditions = tuple[ir.Expr, ...]
+Multiples = tuple[tuple[ir.Expr, int], ...]
+"""Integers that the host can compute, each with a power of two that must divide it."""
 
 CHOICES = ("min", "max", "clamp")
 _FARTHEST = 1 << 12
@@ -61,6 +62,31 @@ class Comparison(NamedTuple):
     offsets: Offsets
 
 
+class Assumptions:
+    """What widening takes for granted about the arguments, and the host must therefore test."""
+
+    def __init__(self) -> None:
+        self.positives: dict[ir.Expr, None] = {}
+        self._factors: dict[ir.Expr, int] = {}
+
+    def add(self, multiples: Multiples) -> None:
+        for number, factor in multiples:
+            self._factors[number] = max(factor, self._factors.get(number, 1))
+
+    def conditions(self) -> tuple[ir.Expr, ...]:
+        def compared(op: BinaryOp, number: ir.Expr) -> ir.Expr:
+            return build.binary(op, number, build.zero(number.type, number.span), number.span)
+
+        def remainder(number: ir.Expr, factor: int) -> ir.Expr:
+            divisor = ir.Const(factor, build.scalar_type(number), number.span)
+            return build.binary(BinaryOp.REMAINDER, number, divisor, number.span)
+
+        return (
+            *(compared(BinaryOp.GREATER, number) for number in self.positives),
+            *(compared(BinaryOp.EQUAL, remainder(*pair)) for pair in self._factors.items()),
+        )
+
+
 def as_division(expr: ir.Expr) -> Division | None:
     if not isinstance(expr, ir.Binary) or expr.type not in INTEGERS:
         return None
@@ -84,13 +110,12 @@ class Neighbours:
     """The offsets of the values of a kernel that `prepare` has made.
 
     An answer is for a place that all members reach together. For an expression that stands elsewhere, ask about what
-    `hoisted` makes of it. The answers hold if `conditions` do, which stays empty unless `may_assume` is set.
+    `hoisted` makes of it. The answers hold under the `assumptions`, which it adds to. Without any, it makes none.
     """
 
-    def __init__(self, kernel: ir.Kernel, width: int, may_assume: bool) -> None:
-        self.width, self.may_assume = width, may_assume
+    def __init__(self, kernel: ir.Kernel, width: int, assumptions: Assumptions | None) -> None:
+        self.width, self._assumptions = width, assumptions
         self.shared: Offsets = (0,) * width
-        self.conditions: dict[ir.Expr, None] = {}
         self.parameters = frozenset(kernel.parameters)
         self._affine = AffineAnalysis(kernel)
         self.definitions = self._affine.definitions
@@ -225,8 +250,9 @@ class Neighbours:
         interval = self._ranges.intervals.get(id(expr))
         return interval is not None and interval.low >= 0 and interval.high <= build.scalar_type(expr).signed.highest
 
-    def assume(self, conditions: Iterable[ir.Expr]) -> None:
-        self.conditions.update(dict.fromkeys(conditions))
+    def assume(self, multiples: Multiples) -> None:
+        if self._assumptions is not None:
+            self._assumptions.add(multiples)
 
     def polynomial(self, expr: ir.Expr) -> Polynomial | None:
         """An integer modulo 2^32. Unlike in the affine analysis, opaque terms that are written alike are one term."""
@@ -256,32 +282,30 @@ class Neighbours:
         source = self._affine.source(term)
         return source if self._affine.form(source).polynomial == Polynomial.of_term(term) else None
 
-    def residue(self, expr: ir.Expr, modulus: int) -> tuple[int, Conditions] | None:
-        """The first member's value modulo a power of two, and the conditions that this takes."""
+    def residue(self, expr: ir.Expr, modulus: int) -> tuple[int, Multiples] | None:
+        """The first member's value modulo a power of two, and what must be assumed for that."""
         if self._affine.divisor(expr) % modulus == 0:
             return 0, ()
         if (polynomial := self.polynomial(expr)) is None:
             return None
-        conditions: list[ir.Expr] = []
+        multiples: Multiples = ()
         for product, coefficient in polynomial.coefficients.items():
             if product and coefficient % modulus:
                 ways = (self._divisibility(term, modulus // gcd(coefficient, modulus)) for term in product)
                 if (cheapest := min((way for way in ways if way is not None), key=len, default=None)) is None:
                     return None
-                conditions += cheapest
-        return polynomial.coefficients.get((), 0) % modulus, tuple(conditions)
+                multiples += cheapest
+        return polynomial.coefficients.get((), 0) % modulus, multiples
 
-    def _divisibility(self, term: Term, factor: int) -> Conditions | None:
-        """The conditions under which a power of two divides the first member's value of a term."""
+    def _divisibility(self, term: Term, factor: int) -> Multiples | None:
+        """What must be assumed for a power of two to divide the first member's value of a term."""
         source = self._whole_source(term)
         if source is None:
             return None
         if isinstance(source, ir.Position):
             return () if source.axis == 0 and factor <= self.width else None
-        if self.may_assume and (for_host := self._for_host(source)):
-            span, type_ = source.span, build.scalar_type(source)
-            left_over = build.binary(BinaryOp.REMAINDER, for_host, ir.Const(factor, type_, span), span)
-            return (build.binary(BinaryOp.EQUAL, left_over, build.zero(type_, span), span),)
+        if self._assumptions is not None and (for_host := self._for_host(source)):
+            return ((for_host, factor),)
         if (division := as_division(source)) is None:
             return None
         dividend, divisor = division.dividend, division.divisor
@@ -292,9 +316,9 @@ class Neighbours:
             self._multiples(min(factor, power), dividend) if power > 0 else self._multiples(factor, dividend, divisor)
         )
 
-    def _multiples(self, factor: int, *exprs: ir.Expr) -> Conditions | None:
+    def _multiples(self, factor: int, *exprs: ir.Expr) -> Multiples | None:
         residues = [each for expr in exprs if (each := self.residue(expr, factor)) and each[0] == 0]
-        return sum((conditions for _, conditions in residues), ()) if len(residues) == len(exprs) else None
+        return sum((multiples for _, multiples in residues), ()) if len(residues) == len(exprs) else None
 
     def _for_host(self, expr: ir.Expr) -> ir.Expr | None:
         """An integer in terms of the parameters, if it is the same in every thread."""
@@ -309,9 +333,9 @@ class Neighbours:
         """
 
         def is_safe(divisor: ir.Expr) -> bool:
-            if not self.may_assume or (for_host := self._for_host(divisor)) is None:
+            if self._assumptions is None or (for_host := self._for_host(divisor)) is None:
                 return False
-            self.assume([build.binary(BinaryOp.GREATER, for_host, build.zero(divisor.type, expr.span), expr.span)])
+            self._assumptions.positives[for_host] = None
             return True
 
         return self._hoisted(expr, visible, is_safe)

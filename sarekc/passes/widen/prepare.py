@@ -20,8 +20,8 @@ from sarekc.ir import nodes as ir
 from sarekc.ir.operators import BinaryOp, Place, Space
 from sarekc.ir.types import INTEGERS, Scalar
 from sarekc.passes.checks import drop_assumptions
-from sarekc.passes.fusion.renaming import Renaming
-from sarekc.passes.rewriting import size_within
+from sarekc.passes.renaming import Renaming
+from sarekc.passes.rewriting import advanced, rounds_of, size_within
 from sarekc.passes.simplify import simplify
 
 _MOST_ROUNDS = 16
@@ -83,13 +83,11 @@ def _with_indices_inlined(body: ir.Block) -> ir.Block:
 
 def _unrolled(loop: ir.Stmt) -> ir.Block:
     """Only a loop that touches a vector has anything to gain."""
-    if not isinstance(loop, ir.For) or not isinstance(loop.first, ir.Const) or not isinstance(loop.last, ir.Const):
+    if not isinstance(loop, ir.For) or (rounds := rounds_of(loop)) is None:
         return (loop,)
-    step = -1 if loop.descending else 1
-    rounds = (int(loop.last.value) - int(loop.first.value)) * step + 1
     if rounds > _MOST_ROUNDS or rounds * nodes_of(loop.body) > _MOST_UNROLLED_NODES or not _touches_a_vector(loop.body):
         return (loop,)
-    counters = (replace(loop.first, value=int(loop.first.value) + step * number) for number in range(rounds))
+    counters = (advanced(loop.first, -number if loop.descending else number) for number in range(rounds))
     return tuple([each for counter in counters for each in Renaming({}, {loop.var: counter}).block(loop.body)])
 
 

@@ -53,10 +53,6 @@ class Window:
     def chunk_bytes(self) -> int:
         return widest_access(self.count * self._element_bytes)
 
-    @property
-    def stored_bytes(self) -> int:
-        return len(self.stored) * self._element_bytes
-
     @cached_property
     def _lowest(self) -> int:
         return min(self.loaded | self.stored) // self.count * self.count

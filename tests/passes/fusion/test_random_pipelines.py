@@ -1,4 +1,4 @@
-"""Random pipelines give the same bits fused and unfused.
+"""Random pipelines give the same bits fused and unfused, and through their fast entries.
 
 SAREKC_RANDOM_PIPELINES sets how many each device runs, and SAREKC_RANDOM_SEED where the seeds start.
 """
@@ -8,6 +8,9 @@ import random
 from pathlib import Path
 
 import numpy as np
+
+import sarekc
+from tests.support.fast_entries import device_for_fast_entries, widening_eagerly
 
 STAGES = Path(__file__).with_name("stages.sarek").read_text()
 COUNT = int(os.environ.get("SAREKC_RANDOM_PIPELINES", "6"))
@@ -84,9 +87,15 @@ def check(executor, pipelines, trials):
     text = "\n".join([STAGES, *pipelines.values()])
     fused, unfused = (executor.load(text, fp="strict", fuse=fuse) for fuse in (True, False))
     assert len(list(fused)) > len(list(unfused)), "nothing was fused"
+    with widening_eagerly():
+        fast = sarekc.load_source(text, device=device_for_fast_entries(executor), fp="strict")
+    taken = [entry for seed in pipelines for entry in fast[f"p{seed}"].entries(*random_arguments(seed, 0))]
+    assert any(entry.startswith("p") and entry.endswith("_fast") for entry in taken), "no fused kernel was widened"
     for seed, pipeline in pipelines.items():
         for trial in range(trials):
-            assert results(fused, seed, trial) == results(unfused, seed, trial), f"trial {trial} of\n{pipeline}"
+            expected = results(unfused, seed, trial)
+            assert results(fused, seed, trial) == expected, f"trial {trial} of\n{pipeline}"
+            assert results(fast, seed, trial) == expected, f"trial {trial}, with fast entries, of\n{pipeline}"
 
 
 def test_random_pipelines_keep_every_bit(executor):

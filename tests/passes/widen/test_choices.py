@@ -50,8 +50,7 @@ def narrow_accesses(entry):
         ("out.(i) <- a.(i) +. b.(i)", 4, []),
         ("halves.(i) <- cast a.(i)", 8, []),
         ("bytes.(i) <- cast (255 - Int32.cast bytes.(i))", 16, []),
-        # Sixteen would store 64 bytes from each thread.
-        ("out.(i) <- cast bytes.(i)", 8, []),
+        ("out.(i) <- cast bytes.(i)", 4, []),
         ("let j = thread_idx_x + (block_dim_x * block_idx_x) in out.(j) <- a.(j)", 4, []),
         ("out.(i) <- (if a.(i) > 0.0 then b.(i) else 0.0)", 4, []),
         ("if a.(i) > 0.0 then out.(i) <- 1.0 else out.(i) <- 2.0", 4, []),
@@ -90,7 +89,12 @@ def test_only_the_vectors_that_move_in_chunks_need_more_alignment():
     needs = {
         vector.name: size for vector, size in alignments(entry.kernel).items() if vector in entry.kernel.parameters
     }
-    assert needs == {"a": 4, "b": 4, "halves": 2, "bytes": 8, "ids": 4, "out": 16}
+    assert needs == {"a": 4, "b": 4, "halves": 2, "bytes": 4, "ids": 4, "out": 16}
+
+
+def test_a_size_has_one_condition_with_its_greatest_factor():
+    entry = entries("halves.(i) <- cast a.(i mod n)")[0]
+    assert [each.left.right.value for each in entry.conditions[1:]] == [8]
 
 
 def test_an_entry_with_a_condition_is_followed_by_one_without():

@@ -8,7 +8,7 @@ import pytest
 import sarekc
 from sarekc.runtime.device import Limits
 from tests.support.executors import executor_named
-from tests.support.fast_entries import FastEntriesInterpreted
+from tests.support.fast_entries import FastEntriesInterpreted, device_for_fast_entries
 
 KERNELS = Path(__file__).parents[3] / "benchmarks" / "kernels"
 LENGTHS = (1, 3, 4, 15, 16, 17, 255, 1024, 1027, 4099)
@@ -18,7 +18,7 @@ rng = np.random.default_rng(0)
 @pytest.fixture
 def load(executor):
     """Like `sarekc.load_source`. The interpreter runs fast entries too."""
-    device = executor.device if executor.target else FastEntriesInterpreted()
+    device = device_for_fast_entries(executor)
     return lambda text, **options: sarekc.load_source(text, device=device, fp="strict", **options)
 
 
@@ -150,7 +150,7 @@ def test_a_widened_grid_is_folded_too():
     program = executor_named("vulkan").load(
         "let%kernel k (v : uint16 vector) = v.(global_idx_x) <- cast global_idx_x [@@block 2]", optimise=True
     )
-    v = np.zeros(2 * 256 * 65535 + 7, np.uint16)
+    v = np.zeros(2 * 128 * 65535 + 7, np.uint16)
     run(program.k, "k_fast", v)
     assert np.array_equal(v, np.arange(len(v), dtype=np.uint32).astype(np.uint16))
 

@@ -1,4 +1,4 @@
-"""Turns a member's edge guards, which end the thread, into conditions that skip only the rest of that member.
+"""Turns edge guards, which end the thread, into conditions that skip only the rest of a block.
 
     if (i >= Length(a))             if (i < Length(a))
       return                =>        a[i] <- 0
@@ -17,7 +17,7 @@ from sarekc.ir.types import Scalar
 
 
 def without_returns(body: ir.Block) -> ir.Block:
-    """The recursion is as deep as the number of guards, which `limits.MOST_EDGE_GUARDS` bounds."""
+    """The recursion is as deep as the number of guards, which the caller must bound."""
     for index, statement in enumerate(body):
         if not _returns(statement):
             continue
