@@ -47,8 +47,13 @@ class Generic(Launcher):
             # A buffer of uint16 may be known to hold bfloat16, so that dtype alone does not decide.
             if names and not any(isinstance(each.dtype, np.dtype) and each.dtype == np.uint16 for each in vectors):
                 self._fitting[tuple(map(_DTYPE, vectors))] = names
-        if len(names) != 1 and not (names := self._best(names, self._values, arguments, _value_fit)):
-            raise self._refusal(arguments)
+        if len(names) != 1:
+            names = self._best(names, self._values, arguments, _value_fit)
+            if not names:
+                raise LaunchError(f"no instance of {self._call(arguments)}; it has {', '.join(self.instances)}")
+            # Bytes do not tell one record from another, and a guess would misread them.
+            if len({tuple(self._pick_vectors(self._types[name])) for name in names}) > 1:
+                raise LaunchError(f"more than one instance of {self._call(arguments)}; call {' or '.join(names)}")
         return self._routine(names[0])
 
     def _best(
@@ -61,12 +66,12 @@ class Generic(Launcher):
                 costs[name] = sum(filter(None, fits))
         return [name for name, cost in costs.items() if cost == min(costs.values())]
 
-    def _refusal(self, arguments: Sequence[Any]) -> LaunchError:
+    def _call(self, arguments: Sequence[Any]) -> str:
         given = ", ".join(
             f"`{self._names[place]}` of {getattr(arguments[place], 'dtype', type(arguments[place]).__name__)}"
             for place in sorted(self._vectors + self._values)
         )
-        return LaunchError(f"no instance of `{self.name}` takes {given}; it has {', '.join(self.instances)}")
+        return f"`{self.name}` takes {given}"
 
 
 def _type_of(parameter: ir.Parameter) -> Type:

@@ -56,6 +56,16 @@ def test_vectors_choose(interpreted, name, dtypes, instance):
     assert interpreted[name].entries(*(np.zeros(2, dtype) for dtype in dtypes)) == [instance]
 
 
+def test_records_of_one_layout_are_told_apart_only_by_their_fields_names():
+    source = (
+        "type p = { x : int32 }\ntype q = { y : int32 }\nlet%kernel k (v : 'a vector) = v.(0) <- v.(1) [@@types p, q]"
+    )
+    k = sarekc.load_source(source).k
+    assert k.entries(np.zeros(2, [("y", "i4")])) == ["k_q"]
+    with pytest.raises(LaunchError, match=r"more than one instance of `k` takes .*; call k_p or k_q"):
+        k(np.zeros(2, [("z", "i4")]))
+
+
 def test_numbers_choose_where_vectors_do_not(interpreted):
     chosen = [(0.1, "float32"), (1e300, "float64"), (1, "int32"), (2**40, "int64"), (np.int64(1), "int64")]
     for value, type_ in chosen:
