@@ -56,7 +56,7 @@ def windows(tmp_path_factory):
 
 def test_the_examples_match_their_goldens(windows):
     copy_with_crlf(ROOT / "examples", "examples")
-    goldens = {path.name: path.read_bytes() for path in ROOT.glob("golden/*/*")}
+    goldens = {path.name: path.read_bytes() for path in ROOT.glob("golden/*/*") if "-O" not in path.parent.name}
     examples = {name.partition(".")[0] for name in goldens}
     for target in ("cuda", "opencl", "vulkan", "metal"):
         refused = {example for example in examples if f"{example}.{target}.txt" in goldens}
@@ -65,6 +65,8 @@ def test_the_examples_match_their_goldens(windows):
             refusal = windows("build", f"examples\\{example}.sarek", "-t", target, status=1).err
             write(f"gen/{example}.{target}.txt", refusal.replace("examples\\", "").replace("\r\n", "\n"))
     assert tree("gen") == goldens
+    windows("build", "examples\\stencil.sarek", "-O", "-t", "all", "--out-dir", "fast")
+    assert tree("fast") == tree(ROOT / "golden/stencil-O")
 
 
 def test_every_kind_of_output_is_as_on_this_system(windows, sarekc):
