@@ -12,6 +12,7 @@ import click
 import torch
 
 import sarekc
+from benchmarks import host_time
 from benchmarks.chart import Bar, chart
 from benchmarks.measure import EXAMPLES, Contender, cuda_seconds, tuning
 from benchmarks.plain import PLAIN
@@ -162,6 +163,18 @@ def _fusion(report: Report) -> None:
     compare("four stages over 2^28 elements", "chain", [x, out, 2.0, 0.5], check_chain, 3, lambda: out.copy_(x))
 
 
+def _host_time(report: Report) -> None:
+    """A custom op also pays for torch's dispatcher, which a bare Triton launch does not, so it has no threshold."""
+    times = host_time.measure()
+    report.table("Launch from Python", "Host time", "Triton", "Ratio")
+    for case, time in times.items():
+        who, _, change = case.partition(", ")
+        if who != "Triton":
+            peer = times[f"Triton, {change}"]
+            ratio = report.ratio(f"host time of a {case}", peer / time, 0 if who == "custom op" else 1)
+            report.row(case, f"{time:.1f} µs", f"{peer:.1f} µs", ratio)
+
+
 @click.command(help=__doc__)
 @click.argument("names", nargs=-1, type=click.Choice([*WORKLOADS, "plain", "fusion", "host"]))
 @click.option("--chart", "chart_path", type=click.Path(path_type=Path), help="Draw the ratios in this SVG file.")
@@ -176,6 +189,8 @@ def main(names: tuple[str, ...], chart_path: Path | None) -> None:
         chart_path.write_text(chart(bars, card), encoding="utf-8")
     if "fusion" in names or not names:
         _fusion(report)
+    if "host" in names or not names:
+        _host_time(report)
     for miss in report.misses:
         print(f"Missed: {miss}")
     sys.exit(bool(report.misses))
