@@ -19,7 +19,8 @@ layout(push_constant, std430) uniform sarek_swiglu_float16_arguments {
 // Rounds to nearest even, which packHalf2x16 does not promise.
 uint16_t sarek_narrow_float16(float x) {
 #ifdef SAREK_PACK_HALF_ROUNDS_TO_EVEN
-    return uint16_t(packHalf2x16(vec2(x, 0.0)));
+    // The xor changes nothing, but without it NVIDIA's compiler cancels this against a conversion back to float.
+    return uint16_t(packHalf2x16(vec2(x, 0.0)) ^ uint(gl_NumWorkGroups.x == 0u));
 #else
     uint sign_bit = (floatBitsToUint(x) >> 16) & 0x8000u;
     uint bits = floatBitsToUint(x) & 0x7FFFFFFFu;

@@ -28,6 +28,8 @@ from sarekc.passes.widen.neighbours import Assumptions, Neighbours
 from sarekc.passes.widen.prepare import nodes_of, prepared
 
 _WIDTHS = (2, 4, 8, 16)
+# On an H200, a masked fill was a fifth faster at a width of 4, and less than half as fast at 16.
+_WIDEST_WITH_A_NARROW_STORE = 4
 _MOST_NODES = 3000
 _MOST_BRANCHES = 64
 _MOST_LIGHT_WORK = 400
@@ -115,7 +117,10 @@ def _best_width(kernel: ir.Kernel, widths: list[int], may_assume: bool) -> _Atte
     for width in widths[1:]:
         if any(window.stored and window.chunk_bytes == WIDEST_ACCESS_BYTES for window in best.jam.wide):
             break
-        best = max(best, _at_width(kernel, width, may_assume), key=lambda attempt: _score(attempt.jam))
+        wider = _at_width(kernel, width, may_assume)
+        if width > _WIDEST_WITH_A_NARROW_STORE and any(isinstance(access, ir.Store) for access in wider.jam.narrow):
+            break
+        best = max(best, wider, key=lambda attempt: _score(attempt.jam))
     return best
 
 

@@ -54,6 +54,7 @@ def narrow_accesses(entry):
         ("let j = thread_idx_x + (block_dim_x * block_idx_x) in out.(j) <- a.(j)", 4, []),
         ("out.(i) <- (if a.(i) > 0.0 then b.(i) else 0.0)", 4, []),
         ("if a.(i) > 0.0 then out.(i) <- 1.0 else out.(i) <- 2.0", 4, []),
+        ("if Int32.cast bytes.(i) > 0 then halves.(i) <- cast 0.0", 4, ["halves"]),
         ("out.(i) <- a.(2 * i) *. a.((2 * i) + 1)", 4, []),
         ("out.(i) <- a.(n - 1 - i)", 4, []),
         ("out.(i) <- a.(i) *. b.(i / 64) *. b.(0)", 4, ["b", "b"]),
