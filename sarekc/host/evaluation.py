@@ -1,17 +1,20 @@
 """Evaluates the expressions that a host needs before a launch: grids, temporaries' lengths, pipeline arguments.
 
-A launcher may evaluate one at every call, so it is first translated to a Python function, a `Formula`. For example,
+A launcher evaluates them at every call, so they are first translated to Python, as parts of a `Script`. For example,
 the int32 expression `n / 4` becomes:
 
-    lambda frame: (t // 4 if (t := frame[0]) >= 0 else name0(t, 4))
+    (t // 4 if (t := value0) >= 0 else name1(t, 4))
 
 Python's operators are used only where they agree with `ir/arithmetic.py`, which does all the rest. Nothing from the
 user's program enters the text except integers.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from ctypes import c_float
 from functools import lru_cache, partial
+from itertools import count
+from textwrap import dedent
 from types import CodeType
 from typing import Any, assert_never
 
@@ -19,7 +22,7 @@ from sarekc.frozen import frozen
 from sarekc.ir import arithmetic, build
 from sarekc.ir import nodes as ir
 from sarekc.ir.host_language import as_host_expr
-from sarekc.ir.operators import COMPARISONS, BinaryOp, Place
+from sarekc.ir.operators import COMPARISONS, BinaryOp, Place, UnaryOp
 from sarekc.ir.types import Number, Record, Scalar, Type
 
 
@@ -32,13 +35,10 @@ class Tagged:
 
 
 Value = Number | tuple["Value", ...] | Tagged
-Formula = Callable[[Sequence[Any]], Any]
-"""A function of a frame: a sequence that ends with the warp size, the block and the grid, after the caller's items."""
+Input = ir.Parameter | ir.Position
+Reader = Callable[[Input], str]
+"""Gives the Python text for a parameter's `Value`, a vector's length, or a position."""
 
-Reader = Callable[[ir.Parameter], int | Formula]
-"""Says how to get a parameter's `Value` or a vector's length: from that place in the frame, or by that formula."""
-
-WARP_SIZE, BLOCK, GRID = -3, -2, -1
 _NO_GRID = (0, 0, 0)
 _TESTS = {op: op.value for op in COMPARISONS} | {
     BinaryOp.EQUAL: "==",
@@ -48,7 +48,9 @@ _TESTS = {op: op.value for op in COMPARISONS} | {
 }
 _RING = (BinaryOp.ADD, BinaryOp.SUBTRACT, BinaryOp.MULTIPLY)
 _DIVISIONS = {BinaryOp.DIVIDE: "//", BinaryOp.REMAINDER: "%"}
-# Python's parser limits nesting, so what lies deeper than this becomes a formula of its own. The largest
+_BITWISE = {BinaryOp.BIT_AND: "&", BinaryOp.BIT_OR: "|", BinaryOp.BIT_XOR: "^"}
+_SYMBOLS = {op: op.value for op in _RING} | _DIVISIONS | _BITWISE
+# Python's parser limits nesting, so what lies deeper than this becomes a function of its own. The largest
 # expression then nests few enough calls to run on the caller's stack.
 _MOST_NESTED = 16
 
@@ -71,115 +73,150 @@ def evaluate_value(
 ) -> Value:
     """Like `evaluate`, at any type. A record gives a tuple."""
 
-    def read(parameter: ir.Parameter) -> Formula:
-        type_ = parameter.type if isinstance(parameter, ir.Var) else Scalar.INT32
-        return lambda _: _native(values[parameter], type_)
+    def value_of(source: Input) -> Any:
+        if isinstance(source, ir.Position):
+            shape = grid if source.place is Place.GRID_DIM else block
+            return warp_size if source.place is Place.WARP_SIZE else shape[source.axis]
+        return _native(values[source], source.type if isinstance(source, ir.Var) else Scalar.INT32)
 
-    result: Value = prepare(expr, read)((warp_size, block, grid))
+    script = Script()
+    script.add(f"return {script.text(expr, lambda source: script.call(partial(value_of, source)))}")
+    result: Value = script.function()()
     return result
 
 
-def prepare(expr: ir.Expr, read: Reader) -> Formula:
-    translation = _Translation(read)
-    return translation.formula(translation.text(expr, 0))
-
-
-def prepare_grid(sides: Sequence[ir.Expr], read: Reader) -> Formula:
-    """Makes a formula that gives all three sides of a grid."""
-    translation = _Translation(read)
-    x, y, z, *_ = *(translation.text(side, 0) for side in sides), "1", "1"
-    return translation.formula(f"({x}, {y}, {z})")
-
-
 @lru_cache(maxsize=256)
-def _compiled(text: str) -> CodeType:
-    return compile(f"lambda frame: {text}", "<formula>", "eval")
+def _compiled(source: str) -> CodeType:
+    return compile(source, "<script>", "exec")
 
 
-class _Translation:
-    """The text of one formula, and the objects that it names. Each piece of text is a primary, and binds tightly."""
+class Script:
+    """The body of a Python function that is being written, and the objects that it names."""
 
-    def __init__(self, read: Reader) -> None:
-        self._read = read
+    def __init__(self) -> None:
+        self._lines: list[str] = []
         self._scope: dict[str, Any] = {}
+        self._numbers, self._margin = count(), ""
 
-    def formula(self, text: str) -> Formula:
-        formula: Formula = eval(_compiled(text), self._scope)
-        return formula
+    def add(self, statements: str) -> None:
+        self._lines += (self._margin + line for line in dedent(statements).strip().splitlines())
 
-    def text(self, expr: ir.Expr, depth: int) -> str:
+    @contextmanager
+    def under(self, heading: str) -> Iterator[None]:
+        """Indents what is added meanwhile."""
+        self.add(heading)
+        margin = self._margin
+        self._margin += "    "
+        yield
+        self._margin = margin
+
+    def variable(self, stem: str) -> str:
+        return f"{stem}{next(self._numbers)}"
+
+    def name(self, value: object) -> str:
+        name = self.variable("name")
+        self._scope[name] = value
+        return name
+
+    def call(self, function: Callable[..., Any], *arguments: str) -> str:
+        return f"{self.name(function)}({', '.join(arguments)})"
+
+    def function(self, *parameters: str) -> Callable[..., Any]:
+        source = "\n    ".join([f"def function({', '.join(parameters)}):", *self._lines])
+        exec(_compiled(source), self._scope)
+        function: Callable[..., Any] = self._scope.pop("function")
+        return function
+
+    def text(self, expr: ir.Expr, read: Reader, depth: int = 0) -> str:
+        """Translates an expression. The result is a primary, so it binds tightly."""
+
         def part(operand: ir.Expr) -> str:
-            return self.text(operand, depth + 1)
+            return self.text(operand, read, depth + 1)
 
         if depth > _MOST_NESTED:
-            return self._call(prepare(expr, self._read), "frame")
+            return self._call_of_part(expr, read)
         node = as_host_expr(expr)
         match node:
             case None:
                 pass
             case ir.Const():
-                return f"({node.value:d})" if type(node.value) is int else self._name(node.value)
-            case ir.Read() | ir.Length():
-                source = self._read(node.var if isinstance(node, ir.Read) else node.memory)
-                return f"frame[{source}]" if isinstance(source, int) else self._call(source, "frame")
-            case ir.Position(place=Place.WARP_SIZE):
-                return f"frame[{WARP_SIZE}]"
+                return f"({node.value:d})" if type(node.value) is int else self.name(node.value)
+            case ir.Read():
+                return read(node.var)
+            case ir.Length():
+                return read(node.memory)
             case ir.Position():
-                return f"frame[{GRID if node.place is Place.GRID_DIM else BLOCK}][{node.axis}]"
+                return read(node)
+            case ir.Unary(op=UnaryOp.NOT):
+                return f"(not {part(node.operand)})"
             case ir.Unary():
-                return self._call(partial(arithmetic.unary, node.op, type_=node.type), part(node.operand))
+                return self.call(partial(arithmetic.unary, node.op, type_=node.type), part(node.operand))
             case ir.Binary():
                 return self._binary(node, part(node.left), part(node.right))
             case ir.Select():
                 return f"({part(node.then)} if {part(node.condition)} else {part(node.otherwise)})"
+            case ir.Convert() if node.type.is_integer and build.scalar_type(node.operand).is_integer:
+                return self._wrapped(part(node.operand), node.type)
             case ir.Convert():
-                return self._call(partial(arithmetic.convert, type_=node.type), part(node.operand))
+                return self.call(partial(arithmetic.convert, type_=node.type), part(node.operand))
             case ir.Bitcast():
                 to_bits = partial(arithmetic.to_bits, type_=build.scalar_type(node.operand))
                 from_bits = partial(arithmetic.from_bits, type_=node.type)
-                return self._call(from_bits, self._call(to_bits, part(node.operand)))
+                return self.call(from_bits, self.call(to_bits, part(node.operand)))
             case ir.MakeRecord():
                 return f"({', '.join(map(part, node.members))},)"
             case ir.Field():
                 return f"{part(node.record)}[{node.index}]"
             case ir.MakeVariant():
-                return self._call(Tagged, str(node.tag), "None" if node.payload is None else part(node.payload))
+                return self.call(Tagged, str(node.tag), "None" if node.payload is None else part(node.payload))
             case ir.HasTag():
                 return f"({part(node.variant)}.tag == {node.tag})"
             case ir.Payload():
                 return f"{part(node.variant)}.payload"
             case ir.Intrinsic():
                 if node.primitive.evaluate is not None:
-                    return self._call(node.primitive.evaluate, *map(part, node.arguments))
+                    return self.call(node.primitive.evaluate, *map(part, node.arguments))
             case _:
                 assert_never(node)
         raise ValueError(f"a host cannot evaluate `{expr.span.text}`")
 
+    def _call_of_part(self, expr: ir.Expr, read: Reader) -> str:
+        part, inputs = Script(), dict[Input, str]()
+        part.add(f"return {part.text(expr, lambda source: inputs.setdefault(source, f'input{len(inputs)}'))}")
+        return self.call(part.function(*inputs.values()), *map(read, inputs))
+
     def _binary(self, node: ir.Binary, left: str, right: str) -> str:
-        """`t` is read straight after it is set, so the one variable serves nested operations too."""
         op, type_ = node.op, build.scalar_type(node.left)
         if op in _TESTS:
             return f"({left} {_TESTS[op]} {right})"
-        if op in _RING and type_.is_integer:
-            wrapped = self._call(partial(arithmetic.wrap, type_=type_), "t")
-            return f"(t if {type_.lowest} <= (t := {left} {op.value} {right}) <= {type_.highest} else {wrapped})"
         if op in _RING and type_ is Scalar.FLOAT32:
-            return self._call(c_float, f"{left} {op.value} {right}") + ".value"
-        exact = partial(arithmetic.binary, op, type_=type_)
-        if op not in _DIVISIONS or not type_.is_integer:
-            return self._call(exact, left, right)
-        if isinstance(node.right, ir.Const) and node.right.value > 0:
-            return f"(t {_DIVISIONS[op]} {right} if (t := {left}) >= 0 else {self._call(exact, 't', right)})"
-        natural = f"t[0] {_DIVISIONS[op]} t[1]"
-        return f"({natural} if (t := ({left}, {right}))[0] >= 0 < t[1] else {self._call(exact, '*t')})"
+            return self.call(c_float, f"{left} {op.value} {right}") + ".value"
+        exact = partial(self.call, partial(arithmetic.binary, op, type_=type_))
+        return self._integer(node, left, right, exact) if type_.is_integer else exact(left, right)
 
-    def _call(self, function: Callable[..., Any], *arguments: str) -> str:
-        return f"{self._name(function)}({', '.join(arguments)})"
+    def _integer(self, node: ir.Binary, left: str, right: str, exact: Callable[[str, str], str]) -> str:
+        """`t` is read straight after it is set, so the one variable serves nested operations too."""
+        op, type_, symbol = node.op, node.type, _SYMBOLS.get(node.op)
+        constant = int(node.right.value) if isinstance(node.right, ir.Const) else None
+        if op in _BITWISE or (symbol and node.plain and type_.is_signed):
+            return f"({left} {symbol} {right})"
+        if op in _RING:
+            return self._wrapped(f"{left} {symbol} {right}", type_)
+        if op in _DIVISIONS and constant is not None and constant > 0:
+            return f"(t {symbol} {right} if (t := {left}) >= 0 else {exact('t', right)})"
+        if op in _DIVISIONS:
+            a, b = self.variable("t"), self.variable("t")
+            return f"({a} {symbol} {b} if ({a} := {left}) | ({b} := {right}) >= 0 else {exact(a, b)})"
+        if constant is None:
+            return exact(left, right)
+        if op is BinaryOp.SHIFT_LEFT:
+            return self._wrapped(f"{left} << {constant % type_.bits}", type_)
+        lacks_top_bit = f"0 <= (t := {left}) < {2 ** (type_.bits - 1)}"
+        return f"(t >> {constant % type_.bits} if {lacks_top_bit} else {exact('t', right)})"
 
-    def _name(self, value: object) -> str:
-        name = f"name{len(self._scope)}"
-        self._scope[name] = value
-        return name
+    def _wrapped(self, number: str, type_: Scalar) -> str:
+        wrapped = self.call(partial(arithmetic.wrap, type_=type_), "t")
+        return f"(t if {type_.lowest} <= (t := {number}) <= {type_.highest} else {wrapped})"
 
 
 def _native(given: Any, type_: Type) -> Any:

@@ -71,11 +71,12 @@ class Vector:
 # Every call makes one, and a frozen object is several times slower to make.
 @dataclass(slots=True)
 class Dispatch:
-    """A step that launches a kernel on a non-empty grid.
+    """A step that launches the entry called `name` on a non-empty grid.
 
     `values` are the arguments as CUDA and OpenCL take them: a vector's handle and then its length, or a value's bytes.
     """
 
+    name: str
     function: Function
     grid: ir.Shape
     block: ir.Shape

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from functools import cache, partial
 from math import prod
+from typing import NoReturn
 
 from sarekc.analysis.access import alignments
 from sarekc.analysis.facts import default_grid, uses_warps
 from sarekc.backends.output import OutputFile
 from sarekc.ir import nodes as ir
-from sarekc.runtime.device import INT32_MAX, Device, Function, Linker
+from sarekc.runtime.device import INT32_MAX, Device, Linker
 from sarekc.runtime.errors import LaunchError, UnsupportedError
 from sarekc.runtime.shapes import show
 
@@ -62,14 +63,21 @@ class Entry:
         x, y, z = (min(most, INT32_MAX // side) for most, side in zip(self._device.limits.grid, block, strict=True))
         return x, y, z
 
-    def check_portable_grid(self, grid: ir.Shape, block: ir.Shape) -> None:
-        """Refuses a grid that is wrong on any device."""
+    def has_work(self, grid: ir.Shape, block: ir.Shape) -> bool:
+        """Whether a portable grid is not empty. One that is wrong on any device is refused."""
         if min(grid) < 0:
             raise self._grid_refusal(grid, "a size is negative")
         if min(grid) > 0 and any(blocks * threads > INT32_MAX for blocks, threads in zip(grid, block, strict=True)):
             raise self._grid_refusal(
                 grid, f"with blocks of {show(block)} an axis has more threads than an int32 counts"
             )
+        return 0 not in grid
+
+    def refuse_default_grid(self) -> NoReturn:
+        raise LaunchError(
+            f"`{self.kernel.name}` reads a y or z position, so it has no default grid: "
+            "give one with the launch, or write a [@@grid] attribute"
+        )
 
     def device_refusal(self, grid: ir.Shape) -> LaunchError:
         return self._grid_refusal(
@@ -87,6 +95,7 @@ class Entries:
         self.portable = Entry(kernel, device, link)
         self.fast: list[Entry] = []
         self._beside_portable: list[Entry] = []
+        self._limits: dict[ir.Shape, tuple[int, int, int, int]] = {}
         for file in files:
             has_portable = any(each.kernel.name == kernel.name for each in file.entry_points)
             for fast in (each.fast for each in file.entry_points):
@@ -94,13 +103,16 @@ class Entries:
                     self.fast.append(Entry(fast.kernel, device, link, fast.conditions))
                     self._beside_portable += self.fast[-1:] * has_portable
 
-    def load(self) -> Function:
-        """Compiles the portable entry.
+    def limits_for(self, block: ir.Shape) -> tuple[int, int, int, int]:
+        """Compiles the portable entry, checks a block, and returns the warp size and the sides of the largest grid.
 
         This also loads the other entries of its file, since CUDA may synchronise when it loads one. So one call is
         enough to warm up for the capture of a graph, whichever entry it takes.
         """
-        function = self.portable.function()
-        for entry in self._beside_portable:
-            entry.is_supported()
-        return function
+        if (limits := self._limits.get(block)) is None:
+            function = self.portable.function()
+            for entry in self._beside_portable:
+                entry.is_supported()
+            self.portable.check_block(block)
+            limits = self._limits[block] = function.warp_size, *self.portable.largest_grid(block)
+        return limits

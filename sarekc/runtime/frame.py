@@ -1,80 +1,176 @@
-"""Lays out the frame of a call: one flat list with all that its formulas and its launches read.
+"""Writes the start of a planner, which checks a call's arguments and keeps them in variables: the call's frame."""
 
-In order, it has an item for each parameter, which is a value's bytes or a vector's `Given`; the items of each `Given`;
-a handle and a length for each temporary; and the bytes of each value that the host computes for a launch. So one
-`itemgetter` takes a launch's arguments from it, and another the key of its plan.
-"""
-
-from collections.abc import Callable, Sequence
-from operator import itemgetter
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from sarekc.host.evaluation import Formula, Reader, prepare
+from sarekc.host.evaluation import Input, Script
 from sarekc.ir import nodes as ir
-from sarekc.ir import walk
+from sarekc.ir.operators import Place
 from sarekc.ir.target import DEFAULT_BLOCK
 from sarekc.runtime.device import Device
-from sarekc.runtime.values import decoding, encoder, number_class
-from sarekc.runtime.vectors import GIVEN_ITEMS, HANDLE, LENGTH
+from sarekc.runtime.errors import LaunchError
+from sarekc.runtime.values import RANGE_ERRORS, decoding, encode, encoder, number_class
+from sarekc.runtime.vectors import (
+    END,
+    GIVEN_ITEMS,
+    HANDLE,
+    LENGTH,
+    MISALIGNMENT,
+    SPACE,
+    START,
+    STREAM_OF,
+    VectorParameter,
+)
 
-Picker = Callable[[Sequence[Any]], Sequence[Any]]
+_MOST_REMEMBERED = 1024
 
 
-def picker(places: Sequence[int]) -> Picker:
-    """Like `itemgetter`, but the result is a sequence for any number of places."""
-    if len(places) > 1:
-        return itemgetter(*places)
-    return itemgetter(slice(places[0], places[0] + 1) if places else slice(0))
+class _Checks:
+    """The checks of a routine's arguments.
 
-
-class FrameLayout:
-    """The places in the frame of a pipeline.
-
-    `vectors` has the place of the first item of each vector parameter, and `temporaries` that of each temporary.
-    `computed` has a formula and an encoder for each computed value.
+    For the classes of a call's arguments, `known` has the function that checks each and gives its bytes or its `Given`.
+    Threads share it without a lock: an item never changes, and one that is lost is only made again.
     """
 
-    def __init__(self, pipeline: ir.Pipeline, device: Device) -> None:
-        self._device = device
-        self._parameters = {parameter: place for place, parameter in enumerate(pipeline.parameters)}
-        self._size = len(pipeline.parameters)
-        vectors = (each for each in pipeline.parameters if isinstance(each, ir.Memory))
-        self.vectors = {vector: self._reserve(len(GIVEN_ITEMS)) for vector in vectors}
-        self.temporaries = {each.memory: self._reserve(len((HANDLE, LENGTH))) for each in pipeline.temporaries}
-        self.computed: list[tuple[Formula, Callable[[Any], bytes]]] = []
+    def __init__(self, parameters: Sequence[ir.Parameter], vectors: Mapping[ir.Memory, VectorParameter]) -> None:
+        self._parameters, self._vectors = parameters, vectors
+        self.known: dict[tuple[type, ...], list[Callable[[Any], Any]]] = {}
+        is_written = {
+            place: vectors[each].is_written for place, each in enumerate(parameters) if isinstance(each, ir.Memory)
+        }
+        self._exclusive = [
+            (written, other)
+            for written in is_written
+            for other in is_written
+            if is_written[written] and (other > written or not is_written[other])
+        ]
 
-    def place_of(self, value: ir.Var) -> int:
-        return self._parameters[value]
+    def add(self, arguments: Sequence[Any]) -> list[Callable[[Any], Any]]:
+        if len(self.known) >= _MOST_REMEMBERED:
+            self.known.clear()
+        self.known[tuple(map(type, arguments))] = checks = [
+            encoder(type(value), parameter.type, parameter.name)
+            if isinstance(parameter, ir.Var)
+            else self._vectors[parameter].acceptor(value)
+            for parameter, value in zip(self._parameters, arguments, strict=True)
+        ]
+        return checks
 
-    def read(self, parameter: ir.Parameter) -> int | Formula:
-        if isinstance(parameter, ir.Memory):
-            return self._first_item(parameter) + LENGTH
-        return decoding(self._parameters[parameter], parameter.type)
+    def explain_range(self, arguments: Sequence[Any]) -> None:
+        """An encoder that only packs does not know its parameter's name, so `encode` words the error."""
+        for parameter, value in zip(self._parameters, arguments, strict=True):
+            if isinstance(parameter, ir.Var):
+                encode(value, parameter.type, parameter.name)
 
-    def prepare(self, expr: ir.Expr, read: Reader) -> Formula:
-        """Makes the formula of a pipeline's own expression. One that fusion took from a grid may read the warp size."""
-        formula = prepare(expr, read)
-        if any(isinstance(part, ir.Position) for part in walk.subexpressions(expr)):
-            return lambda frame: formula([*frame, self._device.warp_size, DEFAULT_BLOCK, None])
-        return formula
+    def refuse_overlaps(self, checked: Sequence[Any]) -> None:
+        """This stays a loop, since the number of pairs grows with the square of the number of vectors."""
+        for written, other in self._exclusive:
+            a, b = checked[written], checked[other]
+            if a[START] < b[END] and b[START] < a[END] and a[SPACE] is b[SPACE] and a[LENGTH] and b[LENGTH]:
+                raise LaunchError(
+                    f"`{self._parameters[written].name}` is written, so it must not overlap "
+                    f"`{self._parameters[other].name}`; to work in place, use one parameter"
+                )
 
-    def add_launch(self, launch: ir.Launch) -> Picker:
-        """Returns a function that takes the `values` of the launch's `Dispatch` from the frame."""
-        places = []
-        for argument in launch.arguments:
-            if isinstance(argument, ir.Memory):
-                places += [self._first_item(argument) + HANDLE, self._first_item(argument) + LENGTH]
-            elif isinstance(argument, ir.Read):
-                places.append(self._parameters[argument.var])
+
+class Frame:
+    """Names the variables of a planner, and adds the statements that set them."""
+
+    def __init__(
+        self,
+        script: Script,
+        parameters: Sequence[ir.Parameter],
+        vectors: Mapping[ir.Memory, VectorParameter],
+        device: Device,
+    ) -> None:
+        self._script, self._parameters, self._vectors, self._device = script, parameters, vectors, device
+        self._checked = {parameter: script.variable("checked") for parameter in parameters}
+        self._items = {vector: [script.variable("item") for _ in GIVEN_ITEMS] for vector in vectors}
+        self._values: dict[ir.Var, str] = {}
+
+    def add_checks(self) -> None:
+        """Sets `checked`, which lists each argument's bytes or `Given`."""
+        script, checks = self._script, _Checks(self._parameters, self._vectors)
+        places = range(len(self._parameters))
+        classes = "".join(f"type(argument{place}), " for place in places)
+        script.add(f"""
+            [{", ".join(f"argument{place}" for place in places)}] = arguments
+            checks = {script.call(checks.known.get, f"({classes})")} or {script.call(checks.add, "arguments")}
+        """)
+        for place, parameter in enumerate(self._parameters):
+            checking = f"{self._checked[parameter]} = checks[{place}](argument{place})"
+            if isinstance(parameter, ir.Memory):
+                script.add(f"{', '.join(self._items[parameter])} = {checking}")
+                continue
+            script.add(f"""
+                try:
+                    {checking}
+                except {script.name(RANGE_ERRORS)}:
+                    {script.call(checks.explain_range, "arguments")}
+                    raise
+            """)
+        script.add(f"""
+            checked = [{", ".join(self._checked[parameter] for parameter in self._parameters)}]
+            {script.call(checks.refuse_overlaps, "checked")}
+        """)
+
+    def add_stream(self) -> None:
+        """Sets `stream`, and `is_resident`, which says that every vector is a GPU library's."""
+        sources = [self._items[vector][STREAM_OF] for vector in self._vectors] or ["None"]
+        ordinal = self._script.name(self._device.cuda_ordinal)
+        self._script.add(f"""
+            library = {sources[0]}
+            if library and library is {" is ".join(sources)}:
+                stream, is_resident = library({ordinal}), True
             else:
-                encode = encoder(number_class(argument.type), argument.type, argument.span.text)
-                self.computed.append((self.prepare(argument, self.read), encode))
-                places.append(self._reserve(1))
-        return picker(places)
+                libraries = [{", ".join(sources)}]
+                stream, is_resident = {self._script.call(_common_stream, "libraries", ordinal)}, all(libraries)
+        """)
 
-    def _first_item(self, vector: ir.Memory) -> int:
-        return self.vectors[vector] if vector in self.vectors else self.temporaries[vector]
+    def add_temporary(self, temporary: ir.Memory, length: str) -> None:
+        """It has no memory yet, so it stands in for its own handle. That memory will suit every entry."""
+        self._items[temporary] = [self._script.name(temporary), length, "0"]
 
-    def _reserve(self, items: int) -> int:
-        self._size += items
-        return self._size - items
+    def add_argument(self, argument: ir.Memory | ir.Expr) -> ir.Parameter:
+        """Returns what holds an argument of a launch: a parameter, a temporary, or a new variable that is computed."""
+        if isinstance(argument, (ir.Memory, ir.Read)):
+            return argument if isinstance(argument, ir.Memory) else argument.var
+        script, var = self._script, ir.Var("argument", argument.type, argument.span)
+        self._values[var], self._checked[var] = value, data = script.variable("value"), script.variable("computed")
+        script.add(f"""
+            {value} = {script.text(argument, self.read)}
+            {data} = {script.call(encoder(number_class(var.type), var.type, argument.span.text), value)}
+        """)
+        return var
+
+    def read(self, source: Input) -> str:
+        """Reads for the pipeline's own expressions. One that fusion took from a grid may read a position.
+
+        The first read of a value adds the statement that decodes it, so no read may be made under a condition.
+        """
+        script = self._script
+        if isinstance(source, ir.Memory):
+            return self._items[source][LENGTH]
+        if isinstance(source, ir.Position):
+            is_warp_size = source.place is Place.WARP_SIZE
+            return f"{script.name(self._device)}.warp_size" if is_warp_size else str(DEFAULT_BLOCK[source.axis])
+        if source not in self._values:
+            self._values[source] = script.variable("value")
+            script.add(f"{self._values[source]} = {decoding(script, self._checked[source], source.type)}")
+        return self._values[source]
+
+    def misalignment(self, vector: ir.Memory) -> str:
+        return self._items[vector][MISALIGNMENT]
+
+    def passed(self, holder: ir.Parameter) -> str:
+        """The text of an argument among the `values` of a `Dispatch`."""
+        if isinstance(holder, ir.Var):
+            return self._checked[holder]
+        return f"{self._items[holder][HANDLE]}, {self._items[holder][LENGTH]}"
+
+
+def _common_stream(libraries: Sequence[Callable[[Any], int] | None], ordinal: int | None) -> int | None:
+    streams = {stream_of(ordinal) for stream_of in libraries if stream_of}
+    if len(streams) > 1:
+        raise LaunchError("torch and CuPy have different current streams, so the launch has no order on one of them")
+    return streams.pop() if streams else None

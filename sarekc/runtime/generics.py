@@ -1,22 +1,20 @@
 """Sends a call of a generic kernel or pipeline to the instance that fits its arguments."""
 
 from collections.abc import Callable, Hashable, Sequence
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
+from sarekc.host.evaluation import Script
 from sarekc.interpreter.dtypes import dtype_of
 from sarekc.ir import nodes as ir
 from sarekc.ir.types import FLOATS, INTEGERS, Scalar, Type
 from sarekc.runtime import tensors
 from sarekc.runtime.device import Buffer
 from sarekc.runtime.errors import LaunchError
-from sarekc.runtime.frame import picker
 from sarekc.runtime.routine import Launcher, Routine
 from sarekc.runtime.values import encode, has_layout
 
-_DTYPE = attrgetter("dtype")
 # How well an argument fits a type. Of the instances that all arguments fit, the first with the lowest sum runs.
 _EXACT, _CONVERTED = 0, 1
 _PREFERRED: dict[type, tuple[Scalar, ...]] = {bool: (Scalar.BOOL,), int: INTEGERS + FLOATS, float: FLOATS}
@@ -32,27 +30,27 @@ class Generic(Launcher):
         varying = [place for place, types in enumerate(zip(*self._types.values(), strict=True)) if len(set(types)) > 1]
         self._vectors = [place for place in varying if isinstance(items[0].parameters[place], ir.Memory)]
         self._values = [place for place in varying if place not in self._vectors]
-        self._pick_vectors = picker(self._vectors)
+        self._dtypes_of = _dtypes_at(self._vectors)
         self._fitting: dict[Hashable, list[str]] = {}
 
     def routines(self) -> list[Routine]:
         return [self._routine(name) for name in self.instances]
 
     def instance_for(self, arguments: Sequence[Any]) -> Routine:
-        vectors = self._pick_vectors(arguments)
         try:
-            names = self._fitting[tuple(map(_DTYPE, vectors))]
+            names = self._fitting[self._dtypes_of(arguments)]
         except (KeyError, AttributeError, TypeError):
             names = self._best(self.instances, self._vectors, arguments, _vector_fit)
+            dtypes = self._dtypes_of(arguments) if names else ()
             # A buffer of uint16 may be known to hold bfloat16, so that dtype alone does not decide.
-            if names and not any(isinstance(each.dtype, np.dtype) and each.dtype == np.uint16 for each in vectors):
-                self._fitting[tuple(map(_DTYPE, vectors))] = names
+            if names and not any(isinstance(each, np.dtype) and each == np.uint16 for each in dtypes):
+                self._fitting[dtypes] = names
         if len(names) != 1:
             names = self._best(names, self._values, arguments, _value_fit)
             if not names:
                 raise LaunchError(f"no instance of {self._call(arguments)}; it has {', '.join(self.instances)}")
             # Bytes do not tell one record from another, and a guess would misread them.
-            if len({tuple(self._pick_vectors(self._types[name])) for name in names}) > 1:
+            if len({tuple(self._types[name][place] for place in self._vectors) for name in names}) > 1:
                 raise LaunchError(f"more than one instance of {self._call(arguments)}; call {' or '.join(names)}")
         return self._routine(names[0])
 
@@ -72,6 +70,13 @@ class Generic(Launcher):
             for place in sorted(self._vectors + self._values)
         )
         return f"`{self.name}` takes {given}"
+
+
+def _dtypes_at(places: Sequence[int]) -> Callable[[Sequence[Any]], tuple[Any, ...]]:
+    """Every call needs these, and a loop over the places would take twice as long."""
+    script = Script()
+    script.add(f"return ({''.join(f'arguments[{place}].dtype, ' for place in places)})")
+    return script.function("arguments")
 
 
 def _type_of(parameter: ir.Parameter) -> Type:

@@ -1,191 +1,193 @@
-"""Plans one call: tests its requirements, sizes its temporaries, and chooses each launch's entry, grid and block."""
+"""Plans a call: checks its arguments and requirements, sizes its temporaries, and chooses each launch's entry and grid.
 
-from collections.abc import Callable, Hashable, Sequence
-from operator import itemgetter
+Every call is planned afresh, since lengths and scalars may never repeat. To make that cheap, each routine gets a Python
+function of its own, its planner, in which its expressions are written out. The planner's text comes
+from the templates in `frame.py`, `requirements.py` and this file.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
-from sarekc.host.evaluation import BLOCK, GRID, WARP_SIZE, Formula, Reader, prepare, prepare_grid
+from sarekc.host.evaluation import Input, Script
 from sarekc.ir import build
 from sarekc.ir import nodes as ir
-from sarekc.runtime.device import Device, Function
+from sarekc.ir.operators import Place
+from sarekc.runtime.device import Device, Dispatch
 from sarekc.runtime.entries import Entries, Entry
 from sarekc.runtime.errors import LaunchError
-from sarekc.runtime.frame import FrameLayout, Picker, picker
-from sarekc.runtime.requirements import Requirements
-from sarekc.runtime.shapes import show
-from sarekc.runtime.vectors import LENGTH, MISALIGNMENT, STREAM
+from sarekc.runtime.frame import Frame
+from sarekc.runtime.requirements import add_requirements
+from sarekc.runtime.shapes import ShapeLike, shape_of, show
+from sarekc.runtime.vectors import VectorParameter
 
-PlannedLaunch = tuple[Function, ir.Shape, ir.Shape, Picker, str]
-"""A function, its grid, its block, what takes its arguments from the frame, and the name of its entry."""
+Plan = tuple[list[Any], int | None, bool, list[int], list[Dispatch]]
+"""A call's checked arguments, its stream, whether it may need staging, its temporaries' lengths, and its launches.
 
-Plan = tuple[int | None, bool, Sequence[int], Sequence[PlannedLaunch]]
-"""A call's stream, whether it may need memory of its own, its temporaries' lengths, and its non-empty launches."""
+A checked argument is a value's bytes or a vector's `Given`. Empty launches are left out. In the others, the `ir.Memory`
+of a vector that is not yet on the device stands in for its handle.
+"""
 
-_POSITIONS = (None,) * len((WARP_SIZE, BLOCK, GRID))
+Planner = Callable[[Sequence[Any], ShapeLike | None, ShapeLike | None], Plan]
+"""A function of a call's arguments, grid and block."""
 
 
-class Planner:
-    """Plans the calls of a kernel or pipeline.
-
-    A plan depends only on the caller's grid and block, and on the items that `key_of` takes from the frame: each
-    vector's length, misalignment and stream, and the values that the plan's formulas read.
-    """
-
-    def __init__(
-        self,
-        item: ir.Kernel | ir.Pipeline,
-        pipeline: ir.Pipeline,
-        device: Device,
-        entries_of: Callable[[ir.Kernel], Entries],
-    ) -> None:
-        self._name, self._is_kernel = item.name, isinstance(item, ir.Kernel)
-        self.layout = layout = FrameLayout(pipeline, device)
-        key = [first + part for first in layout.vectors.values() for part in (LENGTH, MISALIGNMENT, STREAM)]
-
-        def read(parameter: ir.Parameter) -> int | Formula:
-            if isinstance(parameter, ir.Var):
-                key.append(layout.place_of(parameter))
-            return layout.read(parameter)
-
-        self._requirements = Requirements(item, read)
-        self._lengths = [
-            (ir.SizeCheck("length", each.memory.name, each.length), layout.prepare(each.length, read))
-            for each in pipeline.temporaries
-        ]
-        self._checks = [(check, layout.prepare(check.size, read)) for check in pipeline.checks]
-        self._launches = [_Launch(each, entries_of(each.kernel), layout, read) for each in pipeline.launches]
-        self._streams_of = picker([first + STREAM for first in layout.vectors.values()])
-        self.key_of: Callable[[list[Any]], Hashable] = itemgetter(*sorted(set(key))) if key else lambda _: ()
-
-    def plan(self, frame: list[Any], grid: ir.Shape | None, block: ir.Shape | None) -> Plan:
-        """`frame` ends after the vector parameters, and is not changed."""
-        common, needs_staging = None, bool(self._lengths)
-        for stream in self._streams_of(frame):
-            if stream is None:
-                needs_staging = True
-            elif common is None:
-                common = stream
-            elif stream != common:
-                raise LaunchError(
-                    "torch and CuPy have different current streams, so the launch has no order on one of them"
-                )
-        frame = [*frame, *_POSITIONS]
-        lengths, launches = [], []
-        try:
-            if self._is_kernel:
-                # A kernel's requirements may read its block.
-                self._launches[0].choose_block(frame, block)
-            elif grid or block:
-                raise LaunchError(
-                    f"`{self._name}` is a pipeline: each of its launches has its kernel's own grid and block"
-                )
-            self._requirements.check(frame)
-            for check, length in self._lengths:
-                lengths.append(self._size(check, length(frame)))
-                frame[WARP_SIZE:WARP_SIZE] = None, lengths[-1]
-            for check, size in self._checks:
-                self._size(check, size(frame))
-            for each in self._launches:
-                if not self._is_kernel:
-                    each.choose_block(frame, None)
-                if launch := each.choose_entry(frame, grid, block is None):
-                    launches.append(launch)
+def planner(
+    item: ir.Kernel | ir.Pipeline,
+    pipeline: ir.Pipeline,
+    vectors: Mapping[ir.Memory, VectorParameter],
+    device: Device,
+    entries_of: Callable[[ir.Kernel], Entries],
+) -> Planner:
+    script = Script()
+    frame = Frame(script, pipeline.parameters, vectors, device)
+    script.add(script.call(device.check_process))
+    frame.add_checks()
+    script.add(f"""
+        if wanted_grid is not None or wanted_block is not None:
+            wanted_grid, wanted_block = {script.call(partial(_shapes, item), "wanted_grid", "wanted_block")}
+    """)
+    frame.add_stream()
+    with script.under("try:"):
+        lengths = _add_launches(script, frame, item, pipeline, entries_of)
+    division = f"with these arguments, a grid, length or argument of `{item.name}` divides by zero"
+    script.add(f"""
         except ZeroDivisionError:
-            raise self.division_refusal() from None
-        return common, needs_staging, lengths, launches
-
-    def division_refusal(self) -> LaunchError:
-        return LaunchError(f"with these arguments, a grid, length or argument of `{self._name}` divides by zero")
-
-    def _size(self, check: ir.SizeCheck, number: int) -> int:
-        if number >= 0:
-            return number
-        if check.kind == "grid":
-            raise LaunchError(f"`{check.name}` cannot run on a grid of {show((number, 1, 1))}: a size is negative")
-        raise LaunchError(f"the temporary `{check.name}` of `{self._name}` would have length {number}")
+            raise {script.call(partial(LaunchError, division))} from None
+        return checked, stream, {bool(lengths)} or not is_resident, [{", ".join(lengths)}], launches
+    """)
+    return script.function("arguments", "wanted_grid", "wanted_block")
 
 
-class _FastChoice:
-    """A fast entry for one launch. Temporaries are aligned for every entry, so only parameters are in `alignments`."""
+def _add_launches(
+    script: Script,
+    frame: Frame,
+    item: ir.Kernel | ir.Pipeline,
+    pipeline: ir.Pipeline,
+    entries_of: Callable[[ir.Kernel], Entries],
+) -> list[str]:
+    """Sets `launches`, and returns the variables that have the temporaries' lengths."""
 
-    def __init__(self, entry: Entry, launch: ir.Launch, layout: FrameLayout, read: Reader) -> None:
-        self.entry, self.largest_grid = entry, entry.largest_grid(entry.block)
-        self.alignments = [
-            (layout.vectors[argument] + MISALIGNMENT, alignment)
-            for argument, alignment in zip(launch.arguments, entry.alignments, strict=True)
-            if isinstance(argument, ir.Memory) and argument in layout.vectors
-        ]
-        assert entry.grid is not None
-        self.applies = prepare(build.all_of(entry.conditions, launch.span), read)
-        self.grid = prepare_grid(entry.grid, read)
+    def add_size(check: ir.SizeCheck) -> str:
+        size = script.variable("size")
+        script.add(f"""
+            if ({size} := {script.text(check.size, frame.read)}) < 0:
+                raise {script.call(partial(_size_refusal, item.name, check), size)}
+        """)
+        return size
 
-    def grid_for(self, frame: Sequence[Any]) -> ir.Shape | None:
-        """The entry's grid, or None if it does not apply. It is compiled only if all else holds."""
-        for place, alignment in self.alignments:
-            if frame[place] % alignment:
-                return None
-        try:
-            if not self.applies(frame):
-                return None
-            grid: ir.Shape = self.grid(frame)
-        except ZeroDivisionError:
-            return None
-        return grid if _fits(grid, self.largest_grid) and self.entry.is_supported() else None
+    script.add("launches = []")
+    if isinstance(item, ir.Pipeline):
+        add_requirements(script, item, frame.read)
+    lengths = []
+    for temporary in pipeline.temporaries:
+        lengths.append(add_size(ir.SizeCheck("length", temporary.memory.name, temporary.length)))
+        frame.add_temporary(temporary.memory, lengths[-1])
+    for check in pipeline.checks:
+        add_size(check)
+    for each in pipeline.launches:
+        launch = _Launch(script, frame, each, entries_of(each.kernel))
+        launch.add_block()
+        if isinstance(item, ir.Kernel):
+            # A kernel's requirements may read its block.
+            add_requirements(script, item, launch.read)
+        launch.add_choice()
+    return lengths
 
 
 class _Launch:
-    """One launch of a pipeline. `outer` reads the pipeline's parameters."""
+    """Writes one launch. Its `block`, `warp_size` and `grid` are those of the portable entry."""
 
-    def __init__(self, launch: ir.Launch, entries: Entries, layout: FrameLayout, outer: Reader) -> None:
-        kernels = [entry.kernel for entry in (entries.portable, *entries.fast)]
-        given = {
-            name: each for kernel in kernels for name, each in zip(kernel.parameters, launch.arguments, strict=True)
+    def __init__(self, script: Script, frame: Frame, launch: ir.Launch, entries: Entries) -> None:
+        self._script, self._frame, self._entries = script, frame, entries
+        self._holders = [frame.add_argument(each) for each in launch.arguments]
+        self._holder_of = {
+            parameter: holder
+            for entry in (entries.portable, *entries.fast)
+            for parameter, holder in zip(entry.kernel.parameters, self._holders, strict=True)
         }
 
-        def read(parameter: ir.Parameter) -> int | Formula:
-            argument = given[parameter]
-            if isinstance(argument, (ir.Memory, ir.Read)):
-                return outer(argument if isinstance(argument, ir.Memory) else argument.var)
-            return layout.prepare(argument, outer)
+    def read(self, source: Input) -> str:
+        if not isinstance(source, ir.Position):
+            return self._frame.read(self._holder_of[source])
+        if source.place is Place.WARP_SIZE:
+            return "warp_size"
+        return f"{'grid' if source.place is Place.GRID_DIM else 'block'}[{source.axis}]"
 
-        self._entries, self._pick = entries, layout.add_launch(launch)
-        self._portable = portable = entries.portable
-        self._grid = None if portable.grid is None else prepare_grid(portable.grid, read)
-        self._fast = [_FastChoice(entry, launch, layout, read) for entry in entries.fast]
-        # The warp size and the largest grid, for each block that has been checked.
-        self._blocks: dict[ir.Shape, tuple[int, ir.Shape]] = {}
+    def add_block(self) -> None:
+        self._script.add(f"""
+            block = wanted_block or {self._entries.portable.block}
+            warp_size, most_x, most_y, most_z = {self._script.call(self._entries.limits_for, "block")}
+        """)
 
-    def choose_block(self, frame: list[Any], wanted: ir.Shape | None) -> None:
-        """Puts the portable launch's block and warp size in the frame."""
-        frame[BLOCK] = block = wanted or self._portable.block
-        if block not in self._blocks:
-            warp_size = self._entries.load().warp_size
-            self._portable.check_block(block)
-            self._blocks[block] = warp_size, self._portable.largest_grid(block)
-        frame[WARP_SIZE] = self._blocks[block][0]
+    def add_choice(self) -> None:
+        """`is_pending` says that the grid is not empty, and that no entry has been chosen."""
+        script, portable = self._script, self._entries.portable
+        own_grid = script.call(portable.refuse_default_grid) if portable.grid is None else _shape(self._sides(portable))
+        script.add(f"""
+            x, y, z = grid = wanted_grid or {own_grid}
+            fits = 0 < x <= most_x and 0 < y <= most_y and 0 < z <= most_z
+            is_pending = fits or {script.call(portable.has_work, "grid", "block")}
+        """)
+        for entry in self._entries.fast:
+            self._add_fast_entry(entry)
+        script.add(f"""
+            if is_pending:
+                if not fits:
+                    raise {script.call(portable.device_refusal, "grid")}
+                launches.append({self._dispatch(portable, "grid", "block")})
+        """)
 
-    def choose_entry(self, frame: list[Any], wanted: ir.Shape | None, has_own_block: bool) -> PlannedLaunch | None:
-        portable, block = self._portable, frame[BLOCK]
-        frame[GRID] = grid = wanted or (self._grid or self._refuse_default_grid)(frame)
-        if not (fits := _fits(grid, self._blocks[block][1])):
-            portable.check_portable_grid(grid, block)
-            if 0 in grid:
-                return None
-        if wanted is None and has_own_block:
-            for choice in self._fast:
-                if fast_grid := choice.grid_for(frame):
-                    entry = choice.entry
-                    return entry.function(), fast_grid, entry.block, self._pick, entry.kernel.name
-        if not fits:
-            raise portable.device_refusal(grid)
-        return portable.function(), grid, block, self._pick, portable.kernel.name
+    def _add_fast_entry(self, entry: Entry) -> None:
+        """The last test compiles the entry, so that happens only if all else holds."""
+        script = self._script
+        sides = dict(zip("xyz", self._sides(entry), strict=False))
+        largest = dict(zip("xyz", entry.largest_grid(entry.block), strict=True))
+        tests = [
+            *(
+                f"not {self._frame.misalignment(holder)} % {alignment}"
+                for holder, alignment in zip(self._holders, entry.alignments, strict=True)
+                if isinstance(holder, ir.Memory)
+            ),
+            script.text(build.all_of(entry.conditions, entry.kernel.span), self.read),
+            *(f"0 < ({axis} := {side}) <= {largest[axis]}" for axis, side in sides.items()),
+            script.call(entry.is_supported),
+        ]
+        script.add(f"""
+            try:
+                if is_pending and not wanted_grid and not wanted_block and {" and ".join(tests)}:
+                    launches.append({self._dispatch(entry, _shape(list(sides)), str(entry.block))})
+                    is_pending = False
+            except ZeroDivisionError:
+                pass
+        """)
 
-    def _refuse_default_grid(self, _: object) -> ir.Shape:
-        raise LaunchError(
-            f"`{self._portable.kernel.name}` reads a y or z position, so it has no default grid: "
-            "give one with the launch, or write a [@@grid] attribute"
+    def _sides(self, entry: Entry) -> list[str]:
+        assert entry.grid is not None
+        return [self._script.text(side, self.read) for side in entry.grid]
+
+    def _dispatch(self, entry: Entry, grid: str, block: str) -> str:
+        script, values = self._script, ", ".join(map(self._frame.passed, self._holders))
+        return script.call(
+            Dispatch, script.name(entry.kernel.name), script.call(entry.function), grid, block, f"[{values}]"
         )
 
 
-def _fits(grid: ir.Shape, largest: ir.Shape) -> bool:
-    return 0 < grid[0] <= largest[0] and 0 < grid[1] <= largest[1] and 0 < grid[2] <= largest[2]
+def _shape(sides: Sequence[str]) -> str:
+    x, y, z, *_ = *sides, "1", "1"
+    return f"({x}, {y}, {z})"
+
+
+def _shapes(
+    item: ir.Kernel | ir.Pipeline, grid: ShapeLike | None, block: ShapeLike | None
+) -> tuple[ir.Shape | None, ir.Shape | None]:
+    shapes = None if grid is None else shape_of(grid, "grid"), None if block is None else shape_of(block, "block")
+    if isinstance(item, ir.Pipeline):
+        raise LaunchError(f"`{item.name}` is a pipeline: each of its launches has its kernel's own grid and block")
+    return shapes
+
+
+def _size_refusal(routine: str, check: ir.SizeCheck, size: int) -> LaunchError:
+    if check.kind == "grid":
+        return LaunchError(f"`{check.name}` cannot run on a grid of {show((size, 1, 1))}: a size is negative")
+    return LaunchError(f"the temporary `{check.name}` of `{routine}` would have length {size}")

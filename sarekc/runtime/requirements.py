@@ -1,11 +1,12 @@
 """Tests the `[@@requires]` attributes of a kernel or pipeline, and words the refusal of a call that breaks one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from sarekc.host.evaluation import Reader, Tagged, prepare
+from sarekc.host.evaluation import Reader, Script, Tagged
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
 from sarekc.ir.operators import Place
@@ -13,30 +14,28 @@ from sarekc.ir.types import Record, Scalar, Type, Variant
 from sarekc.runtime.errors import RequirementError
 
 
-class Requirements:
-    """The preconditions of a kernel or pipeline, as formulas."""
-
-    def __init__(self, item: ir.Kernel | ir.Pipeline, read: Reader) -> None:
-        self._name, self._read = item.name, read
-        self._tests = [(each, prepare(each.condition, read)) for each in item.requires]
-
-    def check(self, frame: Sequence[Any]) -> None:
-        for requirement, holds in self._tests:
+def add_requirements(script: Script, item: ir.Kernel | ir.Pipeline, read: Reader) -> None:
+    for requirement in item.requires:
+        inputs = dict(_inputs(requirement.condition))
+        refusal = partial(_refusal, item.name, requirement, inputs)
+        script.add(f"""
             try:
-                if holds(frame):
-                    continue
-                outcome = "is false"
+                outcome = None if {script.text(requirement.condition, read)} else "is false"
             except ZeroDivisionError:
                 outcome = "divides by zero"
-            raise self._refusal(requirement, outcome, frame)
+            if outcome:
+                raise {script.call(refusal, "outcome", *(script.text(part, read) for part in inputs.values()))}
+        """)
 
-    def _refusal(self, requirement: ir.Requirement, outcome: str, frame: Sequence[Any]) -> RequirementError:
-        span, inputs = requirement.span, dict(_inputs(requirement.condition))
-        values = {name: _shown(prepare(part, self._read)(frame), part.type) for name, part in inputs.items()}
-        where = ", ".join(f"{name} = {value}" for name, value in values.items())
-        condition = " ".join(span.text.split())
-        message = f"`{self._name}` requires `{condition}` ({span.source.name}:{span.line}), which {outcome}"
-        return RequirementError(f"{message} for {where}" if where else message, requirement)
+
+def _refusal(
+    routine: str, requirement: ir.Requirement, inputs: dict[str, ir.Expr], outcome: str, *values: Any
+) -> RequirementError:
+    span, pairs = requirement.span, zip(inputs.items(), values, strict=True)
+    where = ", ".join(f"{name} = {_shown(value, part.type)}" for (name, part), value in pairs)
+    condition = " ".join(span.text.split())
+    message = f"`{routine}` requires `{condition}` ({span.source.name}:{span.line}), which {outcome}"
+    return RequirementError(f"{message} for {where}" if where else message, requirement)
 
 
 def _inputs(condition: ir.Expr) -> Iterator[tuple[str, ir.Expr]]:

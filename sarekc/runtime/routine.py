@@ -1,11 +1,7 @@
-"""Calls a kernel or pipeline: checks the arguments, finds the plan, puts the vectors on the device, and runs.
-
-Every call takes the same path. What depends only on the arguments' classes, or only on a plan's key, is remembered.
-"""
+"""Calls a kernel or pipeline: plans the call, puts its vectors on the device, and runs. Every call takes this path."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
-from operator import call
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from sarekc.analysis.access import access_sets
@@ -13,15 +9,13 @@ from sarekc.ir import nodes as ir
 from sarekc.runtime.device import Device, Dispatch, Step
 from sarekc.runtime.entries import Entries
 from sarekc.runtime.errors import LaunchError
-from sarekc.runtime.launch import Plan, Planner
-from sarekc.runtime.shapes import ShapeLike, shape_of
+from sarekc.runtime.launch import planner
+from sarekc.runtime.shapes import ShapeLike
 from sarekc.runtime.staging import Staging
-from sarekc.runtime.values import RANGE_ERRORS, encode, encoder
-from sarekc.runtime.vectors import ARRAY, END, FINISH, HANDLE, LENGTH, SPACE, START, STREAM, VectorParameter
+from sarekc.runtime.vectors import ARRAY, FINISH, STREAM_OF, VectorParameter
 
 T = TypeVar("T")
 _Action = Callable[[Sequence[Step], int | None], T]
-_MOST_REMEMBERED = 1024
 
 
 class Launcher(ABC):
@@ -75,8 +69,8 @@ class Launcher(ABC):
     ) -> list[str]:
         """Checks a call without running it, and returns the name of the entry that each of its launches would take."""
         arguments, grid, block = self._bind(arguments, named, grid, block)
-        _, (*_, launches) = self.instance_for(arguments).prepare(arguments, grid, block)
-        return [name for *_, name in launches]
+        *_, launches = self.instance_for(arguments).plan(arguments, grid, block)
+        return [launch.name for launch in launches]
 
     def _time(
         self, runs: int, arguments: Sequence[Any], grid: ShapeLike | None, block: ShapeLike | None
@@ -123,22 +117,11 @@ class Routine(Launcher):
         super().__init__(item.name, [parameter.name for parameter in item.parameters])
         self.parameters, self.is_kernel, self.device = item.parameters, isinstance(item, ir.Kernel), device
         pipeline = _as_pipeline(item) if isinstance(item, ir.Kernel) else item
-        self._temporaries = [temporary.memory.element for temporary in pipeline.temporaries]
-        self._planner = Planner(item, pipeline, device, entries_of)
-        self._key_of, self._computed = self._planner.key_of, self._planner.layout.computed
+        self._temporaries = [temporary.memory for temporary in pipeline.temporaries]
         self._vectors = _vector_parameters(pipeline, device, entries_of)
-        self._vector_places = list(self._vectors)
         self._written = [place for place, vector in self._vectors.items() if vector.is_written]
         self.written = tuple(self._names[place] for place in self._written)
-        self._exclusive = [
-            (written, other)
-            for written in self._written
-            for other in self._vectors
-            if other > written or other not in self._written
-        ]
-        # Threads share these two without a lock: an item never changes, and one that is lost is only made again.
-        self._checks: dict[tuple[type, ...], list[Callable[[Any], Any]]] = {}
-        self._plans: dict[Hashable, Plan] = {}
+        self.plan = planner(item, pipeline, {each.memory: each for each in self._vectors.values()}, device, entries_of)
 
     def instance_for(self, arguments: Sequence[Any]) -> "Routine":
         return self
@@ -146,51 +129,12 @@ class Routine(Launcher):
     def routines(self) -> list["Routine"]:
         return [self]
 
-    def prepare(self, arguments: Sequence[Any], grid: Any, block: Any) -> tuple[list[Any], Plan]:
-        """Makes every check, and returns the call's frame and its plan. The frame lacks the handles of new memory."""
-        self.device.check_process()
-        classes = tuple(map(type, arguments))
-        checks = self._checks.get(classes) or _remember(self._checks, classes, self._checks_for(arguments))
-        try:
-            frame = [*map(call, checks, arguments)]
-        except RANGE_ERRORS:
-            self._explain_range(arguments)
-            raise
-        for written, other in self._exclusive:
-            a, b = frame[written], frame[other]
-            if a[START] < b[END] and b[START] < a[END] and a[SPACE] is b[SPACE] and a[LENGTH] and b[LENGTH]:
-                raise LaunchError(
-                    f"`{self._names[written]}` is written, so it must not overlap `{self._names[other]}`; "
-                    "to work in place, use one parameter"
-                )
-        for place in self._vector_places:
-            frame += frame[place]
-        key: Hashable = self._key_of(frame)
-        if grid is not None or block is not None:
-            grid = None if grid is None else shape_of(grid, "grid")
-            block = None if block is None else shape_of(block, "block")
-            key = key, grid, block
-        if (plan := self._plans.get(key)) is None:
-            plan = _remember(self._plans, key, self._planner.plan(frame, grid, block))
-        if self._temporaries:
-            for length in plan[2]:
-                frame += None, length
-        if self._computed:
-            try:
-                for formula, encode_computed in self._computed:
-                    frame.append(encode_computed(formula(frame)))
-            except ZeroDivisionError:
-                raise self._planner.division_refusal() from None
-        return frame, plan
-
     def perform(self, action: _Action[T], keeps_results: bool, arguments: Sequence[Any], grid: Any, block: Any) -> T:
         """Checks a call, and hands its steps to `action`. Arrays on the host are written only with `keeps_results`."""
-        frame, (stream, needs_staging, _, launches) = self.prepare(arguments, grid, block)
+        checked, stream, needs_staging, lengths, launches = self.plan(arguments, grid, block)
         staging = Staging(self.device, stream, keeps_results) if needs_staging else None
         try:
-            steps = self._stage(staging, frame, arguments) if staging else []
-            for function, own_grid, own_block, values_of, _ in launches:
-                steps.append(Dispatch(function, own_grid, own_block, values_of(frame)))
+            steps = self._stage(staging, checked, arguments, lengths, launches) if staging else launches
             outcome = action(steps, stream)
             if staging:
                 staging.copy_back()
@@ -198,45 +142,32 @@ class Routine(Launcher):
             if staging:
                 staging.release()
         for place in self._written:
-            given = frame[place]
-            if given[FINISH] and (keeps_results or given[ARRAY] is None):
-                given[FINISH](arguments[place])
+            given = checked[place]
+            if (finish := given[FINISH]) and (keeps_results or given[ARRAY] is None):
+                finish(arguments[place])
         return outcome
 
-    def _stage(self, staging: Staging, frame: list[Any], arguments: Sequence[Any]) -> list[Step]:
-        """Puts the missing handles in the frame, and returns the steps that clear the temporaries."""
-        layout, steps = self._planner.layout, list[Step]()
-        for (place, parameter), first in zip(self._vectors.items(), layout.vectors.values(), strict=True):
-            if frame[first + ARRAY] is not None:
-                frame[first + HANDLE] = staging.place(frame[first + ARRAY], parameter)
-            elif frame[first + STREAM] is not None:
+    def _stage(
+        self,
+        staging: Staging,
+        checked: list[Any],
+        arguments: Sequence[Any],
+        lengths: list[int],
+        launches: list[Dispatch],
+    ) -> list[Step]:
+        """Gives the launches their missing handles, and returns them after the steps that clear the temporaries."""
+        handles, steps = {}, list[Step]()
+        for place, parameter in self._vectors.items():
+            if checked[place][ARRAY] is not None:
+                handles[parameter.memory] = staging.place(checked[place][ARRAY], parameter)
+            elif checked[place][STREAM_OF] is not None:
                 staging.note_library(arguments[place])
-        for element, first in zip(self._temporaries, layout.temporaries.values(), strict=True):
-            clear = staging.temporary(element, frame[first + LENGTH])
-            frame[first + HANDLE] = clear.handle
-            steps.append(clear)
-        return steps
-
-    def _checks_for(self, arguments: Sequence[Any]) -> list[Callable[[Any], Any]]:
-        return [
-            encoder(type(value), parameter.type, parameter.name)
-            if isinstance(parameter, ir.Var)
-            else self._vectors[place].acceptor(value)
-            for place, (parameter, value) in enumerate(zip(self.parameters, arguments, strict=True))
-        ]
-
-    def _explain_range(self, arguments: Sequence[Any]) -> None:
-        """An encoder that only packs does not know its parameter's name, so `encode` words the error."""
-        for parameter, value in zip(self.parameters, arguments, strict=True):
-            if isinstance(parameter, ir.Var):
-                encode(value, parameter.type, parameter.name)
-
-
-def _remember(known: dict[Any, T], key: Hashable, item: T) -> T:
-    if len(known) >= _MOST_REMEMBERED:
-        known.clear()
-    known[key] = item
-    return item
+        for temporary, length in zip(self._temporaries, lengths, strict=True):
+            steps.append(clear := staging.temporary(temporary.element, length))
+            handles[temporary] = clear.handle
+        for launch in launches:
+            launch.values = [handles[value] if type(value) is ir.Memory else value for value in launch.values]
+        return [*steps, *launches]
 
 
 def _as_pipeline(kernel: ir.Kernel) -> ir.Pipeline:

@@ -9,7 +9,7 @@ from typing import Any, assert_never
 
 import numpy as np
 
-from sarekc.host.evaluation import Formula, Tagged, Value
+from sarekc.host.evaluation import Script, Tagged, Value
 from sarekc.interpreter.dtypes import dtype_of
 from sarekc.ir import arithmetic
 from sarekc.ir.layout import layout_of
@@ -141,12 +141,11 @@ def _mismatch(value: Any, wanted: str, name: str) -> LaunchError:
     return LaunchError(f"`{name}` must be {wanted}, but it is {shown}")
 
 
-def decoding(place: int, type_: Type) -> Formula:
-    """Returns a formula that decodes the bytes at a place in the frame."""
+def decoding(script: Script, data: str, type_: Type) -> str:
+    """Returns the text that decodes the bytes in the script's variable `data`."""
     if isinstance(type_, Scalar) and type_ not in (Scalar.BOOL, Scalar.BFLOAT16):
-        unpack = _FORMATS[type_].unpack
-        return lambda frame: unpack(frame[place])[0]
-    return lambda frame: decode(frame[place], type_)
+        return script.call(_FORMATS[type_].unpack, data) + "[0]"
+    return script.call(decode, data, script.name(type_))
 
 
 def decode(data: bytes, type_: Type, offset: int = 0) -> Value:

@@ -16,16 +16,18 @@ from sarekc.runtime.device import INT32_MAX, MASK_COMPLAINT, Buffer, Device, has
 from sarekc.runtime.errors import LaunchError
 from sarekc.runtime.values import has_layout
 
-Given = tuple[Any, int, int, int | None, int, int, object, Callable[[Any], object] | None, Array | None]
+Given = tuple[
+    Any, int, int, Callable[[Any], int] | None, int, int, object, Callable[[Any], object] | None, Array | None
+]
 """A vector argument that has been checked against its parameter. Any class of object would cost more than the checks.
 
-Its data is at `HANDLE` on the device, or else in `ARRAY` on the host. `MISALIGNMENT` is the address that the kernel
-gets, modulo the parameter's `fast_alignment`. `STREAM` is the stream on which its library enqueues work. It occupies
-the addresses from `START` to `END` of the address space `SPACE`. After a write, `FINISH` is called with the caller's
-value.
+Its data is at `HANDLE` on the device, or else in `ARRAY` on the host, and then the parameter's `ir.Memory` stands in
+for the handle. `MISALIGNMENT` is the address that the kernel gets, modulo the parameter's `fast_alignment`. `STREAM_OF`
+gives the stream on which its library enqueues work, for a GPU's ordinal. It occupies the addresses from `START` to
+`END` of the address space `SPACE`. After a write, `FINISH` is called with the caller's value.
 """
 
-HANDLE, LENGTH, MISALIGNMENT, STREAM, START, END, SPACE, FINISH, ARRAY = GIVEN_ITEMS = range(9)
+HANDLE, LENGTH, MISALIGNMENT, STREAM_OF, START, END, SPACE, FINISH, ARRAY = GIVEN_ITEMS = range(9)
 
 
 class VectorParameter:
@@ -34,7 +36,7 @@ class VectorParameter:
     def __init__(
         self, memory: ir.Memory, device: Device, alignment: int, fast_alignment: int, is_written: bool
     ) -> None:
-        self.name, self.element = memory.name, memory.element
+        self.memory, self.name, self.element = memory, memory.name, memory.element
         self.alignment, self.fast_alignment, self.is_written = alignment, fast_alignment, is_written
         self._device, self._element_bytes = device, layout_of(memory.element).size
         self._subject = f"`{self.name} : {self.element} vector`"
@@ -72,7 +74,7 @@ class VectorParameter:
         )
         start = array.ctypes.data
         finish = (lambda _: np.not_equal(elements, 0, out=array)) if is_widened else None
-        return None, array.size, 0, None, start, start + array.nbytes, None, finish, elements
+        return self.memory, array.size, 0, None, start, start + array.nbytes, None, finish, elements
 
     def _buffer(self, buffer: Buffer) -> Given:
         if buffer.device is not self._device:
@@ -107,7 +109,7 @@ class VectorParameter:
                 self._check_placement(tensor.is_contiguous(), start, self.alignment, length)
             if not start and size:
                 self._refuse(f"takes a tensor that has memory of its own, not a {type(tensor).__name__} without any")
-            return start, length, start & fast_mask, current_stream(ordinal), start, start + size, device, finish, None
+            return start, length, start & fast_mask, current_stream, start, start + size, device, finish, None
 
         return accept
 
@@ -135,8 +137,8 @@ class VectorParameter:
             self._refuse_ordinal(array.device.id)
         self._check_dtype(array.dtype)
         self._check_placement(array.flags.c_contiguous, start, self.alignment, length)
-        stream = sys.modules["cupy"].cuda.get_current_stream(array.device.id).ptr
-        return start, length, start % self.fast_alignment, stream, start, start + array.nbytes, self._device, None, None
+        misalignment = start % self.fast_alignment
+        return start, length, misalignment, _cupy_stream, start, start + array.nbytes, self._device, None, None
 
     def _check_dtype(self, dtype: np.dtype[Any]) -> None:
         if not has_layout(dtype, self.element):
@@ -163,3 +165,8 @@ class VectorParameter:
 
     def _refuse(self, complaint: str) -> NoReturn:
         raise LaunchError(f"{self._subject} {complaint}")
+
+
+def _cupy_stream(ordinal: int) -> int:
+    stream: int = sys.modules["cupy"].cuda.get_current_stream(ordinal).ptr
+    return stream

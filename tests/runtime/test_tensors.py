@@ -1,16 +1,17 @@
 """What reaches a CUDA device from torch tensors, with a mock for each, so that it is tested without a GPU."""
 
 import ctypes
+import gc
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from threading import local
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 import sarekc
-from sarekc.runtime import launch
 from sarekc.runtime.devices.cuda import CudaDevice
 from sarekc.runtime.interp import InterpreterDevice
 from tests.support.tools import require
@@ -85,16 +86,35 @@ def test_each_call_launches_with_its_own_arguments_and_stream(current):
             copy(Tensor(address=256), Tensor(**{"address": 512, **difference}), 1, block=32)
 
 
-def test_a_plan_is_made_again_only_when_what_it_reads_changes(current, monkeypatch):
-    plans, plan = [], launch.Planner.plan
-    monkeypatch.setattr(launch.Planner, "plan", lambda *arguments: plans.append(1) or plan(*arguments))
-    free, bounded = (sarekc.load_source(SOURCE + more, Recorder()).copy for more in ("", " [@@requires n < 9]"))
-    for n in range(9):
-        free(Tensor(address=256 + 4096 * n), Tensor(address=512 + 4096 * n), n)
-    assert len(plans) == 1
+def test_each_call_tests_its_own_requirements(current):
+    bounded = sarekc.load_source(SOURCE + " [@@requires n < 9]", Recorder()).copy
     bounded(Tensor(address=256), Tensor(address=512), 8)
     with pytest.raises(sarekc.LaunchError, match="n = 9"):
         bounded(Tensor(address=256), Tensor(address=512), 9)
+
+
+def test_a_call_asks_torch_for_its_stream_once(current):
+    asked, device = [], Recorder()
+    sys.modules["torch"]._C = SimpleNamespace(_cuda_getCurrentRawStream=lambda ordinal: asked.append(ordinal) or 64)
+    sarekc.load_source(SOURCE, device).copy(Tensor(address=256), Tensor(address=512), 1)
+    assert (asked, device.last[-1]) == ([0], 64)
+
+
+class CupyArray:
+    data, device, flags = SimpleNamespace(ptr=512), SimpleNamespace(id=0), SimpleNamespace(c_contiguous=True)
+    shape, dtype, nbytes = (16,), np.dtype(np.int32), 64
+
+
+def test_torch_and_cupy_must_agree_on_the_stream(current, monkeypatch):
+    cuda = SimpleNamespace(get_current_stream=lambda ordinal: SimpleNamespace(ptr=64))
+    monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(ndarray=CupyArray, cuda=cuda))
+    device = Recorder()
+    copy = sarekc.load_source(SOURCE, device).copy
+    with pytest.raises(sarekc.LaunchError, match="different current streams"):
+        copy(Tensor(address=256), CupyArray(), 1)
+    current.cuda_stream = 64
+    copy(Tensor(address=256), CupyArray(), 1)
+    assert device.last[-1] == 64
 
 
 class Names:
@@ -108,7 +128,7 @@ class Driver:
     CUdevice_attribute = CUfunction_attribute = Names()
 
     def __init__(self):
-        self.launches, self._thread = [], local()
+        self.launches, self.unloaded, self._thread = [], [], local()
 
     def contexts(self):
         return vars(self._thread).setdefault("contexts", [None])
@@ -123,6 +143,7 @@ class Driver:
             "cuCtxPushCurrent": self.contexts().append,
             "cuCtxPopCurrent": self.contexts().pop,
             "cuModuleGetFunction": lambda _, entry: entry.decode(),
+            "cuModuleUnload": self.unloaded.append,
             "cuLaunchKernel": self._launch,
         }
         return lambda *arguments: (0, actions.get(name, lambda *_: 1024)(*arguments))
@@ -147,6 +168,18 @@ def test_only_aligned_tensors_take_the_fast_entry(current, driver):
     for a, b in addresses:
         copy(Tensor(address=a), Tensor(address=b), 1)
     assert [entry for entry, *_ in driver.launches] == ["copy_fast", "copy", "copy", "copy_fast"]
+
+
+def test_a_program_is_unloaded_without_the_garbage_collector(current, driver):
+    """Unloading synchronises, which would spoil a graph's capture if a collection happened to do it then."""
+    program = sarekc.load_source(SOURCE, CudaDevice(driver, 0))
+    gc.disable()
+    try:
+        program.copy(Tensor(address=256), Tensor(address=512), 1)
+        del program
+        assert len(driver.unloaded) == 1
+    finally:
+        gc.enable()
 
 
 def test_threads_launch_their_own_arguments_in_the_primary_context(current, driver):

@@ -5,7 +5,7 @@ import os
 import struct
 import threading
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
@@ -64,14 +64,18 @@ def _checked(result: tuple[Any, ...]) -> Any:
 class _Context:
     """A context manager that makes the GPU's primary context current, and excludes other threads.
 
-    The context is retained on first use. In a thread that uses torch or CuPy it is current already.
+    The context is retained on first use.
     """
 
     def __init__(self, driver: Any, device: Any) -> None:
         self._driver, self._device = driver, device
         self._context: Any = None
         self._lock = threading.RLock()
-        self._were_pushed: list[object] = []
+
+    def unless_current(self) -> AbstractContextManager[Any]:
+        """In a thread that uses torch or CuPy the context is current already, and then the lock alone is needed."""
+        status, current = self._driver.cuCtxGetCurrent()
+        return self if status or self._context is None or current != self._context else self._lock
 
     def __enter__(self) -> Any:
         self._lock.acquire()
@@ -79,10 +83,7 @@ class _Context:
             if self._context is None:
                 self._context = _checked(self._driver.cuDevicePrimaryCtxRetain(self._device))
                 finalize(self, self._driver.cuDevicePrimaryCtxRelease, self._device).atexit = False
-            status, current = self._driver.cuCtxGetCurrent()
-            if must_push := status or current != self._context:
-                _checked(self._driver.cuCtxPushCurrent(self._context))
-            self._were_pushed.append(must_push)
+            _checked(self._driver.cuCtxPushCurrent(self._context))
         except BaseException:
             self._lock.release()
             raise
@@ -90,8 +91,7 @@ class _Context:
 
     def __exit__(self, *_: object) -> None:
         try:
-            if self._were_pushed.pop():
-                self._driver.cuCtxPopCurrent()
+            self._driver.cuCtxPopCurrent()
         finally:
             self._lock.release()
 
@@ -162,7 +162,7 @@ class CudaDevice(CompiledDevice):
         self.features = frozenset(Feature)
         if self.capability < _BFLOAT16_MATRIX_CAPABILITY:
             self.features -= {Feature.BFLOAT16_MATRIX_UNITS}
-        self._context = _Context(driver, device)
+        self._driver, self._context = driver, _Context(driver, device)
 
     def compile(self, file: OutputFile) -> _Module:
         """Compiles to machine code if NVRTC supports the GPU, because a driver rejects PTX from a newer NVRTC."""
@@ -213,10 +213,10 @@ class CudaDevice(CompiledDevice):
             _checked(driver.cuStreamSynchronize(stream))
 
     def run(self, steps: Sequence[Step], stream: int | None = None) -> None:
-        with self._context as driver:
-            _queue(driver, steps, stream or _DEFAULT_STREAM)
+        with self._context.unless_current():
+            _queue(self._driver, steps, stream or _DEFAULT_STREAM)
             if stream is None:
-                _checked(driver.cuStreamSynchronize(_DEFAULT_STREAM))
+                _checked(self._driver.cuStreamSynchronize(_DEFAULT_STREAM))
 
     def time(self, steps: Sequence[Step], repeats: int, stream: int | None = None) -> list[float]:
         stream = stream or _DEFAULT_STREAM
