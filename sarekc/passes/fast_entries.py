@@ -15,14 +15,13 @@ from itertools import count
 from math import prod
 
 from sarekc.analysis.facts import default_grid, routines_of
-from sarekc.analysis.speculation import SpeculationCheck
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import BinaryOp, Place
 from sarekc.ir.types import Scalar
 from sarekc.passes.simplify import simplify
 from sarekc.passes.widen import Widened, widen
-from sarekc.passes.widen.interior import SLACK
+from sarekc.passes.widen.interior import SHORTEST_ROW, SLACK
 
 UNLIMITED = Scalar.INT32.highest
 BUSY_GROUPS = 1 << 18
@@ -54,7 +53,7 @@ class FastEntries:
             if isinstance(ways, str):
                 self.not_widened[kernel.name], ways = ways, []
             self._widened[kernel] = [(self._fresh(kernel, "fast"), way) for way in ways]
-            always_widens = any(not way.conditions and not way.is_heavy for way in ways)
+            always_widens = any(not (way.conditions or way.is_heavy or way.has_borders) for way in ways)
             if not (grid_refusal or always_widens or _minds_the_order_of_blocks(kernel)):
                 self._folded_names[kernel] = self._fresh(kernel, "folded")
 
@@ -116,6 +115,8 @@ class _Builder:
         conditions = [self._op("<=", self._on_host[0], _MOST_IDS // side), *self._fit(groups)]
         conditions += [self._for_host(condition, way.grid) for condition in way.conditions]
         total = self._product(groups)
+        if way.has_borders and (prod(rows) > 1 or groups[1:] != [build.int32(1, self._span)] * 2):
+            conditions.append(self._op(">=", groups[0], SHORTEST_ROW))
         if way.is_heavy:
             conditions.append(self._op(">=", total, -(-BUSY_GROUPS // prod(rows))))
         out: list[ir.Stmt] = [ir.Comment(f"Each thread does the work of {way.width} neighbours along x.", self._span)]
@@ -241,17 +242,12 @@ def _open(conditions: Sequence[ir.Expr]) -> tuple[ir.Expr, ...]:
 def _ends_past_its_vectors(kernel: ir.Kernel) -> bool:
     """Whether the kernel's first edge guard already ends every thread that is beyond its default grid."""
     ids: set[ir.Expr] = {build.position(Place.GLOBAL, 0, kernel.span)}
-    check = SpeculationCheck(lambda expr: isinstance(expr, ir.Load))
     for statement in kernel.body if kernel.grid is None else ():
-        if walk.is_edge_guard(statement) and not check.is_unsafe_expression(statement.condition):
-            return any(
-                isinstance(test, ir.Binary)
-                and (test.op, type(test.right)) == (BinaryOp.GREATER_EQUAL, ir.Length)
-                and test.left in ids
-                for test in walk.chained(BinaryOp.OR, statement.condition)
-            )
-        if not isinstance(statement, ir.Let) or check.is_unsafe_statement(statement):
+        if walk.is_edge_guard(statement):
+            first = walk.chained(BinaryOp.OR, statement.condition)[0]
+            is_test = isinstance(first, ir.Binary) and first.op is BinaryOp.GREATER_EQUAL
+            return is_test and walk.operands(first)[0] in ids and isinstance(walk.operands(first)[1], ir.Length)
+        if not isinstance(statement, ir.Let) or statement.value not in ids:
             break
-        if statement.value in ids:
-            ids.add(build.read(statement.var, kernel.span))
+        ids.add(build.read(statement.var, kernel.span))
     return False

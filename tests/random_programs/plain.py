@@ -74,6 +74,7 @@ READ_AT = (
     "(x * h) + y", "((y + 1) * w) + x", "max (i - 1) 0", "min (i + 1) (n - 1)", "(y * w) + min (x + 2) (w - 1)",
     "(max (y - 1) 0 * w) + max (x - 3) 0", "(i + 1) mod n", "(n - 1 - i) / 4", "(n - 1 - i) mod w", "(i + off) / w",
     "(off * h) + (2 * x)", "i lxor 1",
+    "(i + n - 1) mod n", "(y * w) + ((x + 1) mod w)",
 )  # fmt: skip
 # A thread owns one cell for each item of a row. `gap` is 0 in some launches, so that two of its cells are one.
 OWNED = (
@@ -88,6 +89,14 @@ PLACES = (
     ("y > 0", "i - w"), ("i >= off", "i - off"), ("i >= 6", "(i - 6) / 4"), ("i mod 16 < 8", "i + 8"),
     ("i mod 16 >= 8", "i - 8"), ("i mod 4 > 1", "i - 2"), ("x < w / 2", "i + (w / 2)"), ("i = n - 1", "0"),
     ("n - i <= 5", "n - i"), ("off > 0", "i + off - 1"), ("x > 0 && x < w - 1", "i + 1"), ("x = 0 || y = 0", "i"),
+)  # fmt: skip
+# Values that follow the position through other types, and wrap round in some threads.
+COUNTS = (
+    "(let r = 40u - cast x in Int32.cast (max r 2u))",
+    "(let r = 200u - cast (i mod 64) in Int32.cast (max r 150u / 4u))",
+    "(let r = Int64.cast (i + max_int - 21) in Int32.cast (r asr 31))", "(let r = 5 - i in r / 4)",
+    "(let r = Uint32.cast (i - 6) in if r < 9u then 1 else 2)", "(let r = i + max_int - 9 in if r > off then 3 else 4)",
+    "(let r = Uint64.cast (x - 3) in Int32.cast (r lsr 33))", "(let r = 5 - i in (r asr 1) + (r land 3))",
 )  # fmt: skip
 
 
@@ -140,7 +149,7 @@ class Maker:
     def value(self, names, depth):
         kind = self.pick(("load",) * 4 + ("name",) * 2 + (("mix",) * 5 + ("choose", "near", "gather")) * (depth > 0))
         if kind == "name":
-            return node("int32", self.pick(names), None)
+            return node("int32", self.pick(COUNTS if self.random.random() < 0.2 else names), None)
         if kind == "load":
             vector = self.pick(self.vectors)
             return self._load(vector, self.pick(vector.owned or (READ_AT[:8] if self._tame else READ_AT)))

@@ -24,6 +24,8 @@ def widening_eagerly():
     """Widens a kernel even where that would be slower, and at any size, so that small tests reach all of the pass."""
     with (
         patch("sarekc.passes.fast_entries.BUSY_GROUPS", 0),
+        patch("sarekc.passes.fast_entries.SHORTEST_ROW", 0),
+        patch("sarekc.passes.widen.interior.SHORTEST_ROW", 2),
         patch("sarekc.passes.widen._loss", lambda jam: None if jam.wide else "it has no wide access"),
     ):
         yield

@@ -19,6 +19,7 @@ from sarekc.analysis.facts import routines_of, uses_warps
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
 from sarekc.ir.layout import WIDEST_ACCESS_BYTES
+from sarekc.ir.operators import Space
 from sarekc.ir.types import Scalar
 from sarekc.passes.checks import drop_assumptions
 from sarekc.passes.rewriting import rounds_of
@@ -32,6 +33,9 @@ _WIDTHS = (2, 4, 8, 16)
 _WIDEST_WITH_A_NARROW_STORE = 4
 _MOST_NODES = 3000
 _MOST_BRANCHES = 64
+_MOST_ACCESSES = 128
+# More than this cannot stay in registers, and PoCL keeps a whole block's private arrays on one stack.
+_MOST_HELD_BYTES = 512
 _MOST_LIGHT_WORK = 400
 # The statements that widening understands are listed, so that a new kind is refused until someone has judged it.
 _UNDERSTOOD = (ir.Let, ir.Assign, ir.Declare, ir.Store, ir.If, ir.For, ir.While, ir.Break, ir.Return, ir.Comment)
@@ -44,6 +48,7 @@ _OBSTACLES: dict[type, str] = {
     ir.Check: "it has an assertion",
     ir.Copy: "it makes its own aligned copies",
 }
+_TOO_LARGE = "it is too large"
 _DIVERGES = "it has a loop that neighbouring threads may not run in step"
 
 
@@ -51,7 +56,8 @@ class Widened(NamedTuple):
     """The code of a group, in which `global_idx_*` is the first member's global id, and there is no other position.
 
     `body` and `conditions`, which are for the host, read the portable kernel's grid from the variables `grid`. If it
-    `is_heavy`, a thread has so much to do that a launch with few groups would leave the device idle.
+    `is_heavy`, a thread has so much to do that a launch with few groups would leave the device idle. If it
+    `has_borders`, as a stencil does, it gains only where rows are long.
     """
 
     body: ir.Block
@@ -59,12 +65,14 @@ class Widened(NamedTuple):
     grid: tuple[ir.Var, ...]
     conditions: tuple[ir.Expr, ...]
     is_heavy: bool
+    has_borders: bool
 
 
 class _Attempt(NamedTuple):
     jam: Jam
     width: int
     conditions: tuple[ir.Expr, ...]
+    has_borders: bool
 
 
 def widen(kernel: ir.Kernel) -> list[Widened] | str:
@@ -74,24 +82,26 @@ def widen(kernel: ir.Kernel) -> list[Widened] | str:
     grid = tuple(ir.Var(f"blocks_{axis}", Scalar.INT32, kernel.span) for axis in "xyz")
     single = prepared(kernel, grid)
     widths = [width for width in _WIDTHS if kernel.default_block[0] % width == 0]
+    if _is_too_large(single):
+        return _TOO_LARGE
     if any(function.inventory.has(ir.While) for function in routines_of([single])[1:]):
         return _DIVERGES
     is_heavy = _work(single.body, {}) > _MOST_LIGHT_WORK
     ways: list[Widened] = []
     losses = []
     for may_assume in (True, False):
-        jam, width, conditions = _best_width(single, widths, may_assume)
+        jam, width, conditions, has_borders = _best_width(single, widths, may_assume)
         if loss := _loss(jam):
             losses.append(loss)
             continue
-        ways.append(Widened(drop_assumptions(replace(single, body=jam.body)).body, width, grid, conditions, is_heavy))
+        body = drop_assumptions(replace(single, body=jam.body)).body
+        ways.append(Widened(body, width, grid, conditions, is_heavy, has_borders))
         if not conditions:
             break
     return ways or losses[0]
 
 
 def _refusal(kernel: ir.Kernel) -> str | None:
-    inventory = kernel.inventory
     statements = [statement for routine in routines_of([kernel]) for statement in routine.inventory.statements]
     if uses_warps(kernel) or kernel.warp is not None:
         return "it uses warps"
@@ -104,8 +114,14 @@ def _refusal(kernel: ir.Kernel) -> str | None:
         return "it has a statement that widening does not understand"
     if kernel.default_block[0] % 2:
         return "its block has an odd number of threads along x"
-    is_large = nodes_of(kernel.body) > _MOST_NODES or len(inventory.of(ir.If, ir.For, ir.While)) > _MOST_BRANCHES
-    return "it is too large" if is_large else None
+    return _TOO_LARGE if _is_too_large(kernel) else None
+
+
+def _is_too_large(kernel: ir.Kernel) -> bool:
+    inventory = kernel.inventory
+    accesses = [each for each in inventory.of(ir.Load, ir.Store) if each.memory.space is Space.VECTOR]
+    branches = inventory.of(ir.If, ir.For, ir.While)
+    return len(accesses) > _MOST_ACCESSES or len(branches) > _MOST_BRANCHES or nodes_of(kernel.body) > _MOST_NODES
 
 
 def _best_width(kernel: ir.Kernel, widths: list[int], may_assume: bool) -> _Attempt:
@@ -118,7 +134,8 @@ def _best_width(kernel: ir.Kernel, widths: list[int], may_assume: bool) -> _Atte
         if any(window.stored and window.chunk_bytes == WIDEST_ACCESS_BYTES for window in best.jam.wide):
             break
         wider = _at_width(kernel, width, may_assume)
-        if width > _WIDEST_WITH_A_NARROW_STORE and any(isinstance(access, ir.Store) for access in wider.jam.narrow):
+        has_narrow_store = any(isinstance(access, ir.Store) for access in wider.jam.narrow)
+        if wider.jam.held_bytes > _MOST_HELD_BYTES or (has_narrow_store and width > _WIDEST_WITH_A_NARROW_STORE):
             break
         best = max(best, wider, key=lambda attempt: _score(attempt.jam))
     return best
@@ -129,7 +146,7 @@ def _at_width(kernel: ir.Kernel, width: int, may_assume: bool) -> _Attempt:
     versions = with_versions(kernel, Neighbours(kernel, width, assumptions))
     split = replace(kernel, body=versions.body)
     jam = Jam(split, versions, Neighbours(split, width, assumptions))
-    return _Attempt(jam, width, assumptions.conditions() if assumptions else ())
+    return _Attempt(jam, width, assumptions.conditions() if assumptions else (), versions.has_borders)
 
 
 def _work(block: ir.Block, functions: dict[ir.Function, float]) -> float:
@@ -156,6 +173,8 @@ def _loss(jam: Jam) -> str | None:
     """A narrow access is worse than it was, since the threads of a warp now touch cells that lie further apart."""
     if jam.has_divergent_loop:
         return _DIVERGES
+    if jam.held_bytes > _MOST_HELD_BYTES:
+        return "it has private arrays that are too large to hold for several threads at once"
     if not jam.wide:
         return "it has no access that is known to be contiguous and aligned along x"
     if jam.has_narrow_loop or len(jam.narrow) > len(jam.wide):

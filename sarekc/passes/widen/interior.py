@@ -27,22 +27,28 @@ from sarekc.passes.widen.neighbours import CHOICES, Comparison, Neighbours, as_d
 SLACK = 1 << 20
 """The host sees to it that each global id is at least so far below `max_int`."""
 
-# A value that repeats more often than this has too many groups at its edges.
-_SHORTEST_PERIOD = 1024
+SHORTEST_ROW = 32
+"""With fewer groups than this between two borders, every warp would have to run both versions."""
+
 _Path = tuple[tuple[ir.Expr, bool], ...]
 """The conditions around a place, each with the value that leads there."""
 
 
 class Versions(NamedTuple):
-    """A body, and each `If` in it that chooses a version, with the vectors that its interior is known to be inside."""
+    """A body, and each `If` in it that chooses a version, with the vectors that its interior is known to be inside.
+
+    It `has_borders` if a group can be at an edge for any reason other than that it reaches past an end along x.
+    """
 
     body: ir.Block
     choices: dict[ir.Stmt, frozenset[ir.Memory]]
+    has_borders: bool
 
 
 def with_versions(kernel: ir.Kernel, neighbours: Neighbours) -> Versions:
     """The only `Return`s that are left end all members together."""
     choices: dict[ir.Stmt, frozenset[ir.Memory]] = {}
+    interiors: list[_Interior] = []
 
     def split(block: ir.Block, outer: Set[ir.Parameter]) -> ir.Block:
         visible, head = set(outer), []
@@ -58,7 +64,7 @@ def with_versions(kernel: ir.Kernel, neighbours: Neighbours) -> Versions:
             return (*head, *(walk.map_blocks(statement, lambda inner: split(inner, visible)) for statement in rest))
         if rest and isinstance(rest[0], ir.Comment):
             return (*head, rest[0], *split(rest[1:], visible))
-        interior = _Interior(neighbours, visible)
+        interiors.append(interior := _Interior(neighbours, visible))
         fast = with_loads_exposed(Renaming({}, {}).block(without_returns(interior.block(rest, (), is_whole=True))))
         if not interior.tests:
             return (*head, *fast)
@@ -68,7 +74,8 @@ def with_versions(kernel: ir.Kernel, neighbours: Neighbours) -> Versions:
         choices[choice] = frozenset(interior.lengths[each] for each in interior.tests if each in interior.lengths)
         return (*head, choice)
 
-    return Versions(split(kernel.body, neighbours.parameters), choices)
+    body = split(kernel.body, neighbours.parameters)
+    return Versions(body, choices, any(interior.has_borders for interior in interiors))
 
 
 def _is_settled(var: ir.Var, neighbours: Neighbours) -> bool:
@@ -85,7 +92,8 @@ class _Interior:
         self.tests: dict[ir.Expr, None] = {}
         self.lengths: dict[ir.Expr, ir.Memory] = {}
         self._neighbours, self._visible = neighbours, visible
-        self._has_stored = False
+        self.has_borders = self._has_stored = False
+        self._shortest_period = SHORTEST_ROW * neighbours.width
 
     def block(self, block: ir.Block, path: _Path, is_whole: bool = False) -> ir.Block:
         """`is_whole` says that the thread has nothing to do after this block."""
@@ -119,6 +127,8 @@ class _Interior:
     def _expression(self, expr: ir.Expr, path: _Path) -> ir.Expr:
         if isinstance(expr, ir.Intrinsic) and (unclamped := self._unclamped(expr, path)):
             return self._expression(unclamped, path)
+        if isinstance(expr, ir.Binary) and (unwrapped := self._unwrapped(expr, path)):
+            return self._expression(unwrapped, path)
         if (comparison := self._comparison(expr)) is None or self._neighbours.is_shared(expr):
             return walk.map_operands(expr, lambda operand: self._expression(operand, path))
         moving, op, bound, _ = comparison
@@ -137,12 +147,28 @@ class _Interior:
         operators = {"min": [BinaryOp.LESS_EQUAL], "max": [BinaryOp.GREATER_EQUAL]}
         sides = zip(operators.get(name, [BinaryOp.GREATER_EQUAL, BinaryOp.LESS_EQUAL]), bounds, strict=True)
         tests = [build.binary(op, moving, bound, call.span) for op, bound in sides]
-        is_likely = all(
-            self._comparison(test)
-            and _is_small(bound) == (isinstance(test, ir.Binary) and test.op is BinaryOp.GREATER_EQUAL)
-            for test, bound in zip(tests, bounds, strict=True)
-        )
+        is_likely = all(map(self._is_usual, tests))
         return moving if is_likely and self._settle(build.all_of(tests, call.span), True, path) else None
+
+    def _is_usual(self, test: ir.Expr) -> bool:
+        """Whether it puts a position above a small constant, or below anything else."""
+        if (comparison := self._comparison(test)) is None:
+            return False
+        is_small = isinstance(comparison.bound, ir.Const) and comparison.bound.value < self._shortest_period
+        return is_small == (comparison.op is BinaryOp.GREATER_EQUAL)
+
+    def _unwrapped(self, expr: ir.Binary, path: _Path) -> ir.Expr | None:
+        """The position in `(x + 1) mod n` or `(x + n - 1) mod n`, which wraps round only at the ends of a ring."""
+        if expr.op is not BinaryOp.REMAINDER or expr.type is not Scalar.INT32 or self._neighbours.offsets(expr):
+            return None
+        span, zero = expr.span, build.int32(0, expr.span)
+        for moving in expr.left, build.binary(BinaryOp.SUBTRACT, expr.left, expr.right, span):
+            distance = self._neighbours.distance(moving, build.position(Place.GLOBAL, 0, span))
+            tests = [build.binary(BinaryOp.GREATER_EQUAL, each, zero, span) for each in (expr.left, moving)]
+            tests.append(build.binary(BinaryOp.LESS, moving, expr.right, span))
+            if distance and abs(distance) < self._shortest_period and all(map(self._is_usual, tests)):
+                return moving if self._settle(build.all_of(tests, span), True, path) else None
+        return None
 
     def _is_edge(self, condition: ir.Expr) -> bool:
         return self._comparison(condition) is not None or self._neighbours.is_shared(condition)
@@ -160,11 +186,16 @@ class _Interior:
         polynomial = comparison and neighbours.polynomial(comparison.moving)
         if polynomial is None:
             return None
-        # A remainder starts again every few threads, unless the matching quotient is there to carry on from it.
+        # A remainder starts again and again, unless the matching quotient is there to carry on from it.
         divisions = [division for each in neighbours.sources(polynomial) if (division := as_division(each))]
-        carried = {each.divisor for each in divisions if not each.is_remainder}
-        periods = (each for each in divisions if each.is_remainder and not neighbours.is_shared(each.dividend))
-        return None if any(_is_small(each.divisor) and each.divisor not in carried for each in periods) else comparison
+        carried = [each.divisor for each in divisions if not each.is_remainder and isinstance(each.divisor, ir.Const)]
+        periods = (each.divisor for each in divisions if each.is_remainder and not neighbours.is_shared(each.dividend))
+        return comparison if all(period in carried or self._is_long(period) for period in periods) else None
+
+    def _is_long(self, period: ir.Expr) -> bool:
+        if isinstance(period, ir.Const):
+            return period.value >= self._shortest_period
+        return self._neighbours.assume_at_least(period, self._shortest_period)
 
     def _settle(self, condition: ir.Expr, value: bool, path: _Path) -> bool:
         """Makes it a rule of the interior that a condition has this value, if there is a test for that."""
@@ -222,7 +253,9 @@ class _Interior:
         else:
             is_below = wanted_op in (BinaryOp.LESS, BinaryOp.LESS_EQUAL)
             test = build.binary(wanted_op, greatest if is_below else least, bound, span)
-        if distance == 0 and wanted_op is BinaryOp.LESS and isinstance(bound, ir.Length):
+        if distance != 0 or wanted_op is not BinaryOp.LESS:
+            self.has_borders = True
+        elif isinstance(bound, ir.Length):
             self.lengths[test] = bound.memory
         return test if cannot_wrap else build.all_of([build.binary(BinaryOp.LESS, least, greatest, span), test], span)
 
@@ -230,7 +263,3 @@ class _Interior:
 def _operator_of(comparison: ir.Expr) -> BinaryOp:
     assert isinstance(comparison, ir.Binary)
     return comparison.op
-
-
-def _is_small(expr: ir.Expr) -> bool:
-    return isinstance(expr, ir.Const) and expr.value < _SHORTEST_PERIOD

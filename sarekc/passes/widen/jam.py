@@ -16,6 +16,7 @@ from collections.abc import Set
 from dataclasses import replace
 
 from sarekc.analysis.access import access_sets, declared_by, symbols_in
+from sarekc.analysis.shared_layout import size_of
 from sarekc.diagnostics.span import Span
 from sarekc.ir import arithmetic, build, walk
 from sarekc.ir import nodes as ir
@@ -37,7 +38,7 @@ class Jam:
 
     `wide` has the windows that move a whole chunk. `narrow` has the accesses in the interior that were left as they
     were, although their neighbours are nearby or may be. `has_divergent_loop` says whether the members of a group in
-    the interior take turns to run some loop.
+    the interior take turns to run some loop. `held_bytes` is the size of the arrays that variables have become.
     """
 
     def __init__(self, kernel: ir.Kernel, versions: Versions, neighbours: Neighbours) -> None:
@@ -48,7 +49,7 @@ class Jam:
         self._written = {vector for vector, access in access_sets(kernel).items() if access.writes}
         self._visible: set[ir.Parameter] = set(neighbours.parameters)
         self._members: set[ir.Var] = set()
-        self._loop_depth = 0
+        self._loop_depth = self.held_bytes = 0
         self.body = self._with_arrays(self._block(versions.body, frozenset()))
 
     def _block(self, block: ir.Block, inside: Set[ir.Memory]) -> ir.Block:
@@ -111,7 +112,7 @@ class Jam:
         return [*stretch.once, *before, loop, *after]
 
     def _note_losses(self, statement: ir.Stmt, stretch: Stretch) -> None:
-        """An index that comes from data was never contiguous, so widening costs it nothing."""
+        """An index that comes from each member's own data is taken to be scattered already, and so to lose nothing."""
         neighbours = self._neighbours
         self.has_divergent_loop |= any(isinstance(each, (ir.For, ir.While)) for each in walk.statements((statement,)))
         for node, _ in all_accesses(statement):
@@ -152,6 +153,8 @@ class Jam:
             for symbol in symbols_in(statement)
             if homes.get(symbol, loop) is not loop
         }
+
+        self.held_bytes = sum(map(size_of, arrays.values()))
 
         def expanded(loop: ir.Stmt) -> ir.Block:
             if not isinstance(loop, ir.For) or loop.var not in self._members:
@@ -201,8 +204,10 @@ class _MemberCode:
             offsets = neighbours.offsets(expr)
             if not offsets or not any(offsets):
                 return expr
-            step = build.convert(self._offset(offsets, span), build.scalar_type(expr), span)
-            return build.binary(BinaryOp.ADD, expr, step, span, plain=neighbours.is_natural(expr))
+            # As an unsigned number, a negative offset is one that makes the sum wrap.
+            type_ = build.scalar_type(expr)
+            step = build.convert(self._offset(offsets, span), type_, span)
+            return build.binary(BinaryOp.ADD, expr, step, span, plain=type_.is_signed and neighbours.is_natural(expr))
         if is_certain and self._stretch and (name := self._name_if_shared(expr)):
             var = ir.Var(name, expr.type, span)
             self._stretch.once.append(ir.Let(var, expr, span))

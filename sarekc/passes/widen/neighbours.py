@@ -14,6 +14,7 @@ A value of any type is *shared* if all members have the same. `Assume` marks an 
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from functools import cache
 from math import gcd
 from typing import NamedTuple
 
@@ -22,7 +23,7 @@ from sarekc.analysis.polynomial import Polynomial, Term
 from sarekc.analysis.ranges import Ranges
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
-from sarekc.ir.operators import DIVISIONS, BinaryOp, Space, UnaryOp
+from sarekc.ir.operators import DIVISIONS, RING, BinaryOp, Space, UnaryOp
 from sarekc.ir.types import INTEGERS, Scalar
 from sarekc.passes.rewriting import size_within
 
@@ -66,24 +67,23 @@ class Assumptions:
     """What widening takes for granted about the arguments, and the host must therefore test."""
 
     def __init__(self) -> None:
-        self.positives: dict[ir.Expr, None] = {}
+        self._least: dict[ir.Expr, int] = {}
         self._factors: dict[ir.Expr, int] = {}
 
     def add(self, multiples: Multiples) -> None:
         for number, factor in multiples:
             self._factors[number] = max(factor, self._factors.get(number, 1))
 
-    def conditions(self) -> tuple[ir.Expr, ...]:
-        def compared(op: BinaryOp, number: ir.Expr) -> ir.Expr:
-            return build.binary(op, number, build.zero(number.type, number.span), number.span)
+    def add_least(self, number: ir.Expr, least: int) -> None:
+        self._least[number] = max(least, self._least.get(number, least))
 
-        def remainder(number: ir.Expr, factor: int) -> ir.Expr:
-            divisor = ir.Const(factor, build.scalar_type(number), number.span)
-            return build.binary(BinaryOp.REMAINDER, number, divisor, number.span)
+    def conditions(self) -> tuple[ir.Expr, ...]:
+        def applied(op: BinaryOp, number: ir.Expr, constant: int) -> ir.Expr:
+            return build.binary(op, number, ir.Const(constant, build.scalar_type(number), number.span), number.span)
 
         return (
-            *(compared(BinaryOp.GREATER, number) for number in self.positives),
-            *(compared(BinaryOp.EQUAL, remainder(*pair)) for pair in self._factors.items()),
+            *(applied(BinaryOp.GREATER_EQUAL, *pair) for pair in self._least.items()),
+            *(applied(BinaryOp.EQUAL, applied(BinaryOp.REMAINDER, *pair), 0) for pair in self._factors.items()),
         )
 
 
@@ -126,6 +126,8 @@ class Neighbours:
         self._divergent_loops: set[ir.Stmt] = set()
         # The key is the `id` of an expression. Holding the expression keeps any other from taking its address.
         self._offsets: dict[int, tuple[ir.Expr, Offsets | None]] = {}
+        self._polynomials: dict[int, tuple[ir.Expr, Polynomial | None]] = {}
+        self._divisibility = cache(self._new_divisibility)
         known = -1
         while known != (known := len(self._varying) + len(self._divergent_loops)):
             self._offsets.clear()
@@ -200,7 +202,7 @@ class Neighbours:
                 return _scaled(parts[0], -1)
             case ir.Convert(operand=operand) if expr.type.bits <= build.scalar_type(operand).bits:
                 return parts[0]
-            case ir.Convert(operand=operand) if self.is_natural(operand) or self._affine.form(operand).is_exact:
+            case ir.Convert(operand=operand) if self._has_exact_offsets(operand):
                 return parts[0]
         return None
 
@@ -236,10 +238,30 @@ class Neighbours:
         moving, op, bound, offsets = comparison
         run = span_of(offsets)
         edges = {BinaryOp.LESS: 0, BinaryOp.GREATER_EQUAL: 0, BinaryOp.LESS_EQUAL: run - 1, BinaryOp.GREATER: run - 1}
-        first = self.residue(moving, run)
-        if first is None or first[1] or self.residue(bound, run) != (edges.get(op), ()):
+        first, edge = self.residue(moving, run), self.residue(bound, run)
+        # A bound is assumed to be a multiple only within rows that are, so that a vector may have any length.
+        if first is None or edge is None or edge[0] != edges.get(op) or (edge[1] and not first[1]):
             return False
-        return all(0 <= first[0] + offset < run for offset in offsets)
+        if not all(0 <= first[0] + offset < run for offset in offsets):
+            return False
+        self.assume((*first[1], *edge[1]))
+        return True
+
+    def _has_exact_offsets(self, expr: ir.Expr) -> bool:
+        """Whether the members' values differ by their offsets, and not only modulo 2^bits."""
+        pending, seen = [expr], set()
+        while pending:
+            part = pending.pop()
+            if id(part) in seen or self.is_shared(part) or self.is_natural(part):
+                continue
+            seen.add(id(part))
+            if isinstance(part, ir.Read):
+                pending.append(self.definitions.values[part.var])
+            elif isinstance(part, ir.Binary) and part.op in RING and part.plain and part.type.is_signed:
+                pending += walk.operands(part)
+            else:
+                return False
+        return True
 
     def is_natural(self, expr: ir.Expr) -> bool:
         """Whether an integer is in the non-negative half of a signed type, so that its offsets did not wrap."""
@@ -256,6 +278,11 @@ class Neighbours:
 
     def polynomial(self, expr: ir.Expr) -> Polynomial | None:
         """An integer modulo 2^32. Unlike in the affine analysis, opaque terms that are written alike are one term."""
+        if id(expr) not in self._polynomials:
+            self._polynomials[id(expr)] = (expr, self._new_polynomial(expr))
+        return self._polynomials[id(expr)][1]
+
+    def _new_polynomial(self, expr: ir.Expr) -> Polynomial | None:
         if expr.type not in INTEGERS or (form := self._affine.form(expr)).unknown:
             return None
         total = Polynomial.of_constant(0)
@@ -273,7 +300,10 @@ class Neighbours:
 
     def _first_like(self, term: Term) -> Term:
         source = self._whole_source(term)
-        if source is None or not all(each.type in INTEGERS for each in walk.subexpressions(source)):
+        # The expansion of a call shares its parts, and can be exponentially large as a tree.
+        if source is None or not size_within(source, _LARGEST_HOISTED):
+            return term
+        if not all(each.type in INTEGERS for each in walk.subexpressions(source)):
             return term
         return self._terms.setdefault(walk.rewrite(source, _wrapping), term)
 
@@ -297,7 +327,7 @@ class Neighbours:
                 multiples += cheapest
         return polynomial.coefficients.get((), 0) % modulus, multiples
 
-    def _divisibility(self, term: Term, factor: int) -> Multiples | None:
+    def _new_divisibility(self, term: Term, factor: int) -> Multiples | None:
         """What must be assumed for a power of two to divide the first member's value of a term."""
         source = self._whole_source(term)
         if source is None:
@@ -311,7 +341,7 @@ class Neighbours:
         dividend, divisor = division.dividend, division.divisor
         power = int(divisor.value) if isinstance(divisor, ir.Const) and int(divisor.value).bit_count() == 1 else 0
         if not division.is_remainder:
-            return self._multiples(factor * power, dividend) if 0 < power <= _FARTHEST else None
+            return self._multiples(factor * power, dividend) if 0 < factor * power <= _FARTHEST else None
         return (
             self._multiples(min(factor, power), dividend) if power > 0 else self._multiples(factor, dividend, divisor)
         )
@@ -331,14 +361,14 @@ class Neighbours:
 
         Every node of the result is new, so nothing that was learnt from the conditions around `expr` applies to it.
         """
+        return self._hoisted(expr, visible, lambda divisor: self.assume_at_least(divisor, 1))
 
-        def is_safe(divisor: ir.Expr) -> bool:
-            if self._assumptions is None or (for_host := self._for_host(divisor)) is None:
-                return False
-            self._assumptions.positives[for_host] = None
-            return True
-
-        return self._hoisted(expr, visible, is_safe)
+    def assume_at_least(self, number: ir.Expr, least: int) -> bool:
+        """Returns whether the host can be asked to test that."""
+        if self._assumptions is None or (for_host := self._for_host(number)) is None:
+            return False
+        self._assumptions.add_least(for_host, least)
+        return True
 
     def _hoisted(
         self, expr: ir.Expr, visible: Collection[ir.Parameter], is_safe_divisor: Callable[[ir.Expr], bool]

@@ -24,7 +24,7 @@ from sarekc.passes.renaming import Renaming
 from sarekc.passes.rewriting import advanced, rounds_of, size_within
 from sarekc.passes.simplify import simplify
 
-_MOST_ROUNDS = 16
+_MOST_ROUNDS = 32
 _MOST_UNROLLED_NODES = 1500
 _LARGEST_INLINED_CALL = 40
 

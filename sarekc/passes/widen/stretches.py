@@ -62,7 +62,7 @@ class Stretch:
             if placement := self._place(access, self._key(access) in certain, number >= own, windows):
                 placed[id(access.node)] = placement
         stores = [access for access in accesses[own:] if access.is_store]
-        tangled = {access.node.memory for access in accesses if not self._may_follow(access, stores, placed)}
+        tangled = {access.node.memory for access in accesses[own:] if not self._may_follow(access, stores, placed)}
         placed = {key: placement for key, placement in placed.items() if placement.window.memory not in tangled}
         if not all(self._may_follow(access, self._stores, self.placements | placed) for access in accesses):
             return False

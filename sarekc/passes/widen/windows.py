@@ -78,17 +78,23 @@ class Window:
 
         # A chunk that is aligned starts inside the vector, so it lies inside if a cell at or past its end is used.
         readable = range(self._lowest, max(self.loaded, default=0) + 1) if is_read_only else self.loaded
-        before += (move(*piece, False) for piece in self._pieces(self.loaded, set(readable)))
-        return before, [move(*piece, True) for piece in self._pieces(self.stored, self.stored)]
+        before += (
+            move(*piece, False) for piece in self._pieces(self.loaded, set(readable), _counts(self.memory, self.count))
+        )
+        return before, [move(*piece, True) for piece in self._pieces(self.stored, self.stored, [self.count])]
 
-    def _pieces(self, needed: set[int], allowed: set[int]) -> Iterator[tuple[int, int]]:
-        """The first cell and the length of each access that moves the needed cells, and only allowed ones."""
-        for start in sorted({cell // self.count * self.count for cell in needed}):
-            chunk = set(range(start, start + self.count))
-            if chunk <= allowed and len(chunk & needed) > 1:
-                yield start, self.count
+    def _pieces(self, needed: set[int], allowed: set[int], counts: list[int]) -> Iterator[tuple[int, int]]:
+        """The first cell and the length of each access that moves the needed cells, and only allowed ones.
+
+        `counts` are the lengths to try, longest first. What fits none of them moves a cell at a time.
+        """
+        count, *shorter = counts or [1]
+        for start in sorted({cell // count * count for cell in needed}):
+            chunk = set(range(start, start + count))
+            if count == 1 or (chunk <= allowed and len(chunk & needed) > 1):
+                yield start, count
             else:
-                yield from ((cell, 1) for cell in sorted(chunk & needed))
+                yield from self._pieces(chunk & needed, allowed, shorter)
 
 
 def window_at(memory: ir.Memory, index: ir.Expr, neighbours: Neighbours) -> Window | None:
@@ -98,13 +104,19 @@ def window_at(memory: ir.Memory, index: ir.Expr, neighbours: Neighbours) -> Wind
         return None
     if (max(offsets) - min(offsets) + 1) * layout.size > _LONGEST_BYTES:
         return None
-    count = min(max(WIDEST_ACCESS_BYTES // gcd(layout.size, WIDEST_ACCESS_BYTES), 2), span_of(offsets))
-    while count > 1 and widest_access(count * layout.size) >= max(WORD_BYTES, 2 * layout.alignment):
+    longest = min(max(WIDEST_ACCESS_BYTES // gcd(layout.size, WIDEST_ACCESS_BYTES), 2), span_of(offsets))
+    for count in _counts(memory, longest):
         if found := neighbours.residue(index, count):
             neighbours.assume(found[1])
             return Window(memory, index, offsets, count, found[0])
-        count //= 2
     return None
+
+
+def _counts(memory: ir.Memory, longest: int) -> list[int]:
+    """The powers of two, from `longest` down, at which a chunk is wider than the accesses to its elements would be."""
+    layout = layout_of(memory.element)
+    counts = (longest >> halvings for halvings in range(longest.bit_length() - 1))
+    return [count for count in counts if widest_access(count * layout.size) >= max(WORD_BYTES, 2 * layout.alignment)]
 
 
 def _is_solid(type_: Type) -> bool:

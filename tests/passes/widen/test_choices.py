@@ -55,6 +55,10 @@ def narrow_accesses(entry):
         ("out.(i) <- (if a.(i) > 0.0 then b.(i) else 0.0)", 4, []),
         ("if a.(i) > 0.0 then out.(i) <- 1.0 else out.(i) <- 2.0", 4, []),
         ("if Int32.cast bytes.(i) > 0 then halves.(i) <- cast 0.0", 4, ["halves"]),
+        ("if out.(i) < 0.0 then out.(i) <- 0.0", 4, ["out"]),
+        ("out.(i) <- a.(clamp (i - 1) 0 511)", 4, ["a", "a"]),
+        ("out.(i) <- a.((i + 1) mod n) -. a.((i + n - 1) mod n)", 4, ["a", "a"]),
+        ("out.(i) <- (if i mod n < n / 2 then a.(i + (n / 2)) else a.(i - (n / 2)))", 4, []),
         ("out.(i) <- a.(2 * i) *. a.((2 * i) + 1)", 4, []),
         ("out.(i) <- a.(n - 1 - i)", 4, []),
         ("out.(i) <- a.(i) *. b.(i / 64) *. b.(0)", 4, ["b", "b"]),
@@ -62,7 +66,7 @@ def narrow_accesses(entry):
         ("out.(i) <- a.((ids.(i / n) * n) + (i mod n))", 4, ["ids"]),
         ("out.(i) <- a.(ids.(i))", 4, ["a"]),
         ("out.(i) <- a.(max (i - 1) 0) +. a.(i) +. a.(min (i + 1) (n - 1))", 4, ["a", "a"]),
-        ("for k = 0 to 2 do out.(i) <- out.(i) +. a.(i + k) done", 4, ["a", "a"]),
+        ("for k = 0 to 2 do out.(i) <- out.(i) +. a.(i + k) done", 4, []),
         ("out.(i) <- (if i mod 128 < 64 then a.(i + 64) else a.(i - 64))", 4, []),
         ("let s = mut 0.0 in for k = 0 to n - 1 do s := s +. (a.(k) *. b.((k * n) + i)) done; out.(i) <- s", 4, ["a"]),
     ],
@@ -98,6 +102,18 @@ def test_a_size_has_one_condition_with_its_greatest_factor():
     assert [each.left.right.value for each in entry.conditions[1:]] == [8]
 
 
+def test_a_test_that_repeats_is_taken_for_a_border_only_if_its_period_is_long():
+    first, second = entries("bytes.(i) <- cast (if i mod n = n - 1 then 255 else Int32.cast bytes.(i))")
+    assert [each.right.value for each in first.conditions if each.op.value == ">="] == [512]
+    assert second.summary == "16 elements a thread"
+
+
+def test_a_helper_whose_parts_double_at_each_line_is_not_expanded():
+    mixing = "let x = x lxor (x lsr 3) in " * 24
+    (entry,) = entries(f"let hash x = {mixing} x land 63 in out.(i) <- b.(i) +. a.(hash i) +. a.(hash (i + 1))")
+    assert narrow_accesses(entry) == ["a", "a"]
+
+
 def test_an_entry_with_a_condition_is_followed_by_one_without():
     first, second = entries("out.(i) <- a.(i) +. b.(i mod n)")
     assert (first.kernel.name, second.kernel.name) == ("k_fast", "k_fast_2")
@@ -117,8 +133,11 @@ def test_an_entry_with_a_condition_is_followed_by_one_without():
         ("Grid.map2 ( +. ) a b out", "", "it makes its own aligned copies"),
         ("Grid.iter n (fun j -> out.(j) <- a.(j))", "", "it has a loop that neighbouring threads may not run in step"),
         ("out.(i * n) <- a.(i * n)", "", "it has no access that is known to be contiguous and aligned along x"),
-        ("out.(i) <- a.((i + 1) mod n) +. a.((i + 2) mod n)", "",
-         "it has accesses that would stay narrow, such as `a.((i + 1) mod n)`"),
+        ("out.(i) <- a.(i mod 3) +. a.(i mod 5)", "",
+         "it has accesses that would stay narrow, such as `a.(i mod 3)`"),
+        ("let h = Array.make 256 0.0 in h.(ids.(i)) <- 1.0; if n > 0 then out.(i) <- h.(n) else b.(i) <- h.(0)", "",
+         "it has private arrays that are too large"),
+        ("for j = 0 to 15 do out.(i) <- a.(i + j) done; " * 5 + "()", "", "it is too large"),
         ("out.(i) <- a.(i)", "[@@block 33]", "its block has an odd number of threads along x"),
         ("out.(i + global_idx_y) <- 1.0", "", "it has no grid of its own"),
         ("out.(i) <- a.(i)", "[@@grid n / warp_size]", "its grid depends on the size of a warp"),

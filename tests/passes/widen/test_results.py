@@ -79,12 +79,40 @@ def test_strides_quotients_rows_and_neighbours(load):
         run(program.embed, entry, ids, table, rows, width)
         assert rows.tobytes() == table[ids].tobytes()
 
-    for width, entry in (4, "laplacian_fast"), (140, "laplacian_fast"), (141, "laplacian"):
+    for width, entry in (64, "laplacian"), (140, "laplacian_fast"), (141, "laplacian"):
         v, out = floats(11, width), floats(11, width)
         expected = out.copy()
         expected[1:-1, 1:-1] = v[1:-1, :-2] + v[1:-1, 2:] + v[:-2, 1:-1] + v[2:, 1:-1] - 4 * v[1:-1, 1:-1]
         run(program.laplacian, entry, v, out, width, 11)
         assert out.tobytes() == expected.tobytes()
+
+
+def test_offsets_that_wrap(load):
+    program = load("""
+        let%kernel falling (out : uint32 vector) = out.(global_idx_x) <- (let r = 7u - cast thread_idx_x in max r 2u)
+        [@@block 8]
+
+        let%kernel extended (out : int64 vector) (a : int32) (b : int32) (c : int32) (d : int32) (e : int32) =
+          let x = Int64.of_int32 (((a + b + c + d) * (b + c + d + e + 1)) + global_idx_x) in
+          out.(global_idx_x) <- x
+    """)
+    run(program.falling, "falling_fast", out := np.zeros(8, np.uint32))
+    assert out.tolist() == [7, 6, 5, 4, 3, 2, 2, 2]
+    run(program.extended, "extended_fast", out := np.zeros(4, np.int64), 1, 0, 0, 0, 2**31 - 2)
+    assert out.tolist() == [2**31 - 1, -(2**31), 1 - 2**31, 2 - 2**31]
+
+
+def test_a_ring_wraps_round_at_its_ends(load):
+    k = load("""
+        let%kernel k (v : int32 vector) (out : int32 vector) (n : int32) =
+          let i = global_idx_x in
+          out.(i) <- (1000 * v.((i + 1) mod n)) + v.((i + n - 2) mod n)
+        [@@cover Vector.length out]
+    """).k
+    for ring in 2, 37, 64, 100:
+        run(k, "k_fast", v := np.arange(ring, dtype=np.int32), out := np.zeros(100, np.int32), ring)
+        i = np.arange(100)
+        assert out.tolist() == (1000 * v[(i + 1) % ring] + v[(i + ring - 2) % ring]).tolist()
 
 
 def test_positions_keep_their_portable_values_and_no_other_thread_runs(load):
