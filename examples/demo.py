@@ -21,7 +21,7 @@ def command(*words: object) -> None:
 
 
 def build_examples() -> None:
-    modules, needs_matrix_units = {"chunks", "row"}, {"matmul_f16"}
+    modules, needs_matrix_units = {"chunks", "matrix", "row"}, {"matmul_f16"}
     portable = [path for path in sorted(EXAMPLES.glob("*.sarek")) if path.stem not in modules | needs_matrix_units]
     command("build", *portable, "--target", "all", "--out-dir", OUT)
     command("build", EXAMPLES / "matmul_f16.sarek", "--target", "cuda,vulkan,metal", "--out-dir", OUT)

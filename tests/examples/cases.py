@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-MODULES = {"chunks", "row"}
+MODULES = {"chunks", "matrix", "row"}
 # The examples that leave their wide accesses to the compiler.
 PLAIN = ("fused_batch", "fused_chain", "mandelbrot", "shapes", "stencil", "swiglu", "vector_add")
 F32 = np.float32

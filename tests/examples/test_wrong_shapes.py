@@ -25,8 +25,8 @@ def check(condition):
 
 
 def matrix(vector, rows, cols):
-    check(rows >= 0 and cols >= 0 and rows * cols <= len(vector))
-    return vector[: rows * cols].reshape(rows, cols).astype(float)
+    check(rows >= 0 and cols >= 0 and rows * cols == len(vector))
+    return vector.reshape(rows, cols).astype(float)
 
 
 def rows_of(x, cols):
@@ -54,7 +54,13 @@ def matmul(a, b, c, m, n, k):
     return matrix(a, m, k) @ matrix(b, k, n)
 
 
+def transpose(src, dst, rows, cols):
+    matrix(dst, cols, rows)
+    return matrix(src, rows, cols).T
+
+
 def stencil(heat, after, width, height, rate):
+    matrix(after, height, width)
     plate = matrix(heat, height, width)
     edged = np.pad(plate, 1, mode="edge" if plate.size else "constant")
     return plate + rate * (edged[:-2, 1:-1] + edged[2:, 1:-1] + edged[1:-1, :-2] + edged[1:-1, 2:] - 4 * plate)
@@ -77,6 +83,19 @@ def batch(*arguments):
     return pairs[-1][0] - rate * pairs[-1][1]
 
 
+def two_steps(before, after, rod):
+    heat, (diffusivity, ambient) = alike(before, after)[0], rod
+    for _ in range(2):
+        edged = np.pad(heat, 1, constant_values=ambient)
+        heat = heat + diffusivity * (edged[:-2] - 2 * heat + edged[2:])
+    return heat
+
+
+def develop(raw, grey, curve):
+    gain, lift, levels = curve
+    return np.floor(np.clip(gain * alike(raw, grey)[0] + lift, 0, 1) * (levels - 1))
+
+
 # For each example: its entry, its model, the vector that the model computes, and a right call. A vector is given as
 # its length. Records are all zeros, so that bodies stay at rest and shapes are dots.
 PRODUCT = matmul, "c", (15, 20, 12, 3, 4, 5)
@@ -87,7 +106,7 @@ MODELS = {
     "sum": ("sum", lambda x, total: x.sum(), "total", (9, 1)),
     "scan": ("scan", lambda x, out: x.cumsum(), "out", (9, 9)),
     "histogram": ("histogram", lambda x, _: np.bincount((x * 256).astype(int), minlength=256), "counts", (9, 256)),
-    "transpose": ("transpose", lambda src, _, rows, cols: matrix(src, rows, cols).T, "dst", (12, 12, 3, 4)),
+    "transpose": ("transpose", transpose, "dst", (12, 12, 3, 4)),
     "softmax": ("softmax", softmax, "out", (12, 12, 4)),
     "layer_norm": ("layer_norm", layer_norm, "out", (12, 4, 4, 12)),
     "matvec": ("matvec", lambda a, x, y: a.reshape(len(y), len(x)) @ x, "y", (12, 4, 3)),
@@ -100,6 +119,8 @@ MODELS = {
     "shapes": ("shapes", lambda figures, _: np.zeros(len(figures)), "areas", (5, 5)),
     "fused_chain": ("chain", lambda x, _, gain, bias: (gain * x + bias) ** 2, "out", (9, 9, 2.0, 0.5)),
     "fused_batch": ("batch", batch, "w7", (*[3] * 16, 0.125)),
+    "projects/cmake/kernels/heat": ("two_steps", two_steps, "after", (9, 9, (0.125, 0.5))),
+    "projects/make/kernels/develop": ("develop", develop, "grey", (9, 9, (2.0, -0.25, 17))),
 }
 
 
@@ -139,7 +160,13 @@ def flat(array):
 
 
 def test_every_example_has_a_model():
-    assert MODELS.keys() == CASES.keys()
+    projects = (path for path in EXAMPLES.glob("projects/*/kernels/*.sarek") if "let%kernel" in path.read_text())
+    assert MODELS.keys() == CASES.keys() | {path.relative_to(EXAMPLES).with_suffix("").as_posix() for path in projects}
+
+
+def test_a_picture_needs_a_level_of_grey():
+    with pytest.raises(RequirementError, match=r"curve\.levels = 0"):
+        routine_of("projects/make/kernels/develop")(np.ones(4, np.float32), np.ones(4, np.int32), (1.0, 0.0, 0))
 
 
 @pytest.mark.parametrize("example", sorted(MODELS))

@@ -12,9 +12,9 @@ all: build/opencl build/vulkan build/cuda
 build/%.h build/%.cu build/%_opencl.h: kernels/%.sarek
 	$(SAREKC) build $< -O -t cuda,opencl --emit source,header,embed --out-dir build --depfile build/$*.d
 
-# A rule of its own, because only this one needs shaderc.
+# A rule of its own, because only this one needs shaderc. It has -O too, since the header names the fast entries.
 build/%_vulkan.h: kernels/%.sarek
-	$(SAREKC) build $< -t vulkan --emit embed --out-dir build --depfile build/$*_vulkan.d
+	$(SAREKC) build $< -O -t vulkan --emit embed --out-dir build --depfile build/$*_vulkan.d
 
 build/opencl: opencl.c picture.h build/develop.h build/develop_opencl.h
 	$(CC) $(CFLAGS) -Ibuild $< -o $@ -lOpenCL
