@@ -127,8 +127,10 @@ class Buffer:
         return self._handle
 
     def write(self, array: Any) -> None:
-        """Copies in a NumPy array or a CPU tensor."""
+        """Copies in a NumPy array or a CPU tensor. NumPy has no bfloat16, so only a tensor says if it holds those."""
+        holds_bfloat16 = self.holds_bfloat16
         if tensors.is_tensor(array):
+            holds_bfloat16 = tensors.is_bfloat16(array)
             array = tensors.host_array(array, "a buffer")
             if self.dtype.kind == "V" and array.dtype == np.uint8 and array.size == self.nbytes:
                 array = np.ascontiguousarray(array).reshape(-1).view(self.dtype)
@@ -136,6 +138,7 @@ class Buffer:
             raise LaunchError(f"a buffer {MASK_COMPLAINT}")
         if array.dtype != self.dtype or array.size != self.length:
             raise LaunchError(f"the buffer holds {self.length} of {self.dtype}, not {array.size} of {array.dtype}")
+        self.holds_bfloat16 = holds_bfloat16
         if self.nbytes:
             self.device.copy_in(self.handle, bytes_of(np.ascontiguousarray(array)))
 
@@ -234,11 +237,8 @@ class Device(ABC):
 
     def upload(self, array: Any) -> Buffer:
         """Copies a NumPy array or a CPU tensor to a new buffer."""
-        if tensors.is_tensor(array):
-            buffer = self.upload(tensors.host_array(array, "a buffer"))
-            buffer.holds_bfloat16 = tensors.is_bfloat16(array)
-            return buffer
-        buffer = Buffer(self, array.dtype, array.size)
+        elements = tensors.host_array(array, "a buffer") if tensors.is_tensor(array) else array
+        buffer = Buffer(self, elements.dtype, elements.size)
         buffer.write(array)
         return buffer
 

@@ -13,7 +13,7 @@ from sarekc.runtime import tensors
 from sarekc.runtime.device import Buffer
 from sarekc.runtime.errors import LaunchError
 from sarekc.runtime.routine import Launcher, Routine
-from sarekc.runtime.values import encode, has_layout
+from sarekc.runtime.values import encode, has_layout, is_typed_number
 
 # How well an argument fits a type. Of the instances that all arguments fit, the first with the lowest sum runs.
 _EXACT, _CONVERTED = 0, 1
@@ -85,7 +85,7 @@ def _type_of(parameter: ir.Parameter) -> Type:
 
 def _vector_fit(value: Any, element: Type) -> int | None:
     if tensors.is_tensor(value):
-        name = str(value.dtype).removeprefix("torch.")
+        name = tensors.dtype_name_of(value)
         if isinstance(element, Scalar) and name == element.value:
             return _EXACT
         return _CONVERTED if name == tensors.dtype_name(element) else None
@@ -94,10 +94,15 @@ def _vector_fit(value: Any, element: Type) -> int | None:
         return None
     if isinstance(value, Buffer) and value.holds_bfloat16:
         return _EXACT if element is Scalar.BFLOAT16 else None
+    return dtype_fit(dtype, element)
+
+
+def dtype_fit(dtype: np.dtype[Any], element: Type) -> int | None:
+    """Lower is better, and None does not fit. So uint16 fits bfloat16 and bytes fit a record, but less well."""
     if isinstance(element, Scalar) and dtype.name == element.value and dtype.isnative:
         return _EXACT
     if not has_layout(dtype, element):
-        return None
+        return _CONVERTED if dtype == np.uint8 and not isinstance(element, Scalar) else None
     return _EXACT if not isinstance(element, Scalar) and dtype.names == dtype_of(element).names else _CONVERTED
 
 
@@ -109,8 +114,8 @@ def _value_fit(value: Any, type_: Type) -> int | None:
         return None
     if not isinstance(type_, Scalar):
         return _EXACT
-    if isinstance(value, (np.generic, np.ndarray)):
-        if value.dtype.name == type_.value:
+    if is_typed_number(value):
+        if (tensors.dtype_name_of(value) if tensors.is_tensor(value) else value.dtype.name) == type_.value:
             return _EXACT
         value = value.item()
     preferred = _PREFERRED.get(type(value), ())

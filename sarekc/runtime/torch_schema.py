@@ -4,7 +4,7 @@ A schema has no records or variants. So a record becomes one argument for each f
 its constructor, followed by an optional argument for each payload:
 
     (v : float32 vector) (p : point) (limit : int32 option)
-    (Tensor(a0!) v, float p_x, float p_y, str limit, SymInt? limit_Some)
+    (Tensor(a0!) v, Scalar p_x, Scalar p_y, str limit, SymInt? limit_Some)
 """
 
 import keyword
@@ -15,11 +15,9 @@ from typing import Any
 from sarekc.ir import nodes as ir
 from sarekc.ir.types import Record, Scalar, Type, Variant
 from sarekc.runtime.routine import Launcher
-from sarekc.runtime.values import number_class
 
 _Rebuild = Callable[[Iterator[Any]], Any]
 _MOST_ARGUMENTS = 64
-_NUMBERS = {float: "float", int: "SymInt", bool: "bool"}
 # Torch's compiler passes an operator's arguments by name, to functions that have parameters with these names.
 _RESERVED = frozenset({*keyword.kwlist, "self", "self_", "ctx", "dispatch_key", "mode", "node"})
 
@@ -67,7 +65,7 @@ class Schema:
         records = [each.members for each in types if isinstance(each, Record)]
         variants = [each.cases for each in types if isinstance(each, Variant)]
         if len(scalars) == len(types):
-            kind, *others = {_NUMBERS[number_class(each)] for each in scalars}
+            kind, *others = set(map(_number_type, scalars))
             return self._add(name, ("Scalar" if others else kind) + suffix)
         if len(records) == len(types) and len({tuple(member.name for member in each) for each in records}) == 1:
             fields = [
@@ -97,6 +95,13 @@ class Schema:
         if len(self._arguments) > _MOST_ARGUMENTS:
             raise ValueError(f"`{self._name}` needs more than the {_MOST_ARGUMENTS} arguments that torch allows")
         return next
+
+
+def _number_type(scalar: Scalar) -> str:
+    """A `float` would be a constant of compiled code, and a `SymInt` cannot hold every uint64."""
+    if scalar.is_float or scalar is Scalar.UINT64:
+        return "Scalar"
+    return "SymInt" if scalar.is_integer else "bool"
 
 
 def _variant(given: Iterator[Any], payloads: dict[str, _Rebuild]) -> Any:

@@ -14,6 +14,7 @@ from sarekc.interpreter.dtypes import dtype_of
 from sarekc.ir import arithmetic
 from sarekc.ir.layout import layout_of
 from sarekc.ir.types import Number, Opaque, Record, Scalar, ShortVector, Tile, Type, Variant
+from sarekc.runtime import tensors
 from sarekc.runtime.errors import LaunchError
 
 _FORMATS = {
@@ -81,8 +82,15 @@ def _encode_scalar(value: Any, scalar: Scalar, name: str) -> bytes:
         raise LaunchError(f"`{name}` has the type {scalar}, which cannot hold {value}") from None
 
 
+def is_typed_number(value: Any) -> bool:
+    """Tests for a NumPy scalar, or an array or CPU tensor with no axes. Reading a GPU's would wait for its stream."""
+    if isinstance(value, (np.generic, np.ndarray)):
+        return value.ndim == 0
+    return tensors.is_tensor(value) and value.ndim == 0 and value.is_cpu
+
+
 def _number(value: Any, scalar: Scalar, name: str) -> Any:
-    if isinstance(value, np.generic) or (isinstance(value, np.ndarray) and value.ndim == 0):
+    if is_typed_number(value):
         value = value.item()
     if type(value) is int and scalar.is_float:
         return value
@@ -103,7 +111,7 @@ def _encode_record(value: Any, record: Record, name: str) -> bytes:
             given = ", ".join(map(str, value)) or "none"
             raise LaunchError(f"`{name}` is a {record}, with the fields {', '.join(names)}, but was given {given}")
         value = [value[field] for field in names]
-    if isinstance(value, np.ndarray):
+    if isinstance(value, np.ndarray) or (tensors.is_tensor(value) and value.is_cpu):
         value = value.tolist()
     if not isinstance(value, Sequence) or isinstance(value, (str, bytes)) or len(value) != len(names):
         raise _mismatch(value, f"a {record}, with {len(names)} members", name)

@@ -79,9 +79,16 @@ class VectorParameter:
     def _buffer(self, buffer: Buffer) -> Given:
         if buffer.device is not self._device:
             self._refuse(f"must be on this program's device, but the buffer is on another ({buffer.device.name})")
-        self._check_dtype(buffer.dtype)
-        self._check_length(buffer.length)
-        return buffer.handle, buffer.length, 0, None, 0, buffer.nbytes, buffer, None, None
+        length = buffer.length
+        if not has_layout(buffer.dtype, self.element):
+            # A tensor holds records as bytes, and so does a buffer that it was uploaded to.
+            if buffer.dtype != np.uint8 or isinstance(self.element, Scalar):
+                self._check_dtype(buffer.dtype)
+            length, rest = divmod(length, self._element_bytes)
+            if rest:
+                self._refuse(f"takes {self._element_bytes} bytes for each element, but the buffer has {buffer.length}")
+        self._check_length(length)
+        return buffer.handle, length, 0, None, 0, buffer.nbytes, buffer, None, None
 
     def _tensor_acceptor(self, torch: Any) -> Callable[[Any], Given]:
         """A model spends its host time in this function, so all that does not depend on the tensor is found first."""

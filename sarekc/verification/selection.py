@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from sarekc import driver
+from sarekc.interpreter.dtypes import dtype_of
 from sarekc.ir import nodes as ir
-from sarekc.ir.types import Scalar
 from sarekc.runtime.errors import LaunchError
+from sarekc.runtime.generics import dtype_fit
 from sarekc.verification.inputs import Item, Words, is_array_file, read_arguments
 
 
@@ -26,14 +27,14 @@ def selected(analysed: driver.Analysed) -> list[Item]:
 
 
 def instance_for(instances: Sequence[Item], words: Words) -> Item:
-    """Returns the one instance that takes these values. As in Python, a uint16 array prefers uint16 to bfloat16."""
+    """Returns the one instance that takes these values. Files prefer the instances that arrays do in Python."""
     if len(instances) == 1:
         return instances[0]
     refused = refusals(instances, words)
     fitting = [item for item in instances if item not in refused]
     typed = {name for name, text in words if is_array_file(text)}
-    exact = set().union(*(_parameters_of_type(item, Scalar.UINT16) for item in fitting)) & typed
-    fitting = [item for item in fitting if not _parameters_of_type(item, Scalar.BFLOAT16) & exact] or fitting
+    costs = {item: _cost(item, typed) for item in fitting}
+    fitting = [item for item, cost in costs.items() if cost == min(costs.values())]
     if len(fitting) > 1:
         raise driver.OptionError(
             f"`{fitting[0].family}` is generic, and these values do not decide its types; "
@@ -78,6 +79,7 @@ def _source_name(item: Item) -> str:
     return item.family or item.name
 
 
-def _parameters_of_type(item: Item, type_: Scalar) -> set[str]:
+def _cost(item: Item, names: set[str]) -> int:
+    """These parameters have taken their files, which therefore have the dtypes that hold the parameters' types."""
     types = {each.name: each.element if isinstance(each, ir.Memory) else each.type for each in item.parameters}
-    return {name for name, own in types.items() if own is type_}
+    return sum(dtype_fit(dtype_of(types[name]), types[name]) or 0 for name in names)

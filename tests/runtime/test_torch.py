@@ -1,5 +1,8 @@
 """CPU tensors as arguments, and kernels as torch operators. `test_gpu_arrays.py` has what needs a GPU."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -92,6 +95,37 @@ def test_a_bfloat16_tensor_is_never_taken_for_uint16(interpreted, torch):
             assert interpreted.shorts.entries(vector) == [f"shorts_{name}"]
 
 
+def test_a_buffer_holds_the_type_of_the_last_tensor_written(interpreted, torch):
+    buffer = interpreted.device.allocate(np.uint16, 2)
+    for name in ("bfloat16", "uint16", "bfloat16"):
+        buffer.write(torch.zeros(2, dtype=getattr(torch, name)))
+        buffer.write(buffer.read())
+        assert interpreted.shorts.entries(buffer) == [f"shorts_{name}"]
+
+
+def test_an_uploaded_tensor_of_records(interpreted, torch):
+    source = "type p = { x : float32; y : float32 }\nlet%kernel k (v : 'a vector) = v.(0) <- v.(1) [@@types p, int32]"
+    buffer = interpreted.device.upload(torch.tensor([[1.0, 0], [2, 0]]).view(torch.uint8))
+    interpreted.lift(buffer)
+    assert buffer.read().view(np.float32).tolist() == [1, 1, 2, 2]
+    assert sarekc.load_source(source, interpreted.device).k.entries(buffer) == ["k_p"]
+    with pytest.raises(LaunchError, match="8 bytes for each element, but the buffer has 12"):
+        interpreted.lift(interpreted.device.upload(torch.zeros(12, dtype=torch.uint8)))
+
+
+def test_tensors_as_numbers_and_records(interpreted, torch):
+    v, out = torch.ones(2), torch.zeros(2)
+    interpreted.scale(v, out, torch.tensor(1.5, dtype=torch.bfloat16), torch.tensor(1), torch.tensor(True))
+    assert out.tolist() == [1.5, 0]
+    interpreted.parts(out, torch.tensor([5.0, 1.0]), "None")
+    assert out[0] == 4
+    generic = sarekc.load_source("let%kernel k (x : 'a) = () [@@types float32, float64] [@@grid 1]").k
+    assert generic.entries(torch.tensor(1.0, dtype=torch.float64)) == ["k_float64"]
+    for wrong in (torch.tensor(0.5), torch.tensor([1]), torch.tensor(1, device="meta")):
+        with pytest.raises(LaunchError, match="`n` must be an int32"):
+            interpreted.scale(v, out, 1.0, wrong, True)
+
+
 def test_wrong_cpu_tensors_are_refused(interpreted, torch):
     v = torch.zeros(8)
     wrong = {
@@ -179,6 +213,128 @@ def test_a_gradient_is_never_lost_silently(ops, torch):
     assert v.grad.tolist() == [4, 4]
 
 
+def test_no_transform_loses_a_gradient(ops, torch):
+    def model(v):
+        ops.twice(v, out := torch.empty_like(v))
+        return (out + v).sum()
+
+    v, func, forward_ad = torch.ones(2), torch.func, torch.autograd.forward_ad
+    outer_only = func.grad(lambda v: func.grad(lambda w: w * model(v))(torch.ones(())))
+    for transformed in (func.grad(model), func.jacrev(model), outer_only):
+        with pytest.raises(LaunchError, match="`v` requires one; call it"):
+            transformed(v)
+    for transformed in (func.jacfwd(model), lambda v: func.jvp(model, (v,), (v,))):
+        with pytest.raises(LaunchError, match="`v` has a tangent"):
+            transformed(v)
+    with forward_ad.dual_level():
+        assert model(v).item() == 10
+        with pytest.raises(LaunchError, match="`out` has a tangent"):
+            ops.twice(v, forward_ad.make_dual(torch.ones(2), v))
+    assert func.grad(lambda v: (v * model(v.detach())).sum())(v).tolist() == [10, 10]
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_a_function_gives_the_derivatives_that_it_defines(ops, torch, is_nested):
+    class FourTimes(torch.autograd.Function):
+        @staticmethod
+        def forward(v):
+            ops.twice(v, out := torch.empty_like(v))
+            return out
+
+        @staticmethod
+        def setup_context(ctx, inputs, output):
+            pass
+
+        @staticmethod
+        def backward(ctx, gradient):
+            return FourTimes.apply(gradient) if is_nested else FourTimes.forward(gradient)
+
+        jvp = backward
+
+    def model(v):
+        return FourTimes.apply(v).square().sum()
+
+    v = torch.ones(2, requires_grad=True)
+    (first,) = torch.autograd.grad(model(v), v, create_graph=True)
+    assert first.tolist() == torch.func.grad(model)(v.detach()).tolist() == [32, 32]
+    assert torch.func.jvp(model, (v.detach(),), (v.detach(),))[1].item() == 64
+    for second in (
+        lambda: torch.autograd.grad((first + v).sum(), v)[0],
+        lambda: torch.func.grad(lambda v: (torch.func.grad(model)(v) + v).sum())(v.detach()),
+    ):
+        if is_nested:
+            assert second().tolist() == [33, 33]
+        else:
+            with pytest.raises(LaunchError, match="`v` requires one for a second derivative"):
+                second()
+
+
+def test_strides_do_not_hide_an_overlap(ops, torch):
+    v, square = torch.arange(8.0), torch.zeros(2, 2)
+    for pair in ((square.T, square.T), (square, square.T), (square.T, square), (v[:6:2], v[2::2])):
+        with pytest.raises(LaunchError, match="`out` is written, so it must not overlap `v`"):
+            ops.twice(*pair)
+    for out in (torch.zeros(1).expand(4), torch.zeros(3).unfold(0, 2, 1)):
+        with pytest.raises(LaunchError, match="`out` is written, so its elements must not share memory"):
+            ops.twice(square, out)
+    ops.twice(v[::2], v[1::2])
+    assert v.tolist() == [0, 0, 2, 8, 4, 16, 6, 24]
+
+
+def test_a_float_from_a_tensor_changes_without_a_compilation(ops, torch):
+    @torch.compile(fullgraph=True)
+    def model(v, rate):
+        ops.scale(v, out := torch.empty_like(v), rate.item(), len(v), True)
+        return out
+
+    assert model(torch.ones(2), torch.tensor(-1.0)).tolist() == [-1, -1]
+    with torch.compiler.set_stance("fail_on_recompile"):
+        for rate in range(12):
+            assert model(torch.ones(2), torch.tensor(rate / 2)).tolist() == [rate / 2] * 2
+
+
+@pytest.mark.parametrize("dynamic", [None, True])
+def test_a_compiled_float_is_never_stale(ops, torch, dynamic):
+    model = torch.compile(lambda v, x: ops.fill(v, x=x), fullgraph=True, dynamic=dynamic)
+    for x in (0.5, 1.5, 2.5, 0.5):
+        model(v := torch.zeros(2), x)
+        assert v.tolist() == [x, x]
+
+
+def test_an_operator_takes_every_uint64(torch):
+    program = sarekc.load_source("let%kernel k (v : uint64 vector) (n : uint64) = v.(0) <- n")
+    sarekc.custom_op("cpu_tests::wide", program.k)(v := torch.zeros(1, dtype=torch.uint64), 2**64 - 1)
+    assert v.item() == 2**64 - 1
+
+
+def test_a_direct_call_can_be_hidden_from_the_compiler(interpreted, torch):
+    twice = torch.compiler.disable(interpreted.twice)
+
+    @torch.compile(backend="aot_eager")
+    def model(v):
+        twice(v, out := torch.empty_like(v))
+        return out + v
+
+    assert model(torch.ones(2)).tolist() == [5, 5]
+
+
+CACHED = """
+import sys, torch, sarekc
+source = "let%kernel k (a : float32 vector) (b : float32 vector) = b.(0) <- a.(0)" + sys.argv[1] + " [@@block 1]"
+sarekc.custom_op("cached::k", sarekc.load_source(source).k)
+def model(x):
+    torch.ops.cached.k(a := 2 * x, b := torch.empty_like(x))
+    return a + b
+print(torch.compile(model, fullgraph=True)(torch.ones(1)).item())
+"""
+
+
+def test_the_cache_of_compiled_code_follows_what_a_kernel_writes(torch, tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
+    for more, total in [("", 4), ("; a.(0) <- 100.0", 102)]:
+        assert float(subprocess.check_output([sys.executable, "-c", CACHED, more])) == total
+
+
 def test_a_name_may_be_registered_again(torch):
     def register(parameters, value):
         source = f"let%kernel k (v : int32 vector) {parameters} = v.(0) <- {value}"
@@ -192,8 +348,10 @@ def test_a_name_may_be_registered_again(torch):
     assert v.item() == 2
     register("(n : int32)", "n")(v, 3)
     assert v.item() == 3
-    with pytest.raises(LaunchError, match=r"is now `torch\.ops\.cpu_tests\.again_2`"):
-        compiled()
+    with pytest.raises(LaunchError, match="`cpu_tests::again` was registered again"):
+        first(v)
+    torch.ops.cpu_tests.again(v, 5)
+    assert v.item() == 5
     register("", 4)
     torch.ops.cpu_tests.again(v)
     assert v.item() == 4
