@@ -52,7 +52,8 @@ class Options(TypedDict, total=False):
     """The keywords that every function here takes. They mean what the command line's options do.
 
     A value in `defines` is a number, a bool, or a string of Sarek. `warp_size` is the interpreter's. `optimise`
-    adds fast entries, and is the default only for a program that is loaded. `defines` wins over the file `tuning`.
+    adds fast entries, and is the default only for a program that is loaded. `tuning` is a file or a list of files; a
+    later one wins, and `defines` wins over all.
     """
 
     defines: Mapping[str, str | float] | None
@@ -68,7 +69,7 @@ class Options(TypedDict, total=False):
     registry: Registry | None
     warp_size: int
     optimise: bool
-    tuning: StrPath | None
+    tuning: StrPath | Sequence[StrPath] | None
 
 
 @unique
@@ -181,11 +182,7 @@ def _driver_options(options: Options) -> driver.Options:
     if min(shape) == 0:
         raise OptionError("a block has at least one thread")
     defines = {name: _sarek_text(value) for name, value in (options.get("defines") or {}).items()}
-    if (tuning := options.get("tuning")) is not None:
-        from sarekc.tuning import read_tuning
-
-        defines = read_tuning(Path(tuning)) | defines
-    return driver.Options(
+    chosen = driver.Options(
         defines=defines,
         include_dirs=[Path(folder) for folder in options.get("include_dirs", ())],
         fp=FloatMode(options.get("fp", FloatMode.CONTRACT)),
@@ -200,6 +197,12 @@ def _driver_options(options: Options) -> driver.Options:
         warp_size=options.get("warp_size", 32),
         optimise=options.get("optimise", False),
     )
+    if (tuning := options.get("tuning")) is None:
+        return chosen
+    from sarekc.tuning import read_tuning, with_tuning
+
+    paths = [tuning] if isinstance(tuning, (str, os.PathLike)) else tuning
+    return with_tuning(chosen, [(os.fspath(path), read_tuning(path)) for path in paths])
 
 
 def _sarek_text(value: str | float) -> str:

@@ -34,7 +34,7 @@ class Options:
     """The options of one compilation.
 
     `kernel` names the only kernel or pipeline to compile, with all its instances if it is generic. `warp_size` is that
-    of the interpreter. `optimise` adds fast entries.
+    of the interpreter. `optimise` adds fast entries. `tuned` has the file of each of `defines` that came from one.
     """
 
     defines: Mapping[str, str] = field(default_factory=dict)
@@ -51,6 +51,7 @@ class Options:
     warp_size: int = 32
     arch: str | None = None
     optimise: bool = False
+    tuned: Mapping[str, str] = field(default_factory=dict)
 
 
 @unique
@@ -77,7 +78,7 @@ def lower_source(source: Source, options: Options) -> Lowered:
             source, registry=options.registry or Registry(), include_dirs=options.include_dirs, defines=options.defines
         )
     except BadDefine as problem:
-        raise OptionError(str(problem)) from None
+        raise OptionError(_with_origin(problem, options.tuned)) from None
     if not checked.has_errors:
         _check_selection(checked.program, options.kernel, source)
     lowering = LowerOptions(Modes(options.fp, options.bounds), options.block, options.kernel, min(options.warp_size, 4))
@@ -88,6 +89,13 @@ def lower_source(source: Source, options: Options) -> Lowered:
         raise CompileError(in_order([*checked.diagnostics, *diagnostics]))
     warnings = _only_warnings([*checked.diagnostics, *diagnostics])
     return Lowered(program, warnings, checked.program.imports, checked.tunables)
+
+
+def _with_origin(problem: BadDefine, tuned: Mapping[str, str]) -> str:
+    """A value from a tuning file is reported under that file's name, in place of `-D`."""
+    message = str(problem).removeprefix("-D ")
+    path = next((path for name, path in tuned.items() if message.startswith((f"{name}:", f"{name}="))), None)
+    return str(problem) if path is None else f"{path}: {message}"
 
 
 def _check_lowered(program: ir.Program, entry_points: Iterable[typed.Kernel | typed.Pipeline]) -> Iterator[Diagnostic]:

@@ -5,10 +5,11 @@ import os
 import re
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from sarekc.diagnostics.limits import MAX_FILE_BYTES
-from sarekc.frontend import OptionError
+from sarekc.frontend import OptionError, Options
 
 _BARE_KEY = re.compile(r"[A-Za-z0-9_]+")
 _BARE_VALUE = re.compile(r"true|false|-?[0-9][0-9.e+-]{0,30}")
@@ -33,6 +34,13 @@ def read_tuning(path: str | os.PathLike[str]) -> dict[str, str]:
     except ValueError as mistake:
         problem = str(mistake)[:1].lower() + str(mistake)[1:]
     raise OptionError(f"{os.fspath(path)} is not a tuning file of `name = value` lines: {problem}")
+
+
+def with_tuning(options: Options, files: Iterable[tuple[str, Mapping[str, str]]]) -> Options:
+    """Adds the values of some files, given with their paths. A later file wins, and the options' own win over all."""
+    found = {name: (path, text) for path, values in files for name, text in values.items()}
+    tuned = {name: path for name, (path, _) in found.items() if name not in options.defines}
+    return replace(options, defines={**{name: found[name][1] for name in tuned}, **options.defines}, tuned=tuned)
 
 
 def tuning_text(values: Mapping[str, str], comments: Iterable[str] = ()) -> str:

@@ -61,8 +61,9 @@ _PROGRAM_OPTIONS = (
     click.option(
         "--tuning",
         type=click.Path(dir_okay=False, readable=False),
+        multiple=True,
         metavar="FILE",
-        help="Take -D values from a file that `sarekc tune` wrote. A -D wins over it.",
+        help="Take -D values from a file that `sarekc tune` wrote. A later file wins, and a -D wins over all.",
     ),
     click.option("-I", "include_dirs", type=FOLDER, multiple=True, metavar="DIR", help="Also look for modules here."),
     click.option("--block", type=Shape(is_block=True), help="The block shape, where a kernel states none (256)."),
@@ -98,7 +99,7 @@ def program_options(command: Command) -> Command:
         reporter = Reporter(as_json=given.pop("diagnostics") == "json", werror=given.pop("werror"))
         try:
             options = driver.Options(
-                defines=_tuned(given.pop("tuning")) | dict(given.pop("defines")),
+                defines=dict(given.pop("defines")),
                 include_dirs=given.pop("include_dirs"),
                 fp=FloatMode(given.pop("fp")),
                 bounds=BoundsMode(given.pop("bounds")),
@@ -110,6 +111,7 @@ def program_options(command: Command) -> Command:
                 line_directives=given.pop("line_directives", False),
                 optimise=given.pop("optimise", False),
             )
+            options = _tuned(options, given.pop("tuning"))
             with reporter.carrying_on():
                 command(options=options, reporter=reporter, **given)
         except click.exceptions.Exit:
@@ -123,30 +125,25 @@ def program_options(command: Command) -> Command:
     return call
 
 
-def _tuned(path: str | None) -> dict[str, str]:
-    if path is None:
-        return {}
-    from sarekc.tuning import read_tuning
+def _tuned(options: driver.Options, paths: Sequence[str]) -> driver.Options:
+    if not paths:
+        return options
+    from sarekc.tuning import read_tuning, with_tuning
 
-    with accessing("read", path):
-        return read_tuning(path)
+    files = []
+    for path in paths:
+        with accessing("read", path):
+            files.append((path, read_tuning(path)))
+    return with_tuning(options, files)
 
 
 def analyse_file(file: str, options: driver.Options, reporter: Reporter) -> driver.Analysed:
     """Reports the warnings, and raises the errors.
 
-    The tuning file counts as an import, so a depfile lists it and no output may overwrite it.
+    A tuning file counts as an import, so a depfile lists it and no output may overwrite it.
     """
-    given = click.get_current_context().params
-    try:
-        analysed = driver.analyse(_read(file), options)
-    except driver.OptionError as problem:
-        tuned = options.defines.keys() - dict(given["defines"]).keys()
-        if str(problem).startswith(tuple(f"-D {name}{end}" for name in tuned for end in ":=")):
-            raise driver.OptionError(f"{given['tuning']}: {str(problem).removeprefix('-D ')}") from None
-        raise
-    if given["tuning"] is not None:
-        analysed.imports += (given["tuning"],)
+    analysed = driver.analyse(_read(file), options)
+    analysed.imports += tuple(dict.fromkeys(click.get_current_context().params["tuning"]))
     reporter.report(analysed.warnings)
     return analysed
 

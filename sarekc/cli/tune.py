@@ -18,6 +18,7 @@ from sarekc.cli.reporter import Reporter
 from sarekc.cli.views.ranking import progress_line, ranking_lines, reason_text
 from sarekc.driver import Analysed, OptionError
 from sarekc.files import check_writable, write_files
+from sarekc.frontend import Tunable
 from sarekc.outputs.places import STANDARD_OUTPUT, check_apart, inputs_of
 from sarekc.runtime.errors import ToolchainError
 from sarekc.stack import on_calling_thread
@@ -89,11 +90,17 @@ def tune(
     analysed = request.analyse(reporter)
     from sarekc.tuner.bench import Job
     from sarekc.tuner.isolation import IsolatedBench
+    from sarekc.tuner.usage import tunables_used
     from sarekc.verification.compare import Tolerance
     from sarekc.verification.inputs import is_array_file
     from sarekc.verification.selection import instance_for, selected
 
-    space, name = _space_of(analysed), instance_for(selected(analysed), request.words).name
+    if not analysed.tunables:
+        example = "let tile = 64 [@@tune 32, 64, 128]"
+        raise OptionError(f"{analysed.source.name} has nothing to tune; list a constant's values, as in `{example}`")
+    name = instance_for(selected(analysed), request.words).name
+    used = tunables_used(analysed, name)
+    space = _space_of(analysed, name, used)
     if output != STANDARD_OUTPUT:
         check_apart([output], [*inputs_of(analysed), *(text for _, text in request.words if is_array_file(text))])
         check_writable(output)
@@ -103,7 +110,7 @@ def tune(
     search = _search(space, bench, budget, reporter)
     fastest = search.ranking()[0]
     defines = analysed.options.defines
-    fixed = {each.name: defines[each.name] for each in analysed.tunables if each.name in defines}
+    fixed = {each.name: defines[each.name] for each in used if each.name in defines}
     comments = [f"The fastest values that `sarekc tune` found for {name} on {bench.description}."]
     text = tuning_text(space.defines(fastest.candidate) | fixed, comments).encode(errors="replace")
     if output == STANDARD_OUTPUT:
@@ -116,13 +123,13 @@ def tune(
         report_message("note", "usage", note, as_json=reporter.as_json)
 
 
-def _space_of(analysed: Analysed) -> Space:
-    if not analysed.tunables:
-        example = "let tile = 64 [@@tune 32, 64, 128]"
-        raise OptionError(f"{analysed.source.name} has nothing to tune; list a constant's values, as in `{example}`")
-    free = [each for each in analysed.tunables if each.name not in analysed.options.defines]
-    if not free:
+def _space_of(analysed: Analysed, name: str, used: Sequence[Tunable]) -> Space:
+    if not used:
         names = ", ".join(each.name for each in analysed.tunables)
+        raise OptionError(f"`{name}` has nothing to tune, since it does not use {names}")
+    free = [each for each in used if each.name not in analysed.options.defines]
+    if not free:
+        names = ", ".join(each.name for each in used)
         raise OptionError(f"nothing is left to tune, since -D or --tuning fixes {names}")
     return Space(free)
 
@@ -136,7 +143,7 @@ def _search(space: Space, bench: IsolatedBench, budget: int, reporter: Reporter)
             say(line, to_error=True)
 
     def show(candidate: Candidate, outcome: float | Skipped) -> None:
-        tell(progress_line(space, candidate, outcome, search.tried, min(space.size, budget)))
+        tell(progress_line(space, candidate, outcome, search.tried, min(space.size, budget + search.repeats)))
 
     search = Search(space, bench, show)
     try:

@@ -16,6 +16,8 @@ from sarekc.tuner.space import Candidate, Space
 
 FINALISTS = 5
 ROUNDS = 7
+# A repeat is never compiled or run, so it has a larger budget of its own.
+REPEATS_PER_TRY = 8
 
 
 class Flaw(StrEnum):
@@ -70,7 +72,7 @@ class Search:
         self._space, self._judge, self._on_outcome = space, judge, on_outcome
         self._standings: dict[Candidate, Standing] = {}
         self._first_with_code: dict[bytes, Candidate] = {}
-        self._last_varied = 0
+        self._last_varied = self.repeats = 0
         self.skipped: dict[Candidate, Skipped] = {}
 
     @property
@@ -82,8 +84,10 @@ class Search:
         return sorted(self._standings.values(), key=lambda each: (each.spread is None, each.seconds))
 
     def explore(self, budget: int, at_once: int) -> None:
-        """Tries up to `budget` candidates, the defaults first, and builds `at_once` of them together."""
-        while batch := self._nearest_untried(min(at_once, budget - self.tried)):
+        """Tries up to `budget` candidates that are not repeats, the defaults first, and builds `at_once` together."""
+        while self.repeats < REPEATS_PER_TRY * budget and (
+            batch := self._nearest_untried(min(at_once, budget + self.repeats - self.tried))
+        ):
             for candidate, code in zip(batch, self._judge.build(batch), strict=True):
                 try:
                     seconds = self._measure(candidate, code)
@@ -123,10 +127,11 @@ class Search:
     def _measure(self, candidate: Candidate, code: bytes | Skipped) -> float:
         if isinstance(code, Skipped):
             raise code
-        # Otherwise noise would choose the value of a constant that only the file's other kernels use.
+        # Otherwise noise would choose the value of a constant that another one has switched off.
         if (first := self._first_with_code.get(code)) is not None:
             changed = zip(self._space.names, first, candidate, strict=True)
             values = " ".join(f"{name}={value}" for name, value, own in changed if value != own)
+            self.repeats += 1
             raise Skipped(Flaw.REPEAT, f"it is as with {values}")
         self._judge.check(candidate)
         seconds = self._judge.time(candidate)

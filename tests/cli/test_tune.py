@@ -98,11 +98,25 @@ def test_a_fixed_constant_is_recorded_but_not_tuned(sarekc):
     sarekc("check", "k.sarek", "--tuning", "out.toml")
 
 
-def test_the_constants_of_other_kernels_keep_their_defaults(sarekc):
+def test_the_constants_of_other_kernels_are_left_out(sarekc):
     text = SCALE + "let wide = 8 [@@tune 4]\nlet%kernel other (v : int32 vector) = v.(global_idx_x) <- 1 [@@block wide]"
     assert "--kernel: scale, other" in sarekc(*tune(text, "v=iota:8"), status=2).err
-    assert "gives the same code: 2" in sarekc(*tune(text, "v=iota:8", "-k", "scale")).out
-    assert tuned()["wide"] == 8
+    assert "tried 2 of 2" in sarekc(*tune(text, "v=iota:8", "-k", "scale", "-o", "scale.toml")).out
+    sarekc(*tune(text, "v=iota:8", "-k", "other", "--tuning", "scale.toml"))
+    assert (list(tuned("scale.toml")), list(tuned())) == (["threads"], ["wide"])
+
+
+def test_a_constant_is_tuned_however_the_kernel_reaches_it(sarekc):
+    write("other.sarek", "let side = 2 [@@tune 4]\nlet%kernel far (v : int32 vector) = () [@@grid 1] [@@block side]")
+    text = """let mode = 0 [@@tune 1]
+let hidden = 1 [@@tune 2]
+let unused = 1 [@@tune 2]
+let derived = hidden + 1
+let helper x = if mode = 1 then x * derived else x
+let%kernel k (v : int32 vector) = let unused = 0 in v.(global_idx_x) <- helper v.(global_idx_x) + unused
+let%pipeline p (v : int32 vector) = k v; Other.far v"""
+    sarekc(*tune(text, "v=zeros:8", "-k", "p"))
+    assert sorted(tuned()) == ["Other", "hidden", "mode"]
 
 
 def test_a_pipeline_whose_constant_is_only_an_argument(sarekc):
@@ -143,6 +157,7 @@ def test_json_diagnostics_leave_out_the_progress(sarekc):
     ("text", "more", "status", "complaint"),
     [
         ("let%kernel k (v : int32 vector) = ()", (), 2, "has nothing to tune"),
+        ("let n = 1 [@@tune 2]\nlet%kernel k (v : int32 vector) = ()", (), 2, "does not use n"),
         (SCALE, ("-D", "threads=8"), 2, "fixes threads"),
         (SCALE, ("w=1",), 2, "has no parameter `w`"),
         (SCALE, ("--unordered", "w"), 2, "no such vector"),
@@ -155,7 +170,7 @@ def test_json_diagnostics_leave_out_the_progress(sarekc):
         (FLAWED.replace("step = 1 ", "step = 3 "), (), 2, "requires `step <> 3"),
         (FLAWED.replace("step = 1 ", "step = 4 "), (), 1, "error[out-of-range]"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_a_refusal_comes_first_and_changes_no_file(sarekc, text, more, status, complaint):
     write("out.toml", "old = 1\n")
@@ -197,6 +212,17 @@ def test_a_define_wins_over_the_tuning_file(sarekc):
     call = ("run", "two.sarek", "-k", "up", "v=zeros:1", "--json", "--tuning", write("t.toml", "gain = 5"))
     assert json.loads(sarekc(*call).out) == {"v": [5]}
     assert json.loads(sarekc(*call, "-D", "gain=7").out) == {"v": [7]}
+
+
+def test_tuning_files_are_merged_and_a_later_one_wins(sarekc):
+    write("k.sarek", "let a = 0 let b = 0 let%kernel k (v : int32 vector) = v.(global_idx_x) <- 10 * a + b")
+    files = ("--tuning", write("1.toml", "a = 1\nb = 1"), "--tuning", write("2.toml", "b = 2"))
+    assert json.loads(sarekc("run", "k.sarek", "v=zeros:1", "--json", *files).out) == {"v": [12]}
+    sarekc("build", "k.sarek", "-t", "cuda", "--depfile", "k.d", *files)
+    assert {"1.toml", "2.toml"} < set(Path("k.d").read_text().split())
+    write("1.toml", "a = true")
+    assert "1.toml: a=true: " in sarekc("check", "k.sarek", *files, status=2).err
+    assert "-D a=0.5: " in sarekc("check", "k.sarek", *files, "-D", "a=0.5", status=2).err
 
 
 def test_the_tuning_file_is_an_input_of_a_build(sarekc):

@@ -8,7 +8,7 @@ import pytest
 
 from sarekc.cli.views.ranking import ranking_lines
 from sarekc.frontend import Tunable
-from sarekc.tuner.search import FINALISTS, ROUNDS, Flaw, Search, Skipped
+from sarekc.tuner.search import FINALISTS, REPEATS_PER_TRY, ROUNDS, Flaw, Search, Skipped
 from sarekc.tuner.space import Space
 
 
@@ -113,6 +113,18 @@ def test_a_constant_that_changes_no_code_keeps_its_default():
     search = searched(space_of(unused=range(3), a=range(3)), judge)
     assert [each.candidate for each in search.ranking()] == [("0", "2"), ("0", "1"), ("0", "0")]
     assert search.skipped["1", "0"].detail == "it is as with unused=0"
+
+
+def test_repeats_do_not_use_up_the_budget():
+    judge = MadeUpJudge(lambda off, a, b, _: 1 if (a, b) == (2, 2) else 5 + a + b, code=lambda off, a, b: (a, b))
+    search = searched(space_of(off=range(4), a=range(3), b=range(3)), judge, budget=9)
+    assert search.ranking()[0].candidate == ("0", "2", "2")
+
+
+def test_a_huge_space_of_repeats_ends():
+    space = space_of(**{f"c{place}": range(10) for place in range(20)})
+    search = searched(space, MadeUpJudge(lambda *_: 1, code=lambda *_: 0), budget=4)
+    assert 4 * REPEATS_PER_TRY <= search.repeats < 5 * REPEATS_PER_TRY
 
 
 def test_defaults_that_disagree_with_themselves_end_the_search():

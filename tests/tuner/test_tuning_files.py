@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import sarekc
 from sarekc.frontend import OptionError
 from sarekc.tuning import read_tuning, tuning_text
 
@@ -60,3 +61,15 @@ def test_any_text_comes_back(read, value, comment):
     text = tuning_text({"A.x": value}, [comment])
     assert list(tomllib.loads(text)) == ["A"]
     assert read(text) == {"A.x": value}
+
+
+def test_python_merges_files_and_names_a_wrong_one(tmp_path):
+    source = "let a = 0 let b = 0 let c = 0 let%kernel k (v : int32 vector) = v.(0) <- 100 * a + 10 * b + c"
+    first, second = tmp_path / "first.toml", tmp_path / "second.toml"
+    first.write_text("a = 1\nb = 1\nc = 1")
+    second.write_text("b = 2\nc = 2")
+    files = sarekc.compile_source(source, "cuda", tuning=[first, str(second)], defines={"c": 3}).files
+    assert "= 123;" in files["kernel.cu"]
+    first.write_text("absent = 1")
+    with pytest.raises(OptionError, match=r"first\.toml: absent: kernel\.sarek has no"):
+        sarekc.compile_source(source, tuning=[first, second])
