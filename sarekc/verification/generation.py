@@ -7,7 +7,8 @@ number that the conditions suggest: one of their constants, another value, or a 
 """
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from itertools import chain, combinations_with_replacement, product
 from math import prod
 from typing import Any
@@ -15,11 +16,12 @@ from typing import Any
 import numpy as np
 
 from sarekc.host.evaluation import evaluate
+from sarekc.interpreter.dtypes import Array
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
 from sarekc.ir.operators import BinaryOp
 from sarekc.ir.target import DEFAULT_BLOCK
-from sarekc.ir.types import Scalar
+from sarekc.ir.types import Record, Scalar, Type
 from sarekc.runtime import elements
 from sarekc.runtime.errors import LaunchError
 from sarekc.runtime.values import decode, encode
@@ -37,7 +39,7 @@ _MOST_HINTS = 12
 def missing_words(item: Item, words: Words, seed: int, warp_size: int) -> list[tuple[str, str]]:
     """Returns a word for each parameter that `words` lacks. Raises `LaunchError` if it finds none that will do."""
     known: dict[ir.Parameter, Any] = {}
-    texts: dict[ir.Parameter, str] = {}
+    samples: dict[ir.Var, Array] = {}
     for parameter, given in zip(item.parameters, read_arguments(item, words, seed, may_omit=True), strict=True):
         if isinstance(parameter, ir.Memory):
             if given is not None:
@@ -45,12 +47,54 @@ def missing_words(item: Item, words: Words, seed: int, warp_size: int) -> list[t
         elif given is not None:
             known[parameter] = _host_value(given, parameter)
         elif not isinstance(parameter.type, Scalar):
-            sample = fills.random(parameter.type, 1, np.random.default_rng(seed))
-            known[parameter] = _host_value(sample[0], parameter)
-            texts[parameter] = json.dumps(elements.to_json(sample, parameter.type)[0], separators=(",", ":"))
-    for parameter, value in _Search(item, known, warp_size).solve().items():
-        texts[parameter] = f"random:{value}" if isinstance(parameter, ir.Memory) else str(value).lower()
+            samples[parameter] = fills.random(parameter.type, 1, np.random.default_rng(seed))
+    fields = _Fields(samples)
+    requires = [replace(each, condition=fields.separated(each.condition)) for each in item.requires]
+    constrained = set().union(*(_inputs(each.condition) for each in requires))
+    unknown = [each for each in item.parameters if each not in known and each not in samples]
+    for field, view in fields.views.items():
+        if not isinstance(field.type, Scalar):
+            known[field] = _host_value(view[0], field)
+        elif field in constrained:
+            unknown.append(field)
+    texts: dict[ir.Parameter, str] = {}
+    for parameter, value in _Search(item, requires, known, unknown, warp_size).solve().items():
+        if isinstance(parameter, ir.Memory):
+            texts[parameter] = f"random:{value}"
+        elif parameter in fields.views:
+            view = fields.views[parameter]
+            view[...] = np.frombuffer(encode(value, parameter.type, parameter.name), view.dtype)
+        else:
+            texts[parameter] = str(value).lower()
+    for parameter, sample in samples.items():
+        texts[parameter] = json.dumps(elements.to_json(sample, parameter.type)[0], separators=(",", ":"))
     return [(parameter.name, texts[parameter]) for parameter in item.parameters if parameter in texts]
+
+
+class _Fields:
+    """Makes a variable of each field of some parameters, under the parameter's name, so that the search can choose it.
+
+    `views` has the part of the parameter's sample that each variable stands for.
+    """
+
+    def __init__(self, samples: Mapping[ir.Var, Array]) -> None:
+        self.views: dict[ir.Var, Array] = {}
+        self._rebuilt = {each: self._split(each, each.type, sample) for each, sample in samples.items()}
+
+    def separated(self, condition: ir.Expr) -> ir.Expr:
+        def change(expr: ir.Expr) -> ir.Expr:
+            if isinstance(expr, ir.Field) and isinstance(expr.record, ir.MakeRecord):
+                return expr.record.members[expr.index]
+            return self._rebuilt.get(expr.var, expr) if isinstance(expr, ir.Read) else expr
+
+        return walk.rewrite(condition, change)
+
+    def _split(self, parameter: ir.Var, type_: Type, view: Array) -> ir.Expr:
+        if isinstance(type_, Record):
+            parts = (self._split(parameter, member.type, part) for part, member in elements.members(view, type_))
+            return ir.MakeRecord(tuple(parts), type_, parameter.span)
+        self.views[field := ir.Var(parameter.name, type_, parameter.span)] = view
+        return ir.Read(field, type_, parameter.span)
 
 
 def _host_value(value: Any, parameter: ir.Var) -> Any:
@@ -65,15 +109,21 @@ def _inputs(condition: ir.Expr) -> set[ir.Parameter]:
 class _Search:
     """Each part of a conjunction is tested as soon as its last unknown has a value."""
 
-    def __init__(self, item: Item, known: dict[ir.Parameter, Any], warp_size: int) -> None:
+    def __init__(
+        self,
+        item: Item,
+        requires: Iterable[ir.Requirement],
+        known: dict[ir.Parameter, Any],
+        unknown: list[ir.Parameter],
+        warp_size: int,
+    ) -> None:
         self._item, self._values, self._warp_size = item, dict(known), warp_size
         self._block = (item.block or item.default_block) if isinstance(item, ir.Kernel) else DEFAULT_BLOCK
-        unknown = [parameter for parameter in item.parameters if parameter not in known]
         self._unknown = sorted(unknown, key=lambda parameter: isinstance(parameter, ir.Memory))
         self._tests: list[list[tuple[ir.Expr, ir.Requirement]]] = [[] for _ in unknown]
         self._constrained: set[ir.Parameter] = set()
         self._constants: list[int | float] = []
-        for requirement in item.requires:
+        for requirement in requires:
             for part in walk.chained(BinaryOp.AND, requirement.condition):
                 # A condition on given values alone is left to the launch, which says what breaks it.
                 if own := _inputs(part).intersection(unknown):
@@ -89,7 +139,7 @@ class _Search:
             return {parameter: self._values[parameter] for parameter in self._unknown}
         assert self._obstacle is not None
         requirement = self._obstacle[1]
-        names = [parameter.name for parameter in self._unknown if parameter in _inputs(requirement.condition)]
+        names = dict.fromkeys(each.name for each in self._unknown if each in _inputs(requirement.condition))
         raise LaunchError(
             f"`{self._item.name}` requires `{' '.join(requirement.span.text.split())}`, and --generate found no "
             f"values that meet it; pass {' '.join(f'{name}=VALUE' for name in names)} yourself"

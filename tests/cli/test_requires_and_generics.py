@@ -74,6 +74,18 @@ def test_verify_shows_the_values_that_it_generates(sarekc):
     assert out.startswith("with v=random:1024\ninterp ")
 
 
+def test_the_fields_of_a_record_are_generated_too():
+    text = """type shape = { sides : int32 * int32; gain : bfloat16; limit : int32 option }
+type job = { n : int32; shape : shape }
+let%kernel k (v : int32 vector) (p : job) = ()
+[@@requires p.n = Vector.length v && p.n = fst p.shape.sides * snd p.shape.sides && p.n > 500]"""
+    (kernel,) = driver.analyse(source_from_text("k.sarek", text), driver.Options()).program.kernels
+    for given in ({}, {"v": "zeros:777"}):
+        chosen = given | dict(missing_words(kernel, list(given.items()), 0, 32))
+        job = json.loads(chosen["p"])
+        assert job["n"] == int(chosen["v"].partition(":")[2]) == np.prod(job["shape"]["sides"]) > 500
+
+
 def test_verify_says_what_to_pass_when_it_finds_no_values(sarekc):
     write("k.sarek", "let%kernel k (v : int32 vector) (n : int32) = () [@@requires n * n mod 1009 = 2]")
     err = sarekc("verify", "k.sarek", "--generate", status=2).err
