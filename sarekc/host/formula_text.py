@@ -8,19 +8,33 @@ Json = dict[str, Any]
 
 # An operand needs no brackets if its rank is higher than its operator's. Mixed arithmetic always has them.
 _RANKS = {"if": 0} | {op.value: 1 if op in SHORT_CIRCUITS else 2 if op in COMPARISONS else 3 for op in BinaryOp}
+_RANKS["has_tag"] = _RANKS["="]
 _ATOM = 4
 _ASSOCIATIVE = ("+", "*", "&&", "||")
 
 
-def formula_text(node: Json) -> str:
+def formula_text(node: Json, types: Json) -> str:
+    """`types` is the manifest's table, which has the names of fields and cases."""
     operation, arguments = node["op"], node.get("args", ())
+
+    def text(part: Json) -> str:
+        return formula_text(part, types)
+
+    def operand(part: Json, above: int = _ATOM - 1) -> str:
+        return text(part) if _RANKS.get(part["op"], _ATOM) > above else f"({text(part)})"
+
+    def case_of(variant: Json) -> str:
+        return str(types[variant["type"]]["cases"][node["tag"]]["name"])
+
     match operation:
         case "if":
-            return "if {} then {} else {}".format(*(_operand(each, _RANKS["if"]) for each in arguments))
+            return "if {} then {} else {}".format(*(operand(each, _RANKS["if"]) for each in arguments))
+        case "has_tag":
+            return f"{operand(arguments[0])} is {case_of(arguments[0])}"
         case _ if operation in _RANKS:
             (left, right), rank = arguments, _RANKS[operation]
             is_run = operation == left["op"] and operation in _ASSOCIATIVE
-            return f"{formula_text(left) if is_run else _operand(left, rank)} {operation} {_operand(right, rank)}"
+            return f"{text(left) if is_run else operand(left, rank)} {operation} {operand(right, rank)}"
         case "const":
             return str(node["value"]).lower()
         case "param":
@@ -30,14 +44,20 @@ def formula_text(node: Json) -> str:
         case "block_dim" | "grid_dim":
             return f"{operation}_{'xyz'[node['axis']]}"
         case "field":
-            return f"{_operand(arguments[0])}.{node['index']}"
+            owner, index = types[arguments[0]["type"]], node["index"]
+            return f"{operand(arguments[0])}.{index if owner['kind'] == 'tuple' else owner['fields'][index]['name']}"
+        case "record" if types[node["type"]]["kind"] == "record":
+            fields = zip(types[node["type"]]["fields"], map(text, arguments), strict=True)
+            return "{ " + "; ".join(f"{field['name']} = {value}" for field, value in fields) + " }"
+        case "record":
+            name = ""
+        case "variant":
+            name = case_of(node)
+        case "payload":
+            return f"{operand(arguments[0])}.{case_of(arguments[0])}"
         case "cover":
-            width, *lengths = map(_operand, arguments)
+            width, *lengths = map(operand, arguments)
             return f"ceil({lengths[0] if len(lengths) == 1 else 'max(' + ', '.join(lengths) + ')'} / {width})"
-    name = node["type"] if operation == "convert" else node.get("name", operation)
-    return f"{name}({', '.join(map(formula_text, arguments))})" if arguments else str(name)
-
-
-def _operand(node: Json, above: int = _ATOM - 1) -> str:
-    text = formula_text(node)
-    return text if _RANKS.get(node["op"], _ATOM) > above else f"({text})"
+        case _:
+            name = str(node["type"] if operation == "convert" else node.get("name", operation))
+    return f"{name}({', '.join(map(text, arguments))})" if arguments else name

@@ -18,7 +18,7 @@ class Formula:
 
     `op` is the operation's name in the manifest, and docs/embedding.md lists them. `source` gives the type, and the
     details that the name leaves out, such as a constant's value or a field's index. The arguments are the operands of
-    `source`, except that those of `cover` are a block's width and the lengths to cover.
+    `source`, except that those of `cover` are a positive width and the lengths to cover.
     """
 
     op: str
@@ -70,13 +70,13 @@ def _operation_name(source: HostExpr) -> str:
 
 
 def _covered(expr: ir.Select) -> list[ir.Expr] | None:
-    """The width and the lengths, if this is a default grid. Written out, it is quadratic in the number of lengths."""
+    """The width and the lengths, if this has a default grid's form, which is quadratic in the number of lengths."""
     match expr:
         case ir.Select(
             condition=ir.Binary(op=BinaryOp.GREATER, left=longest),
             then=ir.Binary(left=ir.Binary(op=BinaryOp.DIVIDE, right=width)),
             type=Scalar.INT32,
-        ) if longest.type is Scalar.INT32 and width.type is Scalar.INT32:
+        ) if longest.type is Scalar.INT32 and _is_positive(width):
             lengths: list[ir.Expr] = []
             rest: ir.Expr = longest
             while isinstance(rest, ir.Select):
@@ -87,3 +87,8 @@ def _covered(expr: ir.Select) -> list[ir.Expr] | None:
                 if covering_blocks(candidates, width, expr.span) == expr:
                     return [width, *candidates]
     return None
+
+
+def _is_positive(width: ir.Expr) -> bool:
+    """Readers round a `cover` up in their own ways, which agree with `ceil_div` only for a positive divisor."""
+    return isinstance(width, ir.Position) or (isinstance(width, ir.Const) and width.value > 0)

@@ -52,7 +52,7 @@ def manifest(
         "version": 2 if any(routine.requires for routine in routines) else 1,
         "kernels": [writer.kernel(kernel) for kernel in fused.program.kernels],
         "pipelines": [writer.pipeline(plan) for plan in fused.plans],
-        "types": writer.types(),
+        "types": writer.types,
         "limits": {"vector_length": Scalar.INT32.highest, "threads_per_axis": Scalar.INT32.highest},
     }
 
@@ -115,9 +115,7 @@ class _Writer:
         self._fast = {
             target: fast_entry_points(files) for target, files in outputs.items() if not isinstance(files, CompileError)
         }
-
-    def types(self) -> Json:
-        return {name: self._layout(type_) for type_, name in self._type_names.items()}
+        self.types = {name: self._layout(type_) for type_, name in self._type_names.items()}
 
     def _layout(self, type_: Type) -> Json:
         layout = layout_of(type_)
@@ -175,16 +173,11 @@ class _Writer:
             "targets": {target: self._target(kernel, target, names) for target in target_names()},
         }
 
-    def _requires(
-        self, routine: ir.Kernel | ir.Pipeline, names: Mapping[ir.Parameter, str], launches: Iterable[ir.Launch] = ()
-    ) -> list[Json]:
-        """The instances of a generic kernel share their text, so a condition of any of them names the family."""
-        kernels = (launch.kernel for launch in launches)
-        owners = {each.span: kernel.family or kernel.name for kernel in kernels for each in kernel.requires}
+    def _requires(self, routine: ir.Kernel | ir.Pipeline, names: Mapping[ir.Parameter, str]) -> list[Json]:
         return [
             {
                 "text": each.span.text,
-                **({"kernel": owners[each.span]} if each.span in owners else {}),
+                **({"kernel": each.call.kernel, "call": each.call.index} if each.call else {}),
                 "formula": self._formula(formula_of(each.condition), names),
             }
             for each in routine.requires
@@ -219,7 +212,9 @@ class _Writer:
             for vector, size in added_alignments(portable, fast).items()
         ]
         formulas = (self._formula(formula_of(condition), own) for condition in fast.conditions)
-        conditions += ({"kind": "formula", "text": formula_text(formula), "formula": formula} for formula in formulas)
+        conditions += (
+            {"kind": "formula", "text": formula_text(each, self.types), "formula": each} for each in formulas
+        )
         return {
             "name": fast.kernel.name,
             "summary": fast.summary,
@@ -253,7 +248,7 @@ class _Writer:
         return {
             "name": pipeline.name,
             "family": pipeline.family,
-            "requires": self._requires(pipeline, names, source.launches),
+            "requires": self._requires(pipeline, names),
             "params": [self._parameter(parameter, names, uses) for parameter in pipeline.parameters],
             "temporaries": [
                 self._parameter(temporary.memory, names, uses)

@@ -87,6 +87,7 @@ def page(analysed: driver.Analysed) -> str:
     template = environment(autoescape=True).get_template("inspector/page.html.jinja")
     return template.render(
         name=_file_name(analysed.source),
+        types=described["types"],
         sources=[source_tab(source) for source in sources.values()],
         targets=[target_tab(target) for target in outputs],
         kernels=list(kernels.values()),

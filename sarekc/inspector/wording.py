@@ -43,17 +43,17 @@ def _shape(sides: list[int]) -> str:
     return " x ".join(map(str, sides)).removesuffix(" x 1").removesuffix(" x 1")
 
 
-def formula(node: Json) -> str:
+def formula(node: Json, types: Json) -> str:
     """A default grid is put in words."""
     width, *lengths = node.get("args", [node])
     if node["op"] == "cover" and width["op"] == "block_dim" and all(each["op"] == "length" for each in lengths):
         names = [each["name"] for each in lengths]
         return f"a thread for each element of {'the longest of ' * (len(names) > 1)}{', '.join(names)}"
-    return formula_text(node)
+    return formula_text(node, types)
 
 
-def grid(kernel: Json) -> str:
-    return ", ".join(map(formula, kernel["grid"] or ())) or "none of its own; a launch must give one"
+def grid(kernel: Json, types: Json) -> str:
+    return ", ".join(formula(side, types) for side in kernel["grid"] or ()) or "none of its own; a launch must give one"
 
 
 def shared_memory(kernel: Json) -> str:
@@ -75,14 +75,16 @@ def needs(kernel: Json) -> dict[str, list[str]]:
     return alike
 
 
-def requires(routine: Json) -> list[str]:
+def requires(routine: Json, types: Json) -> list[str]:
     """Each precondition, on one line. That of a pipeline's launch is also put in the pipeline's own terms."""
     lines = []
     for each in routine["requires"]:
         text = harmless(" ".join(each["text"].split()))
-        lines.append(
-            f"{formula(each['formula'])}, since {each['kernel']} requires {text}" if "kernel" in each else text
-        )
+        if "kernel" in each:
+            text = (
+                f"{formula(each['formula'], types)}, since {each['kernel']} (call {each['call'] + 1}) requires {text}"
+            )
+        lines.append(text)
     return lines
 
 

@@ -31,6 +31,7 @@ from sarekc.ir.expressions import (
     is_constant,
 )
 from sarekc.ir.program import (
+    CallSite,
     FastEntry,
     Function,
     Kernel,
@@ -77,8 +78,8 @@ from sarekc.ir.statements import (
 from sarekc.ir.symbols import Memory, Parameter, Primitive, Symbol, Var
 
 __all__ = [
-    "Assign", "Assume", "AsyncCommit", "AsyncWait", "Atomic", "Barrier", "Binary", "Bitcast", "Block", "Break",
-    "Call", "Check", "Comment", "Const", "Convert", "Copy", "Declare", "Effects", "Expr", "FastEntry", "Fence",
+    "Assign", "Assume", "AsyncCommit", "AsyncWait", "Atomic", "Barrier", "Binary", "Bitcast", "Block", "Break", "Call",
+    "CallSite", "Check", "Comment", "Const", "Convert", "Copy", "Declare", "Effects", "Expr", "FastEntry", "Fence",
     "Field", "For", "Function", "HasTag", "If", "IfDefined", "Intrinsic", "Kernel", "Lane", "Launch", "Length", "Let",
     "Load", "MakeRecord", "MakeVariant", "MakeVector", "Memory", "Native", "Parameter", "Payload", "Pipeline",
     "Position", "Primitive", "Print", "Program", "Read", "Reinterpret", "Requirement", "Return", "Routine", "Select",

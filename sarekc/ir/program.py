@@ -54,11 +54,24 @@ Shape = tuple[int, int, int]
 
 
 @frozen
+class CallSite:
+    """One of a pipeline's launches as written. `index` counts from 0, and `kernel` is the name in the source."""
+
+    index: int
+    kernel: str
+    span: Span
+
+
+@frozen
 class Requirement:
-    """A `[@@requires]` attribute: a bool that the host computes from the parameters. `span` is its text."""
+    """A `[@@requires]` attribute: a bool that the host computes from the parameters. `span` is its text.
+
+    If a pipeline has it from a `call`, the text is about that kernel's parameters, and `condition` the pipeline's.
+    """
 
     condition: Expr
     span: Span
+    call: CallSite | None = None
 
 
 @unique

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -99,8 +99,6 @@ class Context(ABC):
         self.kernel = KernelState()
         # The length of each temporary of the pipeline being lowered.
         self.temporaries: dict[ir.Memory, ir.Expr] = {}
-        # The formulas that stand for those lengths while a launch's requirements are lowered.
-        self.length_formulas: Mapping[ir.Memory, ir.Expr] = {}
         self.activations: list[Activation] = []
         # Indexes of `activations`: by function, and by function and the compile-time part of its arguments.
         self.depths: Counter[Definition] = Counter()

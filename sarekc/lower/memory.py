@@ -60,8 +60,7 @@ def writable(cx: Context, value: Value, span: Span) -> ir.Memory:
 def length(cx: Context, value: Value, span: Span) -> ir.Expr:
     if isinstance(value, StaticArray):
         return build.int32(len(value.elements), span)
-    found = memory_of(cx, value, span)
-    return cx.length_formulas.get(found) or build.length(found, span)
+    return build.length(memory_of(cx, value, span), span)
 
 
 def _checked_length(count: int, element_bytes: int, span: Span) -> int:

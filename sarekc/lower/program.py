@@ -286,5 +286,5 @@ class _ProgramLowering(Evaluator):
         ]
         if (lowered := self.kernel_of(kernel)) is not None:
             self._launches.append(ir.Launch(lowered, tuple(passed), span))
-            if kernel.requires:
-                self._requirements.add_launch(kernel, lowered, arguments, span)
+            if lowered.requires:
+                self._requirements.add_launch(self._launches[-1], len(self._launches) - 1)

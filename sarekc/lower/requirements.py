@@ -9,20 +9,18 @@ anything else, and fusion need not touch them:
 """
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from itertools import islice
 
 from sarekc.diagnostics import limits
 from sarekc.diagnostics.diagnostic import Note, error
 from sarekc.diagnostics.span import Span
+from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
-from sarekc.ir import walk
-from sarekc.ir.operators import BinaryOp
+from sarekc.ir.operators import DIVISIONS, BinaryOp, Place
 from sarekc.lower import budget
-from sarekc.lower.context import Context, KernelState
+from sarekc.lower.context import Context
 from sarekc.lower.expressions import host_parts
-from sarekc.lower.values import Bundle, Frame, Value
-from sarekc.typecheck import typed
 
 
 class Requirements:
@@ -37,30 +35,41 @@ class Requirements:
         return tuple(self._found.values())
 
     def add_own(self, condition: ir.Expr, span: Span, owner: str) -> None:
-        if _is_false(condition):
+        if _never_holds(condition):
             raise error("requirement", f"this never holds, so every call of `{owner}` would be refused", span)
-        self._add(condition, span)
+        self._add(ir.Requirement(condition, span))
 
-    def add_launch(self, node: typed.Kernel, kernel: ir.Kernel, arguments: Sequence[Value], span: Span) -> None:
-        """Lowers the kernel's conditions again with the launch's arguments, so that constants among them are folded."""
-        cx, frame = self._cx, Frame(None, {})
+    def add_launch(self, launch: ir.Launch, index: int) -> None:
+        """Puts the launch's arguments into the kernel's conditions, which thus mean what they do for any caller."""
+        cx, kernel, span = self._cx, launch.kernel, launch.span
         for temporary, length in islice(cx.temporaries.items(), len(self._lengths), None):
-            self._lengths[temporary] = cx.expr(self._written_out(length, span), span)
-        for parameter, argument in zip(node.parameters, arguments, strict=True):
-            frame.values[parameter] = self._written_out(argument, span)
-        outer = cx.kernel
-        cx.kernel, cx.length_formulas = KernelState(kernel.default_block, kernel.warp), self._lengths
-        try:
-            for requirement in node.requires:
-                condition = cx.expr(cx.value(requirement.condition, frame), requirement.span)
-                self._check_launch(condition, node.name, span, Note("the condition is here", requirement.span))
-                if self._add(condition, requirement.span):
-                    cx.budget.charge(budget.HOST_PART * host_parts(condition, span), span)
-        finally:
-            cx.kernel, cx.length_formulas = outer, {}
+            self._lengths[temporary] = self._written_out(length, span)
+        given = {
+            parameter: self._written_out(build.length(value, span) if isinstance(value, ir.Memory) else value, span)
+            for parameter, value in zip(kernel.parameters, launch.arguments, strict=True)
+        }
+
+        def restated(part: ir.Expr) -> ir.Expr:
+            cx.budget.charge(1, span)
+            match part:
+                case ir.Read():
+                    return given[part.var]
+                case ir.Length():
+                    return given[part.memory]
+                case ir.Position(place=Place.BLOCK_DIM):
+                    return build.int32(kernel.default_block[part.axis], part.span)
+            return _folded(part)
+
+        for requirement in kernel.requires:
+            condition = walk.rewrite(requirement.condition, restated)
+            parts = host_parts(condition, span)
+            self._check_launch(condition, kernel.name, span, Note("the condition is here", requirement.span))
+            call = ir.CallSite(index, kernel.family or kernel.name, span)
+            is_new = self._add(ir.Requirement(condition, requirement.span, call))
+            cx.budget.charge(budget.HOST_PART * parts if is_new else parts // 4, span)
 
     def _check_launch(self, condition: ir.Expr, kernel: str, span: Span, note: Note) -> None:
-        if _is_false(condition):
+        if _never_holds(condition):
             raise error("requirement", f"this launch never meets a condition of `{kernel}`", span, None, [note])
         for part in walk.subexpressions(condition):
             if isinstance(part, ir.Position):
@@ -71,12 +80,8 @@ class Requirements:
                 message = f"written out for this launch, a condition of `{kernel}` has more than {most:,} parts"
                 raise error("limit", message, span, f"give `{part.memory.name}` a simpler length", [note])
 
-    def _written_out(self, value: Value, span: Span) -> Value:
+    def _written_out(self, value: ir.Expr, span: Span) -> ir.Expr:
         """Replaces the length of each temporary by its formula, unless the result would be too large."""
-        if isinstance(value, Bundle):
-            return Bundle(tuple([self._written_out(member, span) for member in value.members]))
-        if not isinstance(value, ir.Expr):
-            return value
         whole = walk.rewrite(value, self._formula_of)
         parts = walk.nodes_in(whole, limits.MAX_HOST_EXPRESSION_NODES)
         self._cx.budget.charge(parts // 4, span)
@@ -85,17 +90,53 @@ class Requirements:
     def _formula_of(self, expr: ir.Expr) -> ir.Expr:
         return self._lengths.get(expr.memory, expr) if isinstance(expr, ir.Length) else expr
 
-    def _add(self, condition: ir.Expr, span: Span) -> bool:
+    def _add(self, requirement: ir.Requirement) -> bool:
         """Returns whether the condition is new."""
+        condition = requirement.condition
         # Constants are equal even if they differ in the sign of a zero.
         constants = (part for part in walk.subexpressions(condition) if isinstance(part, ir.Const))
         key = (condition, *(math.copysign(1, constant.value) for constant in constants))
         if key in self._found or (isinstance(condition, ir.Const) and condition.value):
             return False
-        self._found[key] = ir.Requirement(condition, span)
+        self._found[key] = requirement
         return True
 
 
-def _is_false(condition: ir.Expr) -> bool:
+def _folded(expr: ir.Expr) -> ir.Expr:
+    """Folds one operation whose operands have changed. A division by zero stays, since it may never be reached."""
+    match expr:
+        case ir.Unary():
+            return build.unary(expr.op, expr.operand, expr.span)
+        case ir.Binary():
+            return build.binary(expr.op, expr.left, expr.right, expr.span, expr.plain)
+        case ir.Select():
+            return build.select(expr.condition, expr.then, expr.otherwise, expr.span)
+        case ir.Convert():
+            return build.convert(expr.operand, expr.type, expr.span)
+        case ir.Bitcast():
+            return build.bitcast(expr.operand, expr.type, expr.span)
+        case ir.Intrinsic():
+            return build.evaluated(expr.primitive, expr.arguments, expr.span) or expr
+        case ir.Field(record=ir.MakeRecord() as record):
+            return record.members[expr.index]
+        case ir.HasTag(variant=ir.MakeVariant() as variant):
+            return build.boolean(variant.tag == expr.tag, expr.span)
+        case ir.Payload():
+            return build.payload(expr.variant, expr.tag, expr.span)
+    return expr
+
+
+def _never_holds(condition: ir.Expr) -> bool:
     """`a && false` is not folded, since `a` may divide by zero. That would refuse the call too."""
-    return any(isinstance(part, ir.Const) and not part.value for part in walk.chained(BinaryOp.AND, condition))
+    parts = walk.chained(BinaryOp.AND, condition)
+    return any((isinstance(part, ir.Const) and not part.value) or _always_divides_by_zero(part) for part in parts)
+
+
+def _always_divides_by_zero(expr: ir.Expr) -> bool:
+    pending = [expr]
+    while pending:
+        match part := pending.pop():
+            case ir.Binary(right=ir.Const(value=0) as divisor) if part.op in DIVISIONS and divisor.type.is_integer:
+                return True
+        pending += walk.operands(part)[: 1 if walk.short_circuits(part) else None]
+    return False

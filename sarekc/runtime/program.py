@@ -14,6 +14,14 @@ from sarekc.runtime.routine import Routine as Routine
 from sarekc.stack import on_deep_stack
 
 
+def _visible_kernels(program: ir.Program) -> list[ir.Kernel]:
+    """A name of the main file hides an imported kernel. Only a pipeline brings one in, and it is in the main file."""
+    main = {pipeline.span.source for pipeline in program.pipelines}
+    routines: list[ir.Kernel | ir.Pipeline] = [*program.kernels, *program.pipelines]
+    own = {name for each in routines if each.span.source in main for name in (each.name, each.family)}
+    return [kernel for kernel in program.kernels if kernel.span.source in main or kernel.name not in own]
+
+
 class Program:
     """A compiled program on a device, with an attribute for each kernel and pipeline: a `Routine` or a `Generic`.
 
@@ -29,7 +37,7 @@ class Program:
         warnings: Sequence[Diagnostic] = (),
         optimise: bool = True,
     ) -> None:
-        items: dict[str, ir.Kernel | ir.Pipeline] = {kernel.name: kernel for kernel in program.kernels}
+        items: dict[str, ir.Kernel | ir.Pipeline] = {kernel.name: kernel for kernel in _visible_kernels(program)}
         items |= {pipeline.name: pipeline for pipeline in program.pipelines}
         families: dict[str, list[ir.Kernel | ir.Pipeline]] = {}
         for item in items.values():

@@ -34,8 +34,13 @@ def _refusal(
     span, pairs = requirement.span, zip(inputs.items(), values, strict=True)
     where = ", ".join(f"{name} = {_shown(value, part.type)}" for (name, part), value in pairs)
     condition = " ".join(span.text.split())
-    message = f"`{routine}` requires `{condition}` ({span.source.name}:{span.line}), which {outcome}"
-    return RequirementError(f"{message} for {where}" if where else message, requirement)
+    message = f"requires `{condition}` ({span.source.name}:{span.line}), which {outcome}"
+    if (call := requirement.call) is None:
+        return RequirementError(f"`{routine}` {message}{where and f' for {where}'}", requirement)
+    # The text is about the kernel's parameters, and the values are those of the pipeline's.
+    launch = f"`{routine}` cannot make call {call.index + 1} ({call.span.source.name}:{call.span.line})"
+    given = where and f" when `{routine}` is given {where}"
+    return RequirementError(f"{launch}, since `{call.kernel}` {message}{given}", requirement)
 
 
 def _inputs(condition: ir.Expr) -> Iterator[tuple[str, ir.Expr]]:

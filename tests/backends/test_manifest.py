@@ -150,6 +150,26 @@ def test_the_version_is_2_exactly_with_a_precondition():
     assert manifest["kernels"][0]["requires"] == [] and "bool" in manifest["types"]
 
 
+def test_the_condition_of_a_launch_names_its_call():
+    manifest = described("""
+        let%kernel k (v : int32 vector) (n : int32) = v.(global_idx_x) <- n [@@requires n > 0]
+        let%pipeline p (v : int32 vector) (n : int32) = k v n; k v 1; k v (n - 2)""")
+    jsonschema.validate(manifest, SCHEMA)
+    conditions = manifest["pipelines"][0]["requires"]
+    assert [(each["kernel"], each["call"], each["text"]) for each in conditions] == [
+        ("k", 0, "n > 0"),
+        ("k", 2, "n > 0"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("divisor", "op"), [("block_dim_x", "cover"), ("warp_size", "cover"), ("3", "cover"), ("d", "if")]
+)
+def test_only_a_positive_divisor_makes_a_cover(divisor, op):
+    (kernel,) = described(f"let%kernel k (n : int32) (d : int32) = () [@@grid ceil_div n {divisor}]")["kernels"]
+    assert kernel["grid"][0]["op"] == op
+
+
 def test_an_instance_names_its_family():
     text = """
         let%kernel copy (x : 'a vector) (y : 'a vector) = y.(global_idx_x) <- x.(global_idx_x) [@@types int32, float32]

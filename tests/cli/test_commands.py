@@ -103,7 +103,27 @@ def test_inspect_shows_preconditions_and_families(sarekc):
     kernel, pipeline = sarekc("inspect", "-", stdin=text).out.split("\n\n")
     assert re.search(r"^kernel fill_int32\n  instance of +fill\n", kernel)
     assert re.search(r"requires +n > 0\n +Vector.length v \(\* \\x1b\[2J \*\) = n\n  block", kernel)
-    assert re.search(r"requires +m < 99\n +m > 0, since fill requires n > 0\n +length\(w\) = m, since", pipeline)
+    assert re.search(r"requires +m < 99\n +m > 0, since fill \(call 1\) requires n > 0\n +length\(w\) = m, s", pipeline)
+
+
+def test_inspect_names_the_fields_and_cases_in_a_condition(sarekc):
+    text = """
+        type size = { rows : int32; cols : int32 }
+        let%kernel k (v : int32 vector) (s : size) (o : int32 option) = v.(0) <- 1
+        [@@requires s.rows > 0] [@@requires match o with Some x -> x > 2 | None -> false]
+        let%pipeline p (v : int32 vector) (n : int32) (t : size) (u : int32 option) =
+          k v { rows = n + 1; cols = 1 + n } (Some (n * 2));
+          k v t u;
+          k v (if n > 5 then t else { rows = n; cols = 2 }) (if n > 5 then u else Some n)
+    """
+    assert re.findall(r"(?m)^ +(?:requires +)?(.*), since k", sarekc("inspect", "-", stdin=text).out) == [
+        "n + 1 > 0",
+        "n * 2 > 2",
+        "t.rows > 0",
+        "u is Some && u.Some > 2",
+        "(if n > 5 then t else { rows = n; cols = 2 }).rows > 0",
+        "(if n > 5 then u else Some(n)) is Some && (if n > 5 then u else Some(n)).Some > 2",
+    ]
 
 
 def test_inspect_shows_fast_entries_or_why_there_are_none(sarekc):

@@ -1,10 +1,16 @@
 """The conditions that lowering gives a kernel and a pipeline."""
 
 import itertools
+from contextlib import nullcontext
+from functools import partial
 
+import numpy as np
 import pytest
 
+import sarekc
+from sarekc.diagnostics.diagnostic import CompileError
 from sarekc.host.evaluation import evaluate
+from sarekc.runtime.errors import RequirementError
 from tests.lower.lowering import analysed
 
 KERNELS = """
@@ -57,6 +63,46 @@ def test_conditions_on_a_temporary_are_written_in_the_parameters(fuse):
         outcomes.add(expected := n > 1 and t % (n - 1) == 0 and t > 4 and u % (t - 4) == 0)
         assert accepts(found, length, 0, n) == expected
     assert outcomes == {True, False}
+
+
+def test_a_condition_names_the_first_call_that_needs_it():
+    found = pipeline("pairs v w 1; pairs v w n; pairs v w n [@@requires n < 9]")
+    calls = [each.call and (each.call.index, each.call.kernel, each.call.span.text) for each in found.requires]
+    assert calls == [None, (0, "pairs", "pairs v w 1"), *[(1, "pairs", "pairs v w n")] * 2]
+
+
+def with_constant(condition, constant):
+    return f"""
+        let quotient a b = a / b
+        let%kernel k (v : int32 vector) (n : int32) (d : int32) = v.(0) <- 1 [@@requires {condition}]
+        let%pipeline p (v : int32 vector) (n : int32) = k v n ({constant})"""
+
+
+@pytest.mark.parametrize(
+    ("condition", "constant", "accepted"),
+    [
+        ("n <= 1 || n mod d = 0", 0, [0, 1]),
+        ("n <= 1 || quotient 6 d = 0", 0, [0, 1]),
+        ("n = 3 || ceil_div n d < 1", 0, [0, 3]),
+        ("ceil_div n d < 0", -2, [5]),
+        ("if d = 0 then n = 2 else n / d = 1", 0, [2]),
+        ("n < 1 lsl d", 33, [0, 1]),
+        ("n lsl d < 5", -31, [0, 1, 2]),
+    ],
+)
+def test_a_constant_argument_means_what_it_does_in_a_direct_call(condition, constant, accepted):
+    program = sarekc.load_source(with_constant(condition, constant))
+    assert program.warnings == ()
+    for n in range(6):
+        for call in (partial(program.k, d=constant), program.p):
+            with nullcontext() if n in accepted else pytest.raises(RequirementError):
+                call(np.zeros(1, np.int32), n)
+
+
+@pytest.mark.parametrize("condition", ["n mod d = 0", "n > 0 && 6 / d = n", "max d (-1) > 0", "Some d = Some 1"])
+def test_a_constant_argument_that_no_call_can_meet(condition):
+    with pytest.raises(CompileError, match="this launch never meets a condition of `k`"):
+        analysed(with_constant(condition, 0))
 
 
 def test_a_launch_has_its_default_block():

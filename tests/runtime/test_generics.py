@@ -88,3 +88,16 @@ def test_numbers_choose_where_vectors_do_not(interpreted):
 def test_a_call_that_fits_no_instance_is_refused(interpreted, arguments, message):
     with pytest.raises(LaunchError, match=message):
         interpreted.fill(*arguments)
+
+
+@pytest.mark.parametrize(("element", "attribute"), [("int32", ""), ("'a", "[@@types int32]")])
+def test_an_imported_kernel_hides_no_name_of_the_main_file(tmp_path, element, attribute):
+    (tmp_path / "other.sarek").write_text("let%kernel k (v : int32 vector) = v.(global_idx_x) <- 7")
+    text = f"""
+        let%kernel k (v : {element} vector) = v.(global_idx_x) <- v.(global_idx_x) + 1 {attribute}
+        let%pipeline p (v : int32 vector) = Other.k v; k v"""
+    program = sarekc.load_source(text, name=str(tmp_path / "main.sarek"))
+    program.k(v := np.zeros(1, np.int32))
+    assert v[0] == 1
+    program.p(v)
+    assert v[0] == 8

@@ -54,7 +54,7 @@ def test_nothing_reaches_the_device_before_a_refusal(executor, monkeypatch):
     for method in ("reserve", "copy_in", "run", "time"):
         monkeypatch.setattr(program.device, method, None)
     for routine in (program.both, program.both.time, program.both.entries):
-        assert "for Vector.length second = 4, k = 4" in refusal(routine, first, second, 4)
+        assert "is given Vector.length second = 4, k = 4" in refusal(routine, first, second, 4)
     assert "`n <> 0`" in refusal(program.fill, first, 0, grid=1)
     assert "`n <> 0`" in refusal(program.fill, first, 0, grid=0)
 
@@ -68,6 +68,16 @@ def test_conditions_are_tested_in_order_and_before_any_size(interpreted):
     )
     assert "`k >= 0`" in refusal(interpreted.both, zeros(), zeros(), -1)
     assert "`n <> 0`" in refusal(interpreted.both, zeros(), zeros(), 1)
+
+
+def test_a_pipeline_says_which_call_breaks_a_condition():
+    source = """let%kernel k (v : int32 vector) (n : int32) = v.(global_idx_x) <- n [@@requires n > 0]
+        let%pipeline p (v : int32 vector) (n : int32) = k v n;
+          k v (n - 2)"""
+    assert refusal(sarekc.load_source(source).p, zeros(), 2) == (
+        "`p` cannot make call 2 (kernel.sarek:3), since `k` requires `n > 0` (kernel.sarek:1), "
+        "which is false when `p` is given n = 2"
+    )
 
 
 def test_a_division_by_zero_refuses_the_call(interpreted):

@@ -8,19 +8,20 @@ from sarekc.inspector.wording import ACCESSES, FUSIONS, Json, counted, formula
 
 
 def manifest_lines(manifest: Json) -> list[str]:
-    sections = [*map(_kernel, manifest["kernels"]), *map(_pipeline, manifest["pipelines"])]
+    sections = [_kernel(kernel, manifest["types"]) for kernel in manifest["kernels"]]
+    sections += (_pipeline(pipeline, manifest["types"]) for pipeline in manifest["pipelines"])
     return [line for section in sections for line in ("", *section)][1:] or ["There are no kernels or pipelines."]
 
 
-def _kernel(kernel: Json) -> list[str]:
+def _kernel(kernel: Json, types: Json) -> list[str]:
     facts = {
         "made from": [", ".join(kernel["members"])] if kernel["members"] else [],
         "instance of": [kernel["family"]] if kernel["family"] else [],
         "entry": [kernel["entry"]] if kernel["entry"] != kernel["name"] else [],
         "parameters": _parameters(kernel["params"]),
-        "requires": wording.requires(kernel),
+        "requires": wording.requires(kernel, types),
         "block": [wording.block(kernel)],
-        "grid": [wording.grid(kernel)],
+        "grid": [wording.grid(kernel, types)],
         "shared memory": [wording.shared_memory(kernel)],
         "modes": [f"fp {kernel['fp']}, bounds {kernel['bounds']}"],
         "fusion": [good("fusable") if kernel["fusable"] else f"{doubtful('not fusable')}: {kernel['fusion_refusal']}"],
@@ -49,10 +50,10 @@ def _fast_entries(kernel: Json) -> list[str]:
     return lines or ["none"]
 
 
-def _pipeline(pipeline: Json) -> list[str]:
+def _pipeline(pipeline: Json, types: Json) -> list[str]:
     calls = pipeline["calls"]
     temporaries = [
-        [each["name"], f"{each['type']} of {formula(each['length'])}"] for each in pipeline["temporaries"]
+        [each["name"], f"{each['type']} of {formula(each['length'], types)}"] for each in pipeline["temporaries"]
     ] + [[name, good("removed by fusion")] for name in pipeline["removed_temporaries"]]
     launches = [
         [f"{number}.", bold(launch["kernel"]), _members(launch, calls)]
@@ -70,7 +71,7 @@ def _pipeline(pipeline: Json) -> list[str]:
     facts = {
         "instance of": [pipeline["family"]] if pipeline["family"] else [],
         "parameters": _parameters(pipeline["params"]),
-        "requires": wording.requires(pipeline),
+        "requires": wording.requires(pipeline, types),
         "temporaries": table(temporaries),
         "plan": [summary, *table(launches, right=[0])],
         "neighbours": table(neighbours),

@@ -9,7 +9,7 @@ from sarekc.host.header.types import Types
 from sarekc.ir import arithmetic, build
 from sarekc.ir import nodes as ir
 from sarekc.ir.host_language import C_LIBRARY_CALLS
-from sarekc.ir.operators import COMPARISONS, DIVISIONS, SHIFTS, Place
+from sarekc.ir.operators import COMPARISONS, DIVISIONS, SHIFTS, BinaryOp, Place
 from sarekc.ir.types import Scalar
 
 _OPERATORS = {"=": "==", "<>": "!=", "land": "&", "lor": "|", "lxor": "^"}
@@ -127,6 +127,9 @@ class Expressions:
         if source.op in COMPARISONS and left == right and not type_.is_float and "&ok" not in left:
             # Compilers warn of a comparison of a value with itself, which a pipeline's arguments can bring about.
             return str(int(symbol in ("=", "<=", ">=")))
+        if source.op in COMPARISONS and (outcome := _decided_by_types(source)) is not None:
+            # They also warn of one such as `n >= 0u`. Its operand is still evaluated, since it may divide by zero.
+            return f"((void){right if isinstance(source.left, ir.Const) else left}, {int(outcome)})"
         if source.op in COMPARISONS or symbol not in _HELPERS:
             return f"({left} {_OPERATORS.get(symbol, symbol)} {right})"
         if source.op in SHIFTS:
@@ -154,3 +157,28 @@ class Expressions:
         if name == "clamp":
             return self._helper("min", type_, self._helper("max", type_, *arguments[:2]), arguments[2])
         return self._helper(name, type_, *arguments)
+
+
+def _decided_by_types(comparison: ir.Binary) -> bool | None:
+    """The outcome of comparing an integer with a constant, if it is the same for every value of the integer's type."""
+    type_ = build.scalar_type(comparison.left)
+    if not type_.is_integer:
+        return None
+    lefts, rights = _extremes(comparison.left), _extremes(comparison.right)
+    may_be_equal = lefts[0] <= rights[1] and rights[0] <= lefts[1]
+    if may_be_equal and comparison.op in (BinaryOp.EQUAL, BinaryOp.NOT_EQUAL):
+        return None
+    outcomes = {bool(arithmetic.binary(comparison.op, left, right, type_)) for left in lefts for right in rights}
+    return outcomes.pop() if len(outcomes) == 1 else None
+
+
+def _extremes(integer: ir.Expr) -> tuple[int, int]:
+    """The least and the greatest value. Like a C compiler, this sees through a conversion that changes no value."""
+    type_ = build.scalar_type(integer)
+    if isinstance(integer, ir.Const):
+        return int(integer.value), int(integer.value)
+    if isinstance(integer, ir.Convert) and build.scalar_type(integer.operand).is_integer:
+        least, greatest = _extremes(integer.operand)
+        if type_.lowest <= least and greatest <= type_.highest:
+            return least, greatest
+    return type_.lowest, type_.highest

@@ -134,6 +134,12 @@ def header_text(program: ir.Program, outputs: Outputs, stem: str, prefix: str = 
     return _Header(program, outputs, stem, prefix, optimise).render()
 
 
+def _quoted(requirement: ir.Requirement) -> str:
+    """The text of a launch's condition is about its kernel's parameters, which a pipeline's may be mistaken for."""
+    call, text = requirement.call, requirement.span.text
+    return f"{call.kernel} (call {call.index + 1}) requires {text}" if call else text
+
+
 class _Header:
     def __init__(self, program: ir.Program, outputs: Outputs, stem: str, prefix: str, optimise: bool) -> None:
         self._program, self._outputs, self._stem, self._prefix = program, outputs, stem, prefix
@@ -210,7 +216,7 @@ class _Header:
         )
         block = tuple(Member(members[slot.parameter], type_name(slot.type), slot.offset) for slot in abi.slots)
         symbols = {parameter: f"args->{member}" for parameter, member in members.items()}
-        requires = tuple((self._expressions.text(each.condition, symbols), each.span.text) for each in source.requires)
+        requires = tuple((self._expressions.text(each.condition, symbols), _quoted(each)) for each in source.requires)
         return Routine(
             source.name, self._declared[source], tuple(parameters), block, abi.block_bytes, symbols, requires
         )

@@ -52,6 +52,10 @@ BROKEN = {
     Call("both", 600, 199, 3): "Vector.length y = Vector.length x / n",
     Call("fused", 600, 601, 3): "Vector.length x = Vector.length y",
 }
+LAUNCHES = {
+    Call("both", 600, 199, 3): "groups (call 2) requires ",
+    Call("fused", 600, 601, 3): "alike (call 2) requires ",
+}
 BROKEN_ON_A_GIVEN_GRID = [Call("groups", 600, 199, 3, blocks=4), Call("narrow", 0, 300, 65, blocks=5)]
 MET = {
     Call("groups", 600, 200, 3): list(range(1, 1800, 9)),
@@ -88,7 +92,8 @@ def test_the_helpers_refuse_and_quote_the_first_broken_condition(tmp_path):
             lines.append(f"CHECK(({name}_grid{shape}({given}).x > 0) == {int(call in MET)});")
             lines.append(f"CHECK(({name}_grid{shape}({given}).x < 0) == {int(call in BROKEN)});")
         lines += [f'const char* text = {name}_unmet{shape}({given}); puts(text ? text : "met");', "}"]
-    assert printed(analysed, lines, tmp_path).splitlines() == [*BROKEN.values(), *["met"] * len(MET)]
+    texts = [LAUNCHES.get(call, "") + text for call, text in BROKEN.items()]
+    assert printed(analysed, lines, tmp_path).splitlines() == [*texts, *["met"] * len(MET)]
 
 
 def test_a_reader_of_the_manifest_refuses_the_same_calls():
@@ -137,6 +142,21 @@ def test_conditions_on_records_floats_and_nothing_at_all(tmp_path):
     ]
     first, *others = printed(analyse(text, "program"), lines, tmp_path).splitlines()
     assert first.startswith("match r.high") and others == ["on", "block_dim_y = 1"]
+
+
+def test_comparisons_that_types_decide_draw_no_warning(tmp_path):
+    text = """
+        let%kernel k (n : uint32) (d : uint32) (m : int32) (pair : uint8 * bool) = ()
+        [@@requires n >= 0] [@@requires 0 <= n / d] [@@requires Int64.of_int32 m <= 4000000000]
+        [@@requires Int32.cast (fst pair) <> 256] [@@requires n < 0 || n > 1] [@@requires Uint32.cast m < 4294967295]
+        let%kernel below (n : uint32) (least : uint32) (d : uint32) = () [@@requires n >= least && (n < 9 || n / d > 0)]
+        let%pipeline p (n : uint32) = below n 0 0
+    """
+    lines = ["k_args args; p_args own = p_pack(8);", "args.n = 2, args.d = 1, args.m = 5, args.pair.f0 = 255;"]
+    lines += ["CHECK(!k_unmet(&args) && !p_unmet(&own));", "own.n = 9; CHECK(p_unmet(&own) != NULL);"]
+    lines += [f"args.{change}; puts(k_unmet(&args));" for change in ("m = -1", "n = 1", "d = 0")]
+    broken = ["Uint32.cast m < 4294967295", "n < 0 || n > 1", "0 <= n / d"]
+    assert printed(analyse(text, "program"), lines, tmp_path).splitlines() == broken
 
 
 def test_a_new_name_gives_way_to_a_type(tmp_path):
