@@ -5,12 +5,14 @@ Lowering refuses whatever `as_host_expr` refuses. The manifest, the Python evalu
 every call through them, and hold the manifest's schema, the manual and the registry to the same lists.
 """
 
+import math
 from types import MappingProxyType
 
-from sarekc.ir import build
+from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
-from sarekc.ir.operators import Place
-from sarekc.ir.types import Record, Variant
+from sarekc.ir.operators import RING, BinaryOp, Place
+from sarekc.ir.target import FloatMode
+from sarekc.ir.types import FLOATS, Record, Variant
 
 HostExpr = (
     ir.Const | ir.Read | ir.Length | ir.Position | ir.Unary | ir.Binary | ir.Select | ir.Convert | ir.Bitcast
@@ -38,6 +40,9 @@ HOST_CALLS = frozenset(
     {"min", "max", "abs", "clamp", "popcount", "clz", "ctz", "mul_hi", "powint", "rsqrt", "fma", "is_nan", "is_finite"}
     | C_LIBRARY_CALLS.keys()
 )
+_EXACT_CALLS = frozenset(
+    {"floor", "ceil", "round", "trunc", "fabs", "abs", "copysign", "min", "max", "clamp", "is_nan", "is_finite"}
+)
 
 
 def as_host_expr(expr: ir.Expr) -> HostExpr | None:
@@ -54,3 +59,26 @@ def as_host_expr(expr: ir.Expr) -> HostExpr | None:
             return expr if expr.primitive.is_builtin and expr.primitive.name in HOST_CALLS else None
         case _:
             return expr if isinstance(expr, HostExpr) else None
+
+
+def rounded_differently_on_device(formula: ir.Expr, mode: FloatMode) -> ir.Expr | None:
+    """The first part of a host formula for which a device may get another value than the host, if there is one.
+
+    A sum or a product is rounded alike everywhere, but outside strict mode two of them may be fused or reordered.
+    """
+    roundings = 0
+    for part in walk.subexpressions(formula):
+        if any(operand.type in FLOATS for operand in walk.operands(part)):
+            roundings += isinstance(part, ir.Binary) and part.op in RING
+            if _is_approximate(part) or (roundings > 1 and mode is not FloatMode.STRICT):
+                return part
+    return None
+
+
+def _is_approximate(operation: ir.Expr) -> bool:
+    match operation:
+        case ir.Binary(op=BinaryOp.DIVIDE, right=divisor):
+            return not (isinstance(divisor, ir.Const) and math.frexp(abs(divisor.value))[0] == 0.5)
+        case ir.Intrinsic():
+            return operation.primitive.name not in _EXACT_CALLS
+    return False

@@ -9,42 +9,44 @@
 An axis that is left out has an extent of 1. Only a caller's grid or a block with several rows reaches past it.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import takewhile
 
 from sarekc.diagnostics.diagnostic import Diagnostic, error
 from sarekc.diagnostics.span import Span
-from sarekc.ir import build, walk
+from sarekc.ir import build
 from sarekc.ir import nodes as ir
-from sarekc.ir.operators import RING, BinaryOp, Place
+from sarekc.ir.host_language import rounded_differently_on_device
+from sarekc.ir.operators import BinaryOp, Place
 from sarekc.ir.target import FloatMode
-from sarekc.ir.types import FLOATS
 from sarekc.lower import budget
 from sarekc.lower.context import Context
 from sarekc.lower.expressions import host_parts
 
-_EXACT_CALLS = frozenset(
-    {"floor", "ceil", "round", "trunc", "fabs", "abs", "copysign", "min", "max", "clamp", "is_nan", "is_finite"}
-)
-
 
 def with_cover(cx: Context, kernel: ir.Kernel, extents: Sequence[ir.Expr], span: Span) -> ir.Kernel:
-    grid = tuple(build.ceil_div(extent, _block_side(kernel, axis, span), span) for axis, extent in enumerate(extents))
+    written, one = len(extents), build.int32(1, span)
+    # A last extent of 1 says no more than leaving it out, and must not make the grid look two-dimensional.
+    while len(extents) > 1 and extents[-1] == one:
+        extents = extents[:-1]
+    grid = tuple(
+        one if extent == one else build.ceil_div(extent, _block_side(kernel, axis, span), span)
+        for axis, extent in enumerate(extents)
+    )
     cx.budget.charge(budget.HOST_PART * sum(host_parts(side, span) for side in grid), span)
     if kernel.inventory.synchronising:
         return replace(kernel, grid=grid)
     for extent in extents:
         _require_same_on_device(extent, kernel.modes.fp)
-    _warn_of_idle_threads(cx, kernel, len(extents), span)
+    _warn_of_idle_threads(cx, kernel, written, span)
     # The guards follow the body's own names for its positions, and use them.
     leading = tuple(takewhile(_names_a_position, kernel.body))
     names = {each.value: build.read(each.var, span) for each in leading if isinstance(each, ir.Let)}
     ids = [build.position(Place.GLOBAL, axis, span) for axis in range(3)]
     beyond = [
         build.binary(BinaryOp.GREATER_EQUAL, names.get(ids[axis], ids[axis]), extent, span)
-        for axis, extent in enumerate([*extents, build.int32(1, span), build.int32(1, span)][:3])
+        for axis, extent in enumerate([*extents, one, one][:3])
     ]
     guards = [
         ir.If(build.any_of(conditions, span), (ir.Return(None, span),), (), span)
@@ -71,25 +73,8 @@ def _warn_of_idle_threads(cx: Context, kernel: ir.Kernel, axes: int, span: Span)
 
 
 def _require_same_on_device(extent: ir.Expr, mode: FloatMode) -> None:
-    """The host computes an extent for the grid, and each thread computes it again for its guard.
-
-    A sum or a product is rounded alike everywhere, but two of them may be contracted or reordered.
-    """
-    roundings = 0
-    for part in walk.subexpressions(extent):
-        if not any(operand.type in FLOATS for operand in walk.operands(part)):
-            continue
-        roundings += isinstance(part, ir.Binary) and part.op in RING
-        if _is_approximate(part) or (roundings > 1 and mode is not FloatMode.STRICT):
-            message = "a device may round this differently from the host, so they could disagree about the cover"
-            hint = "compute the extent in integers, with `ceil_div` to round up, or take it as a parameter"
-            raise error("bad-attribute", message, part.span, hint)
-
-
-def _is_approximate(operation: ir.Expr) -> bool:
-    match operation:
-        case ir.Binary(op=BinaryOp.DIVIDE, right=divisor):
-            return not (isinstance(divisor, ir.Const) and math.frexp(abs(divisor.value))[0] == 0.5)
-        case ir.Intrinsic():
-            return operation.primitive.name not in _EXACT_CALLS
-    return False
+    """The host computes an extent for the grid, and each thread computes it again for its guard."""
+    if (part := rounded_differently_on_device(extent, mode)) is not None:
+        message = "a device may round this differently from the host, so they could disagree about the cover"
+        hint = "compute the extent in integers, with `ceil_div` to round up, or take it as a parameter"
+        raise error("bad-attribute", message, part.span, hint)

@@ -89,3 +89,15 @@ def test_floats_that_a_device_may_round_differently(formula):
     with pytest.raises(CompileError, match="a device may round this differently"):
         analysed(with_extent(extent))
     assert analysed(with_extent(extent, body="barrier ()")).program.kernels[0].grid
+
+
+@pytest.mark.parametrize("extents", ["n, 1", "n, 1, 1"])
+def test_a_last_extent_of_one_is_as_if_left_out(executor, extents):
+    text = f"""
+        let%kernel k (v : int32 vector) (n : int32) = v.(global_idx_x) <- v.(global_idx_x) + 1 [@@cover {extents}]
+        let%pipeline p (v : int32 vector) (n : int32) = k v n; k v (n - 1)"""
+    assert len(analysed(text).fused.program.pipelines[0].launches) == 1
+    program, v = executor.load(text), np.zeros(4, np.int32)
+    program.p(v, 3)
+    program.k(v, 1, block=(4, 2))
+    assert v.tolist() == [3, 2, 1, 0]
