@@ -24,12 +24,11 @@ def literal(cx: Context, node: typed.Constant, frame: Frame) -> ir.Const:
     if type_ is Scalar.BOOL:
         return build.boolean(bool(node.value), span)
     if type_.is_float:
-        magnitude = arithmetic.round_ratio(abs(node.value), node.denominator, type_)
+        magnitude = node.magnitude_in(type_)
         if math.isinf(magnitude):
             cx.report(error("literal-range", f"this is too large for {type_}", span, "write `infinity` to mean that"))
         return ir.Const(-magnitude if node.is_negative or node.value < 0 else magnitude, type_, span)
-    highest = (1 << type_.bits) - 1 if node.is_bit_pattern else type_.highest
-    if not (-highest if node.is_bit_pattern else type_.lowest) <= node.value <= highest:
+    if not node.is_in_range_of(type_):
         hint = f"{type_} holds {type_.lowest} to {type_.highest}"
         cx.report(error("literal-range", f"this does not fit in {type_}", span, hint))
     return ir.Const(arithmetic.wrap(node.value, type_), type_, span)

@@ -16,8 +16,8 @@ from sarekc.runtime.routine import Launcher, Routine
 from sarekc.runtime.values import encode, has_layout, is_typed_number
 
 # How well an argument fits a type. Of the instances that all arguments fit, the first with the lowest sum runs.
-_EXACT, _CONVERTED = 0, 1
-_PREFERRED: dict[type, tuple[Scalar, ...]] = {bool: (Scalar.BOOL,), int: INTEGERS + FLOATS, float: FLOATS}
+_EXACT, _CONVERTED, _OF_ANOTHER_KIND = 0, 1, 2
+_KINDS: dict[type, tuple[Scalar, ...]] = {bool: (Scalar.BOOL,), int: INTEGERS, float: FLOATS}
 
 
 class Generic(Launcher):
@@ -107,7 +107,7 @@ def dtype_fit(dtype: np.dtype[Any], element: Type) -> int | None:
 
 
 def _value_fit(value: Any, type_: Type) -> int | None:
-    """A NumPy scalar prefers its own type. A Python number prefers the type of a literal, and then a wide one."""
+    """A NumPy scalar prefers its own type. Like a literal, any number fits all the types of its kind equally."""
     try:
         encode(value, type_, "")
     except LaunchError:
@@ -118,5 +118,4 @@ def _value_fit(value: Any, type_: Type) -> int | None:
         if (tensors.dtype_name_of(value) if tensors.is_tensor(value) else value.dtype.name) == type_.value:
             return _EXACT
         value = value.item()
-    preferred = _PREFERRED.get(type(value), ())
-    return _CONVERTED + (preferred.index(type_) if type_ in preferred else len(preferred))
+    return _CONVERTED if type_ in _KINDS.get(type(value), ()) else _OF_ANOTHER_KIND

@@ -83,13 +83,20 @@ def unit(span: Span, *_: object) -> ast.Literal:
     return ast.Literal("unit", None, span)
 
 
-def attribute(span: Span, token: Token, payload: Expression | None) -> Attribute:
+def spanned(span: Span, value: Expression) -> tuple[Span, Expression]:
+    """Unlike the value's own span, this one includes any brackets around it."""
+    return span, value
+
+
+def attribute(span: Span, token: Token, written: tuple[Span, Expression] | None) -> Attribute:
     if not token.text:
         raise error("syntax", "this attribute has no name", span, "an attribute looks like `[@@block 256]`")
+    if written is None:
+        return Attribute(token.text, (), span)
+    whole, payload = written
     if isinstance(payload, ast.Tuple):
-        is_bracketed = span.source.text[payload.span.end : span.end].lstrip().startswith(")")
-        return Attribute(token.text, payload.elements, span, payload if is_bracketed else None)
-    return Attribute(token.text, (payload,) if payload else (), span)
+        return Attribute(token.text, payload.elements, span, payload if whole.start < payload.span.start else None)
+    return Attribute(token.text, (payload,), span)
 
 
 # Expressions

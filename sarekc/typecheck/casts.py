@@ -1,24 +1,27 @@
 """Refuses a bare `cast` whose context does not decide its type. Any other undecided number takes a default type."""
 
+from sarekc.ir.types import NUMBERS, Scalar
 from sarekc.syntax import ast
 from sarekc.typecheck.context import Context
 from sarekc.typecheck.types import TypeVar, resolve
 
 
-def require_cast_contexts(context: Context, failures: int) -> None:
-    """Runs when inference has ended for a top-level item. `failures` is the count before that item.
+def require_cast_contexts(context: Context, faults: int) -> None:
+    """Runs when inference has ended for a top-level item. `faults` is the count before that item.
 
-    After another error, the missing context may be only a consequence.
+    After another error, or a use of something broken, the missing context may be only a consequence.
     """
     casts, context.casts = context.casts, []
-    if context.failures > failures:
+    if context.failures + context.broken_uses > faults:
         return
     undecided: dict[TypeVar, ast.Name] = {}
     for result, name in casts:
         if isinstance(variable := resolve(result), TypeVar) and variable not in context.session.cast_generics:
             undecided.setdefault(variable, name)
-    for name in undecided.values():
-        subject, hint = "`cast`", "name the type, as in `Float32.cast`; a literal such as `1.0` does not decide it"
+    for variable, name in undecided.items():
+        type_, literal = ("float32", "1.0") if Scalar.FLOAT32 in (variable.choices or NUMBERS) else ("int32", "1")
+        subject = "`cast`"
+        hint = f"name the type, as in `{type_.capitalize()}.cast`; a literal such as `{literal}` does not decide it"
         if name.name != "cast":
-            subject, hint = f"a `cast` in `{name}`", "annotate the result, as in `(e : float32)`"
+            subject, hint = f"a `cast` in `{name}`", f"annotate the result, as in `(e : {type_})`"
         context.error("ambiguous-cast", f"nothing decides which type {subject} gives", name.span, hint)

@@ -27,11 +27,10 @@ def check_items(context: Context, items: Iterable[ast.Item], *, is_local: bool =
     session = context.session
     for item in items:
         faults, mark, statements = context.failures + context.broken_uses, context.scope.mark(), len(session.statements)
-        failures = context.failures
         try:
             steps += _item(context, item, is_local)
             if not is_local:
-                require_cast_contexts(context, failures)
+                require_cast_contexts(context, faults)
         except TypeTooLarge:
             raise too_large(item.span) from None
         # The items of a module are judged one by one.

@@ -59,7 +59,7 @@ def check_kernel(context: Context, written: ast.Kernel) -> list[typed.Kernel | t
 def _check_entry(
     context: Context, written: ast.Kernel, attributes: Mapping[str, ast.Attribute], types: Mapping[str, Type]
 ) -> typed.Kernel | typed.Pipeline:
-    mark, failures = context.scope.mark(), context.failures
+    mark, faults = context.scope.mark(), context.failures + context.broken_uses
     with context.definition(types):
         parameters = tuple(binding for pattern in written.parameters for binding in _parameter(context, pattern))
         reject_repeats(context, "parameter", ((each.name, each.span) for each in parameters))
@@ -77,7 +77,10 @@ def _check_entry(
         body = context.check(written.body, UNIT)
         context.in_pipeline = False
     context.scope.leave(mark)
-    require_cast_contexts(context, failures)
+    if any(POISON in parts(type_) for type_ in types.values()):
+        # The item of `[@@types]` is wrong, and the right one might have decided the casts.
+        context.casts.clear()
+    require_cast_contexts(context, faults)
     if written.is_pipeline:
         return typed.Pipeline(written.name, parameters, body, written.span, requires)
     return typed.Kernel(

@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 
 from sarekc.diagnostics.diagnostic import Note
+from sarekc.ir.types import Scalar
 from sarekc.syntax import ast
 from sarekc.typecheck import names, typed
 from sarekc.typecheck.context import Context, poisoned
 from sarekc.typecheck.describe import counted
 from sarekc.typecheck.mismatch import no_instance
 from sarekc.typecheck.scope import LaunchableKernel
-from sarekc.typecheck.types import Applied, Type, resolve
-from sarekc.typecheck.unify import POISON, UNIT, generics_of, is_poison, substitute
+from sarekc.typecheck.types import Applied, Listed, Type, TypeVar, resolve
+from sarekc.typecheck.unify import POISON, UNIT, arguments_of, generics_of, is_poison, substitute
 
 
 def check_launch(context: Context, name: ast.Name, call: ast.Apply) -> typed.Expr | None:
@@ -38,17 +39,22 @@ def check_launch(context: Context, name: ast.Name, call: ast.Apply) -> typed.Exp
         if not any(is_poison(argument.type) for argument in arguments):
             context.report(no_instance(found.instances, [argument.type for argument in arguments], call.span))
         return poisoned(call.span)
-    for value, parameter in zip(arguments, _common_signature(context, fitting), strict=True):
+    # If no instance holds a literal, lowering reports its range.
+    fitting = tuple(each for each in fitting if _holds_literals(each, arguments)) or fitting
+    for value, parameter in zip(arguments, _common_signature(context, fitting, prefers_first=True), strict=True):
         context.fits(value.type, parameter)
     return typed.Launch(fitting, arguments, UNIT, call.span)
 
 
-def _common_signature(context: Context, instances: Sequence[typed.Kernel]) -> list[Type]:
+def _common_signature(
+    context: Context, instances: Sequence[typed.Kernel], *, prefers_first: bool = False
+) -> list[Type]:
     """The parameters' types, with a variable wherever the instances differ.
 
-    Places that differ in the same way share a variable, so that a vector can decide the type of a literal.
+    Places that differ in the same way share a variable, so that a vector can decide the type of a literal. With
+    `prefers_first`, a number that no vector decides has the first instance's type as its default.
     """
-    variables: dict[tuple[Type, ...], Type] = {}
+    variables: dict[tuple[Type, ...], TypeVar] = {}
 
     def common(*alternatives: Type) -> Type:
         first, *_ = types = tuple(map(resolve, alternatives))
@@ -60,7 +66,23 @@ def _common_signature(context: Context, instances: Sequence[typed.Kernel]) -> li
                 return Applied(first.head, tuple(map(common, *alike)))
         return variables.setdefault(types, context.fresh())
 
-    return list(map(common, *([parameter.type for parameter in each.parameters] for each in instances)))
+    signature = list(map(common, *([parameter.type for parameter in each.parameters] for each in instances)))
+    if prefers_first:
+        in_vectors = generics_of([each for each in signature if arguments_of(each, "memory")], -1)
+        for types, variable in variables.items():
+            scalars = [each for each in types if isinstance(each, Scalar)]
+            if len(scalars) == len(types) and variable not in in_vectors:
+                variable.choices = Listed(dict.fromkeys(scalars))
+    return signature
+
+
+def _holds_literals(kernel: typed.Kernel, arguments: Sequence[typed.Expr]) -> bool:
+    return all(
+        argument.is_in_range_of(type_)
+        for argument, parameter in zip(arguments, kernel.parameters, strict=True)
+        if isinstance(argument, typed.Constant) and isinstance(type_ := resolve(parameter.type), Scalar)
+        if type_ is not Scalar.BOOL
+    )
 
 
 def _may_take(context: Context, kernel: typed.Kernel, arguments: Sequence[typed.Expr]) -> bool:

@@ -6,14 +6,17 @@ Modules, annotations and sugar are gone, and every name points at what it means.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Literal
 
 from sarekc.diagnostics.diagnostic import Diagnostic
 from sarekc.diagnostics.span import Span
 from sarekc.frozen import unique
+from sarekc.ir import arithmetic
 from sarekc.ir.operators import Space
 from sarekc.ir.target import BoundsMode, FloatMode
+from sarekc.ir.types import Scalar
 from sarekc.registry.entry import Entry
 from sarekc.typecheck.types import Type, TypeVar
 
@@ -51,6 +54,16 @@ class Constant:
     denominator: int = 1
     is_negative: bool = False
     is_bit_pattern: bool = False
+
+    def magnitude_in(self, type_: Scalar) -> float:
+        return arithmetic.round_ratio(abs(self.value), self.denominator, type_)
+
+    def is_in_range_of(self, type_: Scalar) -> bool:
+        if type_.is_float:
+            return math.isfinite(self.magnitude_in(type_))
+        if self.is_bit_pattern:
+            return abs(self.value) < 1 << type_.bits
+        return type_.lowest <= self.value <= type_.highest
 
 
 @unique
@@ -300,8 +313,8 @@ class Native:
 class Launch:
     """A kernel applied to all its arguments, in a pipeline.
 
-    `kernels` are the instances that may fit. There are several if a generic helper, or a literal's default type, is yet
-    to decide, and then lowering takes the first that fits.
+    `kernels` are the instances that may fit. There are several while an argument's type is a variable, which a use of a
+    generic helper or its own default will decide. Lowering then looks up the one that has exactly those types.
     """
 
     kernels: tuple[Kernel, ...]

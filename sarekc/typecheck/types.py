@@ -7,6 +7,10 @@ from sarekc.frozen import unique
 from sarekc.ir.types import Opaque, Scalar
 
 
+class Listed(tuple[Scalar, ...]):
+    """Choices in the order of a `[@@types]` attribute. That order outlasts unification with any other choices."""
+
+
 class TypeVar:
     """A type that inference has yet to find, or that a generic definition leaves open.
 

@@ -6,7 +6,7 @@ from sarekc.diagnostics.limits import MAX_TYPE_SIZE
 from sarekc.diagnostics.span import Span
 from sarekc.frozen import frozen
 from sarekc.ir.types import Scalar
-from sarekc.typecheck.types import Applied, Declaration, Type, TypeVar, resolve
+from sarekc.typecheck.types import Applied, Declaration, Listed, Type, TypeVar, resolve
 
 UNIT = Applied("unit")
 VECTOR = Applied("vector")
@@ -190,7 +190,8 @@ class Unifier:
         if isinstance(type_, TypeVar):
             choices = variable.choices or type_.choices
             if variable.choices and type_.choices and variable.choices is not type_.choices:
-                choices = tuple(choice for choice in variable.choices if choice in type_.choices)
+                first, second = sorted((variable.choices, type_.choices), key=lambda each: not isinstance(each, Listed))
+                choices = type(first)(choice for choice in first if choice in second)
                 if not choices:
                     return clash
             self._remember(type_)

@@ -67,7 +67,7 @@ def test_records_of_one_layout_are_told_apart_only_by_their_fields_names():
 
 
 def test_numbers_choose_where_vectors_do_not(interpreted):
-    chosen = [(0.1, "float32"), (1e300, "float64"), (1, "int32"), (2**40, "int64"), (np.int64(1), "int64")]
+    chosen = [(0.1, "float64"), (np.float32(0.1), "float32"), (1, "int64"), (np.int32(1), "int32"), (2**70, "float64")]
     for value, type_ in chosen:
         assert interpreted.store.entries(np.zeros(1), value) == [f"store_{type_}"]
 

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+import sarekc
+from sarekc.diagnostics.diagnostic import CompileError
 from sarekc.frontend import OptionError
 from tests.lower.lowering import analysed
 
@@ -107,10 +109,74 @@ def test_a_helper_in_a_pipeline_chooses_at_each_use():
     assert launched(body) == ["scale_int64", "scale_int32", "scale_float32"]
 
 
-@pytest.mark.parametrize(("types", "chosen"), [("int64, int32", "int32"), ("float32, int64", "int64")])
-def test_a_literal_takes_the_only_type_that_fits_or_else_its_default(types, chosen):
-    extra = f"let%kernel put (i : int32 vector) (x : 'a) = i.(0) <- cast x [@@types {types}]"
-    assert launched("put i 7", extra=extra) == [f"put_{chosen}"]
+def put_for(types):
+    return f"let%kernel put (i : int32 vector) (x : 'a) = i.(0) <- cast x [@@types {types}]"
+
+
+@pytest.mark.parametrize(
+    ("types", "number", "chosen"),
+    [
+        ("int64, int32", 7, "int64"),
+        ("int64, uint32", 1, "int64"),
+        ("uint32, int64", 1, "uint32"),
+        ("uint32, int64", -1, "int64"),
+        ("int32, uint32, int64", 3000000000, "uint32"),
+        ("float32, int64", 7, "int64"),
+        ("float64, float32", 0.1, "float64"),
+        ("int32, float32, float64", 0.1, "float32"),
+        ("float32, float64", 1e300, "float64"),
+    ],
+)
+def test_a_number_takes_the_first_instance_that_holds_it_as_in_python(types, number, chosen):
+    assert launched(f"put i ({number})", extra=put_for(types)) == [f"put_{chosen}"]
+    assert sarekc.load_source(put_for(types)).put.entries(np.zeros(1, np.int32), number) == [f"put_{chosen}"]
+
+
+@pytest.mark.parametrize(
+    ("body", "chosen"),
+    [
+        ("let go x = put i x in go 1; go 2l; go (1 + 2)", ["put_uint64", "put_int32", "put_uint64"]),
+        ("let x = 1 in put i x; put i (x + 1)", ["put_uint64", "put_uint64"]),
+        ("let x = 1 in put i x; scale l x", ["put_int64", "scale_int64"]),
+    ],
+)
+def test_the_first_instance_is_only_a_default(body, chosen):
+    assert launched(body, extra=put_for("uint64, int64, int32")) == chosen
+
+
+def test_a_literal_that_no_instance_holds():
+    with pytest.raises(CompileError, match="this does not fit in uint32"):
+        launched("put i (-1)", extra=put_for("uint32, uint64"))
+
+
+COPY = "let%kernel k (v : 'a vector) (w : 'b vector) = v.(0) <- cast w.(0)"
+
+
+@pytest.mark.parametrize("item", ["(float32, float16 (* x *))", "((* ( *) float32, float16)", "((float32), (float16))"])
+def test_a_tuple_in_brackets_is_one_item(item):
+    assert names(f"{COPY} [@@types {item}]") == [("k", "k_float32_float16")]
+
+
+@pytest.mark.parametrize(
+    ("text", "code"),
+    [
+        (f"{COPY} [@@types float32, float16]", "bad-attribute"),
+        (f"{COPY} [@@types (float32), (float16) (* ) *)]", "bad-attribute"),
+        (f"{COPY} [@@types (float32, half_float)]", "unknown-type"),
+        ("let broken = missing\nlet%kernel k (v : int32 vector) = v.(0) <- cast broken", "unknown-name"),
+    ],
+)
+def test_another_error_does_not_make_a_cast_ambiguous(text, code):
+    with pytest.raises(CompileError) as caught:
+        analysed(text)
+    assert {each.code for each in caught.value.diagnostics} == {code}
+
+
+@pytest.mark.parametrize("body", ["v.(cast f) <- 1", "for i = 0 to cast f do v.(i) <- 1 done"])
+def test_the_hint_for_an_ambiguous_integer(body):
+    with pytest.raises(CompileError) as caught:
+        analysed(f"let%kernel k (v : int32 vector) (f : float32) = {body}")
+    assert "`Int32.cast`" in caught.value.diagnostics[0].hint
 
 
 def test_an_imported_family_gives_only_the_instances_that_are_launched(tmp_path):
