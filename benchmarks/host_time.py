@@ -65,6 +65,7 @@ def cases() -> dict[str, tuple[Callable, list[tuple]]]:
         "same arguments": [(2.0, x, y, out, LENGTH) for _ in calls],
         "new scalar": [(1.0 + call / 64, x, y, out, LENGTH) for call in calls],
         "new tensors": [(2.0, *(pool[4 * call : 4 * call + LENGTH] for pool in pools), LENGTH) for call in calls],
+        "new lengths": [(2.0, x[call:], y[call:], out[call:], LENGTH - call) for call in calls],
         "new grid scalar": [(2.0, x, y, out, LENGTH - call) for call in calls],
     }
     program = sarekc.load_source(SOURCE, device="cuda")

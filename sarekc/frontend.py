@@ -78,7 +78,8 @@ def lower_source(source: Source, options: Options) -> Lowered:
             source, registry=options.registry or Registry(), include_dirs=options.include_dirs, defines=options.defines
         )
     except BadDefine as problem:
-        raise OptionError(_with_origin(problem, options.tuned)) from None
+        tuning_file = options.tuned.get(problem.name)
+        raise OptionError(f"{tuning_file}: {problem.detail}" if tuning_file else str(problem)) from None
     if not checked.has_errors:
         _check_selection(checked.program, options.kernel, source)
     lowering = LowerOptions(Modes(options.fp, options.bounds), options.block, options.kernel, min(options.warp_size, 4))
@@ -89,13 +90,6 @@ def lower_source(source: Source, options: Options) -> Lowered:
         raise CompileError(in_order([*checked.diagnostics, *diagnostics]))
     warnings = _only_warnings([*checked.diagnostics, *diagnostics])
     return Lowered(program, warnings, checked.program.imports, checked.tunables)
-
-
-def _with_origin(problem: BadDefine, tuned: Mapping[str, str]) -> str:
-    """A value from a tuning file is reported under that file's name, in place of `-D`."""
-    message = str(problem).removeprefix("-D ")
-    path = next((path for name, path in tuned.items() if message.startswith((f"{name}:", f"{name}="))), None)
-    return str(problem) if path is None else f"{path}: {message}"
 
 
 def _check_lowered(program: ir.Program, entry_points: Iterable[typed.Kernel | typed.Pipeline]) -> Iterator[Diagnostic]:

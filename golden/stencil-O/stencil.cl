@@ -21,7 +21,7 @@ __kernel void stencil(
 }
 
 __attribute__((reqd_work_group_size(16, 8, 1)))
-__kernel void stencil_fast(
+__kernel void stencil_widened(
     __global const float* restrict heat, int sarek_heat_len,
     __global float* restrict next, int sarek_next_len,
     int width,

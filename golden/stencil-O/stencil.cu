@@ -19,7 +19,7 @@ extern "C" __global__ void __launch_bounds__(256) stencil(
     next[y * width + x] = here + rate * flow;
 }
 
-extern "C" __global__ void __launch_bounds__(128) stencil_fast(
+extern "C" __global__ void __launch_bounds__(128) stencil_widened(
     const float* __restrict__ heat, int sarek_heat_len,
     float* __restrict__ next, int sarek_next_len,
     int width,

@@ -31,7 +31,7 @@ kernel void stencil(
     next[y * args.width + x] = here + args.rate * flow;
 }
 
-struct sarek_stencil_fast_arguments {
+struct sarek_stencil_widened_arguments {
     int sarek_heat_len;
     int sarek_next_len;
     int width;
@@ -40,10 +40,10 @@ struct sarek_stencil_fast_arguments {
 };
 
 [[max_total_threads_per_threadgroup(128)]]
-kernel void stencil_fast(
+kernel void stencil_widened(
     device const float* heat [[buffer(0)]],
     device float* next [[buffer(1)]],
-    constant sarek_stencil_fast_arguments& args [[buffer(2)]],
+    constant sarek_stencil_widened_arguments& args [[buffer(2)]],
     uint3 thread_idx [[thread_position_in_threadgroup]],
     uint3 global_idx [[thread_position_in_grid]]
 ) {

@@ -11,7 +11,7 @@ __kernel void vector_add(
 }
 
 __attribute__((reqd_work_group_size(128, 1, 1)))
-__kernel void vector_add_fast(
+__kernel void vector_add_widened(
     __global const float* restrict a, int sarek_a_len,
     __global const float* restrict b, int sarek_b_len,
     __global float* restrict c, int sarek_c_len

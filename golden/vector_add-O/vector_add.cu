@@ -10,7 +10,7 @@ extern "C" __global__ void vector_add(
     c[i] = a[i] + b[i];
 }
 
-extern "C" __global__ void __launch_bounds__(128) vector_add_fast(
+extern "C" __global__ void __launch_bounds__(128) vector_add_widened(
     const float* __restrict__ a, int sarek_a_len,
     const float* __restrict__ b, int sarek_b_len,
     float* __restrict__ c, int sarek_c_len

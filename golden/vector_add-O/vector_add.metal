@@ -22,18 +22,18 @@ kernel void vector_add(
     c[i] = a[i] + b[i];
 }
 
-struct sarek_vector_add_fast_arguments {
+struct sarek_vector_add_widened_arguments {
     int sarek_a_len;
     int sarek_b_len;
     int sarek_c_len;
 };
 
 [[max_total_threads_per_threadgroup(128)]]
-kernel void vector_add_fast(
+kernel void vector_add_widened(
     device const float* a [[buffer(0)]],
     device const float* b [[buffer(1)]],
     device float* c [[buffer(2)]],
-    constant sarek_vector_add_fast_arguments& args [[buffer(3)]],
+    constant sarek_vector_add_widened_arguments& args [[buffer(3)]],
     uint3 global_idx [[thread_position_in_grid]]
 ) {
     // Each thread does the work of 4 neighbours along x.

@@ -17,6 +17,7 @@ from math import prod
 from sarekc.analysis.facts import default_grid, routines_of
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
+from sarekc.ir.host_language import rounded_differently_on_device
 from sarekc.ir.operators import BinaryOp, Place
 from sarekc.ir.types import Scalar
 from sarekc.passes.simplify import simplify
@@ -52,7 +53,7 @@ class FastEntries:
             ways = grid_refusal or widen(kernel)
             if isinstance(ways, str):
                 self.not_widened[kernel.name], ways = ways, []
-            self._widened[kernel] = [(self._fresh(kernel, "fast"), way) for way in ways]
+            self._widened[kernel] = [(self._fresh(kernel, "widened"), way) for way in ways]
             always_widens = any(not (way.conditions or way.is_heavy or way.has_borders) for way in ways)
             if not (grid_refusal or always_widens or _minds_the_order_of_blocks(kernel)):
                 self._folded_names[kernel] = self._fresh(kernel, "folded")
@@ -81,11 +82,11 @@ class FastEntries:
 def _grid_refusal(kernel: ir.Kernel) -> str | None:
     if (grid := default_grid(kernel)) is None:
         return "it has no grid of its own"
-    for part in (part for size in grid for part in walk.subexpressions(size)):
-        if isinstance(part, ir.Position) and part.place is Place.WARP_SIZE:
-            return "its grid depends on the size of a warp"
-        if isinstance(part, (ir.Binary, ir.Intrinsic)) and isinstance(part.type, Scalar) and part.type.is_float:
-            return "its grid has float arithmetic, which a device may round differently from the host"
+    positions = (part for size in grid for part in walk.subexpressions(size) if isinstance(part, ir.Position))
+    if any(position.place is Place.WARP_SIZE for position in positions):
+        return "its grid depends on the size of a warp"
+    if any(rounded_differently_on_device(size, kernel.modes.fp) for size in grid):
+        return "its grid has float arithmetic that a device may round differently from the host"
     return None
 
 

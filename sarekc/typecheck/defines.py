@@ -16,7 +16,14 @@ _Phrase = TypeVar("_Phrase")
 
 
 class BadDefine(ValueError):
-    """A `-D` option that names no constant or type alias, or has an unsuitable value. The message is one line."""
+    """A `-D` option that names no constant or type alias, or has an unsuitable value.
+
+    The message is one line. `detail` is that line without its `-D`, for a value that came from elsewhere.
+    """
+
+    def __init__(self, name: str, rest: str) -> None:
+        super().__init__(f"-D {name}{rest}")
+        self.name, self.detail = name, name + rest
 
 
 @frozen
@@ -81,7 +88,7 @@ class Defines:
                 problem += ", and no such type alias"
             if prefix not in self._names:
                 problem = f"{self._file_name} uses no file or `struct` of yours called `{prefix[:-1]}`"
-            raise BadDefine(f"-D {name}: {problem}" + (f"; did you mean `{nearest}`?" if nearest else ""))
+            raise BadDefine(name, f": {problem}" + (f"; did you mean `{nearest}`?" if nearest else ""))
 
     def _parsed(self, name: str, parse: Callable[[Source], _Phrase]) -> _Phrase:
         try:
@@ -126,4 +133,4 @@ def constant_of(binding: ast.Binding) -> ast.Variable | None:
 def _bad_value(name: str, text: str, cause: Diagnostic) -> BadDefine:
     # A hint that comes with notes is about a place in the file, and not about this value.
     advice = f"; {cause.hint}" if cause.hint and not cause.notes else ""
-    return BadDefine(f"-D {name}={text}: {cause.message}{advice}")
+    return BadDefine(name, f"={text}: {cause.message}{advice}")

@@ -140,8 +140,9 @@ class _Search:
         assert self._obstacle is not None
         requirement = self._obstacle[1]
         names = dict.fromkeys(each.name for each in self._unknown if each in _inputs(requirement.condition))
+        owner = self._item.name if requirement.call is None else requirement.call.kernel
         raise LaunchError(
-            f"`{self._item.name}` requires `{' '.join(requirement.span.text.split())}`, and --generate found no "
+            f"`{owner}` requires `{' '.join(requirement.span.text.split())}`, and --generate found no "
             f"values that meet it; pass {' '.join(f'{name}=VALUE' for name in names)} yourself"
         )
 

@@ -113,7 +113,9 @@ class Reader:
             if name in self.pipelines:
                 calls = self._calls(self.pipelines[name], values)
             else:
-                calls = [(name, [p["name"] if p["access"] else values[p["name"]] for p in self.kernels[name]["params"]])]
+                calls = [
+                    (name, [p["name"] if p["access"] else values[p["name"]] for p in self.kernels[name]["params"]])
+                ]
             launches = [self._launch(self.kernels[kernel], given, values, offsets) for kernel, given in calls]
         except ZeroDivisionError:
             raise RefusedError(None) from None

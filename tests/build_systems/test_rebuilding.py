@@ -169,13 +169,13 @@ def test_cmake_adds_fast_entries_and_removes_their_files_again(project, generato
         sarekc_add_kernels(code SOURCES k.sarek TARGETS all ${FAST} EMIT source header embed spirv)
     """
     project.write({"CMakeLists.txt": HEAD.format("NONE") + lists, "k.sarek": kernel("fill", "7")})
-    for keyword, added in (("OPTIMISE", ["k.fill_fast.comp", "k.fill_fast.spv"]), ("", [])):
+    for keyword, added in (("OPTIMISE", ["k.fill_widened.comp", "k.fill_widened.spv"]), ("", [])):
         project.configure(f"-G '{generator}' -DFAST={keyword}")
         assert [project.rebuilt_by("cmake --build build") for _ in range(2)] == [["k.sarek"], []]
         folder = project.root / "build/code_sarekc"
         assert sorted(path.name for path in folder.glob("*_fast*")) == added
         for name in ("k.cu", "k.cl", "k.metal", "k.h", "k_vulkan.h"):
-            assert ("fill_fast" in (folder / name).read_text()) == bool(added)
+            assert ("fill_widened" in (folder / name).read_text()) == bool(added)
         assert (folder / "k.comp").is_file() and (folder / "k.spv").is_file()
 
 

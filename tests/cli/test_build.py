@@ -24,8 +24,8 @@ def outputs():
         ("add.sarek --emit manifest,header --emit ast,ir", "add.ast add.h add.ir add.json"),
         ("add.sarek -t opencl --emit source,embed", "add.cl add_opencl.h"),
         ("- -t cuda", "stdin.cu"),
-        ("add.sarek -t all -O", "add.add_fast.comp add.cl add.comp add.cu add.metal"),
-        ("two.sarek -t glsl --optimise", "two.down.comp two.down_fast.comp two.up.comp two.up_fast.comp"),
+        ("add.sarek -t all -O", "add.add_widened.comp add.cl add.comp add.cu add.metal"),
+        ("two.sarek -t glsl --optimise", "two.down.comp two.down_widened.comp two.up.comp two.up_widened.comp"),
         ("add.sarek -t cuda -O -o kernel.txt", "kernel.txt"),
     ],
 )
@@ -54,8 +54,8 @@ def test_standard_output_gets_the_same_bytes_as_a_file(sarekc):
         ("add.sarek -t cuda --emit spirv", "needs --target vulkan"),
         ("add.sarek -t all -o x", "makes 4 (add.cu, add.cl, add.comp, add.metal)"),
         ("two.sarek -t vulkan -o -", "--kernel"),
-        ("add.sarek -t vulkan -O -o -", "(add.comp, add.add_fast.comp); use --out-dir, or leave out -O"),
-        ("add.sarek --emit spirv -O -o x", "(add.spv, add.add_fast.spv); use --out-dir, or leave out -O"),
+        ("add.sarek -t vulkan -O -o -", "(add.comp, add.add_widened.comp); use --out-dir, or leave out -O"),
+        ("add.sarek --emit spirv -O -o x", "(add.spv, add.add_widened.spv); use --out-dir, or leave out -O"),
         ("two.sarek -t vulkan -O -o x", "); use --out-dir\n"),
         ("add.sarek -t cuda -o x --out-dir y", "not both"),
         ("add.sarek -t cuda -o - --check", "not -o -"),
@@ -200,15 +200,15 @@ def test_every_kind_of_output_has_the_fast_entries(sarekc):
     sarekc(*build, "--out-dir", "plain")
     assert sarekc(*build, "-O", "--validate", "--out-dir", "fast", "--depfile", "rules") == (0, "", "")
     plain, fast = tree("plain"), tree("fast")
-    assert sorted(fast.keys() - plain.keys()) == ["add.add_fast.comp", "add.add_fast.spv"]
+    assert sorted(fast.keys() - plain.keys()) == ["add.add_widened.comp", "add.add_widened.spv"]
     assert (fast["add.comp"], fast["add.spv"]) == (plain["add.comp"], plain["add.spv"])
-    assert not any(b"add_fast" in content for content in plain.values())
+    assert not any(b"add_widened" in content for content in plain.values())
     for name in ("add.cu", "add.cl", "add.metal", "add.ptx", "add.h", "add.json", "add_vulkan.h"):
-        assert b"p_add_fast" in fast[name], name
+        assert b"p_add_widened" in fast[name], name
     assert sorted(Path("rules").read_text().split(":")[0].split()) == sorted(f"fast/{name}" for name in fast)
     sarekc(*build, "-O", "--out-dir", "fast", "--check")
     left = sarekc(*build, "--out-dir", "fast", "--check", status=1).err
-    assert all(f"fast/add.add_fast.{suffix} is left over" in left for suffix in ("comp", "spv"))
+    assert all(f"fast/add.add_widened.{suffix} is left over" in left for suffix in ("comp", "spv"))
 
 
 def test_validate_asks_the_real_compiler(sarekc, monkeypatch):

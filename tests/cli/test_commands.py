@@ -132,8 +132,8 @@ def test_inspect_shows_fast_entries_or_why_there_are_none(sarekc):
     write("k.sarek", flip + "let%kernel count (v : int32 vector) = ignore (Atomic.add v 0 1)")
     assert "fast" not in sarekc("inspect", "k.sarek").out
     flipped, counted = (each.split("fast entries")[1] for each in sarekc("inspect", "k.sarek", "-O").out.split("\n\n"))
-    first, second = ([" ".join(line.split()) for line in each.splitlines()] for each in flipped.split("flip_fast_2"))
-    assert first[:2] == ["flip_fast: 4 elements a thread", "for cuda, opencl, vulkan, metal"]
+    first, second = ([" ".join(line.split()) for line in each.splitlines()] for each in flipped.split("flip_widened_2"))
+    assert first[:2] == ["flip_widened: 4 elements a thread", "for cuda, opencl, vulkan, metal"]
     assert {"if x, y are aligned to 16 bytes", "and length(x) mod 4 = 0"} < set(first)
     assert "if y is aligned to 16 bytes" in second and "and length(x) mod 4 = 0" not in second
     assert any(re.fullmatch(r"and grid_dim_x <= \d+", line) for line in first)

@@ -49,7 +49,7 @@ def test_the_entry_that_differs_is_named(sarekc):
     call = ("verify", disagreeing("int32", "x", "0 * %s + (int)get_global_id(0)", PURE), "v=iota:4096", "-d", "opencl")
     lines = [line.strip() for line in sarekc(*call, status=1).out.splitlines()]
     assert lines[1].startswith("opencl  differs")
-    assert lines[2:4] == ["portable entry: agrees exactly", "fast entry k_fast: differs"]
+    assert lines[2:4] == ["portable entry: agrees exactly", "fast entry k_widened: differs"]
     for portable in (["--no-optimise"], ["--block", "64"]):
         assert "entry" not in sarekc(*call, *portable).out
 
@@ -58,7 +58,7 @@ def test_the_portable_entry_is_checked_when_a_fast_one_applies(sarekc):
     require("opencl")
     only_portable_is_wrong = disagreeing("int32", "x", "%s + (get_global_size(0) >= 4096)", PURE)
     out = sarekc("verify", only_portable_is_wrong, "v=iota:4096", "-d", "opencl", status=1).out
-    assert re.search(r"portable entry: differs\n(.*\n)+ *fast entry k_fast: agrees exactly\n", out)
+    assert re.search(r"portable entry: differs\n(.*\n)+ *fast entry k_widened: agrees exactly\n", out)
 
 
 def test_run_takes_the_fast_entry_unless_told_not_to(sarekc):

@@ -176,10 +176,10 @@ def test_preconditions_are_shown_as_text(visit):
 def test_fast_entries_or_the_reason_for_none(visit):
     page = visit("optimised")
     (entry,) = texts(page, "#kernel-bump .fast")
-    assert entry.startswith("Fast entry bump_fast 4 elements a thread For CUDA, OpenCL, GLSL, Metal Block")
+    assert entry.startswith("Fast entry bump_widened 4 elements a thread For CUDA, OpenCL, GLSL, Metal Block")
     assert "Conditions x is aligned to 16 bytes" in entry
     assert texts(page, "#kernel-reverse .fast")[-1].startswith("Not widened it has")
-    assert page.locator("#cuda .line", has_text="bump_fast(").count() == 1
+    assert page.locator("#cuda .line", has_text="bump_widened(").count() == 1
 
 
 def test_launch_plans(visit):

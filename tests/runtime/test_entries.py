@@ -40,7 +40,7 @@ def stub():
 
 def test_a_loaded_program_takes_fast_entries_unless_the_caller_gives_a_shape(executor):
     program = sarekc.load_source(SOURCE, executor.device, fuse=False)
-    fast = "bump" if executor.name == "interp" else "bump_fast"
+    fast = "bump" if executor.name == "interp" else "bump_widened"
     assert run(program.bump) == [fast]
     assert run(program.twice) == [fast, fast]
     assert run(program.bump, grid=1) == run(program.bump, block=256) == ["bump"]
@@ -51,13 +51,13 @@ def test_a_loaded_program_takes_fast_entries_unless_the_caller_gives_a_shape(exe
 
 def test_optimise_is_the_default_only_for_loading(stub):
     assert run(sarekc.load_source(SOURCE, stub, optimise=False).bump) == ["bump"]
-    assert "bump_fast" not in sarekc.compile_source(SOURCE, "cuda").files["kernel.cu"]
-    assert "bump_fast" in sarekc.compile_source(SOURCE, "cuda", optimise=True).files["kernel.cu"]
+    assert "bump_widened" not in sarekc.compile_source(SOURCE, "cuda").files["kernel.cu"]
+    assert "bump_widened" in sarekc.compile_source(SOURCE, "cuda", optimise=True).files["kernel.cu"]
 
 
 def test_an_entry_that_the_device_cannot_run_is_passed_over(stub, monkeypatch):
     def function(module, entry):
-        if entry.name == "bump_fast":
+        if entry.name == "bump_widened":
             raise UnsupportedError("it lacks a feature")
         found = CudaOnCpu.function(stub, module, entry)
         return replace(found, max_threads=1) if entry.fast else found
@@ -69,7 +69,7 @@ def test_an_entry_that_the_device_cannot_run_is_passed_over(stub, monkeypatch):
 def test_a_grid_beyond_the_device_is_an_error_only_if_no_fast_entry_fits(stub):
     stub.limits = replace(stub.limits, grid=(2, 1, 1))
     bump = sarekc.load_source(SOURCE, stub).bump
-    assert run(bump, 1024) == ["bump_fast"]
+    assert run(bump, 1024) == ["bump_widened"]
     with pytest.raises(LaunchError, match="`bump` cannot run on a grid of 4: the largest that cuda_cpu allows is 2"):
         run(bump, 1024, block=256)
 
@@ -91,4 +91,4 @@ def test_an_entry_with_a_file_of_its_own_is_compiled_when_it_is_first_taken(monk
     assert len(compiled) == 1
     for _ in range(2):
         run(bump)
-        assert compiled[1:] == ["kernel.bump_fast.comp"]
+        assert compiled[1:] == ["kernel.bump_widened.comp"]

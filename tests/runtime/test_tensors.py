@@ -167,7 +167,7 @@ def test_only_aligned_tensors_take_the_fast_entry(current, driver):
     addresses = [(256, 512), (260, 512), (256, 520), (272, 528)]
     for a, b in addresses:
         copy(Tensor(address=a), Tensor(address=b), 1)
-    assert [entry for entry, *_ in driver.launches] == ["copy_fast", "copy", "copy", "copy_fast"]
+    assert [entry for entry, *_ in driver.launches] == ["copy_widened", "copy", "copy", "copy_widened"]
 
 
 def test_a_program_is_unloaded_without_the_garbage_collector(current, driver):
@@ -193,4 +193,6 @@ def test_threads_launch_their_own_arguments_in_the_primary_context(current, driv
 
     with ThreadPoolExecutor(6) as threads:
         list(threads.map(work, range(6)))
-    assert sorted(driver.launches) == [("copy_fast", "primary", 4096 * n + 256, 4096 * n + 512, n) for n in range(600)]
+    assert sorted(driver.launches) == [
+        ("copy_widened", "primary", 4096 * n + 256, 4096 * n + 512, n) for n in range(600)
+    ]

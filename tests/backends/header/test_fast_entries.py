@@ -50,35 +50,35 @@ let%pipeline too_tall (x : int32 vector) (y : int32 vector) (n : int32) = flip x
 """
 # The entries for a device that takes any grid. A skew of 1024 makes a sub-buffer on OpenCL.
 ENTRIES = {
-    Call("shift", 4096, 4096, 5): ["shift_fast"],
-    Call("shift", 4099, 4099, 5): ["shift_fast"],
-    Call("shift", 1001, 2050, 5): ["shift_fast"],
-    Call("shift", 2050, 1001, 5): ["shift_fast"],
-    Call("shift", 1, 1, 5): ["shift_fast"],
+    Call("shift", 4096, 4096, 5): ["shift_widened"],
+    Call("shift", 4099, 4099, 5): ["shift_widened"],
+    Call("shift", 1001, 2050, 5): ["shift_widened"],
+    Call("shift", 2050, 1001, 5): ["shift_widened"],
+    Call("shift", 1, 1, 5): ["shift_widened"],
     Call("shift", 0, 0, 5): [],
-    Call("shift", 0, 9, 5, x_skew=4): ["shift_fast"],
-    Call("shift", 4099, 4099, 5, x_skew=16, y_skew=48): ["shift_fast"],
+    Call("shift", 0, 9, 5, x_skew=4): ["shift_widened"],
+    Call("shift", 4099, 4099, 5, x_skew=16, y_skew=48): ["shift_widened"],
     Call("shift", 4099, 4099, 5, x_skew=4): ["shift"],
     Call("shift", 4099, 4099, 5, y_skew=8): ["shift"],
-    Call("shift", 4099, 4099, 5, x_skew=1024, y_skew=1024): ["shift_fast"],
+    Call("shift", 4099, 4099, 5, x_skew=1024, y_skew=1024): ["shift_widened"],
     Call("shift", 4099, 4099, 5, y_skew=1024 + 12): ["shift"],
-    Call("picky", 700, 700, 5): ["picky_fast"],
+    Call("picky", 700, 700, 5): ["picky_widened"],
     Call("picky", 700, 700, -5): ["picky"],
     Call("picky", 700, 700, 0): ["picky"],
-    Call("flip", 1000, 1000, 0): ["flip_fast"],
-    Call("flip", 1001, 1001, 0): ["flip_fast_2"],
-    Call("flip", 1000, 1000, 0, x_skew=4): ["flip_fast_2"],
+    Call("flip", 1000, 1000, 0): ["flip_widened"],
+    Call("flip", 1001, 1001, 0): ["flip_widened_2"],
+    Call("flip", 1000, 1000, 0, x_skew=4): ["flip_widened_2"],
     Call("flip", 1000, 1000, 0, y_skew=4): ["flip"],
-    Call("rows", 360, 360, 36): ["rows_fast"],
+    Call("rows", 360, 360, 36): ["rows_widened"],
     Call("rows", 370, 370, 37): ["rows"],
     Call("count", 0, 1, 77): ["count"],
-    Call("turn", 1000, 1000, 5): ["shift_fast", "flip_fast"],
-    Call("turn", 1003, 1003, 5): ["shift_fast", "flip_fast_2"],
-    Call("turn", 1000, 1000, 5, x_skew=4): ["shift", "flip_fast"],
-    Call("turn", 1000, 1000, 5, y_skew=4): ["shift_fast", "flip"],
-    Call("turn", 1000, 1000, 5, workspace_skew=4): ["shift", "flip_fast_2"],
+    Call("turn", 1000, 1000, 5): ["shift_widened", "flip_widened"],
+    Call("turn", 1003, 1003, 5): ["shift_widened", "flip_widened_2"],
+    Call("turn", 1000, 1000, 5, x_skew=4): ["shift", "flip_widened"],
+    Call("turn", 1000, 1000, 5, y_skew=4): ["shift_widened", "flip"],
+    Call("turn", 1000, 1000, 5, workspace_skew=4): ["shift", "flip_widened_2"],
     Call("rows", 70000, 70000, 1): ["rows"],
-    Call("tall", 70000, 70000, 1): ["flip_fast", "rows"],
+    Call("tall", 70000, 70000, 1): ["flip_widened", "rows"],
 }
 MAX_GRIDS = {"cuda": (INT32_MAX, 65535, 65535), "opencl": ANY_GRID, "vulkan": (65535,) * 3, "metal": ANY_GRID}
 
@@ -107,7 +107,7 @@ def analysed():
     """The fast entry of `picky` gains the condition `100 / n >= 0`. C's helper gives 0 for a division by zero."""
 
     def picky(point):
-        if point.kernel.name != "picky_fast":
+        if point.kernel.name != "picky_widened":
             return point
         span, n = point.kernel.span, point.fast.kernel.parameters[2]
         quotient = build.binary(BinaryOp.DIVIDE, build.int32(100, span), build.read(n, span), span)
@@ -149,7 +149,7 @@ def test_a_grid_that_no_entry_can_fold_is_refused_before_any_launch(host):
     for outcome in host.outcomes([Call("too_tall", 8, 8, 65536), Call("tall", 8, 9, 1)]).values():
         assert outcome.status != "done" and outcome.launches == []
     assert [each.entries for each in host.outcomes([Call("too_tall", 8, 8, 65535)]).values()] == [
-        ["flip_fast", "count"]
+        ["flip_widened", "count"]
     ]
 
 
@@ -235,7 +235,7 @@ def test_opencl_skips_a_block_that_is_too_large_for_the_device(tmp_path):
         pytest.skip("only PoCL can be told to take smaller blocks")
     host = Host(analyse(PROGRAM, "program", optimise=True, block=(32, 1, 1)), "opencl", tmp_path)
     call = Call("turn", 1000, 1000, 5)
-    for most, entries in (("32", ["shift", "flip"]), ("1024", ["shift_fast", "flip_fast"])):
+    for most, entries in (("32", ["shift", "flip"]), ("1024", ["shift_widened", "flip_widened"])):
         (outcome,) = host.outcomes([call], POCL_MAX_WORK_GROUP_SIZE=most).values()
         assert (outcome.entries, outcome.y) == (entries, values_of(call))
 
@@ -269,7 +269,7 @@ type cuda_choose = { a : int32 }
 type vulkan_entry = { b : int32 }
 let%kernel program (entry : int32 vector) (offsets : cuda_choose) (choice : vulkan_entry) (missing : int32)
     (entries : int32) (max_grid : int32) (is_fast : bool) = entry.(global_idx_x) <- offsets.a
-let%kernel program_fast (x : int32 vector) = x.(global_idx_x) <- 1
+let%kernel program_widened (x : int32 vector) = x.(global_idx_x) <- 1
 let%kernel program_fast_2_opencl (x : int32 vector) = x.(global_idx_x) <- 2
 let%kernel program_spirv (x : int32 vector) = x.(global_idx_x) <- 3
 let%kernel no_vectors (n : int32) = () [@@grid 1, n]
@@ -277,7 +277,7 @@ let%kernel no_parameters () = () [@@requires block_dim_y = 1]
 let%kernel no_grid (x : int32 vector) = x.(global_idx_y) <- 4 [@@requires Vector.length x > 0]
 let%kernel swap (x : int32 vector) (n : int32) = x.(global_idx_x) <- warp_shuffle_xor n 1
 [@@grid 1, n] [@@requires n >= warp_size]
-let%pipeline steps (offsets : int32 vector) (n : int32) = no_vectors n; no_parameters (); program_fast offsets
+let%pipeline steps (offsets : int32 vector) (n : int32) = no_vectors n; no_parameters (); program_widened offsets
 """
 
 

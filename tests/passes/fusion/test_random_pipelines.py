@@ -90,7 +90,7 @@ def check(executor, pipelines, trials):
     with widening_eagerly():
         fast = sarekc.load_source(text, device=device_for_fast_entries(executor), fp="strict")
     taken = [entry for seed in pipelines for entry in fast[f"p{seed}"].entries(*random_arguments(seed, 0))]
-    assert any(entry.startswith("p") and entry.endswith("_fast") for entry in taken), "no fused kernel was widened"
+    assert any(entry.startswith("p") and entry.endswith("_widened") for entry in taken), "no fused kernel was widened"
     for seed, pipeline in pipelines.items():
         for trial in range(trials):
             expected = results(unfused, seed, trial)

@@ -116,7 +116,7 @@ def test_a_helper_whose_parts_double_at_each_line_is_not_expanded():
 
 def test_an_entry_with_a_condition_is_followed_by_one_without():
     first, second = entries("out.(i) <- a.(i) +. b.(i mod n)")
-    assert (first.kernel.name, second.kernel.name) == ("k_fast", "k_fast_2")
+    assert (first.kernel.name, second.kernel.name) == ("k_widened", "k_widened_2")
     assert len(first.conditions) == len(second.conditions) + 1
     assert narrow_accesses(second) == ["b"]
 
@@ -156,9 +156,9 @@ def test_printing_and_assertions_prevent_widening_only_where_they_are_generated(
 
 def test_an_entry_takes_no_name_that_the_program_has():
     kernel = "(v : int32 vector) = v.(global_idx_x) <- 1\n"
-    text = f"let%kernel k {kernel}let%kernel k_fast {kernel}let%pipeline k_fast_2 (v : int32 vector) = k v"
+    text = f"let%kernel k {kernel}let%kernel k_widened {kernel}let%pipeline k_widened_2 (v : int32 vector) = k v"
     files = sarekc.compile_source(text, "vulkan", optimise=True).files
-    assert list(files) == [f"kernel.{name}.comp" for name in ("k", "k_fast", "k_fast_3", "k_fast_fast")]
+    assert list(files) == [f"kernel.{name}.comp" for name in ("k", "k_widened", "k_widened_3", "k_widened_widened")]
 
 
 @pytest.mark.parametrize("target", ["cuda", "opencl", "vulkan", "metal"])
@@ -171,7 +171,7 @@ def test_the_portable_entry_keeps_its_file_and_its_text(target):
 def test_cuda_moves_16_bytes_at_a_time_and_keeps_the_cells_in_registers():
     require("nvrtc")
     (file,) = driver.generate(analysed("halves.(i) <- cast (a.(i) *. Float32.cast halves.(i))"), "cuda")
-    ptx = nvrtc.compile_cuda(file, "90", machine_code=False)[0].decode().partition(".entry k_fast")[2]
+    ptx = nvrtc.compile_cuda(file, "90", machine_code=False)[0].decode().partition(".entry k_widened")[2]
     assert len(re.findall(r"ld\.global(?:\.nc)?\.v4", ptx)) == 3
     assert len(re.findall(r"st\.global\.v4", ptx)) == 1
     assert ".local" not in ptx

@@ -37,10 +37,10 @@ def test_ragged_ends_and_unequal_lengths(load):
         for spare in (0, 0, 0), (5, 0, 300), (0, 2, 1):
             a, b, c = (floats(length + each, dtype=np.float16) for each in spare)
             expected = np.concatenate([a[:length] + b[:length], c[length:]])
-            run(program.add_half, "add_half_fast", a, b, c)
+            run(program.add_half, "add_half_widened", a, b, c)
             assert c.tobytes() == expected.tobytes()
         pixels, out = rng.integers(0, 256, length, np.uint8), np.zeros(length + 20, np.uint8)
-        run(program.invert, "invert_fast", pixels, out)
+        run(program.invert, "invert_widened", pixels, out)
         assert out.tolist() == [*(255 - pixels).tolist(), *[0] * 20]
 
 
@@ -49,7 +49,7 @@ def test_an_update_in_place_keeps_the_stores_before_a_guard(load):
     p, g, m, v = floats(21), floats(1030), floats(1030), np.abs(floats(1030))
     new_m, new_v = 0.5 * m + 0.5 * g, 0.75 * v + 0.25 * g * g
     new_p = p * 0.9375 - 0.125 * (new_m / 0.5)[:21] / (np.sqrt(new_v / 0.25)[:21] + 1)
-    run(adamw, "adamw_fast", p, g, m, v, 0.125, 0.5, 0.75, 1.0, 0.5, 0.5, 0.25)
+    run(adamw, "adamw_widened", p, g, m, v, 0.125, 0.5, 0.75, 1.0, 0.5, 0.5, 0.25)
     assert (m.tobytes(), v.tobytes()) == (new_m.tobytes(), new_v.tobytes())
     np.testing.assert_allclose(p, new_p, rtol=1e-5, atol=1e-6)
 
@@ -57,7 +57,7 @@ def test_an_update_in_place_keeps_the_stores_before_a_guard(load):
 def test_rope(load):
     x, cosines, sines = floats(2, 5, 3, 128, dtype=np.float16), floats(5, 1, 64), floats(5, 1, 64)
     (a, b), out = np.split(x.astype(np.float32), 2, -1), np.zeros_like(x)
-    run(load((KERNELS / "rope.sarek").read_text()).rope, "rope_fast", x, cosines, sines, out, 5, 3)
+    run(load((KERNELS / "rope.sarek").read_text()).rope, "rope_widened", x, cosines, sines, out, 5, 3)
     expected = np.concatenate([a * cosines - b * sines, b * cosines + a * sines], -1).astype(np.float16)
     assert out.tobytes() == expected.tobytes()
 
@@ -65,21 +65,21 @@ def test_rope(load):
 def test_strides_quotients_rows_and_neighbours(load):
     program = load((KERNELS / "patterns.sarek").read_text())
     rgb, grey = rng.integers(0, 256, (1003, 3), np.uint8), np.zeros(1003, np.uint8)
-    run(program.grey, "grey_fast", rgb, grey)
+    run(program.grey, "grey_widened", rgb, grey)
     assert grey.tolist() == (rgb @ np.array([77, 150, 29]) // 256).tolist()
 
     packed, scales, out = rng.integers(0, 256, 45, np.uint8), floats(3, dtype=np.float16), np.zeros(89, np.float16)
-    run(program.dequantise, "dequantise_fast", packed, scales, out)
+    run(program.dequantise, "dequantise_widened", packed, scales, out)
     weights = np.stack([packed & 15, packed >> 4], -1).ravel()[:89].astype(np.float32) - 8
     assert out.tobytes() == (weights * scales.repeat(32)[:89]).astype(np.float16).tobytes()
 
-    for width, entry in (24, "embed_fast"), (21, "embed_fast_2"):
+    for width, entry in (24, "embed_widened"), (21, "embed_widened_2"):
         ids, table = rng.integers(0, 9, 50, np.int32), floats(9, width, dtype=np.float16)
         rows = np.zeros((50, width), np.float16)
         run(program.embed, entry, ids, table, rows, width)
         assert rows.tobytes() == table[ids].tobytes()
 
-    for width, entry in (64, "laplacian"), (140, "laplacian_fast"), (141, "laplacian"):
+    for width, entry in (64, "laplacian"), (140, "laplacian_widened"), (141, "laplacian"):
         v, out = floats(11, width), floats(11, width)
         expected = out.copy()
         expected[1:-1, 1:-1] = v[1:-1, :-2] + v[1:-1, 2:] + v[:-2, 1:-1] + v[2:, 1:-1] - 4 * v[1:-1, 1:-1]
@@ -96,9 +96,9 @@ def test_offsets_that_wrap(load):
           let x = Int64.of_int32 (((a + b + c + d) * (b + c + d + e + 1)) + global_idx_x) in
           out.(global_idx_x) <- x
     """)
-    run(program.falling, "falling_fast", out := np.zeros(8, np.uint32))
+    run(program.falling, "falling_widened", out := np.zeros(8, np.uint32))
     assert out.tolist() == [7, 6, 5, 4, 3, 2, 2, 2]
-    run(program.extended, "extended_fast", out := np.zeros(4, np.int64), 1, 0, 0, 0, 2**31 - 2)
+    run(program.extended, "extended_widened", out := np.zeros(4, np.int64), 1, 0, 0, 0, 2**31 - 2)
     assert out.tolist() == [2**31 - 1, -(2**31), 1 - 2**31, 2 - 2**31]
 
 
@@ -110,7 +110,7 @@ def test_a_ring_wraps_round_at_its_ends(load):
         [@@cover Vector.length out]
     """).k
     for ring in 2, 37, 64, 100:
-        run(k, "k_fast", v := np.arange(ring, dtype=np.int32), out := np.zeros(100, np.int32), ring)
+        run(k, "k_widened", v := np.arange(ring, dtype=np.int32), out := np.zeros(100, np.int32), ring)
         i = np.arange(100)
         assert out.tolist() == (1000 * v[(i + 1) % ring] + v[(i + ring - 2) % ring]).tolist()
 
@@ -125,7 +125,7 @@ def test_positions_keep_their_portable_values_and_no_other_thread_runs(load):
         [@@block 12, 3] [@@grid blocks, 2, blocks + 1]
     """).k
     out = np.full(4 * 6 * 36 + 500, -1, np.int32)
-    run(k, "k_fast", out, 3)
+    run(k, "k_widened", out, 3)
     z, y, x = np.indices((4, 6, 36)).reshape(3, -1)
     expected = sum(digit << 4 * place for place, digit in enumerate([3, 3, z, y // 3, x // 12, y % 3, x % 12]))
     assert out.tolist() == [*expected.tolist(), *[-1] * 500]
@@ -135,7 +135,7 @@ def test_a_kernel_with_a_loop_is_widened_only_if_the_device_stays_busy():
     text = "let%kernel k (v : int32 vector) (n : int32) = for j = 1 to n do v.(global_idx) <- v.(global_idx) + j done"
     k = sarekc.load_source(text, device=FastEntriesInterpreted()).k
     run(k, "k", np.zeros(4096, np.int32), 3)
-    run(k, "k_fast", large := np.zeros(1 << 20, np.int32), 3)
+    run(k, "k_widened", large := np.zeros(1 << 20, np.int32), 3)
     assert np.all(large == 6)
 
 
@@ -179,7 +179,7 @@ def test_a_widened_grid_is_folded_too():
         "let%kernel k (v : uint16 vector) = v.(global_idx_x) <- cast global_idx_x [@@block 2]", optimise=True
     )
     v = np.zeros(2 * 128 * 65535 + 7, np.uint16)
-    run(program.k, "k_fast", v)
+    run(program.k, "k_widened", v)
     assert np.array_equal(v, np.arange(len(v), dtype=np.uint32).astype(np.uint16))
 
 

@@ -11,7 +11,7 @@ layout(std430, set = 0, binding = 1) restrict readonly buffer sarek_b_as_vec4_bu
 layout(std430, set = 0, binding = 2) writeonly buffer sarek_c_buffer { precise float c[]; };
 layout(std430, set = 0, binding = 2) writeonly buffer sarek_c_as_vec4_buffer { vec4 c_as_vec4[]; };
 
-layout(push_constant, std430) uniform sarek_vector_add_fast_arguments {
+layout(push_constant, std430) uniform sarek_vector_add_widened_arguments {
     int sarek_a_len;
     int sarek_b_len;
     int sarek_c_len;

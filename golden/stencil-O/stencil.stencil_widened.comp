@@ -9,7 +9,7 @@ layout(std430, set = 0, binding = 0) restrict readonly buffer sarek_heat_as_vec4
 layout(std430, set = 0, binding = 1) writeonly buffer sarek_next_buffer { precise float next[]; };
 layout(std430, set = 0, binding = 1) writeonly buffer sarek_next_as_vec4_buffer { vec4 next_as_vec4[]; };
 
-layout(push_constant, std430) uniform sarek_stencil_fast_arguments {
+layout(push_constant, std430) uniform sarek_stencil_widened_arguments {
     int sarek_heat_len;
     int sarek_next_len;
     int width;
