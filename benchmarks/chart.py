@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 from xml.sax.saxutils import escape
 
-_LEFT, _TOP, _ROW, _UNIT, _WIDTH = 230, 56, 26, 340, 700
+_LEFT, _TOP, _ROW, _UNIT, _WIDTH = 340, 56, 22, 280, 780
 _STYLE = """
 text { font: 13px system-ui, sans-serif; fill: #24292f } .faint { fill: #656d76 } .title { font-weight: 600 }
 .page { fill: #fff } .bar { fill: #2f6fde } line { stroke: #24292f; stroke-dasharray: 3 3 }

@@ -20,7 +20,8 @@ from benchmarks.workloads import ELEMENTS, WORKLOADS, Workload, blank, random
 from sarekc.runtime.errors import LaunchError, ToolchainError
 
 _HAND_WRITTEN_THRESHOLD = 0.98
-_PORTABLE_THRESHOLDS = {"matmul": 0.80, "matmul_f16": 0.0}
+# These kernels are limited by their arithmetic, which differs more between targets than their memory traffic does.
+_PORTABLE_THRESHOLDS = {"matmul": 0.80, "matmul_f16": 0.0, "bias_gelu": 0.50, "dequantise": 0.80}
 _MEMORY_BOUND_THRESHOLD = 0.93
 _PEER_THRESHOLD = 0.98
 _SMALL = 4096
@@ -112,6 +113,7 @@ def _plain_kernels(report: Report) -> list[Bar]:
             torch.testing.assert_close(plain.results(job), expected)
         elsewhere = {device: plain.seconds_elsewhere(device, expected) for device in ("vulkan", "opencl")}
         time, portable, *peer_times = cuda_seconds([partial(job, *plain.arguments) for job in [*jobs, *peers.values()]])
+        threshold = _PORTABLE_THRESHOLDS.get(plain.kernel, _MEMORY_BOUND_THRESHOLD)
         peer_time, peer = min(zip(peer_times, peers, strict=True))
         report.row(
             plain.title,
@@ -120,7 +122,7 @@ def _plain_kernels(report: Report) -> list[Bar]:
             report.ratio(f"plain {plain.title}", peer_time / time, _PEER_THRESHOLD),
             f"{peer_time / portable:.2f}",
             *(
-                report.ratio(f"plain {plain.title} on {device}", time / seconds, _MEMORY_BOUND_THRESHOLD)
+                report.ratio(f"plain {plain.title} on {device}", time / seconds, threshold)
                 for device, seconds in elsewhere.items()
             ),
         )

@@ -173,7 +173,7 @@ def test_cmake_adds_fast_entries_and_removes_their_files_again(project, generato
         project.configure(f"-G '{generator}' -DFAST={keyword}")
         assert [project.rebuilt_by("cmake --build build") for _ in range(2)] == [["k.sarek"], []]
         folder = project.root / "build/code_sarekc"
-        assert sorted(path.name for path in folder.glob("*_fast*")) == added
+        assert sorted(path.name for path in folder.glob("*_widened*")) == added
         for name in ("k.cu", "k.cl", "k.metal", "k.h", "k_vulkan.h"):
             assert ("fill_widened" in (folder / name).read_text()) == bool(added)
         assert (folder / "k.comp").is_file() and (folder / "k.spv").is_file()

@@ -1,6 +1,7 @@
 """Small programs, and ways to call the command."""
 
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -53,6 +54,11 @@ def tree(folder="."):
 
 def environment(**variables):
     return {**os.environ, "PYTHONPATH": str(ROOT), **variables}
+
+
+def interruptible():
+    """For `preexec_fn`. A process that a shell has put in the background ignores Ctrl-C, and so do its children."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def start(*arguments, env=None, **options):

@@ -12,7 +12,7 @@ import pytest
 
 from sarekc.cli.main import main
 from sarekc.files import write_files
-from tests.cli.calling import ADD, ADD_VALUES, WRONG, finish, spawn, start, tree, write
+from tests.cli.calling import ADD, ADD_VALUES, WRONG, finish, interruptible, spawn, start, tree, write
 from tests.support.tools import require
 
 BUILD = ("build", "add.sarek", "-t", "all", "--out-dir", "out")
@@ -82,10 +82,6 @@ def test_a_closed_pipe_is_silent(arguments):
         assert spawn(*arguments, stdout=writer) == (2, "", "")
     finally:
         os.close(writer)
-
-
-def interruptible():
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def open_for_reader(name, process):

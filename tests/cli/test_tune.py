@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from sarekc.runtime.devices import open_device
-from tests.cli.calling import ADD_VALUES, finish, start, tree, write
+from tests.cli.calling import ADD_VALUES, finish, interruptible, start, tree, write
 from tests.support.tools import require
 
 SCALE = """let threads = 32 [@@tune 16, 32]
@@ -200,7 +200,9 @@ def test_the_search_outlives_a_candidate(sarekc, code, reason):
 def test_ctrl_c_names_the_fastest_so_far_and_writes_nothing():
     endless = """let rounds = 1 [@@tune 2000000000]
 let%kernel k (v : int32 vector) = for _ = 1 to rounds do v.(0) <- 1 done [@@block 1]"""
-    process = start(*map(str, tune(endless, "v=zeros:1", "--max-steps", str(10**15))), bufsize=0)
+    process = start(
+        *map(str, tune(endless, "v=zeros:1", "--max-steps", str(10**15))), bufsize=0, preexec_fn=interruptible
+    )
     assert b"rounds=1 " in process.stderr.readline()
     process.send_signal(signal.SIGINT)
     result = finish(process)

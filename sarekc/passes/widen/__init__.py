@@ -11,7 +11,9 @@ The neighbours are the *members* of a *group*, whose size is the *width*. The st
 This module decides whether a kernel gains by that, and at which width. `passes/fast_entries.py` launches the result.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from math import inf
 from typing import NamedTuple
 
@@ -90,7 +92,7 @@ def widen(kernel: ir.Kernel) -> list[Widened] | str:
     ways: list[Widened] = []
     losses = []
     for may_assume in (True, False):
-        jam, width, conditions, has_borders = _best_width(single, widths, may_assume)
+        jam, width, conditions, has_borders = _best_width(partial(_at_width, single, grid[0], may_assume), widths)
         if loss := _loss(jam):
             losses.append(loss)
             continue
@@ -124,16 +126,16 @@ def _is_too_large(kernel: ir.Kernel) -> bool:
     return len(accesses) > _MOST_ACCESSES or len(branches) > _MOST_BRANCHES or nodes_of(kernel.body) > _MOST_NODES
 
 
-def _best_width(kernel: ir.Kernel, widths: list[int], may_assume: bool) -> _Attempt:
+def _best_width(at_width: Callable[[int], _Attempt], widths: list[int]) -> _Attempt:
     """The width grows while that gains something, until a store has 16 bytes.
 
     Beyond that, each store instruction of a warp would fill only a part of the memory transactions that it makes.
     """
-    best = _at_width(kernel, widths[0], may_assume)
+    best = at_width(widths[0])
     for width in widths[1:]:
         if any(window.stored and window.chunk_bytes == WIDEST_ACCESS_BYTES for window in best.jam.wide):
             break
-        wider = _at_width(kernel, width, may_assume)
+        wider = at_width(width)
         has_narrow_store = any(isinstance(access, ir.Store) for access in wider.jam.narrow)
         if wider.jam.held_bytes > _MOST_HELD_BYTES or (has_narrow_store and width > _WIDEST_WITH_A_NARROW_STORE):
             break
@@ -141,9 +143,9 @@ def _best_width(kernel: ir.Kernel, widths: list[int], may_assume: bool) -> _Atte
     return best
 
 
-def _at_width(kernel: ir.Kernel, width: int, may_assume: bool) -> _Attempt:
+def _at_width(kernel: ir.Kernel, blocks: ir.Var, may_assume: bool, width: int) -> _Attempt:
     assumptions = Assumptions() if may_assume else None
-    versions = with_versions(kernel, Neighbours(kernel, width, assumptions))
+    versions = with_versions(kernel, Neighbours(kernel, width, assumptions), blocks)
     split = replace(kernel, body=versions.body)
     jam = Jam(split, versions, Neighbours(split, width, assumptions))
     return _Attempt(jam, width, assumptions.conditions() if assumptions else (), versions.has_borders)

@@ -27,8 +27,8 @@ from sarekc.passes.widen.neighbours import CHOICES, Comparison, Neighbours, as_d
 SLACK = 1 << 20
 """The host sees to it that each global id is at least so far below `max_int`."""
 
-SHORTEST_ROW = 32
-"""With fewer groups than this between two borders, every warp would have to run both versions."""
+SHORTEST_ROW = 64
+"""With fewer groups than this between two borders, too many warps would have to run both versions."""
 
 _Path = tuple[tuple[ir.Expr, bool], ...]
 """The conditions around a place, each with the value that leads there."""
@@ -45,8 +45,11 @@ class Versions(NamedTuple):
     has_borders: bool
 
 
-def with_versions(kernel: ir.Kernel, neighbours: Neighbours) -> Versions:
-    """The only `Return`s that are left end all members together."""
+def with_versions(kernel: ir.Kernel, neighbours: Neighbours, blocks: ir.Var) -> Versions:
+    """`blocks` is the portable grid along x. The only `Return`s that are left end all members together."""
+    span, half_side = kernel.span, build.int32(kernel.default_block[0] // 2, kernel.span)
+    whole_blocks = build.binary(BinaryOp.SUBTRACT, build.read(blocks, span), build.int32(1, span), span)
+    middle = build.binary(BinaryOp.MULTIPLY, whole_blocks, half_side, span)
     choices: dict[ir.Stmt, frozenset[ir.Memory]] = {}
     interiors: list[_Interior] = []
 
@@ -64,13 +67,12 @@ def with_versions(kernel: ir.Kernel, neighbours: Neighbours) -> Versions:
             return (*head, *(walk.map_blocks(statement, lambda inner: split(inner, visible)) for statement in rest))
         if rest and isinstance(rest[0], ir.Comment):
             return (*head, rest[0], *split(rest[1:], visible))
-        interiors.append(interior := _Interior(neighbours, visible))
+        interiors.append(interior := _Interior(neighbours, visible, middle))
         fast = with_loads_exposed(Renaming({}, {}).block(without_returns(interior.block(rest, (), is_whole=True))))
         if not interior.tests:
             return (*head, *fast)
-        span = rest[0].span
-        test = ir.Assume(build.all_of(interior.tests, span), Uniformity.BLOCK, Scalar.BOOL, span)
-        choice = ir.If(test, fast, without_returns(rest), span)
+        test = ir.Assume(build.all_of(interior.tests, rest[0].span), Uniformity.BLOCK, Scalar.BOOL, rest[0].span)
+        choice = ir.If(test, fast, without_returns(rest), test.span)
         choices[choice] = frozenset(interior.lengths[each] for each in interior.tests if each in interior.lengths)
         return (*head, choice)
 
@@ -86,12 +88,13 @@ class _Interior:
     """Rewrites one block for the interior, and collects the `tests` that make the result right.
 
     `lengths` has the vector of each possible test that says that every member's global id indexes that vector.
+    `middle` is a global id about half way along x.
     """
 
-    def __init__(self, neighbours: Neighbours, visible: Set[ir.Parameter]) -> None:
+    def __init__(self, neighbours: Neighbours, visible: Set[ir.Parameter], middle: ir.Expr) -> None:
         self.tests: dict[ir.Expr, None] = {}
         self.lengths: dict[ir.Expr, ir.Memory] = {}
-        self._neighbours, self._visible = neighbours, visible
+        self._neighbours, self._visible, self._middle = neighbours, visible, middle
         self.has_borders = self._has_stored = False
         self._shortest_period = SHORTEST_ROW * neighbours.width
 
@@ -167,7 +170,11 @@ class _Interior:
             tests = [build.binary(BinaryOp.GREATER_EQUAL, each, zero, span) for each in (expr.left, moving)]
             tests.append(build.binary(BinaryOp.LESS, moving, expr.right, span))
             if distance and abs(distance) < self._shortest_period and all(map(self._is_usual, tests)):
-                return moving if self._settle(build.all_of(tests, span), True, path) else None
+                # A ring that is much shorter than the grid would leave most groups beyond its end.
+                is_long = self._neighbours.assume_at_least(
+                    build.binary(BinaryOp.SUBTRACT, expr.right, self._middle, span), 0
+                )
+                return moving if is_long and self._settle(build.all_of(tests, span), True, path) else None
         return None
 
     def _is_edge(self, condition: ir.Expr) -> bool:

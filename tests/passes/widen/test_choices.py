@@ -104,7 +104,7 @@ def test_a_size_has_one_condition_with_its_greatest_factor():
 
 def test_a_test_that_repeats_is_taken_for_a_border_only_if_its_period_is_long():
     first, second = entries("bytes.(i) <- cast (if i mod n = n - 1 then 255 else Int32.cast bytes.(i))")
-    assert [each.right.value for each in first.conditions if each.op.value == ">="] == [512]
+    assert [each.right.value for each in first.conditions if each.op.value == ">="] == [1024]
     assert second.summary == "16 elements a thread"
 
 

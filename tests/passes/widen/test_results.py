@@ -79,7 +79,7 @@ def test_strides_quotients_rows_and_neighbours(load):
         run(program.embed, entry, ids, table, rows, width)
         assert rows.tobytes() == table[ids].tobytes()
 
-    for width, entry in (64, "laplacian"), (140, "laplacian_widened"), (141, "laplacian"):
+    for width, entry in (128, "laplacian"), (268, "laplacian_widened"), (269, "laplacian"):
         v, out = floats(11, width), floats(11, width)
         expected = out.copy()
         expected[1:-1, 1:-1] = v[1:-1, :-2] + v[1:-1, 2:] + v[:-2, 1:-1] + v[2:, 1:-1] - 4 * v[1:-1, 1:-1]
@@ -113,6 +113,16 @@ def test_a_ring_wraps_round_at_its_ends(load):
         run(k, "k_widened", v := np.arange(ring, dtype=np.int32), out := np.zeros(100, np.int32), ring)
         i = np.arange(100)
         assert out.tolist() == (1000 * v[(i + 1) % ring] + v[(i + ring - 2) % ring]).tolist()
+
+
+def test_a_short_cycle_is_not_taken_for_a_ring(load):
+    k = load("""
+        let%kernel k (cycle : int32 vector) (out : int32 vector) =
+          out.(global_idx_x) <- cycle.((global_idx_x + 1) mod Vector.length cycle)
+    """).k
+    for period, entry in (7, "k_widened_2"), (1000, "k_widened"):
+        run(k, entry, np.arange(period, dtype=np.int32), out := np.zeros(1000, np.int32))
+        assert out.tolist() == (np.arange(1, 1001) % period).tolist()
 
 
 def test_positions_keep_their_portable_values_and_no_other_thread_runs(load):
