@@ -13,7 +13,7 @@ from sarekc.runtime import tensors
 from sarekc.runtime.device import Buffer
 from sarekc.runtime.errors import LaunchError
 from sarekc.runtime.routine import Launcher, Routine
-from sarekc.runtime.values import encode, has_layout, is_typed_number
+from sarekc.runtime.values import encode, has_layout, is_typed_number, leaves
 
 # How well an argument fits a type. Of the instances that all arguments fit, the first with the lowest sum runs.
 _EXACT, _CONVERTED, _OF_ANOTHER_KIND = 0, 1, 2
@@ -107,11 +107,18 @@ def dtype_fit(dtype: np.dtype[Any], element: Type) -> int | None:
 
 
 def _value_fit(value: Any, type_: Type) -> int | None:
-    """A NumPy scalar prefers its own type. Like a literal, any number fits all the types of its kind equally."""
+    """The numbers inside a record or a variant count as if each were an argument."""
     try:
-        encode(value, type_, "")
+        if isinstance(type_, Scalar):
+            return _leaf_fit(value, type_)
+        return sum([_leaf_fit(*leaf) for leaf in leaves(value, type_)])
     except LaunchError:
         return None
+
+
+def _leaf_fit(value: Any, type_: Type) -> int:
+    """A NumPy scalar prefers its own type. Like a literal, any number fits all the types of its kind equally."""
+    encode(value, type_, "")
     if not isinstance(type_, Scalar):
         return _EXACT
     if is_typed_number(value):

@@ -2,10 +2,10 @@
 
 import math
 import struct
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache, partial
 from numbers import Integral, Real
-from typing import Any, assert_never
+from typing import Any, TypeGuard, assert_never
 
 import numpy as np
 
@@ -32,7 +32,7 @@ def encode(value: Any, type_: Type, name: str) -> bytes:
     """
     if isinstance(type_, Scalar):
         return _encode_scalar(value, type_, name)
-    if isinstance(value, (np.void, np.ndarray)) and value.size == 1 and value.dtype.kind == "V":
+    if _is_numpy_record(value):
         if not has_layout(value.dtype, type_):
             raise LaunchError(f"`{name}` is a {type_}, laid out as {dtype_of(type_)}, not as {value.dtype}")
         # Decoding refuses a tag that names no constructor.
@@ -49,6 +49,29 @@ def encode(value: Any, type_: Type, name: str) -> bytes:
             raise _mismatch(value, f"a {type_}, given as {layout_of(type_).size} bytes", name)
         case _:
             assert_never(type_)
+
+
+def _is_numpy_record(value: Any) -> TypeGuard[np.void | np.ndarray[Any, Any]]:
+    return isinstance(value, (np.void, np.ndarray)) and value.size == 1 and value.dtype.kind == "V"
+
+
+def leaves(value: Any, type_: Type) -> Iterator[tuple[Any, Type]]:
+    """Yields the numbers in a value, and the parts that are already bytes, each with its type.
+
+    A value of the wrong shape raises `LaunchError`, as it does in `encode`.
+    """
+    if not isinstance(type_, (Record, Variant)) or _is_numpy_record(value):
+        yield value, type_
+    elif isinstance(type_, Record):
+        items = _members(value, type_, dtype_of(type_).names or (), "")
+        # The elements of an array keep its dtype, which the Python numbers in `items` have lost.
+        is_typed = tensors.is_tensor(value) or (isinstance(value, np.ndarray) and value.dtype.kind != "V")
+        for member, item in zip(type_.members, value if is_typed else items, strict=True):
+            yield from leaves(item, member.type)
+    else:
+        tag, payload = _case(value, type_, "")
+        if (payload_type := type_.cases[tag].payload) is not None:
+            yield from leaves(payload, payload_type)
 
 
 def encoder(class_: type, type_: Type, name: str) -> Callable[[Any], bytes]:
@@ -102,8 +125,7 @@ def _number(value: Any, scalar: Scalar, name: str) -> Any:
     raise _mismatch(value, f"{'an' if scalar.is_signed else 'a'} {scalar}", name)
 
 
-def _encode_record(value: Any, record: Record, name: str) -> bytes:
-    names, layout = dtype_of(record).names or (), layout_of(record)
+def _members(value: Any, record: Record, names: Sequence[str], name: str) -> Sequence[Any]:
     if hasattr(value, "_asdict") and not record.is_tuple:
         value = value._asdict()
     if isinstance(value, Mapping):
@@ -115,15 +137,21 @@ def _encode_record(value: Any, record: Record, name: str) -> bytes:
         value = value.tolist()
     if not isinstance(value, Sequence) or isinstance(value, (str, bytes)) or len(value) != len(names):
         raise _mismatch(value, f"a {record}, with {len(names)} members", name)
-    data = bytearray(layout.size)
-    for field, member, offset, item in zip(names, record.members, layout.offsets, value, strict=True):
+    return value
+
+
+def _encode_record(value: Any, record: Record, name: str) -> bytes:
+    names, layout = dtype_of(record).names or (), layout_of(record)
+    data, items = bytearray(layout.size), _members(value, record, names, name)
+    for field, member, offset, item in zip(names, record.members, layout.offsets, items, strict=True):
         encoded = encode(item, member.type, f"{name}.{field}")
         data[offset : offset + len(encoded)] = encoded
     return bytes(data)
 
 
-def _encode_variant(value: Any, variant: Variant, name: str) -> bytes:
-    names, layout = [case.name for case in variant.cases], layout_of(variant)
+def _case(value: Any, variant: Variant, name: str) -> tuple[int, Any]:
+    """Returns a variant's tag and payload."""
+    names = [case.name for case in variant.cases]
     if isinstance(value, Tagged):
         constructor, payload = names[value.tag], value.payload
     elif isinstance(value, Mapping) and len(value) == 1:
@@ -134,11 +162,17 @@ def _encode_variant(value: Any, variant: Variant, name: str) -> bytes:
         forms = (f'"{case.name}"' if case.payload is None else f'{{"{case.name}": ...}}' for case in variant.cases)
         raise _mismatch(value, f"a {variant} ({' or '.join(forms)})", name)
     tag = names.index(constructor)
-    data, payload_type = _TAG.pack(tag), variant.cases[tag].payload
+    payload_type = variant.cases[tag].payload
     if (payload is None) != (payload_type is None):
         raise LaunchError(f"in `{name}`, {constructor} takes {payload_type or 'no argument'}")
-    if payload_type is not None:
-        data = data.ljust(layout.offsets[0], b"\0") + encode(payload, payload_type, f"{name}.{constructor}")
+    return tag, payload
+
+
+def _encode_variant(value: Any, variant: Variant, name: str) -> bytes:
+    tag, payload = _case(value, variant, name)
+    data, case, layout = _TAG.pack(tag), variant.cases[tag], layout_of(variant)
+    if case.payload is not None:
+        data = data.ljust(layout.offsets[0], b"\0") + encode(payload, case.payload, f"{name}.{case.name}")
     return data.ljust(layout.size, b"\0")
 
 

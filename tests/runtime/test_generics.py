@@ -72,6 +72,36 @@ def test_numbers_choose_where_vectors_do_not(interpreted):
         assert interpreted.store.entries(np.zeros(1), value) == [f"store_{type_}"]
 
 
+NESTED = """
+type 'a pair = { a : 'a; b : 'a }
+let%kernel record (o : float64 vector) (x : 'a pair) = o.(0) <- Float64.cast x.a [@@types float32, int32, float64]
+let%kernel option (o : float64 vector) (x : ('a * bool) option) =
+  match x with Some (a, _) -> o.(0) <- Float64.cast a | None -> ()
+[@@types float32, int32, float64]
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "type_", "stored"),
+    [
+        ("record", (16777217, 1), "int32", 16777217),
+        ("record", {"b": 1, "a": 16777217}, "int32", 16777217),
+        ("record", (1, 0.5), "float32", 1),
+        ("record", (1e300, 0.5), "float64", 1e300),
+        ("record", (np.float64(0.1), 0.5), "float64", 0.1),
+        ("record", np.array([0.1, 0.5]), "float64", 0.1),
+        ("record", np.array((0.1, 0.5), [("a", "f8"), ("b", "f8")]), "float64", 0.1),
+        ("option", {"Some": (16777217, True)}, "int32", 16777217),
+        ("option", {"Some": (np.float64(0.1), True)}, "float64", 0.1),
+        ("option", "None", "float32", 0),
+    ],
+)
+def test_numbers_inside_a_value_choose(name, value, type_, stored):
+    generic, out = sarekc.load_source(NESTED)[name], np.zeros(1)
+    generic(out, value)
+    assert (generic.entries(out, value), out[0]) == ([f"{name}_{type_}"], stored)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

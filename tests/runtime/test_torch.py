@@ -370,3 +370,12 @@ def test_what_cannot_be_an_operator_is_refused(interpreted, torch):
             sarekc.custom_op(*arguments)
     with pytest.raises(TypeError, match="not a Program"):
         sarekc.custom_op("cpu_tests::program", interpreted)
+
+
+def test_the_numbers_in_an_operators_tuple_choose_the_instance(torch):
+    source = "let%kernel first (o : float64 vector) (x : 'a * 'a) = o.(0) <- cast (fst x) [@@types float32, int32]"
+    first, out = sarekc.custom_op("nested::first", sarekc.load_source(source).first), torch.zeros(1).double()
+    first(out, 16777217, 1)
+    assert out.item() == 16777217
+    first(out, 0.5, 1.0)
+    assert out.item() == 0.5
