@@ -401,6 +401,59 @@ def repeated_formulas(count: int = 2000) -> str:
     return f"{kernel}{_PIPELINE}let n0 = Vector.length t0 in\n{sums}for i = 1 to {count} do add v n9 done"
 
 
+def running_sum(rounds: int = 1000, argument: str = "s") -> str:
+    """Each launch gets a longer formula than the last."""
+    kernel = "let%kernel put (v : int32 vector) (x : int32) = v.(0) <- v.(0) + x [@@grid 1] [@@block 1]\n"
+    loop = f"let s = mut 0 in for j = 1 to {rounds} do s := s + n; put v {argument} done"
+    return f"{kernel}let%pipeline p (v : int32 vector) (n : int32) = {loop}"
+
+
+def longest_written_sum() -> str:
+    return running_sum(280)
+
+
+def _with_long_sums(body: str, step: str = "{0} + n") -> str:
+    """`a` and `b` are equal formulas of nearly the largest size, and share no node."""
+    sums = "".join(f"let {s} = mut n in for j = 1 to 990 do {s} := {step.format(s)} done;\n" for s in "ab")
+    kernel = "let%kernel add (a : int32 vector) (n : int32) = a.(global_idx_x) <- n\n"
+    return f"{kernel}{_PIPELINE}let n = Vector.length t0 in\n{sums}{body}"
+
+
+def deep_written_formulas() -> str:
+    return _with_long_sums("for i = 1 to 40 do add v (a + i) done")
+
+
+def long_fused_arguments() -> str:
+    return _with_long_sums("for i = 1 to 430 do add v (a + i); add t0 (b + i) done")
+
+
+def long_lengths() -> str:
+    return _with_long_sums("for i = 1 to 750 do add (Vector.create Int32 (a + i)) 1 done")
+
+
+def long_lengths_of_calls() -> str:
+    return _with_long_sums("for i = 1 to 750 do add (Vector.create Int32 (a + i)) 1 done", "popcount (clz {0})")
+
+
+def long_arguments_of_calls() -> str:
+    launches = "for i = 1 to 430 do add t (a + i); add t0 (b + i) done"
+    return _with_long_sums(f"let t = Vector.create Int32 n in {launches}", "popcount (clz {0})")
+
+
+def compared_formulas() -> str:
+    return _with_long_sums("while true do ignore (if a = b then a else b) done")
+
+
+def large_unused_formulas(depth: int = 16) -> str:
+    sums = _levels(depth, "let a{n} = a{p} / a{p} in let b{n} = b{p} / b{p} in")
+    loop = f"while true do ignore (a{depth} > 0 && false); ignore (if n > 0 then a{depth} * 0 else b{depth} * 0) done"
+    return f"{_PIPELINE}let n = Vector.length t0 in let a0 = n + 1 in let b0 = n + 1 in\n{sums}{loop}"
+
+
+def endless_sum() -> str:
+    return f"{_PIPELINE}let s = mut 0 in while true do s := s + Vector.length v done"
+
+
 def many_launches(count: int = 50_000) -> str:
     return f"{_STEP}{_PIPELINE}for i = 1 to {count} do step t0 v; step v t0 done"
 

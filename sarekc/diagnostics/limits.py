@@ -41,6 +41,10 @@ MAX_DEFINITION_STEPS = 1_200_000
 STEPS_PER_CHARACTER = 4
 """The budget for lowering one kernel, pipeline or constant, as `lower/budget.py` counts it."""
 
+MAX_WRITTEN_NODES = 80_000
+CHARACTERS_PER_WRITTEN_NODE = 4
+"""The nodes of all the formulas of one pipeline, where a manifest or a header writes them out as trees."""
+
 MAX_GUARDED_CALLS = 1_000
 """The combinations of a pure helper and a pattern of missing arguments, in a kernel whose threads cooperate."""
 

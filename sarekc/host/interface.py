@@ -6,7 +6,8 @@ from typing import NamedTuple
 from sarekc.analysis.access import Access, access_sets, alignments, vectors_of
 from sarekc.analysis.facts import default_grid
 from sarekc.backends.output import EntryPoint, OutputFile
-from sarekc.diagnostics.diagnostic import CompileError
+from sarekc.diagnostics import limits
+from sarekc.diagnostics.diagnostic import CompileError, error
 from sarekc.frozen import frozen
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
@@ -105,14 +106,31 @@ def host_types(program: ir.Program, outputs: Outputs) -> list[Type]:
     return list(found)
 
 
+def pipeline_formulas(pipeline: ir.Pipeline) -> Iterator[ir.Expr]:
+    """The lengths, sizes and arguments that a host computes for a pipeline."""
+    yield from (temporary.length for temporary in pipeline.temporaries)
+    yield from (check.size for check in pipeline.checks)
+    for launch in pipeline.launches:
+        yield from (argument for argument in launch.arguments if not isinstance(argument, ir.Memory))
+
+
+def limit_written_formulas(program: ir.Program) -> None:
+    """Refuses a pipeline whose formulas, which share their nodes, are too large to write out as trees."""
+    for pipeline in program.pipelines:
+        left = most = limits.MAX_WRITTEN_NODES + len(pipeline.span.source.text) // limits.CHARACTERS_PER_WRITTEN_NODE
+        for formula in (*pipeline_formulas(pipeline), *(each.condition for each in pipeline.requires)):
+            left -= walk.nodes_in(formula, left)
+            if left < 0:
+                message = f"in a manifest or a header, the formulas of `{pipeline.name}` have more than {most:,} parts"
+                hint = "each launch repeats the whole formula of its argument; use a shorter one, or split the pipeline"
+                raise error("limit", message, pipeline.span, hint)
+
+
 def _host_expressions(program: ir.Program, outputs: Outputs) -> Iterator[ir.Expr]:
     for kernel in program.kernels:
         yield from default_grid(kernel) or ()
     for pipeline in program.pipelines:
-        yield from (temporary.length for temporary in pipeline.temporaries)
-        yield from (check.size for check in pipeline.checks)
-        for launch in pipeline.launches:
-            yield from (argument for argument in launch.arguments if not isinstance(argument, ir.Memory))
+        yield from pipeline_formulas(pipeline)
     routines: list[ir.Kernel | ir.Pipeline] = [*program.kernels, *program.pipelines]
     yield from (requirement.condition for routine in routines for requirement in routine.requires)
     files = (file for output in outputs.values() if not isinstance(output, CompileError) for file in output)

@@ -23,6 +23,7 @@ from sarekc.host.interface import (
     fast_entry_points,
     host_types,
     kernel_uses,
+    limit_written_formulas,
     pipeline_uses,
 )
 from sarekc.ir import nodes as ir
@@ -45,6 +46,7 @@ def manifest(
 
     `not_widened` has the reason for each kernel that is not widened, and is None unless the build has `-O`.
     """
+    limit_written_formulas(fused.program)
     writer = _Writer(fused.program, outputs, prefix, not_widened)
     routines: list[ir.Kernel | ir.Pipeline] = [*fused.program.kernels, *fused.program.pipelines]
     return {
@@ -65,12 +67,14 @@ def manifest_text(described: Json) -> str:
 
 def _write_json(value: Any, indent: str, taken: int, pieces: list[str]) -> None:
     """What fits on its line stays on one line, so that a parameter or a short formula reads as a row."""
-    if _has_few_parts(value):
+    is_container = bool(value) and isinstance(value, (dict, list))
+    if not is_container or (taken < _LINE_WIDTH and _has_few_parts(value)):
         flat = json.dumps(value, allow_nan=False)
-        if taken + len(flat) < _LINE_WIDTH or not value or not isinstance(value, (dict, list)):
+        if taken + len(flat) < _LINE_WIDTH or not is_container:
             pieces.append(flat)
             return
-    inner = indent + "  "
+    # Indenting without end would make the text of a deep formula quadratic in its depth.
+    inner = indent + "  " if len(indent) < _LINE_WIDTH else indent
     labels = [f"{inner}{json.dumps(key)}: " for key in value] if isinstance(value, dict) else [inner] * len(value)
     separator, closing = "{}" if isinstance(value, dict) else "[]"
     for label, item in zip(labels, value.values() if isinstance(value, dict) else value, strict=True):

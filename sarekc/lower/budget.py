@@ -28,8 +28,8 @@ HOISTED = 3
 SHUFFLE = 60
 """The cost of one part of a shuffled value. Every case of a variant counts, since another lane may hold any of them."""
 NEW_TYPE = 60
-HOST_PART = 30
-"""The cost of one node of a host formula, which fusion, the manifest and the header each traverse."""
+CONDITION_PART = 30
+"""The cost of one node of a condition that a launch adds to its pipeline. Every launcher writes those out as trees."""
 LAUNCH = 150
 """The cost of a launch or a temporary in a pipeline."""
 

@@ -17,6 +17,7 @@ from sarekc.ir.target import DEFAULT_BLOCK, Modes
 from sarekc.ir.types import Record
 from sarekc.lower.budget import PART, Budget, OutOfStepsError
 from sarekc.lower.emitter import Emitter, Purpose
+from sarekc.lower.formulas import Formulas
 from sarekc.lower.types import Ground, Substitution, TypeTable, bundled_fields
 from sarekc.lower.values import UNIT, Bundle, Definition, Frame, Operation, Outcome, Site, Value
 from sarekc.typecheck import typed
@@ -92,6 +93,7 @@ class Context(ABC):
     def __init__(self, library: Callable[[str], typed.Binding], options: LowerOptions, budget: Budget) -> None:
         self.library = library
         self.options = options
+        self.formulas = Formulas()
         self.budget = budget
         self.types = TypeTable(budget)
         self.diagnostics: dict[Diagnostic, None] = {}

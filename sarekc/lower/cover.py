@@ -20,9 +20,7 @@ from sarekc.ir import nodes as ir
 from sarekc.ir.host_language import rounded_differently_on_device
 from sarekc.ir.operators import BinaryOp, Place
 from sarekc.ir.target import FloatMode
-from sarekc.lower import budget
 from sarekc.lower.context import Context
-from sarekc.lower.expressions import host_parts
 
 
 def with_cover(cx: Context, kernel: ir.Kernel, extents: Sequence[ir.Expr], span: Span) -> ir.Kernel:
@@ -34,7 +32,7 @@ def with_cover(cx: Context, kernel: ir.Kernel, extents: Sequence[ir.Expr], span:
         one if extent == one else build.ceil_div(extent, _block_side(kernel, axis, span), span)
         for axis, extent in enumerate(extents)
     )
-    cx.budget.charge(budget.HOST_PART * sum(host_parts(side, span) for side in grid), span)
+    cx.budget.charge(sum(cx.formulas.parts(side, span) for side in grid), span)
     if kernel.inventory.synchronising:
         return replace(kernel, grid=grid)
     for extent in extents:

@@ -44,15 +44,6 @@ from sarekc.typecheck.types import Type as SourceType
 _SPILL_DEPTH = 16
 
 
-def host_parts(expr: ir.Expr, span: Span) -> int:
-    """Counts and limits the nodes of a host formula. Formulas have no variables, so each use of a name is a copy."""
-    parts = walk.nodes_in(expr, limits.MAX_HOST_EXPRESSION_NODES)
-    if parts > limits.MAX_HOST_EXPRESSION_NODES:
-        message = f"written out for the host, this has more than {limits.MAX_HOST_EXPRESSION_NODES:,} parts"
-        raise error("limit", message, span, "compute it in a kernel, or take its value as a parameter")
-    return parts
-
-
 def _size(value: Value) -> int:
     if isinstance(value, Bundle):
         return sum(map(_size, value.members))
@@ -107,7 +98,7 @@ class Evaluator(Context):
         finally:
             self._nesting -= 1
         if self.out.is_on_host and isinstance(value, ir.Expr):
-            self.budget.charge(host_parts(value, span) // 4, span)
+            self.budget.charge(self.formulas.parts(value, span, is_used=False) // 16, span)
         if self._nesting % _SPILL_DEPTH == 0 and isinstance(value, ir.Expr) and self._is_too_deep(value, span):
             return self.out.pin(value, "part")
         return value

@@ -11,16 +11,15 @@ from sarekc.diagnostics import limits
 from sarekc.diagnostics.diagnostic import CompileError, Diagnostic, error
 from sarekc.diagnostics.instances import FamilyReports, InstanceReport
 from sarekc.diagnostics.span import Span
-from sarekc.ir import build, walk
+from sarekc.ir import build
 from sarekc.ir import nodes as ir
-from sarekc.ir.host_language import GRID_PLACES, as_host_expr
 from sarekc.ir.operators import Space
 from sarekc.ir.target import Modes
 from sarekc.ir.types import Type
 from sarekc.lower import budget
 from sarekc.lower.context import KernelState, LowerOptions, NeedsFixedBlock
 from sarekc.lower.emitter import Emitter, NeedsRunTime, Purpose
-from sarekc.lower.expressions import Evaluator, host_parts
+from sarekc.lower.expressions import Evaluator
 from sarekc.lower.loops import lower_body
 from sarekc.lower.requirements import Requirements
 from sarekc.lower.types import ground
@@ -228,11 +227,10 @@ class _ProgramLowering(Evaluator):
 
     def _host_expr(self, value: Value, span: Span, has_block: bool = True) -> ir.Expr:
         expr = self.expr(value, span)
-        self.budget.charge(budget.HOST_PART * host_parts(expr, span), span)
-        places = GRID_PLACES if has_block else ()
-        for part in walk.subexpressions(expr):
-            if as_host_expr(part) is None or (isinstance(part, ir.Position) and part.place not in places):
-                raise NeedsRunTime(part.span)
+        # Fusion compares and hashes it as a tree.
+        self.budget.charge(self.formulas.parts(expr, span) // 4, span)
+        if (part := self.formulas.obstacle(expr, has_block)) is not None:
+            raise NeedsRunTime(part.span)
         return expr
 
     def _add_own_requirements(self, found: Requirements, node: typed.Kernel | typed.Pipeline, frame: Frame) -> None:

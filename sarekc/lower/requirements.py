@@ -20,7 +20,6 @@ from sarekc.ir import nodes as ir
 from sarekc.ir.operators import DIVISIONS, BinaryOp, Place
 from sarekc.lower import budget
 from sarekc.lower.context import Context
-from sarekc.lower.expressions import host_parts
 
 
 class Requirements:
@@ -62,11 +61,11 @@ class Requirements:
 
         for requirement in kernel.requires:
             condition = walk.rewrite(requirement.condition, restated)
-            parts = host_parts(condition, span)
+            parts = cx.formulas.parts(condition, span)
             self._check_launch(condition, kernel.name, span, Note("the condition is here", requirement.span))
             call = ir.CallSite(index, kernel.family or kernel.name, span)
             is_new = self._add(ir.Requirement(condition, requirement.span, call))
-            cx.budget.charge(budget.HOST_PART * parts if is_new else parts // 4, span)
+            cx.budget.charge(budget.CONDITION_PART * parts if is_new else parts // 4, span)
 
     def _check_launch(self, condition: ir.Expr, kernel: str, span: Span, note: Note) -> None:
         if _never_holds(condition):

@@ -4,11 +4,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from sarekc.host.evaluation import Input, Script
+from sarekc.host.interface import pipeline_formulas
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import Place
 from sarekc.ir.target import DEFAULT_BLOCK
 from sarekc.runtime.device import Device
 from sarekc.runtime.errors import LaunchError
+from sarekc.runtime.sharing import SharedParts
 from sarekc.runtime.values import RANGE_ERRORS, decoding, encode, encoder, number_class
 from sarekc.runtime.vectors import (
     END,
@@ -79,14 +81,15 @@ class Frame:
     def __init__(
         self,
         script: Script,
-        parameters: Sequence[ir.Parameter],
+        pipeline: ir.Pipeline,
         vectors: Mapping[ir.Memory, VectorParameter],
         device: Device,
     ) -> None:
-        self._script, self._parameters, self._vectors, self._device = script, parameters, vectors, device
-        self._checked = {parameter: script.variable("checked") for parameter in parameters}
+        self._script, self._parameters, self._vectors, self._device = script, pipeline.parameters, vectors, device
+        self._checked = {parameter: script.variable("checked") for parameter in pipeline.parameters}
         self._items = {vector: [script.variable("item") for _ in GIVEN_ITEMS] for vector in vectors}
         self._values: dict[ir.Var, str] = {}
+        self._shared = SharedParts(pipeline_formulas(pipeline))
 
     def add_checks(self) -> None:
         """Sets `checked`, which lists each argument's bytes or `Given`."""
@@ -135,12 +138,22 @@ class Frame:
         """Returns what holds an argument of a launch: a parameter, a temporary, or a new variable that is computed."""
         if isinstance(argument, (ir.Memory, ir.Read)):
             return argument if isinstance(argument, ir.Memory) else argument.var
-        script, var = self._script, ir.Var("argument", argument.type, argument.span)
-        self._values[var], self._checked[var] = value, data = script.variable("value"), script.variable("computed")
-        script.add(f"""
-            {value} = {script.text(argument, self.read)}
-            {data} = {script.call(encoder(number_class(var.type), var.type, argument.span.text), value)}
-        """)
+        script, var = self._script, self._add_value(self._shared.shortened(argument, self._add_value))
+        self._checked[var] = script.variable("computed")
+        to_bytes = encoder(number_class(var.type), var.type, argument.span.text)
+        script.add(f"{self._checked[var]} = {script.call(to_bytes, self._values[var])}")
+        return var
+
+    def text(self, formula: ir.Expr) -> str:
+        """Translates one of the pipeline's formulas, which the next statement must evaluate."""
+        return self._script.text(self._shared.shortened(formula, self._add_value), self.read)
+
+    def _add_value(self, expr: ir.Expr) -> ir.Var:
+        script, var = self._script, ir.Var("value", expr.type, expr.span)
+        text = script.text(expr, self.read)
+        self._values[var] = text if text.isidentifier() else script.variable("value")
+        if not text.isidentifier():
+            script.add(f"{self._values[var]} = {text}")
         return var
 
     def read(self, source: Input) -> str:

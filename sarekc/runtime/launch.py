@@ -40,7 +40,7 @@ def planner(
     entries_of: Callable[[ir.Kernel], Entries],
 ) -> Planner:
     script = Script()
-    frame = Frame(script, pipeline.parameters, vectors, device)
+    frame = Frame(script, pipeline, vectors, device)
     script.add(script.call(device.check_process))
     frame.add_checks()
     script.add(f"""
@@ -71,7 +71,7 @@ def _add_launches(
     def add_size(check: ir.SizeCheck) -> str:
         size = script.variable("size")
         script.add(f"""
-            if ({size} := {script.text(check.size, frame.read)}) < 0:
+            if ({size} := {frame.text(check.size)}) < 0:
                 raise {script.call(partial(_size_refusal, item.name, check), size)}
         """)
         return size

@@ -22,6 +22,7 @@ from sarekc.host.interface import (
     fast_entry_points,
     host_types,
     kernel_uses,
+    limit_written_formulas,
     pipeline_uses,
 )
 from sarekc.ir import nodes as ir
@@ -131,6 +132,7 @@ class Pipeline:
 
 def header_text(program: ir.Program, outputs: Outputs, stem: str, prefix: str = "", optimise: bool = False) -> str:
     """`program` is the fused one. Whatever a build asked for, `outputs` has CUDA and OpenCL, or all under `-O`."""
+    limit_written_formulas(program)
     return _Header(program, outputs, stem, prefix, optimise).render()
 
 

@@ -26,14 +26,14 @@ from sarekc.ir.operators import COMPARISONS, BinaryOp, Place
 from sarekc.ir.types import Scalar
 from sarekc.passes.exits import only_if, without_returns
 from sarekc.passes.fusion.horizontal import Group, members_of
-from sarekc.passes.fusion.member import Member, fixed_position, split_arguments
+from sarekc.passes.fusion.member import Lengths, Member, fixed_position, split_arguments
 from sarekc.passes.fusion.pooling import pool_shared
 from sarekc.passes.fusion.signature import Signature
 from sarekc.passes.fusion.vertical import Chain
 from sarekc.passes.renaming import Renaming
 
 
-def assemble(name: str, group: Group, lengths: Mapping[ir.Memory, ir.Expr], in_registers: Set[ir.Memory]) -> ir.Launch:
+def assemble(name: str, group: Group, lengths: Lengths, in_registers: Set[ir.Memory]) -> ir.Launch:
     """`lengths` has the length of each temporary, and `in_registers` has the temporaries that become variables."""
     members = members_of(group)
     kernels = [member.kernel for member in members]

@@ -96,7 +96,24 @@ class Member:
         return f"`{self.kernel.name}`" + (f" (call {self.index + 1})" if self.is_repeated else "")
 
 
-def temporary_lengths(pipeline: ir.Pipeline, budget: CopyBudget) -> dict[ir.Memory, ir.Expr]:
+class Lengths(dict[ir.Memory, ir.Expr]):
+    """The expression to use for each temporary's length."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        # This holds each original too, so that its id is not reused.
+        self._results: dict[int, tuple[ir.Expr, ir.Expr]] = {}
+
+    def put_into(self, expr: ir.Expr) -> ir.Expr:
+        """Replaces the temporaries' lengths in a formula. A shared node is visited once, and stays shared."""
+        if isinstance(expr, ir.Length):
+            return self.get(expr.memory, expr)
+        if id(expr) not in self._results:
+            self._results[id(expr)] = expr, walk.map_operands(expr, self.put_into)
+        return self._results[id(expr)][1]
+
+
+def temporary_lengths(pipeline: ir.Pipeline, budget: CopyBudget) -> Lengths:
     """Returns the expression to use for each temporary's length.
 
     That is its formula, if the formula is cheap to copy. Otherwise it is the length of the first temporary that has the
@@ -104,13 +121,12 @@ def temporary_lengths(pipeline: ir.Pipeline, budget: CopyBudget) -> dict[ir.Memo
     """
     arguments = [argument for launch in pipeline.launches for argument in launch.arguments]
     uses = Counter(argument for argument in arguments if isinstance(argument, ir.Memory))
-    for formula in (*arguments, *(temporary.length for temporary in pipeline.temporaries)):
-        if not isinstance(formula, ir.Memory):
-            uses.update(part.memory for part in walk.subexpressions(formula) if isinstance(part, ir.Length))
-    lengths: dict[ir.Memory, ir.Expr] = {}
+    formulas = [argument for argument in arguments if not isinstance(argument, ir.Memory)]
+    uses += _length_uses([*formulas, *(temporary.length for temporary in pipeline.temporaries)])
+    lengths = Lengths()
     named: dict[ir.Expr, ir.Expr] = {}
     for temporary in pipeline.temporaries:
-        memory, length = temporary.memory, without_temporaries(temporary.length, lengths)
+        memory, length = temporary.memory, lengths.put_into(temporary.length)
         size = walk.nodes_in(length, limits.MOST_LENGTH_NODES)
         if size > limits.MOST_LENGTH_NODES or not budget.take((size - 1) * uses[memory]):
             own = build.length(memory, memory.span)
@@ -119,28 +135,45 @@ def temporary_lengths(pipeline: ir.Pipeline, budget: CopyBudget) -> dict[ir.Memo
     return lengths
 
 
-def without_temporaries(expr: ir.Expr, lengths: Mapping[ir.Memory, ir.Expr]) -> ir.Expr:
-    return walk.rewrite(expr, lambda part: lengths.get(part.memory, part) if isinstance(part, ir.Length) else part)
+def _length_uses(formulas: Sequence[ir.Expr]) -> Counter[ir.Memory]:
+    """Counts each vector's length in the formulas as trees, but visits a shared node only once."""
+    operands_first: dict[int, ir.Expr] = {}
+
+    def visit(part: ir.Expr) -> None:
+        if id(part) not in operands_first:
+            for operand in walk.operands(part):
+                visit(operand)
+            operands_first[id(part)] = part
+
+    for formula in formulas:
+        visit(formula)
+    copies, uses = Counter(map(id, formulas)), Counter[ir.Memory]()
+    for part in reversed(operands_first.values()):
+        if isinstance(part, ir.Length):
+            uses[part.memory] += copies[id(part)]
+        for operand in walk.operands(part):
+            copies[id(operand)] += copies[id(part)]
+    return uses
 
 
 def member_of(
     index: int,
     launch: ir.Launch,
     facts: FusionFacts,
-    lengths: Mapping[ir.Memory, ir.Expr],
+    lengths: Lengths,
     is_repeated: bool,
     budget: CopyBudget,
 ) -> Member:
     kernel = launch.kernel
     vectors, given = split_arguments(launch)
-    values = {var: without_temporaries(value, lengths) for var, value in given.items()}
+    values = {var: lengths.put_into(value) for var, value in given.items()}
 
     def restate(expr: ir.Expr) -> ir.Expr:
         match expr:
             case ir.Read():
                 return values[expr.var]
             case ir.Length():
-                return without_temporaries(build.length(vectors[expr.memory], expr.span), lengths)
+                return lengths.put_into(build.length(vectors[expr.memory], expr.span))
             case _:
                 return fixed_position(expr, facts.shape, kernel.warp)
 

@@ -17,12 +17,12 @@ from sarekc.passes.fusion.copy_budget import CopyBudget
 from sarekc.passes.fusion.horizontal import Group, groups_of, horizontal_obstacle, members_of
 from sarekc.passes.fusion.member import (
     FusionFacts,
+    Lengths,
     Member,
     facts_of,
     first_conflict,
     member_of,
     temporary_lengths,
-    without_temporaries,
 )
 from sarekc.passes.fusion.vertical import Chain, chains_of, register_temporaries, vertical_obstacle
 
@@ -134,7 +134,7 @@ def _plan(
         for group in groups
     ]
     kept = tuple(
-        ir.Temporary(temporary.memory, without_temporaries(temporary.length, lengths))
+        ir.Temporary(temporary.memory, lengths.put_into(temporary.length))
         for temporary in pipeline.temporaries
         if temporary.memory not in removed
     )
@@ -178,11 +178,9 @@ def _is_never_negative(size: ir.Expr) -> bool:
     return isinstance(size, ir.Length) or (isinstance(size, ir.Const) and size.value >= 0)
 
 
-def _with_length_formulas(launch: ir.Launch, lengths: Mapping[ir.Memory, ir.Expr]) -> ir.Launch:
+def _with_length_formulas(launch: ir.Launch, lengths: Lengths) -> ir.Launch:
     """Rewrites the arguments of an unfused launch, since they may use the length of a removed temporary."""
-    arguments = (
-        item if isinstance(item, ir.Memory) else without_temporaries(item, lengths) for item in launch.arguments
-    )
+    arguments = (item if isinstance(item, ir.Memory) else lengths.put_into(item) for item in launch.arguments)
     return replace(launch, arguments=tuple(arguments))
 
 

@@ -1,12 +1,12 @@
 """Collects the parameters of a fused kernel, and what the pipeline passes for each."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import Place
-from sarekc.passes.fusion.member import has_float_zero, without_temporaries
+from sarekc.passes.fusion.member import Lengths, has_float_zero
 
 
 class Signature:
@@ -16,7 +16,7 @@ class Signature:
     The host still computes every argument, so no arithmetic moves to the device, where it might round differently.
     """
 
-    def __init__(self, vectors: Iterable[ir.Memory], lengths: Mapping[ir.Memory, ir.Expr]) -> None:
+    def __init__(self, vectors: Iterable[ir.Memory], lengths: Lengths) -> None:
         self.parameters: list[ir.Parameter] = []
         self.arguments: list[ir.Expr | ir.Memory] = []
         self.vectors: dict[ir.Memory, ir.Memory] = {}
@@ -27,13 +27,13 @@ class Signature:
             parameter = self.vectors[vector] = replace(vector, name=self._unused_name(vector.name))
             self.parameters.append(parameter)
             self.arguments.append(vector)
-            length = without_temporaries(build.length(vector, vector.span), lengths)
+            length = lengths.put_into(build.length(vector, vector.span))
             if isinstance(length, ir.Length):
                 self._known.setdefault(length, build.length(parameter, vector.span))
 
     def value(self, expr: ir.Expr, name: str) -> ir.Expr:
         """Passes a value to the kernel. A new parameter is called `name`, unless the expression has a name."""
-        expr = without_temporaries(expr, self._lengths)
+        expr = self._lengths.put_into(expr)
         if expr in self._known:
             return self._known[expr]
         if isinstance(expr, ir.Read):
@@ -51,14 +51,14 @@ class Signature:
 
     def length(self, vector: ir.Memory) -> ir.Expr:
         """Lengths that are known to be equal give the same expression, so that repeated guards can be dropped."""
-        length = without_temporaries(build.length(vector, vector.span), self._lengths)
+        length = self._lengths.put_into(build.length(vector, vector.span))
         if vector in self.vectors and length not in self._known:
             return build.length(self.vectors[vector], vector.span)
         return self.size(length, f"{vector.name}_length")
 
     def size(self, expr: ir.Expr, name: str) -> ir.Expr:
         """Passes a length or a block count. The kernel computes one that needs the warp size, which pipelines lack."""
-        expr = without_temporaries(expr, self._lengths)
+        expr = self._lengths.put_into(expr)
         if isinstance(expr, ir.Const):
             return expr
         if any(isinstance(part, ir.Position) and part.place is Place.WARP_SIZE for part in walk.subexpressions(expr)):
