@@ -155,7 +155,7 @@ def bind(cx: Context, pattern: typed.Pattern, value: Value, frame: Frame, span: 
     else:
         for binding, part in _parts(cx, pattern, cx.out.pin(value), frame, span):
             if not cx.out.is_static:
-                cx.budget.charge(2, span)
+                cx.charge_parts(1, span)
             _bind_name(cx, binding, part, frame, span, keep_names)
 
 
