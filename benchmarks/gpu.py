@@ -107,7 +107,7 @@ def _plain_kernels(report: Report) -> list[Bar]:
     for make in PLAIN:
         plain = make()
         jobs = [plain.load("cuda", optimise)[1] for optimise in (True, False)]
-        peers = {"torch": plain.peer, "`torch.compile`": torch.compile(plain.peer, dynamic=False)}
+        peers = {"torch": plain.peer, "torch.compile": torch.compile(plain.peer, dynamic=False)}
         expected = plain.results(plain.peer)
         for job in [*jobs, *peers.values()]:
             torch.testing.assert_close(plain.results(job), expected)

@@ -125,12 +125,13 @@ def temporary_lengths(pipeline: ir.Pipeline, budget: CopyBudget) -> Lengths:
     uses += _length_uses([*formulas, *(temporary.length for temporary in pipeline.temporaries)])
     lengths = Lengths()
     named: dict[ir.Expr, ir.Expr] = {}
+    cleared: dict[int, ir.Expr] = {}
     for temporary in pipeline.temporaries:
         memory, length = temporary.memory, lengths.put_into(temporary.length)
         size = walk.nodes_in(length, limits.MOST_LENGTH_NODES)
         if size > limits.MOST_LENGTH_NODES or not budget.take((size - 1) * uses[memory]):
             own = build.length(memory, memory.span)
-            length = own if has_float_zero(length) else named.setdefault(length, own)
+            length = own if has_float_zero(length, cleared) else named.setdefault(length, own)
         lengths[memory] = length
     return lengths
 
@@ -233,11 +234,22 @@ def same_value(left: ir.Expr, right: ir.Expr) -> bool:
     return left == right and not has_float_zero(left)
 
 
-def has_float_zero(expr: ir.Expr) -> bool:
-    """Whether it contains a float zero. Two such trees can be equal and yet differ in the sign of that zero."""
-    return any(
-        isinstance(part, ir.Const) and part.type.is_float and part.value == 0 for part in walk.subexpressions(expr)
-    )
+def has_float_zero(expr: ir.Expr, cleared: dict[int, ir.Expr] | None = None) -> bool:
+    """Whether it contains a float zero. Two such trees can be equal and yet differ in the sign of that zero.
+
+    `cleared` collects, by `id`, the parts that have none, so that a later formula which shares them is quick to test.
+    """
+    cleared = {} if cleared is None else cleared
+    seen, pending = {}, [expr]
+    while pending:
+        part = pending.pop()
+        if isinstance(part, ir.Const) and part.type.is_float and part.value == 0:
+            return True
+        if id(part) not in cleared and id(part) not in seen:
+            seen[id(part)] = part
+            pending += walk.operands(part)
+    cleared.update(seen)
+    return False
 
 
 @unique
