@@ -1,6 +1,6 @@
 """Checks each benchmarked example against a reference, then times it beside its baseline. `make bench` runs this.
 
-It needs an NVIDIA GPU with 24 GB, torch, and nvcc with CUB. It prints the tables of docs/performance.md, and exits with
+It needs a large NVIDIA GPU, torch, and nvcc with CUB. It prints the tables of docs/performance.md, and exits with
 status 1 if a figure is under its threshold.
 """
 
