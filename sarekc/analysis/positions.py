@@ -3,9 +3,7 @@
 from sarekc.analysis.affine import AffineAnalysis
 from sarekc.analysis.polynomial import Polynomial
 from sarekc.ir import nodes as ir
-from sarekc.ir.operators import WIDEST_WARP, BinaryOp, Place, Uniformity
-
-_RIGHT_SHIFTS = (BinaryOp.SHIFT_RIGHT_LOGICAL, BinaryOp.SHIFT_RIGHT_ARITHMETIC)
+from sarekc.ir.operators import RIGHT_SHIFTS, WIDEST_WARP, BinaryOp, Place, Uniformity
 
 
 class PositionUniformity:
@@ -38,11 +36,11 @@ class PositionUniformity:
         left, right = expr.left, expr.right
         if expr.op is BinaryOp.GREATER or expr.op is BinaryOp.LESS_EQUAL:
             left, right = right, left
-        elif expr.op not in (BinaryOp.LESS, BinaryOp.GREATER_EQUAL, BinaryOp.DIVIDE, *_RIGHT_SHIFTS):
+        elif expr.op not in (BinaryOp.LESS, BinaryOp.GREATER_EQUAL, BinaryOp.DIVIDE, *RIGHT_SHIFTS):
             return False
         if (step := self._affine.positional(right)) is None:
             return False
-        if expr.op in _RIGHT_SHIFTS:
+        if expr.op in RIGHT_SHIFTS:
             if not (count := step.constant):
                 return False
             step = Polynomial.of_constant(1 << count % expr.type.bits)

@@ -41,9 +41,12 @@ class BinaryOp(Enum):
 
 COMPARISONS = frozenset(BinaryOp(symbol) for symbol in ("=", "<>", "<", "<=", ">", ">="))
 SHIFTS = frozenset(BinaryOp(symbol) for symbol in ("lsl", "lsr", "asr"))
+RIGHT_SHIFTS = SHIFTS - {BinaryOp.SHIFT_LEFT}
 SHORT_CIRCUITS = frozenset({BinaryOp.AND, BinaryOp.OR})
 DIVISIONS = frozenset({BinaryOp.DIVIDE, BinaryOp.REMAINDER})
 RING = frozenset(BinaryOp(symbol) for symbol in "+-*")
+CHOICES = frozenset({"min", "max", "clamp"})
+"""The built-ins whose result is one of their arguments."""
 
 
 class Place(Enum):

@@ -16,11 +16,9 @@ from sarekc.analysis.flow import FlowBuilder, Node, Value, blend, leaves
 from sarekc.analysis.ranges import Proofs
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
-from sarekc.ir.operators import COMPARISONS, RING, BinaryOp, Place, UnaryOp
+from sarekc.ir.operators import CHOICES, COMPARISONS, RING, BinaryOp, Place, UnaryOp
 from sarekc.ir.target import BoundsMode
 from sarekc.passes.rewriting import FunctionCache, mark_plain, transform
-
-_CHOICES = ("min", "max", "clamp")
 
 
 def mark_index_arithmetic(kernel: ir.Kernel, cache: FunctionCache | None = None) -> ir.Kernel:
@@ -96,7 +94,7 @@ class _IndexFlow(FlowBuilder):
                 pass
             case ir.Binary(op=BinaryOp.DIVIDE | BinaryOp.REMAINDER) | ir.Select() | ir.Assume():
                 return self._indirect_use(parts)
-            case ir.Intrinsic() if expr.primitive.is_builtin and expr.primitive.name in _CHOICES:
+            case ir.Intrinsic() if expr.primitive.is_builtin and expr.primitive.name in CHOICES:
                 return self._indirect_use(parts)
             case _:
                 self.escapes.extend(leaves(parts))

@@ -15,13 +15,12 @@ from typing import Protocol
 from sarekc.analysis.intervals import Interval
 from sarekc.ir import arithmetic, build
 from sarekc.ir import nodes as ir
-from sarekc.ir.operators import DIVISIONS, SHIFTS, SHORT_CIRCUITS, BinaryOp, UnaryOp
+from sarekc.ir.operators import DIVISIONS, RIGHT_SHIFTS, SHIFTS, SHORT_CIRCUITS, BinaryOp, UnaryOp
 from sarekc.ir.types import Scalar
 
 _COMMUTATIVE = frozenset({BinaryOp.ADD, BinaryOp.MULTIPLY, BinaryOp.BIT_AND, BinaryOp.BIT_OR, BinaryOp.BIT_XOR})
 _REFLEXIVE = {BinaryOp.EQUAL, BinaryOp.LESS_EQUAL, BinaryOp.GREATER_EQUAL}
 _IRREFLEXIVE = {BinaryOp.NOT_EQUAL, BinaryOp.LESS, BinaryOp.GREATER}
-_RIGHT_SHIFTS = (BinaryOp.SHIFT_RIGHT_ARITHMETIC, BinaryOp.SHIFT_RIGHT_LOGICAL)
 
 
 class Knowledge(Protocol):
@@ -135,7 +134,7 @@ def _with_constant(expr: ir.Binary, known: Knowledge) -> ir.Expr:
         return _product(expr, left, constant)
     if op is BinaryOp.BIT_AND:
         return _mask(expr, left, constant, known)
-    if op in _RIGHT_SHIFTS:
+    if op in RIGHT_SHIFTS:
         return _shift(expr, constant % expr.type.bits, known)
     if op in DIVISIONS and constant > 0:
         return _division(expr, constant, known)

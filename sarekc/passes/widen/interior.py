@@ -17,12 +17,12 @@ from typing import NamedTuple
 
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
-from sarekc.ir.operators import SHORT_CIRCUITS, BinaryOp, Place, Uniformity
+from sarekc.ir.operators import CHOICES, SHORT_CIRCUITS, BinaryOp, Uniformity
 from sarekc.ir.types import INTEGERS, Scalar
 from sarekc.passes.exits import without_returns
 from sarekc.passes.renaming import Renaming
 from sarekc.passes.widen.accesses import with_loads_exposed
-from sarekc.passes.widen.neighbours import CHOICES, Comparison, Neighbours, as_division
+from sarekc.passes.widen.neighbours import Comparison, Neighbours, as_division
 
 SLACK = 1 << 20
 """The host sees to it that each global id is at least so far below `max_int`."""
@@ -166,7 +166,7 @@ class _Interior:
             return None
         span, zero = expr.span, build.int32(0, expr.span)
         for moving in expr.left, build.binary(BinaryOp.SUBTRACT, expr.left, expr.right, span):
-            distance = self._neighbours.distance(moving, build.position(Place.GLOBAL, 0, span))
+            distance = self._neighbours.distance_from_global_id(moving)
             tests = [build.binary(BinaryOp.GREATER_EQUAL, each, zero, span) for each in (expr.left, moving)]
             tests.append(build.binary(BinaryOp.LESS, moving, expr.right, span))
             if distance and abs(distance) < self._shortest_period and all(map(self._is_usual, tests)):
@@ -241,9 +241,7 @@ class _Interior:
         span, type_ = moving.span, build.scalar_type(moving)
         wanted = ir.Binary(op, moving, bound, Scalar.BOOL, span)
         wanted_op = op if value else _operator_of(build.negation(wanted))
-        distance = (
-            self._neighbours.distance(moving, build.position(Place.GLOBAL, 0, span)) if type_.bits == 32 else None
-        )
+        distance = self._neighbours.distance_from_global_id(moving) if type_.bits == 32 else None
         cannot_wrap = distance is not None and (distance >= 0 or type_.is_signed) and abs(distance) < SLACK // 2
 
         def member(offset: int) -> ir.Expr:

@@ -23,7 +23,7 @@ from sarekc.analysis.polynomial import Polynomial, Term
 from sarekc.analysis.ranges import Ranges
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
-from sarekc.ir.operators import DIVISIONS, RING, BinaryOp, Space, UnaryOp
+from sarekc.ir.operators import CHOICES, DIVISIONS, RIGHT_SHIFTS, RING, BinaryOp, Place, Space, UnaryOp
 from sarekc.ir.types import INTEGERS, Scalar
 from sarekc.passes.rewriting import size_within
 
@@ -31,10 +31,8 @@ Offsets = tuple[int, ...]
 Multiples = tuple[tuple[ir.Expr, int], ...]
 """Integers that the host can compute, each with a power of two that must divide it."""
 
-CHOICES = ("min", "max", "clamp")
 _FARTHEST = 1 << 12
 _LARGEST_HOISTED = 60
-_RIGHT_SHIFTS = (BinaryOp.SHIFT_RIGHT_LOGICAL, BinaryOp.SHIFT_RIGHT_ARITHMETIC)
 _MIRRORED = {
     BinaryOp.LESS: BinaryOp.GREATER,
     BinaryOp.GREATER: BinaryOp.LESS,
@@ -94,7 +92,7 @@ def as_division(expr: ir.Expr) -> Division | None:
         return Division(expr.left, expr.right, expr.op is BinaryOp.REMAINDER, not expr.type.is_signed)
     if not isinstance(expr.right, ir.Const) or (number := int(expr.right.value)) < 0:
         return None
-    if expr.op in _RIGHT_SHIFTS and number < 31:
+    if expr.op in RIGHT_SHIFTS and number < 31:
         return Division(expr.left, ir.Const(1 << number, expr.type, expr.span), False, True)
     if expr.op is BinaryOp.BIT_AND and (number + 1).bit_count() == 1 and number < 1 << 30:
         return Division(expr.left, ir.Const(number + 1, expr.type, expr.span), True, True)
@@ -294,6 +292,9 @@ class Neighbours:
         """The constant that one integer is ahead of another in the same thread, modulo 2^32, if there is one."""
         end, start = self.polynomial(expr), self.polynomial(origin)
         return None if end is None or start is None else (end - start).wrapped(32).constant
+
+    def distance_from_global_id(self, expr: ir.Expr) -> int | None:
+        return self.distance(expr, build.position(Place.GLOBAL, 0, expr.span))
 
     def sources(self, polynomial: Polynomial) -> list[ir.Expr]:
         return [self._affine.source(term) for term in polynomial.terms]

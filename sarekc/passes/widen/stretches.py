@@ -10,9 +10,7 @@ from collections.abc import Iterable, Set
 from typing import NamedTuple
 
 from sarekc.analysis.polynomial import Polynomial
-from sarekc.ir import build
 from sarekc.ir import nodes as ir
-from sarekc.ir.operators import Place
 from sarekc.passes.widen.accesses import Access, all_accesses, own_accesses
 from sarekc.passes.widen.neighbours import Neighbours
 from sarekc.passes.widen.windows import Window, window_at
@@ -95,7 +93,7 @@ class Stretch:
         """A window takes an access that some members may skip only if it holds those cells anyway, or safely can."""
         neighbours, memory, index = self._neighbours, access.node.memory, access.node.index
         is_spare = memory in self._inside and memory not in self._written
-        is_spare = is_spare and neighbours.distance(index, build.position(Place.GLOBAL, 0, index.span)) == 0
+        is_spare = is_spare and neighbours.distance_from_global_id(index) == 0
         for window in windows:
             distance = neighbours.distance(index, window.anchor) if window.memory is memory else None
             if distance is not None and window.is_near(distance):
