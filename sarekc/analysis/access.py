@@ -6,9 +6,10 @@ from enum import StrEnum
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
 from sarekc.ir.layout import layout_of, widest_access, word_type
+from sarekc.ir.operators import Space
 from sarekc.ir.types import NUMBERS, Scalar, ShortVector, Type
 
-TILE_ALIGNMENT = 32
+FRAGMENT_ALIGNMENT = 32
 
 
 class Access(StrEnum):
@@ -41,8 +42,7 @@ def direct_accesses(statement: ir.Stmt) -> list[tuple[ir.Memory, Access]]:
 def declared_by(statement: ir.Stmt) -> list[ir.Symbol]:
     """The variable, loop counter or private array that a statement declares, if any."""
     effects = statement.effects()
-    symbol = effects.defines or effects.binds
-    return [] if symbol is None else [symbol]
+    return list(effects.binds) if effects.defines is None else [effects.defines]
 
 
 def changed_by(statement: ir.Stmt) -> list[ir.Symbol]:
@@ -112,12 +112,15 @@ def alignments(kernel: ir.Kernel) -> dict[ir.Memory, int]:
     for declaration in kernel.inventory.of(ir.Declare):
         require(declaration.memory)
     for copy in kernel.inventory.of(ir.Copy):
-        require(copy.source, copy_width(copy))
-        require(copy.destination, copy_width(copy))
+        for side in (copy.source, copy.destination):
+            require(side, 1 if copy.is_tested and side.space is Space.VECTOR else copy_width(copy))
+    for instruction in kernel.inventory.of(ir.Instruction):
+        for place in instruction.places:
+            require(place, instruction.alignment if place.space is Space.SHARED else 1)
     for memory, chunk in wide_accesses(kernel):
         require(memory, layout_of(chunk).size)
-    for load in kernel.inventory.of(ir.TileLoad):
-        require(load.memory, TILE_ALIGNMENT)
-    for store in kernel.inventory.of(ir.TileStore):
-        require(store.memory, TILE_ALIGNMENT)
+    for load in kernel.inventory.of(ir.MmaLoad):
+        require(load.memory, FRAGMENT_ALIGNMENT)
+    for store in kernel.inventory.of(ir.MmaStore):
+        require(store.memory, FRAGMENT_ALIGNMENT)
     return found

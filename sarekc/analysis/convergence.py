@@ -81,7 +81,7 @@ class _MapDependence(Dependence):
                 self._last_assigned[statement.var] = current[statement.var]
             case ir.Native(result=ir.Var() as result):
                 self.values.set(result, flow.join(current[result], self._last_assigned.get(result)))
-            case ir.TileMap():
+            case ir.MmaMap():
                 # An element has the same value whichever lane holds it, so the function may depend on its argument.
                 for element in flow.leaves(current[statement.element]):
                     element.best_level = Uniformity.WARP
@@ -104,7 +104,7 @@ def check_convergence(kernel: ir.Kernel) -> list[Diagnostic]:
     graph = dependence_of(kernel, AffineAnalysis(kernel))
     controls = {statement: node for statement, node in graph.controls.items() if facts.is_collective(statement)}
     tiles = {statement: graph.operands[statement] for statement in controls if _is_tile_operation(statement)}
-    maps = _MapDependence(kernel).mapped if any(isinstance(statement, ir.TileMap) for statement in tiles) else {}
+    maps = _MapDependence(kernel).mapped if any(isinstance(statement, ir.MmaMap) for statement in tiles) else {}
     levels = _UniformityLevels([*controls.values(), *tiles.values(), *maps.values()])
     errors: dict[Span, Diagnostic] = {}
     for statement in sorted(controls, key=facts.is_warp_operation):
@@ -153,7 +153,7 @@ def _varying_map(statement: ir.Stmt, notes: tuple[Note, ...]) -> Diagnostic:
 
 
 def _is_tile_operation(statement: ir.Stmt) -> bool:
-    return isinstance(statement, (ir.TileLoad, ir.TileStore, ir.TileMad, ir.TileMap))
+    return isinstance(statement, (ir.MmaLoad, ir.MmaStore, ir.MmaMad, ir.MmaMap))
 
 
 def _is_control(node: Node) -> bool:

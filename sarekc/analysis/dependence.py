@@ -85,7 +85,7 @@ class Dependence(FlowBuilder):
                 return blend(*parts)
 
     def effect(self, statement: ir.Stmt) -> None:
-        if isinstance(statement, ir.TileMap):
+        if isinstance(statement, ir.MmaMap):
             self.values.set(statement.element, Node((), statement, Uniformity.VARYING))
             self.block(statement.body)
         parts = [self.expression(expr) for expr in walk.expressions(statement)]
@@ -108,12 +108,12 @@ class Dependence(FlowBuilder):
         touched = direct_accesses(statement)
         contents = [self.values.current.get(memory) for memory, access in touched if access.reads]
         # The lanes of a tile differ, but that does not make the choice of tile differ.
-        operands = blend(*(parts[:1] if isinstance(statement, ir.TileMap) else parts), *contents)
+        operands = blend(*(parts[:1] if isinstance(statement, ir.MmaMap) else parts), *contents)
         self.operands[statement] = operands
         result: Value = operands
         if isinstance(statement, ir.Shuffle) and statement.op is ShuffleOp.INDEX:
             result = Node(leaves(parts[1]), statement, Uniformity.WARP)
-        elif isinstance(statement, (ir.Vote, ir.TileLoad, ir.TileMad, ir.TileMap)):
+        elif isinstance(statement, (ir.Vote, ir.MmaLoad, ir.MmaMad, ir.MmaMap)):
             result = Node((), statement, Uniformity.WARP)
         elif isinstance(statement, (ir.Shuffle, ir.Atomic)) or (
             isinstance(statement, ir.Native) and not statement.primitive.is_pure

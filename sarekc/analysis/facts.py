@@ -8,7 +8,7 @@ from sarekc.diagnostics.span import Span
 from sarekc.ir import build
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import WARP_PLACES, BinaryOp, Place, Scope
-from sarekc.ir.types import Tile
+from sarekc.ir.types import Fragment
 
 _INDEX_PLACES = (Place.THREAD, Place.BLOCK, Place.GLOBAL)
 
@@ -31,7 +31,7 @@ def uses_warps(kernel: ir.Kernel) -> bool:
     """Whether a block must be a whole number of warps."""
     inventory = kernel.inventory
     # Any other tile comes from a warp operation.
-    makes_tiles = any(isinstance(zero.type, Tile) for zero in inventory.of(ir.Zero))
+    makes_tiles = any(isinstance(zero.type, Fragment) for zero in inventory.of(ir.Zero))
     reads_places = any(position.place in WARP_PLACES for position in inventory.of(ir.Position))
     return makes_tiles or reads_places or any(map(is_warp_operation, inventory.synchronising))
 

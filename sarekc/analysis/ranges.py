@@ -97,7 +97,7 @@ class Ranges:
                 elif isinstance(statement, ir.Copy):
                     ends = zip(found, (statement.source, statement.destination), strict=True)
                     self.inside.record(statement, all(at.indexes(memory, statement.count) for at, memory in ends))
-                elif isinstance(statement, (ir.TileLoad, ir.TileStore)):
+                elif isinstance(statement, (ir.MmaLoad, ir.MmaStore)):
                     last = intervals.exact(BinaryOp.ADD, found[0], Interval(15 * found[1].low, 15 * found[1].high))
                     self.inside.record(statement, found[0].join(last).indexes(statement.memory, 16))
 

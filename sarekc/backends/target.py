@@ -96,7 +96,7 @@ class Target:
     literal_suffixes: ClassVar[Mapping[Scalar, str]]
     vector_stems: ClassVar[Mapping[Scalar, str]]
     """With a count of lanes after it, the name of a short vector."""
-    tile_elements: ClassVar[Set[Scalar]] = frozenset()
+    fragment_elements: ClassVar[Set[Scalar]] = frozenset()
     constant_half: ClassVar[str | None] = None
     """In a table, a 16-bit float that has a type of its own: from its `{type}` and its `{bits}` or `{value}`."""
     record_form: ClassVar[str] = "{type}{{{items}}}"

@@ -8,7 +8,7 @@ import numpy as np
 from sarekc.interpreter.dtypes import Array, dtype_of
 from sarekc.interpreter.races import Shadow
 from sarekc.ir.layout import layout_of
-from sarekc.ir.types import Record, Tile, Type
+from sarekc.ir.types import Fragment, Record, Type
 
 
 @dataclass(slots=True)
@@ -55,4 +55,4 @@ def _array_dtype(type_: Type) -> np.dtype[np.generic]:
     if isinstance(type_, Record):
         names = dtype_of(type_).names or ()
         return np.dtype([(name, _array_dtype(member.type)) for name, member in zip(names, type_.members, strict=True)])
-    return np.dtype(object) if isinstance(type_, Tile) else dtype_of(type_)
+    return np.dtype(object) if isinstance(type_, Fragment) else dtype_of(type_)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sarekc.ir.layout import layout_of
-from sarekc.ir.types import TILE_SIDE, Opaque, Record, Scalar, ShortVector, Tile, Type, Variant
+from sarekc.ir.types import FRAGMENT_SIDE, Fragment, Opaque, Record, Scalar, ShortVector, Type, Variant
 
 Array = NDArray[Any]
 
@@ -35,8 +35,8 @@ def dtype_of(type_: Type) -> np.dtype[Any]:
             return _structure(["tag", "payload"], [tag, np.dtype(f"V{layout.size - start}")], (0, start), layout.size)
         case Opaque():
             return np.dtype(f"V{type_.size}")
-        case Tile():
-            return np.dtype((dtype_of(type_.element), (TILE_SIDE, TILE_SIDE)))
+        case Fragment():
+            return np.dtype((dtype_of(type_.element), (FRAGMENT_SIDE, FRAGMENT_SIDE)))
         case ShortVector():
             return np.dtype([(f"f{lane}", dtype_of(type_.lane)) for lane in range(type_.lanes)])
         case _:

@@ -14,7 +14,7 @@ from sarekc.ir import nodes as ir
 from sarekc.ir.operators import BinaryOp, Scope
 from sarekc.ir.types import Scalar
 
-_WARP_STATEMENTS = (ir.Shuffle, ir.Vote, ir.TileLoad, ir.TileStore, ir.TileMad, ir.TileMap)
+_WARP_STATEMENTS = (ir.Shuffle, ir.Vote, ir.MmaLoad, ir.MmaStore, ir.MmaMad, ir.MmaMap)
 
 
 @frozen

@@ -22,7 +22,7 @@ from sarekc.interpreter.values import Value, unpack
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
 from sarekc.ir.layout import layout_of
-from sarekc.ir.types import Scalar, Tile
+from sarekc.ir.types import Fragment, Scalar
 
 _BATCH_THREADS = 1 << 15
 """Large enough to amortise the overhead of a NumPy call, and small enough for the values to stay in the cache."""
@@ -110,7 +110,7 @@ def _blocks_at_once(kernel: ir.Kernel, launch: Launch) -> int:
     for statement in (statement for body in bodies for statement in walk.statements(body)):
         if isinstance(statement, ir.Declare):
             thread_bytes += _bytes_of(statement.memory)
-        elif (var := walk.declared(statement)) is not None and not isinstance(var.type, Tile):
+        elif (var := walk.declared(statement)) is not None and not isinstance(var.type, Fragment):
             thread_bytes += layout_of(var.type).size
     shared_bytes = sum(map(_bytes_of, kernel.shared)) * _SHADOW_BYTES_PER_SHARED_BYTE
     block_bytes = max(1, thread_bytes * geometry.block_size + shared_bytes)

@@ -28,13 +28,13 @@ class Launch:
         self.tables: dict[ir.Memory, Array] = {}
         self.profiler = Profiler() if settings.profile else None
         self.constants: dict[int, tuple[ir.Const, Array]] = {}
-        self.flows: dict[ir.Function | ir.TileMap, tuple[Flow, ir.Var]] = {}
+        self.flows: dict[ir.Function | ir.MmaMap, tuple[Flow, ir.Var]] = {}
 
         self.written: set[ir.Memory] = set()
         kinds: set[type] = set()
         for statement in walk.statements(kernel.body):
             kinds.add(type(statement))
-            if isinstance(statement, (ir.Store, ir.Atomic, ir.TileStore)):
+            if isinstance(statement, (ir.Store, ir.Atomic, ir.MmaStore)):
                 self.written.add(statement.memory)
             elif isinstance(statement, ir.Copy):
                 self.written.add(statement.destination)

@@ -11,10 +11,10 @@ from sarekc.interpreter import primitives, values, warps
 from sarekc.interpreter.expressions import Evaluator
 from sarekc.interpreter.fault import Fault
 from sarekc.interpreter.flow import Flow, flatten
+from sarekc.interpreter.mma import FRAGMENT_CELLS, Fragments
 from sarekc.interpreter.printing import format_number
 from sarekc.interpreter.scheduler import Scheduler
 from sarekc.interpreter.threads import Threads
-from sarekc.interpreter.tiles import TILE_CELLS, Tiles
 from sarekc.interpreter.values import Value, widen
 from sarekc.ir import build
 from sarekc.ir import nodes as ir
@@ -112,31 +112,31 @@ class Executor(Evaluator):
         conditions = widen(self.array(vote.condition, threads), threads.count)
         self.variables.declare(vote.result, warps.vote(vote.op, conditions, width), threads)
 
-    def _tile_load(self, load: ir.TileLoad, threads: Threads) -> None:
+    def _mma_load(self, load: ir.MmaLoad, threads: Threads) -> None:
         self.prepare(load.memory, threads)
         offset, stride = self.array(load.offset, threads), self.array(load.stride, threads)
-        tiles = Tiles(self.batch, self.memories, threads).load(load, offset, stride)
+        tiles = Fragments(self.batch, self.memories, threads).load(load, offset, stride)
         self.variables.declare(load.result, tiles, threads)
 
-    def _tile_store(self, store: ir.TileStore, threads: Threads) -> None:
+    def _mma_store(self, store: ir.MmaStore, threads: Threads) -> None:
         offset, stride, tiles = (self.array(expr, threads) for expr in (store.offset, store.stride, store.value))
-        Tiles(self.batch, self.memories, threads).store(store, offset, stride, tiles)
+        Fragments(self.batch, self.memories, threads).store(store, offset, stride, tiles)
 
-    def _tile_mad(self, mad: ir.TileMad, threads: Threads) -> None:
+    def _mma_mad(self, mad: ir.MmaMad, threads: Threads) -> None:
         a, b, accumulator = (self.array(expr, threads) for expr in (mad.a, mad.b, mad.accumulator))
-        tiles = Tiles(self.batch, self.memories, threads).multiply_add(mad, a, b, accumulator)
+        tiles = Fragments(self.batch, self.memories, threads).multiply_add(mad, a, b, accumulator)
         self.variables.declare(mad.result, tiles, threads)
 
-    def _tile_map(self, mapping: ir.TileMap, threads: Threads) -> None:
+    def _mma_map(self, mapping: ir.MmaMap, threads: Threads) -> None:
         """Maps a tile, with one element for each lane at a time. A warp with more lanes than elements repeats work."""
         flows = self.state.launch.flows
         if mapping not in flows:
             result = ir.Var("result", mapping.value.type, mapping.span)
             flows[mapping] = flatten((*mapping.body, ir.Let(result, mapping.value, mapping.span))), result
-        tiles, width = Tiles(self.batch, self.memories, threads), self.batch.geometry.warp_size
-        elements = tiles.matrices(self.array(mapping.tile, threads)).reshape(-1, TILE_CELLS)
-        for start in range(0, TILE_CELLS, width):
-            chosen = (start + np.arange(width)) % TILE_CELLS
+        tiles, width = Fragments(self.batch, self.memories, threads), self.batch.geometry.warp_size
+        elements = tiles.matrices(self.array(mapping.tile, threads)).reshape(-1, FRAGMENT_CELLS)
+        for start in range(0, FRAGMENT_CELLS, width):
+            chosen = (start + np.arange(width)) % FRAGMENT_CELLS
             mapped = self._run_pure(*flows[mapping], {mapping.element: elements[:, chosen].ravel()}, threads)
             elements[:, chosen] = widen(values.as_array(mapped), threads.count).reshape(-1, width)
         self.variables.declare(mapping.result, tiles.value(elements), threads)
@@ -186,10 +186,10 @@ EXECUTORS: dict[type, Callable[[Executor, Any, Threads], None]] = {
     ir.Fence: Executor._fence,
     ir.Shuffle: Executor._shuffle,
     ir.Vote: Executor._vote,
-    ir.TileLoad: Executor._tile_load,
-    ir.TileStore: Executor._tile_store,
-    ir.TileMad: Executor._tile_mad,
-    ir.TileMap: Executor._tile_map,
+    ir.MmaLoad: Executor._mma_load,
+    ir.MmaStore: Executor._mma_store,
+    ir.MmaMad: Executor._mma_mad,
+    ir.MmaMap: Executor._mma_map,
     ir.Native: Executor._native,
     ir.Check: Executor._check,
     ir.Print: Executor._print,

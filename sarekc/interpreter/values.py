@@ -13,7 +13,7 @@ import numpy as np
 
 from sarekc.interpreter.dtypes import Array, decode_floats, dtype_of, payload_view
 from sarekc.ir import arithmetic
-from sarekc.ir.types import TILE_SIDE, Number, Record, Scalar, Tile, Type, Variant
+from sarekc.ir.types import FRAGMENT_SIDE, Fragment, Number, Record, Scalar, Type, Variant
 
 Value: TypeAlias = "Array | tuple[Value, ...]"
 
@@ -92,8 +92,8 @@ def from_matrices(matrices: Array) -> Array:
 def zero(type_: Type) -> Value:
     if isinstance(type_, Record):
         return tuple([zero(member.type) for member in type_.members])
-    if isinstance(type_, Tile):
-        return from_matrices(np.zeros((1, TILE_SIDE, TILE_SIDE), dtype_of(type_.element)))
+    if isinstance(type_, Fragment):
+        return from_matrices(np.zeros((1, FRAGMENT_SIDE, FRAGMENT_SIDE), dtype_of(type_.element)))
     return np.zeros(1, np.bool_ if type_ is Scalar.BOOL else dtype_of(type_))
 
 

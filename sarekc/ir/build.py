@@ -7,7 +7,7 @@ from typing import TypeGuard
 from sarekc.diagnostics.span import Span
 from sarekc.ir import arithmetic
 from sarekc.ir import nodes as ir
-from sarekc.ir.operators import COMPARISONS, DIVISIONS, SHIFTS, SHORT_CIRCUITS, BinaryOp, Place, UnaryOp
+from sarekc.ir.operators import COMPARISONS, DIVISIONS, SHIFTS, SHORT_CIRCUITS, BinaryOp, Place, Quantity, UnaryOp
 from sarekc.ir.types import Record, Scalar, ShortVector, Type, Variant
 
 _OPPOSITES = {
@@ -59,6 +59,23 @@ def load(memory: ir.Memory, index: ir.Expr, span: Span) -> ir.Load:
 
 def length(memory: ir.Memory, span: Span) -> ir.Expr:
     return ir.Length(memory, Scalar.INT32, span) if memory.length is None else int32(memory.length, span)
+
+
+def measure(memory: ir.Memory, quantity: Quantity, axis: int, span: Span) -> ir.Measure:
+    return ir.Measure(memory, quantity, axis, Scalar.INT32, span)
+
+
+def dimension(memory: ir.Memory, axis: int, span: Span) -> ir.Expr:
+    return length(memory, span) if memory.rank == 1 else measure(memory, Quantity.DIMENSION, axis, span)
+
+
+def stride(memory: ir.Memory, axis: int, span: Span) -> ir.Expr:
+    return int32(1, span) if axis == memory.rank - 1 else measure(memory, Quantity.STRIDE, axis, span)
+
+
+def address(memory: ir.Memory, indices: Sequence[ir.Expr], span: Span) -> ir.Expr:
+    """The index of an access, from one along each axis of the memory."""
+    return indices[0] if memory.rank == 1 else ir.Address(memory, tuple(indices), Scalar.INT64, span)
 
 
 def position(place: Place, axis: int, span: Span) -> ir.Position:

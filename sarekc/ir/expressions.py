@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from sarekc.diagnostics.span import Span
 from sarekc.frozen import frozen
-from sarekc.ir.operators import BinaryOp, Place, UnaryOp, Uniformity
+from sarekc.ir.operators import BinaryOp, Place, Quantity, UnaryOp, Uniformity
 from sarekc.ir.symbols import Memory, Primitive, Var
 from sarekc.ir.types import Number, Record, Scalar, ShortVector, Type, Variant
 
@@ -48,6 +48,47 @@ class Length:
     """The int32 number of elements of a vector."""
 
     memory: Memory
+    type: Scalar
+    span: Span = field(compare=False)
+
+
+@frozen
+class Measure:
+    """An int32 that the host knows of a tensor or a vector. `axis` is 0 for a quantity that has none."""
+
+    memory: Memory
+    quantity: Quantity
+    axis: int
+    type: Scalar
+    span: Span = field(compare=False)
+
+
+@frozen
+class Within:
+    """An index along one axis of a tensor or a view, as an int32. It is a fault unless `0 <= index < extent`.
+
+    `index` has any integer type. A `Within` is found only in the index of an access, where nothing but an `Address`,
+    sums and products lie above it. It takes the place of that access's test against the length, for the interpreter
+    and for the guards. `name` and `axis` are the user's, for the message; `axis` is None for a view that is a vector.
+    """
+
+    index: "Expr"
+    extent: "Expr"
+    type: Scalar
+    span: Span = field(compare=False)
+    name: str = field(default="", compare=False)
+    axis: int | None = field(default=None, compare=False)
+
+
+@frozen
+class Address:
+    """The int64 position of a tensor's element, from an int32 index along each axis of the parameter.
+
+    It is only ever the whole index of an access to that tensor, until a target's pass writes out its arithmetic.
+    """
+
+    memory: Memory
+    indices: tuple["Expr", ...]
     type: Scalar
     span: Span = field(compare=False)
 
@@ -236,7 +277,7 @@ class Assume:
 
 
 Expr = (
-    Const | Read | Position | Length | Load | Unary | Binary | Select | Convert | Bitcast
+    Const | Read | Position | Length | Measure | Within | Address | Load | Unary | Binary | Select | Convert | Bitcast
     | MakeRecord | Field | MakeVariant | HasTag | Payload | Reinterpret | MakeVector | Lane
     | Zero | Call | Intrinsic | Assume
 )  # fmt: skip

@@ -15,16 +15,16 @@ from sarekc.ir.target import FloatMode
 from sarekc.ir.types import FLOATS, Record, Variant
 
 HostExpr = (
-    ir.Const | ir.Read | ir.Length | ir.Position | ir.Unary | ir.Binary | ir.Select | ir.Convert | ir.Bitcast
-    | ir.MakeRecord | ir.Field | ir.MakeVariant | ir.HasTag | ir.Payload | ir.Intrinsic
+    ir.Const | ir.Read | ir.Length | ir.Measure | ir.Position | ir.Unary | ir.Binary | ir.Select | ir.Convert
+    | ir.Bitcast | ir.MakeRecord | ir.Field | ir.MakeVariant | ir.HasTag | ir.Payload | ir.Intrinsic
 )  # fmt: skip
 """A `Read` is of a parameter, a `Position` is one of `HOST_PLACES`, and an `Intrinsic` is one of `HOST_CALLS`."""
 
 GRID_PLACES = frozenset({Place.BLOCK_DIM, Place.WARP_SIZE})
 """The positions that a kernel's grid may read. A pipeline's own expressions have no block, and may read none."""
 
-HOST_PLACES = GRID_PLACES | {Place.GRID_DIM}
-"""Only the expressions of a fast entry read `grid_dim_*`, which is there the grid of the portable launch."""
+HOST_PLACES = GRID_PLACES | {Place.GRID_DIM, Place.MULTIPROCESSORS}
+"""Only the expressions of a fast entry read the other two. There, `grid_dim_*` is the portable launch's grid."""
 
 C_LIBRARY_CALLS = MappingProxyType(
     {

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import assert_never
 
 from sarekc.frozen import frozen
-from sarekc.ir.types import TILE_SIDE, Member, Opaque, Record, Scalar, ShortVector, Tile, Type, Variant
+from sarekc.ir.types import FRAGMENT_SIDE, Fragment, Member, Opaque, Record, Scalar, ShortVector, Tile, Type, Variant
 
 TAG_BYTES = 4
 WORD_BYTES = 4
@@ -51,10 +51,13 @@ def layout_of(type_: Type) -> Layout:
             return Layout(whole.size, whole.alignment, whole.offsets[1:])
         case Opaque():
             return Layout(type_.size, widest_access(type_.size))
-        case Tile():
-            return Layout(TILE_SIDE * TILE_SIDE * type_.element.bits // 8, 32)
+        case Fragment():
+            return Layout(FRAGMENT_SIDE * FRAGMENT_SIDE * type_.element.bits // 8, 32)
         case ShortVector():
             return Layout(type_.lanes * type_.lane.bits // 8, type_.lanes * type_.lane.bits // 8)
+        case Tile():
+            each = layout_of(type_.element)
+            return Layout(type_.rows * type_.cols * each.size, each.alignment)
         case _:
             assert_never(type_)
 

@@ -4,7 +4,9 @@ Each `Var` and private `Memory` is declared once, and is in scope to the end of 
 everything with an effect is a statement.
 """
 
+from sarekc.ir.effects import Effects
 from sarekc.ir.expressions import (
+    Address,
     Assume,
     Binary,
     Bitcast,
@@ -21,12 +23,14 @@ from sarekc.ir.expressions import (
     MakeRecord,
     MakeVariant,
     MakeVector,
+    Measure,
     Payload,
     Position,
     Read,
     Reinterpret,
     Select,
     Unary,
+    Within,
     Zero,
     is_constant,
 )
@@ -43,6 +47,8 @@ from sarekc.ir.program import (
     Shape,
     SizeCheck,
     Temporary,
+    TensorMap,
+    View,
 )
 from sarekc.ir.statements import (
     Assign,
@@ -56,33 +62,46 @@ from sarekc.ir.statements import (
     Comment,
     Copy,
     Declare,
-    Effects,
     Fence,
     For,
     If,
     IfDefined,
+    Instruction,
     Let,
+    MmaLoad,
+    MmaMad,
+    MmaMap,
+    MmaStore,
     Native,
     Print,
     Return,
     Shuffle,
     Stmt,
     Store,
-    TileLoad,
-    TileMad,
-    TileMap,
-    TileStore,
     Vote,
     While,
 )
 from sarekc.ir.symbols import Memory, Parameter, Primitive, Symbol, Var
+from sarekc.ir.tiles import (
+    TILE_STATEMENTS,
+    TileLoad,
+    TileMad,
+    TileMap,
+    TileReduce,
+    TileStatement,
+    TileStore,
+    TileTranspose,
+    Yield,
+)
 
 __all__ = [
-    "Assign", "Assume", "AsyncCommit", "AsyncWait", "Atomic", "Barrier", "Binary", "Bitcast", "Block", "Break", "Call",
-    "CallSite", "Check", "Comment", "Const", "Convert", "Copy", "Declare", "Effects", "Expr", "FastEntry", "Fence",
-    "Field", "For", "Function", "HasTag", "If", "IfDefined", "Intrinsic", "Kernel", "Lane", "Launch", "Length", "Let",
-    "Load", "MakeRecord", "MakeVariant", "MakeVector", "Memory", "Native", "Parameter", "Payload", "Pipeline",
+    "TILE_STATEMENTS", "Address", "Assign", "Assume", "AsyncCommit", "AsyncWait", "Atomic", "Barrier", "Binary",
+    "Bitcast", "Block", "Break", "Call", "CallSite", "Check", "Comment", "Const", "Convert", "Copy", "Declare",
+    "Effects", "Expr", "FastEntry", "Fence", "Field", "For", "Function", "HasTag", "If", "IfDefined", "Instruction",
+    "Intrinsic", "Kernel", "Lane", "Launch", "Length", "Let", "Load", "MakeRecord", "MakeVariant", "MakeVector",
+    "Measure", "Memory", "MmaLoad", "MmaMad", "MmaMap", "MmaStore", "Native", "Parameter", "Payload", "Pipeline",
     "Position", "Primitive", "Print", "Program", "Read", "Reinterpret", "Requirement", "Return", "Routine", "Select",
-    "Shape", "Shuffle", "SizeCheck", "Stmt", "Store", "Symbol", "Temporary", "TileLoad", "TileMad", "TileMap",
-    "TileStore", "Unary", "Var", "Vote", "While", "Zero", "is_constant",
+    "Shape", "Shuffle", "SizeCheck", "Stmt", "Store", "Symbol", "Temporary", "TensorMap", "TileLoad", "TileMad",
+    "TileMap", "TileReduce", "TileStatement", "TileStore", "TileTranspose", "Unary", "Var", "View", "Vote", "While",
+    "Within", "Yield", "Zero", "is_constant",
 ]  # fmt: skip

@@ -50,7 +50,7 @@ CHOICES = frozenset({"min", "max", "clamp"})
 
 
 class Place(Enum):
-    """Where a thread is. The last three have no axis."""
+    """Where a thread is. Those from `WARP_SIZE` on have no axis, and only a host reads `MULTIPROCESSORS`."""
 
     THREAD = "thread_idx"
     BLOCK = "block_idx"
@@ -61,10 +61,25 @@ class Place(Enum):
     WARP_SIZE = "warp_size"
     LANE = "lane_id"
     WARP = "warp_id"
+    MULTIPROCESSORS = "multiprocessors"
 
 
 WARP_PLACES = frozenset({Place.WARP_SIZE, Place.LANE, Place.WARP})
 WIDEST_WARP = 1024
+
+
+class Quantity(Enum):
+    """What a `Measure` gives. None is negative.
+
+    The last axis of a tensor has no `STRIDE`, since that is 1. `OFFSET` is where a tensor starts in its buffer, on a
+    target that is given buffers. `MISALIGNMENT` is the number of bytes from a multiple of 16 to the first element of a
+    vector or a tensor.
+    """
+
+    DIMENSION = "dimension"
+    STRIDE = "stride"
+    OFFSET = "offset"
+    MISALIGNMENT = "misalignment"
 
 
 class AtomicOp(Enum):

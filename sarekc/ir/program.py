@@ -74,6 +74,20 @@ class Requirement:
     call: CallSite | None = None
 
 
+@frozen
+class TensorMap:
+    """An extra argument of a fast entry for CUDA: the `CUtensorMap` of a whole tensor parameter, passed by value.
+
+    `box` is the shape of one bulk copy, with a side for each axis in the tensor's own order. `swizzle` is 0, 32, 64 or
+    128 bytes. What lies outside the tensor reads as zero. In the kernel, the map is the variable `var`.
+    """
+
+    var: Var
+    memory: Memory
+    box: tuple[int, ...]
+    swizzle: int
+
+
 @unique
 class Kernel(Routine):
     """An entry point, whose body every thread of a launch runs.
@@ -86,6 +100,10 @@ class Kernel(Routine):
     Launchers test `requires` in order, before the grid. `family` names the generic kernel that this is an instance of.
     If independent threads have a `[@@cover]`, lowering has made it into `grid` and guards, and `cover` tells fusion the
     extents that they came from.
+
+    A kernel that has tiles and no `[@@block]` `is_one_thread`: its block is 1 by 1 by 1, until a target's pass lowers
+    its tiles and chooses another. A host takes the block from the target's `EntryPoint`. `tensor_maps` are passed after
+    all the parameters.
     """
 
     name: str
@@ -106,6 +124,8 @@ class Kernel(Routine):
     requires: tuple[Requirement, ...] = ()
     family: str | None = None
     cover: tuple[Expr, ...] | None = None
+    is_one_thread: bool = False
+    tensor_maps: tuple[TensorMap, ...] = ()
 
 
 @unique
@@ -114,14 +134,16 @@ class FastEntry:
 
     It stands for a launch of `portable` on its own grid and default block, if that grid is not empty. `kernel` has a
     fixed block, and a grid of its own. That grid and the `conditions` are for the host. In them, `grid_dim_*` is the
-    portable kernel's grid, and there is no other position. The entry applies if each vector is aligned as `kernel`
-    needs, and the conditions hold, tested in order. `summary` says what it does, as in "4 elements a thread".
+    portable kernel's grid, and the only other position is the device's number of multiprocessors. The entry applies if
+    the device has its features, its warp size and the `architecture`, such as `sm_90a`; if each vector is aligned as
+    `kernel` needs; and if the conditions hold, tested in order. `summary` says what it does: "4 elements a thread".
     """
 
     portable: str
     kernel: Kernel
     conditions: tuple[Expr, ...]
     summary: str
+    architecture: str | None = None
 
 
 @frozen
@@ -141,10 +163,24 @@ class SizeCheck:
     size: Expr
 
 
+@frozen
+class View:
+    """What a pipeline gives to a tensor parameter: a part of one of its own vectors, tensors or temporaries, or all.
+
+    `start` has the index of the first element along each axis of `memory`. `strides` leaves out the last axis. The
+    pipeline's `requires` keep the view inside its memory.
+    """
+
+    memory: Memory
+    start: tuple[Expr, ...]
+    dimensions: tuple[Expr, ...]
+    strides: tuple[Expr, ...]
+
+
 @unique
 class Launch:
     kernel: Kernel
-    arguments: tuple[Expr | Memory, ...]
+    arguments: tuple[Expr | Memory | View, ...]
     span: Span
 
 

@@ -5,33 +5,14 @@ that hold expressions, `nests` names those that hold blocks, and `effects` says 
 is no base class to supply a default, so a new statement cannot be mistaken for one that does nothing.
 """
 
-from typing import NamedTuple
-
 from sarekc.diagnostics.span import Span
 from sarekc.frozen import unique
+from sarekc.ir.effects import Effects
 from sarekc.ir.expressions import Expr, Read
 from sarekc.ir.operators import AtomicOp, Scope, ShuffleOp, VoteOp
-from sarekc.ir.symbols import Memory, Primitive, Symbol, Var
+from sarekc.ir.symbols import Memory, Primitive, Var
+from sarekc.ir.tiles import TileLoad, TileMad, TileMap, TileReduce, TileStore, TileTranspose, Yield
 from sarekc.ir.types import Scalar
-
-
-class Effects(NamedTuple):
-    """What a statement does, apart from evaluating its expressions and running its blocks."""
-
-    defines: Symbol | None = None
-    """The variable or private array that is in scope for the rest of the block."""
-    binds: Var | None = None
-    """The variable that is in scope only in the statement's own blocks."""
-    assigns: Var | None = None
-    may_assign: tuple[Var, ...] = ()
-    reads: tuple[Memory, ...] = ()
-    writes: tuple[Memory, ...] = ()
-    synchronises: Scope | None = None
-    """The threads that must all reach the statement together."""
-    is_observable: bool = False
-    """It does something more that another thread or the user can notice, such as ordering memory or printing."""
-    may_not_continue: bool = False
-    """It may jump, fault or never end, so that the next statement does not run."""
 
 
 @unique
@@ -102,7 +83,8 @@ class Store:
 class Copy:
     """An aligned copy, `Array.blit_aligned`. `count` is a power of two, and both indices are multiples of it.
 
-    The indices are int32, except that under `--bounds all` they have any integer type until the guards are added.
+    The indices are int32 or addresses, except that under `--bounds all` they have any integer type until the guards are
+    added. A copy that `is_tested` runs only where the code has found its vector aligned, and asks nothing of hosts.
     An asynchronous copy goes from a vector to a shared array. Its destination must not be touched until an `AsyncWait`
     of the same thread has covered it; it then counts as that thread's store.
     """
@@ -114,6 +96,7 @@ class Copy:
     count: int
     span: Span
     is_async: bool = False
+    is_tested: bool = False
 
     evaluates, nests = ("source_index", "destination_index"), ()
 
@@ -193,7 +176,7 @@ class For:
     evaluates, nests = ("first", "last"), ("body",)
 
     def effects(self) -> Effects:
-        return Effects(binds=self.var)
+        return Effects(binds=(self.var,))
 
 
 @unique
@@ -321,10 +304,10 @@ class Vote:
 
 
 @unique
-class TileLoad:
-    """Declares `result` with a tile from memory, whose row r starts at the element `offset + r * stride`.
+class MmaLoad:
+    """Declares `result` with a fragment from memory, whose row r starts at the element `offset + r * stride`.
 
-    In a transposed tile it is column r that starts there.
+    In a transposed fragment it is column r that starts there.
     """
 
     result: Var
@@ -341,8 +324,8 @@ class TileLoad:
 
 
 @unique
-class TileStore:
-    """Writes a tile to memory, in the arrangement that `TileLoad` reads."""
+class MmaStore:
+    """Writes a fragment to memory, in the arrangement that `MmaLoad` reads."""
 
     memory: Memory
     offset: Expr
@@ -358,7 +341,7 @@ class TileStore:
 
 
 @unique
-class TileMad:
+class MmaMad:
     """Declares `result` as `a * b + accumulator`."""
 
     result: Var
@@ -374,8 +357,8 @@ class TileMad:
 
 
 @unique
-class TileMap:
-    """Declares `result`: for each float32 `element` of the tile, what `value` is after `body`, which has no effects."""
+class MmaMap:
+    """Declares `result`: for each float32 `element` of a fragment, what `value` is after the pure `body`."""
 
     result: Var
     tile: Expr
@@ -387,7 +370,37 @@ class TileMap:
     evaluates, nests = ("tile", "value"), ("body",)
 
     def effects(self) -> Effects:
-        return Effects(self.result, binds=self.element, synchronises=Scope.WARP)
+        return Effects(self.result, binds=(self.element,), synchronises=Scope.WARP)
+
+
+@unique
+class Instruction:
+    """Something that only one target can do, and that only that target's passes make. It may declare a `result`.
+
+    It is a call of the support function `name`, which the macro `macro` of the templates `topic` writes from its
+    `settings`. The call takes the address of element `indices[n]` of each memory `places[n]`, and then the `arguments`.
+    It reads every place, and writes those in `writes`. A place in a shared array must be aligned to `alignment` bytes.
+    """
+
+    result: Var | None
+    topic: str
+    macro: str
+    name: str
+    settings: tuple[tuple[str, object], ...]
+    places: tuple[Memory, ...]
+    indices: tuple[Expr, ...]
+    arguments: tuple[Expr, ...]
+    span: Span
+    writes: tuple[Memory, ...] = ()
+    synchronises: Scope | None = None
+    alignment: int = 1
+
+    evaluates, nests = ("indices", "arguments"), ()
+
+    def effects(self) -> Effects:
+        return Effects(
+            self.result, reads=self.places, writes=self.writes, synchronises=self.synchronises, is_observable=True
+        )
 
 
 @unique
@@ -465,7 +478,8 @@ class Comment:
 
 Stmt = (
     Let | Assign | Declare | Store | Copy | AsyncCommit | AsyncWait | If | IfDefined | For | While | Break | Return
-    | Atomic | Barrier | Fence | Shuffle | Vote | TileLoad | TileStore | TileMad | TileMap
-    | Native | Check | Print | Comment
+    | Atomic | Barrier | Fence | Shuffle | Vote | MmaLoad | MmaStore | MmaMad | MmaMap
+    | TileLoad | TileStore | TileMap | TileReduce | TileTranspose | TileMad | Yield
+    | Instruction | Native | Check | Print | Comment
 )  # fmt: skip
 Block = tuple[Stmt, ...]

@@ -33,6 +33,9 @@ class Memory:
     Shared arrays with different non-zero `overlay` numbers are never used by one block, so they may share storage.
     A memory that is a `view_of` a vector has that vector's bytes as elements of another type. Only a target's passes
     make views.
+
+    A vector parameter whose `rank` is 2 to 4 is a tensor. It has no length: a `Measure` gives its shape and strides,
+    and every index into it is an `Address`.
     """
 
     name: str
@@ -43,6 +46,7 @@ class Memory:
     contents: tuple["Expr", ...] = ()
     overlay: int = 0
     view_of: "Memory | None" = None
+    rank: int = 1
 
     @property
     def storage(self) -> "Memory":

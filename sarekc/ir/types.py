@@ -114,14 +114,14 @@ class Opaque:
         return self.name
 
 
-TILE_SIDE = 16
+FRAGMENT_SIDE = 16
 
 
 @frozen
-class Tile:
+class Fragment:
     """A 16x16 matrix held by a whole warp. It lives in variables and private arrays only.
 
-    CUDA makes the order in memory part of a tile's type, so a `_transposed` load of `a` or `b` gives another type.
+    CUDA makes the order in memory part of the type, so a `_transposed` load of `a` or `b` gives another type.
     """
 
     role: Literal["a", "b", "acc"]
@@ -143,7 +143,22 @@ class ShortVector:
         return f"{self.lane}x{self.lanes}"
 
 
-Type = Scalar | Record | Variant | Opaque | Tile | ShortVector
+@frozen
+class Tile:
+    """A matrix that a whole block holds. Its sides are powers of two.
+
+    It is not data: it lives in variables only, and the only expression of this type is a `Read`.
+    """
+
+    element: "Type"
+    rows: int
+    cols: int
+
+    def __str__(self) -> str:
+        return f"{self.element} tile {self.rows}x{self.cols}"
+
+
+Type = Scalar | Record | Variant | Opaque | Fragment | ShortVector | Tile
 
 
 def parts_of(type_: Type) -> list[Type]:

@@ -83,7 +83,7 @@ class _Verifier:
     def statement(self, statement: ir.Stmt, loop: ir.Stmt | None, scope: list[ir.Parameter]) -> None:
         span, effects = statement.span, statement.effects()
         _require(self.function is None or not walk.has_effect(statement), "a function has an effect", span)
-        for expr in [statement.tile] if isinstance(statement, ir.TileMap) else walk.expressions(statement):
+        for expr in [statement.tile] if isinstance(statement, ir.MmaMap) else walk.expressions(statement):
             self.expr(expr)
         if effects.defines is not None:
             self.declare(effects.defines, scope)
@@ -92,12 +92,12 @@ class _Verifier:
                 self.use(symbol, span)
         _require(self.is_well_typed(statement, loop), f"{type(statement).__name__} is malformed", span)
         own: list[ir.Parameter] = []
-        if effects.binds is not None:
-            self.declare(effects.binds, own)
-            self.fixed.update(own)
+        for var in effects.binds:
+            self.declare(var, own)
+        self.fixed.update(own)
         for inner in walk.blocks(statement):
             innermost = statement if isinstance(statement, (ir.For, ir.While)) else loop
-            self.block(inner, innermost, statement.value if isinstance(statement, ir.TileMap) else None)
+            self.block(inner, innermost, statement.value if isinstance(statement, ir.MmaMap) else None)
         self.visible.difference_update(own)
 
     def is_well_typed(self, statement: ir.Stmt, loop: ir.Stmt | None) -> bool:
@@ -135,7 +135,7 @@ class _Verifier:
 
     def expr(self, root: ir.Expr) -> None:
         for expr in walk.subexpressions(root):
-            if isinstance(expr, (ir.Read, ir.Load, ir.Length)):
+            if isinstance(expr, (ir.Read, ir.Load, ir.Length, ir.Measure, ir.Address)):
                 self.use(expr.var if isinstance(expr, ir.Read) else expr.memory, expr.span)
             is_misplaced = isinstance(expr, ir.Position) and self.function is not None
             _require(_is_well_typed(expr) and not is_misplaced, f"{type(expr).__name__} is malformed", expr.span)

@@ -10,7 +10,7 @@ from sarekc.ir import nodes as ir
 from sarekc.ir.operators import SHORT_CIRCUITS, BinaryOp, Space
 
 # Every analysis and pass goes through these walks, so they test for the commonest nodes first, and by exact type.
-_LEAVES = frozenset({ir.Read, ir.Const, ir.Position, ir.Length, ir.Zero})
+_LEAVES = frozenset({ir.Read, ir.Const, ir.Position, ir.Length, ir.Measure, ir.Zero})
 
 
 def operands(expr: ir.Expr) -> tuple[ir.Expr, ...]:
@@ -20,7 +20,7 @@ def operands(expr: ir.Expr) -> tuple[ir.Expr, ...]:
     if type(expr) in _LEAVES:
         return ()
     match expr:
-        case ir.Read() | ir.Const() | ir.Position() | ir.Length() | ir.Zero():
+        case ir.Read() | ir.Const() | ir.Position() | ir.Length() | ir.Measure() | ir.Zero():
             return ()
         case ir.Load():
             return (expr.index,)
@@ -42,6 +42,10 @@ def operands(expr: ir.Expr) -> tuple[ir.Expr, ...]:
             return expr.lanes
         case ir.Lane():
             return (expr.vector, expr.index)
+        case ir.Within():
+            return (expr.index, expr.extent)
+        case ir.Address():
+            return expr.indices
         case _:
             assert_never(expr)
 
@@ -79,7 +83,11 @@ def map_operands(expr: ir.Expr, change: Callable[[ir.Expr], ir.Expr]) -> ir.Expr
             return replace(expr, lanes=new)
         case ir.Lane():
             return ir.Lane(new[0], new[1], expr.type, expr.span)
-        case ir.Read() | ir.Const() | ir.Position() | ir.Length() | ir.Zero() | ir.Binary():
+        case ir.Within():
+            return replace(expr, index=new[0], extent=new[1])
+        case ir.Address():
+            return replace(expr, indices=new)
+        case ir.Read() | ir.Const() | ir.Position() | ir.Length() | ir.Measure() | ir.Zero() | ir.Binary():
             return expr
         case _:
             assert_never(expr)

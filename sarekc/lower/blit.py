@@ -9,7 +9,7 @@ from sarekc.ir import build
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import BinaryOp, Space
 from sarekc.ir.target import BoundsMode
-from sarekc.ir.types import Scalar, Tile
+from sarekc.ir.types import Fragment, Scalar
 from sarekc.lower import memory
 from sarekc.lower.branches import fork, settle
 from sarekc.lower.context import Context
@@ -51,7 +51,7 @@ def blit_aligned(cx: Context, call: Request, is_async: bool = False) -> Value:
     if not cx.out.has_statements:
         return blit(cx, call)
     source, destination = memory.memory_of(cx, call.arguments[0], span), memory.writable(cx, call.arguments[2], span)
-    if isinstance(source.element, Tile):
+    if isinstance(source.element, Fragment):
         raise error("not-data", "an aligned copy cannot move matrix tiles", span, "use `Array.blit`")
     if is_async and (source.space, destination.space) != (Space.VECTOR, Space.SHARED):
         hint = "`Array.blit_aligned` copies between any two"

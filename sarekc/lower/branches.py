@@ -8,7 +8,7 @@ from sarekc.diagnostics.span import Span
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import BinaryOp
-from sarekc.ir.types import Scalar, Tile, Type
+from sarekc.ir.types import Fragment, Scalar, Type
 from sarekc.lower import budget
 from sarekc.lower.context import Context
 from sarekc.lower.emitter import NeedsRunTime
@@ -89,7 +89,7 @@ def _reads_as_select(cx: Context, every: list[Arm]) -> bool:
     if all(isinstance(end, ir.Expr) and end.type is Scalar.BOOL for end in ends):
         return len(ends) <= 8
     return len(ends) <= _MOST_SELECT_ARMS and all(
-        isinstance(end, ir.Expr) and not isinstance(end.type, Tile) for end in ends
+        isinstance(end, ir.Expr) and not isinstance(end.type, Fragment) for end in ends
     )
 
 
@@ -168,7 +168,7 @@ def _hoist(cx: Context, arm: Arm) -> None:
             kept.append(statement)
         else:
             # Initialise it to zero, so that target compilers do not warn about paths on which it is never read.
-            start = None if isinstance(var.type, Tile) else build.zero(var.type, var.span)
+            start = None if isinstance(var.type, Fragment) else build.zero(var.type, var.span)
             cx.out.emit(ir.Let(var, start, statement.span))
             for moved in _as_assignment(statement, var):
                 cx.out.origins.inherit(moved, statement)

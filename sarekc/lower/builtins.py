@@ -130,14 +130,14 @@ def _form(cx: Context, form: Form, call: Request) -> Outcome:
         case Form.ASSUME_UNIFORM | Form.ASSUME_WARP_UNIFORM:
             return threads.assume(Uniformity.BLOCK if form is Form.ASSUME_UNIFORM else Uniformity.WARP, call)
         case Form.MMA_ZERO:
-            return threads.tile_zero(call)
+            return threads.mma_zero(call)
         case Form.MMA_LOAD | Form.MMA_LOAD_TRANSPOSED:
-            return threads.tile_load(cx, call, transposed=form is Form.MMA_LOAD_TRANSPOSED)
+            return threads.mma_load(cx, call, transposed=form is Form.MMA_LOAD_TRANSPOSED)
         case Form.MMA_STORE | Form.MMA_STORE_TRANSPOSED:
-            return threads.tile_store(cx, call, transposed=form is Form.MMA_STORE_TRANSPOSED)
+            return threads.mma_store(cx, call, transposed=form is Form.MMA_STORE_TRANSPOSED)
         case Form.MMA_MAD:
-            return threads.tile_mad(cx, call)
+            return threads.mma_mad(cx, call)
         case Form.MMA_MAP:
-            return threads.tile_map(cx, call)
+            return threads.mma_map(cx, call)
         case _:
             assert_never(form)

@@ -8,7 +8,7 @@ from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import Space
 from sarekc.ir.target import Modes
-from sarekc.ir.types import Tile, Type
+from sarekc.ir.types import Fragment, Type
 from sarekc.lower.branches import arms, close, settle
 from sarekc.lower.context import Context
 from sarekc.lower.emitter import Emitter, NeedsRunTime, Purpose
@@ -29,7 +29,7 @@ def is_plain(value: Value) -> bool:
     """Tests whether a value can be passed to, or returned from, a function in the generated code."""
     if isinstance(value, Bundle):
         return all(map(is_plain, value.members))
-    return isinstance(value, ir.Expr) and not isinstance(value.type, Tile)
+    return isinstance(value, ir.Expr) and not isinstance(value.type, Fragment)
 
 
 def build_function(
@@ -78,7 +78,7 @@ def _reads_only_its_own(body: ir.Block, parameters: tuple[ir.Var, ...]) -> bool:
         elif isinstance(statement, ir.Copy):
             used.add(statement.source)
     for expr in walk.all_expressions(body):
-        if isinstance(expr, (ir.Position, ir.Assume)) or isinstance(expr.type, Tile):
+        if isinstance(expr, (ir.Position, ir.Assume)) or isinstance(expr.type, Fragment):
             return False
         if isinstance(expr, (ir.Read, ir.Load, ir.Length)):
             used.add(expr.var if isinstance(expr, ir.Read) else expr.memory)

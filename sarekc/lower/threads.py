@@ -10,14 +10,14 @@ from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.host_language import GRID_PLACES
 from sarekc.ir.operators import AtomicOp, BinaryOp, Place, ShuffleOp, Space, Uniformity, VoteOp
-from sarekc.ir.types import Record, Scalar, Tile, Type, Variant
+from sarekc.ir.types import Fragment, Record, Scalar, Type, Variant
 from sarekc.lower import budget, memory
 from sarekc.lower.context import Context
 from sarekc.lower.operators import widened
 from sarekc.lower.values import UNIT, Bundle, Request, Site, Value
 from sarekc.registry.entry import ThreadPosition
 
-_ACCUMULATOR = Tile("acc", Scalar.FLOAT32)
+_ACCUMULATOR = Fragment("acc", Scalar.FLOAT32)
 
 
 def position(cx: Context, meaning: ThreadPosition, call: Request) -> Value:
@@ -133,42 +133,40 @@ def async_wait(cx: Context, call: Request) -> Value:
     return UNIT
 
 
-def _tile_place(cx: Context, call: Request) -> tuple[ir.Memory, ir.Expr, ir.Expr]:
+def _mma_place(cx: Context, call: Request) -> tuple[ir.Memory, ir.Expr, ir.Expr]:
     source = _seen_by_others(cx, call.arguments[0], "a matrix tile", call.span)
     return source, cx.expr(call.arguments[1], call.span), cx.expr(call.arguments[2], call.span)
 
 
-def tile_zero(call: Request) -> Value:
+def mma_zero(call: Request) -> Value:
     return ir.Zero(_ACCUMULATOR, call.span)
 
 
-def tile_load(cx: Context, call: Request, transposed: bool) -> Value:
-    source, offset, stride = _tile_place(cx, call)
+def mma_load(cx: Context, call: Request, transposed: bool) -> Value:
+    source, offset, stride = _mma_place(cx, call)
     assert isinstance(source.element, Scalar)
     type_ = _ACCUMULATOR
     if call.result != ("Mma.acc", ()):
-        type_ = Tile("a" if call.result == ("Mma.a", ()) else "b", source.element, transposed)
-    return _result(
-        cx, type_, call.site, "tile", lambda v: ir.TileLoad(v, source, offset, stride, transposed, call.span)
-    )
+        type_ = Fragment("a" if call.result == ("Mma.a", ()) else "b", source.element, transposed)
+    return _result(cx, type_, call.site, "tile", lambda v: ir.MmaLoad(v, source, offset, stride, transposed, call.span))
 
 
-def tile_store(cx: Context, call: Request, transposed: bool) -> Value:
-    cx.out.emit(ir.TileStore(*_tile_place(cx, call), transposed, cx.expr(call.arguments[3], call.span), call.span))
+def mma_store(cx: Context, call: Request, transposed: bool) -> Value:
+    cx.out.emit(ir.MmaStore(*_mma_place(cx, call), transposed, cx.expr(call.arguments[3], call.span), call.span))
     return UNIT
 
 
-def tile_mad(cx: Context, call: Request) -> Value:
+def mma_mad(cx: Context, call: Request) -> Value:
     a, b, accumulator = (cx.expr(argument, call.span) for argument in call.arguments)
-    assert isinstance(a.type, Tile)
-    assert isinstance(b.type, Tile)
+    assert isinstance(a.type, Fragment)
+    assert isinstance(b.type, Fragment)
     if a.type.element is not b.type.element:
         message = f"this multiplies a tile of {a.type.element} by a tile of {b.type.element}"
         raise error("tile-mismatch", message, call.span, "load both from the same type")
-    return _result(cx, _ACCUMULATOR, call.site, "sum", lambda var: ir.TileMad(var, a, b, accumulator, call.span))
+    return _result(cx, _ACCUMULATOR, call.site, "sum", lambda var: ir.MmaMad(var, a, b, accumulator, call.span))
 
 
-def tile_map(cx: Context, call: Request) -> Value:
+def mma_map(cx: Context, call: Request) -> Value:
     span = call.span
     tile = cx.expr(call.arguments[1], span)
     element = ir.Var("element", Scalar.FLOAT32, span)
@@ -178,7 +176,7 @@ def tile_map(cx: Context, call: Request) -> Value:
     if not only_changes_its_own(body):
         hint = "which thread holds which element differs between devices, so the function may only compute a value"
         raise error("impure", "the function given to `Mma.map` has an effect", span, hint)
-    return _result(cx, _ACCUMULATOR, call.site, "tile", lambda var: ir.TileMap(var, tile, element, body, value, span))
+    return _result(cx, _ACCUMULATOR, call.site, "tile", lambda var: ir.MmaMap(var, tile, element, body, value, span))
 
 
 def only_changes_its_own(body: ir.Block) -> bool:

@@ -146,7 +146,7 @@ class TypeTable:
 
     def tuple_of(self, members: tuple[ir.Type | None, ...], span: Span) -> ir.Record | None:
         if members not in self._tuples:
-            if any(isinstance(member, ir.Tile) for member in members):
+            if any(isinstance(member, ir.Fragment) for member in members):
                 raise error("not-data", "a tuple that holds a matrix tile cannot be stored", span)
             stem = "_".join(["pair" if len(members) == 2 else "tuple", *map(_stem, members)])
             fields = [(f"f{position}", member) for position, member in enumerate(members)]

@@ -107,7 +107,7 @@ class _IndexFlow(FlowBuilder):
         return node
 
     def effect(self, statement: ir.Stmt) -> None:
-        if isinstance(statement, (ir.TileMap, ir.Native)):
+        if isinstance(statement, (ir.MmaMap, ir.Native)):
             self.either(statement, None, *walk.blocks(statement), ())
         parts = tuple([self.expression(expr) for expr in walk.expressions(statement)])
         match statement:
@@ -115,7 +115,7 @@ class _IndexFlow(FlowBuilder):
                 self.values.set(statement.var, blend(*parts))
             case ir.Store() | ir.Atomic():
                 self._use(parts, subscripts=1)
-            case ir.Copy() | ir.TileLoad() | ir.TileStore():
+            case ir.Copy() | ir.MmaLoad() | ir.MmaStore():
                 self._use(parts, subscripts=2)
             case ir.Check() if statement.code != "assertion":
                 pass

@@ -25,9 +25,10 @@ def test_a_statement_declares_what_it_does_to_each_symbol(statement):
     symbols = {name: ir.Var(name, Scalar.INT32, None) for name in fields_holding(statement, "symbols.Var")}
     for name in fields_holding(statement, "symbols.Memory"):
         symbols[name] = ir.Memory(name, Space.VECTOR, Scalar.INT32, None)
-    given = {name: (symbol,) if name == "arguments" else symbol for name, symbol in symbols.items()}
+    several = fields_holding(statement, "tuple[")
+    given = {name: (symbol,) if name in several else symbol for name, symbol in symbols.items()}
     effects = statement(**{field.name: None for field in fields(statement)} | given).effects()
-    accounted = {effects.defines, effects.binds, effects.assigns, *effects.reads, *effects.writes}
+    accounted = {effects.defines, *effects.binds, effects.assigns, *effects.reads, *effects.writes}
     assert accounted - {None} == set(symbols.values())
 
 

@@ -8,7 +8,7 @@ from sarekc.ir import build
 from sarekc.ir import nodes as ir
 from sarekc.ir.layout import layout_of
 from sarekc.ir.operators import AtomicOp, Scope, ShuffleOp, Space, VoteOp
-from sarekc.ir.types import Scalar, ShortVector, Tile
+from sarekc.ir.types import Fragment, Scalar, ShortVector
 
 
 class Collectives(Writer):
@@ -91,16 +91,16 @@ class Collectives(Writer):
         stem = "commit_copies" if pending is None else f"wait_for_copies_but_{pending}"
         self.perform(call(self.scalars.support("memory", "copy_group", stem, pending=pending)))
 
-    def tile_load(self, load: ir.TileLoad) -> None:
+    def mma_load(self, load: ir.MmaLoad) -> None:
         self.types.name(load.result.type)
-        place = self.tile_place(load, load.result.type)
-        self.emit("tiles", "load", result=self.declare(load.result, None), **place)
+        place = self.mma_place(load, load.result.type)
+        self.emit("mma", "load", result=self.declare(load.result, None), **place)
 
-    def tile_store(self, store: ir.TileStore) -> None:
-        self.emit("tiles", "store", value=self.code(store.value).text, **self.tile_place(store, store.value.type))
+    def mma_store(self, store: ir.MmaStore) -> None:
+        self.emit("mma", "store", value=self.code(store.value).text, **self.mma_place(store, store.value.type))
 
-    def tile_place(self, access: ir.TileLoad | ir.TileStore, tile: object) -> dict[str, object]:
-        assert isinstance(tile, Tile)
+    def mma_place(self, access: ir.MmaLoad | ir.MmaStore, tile: object) -> dict[str, object]:
+        assert isinstance(tile, Fragment)
         if access.memory.space not in (Space.VECTOR, Space.SHARED):
             raise self.file.refusal("a tile is loaded from, and stored to, a vector or a shared array only")
         return {
@@ -111,7 +111,7 @@ class Collectives(Writer):
             "transposed": access.transposed,
         }
 
-    def tile_mad(self, mad: ir.TileMad) -> None:
+    def mma_mad(self, mad: ir.MmaMad) -> None:
         a, b, accumulator = (self.code(operand).text for operand in (mad.a, mad.b, mad.accumulator))
         type_ = self.qualifiers(mad.result) + self.types.name(mad.result.type)
-        self.emit("tiles", "mad", type=type_, result=self.bind(mad.result), a=a, b=b, accumulator=accumulator)
+        self.emit("mma", "mad", type=type_, result=self.bind(mad.result), a=a, b=b, accumulator=accumulator)

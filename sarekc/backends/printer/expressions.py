@@ -28,7 +28,7 @@ from sarekc.backends.printer.types import Types
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import COMPARISONS, DIVISIONS, RING, WARP_PLACES, BinaryOp, Place, Space, UnaryOp
-from sarekc.ir.types import Record, Scalar, ShortVector, Tile, Type, Variant
+from sarekc.ir.types import Fragment, Record, Scalar, ShortVector, Type, Variant
 
 SYMBOLS = {
     **{op: op.value for op in BinaryOp},
@@ -141,7 +141,7 @@ class Expressions:
             case ir.Lane():
                 return subscript(self.code(expr.vector), self.code(expr.index))
             case ir.Zero():
-                topic = "tiles" if isinstance(expr.type, Tile) else "numbers"
+                topic = "mma" if isinstance(expr.type, Fragment) else "numbers"
                 stem = f"zero_{self.types.stem(expr.type)}"
                 return call(self.scalars.support(topic, "zero", stem, type=self.types.name(expr.type)))
             case ir.Assume():

@@ -44,7 +44,7 @@ class Routine:
         """
         inventory = self.code.inventory
         results = {native.result for native in inventory.of(ir.Native) if native.result is not None}
-        candidates = results | {each.element for each in inventory.of(ir.TileMap)}
+        candidates = results | {each.element for each in inventory.of(ir.MmaMap)}
         updates = Counter(
             var
             for assignment in inventory.of(ir.Assign)

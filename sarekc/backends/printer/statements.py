@@ -134,14 +134,14 @@ class Statements(Collectives):
                 self.conclude(statement.result, self.shuffle(statement))
             case ir.Vote():
                 self.conclude(statement.result, self.vote(statement))
-            case ir.TileLoad():
-                self.tile_load(statement)
-            case ir.TileStore():
-                self.tile_store(statement)
-            case ir.TileMad():
-                self.tile_mad(statement)
-            case ir.TileMap():
-                self._tile_map(statement)
+            case ir.MmaLoad():
+                self.mma_load(statement)
+            case ir.MmaStore():
+                self.mma_store(statement)
+            case ir.MmaMad():
+                self.mma_mad(statement)
+            case ir.MmaMap():
+                self._mma_map(statement)
             case ir.Native():
                 self._native(statement)
             case ir.Check():
@@ -219,11 +219,11 @@ class Statements(Collectives):
                 last=None if is_safe else limit.within(Level.SUM),
             )
 
-    def _tile_map(self, statement: ir.TileMap) -> None:
+    def _mma_map(self, statement: ir.MmaMap) -> None:
         tile = self.declare(statement.result, self.code(statement.tile))
         with self.routine.scope.block():
             counter = self.routine.scope.fresh("slot")
-            element = Code(self.file.render("tiles", "element", tile=tile, slot=counter))
+            element = Code(self.file.render("mma", "element", tile=tile, slot=counter))
 
             def write_body() -> None:
                 self.declare(statement.element, element)

@@ -10,7 +10,7 @@ from sarekc.backends.printer.scalars import Scalars
 from sarekc.backends.printer.source_file import Section
 from sarekc.frozen import frozen
 from sarekc.ir.layout import layout_of, raw_record
-from sarekc.ir.types import Opaque, Record, Scalar, ShortVector, Tile, Type, Variant
+from sarekc.ir.types import Fragment, Opaque, Record, Scalar, ShortVector, Type, Variant
 
 
 @frozen
@@ -53,7 +53,7 @@ class Types:
             case ShortVector():
                 self.scalars.name(type_.lane)
                 return f"{self.target.vector_stems[type_.lane]}{type_.lanes}"
-            case Tile():
+            case Fragment():
                 return self.file.once(type_, lambda: self._declare_tile(type_))
             case _:
                 assert_never(type_)
@@ -73,7 +73,7 @@ class Types:
 
     def stem(self, type_: Type) -> str:
         """For the name of a support function of this type."""
-        if isinstance(type_, Tile):
+        if isinstance(type_, Fragment):
             return (
                 f"tile_{type_.role}" + "_bf16" * (type_.element is Scalar.BFLOAT16) + "_transposed" * type_.transposed
             )
@@ -150,8 +150,8 @@ class Types:
         self.file.define(Section.TYPES, text)
         return Struct(name, ("tag", *words), tags, payloads)
 
-    def _declare_tile(self, tile: Tile) -> str:
-        if tile.element not in self.target.tile_elements:
+    def _declare_tile(self, tile: Fragment) -> str:
+        if tile.element not in self.target.fragment_elements:
             raise self.file.refusal(
                 f"{self.target.title} has no matrix units, so it cannot run `Mma`",
                 "build this kernel for a target that has them",
@@ -162,7 +162,7 @@ class Types:
             is_brain = tile.element is Scalar.BFLOAT16
             self.file.features.add(Feature.BFLOAT16_MATRIX_UNITS if is_brain else Feature.FLOAT16)
         name = self.file.namer.fresh(type_identifier(self.stem(tile)))
-        self.file.define(Section.TYPES, self.file.render("tiles", "declaration", name=name, tile=tile))
+        self.file.define(Section.TYPES, self.file.render("mma", "declaration", name=name, tile=tile))
         return name
 
 

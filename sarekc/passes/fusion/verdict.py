@@ -8,7 +8,7 @@ from sarekc.passes.fusion.limits import MOST_EDGE_GUARDS
 # The fusable statements are listed, so that a new kind of statement is refused until someone has judged it safe.
 _FUSABLE_STATEMENTS = (
     ir.Let, ir.Assign, ir.Declare, ir.Store, ir.Copy, ir.AsyncCommit, ir.AsyncWait, ir.If, ir.For, ir.While, ir.Break,
-    ir.Return, ir.Atomic, ir.Barrier, ir.Fence, ir.Shuffle, ir.Vote, ir.TileLoad, ir.TileStore, ir.TileMad, ir.TileMap,
+    ir.Return, ir.Atomic, ir.Barrier, ir.Fence, ir.Shuffle, ir.Vote, ir.MmaLoad, ir.MmaStore, ir.MmaMad, ir.MmaMap,
     ir.Check, ir.Comment,
 )  # fmt: skip
 

@@ -13,7 +13,7 @@ from sarekc.diagnostics.span import Span
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import BinaryOp
-from sarekc.ir.types import Scalar, Tile
+from sarekc.ir.types import Fragment, Scalar
 from sarekc.passes.rewriting import (
     FunctionCache,
     by_elements,
@@ -71,7 +71,7 @@ class _AccessGuarder:
         if isinstance(old, ir.While):
             before.append(self._while(old))
             return
-        if isinstance(old, ir.TileMap):
+        if isinstance(old, ir.MmaMap):
             tile, body = self._expression(old.tile, before), list(self.block(old.body))
             value = self._expression(old.value, body)
             before.append(replace(old, tile=tile, body=tuple(body), value=value))
@@ -88,7 +88,7 @@ class _AccessGuarder:
         elif isinstance(new, ir.Copy):
             source, destination = (self._named(index, before, new.destination) for index in walk.expressions(new))
             before += self._copy(replace(new, source_index=source, destination_index=destination))
-        elif isinstance(new, (ir.TileLoad, ir.TileStore)):
+        elif isinstance(new, (ir.MmaLoad, ir.MmaStore)):
             raise _cannot_guard(new.span)
         else:
             assert isinstance(new, (ir.Declare, ir.Native)) or not direct_accesses(new), f"no guard for {type(new)}"
@@ -144,7 +144,7 @@ class _AccessGuarder:
 
     def _expression(self, expr: ir.Expr, before: list[ir.Stmt]) -> ir.Expr:
         if (load := projected_load(expr)) is not None and load not in self._inside:
-            if isinstance(load.type, Tile):
+            if isinstance(load.type, Fragment):
                 raise _cannot_guard(load.span)
             index = self._named(self._expression(load.index, before), before)
             zero = build.zero(expr.type, expr.span)

@@ -24,7 +24,7 @@ from sarekc.diagnostics.span import Span
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import Space
-from sarekc.ir.types import Scalar, Tile, Type
+from sarekc.ir.types import Fragment, Scalar, Type
 from sarekc.passes.guards import validity as validities
 from sarekc.passes.guards.tracked_values import Arm, Tracked, ValueTracker
 from sarekc.passes.guards.validity import MISSING, VALID, Path, Tests, Validity, all_tests, part_at, requiring
@@ -207,7 +207,7 @@ class StatementTracker(ValueTracker):
         if isinstance(statement, ir.Native) and statement.default is not None:
             # A target's own code may run in place of the default, so the default is like a loop of one round or none.
             statement = replace(statement, default=self._loop_body(statement, statement.default, VALID))
-        elif not isinstance(statement, ir.TileMap):
+        elif not isinstance(statement, ir.MmaMap):
             statement = walk.map_expressions(statement, lambda expr: self.safe(self.value(expr)))
         self.out.append(statement)
 
@@ -331,7 +331,7 @@ class StatementTracker(ValueTracker):
         stores: dict[tuple[ir.Memory, Path], None] = {}
         for statement in inner:
             for symbol in changed_by(statement):
-                if isinstance(symbol, ir.Var) and not isinstance(symbol.type, Tile):
+                if isinstance(symbol, ir.Var) and not isinstance(symbol.type, Fragment):
                     self._skipped.add(symbol)
                 elif isinstance(symbol, ir.Memory) and symbol.space is Space.PRIVATE and symbol not in own:
                     stores[symbol, statement.path if isinstance(statement, ir.Store) else ()] = None
@@ -363,7 +363,9 @@ class StatementTracker(ValueTracker):
     def _write(self, store: ir.Store, validity: Validity) -> None:
         """Stores an element and its flags. The flags go first, since the store may change what its index reads."""
         array, span = store.memory, store.span
-        if not isinstance(array.element, Tile) and (all_tests([validity]) - self.known or array in self.flag_arrays):
+        if not isinstance(array.element, Fragment) and (
+            all_tests([validity]) - self.known or array in self.flag_arrays
+        ):
             self._plan.require(array, Flags.FOR_EACH_PART if store.path or isinstance(validity, tuple) else Flags.ONE)
         for part, flags in self.flag_arrays.get(array, {}).items():
             if part[: len(store.path)] == store.path:
@@ -373,7 +375,7 @@ class StatementTracker(ValueTracker):
 
     def _make_missing(self, array: ir.Memory, path: Path, span: Span) -> None:
         """Marks a part of every element as missing. It also stores zeros, so that no element is read unwritten."""
-        if isinstance(array.element, Tile):
+        if isinstance(array.element, Fragment):
             return
         counter = ir.Var("k", Scalar.INT32, span)
         zero = build.zero(validities.type_at(array.element, path), span)

@@ -13,7 +13,7 @@ from sarekc.diagnostics.span import Span
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import RING, BinaryOp, UnaryOp
-from sarekc.ir.types import Scalar, Tile
+from sarekc.ir.types import Fragment, Scalar
 from sarekc.passes.guards import validity as validities
 from sarekc.passes.guards.validity import NEVER, VALID, Path, Tests, Validity, all_tests, part_at, requiring
 from sarekc.passes.rewriting import is_cheap_to_repeat, projected_load, with_index
@@ -119,7 +119,7 @@ class ValueTracker(ABC):
     def value(self, expr: ir.Expr) -> Tracked:
         if isinstance(expr, ir.Read):
             return Tracked(expr, self.variables.current.get(expr.var, VALID))
-        if not walk.operands(expr) or isinstance(expr.type, Tile):
+        if not walk.operands(expr) or isinstance(expr.type, Fragment):
             # A tile goes only into warp operations, which no missing value can reach.
             return Tracked(expr, VALID)
         if (load := projected_load(expr)) is not None:

@@ -87,7 +87,7 @@ def widen_shared_offsets(kernel: ir.Kernel, cache: FunctionCache | None = None) 
     def load(old: ir.Load) -> ir.Expr:
         return old if old.chunk is None else walk.map_operands(old, lambda index: widened(old.memory, index))
 
-    def statement(old: ir.Store | ir.TileLoad | ir.TileStore) -> ir.Block:
+    def statement(old: ir.Store | ir.MmaLoad | ir.MmaStore) -> ir.Block:
         if not isinstance(old, ir.Store):
             return (replace(old, offset=widened(old.memory, old.offset)),)
         return (old if old.chunk is None else replace(old, index=widened(old.memory, old.index)),)
@@ -96,4 +96,4 @@ def widen_shared_offsets(kernel: ir.Kernel, cache: FunctionCache | None = None) 
         return kernel
     # Only a kernel's own body touches shared memory, so no function changes, and the cache serves both steps.
     kernel = replace_expressions(kernel, cache, (ir.Load,), load)
-    return replace_statements(kernel, cache, (ir.Store, ir.TileLoad, ir.TileStore), statement)
+    return replace_statements(kernel, cache, (ir.Store, ir.MmaLoad, ir.MmaStore), statement)

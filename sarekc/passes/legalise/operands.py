@@ -55,7 +55,7 @@ class _Spiller:
         if isinstance(statement, ir.While) and self._needs_statements(statement.condition, statement):
             leave = build.break_unless(statement.condition, span)
             statement = replace(statement, condition=build.boolean(True, span), body=(leave, *statement.body))
-        if isinstance(statement, ir.TileMap) and self._needs_statements(statement.value, statement):
+        if isinstance(statement, ir.MmaMap) and self._needs_statements(statement.value, statement):
             body = list(statement.body)
             value = named(statement.value, "mapped", body)
             statement = replace(statement, body=tuple(body), value=value)

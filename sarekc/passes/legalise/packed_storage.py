@@ -164,7 +164,7 @@ class _Packer:
                 return (replace(statement, memory=packed, index=at, lane=lane, as_type=None),)
             case ir.Atomic() if statement.as_type is not None:
                 return (replace(statement, memory=self._view(statement.memory, statement.as_type), as_type=None),)
-            case ir.TileLoad() | ir.TileStore() if statement.memory in self._packed:
+            case ir.MmaLoad() | ir.MmaStore() if statement.memory in self._packed:
                 # Both count the items that the array is declared with.
                 packed = self._packed[statement.memory]
                 group = _elements_in(packed.element, statement.memory)

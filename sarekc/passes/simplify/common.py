@@ -11,7 +11,7 @@ made-up name, and every target's compiler merges it.
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import DIVISIONS, BinaryOp
-from sarekc.ir.types import Tile
+from sarekc.ir.types import Fragment
 
 _OPERATIONS = frozenset({ir.Binary, ir.Unary, ir.Convert, ir.Bitcast, ir.Select, ir.Call, ir.Intrinsic, ir.HasTag})
 
@@ -20,7 +20,7 @@ def is_reusable(expr: ir.Expr) -> bool:
     """A float product stays where it is, so that it can still be fused with a sum."""
     if isinstance(expr, ir.Binary):
         return not (expr.op is BinaryOp.MULTIPLY and expr.type.is_float)
-    return type(expr) in _OPERATIONS and not isinstance(expr.type, Tile)
+    return type(expr) in _OPERATIONS and not isinstance(expr.type, Fragment)
 
 
 def name_for(expr: ir.Expr) -> str | None:

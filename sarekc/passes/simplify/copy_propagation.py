@@ -81,6 +81,6 @@ class _Timeline:
         self._last_read.update(dict.fromkeys(read, self._now))
         for block in walk.blocks(statement):
             read |= self._block(block)
-        if isinstance(statement, (ir.For, ir.While, ir.TileMap)):
+        if isinstance(statement, (ir.For, ir.While, ir.MmaMap)):
             self._last_read.update(dict.fromkeys(read, self._now + 1))
         return read

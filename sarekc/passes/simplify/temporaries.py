@@ -5,7 +5,7 @@ from typing import TypeGuard
 
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
-from sarekc.ir.types import ShortVector, Tile
+from sarekc.ir.types import Fragment, ShortVector
 from sarekc.passes.rewriting import size_within
 
 _LARGEST_VALUE = 16
@@ -26,7 +26,7 @@ def fold_temporaries(body: ir.Block) -> ir.Block:
 
 def _is_candidate(statement: ir.Stmt) -> TypeGuard[ir.Let]:
     """A constant is left to `propagation`, which folds what it meets and makes no division by a literal zero."""
-    if not isinstance(statement, ir.Let) or not statement.var.is_temporary or isinstance(statement.var.type, Tile):
+    if not isinstance(statement, ir.Let) or not statement.var.is_temporary or isinstance(statement.var.type, Fragment):
         return False
     return statement.value is not None and not isinstance(statement.value, ir.Const)
 

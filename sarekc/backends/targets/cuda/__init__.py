@@ -77,7 +77,7 @@ class Cuda(Target):
     }
     literal_suffixes = {Scalar.UINT32: "u", Scalar.INT64: "LL", Scalar.UINT64: "ULL", Scalar.FLOAT32: "f"}
     vector_stems = dict(zip(NUMBERS, ("int", "uint", "longlong", "ulonglong", "float", "double"), strict=True))
-    tile_elements = frozenset({Scalar.FLOAT16, Scalar.BFLOAT16, Scalar.FLOAT32})
+    fragment_elements = frozenset({Scalar.FLOAT16, Scalar.BFLOAT16, Scalar.FLOAT32})
     constant_half = "{type}_raw{{{bits}}}"
 
     vector_form = "make_{type}({items})"

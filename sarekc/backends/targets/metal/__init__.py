@@ -43,7 +43,7 @@ class Metal(Target):
     scalars = _SCALARS
     literal_suffixes = {Scalar.UINT32: "u", Scalar.INT64: "L", Scalar.UINT64: "UL", Scalar.FLOAT32: "f"}
     vector_stems = {scalar: name for scalar, name in _SCALARS.items() if scalar in NUMBERS}
-    tile_elements = frozenset({Scalar.FLOAT16, Scalar.BFLOAT16, Scalar.FLOAT32})
+    fragment_elements = frozenset({Scalar.FLOAT16, Scalar.BFLOAT16, Scalar.FLOAT32})
     constant_half = "({type}){value}"
 
     function_prefix = "static inline "

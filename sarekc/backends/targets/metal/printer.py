@@ -59,21 +59,21 @@ class MetalStatements(Statements):
         width = self.code(build.position(Place.WARP_SIZE, 0, vote.span))
         return call(self.scalars.support("warps", "ballot", "ballot"), self.code(vote.condition), width)
 
-    def tile_place(self, access: ir.TileLoad | ir.TileStore, tile: object) -> dict[str, object]:
-        place, memory = super().tile_place(access, tile), access.memory
+    def mma_place(self, access: ir.MmaLoad | ir.MmaStore, tile: object) -> dict[str, object]:
+        place, memory = super().mma_place(access, tile), access.memory
         macro, type_ = (
-            ("load_tile", access.result.type) if isinstance(access, ir.TileLoad) else ("store_tile", access.value.type)
+            ("load_tile", access.result.type) if isinstance(access, ir.MmaLoad) else ("store_tile", access.value.type)
         )
         stem = f"{macro.removesuffix('_tile')}_{self.types.stem(type_)}{self.pointer_kind(memory)}"
         space = self.expressions.address_space(memory)
-        function = self.scalars.support("tiles", macro, stem, type=self.types.name(type_), tile=tile, space=space)
+        function = self.scalars.support("mma", macro, stem, type=self.types.name(type_), tile=tile, space=space)
         return place | {"function": function}
 
-    def tile_mad(self, mad: ir.TileMad) -> None:
+    def mma_mad(self, mad: ir.MmaMad) -> None:
         operands = (mad.a, mad.b, mad.accumulator)
         stem = f"mad_{self.types.stem(mad.a.type)}_{self.types.stem(mad.b.type)}"
         function = self.scalars.support(
-            "tiles", "multiply_tiles", stem, types=[self.types.name(each.type) for each in operands]
+            "mma", "multiply_tiles", stem, types=[self.types.name(each.type) for each in operands]
         )
         self.declare(mad.result, call(function, *map(self.code, operands)))
 

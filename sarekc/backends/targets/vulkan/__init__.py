@@ -93,7 +93,7 @@ class Vulkan(Target):
     }
     literal_suffixes = {Scalar.UINT32: "u", Scalar.INT64: "L", Scalar.UINT64: "UL", Scalar.FLOAT64: "LF"}
     vector_stems = dict(zip(NUMBERS, ("ivec", "uvec", "i64vec", "u64vec", "vec", "dvec"), strict=True))
-    tile_elements = frozenset({Scalar.FLOAT16, Scalar.BFLOAT16, Scalar.FLOAT32})
+    fragment_elements = frozenset({Scalar.FLOAT16, Scalar.BFLOAT16, Scalar.FLOAT32})
 
     record_form = "{type}({items})"
     function_prefix = ""

@@ -71,7 +71,7 @@ class Precise:
 def _given_a_value(statement: ir.Stmt) -> list[ir.Symbol]:
     effects = statement.effects()
     return [
-        symbol for symbol in (effects.defines, effects.binds, effects.assigns, *effects.writes) if symbol is not None
+        symbol for symbol in (effects.defines, *effects.binds, effects.assigns, *effects.writes) if symbol is not None
     ]
 
 

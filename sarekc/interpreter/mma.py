@@ -11,14 +11,14 @@ from sarekc.interpreter.threads import Batch, Threads
 from sarekc.interpreter.values import first_true, from_matrices, widen
 from sarekc.ir import nodes as ir
 from sarekc.ir.layout import layout_of
-from sarekc.ir.types import TILE_SIDE, Scalar, Tile, Type
+from sarekc.ir.types import FRAGMENT_SIDE, Fragment, Scalar, Type
 
-TILE_CELLS = TILE_SIDE * TILE_SIDE
+FRAGMENT_CELLS = FRAGMENT_SIDE * FRAGMENT_SIDE
 _START_ALIGNMENT = 32
 _STRIDE_ALIGNMENT = 16
 
 
-class Tiles:
+class Fragments:
     """Performs tile operations for a set of whole warps.
 
     When it compares two tile accesses, the race detector assumes that the elements are divided evenly among the lanes,
@@ -36,15 +36,15 @@ class Tiles:
         return np.stack(list(widen(tiles, self._threads.count)[:: self._width]))
 
     def value(self, matrices: Array) -> Array:
-        return from_matrices(matrices.reshape(-1, TILE_SIDE, TILE_SIDE)).repeat(self._width)
+        return from_matrices(matrices.reshape(-1, FRAGMENT_SIDE, FRAGMENT_SIDE)).repeat(self._width)
 
-    def load(self, load: ir.TileLoad, offset: Array, stride: Array) -> Array:
+    def load(self, load: ir.MmaLoad, offset: Array, stride: Array) -> Array:
         element = _element_of(load.result.type)
         access, lane = self._locate(load, element, offset, stride)
         (items,) = self._memories.read(load.memory, self._memories.columns(load.memory), access)
         return self.value(items if lane is None else read_lane(items, element, lane))
 
-    def store(self, store: ir.TileStore, offset: Array, stride: Array, tiles: Array) -> None:
+    def store(self, store: ir.MmaStore, offset: Array, stride: Array, tiles: Array) -> None:
         element, elements = _element_of(store.value.type), self.matrices(tiles).ravel()
         access, lane = self._locate(store, element, offset, stride)
         if lane is None:
@@ -52,7 +52,7 @@ class Tiles:
         else:
             self._memories.store_lane(store.memory, element, access, lane, elements)
 
-    def multiply_add(self, mad: ir.TileMad, a: Array, b: Array, accumulator: Array) -> Array:
+    def multiply_add(self, mad: ir.MmaMad, a: Array, b: Array, accumulator: Array) -> Array:
         """Computes `a * b + accumulator` in doubles and rounds once, since devices differ in how they round."""
         exact = self._doubles(a, mad.a.type) @ self._doubles(b, mad.b.type) + self.matrices(accumulator)
         return self.value(exact.astype(np.float32))
@@ -61,13 +61,13 @@ class Tiles:
         return operations.convert(self.matrices(tiles), _element_of(type_), Scalar.FLOAT64)
 
     def _locate(
-        self, statement: ir.TileLoad | ir.TileStore, element: Scalar, offset: Array, stride: Array
+        self, statement: ir.MmaLoad | ir.MmaStore, element: Scalar, offset: Array, stride: Array
     ) -> tuple[Access, Array | None]:
         """Returns the access and, for a packed array, whose offset and stride count items, each element's lane."""
         memory = statement.memory
         offsets = self._for_each_warp(statement, "offset", offset, _START_ALIGNMENT)
         strides = self._for_each_warp(statement, "stride", stride, _STRIDE_ALIGNMENT)
-        rows, columns = np.divmod(np.arange(TILE_CELLS), TILE_SIDE)
+        rows, columns = np.divmod(np.arange(FRAGMENT_CELLS), FRAGMENT_SIDE)
         if statement.transposed:
             rows, columns = columns, rows
         within = None
@@ -75,13 +75,13 @@ class Tiles:
             columns, within = np.divmod(columns, layout_of(memory.element).size // layout_of(element).size)
             within = np.tile(within, len(offsets))
         indices = (offsets[:, None] + rows * strides[:, None] + columns).ravel()
-        lanes = np.arange(TILE_CELLS) * self._width // TILE_CELLS
+        lanes = np.arange(FRAGMENT_CELLS) * self._width // FRAGMENT_CELLS
         ids = (self._threads.ids[:: self._width, None] + lanes).ravel()
         access = self._memories.locate(memory, indices, ids, statement.span)._replace(is_tile=True)
-        self._memories.count_tile(memory, access, is_store=isinstance(statement, ir.TileStore))
+        self._memories.count_tile(memory, access, is_store=isinstance(statement, ir.MmaStore))
         return access, within
 
-    def _for_each_warp(self, statement: ir.TileLoad | ir.TileStore, role: str, values: Array, alignment: int) -> Array:
+    def _for_each_warp(self, statement: ir.MmaLoad | ir.MmaStore, role: str, values: Array, alignment: int) -> Array:
         ids, span = self._threads.ids, statement.span
         values = widen(values, len(ids)).astype(np.int64)
         first = values[:: self._width]
@@ -99,5 +99,5 @@ class Tiles:
 
 
 def _element_of(tile: Type) -> Scalar:
-    assert isinstance(tile, Tile)
+    assert isinstance(tile, Fragment)
     return tile.element
