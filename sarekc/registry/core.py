@@ -1,4 +1,4 @@
-"""The built-ins that the compiler carries out itself: operators, memory, threads, atomics, warps and matrix tiles."""
+"""The built-ins that the compiler carries out itself: operators, memory, threads, atomics, warps and `Mma`."""
 
 from collections.abc import Iterator
 
@@ -39,9 +39,9 @@ def operators() -> Iterator[Entry]:
     yield Entry("ignore", "'a -> unit", Form.IGNORE, "Discards a value.")
     yield Entry("fst", "'a * 'b -> 'a", Form.FST, "The first of a pair.")
     yield Entry("snd", "'a * 'b -> 'b", Form.SND, "The second of a pair.")
-    yield Entry("ref", "'value -> 'value ref", Form.REF, "A new reference.")
-    yield Entry("!", "'value ref -> 'value", Form.DEREF, "What a reference holds.")
-    yield Entry(":=", "'value ref -> 'value -> unit", Form.SET, "Assigns a reference or a `mut`.")
+    yield Entry("ref", "'held -> 'held ref", Form.REF, "A new reference.")
+    yield Entry("!", "'held ref -> 'held", Form.DEREF, "What a reference holds.")
+    yield Entry(":=", "'held ref -> 'held -> unit", Form.SET, "Assigns a reference or a `mut`.")
     yield Entry("incr", "'int ref -> unit", Form.INCR, "Adds 1 to a reference.")
     yield Entry("decr", "'int ref -> unit", Form.DECR, "Subtracts 1 from a reference.")
 
@@ -177,17 +177,18 @@ def typed_atomics() -> Iterator[Entry]:
         yield Entry(f"atomic_{name}", "int32 memory -> 'int -> int32", form, summary)
 
 
-def tiles() -> Iterator[Entry]:
+def fragments() -> Iterator[Entry]:
     """The module `Mma`."""
-    yield Entry("zero", "unit -> Mma.acc", Form.MMA_ZERO, "A 16x16 tile of zeros.")
+    yield Entry("zero", "unit -> Mma.acc", Form.MMA_ZERO, "A 16x16 fragment of zeros.")
     for suffix, load, store, order in (
         ("", Form.MMA_LOAD, Form.MMA_STORE, "row by row"),
         ("_transposed", Form.MMA_LOAD_TRANSPOSED, Form.MMA_STORE_TRANSPOSED, "column by column"),
     ):
         for role, element in (("a", "'half"), ("b", "'half"), ("acc", "float32")):
             signature = f"{element} memory -> int32 -> int32 -> Mma.{role}"
-            yield Entry(f"load_{role}{suffix}", signature, load, f"Loads a tile {order}, given an offset and a stride.")
+            summary = f"Loads a fragment {order}, given an offset and a stride."
+            yield Entry(f"load_{role}{suffix}", signature, load, summary)
         signature = "float32 memory -> int32 -> int32 -> Mma.acc -> unit"
-        yield Entry(f"store{suffix}", signature, store, f"Stores a tile {order}, given an offset and a stride.")
+        yield Entry(f"store{suffix}", signature, store, f"Stores a fragment {order}, given an offset and a stride.")
     yield Entry("mad", "Mma.a -> Mma.b -> Mma.acc -> Mma.acc", Form.MMA_MAD, "The matrix product of a and b, plus acc.")
     yield Entry("map", "(float32 -> float32) -> Mma.acc -> Mma.acc", Form.MMA_MAP, "Applies f to every element.")

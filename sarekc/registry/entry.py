@@ -55,6 +55,31 @@ class Form(Enum):
     MMA_STORE_TRANSPOSED = auto()
     MMA_MAD = auto()
     MMA_MAP = auto()
+    MATRIX_ROWS = auto()
+    MATRIX_COLS = auto()
+    MATRIX_ROW = auto()
+    MATRIX_OF_VECTOR = auto()
+    VECTOR_SUB = auto()
+    TENSOR_DIM = auto()
+    TENSOR_SELECT = auto()
+    TENSOR_NARROW = auto()
+    TILE_MAKE = auto()
+    TILE_INIT = auto()
+    TILE_LOAD = auto()
+    TILE_LOAD_OR = auto()
+    TILE_STORE = auto()
+    TILE_MAP = auto()
+    TILE_MAPI = auto()
+    TILE_ITERI = auto()
+    TILE_REDUCE_ROWS = auto()
+    TILE_REDUCE_COLS = auto()
+    TILE_REDUCE = auto()
+    TILE_TRANSPOSE = auto()
+    TILE_MAD = auto()
+
+
+YIELDING_MODULES = ("Matrix", "Tensor", "Tile")
+"""The modules that a user's file of the same name hides whole, and all of whose entries give way."""
 
 
 @frozen
@@ -108,8 +133,9 @@ class Entry:
 
     In `signature`, a type variable's name (less any final digits) limits what it stands for: `'int`, `'float`,
     `'number`, `'atomic` (a number), `'half` (float16 or bfloat16), `'ordered` (a number or a bool), `'scalar` (a number
-    or a storage type), and `'value` (data: no function, reference, vector or array inside). Any other is free.
-    `'value memory` is a vector or an array.
+    or a storage type), `'value` (data: no function, reference, memory or tile inside), and `'held` (data or tiles).
+    Any other is free. `'value memory` is a vector or an array, and `'value vector_or_matrix` may also be a matrix.
+    `'value tensor` has any rank, which is the same throughout the signature, and `'value slice` has one axis fewer.
     """
 
     name: str
@@ -123,4 +149,7 @@ class Entry:
 
         Programs that were written before it was added may have a definition with its name.
         """
-        return self.meaning in (Form.CEIL_DIV, Form.CAST)
+        if not isinstance(self.meaning, Form):
+            return False
+        is_in_yielding_module = self.name.partition(".")[0] in YIELDING_MODULES
+        return is_in_yielding_module or self.meaning in (Form.CEIL_DIV, Form.CAST, Form.VECTOR_SUB)

@@ -8,7 +8,7 @@ from types import MappingProxyType
 
 from sarekc.ir.operators import BinaryOp, UnaryOp
 from sarekc.ir.types import NUMBERS, STORAGE, Scalar
-from sarekc.registry import core, floats, integers, raw
+from sarekc.registry import core, floats, integers, raw, tensors
 from sarekc.registry.entry import Constant, Entry, Form
 
 SCALARS: Mapping[str, Scalar] = MappingProxyType(
@@ -140,9 +140,12 @@ _BUILDERS: Mapping[str, Callable[[], Iterable[Entry]]] = {
     "": _top,
     "Gpu": _gpu,
     "Array": core.arrays,
-    "Vector": core.vectors,
+    "Vector": lambda: chain(core.vectors(), tensors.vector_views()),
+    "Matrix": tensors.matrices,
+    "Tensor": tensors.tensors,
+    "Tile": tensors.tiles,
     "Atomic": core.atomics,
-    "Mma": core.tiles,
+    "Mma": core.fragments,
     "Math": _math,
     **{scalar.value.capitalize(): partial(_scalar_module, scalar) for scalar in NUMBERS + STORAGE},
     INTERNAL: raw.entries,

@@ -177,10 +177,19 @@ class Index:
 
 
 @unique
+class TensorIndex:
+    """An element of a matrix or a tensor: `m.{i, j}`."""
+
+    container: Expression
+    indices: tuple[Expression, ...]
+    span: Span
+
+
+@unique
 class Store:
     """A store to a field or an element: `target <- value`."""
 
-    target: Field | Index
+    target: Field | Index | TensorIndex
     value: Expression
     span: Span
 
@@ -280,7 +289,7 @@ class Native:
 
 Expression: typing.TypeAlias = (
     Name | Literal | Apply | Function | Construct | Tuple | Record | ArrayLiteral | Field | Index | Store | If | Match
-    | For | While | Block | Annotated | Attributed | Assert | Pragma | Native
+    | For | While | Block | Annotated | Attributed | Assert | Pragma | Native | TensorIndex
 )  # fmt: skip
 
 

@@ -169,7 +169,11 @@ def index(span: Span, container: Expression, subscript: Expression) -> ast.Index
     return ast.Index(container, subscript, span)
 
 
-def store(span: Span, target: ast.Field | ast.Index, value: Expression) -> ast.Store:
+def tensor_index(span: Span, container: Expression, subscript: Expression) -> ast.TensorIndex:
+    return ast.TensorIndex(container, subscript.elements if isinstance(subscript, ast.Tuple) else (subscript,), span)
+
+
+def store(span: Span, target: ast.Field | ast.Index | ast.TensorIndex, value: Expression) -> ast.Store:
     return ast.Store(target, value, span)
 
 

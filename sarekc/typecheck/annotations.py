@@ -11,10 +11,10 @@ from sarekc.syntax.parser import parse_type
 from sarekc.typecheck import names, typed
 from sarekc.typecheck.context import Context
 from sarekc.typecheck.describe import counted, kind_of
-from sarekc.typecheck.mismatch import DATA_HINT
+from sarekc.typecheck.mismatch import data_hint
 from sarekc.typecheck.scope import TypeName
-from sarekc.typecheck.types import Applied, Type, TypeVar
-from sarekc.typecheck.unify import POISON, check_size, generics_of, substitute
+from sarekc.typecheck.types import ANYTHING, DATA, HELD, Applied, Heads, Type, TypeVar
+from sarekc.typecheck.unify import POISON, check_size, generics_of, ranks_above, substitute
 
 _CHOICES: dict[str, tuple[Scalar, ...]] = {
     "int": INTEGERS,
@@ -25,6 +25,8 @@ _CHOICES: dict[str, tuple[Scalar, ...]] = {
     "ordered": (*NUMBERS, Scalar.BOOL),
     "scalar": NUMBERS + STORAGE,
 }
+_EXCLUDED = {"value": DATA, "held": HELD}
+_HIGHEST_RANKS = {"memory": 1, "vector_or_matrix": 2, "tensor": 4, "slice": 3}
 
 
 def annotation(context: Context, written: ast.Type) -> Type:
@@ -61,9 +63,9 @@ def convert(context: Context, written: ast.Type, variable: Callable[[ast.TypeVar
             assert_never(written)
 
 
-def require_data(context: Context, type_: Type, span: Span, holder: str) -> Type:
-    if clash := context.session.unifier.unify(context.fresh(is_data=True), type_):
-        context.error("not-data", f"{holder} cannot hold {kind_of(clash.found)}", span, DATA_HINT)
+def require_data(context: Context, type_: Type, span: Span, holder: str, excluded: Heads = DATA) -> Type:
+    if excluded and (clash := context.session.unifier.unify(context.fresh(excluded=excluded), type_)):
+        context.error("not-data", f"{holder} cannot hold {kind_of(clash.found)}", span, data_hint(clash.found))
         return POISON
     return type_
 
@@ -98,7 +100,7 @@ def _named(context: Context, written: ast.NamedType, arguments: list[Type]) -> T
         context.error("type-arguments", message, written.span, example)
         return POISON
     replacements = {
-        parameter: require_data(context, argument, place.span, f"`{name}`") if parameter.is_data else argument
+        parameter: require_data(context, argument, place.span, f"`{name}`", parameter.excluded)
         for parameter, argument, place in zip(found.parameters, arguments, written.arguments, strict=True)
     }
     type_ = substitute(found.body, replacements)
@@ -111,19 +113,23 @@ def _signature(context: Context, written: ast.Type, module: str, variables: dict
     match written:
         case ast.TypeVariable(name=name):
             kind = name.rstrip("0123456789")
-            return variables.setdefault(name, TypeVar(1, _CHOICES.get(kind), kind == "value"))
+            return variables.setdefault(name, TypeVar(1, _CHOICES.get(kind), _EXCLUDED.get(kind, ANYTHING)))
         case ast.TupleType():
             return Applied("*", tuple(_signature(context, element, module, variables) for element in written.elements))
         case ast.FunctionType():
             ends = (written.parameter, written.result)
             return Applied("->", tuple(_signature(context, end, module, variables) for end in ends))
         case ast.NamedType():
+            name = str(written.name)
             arguments = [_signature(context, argument, module, variables) for argument in written.arguments]
             for argument in arguments:
-                require_data(context, argument, written.span, f"`{written.name}`")
-            if str(written.name) == "memory":
-                return Applied("memory", (*arguments, TypeVar(1)))
+                require_data(context, argument, written.span, f"`{name}`", HELD if name == "ref" else DATA)
             found = _builtin_type(context, written.name, module)
+            if found is None and name in _HIGHEST_RANKS and len(arguments) == 1:
+                open_kind = TypeVar(1, excluded=ranks_above(_HIGHEST_RANKS[name]))
+                return Applied(
+                    "memory", (*arguments, variables.setdefault(name, open_kind) if name == "tensor" else open_kind)
+                )
             if found is None or found.body is None or len(found.parameters) != len(arguments):
                 context.error("unknown-type", f"unknown type `{written.span.text}`", written.span)
                 return POISON

@@ -12,7 +12,7 @@ from sarekc.typecheck.declarations import reject_repeats
 from sarekc.typecheck.defines import Tunable, blaming_option, constant_of
 from sarekc.typecheck.patterns import PatternGroup
 from sarekc.typecheck.scope import Role, SpecialForm
-from sarekc.typecheck.types import Type, resolve
+from sarekc.typecheck.types import ANYTHING, HELD, Type, resolve
 from sarekc.typecheck.unify import POISON, UNIT, is_poison
 
 Step = typed.Let | typed.LetRec
@@ -74,13 +74,13 @@ def _check_pattern_and_value(
     if initial and not is_local:
         hint = "move it into the kernel's body: each thread has its own"
         context.error("misplaced", "a `mut` must be local to a kernel or a helper", written.value.span, hint)
-    type_: Type = context.fresh(is_data=initial is not None)
+    type_: Type = context.fresh(excluded=HELD if initial else ANYTHING)
     inner = written.pattern
     if isinstance(inner, ast.AnnotatedPattern):
         type_, inner = annotation(context, inner.type), inner.pattern
     value = context.check(initial or written.value, type_)
     if initial:
-        value = context.conform(value, context.fresh(is_data=True))
+        value = context.conform(value, context.fresh(excluded=HELD))
     if inner is written.pattern and is_poison(value.type):
         type_ = POISON
     if variable and not is_local and not is_function(written.value):

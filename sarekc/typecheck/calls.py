@@ -10,6 +10,7 @@ from sarekc.typecheck import names, typed
 from sarekc.typecheck.annotations import builtin
 from sarekc.typecheck.context import Context, poisoned
 from sarekc.typecheck.describe import TypeWriter, counted, quoted
+from sarekc.typecheck.indexing import slice_of
 from sarekc.typecheck.launches import check_launch
 from sarekc.typecheck.memory import USAGES, infer_creation
 from sarekc.typecheck.printf import infer_printf
@@ -27,12 +28,15 @@ def infer_name(context: Context, name: ast.Name, meaning: Meaning | None) -> typ
             pairs = zip(meaning.generics, types, strict=True)
             context.casts += [(own, name) for generic, own in pairs if generic in context.session.cast_generics]
         return typed.Use(meaning, types, type_, name.span)
-    if isinstance(meaning, Entry):
+    if isinstance(meaning, Entry) and meaning.meaning is Form.TENSOR_SELECT:
+        hint = "give it the tensor here, as in `fun (t : 'a tensor3) -> Tensor.select t 0 i`"
+        context.error("unknown-rank", f"`{name}` must know the rank of its tensor", name.span, hint)
+    elif isinstance(meaning, Entry):
         found = builtin(context, meaning, name.span)
         if meaning.meaning is Form.CAST and (arrow := arguments_of(found.type, "->")):
             context.casts.append((arrow[1], name))
         return found
-    if isinstance(meaning, SpecialForm):
+    elif isinstance(meaning, SpecialForm):
         context.error("misplaced", f"`{name}` is not a value", name.span, f"it is written as in `{USAGES[meaning]}`")
     else:
         names.report_unknown(context, "value", name)
@@ -54,17 +58,24 @@ def check_apply(context: Context, call: ast.Apply, expected: Type) -> typed.Expr
         return context.conform(special, expected)
     if isinstance(meaning, Entry) and meaning.name == "mod" and len(call.arguments) == 2:
         return _remainder(context, builtin(context, meaning, call.function.span), call, expected)
+    if isinstance(meaning, Entry) and meaning.meaning is Form.TENSOR_SELECT:
+        return _select(context, builtin(context, meaning, call.function.span), call, expected)
     return _apply(context, infer_name(context, call.function, meaning), call, expected)
 
 
-def _apply(context: Context, callee: typed.Expr, call: ast.Apply, expected: Type) -> typed.Expr:
-    """Checks a call. Arguments that benefit from a known type are checked after those that may supply it."""
+def _apply(
+    context: Context, callee: typed.Expr, call: ast.Apply, expected: Type, first: typed.Expr | None = None
+) -> typed.Expr:
+    """Checks a call, whose `first` argument may have been checked already.
+
+    Arguments that benefit from a known type are checked after those that may supply it.
+    """
     written = call.arguments
     parameters, result = _parameters(context, callee.type, len(written))
     is_overloaded = isinstance(resolve(result), TypeVar)
-    checked: dict[int, typed.Expr] = {}
+    checked: dict[int, typed.Expr] = {0: first} if first else {}
     for rank, position in sorted((_checking_order(argument), position) for position, argument in enumerate(written)):
-        if position >= len(parameters):
+        if position >= len(parameters) or position in checked:
             continue
         if rank > 1 and len(parameters) == len(written):
             context.fits(result, expected)
@@ -76,6 +87,18 @@ def _apply(context: Context, callee: typed.Expr, call: ast.Apply, expected: Type
         return context.conform(typed.Apply(callee, arguments, result, call.span), expected)
     _report_extra_arguments(context, callee, written, len(parameters), result)
     return context.give_up(call.span, expected)
+
+
+def _select(context: Context, select: typed.Builtin, call: ast.Apply, expected: Type) -> typed.Expr:
+    """Checks `Tensor.select`. No signature can say that its result has one axis fewer than its argument."""
+    parameters, result = _parameters(context, select.type, 3)
+    tensor = context.check(call.arguments[0], parameters[0])
+    if is_poison(sliced := slice_of(context, tensor)):
+        for argument in call.arguments[1:]:
+            context.check(argument, POISON)
+        return context.give_up(call.span, expected)
+    context.fits(sliced, result)
+    return _apply(context, select, call, expected, tensor)
 
 
 def _remainder(context: Context, operator: typed.Builtin, call: ast.Apply, expected: Type) -> typed.Expr:
@@ -157,8 +180,8 @@ def _reference_operation(context: Context, entry: Entry, call: ast.Apply) -> typ
     """
     target, form = call.arguments[0], entry.meaning
     is_assignment = form is Form.SET and len(call.arguments) == 2
-    if is_assignment and isinstance(target, ast.Index | ast.Field):
-        noun = "an element" if isinstance(target, ast.Index) else "a field"
+    if is_assignment and isinstance(target, ast.Index | ast.TensorIndex | ast.Field):
+        noun = "a field" if isinstance(target, ast.Field) else "an element"
         context.error("immutable", f"`:=` cannot store into {noun}", call.function.span, "write `<-`")
         context.check(call.arguments[1], context.infer(target).type)
         return poisoned(call.span)

@@ -14,7 +14,7 @@ from sarekc.typecheck.defines import Defines, Replacements, Tunable
 from sarekc.typecheck.mismatch import explain
 from sarekc.typecheck.modules import ModuleFinder
 from sarekc.typecheck.scope import Meaning, Module, Namespace, Role, Scope
-from sarekc.typecheck.types import Declaration, Type, TypeVar, resolve
+from sarekc.typecheck.types import ANYTHING, Declaration, Heads, Type, TypeVar, resolve
 from sarekc.typecheck.unify import POISON, Unifier, generics_of
 
 
@@ -95,8 +95,8 @@ class Context(ABC):
     def infer(self, expression: ast.Expression) -> typed.Expr:
         return self.check(expression, self.fresh())
 
-    def fresh(self, choices: tuple[Scalar, ...] | None = None, *, is_data: bool = False) -> TypeVar:
-        return TypeVar(self.level, choices, is_data)
+    def fresh(self, choices: tuple[Scalar, ...] | None = None, *, excluded: Heads = ANYTHING) -> TypeVar:
+        return TypeVar(self.level, choices, excluded)
 
     def fits(self, found: Type, expected: Type) -> bool:
         """Unifies if that is possible, and reports nothing."""

@@ -1,7 +1,6 @@
 """Checks the expressions that build data, take it apart and store into it."""
 
 from sarekc.diagnostics.diagnostic import Note
-from sarekc.ir.types import INTEGERS
 from sarekc.registry.entry import Form
 from sarekc.syntax import ast
 from sarekc.typecheck import labels, typed
@@ -9,7 +8,7 @@ from sarekc.typecheck.context import Context, poisoned
 from sarekc.typecheck.declarations import reject_repeats
 from sarekc.typecheck.describe import TypeWriter, listed, quoted, show
 from sarekc.typecheck.scope import Role
-from sarekc.typecheck.types import Applied, Type, TypeVar, resolve
+from sarekc.typecheck.types import DATA, Applied, Type, TypeVar, resolve
 from sarekc.typecheck.unify import ARRAY, POISON, UNIT, arguments_of, declaration_of, is_function_like, is_poison
 
 
@@ -22,7 +21,7 @@ def check_tuple(context: Context, written: ast.Tuple, expected: Type) -> typed.E
 
 
 def check_array(context: Context, written: ast.ArrayLiteral, expected: Type) -> typed.Expr:
-    element = context.fresh(is_data=True)
+    element = context.fresh(excluded=DATA)
     type_ = Applied("memory", (element, ARRAY))
     context.fits(type_, expected)
     elements = tuple([context.check(each, element) for each in written.elements])
@@ -90,13 +89,6 @@ def _not_a_record_hint(type_: Type, field: str) -> str | None:
     return "take a tuple apart with `let a, b = ... in`" if arguments_of(type_, "*") else None
 
 
-def infer_index(context: Context, written: ast.Index) -> typed.Expr:
-    element: Type = context.fresh(is_data=True)
-    memory = context.check(written.container, Applied("memory", (element, context.fresh())))
-    index = context.check(written.index, context.fresh(INTEGERS))
-    return typed.Index(memory, index, POISON if is_poison(memory.type) else element, written.span)
-
-
 def infer_store(context: Context, written: ast.Store) -> typed.Expr:
     target = context.infer(written.target)
     root = target
@@ -112,7 +104,7 @@ def infer_store(context: Context, written: ast.Store) -> typed.Expr:
 
 def _require_assignable(context: Context, root: typed.Expr) -> None:
     match root:
-        case typed.Index():
+        case typed.Index() | typed.TensorIndex():
             pass
         case typed.Apply(function=typed.Builtin(entry=entry)) if entry.meaning is Form.DEREF:
             pass

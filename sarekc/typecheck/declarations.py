@@ -14,8 +14,8 @@ from sarekc.typecheck.context import Context, too_large
 from sarekc.typecheck.defines import blaming_option
 from sarekc.typecheck.intrinsics import read_implementations
 from sarekc.typecheck.scope import Label, Namespace, TypeName
-from sarekc.typecheck.types import Applied, Declaration, Type, TypeVar, resolve
-from sarekc.typecheck.unify import POISON, has_tile, is_function_like
+from sarekc.typecheck.types import ANYTHING, DATA, Applied, Declaration, Type, TypeVar, resolve
+from sarekc.typecheck.unify import POISON, has_fragment, is_function_like
 
 _DEVICE_EXAMPLE = '`[@@sarek.device { size = 4; cuda = "__half2" }]`'
 
@@ -26,7 +26,9 @@ def check_types(context: Context, group: ast.Types) -> None:
     named = []
     for written in group.declarations:
         reject_repeats(context, "type variable", ((f"'{each.name}", each.span) for each in written.parameters))
-        parameters = tuple(TypeVar(0, is_data=not written.alias, name=each.name) for each in written.parameters)
+        parameters = tuple(
+            TypeVar(0, excluded=ANYTHING if written.alias else DATA, name=each.name) for each in written.parameters
+        )
         name = TypeName(parameters, None)
         name.define = partial(_define, context, written, name)
         named.append((written, name))
@@ -77,9 +79,9 @@ def _define(context: Context, written: ast.TypeDeclaration, name: TypeName) -> N
             declaration.has_functions = True
             return found
         found = require_data(context, found, type_.span, holder)
-        if has_tile(found):
-            hint = "keep tiles in variables or private arrays"
-            context.error("not-data", f"{holder} cannot hold a matrix tile", type_.span, hint)
+        if has_fragment(found):
+            hint = "keep fragments in variables or private arrays"
+            context.error("not-data", f"{holder} cannot hold an `Mma` fragment", type_.span, hint)
         return found
 
     if written.alias:

@@ -119,7 +119,9 @@ def kind_of(type_: Type) -> str:
     assert isinstance(type_, Applied)
     if type_.head == "memory":
         kind = resolve(type_.arguments[1])
-        return "an array" if isinstance(kind, Applied) and kind.head == "array" else "a vector"
+        if isinstance(kind, Applied) and kind is not POISON:
+            return "an array" if kind.head == "array" else f"a {kind.head}"
+        return "a vector"
     if isinstance(type_.head, Declaration):
         return "a record of functions"
-    return "a function" if type_.head == "->" else "a reference"
+    return {"->": "a function", "ref": "a reference", "tile": "a tile"}[type_.head]

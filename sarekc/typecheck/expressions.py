@@ -4,7 +4,7 @@ from typing import assert_never
 
 from sarekc.ir.types import Scalar
 from sarekc.syntax import ast
-from sarekc.typecheck import calls, control, data, names, typed
+from sarekc.typecheck import calls, control, data, indexing, names, typed
 from sarekc.typecheck.annotations import annotation
 from sarekc.typecheck.attributes import own_attributes
 from sarekc.typecheck.constants import constant
@@ -31,7 +31,9 @@ class FileChecker(Context):
                 case ast.Literal():
                     found = constant(self, expression)
                 case ast.Index():
-                    found = data.infer_index(self, expression)
+                    found = indexing.infer_index(self, expression)
+                case ast.TensorIndex():
+                    found = indexing.infer_tensor_index(self, expression)
                 case ast.Field():
                     found = data.infer_field(self, expression)
                 case ast.Store():

@@ -14,7 +14,7 @@ from sarekc.typecheck.context import Context
 from sarekc.typecheck.describe import counted, kind_of, listed
 from sarekc.typecheck.names import suggestion
 from sarekc.typecheck.scope import Role
-from sarekc.typecheck.types import Type, resolve
+from sarekc.typecheck.types import DATA, Type, resolve
 from sarekc.typecheck.unify import UNIT, arguments_of, is_function_like, parameters_of
 
 
@@ -95,7 +95,7 @@ def check_native(context: Context, written: ast.Native, expected: Type) -> typed
         target: re.sub(r"\$\{([^}]*)(\}?)", partial(numbered, span), text)
         for target, (text, span) in implementations.items()
     }
-    type_ = context.fresh(is_data=True)
+    type_ = context.fresh(excluded=DATA)
     context.fits(type_, expected)
     default = context.check(fallback, type_) if fallback else None
     return context.conform(typed.Native(texts, tuple(variables), default, type_, written.span), expected)

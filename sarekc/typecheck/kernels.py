@@ -19,7 +19,7 @@ from sarekc.typecheck.describe import kind_of, listed
 from sarekc.typecheck.patterns import PatternGroup
 from sarekc.typecheck.scope import Role
 from sarekc.typecheck.types import Type, TypeVar, resolve
-from sarekc.typecheck.unify import ARRAY, POISON, UNIT, arguments_of, has_tile, is_never_data, parts
+from sarekc.typecheck.unify import ARRAY, POISON, UNIT, arguments_of, has_fragment, is_never_data, parts
 
 _Mode = typing.TypeVar("_Mode", FloatMode, BoundsMode)
 
@@ -141,15 +141,18 @@ def _why_not_passable(type_: Type) -> tuple[str, str | None] | None:
         return "be an array", "an array is shared or private memory; what the host passes is a `vector`"
     data = resolve(memory[0] if memory else type_)
     if data is UNIT:
-        return "be a vector of unit" if memory else "be unit", None
+        return f"be {kind_of(type_)} of unit" if memory else "be unit", None
     if not memory and isinstance(data, Scalar) and data.is_storage:
         return f"be a single {data}", f"take {'a float32' if data.is_float else 'an int32'}, and convert it"
     for part in parts(data):
         if isinstance(part, TypeVar):
             return "have a generic type", "list the types to make it for, as in `[@@types float32, float16]`"
         if is_never_data(part):
-            return f"{'be' if part is data else 'hold'} {kind_of(part)}", "the host passes vectors and plain data"
-    return ("hold a matrix tile", "load the tile from a vector") if has_tile(data) else None
+            hint = "the host passes vectors, tensors and plain data"
+            if arguments_of(part, "tile"):
+                hint = "take a `matrix`, and load the tile from it with `Tile.load`"
+            return f"{'be' if part is data else 'hold'} {kind_of(part)}", hint
+    return ("hold an `Mma` fragment", "load the fragment from a vector") if has_fragment(data) else None
 
 
 def _sizes(context: Context, attribute: ast.Attribute | None, most: int) -> tuple[typed.Expr, ...] | None:

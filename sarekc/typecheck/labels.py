@@ -7,7 +7,7 @@ from sarekc.typecheck import names
 from sarekc.typecheck.context import Context
 from sarekc.typecheck.describe import listed, show
 from sarekc.typecheck.scope import Label, Namespace
-from sarekc.typecheck.types import Applied, Declaration, Type
+from sarekc.typecheck.types import DATA, Applied, Declaration, Type
 from sarekc.typecheck.unify import declaration_of, is_poison, member_type
 
 _MOST_LISTED = 8
@@ -84,7 +84,7 @@ def _candidates(context: Context, namespace: Namespace, name: ast.Name) -> list[
 
 
 def _instance(context: Context, declaration: Declaration) -> Type:
-    return Applied(declaration, tuple(context.fresh(is_data=True) for _ in declaration.parameters))
+    return Applied(declaration, tuple(context.fresh(excluded=DATA) for _ in declaration.parameters))
 
 
 def _positions(context: Context, declaration: Declaration) -> dict[str, int]:

@@ -88,6 +88,6 @@ def _holds_literals(kernel: typed.Kernel, arguments: Sequence[typed.Expr]) -> bo
 def _may_take(context: Context, kernel: typed.Kernel, arguments: Sequence[typed.Expr]) -> bool:
     """Tries a copy of the arguments' types, so that nothing is decided."""
     variables = generics_of([argument.type for argument in arguments], -1)
-    copies = {each: context.fresh(each.choices, is_data=each.is_data) for each in variables}
+    copies = {each: context.fresh(each.choices, excluded=each.excluded) for each in variables}
     pairs = zip(arguments, kernel.parameters, strict=True)
     return all(context.fits(substitute(argument.type, copies), parameter.type) for argument, parameter in pairs)

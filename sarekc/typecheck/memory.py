@@ -11,7 +11,7 @@ from sarekc.typecheck.context import Context, poisoned
 from sarekc.typecheck.describe import show
 from sarekc.typecheck.modules import scalar_of_module
 from sarekc.typecheck.scope import Role, SpecialForm
-from sarekc.typecheck.types import Applied, Type
+from sarekc.typecheck.types import DATA, Applied, Type
 from sarekc.typecheck.unify import ARRAY, POISON, VECTOR, arguments_of
 
 USAGES = {
@@ -34,7 +34,7 @@ def infer_creation(
         return poisoned(span)
     length, word = arguments if form is SpecialForm.CREATE_ARRAY else arguments[::-1]
     name = word.name.name if isinstance(word, ast.Construct) and word.argument is None else ""
-    element: Type | None = context.fresh(is_data=True) if form is SpecialForm.CREATE_ARRAY else scalar_of_module(name)
+    element: Type | None = context.fresh(excluded=DATA) if form is SpecialForm.CREATE_ARRAY else scalar_of_module(name)
     if element is None:
         if form is SpecialForm.ARRAY_CREATE:
             usage += "; `Array.make n x` makes an array of any type"
@@ -51,7 +51,7 @@ def infer_creation(
 
 def check_shared(context: Context, written: ast.Shared) -> typed.Let:
     own_attributes(context, written.attributes)
-    element: Type = context.fresh(is_data=True)
+    element: Type = context.fresh(excluded=DATA)
     if written.element:
         element = annotation(context, written.element)
         if inner := arguments_of(element, "memory"):

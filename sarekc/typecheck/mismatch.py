@@ -11,7 +11,6 @@ from sarekc.typecheck.describe import TypeWriter, counted, kind_of, listed, quot
 from sarekc.typecheck.types import Type, TypeVar, resolve
 from sarekc.typecheck.unify import ARRAY, UNIT, VECTOR, Clash, arguments_of, declaration_of, parameters_of
 
-DATA_HINT = "fields, elements and variables hold only data; pass it to a helper, or name it with a plain `let`"
 _NEGATIVE_ARGUMENT = re.compile(r" +(-\.?\w[\w.']*)(?![\w.'(])")
 # A conversion from an integer to a float, up to the start of its argument. The second group is the float's width.
 _FROM_INTEGER = re.compile(r"(?<![\w'])([Ff]loat(\d*)(?:[._]of_u?int\d*)?)[\s(]*\Z")
@@ -59,9 +58,16 @@ def missing_arguments(type_: Type) -> str:
     return f"it is a function that still needs {counted(len(parameters), 'argument')}"
 
 
+def data_hint(part: Type) -> str:
+    """What to do with a type that was found where only data may be."""
+    if arguments_of(part, "tile"):
+        return "keep a tile in a `let`, a `mut`, a `ref` or a tuple; a tile of records can stand for a record of tiles"
+    return "fields, elements and variables hold only data; pass it to a helper, or name it with a plain `let`"
+
+
 def _not_data(span: Span, found: Type, part: Type) -> Diagnostic:
     verb = "is" if resolve(part) is found else "involves"
-    hint = DATA_HINT
+    hint = data_hint(part)
     if verb == "is" and arguments_of(found, "ref"):
         hint = f"to read the reference, write {_applied('!', span)}"
     elif verb == "is" and arguments_of(found, "->"):

@@ -9,12 +9,13 @@ from pathlib import Path
 from sarekc.diagnostics.diagnostic import CompileError, Diagnostic
 from sarekc.diagnostics.span import Source, Span
 from sarekc.ir.types import Opaque, Scalar
+from sarekc.registry.entry import YIELDING_MODULES, Entry
 from sarekc.registry.modules import SCALARS, WRAPPERS, canonical
 from sarekc.registry.registry import Registry
 from sarekc.syntax.decode import read_source
 from sarekc.typecheck.scope import Label, Meaning, Module, Namespace, SpecialForm, TypeName
-from sarekc.typecheck.types import Applied, Declaration, TypeVar
-from sarekc.typecheck.unify import ARRAY, TILE_HEADS, UNIT, VECTOR
+from sarekc.typecheck.types import DATA, HELD, Applied, Declaration, TypeVar
+from sarekc.typecheck.unify import ARRAY, FRAGMENT_HEADS, KINDS, RANKS, UNIT, VECTOR
 
 LIBRARY = Path(__file__).parent.parent / "stdlib"
 _SPECIAL_FORMS = {special.value: special for special in SpecialForm}
@@ -61,7 +62,7 @@ class BuiltinModule(Module):
             names += self._finder.registry.names(self._path)
             names += [path.rpartition(".")[2] for path in _SPECIAL_FORMS if path.rpartition(".")[0] == self._path]
         elif namespace == "type" and not self._path:
-            names += [*SCALARS, "unit", "vector", "array", "ref", "option"]
+            names += [*SCALARS, "unit", *RANKS, "tile", "ref", "option"]
         return [*names, *super().names(namespace)]
 
 
@@ -84,19 +85,24 @@ class _ExtendedBuiltinModule(Module):
     """A user's file that has a built-in module's name.
 
     The built-in members stay visible, so that a kernel saved as `atomic.sarek` does not break the files beside it.
+    The exception is a module that `is_hidden`, of which only what the user has added to the registry stays.
     """
 
-    def __init__(self, builtin: Module, file: Module) -> None:
+    def __init__(self, builtin: Module, file: Module, *, is_hidden: bool) -> None:
         super().__init__(file.source, is_broken=file.is_broken)
         self.has_syntax_errors = file.has_syntax_errors
         self._builtin = builtin
         self._file = file
+        self._is_hidden = is_hidden
 
     def find(self, namespace: Namespace, name: str, reader: Source | None) -> list[Meaning]:
-        return self._file.find(namespace, name, reader) or self._builtin.find(namespace, name, reader)
+        if found := self._file.find(namespace, name, reader):
+            return found
+        found = self._builtin.find(namespace, name, reader)
+        return [each for each in found if not (self._is_hidden and isinstance(each, Entry) and each.gives_way)]
 
     def names(self, namespace: Namespace) -> Iterable[str]:
-        return [*self._file.names(namespace), *self._builtin.names(namespace)]
+        return [*self._file.names(namespace), *(() if self._is_hidden else self._builtin.names(namespace))]
 
 
 class ModuleFinder:
@@ -138,7 +144,9 @@ class ModuleFinder:
         if key not in self._found:
             path = None if span.source.is_library else self._search(_file_names(name), span.source)
             builtin, file = self.builtin(name), path and self._user_file(path, name, span)
-            self._found[key] = _ExtendedBuiltinModule(builtin, file) if builtin and file else file or builtin
+            if builtin and file:
+                file = _ExtendedBuiltinModule(builtin, file, is_hidden=name in YIELDING_MODULES)
+            self._found[key] = file or builtin
         return self._found[key]
 
     def include(self, file_name: str, name: str, span: Span) -> Module | None:
@@ -151,6 +159,7 @@ class ModuleFinder:
         return self._builtins[path]
 
     def builtin_type(self, path: str) -> TypeName | None:
+        """A built-in type, or a device type of the registry."""
         if path not in self._types:
             module, _, name = path.rpartition(".")
             found = (name == "t" and scalar_of_module(module)) or self.registry.find_type(path)
@@ -230,7 +239,7 @@ class ModuleFinder:
             return Module(is_broken=True)
 
     def _add_option(self) -> None:
-        payload = TypeVar(0, is_data=True, name="a")
+        payload = TypeVar(0, excluded=DATA, name="a")
         option = Declaration("option", (), (payload,), None)
         option.constructors = (("None", None), ("Some", payload))
         self._types["option"] = TypeName((payload,), Applied(option, (payload,)))
@@ -253,12 +262,13 @@ def _file_names(module: str) -> list[str]:
 
 
 def _structural_types() -> dict[str, TypeName]:
-    element = TypeVar(0, is_data=True)
+    element, held = TypeVar(0, excluded=DATA), TypeVar(0, excluded=HELD)
     return {
         "unit": TypeName((), UNIT),
-        "vector": TypeName((element,), Applied("memory", (element, VECTOR))),
+        **{str(kind.head): TypeName((element,), Applied("memory", (element, kind))) for kind in KINDS.values()},
+        "tile": TypeName((element,), Applied("tile", (element,))),
         "Vector.t": TypeName((element,), Applied("memory", (element, VECTOR))),
         "array": TypeName((element,), Applied("memory", (element, ARRAY))),
-        "ref": TypeName((element,), Applied("ref", (element,))),
-        **{head: TypeName((), Applied(head)) for head in TILE_HEADS},
+        "ref": TypeName((held,), Applied("ref", (held,))),
+        **{head: TypeName((), Applied(head)) for head in FRAGMENT_HEADS},
     }

@@ -12,13 +12,13 @@ from sarekc.typecheck.scope import Meaning, Module, Namespace
 
 # Each suggestion compares a name with all in scope, so a file with thousands of errors would take quadratic time.
 _MOST_SUGGESTIONS = 100
-_USUAL_MODULES = ("Array", "Vector", "Atomic", "Float32", "Int32", "Printf")
+_USUAL_MODULES = ("Array", "Vector", "Atomic", "Float32", "Int32", "Printf", "Matrix", "Tensor", "Tile")
 _C_TYPE_NAMES = {"double": "float64", "half": "float16", "long": "int64", "uint": "uint32", "char": "uint8"}
 _MISSING_MODULE_HINTS = {
     "List": "Sarek has no lists; use an array, and `Array`",
     "Option": "take an option apart with `match o with Some x -> ... | None -> ...`",
     "Bool": "to make a number of a bool, write `if b then 1 else 0`",
-    "Bigarray": "a buffer has a type such as `float32 vector`",
+    "Bigarray": "a buffer has a type such as `float32 vector` or `float32 matrix`",
 }
 
 
@@ -113,6 +113,12 @@ def _report_unknown_member(context: Context, namespace: Namespace, name: ast.Nam
         bare = ast.Name((), name.name, name.span)
         hint = _in_module(context, namespace, bare, ["Array"] if path == "Vector" else [])
         hint = hint or other_language_hint(name.name)
+    elif (
+        module.source
+        and (built_in := context.session.finder.builtin(path))
+        and built_in.find(namespace, name.name, None)
+    ):
+        hint = f"your own `{path}`, in {module.source.name}, hides the built-in module; write `Sarek.{name}`"
     hint = hint or suggestion(context, name.name, module.names(namespace), f"{path}.")
     if hint is None and module.source and module.source.name.endswith(".ml"):
         hint = "a kernel sees only the `[@@sarek.type]` types and `[@sarek.module]` values of an OCaml file"

@@ -16,7 +16,7 @@ from sarekc.typecheck.expressions import FileChecker
 from sarekc.typecheck.items import check_items
 from sarekc.typecheck.modules import ModuleFinder
 from sarekc.typecheck.scope import Module
-from sarekc.typecheck.unify import TypeTooLarge, check_size, has_tile
+from sarekc.typecheck.unify import TypeTooLarge, check_size, has_fragment
 
 __all__ = ["BadDefine", "PartialProgram", "check_partial_program", "check_program", "in_order"]
 
@@ -127,10 +127,10 @@ def _check_final_types(session: Session) -> None:
             check_size(binding.type)
         except TypeTooLarge:
             raise too_large(binding.span) from None
-    hint = "keep tiles in variables or private arrays, and share their numbers with `Mma.store`"
-    if tiles := [span for element, span in session.shared_elements if has_tile(element)]:
-        message = "shared memory cannot hold a matrix tile"
-        raise CompileError(Diagnostic("not-data", message, span, hint) for span in tiles)
+    hint = "keep fragments in variables or private arrays, and share their numbers with `Mma.store`"
+    if fragments := [span for element, span in session.shared_elements if has_fragment(element)]:
+        message = "shared memory cannot hold an `Mma` fragment"
+        raise CompileError(Diagnostic("not-data", message, span, hint) for span in fragments)
 
 
 def _has_errors(diagnostics: Iterable[Diagnostic]) -> bool:

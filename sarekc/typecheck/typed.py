@@ -83,7 +83,7 @@ class Use:
 class Builtin:
     """A use of a registry entry at one type.
 
-    Operators are built-ins too, so `a && b` is an `Apply` of one. Only `v.(i)` has its own node, `Index`.
+    Operators are built-ins too, so `a && b` is an `Apply` of one. Only indexing has nodes of its own.
     """
 
     entry: Entry
@@ -224,11 +224,21 @@ class Index:
 
 
 @unique
-class Assign:
-    """An assignment: `x := e` on a `mut`, `v.(i) <- e`, or a store to a field.
+class TensorIndex:
+    """An element of a matrix or a tensor. There is one index for each axis, and each has any integer type."""
 
-    `target` is any number of `Field` nodes round a `Use` of a variable, an `Index`, or an `Apply` of the built-in `!`.
-    A `:=` on a reference is not an `Assign`, but an `Apply` of a `Builtin`.
+    tensor: Expr
+    indices: tuple[Expr, ...]
+    type: Type
+    span: Span
+
+
+@unique
+class Assign:
+    """An assignment: `x := e` on a `mut`, `v.(i) <- e`, `m.{i, j} <- e`, or a store to a field.
+
+    `target` is any number of `Field` nodes round a `Use` of a variable, an `Index`, a `TensorIndex`, or an `Apply` of
+    the built-in `!`. A `:=` on a reference is not an `Assign`, but an `Apply` of a `Builtin`.
     """
 
     target: Expr
@@ -325,7 +335,8 @@ class Launch:
 
 Expr = (
     Constant | Use | Builtin | Apply | Lambda | Sequence | If | Match | For | While | Product | Field | Construct
-    | Index | Assign | NewMemory | ArrayLiteral | Pragma | Assert | Printf | UserIntrinsic | Native | Launch
+    | Index | TensorIndex | Assign | NewMemory | ArrayLiteral | Pragma | Assert | Printf | UserIntrinsic | Native
+    | Launch
 )  # fmt: skip
 
 

@@ -11,22 +11,31 @@ class Listed(tuple[Scalar, ...]):
     """Choices in the order of a `[@@types]` attribute. That order outlasts unification with any other choices."""
 
 
+Heads = frozenset[str]
+"""The heads that may not be anywhere in a type. A record of functions counts as `->`."""
+
+ANYTHING: Heads = frozenset()
+HELD: Heads = frozenset(("->", "ref", "memory"))
+"""What a `mut` or a reference may hold: data, and tiles."""
+DATA: Heads = HELD | {"tile"}
+
+
 class TypeVar:
     """A type that inference has yet to find, or that a generic definition leaves open.
 
-    `choices`, when set, are the only scalars that it may be; the first is what it is when nothing decides. A variable
-    that `is_data` may not hold a function, a reference, a vector or an array. `rank` keeps chains of links short.
+    `choices`, when set, are the only scalars that it may be; the first is what it is when nothing decides. `excluded`
+    limits any other type that it may be, to data for example. `rank` keeps chains of links short.
     """
 
-    __slots__ = ("choices", "is_data", "level", "link", "name", "rank")
+    __slots__ = ("choices", "excluded", "level", "link", "name", "rank")
 
     def __init__(
-        self, level: int, choices: tuple[Scalar, ...] | None = None, is_data: bool = False, name: str | None = None
+        self, level: int, choices: tuple[Scalar, ...] | None = None, excluded: Heads = ANYTHING, name: str | None = None
     ) -> None:
         self.link: Type | None = None
         self.level = level
         self.choices = choices
-        self.is_data = is_data
+        self.excluded = excluded
         self.name = name
         self.rank = 0
 
@@ -56,8 +65,9 @@ class Declaration:
 class Applied:
     """A type constructor and its arguments.
 
-    The built-in heads are `unit`; `*` (a tuple); `->` (parameter, result); `ref` (contents); `memory` (element, kind),
-    whose kind is `vector` or `array`, or a variable where either will do; and `Mma.a`, `Mma.b` and `Mma.acc`.
+    The built-in heads are `unit`; `*` (a tuple); `->` (parameter, result); `ref` (contents); `tile` (element);
+    `memory` (element, kind); and `Mma.a`, `Mma.b` and `Mma.acc`. A kind is `vector`, `array`, `matrix`, `tensor3` or
+    `tensor4`, or else a variable that excludes the ranks which will not do.
     """
 
     head: str | Declaration

@@ -1,20 +1,24 @@
 """Builds types, makes two of them equal, and generalises and instantiates them."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 
 from sarekc.diagnostics.limits import MAX_TYPE_SIZE
 from sarekc.diagnostics.span import Span
 from sarekc.frozen import frozen
 from sarekc.ir.types import Scalar
-from sarekc.typecheck.types import Applied, Declaration, Listed, Type, TypeVar, resolve
+from sarekc.typecheck.types import DATA, Applied, Declaration, Heads, Listed, Type, TypeVar, resolve
 
 UNIT = Applied("unit")
 VECTOR = Applied("vector")
 ARRAY = Applied("array")
+KINDS = {1: VECTOR, 2: Applied("matrix"), 3: Applied("tensor3"), 4: Applied("tensor4")}
+"""The kind of memory that has each rank."""
+RANKS = {"array": 1} | {str(kind.head): rank for rank, kind in KINDS.items()}
 POISON = Applied("?")
 """The type of an expression whose error has been reported. It fits anything, so one mistake gives one error."""
 
-TILE_HEADS = ("Mma.a", "Mma.b", "Mma.acc")
+FRAGMENT_HEADS = ("Mma.a", "Mma.b", "Mma.acc")
 
 
 class TypeTooLarge(Exception):
@@ -87,13 +91,32 @@ def is_function_like(type_: Type) -> bool:
     return type_.head.has_functions if isinstance(type_.head, Declaration) else type_.head == "->"
 
 
+def _is_among(type_: Type, heads: Heads) -> bool:
+    return isinstance(type_, Applied) and ("->" if is_function_like(type_) else type_.head) in heads
+
+
 def is_never_data(type_: Type) -> bool:
     """Whether a resolved type is not data, whatever its arguments are."""
-    return is_function_like(type_) or (isinstance(type_, Applied) and type_.head in ("ref", "memory"))
+    return _is_among(type_, DATA)
 
 
-def has_tile(type_: Type) -> bool:
-    return any(isinstance(part, Applied) and part.head in TILE_HEADS for part in parts(type_))
+def has_fragment(type_: Type) -> bool:
+    return any(isinstance(part, Applied) and part.head in FRAGMENT_HEADS for part in parts(type_))
+
+
+@cache
+def ranks_above(rank: int) -> Heads:
+    """What a variable excludes to stand for the kinds of memory that have at most this rank."""
+    return frozenset(head for head, own in RANKS.items() if own > rank)
+
+
+def rank_of(type_: Type) -> int | None:
+    """The number of axes of a memory, or None if the type is not known to be a memory of one rank."""
+    memory = arguments_of(type_, "memory")
+    kind = resolve(memory[1]) if memory else POISON
+    if isinstance(kind, TypeVar):
+        return 1 if kind.excluded == ranks_above(1) else None
+    return RANKS.get(str(kind.head)) if isinstance(kind, Applied) else None
 
 
 def generics_of(types: Sequence[Type], level: int) -> tuple[TypeVar, ...]:
@@ -133,7 +156,7 @@ class Unifier:
 
     def __init__(self) -> None:
         self.literals: dict[TypeVar, Span] = {}
-        self._trail: list[tuple[TypeVar, int, tuple[Scalar, ...] | None, bool]] = []
+        self._trail: list[tuple[TypeVar, int, tuple[Scalar, ...] | None, Heads]] = []
         self._steps = 0
 
     def unify(self, found: Type, expected: Type) -> Clash | None:
@@ -141,8 +164,8 @@ class Unifier:
         self._steps = 0
         clash = self._unify(found, expected)
         if clash:
-            for variable, level, choices, is_data in reversed(self._trail):
-                variable.link, variable.level, variable.choices, variable.is_data = None, level, choices, is_data
+            for variable, level, choices, excluded in reversed(self._trail):
+                variable.link, variable.level, variable.choices, variable.excluded = None, level, choices, excluded
         self._trail.clear()
         return clash
 
@@ -150,7 +173,7 @@ class Unifier:
         """Fresh variables for the generic ones, and the type in terms of them."""
         if not generics:
             return (), type_
-        fresh = {generic: TypeVar(level, generic.choices, generic.is_data) for generic in generics}
+        fresh = {generic: TypeVar(level, generic.choices, generic.excluded) for generic in generics}
         for generic, variable in fresh.items():
             if generic in self.literals:
                 self.literals[variable] = self.literals[generic]
@@ -198,7 +221,8 @@ class Unifier:
             type_.choices = choices
             type_.rank = max(type_.rank, variable.rank + 1)
             type_.level = min(type_.level, variable.level)
-            type_.is_data |= variable.is_data
+            if variable.excluded:
+                type_.excluded |= variable.excluded
             if variable in self.literals:
                 self.literals.setdefault(type_, self.literals[variable])
         elif variable.choices:
@@ -211,12 +235,15 @@ class Unifier:
                 if isinstance(part, TypeVar):
                     self._remember(part)
                     part.level = min(part.level, variable.level)
-                    part.is_data |= variable.is_data
-                elif variable.is_data and is_never_data(part):
+                    if variable.excluded:
+                        part.excluded |= variable.excluded
+                elif variable.excluded and _is_among(part, variable.excluded):
                     return Clash(part, None)
+        elif isinstance(type_, Applied) and type_.head in variable.excluded:
+            return clash
         self._remember(variable)
         variable.link = type_
         return None
 
     def _remember(self, variable: TypeVar) -> None:
-        self._trail.append((variable, variable.level, variable.choices, variable.is_data))
+        self._trail.append((variable, variable.level, variable.choices, variable.excluded))
