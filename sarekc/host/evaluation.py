@@ -22,7 +22,7 @@ from sarekc.frozen import frozen
 from sarekc.ir import arithmetic, build
 from sarekc.ir import nodes as ir
 from sarekc.ir.host_language import as_host_expr
-from sarekc.ir.operators import COMPARISONS, BinaryOp, Place, UnaryOp
+from sarekc.ir.operators import COMPARISONS, BinaryOp, Place, Quantity, UnaryOp
 from sarekc.ir.types import Number, Record, Scalar, Type
 
 
@@ -35,9 +35,9 @@ class Tagged:
 
 
 Value = Number | tuple["Value", ...] | Tagged
-Input = ir.Parameter | ir.Position
+Input = ir.Parameter | ir.Position | ir.Measure
 Reader = Callable[[Input], str]
-"""Gives the Python text for a parameter's `Value`, a vector's length, or a position."""
+"""Gives the Python text for a parameter's `Value`, a vector's length, a position or a measure."""
 
 _NO_GRID = (0, 0, 0)
 _TESTS = {op: op.value for op in COMPARISONS} | {
@@ -61,7 +61,8 @@ def evaluate(
     """The value of a scalar expression. A division by zero raises `ZeroDivisionError`.
 
     `values` has a vector's length, a scalar's number, and for a record anything that a member's position indexes,
-    such as a tuple or a NumPy scalar. A variant is a `Tagged`. Only the expressions of a fast entry need `grid`.
+    such as a tuple or a NumPy scalar. A variant is a `Tagged`. For a tensor it has the dimensions and then the strides,
+    and every memory is taken to be aligned. Only the expressions of a fast entry need `grid`.
     """
     result = evaluate_value(expr, values, block, warp_size, grid)
     assert not isinstance(result, (tuple, Tagged)), f"{expr.type} is not a scalar"
@@ -74,7 +75,12 @@ def evaluate_value(
     """Like `evaluate`, at any type. A record gives a tuple."""
 
     def value_of(source: Input) -> Any:
+        if isinstance(source, ir.Measure):
+            first = {Quantity.DIMENSION: 0, Quantity.STRIDE: source.memory.rank}.get(source.quantity)
+            return 0 if first is None else int(values[source.memory][first + source.axis])
         if isinstance(source, ir.Position):
+            if source.place is Place.MULTIPROCESSORS:
+                raise ValueError("only a launcher knows the number of multiprocessors")
             shape = grid if source.place is Place.GRID_DIM else block
             return warp_size if source.place is Place.WARP_SIZE else shape[source.axis]
         return _native(values[source], source.type if isinstance(source, ir.Var) else Scalar.INT32)
@@ -145,7 +151,7 @@ class Script:
                 return read(node.var)
             case ir.Length():
                 return read(node.memory)
-            case ir.Position():
+            case ir.Position() | ir.Measure():
                 return read(node)
             case ir.Unary(op=UnaryOp.NOT):
                 return f"(not {part(node.operand)})"

@@ -6,8 +6,11 @@ A device does not validate its inputs, because `routine.py` checks every launch 
 import os
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
+from math import prod
+from operator import index
 from typing import Any, Self
 from weakref import finalize
 
@@ -19,7 +22,7 @@ from sarekc.frozen import frozen, unique
 from sarekc.interpreter.dtypes import Array
 from sarekc.ir import nodes as ir
 from sarekc.ir.layout import WIDEST_ACCESS_BYTES, round_up
-from sarekc.runtime import tensors
+from sarekc.runtime import torch_arrays
 from sarekc.runtime.errors import LaunchError, ToolchainError, UnsupportedError
 
 INT32_MAX = 2**31 - 1
@@ -41,7 +44,10 @@ if hasattr(os, "register_at_fork"):
 
 @frozen
 class Limits:
-    """A device's maximum sizes. `vectors` is the number of buffers that one kernel may have."""
+    """A device's maximum sizes. `vectors` is the number of buffers that one kernel may have.
+
+    A tensor starts at most `tensor_offset` elements into its buffer, and ends at most `tensor_span` into it.
+    """
 
     threads: int = 1024
     block: ir.Shape = (1024, 1024, 1024)
@@ -49,6 +55,8 @@ class Limits:
     shared_bytes: int = INT32_MAX
     vector_bytes: int = 2**63
     vectors: int = INT32_MAX
+    tensor_offset: int = 2**63
+    tensor_span: int = 2**63
 
 
 @unique
@@ -67,26 +75,56 @@ class Vector:
     handle: Any
     length: int
 
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return (self.length,)
+
+
+@frozen
+class Tensor:
+    """A tensor argument, which starts `offset` elements into device memory. `strides` has the last axis too."""
+
+    handle: Any
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    offset: int
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return *self.shape, *self.strides[:-1], self.offset
+
+
+Argument = Vector | Tensor | bytes
+
 
 # Every call makes one, and a frozen object is several times slower to make.
 @dataclass(slots=True)
 class Dispatch:
-    """A step that launches the entry called `name` on a non-empty grid.
+    """A step that launches the entry of `kernel` on a non-empty grid.
 
-    `values` are the arguments as CUDA and OpenCL take them: a vector's handle and then its length, or a value's bytes.
+    `values` are the arguments as OpenCL takes them: a value's bytes, or a handle and then the sizes of its vector or
+    tensor, as `abi.sizes_of` lists them for a buffer.
     """
 
-    name: str
+    kernel: ir.Kernel
     function: Function
     grid: ir.Shape
     block: ir.Shape
     values: Sequence[Any]
 
     @property
-    def arguments(self) -> list[Vector | bytes]:
+    def arguments(self) -> list[Argument]:
         """The same arguments, with one item for each parameter."""
         values = iter(self.values)
-        return [value if isinstance(value, bytes) else Vector(value, next(values)) for value in values]
+        return [_argument(parameter, values) for parameter in self.kernel.parameters]
+
+
+def _argument(parameter: ir.Parameter, values: Iterator[Any]) -> Argument:
+    if isinstance(parameter, ir.Var):
+        return bytes(next(values))
+    if (rank := parameter.rank) == 1:
+        return Vector(next(values), next(values))
+    return Tensor(next(values), tuple(islice(values, rank)), (*islice(values, rank - 1), 1), next(values))
 
 
 @frozen
@@ -103,15 +141,21 @@ Step = Dispatch | Clear
 class Buffer:
     """A vector in device memory. It is freed by `release`, at the end of a `with`, or when it is garbage-collected.
 
-    `holds_bfloat16` tells the bits of a bfloat16 tensor from other uint16 numbers.
+    `shape` is the one that it has as a tensor. `holds_bfloat16` tells the bits of a bfloat16 tensor from other uint16
+    numbers.
     """
 
     holds_bfloat16 = False
 
-    def __init__(self, device: "Device", dtype: np.dtype[Any], length: int, stream: int | None = None) -> None:
+    def __init__(
+        self, device: "Device", dtype: np.dtype[Any], shape: int | Sequence[int], stream: int | None = None
+    ) -> None:
         device.check_process()
-        self.device, self.dtype, self.length = device, dtype, length
-        self.nbytes = dtype.itemsize * length
+        self.shape = tuple(map(index, shape if isinstance(shape, Sequence) else [shape]))
+        if min(self.shape, default=0) < 0:
+            raise LaunchError(f"a buffer cannot have the shape {self.shape}")
+        self.device, self.dtype, self.length = device, dtype, prod(self.shape)
+        self.nbytes = dtype.itemsize * self.length
         if self.nbytes > device.limits.vector_bytes:
             limit = device.limits.vector_bytes
             raise UnsupportedError(f"a vector of {self.nbytes:,} bytes is too long: {device.name} allows {limit:,}")
@@ -129,9 +173,9 @@ class Buffer:
     def write(self, array: Any) -> None:
         """Copies in a NumPy array or a CPU tensor. NumPy has no bfloat16, so only a tensor says if it holds those."""
         holds_bfloat16 = self.holds_bfloat16
-        if tensors.is_tensor(array):
-            holds_bfloat16 = tensors.is_bfloat16(array)
-            array = tensors.host_array(array, "a buffer")
+        if torch_arrays.is_tensor(array):
+            holds_bfloat16 = torch_arrays.is_bfloat16(array)
+            array = torch_arrays.host_array(array, "a buffer")
             if self.dtype.kind == "V" and array.dtype == np.uint8 and array.size == self.nbytes:
                 array = np.ascontiguousarray(array).reshape(-1).view(self.dtype)
         if has_masked_elements(array):
@@ -202,7 +246,7 @@ class Device(ABC):
 
     `name` is the kind of device, and `description` identifies the particular one. The interpreter has no `target`. A
     `stream` argument is a CUDA stream, on which work is only enqueued. Without one, a call blocks until its work is
-    done.
+    done. Code is generated for `architecture`, if the device has one.
     """
 
     name: str
@@ -212,6 +256,8 @@ class Device(ABC):
     limits: Limits
     is_gpu: bool = False
     cuda_ordinal: int | None = None
+    architecture: str | None = None
+    multiprocessors: int = 1
 
     @property
     def is_inherited(self) -> bool:
@@ -229,16 +275,16 @@ class Device(ABC):
             'start workers with `multiprocessing.get_context("spawn")`, or open the device only after the fork'
         )
 
-    def allocate(self, dtype: DTypeLike, length: int) -> Buffer:
-        """Allocates a buffer of `length` zeroed elements."""
+    def allocate(self, dtype: DTypeLike, length: int | Sequence[int]) -> Buffer:
+        """Allocates a buffer of zeroed elements. `length` is their number, or a shape."""
         buffer = Buffer(self, np.dtype(dtype), length)
         buffer.zero()
         return buffer
 
     def upload(self, array: Any) -> Buffer:
         """Copies a NumPy array or a CPU tensor to a new buffer."""
-        elements = tensors.host_array(array, "a buffer") if tensors.is_tensor(array) else array
-        buffer = Buffer(self, elements.dtype, elements.size)
+        elements = torch_arrays.host_array(array, "a buffer") if torch_arrays.is_tensor(array) else array
+        buffer = Buffer(self, elements.dtype, elements.shape)
         buffer.write(array)
         return buffer
 
@@ -249,6 +295,10 @@ class Device(ABC):
     def suspected_faults(self, kernels: Sequence[ir.Kernel]) -> list[str]:
         """Returns a message for each known driver bug that these kernels may hit without it being detected."""
         return []
+
+    def launched(self, kernel: ir.Kernel, entry: EntryPoint | None) -> ir.Kernel:
+        """The form of a kernel that this device runs, whose block the compiler may have chosen."""
+        return kernel
 
     def wait(self, stream: int) -> None:
         raise ToolchainError(f"{self.name} has no streams")
@@ -309,6 +359,9 @@ class CompiledDevice(Device):
         finalize(link, _keep_if_inherited, self, modules)
         return link
 
+    def launched(self, kernel: ir.Kernel, entry: EntryPoint | None) -> ir.Kernel:
+        return entry.kernel if entry is not None and kernel.is_one_thread else kernel
+
     def warp_sizes(self) -> Sequence[int]:
         """Returns the warp sizes that a kernel may request with `[@@warp]`."""
         return (self.warp_size,)
@@ -326,6 +379,8 @@ class CompiledDevice(Device):
             lack = "has no shuffles of its own, and emulating warps takes the whole block"
         elif missing:
             need, lack = f"needs {', '.join(sorted(missing))}", "lacks that"
+        elif entry.fast is not None and entry.fast.architecture not in (None, self.architecture):
+            need, lack = f"is for {entry.fast.architecture}", "is not that"
         elif kernel.warp is not None and kernel.warp not in self.warp_sizes():
             need = f"needs warps of {kernel.warp} lanes"
             lack = f"has warps of {' or '.join(map(str, self.warp_sizes()))}"

@@ -7,7 +7,7 @@ from typing import NoReturn
 
 from sarekc.analysis.access import alignments
 from sarekc.analysis.facts import default_grid, uses_warps
-from sarekc.backends.output import OutputFile
+from sarekc.backends.output import EntryPoint, OutputFile
 from sarekc.ir import nodes as ir
 from sarekc.runtime.device import INT32_MAX, Device, Linker
 from sarekc.runtime.errors import LaunchError, UnsupportedError
@@ -20,13 +20,14 @@ class Entry:
     Threads share it without a lock, since at worst two of them look up the same function.
     """
 
-    def __init__(self, kernel: ir.Kernel, device: Device, link: Linker, conditions: Sequence[ir.Expr] = ()) -> None:
-        self.kernel, self.conditions = kernel, conditions
-        self.grid, self.block = default_grid(kernel), kernel.block or kernel.default_block
+    def __init__(self, kernel: ir.Kernel, point: EntryPoint | None, device: Device, link: Linker) -> None:
+        self.kernel, self.conditions = kernel, point.fast.conditions if point and point.fast else ()
+        self._launched = launched = device.launched(kernel, point)
+        self.grid, self.block = default_grid(kernel), launched.block or launched.default_block
         needs = alignments(kernel)
         self.alignments = [needs[each] if isinstance(each, ir.Memory) else 1 for each in kernel.parameters]
         self.function = cache(partial(link, kernel))
-        self._device, self._uses_warps = device, uses_warps(kernel)
+        self._device, self._uses_warps = device, uses_warps(launched)
         self._is_supported: bool | None = None
 
     def is_supported(self) -> bool:
@@ -40,7 +41,7 @@ class Entry:
         return self._is_supported
 
     def check_block(self, block: ir.Shape) -> None:
-        kernel, limits, warp_size = self.kernel, self._device.limits, self.function().warp_size
+        kernel, limits, warp_size = self._launched, self._device.limits, self.function().warp_size
         threads, most = prod(block), min(limits.threads, self.function().max_threads)
         if kernel.block not in (None, block):
             problem = f"it is compiled for blocks of {show(kernel.block)}"
@@ -74,8 +75,10 @@ class Entry:
         return 0 not in grid
 
     def refuse_default_grid(self) -> NoReturn:
+        has_tensor = any(isinstance(each, ir.Memory) and each.rank > 1 for each in self.kernel.parameters)
+        reason = "takes a tensor" if has_tensor else "reads a y or z position"
         raise LaunchError(
-            f"`{self.kernel.name}` reads a y or z position, so it has no default grid: "
+            f"`{self.kernel.name}` {reason}, so it has no default grid: "
             "give one with the launch, or write a [@@grid] attribute"
         )
 
@@ -91,17 +94,19 @@ class Entry:
 class Entries:
     """A kernel's portable entry, and its fast ones in the order in which a launch tries them."""
 
-    def __init__(self, kernel: ir.Kernel, files: Sequence[OutputFile], device: Device, link: Linker) -> None:
-        self.portable = Entry(kernel, device, link)
+    def __init__(
+        self, kernel: ir.Kernel, files: Sequence[OutputFile], device: Device, link: Linker, optimise: bool
+    ) -> None:
+        points = {point: file for file in files for point in file.entry_points}
+        own = next((point for point in points if point.kernel.name == kernel.name), None)
+        self.portable, self.multiprocessors = Entry(kernel, own, device, link), device.multiprocessors
         self.fast: list[Entry] = []
         self._beside_portable: list[Entry] = []
         self._limits: dict[ir.Shape, tuple[int, int, int, int]] = {}
-        for file in files:
-            has_portable = any(each.kernel.name == kernel.name for each in file.entry_points)
-            for fast in (each.fast for each in file.entry_points):
-                if fast is not None and fast.portable == kernel.name:
-                    self.fast.append(Entry(fast.kernel, device, link, fast.conditions))
-                    self._beside_portable += self.fast[-1:] * has_portable
+        for point, file in points.items():
+            if optimise and point.fast is not None and point.fast.portable == kernel.name:
+                self.fast.append(Entry(point.fast.kernel, point, device, link))
+                self._beside_portable += self.fast[-1:] * (own in file.entry_points)
 
     def limits_for(self, block: ir.Shape) -> tuple[int, int, int, int]:
         """Compiles the portable entry, checks a block, and returns the warp size and the sides of the largest grid.

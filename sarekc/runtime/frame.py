@@ -1,12 +1,15 @@
 """Writes the start of a planner, which checks a call's arguments and keeps them in variables: the call's frame."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
+from sarekc.host.abi import sizes_of
 from sarekc.host.evaluation import Input, Script
 from sarekc.host.interface import pipeline_formulas
 from sarekc.ir import nodes as ir
-from sarekc.ir.operators import Place
+from sarekc.ir.layout import WIDEST_ACCESS_BYTES, layout_of
+from sarekc.ir.operators import Place, Quantity
 from sarekc.ir.target import DEFAULT_BLOCK
 from sarekc.runtime.device import Device
 from sarekc.runtime.errors import LaunchError
@@ -16,11 +19,12 @@ from sarekc.runtime.vectors import (
     END,
     GIVEN_ITEMS,
     HANDLE,
-    LENGTH,
     MISALIGNMENT,
+    SIZES,
     SPACE,
     START,
     STREAM_OF,
+    Given,
     VectorParameter,
 )
 
@@ -68,11 +72,29 @@ class _Checks:
         """This stays a loop, since the number of pairs grows with the square of the number of vectors."""
         for written, other in self._exclusive:
             a, b = checked[written], checked[other]
-            if a[START] < b[END] and b[START] < a[END] and a[SPACE] is b[SPACE] and a[LENGTH] and b[LENGTH]:
-                raise LaunchError(
-                    f"`{self._parameters[written].name}` is written, so it must not overlap "
-                    f"`{self._parameters[other].name}`; to work in place, use one parameter"
-                )
+            if a[START] < b[END] and b[START] < a[END] and a[SPACE] is b[SPACE]:
+                self._refuse_overlap(written, other, a, b)
+
+    def _refuse_overlap(self, written: int, other: int, a: Given, b: Given) -> None:
+        if a[START] == a[END] or b[START] == b[END]:
+            return
+        name, other_name = self._parameters[written].name, self._parameters[other].name
+        if isinstance(a[SIZES], int) and isinstance(b[SIZES], int):
+            problem = f"it must not overlap `{other_name}`; to work in place, use one parameter"
+        else:
+            problem = (
+                f"its span, from its first element to its last, must not overlap that of `{other_name}`; "
+                "to work on two parts of one array, pass it once and take views inside the kernel"
+            )
+        raise LaunchError(f"`{name}` is written, so {problem}")
+
+
+class _Placed(NamedTuple):
+    """The texts that give a vector or a tensor to a launch. `sizes` are those of a `Dispatch`."""
+
+    handle: str
+    misalignment: str
+    sizes: Sequence[str]
 
 
 class Frame:
@@ -88,6 +110,11 @@ class Frame:
         self._script, self._parameters, self._vectors, self._device = script, pipeline.parameters, vectors, device
         self._checked = {parameter: script.variable("checked") for parameter in pipeline.parameters}
         self._items = {vector: [script.variable("item") for _ in GIVEN_ITEMS] for vector in vectors}
+        self._placed: dict[ir.Memory, _Placed] = {}
+        for vector, items in self._items.items():
+            sizes = [script.variable("size") for _ in sizes_of(vector, is_buffer=True)]
+            items[SIZES] = f"({', '.join(sizes)})"
+            self._placed[vector] = _Placed(items[HANDLE], items[MISALIGNMENT], sizes)
         self._values: dict[ir.Var, str] = {}
         self._shared = SharedParts(pipeline_formulas(pipeline))
 
@@ -132,10 +159,12 @@ class Frame:
 
     def add_temporary(self, temporary: ir.Memory, length: str) -> None:
         """It has no memory yet, so it stands in for its own handle. That memory will suit every entry."""
-        self._items[temporary] = [self._script.name(temporary), length, "0"]
+        self._placed[temporary] = _Placed(self._script.name(temporary), "0", [length])
 
-    def add_argument(self, argument: ir.Memory | ir.Expr) -> ir.Parameter:
+    def add_argument(self, argument: ir.Memory | ir.View | ir.Expr) -> ir.Parameter:
         """Returns what holds an argument of a launch: a parameter, a temporary, or a new variable that is computed."""
+        if isinstance(argument, ir.View):
+            return self._add_view(argument)
         if isinstance(argument, (ir.Memory, ir.Read)):
             return argument if isinstance(argument, ir.Memory) else argument.var
         script, var = self._script, self._add_value(self._shared.shortened(argument, self._add_value))
@@ -143,6 +172,27 @@ class Frame:
         to_bytes = encoder(number_class(var.type), var.type, argument.span.text)
         script.add(f"{self._checked[var]} = {script.call(to_bytes, self._values[var])}")
         return var
+
+    def _add_view(self, view: ir.View) -> ir.Memory:
+        """Python's integers do not overflow, so a view may start anywhere in a tensor."""
+        script, source, whole = self._script, view.memory, self._placed[view.memory]
+        sizes = [self._add_formula(each) for each in (*view.dimensions, *view.strides)]
+        steps = [*whole.sizes[source.rank : -1], "1"]
+        terms = [f"{self._add_formula(at)} * {step}" for at, step in zip(view.start, steps, strict=True)]
+        skipped, offset = script.variable("skipped"), script.variable("offset")
+        first, refusal = whole.sizes[-1] if source.rank > 1 else 0, partial(_offset_refusal, source.name, self._device)
+        script.add(f"""
+            {skipped} = {" + ".join(terms)}
+            if ({offset} := {first} + {skipped}) > {self._device.limits.tensor_offset}:
+                raise {script.call(refusal, offset)}
+        """)
+        holder = ir.Memory(source.name, source.space, source.element, source.span, rank=len(view.dimensions))
+        misalignment = f"({whole.misalignment} + {layout_of(source.element).size} * {skipped})"
+        self._placed[holder] = _Placed(whole.handle, misalignment, [*sizes, offset])
+        return holder
+
+    def _add_formula(self, formula: ir.Expr) -> str:
+        return self._values[self._add_value(self._shared.shortened(formula, self._add_value))]
 
     def text(self, formula: ir.Expr) -> str:
         """Translates one of the pipeline's formulas, which the next statement must evaluate."""
@@ -163,7 +213,9 @@ class Frame:
         """
         script = self._script
         if isinstance(source, ir.Memory):
-            return self._items[source][LENGTH]
+            return self._placed[source].sizes[0]
+        if isinstance(source, ir.Measure):
+            return self.measure(source.memory, source)
         if isinstance(source, ir.Position):
             is_warp_size = source.place is Place.WARP_SIZE
             return f"{script.name(self._device)}.warp_size" if is_warp_size else str(DEFAULT_BLOCK[source.axis])
@@ -173,13 +225,26 @@ class Frame:
         return self._values[source]
 
     def misalignment(self, vector: ir.Memory) -> str:
-        return self._items[vector][MISALIGNMENT]
+        return self._placed[vector].misalignment
+
+    def measure(self, holder: ir.Memory, measure: ir.Measure) -> str:
+        """Reads a measure of the parameter that `holder` is given to."""
+        if measure.quantity is Quantity.MISALIGNMENT:
+            return f"({self.misalignment(holder)} % {WIDEST_ACCESS_BYTES})"
+        return self._placed[holder].sizes[sizes_of(measure.memory, is_buffer=True).index(measure)]
 
     def passed(self, holder: ir.Parameter) -> str:
         """The text of an argument among the `values` of a `Dispatch`."""
         if isinstance(holder, ir.Var):
             return self._checked[holder]
-        return f"{self._items[holder][HANDLE]}, {self._items[holder][LENGTH]}"
+        return ", ".join([self._placed[holder].handle, *self._placed[holder].sizes])
+
+
+def _offset_refusal(name: str, device: Device, offset: int) -> LaunchError:
+    most = device.limits.tensor_offset
+    return LaunchError(
+        f"a view of `{name}` starts {offset:,} elements into its buffer, but {device.name} allows {most:,}"
+    )
 
 
 def _common_stream(libraries: Sequence[Callable[[Any], int] | None], ordinal: int | None) -> int | None:

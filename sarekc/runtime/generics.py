@@ -9,7 +9,7 @@ from sarekc.host.evaluation import Script
 from sarekc.interpreter.dtypes import dtype_of
 from sarekc.ir import nodes as ir
 from sarekc.ir.types import FLOATS, INTEGERS, Scalar, Type
-from sarekc.runtime import tensors
+from sarekc.runtime import torch_arrays
 from sarekc.runtime.device import Buffer
 from sarekc.runtime.errors import LaunchError
 from sarekc.runtime.routine import Launcher, Routine
@@ -84,11 +84,11 @@ def _type_of(parameter: ir.Parameter) -> Type:
 
 
 def _vector_fit(value: Any, element: Type) -> int | None:
-    if tensors.is_tensor(value):
-        name = tensors.dtype_name_of(value)
+    if torch_arrays.is_tensor(value):
+        name = torch_arrays.dtype_name_of(value)
         if isinstance(element, Scalar) and name == element.value:
             return _EXACT
-        return _CONVERTED if name == tensors.dtype_name(element) else None
+        return _CONVERTED if name == torch_arrays.dtype_name(element) else None
     dtype = getattr(value, "dtype", None)
     if not isinstance(dtype, np.dtype):
         return None
@@ -122,7 +122,7 @@ def _leaf_fit(value: Any, type_: Type) -> int:
     if not isinstance(type_, Scalar):
         return _EXACT
     if is_typed_number(value):
-        if (tensors.dtype_name_of(value) if tensors.is_tensor(value) else value.dtype.name) == type_.value:
+        if (torch_arrays.dtype_name_of(value) if torch_arrays.is_tensor(value) else value.dtype.name) == type_.value:
             return _EXACT
         value = value.item()
     return _CONVERTED if type_ in _KINDS.get(type(value), ()) else _OF_ANOTHER_KIND

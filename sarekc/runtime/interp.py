@@ -11,8 +11,9 @@ from sarekc.interpreter.profile import Profile
 from sarekc.interpreter.run import run_kernel
 from sarekc.interpreter.settings import Settings
 from sarekc.ir import nodes as ir
-from sarekc.runtime.device import Dispatch, Function, Limits, Linker, Vector
+from sarekc.runtime.device import Argument, Dispatch, Function, Limits, Linker, Tensor
 from sarekc.runtime.devices.host_memory import HostDevice
+from sarekc.runtime.strides import strided
 
 
 def find_devices() -> list["InterpreterDevice"]:
@@ -46,8 +47,10 @@ class InterpreterDevice(HostDevice):
             self.profiles.append((kernel.name, profile))
 
 
-def _view(parameter: ir.Parameter, argument: Vector | bytes) -> Array:
+def _view(parameter: ir.Parameter, argument: Argument) -> Array:
     dtype = dtype_of(parameter.element if isinstance(parameter, ir.Memory) else parameter.type)
     if isinstance(argument, bytes):
         return np.frombuffer(argument, dtype).reshape(())
+    if isinstance(argument, Tensor):
+        return strided(argument.handle, dtype, argument.shape, argument.strides, argument.offset)
     return np.ndarray(argument.length, dtype, argument.handle)

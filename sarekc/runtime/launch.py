@@ -87,6 +87,7 @@ def _add_launches(
         add_size(check)
     for each in pipeline.launches:
         launch = _Launch(script, frame, each, entries_of(each.kernel))
+        launch.add_alignments()
         launch.add_block()
         if isinstance(item, ir.Kernel):
             # A kernel's requirements may read its block.
@@ -100,6 +101,7 @@ class _Launch:
 
     def __init__(self, script: Script, frame: Frame, launch: ir.Launch, entries: Entries) -> None:
         self._script, self._frame, self._entries = script, frame, entries
+        self._arguments = launch.arguments
         self._holders = [frame.add_argument(each) for each in launch.arguments]
         self._holder_of = {
             parameter: holder
@@ -108,15 +110,33 @@ class _Launch:
         }
 
     def read(self, source: Input) -> str:
+        if isinstance(source, ir.Measure):
+            holder = self._holder_of[source.memory]
+            assert isinstance(holder, ir.Memory)
+            return self._frame.measure(holder, source)
         if not isinstance(source, ir.Position):
             return self._frame.read(self._holder_of[source])
+        if source.place is Place.MULTIPROCESSORS:
+            return str(self._entries.multiprocessors)
         if source.place is Place.WARP_SIZE:
             return "warp_size"
         return f"{'grid' if source.place is Place.GRID_DIM else 'block'}[{source.axis}]"
 
+    def add_alignments(self) -> None:
+        """Any other argument has been checked for all its launches already."""
+        script, portable = self._script, self._entries.portable
+        for argument, holder, needed in zip(self._arguments, self._holders, portable.alignments, strict=True):
+            if isinstance(argument, ir.View) and isinstance(holder, ir.Memory):
+                message = f"`{portable.kernel.name}` needs its view of `{holder.name}` to be aligned to {needed} bytes"
+                script.add(f"""
+                    if {self._frame.misalignment(holder)} % {needed}:
+                        raise {script.call(partial(LaunchError, message))}
+                """)
+
     def add_block(self) -> None:
+        portable = self._entries.portable
         self._script.add(f"""
-            block = wanted_block or {self._entries.portable.block}
+            block = {"" if portable.kernel.is_one_thread else "wanted_block or "}{portable.block}
             warp_size, most_x, most_y, most_z = {self._script.call(self._entries.limits_for, "block")}
         """)
 
@@ -168,9 +188,7 @@ class _Launch:
 
     def _dispatch(self, entry: Entry, grid: str, block: str) -> str:
         script, values = self._script, ", ".join(map(self._frame.passed, self._holders))
-        return script.call(
-            Dispatch, script.name(entry.kernel.name), script.call(entry.function), grid, block, f"[{values}]"
-        )
+        return script.call(Dispatch, script.name(entry.kernel), script.call(entry.function), grid, block, f"[{values}]")
 
 
 def _shape(sides: Sequence[str]) -> str:

@@ -47,7 +47,7 @@ class Program:
         self.device, self.warnings = device, tuple(warnings)
         self.files = {file.name: file.text for file in files}
         link = device.load(files)
-        entries_of = cache(lambda kernel: Entries(kernel, files if optimise else (), device, link))
+        entries_of = cache(lambda kernel: Entries(kernel, files, device, link, optimise))
         routine = cache(lambda name: on_deep_stack(Routine)(items[name], device, entries_of))
         self._launcher = cache(lambda name: routine(name) if name in items else Generic(name, families[name], routine))
 

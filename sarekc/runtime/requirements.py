@@ -9,7 +9,7 @@ import numpy as np
 from sarekc.host.evaluation import Reader, Script, Tagged
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
-from sarekc.ir.operators import Place
+from sarekc.ir.operators import Place, Quantity
 from sarekc.ir.types import Record, Scalar, Type, Variant
 from sarekc.runtime.errors import RequirementError
 
@@ -58,6 +58,13 @@ def _name_of(part: ir.Expr) -> str | None:
     match part:
         case ir.Length():
             return f"Vector.length {part.memory.name}"
+        case ir.Measure(quantity=Quantity.DIMENSION, memory=tensor):
+            is_matrix = tensor.rank == 2
+            return (
+                f"Matrix.{('rows', 'cols')[part.axis]} {tensor.name}"
+                if is_matrix
+                else f"Tensor.dim {tensor.name} {part.axis}"
+            )
         case ir.Position(place=Place.WARP_SIZE):
             return "warp_size"
         case ir.Position():

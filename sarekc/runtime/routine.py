@@ -6,12 +6,14 @@ from typing import Any, TypeVar
 
 from sarekc.analysis.access import access_sets
 from sarekc.ir import nodes as ir
+from sarekc.ir.layout import WIDEST_ACCESS_BYTES
 from sarekc.runtime.device import Device, Dispatch, Step
 from sarekc.runtime.entries import Entries
 from sarekc.runtime.errors import LaunchError
 from sarekc.runtime.launch import planner
 from sarekc.runtime.shapes import ShapeLike
 from sarekc.runtime.staging import Staging
+from sarekc.runtime.tensors import TensorParameter
 from sarekc.runtime.vectors import ARRAY, FINISH, STREAM_OF, VectorParameter
 
 T = TypeVar("T")
@@ -70,7 +72,7 @@ class Launcher(ABC):
         """Checks a call without running it, and returns the name of the entry that each of its launches would take."""
         arguments, grid, block = self._bind(arguments, named, grid, block)
         *_, launches = self.instance_for(arguments).plan(arguments, grid, block)
-        return [launch.name for launch in launches]
+        return [launch.kernel.name for launch in launches]
 
     def _time(
         self, runs: int, arguments: Sequence[Any], grid: ShapeLike | None, block: ShapeLike | None
@@ -179,21 +181,30 @@ def _as_pipeline(kernel: ir.Kernel) -> ir.Pipeline:
 def _vector_parameters(
     pipeline: ir.Pipeline, device: Device, entries_of: Callable[[ir.Kernel], Entries]
 ) -> dict[int, VectorParameter]:
-    """Describes each vector parameter, under its place among the parameters."""
+    """Describes each vector and tensor parameter, under its place among the parameters."""
     written: set[ir.Memory] = set()
     alignment: dict[ir.Memory, int] = {}
     fast_alignment: dict[ir.Memory, int] = {}
     for each in pipeline.launches:
         accesses, entries = access_sets(each.kernel), entries_of(each.kernel)
         for place, (parameter, argument) in enumerate(zip(each.kernel.parameters, each.arguments, strict=True)):
-            if isinstance(parameter, ir.Memory) and isinstance(argument, ir.Memory):
-                alignment[argument] = max(alignment.get(argument, 1), entries.portable.alignments[place])
-                for entry in entries.fast:
-                    fast_alignment[argument] = max(fast_alignment.get(argument, 1), entry.alignments[place])
-                if accesses[parameter].writes:
-                    written.add(argument)
+            if not isinstance(parameter, ir.Memory) or not isinstance(argument, (ir.Memory, ir.View)):
+                continue
+            memory = argument.memory if isinstance(argument, ir.View) else argument
+            needs = [entry.alignments[place] for entry in entries.fast]
+            # The conditions of a fast entry may read the misalignment too.
+            needs += [WIDEST_ACCESS_BYTES] * bool(needs)
+            if isinstance(argument, ir.View):
+                needs.append(entries.portable.alignments[place])
+            else:
+                alignment[memory] = max(alignment.get(memory, 1), entries.portable.alignments[place])
+            fast_alignment[memory] = max([fast_alignment.get(memory, 1), *needs])
+            if accesses[parameter].writes:
+                written.add(memory)
     return {
-        place: VectorParameter(each, device, alignment.get(each, 1), fast_alignment.get(each, 1), each in written)
+        place: (VectorParameter if each.rank == 1 else TensorParameter)(
+            each, device, alignment.get(each, 1), fast_alignment.get(each, 1), each in written
+        )
         for place, each in enumerate(pipeline.parameters)
         if isinstance(each, ir.Memory)
     }

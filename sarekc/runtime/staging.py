@@ -6,7 +6,7 @@ from typing import Any
 from sarekc.interpreter.dtypes import Array, dtype_of
 from sarekc.ir.layout import layout_of
 from sarekc.ir.types import Type
-from sarekc.runtime import tensors
+from sarekc.runtime import torch_arrays
 from sarekc.runtime.device import Buffer, Clear, Device, bytes_of, capacity_for
 from sarekc.runtime.vectors import VectorParameter
 
@@ -35,7 +35,7 @@ class Staging:
 
     def note_library(self, array_on_gpu: Any) -> None:
         """Beside a torch tensor, temporaries come from torch's allocator, which follows the capture of graphs."""
-        if tensors.is_tensor(array_on_gpu):
+        if torch_arrays.is_tensor(array_on_gpu):
             self._torch_device = array_on_gpu.device
 
     def temporary(self, element: Type, length: int) -> Clear:

@@ -14,9 +14,10 @@ from torch import DispatchKey, DispatchKeySet
 from torch.autograd.forward_ad import unpack_dual
 from torch.utils.module_tracker import ModuleTracker
 
-from sarekc.runtime import tensors
+from sarekc.runtime import torch_arrays
 from sarekc.runtime.errors import LaunchError
 from sarekc.runtime.routine import Launcher
+from sarekc.runtime.strides import may_overlap_itself
 from sarekc.runtime.torch_schema import Schema
 
 _NAME = re.compile(r"([A-Za-z_]\w*)::([A-Za-z_]\w*)", re.ASCII)
@@ -111,7 +112,7 @@ class _Operator:
             self._trace()
         schema = self._schema
         for place in schema.vectors:
-            if not arguments[place].is_contiguous():
+            if not arguments[place].is_contiguous() and self._needs_copy(place, arguments[place]):
                 self._run_on_copies(arguments, shapes)
                 return
         grid, block = map(shapes.get, schema.shape_names) if shapes else (None, None)
@@ -119,11 +120,18 @@ class _Operator:
             *(arguments if schema.is_flat else schema.kernel_arguments(arguments)), grid=grid, block=block
         )
 
+    def _needs_copy(self, place: int, tensor: Any) -> bool:
+        """A parameter that is a tensor takes any strides but that of its last axis."""
+        if place not in self._schema.tensors:
+            return not tensor.is_contiguous()
+        return tensor.ndim > 0 and tensor.stride(-1) != 1 and tensor.size(-1) > 1
+
     def _run_on_copies(self, arguments: tuple[Any, ...], shapes: dict[str, Any]) -> None:
         """Autograd hands a backward kernel whatever strides it likes, such as those of an expanded scalar."""
         copies = list(arguments)
         for place in self._schema.vectors:
-            copies[place] = arguments[place].contiguous()
+            if self._needs_copy(place, arguments[place]):
+                copies[place] = arguments[place].contiguous()
         self._refuse_overlaps(arguments)
         self._run(*copies, **shapes)
         for place in self._schema.written:
@@ -135,10 +143,10 @@ class _Operator:
         schema = self._schema
         for written in schema.written:
             subject = f"`{schema.names[written]}` is written, so"
-            if tensors.may_overlap_itself(arguments[written]):
+            if may_overlap_itself(arguments[written].shape, arguments[written].stride()):
                 raise LaunchError(f"{subject} its elements must not share memory, as those of an expanded tensor do")
             for other in schema.vectors:
-                if other != written and tensors.may_overlap(arguments[written], arguments[other]):
+                if other != written and torch_arrays.may_overlap(arguments[written], arguments[other]):
                     raise LaunchError(
                         f"{subject} it must not overlap `{schema.names[other]}`; to work in place, use one parameter"
                     )

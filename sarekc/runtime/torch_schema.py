@@ -23,7 +23,10 @@ _RESERVED = frozenset({*keyword.kwlist, "self", "self_", "ctx", "dispatch_key", 
 
 
 class Schema:
-    """The operator's signature, as `text`. `vectors` and `written` are places among its positional arguments."""
+    """The operator's signature, as `text`. `vectors` and `written` are places among its positional arguments.
+
+    `vectors` includes the tensors, and `tensors` has only those.
+    """
 
     def __init__(self, launcher: Launcher) -> None:
         routines = launcher.routines()
@@ -31,12 +34,14 @@ class Schema:
         self._arguments: dict[str, str] = {}
         self._rebuilders: list[_Rebuild] = []
         self.vectors: list[int] = []
+        self.tensors: list[int] = []
         self.written: list[int] = []
         for versions in zip(*(routine.parameters for routine in routines), strict=True):
             name, place = versions[0].name, len(self._arguments)
             if isinstance(versions[0], ir.Memory):
                 is_written = any(name in routine.written for routine in routines)
                 self.vectors.append(place)
+                self.tensors += [place] * (versions[0].rank > 1)
                 self.written += [place] * is_written
                 self._rebuilders.append(self._add(name, f"Tensor(a{place}!)" if is_written else "Tensor"))
             else:

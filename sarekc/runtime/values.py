@@ -14,7 +14,7 @@ from sarekc.interpreter.dtypes import dtype_of
 from sarekc.ir import arithmetic
 from sarekc.ir.layout import layout_of
 from sarekc.ir.types import Fragment, Number, Opaque, Record, Scalar, ShortVector, Type, Variant
-from sarekc.runtime import tensors
+from sarekc.runtime import torch_arrays
 from sarekc.runtime.errors import LaunchError
 
 _FORMATS = {
@@ -65,7 +65,7 @@ def leaves(value: Any, type_: Type) -> Iterator[tuple[Any, Type]]:
     elif isinstance(type_, Record):
         items = _members(value, type_, dtype_of(type_).names or (), "")
         # The elements of an array keep its dtype, which the Python numbers in `items` have lost.
-        is_typed = tensors.is_tensor(value) or (isinstance(value, np.ndarray) and value.dtype.kind != "V")
+        is_typed = torch_arrays.is_tensor(value) or (isinstance(value, np.ndarray) and value.dtype.kind != "V")
         for member, item in zip(type_.members, value if is_typed else items, strict=True):
             yield from leaves(item, member.type)
     else:
@@ -109,7 +109,7 @@ def is_typed_number(value: Any) -> bool:
     """Tests for a NumPy scalar, or an array or CPU tensor with no axes. Reading a GPU's would wait for its stream."""
     if isinstance(value, (np.generic, np.ndarray)):
         return value.ndim == 0
-    return tensors.is_tensor(value) and value.ndim == 0 and value.is_cpu
+    return torch_arrays.is_tensor(value) and value.ndim == 0 and value.is_cpu
 
 
 def _number(value: Any, scalar: Scalar, name: str) -> Any:
@@ -133,7 +133,7 @@ def _members(value: Any, record: Record, names: Sequence[str], name: str) -> Seq
             given = ", ".join(map(str, value)) or "none"
             raise LaunchError(f"`{name}` is a {record}, with the fields {', '.join(names)}, but was given {given}")
         value = [value[field] for field in names]
-    if isinstance(value, np.ndarray) or (tensors.is_tensor(value) and value.is_cpu):
+    if isinstance(value, np.ndarray) or (torch_arrays.is_tensor(value) and value.is_cpu):
         value = value.tolist()
     if not isinstance(value, Sequence) or isinstance(value, (str, bytes)) or len(value) != len(names):
         raise _mismatch(value, f"a {record}, with {len(names)} members", name)

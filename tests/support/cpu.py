@@ -1,6 +1,7 @@
 """Devices that run generated CUDA and Metal on the CPU, compiled by clang against the headers in `stubs/`.
 
-Undefined behaviour, a barrier that some threads miss, and a store just outside a vector each raise `StubError`.
+Undefined behaviour, a barrier that some threads miss, and a store just outside a vector or between the rows of a
+tensor each raise `StubError`.
 """
 
 import ctypes
@@ -12,14 +13,16 @@ from pathlib import Path
 import numpy as np
 
 from sarekc.backends.output import Feature
-from sarekc.host.abi import abi_of
+from sarekc.host.abi import abi_of, sizes_of
 from sarekc.ir import nodes as ir
+from sarekc.ir.layout import layout_of
 from sarekc.runtime.arguments import argument_block
 from sarekc.runtime.compilers.clang import INCLUDE_FOLDER, find_clang
 from sarekc.runtime.compilers.tools import run_tool
-from sarekc.runtime.device import CompiledDevice, Function, Limits, Vector
-from sarekc.runtime.devices.cuda import ParameterTable
+from sarekc.runtime.device import INT32_MAX, CompiledDevice, Function, Limits, Tensor
+from sarekc.runtime.devices.cuda_arguments import ParameterTable
 from sarekc.runtime.devices.host_memory import HostDevice
+from sarekc.runtime.strides import strided
 
 HEADERS = Path(__file__).parent / "stubs"
 COMMON_FLAGS = ("-x", "c++", "-std=c++17", "-O1", "-w", "-fPIC", "-shared", "-fno-exceptions", "-ffp-contract=off")
@@ -79,12 +82,26 @@ class StubDevice(HostDevice, CompiledDevice):
     def dispatch(self, step):
         caller, kernel = step.function.handle
         shape = (ctypes.c_uint * 6)(*step.grid, *step.block)
-        table, _owner = self.table(kernel.parameters, step.arguments)
+        table, _owner = self.table(kernel, step.arguments)
+        memories = [
+            pair for pair in zip(kernel.parameters, step.arguments, strict=True) if isinstance(pair[0], ir.Memory)
+        ]
+        gaps = [gaps_of(*pair) for pair in memories]
         if failure := launcher()(ctypes.cast(caller, ctypes.c_void_p), table, shape, self.warp_size):
             raise StubError(f"`{kernel.name}` on {self.name}: {failure.decode()}")
-        for parameter, argument in zip(kernel.parameters, step.arguments, strict=True):
-            if isinstance(argument, Vector) and not margins_are_intact(argument.handle):
+        for (parameter, argument), before in zip(memories, gaps, strict=True):
+            if not margins_are_intact(argument.handle) or gaps_of(parameter, argument) != before:
                 raise StubError(f"`{kernel.name}` on {self.name}: a store outside `{parameter.name}`")
+
+
+def gaps_of(parameter, argument):
+    """The bytes of a tensor's buffer, with its own elements left out."""
+    if not isinstance(argument, Tensor):
+        return None
+    memory, dtype = argument.handle.copy(), np.dtype(f"V{layout_of(parameter.element).size}")
+    distinct = tuple(slice(None if stride else 1) for stride in argument.strides)
+    strided(memory, dtype, argument.shape, argument.strides, argument.offset)[distinct] = np.zeros((), dtype)
+    return memory.tobytes()
 
 
 def margins_are_intact(handle):
@@ -104,12 +121,13 @@ class CudaOnCpu(StubDevice):
         return re.sub(r"\bextern (__shared__ .*)\[\];", rf"\1[{self.limits.shared_bytes}];", text)
 
     def call_arguments(self, file, entry):
-        count = sum(2 if isinstance(parameter, ir.Memory) else 1 for parameter in entry.kernel.parameters)
+        memories = [each for each in entry.kernel.parameters if isinstance(each, ir.Memory)]
+        count = len(entry.kernel.parameters) + sum(len(sizes_of(each, is_buffer=False)) for each in memories)
         return [f"stub::Argument{{stub_table[{index}]}}" for index in range(count)]
 
-    def table(self, parameters, arguments):
-        table = ParameterTable(parameters)
-        parts = ((each.handle.ctypes.data, each.length) if isinstance(each, Vector) else (each,) for each in arguments)
+    def table(self, kernel, arguments):
+        table = ParameterTable(kernel)
+        parts = ((each,) if isinstance(each, bytes) else (each.handle.ctypes.data, *each.sizes) for each in arguments)
         table.store(*(value for part in parts for value in part))
         return table.address, table
 
@@ -118,7 +136,7 @@ class MetalOnCpu(StubDevice):
     name = "metal_cpu"
     description = "generated Metal on the CPU"
     target = "metal"
-    limits = Limits(shared_bytes=32 << 10)
+    limits = Limits(shared_bytes=32 << 10, tensor_offset=INT32_MAX)
     flags = (f"-I{HEADERS / 'metal'}", f"-I{INCLUDE_FOLDER}")
 
     def __init__(self, warp_size=32):
@@ -140,7 +158,8 @@ class MetalOnCpu(StubDevice):
             for declaration, attribute, index in re.findall(r"([^,]*?)\[\[(\w+)(?:\((\d+)\))?\]\]", signature)
         ]
 
-    def table(self, parameters, arguments):
+    def table(self, kernel, arguments):
+        parameters = kernel.parameters
         block = self.upload(np.frombuffer(argument_block(abi_of(parameters), parameters, arguments), np.uint8))
-        handles = [*(each.handle for each in arguments if isinstance(each, Vector)), block.handle]
+        handles = [*(each.handle for each in arguments if not isinstance(each, bytes)), block.handle]
         return (ctypes.c_void_p * len(handles))(*(handle.ctypes.data for handle in handles)), block

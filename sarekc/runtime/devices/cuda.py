@@ -1,28 +1,27 @@
 """Runs CUDA kernels through the driver API, in the primary context, which torch and CuPy also use."""
 
-import ctypes
 import os
-import struct
 import threading
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
-from functools import partial
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import Any
 from weakref import finalize
 
 from sarekc.backends.output import EntryPoint, Feature, OutputFile
 from sarekc.interpreter.dtypes import Array
 from sarekc.ir import nodes as ir
-from sarekc.ir.layout import layout_of
 from sarekc.runtime import installing
 from sarekc.runtime.compilers import nvrtc
 from sarekc.runtime.device import Clear, CompiledDevice, Function, Limits, Step
+from sarekc.runtime.devices.cuda_arguments import ParameterTable
 from sarekc.runtime.errors import ToolchainError, UnsupportedError
 from sarekc.runtime.worker import rehearse
 
 _DEFAULT_STREAM = 0
 _BFLOAT16_MATRIX_CAPABILITY = 80
+# Code for one of these may use instructions that no other GPU has, not even a later one.
+_OWN_ARCHITECTURES = {90: "sm_90a"}
 _NUMBERING = ("CUDA_DEVICE_ORDER", "CUDA_VISIBLE_DEVICES")
 _OLDEST_DRIVERS = {13: "driver 580"}
 
@@ -110,25 +109,6 @@ def _unload(context: _Context, module: Any) -> None:
         driver.cuModuleUnload(module)
 
 
-class ParameterTable:
-    """The `void**` parameter array of `cuLaunchKernel`, with storage for the values, which the driver copies.
-
-    `address` is that of the array, and `store` takes the `values` of a `Dispatch`.
-    """
-
-    def __init__(self, parameters: Sequence[ir.Parameter]) -> None:
-        fields: list[str] = []
-        for parameter in parameters:
-            fields += ["Q", "i"] if isinstance(parameter, ir.Memory) else [f"{layout_of(parameter.type).size}s"]
-        fields = [f"{field}{-struct.calcsize(field) % 16}x" for field in fields]
-        layout = struct.Struct("<" + "".join(fields))
-        values = ctypes.create_string_buffer(layout.size)
-        starts = accumulate(map(struct.calcsize, fields), initial=ctypes.addressof(values))
-        self._pointers = (ctypes.c_void_p * (len(fields) + 1))(*starts)
-        self.address = ctypes.addressof(self._pointers)
-        self.store = partial(layout.pack_into, values, 0)
-
-
 class CudaDevice(CompiledDevice):
     """An NVIDIA GPU, used through the CUDA driver API. A buffer's handle is its device address."""
 
@@ -152,7 +132,8 @@ class CudaDevice(CompiledDevice):
         self._driver_version = _checked(driver.cuDriverGetVersion())
         self.description = _checked(driver.cuDeviceGetName(256, device)).partition(b"\0")[0].decode()
         self.capability = 10 * attribute("COMPUTE_CAPABILITY_MAJOR") + attribute("COMPUTE_CAPABILITY_MINOR")
-        self.warp_size = attribute("WARP_SIZE")
+        self.architecture = _OWN_ARCHITECTURES.get(self.capability, f"sm_{self.capability}")
+        self.warp_size, self.multiprocessors = attribute("WARP_SIZE"), attribute("MULTIPROCESSOR_COUNT")
         self.limits = Limits(
             threads=attribute("MAX_THREADS_PER_BLOCK"),
             block=shape("MAX_BLOCK_DIM"),
@@ -168,9 +149,10 @@ class CudaDevice(CompiledDevice):
         """Compiles to machine code if NVRTC supports the GPU, because a driver rejects PTX from a newer NVRTC."""
         check_support(self.capability, self._driver_version)
         arch = max(known for known in nvrtc.architectures() if known <= self.capability)
-        image, _ = nvrtc.compile_cuda(file, str(arch), machine_code=arch == self.capability)
+        is_known = arch == self.capability
+        image, _ = nvrtc.compile_cuda(file, str(self.architecture if is_known else arch), machine_code=is_known)
         image += b"\0"
-        if arch != self.capability:
+        if not is_known:
             # Create the context before the worker does, in case the GPU allows only one process.
             with self._context:
                 crash = f"the CUDA driver's compiler crashed on {file.name}"
@@ -186,7 +168,7 @@ class CudaDevice(CompiledDevice):
                 _checked(driver.cuFuncSetAttribute(handle, most_shared, entry.dynamic_shared_bytes))
             threads = _checked(driver.cuFuncGetAttribute(names.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, handle))
         # The module is included only to keep it loaded.
-        parts = handle, ParameterTable(entry.kernel.parameters), entry.dynamic_shared_bytes, module
+        parts = handle, ParameterTable(entry.kernel, self._driver), entry.dynamic_shared_bytes, module
         return Function(parts, self.warp_size, threads)
 
     def reserve(self, size: int, stream: int | None) -> int:

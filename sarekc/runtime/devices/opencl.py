@@ -24,7 +24,7 @@ from sarekc.ir import nodes as ir
 from sarekc.ir.target import DEFAULT_BLOCK
 from sarekc.runtime import installing
 from sarekc.runtime.arguments import LENGTH
-from sarekc.runtime.device import Clear, CompiledDevice, Function, Limits, Step
+from sarekc.runtime.device import INT32_MAX, Clear, CompiledDevice, Function, Limits, Step
 from sarekc.runtime.devices import known_faults
 from sarekc.runtime.errors import ToolchainError, UnsupportedError
 from sarekc.runtime.shapes import show
@@ -169,7 +169,9 @@ class OpenClDevice(CompiledDevice):
             block=(x, y, z),
             shared_bytes=device.local_mem_size,
             vector_bytes=device.max_mem_alloc_size,
+            tensor_offset=INT32_MAX,
         )
+        self.multiprocessors = device.max_compute_units
         missing = {*_NEVER, *(feature for feature, name in _EXTENSIONS.items() if name not in extensions)}
         if not (self._is_nvidia or self._has_sub_groups):
             missing.add(Feature.NATIVE_WARPS)

@@ -24,7 +24,7 @@ from sarekc.passes.legalise.words import lane_type
 from sarekc.runtime import installing
 from sarekc.runtime.arguments import argument_block
 from sarekc.runtime.compilers import to_spirv
-from sarekc.runtime.device import Buffer, Clear, CompiledDevice, Dispatch, Function, Step, Vector
+from sarekc.runtime.device import Buffer, Clear, CompiledDevice, Dispatch, Function, Step
 from sarekc.runtime.devices import known_faults
 from sarekc.runtime.devices.vulkan_adapter import Adapter, api_version
 from sarekc.runtime.devices.vulkan_pipeline import Pipelines, Recipe, Recorder, Shader
@@ -301,7 +301,7 @@ class VulkanDevice(CompiledDevice):
     def _prepare_dispatch(self, step: Dispatch, owned: ExitStack) -> Recorder:
         shader: Shader = step.function.handle
         block = argument_block(shader.abi, shader.parameters, step.arguments)
-        buffers = [argument.handle for argument in step.arguments if isinstance(argument, Vector)]
+        buffers = [argument.handle for argument in step.arguments if not isinstance(argument, bytes)]
         if not shader.abi.uses_push_constants:
             buffers.append(self.reserve(round_up(len(block), WIDEST_ACCESS_BYTES), None))
             owned.callback(self.free, buffers[-1], None)

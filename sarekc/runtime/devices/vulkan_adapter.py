@@ -6,7 +6,7 @@ import numpy as np
 
 from sarekc.backends.output import Feature
 from sarekc.frozen import frozen
-from sarekc.runtime.device import Limits
+from sarekc.runtime.device import INT32_MAX, Limits
 
 
 def api_version(minor: int) -> int:
@@ -94,6 +94,8 @@ class Adapter:
             shared_bytes=limits.maxComputeSharedMemorySize,
             vector_bytes=limits.maxStorageBufferRange,
             vectors=limits.maxPerStageDescriptorStorageBuffers,
+            tensor_offset=INT32_MAX,
+            tensor_span=INT32_MAX,
         )
         families = vk.vkGetPhysicalDeviceQueueFamilyProperties(physical)
         self.queue_family = next(i for i, each in enumerate(families) if each.queueFlags & vk.VK_QUEUE_COMPUTE_BIT)

@@ -1,0 +1,69 @@
+"""What the runtime needs of torch tensors. It never imports torch, since a caller who has a tensor has done so."""
+
+import sys
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from sarekc.interpreter.dtypes import Array
+from sarekc.ir.types import Scalar, Type
+from sarekc.runtime.errors import LaunchError
+
+# NumPy documents any number here, but its stubs allow only two.
+_MOST_OVERLAP_WORK: Any = 100_000
+
+
+def is_tensor(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def dtype_name(element: Type) -> str:
+    """The name of the torch dtype that holds a vector's elements. Whatever is not a scalar is held as bytes."""
+    if not isinstance(element, Scalar):
+        return "uint8"
+    return "int32" if element is Scalar.BOOL else element.value
+
+
+def dtype_name_of(tensor: Any) -> str:
+    return str(tensor.dtype).removeprefix("torch.")
+
+
+def is_bfloat16(tensor: Any) -> bool:
+    return tensor.dtype is sys.modules["torch"].bfloat16
+
+
+def host_array(tensor: Any, subject: str) -> Array:
+    """Returns an array that shares a CPU tensor's memory. NumPy has no bfloat16, so those become uint16."""
+    if not tensor.is_cpu:
+        raise LaunchError(f"{subject} cannot take a tensor on {tensor.device}; pass `tensor.cpu()` instead")
+    try:
+        plain = tensor.detach().view(sys.modules["torch"].int16) if is_bfloat16(tensor) else tensor.detach()
+        array: Array = plain.numpy()
+    except (TypeError, RuntimeError) as problem:
+        raise LaunchError(f"{subject} takes a plain, dense tensor: {problem}") from None
+    return array.view(np.uint16) if is_bfloat16(tensor) else array
+
+
+def may_overlap(first: Any, second: Any) -> bool:
+    """The answer is exact, even for interleaved views, unless their strides make it very hard to find."""
+    if first.device != second.device or first.is_meta:
+        return False
+    try:
+        return np.shares_memory(_addresses(first), _addresses(second), max_work=_MOST_OVERLAP_WORK)
+    except np.exceptions.TooHardError:
+        return True
+
+
+def _addresses(tensor: Any) -> Array:
+    """An array with the tensor's addresses. It must never be read, since they may be a GPU's."""
+    size = tensor.element_size()
+    interface = {
+        "version": 3,
+        "data": (tensor.data_ptr() or size, True),
+        "typestr": f"|V{size}",
+        "shape": tuple(tensor.shape),
+        "strides": tuple(size * stride for stride in tensor.stride()),
+    }
+    return np.asarray(SimpleNamespace(__array_interface__=interface))
