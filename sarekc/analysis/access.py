@@ -77,7 +77,7 @@ def access_sets(kernel: ir.Kernel) -> Mapping[ir.Memory, Access]:
     """One item for each vector parameter, in order. Pasted native code may do anything to any of them."""
     if any(native.is_inline for native in kernel.inventory.of(ir.Native)):
         return dict.fromkeys(vectors_of(kernel), Access.READ_WRITE)
-    found = accesses(kernel)
+    found = {each.memory: Access.READ for each in kernel.tensor_maps} | accesses(kernel)
     return {vector: found.get(vector, Access.NONE) for vector in vectors_of(kernel)}
 
 
@@ -101,7 +101,10 @@ def wide_accesses(routine: ir.Routine) -> Iterator[tuple[ir.Memory, Type]]:
 
 
 def alignments(kernel: ir.Kernel) -> dict[ir.Memory, int]:
-    """In bytes, for each vector parameter, shared array and private array, and each table that is copied from."""
+    """In bytes, for each vector parameter, shared array and private array, and each table that is copied from.
+
+    A tensor's is that of its first element, wherever in a buffer that is.
+    """
     found: dict[ir.Memory, int] = {}
 
     def require(memory: ir.Memory, alignment: int = 1) -> None:

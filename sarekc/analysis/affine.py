@@ -1,7 +1,7 @@
 """The affine analysis: each integer expression of a kernel as a polynomial, with its strides and its divisor.
 
-The terms of the polynomial are thread positions, parameters, vector lengths and loop counters. Any other value that
-cannot change is an opaque term. The analysis looks through immutable variables, record fields and small functions.
+The terms of the polynomial are thread positions, parameters, sizes of vectors and tensors, and loop counters. Any other
+value that cannot change is an opaque term. The analysis looks through immutable variables, fields and small functions.
 
     let row = n / 4 in                       row is an opaque term
     for k = 0 to 7 do
@@ -40,7 +40,7 @@ class Form(NamedTuple):
     different values. `is_exact` says that nothing wrapped, so that the sum is the value itself.
 
     `is_positional` says that the expression is written with positions, constants, `+ - *` and `lsl` by a literal, has
-    no coefficient of 2^31 or more, and converts only a single position or a part of the global id. The language's rules
+    no coefficient of 2^31 or more, and converts only a single position or a part of a global id. The language's rules
     for edge guards, overflow and uniformity apply to those expressions alone. That keeps the meaning of a program
     independent of how much more this analysis can prove.
     """
@@ -238,11 +238,11 @@ class AffineAnalysis:
         named = expr
         while isinstance(named, ir.Field):
             named = named.record
-        term = self._named_term(expr) if isinstance(named, (ir.Read, ir.Length)) else self._new_term(expr)
+        term = self._named_term(expr) if isinstance(named, (ir.Read, ir.Length, ir.Measure)) else self._new_term(expr)
         return Form(Polynomial({(term,): divisor}))
 
     def _named_term(self, expr: ir.Expr) -> Term:
-        """All mentions of one position, length, variable or field of a variable share a term."""
+        """All mentions of one position, size, variable or field of a variable share a term."""
         if expr not in self._named_terms:
             self._named_terms[expr] = self._new_term(expr)
         return self._named_terms[expr]
@@ -264,14 +264,15 @@ class AffineAnalysis:
         return not form.unknown and constant is not None and type_.lowest <= constant <= type_.highest
 
     def _fits_every_integer(self, form: Form) -> bool:
-        """Whether it is one position or a part of the global id's sum, all of which are from 0 to 2^31 - 1."""
+        """Whether it is one position or a part of a global id's sum, all of which are from 0 to 2^31 - 1."""
         if form.unknown:
             return False
         match list(form.polynomial.coefficients.items()):
             case [((term,), 1)] if isinstance(self._sources[term], ir.Position):
                 return True
             case products:
-                return all(self._global_id.coefficients.get(product) == value for product, value in products)
+                ids = (self.position(Place.GLOBAL, axis).coefficients for axis in range(3))
+                return any(all(sum_.get(product) == value for product, value in products) for sum_ in ids)
 
 
 def _reduced(form: Form, type_: Scalar) -> Form:

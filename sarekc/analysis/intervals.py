@@ -11,11 +11,14 @@ _MOST_LIMITS = 32
 
 
 class Interval(NamedTuple):
-    """From `low` to `high`, inclusive. For each `(vector, k)` of `limits` it is also at most the length plus `k`."""
+    """From `low` to `high`, inclusive. For each `(size, k)` of `limits` it is also at most that size plus `k`.
+
+    A vector there stands for its length.
+    """
 
     low: int
     high: int
-    limits: tuple[tuple[ir.Memory, int], ...] = ()
+    limits: tuple[tuple[ir.Memory | ir.Measure, int], ...] = ()
 
     def fits(self, type_: Scalar) -> bool:
         return type_.lowest <= self.low and self.high <= type_.highest
@@ -44,6 +47,10 @@ class Interval(NamedTuple):
         if memory.length is not None:
             return self.low >= 0 and self.high + count <= memory.length
         return self.low >= 0 and any(vector is memory and k + count <= 0 for vector, k in self.limits)
+
+    def is_below(self, extent: "Interval", size: ir.Memory | ir.Measure | None) -> bool:
+        """Whether it is an index along an axis whose extent has that range, and may be known to be a `size`."""
+        return self.low >= 0 and (self.high < extent.low or any(each == size and k < 0 for each, k in self.limits))
 
 
 def whole(type_: Scalar) -> Interval:

@@ -26,7 +26,8 @@ class KernelFacts:
         written = frozenset(vector for vector, access in self.access.items() if access.writes)
         if inventory.has(ir.Fence) or any(not native.primitive.is_builtin for native in inventory.of(ir.Native)):
             return written
-        return written & _Phases(self.kernel.body).straddling if inventory.has(ir.Barrier) else frozenset()
+        has_barrier = any(map(_is_barrier, inventory.synchronising))
+        return written & _Phases(self.kernel.body).straddling if has_barrier else frozenset()
 
     @cached_property
     def confusable(self) -> frozenset[ir.Memory]:
@@ -47,6 +48,10 @@ class KernelFacts:
 
     def is_read_only(self, memory: ir.Memory) -> bool:
         return memory.space is Space.VECTOR and not self.access[memory.storage].writes
+
+
+def _is_barrier(statement: ir.Stmt) -> bool:
+    return isinstance(statement, ir.Barrier) or statement.effects().synchronises is Scope.BLOCK
 
 
 def _may_choose(kernel: ir.Kernel) -> bool:
@@ -99,8 +104,10 @@ class _Phases:
     def _block(self, block: ir.Block) -> set[ir.Memory]:
         found: set[ir.Memory] = set()
         for statement in block:
+            # What both waits and touches memory is ordered as if a barrier stood on each side of it.
+            self._barriers += _is_barrier(statement)
             before = self._barriers
-            self._barriers += isinstance(statement, ir.Barrier)
+            self._barriers += _is_barrier(statement)
             own = _touched_by(statement)
             self.straddling.update(memory for memory in own if self.touched.setdefault(memory, before) != before)
             if isinstance(statement, ir.If) and statement.otherwise:

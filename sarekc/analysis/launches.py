@@ -1,11 +1,11 @@
-"""Checks that each launch of a pipeline has a grid, and passes no written vector twice."""
+"""Checks that each launch of a pipeline has a grid, and passes no written vector twice, nor two views of one."""
 
 from collections.abc import Iterator, Mapping
 
 from sarekc.analysis.access import Access, access_sets
-from sarekc.analysis.facts import default_grid
 from sarekc.diagnostics.diagnostic import Diagnostic, Note
 from sarekc.ir import nodes as ir
+from sarekc.ir.grids import default_grid, why_no_default_grid
 
 
 def check_launches(pipeline: ir.Pipeline) -> Iterator[Diagnostic]:
@@ -15,7 +15,7 @@ def check_launches(pipeline: ir.Pipeline) -> Iterator[Diagnostic]:
     for launch in pipeline.launches:
         kernel = launch.kernel
         if kernel in without_a_grid:
-            message = f"`{kernel.name}` reads a y or z position, so it has no default grid to be launched on"
+            message = f"`{kernel.name}` {why_no_default_grid(kernel)}, so it has no default grid to be launched on"
             notes = (Note("the kernel is here", kernel.span),)
             yield Diagnostic("no-grid", message, launch.span, "give the kernel a `[@@grid x, y]` attribute", notes)
         yield from _overlaps(launch, accesses[kernel])
@@ -24,8 +24,8 @@ def check_launches(pipeline: ir.Pipeline) -> Iterator[Diagnostic]:
 def _overlaps(launch: ir.Launch, accesses: Mapping[ir.Memory, Access]) -> Iterator[Diagnostic]:
     takers: dict[ir.Memory, list[ir.Memory]] = {}
     for parameter, argument in zip(launch.kernel.parameters, launch.arguments, strict=True):
-        if isinstance(parameter, ir.Memory) and isinstance(argument, ir.Memory):
-            takers.setdefault(argument, []).append(parameter)
+        if isinstance(parameter, ir.Memory) and isinstance(argument, (ir.Memory, ir.View)):
+            takers.setdefault(argument.memory if isinstance(argument, ir.View) else argument, []).append(parameter)
     for vector, parameters in takers.items():
         written = [parameter for parameter in parameters if accesses[parameter].writes]
         if written and len(parameters) > 1:

@@ -10,12 +10,13 @@ from sarekc.analysis.intervals import Interval, whole
 from sarekc.analysis.undoable import UndoableMap
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
-from sarekc.ir.operators import COMPARISONS, DIVISIONS, RING, SHIFTS, WIDEST_WARP, BinaryOp, Place, UnaryOp
+from sarekc.ir.layout import WIDEST_ACCESS_BYTES
+from sarekc.ir.operators import COMPARISONS, DIVISIONS, RING, SHIFTS, WIDEST_WARP, BinaryOp, Place, Quantity, UnaryOp
 from sarekc.ir.target import BoundsMode
 from sarekc.ir.types import Scalar, Type
 
-_Subject = ir.Var | ir.Memory | tuple[Place, int]
-"""Something that a condition can tell about: a variable, a vector's length, a position."""
+_Subject = ir.Var | ir.Memory | ir.Measure | tuple[Place, int]
+"""Something that a condition can tell about: a variable, a vector's length, a tensor's size, a position."""
 
 _Facts = list[tuple[_Subject, Interval]]
 
@@ -49,7 +50,8 @@ class Ranges:
     """What the ranges prove about one body. As in `Proofs`, each answer holds in every place where its node stands.
 
     `plain` has the operations, loops and shuffles that may be marked so, and `inside` has the accesses that are inside
-    their memory. By `id`, `intervals` has the range of each integer, and `truths` the comparisons that are decided.
+    their memory, and each `Within` that holds. By `id`, `intervals` has the range of each integer, and `truths` the
+    comparisons that are decided.
     """
 
     def __init__(self, body: ir.Block, owner: ir.Kernel | ir.Function) -> None:
@@ -266,6 +268,9 @@ class Ranges:
         found = [self._range(operand) for operand in walk.operands(expr)]
         if isinstance(expr, ir.Load):
             self.inside.record(expr, found[0].indexes(expr.memory))
+        elif isinstance(expr, ir.Within):
+            # Its own range stays unknown, so that no access is taken to be inside a view for being inside its source.
+            self.inside.record(expr, found[0].is_below(found[1], _size(expr.extent)))
         type_ = expr.type
         if not isinstance(type_, Scalar) or not type_.is_integer:
             return _ANYTHING
@@ -274,6 +279,10 @@ class Ranges:
                 return self._known.current.get((expr.place, expr.axis)) or self._position(expr.place, expr.axis)
             case ir.Length():
                 return self._known.current.get(expr.memory) or Interval(0, _INT32_MAX, ((expr.memory, 0),))
+            case ir.Measure(quantity=Quantity.MISALIGNMENT):
+                return self._known.current.get(expr) or Interval(0, WIDEST_ACCESS_BYTES - 1)
+            case ir.Measure():
+                return self._known.current.get(expr) or Interval(0, _INT32_MAX, ((expr, 0),))
             case ir.Unary(op=UnaryOp.NEGATE):
                 return self._wrapped(expr, Interval(-found[0].high, -found[0].low))
             case ir.Convert() | ir.Assume() if found[0].fits(type_):
@@ -343,7 +352,13 @@ def _subject(expr: ir.Expr) -> _Subject | None:
         return expr.var
     if isinstance(expr, ir.Position):
         return (expr.place, expr.axis)
-    return expr.memory if isinstance(expr, ir.Length) else None
+    return _size(expr)
+
+
+def _size(expr: ir.Expr) -> ir.Memory | ir.Measure | None:
+    if isinstance(expr, ir.Length):
+        return expr.memory
+    return expr if isinstance(expr, ir.Measure) else None
 
 
 def _assignments(block: Iterable[ir.Stmt]) -> dict[ir.Var, list[ir.Expr | None]]:

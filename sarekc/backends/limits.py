@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from itertools import islice
 from typing import TYPE_CHECKING
 
 from sarekc.analysis.facts import is_warp_operation, uses_warps
 from sarekc.analysis.shared_layout import size_of
 from sarekc.diagnostics.diagnostic import Note, error
-from sarekc.host.abi import abi_of
+from sarekc.host.abi import abi_of, sizes_of
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
 from sarekc.ir.layout import Layout, layout_of, struct_layout
@@ -17,7 +18,7 @@ from sarekc.ir.layout import Layout, layout_of, struct_layout
 if TYPE_CHECKING:
     from sarekc.backends.target import Target
 
-_POINTER, _LENGTH = Layout(8, 8), Layout(4, 4)
+_POINTER, _TENSOR_MAP = Layout(8, 8), Layout(128, 64)
 
 
 def check_signature(kernel: ir.Kernel, target: Target) -> None:
@@ -40,11 +41,20 @@ def check_signature(kernel: ir.Kernel, target: Target) -> None:
         message = f"{name} has {len(abi.vectors)} vectors, and {title} has buffer slots for {limits.max_buffers - 1}"
         span = abi.vectors[limits.max_buffers - 1].span
         raise error("limit", message, span, "gather vectors of one length into a vector of records")
-    passed = ((_POINTER, _LENGTH) if isinstance(p, ir.Memory) else (layout_of(p.type),) for p in kernel.parameters)
-    size = struct_layout(layout for layouts in passed for layout in layouts).size
+    size = struct_layout(_argument_layouts(kernel, target)).size
     if limits.max_parameter_bytes and size > limits.max_parameter_bytes:
         message = f"the parameters of {name} take {size} bytes, and {title} allows {limits.max_parameter_bytes}"
         raise error("limit", message, kernel.span, "pass the large values in a vector")
+
+
+def _argument_layouts(kernel: ir.Kernel, target: Target) -> Iterator[Layout]:
+    for parameter in kernel.parameters:
+        if isinstance(parameter, ir.Memory):
+            yield _POINTER
+            yield from (layout_of(size.type) for size in sizes_of(parameter, is_buffer=target.takes_buffers))
+        else:
+            yield layout_of(parameter.type)
+    yield from [_TENSOR_MAP] * len(kernel.tensor_maps)
 
 
 def _check_whole_warps(kernel: ir.Kernel, target: Target) -> None:

@@ -24,6 +24,7 @@ from sarekc.ir.target import FloatMode
 from sarekc.ir.types import INTEGERS, NUMBERS, Scalar
 from sarekc.passes.checks import drop_assumptions
 from sarekc.passes.comments import comment_library_calls
+from sarekc.passes.legalise.addresses import write_addresses
 from sarekc.passes.legalise.atomics import lower_atomics
 from sarekc.passes.legalise.branch_chains import cut_branch_chains
 from sarekc.passes.legalise.initialisers import initialise_arrays, write_out_zeros
@@ -105,6 +106,8 @@ class Target:
     unused_attribute: ClassVar[str] = "__attribute__((unused)) "
     address_spaces: ClassVar[Mapping[Space, str]] = {}
     arguments_prefix: ClassVar[str] = ""
+    takes_buffers: ClassVar[bool] = False
+    """Whether a host passes buffers and not pointers, so that a tensor comes with its offset."""
     long_format: ClassVar[str] = "l"
 
     built_ins: ClassVar[BuiltIns]
@@ -144,6 +147,7 @@ class Target:
     def passes(self) -> Sequence[Pass]:
         """What turns simplified IR into IR that the printer can write node by node. These suit a language like C."""
         return [
+            write_addresses,
             partial(specialise, target=self),
             drop_assumptions,
             simplify,

@@ -2,11 +2,11 @@
 
 from typing import assert_never
 
-from sarekc.analysis.facts import covering_blocks
 from sarekc.diagnostics.diagnostic import error
 from sarekc.frozen import unique
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
+from sarekc.ir.grids import covering_blocks
 from sarekc.ir.host_language import HostExpr, as_host_expr
 from sarekc.ir.operators import BinaryOp, UnaryOp
 from sarekc.ir.types import Scalar

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from sarekc.analysis.access import Access, access_sets, alignments, vectors_of
-from sarekc.analysis.facts import default_grid
 from sarekc.backends.output import EntryPoint, OutputFile
 from sarekc.diagnostics import limits
 from sarekc.diagnostics.diagnostic import CompileError, error
 from sarekc.frozen import frozen
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
+from sarekc.ir.grids import default_grid
 from sarekc.ir.layout import layout_of
 from sarekc.ir.types import Record, Type, Variant
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar, assert_never
 
-from sarekc.analysis.facts import default_grid, shared_bytes, uses_warps
+from sarekc.analysis.facts import shared_bytes, uses_warps
 from sarekc.backends.entry_names import entry_name
 from sarekc.backends.output import EntryPoint, OutputFile
 from sarekc.backends.target import target_named
@@ -27,6 +27,7 @@ from sarekc.host.interface import (
     pipeline_uses,
 )
 from sarekc.ir import nodes as ir
+from sarekc.ir.grids import default_grid
 from sarekc.ir.layout import layout_of
 from sarekc.ir.target import target_names
 from sarekc.ir.types import Opaque, Record, Scalar, Type, Variant

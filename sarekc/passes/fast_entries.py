@@ -14,9 +14,10 @@ from dataclasses import replace
 from itertools import count
 from math import prod
 
-from sarekc.analysis.facts import default_grid, routines_of
+from sarekc.analysis.facts import routines_of
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
+from sarekc.ir.grids import default_grid
 from sarekc.ir.host_language import rounded_differently_on_device
 from sarekc.ir.operators import BinaryOp, Place
 from sarekc.ir.types import Scalar

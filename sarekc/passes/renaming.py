@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import fields, replace
 from typing import Any
 
-from sarekc.analysis.access import declared_by
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 
@@ -26,15 +25,15 @@ class Renaming:
         return tuple([self.statement(statement) for statement in kept])
 
     def statement(self, statement: ir.Stmt) -> ir.Stmt:
-        for symbol in declared_by(statement):
+        effects = statement.effects()
+        for symbol in filter(None, (effects.defines, *effects.binds)):
             if isinstance(symbol, ir.Memory):
                 self._memories[symbol] = replace(symbol)
             else:
                 self._fresh[symbol] = replace(symbol)
         copy = walk.map_blocks(walk.map_expressions(statement, self.expression), self.block)
         parts = {field.name: getattr(copy, field.name) for field in fields(copy)}
-        changes: dict[str, Any] = {name: self._var(part) for name, part in parts.items() if isinstance(part, ir.Var)}
-        changes |= {name: self._memory(part) for name, part in parts.items() if isinstance(part, ir.Memory)}
+        changes = {name: self._with_new_symbols(part) for name, part in parts.items() if name not in copy.nests}
         # Analyses key their facts by statement, so even one with no symbols must be a new object.
         return replace(copy, **changes)
 
@@ -48,8 +47,18 @@ class Renaming:
                 return build.load(self._memory(expr.memory), self.expression(expr.index), expr.span)
             case ir.Length():
                 return build.length(self._memory(expr.memory), expr.span)
+            case ir.Measure() | ir.Address():
+                return walk.map_operands(replace(expr, memory=self._memory(expr.memory)), self.expression)
             case _:
                 return walk.map_operands(expr, self.expression)
+
+    def _with_new_symbols(self, part: Any) -> Any:
+        """One field of a statement."""
+        if type(part) is tuple:
+            return tuple(map(self._with_new_symbols, part))
+        if isinstance(part, ir.Memory):
+            return self._memory(part)
+        return self._var(part) if isinstance(part, ir.Var) else part
 
     def _memory(self, memory: ir.Memory) -> ir.Memory:
         return self._memories.get(memory, memory)

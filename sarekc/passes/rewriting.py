@@ -6,9 +6,8 @@ from typing import Any, TypeVar
 
 from sarekc.analysis.ranges import Proofs
 from sarekc.diagnostics.span import Source, Span
-from sarekc.ir import build, walk
+from sarekc.ir import bounds, build, walk
 from sarekc.ir import nodes as ir
-from sarekc.ir.operators import BinaryOp
 from sarekc.ir.types import Scalar
 
 Owner = TypeVar("Owner", ir.Kernel, ir.Function)
@@ -91,13 +90,14 @@ def is_cheap(expr: ir.Expr) -> bool:
 
 def repeatable(value: ir.Expr, name: str, out: list[ir.Stmt]) -> ir.Expr:
     """The same value as something cheap, which may take a definition."""
+    if isinstance(value, ir.Address):
+        return walk.map_operands(value, lambda index: repeatable(index, name, out))
     return value if is_cheap(value) else named(value, name, out)
 
 
 def advanced(index: ir.Expr, step: ir.Expr | int) -> ir.Expr:
-    """An index further on in the same access, so that the sum cannot overflow."""
-    step = ir.Const(step, build.scalar_type(index), index.span) if isinstance(step, int) else step
-    return build.binary(BinaryOp.ADD, index, step, index.span, plain=True)
+    """An index further on in the same access, so that the sum cannot overflow. An address moves along its last axis."""
+    return bounds.further(index, build.int32(step, index.span) if isinstance(step, int) else step, plain=True)
 
 
 def rounds_of(loop: ir.For | ir.While) -> int | None:
@@ -156,8 +156,6 @@ def by_elements(copy: ir.Copy) -> ir.For:
     """A loop that makes the same copy. It evaluates both indices in each round."""
     span = copy.span
     step = ir.Var("k", Scalar.INT32, span)
-    source, destination = (
-        build.binary(BinaryOp.ADD, start, build.read(step, span), span) for start in walk.expressions(copy)
-    )
+    source, destination = (bounds.further(start, build.read(step, span)) for start in walk.expressions(copy))
     element = ir.Store(copy.destination, destination, (), build.load(copy.source, source, span), span)
     return ir.For(step, build.int32(0, span), build.int32(copy.count - 1, span), False, (element,), span, plain=True)

@@ -6,9 +6,10 @@ from math import prod
 from typing import NoReturn
 
 from sarekc.analysis.access import alignments
-from sarekc.analysis.facts import default_grid, uses_warps
+from sarekc.analysis.facts import uses_warps
 from sarekc.backends.output import EntryPoint, OutputFile
 from sarekc.ir import nodes as ir
+from sarekc.ir.grids import default_grid
 from sarekc.runtime.device import INT32_MAX, Device, Linker
 from sarekc.runtime.errors import LaunchError, UnsupportedError
 from sarekc.runtime.shapes import show

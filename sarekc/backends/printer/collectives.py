@@ -1,4 +1,4 @@
-"""Prints the statements by which threads work together: atomics, barriers, warp operations, tiles and async copies."""
+"""Prints the statements by which threads work together: atomics, barriers, warp operations, `Mma` and async copies."""
 
 from sarekc.analysis.access import chunk_type
 from sarekc.backends.output import Feature
@@ -90,6 +90,13 @@ class Collectives(Writer):
         pending = statement.pending if isinstance(statement, ir.AsyncWait) else None
         stem = "commit_copies" if pending is None else f"wait_for_copies_but_{pending}"
         self.perform(call(self.scalars.support("memory", "copy_group", stem, pending=pending)))
+
+    def instruction(self, instruction: ir.Instruction) -> None:
+        settings = dict(instruction.settings)
+        function = self.scalars.support(instruction.topic, instruction.macro, instruction.name, **settings)
+        places = zip(instruction.places, instruction.indices, strict=True)
+        pointers = [self.expressions.address(memory, index) for memory, index in places]
+        self.conclude(instruction.result, call(function, *pointers, *map(self.code, instruction.arguments)))
 
     def mma_load(self, load: ir.MmaLoad) -> None:
         self.types.name(load.result.type)

@@ -27,7 +27,8 @@ from sarekc.backends.printer.tables import table_name
 from sarekc.backends.printer.types import Types
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
-from sarekc.ir.operators import COMPARISONS, DIVISIONS, RING, WARP_PLACES, BinaryOp, Place, Space, UnaryOp
+from sarekc.ir.layout import WIDEST_ACCESS_BYTES
+from sarekc.ir.operators import COMPARISONS, DIVISIONS, RING, WARP_PLACES, BinaryOp, Place, Quantity, Space, UnaryOp
 from sarekc.ir.types import Fragment, Record, Scalar, ShortVector, Type, Variant
 
 SYMBOLS = {
@@ -46,6 +47,7 @@ _UNARY_SYMBOLS = {UnaryOp.NEGATE: "-", UnaryOp.NOT: "!", UnaryOp.BIT_NOT: "~"}
 _BITWISE = frozenset({BinaryOp.BIT_AND, BinaryOp.BIT_OR, BinaryOp.BIT_XOR})
 _LARGEST_DECIMAL_MASK = 63
 _ZERO = Code("0")
+_MISALIGNMENT_MASK = Code(str(WIDEST_ACCESS_BYTES - 1))
 
 
 class Expressions:
@@ -108,8 +110,11 @@ class Expressions:
                 return prefix(_UNARY_SYMBOLS[expr.op], self.code(expr.operand))
             case ir.Position():
                 return self._position(expr)
-            case ir.Length():
-                return Code(self.routine.lengths[expr.memory])
+            case ir.Measure(quantity=Quantity.MISALIGNMENT):
+                low_bits = infix(Code(f"(size_t){self.memory(expr.memory)}", Level.PREFIX), "&", _MISALIGNMENT_MASK)
+                return self.scalars.cast(low_bits, Scalar.INT32)
+            case ir.Length() | ir.Measure():
+                return Code(self.routine.sizes[expr])
             case ir.Bitcast():
                 return self.scalars.bitcast(self.code(expr.operand), build.scalar_type(expr.operand), expr.type)
             case ir.Call():
@@ -146,6 +151,8 @@ class Expressions:
                 return call(self.scalars.support(topic, "zero", stem, type=self.types.name(expr.type)))
             case ir.Assume():
                 return self.code(expr.operand)
+            case ir.Within() | ir.Address():
+                raise NotImplementedError(f"the passes of {self.target.name} have left this: {type(expr).__name__}")
             case _:
                 assert_never(expr)
 

@@ -2,7 +2,7 @@
 
 import math
 
-from sarekc.analysis.access import Access
+from sarekc.analysis.access import FRAGMENT_ALIGNMENT, Access
 from sarekc.analysis.facts import uses_warps
 from sarekc.backends import limits
 from sarekc.backends.output import EntryPoint, Feature
@@ -11,10 +11,11 @@ from sarekc.backends.printer.source_file import Section
 from sarekc.backends.printer.statements import printer_for
 from sarekc.backends.printer.types import Types
 from sarekc.frozen import frozen
-from sarekc.host.abi import abi_of
+from sarekc.host.abi import Size, abi_of, size_suffix, sizes_of
+from sarekc.ir import build
 from sarekc.ir import nodes as ir
 from sarekc.ir.layout import layout_of
-from sarekc.ir.operators import Place
+from sarekc.ir.operators import Place, Quantity
 
 
 @frozen
@@ -27,12 +28,16 @@ class Value:
 
 @frozen
 class Vector:
-    """The declaration of a vector parameter. It `is_restrict` if a driver may safely assume that it has no alias."""
+    """The declaration of a vector or a tensor. It `is_restrict` if a driver may safely assume that it has no alias.
+
+    `sizes` names the int32s that come with it. `offset` is the code of the one by which to advance its pointer, if any.
+    """
 
     memory: ir.Memory
     type: str
     name: str
-    length: str
+    sizes: tuple[str, ...]
+    offset: str | None
     access: Access
     is_restrict: bool
 
@@ -72,11 +77,14 @@ class KernelPrinter:
         limits.check_shared(kernel, shared_bytes, self.target)
         is_dynamic = shared_bytes > (self.target.architecture.max_static_shared_bytes or shared_bytes)
         # Arrays that overlap, or that the host must provide, are cut from one block of bytes.
-        arena = self.routine.scope.generated("shared") if is_dynamic or self.facts.shared.has_overlaps else None
+        alignment = max([FRAGMENT_ALIGNMENT, *(self.facts.shared.alignments[array] for array in kernel.shared)])
+        # All the declarations of dynamic shared memory that have one name must agree.
+        stem = "shared" if alignment == FRAGMENT_ALIGNMENT else f"shared_by_{alignment}"
+        arena = self.routine.scope.generated(stem) if is_dynamic or self.facts.shared.has_overlaps else None
         file.origin = kernel.span
         body = self.statements.body(kernel.body)
         values = self.template_values(entry) | {"shared": shared, "body": body}
-        values |= {"arena": arena, "arena_bytes": shared_bytes, "is_dynamic": is_dynamic}
+        values |= {"arena": arena, "arena_bytes": shared_bytes, "arena_alignment": alignment, "is_dynamic": is_dynamic}
         file.define(Section.INTERFACE, file.render("definitions", "interface", k=values), kernel.span)
         file.define_code(file.render("definitions", "kernel", k=values), kernel.modes.fp, kernel.span)
         if Feature.WARPS in file.features:
@@ -89,12 +97,15 @@ class KernelPrinter:
         kernel, most = self.kernel, self.target.architecture.max_threads
         parameters = [self._declaration(parameter) for parameter in kernel.parameters]
         vectors = [each for each in parameters if isinstance(each, Vector)]
-        arguments = [Value("int", vector.length) for vector in vectors]
+        arguments = [Value("int", size) for vector in vectors for size in vector.sizes]
         return {
             "entry": entry,
             "members": comment_text(", ".join(kernel.members)),
             "parameters": parameters,
             "vectors": vectors,
+            "tensor_maps": [
+                Value(self._tensor_map_type(), self.routine.names[each.var]) for each in kernel.tensor_maps
+            ],
             "arguments": arguments + [each for each in parameters if isinstance(each, Value)],
             "arguments_type": self.file.namer.generated(f"{entry}_arguments"),
             "block": kernel.block,
@@ -108,31 +119,48 @@ class KernelPrinter:
             "places": [place.value for place in Place if place in self.routine.places],
         }
 
-    def fresh_name(self, symbol: ir.Parameter) -> str:
+    def fresh_name(self, name: str) -> str:
         """For a parameter or a shared array."""
-        return self.routine.scope.fresh(symbol.name)
+        return self.routine.scope.fresh(name)
 
     def name_parameters(self) -> None:
         routine, prefix = self.routine, self.target.arguments_prefix
         for parameter in self.kernel.parameters:
             self.file.origin = parameter.span
-            name = self.fresh_name(parameter)
+            name = self.fresh_name(parameter.name)
             if isinstance(parameter, ir.Memory):
                 self.types.name(parameter.element)
                 routine.names[parameter] = name
-                routine.lengths[parameter] = prefix + routine.scope.generated(f"{parameter.name}_len")
             else:
                 self.types.name(parameter.type)
                 routine.names[parameter] = prefix + name
                 routine.stored.add(parameter)
+        # The user's own names have gone first, so that it is one of these that gives way on a clash.
+        for vector in self.abi.vectors:
+            for size in self._sizes_of(vector):
+                stem = f"{vector.name}_{size_suffix(size)}"
+                name = routine.scope.generated(stem) if vector.rank == 1 else self.fresh_name(stem)
+                routine.sizes[size] = prefix + name
+        for tensor_map in self.kernel.tensor_maps:
+            self._tensor_map_type()
+            routine.names[tensor_map.var] = self.fresh_name(tensor_map.var.name)
+
+    def _sizes_of(self, vector: ir.Memory) -> tuple[Size, ...]:
+        return sizes_of(vector, is_buffer=self.target.takes_buffers)
+
+    def _tensor_map_type(self) -> str:
+        """It is declared on first use."""
+        return self.file.support("definitions", "tensor_map", "tensor_map")
 
     def _declaration(self, parameter: ir.Parameter) -> Value | Vector:
         name, prefix = self.routine.names[parameter], self.target.arguments_prefix
         if isinstance(parameter, ir.Var):
             return Value(self.types.stored_name(parameter.type), name.removeprefix(prefix))
-        type_, length = self.types.stored_name(parameter.element), self.routine.lengths[parameter].removeprefix(prefix)
+        type_, codes = self.types.stored_name(parameter.element), self.routine.sizes
+        sizes = tuple(codes[size].removeprefix(prefix) for size in self._sizes_of(parameter))
+        offset = codes.get(build.measure(parameter, Quantity.OFFSET, 0, parameter.span))
         is_restrict = parameter not in self.facts.exchanged and parameter not in self.facts.confusable
-        return Vector(parameter, type_, name, length, self.facts.access[parameter], is_restrict)
+        return Vector(parameter, type_, name, sizes, offset, self.facts.access[parameter], is_restrict)
 
     def shared_arrays(self) -> tuple[list[SharedArray], int]:
         """Their declarations, and the bytes that they take."""
@@ -140,7 +168,7 @@ class KernelPrinter:
 
     def shared_array(self, array: ir.Memory) -> SharedArray:
         self.file.origin, layout = array.span, self.facts.shared
-        self.routine.names[array] = name = self.fresh_name(array)
+        self.routine.names[array] = name = self.fresh_name(array.name)
         alignment = layout.alignments[array]
         return SharedArray(
             type=self.types.stored_name(array.element),

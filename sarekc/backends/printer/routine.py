@@ -6,6 +6,7 @@ from functools import cached_property
 from sarekc.analysis.access import accesses
 from sarekc.analysis.kernel_facts import KernelFacts
 from sarekc.backends.printer.names import Scope
+from sarekc.host.abi import Size
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
 from sarekc.ir.operators import Place
@@ -23,7 +24,7 @@ class Routine:
         self.mode = code.modes.fp
         self.scope = scope
         self.names: dict[ir.Symbol, str] = {}
-        self.lengths: dict[ir.Memory, str] = {}
+        self.sizes: dict[Size, str] = {}
         self.stored: set[ir.Var] = set()
         self.places: set[Place] = set()
 
@@ -43,7 +44,7 @@ class Routine:
         A variable that is read only to update itself counts as unread, as it does for clang.
         """
         inventory = self.code.inventory
-        results = {native.result for native in inventory.of(ir.Native) if native.result is not None}
+        results = {each.result for each in inventory.of(ir.Native, ir.Instruction) if each.result is not None}
         candidates = results | {each.element for each in inventory.of(ir.MmaMap)}
         updates = Counter(
             var

@@ -142,6 +142,8 @@ class Statements(Collectives):
                 self.mma_mad(statement)
             case ir.MmaMap():
                 self._mma_map(statement)
+            case ir.Instruction():
+                self.instruction(statement)
             case ir.Native():
                 self._native(statement)
             case ir.Check():
@@ -150,6 +152,11 @@ class Statements(Collectives):
                 self._print(statement)
             case ir.Comment():
                 self.emit("statements", "comment", text=comment_text(statement.text))
+            case (
+                ir.TileLoad() | ir.TileStore() | ir.TileMap() | ir.TileReduce() | ir.TileTranspose() | ir.TileMad()
+                | ir.Yield()
+            ):  # fmt: skip
+                raise self.file.lack("tiles")
             case _:
                 assert_never(statement)
 
@@ -238,7 +245,7 @@ class Statements(Collectives):
             type=self.scalars.name(Scalar.INT32),
             name=counter,
             first=0,
-            condition=f"{counter} < {self.file.render('tiles', 'element_count', tile=tile)}",
+            condition=f"{counter} < {self.file.render('mma', 'element_count', tile=tile)}",
             step=f"{counter}++",
             body=body,
             last=None,

@@ -10,7 +10,7 @@ from sarekc.backends.printer.scalars import Scalars
 from sarekc.backends.printer.source_file import Section
 from sarekc.frozen import frozen
 from sarekc.ir.layout import layout_of, raw_record
-from sarekc.ir.types import Fragment, Opaque, Record, Scalar, ShortVector, Type, Variant
+from sarekc.ir.types import Fragment, Opaque, Record, Scalar, ShortVector, Tile, Type, Variant
 
 
 @frozen
@@ -55,6 +55,8 @@ class Types:
                 return f"{self.target.vector_stems[type_.lane]}{type_.lanes}"
             case Fragment():
                 return self.file.once(type_, lambda: self._declare_tile(type_))
+            case Tile():
+                raise self.file.lack("tiles")
             case _:
                 assert_never(type_)
 

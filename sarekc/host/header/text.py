@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from sarekc.analysis.facts import default_grid, uses_warps
+from sarekc.analysis.facts import uses_warps
 from sarekc.backends.entry_names import entry_name, host_stub_name, identifier
 from sarekc.backends.output import Feature
 from sarekc.backends.printer.names import Namer
@@ -27,6 +27,7 @@ from sarekc.host.interface import (
 )
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
+from sarekc.ir.grids import default_grid
 from sarekc.ir.host_language import C_LIBRARY_CALLS
 from sarekc.ir.operators import Place
 

@@ -18,10 +18,10 @@ Here a chain of two members and a lone member share one grid, and the temporary 
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
 
-from sarekc.analysis.facts import covering_blocks
 from sarekc.diagnostics.span import Span
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
+from sarekc.ir.grids import covering_blocks
 from sarekc.ir.operators import COMPARISONS, BinaryOp, Place
 from sarekc.ir.types import Scalar
 from sarekc.passes.exits import only_if, without_returns

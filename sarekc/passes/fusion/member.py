@@ -5,10 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 
 from sarekc.analysis.access import Access, access_sets
 from sarekc.analysis.affine import AffineAnalysis
-from sarekc.analysis.facts import default_grid, is_warp_operation, uses_warps
+from sarekc.analysis.facts import is_warp_operation, uses_warps
 from sarekc.frozen import unique
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
+from sarekc.ir.grids import default_grid, has_tensors
 from sarekc.ir.layout import layout_of
 from sarekc.ir.operators import Place
 from sarekc.ir.types import Scalar
@@ -26,7 +27,8 @@ class FusionFacts:
 
     `refusal` says why the kernel is never fused, if that is so. `affine` assumes blocks of `shape`, which a fused
     kernel always has. `accessed_elsewhere` has the memories that are accessed other than by a load or a store at the
-    global id. `cooperation` names the means by which the threads cooperate, if they do.
+    global id. `cooperation` names the means by which the threads cooperate, if they do. A kernel that has tensors is
+    never fused, and has no `grid` here.
     """
 
     refusal: str | None
@@ -46,7 +48,7 @@ def facts_of(kernel: ir.Kernel) -> FusionFacts:
     return FusionFacts(
         fusion_refusal(kernel),
         shape,
-        default_grid(kernel),
+        None if has_tensors(kernel) else default_grid(kernel),
         access_sets(kernel),
         affine,
         global_id_variables(affine),
@@ -112,6 +114,12 @@ class Lengths(dict[ir.Memory, ir.Expr]):
             self._results[id(expr)] = expr, walk.map_operands(expr, self.put_into)
         return self._results[id(expr)][1]
 
+    def put_into_argument(self, argument: ir.Expr | ir.Memory | ir.View) -> ir.Expr | ir.Memory | ir.View:
+        if isinstance(argument, ir.View):
+            formulas = (argument.start, argument.dimensions, argument.strides)
+            return ir.View(argument.memory, *(tuple(map(self.put_into, each)) for each in formulas))
+        return argument if isinstance(argument, ir.Memory) else self.put_into(argument)
+
 
 def temporary_lengths(pipeline: ir.Pipeline, budget: CopyBudget) -> Lengths:
     """Returns the expression to use for each temporary's length.
@@ -119,7 +127,7 @@ def temporary_lengths(pipeline: ir.Pipeline, budget: CopyBudget) -> Lengths:
     That is its formula, if the formula is cheap to copy. Otherwise it is the length of the first temporary that has the
     same formula.
     """
-    arguments = [argument for launch in pipeline.launches for argument in launch.arguments]
+    arguments = [part for launch in pipeline.launches for argument in launch.arguments for part in _parts(argument)]
     uses = Counter(argument for argument in arguments if isinstance(argument, ir.Memory))
     formulas = [argument for argument in arguments if not isinstance(argument, ir.Memory)]
     uses += _length_uses([*formulas, *(temporary.length for temporary in pipeline.temporaries)])
@@ -134,6 +142,12 @@ def temporary_lengths(pipeline: ir.Pipeline, budget: CopyBudget) -> Lengths:
             length = own if has_float_zero(length, cleared) else named.setdefault(length, own)
         lengths[memory] = length
     return lengths
+
+
+def _parts(argument: ir.Expr | ir.Memory | ir.View) -> tuple[ir.Expr | ir.Memory, ...]:
+    if isinstance(argument, ir.View):
+        return (argument.memory, *argument.start, *argument.dimensions, *argument.strides)
+    return (argument,)
 
 
 def _length_uses(formulas: Sequence[ir.Expr]) -> Counter[ir.Memory]:
@@ -178,7 +192,8 @@ def member_of(
             case _:
                 return fixed_position(expr, facts.shape, kernel.warp)
 
-    covered = [restate(build.length(parameter, launch.span)) for parameter in vectors if kernel.grid is None]
+    has_default_grid = kernel.grid is None and facts.grid is not None
+    covered = [restate(build.length(parameter, launch.span)) for parameter in vectors if has_default_grid]
     blocks: ir.Expr = build.int32(0, launch.span)
     is_within_budget = budget.left >= 0
     if facts.grid is not None and is_within_budget and len(set(vectors.values())) <= limits.MOST_VECTORS:
@@ -207,15 +222,18 @@ def member_of(
 
 
 def split_arguments(launch: ir.Launch) -> tuple[dict[ir.Memory, ir.Memory], dict[ir.Var, ir.Expr]]:
-    """Returns a launch's arguments by parameter: first those of the vectors, and then those of the values."""
+    """Returns a launch's arguments by parameter: first those of the vectors, and then those of the values.
+
+    A view counts as all of its source, so that launches on views of one source conflict.
+    """
     vectors: dict[ir.Memory, ir.Memory] = {}
     values: dict[ir.Var, ir.Expr] = {}
     for parameter, argument in zip(launch.kernel.parameters, launch.arguments, strict=True):
         if isinstance(parameter, ir.Memory):
-            assert isinstance(argument, ir.Memory)
-            vectors[parameter] = argument
+            assert isinstance(argument, (ir.Memory, ir.View))
+            vectors[parameter] = argument.memory if isinstance(argument, ir.View) else argument
         else:
-            assert not isinstance(argument, ir.Memory)
+            assert not isinstance(argument, (ir.Memory, ir.View))
             values[parameter] = argument
     return vectors, values
 

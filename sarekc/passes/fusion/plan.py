@@ -175,13 +175,12 @@ def _checks_for_removed_sizes(
 
 
 def _is_never_negative(size: ir.Expr) -> bool:
-    return isinstance(size, ir.Length) or (isinstance(size, ir.Const) and size.value >= 0)
+    return isinstance(size, (ir.Length, ir.Measure)) or (isinstance(size, ir.Const) and size.value >= 0)
 
 
 def _with_length_formulas(launch: ir.Launch, lengths: Lengths) -> ir.Launch:
     """Rewrites the arguments of an unfused launch, since they may use the length of a removed temporary."""
-    arguments = (item if isinstance(item, ir.Memory) else lengths.put_into(item) for item in launch.arguments)
-    return replace(launch, arguments=tuple(arguments))
+    return replace(launch, arguments=tuple(map(lengths.put_into_argument, launch.arguments)))
 
 
 def _neighbours(members: Sequence[Member], groups: Sequence[Group]) -> tuple[Neighbours, ...]:

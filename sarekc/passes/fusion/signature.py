@@ -40,6 +40,8 @@ class Signature:
             name = expr.var.name
         elif isinstance(expr, ir.Length):
             name = f"{expr.memory.name}_length"
+        elif isinstance(expr, ir.Measure):
+            name = f"{expr.memory.name}_{expr.quantity.value}_{expr.axis}"
         parameter = ir.Var(self._unused_name(name), expr.type, expr.span)
         self.parameters.append(parameter)
         self.arguments.append(expr)
@@ -69,7 +71,7 @@ class Signature:
         """Restates an expression of the pipeline over the kernel's parameters."""
         if expr in self._known:
             return self._known[expr]
-        if isinstance(expr, (ir.Read, ir.Length)):
+        if isinstance(expr, (ir.Read, ir.Length, ir.Measure)):
             return self.value(expr, "size")
         return walk.map_operands(expr, self.formula)
 

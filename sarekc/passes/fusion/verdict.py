@@ -1,8 +1,9 @@
 """Decides whether a kernel can be a member of a fused kernel at all."""
 
-from sarekc.analysis.facts import default_grid
+from sarekc.analysis.facts import has_tiles
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
+from sarekc.ir.grids import default_grid, has_tensors
 from sarekc.passes.fusion.limits import MOST_EDGE_GUARDS
 
 # The fusable statements are listed, so that a new kind of statement is refused until someone has judged it safe.
@@ -15,6 +16,10 @@ _FUSABLE_STATEMENTS = (
 
 def fusion_refusal(kernel: ir.Kernel) -> str | None:
     """Why the kernel is never fused, as a clause that starts with "it"; None if it may be."""
+    if has_tiles(kernel):
+        return "it has tiles"
+    if has_tensors(kernel):
+        return "it has a tensor parameter"
     for body in (kernel.body, *(function.body for function in walk.called_functions([kernel.body]))):
         if refusal := _body_refusal(body):
             return refusal

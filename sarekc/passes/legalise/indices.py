@@ -18,6 +18,8 @@ def indices_of(routine: ir.Routine) -> Iterator[tuple[ir.Memory, ir.Expr]]:
     found = [(access.memory, access.index) for access in accesses]
     for copy in routine.inventory.of(ir.Copy):
         found += [(copy.source, copy.source_index), (copy.destination, copy.destination_index)]
+    for instruction in routine.inventory.of(ir.Instruction):
+        found += zip(instruction.places, instruction.indices, strict=True)
     return (each for each in found if not isinstance(each[1], ir.Const))
 
 
@@ -44,6 +46,8 @@ def with_indices(
             source = index(old.source, old.source_index, new.source_index)
             destination = index(old.destination, old.destination_index, new.destination_index)
             return (replace(new, source_index=source, destination_index=destination),)
+        if isinstance(old, ir.Instruction) and isinstance(new, ir.Instruction):
+            return (replace(new, indices=tuple(map(index, old.places, old.indices, new.indices))),)
         return (new,)
 
     return walk.expand_statements(routine.body, statement)

@@ -70,6 +70,8 @@ class _Spiller:
     def _named(self, expr: ir.Expr, out: list[ir.Stmt]) -> ir.Expr:
         if isinstance(expr, ir.Read):
             return expr
+        if isinstance(expr, ir.Address):
+            return walk.map_operands(expr, lambda index: self._named(index, out))
         return named(expr, "holds" if expr.type is Scalar.BOOL else self._name, out)
 
     def _must_spill(self, expr: ir.Expr, room: int = _DEEPEST_EXPRESSION) -> bool:

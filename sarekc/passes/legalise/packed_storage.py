@@ -26,7 +26,7 @@ from sarekc.passes.rewriting import FunctionCache, advanced, is_cheap, named
 
 def packable_arrays(kernel: ir.Kernel) -> set[ir.Memory]:
     """The shared arrays that are worth packing for their copies. Native code expects the array that it was given."""
-    copies, natives = kernel.inventory.of(ir.Copy), kernel.inventory.of(ir.Native)
+    copies, natives = kernel.inventory.of(ir.Copy), kernel.inventory.of(ir.Native, ir.Instruction)
     copied = {side for copy in copies if copy_width(copy) > WORD_BYTES for side in (copy.source, copy.destination)}
     named_by_native_code = {argument for native in natives for argument in native.effects().reads}
     return {

@@ -8,6 +8,7 @@ import re
 from dataclasses import replace
 
 from sarekc.analysis.access import accesses
+from sarekc.analysis.facts import has_tiles
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
 from sarekc.passes.rewriting import FunctionCache, transform
@@ -25,7 +26,9 @@ _JUMP = re.compile(r"\b(?:break|continue)\b")
 
 
 def simplify(kernel: ir.Kernel, cache: FunctionCache | None = None) -> ir.Kernel:
-    """The same object if there is nothing to do."""
+    """The same object if there is nothing to do. Tiles must be lowered first, so a kernel that has any is left."""
+    if has_tiles(kernel):
+        return kernel
     kernel = transform(kernel, _simplify_body, cache)
     if kernel.shared and not (used := accesses(kernel)).keys() >= set(kernel.shared):
         kernel = replace(kernel, shared=tuple([memory for memory in kernel.shared if memory in used]))

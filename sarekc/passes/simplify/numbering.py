@@ -51,7 +51,7 @@ class ValueNumbers:
             case ir.Const():
                 # `repr` tells 0.0 from -0.0.
                 return expr.type, repr(expr.value)
-            case ir.Position() | ir.Length():
+            case ir.Position() | ir.Length() | ir.Measure():
                 return expr
             case ir.Unary():
                 return expr.op, self.of(expr.operand), expr.plain

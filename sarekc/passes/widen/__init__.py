@@ -17,7 +17,7 @@ from functools import partial
 from math import inf
 from typing import NamedTuple
 
-from sarekc.analysis.facts import routines_of, uses_warps
+from sarekc.analysis.facts import has_tiles, routines_of, uses_warps
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
 from sarekc.ir.layout import WIDEST_ACCESS_BYTES
@@ -105,6 +105,8 @@ def widen(kernel: ir.Kernel) -> list[Widened] | str:
 
 def _refusal(kernel: ir.Kernel) -> str | None:
     statements = [statement for routine in routines_of([kernel]) for statement in routine.inventory.statements]
+    if has_tiles(kernel):
+        return "it has tiles, which make their own wide accesses"
     if uses_warps(kernel) or kernel.warp is not None:
         return "it uses warps"
     for statement in statements:

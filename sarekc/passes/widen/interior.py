@@ -30,6 +30,7 @@ SLACK = 1 << 20
 SHORTEST_ROW = 64
 """With fewer groups than this between two borders, too many warps would have to run both versions."""
 
+_SIZES = (ir.Length, ir.Measure)
 _Path = tuple[tuple[ir.Expr, bool], ...]
 """The conditions around a place, each with the value that leads there."""
 
@@ -182,7 +183,7 @@ class _Interior:
 
     def _is_bounds_test(self, condition: ir.Expr) -> bool:
         comparison = self._comparison(condition)
-        return comparison is not None and comparison.op is BinaryOp.LESS and isinstance(comparison.bound, ir.Length)
+        return comparison is not None and comparison.op is BinaryOp.LESS and isinstance(comparison.bound, _SIZES)
 
     def _comparison(self, expr: ir.Expr) -> Comparison | None:
         """A comparison that can be tested ahead, and that few groups are expected to disagree on."""

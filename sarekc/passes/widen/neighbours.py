@@ -9,6 +9,8 @@ A group is `width` threads that are neighbours along x, of which the first has a
     let at = 2 * (row * 128 + d)   0, 2, 4, 6
     let x = v[at]                  none
 
+An address has the offsets of its last index, if the members share all the others.
+
 A value of any type is *shared* if all members have the same. `Assume` marks an expression that is known to be shared.
 """
 
@@ -187,6 +189,8 @@ class Neighbours:
         if expr.type not in INTEGERS:
             return None
         match expr:
+            case ir.Address() if not any(map(any, parts[:-1])):
+                return parts[-1]
             case ir.Binary(op=BinaryOp.ADD | BinaryOp.SUBTRACT):
                 sign = 1 if expr.op is BinaryOp.ADD else -1
                 return tuple([left + sign * right for left, right in zip(*parts, strict=True)])
@@ -281,12 +285,24 @@ class Neighbours:
         return self._polynomials[id(expr)][1]
 
     def _new_polynomial(self, expr: ir.Expr) -> Polynomial | None:
+        if isinstance(expr, ir.Address):
+            return self._address_polynomial(expr)
         if expr.type not in INTEGERS or (form := self._affine.form(expr)).unknown:
             return None
         total = Polynomial.of_constant(0)
         for product, coefficient in form.polynomial.coefficients.items():
             total += Polynomial({tuple(sorted(map(self._first_like, product))): coefficient})
         return total.wrapped(32)
+
+    def _address_polynomial(self, address: ir.Address) -> Polynomial | None:
+        """Each stride is a term of its own, so two addresses are a constant apart only if they are in one row."""
+        total = Polynomial.of_constant(0)
+        for axis, index in enumerate(address.indices):
+            steps, stride = self.polynomial(index), self.polynomial(build.stride(address.memory, axis, address.span))
+            if steps is None or stride is None:
+                return None
+            total += steps * stride
+        return total
 
     def distance(self, expr: ir.Expr, origin: ir.Expr) -> int | None:
         """The constant that one integer is ahead of another in the same thread, modulo 2^32, if there is one."""
@@ -315,6 +331,8 @@ class Neighbours:
 
     def residue(self, expr: ir.Expr, modulus: int) -> tuple[int, Multiples] | None:
         """The first member's value modulo a power of two, and what must be assumed for that."""
+        if isinstance(expr, ir.Address):
+            return self._address_residue(expr, modulus)
         if self._affine.divisor(expr) % modulus == 0:
             return 0, ()
         if (polynomial := self.polynomial(expr)) is None:
@@ -327,6 +345,14 @@ class Neighbours:
                     return None
                 multiples += cheapest
         return polynomial.coefficients.get((), 0) % modulus, multiples
+
+    def _address_residue(self, address: ir.Address, modulus: int) -> tuple[int, Multiples] | None:
+        """The row must start at a multiple, so that no aligned chunk lies in two rows."""
+        *rows, column = address.indices
+        axes = (axis for axis, index in enumerate(rows) if self._affine.divisor(index) % modulus)
+        strides = self._multiples(modulus, *(build.stride(address.memory, axis, address.span) for axis in axes))
+        found = self.residue(column, modulus)
+        return None if strides is None or found is None else (found[0], strides + found[1])
 
     def _new_divisibility(self, term: Term, factor: int) -> Multiples | None:
         """What must be assumed for a power of two to divide the first member's value of a term."""
@@ -397,7 +423,7 @@ class Neighbours:
         match part:
             case ir.Read():
                 return part.var in visible and part.var not in self.definitions.mutable
-            case ir.Const() | ir.Position() | ir.Length() | ir.Field() | ir.HasTag():
+            case ir.Const() | ir.Position() | ir.Length() | ir.Measure() | ir.Address() | ir.Field() | ir.HasTag():
                 return True
             case ir.Intrinsic() if not (part.primitive.is_builtin and part.primitive.name in CHOICES):
                 return False

@@ -14,9 +14,9 @@ from dataclasses import replace
 
 from sarekc.analysis.affine import AffineAnalysis
 from sarekc.analysis.definitions import Definitions
-from sarekc.analysis.facts import default_grid
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
+from sarekc.ir.grids import default_grid
 from sarekc.ir.operators import BinaryOp, Place, Space
 from sarekc.ir.types import INTEGERS, Scalar
 from sarekc.passes.checks import drop_assumptions

@@ -66,7 +66,8 @@ class Window:
         """The statements that go before the members run, and those that go after."""
         span = self.anchor.span
         before: list[ir.Stmt] = [ir.Declare(self.array, span)]
-        anchor = repeatable(build.convert(self.anchor, Scalar.INT32, span), f"{self.memory.name}_at", before)
+        anchor = self.anchor if isinstance(self.anchor, ir.Address) else build.convert(self.anchor, Scalar.INT32, span)
+        anchor = repeatable(anchor, f"{self.memory.name}_at", before)
 
         def move(cell: int, count: int, is_store: bool) -> ir.Stmt:
             outside = self.memory, advanced(anchor, cell - self.residue)
@@ -76,7 +77,7 @@ class Window:
                 return ir.Copy(*source, *destination, count, span)
             return ir.Store(*destination, (), build.load(*source, span), span)
 
-        # A chunk that is aligned starts inside the vector, so it lies inside if a cell at or past its end is used.
+        # An aligned chunk starts inside the vector or the row, so it lies inside if a cell at or past its end is used.
         readable = range(self._lowest, max(self.loaded, default=0) + 1) if is_read_only else self.loaded
         before += (
             move(*piece, False) for piece in self._pieces(self.loaded, set(readable), _counts(self.memory, self.count))

@@ -15,6 +15,7 @@ from sarekc.ir.types import NUMBERS, Scalar
 from sarekc.passes.checks import drop_assumptions
 from sarekc.passes.comments import comment_library_calls
 from sarekc.passes.legalise.absolute_values import hide_absolute_values
+from sarekc.passes.legalise.addresses import write_addresses
 from sarekc.passes.legalise.atomics import lower_atomics
 from sarekc.passes.legalise.branch_chains import cut_branch_chains
 from sarekc.passes.legalise.indices import widen_shared_offsets
@@ -159,6 +160,7 @@ class Cuda(Target):
     def passes(self) -> Sequence[Pass]:
         (warp_size,) = self.architecture.warp_sizes
         return [
+            write_addresses,
             partial(fix_warp_size, width=warp_size),
             partial(specialise, target=self),
             drop_assumptions,

@@ -49,6 +49,7 @@ class Metal(Target):
     function_prefix = "static inline "
     address_spaces = {Space.VECTOR: "device ", Space.SHARED: "threadgroup "}
     arguments_prefix = "args."
+    takes_buffers = True
 
     built_ins = {**INTEGER_BUILT_INS, **BUILT_INS}
     fast_built_ins = FAST_BUILT_INS

@@ -17,6 +17,7 @@ from sarekc.ir.types import FLOATS, INTEGERS, NUMBERS, Scalar
 from sarekc.passes.checks import drop_assumptions
 from sarekc.passes.comments import comment_library_calls
 from sarekc.passes.legalise.absolute_values import hide_absolute_values
+from sarekc.passes.legalise.addresses import write_addresses
 from sarekc.passes.legalise.atomics import floats_as_bits, lower_atomics
 from sarekc.passes.legalise.branch_chains import cut_branch_chains
 from sarekc.passes.legalise.initialisers import initialise_arrays, write_out_zeros
@@ -60,6 +61,7 @@ class OpenCl(Target):
         "any", warp_sizes=tuple(1 << power for power in range(11)), max_shared_bytes=64 * 1024, max_parameter_bytes=4096
     )
     compiler = "clang for OpenCL"
+    takes_buffers = True
     needless_passes = (mask_shift_counts,)
     highlights = (
         r"(?P<keyword>__(?:kernel|global|local|constant|private|attribute__)|restrict)"
@@ -114,6 +116,7 @@ class OpenCl(Target):
 
     def passes(self) -> Sequence[Pass]:
         return [
+            write_addresses,
             partial(specialise, target=self),
             simplify,
             find_divergent_warps,

@@ -25,6 +25,7 @@ from sarekc.ir.types import NUMBERS, Scalar
 from sarekc.passes.checks import drop_assumptions
 from sarekc.passes.comments import comment_library_calls
 from sarekc.passes.legalise.absolute_values import hide_absolute_values
+from sarekc.passes.legalise.addresses import write_buffer_addresses
 from sarekc.passes.legalise.atomics import lower_atomics
 from sarekc.passes.legalise.branch_chains import cut_branch_chains
 from sarekc.passes.legalise.fma import fuse_multiply_adds
@@ -68,6 +69,7 @@ class Vulkan(Target):
     compiler = "shaderc"
     compiled_form = "spirv"
     hosts_load_source = False
+    takes_buffers = True
     needless_passes = (wrap_signed_arithmetic,)
     lexer = "glsl"
     highlights = (
@@ -154,6 +156,7 @@ class Vulkan(Target):
 
     def passes(self) -> Sequence[Pass]:
         return [
+            write_buffer_addresses,
             partial(specialise, target=self),
             drop_assumptions,
             simplify,

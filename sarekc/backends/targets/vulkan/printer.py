@@ -112,8 +112,8 @@ class GlslKernelPrinter(KernelPrinter):
         accesses: list[ir.Load | ir.Store | ir.Atomic] = self.kernel.inventory.of(ir.Load, ir.Store, ir.Atomic)
         return list(dict.fromkeys(access.memory for access in accesses if access.memory.view_of is not None))
 
-    def fresh_name(self, symbol: ir.Parameter) -> str:
-        return self.routine.scope.fresh(symbol.name, at_file_scope=True)
+    def fresh_name(self, name: str) -> str:
+        return self.routine.scope.fresh(name, at_file_scope=True)
 
     def name_parameters(self) -> None:
         super().name_parameters()
