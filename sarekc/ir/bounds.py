@@ -1,10 +1,25 @@
 """Takes apart the index of an access, which may have an `Address` at its top and `Within`s below that."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import RING, BinaryOp
+
+
+class Bound(NamedTuple):
+    """An access is a fault unless `0 <= index < extent`. The index has any integer type, and the extent is an int32."""
+
+    index: ir.Expr
+    extent: ir.Expr
+
+
+def bounds_of(memory: ir.Memory, index: ir.Expr) -> list[Bound]:
+    """All that an access to one element asks: its `Within`s, or if it has none, to be inside its memory."""
+    if tests := withins(index):
+        return [Bound(test.index, test.extent) for test in tests]
+    return [Bound(each, build.dimension(memory, axis, index.span)) for axis, each in enumerate(along_axes(index))]
 
 
 def withins(index: ir.Expr) -> list[ir.Within]:

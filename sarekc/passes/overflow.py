@@ -1,9 +1,9 @@
 """Marks index arithmetic as `plain`. The language makes its overflow a fault, so the generated code need not wrap.
 
 Index arithmetic is the sum that spells out the global id, and any signed `+`, `-` or `*` whose result reaches a
-subscript or a `for` bound through variables and those three operators alone. A result that may also reach stored data,
-a call or a bitwise operation must still wrap. Comparing it makes no difference. Below, `!` marks an operation that
-wraps:
+subscript, a tile's corner or a `for` bound through variables and those three operators alone. A result that may also
+reach stored data, a call or a bitwise operation must still wrap. Comparing it makes no difference. Below, `!` marks an
+operation that wraps:
 
     let j = a *! b                 let j = a *! b
     v[j +! 1] <- 0         =>      v[j + 1] <- 0
@@ -90,6 +90,10 @@ class _IndexFlow(FlowBuilder):
                 return node
             case ir.Load():
                 self.subscripts.extend(leaves(parts))
+            case ir.Address():
+                return blend(*parts)
+            case ir.Within():
+                return parts[0]
             case ir.Binary() if expr.op in COMPARISONS:
                 pass
             case ir.Binary(op=BinaryOp.DIVIDE | BinaryOp.REMAINDER) | ir.Select() | ir.Assume():
@@ -107,7 +111,7 @@ class _IndexFlow(FlowBuilder):
         return node
 
     def effect(self, statement: ir.Stmt) -> None:
-        if isinstance(statement, (ir.MmaMap, ir.Native)):
+        if isinstance(statement, (ir.MmaMap, ir.Native, ir.TileMap, ir.TileReduce)):
             self.either(statement, None, *walk.blocks(statement), ())
         parts = tuple([self.expression(expr) for expr in walk.expressions(statement)])
         match statement:
@@ -117,6 +121,8 @@ class _IndexFlow(FlowBuilder):
                 self._use(parts, subscripts=1)
             case ir.Copy() | ir.MmaLoad() | ir.MmaStore():
                 self._use(parts, subscripts=2)
+            case ir.TileLoad() | ir.TileStore():
+                self._use(parts, subscripts=len(parts) - 1)
             case ir.Check() if statement.code != "assertion":
                 pass
             case _:

@@ -12,11 +12,14 @@ from sarekc.passes.rewriting import FunctionCache
 
 
 def add_guards(kernel: ir.Kernel, cache: FunctionCache | None = None) -> ir.Kernel:
-    """Takes a kernel straight from lowering. Raises `CompileError` for an access that cannot be guarded."""
+    """Takes a kernel straight from lowering. Raises `CompileError` for an access that cannot be guarded.
+
+    A kernel that `is_one_thread` has no global id, and so no edge access.
+    """
     bounds, body = kernel.modes.bounds, kernel.body
-    if bounds is not BoundsMode.NONE and not facts.is_cooperative(kernel):
+    if bounds is not BoundsMode.NONE and not kernel.is_one_thread and not facts.is_cooperative(kernel):
         body = guard_independent_threads(kernel)
-    elif bounds is BoundsMode.EDGE:
+    elif bounds is BoundsMode.EDGE and not kernel.is_one_thread:
         from sarekc.passes.guards.cooperating_threads import guard_cooperating_threads
 
         body = guard_cooperating_threads(kernel)

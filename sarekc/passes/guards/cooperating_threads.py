@@ -12,12 +12,13 @@ A load whose value could reach any other effect is left as it is, so it is a fau
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 
 from sarekc.analysis import flow
 from sarekc.analysis.access import changed_by, declared_by, symbols_in
 from sarekc.analysis.dependence import dependence_of
 from sarekc.analysis.flow import Node, leaves
+from sarekc.diagnostics.span import Span
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.passes.guards.edges import Edge, EdgeAccesses
@@ -29,7 +30,7 @@ from sarekc.passes.guards.validity import VALID, Tests
 def guard_cooperating_threads(kernel: ir.Kernel) -> ir.Block:
     edges = EdgeAccesses(kernel)
     loads = _loads_that_may_be_missing(kernel, edges)
-    if not loads and not any(_edge_of_store(statement, edges) for statement in walk.statements(kernel.body)):
+    if not loads and not any(map(edges.of, kernel.inventory.of(ir.Store))):
         return kernel.body
     plan, summaries = FlagPlan(), Summaries()
     body, _ = plan.repeat_until_stable(
@@ -38,17 +39,17 @@ def guard_cooperating_threads(kernel: ir.Kernel) -> ir.Block:
     return tuple(body)
 
 
-def _edge_of_store(statement: ir.Stmt, edges: EdgeAccesses) -> Edge | None:
-    return edges.at(statement.memory, statement.index) if isinstance(statement, ir.Store) else None
+def _is_edge_store(statement: ir.Stmt, edges: EdgeAccesses) -> bool:
+    return isinstance(statement, ir.Store) and bool(edges.of(statement))
 
 
 def _cannot_be_dropped(statement: ir.Stmt, edges: EdgeAccesses) -> bool:
-    return walk.has_effect(statement) and not _edge_of_store(statement, edges)
+    return walk.has_effect(statement) and not _is_edge_store(statement, edges)
 
 
 def _loads_that_may_be_missing(kernel: ir.Kernel, edges: EdgeAccesses) -> set[int]:
     """Returns the `id` of each edge load whose value can reach no effect other than edge stores."""
-    if not any(isinstance(e, ir.Load) and edges.at(e.memory, e.index) for e in walk.all_expressions(kernel.body)):
+    if not any(map(edges.of, kernel.inventory.of(ir.Load))):
         return set()
     graph = dependence_of(kernel, edges.affine)
     effects: list[Node] = []
@@ -58,7 +59,7 @@ def _loads_that_may_be_missing(kernel: ir.Kernel, edges: EdgeAccesses) -> set[in
         elif _cannot_be_dropped(statement, edges):
             effects.extend(leaves((control, graph.operands[statement])))
     needed = flow.ancestors(effects)
-    loads = {id(load) for load, _ in graph.loads if edges.at(load.memory, load.index)}
+    loads = {id(load) for load, _ in graph.loads if edges.of(load)}
     return loads - {id(load) for load, node in graph.loads if node in needed}
 
 
@@ -73,25 +74,26 @@ class _KernelTracker(CallTracker):
         self._edges = edges
         self._loads = loads
         self._has_other_effect = at_any_depth(lambda statement: _cannot_be_dropped(statement, edges))
-        self._is_bounded = False
         self._edge_tests: dict[Edge, Tests] = {}
 
     def load_tests(self, load: ir.Load) -> Tests:
-        return self._inside(self._edges.at(load.memory, load.index)) if id(load) in self._loads else VALID
+        return self._inside(load) if id(load) in self._loads else VALID
 
-    def _inside(self, edge: Edge | None) -> Tests:
-        if edge is None or self._is_bounded:
-            return VALID
+    def _inside(self, access: ir.Load | ir.Stmt) -> Tests:
+        return VALID.union(*[self._test_of_edge(edge, access.span) for edge in self._edges.to_guard(access)])
+
+    def _test_of_edge(self, edge: Edge, span: Span) -> Tests:
+        def is_inside(at: Span) -> ir.Expr:
+            return build.negation(self._edges.past_end(edge, at))
+
+        if not edge.is_steady:
+            return self.new_flag("item", is_inside(span))[1]
         if edge not in self._edge_tests:
-            self._edge_tests[edge] = self.new_test(lambda span: build.negation(self._edges.past_end(edge, span)))
+            self._edge_tests[edge] = self.new_test(is_inside)
         return self._edge_tests[edge]
 
-    @contextmanager
-    def under(self, condition: ir.Expr, outcome: bool) -> Iterator[None]:
-        outer = self._is_bounded
-        self._is_bounded = outer or self._edges.bounds_id(condition, outcome)
-        yield
-        self._is_bounded = outer
+    def under(self, condition: ir.Expr, outcome: bool) -> AbstractContextManager[None]:
+        return self._edges.under(condition, outcome)
 
     def needs_real_values(self, statement: ir.Stmt) -> bool:
         return self._has_other_effect(statement)
@@ -113,9 +115,11 @@ class _KernelTracker(CallTracker):
     def _store(self, operands: ir.Block, store: ir.Stmt) -> None:
         """Guards an edge store. The statements that compute its value go under each test that can precede them."""
         first_new = self.test_count
-        outer = self._inside(_edge_of_store(store, self._edges))
+        outer = self._inside(store)
         statements, tests = self._store_given(outer, operands, store)
-        if earlier := {test for test in tests - outer if test < first_new or {test} in self._edge_tests.values()}:
+        own = set(map(walk.declared, walk.statements(operands)))
+        edges = [test for edge, test in self._edge_tests.items() if own.isdisjoint(walk.reads([edge.extent]))]
+        if earlier := {test for test in tests - outer if test < first_new or {test} in edges}:
             outer |= earlier
             statements, _ = self._store_given(outer, operands, store)
         if outer <= self.known:
@@ -134,15 +138,17 @@ class _KernelTracker(CallTracker):
         """Yields the range of each edge store in a block, with the statements before it that only it needs."""
         last_uses: dict[ir.Symbol, int] = {}
         for position, store in enumerate(block):
-            if not _edge_of_store(store, self._edges):
+            if not _is_edge_store(store, self._edges):
                 continue
             origin, start = self._origins.of(store), position
             undeclared: set[ir.Symbol] = set()
+            extents = set(walk.reads(edge.extent for edge in self._edges.of(store)))
             for earlier in reversed(range(position)):
                 source, inner = self._origins.of(block[earlier]), list(walk.statements((block[earlier],)))
                 if not (origin and source and origin.whole in source.outwards()) or any(map(walk.has_effect, inner)):
                     break
-                if walk.breaks_out((block[earlier],)):
+                touched = (symbol for each in inner for symbol in (*declared_by(each), *changed_by(each)))
+                if walk.breaks_out((block[earlier],)) or not extents.isdisjoint(touched):
                     break
                 last_uses = last_uses or _last_uses(block)
                 if any(last_uses.get(symbol, 0) > position for symbol in declared_by(block[earlier])):

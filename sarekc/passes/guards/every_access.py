@@ -2,15 +2,19 @@
 
 out[j] <- a[k]      =>      if (j >= 0 && j < Length(out))
                               out[j] <- Select(k >= 0 && k < Length(a), a[k], 0)
+
+An access to a tensor or a view is tested along each of its own axes instead. Lowering gives no elements to a view that
+reaches outside its source, and a tile's load or store keeps to its window, so those need nothing more.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from sarekc.analysis.access import direct_accesses
 from sarekc.analysis.ranges import Ranges
 from sarekc.diagnostics.diagnostic import CompileError, error
 from sarekc.diagnostics.span import Span
-from sarekc.ir import build, walk
+from sarekc.ir import bounds, build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import BinaryOp
 from sarekc.ir.types import Fragment, Scalar
@@ -34,10 +38,14 @@ def _guard_body(body: ir.Block, owner: ir.Kernel | ir.Function) -> ir.Block:
 
 def _fits(memory: ir.Memory, index: ir.Expr, count: int = 1) -> ir.Expr:
     """Builds the condition that `count` elements from an index on are in range. An unsigned index has a count of 1."""
-    span, type_ = index.span, build.scalar_type(index)
-    end = build.binary(BinaryOp.SUBTRACT, build.length(memory, span), build.int32(count - 1, span), span, plain=True)
-    tests = [build.binary(BinaryOp.GREATER_EQUAL, index, build.zero(type_, span), span)] if type_.is_signed else []
-    return build.all_of([*tests, build.binary(BinaryOp.LESS, index, build.convert(end, type_, span), span)], span)
+    span, tests = index.span, []
+    for along, extent in bounds.bounds_of(memory, index):
+        type_ = build.scalar_type(along)
+        end = build.binary(BinaryOp.SUBTRACT, extent, build.int32(count - 1, span), span, plain=True)
+        if type_.is_signed:
+            tests.append(build.binary(BinaryOp.GREATER_EQUAL, along, build.zero(type_, span), span))
+        tests.append(build.binary(BinaryOp.LESS, along, build.convert(end, type_, span), span))
+    return build.all_of(tests, span)
 
 
 def _branch(condition: ir.Expr, then: ir.Block, otherwise: ir.Block, span: Span) -> list[ir.Stmt]:
@@ -61,6 +69,10 @@ class _AccessGuarder:
     def __init__(self, ranges: Ranges) -> None:
         self._inside = ranges.inside
 
+    def _is_proved(self, access: ir.Load | ir.Stmt, indices: Sequence[ir.Expr]) -> bool:
+        """That an access is inside its memory says nothing about the extents of a view."""
+        return access in self._inside and not any(map(bounds.withins, indices))
+
     def block(self, block: ir.Block) -> ir.Block:
         guarded: list[ir.Stmt] = []
         for statement in block:
@@ -81,7 +93,7 @@ class _AccessGuarder:
             source = self._narrowed(new.source, new.source_index, new.count, before)
             destination = self._narrowed(new.destination, new.destination_index, new.count, before)
             new = replace(new, source_index=source, destination_index=destination)
-        if old in self._inside:
+        if isinstance(new, (ir.TileLoad, ir.TileStore)) or self._is_proved(old, walk.expressions(old)):
             before.append(new)
         elif isinstance(new, (ir.Store, ir.Atomic)):
             before += self._update(replace(new, index=self._named(new.index, before)))
@@ -125,7 +137,7 @@ class _AccessGuarder:
 
     def _narrowed(self, memory: ir.Memory, index: ir.Expr, count: int, before: list[ir.Stmt]) -> ir.Expr:
         """A copy's index as an int32. One that is out of range moves to just before the memory, where it still is."""
-        if index.type is Scalar.INT32:
+        if index.type is Scalar.INT32 or isinstance(index, ir.Address):
             return index
         index, span = self._named(index, before), index.span
         return build.select(
@@ -135,15 +147,19 @@ class _AccessGuarder:
     @staticmethod
     def _named(index: ir.Expr, before: list[ir.Stmt], changing: ir.Memory | None = None) -> ir.Expr:
         """Returns an index that can be repeated. `changing` is a memory that is written between two uses of it."""
-        loads = (part for part in walk.subexpressions(index) if isinstance(part, ir.Load))
-        if is_cheap_to_repeat(index) and all(load.memory is not changing for load in loads):
-            return index
-        var = ir.Var("index", index.type, index.span, is_temporary=True)
-        before.append(ir.Let(var, index, index.span))
-        return build.read(var, index.span)
+
+        def named(value: ir.Expr) -> ir.Expr:
+            loads = (part for part in walk.subexpressions(value) if isinstance(part, ir.Load))
+            if is_cheap_to_repeat(value) and all(load.memory is not changing for load in loads):
+                return value
+            var = ir.Var("index", value.type, value.span, is_temporary=True)
+            before.append(ir.Let(var, value, value.span))
+            return build.read(var, value.span)
+
+        return bounds.map_values(index, named)
 
     def _expression(self, expr: ir.Expr, before: list[ir.Stmt]) -> ir.Expr:
-        if (load := projected_load(expr)) is not None and load not in self._inside:
+        if (load := projected_load(expr)) is not None and not self._is_proved(load, [load.index]):
             if isinstance(load.type, Fragment):
                 raise _cannot_guard(load.span)
             index = self._named(self._expression(load.index, before), before)

@@ -11,35 +11,34 @@ with accesses in the branches of a statement.
 
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
-from sarekc.passes.guards.edges import EdgeAccesses
+from sarekc.passes.guards.edges import Edge, EdgeAccesses
 from sarekc.passes.guards.look_ahead import LookAhead, SkippedStatements
-from sarekc.passes.guards.past_end import CheckedVectors, PastEndConditions, evaluated_by, exit_if
+from sarekc.passes.guards.past_end import Checked, PastEndConditions, checked_by, evaluated_by, exit_if
 from sarekc.passes.guards.placement import Placement
 
 
 def guard_independent_threads(kernel: ir.Kernel) -> ir.Block:
-    return _EarlyExitInserter(kernel).block(kernel.body, set(), is_bounded=False)
+    return _EarlyExitInserter(kernel).block(kernel.body, set())
 
 
 class _EarlyExitInserter(PastEndConditions):
     """Rewrites a kernel's body with guards that end the thread.
 
     An access that no guard at the start of its source statement covers gets one just before its own IR statement.
-    Throughout, `is_bounded` says that the program has bounded the global id itself, so that no guard is added.
     """
 
     def __init__(self, kernel: ir.Kernel) -> None:
         super().__init__(EdgeAccesses(kernel))
         self._kernel = kernel
         self._placement = Placement(kernel, self.edges)
-        self._tested: set[int] = set()
+        self._tested: set[tuple[int, Edge]] = set()
         self._late_branches: dict[ir.Stmt, list[tuple[SkippedStatements, ir.Block]]] = {}
 
-    def should_test(self, load: ir.Load) -> bool:
-        return id(load) not in self._tested
+    def should_test(self, load: ir.Load, edge: Edge) -> bool:
+        return (id(load), edge) not in self._tested
 
-    def block(self, block: ir.Block, checked: CheckedVectors, is_bounded: bool) -> ir.Block:
-        if is_bounded:
+    def block(self, block: ir.Block, checked: Checked) -> ir.Block:
+        if self.edges.is_all_bounded:
             return block
         guarded: list[ir.Stmt] = []
         with self.edges.scope():
@@ -49,12 +48,12 @@ class _EarlyExitInserter(PastEndConditions):
                 self.edges.enter_scope(statement)
         return tuple(guarded)
 
-    def _guards(self, statement: ir.Stmt, checked: CheckedVectors) -> list[ir.Stmt]:
+    def _guards(self, statement: ir.Stmt, checked: Checked) -> list[ir.Stmt]:
         """Tests the accesses that are sure to happen first, since their conditions evaluate nothing that can fault."""
         span, guards = statement.span, []
         certain = self._placement.certain.get(statement, ())
-        checked.update(access.edge.vector for access in certain if id(access.node) in self._tested)
-        past_end = self.of_edges([each.edge for each in certain if id(each.node) not in self._tested], checked, span)
+        checked |= checked_by(each.edge for each in certain if each.key in self._tested)
+        past_end = self.of_edges([each.edge for each in certain if each.key not in self._tested], checked, span)
         ranges = self._placement.look_aheads.get(statement, {}).values()
         starting = [(SkippedStatements(self.edges, covered), covered.statements) for covered in ranges]
         for skipped, statements in self._late_branches.pop(statement, []) + starting:
@@ -68,11 +67,10 @@ class _EarlyExitInserter(PastEndConditions):
         past_end += self.of_expressions(evaluated_by(statement), checked)
         return guards + exit_if(past_end, span)
 
-    def _with_inner_guards(self, statement: ir.Stmt, checked: CheckedVectors) -> ir.Stmt:
-        if not (blocks := self.edges.blocks_of(statement, is_bounded=False)):
+    def _with_inner_guards(self, statement: ir.Stmt, checked: Checked) -> ir.Stmt:
+        if not (inner := [set(checked) for _ in walk.blocks(statement)]):
             return statement
-        inner = [set(checked) for _ in blocks]
-        guarded = [self.block(block, own, is_bounded) for (block, is_bounded), own in zip(blocks, inner, strict=True)]
+        guarded = [self.block(block, own) for block, own in zip(self.edges.branches(statement), inner, strict=True)]
         if isinstance(statement, ir.If):
             checked |= inner[0] & inner[1]
         elif isinstance(statement, ir.While):

@@ -6,6 +6,7 @@ from sarekc.analysis.speculation import SpeculationCheck
 from sarekc.analysis.undoable import UndoableMap
 from sarekc.frozen import frozen
 from sarekc.ir import nodes as ir
+from sarekc.ir import walk
 from sarekc.ir.origins import Chain, SourceStatement
 from sarekc.passes.guards.edges import Edge, EdgeAccesses
 from sarekc.passes.guards.past_end import evaluated_by, loads_in
@@ -18,6 +19,11 @@ class PlacedAccess:
     edge: Edge
     node: ir.Load | ir.Stmt
     origin: SourceStatement | None
+
+    @property
+    def key(self) -> tuple[int, Edge]:
+        """Tells it from the other edges of its access, and from those of an equal load elsewhere."""
+        return id(self.node), self.edge
 
 
 class _Cursor:
@@ -66,7 +72,8 @@ class Placement:
 
     Both tables are keyed by the IR statement that the guards go in front of. `certain` has the edge accesses that are
     sure to follow it. An access in a branch is sure to happen only from the start of that branch, so its source
-    statement may also have an entry in `look_aheads`.
+    statement may also have an entry in `look_aheads`. So may one that computes the extent of its own access, whose
+    guard otherwise has to wait for that.
     """
 
     def __init__(self, kernel: ir.Kernel, edges: EdgeAccesses) -> None:
@@ -74,24 +81,25 @@ class Placement:
         self.look_aheads: dict[ir.Stmt, dict[SourceStatement, LookAheadRange]] = {}
         self._edges = edges
         self._origins = kernel.origins
-        self.speculation = SpeculationCheck(
-            lambda expr: isinstance(expr, ir.Load) and not edges.at(expr.memory, expr.index)
-        )
+        self.speculation = SpeculationCheck(lambda expr: isinstance(expr, ir.Load) and not edges.has_only_edges(expr))
+        self._declarations: dict[ir.Var, tuple[_Cursor, int]] = {}
         self._starts: UndoableMap[SourceStatement | Chain, _Start] = UndoableMap()
         self._unsafe_on_path: list[ir.Stmt] = []
-        self._block(kernel.body, is_bounded=False, around=None)
+        self._block(kernel.body, around=None)
 
-    def _block(self, block: ir.Block, is_bounded: bool, around: _Cursor | None) -> list[ir.Stmt]:
+    def _block(self, block: ir.Block, around: _Cursor | None) -> list[ir.Stmt]:
         """Places the accesses of a block, and returns its statements that have an effect or may fault."""
         cursor, mark, outer = _Cursor(block, around), self._starts.mark(), len(self._unsafe_on_path)
         for position, statement in enumerate(block):
             cursor.position = position
             self._begin(statement, cursor)
-            if not is_bounded:
+            if not self._edges.is_all_bounded:
                 for access, is_certain in self._accesses(statement):
                     self._place(access, is_certain, cursor)
-            inner = self._edges.blocks_of(statement, is_bounded)
-            self._unsafe_on_path += [unsafe for branch in inner for unsafe in self._block(*branch, cursor)]
+            if (var := walk.declared(statement)) is not None:
+                self._declarations[var] = (cursor, position)
+            inner = self._edges.branches(statement)
+            self._unsafe_on_path += [unsafe for branch in inner for unsafe in self._block(branch, cursor)]
             if self.speculation.is_unsafe_statement(statement):
                 self._unsafe_on_path.append(statement)
         self._starts.rewind(mark)
@@ -111,9 +119,9 @@ class Placement:
     def _accesses(self, statement: ir.Stmt) -> Iterator[tuple[PlacedAccess, bool]]:
         for expr in evaluated_by(statement):
             for load, is_certain in loads_in(expr):
-                if edge := self._edges.at(load.memory, load.index):
+                for edge in self._edges.to_guard(load):
                     yield PlacedAccess(edge, load, self._origins.of(load)), is_certain
-        for edge in self._edges.named_by(statement):
+        for edge in self._edges.to_guard(statement):
             yield PlacedAccess(edge, statement, self._origins.of(statement)), True
 
     def _place(self, access: PlacedAccess, is_certain: bool, cursor: _Cursor) -> None:
@@ -124,9 +132,11 @@ class Placement:
                 self.certain.setdefault(cursor.block[cursor.position], []).append(access)
             return
         is_in_branch = start.cursor is not cursor
+        first = 0 if is_in_branch else start.position
+        is_late = not self._is_extent_known(access.edge, cursor, first)
         if is_certain:
-            self.certain.setdefault(cursor.block[0 if is_in_branch else start.position], []).append(access)
-        if (is_in_branch or not is_certain) and (unsafe_operands := self._unsafe_in_operands(origin)):
+            self.certain.setdefault(cursor.block[cursor.position if is_late else first], []).append(access)
+        if (is_in_branch or is_late or not is_certain) and (unsafe_operands := self._unsafe_in_operands(origin)):
             block, whole = start.cursor.block, origin.whole
             covered = self.look_aheads.setdefault(block[start.position], {}).setdefault(whole, LookAheadRange(whole))
             covered.statements = block[start.position : start.cursor.position + 1]
@@ -136,6 +146,11 @@ class Placement:
                 covered.branch_lengths[cursor.block[0]] = cursor.position + 1
                 assert cursor.outer is not None
                 cursor = cursor.outer
+
+    def _is_extent_known(self, edge: Edge, cursor: _Cursor, position: int) -> bool:
+        """Whether an edge's extent already has its value before an earlier statement of the current block."""
+        places = [self._declarations[var] for var in walk.reads([edge.extent]) if var in self._declarations]
+        return edge.is_steady and all(holder is not cursor or at < position for holder, at in places)
 
     def _unsafe_in_operands(self, origin: SourceStatement) -> list[ir.Stmt]:
         """The unsafe statements among the operands that come before an access.

@@ -21,10 +21,10 @@ from typing import NamedTuple, TypeVar
 
 from sarekc.analysis.access import changed_by, declared_by
 from sarekc.diagnostics.span import Span
-from sarekc.ir import build, walk
+from sarekc.ir import bounds, build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import Space
-from sarekc.ir.types import Fragment, Scalar, Type
+from sarekc.ir.types import Fragment, Scalar, Tile, Type
 from sarekc.passes.guards import validity as validities
 from sarekc.passes.guards.tracked_values import Arm, Tracked, ValueTracker
 from sarekc.passes.guards.validity import MISSING, VALID, Path, Tests, Validity, all_tests, part_at, requiring
@@ -208,8 +208,11 @@ class StatementTracker(ValueTracker):
             # A target's own code may run in place of the default, so the default is like a loop of one round or none.
             statement = replace(statement, default=self._loop_body(statement, statement.default, VALID))
         elif not isinstance(statement, ir.MmaMap):
-            statement = walk.map_expressions(statement, lambda expr: self.safe(self.value(expr)))
+            statement = walk.map_expressions(statement, lambda expr: bounds.map_values(expr, self._safe_value))
         self.out.append(statement)
+
+    def _safe_value(self, expr: ir.Expr) -> ir.Expr:
+        return self.safe(self.value(expr))
 
     def _if(self, statement: ir.If) -> None:
         span, condition = statement.span, self.value(statement.condition)
@@ -231,7 +234,7 @@ class StatementTracker(ValueTracker):
     def _for(self, loop: ir.For) -> None:
         bounded, tests = self.with_operands(loop)
         if tests and self.needs_real_values(loop):
-            bounded, tests = walk.map_expressions(loop, lambda expr: self.safe(self.value(expr))), VALID
+            bounded, tests = walk.map_expressions(loop, self._safe_value), VALID
         body = self._loop_body(loop, loop.body, tests)
         self.out.append(self._skipped_unless(tests, walk.map_blocks(bounded, lambda _: body), loop))
 
@@ -331,7 +334,7 @@ class StatementTracker(ValueTracker):
         stores: dict[tuple[ir.Memory, Path], None] = {}
         for statement in inner:
             for symbol in changed_by(statement):
-                if isinstance(symbol, ir.Var) and not isinstance(symbol.type, Fragment):
+                if isinstance(symbol, ir.Var) and not isinstance(symbol.type, (Fragment, Tile)):
                     self._skipped.add(symbol)
                 elif isinstance(symbol, ir.Memory) and symbol.space is Space.PRIVATE and symbol not in own:
                     stores[symbol, statement.path if isinstance(statement, ir.Store) else ()] = None
@@ -390,10 +393,12 @@ class StatementTracker(ValueTracker):
         if tests or copy.source in self.flag_arrays or copy.destination in self.flag_arrays:
             del self.out[mark:]
             # The copy may change what its own indices read.
-            starts = [ir.Var("index", Scalar.INT32, copy.span, is_temporary=True) for _ in range(2)]
-            for var, index in zip(starts, walk.expressions(copy), strict=True):
-                self.statement(ir.Let(var, index, copy.span))
-            source, destination = (build.read(var, copy.span) for var in starts)
+            source, destination = (bounds.map_values(index, self._saved) for index in walk.expressions(copy))
             self.statement(by_elements(replace(copy, source_index=source, destination_index=destination)))
         else:
             self.out.append(tracked)
+
+    def _saved(self, index: ir.Expr) -> ir.Expr:
+        var = ir.Var("index", index.type, index.span, is_temporary=True)
+        self.statement(ir.Let(var, index, index.span))
+        return build.read(var, index.span)

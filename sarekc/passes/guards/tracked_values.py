@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from typing import NamedTuple
 from sarekc.analysis.speculation import SpeculationCheck
 from sarekc.analysis.undoable import UndoableMap
 from sarekc.diagnostics.span import Span
-from sarekc.ir import build, walk
+from sarekc.ir import bounds, build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import RING, BinaryOp, UnaryOp
 from sarekc.ir.types import Fragment, Scalar
@@ -68,10 +68,9 @@ class ValueTracker(ABC):
         """The tests that must hold for the load itself not to be missing, apart from those of its index."""
         return VALID
 
-    @contextmanager
-    def under(self, condition: ir.Expr, outcome: bool) -> Iterator[None]:
+    def under(self, condition: ir.Expr, outcome: bool) -> AbstractContextManager[None]:
         """A context for walking the code that runs only if a condition has this outcome."""
-        yield
+        return nullcontext()
 
     def new_test(self, condition: Callable[[Span], ir.Expr]) -> Tests:
         self._tests.append(condition)
@@ -110,17 +109,20 @@ class ValueTracker(ABC):
         return build.select(self.holds(tests, expr.span), expr, build.zero(expr.type, expr.span), expr.span)
 
     def repeatable(self, index: Tracked) -> Tracked:
-        if is_cheap_to_repeat(index.expr):
-            return index
-        var = ir.Var("index", index.expr.type, index.expr.span, is_temporary=True)
-        self.out.append(ir.Let(var, self.safe(index), var.span))
-        return Tracked(build.read(var, var.span), index.validity)
+        def named(part: ir.Expr) -> ir.Expr:
+            if is_cheap_to_repeat(part):
+                return part
+            var = ir.Var("index", part.type, part.span, is_temporary=True)
+            self.out.append(ir.Let(var, self.safe(Tracked(part, index.validity)), var.span))
+            return build.read(var, var.span)
+
+        return Tracked(bounds.map_values(index.expr, named), index.validity)
 
     def value(self, expr: ir.Expr) -> Tracked:
         if isinstance(expr, ir.Read):
             return Tracked(expr, self.variables.current.get(expr.var, VALID))
         if not walk.operands(expr) or isinstance(expr.type, Fragment):
-            # A tile goes only into warp operations, which no missing value can reach.
+            # A fragment goes only into warp operations, which no missing value can reach.
             return Tracked(expr, VALID)
         if (load := projected_load(expr)) is not None:
             return self._load(expr, load)
