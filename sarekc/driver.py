@@ -109,19 +109,20 @@ def analyse(source: Source, options: Options) -> Analysed:
     return Analysed(source, options, program, lowered.warnings, lowered.imports, lowered.tunables)
 
 
-def generate(analysed: Analysed, target: str) -> tuple[OutputFile, ...]:
-    """Raises `CompileError` where the target refuses the program."""
+def generate(analysed: Analysed, target: str, arch: str | None = None) -> tuple[OutputFile, ...]:
+    """Raises `CompileError` where the target refuses the program. `arch` is for a program whose options name none."""
     from sarekc.backends.generate import BackendOptions
     from sarekc.backends.generate import generate as print_program
     from sarekc.backends.target import target_named
 
     options = analysed.options
     settings = BackendOptions(analysed.stem, options.prefix, options.line_directives)
-    chosen = target_named(target, options.arch)
-    if options.optimise and (entries := analysed.fast_entries.within(chosen.architecture.sure_grid)):
-        report(ir.Program(tuple([entry.kernel for entry in entries])), "fast_entries", target)
-        # A fast entry nests a little deeper than its kernel. If the target refuses that, the kernels are still good.
-        with suppress(CompileError):
+    chosen = target_named(target, options.arch or arch)
+    # A fast entry nests a little deeper than its kernel. If the target refuses that, the kernels are still good.
+    with suppress(CompileError):
+        limits = chosen.architecture.sure_grid
+        if options.optimise and (entries := analysed.fast_entries.within(limits, chosen.tile_entries)):
+            report(ir.Program(tuple([entry.kernel for entry in entries])), "fast_entries", target)
             return print_program(analysed.simplified, chosen, settings, analysed.passes, entries)
     return print_program(analysed.simplified, chosen, settings, analysed.passes)
 
@@ -155,5 +156,6 @@ def header(analysed: Analysed) -> str:
     from sarekc.host.header.text import header_text
 
     options = analysed.options
-    outputs = generate_all(analysed, target_names() if options.optimise else ("cuda", "opencl"))
+    differs_by_target = options.optimise or any(kernel.is_one_thread for kernel in analysed.launched.kernels)
+    outputs = generate_all(analysed, target_names() if differs_by_target else ("cuda", "opencl"))
     return header_text(analysed.launched, outputs, analysed.stem, options.prefix, options.optimise)

@@ -85,7 +85,9 @@ def _file(
     for (kernel, origin), entry in zip(kernels.items(), entries, strict=True):
         source, fast = (origin.kernel, origin) if isinstance(origin, ir.FastEntry) else (origin, None)
         # A pass may declare the block in another shape, but a host still launches the one that the source has.
-        launched = kernel if kernel.block == source.block else replace(kernel, block=source.block)
+        launched = (
+            kernel if kernel.block == source.block or source.is_one_thread else replace(kernel, block=source.block)
+        )
         try:
             limits.check_signature(launched, target)
             points.append(replace(target.kernel_printer(types, kernel).print(entry), kernel=launched, fast=fast))

@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence, Set
 from functools import cache, cached_property, partial
 from importlib import import_module
 from pathlib import Path
@@ -36,11 +36,14 @@ from sarekc.passes.legalise.wrapping import cast_shift_operands, mask_shift_coun
 from sarekc.passes.manager import Pass, name_of
 from sarekc.passes.simplify import simplify
 from sarekc.passes.specialise import specialise
+from sarekc.passes.tiles import TileDevice, lower_tiles
 
 Implementation = str | Support
 """Target code with `%s` holes, as `ir.Primitive` describes it, or a function that the target's templates define."""
 BuiltIns = Mapping[tuple[str, Scalar | None], Implementation]
 """By the name and the overload of a primitive."""
+# Vulkan promises no more, and the other APIs' devices have at least as much.
+_SURE_SHARED_BYTES = 16 * 1024
 _ESSENTIAL_PASSES: Sequence[Pass] = (
     lower_atomics,
     lower_shuffles,
@@ -147,6 +150,7 @@ class Target:
     def passes(self) -> Sequence[Pass]:
         """What turns simplified IR into IR that the printer can write node by node. These suit a language like C."""
         return [
+            partial(lower_tiles, device=self.tile_device),
             write_addresses,
             partial(specialise, target=self),
             drop_assumptions,
@@ -166,6 +170,15 @@ class Target:
             mask_shift_counts,
             partial(lower_positions, provided=frozenset(self.places)),
         ]
+
+    def tile_device(self) -> TileDevice:
+        """What the portable entry of a kernel with tiles may use."""
+        most = self.architecture.max_shared_bytes
+        return TileDevice(self.title, min(_SURE_SHARED_BYTES, most), most)
+
+    def tile_entries(self, kernel: ir.Kernel, name: Callable[[str], str]) -> Sequence[ir.FastEntry]:
+        """The fast entries of a kernel with tiles and a grid, the best first. `name` names an entry from a suffix."""
+        return ()
 
     @final
     def checked_passes(self) -> Sequence[Pass]:

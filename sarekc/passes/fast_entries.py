@@ -11,10 +11,11 @@ Each recomputes the portable grid, where it needs that, so that it takes no more
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from math import prod
 
-from sarekc.analysis.facts import routines_of
+from sarekc.analysis.facts import has_tiles, routines_of
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.grids import default_grid
@@ -28,6 +29,9 @@ from sarekc.passes.widen.interior import SHORTEST_ROW, SLACK
 UNLIMITED = Scalar.INT32.highest
 BUSY_GROUPS = 1 << 18
 """About as many threads as the largest GPUs run at once."""
+
+TileEntries = Callable[[ir.Kernel, Callable[[str], str]], Sequence[ir.FastEntry]]
+"""Gives a target's own entries for a kernel with tiles, from a function that names an entry by a suffix."""
 
 _THREADS = 128
 _MOST_IDS = Scalar.INT32.highest - SLACK
@@ -45,6 +49,7 @@ class FastEntries:
         self.not_widened: dict[str, str] = {}
         self._widened: dict[ir.Kernel, list[tuple[str, Widened]]] = {}
         self._folded_names: dict[ir.Kernel, str] = {}
+        self._names: dict[tuple[ir.Kernel, str], str] = {}
         self._spelling = spelling
         routines: list[ir.Kernel | ir.Pipeline] = [*program.kernels, *program.pipelines]
         self._taken = {spelling(routine.name) for routine in routines}
@@ -59,11 +64,19 @@ class FastEntries:
             if not (grid_refusal or always_widens or _minds_the_order_of_blocks(kernel)):
                 self._folded_names[kernel] = self._fresh(kernel, "folded")
 
-    def within(self, limits: ir.Shape) -> Sequence[ir.FastEntry]:
+    def within(self, limits: ir.Shape, for_tiles: TileEntries | None = None) -> Sequence[ir.FastEntry]:
         """The entries for a target that allows so many blocks along each axis, in the order to try them."""
         if limits not in self._entries:
             self._entries[limits] = list(self._new_entries(limits))
-        return self._entries[limits]
+        tiled = [kernel for kernel in self._widened if has_tiles(kernel) and default_grid(kernel)]
+        own = [each for kernel in tiled if for_tiles for each in for_tiles(kernel, partial(self._name, kernel))]
+        return [*own, *self._entries[limits]]
+
+    def _name(self, kernel: ir.Kernel, suffix: str) -> str:
+        """The same for every target."""
+        if (kernel, suffix) not in self._names:
+            self._names[kernel, suffix] = self._fresh(kernel, suffix)
+        return self._names[kernel, suffix]
 
     def _new_entries(self, limits: ir.Shape) -> Iterator[ir.FastEntry]:
         for kernel, ways in self._widened.items():

@@ -30,7 +30,7 @@ def fuse_multiply_adds(kernel: ir.Kernel, cache: FunctionCache | None = None) ->
 
 
 @cached
-def _primitive(type_: Scalar) -> ir.Primitive:
+def fma_primitive(type_: Scalar) -> ir.Primitive:
     return ir.Primitive("fma", type_, {}, partial(scalar_maths.fma, type_), None, is_builtin=True, overload=type_)
 
 
@@ -58,7 +58,7 @@ class _Fuser:
         if (outer := _as_fma(expr)) is None or self._invites_rearranging(outer):
             return walk.map_operands(expr, self._expression)
         return ir.Intrinsic(
-            _primitive(build.scalar_type(expr)), tuple(map(self._expression, outer)), expr.type, expr.span
+            fma_primitive(build.scalar_type(expr)), tuple(map(self._expression, outer)), expr.type, expr.span
         )
 
     def _invites_rearranging(self, outer: _Fma) -> bool:

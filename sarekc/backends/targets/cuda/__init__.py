@@ -1,7 +1,7 @@
 """CUDA C++, for nvcc and for NVRTC."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -9,6 +9,7 @@ from sarekc.backends.target import C_VECTOR_TYPES, INTEGER_BUILT_INS, Architectu
 from sarekc.backends.targets.cuda.built_ins import BUILT_INS, FAST_BUILT_INS
 from sarekc.backends.targets.cuda.printer import CudaExpressions
 from sarekc.backends.targets.cuda.struct_choices import name_struct_choices
+from sarekc.ir import nodes as ir
 from sarekc.ir.operators import AtomicOp, BinaryOp, Place, ShuffleOp, VoteOp
 from sarekc.ir.target import FloatMode
 from sarekc.ir.types import NUMBERS, Scalar
@@ -33,9 +34,11 @@ from sarekc.passes.legalise.wrapping_counters import guard_wrapping_counters, wr
 from sarekc.passes.manager import Pass
 from sarekc.passes.simplify import simplify
 from sarekc.passes.specialise import specialise
+from sarekc.passes.tiles import TileDevice, lower_tiles
 from sarekc.passes.warp_size import fix_warp_size
 
 _FIRST_WITH_ASYNC_COPIES = 80
+_SURE_SHARED_BYTES_FROM_SM_80 = 99 * 1024
 # Each function of these headers either has its type in its name, or takes a value whose type has been spelt out.
 _HEADER_WORDS = {"float16": r"\b(__\w*half|(make_)?half2?\b)", "bfloat16": r"\b(__\w*|nv_|make_)bfloat16"}
 
@@ -160,6 +163,7 @@ class Cuda(Target):
     def passes(self) -> Sequence[Pass]:
         (warp_size,) = self.architecture.warp_sizes
         return [
+            partial(lower_tiles, device=self.tile_device),
             write_addresses,
             partial(fix_warp_size, width=warp_size),
             partial(specialise, target=self),
@@ -186,6 +190,25 @@ class Cuda(Target):
             mask_shift_counts,
             partial(lower_positions, provided=frozenset(self.places)),
         ]
+
+    def tile_device(self) -> TileDevice:
+        from sarekc.backends.targets.cuda.warp_units import warp_unit
+
+        limits = self.architecture
+        assert limits.max_static_shared_bytes is not None
+        units = (warp_unit,) if limits.has_async_copies else ()
+        sizes = (limits.max_static_shared_bytes, limits.max_shared_bytes, limits.max_threads)
+        return TileDevice(self.title, *sizes, lanes=limits.warp_sizes[0], units=units)
+
+    def tile_entries(self, kernel: ir.Kernel, name: Callable[[str], str]) -> Sequence[ir.FastEntry]:
+        from sarekc.passes.tiles.lowering import entry_for
+
+        if self.architecture is self.default_architecture or not self.architecture.has_async_copies:
+            return ()
+        portable = self.tile_device()
+        roomy = replace(portable, shared_bytes=_SURE_SHARED_BYTES_FROM_SM_80)
+        summary = "more slices on their way, in more shared memory"
+        return entry_for(kernel, roomy, portable, name("deep"), summary, self.architecture.sure_grid)
 
     def needs_of(self, code: str) -> set[str]:
         return {need for need, words in _HEADER_WORDS.items() if re.search(words, code)}

@@ -11,6 +11,7 @@ from sarekc.ir.target import FloatMode
 from sarekc.ir.types import NUMBERS, Scalar
 from sarekc.passes.checks import drop_checks
 from sarekc.passes.manager import Pass
+from sarekc.passes.tiles import TileDevice
 
 _SCALARS = {
     Scalar.BOOL: "bool",
@@ -91,6 +92,13 @@ class Metal(Target):
     def passes(self) -> Sequence[Pass]:
         # Metal has no printf, so even the checks of a `--debug` build go.
         return [drop_checks, *super().passes()]
+
+    def tile_device(self) -> TileDevice:
+        from sarekc.passes.tiles.fragments import fragment_unit
+
+        limits = self.architecture
+        most = limits.max_shared_bytes
+        return TileDevice(self.title, most, most, lanes=limits.warp_sizes[0], units=(fragment_unit,))
 
     def compiler_options(self, features: Set[Feature], needs: Set[str]) -> tuple[str, ...]:
         if "fences" in needs:

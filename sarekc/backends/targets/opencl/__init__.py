@@ -1,6 +1,7 @@
 """OpenCL C 1.2, without half arithmetic."""
 
 from collections.abc import Sequence, Set
+from dataclasses import replace
 from functools import partial
 
 from sarekc.backends.output import Feature
@@ -34,6 +35,7 @@ from sarekc.passes.legalise.wrapping_counters import guard_wrapping_counters, wr
 from sarekc.passes.manager import Pass
 from sarekc.passes.simplify import simplify
 from sarekc.passes.specialise import specialise
+from sarekc.passes.tiles import TileDevice, lower_tiles
 
 EXACT_DIVISION = "-cl-fp32-correctly-rounded-divide-sqrt"
 _SCALARS = {
@@ -116,6 +118,7 @@ class OpenCl(Target):
 
     def passes(self) -> Sequence[Pass]:
         return [
+            partial(lower_tiles, device=self.tile_device),
             write_addresses,
             partial(specialise, target=self),
             simplify,
@@ -141,6 +144,10 @@ class OpenCl(Target):
             cast_shift_operands,
             partial(lower_positions, provided=frozenset(self.places)),
         ]
+
+    def tile_device(self) -> TileDevice:
+        """OpenCL 1.2 promises 32 KiB of local memory."""
+        return replace(super().tile_device(), shared_bytes=32 * 1024)
 
     def atomic(self, op: AtomicOp, type_: Scalar) -> str | None:
         function = None if type_.is_float else self.atomics.get(op)

@@ -1,6 +1,7 @@
 """GLSL 4.50 compute shaders for Vulkan 1.1."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Sequence, Set
+from dataclasses import replace
 from functools import partial
 
 from sarekc.analysis.facts import routines_of
@@ -46,7 +47,9 @@ from sarekc.passes.legalise.wrapping import (
 from sarekc.passes.manager import Pass
 from sarekc.passes.simplify import simplify
 from sarekc.passes.specialise import specialise
+from sarekc.passes.tiles import lower_tiles
 
+_USUAL_SHARED_BYTES = 48 * 1024
 _RELAXED = "gl_ScopeDevice, gl_StorageSemanticsNone, gl_SemanticsRelaxed"
 # Lavapipe silently ignores a condition that is more than 80 deep.
 _cut_branch_chains = partial(cut_branch_chains, longest=24)
@@ -156,6 +159,7 @@ class Vulkan(Target):
 
     def passes(self) -> Sequence[Pass]:
         return [
+            partial(lower_tiles, device=self.tile_device),
             write_buffer_addresses,
             partial(specialise, target=self),
             drop_assumptions,
@@ -184,6 +188,19 @@ class Vulkan(Target):
             flatten_blocks,
             partial(lower_positions, provided=frozenset(self.places), thread_id=thread_number),
         ]
+
+    def tile_entries(self, kernel: ir.Kernel, name: Callable[[str], str]) -> Sequence[ir.FastEntry]:
+        """Most devices have more shared memory than Vulkan promises. A launcher skips an entry that does not fit."""
+        from sarekc.passes.tiles.fragments import fragment_unit
+        from sarekc.passes.tiles.lowering import entry_for
+
+        portable, limits = self.tile_device(), self.architecture.sure_grid
+        roomy = replace(portable, shared_bytes=_USUAL_SHARED_BYTES)
+        with_units = replace(roomy, units=(fragment_unit,))
+        return (
+            *entry_for(kernel, with_units, roomy, name("cooperative"), "cooperative matrices", limits),
+            *entry_for(kernel, roomy, portable, name("deep"), "deeper slices, in more shared memory", limits),
+        )
 
     def launched_entry(self, entry: str) -> str:
         return "main"

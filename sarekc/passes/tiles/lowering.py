@@ -1,0 +1,91 @@
+"""Lowers the tiles of one kernel: chooses its block, plans, and writes code until that fits in shared memory."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from sarekc.analysis.shared_layout import SharedLayout, size_of
+from sarekc.diagnostics.diagnostic import error
+from sarekc.ir import build
+from sarekc.ir import nodes as ir
+from sarekc.ir.grids import default_grid
+from sarekc.ir.operators import Place
+from sarekc.ir.types import Scalar
+from sarekc.passes.tiles import TileDevice
+from sarekc.passes.tiles.code import Code
+from sarekc.passes.tiles.emitter import Emitter
+from sarekc.passes.tiles.ordering import ordered
+from sarekc.passes.tiles.plan import Plan, Uses, type_of
+from sarekc.passes.tiles.prepare import prepared
+from sarekc.passes.tiles.units import PATCH_SIDE, WARP_LANES, Threads
+from sarekc.passes.tiles.workspace import Workspace
+
+_ELEMENTS_FOR_A_THREAD = 16
+_SUMS_FOR_A_THREAD = 32
+_MOST_THREADS_WITH_PRODUCTS = 256
+_SMALLEST_SHARE = 64
+
+
+def planned(kernel: ir.Kernel, device: TileDevice) -> tuple[ir.Kernel, Plan]:
+    """The kernel with its block and its barriers, and with its tiles still whole."""
+    kernel = ordered(prepared(kernel))
+    if kernel.is_one_thread:
+        block = (_threads_for(Uses(kernel), device), 1, 1)
+        kernel = replace(kernel, block=block, default_block=block)
+    return kernel, Plan(kernel, device.units if kernel.warp in (None, WARP_LANES) else ())
+
+
+def _threads_for(uses: Uses, device: TileDevice) -> int:
+    if not uses.mads:
+        return min(max(uses.largest() // _ELEMENTS_FOR_A_THREAD, WARP_LANES), device.most_threads)
+    most = min(_MOST_THREADS_WITH_PRODUCTS, device.most_threads)
+    if uses.keeps_rows and device.units:
+        rows = max(type_of(mad.result).rows for mad in uses.mads)
+        most = min(most, max(rows // PATCH_SIDE, 4) * WARP_LANES)
+    return min(max(uses.largest() // _SUMS_FOR_A_THREAD, WARP_LANES), most)
+
+
+def emitted(
+    kernel: ir.Kernel, plan: Plan, device: TileDevice, emitter: Callable[[Plan, Workspace], Emitter] = Emitter
+) -> ir.Kernel:
+    """Each use of shared memory is given a smaller share until all fit together."""
+    share = device.shared_bytes
+    while True:
+        lowered = emitter(plan, Workspace(kernel, device.lanes, share)).kernel(kernel)
+        need = SharedLayout(lowered).size
+        if need <= device.shared_bytes or (share <= _SMALLEST_SHARE and need <= device.most_shared_bytes):
+            warps = [each.warp for each in plan.multipliers.values() if each.warp]
+            return replace(lowered, warp=warps[0]) if warps else lowered
+        if share <= _SMALLEST_SHARE:
+            message = (
+                f"`{kernel.name}` needs {need} bytes of shared memory, even with its tiles in the thinnest slices,"
+                f" and {device.title} allows {device.most_shared_bytes}"
+            )
+            raise error("limit", message, max(lowered.shared, key=size_of).span, "use smaller tiles or shared arrays")
+        share = min(share, need) * 3 // 4
+
+
+def entry_for(
+    kernel: ir.Kernel, device: TileDevice, lesser: TileDevice, name: str, summary: str, limits: ir.Shape
+) -> tuple[ir.FastEntry, ...]:
+    """A fast entry on the kernel's own grid, if its products gain from what `device` has over the `lesser` one.
+
+    `limits` are the most blocks along each axis. A longer grid is left to the folded entry.
+    """
+    if not kernel.inventory.has(ir.TileMad):
+        return ()
+    whole, plan = planned(kernel, device)
+    lowered = emitted(whole, plan, device)
+    if device.units != lesser.units:
+        gains = not all(isinstance(each, Threads) for each in plan.multipliers.values())
+    else:
+        gains = lesser.shared_bytes < SharedLayout(lowered).size <= device.shared_bytes
+    if not gains:
+        return ()
+    code, grid = Code(kernel.span), default_grid(kernel) or ()
+    conditions = [
+        code.op(build.position(Place.GRID_DIM, axis, code.span), "<=", most)
+        for axis, most in enumerate(limits[: len(grid)])
+        if most < Scalar.INT32.highest
+    ]
+    entry = replace(lowered, name=name, grid=grid, requires=(), family=None)
+    return (ir.FastEntry(kernel.name, entry, tuple(conditions), summary),)
