@@ -212,10 +212,13 @@ def _is_c_block(tokens: list[Token], brace: int) -> bool:
 
 
 def _as_index(site: _ErrorSite) -> str:
-    """Rewrites the user's own `v[i]` as `v.(i)` if it is short and simple, and otherwise gives a general example."""
+    """Rewrites the user's own `v[i]` or `m[i, j]` if it is short and simple, and otherwise gives a general example."""
     rest = site.parse.source.text[site.token.end : site.token.end + 40]
-    subscript = re.match(r"([^\[\]\n,;]+)\]", rest)
-    return f"{site.previous.text}.({subscript[1]})" if subscript and site.previous.kind == "LOWER" else "v.(i)"
+    subscript = re.match(r"([^\[\]\n:;]+)\](?:\[([^\[\]\n,:;]+)\])?", rest)
+    if subscript is None or site.previous.kind != "LOWER":
+        return "v.(i)"
+    indices = ", ".join(filter(None, subscript.groups()))
+    return f"{site.previous.text}.{{{indices}}}" if "," in indices else f"{site.previous.text}.({indices})"
 
 
 def _unsupported_feature(site: _ErrorSite) -> Iterator[Diagnostic]:

@@ -124,12 +124,13 @@ def _signature(context: Context, written: ast.Type, module: str, variables: dict
             arguments = [_signature(context, argument, module, variables) for argument in written.arguments]
             for argument in arguments:
                 require_data(context, argument, written.span, f"`{name}`", HELD if name == "ref" else DATA)
-            found = _builtin_type(context, written.name, module)
-            if found is None and name in _HIGHEST_RANKS and len(arguments) == 1:
+            if name in _HIGHEST_RANKS and len(arguments) == 1:
                 open_kind = TypeVar(1, excluded=ranks_above(_HIGHEST_RANKS[name]))
-                return Applied(
-                    "memory", (*arguments, variables.setdefault(name, open_kind) if name == "tensor" else open_kind)
-                )
+                shared = variables.setdefault("the kind of tensor", open_kind) if name == "tensor" else open_kind
+                return Applied("memory", (*arguments, shared))
+            # A type that the user has added may have the same name, but it takes no argument.
+            shaped = context.session.finder.shaped_types.get(name) if arguments else None
+            found = shaped or _builtin_type(context, written.name, module)
             if found is None or found.body is None or len(found.parameters) != len(arguments):
                 context.error("unknown-type", f"unknown type `{written.span.text}`", written.span)
                 return POISON

@@ -13,6 +13,7 @@ from sarekc.typecheck.describe import TypeWriter, counted, quoted
 from sarekc.typecheck.indexing import slice_of
 from sarekc.typecheck.launches import check_launch
 from sarekc.typecheck.memory import USAGES, infer_creation
+from sarekc.typecheck.mismatch import element_syntax
 from sarekc.typecheck.printf import infer_printf
 from sarekc.typecheck.scope import Meaning, Role, SpecialForm
 from sarekc.typecheck.types import Type, TypeVar, resolve
@@ -147,7 +148,7 @@ def _report_extra_arguments(
     if "\n" in previous.source.text[previous.end : extra.span.start]:
         hint = f"a `;` may be missing at the end of line {previous.source.position(previous.end)[0]}"
     elif arguments_of(result, "memory"):
-        hint = "to read an element, write `v.(i)`"
+        hint = f"to read an element, write {element_syntax(result)}"
     elif taken:
         hint = "an argument that is itself a call needs brackets: `f (g x)`"
     if taken:

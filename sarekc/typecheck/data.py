@@ -7,9 +7,19 @@ from sarekc.typecheck import labels, typed
 from sarekc.typecheck.context import Context, poisoned
 from sarekc.typecheck.declarations import reject_repeats
 from sarekc.typecheck.describe import TypeWriter, listed, quoted, show
+from sarekc.typecheck.mismatch import element_syntax
 from sarekc.typecheck.scope import Role
 from sarekc.typecheck.types import DATA, Applied, Type, TypeVar, resolve
-from sarekc.typecheck.unify import ARRAY, POISON, UNIT, arguments_of, declaration_of, is_function_like, is_poison
+from sarekc.typecheck.unify import (
+    ARRAY,
+    POISON,
+    UNIT,
+    arguments_of,
+    declaration_of,
+    is_function_like,
+    is_poison,
+    rank_of,
+)
 
 
 def check_tuple(context: Context, written: ast.Tuple, expected: Type) -> typed.Expr:
@@ -84,6 +94,12 @@ def infer_field(context: Context, written: ast.Field) -> typed.Expr:
 def _not_a_record_hint(type_: Type, field: str) -> str | None:
     if arguments_of(type_, "ref"):
         return "read the reference first: `!r`" if field == "contents" else f"read the reference first: `(!r).{field}`"
+    if (rank_of(type_) or 1) > 1:
+        if field in ("rows", "cols", "shape", "size", "width", "height", "length"):
+            return "write `Matrix.rows m`, `Matrix.cols m` or `Tensor.dim t axis`"
+        return f"index it first: {element_syntax(type_).removesuffix('`')}.{field}`"
+    if arguments_of(type_, "tile"):
+        return f"to take a field of every element, write `Tile.map (fun x -> x.{field}) t`"
     if arguments_of(type_, "memory"):
         return "write `Vector.length v`" if field in ("length", "len", "size") else f"index it first: `v.(i).{field}`"
     return "take a tuple apart with `let a, b = ... in`" if arguments_of(type_, "*") else None

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sarekc.diagnostics.span import Span
 from sarekc.ir.types import FLOATS, INTEGERS, NUMBERS, STORAGE, Scalar
 from sarekc.typecheck.types import Applied, Declaration, Type, TypeVar, resolve
-from sarekc.typecheck.unify import POISON
+from sarekc.typecheck.unify import POISON, rank_of, ranks_above
 
 _LONGEST_QUOTE = 32
 _MOST_PARTS = 60
@@ -58,14 +58,18 @@ class TypeWriter:
         if isinstance(type_, TypeVar) and type_.choices:
             known = _CLASSES.get(type_.choices)
             return known[1] if known else listed([str(choice) for choice in type_.choices], "or")
-        if isinstance(type_, Applied) and type_.head in ("memory", "ref", "->"):
+        if isinstance(type_, Applied) and type_.head in ("memory", "ref", "->", "tile"):
             open_parts = [resolve(part) for part in type_.arguments]
-            if all(isinstance(part, TypeVar) and not part.choices for part in open_parts):
-                return "a vector or an array" if type_.head == "memory" else kind_of(type_)
-            element = open_parts[0]
-            if type_.head == "memory" and isinstance(element, TypeVar) and element.choices in (INTEGERS, FLOATS):
+            element, is_open = open_parts[0], [isinstance(part, TypeVar) and not part.choices for part in open_parts]
+            if all(is_open):
+                is_either = type_.head == "memory" and _open_kind(open_parts[1]) == "vector"
+                return "a vector or an array" if is_either else kind_of(type_)
+            if is_open[0] and (rank_of(type_) or 1) > 1:
+                return kind_of(type_)
+            has_elements = type_.head in ("memory", "tile")
+            if has_elements and isinstance(element, TypeVar) and element.choices in (INTEGERS, FLOATS):
                 return f"{kind_of(type_)} of {'integers' if element.choices == INTEGERS else 'floats'}"
-            if type_.head == "memory" and isinstance(element, TypeVar) and element.choices not in (None, *_CLASSES):
+            if has_elements and isinstance(element, TypeVar) and element.choices not in (None, *_CLASSES):
                 return f"{kind_of(type_)} of {self.noun(element)}"
         return self.write(type_)
 
@@ -94,7 +98,7 @@ class TypeWriter:
             return f"({text})" if place == _ATOM else text
         if head == "memory":
             kind = resolve(arguments[1])
-            head = kind.head if isinstance(kind, Applied) and kind is not POISON else self._either
+            head = kind.head if isinstance(kind, Applied) and kind is not POISON else _open_kind(kind, self._either)
             arguments = arguments[:1]
         name = ".".join((*head.path, head.name)) if isinstance(head, Declaration) else head
         if len(arguments) > 1:
@@ -113,6 +117,13 @@ class TypeWriter:
         return self._names[variable]
 
 
+def _open_kind(kind: Type, either: str = "vector") -> str:
+    """The word for a memory whose kind is not known, by the highest rank that it may have."""
+    if not isinstance(kind, TypeVar) or ranks_above(1) <= kind.excluded:
+        return either
+    return "vector_or_matrix" if ranks_above(2) <= kind.excluded else "tensor"
+
+
 def kind_of(type_: Type) -> str:
     """Names the kind of a type that is not data, such as `a function` or `a vector`."""
     type_ = resolve(type_)
@@ -121,7 +132,7 @@ def kind_of(type_: Type) -> str:
         kind = resolve(type_.arguments[1])
         if isinstance(kind, Applied) and kind is not POISON:
             return "an array" if kind.head == "array" else f"a {kind.head}"
-        return "a vector"
+        return f"a {_open_kind(kind)}".replace("_or_", " or a ")
     if isinstance(type_.head, Declaration):
         return "a record of functions"
     return {"->": "a function", "ref": "a reference", "tile": "a tile"}[type_.head]

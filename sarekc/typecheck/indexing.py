@@ -5,10 +5,9 @@ from sarekc.syntax import ast
 from sarekc.typecheck import typed
 from sarekc.typecheck.context import Context, poisoned
 from sarekc.typecheck.describe import TypeWriter, kind_of, quoted
+from sarekc.typecheck.mismatch import element_syntax
 from sarekc.typecheck.types import DATA, Applied, Type
 from sarekc.typecheck.unify import KINDS, POISON, arguments_of, is_poison, rank_of, ranks_above
-
-_INDEX_NAMES = "ijkl"
 
 
 def infer_index(context: Context, written: ast.Index) -> typed.Expr:
@@ -42,7 +41,7 @@ def _container(
     elif rank:
         form = "one index in round brackets" if rank == 1 else f"{rank} indices in braces"
         message = f"{subject} is {kind_of(container.type)}, so it takes {form}"
-        context.error("type-mismatch", message, written.span, _right_form(written, count, rank))
+        context.error("type-mismatch", message, written.span, _right_form(written, count, container.type))
     elif kind:
         context.conform(container, wanted)
     else:
@@ -51,16 +50,16 @@ def _container(
     return poisoned(container.span), POISON
 
 
-def _right_form(written: ast.Index | ast.TensorIndex, count: int, rank: int) -> str:
+def _right_form(written: ast.Index | ast.TensorIndex, count: int, memory: Type) -> str:
+    rank = rank_of(memory)
     name = str(written.container) if isinstance(written.container, ast.Name) else "v" if rank == 1 else "m"
+    hint = f"write {element_syntax(memory, name)}"
     if rank == 1:
-        view = f", or view it as a matrix with `Matrix.of_vector {name} rows cols`" if count == 2 else ""
-        return f"write `{name}.(i)`{view}"
-    hint = f"write `{name}.{{{', '.join(_INDEX_NAMES[:rank])}}}`"
+        return f"{hint}, or view it as a matrix with `Matrix.of_vector {name} rows cols`" if count == 2 else hint
     if count > 1 or (isinstance(written, ast.Index) and isinstance(written.index, ast.Tuple)):
         return hint
-    return f"{hint}; " + (
-        f"`Matrix.row {name} i` is one row" if rank == 2 else f"`Tensor.select {name} 0 i` is a slice"
+    return (
+        f"{hint}; `Matrix.row {name} i` is one row" if rank == 2 else f"{hint}; `Tensor.select {name} 0 i` is a slice"
     )
 
 

@@ -43,6 +43,10 @@ def read_implementations(
     return implementations, other
 
 
+def _has_no_native_form(type_: Type) -> bool:
+    return is_function_like(resolve(type_)) or any(arguments_of(type_, head) for head in ("ref", "tile"))
+
+
 def check_intrinsic(context: Context, written: ast.Intrinsic) -> None:
     is_pure = "pure" in own_attributes(context, written.attributes, ("pure",))
     implementations, fallback = read_implementations(context, written.fields, "default")
@@ -52,7 +56,7 @@ def check_intrinsic(context: Context, written: ast.Intrinsic) -> None:
         default = context.check(fallback, type_) if fallback else None
     parameters = parameters_of(type_)
     for parameter in parameters:
-        if is_function_like(resolve(parameter)) or arguments_of(parameter, "ref"):
+        if _has_no_native_form(parameter):
             context.error("bad-intrinsic", f"an intrinsic cannot take {kind_of(parameter)}", written.type.span)
     arity = sum(resolve(parameter) is not UNIT for parameter in parameters)
     for text, span in implementations.values():
@@ -86,7 +90,7 @@ def check_native(context: Context, written: ast.Native, expected: Type) -> typed
             offset = span.text.find(hole[0])
             place = Span(span.source, span.start + offset, span.start + offset + len(hole[0])) if offset >= 0 else span
             variables.append(context.infer(ast.Name(tuple(modules), last, place)))
-            if is_function_like(resolve(variables[-1].type)) or arguments_of(variables[-1].type, "ref"):
+            if _has_no_native_form(variables[-1].type):
                 message = f"native code cannot use `{name}`, which is {kind_of(variables[-1].type)}"
                 context.error("bad-intrinsic", message, place, "give the value that it needs a name with `let`")
         return f"${{{numbers[name]}}}"

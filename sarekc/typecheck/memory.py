@@ -12,7 +12,7 @@ from sarekc.typecheck.describe import show
 from sarekc.typecheck.modules import scalar_of_module
 from sarekc.typecheck.scope import Role, SpecialForm
 from sarekc.typecheck.types import DATA, Applied, Type
-from sarekc.typecheck.unify import ARRAY, POISON, VECTOR, arguments_of
+from sarekc.typecheck.unify import ARRAY, POISON, VECTOR, arguments_of, rank_of
 
 USAGES = {
     SpecialForm.MUT: "let x = mut 0 in",
@@ -56,7 +56,8 @@ def check_shared(context: Context, written: ast.Shared) -> typed.Let:
         element = annotation(context, written.element)
         if inner := arguments_of(element, "memory"):
             message = "the annotation of `let%shared` is the type of one element"
-            context.error("not-data", message, written.element.span, f"write `{show(inner[0])}`")
+            view = ", and view the array with `Matrix.of_vector`" if rank_of(element) == 2 else ""
+            context.error("not-data", message, written.element.span, f"write `{show(inner[0])}`{view}")
             element = POISON
         element = require_data(context, element, written.element.span, "an array")
     value = _shared_value(context, written.value, element, written.span)

@@ -9,7 +9,7 @@ from sarekc.ir.types import FLOATS, INTEGERS, Scalar
 from sarekc.typecheck import typed
 from sarekc.typecheck.describe import TypeWriter, counted, kind_of, listed, quoted
 from sarekc.typecheck.types import Type, TypeVar, resolve
-from sarekc.typecheck.unify import ARRAY, UNIT, VECTOR, Clash, arguments_of, declaration_of, parameters_of
+from sarekc.typecheck.unify import ARRAY, UNIT, VECTOR, Clash, arguments_of, declaration_of, parameters_of, rank_of
 
 _NEGATIVE_ARGUMENT = re.compile(r" +(-\.?\w[\w.']*)(?![\w.'(])")
 # A conversion from an integer to a float, up to the start of its argument. The second group is the float's width.
@@ -58,6 +58,12 @@ def missing_arguments(type_: Type) -> str:
     return f"it is a function that still needs {counted(len(parameters), 'argument')}"
 
 
+def element_syntax(memory: Type, name: str | None = None) -> str:
+    """How an element of this memory is written, such as `m.{i, j}`."""
+    rank = rank_of(memory) or 1
+    return f"`{name or 'v'}.(i)`" if rank == 1 else f"`{name or 'm'}.{{{', '.join('ijkl'[:rank])}}}`"
+
+
 def data_hint(part: Type) -> str:
     """What to do with a type that was found where only data may be."""
     if arguments_of(part, "tile"):
@@ -74,6 +80,8 @@ def _not_data(span: Span, found: Type, part: Type) -> Diagnostic:
         hint = "a function cannot be stored or compared; if a call was meant, an argument is missing"
     elif verb == "is" and kind_of(part) == "an array":
         hint = "an array cannot be stored or compared; for rows and columns, index one array as `a.(row * width + i)`"
+    elif verb == "is" and arguments_of(found, "tile"):
+        hint = "a tile is not one element; see `Tile.store` to write it, `Tile.map2` to compare it, and `Tile.reduce`"
     elif declaration_of(part):
         hint = "a function cannot be stored or compared, and nor can a record that holds one"
     return Diagnostic("not-data", f"{quoted(span)} {verb} {kind_of(part)}, but data is expected", span, hint)
@@ -106,9 +114,37 @@ def _hint(span: Span, found: Type, expected: Type, clash: Clash) -> str | None:
             return "`=` compares; to assign, write `x := e` or `v.(i) <- e`"
         return "to throw the value away, write `ignore (...)`"
     if arguments_of(found, "memory") and _scalar(expected):
-        return "to read an element, write `v.(i)`"
+        return f"to read an element, write {element_syntax(found)}"
+    if hint := _tile_hint(found, expected) or _rank_hint(found, expected):
+        return hint
     if clash.found in (VECTOR, ARRAY):
         return "a helper whose parameter has no annotation takes both vectors and arrays"
+    return None
+
+
+def _tile_hint(found: Type, expected: Type) -> str | None:
+    is_tile, wants_tile = arguments_of(found, "tile"), arguments_of(expected, "tile")
+    if is_tile and wants_tile:
+        return "nothing converts implicitly; write `Tile.map cast t`" if _scalar(resolve(is_tile[0])) else None
+    if is_tile and _scalar(expected):
+        return "operators work on elements: write `Tile.map2 ( +. ) a b`, or `Tile.map (fun x -> 2.0 *. x) a`"
+    if is_tile and arguments_of(expected, "memory"):
+        return "a tile is not memory; write it to a matrix with `Tile.store m top left t`"
+    if wants_tile and arguments_of(found, "memory"):
+        return "load a tile from it with `Tile.load m top left rows cols`"
+    return "to fill a tile with one value, write `Tile.make rows cols x`" if wants_tile and _scalar(found) else None
+
+
+def _rank_hint(found: Type, expected: Type) -> str | None:
+    rank, wanted, memory = rank_of(found), rank_of(expected), arguments_of(expected, "memory")
+    if rank is None or memory is None or rank == wanted or (wanted is None and rank <= 2):
+        return None
+    if rank == 1:
+        return "to view a vector as a matrix, write `Matrix.of_vector v rows cols`" if wanted == 2 else None
+    if rank == 2 and wanted == 1:
+        return "`Matrix.row m i` is a vector; the size of a matrix is `Matrix.rows m` by `Matrix.cols m`"
+    if wanted is None or rank > wanted:
+        return "`Tensor.select t 0 i` has one axis fewer; the size of an axis is `Tensor.dim t axis`"
     return None
 
 

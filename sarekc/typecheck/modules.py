@@ -15,7 +15,7 @@ from sarekc.registry.registry import Registry
 from sarekc.syntax.decode import read_source
 from sarekc.typecheck.scope import Label, Meaning, Module, Namespace, SpecialForm, TypeName
 from sarekc.typecheck.types import DATA, HELD, Applied, Declaration, TypeVar
-from sarekc.typecheck.unify import ARRAY, FRAGMENT_HEADS, KINDS, RANKS, UNIT, VECTOR
+from sarekc.typecheck.unify import ARRAY, FRAGMENT_HEADS, KINDS, UNIT, VECTOR
 
 LIBRARY = Path(__file__).parent.parent / "stdlib"
 _SPECIAL_FORMS = {special.value: special for special in SpecialForm}
@@ -62,7 +62,7 @@ class BuiltinModule(Module):
             names += self._finder.registry.names(self._path)
             names += [path.rpartition(".")[2] for path in _SPECIAL_FORMS if path.rpartition(".")[0] == self._path]
         elif namespace == "type" and not self._path:
-            names += [*SCALARS, "unit", *RANKS, "tile", "ref", "option"]
+            names += [*SCALARS, "unit", "vector", "array", "ref", "option"]
         return [*names, *super().names(namespace)]
 
 
@@ -130,10 +130,14 @@ class ModuleFinder:
         self._builtins: dict[str, Module | None] = {}
         self._sources: dict[str, list[Module]] = {}
         self._types = _structural_types()
+        self.shaped_types = _shaped_types()
         self.outermost = BuiltinModule(self, "")
         # Opening these again would let `min` or `pi` hide the user's own.
         self.outermost.is_already_open = True
         self._add_option()
+        # As ordinary members, these come after any type of the same name that the user has added to the registry.
+        for name, type_ in self.shaped_types.items():
+            self.outermost.add("type", name, type_, is_private=False)
 
     def start(self, main: Source) -> None:
         self._being_read[os.path.realpath(main.name)] = main.name
@@ -261,12 +265,17 @@ def _file_names(module: str) -> list[str]:
     return [stem + suffix for suffix in (".sarek", ".ml") for stem in stems]
 
 
+def _shaped_types() -> dict[str, TypeName]:
+    element = TypeVar(0, excluded=DATA)
+    bodies = {str(kind.head): Applied("memory", (element, kind)) for rank, kind in KINDS.items() if rank > 1}
+    return {name: TypeName((element,), body) for name, body in (bodies | {"tile": Applied("tile", (element,))}).items()}
+
+
 def _structural_types() -> dict[str, TypeName]:
     element, held = TypeVar(0, excluded=DATA), TypeVar(0, excluded=HELD)
     return {
         "unit": TypeName((), UNIT),
-        **{str(kind.head): TypeName((element,), Applied("memory", (element, kind))) for kind in KINDS.values()},
-        "tile": TypeName((element,), Applied("tile", (element,))),
+        "vector": TypeName((element,), Applied("memory", (element, VECTOR))),
         "Vector.t": TypeName((element,), Applied("memory", (element, VECTOR))),
         "array": TypeName((element,), Applied("memory", (element, ARRAY))),
         "ref": TypeName((held,), Applied("ref", (held,))),

@@ -20,6 +20,17 @@ _MISSING_MODULE_HINTS = {
     "Bool": "to make a number of a bool, write `if b then 1 else 0`",
     "Bigarray": "a buffer has a type such as `float32 vector` or `float32 matrix`",
 }
+_TILE_HINTS = {
+    **dict.fromkeys(
+        ("sum", "max", "min"), "combine elements with `Tile.reduce_rows ( +. ) t`, `Tile.reduce max t` and so on"
+    ),
+    **dict.fromkeys(
+        ("add", "sub", "mul", "div", "scale"), "work on elements with `Tile.map2 ( +. ) a b` or `Tile.map`"
+    ),
+    **dict.fromkeys(("dot", "matmul"), "`Tile.mad a b sum` multiplies, and adds the product to `sum`"),
+    **dict.fromkeys(("zero", "zeros", "full"), "write `Tile.make rows cols 0.0`"),
+    **dict.fromkeys(("rows", "cols", "dim"), "a tile's sides are the constants that it was made with, so name those"),
+}
 
 
 def meanings(context: Context, namespace: Namespace, name: ast.Name) -> Iterator[Meaning]:
@@ -112,7 +123,7 @@ def _report_unknown_member(context: Context, namespace: Namespace, name: ast.Nam
     if isinstance(module, BuiltinModule) and namespace == "value":
         bare = ast.Name((), name.name, name.span)
         hint = _in_module(context, namespace, bare, ["Array"] if path == "Vector" else [])
-        hint = hint or other_language_hint(name.name)
+        hint = hint or (_TILE_HINTS.get(name.name) if path == "Tile" else other_language_hint(name.name))
     elif (
         module.source
         and (built_in := context.session.finder.builtin(path))

@@ -115,7 +115,7 @@ def rank_of(type_: Type) -> int | None:
     memory = arguments_of(type_, "memory")
     kind = resolve(memory[1]) if memory else POISON
     if isinstance(kind, TypeVar):
-        return 1 if kind.excluded == ranks_above(1) else None
+        return 1 if ranks_above(1) <= kind.excluded else None
     return RANKS.get(str(kind.head)) if isinstance(kind, Applied) else None
 
 

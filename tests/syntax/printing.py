@@ -73,6 +73,8 @@ def show(node):
             return f"({show(record)}).{name}"
         case ast.Index(container, index):
             return f"({show(container)}).({show(index)})"
+        case ast.TensorIndex(container, indices):
+            return f"({show(container)}).{{{_joined(', ', indices)}}}"
         case ast.Store(target, value):
             return f"({show(target)} <- {show(value)})"
         case ast.If(condition, then, otherwise):

@@ -13,7 +13,10 @@ from tests.syntax.printing import expression, show
 
 OPERATORS = "+ - * / +. -. *. ** mod land lor lxor lsl lsr asr = <> < >=. != && || |> @@ := , ; ^ %> $ +| **."
 SIMPLE = ("a", "b", "M.c", "1", "2.5", "3l", "()", "true", "None", "( + )", "M.( * )")
-SIMPLE_FORMS = ("(E)", "(E : T)", "S .f", "S .M.f", "S .(E)", "! S", "{ f = E; g }", "{ S with f = E }", "[| E |]")
+SIMPLE_FORMS = (
+    *("(E)", "(E : T)", "S .f", "S .M.f", "S .(E)", "S .{E, E}"),
+    *("! S", "{ f = E; g }", "{ S with f = E }", "[| E |]"),
+)
 FORMS = (
     *["E O E"] * 12,
     *("a S", "a S S", "Some S", "- E", "-. E", "assert S", "begin E end", "a.(E) <- E", "S .f <- E"),

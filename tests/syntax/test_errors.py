@@ -39,6 +39,8 @@ IN_A_KERNEL = [
     ('f @"a;\n  f "b"', "string is never closed"),
     ('f "@\\999"', "out of range"),
     ("v@[i + 1] <- 1", "`v.(i + 1)`"),
+    ("m@[i, j + 1] <- 1", "`m.{i, j + 1}`"),
+    ("m@[i][j] <- 1", "`m.{i, j}`"),
     ("@// add them, if any\n  v.(0) <- 1", "`(* like this *)`"),
     ("if (a) @{ v.(0) <- 1; }", "braces do not group"),
     ("for @(int i = 0; i < n; i++) {}", "`for i = first to last"),

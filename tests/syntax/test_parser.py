@@ -21,6 +21,8 @@ from tests.syntax.printing import expression, items, show
         ("f x -1", "((f x) - 1)"),
         ("x:=!x", "(x := (! (x)))"),
         ("v.%[i]", "(v).(i)"),
+        ("f m.{i + 1, j}.x", "(f ((m).{(i + 1), j}).x)"),
+        ("M.t.{i, j, k} <- !r.{0, 1}", "((M.t).{i, j, k} <- ((! (r))).{0, 1})"),
         ("{ M.x; y : int = 1; }", "{ M.x = x; y = (1 : int) }"),
         ("M.N.(a + b)", "(let open M.N in (a + b))"),
         ("function 0 -> a | _ -> b", "(fun subject -> (match subject with 0 -> a | _ -> b))"),
