@@ -1,6 +1,7 @@
 """Checks that every thread of a block reaches each barrier, and every lane of a warp each warp operation.
 
-A tile belongs to a whole warp, so everything that goes into a tile operation must also be uniform across the warp.
+A tile belongs to a whole block, and an `Mma` fragment to a whole warp. So everything that goes into an operation on one
+must also be uniform across those threads.
 """
 
 import re
@@ -18,6 +19,7 @@ from sarekc.diagnostics.span import Span
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
 from sarekc.ir.operators import Uniformity
+from sarekc.ir.types import Tile
 
 _MOST_NOTES = 8
 
@@ -65,6 +67,7 @@ class _MapDependence(Dependence):
 
     It also follows a pure intrinsic's result into its default, which may read the thread's position. Elsewhere the mark
     `[@@pure]` is trusted, because the interpreter checks the uniformity of conditions, offsets and strides as it runs.
+    So what the function of a tile statement captures is also judged by this graph.
     """
 
     def __init__(self, kernel: ir.Kernel) -> None:
@@ -96,29 +99,44 @@ def control_levels(kernel: ir.Kernel) -> dict[ir.Stmt, Uniformity]:
 
 
 def check_convergence(kernel: ir.Kernel) -> list[Diagnostic]:
-    """Reports one error for each divergent condition: at its first barrier, or else at its first warp operation."""
+    """Reports one error for each divergent condition: at its first block operation, or else its first warp one."""
+    if kernel.is_one_thread:
+        return []
     outermost = set(kernel.body)
     collectives = filter(facts.is_collective, walk.statements(kernel.body))
-    if all(statement in outermost and not _is_tile_operation(statement) for statement in collectives):
+    if all(statement in outermost and not _needs_uniform_operands(statement) for statement in collectives):
         return []
     graph = dependence_of(kernel, AffineAnalysis(kernel))
-    controls = {statement: node for statement, node in graph.controls.items() if facts.is_collective(statement)}
-    tiles = {statement: graph.operands[statement] for statement in controls if _is_tile_operation(statement)}
-    maps = _MapDependence(kernel).mapped if any(isinstance(statement, ir.MmaMap) for statement in tiles) else {}
-    levels = _UniformityLevels([*controls.values(), *tiles.values(), *maps.values()])
-    errors: dict[Span, Diagnostic] = {}
-    for statement in sorted(controls, key=facts.is_warp_operation):
-        control, operands, mapped = controls[statement], tiles.get(statement), maps.get(statement)
+    controls = {each: node for each, node in graph.controls.items() if facts.is_collective(each) or _copies_tile(each)}
+    operands = {statement: graph.operands[statement] for statement in controls if _needs_uniform_operands(statement)}
+    functions: dict[ir.Stmt, Node | None] = {}
+    if any(statement.nests for statement in operands):
+        strict = _MapDependence(kernel)
+        functions = strict.mapped | strict.captures
+    levels = _UniformityLevels([*controls.values(), *operands.values(), *functions.values()])
+
+    def why_not_uniform(node: Node | None, statement: ir.Stmt) -> tuple[Note, ...] | None:
         allowed = Uniformity.WARP if facts.is_warp_operation(statement) else Uniformity.BLOCK
-        if control is not None and levels.of(control) > allowed:
-            error = _divergence(statement, _notes(levels.chain(control), levels.of(control)))
-            errors.setdefault(error.notes[0].span if error.notes else error.span, error)
-        elif operands is not None and levels.of(operands) is Uniformity.VARYING:
-            notes = _notes(levels.chain(operands), Uniformity.VARYING)
-            errors.setdefault(statement.span, _varying_tile(statement, notes))
-        elif mapped is not None and levels.of(mapped) is Uniformity.VARYING:
-            notes = _notes(levels.chain(mapped), Uniformity.VARYING)
-            errors.setdefault(statement.span, _varying_map(statement, notes))
+        return None if node is None or levels.of(node) <= allowed else _notes(levels.chain(node), levels.of(node))
+
+    errors: dict[Span, Diagnostic] = {}
+    # A copy of a tile comes after the calls, since the user may not have written it.
+    for statement in sorted(controls, key=lambda each: (facts.is_warp_operation(each), _copies_tile(each))):
+        if (notes := why_not_uniform(controls[statement], statement)) is not None:
+            errors.setdefault(notes[0].span if notes else statement.span, _divergence(statement, notes))
+            operands.pop(statement, None)
+    conditions = set(errors)
+    for statement, node in operands.items():
+        in_operands, in_function = (why_not_uniform(each, statement) for each in (node, functions.get(statement)))
+        if not isinstance(statement, ir.TILE_STATEMENTS):
+            if in_operands is not None:
+                errors.setdefault(statement.span, _varying_fragment(statement, in_operands))
+            elif in_function is not None:
+                errors.setdefault(statement.span, _varying_map(statement, in_function))
+        elif in_function is not None:
+            errors.setdefault(statement.span, _varying_capture(statement, in_function))
+        elif in_operands is not None and not any(note.span in conditions for note in in_operands):
+            errors.setdefault(statement.span, _varying_operand(statement, in_operands))
     return sorted(errors.values(), key=lambda error: (error.span.source.name, error.span.start))
 
 
@@ -126,6 +144,10 @@ def _divergence(statement: ir.Stmt, notes: tuple[Note, ...]) -> Diagnostic:
     if facts.is_warp_operation(statement):
         code, message = "divergent-warp", "only some lanes of a warp may reach this warp operation"
         group, claim = "warp", "assume_warp_uniform"
+    elif isinstance(statement, ir.TILE_STATEMENTS) or _copies_tile(statement):
+        action = "choice of a tile" if _copies_tile(statement) else "tile call"
+        code, message = "divergent-tile", f"only some threads of a block may reach this {action}"
+        group, claim = "block", "assume_uniform"
     else:
         # Code from the library has the span of the call that the user wrote.
         barrier = "this barrier" if statement.span.text.startswith(("barrier", "block_barrier")) else "the barrier here"
@@ -137,8 +159,25 @@ def _divergence(statement: ir.Stmt, notes: tuple[Note, ...]) -> Diagnostic:
     return Diagnostic(code, message, statement.span, hint, notes)
 
 
-def _varying_tile(statement: ir.Stmt, notes: tuple[Note, ...]) -> Diagnostic:
-    message = "the lanes of a warp may disagree on the operands of this tile operation"
+def _varying_operand(statement: ir.Stmt, notes: tuple[Note, ...]) -> Diagnostic:
+    message = "the threads of a block may disagree on the arguments of this tile call"
+    hint = (
+        "a tile belongs to the whole block, so work from `block_idx_x`; if the threads do agree, use `assume_uniform`"
+    )
+    return Diagnostic("divergent-tile", message, statement.span, hint, notes)
+
+
+def _varying_capture(statement: ir.Stmt, notes: tuple[Note, ...]) -> Diagnostic:
+    message = "the function of this tile call captures a value that may differ by thread"
+    hint = (
+        "any thread may run it for any element, so pass such values through a shared array\n"
+        "if the threads do agree, say so with `assume_uniform`"
+    )
+    return Diagnostic("divergent-tile", message, statement.span, hint, notes)
+
+
+def _varying_fragment(statement: ir.Stmt, notes: tuple[Note, ...]) -> Diagnostic:
+    message = "the lanes of a warp may disagree on the operands of this `Mma` operation"
     hint = "work from `warp_id`; if the lanes do agree, say so with `assume_warp_uniform`"
     return Diagnostic("divergent-tile", message, statement.span, hint, notes)
 
@@ -146,14 +185,19 @@ def _varying_tile(statement: ir.Stmt, notes: tuple[Note, ...]) -> Diagnostic:
 def _varying_map(statement: ir.Stmt, notes: tuple[Note, ...]) -> Diagnostic:
     message = "the function given to `Mma.map` depends on a value that may differ between lanes"
     hint = (
-        "which lane holds which element differs between devices, so store the tile and work on it in memory\n"
+        "which lane holds which element differs between devices, so store the fragment and work on it in memory\n"
         "if the lanes do agree, say so with `assume_warp_uniform`"
     )
     return Diagnostic("divergent-tile", message, statement.span, hint, notes)
 
 
-def _is_tile_operation(statement: ir.Stmt) -> bool:
-    return isinstance(statement, (ir.MmaLoad, ir.MmaStore, ir.MmaMad, ir.MmaMap))
+def _copies_tile(statement: ir.Stmt) -> bool:
+    """Whether it gives a tile to a variable. That may move elements between threads, so the whole block takes part."""
+    return isinstance(statement, (ir.Let, ir.Assign)) and isinstance(statement.var.type, Tile) and bool(statement.value)
+
+
+def _needs_uniform_operands(statement: ir.Stmt) -> bool:
+    return isinstance(statement, (ir.MmaLoad, ir.MmaStore, ir.MmaMad, ir.MmaMap, *ir.TILE_STATEMENTS))
 
 
 def _is_control(node: Node) -> bool:

@@ -1,7 +1,7 @@
 """Builds the graph of a kernel's data and control dependences, back to its thread positions and loads."""
 
 from sarekc.analysis import flow
-from sarekc.analysis.access import direct_accesses
+from sarekc.analysis.access import direct_accesses, symbols_in
 from sarekc.analysis.affine import AffineAnalysis
 from sarekc.analysis.flow import FlowBuilder, Node, Value, blend, join, leaves, map_leaves, part_of
 from sarekc.analysis.positions import PositionUniformity
@@ -28,8 +28,9 @@ class Dependence(FlowBuilder):
     """The dependence graph of one kernel or function body.
 
     For each statement, `controls` has the node that decides whether it runs. For each effect, `operands` has a node for
-    all that it evaluates. `loads` has a node for each load from a vector. A function reads no positions, so its graph
-    is built without `positions`.
+    all that it evaluates. That includes what the function of a tile statement captures, which is also in `captures`.
+    `loads` has a node for each load from a vector. A function reads no positions, so its graph is built without
+    `positions`.
     """
 
     def __init__(
@@ -38,6 +39,7 @@ class Dependence(FlowBuilder):
         super().__init__()
         self.controls: dict[ir.Stmt, Node | None] = {}
         self.operands: dict[ir.Stmt, Node | None] = {}
+        self.captures: dict[ir.Stmt, Node | None] = {}
         self.loads: list[tuple[ir.Load, Node]] = []
         self._positions = positions
         self._summaries = {} if summaries is None else summaries
@@ -88,6 +90,8 @@ class Dependence(FlowBuilder):
         if isinstance(statement, ir.MmaMap):
             self.values.set(statement.element, Node((), statement, Uniformity.VARYING))
             self.block(statement.body)
+        elif isinstance(statement, (ir.TileMap, ir.TileReduce)):
+            self._tile_function(statement)
         parts = [self.expression(expr) for expr in walk.expressions(statement)]
         match statement:
             case ir.Let():
@@ -104,17 +108,29 @@ class Dependence(FlowBuilder):
             case _:
                 self._operation(statement, parts)
 
+    def _tile_function(self, statement: ir.TileMap | ir.TileReduce) -> None:
+        """The function's arguments belong to an element and not to a thread, so they depend on nothing."""
+        symbols = dict.fromkeys(symbol for inner in walk.statements(statement.body) for symbol in symbols_in(inner))
+        self.captures[statement] = blend(*map(self.values.current.get, symbols))
+        mark = self.values.mark()
+        self.block(statement.body)
+        self.values.rewind(mark)
+
     def _operation(self, statement: ir.Stmt, parts: list[Value]) -> None:
         touched = direct_accesses(statement)
         contents = [self.values.current.get(memory) for memory, access in touched if access.reads]
-        # The lanes of a tile differ, but that does not make the choice of tile differ.
-        operands = blend(*(parts[:1] if isinstance(statement, ir.MmaMap) else parts), *contents)
+        # The lanes of a fragment differ, but that does not make the choice of fragment differ.
+        operands = blend(
+            *(parts[:1] if isinstance(statement, ir.MmaMap) else parts), *contents, self.captures.get(statement)
+        )
         self.operands[statement] = operands
         result: Value = operands
         if isinstance(statement, ir.Shuffle) and statement.op is ShuffleOp.INDEX:
             result = Node(leaves(parts[1]), statement, Uniformity.WARP)
         elif isinstance(statement, (ir.Vote, ir.MmaLoad, ir.MmaMad, ir.MmaMap)):
             result = Node((), statement, Uniformity.WARP)
+        elif isinstance(statement, ir.TILE_STATEMENTS):
+            result = None
         elif isinstance(statement, (ir.Shuffle, ir.Atomic)) or (
             isinstance(statement, ir.Native) and not statement.primitive.is_pure
         ):

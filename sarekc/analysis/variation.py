@@ -84,8 +84,8 @@ class Variation:
                     # In the same round of a loop, two threads have different counters if they started differently.
                     variables[statement.var] = of_value(statement.first) | {statement.var}
                     inside = everything | {statement.var}
-                elif isinstance(statement, ir.MmaMap):
-                    variables[statement.element] = everything
+                elif statement.nests:
+                    variables.update(dict.fromkeys(statement.effects().binds, everything))
                 if (var := walk.declared(statement)) is not None:
                     variables[var] = of_value(self._definitions.values.get(var))
                 for inner in walk.blocks(statement):

@@ -211,7 +211,7 @@ def test_a_tile_needs_one_offset_for_the_whole_warp():
           Mma.store c (256 * lane_id) 16 (Mma.zero ())
     """
     assert str(errors(text)) == expected("""
-        k.sarek:3:3: error[divergent-tile]: the lanes of a warp may disagree on the operands of this tile operation
+        k.sarek:3:3: error[divergent-tile]: the lanes of a warp may disagree on the operands of this `Mma` operation
            3 |   Mma.store c (256 * lane_id) 16 (Mma.zero ())
              |   ^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^
           hint: work from `warp_id`; if the lanes do agree, say so with `assume_warp_uniform`
