@@ -14,6 +14,8 @@ from sarekc.interpreter.ordering import NEXT_THREAD, Ordering
 
 _MOST_UNSORTED = 1 << 18
 _MOST_UNSORTED_PARTS = 1024
+_RUN_BITS = 15
+"""A run stays within these low bits of its stamps, so that its count fits in 16 bits even for a large tile."""
 
 
 class Generations:
@@ -88,7 +90,7 @@ class AccessLog:
         if not len(cells):
             return
         follows = (cells[1:] == cells[:-1]) & (stamps[1:] == stamps[:-1] + NEXT_THREAD)
-        follows &= (stamps[1:] ^ stamps[:-1]) >> self._ordering.block_bits == 0
+        follows &= (stamps[1:] ^ stamps[:-1]) >> min(self._ordering.block_bits, _RUN_BITS) == 0
         starts = np.flatnonzero(np.concatenate(([True], ~follows)))
         counts = np.diff(starts, append=len(cells)).astype(np.int16)
         self._unsorted.append(Runs(cells[starts].astype(np.int32), stamps[starts], counts))

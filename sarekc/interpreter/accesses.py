@@ -9,17 +9,17 @@ from sarekc.interpreter.dtypes import Array
 class Access(NamedTuple):
     """One statement's access to memory, in which thread `ids[k]` accesses `cells[k]`.
 
-    The ids are sorted, and repeat where a thread accesses several cells. If `is_tile` is set, the ids are only nominal,
-    because the device decides which lane of the warp accesses which cell.
+    The ids are sorted, and repeat where a thread accesses several cells. If `is_fragment` is set, the ids are only
+    nominal, because the device decides which lane of the warp accesses which cell.
     """
 
     ids: Array
     cells: Array
     span: Span
-    is_tile: bool = False
+    is_fragment: bool = False
 
     def where(self, chosen: Array) -> "Access":
-        return Access(self.ids[chosen], self.cells[chosen], self.span, self.is_tile)
+        return Access(self.ids[chosen], self.cells[chosen], self.span, self.is_fragment)
 
 
 def ascends(cells: Array) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 from sarekc.diagnostics.diagnostic import Note
 from sarekc.interpreter.accesses import Access
 from sarekc.interpreter.dtypes import Array
+from sarekc.interpreter.state import Launch
 from sarekc.interpreter.threads import Batch
 from sarekc.interpreter.values import first_true
 from sarekc.ir import nodes as ir
@@ -33,8 +34,9 @@ class AsyncCopies:
     Several copies may involve one cell, so each cell has a count of them.
     """
 
-    def __init__(self, batch: Batch) -> None:
+    def __init__(self, batch: Batch, launch: Launch) -> None:
         self._batch = batch
+        self._launch = launch
         self._transfers: list[Transfer] = []
         self._counts: dict[ir.Memory, Array] = {}
 
@@ -64,11 +66,12 @@ class AsyncCopies:
     def involve(self, memory: ir.Memory) -> bool:
         return memory in self._counts
 
-    def check_read(self, memory: ir.Memory, access: Access) -> None:
+    def check_read(self, memory: ir.Memory, access: Access, batch: Batch) -> None:
         if memory.space is Space.SHARED:
-            self.check_write(memory, access)
+            self.check_write(memory, access, batch)
 
-    def check_write(self, memory: ir.Memory, access: Access) -> None:
+    def check_write(self, memory: ir.Memory, access: Access, batch: Batch) -> None:
+        """`batch` has the threads of the access, which may be the elements of a tile."""
         counts = self._counts.get(memory)
         if counts is None or not (pending := counts.take(access.cells)).any():
             return
@@ -76,10 +79,10 @@ class AsyncCopies:
         cell = access.cells[position]
         copy = next(each.access for each in self._transfers if each.memory is memory and cell in each.access.cells)
         note = Note(f"{self._batch.describe(copy.ids[first_true(copy.cells == cell)])} starts the copy here", copy.span)
-        place = f"{memory.name}.({cell % (memory.length or len(counts))})"
+        place = self._launch.namer(memory)(int(cell))
         if memory.space is Space.SHARED:
             message = f"`{place}` is used while an asynchronous copy may still be writing it"
         else:
             message = f"`{place}` is written while an asynchronous copy may still be reading it"
         hint = "the thread that copies must commit and wait first, and other threads then need a barrier"
-        raise self._batch.fault("pending-copy", message, access.span, access.ids[position], hint, note)
+        raise batch.fault("pending-copy", message, access.span, access.ids[position], hint, note)

@@ -50,7 +50,7 @@ def allocate(type_: Type, cells: int) -> Array:
 def _array_dtype(type_: Type) -> np.dtype[np.generic]:
     """Returns the dtype of a shared or private array.
 
-    It is like `dtype_of`, but has no padding, because no host sees it, and it holds tiles by reference.
+    It is like `dtype_of`, but has no padding, because no host sees it, and it holds fragments by reference.
     """
     if isinstance(type_, Record):
         names = dtype_of(type_).names or ()

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sarekc.ir.layout import layout_of
-from sarekc.ir.types import FRAGMENT_SIDE, Fragment, Opaque, Record, Scalar, ShortVector, Type, Variant
+from sarekc.ir.types import FRAGMENT_SIDE, Fragment, Opaque, Record, Scalar, ShortVector, Tile, Type, Variant
 
 Array = NDArray[Any]
 
@@ -37,6 +37,8 @@ def dtype_of(type_: Type) -> np.dtype[Any]:
             return np.dtype(f"V{type_.size}")
         case Fragment():
             return np.dtype((dtype_of(type_.element), (FRAGMENT_SIDE, FRAGMENT_SIDE)))
+        case Tile():
+            return np.dtype((dtype_of(type_.element), (type_.rows, type_.cols)))
         case ShortVector():
             return np.dtype([(f"f{lane}", dtype_of(type_.lane)) for lane in range(type_.lanes)])
         case _:

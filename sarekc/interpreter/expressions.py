@@ -18,23 +18,25 @@ from sarekc.interpreter.columns import columns_of
 from sarekc.interpreter.dtypes import Array, dtype_of, payload_view
 from sarekc.interpreter.memory import Memories
 from sarekc.interpreter.state import State
+from sarekc.interpreter.tensors import address_of
 from sarekc.interpreter.threads import Threads
-from sarekc.interpreter.values import Value, first_true, show
+from sarekc.interpreter.values import Value, first_true, item_at, show
 from sarekc.ir import build
 from sarekc.ir import nodes as ir
-from sarekc.ir.operators import SHORT_CIRCUITS, BinaryOp, Scope, Space, UnaryOp, Uniformity
+from sarekc.ir.layout import WIDEST_ACCESS_BYTES
+from sarekc.ir.operators import SHORT_CIRCUITS, BinaryOp, Quantity, Scope, Space, UnaryOp, Uniformity
 from sarekc.ir.types import Variant
 
 _OVERFLOW_HINT = "arithmetic that reaches an index or a loop bound does not wrap; use int64, or --bounds all"
 
 
 class Evaluator(ABC):
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: State, outer: Memories | None = None) -> None:
         self.state = state
         self.batch = state.batch
         self.variables = state.variables
         self.profiler = state.launch.profiler
-        self.memories = Memories(state)
+        self.memories = Memories(state, outer)
 
     @abstractmethod
     def call(self, function: ir.Function, arguments: list[Value], threads: Threads) -> Value: ...
@@ -79,7 +81,7 @@ class Evaluator(ABC):
 
     def _count(self, span: Span, threads: Threads) -> None:
         if self.profiler is not None:
-            self.profiler.arithmetic(span, threads)
+            self.profiler.arithmetic(span, threads.count)
 
     def _const(self, expr: ir.Const, threads: Threads) -> Value:
         # The cache is keyed by identity, because `==` treats 0.0 and -0.0 as equal. Each entry keeps its node alive, so
@@ -98,6 +100,44 @@ class Evaluator(ABC):
 
     def _length(self, expr: ir.Length, threads: Threads) -> Value:
         return np.array([self.memories.length(expr.memory)], np.int32)
+
+    def _measure(self, expr: ir.Measure, threads: Threads) -> Value:
+        """An array starts at its own first element, so there is never an offset."""
+        launch, memory = self.state.launch, expr.memory
+        match expr.quantity:
+            case Quantity.DIMENSION:
+                number = launch.tensors[memory].shape[expr.axis]
+            case Quantity.STRIDE:
+                number = launch.tensors[memory].strides[expr.axis]
+            case Quantity.OFFSET:
+                number = 0
+            case Quantity.MISALIGNMENT:
+                number = address_of(launch.vectors[memory]) % WIDEST_ACCESS_BYTES
+        return np.array([number], np.int32)
+
+    def _within(self, expr: ir.Within, threads: Threads) -> Value:
+        index, extent = self.array(expr.index, threads), self.array(expr.extent, threads)
+        self._check_axis(index, extent, expr.name, expr.axis, expr.span, threads)
+        return index.astype(np.int32, copy=False)
+
+    def _address(self, expr: ir.Address, threads: Threads) -> Value:
+        """The `Within`s of a view do not test the tensor's own axes, and the code that a pass writes has none."""
+        tensor = self.state.launch.tensors[expr.memory]
+        indices = [self.array(index, threads) for index in expr.indices]
+        for axis, (index, side) in enumerate(zip(indices, tensor.shape, strict=True)):
+            self._check_axis(index, np.array([side]), expr.memory.name, axis, expr.span, threads)
+        return tensor.positions(indices)
+
+    def _check_axis(
+        self, index: Array, extent: Array, name: str, axis: int | None, span: Span, threads: Threads
+    ) -> None:
+        if np.count_nonzero(outside := (index < 0) | (index >= extent)):
+            position, whose = first_true(outside), f"`{name}`" if name else "this view"
+            where = f"{whose}, whose length" if axis is None else f"axis {axis} of {whose}, whose size"
+            message = (
+                f"index {item_at(index, position)[0]} is out of range for {where} is {item_at(extent, position)[0]}"
+            )
+            raise self.batch.fault("out-of-range", message, span, threads.ids[position])
 
     def _load_or_field(self, expr: ir.Load | ir.Field, threads: Threads) -> Value:
         whole: ir.Expr = expr
@@ -275,6 +315,9 @@ EVALUATORS: dict[type, Callable[[Evaluator, Any, Threads], Any]] = {
     ir.Read: Evaluator._read,
     ir.Position: Evaluator._position,
     ir.Length: Evaluator._length,
+    ir.Measure: Evaluator._measure,
+    ir.Within: Evaluator._within,
+    ir.Address: Evaluator._address,
     ir.Load: Evaluator._load_or_field,
     ir.Field: Evaluator._load_or_field,
     ir.Unary: Evaluator._unary,

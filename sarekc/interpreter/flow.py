@@ -12,9 +12,7 @@ from sarekc.frozen import frozen
 from sarekc.ir import build
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import BinaryOp, Scope
-from sarekc.ir.types import Scalar
-
-_WARP_STATEMENTS = (ir.Shuffle, ir.Vote, ir.MmaLoad, ir.MmaStore, ir.MmaMad, ir.MmaMap)
+from sarekc.ir.types import Scalar, Tile
 
 
 @frozen
@@ -45,10 +43,17 @@ Flow = list[Segment]
 
 
 def flatten(body: ir.Block, result: ir.Var | None = None) -> Flow:
-    """Flattens a body into segments. Each `Return` assigns its value to `result`."""
+    """Flattens a body into segments. Each `Return` assigns its value to `result`, and a `Yield` declares it."""
     builder = _Builder(result)
     builder.add_block(body)
     return builder.flow
+
+
+def _meeting_of(statement: ir.Stmt) -> Scope | None:
+    """A block has only one copy of a tile, so it must assign that all at once."""
+    if isinstance(statement, ir.Assign) and isinstance(statement.var.type, Tile):
+        return Scope.BLOCK
+    return statement.effects().synchronises
 
 
 class _Builder:
@@ -78,6 +83,9 @@ class _Builder:
                 if self._result is not None and statement.value is not None:
                     self._add(ir.Assign(self._result, (), statement.value, statement.span))
                 self._close()
+            case ir.Yield():
+                assert self._result is not None
+                self._add(ir.Let(self._result, statement.value, statement.span))
             case ir.Native() if statement.default is not None:
                 if statement.result is not None:
                     self._add(ir.Let(statement.result, None, statement.span))
@@ -85,9 +93,9 @@ class _Builder:
             case ir.Comment():
                 pass
             case _:
-                if isinstance(statement, (ir.Barrier, *_WARP_STATEMENTS)):
+                if (meeting := _meeting_of(statement)) is not None:
                     self._fall_through()
-                    self.flow[-1].meeting = statement.scope if isinstance(statement, ir.Barrier) else Scope.WARP
+                    self.flow[-1].meeting = meeting
                 self._atomics += isinstance(statement, ir.Atomic)
                 self.flow[-1].statements.append(statement)
 

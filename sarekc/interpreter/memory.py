@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from sarekc.analysis.access import copy_width
 from sarekc.diagnostics.span import Span
 from sarekc.interpreter import atomics
 from sarekc.interpreter.accesses import Access
@@ -12,6 +13,7 @@ from sarekc.interpreter.columns import Column, allocate, columns_of
 from sarekc.interpreter.dtypes import Array
 from sarekc.interpreter.reinterpreting import lanes_of
 from sarekc.interpreter.state import State
+from sarekc.interpreter.tensors import address_of
 from sarekc.interpreter.threads import Threads
 from sarekc.interpreter.values import Value, bits_of, first_true, item_at, leaves, widen
 from sarekc.ir import nodes as ir
@@ -26,20 +28,25 @@ class Memories:
     """The vectors, tables and arrays that one batch can access.
 
     A shared array is stored as one range of cells for each block, and a private array as one range for each thread.
+    The elements of a tile hold only the private arrays that they declare, and find the rest in their `outer` memories.
     """
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: State, outer: "Memories | None") -> None:
         self._state = state
         self._batch = state.batch
         self._launch = state.launch
         self._arrays: dict[ir.Memory, Array] = {}
         self._columns: dict[ir.Memory, list[Column]] = {}
-        self._copies = AsyncCopies(state.batch)
+        self._copies: AsyncCopies = AsyncCopies(state.batch, state.launch) if outer is None else outer._copies
+        self._outer = outer
+        self._declared: set[ir.Memory] = set()
 
     def length(self, memory: ir.Memory) -> int:
         return len(self._launch.vectors[memory]) if memory.length is None else memory.length
 
     def columns(self, memory: ir.Memory, path: tuple[int, ...] = ()) -> list[Column]:
+        if self._outer is not None and memory not in self._declared:
+            return self._outer.columns(memory, path)
         columns = self._launch.columns.get(memory) or self._columns.get(memory) or self._allocate(memory)
         return [column for column in columns if column.path[: len(path)] == path] if path else columns
 
@@ -57,6 +64,7 @@ class Memories:
         return columns
 
     def declare(self, memory: ir.Memory, threads: Threads) -> None:
+        self._declared.add(memory)
         for column in self._columns.get(memory, ()):
             assert column.written is not None
             column.written.reshape(self._batch.everyone.count, -1)[threads.ids] = False
@@ -65,6 +73,8 @@ class Memories:
         """Returns one thread's view of a memory, for unchecked use by Python code, and marks it as initialised."""
         if memory in self._launch.vectors:
             return self._launch.vectors[memory]
+        if self._outer is not None and memory not in self._declared:
+            return self._outer.expose(memory, int(self._batch.leaders(np.array([thread]))[0]))
         columns = self.columns(memory)
         if memory.space is Space.TABLE:
             return self._launch.tables[memory]
@@ -96,7 +106,8 @@ class Memories:
             message = f"{wanted} out of range for `{memory.name}`, whose length is {length}"
             raise self._batch.fault("out-of-range", message, span, ids[position])
         if memory.space is Space.PRIVATE:
-            return Access(ids, cells + ids * length, span)
+            owners = ids if self._outer is None or memory in self._declared else self._batch.leaders(ids)
+            return Access(ids, cells + owners * length, span)
         self._state.steps += _STEPS_OF_AN_ACCESS
         if memory.space is Space.SHARED and self._batch.blocks > 1:
             cells = cells + self._batch.pick(self._batch.block_of, ids) * length
@@ -121,7 +132,7 @@ class Memories:
             column.written[access.cells] = True
 
     def read(self, memory: ir.Memory, columns: list[Column], access: Access) -> list[Array]:
-        self._copies.check_read(memory, access)
+        self._copies.check_read(memory, access, self._batch)
         for column in columns:
             if column.shadow is not None:
                 column.shadow.read(_for_each_thread(access))
@@ -129,7 +140,7 @@ class Memories:
         return [column.data[access.cells] for column in columns]
 
     def write(self, memory: ir.Memory, columns: list[Column], access: Access, values: list[Array]) -> None:
-        self._copies.check_write(memory, access)
+        self._copies.check_write(memory, access, self._batch)
         access = _for_each_thread(access)
         for column, value in zip(columns, values, strict=True):
             if column.shadow is not None:
@@ -144,7 +155,7 @@ class Memories:
         (column,) = self.columns(memory)
         access = _for_each_thread(access)
         operands = [widen(operand, len(access.ids)) for operand in operands]
-        self._copies.check_read(memory, access)
+        self._copies.check_read(memory, access, self._batch)
         if op is not AtomicOp.STORE and (op is not AtomicOp.EXCHANGE or statement.result is not None):
             self._check_written(memory, column, access)
             self.count(memory, [column], access, is_store=False)
@@ -162,7 +173,7 @@ class Memories:
         if op is AtomicOp.COMPARE_EXCHANGE:
             updates = bits_of(found) == bits_of(operands[0])
         if self._copies.involve(memory):
-            self._copies.check_write(memory, access.where(updates))
+            self._copies.check_write(memory, access.where(updates), self._batch)
         if column.shadow is not None:
             column.shadow.atomic(access, op, updates, statement.result in self._launch.read_variables)
         return found
@@ -170,10 +181,7 @@ class Memories:
     def copy(self, copy: ir.Copy, source_index: Array, destination_index: Array, threads: Threads) -> None:
         ends: list[Access] = []
         for memory, index in ((copy.source, source_index), (copy.destination, destination_index)):
-            if (misaligned := index % copy.count != 0).any():
-                position = first_true(misaligned)
-                message = f"index {index[position]} of `{memory.name}` is not a multiple of the {copy.count} copied"
-                raise self._batch.fault("misaligned", message, copy.span, threads.ids[position])
+            self._check_alignment(copy, memory, index, threads)
             start = _for_each_thread(self.locate(memory, index, threads.ids, copy.span, copy.count))
             self.count(memory, self.columns(memory), start, is_store=bool(ends), elements=copy.count)
             cells = (start.cells[:, None] + np.arange(copy.count)).ravel()
@@ -190,6 +198,19 @@ class Memories:
             for memory, access in ((copy.source, source), (copy.destination, destination)):
                 if memory in self._launch.written:
                     self._copies.start(Transfer(memory, access, groups), len(self.columns(memory)[0].data))
+
+    def _check_alignment(self, copy: ir.Copy, memory: ir.Memory, index: Array, threads: Threads) -> None:
+        """A host aligns the start of a vector, unless the code says that it has tested the real address."""
+        if copy.is_tested and memory.space is Space.VECTOR:
+            array, width = self._launch.vectors[memory], copy_width(copy)
+            misaligned = (address_of(array) + index.astype(np.int64) * array.itemsize) % width != 0
+            problem = f"is not at a multiple of {width} bytes"
+        else:
+            misaligned, problem = index % copy.count != 0, f"is not a multiple of the {copy.count} copied"
+        if misaligned.any():
+            position = first_true(misaligned)
+            message = f"index {index[position]} of `{memory.name}` {problem}"
+            raise self._batch.fault("misaligned", message, copy.span, threads.ids[position])
 
     def await_copies(self, wait: ir.AsyncWait, threads: Threads) -> None:
         """Completes the copies that a wait covers.
@@ -215,13 +236,11 @@ class Memories:
             if column.shadow is not None:
                 column.shadow.end_copy(access, is_write=memory.space is Space.SHARED)
 
-    def _place(self, memory: ir.Memory, cell: int) -> str:
-        return f"{memory.name}.({cell % self.length(memory)})"
-
     def _check_written(self, memory: ir.Memory, column: Column, access: Access) -> None:
         if column.written is not None and not (written := column.written.take(access.cells)).all():
             position = first_true(~written)
-            message = f"`{self._place(memory, access.cells[position])}{column.suffix}` is read before it is written"
+            place = self._launch.namer(memory)(int(access.cells[position]))
+            message = f"`{place}{column.suffix}` is read before it is written"
             raise self._batch.fault("unwritten-read", message, access.span, access.ids[position])
 
     def count(
@@ -230,18 +249,14 @@ class Memories:
         """Reports an access to the profiler, if any. It covers adjacent columns of `elements` adjacent elements."""
         if self._launch.profiler is None or memory.space is Space.PRIVATE:
             return
+        if access.is_fragment or self._batch.tile_cols:
+            # Which thread has which element is up to the device or the compiler, so only the elements are counted.
+            self._launch.profiler.elements(access, is_store)
+            return
         stride = layout_of(memory.element).size
         size = (elements - 1) * stride + columns[-1].offset + layout_of(columns[-1].type).size - columns[0].offset
         addresses = _for_each_thread(access).cells % self.length(memory) * stride + columns[0].offset
         self._launch.profiler.access(self._batch, access, memory.space, addresses, size, is_store)
-
-    def count_tile(self, memory: ir.Memory, access: Access, is_store: bool) -> None:
-        """Reports a tile access to the profiler.
-
-        Only elements are counted, because the lane mapping is device-specific.
-        """
-        if self._launch.profiler is not None and memory.space is not Space.PRIVATE:
-            self._launch.profiler.elements(access, is_store)
 
 
 def _for_each_thread(access: Access) -> Access:

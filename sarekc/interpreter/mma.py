@@ -1,4 +1,4 @@
-"""Implements the `Mma` operations, which load, store and multiply matrix tiles that are held by whole warps."""
+"""Implements the `Mma` operations, which load, store and multiply the fragments that are held by whole warps."""
 
 import numpy as np
 
@@ -19,10 +19,10 @@ _STRIDE_ALIGNMENT = 16
 
 
 class Fragments:
-    """Performs tile operations for a set of whole warps.
+    """Performs `Mma` operations for a set of whole warps.
 
-    When it compares two tile accesses, the race detector assumes that the elements are divided evenly among the lanes,
-    in order.
+    When it compares two of their accesses, the race detector assumes that the elements are divided evenly among the
+    lanes, in order.
     """
 
     def __init__(self, batch: Batch, memories: Memories, threads: Threads) -> None:
@@ -77,8 +77,10 @@ class Fragments:
         indices = (offsets[:, None] + rows * strides[:, None] + columns).ravel()
         lanes = np.arange(FRAGMENT_CELLS) * self._width // FRAGMENT_CELLS
         ids = (self._threads.ids[:: self._width, None] + lanes).ravel()
-        access = self._memories.locate(memory, indices, ids, statement.span)._replace(is_tile=True)
-        self._memories.count_tile(memory, access, is_store=isinstance(statement, ir.MmaStore))
+        access = self._memories.locate(memory, indices, ids, statement.span)._replace(is_fragment=True)
+        self._memories.count(
+            memory, self._memories.columns(memory), access, is_store=isinstance(statement, ir.MmaStore)
+        )
         return access, within
 
     def _for_each_warp(self, statement: ir.MmaLoad | ir.MmaStore, role: str, values: Array, alignment: int) -> Array:

@@ -2,9 +2,13 @@
 
 An access is recorded as a *stamp*. The high bits of a stamp are its *tick*, a logical time, and the low bits are its
 *accessor*. Zero means no access. An accessor is a thread's name (see `Geometry`) followed by one bit, which is set for
-a tile access. Any lane may have made such an access, so it is attributed to an extra thread of the warp, which program
-order does not relate to the real lanes.
+an access to a fragment. Any lane may have made such an access, so it is attributed to an extra thread of the warp,
+which program order does not relate to the real lanes. An element of a tile may share its name with a thread, since a
+barrier always stands between their accesses.
 """
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -12,7 +16,7 @@ from sarekc.diagnostics.span import Span
 from sarekc.interpreter.accesses import Access
 from sarekc.interpreter.clocks import Mailbox, Messages
 from sarekc.interpreter.dtypes import Array
-from sarekc.interpreter.threads import Batch, Geometry, Threads
+from sarekc.interpreter.threads import Batch, ElementBatch, Geometry, Threads
 from sarekc.ir.operators import Scope
 
 NEXT_THREAD = 2
@@ -35,6 +39,8 @@ class Ordering:
         self.messages: Messages | None = None
         self.passes_messages = passes_messages
         self._spans: list[Span] = []
+        self._tile_cols: dict[int, int] = {}
+        """For each tick at which the elements of a tile ran, the number of its columns."""
         self._barriers: dict[Scope, Array] = {}
 
     def start(self, batch: Batch) -> None:
@@ -43,9 +49,20 @@ class Ordering:
         self._barriers = {scope: np.zeros(batch.everyone.count, np.int64) for scope in (Scope.WARP, Scope.BLOCK)}
         self.messages = Messages(self.geometry) if self.passes_messages else None
 
+    @contextmanager
+    def nested(self, elements: ElementBatch) -> Iterator[None]:
+        """A context in which accesses are made by the elements of a tile, which have passed their block's barriers."""
+        outer, leaders = (self.batch, self._accessors, self._barriers), elements.leaders(elements.everyone.ids)
+        self.batch, self._accessors = elements, elements.names * NEXT_THREAD
+        self._barriers = {scope: ticks.take(leaders) for scope, ticks in self._barriers.items()}
+        yield
+        self.batch, self._accessors, self._barriers = outer
+
     def tick(self, span: Span) -> int:
         """Advances the logical time, and returns it as a stamp with no accessor."""
         self._spans.append(span)
+        if self.batch.tile_cols:
+            self._tile_cols[len(self._spans)] = self.batch.tile_cols
         return len(self._spans) << self._accessor_bits
 
     @property
@@ -54,7 +71,7 @@ class Ordering:
 
     def accessors(self, access: Access) -> Array:
         accessors = self.batch.pick(self._accessors, access.ids)
-        return accessors | 1 if access.is_tile else accessors
+        return accessors | 1 if access.is_fragment else accessors
 
     def span_of(self, stamp: int) -> Span:
         return self._spans[(stamp >> self._accessor_bits) - 1]
@@ -69,8 +86,11 @@ class Ordering:
         return (stamps & self.accessor_mask) >> self.block_bits
 
     def describe(self, stamp: int) -> str:
-        name = self.name_of(stamp)
-        return self.geometry.describe_warp(name) if stamp & 1 else self.geometry.describe(name)
+        """Says who made an access. An accessor with no tick is one of those that are running."""
+        name, tick = self.name_of(stamp), stamp >> self._accessor_bits
+        if stamp & 1:
+            return self.geometry.describe_warp(name)
+        return self.geometry.describe(name, self._tile_cols.get(tick, 0) if tick else self.batch.tile_cols)
 
     def barrier(self, scope: Scope, threads: Threads, span: Span) -> None:
         self._barriers[scope][threads.ids] = self.tick(span)

@@ -26,6 +26,9 @@ class LineProfile:
     - `divergent_branches` counts the branches at which the warp's threads went both ways.
     - `uncoalesced` counts the vector accesses that span more 32-byte sectors than adjacent elements would.
     - `bank_conflicts` counts the extra passes that shared-memory accesses need, with 32 banks of 4 bytes.
+
+    A tile has only the first three counts, for each element. Padding is neither loaded nor stored, and `Tile.mad` does
+    two operations for each product.
     """
 
     span: Span
@@ -48,11 +51,11 @@ class Profiler:
     def __init__(self) -> None:
         self._counts: Counter[tuple[Span, str]] = Counter()
 
-    def arithmetic(self, span: Span, threads: Threads) -> None:
-        self._counts[span, "arithmetic"] += threads.count
+    def arithmetic(self, span: Span, count: int) -> None:
+        self._counts[span, "arithmetic"] += count
 
     def branch(self, batch: Batch, span: Span, threads: Threads, taken: Array) -> None:
-        if len(taken) > 1:
+        if len(taken) > 1 and not batch.tile_cols:
             warps = batch.groups(threads.ids, Scope.WARP)
             parted = warps[1:][(warps[1:] == warps[:-1]) & (taken[1:] != taken[:-1])]
             self._counts[span, "divergent_branches"] += len(_distinct(parted))

@@ -1,5 +1,6 @@
 """The data race detector. Each column of memory has shadow state that records the accesses to its cells."""
 
+from collections.abc import Callable
 from enum import Enum
 
 import numpy as np
@@ -14,7 +15,6 @@ from sarekc.interpreter.fault import Fault
 from sarekc.interpreter.history import History, first_unknown
 from sarekc.interpreter.ordering import Ordering
 from sarekc.interpreter.values import bits_of, first_true, show
-from sarekc.ir import nodes as ir
 from sarekc.ir.operators import AtomicOp
 from sarekc.ir.types import Type
 
@@ -37,8 +37,8 @@ class Shadow:
     first.
     """
 
-    def __init__(self, memory: ir.Memory, suffix: str, type_: Type, size: int, ordering: Ordering) -> None:
-        self._memory = memory
+    def __init__(self, place: Callable[[int], str], suffix: str, type_: Type, size: int, ordering: Ordering) -> None:
+        self._place = place
         self._suffix = suffix
         self._type = type_
         self._size = size
@@ -218,8 +218,7 @@ class Shadow:
         rival_value: str | None = None,
     ) -> Fault:
         ordering, (position, stamp) = self._ordering, rival
-        cell = int(access.cells[position]) % (self._memory.length or self._size)
-        place = f"{self._memory.name}.({cell}){self._suffix}"
+        place = self._place(int(access.cells[position])) + self._suffix
         accessor = int(ordering.accessors(access)[position])
         thread, other = ordering.describe(accessor), ordering.describe(stamp)
         value = None if values is None else show(values, self._type, position)

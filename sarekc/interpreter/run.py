@@ -18,11 +18,12 @@ from sarekc.interpreter.settings import Settings
 from sarekc.interpreter.state import Launch, State
 from sarekc.interpreter.statements import Executor
 from sarekc.interpreter.threads import Batch, Geometry
+from sarekc.interpreter.tile_plans import most_elements
 from sarekc.interpreter.values import Value, unpack
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
 from sarekc.ir.layout import layout_of
-from sarekc.ir.types import Fragment, Scalar
+from sarekc.ir.types import Fragment, Scalar, Tile
 
 _BATCH_THREADS = 1 << 15
 """Large enough to amortise the overhead of a NumPy call, and small enough for the values to stay in the cache."""
@@ -43,13 +44,14 @@ def run_kernel(
     """Runs a kernel, writing its vectors in place, and returns a profile if the settings ask for one.
 
     It raises a `Fault` for undefined behaviour. `kernel` must have its guards. Each argument has the dtype that
-    `dtype_of` gives: a vector is a one-dimensional array, and any other parameter is a scalar or an array of one item.
+    `dtype_of` gives: a vector is a one-dimensional array, and a tensor is an array of its rank, whose last axis is
+    contiguous. Any other parameter is a scalar or an array of one item.
 
     A kernel that has been simplified or lowered for a target gives the same values, but may have lost some faults. Its
     vectors must be contiguous.
     """
     settings = settings or Settings()
-    geometry = Geometry(grid, block, kernel.warp or settings.warp_size)
+    geometry = Geometry(grid, block, kernel.warp or settings.warp_size, most_elements(kernel))
     _check_launch(kernel, geometry)
     vectors, scalars = _bind(kernel, arguments)
     with np.errstate(all="ignore"), _deep_recursion():
@@ -93,10 +95,11 @@ def _bind(
         if isinstance(parameter, ir.Var):
             scalar = np.array(argument, dtype_of(parameter.type)).reshape(1)
             scalars[parameter] = unpack(scalar, parameter.type)
-        elif isinstance(argument, np.ndarray) and argument.ndim == 1 and argument.dtype == dtype_of(parameter.element):
-            vectors[parameter] = argument
-        else:
-            raise TypeError(f"`{parameter.name}` must be a one-dimensional array of {dtype_of(parameter.element)}")
+            continue
+        dtype, rank = dtype_of(parameter.element), parameter.rank
+        if not isinstance(argument, np.ndarray) or argument.ndim != rank or argument.dtype != dtype:
+            raise TypeError(f"`{parameter.name}` must be a {'one' if rank == 1 else rank}-dimensional array of {dtype}")
+        vectors[parameter] = argument
     return vectors, scalars
 
 
@@ -106,16 +109,18 @@ def _blocks_at_once(kernel: ir.Kernel, launch: Launch) -> int:
     if geometry.blocks <= 1:
         return 1
     bodies = [kernel.body, *(function.body for function in walk.called_functions([kernel.body]))]
-    thread_bytes = 0
+    thread_bytes = tile_bytes = 0
     for statement in (statement for body in bodies for statement in walk.statements(body)):
         if isinstance(statement, ir.Declare):
             thread_bytes += _bytes_of(statement.memory)
-        elif (var := walk.declared(statement)) is not None and not isinstance(var.type, Fragment):
+        elif (var := walk.declared(statement)) is not None and isinstance(var.type, Tile):
+            tile_bytes += layout_of(var.type).size
+        elif var is not None and not isinstance(var.type, Fragment):
             thread_bytes += layout_of(var.type).size
     shared_bytes = sum(map(_bytes_of, kernel.shared)) * _SHADOW_BYTES_PER_SHARED_BYTE
-    block_bytes = max(1, thread_bytes * geometry.block_size + shared_bytes)
+    block_bytes = max(1, thread_bytes * geometry.widest + shared_bytes + tile_bytes)
     threads = _BATCH_THREADS_WITH_MESSAGES if launch.passes_messages else _BATCH_THREADS
-    return max(1, min(threads // geometry.block_size, _BATCH_BYTES // block_bytes))
+    return max(1, min(threads // geometry.widest, _BATCH_BYTES // block_bytes))
 
 
 def _bytes_of(memory: ir.Memory) -> int:

@@ -202,7 +202,7 @@ class Scheduler:
         ends.
         """
         blocks = self._batch.block_of[group.threads.ids]
-        is_wide = group.threads.count > _WIDE_LOOP_THREADS
+        is_wide = self._batch.width_of(group.threads) > _WIDE_LOOP_THREADS
         has_company = bool(self._ready)
         self._queue(group)
         if self._batch.blocks > 1 and (is_wide or has_company):

@@ -16,7 +16,8 @@ class Settings:
 
     `max_steps` limits the work of each thread, which stops a kernel that never ends. An operation costs one step, and
     an access to a vector or a shared array costs 25. Operations that are slow to simulate cost more: a barrier, a
-    `printf`, and an iteration of a loop with an atomic. A thread that waits for others is charged for their steps.
+    `printf`, a tile call, and an iteration of a loop with an atomic. A thread that waits for others is charged for
+    their steps.
 
     `on_print` receives the text of `printf`, which otherwise goes to standard output. `on_progress` is called
     periodically with the number of finished blocks and the total number of blocks.

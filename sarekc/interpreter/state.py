@@ -1,5 +1,8 @@
 """The interpreter's mutable state, for a whole launch and for one batch of blocks."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from sarekc.interpreter.columns import Column, columns_of
@@ -10,7 +13,9 @@ from sarekc.interpreter.profile import Profiler
 from sarekc.interpreter.races import Shadow
 from sarekc.interpreter.reinterpreting import view_as
 from sarekc.interpreter.settings import Settings
+from sarekc.interpreter.tensors import Tensor
 from sarekc.interpreter.threads import Batch, Geometry
+from sarekc.interpreter.tile_plans import Body, ordering_statements
 from sarekc.interpreter.variables import Variables
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
@@ -24,20 +29,23 @@ class Launch:
     def __init__(self, kernel: ir.Kernel, vectors: dict[ir.Memory, Array], geometry: Geometry, settings: Settings):
         self.settings = settings
         self.geometry = geometry
-        self.vectors = vectors
+        self.tensors = {memory: Tensor(memory.name, array) for memory, array in vectors.items() if memory.rank > 1}
+        self.vectors = vectors | {memory: tensor.span for memory, tensor in self.tensors.items()}
         self.tables: dict[ir.Memory, Array] = {}
         self.profiler = Profiler() if settings.profile else None
         self.constants: dict[int, tuple[ir.Const, Array]] = {}
         self.flows: dict[ir.Function | ir.MmaMap, tuple[Flow, ir.Var]] = {}
+        self.tile_bodies: dict[ir.Stmt, Body] = {}
 
         self.written: set[ir.Memory] = set()
         kinds: set[type] = set()
         for statement in walk.statements(kernel.body):
             kinds.add(type(statement))
-            if isinstance(statement, (ir.Store, ir.Atomic, ir.MmaStore)):
+            if isinstance(statement, (ir.Store, ir.Atomic, ir.MmaStore, ir.TileStore)):
                 self.written.add(statement.memory)
             elif isinstance(statement, ir.Copy):
                 self.written.add(statement.destination)
+        self.ordering_tile_statements = ordering_statements(kernel, self.written)
         self.passes_messages = ir.Fence in kinds and ir.Atomic in kinds
         self.read_variables: set[ir.Var] = set()
         """The variables that are ever read, since an atomic receives a message only if its result is.
@@ -50,7 +58,7 @@ class Launch:
 
         self.columns: dict[ir.Memory, list[Column]] = {}
         """The columns of the vectors and tables."""
-        for memory, array in vectors.items():
+        for memory, array in self.vectors.items():
             self.columns[memory] = columns_of(memory.element, array)
             if memory in self.written:
                 self.watch(memory, self.columns[memory])
@@ -58,8 +66,13 @@ class Launch:
     def watch(self, memory: ir.Memory, columns: list[Column]) -> None:
         """Turns on race detection for these columns."""
         if self.ordering is not None:
+            place = self.namer(memory)
             for column in columns:
-                column.shadow = Shadow(memory, column.suffix, column.type, len(column.data), self.ordering)
+                column.shadow = Shadow(place, column.suffix, column.type, len(column.data), self.ordering)
+
+    def namer(self, memory: ir.Memory) -> Callable[[int], str]:
+        """Returns what names a cell of a memory. It does not refer to the launch, so that no cycle keeps that alive."""
+        return partial(_name_element, memory, self.tensors.get(memory))
 
     def open_view(self, view: ir.Memory) -> None:
         """Adds a view to the vectors. Its cells are not its vector's, so race detection ends for both."""
@@ -71,6 +84,12 @@ class Launch:
     def report_progress(self, blocks_done: int) -> None:
         if self.settings.on_progress is not None:
             self.settings.on_progress(blocks_done, self.geometry.blocks)
+
+
+def _name_element(memory: ir.Memory, tensor: Tensor | None, cell: int) -> str:
+    if tensor is not None and (indices := tensor.indices_at(cell)) is not None:
+        return f"{memory.name}.{{{', '.join(map(str, indices))}}}"
+    return f"{memory.name}.({cell % memory.length if memory.length else cell})"
 
 
 class State:
@@ -90,3 +109,8 @@ class State:
         """Whether the threads of one block may be in different iterations of a loop."""
         self.commits = np.zeros(batch.everyone.count, np.int64)
         """The number of groups of asynchronous copies that each thread has committed."""
+
+    def follow(self, other: "State") -> None:
+        """Carries on from the counts of another state, as the elements of a tile start or finish."""
+        self.steps, self.steps_reported, self.patience = other.steps, other.steps_reported, other.patience
+        self.atomic_changes = other.atomic_changes

@@ -1,7 +1,10 @@
 """Executes the IR statements that do not branch. `flow.py` has already turned the others into segments."""
 
 import sys
-from collections.abc import Callable
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,11 +17,15 @@ from sarekc.interpreter.flow import Flow, flatten
 from sarekc.interpreter.mma import FRAGMENT_CELLS, Fragments
 from sarekc.interpreter.printing import format_number
 from sarekc.interpreter.scheduler import Scheduler
-from sarekc.interpreter.threads import Threads
+from sarekc.interpreter.state import State
+from sarekc.interpreter.threads import ElementBatch, Threads
+from sarekc.interpreter.tiles import Tiles
 from sarekc.interpreter.values import Value, widen
 from sarekc.ir import build
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import Scope, VoteOp
+from sarekc.ir.tiles import TILE_STATEMENTS, TileStatement
+from sarekc.ir.types import Tile
 
 
 class Executor(Evaluator):
@@ -30,22 +37,44 @@ class Executor(Evaluator):
         if function not in flows:
             result = ir.Var("result", function.result, function.span)
             flows[function] = flatten((ir.Let(result, None, function.span), *function.body), result), result
-        return self._run_pure(*flows[function], dict(zip(function.parameters, arguments, strict=True)), threads)
+        return self.run_body(*flows[function], dict(zip(function.parameters, arguments, strict=True)), threads)
 
-    def _run_pure(self, flow: Flow, result: ir.Var, inputs: dict[ir.Var, Value], threads: Threads) -> Value:
-        """Runs the body of a pure function to completion. No other threads are inside it, so it starts in lockstep."""
+    def run_body(self, flow: Flow, result: ir.Var | None, inputs: dict[ir.Var, Value], threads: Threads) -> Value:
+        """Runs the body of a function to completion. No other threads are inside it, so it starts in lockstep."""
         was_interleaved, self.variables.is_interleaved = self.variables.is_interleaved, False
         for var, value in inputs.items():
             self.variables.declare(var, value, threads)
         Scheduler(flow, self).run(threads)
         self.variables.is_interleaved = was_interleaved
-        return self.variables.read(result, threads)
+        return () if result is None else self.variables.read(result, threads)
+
+    @contextmanager
+    def nested(self, elements: ElementBatch) -> Iterator["Executor"]:
+        """Gives an executor for the elements of a tile, whose steps count as those of the running threads."""
+        state = State(self.state.launch, elements)
+        state.follow(self.state)
+        yield Executor(state, self.memories)
+        self.state.follow(state)
+
+    @cached_property
+    def _tiles(self) -> Tiles:
+        # A cycle would keep the arrays of finished batches until the collector next ran.
+        return Tiles(weakref.proxy(self))
+
+    def _tile(self, statement: TileStatement | ir.Let | ir.Assign, threads: Threads) -> None:
+        self._tiles.execute(statement, threads)
 
     def _let(self, let: ir.Let, threads: Threads) -> None:
+        if isinstance(let.var.type, Tile):
+            self._tile(let, threads)
+            return
         value = values.zero(let.var.type) if let.value is None else self.evaluate(let.value, threads)
         self.variables.declare(let.var, value, threads)
 
     def _assign(self, assign: ir.Assign, threads: Threads) -> None:
+        if isinstance(assign.var.type, Tile):
+            self._tile(assign, threads)
+            return
         value = self.evaluate(assign.value, threads)
         if assign.path:
             value = values.with_member(self.variables.read(assign.var, threads), assign.path, value)
@@ -128,7 +157,7 @@ class Executor(Evaluator):
         self.variables.declare(mad.result, tiles, threads)
 
     def _mma_map(self, mapping: ir.MmaMap, threads: Threads) -> None:
-        """Maps a tile, with one element for each lane at a time. A warp with more lanes than elements repeats work."""
+        """Maps a fragment, one element for each lane at a time. A warp with more lanes than elements repeats work."""
         flows = self.state.launch.flows
         if mapping not in flows:
             result = ir.Var("result", mapping.value.type, mapping.span)
@@ -137,7 +166,7 @@ class Executor(Evaluator):
         elements = tiles.matrices(self.array(mapping.tile, threads)).reshape(-1, FRAGMENT_CELLS)
         for start in range(0, FRAGMENT_CELLS, width):
             chosen = (start + np.arange(width)) % FRAGMENT_CELLS
-            mapped = self._run_pure(*flows[mapping], {mapping.element: elements[:, chosen].ravel()}, threads)
+            mapped = self.run_body(*flows[mapping], {mapping.element: elements[:, chosen].ravel()}, threads)
             elements[:, chosen] = widen(values.as_array(mapped), threads.count).reshape(-1, width)
         self.variables.declare(mapping.result, tiles.value(elements), threads)
 
@@ -190,6 +219,7 @@ EXECUTORS: dict[type, Callable[[Executor, Any, Threads], None]] = {
     ir.MmaStore: Executor._mma_store,
     ir.MmaMad: Executor._mma_mad,
     ir.MmaMap: Executor._mma_map,
+    **dict.fromkeys(TILE_STATEMENTS, Executor._tile),
     ir.Native: Executor._native,
     ir.Check: Executor._check,
     ir.Print: Executor._print,

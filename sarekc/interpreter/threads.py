@@ -17,25 +17,33 @@ class Geometry:
     """The grid, block shape and warp size of a launch.
 
     A thread's *name* is an integer that is unique in the launch. Its low `block_bits` bits are the thread's index in
-    its block, and its high bits are the block's number.
+    its block, and its high bits are the block's number. The elements of a tile are named in the same way, so
+    `widest` is the most threads or elements that a block has.
     """
 
-    def __init__(self, grid: Shape, block: Shape, warp_size: int) -> None:
+    def __init__(self, grid: Shape, block: Shape, warp_size: int, most_elements: int) -> None:
         self.grid = grid
         self.block = block
         self.warp_size = warp_size
         self.blocks = prod(grid)
         self.block_size = prod(block)
         self.warp_bits = warp_size.bit_length() - 1
-        self.block_bits = max((self.block_size - 1).bit_length(), self.warp_bits)
+        self.widest = max(self.block_size, most_elements)
+        self.block_bits = max((self.widest - 1).bit_length(), self.warp_bits)
         self.name_bits = self.block_bits + self.blocks.bit_length()
 
     def size_of(self, scope: Scope) -> int:
         return self.warp_size if scope is Scope.WARP else self.block_size
 
-    def describe(self, name: int) -> str:
-        block, thread = divmod(name, 1 << self.block_bits)
-        return f"thread {_coordinates(thread, self.block)} of block {_coordinates(block, self.grid)}"
+    def describe(self, name: int, tile_cols: int) -> str:
+        """Describes a thread or, if `tile_cols` is not 0, an element of a tile that has so many columns."""
+        block, place = divmod(name, 1 << self.block_bits)
+        who = (
+            f"element {divmod(place, tile_cols)} of a tile"
+            if tile_cols
+            else f"thread {_coordinates(place, self.block)}"
+        )
+        return f"{who} of block {_coordinates(block, self.grid)}"
 
     def describe_warp(self, name: int) -> str:
         block, thread = divmod(name, 1 << self.block_bits)
@@ -69,15 +77,27 @@ class Threads:
 class Batch:
     """Consecutive blocks that are interpreted together, in lockstep."""
 
+    tile_cols = 0
+    """The number of columns of a tile, if the threads are its elements."""
+
     def __init__(self, geometry: Geometry, first_block: int, blocks: int) -> None:
         self.geometry = geometry
         self.first_block = first_block
         self.blocks = blocks
-        self.everyone = Threads(np.arange(blocks * geometry.block_size))
-        self.block_of = np.arange(blocks).repeat(geometry.block_size)
-        self._place_in_block = self.everyone.ids - self.block_of * geometry.block_size
+        self._populate(np.arange(blocks), geometry.block_size)
+
+    def _populate(self, running: Array, size: int) -> None:
+        """Gives `size` threads to each of the `running` blocks."""
+        geometry, first_block = self.geometry, self.first_block
+        self.everyone = Threads(np.arange(len(running) * size))
+        self.block_of = running.repeat(size)
+        self._place_in_block = np.tile(np.arange(size), len(running))
         self.names = ((self.block_of + first_block) << geometry.block_bits) | self._place_in_block
         self._positions: dict[tuple[Place, int], Array] = {}
+
+    def width_of(self, threads: Threads) -> int:
+        """The most items that a value may have while these threads run, counting the elements of their tiles."""
+        return threads.count if self.tile_cols else threads.count * self.geometry.widest // self.geometry.block_size
 
     def pick(self, array: Array, ids: Array) -> Array:
         """Selects the items of the threads `ids` from an array that has an item for every thread of the batch."""
@@ -118,6 +138,12 @@ class Batch:
                 return self._place_in_block % self.geometry.warp_size
             case Place.WARP:
                 return self._place_in_block // self.geometry.warp_size
+            case Place.MULTIPROCESSORS:
+                raise AssertionError("only a host reads the number of multiprocessors")
+
+    def leaders(self, ids: Array) -> Array:
+        """Returns the first real thread of the block of each thread or element."""
+        return self.pick(self.block_of, ids) * self.geometry.block_size
 
     def groups(self, ids: Array, scope: Scope) -> Array:
         """Returns, for each thread, a number that identifies its warp or its block."""
@@ -125,9 +151,18 @@ class Batch:
         return self.pick(self.names, ids) >> bits
 
     def describe(self, thread: int) -> str:
-        return self.geometry.describe(int(self.names[thread]))
+        return self.geometry.describe(int(self.names[thread]), self.tile_cols)
 
     def fault(
         self, code: str, message: str, span: Span, thread: int, hint: str | None = None, note: Note | None = None
     ) -> Fault:
         return Fault(Diagnostic(code, f"{message}, in {self.describe(thread)}", span, hint, (note,) if note else ()))
+
+
+class ElementBatch(Batch):
+    """The elements of a tile in some of a batch's blocks, as if each were a thread."""
+
+    def __init__(self, outer: Batch, running: Array, rows: int, cols: int) -> None:
+        self.geometry, self.first_block, self.blocks = outer.geometry, outer.first_block, outer.blocks
+        self.tile_cols = cols
+        self._populate(running, rows * cols)

@@ -2,8 +2,8 @@
 
 A record is a tuple of values. Any other value is an array with one item for each running thread, or with a single item
 if it is the same in all of them. Its dtype is that of `dtype_of`, with two exceptions: a bool is a NumPy bool, and a
-tile is an object, so that the threads of a warp all refer to one matrix. A value is never modified after it has been
-passed on.
+fragment is an object, so that the threads of a warp all refer to one matrix. A value is never modified after it has
+been passed on.
 """
 
 from collections.abc import Callable, Iterator
@@ -53,7 +53,7 @@ def with_member(record: Value, path: tuple[int, ...], member: Value) -> Value:
 
 def widen(array: Array, count: int) -> Array:
     """Broadcasts a value to one item for each of `count` threads."""
-    return array if len(array) == count else array.repeat(count)
+    return array if len(array) == count else array.repeat(count, axis=0)
 
 
 def item_at(array: Array, position: int) -> Array:
@@ -83,10 +83,10 @@ def to_numbers(array: Array, type_: Type) -> list[Any]:
 
 
 def from_matrices(matrices: Array) -> Array:
-    tiles = np.empty(len(matrices), object)
+    fragments = np.empty(len(matrices), object)
     for index, matrix in enumerate(matrices):
-        tiles[index] = matrix
-    return tiles
+        fragments[index] = matrix
+    return fragments
 
 
 def zero(type_: Type) -> Value:

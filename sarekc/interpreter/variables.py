@@ -49,7 +49,7 @@ class Variables:
             slot.is_owned = False
             return value
         self._spread(slot)
-        return map_leaves(slot.value, lambda array: array if len(array) == 1 else array.take(threads.ids))
+        return map_leaves(slot.value, lambda array: array if len(array) == 1 else array.take(threads.ids, axis=0))
 
     def assign(self, var: Var, value: Value, threads: Threads) -> None:
         slot = self._slots[var]
@@ -69,7 +69,7 @@ class Variables:
         def spread(array: Array) -> Array:
             if len(array) == 1:
                 return array
-            whole = np.zeros(self._everyone.count, array.dtype)
+            whole = np.zeros((self._everyone.count, *array.shape[1:]), array.dtype)
             whole[slot.threads.ids] = array
             return whole
 

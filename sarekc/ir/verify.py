@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 
 from sarekc.diagnostics.span import Span
+from sarekc.ir import bounds, verify_tiles, walk
 from sarekc.ir import nodes as ir
-from sarekc.ir import walk
 from sarekc.ir.layout import layout_of, raw_record
-from sarekc.ir.operators import COMPARISONS, SHIFTS, BinaryOp, Space
-from sarekc.ir.types import NUMBERS, Record, Scalar, ShortVector, Type, Variant
+from sarekc.ir.operators import COMPARISONS, SHIFTS, BinaryOp, Quantity, Space
+from sarekc.ir.types import NUMBERS, Record, Scalar, ShortVector, Tile, Type, Variant
 
 
 class BrokenIR(AssertionError):
@@ -54,12 +54,40 @@ def _is_chunk(value: ir.Expr, memory: ir.Memory) -> bool:
     return is_addressable and (value.type in NUMBERS or isinstance(value.type, ShortVector))
 
 
+def _accesses(statement: ir.Stmt) -> list[tuple[ir.Memory, ir.Expr]]:
+    """Each memory that the statement itself indexes, and the index."""
+    match statement:
+        case ir.Store() | ir.Atomic():
+            return [(statement.memory, statement.index)]
+        case ir.Copy():
+            return [(statement.source, statement.source_index), (statement.destination, statement.destination_index)]
+        case ir.MmaLoad() | ir.MmaStore():
+            return [(statement.memory, statement.offset)]
+        case ir.Instruction():
+            return list(zip(statement.places, statement.indices, strict=True))
+        case _:
+            return []
+
+
+def _check_indices(statement: ir.Stmt) -> None:
+    """Each `Address` must be the whole index of an access to its own tensor, and each `Within` a test of an index."""
+    parts = [part for root in walk.expressions(statement) for part in walk.subexpressions(root)]
+    found = sum(isinstance(part, (ir.Address, ir.Within)) for part in parts)
+    accesses = _accesses(statement) + [(part.memory, part.index) for part in parts if isinstance(part, ir.Load)]
+    in_place = sum(
+        len(bounds.withins(index)) + (isinstance(index, ir.Address) and index.memory is memory.storage)
+        for memory, index in accesses
+    )
+    _require(found == in_place, "an Address or a Within is out of place", statement.span)
+
+
 class _Verifier:
     def __init__(self, given: Iterable[ir.Parameter], function: ir.Function | None) -> None:
         self.visible = set(given)
         self.seen = set(self.visible)
         self.fixed = set(self.visible)
         self.function = function
+        self.has_tensors_or_views = False
 
     def declare(self, symbol: ir.Parameter, scope: list[ir.Parameter]) -> None:
         _require(symbol not in self.seen, f"{symbol.name} is declared twice", symbol.span)
@@ -91,12 +119,16 @@ class _Verifier:
             if symbol is not None:
                 self.use(symbol, span)
         _require(self.is_well_typed(statement, loop), f"{type(statement).__name__} is malformed", span)
+        if self.has_tensors_or_views:
+            _check_indices(statement)
+        if (rule := verify_tiles.broken_rule(statement)) is not None:
+            raise BrokenIR(f"{rule}, at {span!r}")
         own: list[ir.Parameter] = []
         for var in effects.binds:
             self.declare(var, own)
         self.fixed.update(own)
         for inner in walk.blocks(statement):
-            innermost = statement if isinstance(statement, (ir.For, ir.While)) else loop
+            innermost = statement if isinstance(statement, (ir.For, ir.While, ir.TileMap, ir.TileReduce)) else loop
             self.block(inner, innermost, statement.value if isinstance(statement, ir.MmaMap) else None)
         self.visible.difference_update(own)
 
@@ -128,6 +160,11 @@ class _Verifier:
                 return is_number and all(
                     each is None or each.type == cell for each in (statement.result, *statement.operands)
                 )
+            case ir.Yield():
+                return isinstance(loop, (ir.TileMap, ir.TileReduce)) and loop.body[-1] is statement
+            case ir.Instruction():
+                is_placed = len(statement.places) == len(statement.indices) and all(map(_is_integer, statement.indices))
+                return is_placed and set(statement.writes) <= set(statement.places)
             case ir.Shuffle():
                 return statement.value.type in NUMBERS and statement.result.type == statement.value.type
             case _:
@@ -137,11 +174,14 @@ class _Verifier:
         for expr in walk.subexpressions(root):
             if isinstance(expr, (ir.Read, ir.Load, ir.Length, ir.Measure, ir.Address)):
                 self.use(expr.var if isinstance(expr, ir.Read) else expr.memory, expr.span)
+            self.has_tensors_or_views |= isinstance(expr, (ir.Address, ir.Within))
             is_misplaced = isinstance(expr, ir.Position) and self.function is not None
             _require(_is_well_typed(expr) and not is_misplaced, f"{type(expr).__name__} is malformed", expr.span)
 
 
 def _is_well_typed(expr: ir.Expr) -> bool:
+    if isinstance(expr.type, Tile) and not isinstance(expr, ir.Read):
+        return False
     match expr:
         case ir.Const(type=type_):
             if type_.is_integer:
@@ -149,6 +189,17 @@ def _is_well_typed(expr: ir.Expr) -> bool:
             return type(expr.value) is (float if type_.is_float else bool)
         case ir.Read():
             return expr.type == expr.var.type
+        case ir.Length():
+            return expr.memory.rank == 1
+        case ir.Measure(memory=memory, quantity=quantity):
+            axes = {Quantity.DIMENSION: memory.rank, Quantity.STRIDE: memory.rank - 1}.get(quantity, 1)
+            is_known = memory.space is Space.VECTOR and (memory.rank > 1 or quantity is Quantity.MISALIGNMENT)
+            return is_known and 0 <= expr.axis < axes and expr.type is Scalar.INT32
+        case ir.Within():
+            return _is_integer(expr.index) and expr.extent.type is expr.type is Scalar.INT32
+        case ir.Address(memory=memory):
+            is_indexed = [index.type for index in expr.indices] == [Scalar.INT32] * memory.rank
+            return is_indexed and memory.rank > 1 and expr.type is Scalar.INT64
         case ir.Load():
             fits = expr.type == expr.memory.element if expr.chunk is None else _is_chunk(expr, expr.memory)
             return fits and _is_integer(expr.index)
