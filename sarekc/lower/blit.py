@@ -1,6 +1,7 @@
 """Lowers `Array.blit`, and its aligned and asynchronous forms."""
 
 from collections.abc import Callable
+from functools import partial
 
 from sarekc.diagnostics import limits
 from sarekc.diagnostics.diagnostic import error
@@ -11,13 +12,13 @@ from sarekc.ir.operators import BinaryOp, Space
 from sarekc.ir.target import BoundsMode
 from sarekc.ir.types import Fragment, Scalar
 from sarekc.lower import memory
+from sarekc.lower.addressing import as_view, known_factor, moved
 from sarekc.lower.branches import fork, settle
 from sarekc.lower.context import Context
-from sarekc.lower.values import UNIT, Outcome, Request, Site, Value
+from sarekc.lower.values import UNIT, Outcome, Request, Site, Value, View, source_of
 
 
 def blit(cx: Context, call: Request) -> Value:
-    source, _, destination, _, amount = call.arguments
     span = call.span
 
     def copy(start: ir.Expr, target: ir.Expr, count: ir.Expr) -> None:
@@ -25,19 +26,34 @@ def blit(cx: Context, call: Request) -> Value:
         count = cx.out.pin_expr(count, "count")
         is_natural = build.binary(BinaryOp.GREATER_EQUAL, count, build.int32(0, span), span)
         memory.check(cx, is_natural, "out-of-range", "cannot copy {} elements", (count,), span)
-        if source is destination:
-            gaps = (build.binary(BinaryOp.SUBTRACT, *ends, span) for ends in ((start, target), (target, start)))
-            apart = build.any_of((build.binary(BinaryOp.GREATER_EQUAL, gap, count, span) for gap in gaps), span)
-            memory.check(
-                cx, apart, "overlap", "the {} elements at {} overlap those at {}", (count, start, target), span
-            )
+        _copy_elements(cx, call, start, target, count)
 
-        def element(offset: ir.Expr) -> ir.Expr:
-            return memory.load(cx, source, build.binary(BinaryOp.ADD, start, offset, span), span)
+    return _with_int32_indices(cx, call, cx.expr(call.arguments[4], span), copy)
 
-        _fill(cx, call, target, count, element)
 
-    return _with_int32_indices(cx, call, cx.expr(amount, span), copy)
+def _copy_elements(
+    cx: Context, call: Request, start: ir.Expr, target: ir.Expr, count: ir.Expr, is_unrolled: bool = False
+) -> None:
+    _check_apart(cx, call, start, target, count)
+
+    def element(offset: ir.Expr) -> ir.Expr:
+        return memory.load(cx, call.arguments[0], [build.binary(BinaryOp.ADD, start, offset, call.span)], call.span)
+
+    _fill(cx, call, target, count, element, is_unrolled)
+
+
+def _check_apart(cx: Context, call: Request, start: ir.Expr, target: ir.Expr, count: ir.Expr) -> None:
+    source, destination, span = call.arguments[0], call.arguments[2], call.span
+    if source_of(source) is not source_of(destination):
+        return
+    *row, first = moved(cx, as_view(source, span), [(0, start)], span)
+    *other_row, other = moved(cx, as_view(destination, span), [(0, target)], span)
+    differences = [build.binary(BinaryOp.NOT_EQUAL, *pair, span) for pair in zip(row, other_row, strict=True)]
+    gaps = (build.binary(BinaryOp.SUBTRACT, *ends, span) for ends in ((first, other), (other, first)))
+    apart = build.any_of(
+        [*differences, *(build.binary(BinaryOp.GREATER_EQUAL, gap, count, span) for gap in gaps)], span
+    )
+    memory.check(cx, apart, "overlap", "the {} elements at {} overlap those at {}", (count, first, other), span)
 
 
 def blit_aligned(cx: Context, call: Request, is_async: bool = False) -> Value:
@@ -52,13 +68,15 @@ def blit_aligned(cx: Context, call: Request, is_async: bool = False) -> Value:
         return blit(cx, call)
     source, destination = memory.memory_of(cx, call.arguments[0], span), memory.writable(cx, call.arguments[2], span)
     if isinstance(source.element, Fragment):
-        raise error("not-data", "an aligned copy cannot move matrix tiles", span, "use `Array.blit`")
+        raise error("not-data", "an aligned copy cannot move fragments", span, "use `Array.blit`")
     if is_async and (source.space, destination.space) != (Space.VECTOR, Space.SHARED):
         hint = "`Array.blit_aligned` copies between any two"
         raise error("wrong-memory", "an asynchronous copy goes from a vector to a shared array", span, hint)
     for index in (call.arguments[1], call.arguments[3]):
         if isinstance(index, ir.Const) and index.value % count:
             raise error("misaligned", f"index {index.value} is not a multiple of {count}, the size of the copy", span)
+    if isinstance(call.arguments[0], View) or isinstance(call.arguments[2], View):
+        return _with_int32_indices(cx, call, build.int32(count, span), partial(_copy_views, cx, call, is_async))
 
     def copy(start: ir.Expr, target: ir.Expr, _: ir.Expr) -> None:
         if not any(memory.never_fits(cx, *end, span, count) for end in ((source, start), (destination, target))):
@@ -72,15 +90,58 @@ def blit_aligned(cx: Context, call: Request, is_async: bool = False) -> Value:
     return _with_int32_indices(cx, call, build.int32(count, span), copy)
 
 
-def _fill(cx: Context, call: Request, target: ir.Expr, count: ir.Expr, element: Callable[[ir.Expr], ir.Expr]) -> None:
+def _copy_views(cx: Context, call: Request, is_async: bool, start: ir.Expr, target: ir.Expr, amount: ir.Expr) -> None:
+    """An aligned copy with a view at either end. It goes in the widest pieces at which both are proved aligned."""
+    span, count = call.span, cx.constant(amount, "a count", call.span)
+    start, target = cx.out.pin_expr(start, "from"), cx.out.pin_expr(target, "to")
+    ends = [(as_view(call.arguments[at], span), index) for at, index in ((0, start), (2, target))]
+    for view, index in ends:
+        remainder = build.binary(BinaryOp.BIT_AND, index, build.int32(count - 1, span), span)
+        is_aligned = build.binary(BinaryOp.EQUAL, remainder, build.int32(0, span), span)
+        message = f"index {{}} of `{memory.as_message(view.name)}` is not a multiple of the {count} copied"
+        memory.check(cx, is_aligned if count > 1 else build.boolean(True, span), "misaligned", message, (index,), span)
+    # Nothing is known of a tensor's strides, so a row of one may start anywhere.
+    piece = min(count, *(known_factor(cx, view.start[0]) if len(view.start) == 1 else 1 for view, _ in ends))
+    if piece == 1 or cx.out.modes.bounds is BoundsMode.ALL:
+        _copy_elements(cx, call, start, target, amount, is_unrolled=True)
+        return
+    if any(memory.never_fits(cx, view, index, span, count) for view, index in ends):
+        return
+    _check_apart(cx, call, start, target, amount)
+    for view, index in ends:
+        message = f"{count} elements from index {{}} reach outside {memory.described(view, 0)}"
+        fits = memory.has_room(index, amount, view.reach, span)
+        memory.check(cx, fits, "out-of-range", message, (index, view.reach), span)
+    source, destination = (memory.memory_of(cx, view, span) for view, _ in ends)
+
+    def one_piece(number: ir.Expr) -> None:
+        offset = build.binary(BinaryOp.MULTIPLY, number, build.int32(piece, span), span)
+        first, other = (
+            memory.locate(cx, call.arguments[at], [build.binary(BinaryOp.ADD, index, offset, span)], span, piece)
+            for at, index in ((0, start), (2, target))
+        )
+        if first is not None and other is not None:
+            cx.out.emit(ir.Copy(source, first, destination, other, piece, span, is_async))
+
+    memory.over_range(cx, build.int32(0, span), build.int32(count // piece, span), one_piece, span, True)
+
+
+def _fill(
+    cx: Context,
+    call: Request,
+    target: ir.Expr,
+    count: ir.Expr,
+    element: Callable[[ir.Expr], ir.Expr],
+    is_unrolled: bool = False,
+) -> None:
     source, destination, span = call.arguments[0], call.arguments[2], call.span
 
     def store(offset: ir.Expr) -> None:
         value = element(offset)
-        memory.store(cx, destination, build.binary(BinaryOp.ADD, target, offset, span), (), value, span)
+        memory.store(cx, destination, [build.binary(BinaryOp.ADD, target, offset, span)], (), value, span)
 
     is_private = memory.is_private_array(source) or memory.is_private_array(destination)
-    memory.over_range(cx, build.int32(0, span), count, store, span, is_private)
+    memory.over_range(cx, build.int32(0, span), count, store, span, is_private or is_unrolled)
 
 
 def _with_int32_indices(

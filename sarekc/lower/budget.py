@@ -27,6 +27,10 @@ HOISTED = 3
 """The cost of each statement in a branch from which a closure or an array escapes."""
 SHUFFLE = 60
 """The cost of one part of a shuffled value. Every case of a variant counts, since another lane may hold any of them."""
+VIEW = 40
+"""The cost of making a view, with the test that it lies inside its source."""
+TILE = 60
+"""The cost of a call of `Tile`, which becomes loops and barriers on every target."""
 NEW_TYPE = 60
 CONDITION_PART = 30
 """The cost of one node of a condition that a launch adds to its pipeline. Every launcher writes those out as trees."""

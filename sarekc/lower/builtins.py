@@ -98,9 +98,9 @@ def _form(cx: Context, form: Form, call: Request) -> Outcome:
         case Form.LENGTH:
             return memory.length(cx, arguments[0], span)
         case Form.GET:
-            return memory.load(cx, arguments[0], cx.expr(arguments[1], span), span)
+            return memory.load(cx, arguments[0], [cx.expr(arguments[1], span)], span)
         case Form.PUT:
-            memory.store(cx, arguments[0], cx.expr(arguments[1], span), (), cx.expr(arguments[2], span), span)
+            memory.store(cx, arguments[0], [cx.expr(arguments[1], span)], (), cx.expr(arguments[2], span), span)
             return UNIT
         case Form.MAKE:
             return memory.make(cx, call)
@@ -139,5 +139,20 @@ def _form(cx: Context, form: Form, call: Request) -> Outcome:
             return threads.mma_mad(cx, call)
         case Form.MMA_MAP:
             return threads.mma_map(cx, call)
+        case (
+            Form.MATRIX_ROWS | Form.MATRIX_COLS | Form.MATRIX_ROW | Form.MATRIX_OF_VECTOR | Form.VECTOR_SUB
+            | Form.TENSOR_DIM | Form.TENSOR_SELECT | Form.TENSOR_NARROW
+        ):  # fmt: skip
+            from sarekc.lower.views import lower_view_call
+
+            return lower_view_call(cx, form, call)
+        case (
+            Form.TILE_MAKE | Form.TILE_INIT | Form.TILE_LOAD | Form.TILE_LOAD_OR | Form.TILE_STORE | Form.TILE_MAP
+            | Form.TILE_MAPI | Form.TILE_ITERI | Form.TILE_REDUCE_ROWS | Form.TILE_REDUCE_COLS | Form.TILE_REDUCE
+            | Form.TILE_TRANSPOSE | Form.TILE_MAD
+        ):  # fmt: skip
+            from sarekc.lower.tiles import lower_tile_call
+
+            return lower_tile_call(cx, form, call)
         case _:
             assert_never(form)

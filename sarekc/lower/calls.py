@@ -12,7 +12,7 @@ from sarekc.ir import nodes as ir
 from sarekc.ir.operators import BinaryOp, Space
 from sarekc.lower import budget
 from sarekc.lower.branches import fork, settle
-from sarekc.lower.context import Activation, Context, NotConstantError, Recursion
+from sarekc.lower.context import Activation, Context, NeedsSlidingViews, NotConstantError, Recursion
 from sarekc.lower.emitter import Emitter, NeedsRunTime, Purpose
 from sarekc.lower.endless import always_calls_itself
 from sarekc.lower.functions import build_function, is_plain
@@ -32,6 +32,7 @@ from sarekc.lower.values import (
     Site,
     TailCall,
     Value,
+    View,
 )
 from sarekc.typecheck import typed
 
@@ -87,6 +88,8 @@ def _apply_choice(cx: Context, choice: Choice, arguments: list[Value], site: Sit
 def _may_be_constant(value: Value) -> bool:
     if isinstance(value, Bundle):
         return all(map(_may_be_constant, value.members))
+    if isinstance(value, View):
+        return all(map(_may_be_constant, (value.memory, *value.start, *value.extents, value.pitch)))
     if isinstance(value, ir.Memory):
         return value.space is Space.TABLE
     return ir.is_constant(value) if isinstance(value, ir.Expr) else not isinstance(value, (Cell, Choice))
@@ -164,6 +167,9 @@ def _signature(cx: Context, value: Value, site: Site) -> Hashable:
         return value if ir.is_constant(value) else None
     if isinstance(value, Bundle):
         return tuple([_signature(cx, member, site) for member in value.members])
+    if isinstance(value, View):
+        scalars = (*value.start, *value.extents, value.pitch)
+        return value.memory, value.axes, tuple([_signature(cx, scalar, site) for scalar in scalars])
     if isinstance(value, Partial):
         cx.budget.charge(1, site.span)
         return tuple([_signature(cx, part, site) for part in (value.function, *value.arguments)])
@@ -202,7 +208,7 @@ def inline(cx: Context, closure: Closure, arguments: Sequence[Value], site: Site
     if limit is not None and depth > limit:
         message = f"`{definition.name}` needs more than the {limit + 1} activations that `sarek.inline {limit}` allows"
         cx.out.emit(ir.Check(build.boolean(False, site.span), "recursion", message, (), site.span))
-        return cx.zero(ground(definition.body.type, closure.types), site.span)
+        return cx.after_fault(ground(definition.body.type, closure.types), site.span)
     # An endless tail call is a loop like `while true`, and under `sarek.inline` the last call is a fault.
     if depth > 0 and not cx.inline_limits and _recursion_of(cx, definition).is_endless_unfolded:
         raise _cannot_unfold(definition, _ENDLESS, site)
@@ -275,6 +281,11 @@ def _recursive_body(
     if not calls or not cx.out.has_statements or definition in cx.unfolding:
         return _run_body(cx, closure, arguments, site, frozenset())
     before, shared = cx.out.statements.summary(), len(cx.kernel.shared)
+
+    def start_again() -> None:
+        cx.out.statements.go_back_to(before)
+        del cx.kernel.shared[shared:]
+
     try:
         return lower_loop(
             cx,
@@ -285,12 +296,15 @@ def _recursive_body(
             lambda: cx.zero(ground(definition.body.type, closure.types), site.span),
             site,
         )
+    except NeedsSlidingViews:
+        start_again()
+        cx.sliding.add(definition.body)
+        return _recursive_body(cx, closure, arguments, site, is_outermost)
     except NotConstantError as as_loop:
         if not is_outermost:
             raise
         # As a loop its parameters are variables. Unfolded, they may be the constants that the body asked for.
-        cx.out.statements.go_back_to(before)
-        del cx.kernel.shared[shared:]
+        start_again()
         cx.unfolding.add(definition)
         try:
             return _run_body(cx, closure, arguments, site, frozenset())

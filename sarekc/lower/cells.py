@@ -7,10 +7,12 @@ from sarekc.ir import nodes as ir
 from sarekc.lower.branches import of_type
 from sarekc.lower.context import Context
 from sarekc.lower.emitter import NeedsRunTime
-from sarekc.lower.values import UNIT, Cell, Site, Value
+from sarekc.lower.values import UNIT, Bundle, Cell, Site, Value, holds_tile
 
 
 def new_cell(cx: Context, value: Value, site: Site, is_temporary: bool = False) -> Cell:
+    if isinstance(value, Bundle) and holds_tile(value):
+        return Cell(None, UNIT, cx.out, tuple([new_cell(cx, member, site, is_temporary) for member in value.members]))
     contents = cx.data(value, site.span)
     if contents is None:
         return Cell(None, UNIT, cx.out)
@@ -24,6 +26,8 @@ def new_cell(cx: Context, value: Value, site: Site, is_temporary: bool = False) 
 
 def read_cell(cx: Context, cell: Value, span: Span) -> Value:
     assert isinstance(cell, Cell)
+    if cell.members:
+        return cx.charge_copy(Bundle(tuple([read_cell(cx, member, span) for member in cell.members])), span)
     if cell.var is None:
         return cx.charge_copy(cell.value, span)
     if cell.owner is not cx.out:
@@ -33,10 +37,17 @@ def read_cell(cx: Context, cell: Value, span: Span) -> Value:
 
 def write_cell(cx: Context, cell: Value, path: tuple[int, ...], value: Value, span: Span) -> None:
     assert isinstance(cell, Cell)
+    if cell.members:
+        # The new members may read the old ones.
+        whole = cx.out.pin(value, "next")
+        for position, member in enumerate(cell.members):
+            write_cell(cx, member, (), cx.member(whole, position, span), span)
+        return
     contents = cx.data(value, span)
     if contents is None:
         return
     if cell.var is not None:
+        cx.out.tile_assignments += holds_tile(contents)
         cx.out.emit(ir.Assign(cell.var, path, contents if path else of_type(contents, cell.var.type), span))
     elif cell.owner is not cx.out:
         hint = "make the reference inside the kernel, and pass it to the helpers that change it"

@@ -18,8 +18,8 @@ from sarekc.ir.types import Record
 from sarekc.lower.budget import PART, Budget, OutOfStepsError
 from sarekc.lower.emitter import Emitter, Purpose
 from sarekc.lower.formulas import Formulas
-from sarekc.lower.types import Ground, Substitution, TypeTable, bundled_fields
-from sarekc.lower.values import UNIT, Bundle, Definition, Frame, Operation, Outcome, Site, Value
+from sarekc.lower.types import Ground, Substitution, TypeTable, bundled_fields, has_no_zero
+from sarekc.lower.values import UNIT, Bundle, Definition, Faulted, Frame, Operation, Outcome, Site, Value
 from sarekc.typecheck import typed
 
 Copied = TypeVar("Copied", bound=Outcome)
@@ -52,6 +52,10 @@ class KernelState:
 
 class NeedsFixedBlock(Exception):
     """Raised for an array with an element for each thread, so that the kernel is lowered again with a fixed block."""
+
+
+class NeedsSlidingViews(Exception):
+    """Raised by a tail call that passes another view, so that the loop is lowered again with variables for it."""
 
 
 class NotConstantError(CompileError):
@@ -113,6 +117,8 @@ class Context(ABC):
         self.too_slow_to_probe: set[typed.Expr] = set()
         self.tested_matches: dict[typed.Match, Substitution] = {}
         self.unfolding: set[Definition] = set()
+        # The bodies of the recursive functions whose tail calls are known to pass other views than they were given.
+        self.sliding: set[typed.Expr] = set()
 
     @abstractmethod
     def outcome(self, expr: typed.Expr, frame: Frame, name: str | None = None) -> Outcome:
@@ -133,6 +139,10 @@ class Context(ABC):
     @abstractmethod
     def top_level(self, binding: typed.Binding, types: Substitution) -> Value:
         """Returns the value of a top-level definition, instantiated at `types`."""
+
+    @abstractmethod
+    def require_on_host(self, fits: ir.Expr, span: Span) -> None:
+        """Has the launcher test that the view made at `span` lies inside its source."""
 
     @contextmanager
     def emitting(self, emitter: Emitter) -> Iterator[Emitter]:
@@ -217,6 +227,10 @@ class Context(ABC):
         assert isinstance(value.type, Record)
         slot = self.types.slots(value.type)[position]
         return UNIT if slot is None else build.field(value, slot, span)
+
+    def after_fault(self, type_: Ground, span: Span) -> Outcome:
+        """The result of a path that has faulted."""
+        return Faulted(span) if has_no_zero(type_) else self.zero(type_, span)
 
     def zero(self, type_: Ground, span: Span) -> Value:
         """Returns a placeholder value of a type, for the result of an operation that has faulted."""

@@ -10,7 +10,7 @@ from sarekc.ir import nodes as ir
 from sarekc.ir.operators import Space
 from sarekc.ir.origins import Chain, Origins, SourceStatement
 from sarekc.ir.target import Modes
-from sarekc.ir.types import Type
+from sarekc.ir.types import Scalar, Tile, Type
 from sarekc.lower.statements import Statements, may_fault
 from sarekc.lower.values import Arm, Bundle, Outcome, Site, Value
 
@@ -49,6 +49,11 @@ class Emitter:
         self.statements = Statements()
         self.is_conditional = False
         self.mutable: set[ir.Var] = set()
+        self.tile_assignments = 0
+        # On the host, the conditions of the branches around what is being lowered.
+        self.path: tuple[ir.Expr, ...] = ()
+        # The values of the variables that never change, from which the alignment of a view is proved.
+        self.definitions: dict[ir.Var, ir.Expr] = {}
         self.origins = Origins()
         self._source = SourceStatement()
         self._body: object = None
@@ -112,6 +117,19 @@ class Emitter:
     def fresh(self, type_: Type, site: Site, fallback: str = "value") -> ir.Var:
         return ir.Var(site.name or fallback, type_, site.span, is_temporary=site.name is None)
 
+    def declare(self, type_: Type, site: Site, fallback: str, statement: Callable[[ir.Var], ir.Stmt]) -> ir.Expr:
+        """Emits a statement that declares its result, and reads that."""
+        var = self.fresh(type_, site, fallback)
+        self.emit(statement(var))
+        return build.read(var, site.span)
+
+    def filled(self, type_: Tile, element: ir.Expr, site: Site) -> ir.Expr:
+        row, col = (ir.Var(name, Scalar.INT32, site.span) for name in ("row", "col"))
+        body, shape = (ir.Yield(element, site.span),), (type_.rows, type_.cols)
+        return self.declare(
+            type_, site, "filled", lambda var: ir.TileMap(var, *shape, (), row, col, (), body, site.span)
+        )
+
     def is_stable(self, expr: ir.Expr) -> bool:
         """Tests whether an expression's value is unaffected by any later statement."""
         return not any(
@@ -126,12 +144,13 @@ class Emitter:
             expr = expr.record if isinstance(expr, ir.Field) else expr.variant
         if isinstance(expr, ir.Read):
             return expr.var not in self.mutable
-        return isinstance(expr, (ir.Position, ir.Length, ir.Zero)) or ir.is_constant(expr)
+        return isinstance(expr, (ir.Position, ir.Length, ir.Measure, ir.Zero)) or ir.is_constant(expr)
 
     def define(self, expr: ir.Expr, var: ir.Var) -> ir.Expr:
         if self.is_on_host:
             return expr
         self.emit(ir.Let(var, expr, var.span))
+        self.definitions[var] = expr
         return build.read(var, var.span)
 
     def pin_expr(self, expr: ir.Expr, name: str = "value") -> ir.Expr:
@@ -154,17 +173,18 @@ class Emitter:
         elif isinstance(value, ir.Expr) and may_fault(value):
             self.pin_expr(value, "unused")
 
-    def in_order(self, values: Sequence[Value], marks: Sequence[int]) -> list[Value]:
+    def in_order(self, values: Sequence[Value], marks: Sequence[int], assigns_tile: bool) -> list[Value]:
         """Preserves left-to-right evaluation, by saving each operand that a later operand's statements could change.
 
         A value's mark is the number of statements just after it was lowered. A value whose edge guard may stop the
-        thread is also saved before any later statements that may fault.
+        thread is also saved before any later statements that may fault. A tile is costly to copy, so it is saved only
+        if some operand `assigns_tile`.
         """
         results, (_, after_change, after_fault) = [], self.statements.summary()
         for value, mark in zip(reversed(values), reversed(marks), strict=True):
             if after_change > mark or (after_fault > mark and self._is_guarded_in_place(value)):
                 with self.block() as saves:
-                    results.append(self._stabilise(value))
+                    results.append(self._stabilise(value, assigns_tile))
                 if saves:
                     self.statements.insert_definitions(mark, saves)
             else:
@@ -184,7 +204,9 @@ class Emitter:
         is_conditional = is_conditional or walk.short_circuits(value)
         return any(self._is_guarded_in_place(operand, is_conditional) for operand in walk.operands(value))
 
-    def _stabilise(self, value: Value) -> Value:
+    def _stabilise(self, value: Value, assigns_tile: bool) -> Value:
         if isinstance(value, Bundle) and value.members:
-            return Bundle(tuple([self._stabilise(member) for member in value.members]))
-        return self.pin(value) if isinstance(value, ir.Expr) and not self.is_stable(value) else value
+            return Bundle(tuple([self._stabilise(member, assigns_tile) for member in value.members]))
+        if not isinstance(value, ir.Expr) or (isinstance(value.type, Tile) and not assigns_tile):
+            return value
+        return value if self.is_stable(value) else self.pin(value)

@@ -25,6 +25,7 @@ from sarekc.lower.values import (
     Bundle,
     Closure,
     Definition,
+    Faulted,
     Fork,
     Frame,
     Operation,
@@ -60,6 +61,10 @@ def _leaning_left(chain: typed.Apply, op: BinaryOp) -> typed.Apply:
     return chain if links < _SPILL_DEPTH else typed.Apply(chain.function, (left, right), chain.type, chain.span)
 
 
+def _operands(element: typed.Index | typed.TensorIndex) -> tuple[typed.Expr, ...]:
+    return (element.memory, element.index) if isinstance(element, typed.Index) else (element.tensor, *element.indices)
+
+
 def _encloses(outer: Span, inner: Span) -> bool:
     return outer.source is inner.source and outer.start <= inner.start and inner.end <= outer.end
 
@@ -93,7 +98,7 @@ class Evaluator(Context):
         self._nesting += 1
         try:
             value = self.outcome(expr, frame, name)
-            if isinstance(value, (Fork, TailCall)):
+            if isinstance(value, (Fork, TailCall, Faulted)):
                 value = settle(self, value, Site(span, name))
         finally:
             self._nesting -= 1
@@ -128,13 +133,14 @@ class Evaluator(Context):
         # A generator would be slow here in a deep recursion, because CPython walks all running generators when one
         # ends.
         values, marks, out = [], [], self.out
+        tile_assignments = out.tile_assignments
         for expr in exprs:
             values.append(self.value(expr, frame))
             marks.append(len(out.statements))
         if not marks or marks[0] == marks[-1]:
             return values
         self.budget.charge(sum(map(_size, values[: marks.index(marks[-1])])) // 4, frame.caller or expr.span)
-        return out.in_order(values, marks)
+        return out.in_order(values, marks, out.tile_assignments > tile_assignments)
 
     def outcome(self, expr: typed.Expr, frame: Frame, name: str | None = None) -> Outcome:
         span = frame.caller or expr.span
@@ -146,9 +152,9 @@ class Evaluator(Context):
                 return self._apply(expr, frame, Site(span, name))
             case typed.Builtin() | typed.Constant():
                 return self._leaf(expr, frame, Site(span, name))
-            case typed.Index():
-                array, index = self.values((expr.memory, expr.index), frame)
-                return memory.load(self, array, self.expr(index, span), span)
+            case typed.Index() | typed.TensorIndex():
+                array, *indices = self.values(_operands(expr), frame)
+                return memory.load(self, array, [self.expr(index, span) for index in indices], span)
             case typed.Assign():
                 self._assign(expr, frame, span)
             case typed.Sequence():
@@ -318,7 +324,7 @@ class Evaluator(Context):
                 self.budget.charge(1, function.span)
                 frame.values[binding] = self._closure(function, frame, binding.name, binding)
         else:
-            value = self.value(step.value, frame, patterns.name_of(step.pattern))
+            value = self.value(step.value, frame, patterns.name_for_value(step.pattern))
             patterns.bind(self, step.pattern, value, frame, frame.caller or step.span)
 
     def _product(self, node: typed.Product, frame: Frame, span: Span) -> Value:
@@ -348,13 +354,17 @@ class Evaluator(Context):
         while isinstance(root, typed.Field):
             fields.append(root)
             root = root.record
-        if isinstance(root, typed.Index):
-            holder, index, value = self.values((root.memory, root.index, node.value), frame)
+        indices: list[Value] = []
+        if isinstance(root, (typed.Index, typed.TensorIndex)):
+            holder, *indices, value = self.values((*_operands(root), node.value), frame)
         elif isinstance(root, typed.Apply):
             holder, value = self.values((root.arguments[0], node.value), frame)
         else:
             assert isinstance(root, typed.Use)
             holder, value = frame.find(root.binding) or UNIT, self.value(node.value, frame)
+        if not (indices or fields):
+            cells.write_cell(self, holder, (), value, span)
+            return
         contents = self.data(value, span)
         if contents is None:
             return
@@ -364,8 +374,8 @@ class Evaluator(Context):
             record = self.types.of(ground(field.record.type, frame.types), span)
             assert isinstance(record, Record)
             path.append(self.types.slots(record)[field.index] or 0)
-        if isinstance(root, typed.Index):
-            memory.store(self, holder, self.expr(index, span), tuple(path), contents, span)
+        if indices:
+            memory.store(self, holder, [self.expr(index, span) for index in indices], tuple(path), contents, span)
         else:
             cells.write_cell(self, holder, tuple(path), contents, span)
 
@@ -403,11 +413,11 @@ class Evaluator(Context):
         finally:
             self.inline_limits = outer
 
-    def _assert(self, node: typed.Assert, frame: Frame, span: Span) -> Value:
+    def _assert(self, node: typed.Assert, frame: Frame, span: Span) -> Outcome:
         condition = self.expr(self.value(node.condition, frame), span)
         message = "assertion failed"
         shown: tuple[ir.Expr, ...] = ()
         if isinstance(condition, ir.Binary) and condition.op in COMPARISONS:
             message, shown = f"{message}: {{}} {condition.op.value} {{}} is false", (condition.left, condition.right)
         memory.check(self, condition, "assertion", message, shown, span)
-        return self.zero(ground(node.type, frame.types), span)
+        return self.after_fault(ground(node.type, frame.types), span)

@@ -8,13 +8,13 @@ from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import Space
 from sarekc.ir.target import Modes
-from sarekc.ir.types import Fragment, Type
-from sarekc.lower.branches import arms, close, settle
+from sarekc.ir.types import Type
+from sarekc.lower.branches import HELD_BY_MANY, arms, close, settle
 from sarekc.lower.context import Context
 from sarekc.lower.emitter import Emitter, NeedsRunTime, Purpose
 from sarekc.lower.statements import Statements
 from sarekc.lower.threads import only_changes_its_own
-from sarekc.lower.values import UNIT, Arm, Bundle, Outcome, Site, TailCall, Value
+from sarekc.lower.values import UNIT, Arm, Bundle, Faulted, Outcome, Site, TailCall, Value
 
 # A larger helper is inlined instead, so that one that blows up does not use a whole kernel's allowance twice.
 _MOST_STEPS = limits.MAX_KERNEL_STEPS // 4
@@ -29,7 +29,7 @@ def is_plain(value: Value) -> bool:
     """Tests whether a value can be passed to, or returned from, a function in the generated code."""
     if isinstance(value, Bundle):
         return all(map(is_plain, value.members))
-    return isinstance(value, ir.Expr) and not isinstance(value.type, Fragment)
+    return isinstance(value, ir.Expr) and not isinstance(value.type, HELD_BY_MANY)
 
 
 def build_function(
@@ -47,8 +47,8 @@ def build_function(
     variables = [None if type_ is None else ir.Var(label, type_, span) for label, type_ in parameters]
     results: list[Type] = []
 
-    def give(value: Value | TailCall) -> None:
-        result = cx.data(value, span) if not isinstance(value, TailCall) and is_plain(value) else None
+    def give(value: Value | TailCall | Faulted) -> None:
+        result = cx.data(value, span) if not isinstance(value, (TailCall, Faulted)) and is_plain(value) else None
         if result is None:
             raise NeedsRunTime(span)
         results.append(result.type)
@@ -78,8 +78,8 @@ def _reads_only_its_own(body: ir.Block, parameters: tuple[ir.Var, ...]) -> bool:
         elif isinstance(statement, ir.Copy):
             used.add(statement.source)
     for expr in walk.all_expressions(body):
-        if isinstance(expr, (ir.Position, ir.Assume)) or isinstance(expr.type, Fragment):
+        if isinstance(expr, (ir.Position, ir.Assume)) or isinstance(expr.type, HELD_BY_MANY):
             return False
-        if isinstance(expr, (ir.Read, ir.Load, ir.Length)):
+        if isinstance(expr, (ir.Read, ir.Load, ir.Length, ir.Measure)):
             used.add(expr.var if isinstance(expr, ir.Read) else expr.memory)
     return all(isinstance(symbol, ir.Memory) and symbol.space is Space.TABLE for symbol in used - own)

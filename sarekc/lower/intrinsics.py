@@ -3,17 +3,30 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 
+from sarekc.diagnostics.diagnostic import error
 from sarekc.diagnostics.span import Span
 from sarekc.ir import build
 from sarekc.ir import nodes as ir
 from sarekc.ir.target import BoundsMode, FloatMode, Modes
-from sarekc.ir.types import Scalar
+from sarekc.ir.types import Scalar, Tile
 from sarekc.lower import calls, memory
 from sarekc.lower.context import Context
 from sarekc.lower.emitter import NeedsRunTime, Purpose
 from sarekc.lower.functions import build_function, is_plain
 from sarekc.lower.types import UNIT_TYPE, Ground, ground, instantiation, split_arrows
-from sarekc.lower.values import UNIT, Cell, Closure, Frame, Operation, Outcome, Site, StaticArray, Value
+from sarekc.lower.values import (
+    UNIT,
+    Cell,
+    Closure,
+    Frame,
+    Operation,
+    Outcome,
+    Site,
+    StaticArray,
+    Value,
+    View,
+    holds_tile,
+)
 from sarekc.registry.entry import Overloads
 from sarekc.typecheck import typed
 
@@ -88,6 +101,12 @@ def _data(cx: Context, arguments: Sequence[Value], span: Span) -> tuple[ir.Expr,
     return tuple([value for argument in arguments if (value := cx.data(argument, span)) is not None])
 
 
+def _has_no_spelling(argument: Value) -> bool:
+    if isinstance(argument, Cell):
+        return bool(argument.members) or (argument.var is not None and isinstance(argument.var.type, Tile))
+    return isinstance(argument, View) or holds_tile(argument)
+
+
 def _native(
     cx: Context,
     primitive: ir.Primitive,
@@ -99,6 +118,11 @@ def _native(
     span = site.span
     cx.out.require_kernel(span)
     pinned = [cx.out.pin(argument) for argument in arguments]
+    if any(map(_has_no_spelling, pinned)):
+        if default is not None:
+            return default(pinned)
+        hint = "give it a `default` in Sarek, or pass it a whole vector and an offset"
+        raise error("wrong-memory", "native code cannot be given a tensor, a view or a tile", span, hint)
     passed: list[ir.Expr | ir.Memory] = []
     for argument in pinned:
         if isinstance(argument, (ir.Memory, StaticArray)):

@@ -1,7 +1,7 @@
 """Lowers the creation of arrays, and loads and stores of vector and array elements."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 
 from sarekc.diagnostics import limits
@@ -13,12 +13,13 @@ from sarekc.ir.layout import layout_of
 from sarekc.ir.operators import BinaryOp, Space
 from sarekc.ir.target import BoundsMode
 from sarekc.ir.types import Type
+from sarekc.lower.addressing import as_view, index_into
 from sarekc.lower.branches import of_type
 from sarekc.lower.cells import updated
 from sarekc.lower.context import Context, NeedsFixedBlock
 from sarekc.lower.emitter import NeedsRunTime, Purpose
 from sarekc.lower.loops import counted_loop
-from sarekc.lower.values import UNIT, Request, Site, StaticArray, Value
+from sarekc.lower.values import UNIT, Request, Site, StaticArray, Value, View, source_of
 
 # An array stays in registers only if every index is a constant. Loops over the shortest arrays are therefore unrolled
 # here, and loops over longer ones ask the target's compiler to unroll them.
@@ -31,6 +32,8 @@ def _own(cx: Context, value: Value) -> StaticArray | None:
 
 
 def memory_of(cx: Context, value: Value, span: Span) -> ir.Memory:
+    """The memory that holds the elements of a vector, an array or a view."""
+    value = source_of(value)
     if isinstance(value, ir.Memory):
         return value
     assert isinstance(value, StaticArray)
@@ -58,6 +61,8 @@ def writable(cx: Context, value: Value, span: Span) -> ir.Memory:
 
 
 def length(cx: Context, value: Value, span: Span) -> ir.Expr:
+    if isinstance(value, View):
+        return value.extents[0]
     if isinstance(value, StaticArray):
         return build.int32(len(value.elements), span)
     return build.length(memory_of(cx, value, span), span)
@@ -100,7 +105,7 @@ def new_array(cx: Context, space: Space, element: Type, size: Value | None, site
 def filled_array(cx: Context, count: int, element: Callable[[ir.Expr], Value], site: Site, write_out: bool) -> Value:
     """Creates a private array of `element(0)`, `element(1)` and so on.
 
-    The first element decides the element type, because a tile's IR type is not known in advance.
+    The first element decides the element type, because a fragment's IR type is not known in advance.
     """
     span = site.span
     _checked_length(count, 1, span)
@@ -113,7 +118,7 @@ def filled_array(cx: Context, count: int, element: Callable[[ir.Expr], Value], s
         if array is None:
             with cx.out.block(outside_loop):
                 array = new_array(cx, Space.PRIVATE, value.type, build.int32(count, span), site)
-        store(cx, array, index, (), value, span)
+        store(cx, array, [index], (), value, span)
 
     over_range(cx, build.int32(0, span), build.int32(count, span), fill, span, True, write_out)
     assert array is not None
@@ -145,40 +150,63 @@ def over_range(
 
 
 def is_private_array(value: Value) -> bool:
-    return not isinstance(value, ir.Memory) or value.space in (Space.PRIVATE, Space.TABLE)
+    source = source_of(value)
+    return not isinstance(source, ir.Memory) or source.space in (Space.PRIVATE, Space.TABLE)
 
 
-def never_fits(cx: Context, array: Value, index: ir.Expr, span: Span, count: int = 1) -> bool:
+def never_fits(cx: Context, array: Value, index: ir.Expr, span: Span, count: int = 1, axis: int = 0) -> bool:
     """Reports a constant index outside an array, and returns whether the caller must omit the access.
 
     Some targets reject such an access even in dead code.
     """
-    size = length(cx, array, span)
-    if not (isinstance(index, ir.Const) and isinstance(size, ir.Const)) or 0 <= index.value <= size.value - count:
+    if not isinstance(index, ir.Const):
         return False
-    name = array.name if isinstance(array, ir.Memory) else "the array"
+    size = array.extents[axis] if isinstance(array, View) else length(cx, array, span)
+    if not isinstance(size, ir.Const) or 0 <= index.value <= size.value - count:
+        return False
     outside = index.value if index.value < 0 else max(index.value, size.value)
-    message = f"index {outside} is out of range for `{name}`, whose length is {size.value}"
+    message = f"index {outside} is out of range for {described(as_view(array, span), axis).format(size.value)}"
     if not cx.out.has_statements:
         raise error("out-of-range", message, span)
     if cx.out.modes.bounds is not BoundsMode.ALL:
         if not cx.out.is_conditional:
             cx.report(error("out-of-range", message, span))
-        cx.out.emit(ir.Check(build.boolean(False, span), "out-of-range", message, (), span))
+        cx.out.emit(ir.Check(build.boolean(False, span), "out-of-range", as_message(message), (), span))
     return True
 
 
-def load(cx: Context, array: Value, index: ir.Expr, span: Span) -> ir.Expr:
-    if own := _own(cx, array):
+def as_message(text: str) -> str:
+    """Text for the message of a `Check`, in which braces would be holes."""
+    return text.replace("{", "{{").replace("}", "}}")
+
+
+def described(view: View, axis: int) -> str:
+    """The end of the message of a `Check`, with a hole for the extent."""
+    name = f"`{as_message(view.name)}`"
+    return f"{name}, whose length is {{}}" if len(view.axes) == 1 else f"axis {axis} of {name}, whose size is {{}}"
+
+
+def locate(cx: Context, array: Value, indices: Sequence[ir.Expr], span: Span, count: int = 1) -> ir.Expr | None:
+    """The index of an access, into the memory behind `array`. It is None if the caller must omit the access."""
+    index = indices[0]
+    if isinstance(array, View):
+        if any(never_fits(cx, array, each, span, count, axis) for axis, each in enumerate(indices)):
+            return None
+        index = index_into(cx, array, indices, span)
+    return None if never_fits(cx, source_of(array), index, span, count) else index
+
+
+def load(cx: Context, array: Value, indices: Sequence[ir.Expr], span: Span) -> ir.Expr:
+    index = locate(cx, array, indices, span)
+    if own := _own(cx, source_of(array)):
         if not isinstance(index, ir.Const):
             raise NeedsRunTime(span)
-        never_fits(cx, own, index, span)
         element = own.elements[int(index.value)]
         if element is None:
             raise error("unwritten-read", f"element {index.value} is read before it is written", span)
         return cx.charge_copy(element, span)
     memory = memory_of(cx, array, span)
-    if never_fits(cx, memory, index, span):
+    if index is None:
         return build.zero(memory.element, span)
     if memory.contents and isinstance(index, ir.Const):
         return cx.charge_copy(memory.contents[int(index.value)], span)
@@ -187,16 +215,17 @@ def load(cx: Context, array: Value, index: ir.Expr, span: Span) -> ir.Expr:
     return cx.out.load(memory, index, span)
 
 
-def store(cx: Context, array: Value, index: ir.Expr, path: tuple[int, ...], value: ir.Expr, span: Span) -> None:
-    if own := _own(cx, array):
-        if not isinstance(index, ir.Const) or cx.out.is_conditional:
+def store(
+    cx: Context, array: Value, indices: Sequence[ir.Expr], path: tuple[int, ...], value: ir.Expr, span: Span
+) -> None:
+    if own := _own(cx, source_of(array)):
+        if cx.out.is_conditional or not isinstance(index := locate(cx, array, indices, span), ir.Const):
             raise NeedsRunTime(span)
-        never_fits(cx, own, index, span)
         own.elements[int(index.value)] = updated(own.elements[int(index.value)], path, cx.out.pin_expr(value))
         own.table = None
         return
     memory = writable(cx, array, span)
-    if never_fits(cx, memory, index, span):
+    if (index := locate(cx, array, indices, span)) is None:
         cx.out.discard(value)
     else:
         cx.out.emit(ir.Store(memory, index, path, value if path else of_type(value, memory.element), span))
@@ -222,6 +251,18 @@ def for_range(cx: Context, call: Request) -> Value:
 
     over_range(cx, start, rounds, body, call.span, is_private_array(array))
     return UNIT
+
+
+def is_natural(number: ir.Expr, span: Span) -> ir.Expr:
+    if isinstance(number, (ir.Length, ir.Measure)):
+        return build.boolean(True, span)
+    return build.binary(BinaryOp.GREATER_EQUAL, number, build.zero(number.type, span), span)
+
+
+def has_room(first: ir.Expr, count: ir.Expr, length: ir.Expr, span: Span) -> ir.Expr:
+    """Tests that `count` elements from `first` lie within a length. Unlike `first + count`, this cannot overflow."""
+    ends_inside = build.binary(BinaryOp.LESS_EQUAL, count, build.binary(BinaryOp.SUBTRACT, length, first, span), span)
+    return build.all_of([is_natural(first, span), is_natural(count, span), ends_inside], span)
 
 
 def check(cx: Context, holds: ir.Expr, code: str, message: str, values: tuple[ir.Expr, ...], span: Span) -> None:

@@ -10,11 +10,12 @@ from sarekc.ir import nodes as ir
 from sarekc.ir.operators import BinaryOp
 from sarekc.ir.types import Scalar, Variant
 from sarekc.lower import cells
-from sarekc.lower.branches import fork, settle
+from sarekc.lower.branches import HELD_BY_MANY, fork, settle
 from sarekc.lower.context import Context
 from sarekc.lower.types import ground
 from sarekc.lower.values import UNIT, Bundle, Frame, Outcome, Site, Value
 from sarekc.typecheck import typed
+from sarekc.typecheck.unify import arguments_of
 
 
 def literal(cx: Context, node: typed.Constant, frame: Frame) -> ir.Const:
@@ -130,13 +131,19 @@ def _either(cx: Context, condition: ir.Expr, then: Value, otherwise: Value, span
         return then
     # Each variable of an or-pattern repeats the test.
     cx.charge_parts(walk.nodes_in(condition), span)
-    if isinstance(then, ir.Expr) and isinstance(otherwise, ir.Expr):
+    if isinstance(then, ir.Expr) and isinstance(otherwise, ir.Expr) and not isinstance(then.type, HELD_BY_MANY):
         return build.select(condition, then, otherwise, span)
     return settle(cx, fork(cx, condition, lambda: then, lambda: otherwise, span), Site(span))
 
 
 def name_of(pattern: typed.Pattern) -> str | None:
     return pattern.binding.name if isinstance(pattern, typed.Bind) and pattern.binding is not None else None
+
+
+def name_for_value(pattern: typed.Pattern) -> str | None:
+    """The name for the value that a `let` binds. A `mut` copies its first tile, and keeps the name for itself."""
+    binding = pattern.binding if isinstance(pattern, typed.Bind) else None
+    return None if binding is None or (binding.is_variable and arguments_of(binding.type, "tile")) else binding.name
 
 
 def bind(cx: Context, pattern: typed.Pattern, value: Value, frame: Frame, span: Span, keep_names: bool = True) -> None:

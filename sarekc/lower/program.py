@@ -2,13 +2,14 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import takewhile
+from dataclasses import replace
+from itertools import count, takewhile
 from typing import TypeVar
 
 from sarekc.diagnostics import limits
-from sarekc.diagnostics.diagnostic import CompileError, Diagnostic, error
+from sarekc.diagnostics.diagnostic import CompileError, Diagnostic, Note, error
 from sarekc.diagnostics.instances import FamilyReports, InstanceReport
 from sarekc.diagnostics.span import Span
 from sarekc.ir import build
@@ -16,18 +17,21 @@ from sarekc.ir import nodes as ir
 from sarekc.ir.operators import Space
 from sarekc.ir.target import Modes
 from sarekc.ir.types import Type
-from sarekc.lower import budget
+from sarekc.lower import budget, launch_views
+from sarekc.lower.addressing import as_view
 from sarekc.lower.context import KernelState, LowerOptions, NeedsFixedBlock
 from sarekc.lower.emitter import Emitter, NeedsRunTime, Purpose
 from sarekc.lower.expressions import Evaluator
+from sarekc.lower.launch_views import Passing, PrivateCopy
 from sarekc.lower.loops import lower_body
 from sarekc.lower.requirements import Requirements
-from sarekc.lower.types import ground
-from sarekc.lower.values import Frame, Site, Value
+from sarekc.lower.types import ground, source_type
+from sarekc.lower.values import Frame, Site, Value, View, source_of
 from sarekc.typecheck import typed
+from sarekc.typecheck.unify import rank_of
 
 T = TypeVar("T")
-_KERNEL_FORMULAS = "{} may use only constants, parameters, vector lengths, block sizes and `warp_size`"
+_KERNEL_FORMULAS = "{} may use only constants, parameters, lengths, dimensions, block sizes and `warp_size`"
 
 
 def lower_program(program: typed.Program, options: LowerOptions) -> tuple[ir.Program, list[Diagnostic]]:
@@ -58,6 +62,8 @@ class _ProgramLowering(Evaluator):
     def __init__(self, library: Callable[[str], typed.Binding], options: LowerOptions, steps: budget.Budget) -> None:
         super().__init__(library, options, steps)
         self._kernels: dict[typed.Kernel, ir.Kernel | None] = {}
+        self._copies: dict[Hashable, ir.Kernel] = {}
+        self._pipeline_body: Emitter | None = None
         self._requirements = Requirements(self)
         self._launches: list[ir.Launch] = []
         self._has_passed_a_limit = False
@@ -133,7 +139,7 @@ class _ProgramLowering(Evaluator):
             raise error("bad-attribute", f"{what} must be from 1 to {highest:,}, and this is {number}", expr.span)
         return number
 
-    def _attributed_kernel(self, node: typed.Kernel) -> ir.Kernel:
+    def _attributed_kernel(self, node: typed.Kernel, copy: PrivateCopy | None = None) -> ir.Kernel:
         block = None
         if node.block is not None:
             sides = [self._attribute(side, "a block size", limits.MAX_BLOCK_THREADS) or 1 for side in node.block]
@@ -143,18 +149,25 @@ class _ProgramLowering(Evaluator):
         if node.warp is not None and warp is not None and warp & (warp - 1):
             raise error("bad-attribute", f"a warp size is a power of two, and this is {warp}", node.warp.span)
         try:
-            return self._kernel(node, KernelState(block, warp))
+            return self._kernel(node, KernelState(block, warp), copy)
         except NeedsFixedBlock:
-            return self._kernel(node, KernelState(self.options.block, warp))
+            return self._kernel(node, KernelState(self.options.block, warp), copy)
 
-    def _parameters(self, bindings: Sequence[typed.Binding], frame: Frame) -> tuple[ir.Parameter, ...]:
+    def _parameters(
+        self, bindings: Sequence[typed.Binding], frame: Frame, copy: PrivateCopy | None = None
+    ) -> tuple[ir.Parameter, ...]:
         parameters: list[ir.Parameter] = []
         for binding in bindings:
             type_, span = ground(binding.type, {}), binding.span
             if isinstance(type_, tuple) and type_[0] == "memory":
-                vector = ir.Memory(binding.name, Space.VECTOR, self.element_type(binding.type, frame, span), span)
-                parameters.append(vector)
-                frame.values[binding] = vector
+                element, rank = self.element_type(binding.type, frame, span), rank_of(source_type(type_)) or 1
+                memory = ir.Memory(binding.name, Space.VECTOR, element, span, rank=rank)
+                if copy is not None and binding in copy.passings:
+                    parts, frame.values[binding] = launch_views.taken(memory, copy.passings[binding])
+                    parameters += parts
+                else:
+                    parameters.append(memory)
+                    frame.values[binding] = memory if rank == 1 else as_view(memory, span)
             elif (lowered := self.types.of(type_, span)) is None:
                 frame.values[binding] = self.zero(type_, span)
             else:
@@ -162,17 +175,21 @@ class _ProgramLowering(Evaluator):
                 frame.values[binding] = build.read(var, span)
         return tuple(parameters)
 
-    def _kernel(self, node: typed.Kernel, state: KernelState) -> ir.Kernel:
+    def _kernel(self, node: typed.Kernel, state: KernelState, copy: PrivateCopy | None) -> ir.Kernel:
         self.kernel, frame = state, Frame(None, {})
         modes = Modes(node.fp or self.options.modes.fp, node.bounds or self.options.modes.bounds)
-        parameters = self._parameters(node.parameters, frame)
+        parameters = self._parameters(node.parameters, frame, copy)
         with self.emitting(Emitter(Purpose.KERNEL, modes, limits.MAX_KERNEL_STEPS)) as out:
             lower_body(self, node.body, frame)
         grid = None if node.grid is None else self._sizes(node.grid, frame, "a grid")
+        if copy is not None and node.grid is None and node.cover is None:
+            given = [frame.values[binding] for binding in node.parameters]
+            memories = [value for value in given if isinstance(value, (ir.Memory, View))]
+            grid = launch_views.grid_over_views(copy.original, [as_view(each, node.span).reach for each in memories])
         requires = Requirements(self)
         self._add_own_requirements(requires, node, frame)
         kernel = ir.Kernel(
-            node.name,
+            node.name if copy is None else copy.name,
             parameters,
             tuple(state.shared),
             tuple(out.statements),
@@ -186,8 +203,12 @@ class _ProgramLowering(Evaluator):
             state.max_threads,
             origins=out.origins,
             requires=requires.in_order(),
-            family=self._family_name(node),
+            family=self._family_name(node) if copy is None else None,
         )
+        if node.block is None and kernel.inventory.has(*ir.TILE_STATEMENTS):
+            from sarekc.lower.tile_rules import as_one_thread
+
+            return as_one_thread(kernel, node)
         if node.cover is None:
             return kernel
         from sarekc.lower.cover import with_cover
@@ -237,7 +258,7 @@ class _ProgramLowering(Evaluator):
         has_block = isinstance(node, typed.Kernel)
         hint = _KERNEL_FORMULAS.format("a condition")
         if not has_block:
-            hint = "a pipeline's condition may use only constants, parameters and vector lengths"
+            hint = "a pipeline's condition may use only constants, parameters, lengths and dimensions"
         for requirement in node.requires:
             with self._on_host(hint):
                 condition = self._host_expr(self.value(requirement.condition, frame), requirement.span, has_block)
@@ -250,6 +271,7 @@ class _ProgramLowering(Evaluator):
         with self._entry_point(node), self._on_host(hint):
             parameters = self._parameters(node.parameters, frame)
             self._add_own_requirements(self._requirements, node, frame)
+            self._pipeline_body = self.out
             self.value(node.body, frame)
             return ir.Pipeline(
                 node.name,
@@ -261,6 +283,12 @@ class _ProgramLowering(Evaluator):
                 family=node.family.name if node.family else None,
             )
         return None
+
+    def require_on_host(self, fits: ir.Expr, span: Span) -> None:
+        # An attribute can only read the shape of a view, which is harmless wherever the view lies.
+        if self.out is self._pipeline_body:
+            condition = build.any_of([*map(build.negation, self.out.path), fits], span)
+            self._requirements.add_view(self._host_expr(condition, span, has_block=False), span)
 
     def _require_pipeline(self, what: str, span: Span) -> None:
         if self.out.purpose is Purpose.KERNEL:
@@ -277,12 +305,52 @@ class _ProgramLowering(Evaluator):
 
     def launch(self, kernel: typed.Kernel, arguments: Sequence[Value], span: Span) -> None:
         self._require_pipeline("launch a kernel", span)
-        passed = [
-            argument if isinstance(argument, ir.Memory) else self._host_expr(argument, span, has_block=False)
-            for argument in arguments
-            if isinstance(argument, ir.Memory) or self.data(argument, span) is not None
-        ]
-        if (lowered := self.kernel_of(kernel)) is not None:
-            self._launches.append(ir.Launch(lowered, tuple(passed), span))
-            if lowered.requires:
-                self._requirements.add_launch(self._launches[-1], len(self._launches) - 1)
+        given: dict[typed.Binding, Value] = {}
+        for binding, argument in zip(kernel.parameters, arguments, strict=True):
+            if isinstance(source_of(argument), ir.Memory):
+                given[binding] = argument
+            elif self.data(argument, span) is not None:
+                given[binding] = self._host_expr(argument, span, has_block=False)
+        if (original := self.kernel_of(kernel)) is None:
+            return
+        passings: dict[typed.Binding, Passing] = {}
+        passed: list[ir.Expr | ir.Memory | ir.View] = []
+        for binding, value in given.items():
+            if isinstance(value, View):
+                for scalar in (*value.start, *value.extents, value.pitch):
+                    self._host_expr(scalar, span, has_block=False)
+                if len(value.axes) == 1:
+                    passings[binding] = launch_views.passing_of(self, value, original)
+                passed += launch_views.given(value, passings.get(binding), span)
+            else:
+                assert isinstance(value, (ir.Expr, ir.Memory))
+                passed.append(value)
+        launched = self._private_copy(kernel, original, passings, span) if passings else original
+        self._launches.append(ir.Launch(launched, tuple(passed), span))
+        if original.requires:
+            self._requirements.add_launch(original, list(given.values()), len(self._launches) - 1, span)
+
+    def _private_copy(
+        self, node: typed.Kernel, original: ir.Kernel, passings: dict[typed.Binding, Passing], span: Span
+    ) -> ir.Kernel:
+        """One pipeline can ask for many copies of a kernel, so their steps are charged to it."""
+        if (key := (node, *passings.items())) in self._copies:
+            return self._copies[key]
+        names = (f"{node.name}_view{'' if number == 1 else number}" for number in count(1))
+        name, outer = next(name for name in names if name not in self.owners_of_names), self.kernel
+        self.owners_of_names[name] = node.span
+        try:
+            copy = self._attributed_kernel(node, PrivateCopy(original, name, passings))
+        except budget.OutOfStepsError:
+            raise
+        except CompileError as problem:
+            note = Note(f"this launch gives `{node.name}` a view", span)
+            raise CompileError([replace(each, notes=(*each.notes, note)) for each in problem.diagnostics]) from None
+        finally:
+            self.kernel = outer
+        for native in copy.inventory.of(ir.Native):
+            if native.is_inline:
+                message = f"`{node.name}` cannot be given a view of a vector, since its native code may name the vector"
+                raise error("wrong-memory", message, span, None, [Note("the native code is here", native.span)])
+        self._copies[key] = copy
+        return copy

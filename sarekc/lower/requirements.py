@@ -1,7 +1,7 @@
 """Collects the `[@@requires]` conditions of a kernel or a pipeline, as formulas over its parameters.
 
-A pipeline also gets the conditions of its launches. Those name no temporary, so that a launcher can test them before
-anything else, and fusion need not touch them:
+A pipeline also gets the conditions of its launches and views. Those name no temporary, so that a launcher can test them
+before anything else, and fusion need not touch them:
 
     let t = Vector.create Float32 (n / 2) in
     pairs t                                     =>      (n / 2) mod 2 = 0
@@ -9,7 +9,7 @@ anything else, and fusion need not touch them:
 """
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from itertools import islice
 
 from sarekc.diagnostics import limits
@@ -19,7 +19,17 @@ from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import DIVISIONS, BinaryOp, Place
 from sarekc.lower import budget
+from sarekc.lower.addressing import as_view
 from sarekc.lower.context import Context
+from sarekc.lower.values import Value
+
+
+class _ViewBounds(Span):
+    """The call that makes a view, with the text by which a launcher quotes its condition."""
+
+    @property
+    def text(self) -> str:
+        return f"{super().text} lies inside its source"
 
 
 class Requirements:
@@ -38,34 +48,47 @@ class Requirements:
             raise error("requirement", f"this never holds, so every call of `{owner}` would be refused", span)
         self._add(ir.Requirement(condition, span))
 
-    def add_launch(self, launch: ir.Launch, index: int) -> None:
+    def add_view(self, fits: ir.Expr, span: Span) -> None:
+        condition = walk.rewrite(self._written_out(fits, span), _folded)
+        if _never_holds(condition):
+            raise error("requirement", "this view never lies inside its source", span)
+        self._require_no_temporary(condition, "written out, the test that this view lies inside its source", span, [])
+        self._add_and_charge(ir.Requirement(condition, _ViewBounds(*span)), span)
+
+    def add_launch(self, kernel: ir.Kernel, arguments: Sequence[Value], index: int, span: Span) -> None:
         """Puts the launch's arguments into the kernel's conditions, which thus mean what they do for any caller."""
-        cx, kernel, span = self._cx, launch.kernel, launch.span
-        for temporary, length in islice(cx.temporaries.items(), len(self._lengths), None):
-            self._lengths[temporary] = self._written_out(length, span)
+        cx = self._cx
         given = {
-            parameter: self._written_out(build.length(value, span) if isinstance(value, ir.Memory) else value, span)
-            for parameter, value in zip(kernel.parameters, launch.arguments, strict=True)
+            parameter: [
+                self._written_out(formula, span)
+                for formula in ([value] if isinstance(value, ir.Expr) else as_view(value, span).extents)
+            ]
+            for parameter, value in zip(kernel.parameters, arguments, strict=True)
         }
 
         def restated(part: ir.Expr) -> ir.Expr:
             cx.budget.charge(1, span)
             match part:
                 case ir.Read():
-                    return given[part.var]
+                    return given[part.var][0]
                 case ir.Length():
-                    return given[part.memory]
+                    return given[part.memory][0]
+                case ir.Measure():
+                    return given[part.memory][part.axis]
                 case ir.Position(place=Place.BLOCK_DIM):
                     return build.int32(kernel.default_block[part.axis], part.span)
             return _folded(part)
 
         for requirement in kernel.requires:
             condition = walk.rewrite(requirement.condition, restated)
-            parts = cx.formulas.parts(condition, span)
+            cx.formulas.parts(condition, span)
             self._check_launch(condition, kernel.name, span, Note("the condition is here", requirement.span))
             call = ir.CallSite(index, kernel.family or kernel.name, span)
-            is_new = self._add(ir.Requirement(condition, requirement.span, call))
-            cx.budget.charge(budget.CONDITION_PART * parts if is_new else parts // 4, span)
+            self._add_and_charge(ir.Requirement(condition, requirement.span, call), span)
+
+    def _add_and_charge(self, requirement: ir.Requirement, span: Span) -> None:
+        parts = self._cx.formulas.parts(requirement.condition, span)
+        self._cx.budget.charge(budget.CONDITION_PART * parts if self._add(requirement) else parts // 4, span)
 
     def _check_launch(self, condition: ir.Expr, kernel: str, span: Span, note: Note) -> None:
         if _never_holds(condition):
@@ -74,13 +97,21 @@ class Requirements:
             if isinstance(part, ir.Position):
                 message = f"a pipeline does not know `warp_size`, which a condition of `{kernel}` reads"
                 raise error("not-on-host", message, span, "give the kernel a `[@@warp n]` attribute", [note])
+        self._require_no_temporary(condition, f"written out for this launch, a condition of `{kernel}`", span, [note])
+
+    def _require_no_temporary(self, condition: ir.Expr, what: str, span: Span, notes: Sequence[Note]) -> None:
+        for part in walk.subexpressions(condition):
             if isinstance(part, ir.Length) and part.memory in self._lengths:
-                most = limits.MAX_HOST_EXPRESSION_NODES
-                message = f"written out for this launch, a condition of `{kernel}` has more than {most:,} parts"
-                raise error("limit", message, span, f"give `{part.memory.name}` a simpler length", [note])
+                message = f"{what} has more than {limits.MAX_HOST_EXPRESSION_NODES:,} parts"
+                raise error("limit", message, span, f"give `{part.memory.name}` a simpler length", notes)
 
     def _written_out(self, value: ir.Expr, span: Span) -> ir.Expr:
         """Replaces the length of each temporary by its formula, unless the result would be too large."""
+        for temporary, length in islice(self._cx.temporaries.items(), len(self._lengths), None):
+            self._lengths[temporary] = self._with_known_lengths(length, span)
+        return self._with_known_lengths(value, span)
+
+    def _with_known_lengths(self, value: ir.Expr, span: Span) -> ir.Expr:
         whole = walk.rewrite(value, self._formula_of)
         parts = walk.nodes_in(whole, limits.MAX_HOST_EXPRESSION_NODES)
         self._cx.budget.charge(parts // 4, span)

@@ -3,15 +3,30 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from sarekc.diagnostics.diagnostic import Diagnostic
+from sarekc.diagnostics.diagnostic import CompileError, Diagnostic
 from sarekc.diagnostics.span import Span
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import SHORT_CIRCUITS, BinaryOp
+from sarekc.ir.types import Tile
 from sarekc.lower import budget
+from sarekc.lower.addressing import are_alike, as_view, scalar_names, scalars_of, with_scalars
 from sarekc.lower.branches import arms, close, join, of_type
-from sarekc.lower.context import Context, NotConstantError
-from sarekc.lower.values import Arm, Bundle, Definition, Fork, Outcome, Site, TailCall, Value, is_same
+from sarekc.lower.context import Context, NeedsSlidingViews, NotConstantError
+from sarekc.lower.values import (
+    Arm,
+    Bundle,
+    Definition,
+    Faulted,
+    Fork,
+    Outcome,
+    Site,
+    StaticArray,
+    TailCall,
+    Value,
+    View,
+    is_same,
+)
 from sarekc.registry.entry import Form
 from sarekc.typecheck import typed
 
@@ -80,37 +95,64 @@ def find_passed_on(definition: Definition, calls: frozenset[typed.Apply]) -> fro
     )
 
 
-def _loop_state(cx: Context, pattern: typed.Pattern | None, value: Value, span: Span) -> Value:
+def _loop_state(cx: Context, pattern: typed.Pattern | None, value: Value, slides: bool, span: Span) -> Value:
     """Copies an argument's data into fresh loop variables.
 
-    They change only at the end of an iteration, so the body can treat them as immutable.
+    They change only at the end of an iteration, so the body can treat them as immutable. If the loop `slides`, the
+    scalars of its views are variables too.
     """
     name = pattern.binding.name if isinstance(pattern, typed.Bind) and pattern.binding else "state"
     if isinstance(value, Bundle):
         inner = dict(pattern.members) if isinstance(pattern, typed.ProductPattern) else {}
         members = enumerate(value.members)
-        return Bundle(tuple([_loop_state(cx, inner.get(at, pattern), member, span) for at, member in members]))
-    return cx.out.define(value, ir.Var(name, value.type, span)) if isinstance(value, ir.Expr) else value
+        return Bundle(tuple([_loop_state(cx, inner.get(at, pattern), member, slides, span) for at, member in members]))
+    if slides and isinstance(value, (View, ir.Memory, StaticArray)):
+        view = as_view(value, span)
+        scalars = zip(scalars_of(cx, view, span), scalar_names(view, name), strict=False)
+        return with_scalars(view, [_loop_variable(cx, *pair, span) for pair in scalars], name)
+    return _loop_variable(cx, value, name, span) if isinstance(value, ir.Expr) else value
 
 
-def _updates(cx: Context, state: Value, new: Value, span: Span) -> Iterator[tuple[ir.Var, ir.Expr]]:
+def _loop_variable(cx: Context, start: ir.Expr, name: str, span: Span) -> ir.Expr:
+    var = ir.Var(name, start.type, span)
+    cx.out.emit(ir.Let(var, start, span))
+    return build.read(var, span)
+
+
+def _updates(cx: Context, state: Value, new: Value, slides: bool, span: Span) -> Iterator[tuple[ir.Var, ir.Expr]]:
     cx.budget.charge(budget.PART, span)
     if isinstance(state, Bundle):
         whole = new if isinstance(new, Bundle) else cx.out.pin(new)
         for position, member in enumerate(state.members):
-            yield from _updates(cx, member, cx.member(whole, position, span), span)
+            yield from _updates(cx, member, cx.member(whole, position, span), slides, span)
     elif isinstance(state, ir.Read):
         if new != state:
-            yield state.var, of_type(cx.expr(new, span), state.type)
-    elif not is_same(state, new):
+            yield state.var, _of_same_shape(cx.expr(new, span), state)
+    elif is_same(state, new):
+        return
+    elif are_alike((state, new), span):
+        if not slides:
+            raise NeedsSlidingViews
+        for old, scalar in zip(scalars_of(cx, state, span), scalars_of(cx, new, span), strict=True):
+            yield from _updates(cx, old, scalar, slides, span)
+    else:
         message = "this call passes another function, vector, array or reference than the one that it was given"
         hint = "which one a name means must be known at compile time, so a loop cannot change it"
         raise NotConstantError([Diagnostic("run-time-choice", message, span, hint)])
 
 
-def _next_round(cx: Context, changing: dict[int, Value], call: TailCall) -> None:
+def _of_same_shape(new: ir.Expr, state: ir.Read) -> ir.Expr:
+    """A loop cannot change the shape of a tile, but a recursion that is unfolded can."""
+    try:
+        return of_type(new, state.type)
+    except CompileError as problem:
+        raise (NotConstantError(problem.diagnostics) if isinstance(state.type, Tile) else problem) from None
+
+
+def _next_round(cx: Context, changing: dict[int, Value], call: TailCall, slides: bool) -> None:
     """Assigns the parameters in parallel, keeping a new value in a temporary while the old one is still needed."""
-    updates = [pair for at, state in changing.items() for pair in _updates(cx, state, call.arguments[at], call.span)]
+    pairs = [(state, call.arguments[at]) for at, state in changing.items()]
+    updates = [update for pair in pairs for update in _updates(cx, *pair, slides, call.span)]
     last_reads = {var: position for position, (_, value) in enumerate(updates) for var in walk.reads([value])}
     delayed = []
     for position, (var, value) in enumerate(updates):
@@ -136,19 +178,19 @@ def lower_loop(
     never_returns: Callable[[], Value],
     site: Site,
 ) -> Outcome:
-    span = site.span
+    span, slides = site.span, definition.body in cx.sliding
     state, changing = [], {}
     for position, (pattern, argument) in enumerate(zip(definition.parameters, arguments, strict=True)):
         if position in passed_on:
             state.append(cx.out.pin(argument))
         else:
-            state.append(_loop_state(cx, pattern, argument, span))
+            state.append(_loop_state(cx, pattern, argument, slides, span))
             changing[position] = state[-1]
 
     def emit_loop(condition: ir.Expr, arm: Arm) -> None:
-        def finish(end: Value | TailCall) -> None:
+        def finish(end: Value | TailCall | Faulted) -> None:
             if isinstance(end, TailCall):
-                _next_round(cx, changing, end)
+                _next_round(cx, changing, end, slides)
             else:
                 cx.out.emit(ir.Break(span))
 

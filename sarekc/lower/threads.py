@@ -10,11 +10,12 @@ from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.host_language import GRID_PLACES
 from sarekc.ir.operators import AtomicOp, BinaryOp, Place, ShuffleOp, Space, Uniformity, VoteOp
-from sarekc.ir.types import Fragment, Record, Scalar, Type, Variant
+from sarekc.ir.types import FRAGMENT_SIDE, Fragment, Record, Scalar, Tile, Variant
 from sarekc.lower import budget, memory
+from sarekc.lower.addressing import index_into
 from sarekc.lower.context import Context
 from sarekc.lower.operators import widened
-from sarekc.lower.values import UNIT, Bundle, Request, Site, Value
+from sarekc.lower.values import UNIT, Bundle, Request, Site, Value, View
 from sarekc.registry.entry import ThreadPosition
 
 _ACCUMULATOR = Fragment("acc", Scalar.FLOAT32)
@@ -40,12 +41,6 @@ def most_warps(cx: Context, call: Request) -> Value:
     return build.int32(-(-threads // (cx.kernel.warp or cx.options.narrowest_warp)), call.span)
 
 
-def _result(cx: Context, type_: Type, site: Site, fallback: str, statement: Callable[[ir.Var], ir.Stmt]) -> ir.Expr:
-    var = cx.out.fresh(type_, site, fallback)
-    cx.out.emit(statement(var))
-    return build.read(var, site.span)
-
-
 def _seen_by_others(cx: Context, value: Value, what: str, span: Span) -> ir.Memory:
     found = memory.memory_of(cx, value, span)
     if found.space not in (Space.VECTOR, Space.SHARED):
@@ -57,22 +52,24 @@ def _seen_by_others(cx: Context, value: Value, what: str, span: Span) -> ir.Memo
 def atomic(cx: Context, op: AtomicOp, call: Request, by_one: bool = False) -> Value:
     span = call.span
     target = _seen_by_others(cx, call.arguments[0], "an atomic operation", span)
-    index, *operands = (cx.expr(argument, span) for argument in call.arguments[1:])
+    given, *operands = (cx.expr(argument, span) for argument in call.arguments[1:])
     if by_one:
         operands = [build.int32(1, span)]
-    if memory.never_fits(cx, target, index, span):
+    if (index := memory.locate(cx, call.arguments[0], [given], span)) is None:
         cx.out.discard(Bundle(tuple(operands)))
         return cx.zero(call.result, span)
     if op is AtomicOp.STORE:
         cx.out.emit(ir.Atomic(None, op, target, index, tuple(operands), span))
         return UNIT
-    return _result(cx, target.element, call.site, "old", lambda v: ir.Atomic(v, op, target, index, (*operands,), span))
+    return cx.out.declare(
+        target.element, call.site, "old", lambda v: ir.Atomic(v, op, target, index, (*operands,), span)
+    )
 
 
 def vote(cx: Context, op: VoteOp, call: Request) -> Value:
     condition = cx.expr(call.arguments[0], call.span)
     type_ = Scalar.UINT64 if op is VoteOp.BALLOT else Scalar.BOOL
-    return _result(cx, type_, call.site, "votes", lambda var: ir.Vote(var, op, condition, call.span))
+    return cx.out.declare(type_, call.site, "votes", lambda var: ir.Vote(var, op, condition, call.span))
 
 
 def _map_data(value: Value, change: Callable[[ir.Expr], ir.Expr]) -> Value:
@@ -93,7 +90,7 @@ def shuffle(cx: Context, op: ShuffleOp, call: Request) -> Value:
         type_ = part.type
         if isinstance(type_, Scalar):
             wide = widened(part)
-            number = _result(cx, wide.type, site, "other", lambda var: ir.Shuffle(var, op, wide, operand, span))
+            number = cx.out.declare(wide.type, site, "other", lambda var: ir.Shuffle(var, op, wide, operand, span))
             if type_ is Scalar.BOOL:
                 return build.binary(BinaryOp.NOT_EQUAL, number, build.int32(0, span), span)
             return build.convert(number, type_, span)
@@ -121,7 +118,11 @@ def shuffle(cx: Context, op: ShuffleOp, call: Request) -> Value:
 def assume(level: Uniformity, call: Request) -> Value:
     return _map_data(
         call.arguments[0],
-        lambda part: part if ir.is_constant(part) else ir.Assume(part, level, part.type, call.span),
+        lambda part: (
+            part
+            if ir.is_constant(part) or isinstance(part.type, Tile)
+            else ir.Assume(part, level, part.type, call.span)
+        ),
     )
 
 
@@ -134,8 +135,18 @@ def async_wait(cx: Context, call: Request) -> Value:
 
 
 def _mma_place(cx: Context, call: Request) -> tuple[ir.Memory, ir.Expr, ir.Expr]:
-    source = _seen_by_others(cx, call.arguments[0], "a matrix tile", call.span)
-    return source, cx.expr(call.arguments[1], call.span), cx.expr(call.arguments[2], call.span)
+    source = _seen_by_others(cx, call.arguments[0], "a fragment", call.span)
+    offset, stride = cx.expr(call.arguments[1], call.span), cx.expr(call.arguments[2], call.span)
+    if not isinstance(view := call.arguments[0], View):
+        return source, offset, stride
+    span, offset, stride = call.span, cx.out.pin_expr(offset, "offset"), cx.out.pin_expr(stride, "stride")
+    first, step, length = (build.convert(number, Scalar.INT64, span) for number in (offset, stride, view.reach))
+    side, steps = (ir.Const(number, Scalar.INT64, span) for number in (FRAGMENT_SIDE, FRAGMENT_SIDE - 1))
+    last = build.binary(BinaryOp.ADD, first, build.binary(BinaryOp.MULTIPLY, step, steps, span), span)
+    fits = build.all_of([memory.has_room(start, side, length, span) for start in (first, last)], span)
+    message = f"a fragment at {{}} with a stride of {{}} reaches outside {memory.described(view, 0)}"
+    memory.check(cx, fits, "out-of-range", message, (offset, stride, view.reach), span)
+    return source, index_into(cx, view, [offset], span), stride
 
 
 def mma_zero(call: Request) -> Value:
@@ -148,7 +159,9 @@ def mma_load(cx: Context, call: Request, transposed: bool) -> Value:
     type_ = _ACCUMULATOR
     if call.result != ("Mma.acc", ()):
         type_ = Fragment("a" if call.result == ("Mma.a", ()) else "b", source.element, transposed)
-    return _result(cx, type_, call.site, "tile", lambda v: ir.MmaLoad(v, source, offset, stride, transposed, call.span))
+    return cx.out.declare(
+        type_, call.site, "tile", lambda v: ir.MmaLoad(v, source, offset, stride, transposed, call.span)
+    )
 
 
 def mma_store(cx: Context, call: Request, transposed: bool) -> Value:
@@ -161,9 +174,9 @@ def mma_mad(cx: Context, call: Request) -> Value:
     assert isinstance(a.type, Fragment)
     assert isinstance(b.type, Fragment)
     if a.type.element is not b.type.element:
-        message = f"this multiplies a tile of {a.type.element} by a tile of {b.type.element}"
+        message = f"this multiplies a fragment of {a.type.element} by a fragment of {b.type.element}"
         raise error("tile-mismatch", message, call.span, "load both from the same type")
-    return _result(cx, _ACCUMULATOR, call.site, "sum", lambda var: ir.MmaMad(var, a, b, accumulator, call.span))
+    return cx.out.declare(_ACCUMULATOR, call.site, "sum", lambda var: ir.MmaMad(var, a, b, accumulator, call.span))
 
 
 def mma_map(cx: Context, call: Request) -> Value:
@@ -176,7 +189,7 @@ def mma_map(cx: Context, call: Request) -> Value:
     if not only_changes_its_own(body):
         hint = "which thread holds which element differs between devices, so the function may only compute a value"
         raise error("impure", "the function given to `Mma.map` has an effect", span, hint)
-    return _result(cx, _ACCUMULATOR, call.site, "tile", lambda var: ir.MmaMap(var, tile, element, body, value, span))
+    return cx.out.declare(_ACCUMULATOR, call.site, "tile", lambda var: ir.MmaMap(var, tile, element, body, value, span))
 
 
 def only_changes_its_own(body: ir.Block) -> bool:

@@ -54,6 +54,13 @@ def bundled_fields(type_: Ground) -> list[Ground] | None:
     return [ground(field, substitution) for _, field in head.fields]
 
 
+def has_no_zero(type_: Ground) -> bool:
+    """Tests whether a type is, or is a tuple with, a tile or a memory. The type alone does not say which one."""
+    if isinstance(type_, ir.Scalar):
+        return False
+    return type_[0] in ("tile", "memory") or (type_[0] == "*" and any(map(has_no_zero, type_[1])))
+
+
 def split_arrows(type_: Ground, most: int = -1) -> tuple[list[Ground], Ground]:
     """Splits a function type into its parameter types and its result type."""
     parameters: list[Ground] = []
@@ -88,6 +95,7 @@ def _spelling(type_: ir.Type | None) -> str:
 
 
 _LONGEST_STEM = 48
+_NOT_DATA = {"->": "a function", "ref": "a reference", "memory": "a vector or array", "tile": "a tile"}
 
 
 class Parts(NamedTuple):
@@ -147,7 +155,9 @@ class TypeTable:
     def tuple_of(self, members: tuple[ir.Type | None, ...], span: Span) -> ir.Record | None:
         if members not in self._tuples:
             if any(isinstance(member, ir.Fragment) for member in members):
-                raise error("not-data", "a tuple that holds a matrix tile cannot be stored", span)
+                raise error("not-data", "a tuple that holds a fragment cannot be stored", span)
+            if any(isinstance(member, ir.Tile) for member in members):
+                raise error("not-data", "a tuple that holds a tile cannot be used as data here", span)
             stem = "_".join(["pair" if len(members) == 2 else "tuple", *map(_stem, members)])
             fields = [(f"f{position}", member) for position, member in enumerate(members)]
             self._tuples[members] = self._record(stem, " * ".join(map(_spelling, members)), fields, is_tuple=True)
@@ -174,8 +184,7 @@ class TypeTable:
         if head == "*":
             return self.tuple_of(tuple(self.of(argument, span) for argument in arguments), span)
         if isinstance(head, str):
-            what = {"->": "a function", "ref": "a reference", "memory": "a vector or array"}.get(head, "a matrix tile")
-            raise error("not-data", f"{what} cannot be used as data here", span)
+            raise error("not-data", f"{_NOT_DATA.get(head, 'a fragment')} cannot be used as data here", span)
         if head.opaque is not None:
             return head.opaque
         lowered = [self.of(argument, span) for argument in arguments]

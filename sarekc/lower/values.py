@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from sarekc.diagnostics.span import Span
 from sarekc.frozen import unique
 from sarekc.ir import nodes as ir
+from sarekc.ir.types import Tile
 from sarekc.lower.statements import Statements
 from sarekc.lower.types import Ground, Substitution
 from sarekc.typecheck import typed
@@ -35,14 +36,18 @@ UNIT = Bundle(())
 
 
 class Cell:
-    """A `ref` or a `mut`. It is the IR variable `var`, or else a `value` in the compile-time evaluation `owner`."""
+    """A `ref` or a `mut`. It is the IR variable `var`, or else a `value` in the compile-time evaluation `owner`.
 
-    __slots__ = ("owner", "value", "var")
+    No struct can hold a tile, so a tuple with tiles in it has a cell for each of its `members` instead.
+    """
 
-    def __init__(self, var: ir.Var | None, value: Value, owner: object) -> None:
+    __slots__ = ("members", "owner", "value", "var")
+
+    def __init__(self, var: ir.Var | None, value: Value, owner: object, members: tuple[Cell, ...] = ()) -> None:
         self.var = var
         self.value = value
         self.owner = owner
+        self.members = members
 
 
 class StaticArray:
@@ -55,6 +60,30 @@ class StaticArray:
         self.site = site
         self.owner = owner
         self.table: ir.Memory | None = None
+
+
+@unique
+class View:
+    """A tensor, or a part of a tensor, a vector or an array. Its scalars are int32, and pinned.
+
+    `start` has the index of its first element along each axis of `memory`. Its own axis n has `extents[n]` elements,
+    and runs along the memory's axis `axes[n]`. A step along its first axis is `pitch` steps there, which is 1 unless
+    it `is_reshaped`. `reach` is the last extent, except that under `--bounds all` it is 0 if the view leaves its
+    source, so that a device that carries on after that fault touches nothing. `name` is for messages.
+    """
+
+    memory: ir.Memory | StaticArray
+    start: tuple[ir.Expr, ...]
+    axes: tuple[int, ...]
+    extents: tuple[ir.Expr, ...]
+    pitch: ir.Expr
+    reach: ir.Expr
+    name: str
+
+    @property
+    def is_reshaped(self) -> bool:
+        """Whether it is a matrix whose rows follow each other in one vector."""
+        return len(self.axes) == 2 and self.axes[0] == self.axes[1]
 
 
 class Frame:
@@ -125,7 +154,7 @@ class Choice:
 
 
 Function = Closure | Operation | Partial | Choice
-Value = ir.Expr | Bundle | Cell | StaticArray | ir.Memory | Function
+Value = ir.Expr | Bundle | Cell | StaticArray | ir.Memory | View | Function
 
 
 @unique
@@ -133,6 +162,13 @@ class TailCall:
     """A pending recursive call in tail position, which will become the next iteration of a loop."""
 
     arguments: tuple[Value, ...]
+    span: Span
+
+
+@unique
+class Faulted:
+    """The end of a path that has faulted, where a tile or a memory is wanted. Only another arm can say which."""
+
     span: Span
 
 
@@ -152,7 +188,7 @@ class Fork:
     span: Span
 
 
-Outcome = Value | Fork | TailCall
+Outcome = Value | Fork | TailCall | Faulted
 
 
 @unique
@@ -166,6 +202,17 @@ class Request:
     @property
     def span(self) -> Span:
         return self.site.span
+
+
+def source_of(value: Value) -> Value:
+    """The memory behind a view. Any other value is its own source."""
+    return value.memory if isinstance(value, View) else value
+
+
+def holds_tile(value: Value) -> bool:
+    if isinstance(value, Bundle):
+        return any(map(holds_tile, value.members))
+    return isinstance(value, ir.Read) and isinstance(value.type, Tile)
 
 
 def is_same(left: Value, right: Value) -> bool:
