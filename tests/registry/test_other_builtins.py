@@ -20,7 +20,8 @@ ATOMICS = [
     if isinstance(entry.meaning, AtomicOp) or entry.meaning in (Form.ATOMIC_INCREMENT, Form.ATOMIC_DECREMENT)
 ]
 
-# Each is run by one block of 64 threads. `v` holds 10, 11, ..., 17, `t` is the thread, and `s` is a shared array.
+# Each is run by one block of 64 threads. `v` holds 10, 11, ..., 17, `t` is the thread, `s` is a shared array, and
+# `ones` is a tile of 2 by 4.
 SNIPPETS = {
     "v.(1) |> ( * ) 2": 22,
     "( * ) 2 @@ v.(1)": 22,
@@ -38,6 +39,13 @@ SNIPPETS = {
     "s.(t) <- t; warp_barrier (); s.(t lxor 1) lxor t": 1,
     "if assume_uniform (t / 64) = 0 then barrier (); assume_warp_uniform (t / warp_size) - warp_id": 0,
     "if max_warps * warp_size >= 64 then (warp_id * warp_size) + lane_id - t else -1": 0,
+    "let m = Matrix.of_vector v 2 4 in (Matrix.rows m * Matrix.cols m * 100) + (Matrix.row m 1).(2)": 816,
+    "let m = Tensor.narrow (Matrix.of_vector v 4 2) 0 1 3 in (Tensor.dim m 0 * 100) + (Tensor.select m 0 1).(1)": 315,
+    "Tile.reduce ( + ) (Tile.load (Vector.sub v 1 3) 0 0 1 8) + Tile.reduce min (Tile.load_or 3 v 0 4 1 8)": 36 + 3,
+    "Tile.store s 0 0 (Tile.transpose (Tile.reduce_rows ( + ) (Tile.init 2 4 (fun i j -> v.(4 * i + j))))); s.(1)": 62,
+    "Tile.iteri (fun _ j x -> s.(j) <- x) (Tile.reduce_cols max (Tile.mapi (fun i j x -> x + (i * j)) ones)); s.(3)": 4,
+    "Tile.reduce ( + ) (Tile.map3 (fun a b c -> a + b - c) (Tile.map2 ( + ) ones ones) (Tile.make 1 1 v.(0)) ones)": 88,
+    "let a = Tile.map Int8.cast ones in Tile.reduce max (Tile.mad a (Tile.transpose a) (Tile.make 2 2 v.(0)))": 14,
 }
 
 
@@ -46,7 +54,8 @@ def test_forms(executor):
     out = np.full((len(SNIPPETS), 64), -99, np.int32)
     executor.load(
         "let%kernel k (v : int32 vector) (out : int32 vector) =\n"
-        f"  let%shared (s : int32) = 64 in\n  let t = thread_idx_x in\n{steps}  ()\n[@@block 64]"
+        "  let%shared (s : int32) = 64 in\n  let t = thread_idx_x and ones = Tile.make 2 4 1 in\n"
+        f"{steps}  ()\n[@@block 64]"
     ).k(np.arange(10, 18, dtype=np.int32), out.ravel(), grid=1)
     assert dict(zip(SNIPPETS, map(set, out.tolist()), strict=True)) == {text: {n} for text, n in SNIPPETS.items()}
 
@@ -113,7 +122,7 @@ def test_atomics(executor):
     assert {t: list(zip(*(array.tolist() for array in pair), strict=True)) for t, pair in arrays.items()} == expected
 
 
-TILE_KERNEL = """
+MMA_KERNEL = """
 let%kernel k (a : float16 vector) (b : float16 vector) (c : float32 vector) (out : float32 vector) =
   Mma.store out 0 16 (Mma.mad (Mma.load_a a 0 16) (Mma.load_b b 0 16) (Mma.load_acc c 0 16));
   Mma.mad (Mma.load_a_transposed a 0 16) (Mma.load_b_transposed b 0 16) (Mma.load_acc_transposed c 0 16)
@@ -123,16 +132,16 @@ let%kernel k (a : float16 vector) (b : float16 vector) (c : float32 vector) (out
 """
 
 
-def test_tiles():
+def test_mma():
     a, b, c = np.random.default_rng(1).integers(-4, 5, (3, 16, 16)).astype(np.float32)
     out = np.zeros((3, 16, 16), np.float32)
     halves = (a.astype(np.float16).ravel(), b.astype(np.float16).ravel())
-    executor_named("interp").load(TILE_KERNEL).k(*halves, c.ravel(), out.ravel(), grid=1)
+    executor_named("interp").load(MMA_KERNEL).k(*halves, c.ravel(), out.ravel(), grid=1)
     np.testing.assert_array_equal(out, [a @ b + c, b @ a + c, np.full((16, 16), 3)])
 
 
 def test_no_entry_is_left_out():
     """The shuffles and votes are in test_warp_table.py, which walks them too."""
-    words = set(re.findall(r"[A-Za-z][\w.]*\w|\|>|@@|:=|!", " ".join([*SNIPPETS, TILE_KERNEL])))
+    words = set(re.findall(r"[A-Za-z][\w.]*\w|\|>|@@|:=|!", " ".join([*SNIPPETS, MMA_KERNEL])))
     walked = [entry for entry in ENTRIES if is_scalar_function(entry) or isinstance(entry.meaning, ShuffleOp | VoteOp)]
     assert {entry.name for entry in {*ENTRIES} - {*walked, *POSITIONS, *ATOMICS}} - words == set()
