@@ -6,9 +6,10 @@ from tests.random_programs import loops, plain
 from tests.random_programs import running as expressions
 from tests.random_programs.launches import running as launches
 from tests.random_programs.shrinking import shrink
+from tests.random_programs.tiles import running as tiles
 from tests.support.executors import all_executors
 
-KINDS = {kind.name: kind for kind in (launches.KIND, expressions.KIND, loops.KIND, plain.KIND)}
+KINDS = {kind.name: kind for kind in (launches.KIND, expressions.KIND, loops.KIND, plain.KIND, tiles.KIND)}
 
 
 def _path(folder, *parts):

@@ -52,9 +52,18 @@ def bound(env, **values):
     return env | {name: [value] for name, value in values.items()}
 
 
+class OwnType:
+    """A type that only one kind of program has."""
+
+    def plainest(self):
+        raise NotImplementedError
+
+
 def plainest(type_):
     """The smallest expression of a type."""
     match type_:
+        case OwnType():
+            return type_.plainest()
         case model.GENERIC:
             return variable("given", type_)
         case model.Function(parameter, result):
