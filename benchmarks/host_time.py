@@ -20,6 +20,7 @@ import triton.language as tl
 import sarekc
 
 LENGTH = 8192
+ROWS = 32
 CALLS_IN_A_BATCH = 200
 BATCHES = 25
 TRITON_BLOCK = 1024
@@ -43,6 +44,11 @@ let%pipeline fused (a : float32) (x : float32 vector) (y : float32 vector) (out 
   scale a x scaled;
   add scaled y out
 [@@requires n = Vector.length out]
+
+let%kernel matrices (a : float32) (x : float32 matrix) (y : float32 matrix) (out : float32 matrix) (n : int32) =
+  let i = global_idx_y and j = global_idx_x in
+  out.{i, j} <- (a *. x.{i, j}) +. y.{i, j}
+[@@cover Matrix.cols out, n] [@@requires n <= Matrix.rows out && Matrix.cols x = Matrix.cols y]
 """
 
 
@@ -68,10 +74,12 @@ def cases() -> dict[str, tuple[Callable, list[tuple]]]:
         "new lengths": [(2.0, x[call:], y[call:], out[call:], LENGTH - call) for call in calls],
         "new grid scalar": [(2.0, x, y, out, LENGTH - call) for call in calls],
     }
+    slices = [torch.rand(ROWS, 2 * LENGTH // ROWS, device="cuda")[:, : LENGTH // ROWS] for _ in range(3)]
     program = sarekc.load_source(SOURCE, device="cuda")
     operator = sarekc.custom_op("sarek_host_time::axpy", program.axpy)
     return {
         **{f"kernel, {change}": (program.axpy, arguments) for change, arguments in changes.items()},
+        "kernel on matrices, new scalar": (program.matrices, [(1.0 + call / 64, *slices, ROWS) for call in calls]),
         "generic kernel, new scalar": (program.generic, changes["new scalar"]),
         "fused pipeline, new scalar": (program.fused, changes["new scalar"]),
         "custom op, new scalar": (operator, changes["new scalar"]),

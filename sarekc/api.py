@@ -125,12 +125,14 @@ def load_analysed(analysed: driver.Analysed, device: Device, *, optimise: bool =
     from sarekc.runtime.program import Program
 
     # A driver may keep state for each thread, so the device is used only from the caller's.
-    return Program(*_prepare(analysed, device.target), device, analysed.warnings, optimise)
+    return Program(*_prepare(analysed, device.target, device.architecture), device, analysed.warnings, optimise)
 
 
 @on_deep_stack
-def _prepare(analysed: driver.Analysed, target: str | None) -> tuple[ir.Program, Sequence[OutputFile]]:
-    return analysed.launched, () if target is None else driver.generate(analysed, target)
+def _prepare(
+    analysed: driver.Analysed, target: str | None, arch: str | None
+) -> tuple[ir.Program, Sequence[OutputFile]]:
+    return analysed.launched, () if target is None else driver.generate(analysed, target, arch)
 
 
 @on_deep_stack

@@ -57,9 +57,9 @@ def run(
 ) -> None:
     """Run a kernel or pipeline, and show the vectors that it wrote.
 
-    VALUE is a number, a JSON list or object, zeros:N, iota:N, random:N or a .npy file. The interpreter needs no GPU,
-    and reports races and other faults at their source line. Of a generic kernel, it runs the instance that the values
-    fit, or that --kernel names.
+    VALUE is a number, a JSON list or object, zeros:N, iota:N, random:N or a .npy file. For a tensor, lists nest, and N
+    is a size such as 3x5. The interpreter needs no GPU, and reports races and other faults at their source line. Of a
+    generic kernel, it runs the instance that the values fit, or that --kernel names.
 
     \b
     Examples:
@@ -108,7 +108,7 @@ def _save(saved: Mapping[Path, ir.Memory], results: Results) -> None:
 
 
 def _print_json(results: Results) -> None:
-    from sarekc.runtime.elements import to_json
+    from sarekc.runtime.elements import to_nested_json
 
-    whole = {vector.name: to_json(array, vector.element) for vector, array in results.vectors.items()}
+    whole = {vector.name: to_nested_json(array, vector.element) for vector, array in results.vectors.items()}
     say_bytes(json.dumps(whole, allow_nan=False).encode() + b"\n")

@@ -59,6 +59,15 @@ def to_json(array: Array, type_: Type) -> list[Any]:
     return items
 
 
+def to_nested_json(array: Array, type_: Type) -> list[Any]:
+    """Like `to_json`, for an array with any number of axes."""
+    items = to_json(array.reshape(-1), type_)
+    for axis in reversed(range(1, array.ndim)):
+        size = array.shape[axis]
+        items = [items[size * index : size * (index + 1)] for index in range(math.prod(array.shape[:axis]))]
+    return items
+
+
 def columns(array: Array, type_: Type) -> Iterator[tuple[Scalar, Array]]:
     """Flattens the elements into one column for each scalar in them.
 

@@ -9,7 +9,7 @@ from sarekc.analysis.access import alignments
 from sarekc.analysis.facts import uses_warps
 from sarekc.backends.output import EntryPoint, OutputFile
 from sarekc.ir import nodes as ir
-from sarekc.ir.grids import default_grid
+from sarekc.ir.grids import default_grid, why_no_default_grid
 from sarekc.runtime.device import INT32_MAX, Device, Linker
 from sarekc.runtime.errors import LaunchError, UnsupportedError
 from sarekc.runtime.shapes import show
@@ -76,10 +76,8 @@ class Entry:
         return 0 not in grid
 
     def refuse_default_grid(self) -> NoReturn:
-        has_tensor = any(isinstance(each, ir.Memory) and each.rank > 1 for each in self.kernel.parameters)
-        reason = "takes a tensor" if has_tensor else "reads a y or z position"
         raise LaunchError(
-            f"`{self.kernel.name}` {reason}, so it has no default grid: "
+            f"`{self.kernel.name}` {why_no_default_grid(self.kernel)}, so it has no default grid: "
             "give one with the launch, or write a [@@grid] attribute"
         )
 

@@ -124,7 +124,7 @@ class _Operator:
         """A parameter that is a tensor takes any strides but that of its last axis."""
         if place not in self._schema.tensors:
             return not tensor.is_contiguous()
-        return tensor.ndim > 0 and tensor.stride(-1) != 1 and tensor.size(-1) > 1
+        return bool(tensor.ndim and tensor.stride(-1) != 1 and tensor.size(-1) > 1)
 
     def _run_on_copies(self, arguments: tuple[Any, ...], shapes: dict[str, Any]) -> None:
         """Autograd hands a backward kernel whatever strides it likes, such as those of an expanded scalar."""

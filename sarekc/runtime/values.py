@@ -13,7 +13,7 @@ from sarekc.host.evaluation import Script, Tagged, Value
 from sarekc.interpreter.dtypes import dtype_of
 from sarekc.ir import arithmetic
 from sarekc.ir.layout import layout_of
-from sarekc.ir.types import Fragment, Number, Opaque, Record, Scalar, ShortVector, Type, Variant
+from sarekc.ir.types import Fragment, Number, Opaque, Record, Scalar, ShortVector, Tile, Type, Variant
 from sarekc.runtime import torch_arrays
 from sarekc.runtime.errors import LaunchError
 
@@ -43,7 +43,7 @@ def encode(value: Any, type_: Type, name: str) -> bytes:
             return _encode_record(value, type_, name)
         case Variant():
             return _encode_variant(value, type_, name)
-        case Opaque() | Fragment() | ShortVector():
+        case Opaque() | Fragment() | ShortVector() | Tile():
             if isinstance(value, bytes) and len(value) == layout_of(type_).size:
                 return value
             raise _mismatch(value, f"a {type_}, given as {layout_of(type_).size} bytes", name)
@@ -208,7 +208,7 @@ def decode(data: bytes, type_: Type, offset: int = 0) -> Value:
                 raise LaunchError(f"{tag} is not a tag of {type_}, which has {len(type_.cases)} constructors")
             payload = type_.cases[tag].payload
             return Tagged(tag, None if payload is None else decode(data, payload, offset + layout.offsets[0]))
-        case Opaque() | Fragment() | ShortVector():
+        case Opaque() | Fragment() | ShortVector() | Tile():
             return tuple(data[offset : offset + layout.size])
         case _:
             assert_never(type_)

@@ -82,6 +82,7 @@ class Bench:
         self._parameters = defaults.item.parameters
         self._unordered = {vector_named(defaults.item, name, "--unordered") for name in job.unordered}
         self._shape = launch_shape(defaults.item, job.grid, job.block)
+        self._tolerance = job.tolerance.for_item(defaults.item)
         self._arguments: list[Any] = read_arguments(defaults.item, job.words, job.seed)
         self._inputs: dict[int, Array] = {}
         for place, parameter in enumerate(self._parameters):
@@ -156,9 +157,9 @@ class Bench:
             return
         vector = self._parameters[place]
         assert isinstance(vector, ir.Memory)
-        found = compare(expected, actual, vector.element, self._job.tolerance, is_ordered=vector not in self._unordered)
+        found = compare(expected, actual, vector.element, self._tolerance, is_ordered=vector not in self._unordered)
         if len(found.differing):
-            detail = f"`{vector.name}` differs in {len(found.differing):,} of its {len(expected):,} elements"
+            detail = f"`{vector.name}` differs in {len(found.differing):,} of its {expected.size:,} elements"
             raise Skipped(Flaw.RESULT, detail + (f", by up to {found.largest_error:.1e}" * bool(found.largest_error)))
 
     def _built(self, candidate: Candidate) -> _Build:
@@ -205,10 +206,10 @@ def _updated(item: Item) -> frozenset[int]:
         uses = list(access_sets(item).items())
     else:
         uses = [
-            (argument, access_sets(launch.kernel)[parameter])
+            (argument.memory if isinstance(argument, ir.View) else argument, access_sets(launch.kernel)[parameter])
             for launch in item.launches
             for parameter, argument in zip(launch.kernel.parameters, launch.arguments, strict=True)
-            if isinstance(parameter, ir.Memory) and isinstance(argument, ir.Memory)
+            if isinstance(parameter, ir.Memory) and isinstance(argument, (ir.Memory, ir.View))
         ]
     total: dict[ir.Parameter, Access] = {}
     for vector, access in uses:

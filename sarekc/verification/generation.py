@@ -1,13 +1,14 @@
 """Chooses the values that a command line leaves out, so that the call meets its `[@@requires]` conditions.
 
-It is a backtracking search, through the scalars and then the lengths. Each takes a ragged size if it can, and else a
-number that the conditions suggest: one of their constants, another value, or a product or quotient of those.
+It is a backtracking search, through the scalars, the dimensions of tensors, and then the lengths. Each takes a ragged
+size if it can, and else a number that the conditions suggest: one of their constants, another value, or a product or
+quotient of those.
 
     requires Vector.length a = m * k          m=37 k=43 a=random:1591
 """
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, combinations_with_replacement, product
 from math import prod
@@ -19,16 +20,19 @@ from sarekc.host.evaluation import evaluate
 from sarekc.interpreter.dtypes import Array
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
-from sarekc.ir.operators import BinaryOp
+from sarekc.ir.operators import BinaryOp, Quantity
 from sarekc.ir.target import DEFAULT_BLOCK
 from sarekc.ir.types import Record, Scalar, Type
 from sarekc.runtime import elements
 from sarekc.runtime.errors import LaunchError
 from sarekc.runtime.values import decode, encode
 from sarekc.verification import fills
-from sarekc.verification.inputs import Item, Words, read_arguments
+from sarekc.verification.inputs import Item, Words, read_arguments, size_text
 
 _LENGTHS = (1003, 1024)
+# By rank. The last two sides pass those of a large tile, and the last keeps rows aligned for the fast entries.
+_SHAPES = {2: (150, 264), 3: (3, 150, 72), 4: (2, 4, 150, 72)}
+_MOST_ELEMENTS = 1 << 22
 _INTEGERS = (64, 3, 2, 1, 0, -1)
 _FLOATS = (0.75, 1.5, 0.125, 10.0, -0.75, 1.0, 0.0)
 _LARGEST = 1 << 20
@@ -40,28 +44,30 @@ def missing_words(item: Item, words: Words, seed: int, warp_size: int) -> list[t
     """Returns a word for each parameter that `words` lacks. Raises `LaunchError` if it finds none that will do."""
     known: dict[ir.Parameter, Any] = {}
     samples: dict[ir.Var, Array] = {}
+    axes = _Axes(item)
     for parameter, given in zip(item.parameters, read_arguments(item, words, seed, may_omit=True), strict=True):
         if isinstance(parameter, ir.Memory):
             if given is not None:
-                known[parameter] = len(given)
+                known |= zip(axes.of(parameter), given.shape, strict=True)
         elif given is not None:
             known[parameter] = _host_value(given, parameter)
         elif not isinstance(parameter.type, Scalar):
             samples[parameter] = fills.random(parameter.type, 1, np.random.default_rng(seed))
     fields = _Fields(samples)
-    requires = [replace(each, condition=fields.separated(each.condition)) for each in item.requires]
+    requires = [replace(each, condition=axes.separated(fields.separated(each.condition))) for each in item.requires]
     constrained = set().union(*(_inputs(each.condition) for each in requires))
-    unknown = [each for each in item.parameters if each not in known and each not in samples]
+    unknown = [part for each in item.parameters for part in axes.of(each) if part not in known and each not in samples]
     for field, view in fields.views.items():
         if not isinstance(field.type, Scalar):
             known[field] = _host_value(view[0], field)
         elif field in constrained:
             unknown.append(field)
     texts: dict[ir.Parameter, str] = {}
-    for parameter, value in _Search(item, requires, known, unknown, warp_size).solve().items():
-        if isinstance(parameter, ir.Memory):
-            texts[parameter] = f"random:{value}"
-        elif parameter in fields.views:
+    solution = _Search(item, requires, known, unknown, axes, warp_size).solve()
+    for parameter, value in solution.items():
+        if isinstance(memory := axes.tensors.get(parameter, parameter), ir.Memory):
+            texts[memory] = f"random:{size_text([solution[each] for each in axes.of(memory)])}"
+        elif isinstance(parameter, ir.Var) and parameter in fields.views:
             view = fields.views[parameter]
             view[...] = np.frombuffer(encode(value, parameter.type, parameter.name), view.dtype)
         else:
@@ -69,6 +75,32 @@ def missing_words(item: Item, words: Words, seed: int, warp_size: int) -> list[t
     for parameter, sample in samples.items():
         texts[parameter] = json.dumps(elements.to_json(sample, parameter.type)[0], separators=(",", ":"))
     return [(parameter.name, texts[parameter]) for parameter in item.parameters if parameter in texts]
+
+
+class _Axes:
+    """Makes a variable of each dimension of a tensor, under the tensor's name. `tensors` has the tensor of each."""
+
+    def __init__(self, item: Item) -> None:
+        self._variables: dict[ir.Parameter, list[ir.Var]] = {
+            each: [ir.Var(each.name, Scalar.INT32, each.span) for _ in range(each.rank)]
+            for each in item.parameters
+            if isinstance(each, ir.Memory) and each.rank > 1
+        }
+        self.tensors: dict[ir.Parameter, ir.Parameter] = {
+            axis: tensor for tensor, axes in self._variables.items() for axis in axes
+        }
+
+    def of(self, parameter: ir.Parameter) -> Sequence[ir.Parameter]:
+        """What the search chooses for a parameter: the dimensions of a tensor, or else the parameter itself."""
+        return self._variables.get(parameter, [parameter])
+
+    def separated(self, condition: ir.Expr) -> ir.Expr:
+        def change(expr: ir.Expr) -> ir.Expr:
+            if isinstance(expr, ir.Measure) and expr.quantity is Quantity.DIMENSION:
+                return ir.Read(self._variables[expr.memory][expr.axis], expr.type, expr.span)
+            return expr
+
+        return walk.rewrite(condition, change)
 
 
 class _Fields:
@@ -115,11 +147,12 @@ class _Search:
         requires: Iterable[ir.Requirement],
         known: dict[ir.Parameter, Any],
         unknown: list[ir.Parameter],
+        axes: _Axes,
         warp_size: int,
     ) -> None:
-        self._item, self._values, self._warp_size = item, dict(known), warp_size
+        self._item, self._values, self._axes, self._warp_size = item, dict(known), axes, warp_size
         self._block = (item.block or item.default_block) if isinstance(item, ir.Kernel) else DEFAULT_BLOCK
-        self._unknown = sorted(unknown, key=lambda parameter: isinstance(parameter, ir.Memory))
+        self._unknown = sorted(unknown, key=lambda each: (isinstance(each, ir.Memory), each in axes.tensors))
         self._tests: list[list[tuple[ir.Expr, ir.Requirement]]] = [[] for _ in unknown]
         self._constrained: set[ir.Parameter] = set()
         self._constants: list[int | float] = []
@@ -175,6 +208,8 @@ class _Search:
     def _choices(self, parameter: ir.Parameter) -> list[Any]:
         if isinstance(parameter, ir.Memory):
             return _distinct(chain(_LENGTHS, self._suggested(), _INTEGERS), 1, _LARGEST)
+        if parameter in self._axes.tensors:
+            return self._dimensions(parameter)
         type_ = parameter.type
         assert isinstance(type_, Scalar)
         if type_ is Scalar.BOOL:
@@ -186,6 +221,25 @@ class _Search:
         own = 37 + 6 * self._unknown.index(parameter)
         lowest, highest = max(type_.lowest, -_LARGEST), min(type_.highest, _LARGEST)
         return _distinct(chain([own, _INTEGERS[0]], self._suggested(), _INTEGERS, _LENGTHS), lowest, highest)
+
+    def _dimensions(self, axis: ir.Var) -> list[int]:
+        """A tensor is shaped like the first of its rank, which may be a given one.
+
+        That is square if no condition relates any dimensions, since nothing then says which of them must agree.
+        """
+        own = self._axes.of(self._axes.tensors[axis])
+        place, shape = own.index(axis), list(_SHAPES[len(own)])
+        if self._constrained.isdisjoint(self._axes.tensors):
+            shape[-2] = shape[-1]
+        others = (self._axes.of(tensor) for tensor in self._axes.tensors.values())
+        like = [
+            self._values[each[place]]
+            for each in others
+            if len(each) == len(own) and each[place] in self._values and each is not own
+        ]
+        room = _MOST_ELEMENTS // prod(self._values[each] or 1 for each in own[:place])
+        nearest = sorted([shape[place], *self._suggested(), *_INTEGERS], key=lambda side: abs(side - shape[place]))
+        return _distinct([*like[:1], *nearest], 1, min(room, _LARGEST))
 
     def _suggested(self) -> Iterator[int]:
         numbers = (*self._values.values(), *self._constants)

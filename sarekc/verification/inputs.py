@@ -2,6 +2,7 @@
 
 import json
 import math
+import sys
 import warnings
 import zlib
 from collections.abc import Callable, Mapping, Sequence
@@ -20,17 +21,19 @@ from sarekc.runtime import elements
 from sarekc.runtime.device import INT32_MAX
 from sarekc.runtime.errors import LaunchError
 from sarekc.runtime.values import encode, has_layout
+from sarekc.runtime.vectors import kind_of
 from sarekc.verification import fills
 
 _NOT_FINITE = ("nan", "inf", "-inf", "+inf", "infinity", "-infinity", "+infinity")
 _VECTOR_FORMS = "a JSON list such as [1,2,3], zeros:N, iota:N, random:N or a .npy file"
+_PATTERNS = ("zeros", "iota", "random")
 
 Item = ir.Kernel | ir.Pipeline
 Words = Sequence[tuple[str, str]]
 
 
 def read_arguments(routine: Item, words: Words, seed: int, *, may_omit: bool = False) -> list[Any]:
-    """Returns one argument for each parameter, in order. Each vector is a new array, and one left out is None."""
+    """Returns an argument for each parameter, in order. A vector or tensor is a new array, and one left out is None."""
     names = [parameter.name for parameter in routine.parameters]
     texts: dict[str, str] = {}
     for name, text in words:
@@ -54,7 +57,7 @@ def is_array_file(text: str) -> bool:
 
 def _argument(parameter: ir.Parameter, text: str, seed: int) -> Any:
     if isinstance(parameter, ir.Memory):
-        return _vector(parameter.name, parameter.element, text, seed)
+        return _array(parameter, text, seed)
     return _value(parameter.name, parameter.type, text)
 
 
@@ -63,42 +66,92 @@ def type_text(parameter: ir.Parameter) -> str:
         return str(parameter.type)
     element = str(parameter.element)
     is_bare_tuple = isinstance(parameter.element, Record) and parameter.element.is_tuple and element[-1] != ")"
-    return f"({element}) vector" if is_bare_tuple else f"{element} vector"
+    return f"({element}) {kind_of(parameter)}" if is_bare_tuple else f"{element} {kind_of(parameter)}"
+
+
+def size_text(shape: Sequence[int]) -> str:
+    """A shape as it is written after `zeros:`."""
+    return "x".join(map(str, shape))
+
+
+def _example_size(memory: ir.Memory) -> str:
+    return size_text(range(2, 2 + memory.rank))
 
 
 def _example(parameter: ir.Parameter) -> str:
     if isinstance(parameter, ir.Memory):
-        return f"{parameter.name}=zeros:1024"
+        return f"{parameter.name}=zeros:{1024 if parameter.rank == 1 else _example_size(parameter)}"
     (zero,) = elements.to_json(np.zeros(1, dtype_of(parameter.type)), parameter.type)
     text = json.dumps(zero)
     return f"{parameter.name}={text if isinstance(parameter.type, Scalar) else repr(text)}"
 
 
-def _vector(name: str, element: Type, text: str, seed: int) -> Array:
+def _array(memory: ir.Memory, text: str, seed: int) -> Array:
+    name, element = memory.name, memory.element
     if is_array_file(text):
-        return _load(name, element, text)
-    pattern, _, count = text.partition(":")
-    if pattern in ("zeros", "iota", "random"):
-        if not (count.isdecimal() and len(count) <= 10 and int(count) <= INT32_MAX):
+        array = _load(name, element, text)
+        if memory.rank > 1 and array.ndim != memory.rank:
             raise LaunchError(
-                f"{name}={text}: the length must be a whole number from 0 to {INT32_MAX}, as in {pattern}:8"
+                f"`{name}` is a {kind_of(memory)}, with {memory.rank} axes, but {text} has the shape {array.shape}"
             )
-        if pattern == "zeros":
-            return np.zeros(int(count), dtype_of(element))
-        if pattern == "iota":
-            return fills.iota(element, int(count), name)
-        # Each vector has its own random stream, so its contents do not depend on the other arguments.
-        return fills.random(element, int(count), np.random.default_rng([seed, zlib.crc32(name.encode())]))
-    items = _parse(name, text)
-    if not isinstance(items, list):
-        raise LaunchError(f"`{name}` is a vector, so it takes {_VECTOR_FORMS}, not `{text[:60]}`")
-    data = b"".join(encode(_adapt(item, element), element, f"{name}[{index}]") for index, item in enumerate(items))
-    return np.frombuffer(bytearray(data), dtype_of(element))
+        return array if memory.rank > 1 else array.reshape(-1)
+    pattern, _, size = text.partition(":")
+    if pattern not in _PATTERNS:
+        return _listed(memory, text)
+    shape = _shape(memory, pattern, size)
+    if pattern == "zeros":
+        return np.zeros(shape, dtype_of(element))
+    if pattern == "iota":
+        return fills.iota(element, math.prod(shape), name).reshape(shape)
+    # Each vector has its own random stream, so its contents do not depend on the other arguments.
+    generator = np.random.default_rng([seed, zlib.crc32(name.encode())])
+    return fills.random(element, math.prod(shape), generator).reshape(shape)
+
+
+def _shape(memory: ir.Memory, pattern: str, size: str) -> list[int]:
+    sides, word = size.split("x"), f"{memory.name}={pattern}:{size}"
+    if len(sides) != memory.rank or not all(
+        side.isdecimal() and len(side) <= 10 and int(side) <= INT32_MAX for side in sides
+    ):
+        if memory.rank == 1:
+            raise LaunchError(f"{word}: the length must be a whole number from 0 to {INT32_MAX}, as in {pattern}:8")
+        raise LaunchError(
+            f"{word}: the size of a {kind_of(memory)} is {memory.rank} whole numbers from 0 to {INT32_MAX}, "
+            f"as in {pattern}:{_example_size(memory)}"
+        )
+    shape = list(map(int, sides))
+    # NumPy refuses such a shape even if the array is empty. Random numbers are drawn as 8 bytes each.
+    if math.prod(filter(None, shape)) * max(dtype_of(memory.element).itemsize, 8) > sys.maxsize:
+        raise LaunchError(f"{word}: no memory can hold an array of that size")
+    return shape
+
+
+def _listed(memory: ir.Memory, text: str) -> Array:
+    """Reads lists that nest as deeply as the rank. Any that nest further are the elements' own."""
+    name, element, whole = memory.name, memory.element, _parse(memory.name, text)
+    if not isinstance(whole, list):
+        example = "[" * memory.rank + "1,2],[3,4" + "]" * memory.rank
+        forms = f"nested JSON lists such as {example}, zeros, iota or random with a size such as "
+        forms = _VECTOR_FORMS if memory.rank == 1 else f"{forms}random:{_example_size(memory)}, or a .npy file"
+        raise LaunchError(f"`{name}` is a {kind_of(memory)}, so it takes {forms}, not `{text[:60]}`")
+    shape, parts = [], {name: whole}
+    for _ in range(memory.rank):
+        for label, part in parts.items():
+            if not isinstance(part, list):
+                raise LaunchError(f"`{name}` is a {kind_of(memory)}, so `{label}` must be a list")
+        first, length = next(((label, len(part)) for label, part in parts.items()), ("", 0))
+        for label, part in parts.items():
+            if len(part) != length:
+                raise LaunchError(f"`{label}` has a length of {len(part)}, but `{first}` has one of {length}")
+        shape.append(length)
+        parts = {f"{label}[{index}]": item for label, part in parts.items() for index, item in enumerate(part)}
+    data = b"".join(encode(_adapt(item, element), element, label) for label, item in parts.items())
+    return np.frombuffer(bytearray(data), dtype_of(element)).reshape(shape)
 
 
 def _value(name: str, type_: Type, text: str) -> Any:
     if is_array_file(text):
-        array = _load(name, type_, text)
+        array = _load(name, type_, text).reshape(-1)
         if array.size != 1:
             raise LaunchError(f"`{name}` is one {type_}, but {text} holds {array.size}")
         return elements.numbers(array, type_)[0] if isinstance(type_, Scalar) else array[0]
@@ -153,13 +206,13 @@ def _adapt_named(value: Mapping[str, Any], types: Mapping[str, Type]) -> dict[st
 
 
 def _load(name: str, type_: Type, path: str) -> Array:
-    """Loads a .npy file as a flat, row-major array in native byte order.
+    """Loads a .npy file as a row-major array in native byte order.
 
     Numbers are never converted to another type.
     """
-    array, wanted = _read_npy(path).reshape(-1), dtype_of(type_)
+    array, wanted = _read_npy(path), dtype_of(type_)
     if type_ is Scalar.BOOL and array.dtype == np.bool_:
-        return array.astype(wanted)
+        return array.astype(wanted, order="C")
     native = array.dtype.newbyteorder("=")
     if not has_layout(native, type_):
         in_numpy = "" if isinstance(type_, Scalar) and wanted.name == type_.value else f", which in NumPy is {wanted}"
@@ -168,10 +221,10 @@ def _load(name: str, type_: Type, path: str) -> Array:
         if elements.has_raw_bytes(native):
             raise LaunchError(f"{path} is big-endian and has raw bytes, which cannot be swapped; save it little-endian")
         array = array.astype(native)
-    array = np.frombuffer(bytearray(array.tobytes()), wanted)
-    if problem := elements.invalid_tag(array, type_):
+    flat = np.frombuffer(bytearray(array.tobytes()), wanted)
+    if problem := elements.invalid_tag(flat, type_):
         raise LaunchError(f"in {path}, {problem}")
-    return array
+    return flat.reshape(array.shape)
 
 
 def _read_npy(path: str) -> Array:

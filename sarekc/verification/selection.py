@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from sarekc import driver
+from sarekc.diagnostics.span import Span
 from sarekc.interpreter.dtypes import dtype_of
 from sarekc.ir import nodes as ir
 from sarekc.runtime.errors import LaunchError
@@ -18,11 +19,14 @@ def selected(analysed: driver.Analysed) -> list[Item]:
         raise driver.OptionError(f"{analysed.source.name} has no kernel or pipeline to run")
     if name:
         return [item for item in items if item.name == name] or [item for item in items if item.family == name]
-    launched = {_source_name(launch.kernel) for pipeline in program.pipelines for launch in pipeline.launches}
-    roots = [item for item in items if _source_name(item) not in launched]
+    # The instances of a kernel, and the private copies that take its views, all have its span.
+    launched = {launch.kernel.span for pipeline in program.pipelines for launch in pipeline.launches}
+    roots = [item for item in items if item.span not in launched]
     if len(set(map(_source_name, roots))) > 1:
-        names = dict.fromkeys(map(_source_name, items))
-        raise driver.OptionError(f"choose what to run with --kernel: {', '.join(names)}")
+        names: dict[Span, str] = {}
+        for item in items:
+            names.setdefault(item.span, _source_name(item))
+        raise driver.OptionError(f"choose what to run with --kernel: {', '.join(names.values())}")
     return roots
 
 

@@ -26,7 +26,7 @@ from sarekc.verification.selection import item_named
 
 @unique
 class Results:
-    """The contents of every vector after a run, and which of the vectors the kernel may write."""
+    """The contents of every vector and tensor after a run, and which of them the kernel may write."""
 
     vectors: dict[ir.Memory, Array]
     written: tuple[ir.Memory, ...]
@@ -92,7 +92,8 @@ class Trial:
     def _fresh_arguments(self) -> list[Any]:
         # Copy the bytes, because NumPy's own copy leaves a record's padding undefined.
         return [
-            bytes_of(each).copy().view(each.dtype) if isinstance(each, np.ndarray) else each for each in self._arguments
+            bytes_of(each).copy().view(each.dtype).reshape(each.shape) if isinstance(each, np.ndarray) else each
+            for each in self._arguments
         ]
 
     def _routine(self, device: Device, portable: bool) -> Routine:
@@ -144,8 +145,8 @@ class Verifier:
         *,
         follows_warps: bool,
     ) -> None:
-        self._trial, self._settings, self._tolerance, self._unordered = trial, settings, tolerance, unordered
-        self._follows_warps = follows_warps
+        self._trial, self._settings, self._unordered = trial, settings, unordered
+        self._tolerance, self._follows_warps = tolerance.for_item(trial.item), follows_warps
         self.reference = trial.define(settings)
         self._references = {settings.warp_size: self.reference}
 

@@ -6,10 +6,16 @@ import numpy as np
 import pytest
 
 import sarekc
-from sarekc import LaunchError
+from sarekc import LaunchError, driver
+from sarekc.backends.output import Feature
+from sarekc.ir import build
+from sarekc.ir.operators import BinaryOp, Place, Quantity
 from sarekc.runtime.errors import UnsupportedError
+from sarekc.runtime.program import Program
+from sarekc.syntax.decode import source_from_text
 from tests.support.cpu import CudaOnCpu
 from tests.support.executors import executor_named
+from tests.support.fast_entries import widening_eagerly
 from tests.support.tools import require
 
 SOURCE = """
@@ -92,3 +98,60 @@ def test_an_entry_with_a_file_of_its_own_is_compiled_when_it_is_first_taken(monk
     for _ in range(2):
         run(bump)
         assert compiled[1:] == ["kernel.bump_widened.comp"]
+
+
+def with_fast_entries_changed(device, change, source=SOURCE):
+    analysed = driver.analyse(source_from_text("k.sarek", source), driver.Options(optimise=True))
+    files = [
+        replace(file, entry_points=tuple(change(point) if point.fast else point for point in file.entry_points))
+        for file in driver.generate(analysed, device.target)
+    ]
+    return Program(analysed.launched, files, device)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda point: replace(point, fast=replace(point.fast, architecture="sm_90a")),
+        lambda point: replace(point, features=frozenset({Feature.MATRIX_UNITS})),
+        lambda point: replace(point, kernel=replace(point.kernel, warp=1024)),
+        lambda point: replace(point, shared_bytes=1 << 30),
+    ],
+)
+def test_an_entry_for_another_device_is_never_compiled(change, monkeypatch):
+    device, compiled = executor_named("vulkan").device, []
+    compile_file = device.compile
+    monkeypatch.setattr(device, "features", device.features - {Feature.MATRIX_UNITS})
+    monkeypatch.setattr(device, "compile", lambda file: compiled.append(file.name) or compile_file(file))
+    assert run(with_fast_entries_changed(device, change).bump) == ["bump"]
+    assert compiled == ["k.bump.comp"]
+
+
+def test_conditions_read_measures_and_the_number_of_multiprocessors(stub):
+    source = """let%kernel k (m : uint8 matrix) = m.{global_idx_y, global_idx_x} <- m.{global_idx_y, global_idx_x}
+    [@@cover Matrix.cols m, Matrix.rows m]"""
+
+    def change(point):
+        (m,), span = point.fast.kernel.parameters, point.kernel.span
+        pairs = [
+            (build.measure(m, Quantity.STRIDE, 0, span), build.position(Place.MULTIPROCESSORS, 0, span)),
+            (build.measure(m, Quantity.MISALIGNMENT, 0, span), build.int32(0, span)),
+        ]
+        conditions = tuple(build.binary(BinaryOp.EQUAL, *pair, span) for pair in pairs)
+        return replace(point, fast=replace(point.fast, conditions=conditions))
+
+    stub.multiprocessors, memory = 64, stub.reserve(512, None)
+    with widening_eagerly():
+        k = with_fast_entries_changed(stub, change, source).k
+    slices = memory.reshape(-1, 64)[:, :32], memory.reshape(-1, 32), memory.reshape(-1, 64)[:, 1:33]
+    assert [k.entries(each) for each in slices] == [["k_widened"], ["k"], ["k"]]
+
+
+def test_a_block_that_the_compiler_chose_is_kept_under_any_grid(executor):
+    source = """let%kernel fill (v : int32 vector) =
+      Tile.store v 0 (64 * block_idx_x) (Tile.init 1 64 (fun _ j -> j + 1))
+    [@@grid ceil_div (Vector.length v) 64]"""
+    fill, expected = executor.load(source).fill, [j % 64 + 1 for j in range(150)]
+    for shape, filled in [({}, 150), ({"block": 3}, 150), ({"grid": 1, "block": (2000, 2)}, 64)]:
+        fill(v := np.zeros(150, np.int32), **shape)
+        assert v.tolist() == expected[:filled] + [0] * (150 - filled)

@@ -24,6 +24,11 @@ let%kernel scale (v : 'a vector) (out : 'a vector) (a : float32) =
   out.(global_idx_x) <- cast (a *. Float32.cast v.(global_idx_x))
 [@@types float32, bfloat16] [@@requires Vector.length v = Vector.length out]
 
+let%kernel rows (a : 'a matrix) (b : 'a matrix) = b.{global_idx_y, global_idx_x} <- a.{global_idx_y, global_idx_x}
+[@@types float32, uint8] [@@cover Matrix.cols b, Matrix.rows b]
+
+let%pipeline last_row (a : uint8 matrix) (b : uint8 matrix) = rows (Tensor.narrow a 0 (Matrix.rows a - 1) 1) b
+
 let%pipeline four_times (a : float32 vector) (out : float32 vector) =
   let t = Vector.create Float32 (Vector.length a) in
   add a a t;
@@ -193,3 +198,45 @@ def test_a_graph_replays_what_it_captured_after_one_warm_up(torch, through_opera
         scale(torch.ones_like(x), scaled, 7.0)
         graph.replay()
         assert out.tolist() == [2 * value] * 1000
+
+
+@pytest.mark.parametrize("library", ["torch", "cupy"])
+def test_slices_are_used_where_they_lie(program, library):
+    module = pytest.importorskip(library)
+    on_gpu = module.asarray if library == "cupy" else lambda array: module.from_numpy(array).cuda()
+    for part in (np.s_[:, :], np.s_[1::2, 3:500], np.s_[:, 256:], np.s_[:0, :]):
+        a, b = np.arange(9 * 1024, dtype=np.float32).reshape(9, -1), np.zeros((9, 1024), np.float32)
+        program.rows(on_gpu(a)[part], (result := on_gpu(b))[part])
+        b[part] = a[part]
+        assert result.tolist() == b.tolist()
+
+
+def test_a_tensor_may_have_more_elements_than_an_int32_counts(program, torch):
+    a = torch.zeros(5, 2**30, dtype=torch.uint8, device="cuda")[:, :100]
+    a.copy_(torch.arange(500).reshape(5, 100) % 251)
+    program.rows(a, whole := torch.empty(5, 100, dtype=torch.uint8, device="cuda"))
+    program.last_row(a, last := torch.empty_like(whole[:1]))
+    assert torch.equal(whole, a)
+    assert torch.equal(last, a[4:])
+
+
+def test_a_graph_captures_a_product_of_tiles_on_new_tensors(torch):
+    """On a GPU that has tensor maps, the capture encodes them."""
+    source = """let%kernel matmul (a : float16 matrix) (b : float16 matrix) (c : float32 matrix) =
+      let top = 128 * block_idx_y and left = 128 * block_idx_x in
+      let sum = mut (Tile.make 128 128 0.0) in
+      for k = 0 to ceil_div (Matrix.cols a) 64 - 1 do
+        sum := Tile.mad (Tile.load a top (64 * k) 128 64) (Tile.load b (64 * k) left 64 128) sum
+      done;
+      Tile.store c top left sum
+    [@@grid ceil_div (Matrix.cols c) 128, ceil_div (Matrix.rows c) 128]"""
+    matmul = sarekc.custom_op("gpu_tests::matmul", executor_named("cuda").load(source, optimise=True).matmul)
+    a, b = (torch.zeros(256, 256, dtype=torch.float16, device="cuda") for _ in range(2))
+    c = torch.zeros(256, 256, device="cuda")
+    matmul(a[:, 1:], b[1:], c)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        matmul(a, b, c)
+    for _ in range(2):
+        a.random_(8), b.random_(8)
+        graph.replay()
+        assert torch.equal(c.double(), a.double() @ b.double())

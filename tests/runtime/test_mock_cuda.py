@@ -5,6 +5,7 @@ import gc
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from threading import local
 from types import SimpleNamespace
 
@@ -12,11 +13,21 @@ import numpy as np
 import pytest
 
 import sarekc
+from sarekc import driver as stages
+from sarekc.ir import nodes as ir
+from sarekc.ir.types import Scalar
+from sarekc.runtime.compilers import nvrtc
 from sarekc.runtime.devices.cuda import CudaDevice
+from sarekc.runtime.devices.cuda_arguments import ParameterTable
 from sarekc.runtime.interp import InterpreterDevice
+from sarekc.syntax.decode import source_from_text
 from tests.support.tools import require
 
 SOURCE = "let%kernel copy (a : int32 vector) (b : int32 vector) (n : int32) = b.(global_idx_x) <- a.(global_idx_x) + n"
+
+STRIDED = """let%kernel fill (t : int32 tensor3) = t.{0, 0, 0} <- 1 [@@grid 1]
+let%pipeline last (t : int32 tensor3) = fill (Tensor.narrow t 0 (Tensor.dim t 0 - 1) 1)
+"""
 
 
 class Tensor(SimpleNamespace):
@@ -30,6 +41,9 @@ class Tensor(SimpleNamespace):
 
     def get_device(self):
         return self.ordinal
+
+    def stride(self):
+        return self.strides
 
     def is_contiguous(self):
         return True
@@ -196,3 +210,94 @@ def test_threads_launch_their_own_arguments_in_the_primary_context(current, driv
     assert sorted(driver.launches) == [
         ("copy_widened", "primary", 4096 * n + 256, 4096 * n + 512, n) for n in range(600)
     ]
+
+
+def passed_at(address, layout):
+    """The values behind a `void**`, with the C type of each."""
+    pointers = (ctypes.c_void_p * len(layout)).from_address(address)
+    return [
+        bytes(each) if isinstance(each, ctypes.Array) else each.value
+        for each in (kind.from_address(at) for kind, at in zip(layout, pointers, strict=True))
+    ]
+
+
+TENSOR3 = [ctypes.c_uint64, *[ctypes.c_int32] * 5]
+
+
+@pytest.fixture
+def strided(current, driver):
+    driver._launch = lambda _, *arguments: driver.launches.append(passed_at(arguments[-2], TENSOR3))
+    return sarekc.load_source(STRIDED, CudaDevice(driver, 0), optimise=False)
+
+
+def test_a_slice_is_passed_where_it_lies_and_a_view_may_start_past_an_int32(strided, driver):
+    huge = Tensor(address=260, shape=(9, 1, 3), strides=(2**30, 2**40, 1))
+    strided.fill(huge)
+    strided.last(huge)
+    assert driver.launches == [[260, 9, 1, 3, 2**30, 0], [260 + 4 * 2**33, 1, 1, 3, 2**30, 0]]
+    wrong = {
+        "strides of at most 2,147,483,647 elements, but that of axis 0": {"strides": (2**31, 0, 1)},
+        "must not share memory": {"strides": (2, 0, 1)},
+        "last axis is contiguous": {"strides": (1, 0, 9)},
+        "with 3 axes": {"shape": (9, 3), "strides": (3, 1)},
+        "misaligned by 2": {"address": 514},
+        "memory of its own": {"address": 0},
+        "not float32": {"dtype": "float32"},
+        "cuda:1": {"ordinal": 1},
+    }
+    for message, difference in wrong.items():
+        with pytest.raises(sarekc.LaunchError, match=message):
+            strided.fill(Tensor(**vars(huge) | difference))
+
+
+def test_cupy_counts_its_strides_in_bytes(strided, driver, monkeypatch):
+    cuda = SimpleNamespace(get_current_stream=lambda ordinal: SimpleNamespace(ptr=0))
+    monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(ndarray=CupyArray, cuda=cuda))
+    array = CupyArray()
+    array.shape, array.strides = (2, 3, 4), (16, 64, 4)
+    strided.fill(array)
+    assert driver.launches == [[512, 2, 3, 4, 4, 16]]
+    array.strides = (18, 64, 4)
+    with pytest.raises(sarekc.LaunchError, match="axis 0 has a stride of 18 bytes"):
+        strided.fill(array)
+
+
+def test_code_is_generated_and_compiled_for_the_device(current, driver, monkeypatch):
+    asked, generate, compile_cuda = [], stages.generate, nvrtc.compile_cuda
+    monkeypatch.setattr(stages, "generate", lambda *given: asked.append(given[2]) or generate(*given))
+    monkeypatch.setattr(
+        nvrtc, "compile_cuda", lambda *given, **how: asked.append(given[1]) or compile_cuda(*given, **how)
+    )
+    sarekc.load_source(SOURCE, CudaDevice(driver, 0)).copy(Tensor(address=256), Tensor(address=512), 1)
+    assert asked == ["sm_90a", "sm_90a"]
+
+
+def test_a_tensor_map_follows_the_arguments_and_is_encoded_once(driver):
+    from cuda.bindings import driver as bindings
+
+    encoded = []
+
+    class Encoder:
+        def __getattr__(self, name):
+            return getattr(bindings, name)
+
+        def cuTensorMapEncodeTiled(self, kind, rank, address, *rest):  # noqa: N802
+            lists, choices = rest[:4], (kind, *rest[4:])
+            encoded.append([rank, address, *(list(map(int, each)) for each in lists)])
+            assert [each.name.removeprefix("CU_TENSOR_MAP_") for each in choices] == [
+                *("DATA_TYPE_UINT32", "INTERLEAVE_NONE", "SWIZZLE_128B", "L2_PROMOTION_L2_128B", "FLOAT_OOB_FILL_NONE")
+            ]
+            made = bindings.CUtensorMap()
+            ctypes.memset(made.getPtr(), len(encoded), 128)
+            return int(address == 0), made
+
+    kernel = stages.analyse(source_from_text("k.sarek", STRIDED), stages.Options()).program.kernels[0]
+    wanted = ir.TensorMap(ir.Var("map", Scalar.INT32, kernel.span), kernel.parameters[0], (1, 8, 32), 128)
+    table = ParameterTable(replace(kernel, tensor_maps=(wanted,)), Encoder())
+    for offset, mark in [(0, 1), (4, 2), (0, 1)]:
+        table.store(256, 1, 5, 6, 3, 8, offset)
+        passed = passed_at(table.address, [*TENSOR3, ctypes.c_ubyte * 128])
+        assert passed == [256 + 4 * offset, 1, 5, 6, 3, 8, bytes([mark]) * 128]
+    assert encoded == [[3, address, [6, 5, 1], [32, 16], [32, 8, 1], [1, 1, 1]] for address in (256, 272)]
+    with pytest.raises(sarekc.ToolchainError, match=r"no tensor map of `t`, with the shape \(1, 5, 6\)"):
+        table.store(0, 1, 5, 6, 3, 8, 0)

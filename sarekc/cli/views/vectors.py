@@ -1,4 +1,4 @@
-"""Formats vectors, with their elements in Sarek syntax."""
+"""Formats vectors and tensors, with their elements in Sarek syntax."""
 
 import shutil
 from collections.abc import Iterator, Sequence
@@ -16,12 +16,12 @@ from sarekc.verification.inputs import type_text
 from sarekc.verification.trial import Results
 
 _WIDEST = 120
-_SHOWN_WHOLE = 64
+_SHOWN_WHOLE, _ROWS_SHOWN_WHOLE = 64, 24
 _FIRST_ROWS, _LAST_ROWS = 4, 2
 
 
 def vector_lines(results: Results) -> list[str]:
-    sections = [list(_vector(vector, results.vectors[vector])) for vector in results.written]
+    sections = [_section(vector, results.vectors[vector]) for vector in results.written]
     return [line for section in sections for line in ("", *section)][1:] or ["No vector was written."]
 
 
@@ -29,14 +29,64 @@ def element_texts(array: Array, type_: Type) -> list[str]:
     return [_text(value, type_) for value in to_json(array, type_)]
 
 
+def size_of(array: Array) -> str:
+    return counted(array.size, "element") if array.ndim == 1 else " x ".join(map(str, array.shape))
+
+
+def index_text(position: int, shape: Sequence[int]) -> str:
+    """Formats a position in row-major order as an index along each axis."""
+    return f"[{', '.join(map(str, np.unravel_index(position, shape)))}]"
+
+
+def _section(vector: ir.Memory, array: Array) -> list[str]:
+    heading = f"{bold(vector.name)} : {type_text(vector)}, {size_of(array)}"
+    return [heading, *(_vector if array.ndim == 1 else _tensor)(vector, array)] if array.size else [heading]
+
+
+def _width() -> int:
+    return min(shutil.get_terminal_size((100, 24)).columns, _WIDEST)
+
+
+def _footer(array: Array, type_: Type) -> str:
+    return f"  {faint('; '.join([*_summary(array.reshape(-1), type_), '--json shows all']))}"
+
+
+def _ends(count: int, first: int, last: int) -> list[int]:
+    return list(range(count)) if count <= first + last else [*range(first), *range(count - last, count)]
+
+
+def _tensor(tensor: ir.Memory, array: Array) -> Iterator[str]:
+    """Formats each row on a line, labelled with its index along the other axes. A large one shows only its corners."""
+    table = array.reshape(-1, array.shape[-1])
+    height, width = table.shape
+    rows = _ends(height, *((height, 0) if height <= _ROWS_SHOWN_WHOLE else (_FIRST_ROWS, _LAST_ROWS)))
+    columns = _ends(width, _WIDEST // 2, _WIDEST // 2)
+    texts = [dict(zip(columns, element_texts(table[row, columns], tensor.element), strict=True)) for row in rows]
+    labels = [index_text(row, array.shape[:-1]) for row in rows]
+    cell, label = max(len(text) for row in texts for text in row.values()), max(3, *map(len, labels))
+    room = _width() - label - 3
+    if width * (cell + 2) > room:
+        across = max((room - len("  ...")) // (cell + 2), 2)
+        columns = _ends(width, across - across // 2, across // 2)
+    align = str.rjust if isinstance(tensor.element, Scalar) else str.ljust
+    for place, (name, row) in enumerate(zip(labels, texts, strict=True)):
+        if rows[place] > place == _FIRST_ROWS:
+            yield f"  {faint('...'.rjust(label))}"
+        cells = [align(row[column], cell) for column in columns]
+        if len(columns) < width:
+            cells.insert(len(cells) - len(cells) // 2, faint("..."))
+        yield f"  {faint(name.rjust(label))}  {'  '.join(cells)}".rstrip()
+    if len(rows) < height or len(columns) < width:
+        yield _footer(array, tensor.element)
+
+
 def _vector(vector: ir.Memory, array: Array) -> Iterator[str]:
     """Formats a vector in rows, each labelled with its first index. A long one shows only its ends and a summary."""
     length = len(array)
-    yield f"{bold(vector.name)} : {type_text(vector)}, {counted(length, 'element')}"
     ends = {*range(length)[:_SHOWN_WHOLE], *range(length)[-_SHOWN_WHOLE:]}
     texts = dict(zip(sorted(ends), element_texts(array[sorted(ends)], vector.element), strict=True))
     cell, label = max(map(len, texts.values()), default=0), len(f"[{length - 1}]")
-    room = min(shutil.get_terminal_size((100, 24)).columns, _WIDEST) - label - 3
+    room = _width() - label - 3
     across = next((count for count in (16, 8, 4, 2) if count * (cell + 2) <= room), 1)
     align = str.rjust if isinstance(vector.element, Scalar) else str.ljust
 
@@ -52,7 +102,7 @@ def _vector(vector: ir.Memory, array: Array) -> Iterator[str]:
     yield from rows(starts[:_FIRST_ROWS])
     yield f"  {faint('...'.rjust(label))}"
     yield from rows(starts[-_LAST_ROWS:])
-    yield f"  {faint('; '.join([*_summary(array, vector.element), '--json shows all']))}"
+    yield _footer(array, vector.element)
 
 
 def _summary(array: Array, type_: Type) -> Iterator[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from sarekc.cli.console import bad, bold, doubtful, faint, good, table
-from sarekc.cli.views.vectors import element_texts
+from sarekc.cli.views.vectors import element_texts, index_text, size_of
 from sarekc.inspector.wording import counted
 from sarekc.ir import nodes as ir
 from sarekc.runtime.devices import Finding
@@ -17,7 +17,7 @@ _OUTCOME_WIDTH = max(len(outcome.value) for outcome in Outcome)
 
 def reference_lines(results: Results, width: int) -> list[str]:
     """Formats the line for the reference run. `width` is the length of the longest device name."""
-    written = [f"{each.name} ({counted(len(results.vectors[each]), 'element')})" for each in results.written]
+    written = [f"{each.name} ({size_of(results.vectors[each])})" for each in results.written]
     return [f"{'interp':{width}}  {good('ran'.ljust(_OUTCOME_WIDTH))}  wrote {', '.join(written) or 'no vector'}"]
 
 
@@ -52,6 +52,9 @@ def _differences(device: str, vector: ir.Memory, comparison: Comparison) -> list
     if comparison.largest_error:
         heading += f"; floats by up to {comparison.largest_error:.1e}"
     sides = [element_texts(array[first], vector.element) for array in (comparison.expected, comparison.actual)]
-    rows = [[f"[{index}]", expected, actual] for index, expected, actual in zip(first, *sides, strict=True)]
+    rows = [
+        [index_text(index, comparison.shape), expected, actual]
+        for index, expected, actual in zip(first, *sides, strict=True)
+    ]
     more = [["..."]] * (len(differing) > len(first))
     return [heading, *table([["", faint("interp"), faint(device)], *rows, *more], indent=2, right=[0])]
