@@ -72,10 +72,10 @@ def build(
       sarekc build kernels/*.sarek -t all --out-dir golden --check
     """
     targets = targets_for(kinds, targets)
-    _check_call(files, output, out_dir, depfile, arch, only_check, list_outputs)
+    _check_call(files, output, out_dir, depfile, only_check, list_outputs)
     if validate and not targets:
         raise OptionError("--validate needs a --target")
-    options, compilations = replace(options, arch=arch), []
+    options, compilations = for_architecture(options, arch), []
     for file in files:
         with reporter.carrying_on():
             compilations.append(Compilation(_analyse(file, options, reporter), targets))
@@ -121,11 +121,15 @@ def _analyse(file: str, options: Options, reporter: Reporter) -> Analysed:
     return analysed
 
 
-def _is_architecture(name: str) -> bool:
-    from sarekc.backends.target import target_named
+def for_architecture(options: Options, arch: str | None) -> Options:
+    """Adds `--arch` to the options, or raises `OptionError` if no target knows that name."""
+    if arch is not None:
+        from sarekc.backends.target import target_named
 
-    targets = (target_named(target, name) for target in target_names())
-    return any(target.architecture is not target.default_architecture for target in targets)
+        targets = (target_named(target, arch) for target in target_names())
+        if all(target.architecture is target.default_architecture for target in targets):
+            raise OptionError(f"--arch takes an NVIDIA architecture such as sm_90, not `{arch}`")
+    return replace(options, arch=arch)
 
 
 def _check_call(
@@ -133,7 +137,6 @@ def _check_call(
     output: Path | None,
     out_dir: Path | None,
     depfile: Path | None,
-    arch: str | None,
     only_check: bool,
     list_outputs: bool,
 ) -> None:
@@ -143,8 +146,6 @@ def _check_call(
         raise OptionError("give either --check or --list-outputs, not both")
     if output == places.STANDARD_OUTPUT and (only_check or depfile):
         raise OptionError(f"{'--check' if only_check else '--depfile'} needs an output that is a file, not -o -")
-    if arch is not None and not _is_architecture(arch):
-        raise OptionError(f"--arch takes an NVIDIA architecture such as sm_90, not `{arch}`")
     stems: dict[str, str] = {}
     for file in files:
         stem = "stdin" if file == "-" else Path(file).stem

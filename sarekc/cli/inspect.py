@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from sarekc.cli.build import for_architecture
 from sarekc.cli.console import say_bytes, say_lines
 from sarekc.cli.program import FILE, PATH, analyse_file, prefix_option, program_options
 from sarekc.cli.reporter import Reporter
@@ -19,9 +20,12 @@ from sarekc.outputs.artifacts import Compilation
 @click.option("--json", "as_json", is_flag=True, help="Print the manifest.")
 @click.option("--html", type=PATH, metavar="OUT", help="Write the Inspector page; - is standard output.")
 @click.option("-O", "--optimise", is_flag=True, help="Also show the fast entries, or why a kernel has none.")
+@click.option("--arch", metavar="sm_NN", help="The NVIDIA architecture, as for build.")
 @prefix_option
 @program_options
-def inspect(file: str, as_json: bool, html: Path | None, options: Options, reporter: Reporter) -> None:
+def inspect(
+    file: str, as_json: bool, html: Path | None, arch: str | None, options: Options, reporter: Reporter
+) -> None:
     """Show what the compiler knows about a program.
 
     For each kernel: its parameters and how they are accessed, its preconditions, its shared memory, what it needs of
@@ -37,7 +41,7 @@ def inspect(file: str, as_json: bool, html: Path | None, options: Options, repor
     """
     if as_json and html:
         raise OptionError("give either --json or --html, not both")
-    analysed = analyse_file(file, options, reporter)
+    analysed = analyse_file(file, for_architecture(options, arch), reporter)
     reporter.stop_on_errors()
     if html:
         _write_page(analysed, html)

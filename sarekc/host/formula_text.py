@@ -39,8 +39,10 @@ def formula_text(node: Json, types: Json) -> str:
             return str(node["value"]).lower()
         case "param":
             return str(node["name"])
-        case "length":
-            return f"length({node['name']})"
+        case "length" | "misalignment":
+            return f"{operation}({node['name']})"
+        case "dimension" | "stride":
+            return f"{'dim' if operation == 'dimension' else operation}({node['name']}, {node['axis']})"
         case "block_dim" | "grid_dim":
             return f"{operation}_{'xyz'[node['axis']]}"
         case "field":

@@ -42,6 +42,8 @@ def _operation_name(source: HostExpr) -> str:
             name = "param"
         case ir.Length():
             name = "length"
+        case ir.Measure():
+            name = source.quantity.value
         case ir.Position():
             name = source.place.value
         case ir.Unary() | ir.Binary():

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from sarekc.analysis.access import Access, access_sets, alignments, vectors_of
-from sarekc.backends.output import EntryPoint, OutputFile
+from sarekc.backends.output import EntryPoint, Feature, OutputFile
 from sarekc.diagnostics import limits
 from sarekc.diagnostics.diagnostic import CompileError, error
 from sarekc.frozen import frozen
@@ -12,6 +12,7 @@ from sarekc.ir import nodes as ir
 from sarekc.ir import walk
 from sarekc.ir.grids import default_grid
 from sarekc.ir.layout import layout_of
+from sarekc.ir.operators import Place
 from sarekc.ir.types import Record, Type, Variant
 
 # Each target's files, or why it has none.
@@ -31,6 +32,36 @@ class FastPoint(NamedTuple):
     point: EntryPoint
     fast: ir.FastEntry
 
+    @property
+    def formulas(self) -> tuple[ir.Expr, ...]:
+        return (*self.fast.conditions, *(self.fast.kernel.grid or ()))
+
+    @property
+    def reads_multiprocessors(self) -> bool:
+        return reads_place(self.formulas, Place.MULTIPROCESSORS)
+
+    def added_features(self, portable: EntryPoint) -> list[Feature]:
+        """What a device may lack, although it runs the portable entry."""
+        return sorted(self.point.features - portable.features)
+
+    def added_shared_bytes(self, portable: EntryPoint) -> int | None:
+        """All the shared memory that it uses, if that is more than the portable entry does."""
+        return self.point.shared_bytes if self.point.shared_bytes > portable.shared_bytes else None
+
+    def added_warp_size(self, portable: EntryPoint) -> int | None:
+        """The only warp size that it runs with, if the portable entry takes others too."""
+        return None if self.point.kernel.warp == portable.kernel.warp else self.point.kernel.warp
+
+
+def reads_place(formulas: Iterable[ir.Expr], place: Place) -> bool:
+    parts = (part for formula in formulas for part in walk.subexpressions(formula))
+    return any(isinstance(part, ir.Position) and part.place is place for part in parts)
+
+
+def compute_capability(architecture: str) -> tuple[int, int]:
+    """That of the only devices that run code for an architecture such as `sm_90a`."""
+    return divmod(int("".join(filter(str.isdigit, architecture))), 10)
+
 
 def kernel_uses(kernel: ir.Kernel) -> dict[ir.Memory, VectorUse]:
     accesses, needed = access_sets(kernel), alignments(kernel)
@@ -40,16 +71,26 @@ def kernel_uses(kernel: ir.Kernel) -> dict[ir.Memory, VectorUse]:
 def pipeline_uses(
     pipeline: ir.Pipeline, uses: Mapping[ir.Kernel, Mapping[ir.Memory, VectorUse]]
 ) -> dict[ir.Memory, VectorUse]:
-    """For each vector parameter and temporary, over all the launches."""
+    """For each vector, tensor and temporary, over all the launches.
+
+    A view that may start inside a parameter says nothing of how that is aligned, so a host must test the view itself.
+    """
     vectors = [parameter for parameter in pipeline.parameters if isinstance(parameter, ir.Memory)]
     vectors += [temporary.memory for temporary in pipeline.temporaries]
     found = {vector: VectorUse(Access.NONE, layout_of(vector.element).alignment) for vector in vectors}
     for launch in pipeline.launches:
-        for parameter, vector in zip(launch.kernel.parameters, launch.arguments, strict=True):
-            if isinstance(parameter, ir.Memory) and isinstance(vector, ir.Memory):
+        for parameter, given in zip(launch.kernel.parameters, launch.arguments, strict=True):
+            if isinstance(parameter, ir.Memory) and isinstance(given, (ir.Memory, ir.View)):
+                vector = given.memory if isinstance(given, ir.View) else given
                 before, use = found[vector], uses[launch.kernel][parameter]
-                found[vector] = VectorUse(before.access.plus(use.access), max(before.alignment, use.alignment))
+                is_inside = isinstance(given, ir.View) and vector in pipeline.parameters and not starts_at_zero(given)
+                alignment = max(before.alignment, 1 if is_inside else use.alignment)
+                found[vector] = VectorUse(before.access.plus(use.access), alignment)
     return found
+
+
+def starts_at_zero(view: ir.View) -> bool:
+    return all(isinstance(index, ir.Const) and index.value == 0 for index in view.start)
 
 
 def entry_points(files: Iterable[OutputFile]) -> dict[str, tuple[OutputFile, EntryPoint]]:
@@ -111,7 +152,11 @@ def pipeline_formulas(pipeline: ir.Pipeline) -> Iterator[ir.Expr]:
     yield from (temporary.length for temporary in pipeline.temporaries)
     yield from (check.size for check in pipeline.checks)
     for launch in pipeline.launches:
-        yield from (argument for argument in launch.arguments if not isinstance(argument, ir.Memory))
+        for argument in launch.arguments:
+            if isinstance(argument, ir.View):
+                yield from (*argument.start, *argument.dimensions, *argument.strides)
+            elif not isinstance(argument, ir.Memory):
+                yield argument
 
 
 def limit_written_formulas(program: ir.Program) -> None:
@@ -136,4 +181,4 @@ def _host_expressions(program: ir.Program, outputs: Outputs) -> Iterator[ir.Expr
     files = (file for output in outputs.values() if not isinstance(output, CompileError) for file in output)
     for points in fast_entry_points(files).values():
         for point in points:
-            yield from (*point.fast.conditions, *(point.fast.kernel.grid or ()))
+            yield from point.formulas

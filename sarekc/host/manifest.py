@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar, assert_never
 
@@ -11,7 +11,7 @@ from sarekc.backends.entry_names import entry_name
 from sarekc.backends.output import EntryPoint, OutputFile
 from sarekc.backends.target import target_named
 from sarekc.diagnostics.diagnostic import CompileError
-from sarekc.host.abi import abi_of
+from sarekc.host.abi import Slot, abi_of
 from sarekc.host.formula_text import Json, formula_text
 from sarekc.host.formulas import Formula, formula_of
 from sarekc.host.interface import (
@@ -19,6 +19,7 @@ from sarekc.host.interface import (
     Outputs,
     VectorUse,
     added_alignments,
+    compute_capability,
     entry_points,
     fast_entry_points,
     host_types,
@@ -27,8 +28,10 @@ from sarekc.host.interface import (
     pipeline_uses,
 )
 from sarekc.ir import nodes as ir
+from sarekc.ir import walk
 from sarekc.ir.grids import default_grid
 from sarekc.ir.layout import layout_of
+from sarekc.ir.operators import Quantity
 from sarekc.ir.target import target_names
 from sarekc.ir.types import Opaque, Record, Scalar, Type, Variant
 from sarekc.passes.fusion.plan import FusedProgram, PipelinePlan
@@ -38,6 +41,7 @@ SCHEMA_PATH = Path(__file__).parents[1] / "backends" / "manifest.schema.json"
 
 T = TypeVar("T")
 _LINE_WIDTH = 120
+_KINDS_BY_RANK = {1: "vector", 2: "matrix", 3: "tensor3", 4: "tensor4"}
 
 
 def manifest(
@@ -51,13 +55,18 @@ def manifest(
     writer = _Writer(fused.program, outputs, prefix, not_widened)
     routines: list[ir.Kernel | ir.Pipeline] = [*fused.program.kernels, *fused.program.pipelines]
     return {
-        # A reader of version 1 would launch in spite of a broken precondition. It loses only speed with fast entries.
-        "version": 2 if any(routine.requires for routine in routines) else 1,
+        "version": 2 if any(map(_misleads_first_readers, routines)) else 1,
         "kernels": [writer.kernel(kernel) for kernel in fused.program.kernels],
         "pipelines": [writer.pipeline(plan) for plan in fused.plans],
         "types": writer.types,
         "limits": {"vector_length": Scalar.INT32.highest, "threads_per_axis": Scalar.INT32.highest},
     }
+
+
+def _misleads_first_readers(routine: ir.Kernel | ir.Pipeline) -> bool:
+    """Whether a reader of version 1 would launch it wrongly. With fast entries, such a reader loses only speed."""
+    has_tensors = any(isinstance(each, ir.Memory) and each.rank > 1 for each in routine.parameters)
+    return bool(routine.requires) or has_tensors or (isinstance(routine, ir.Kernel) and routine.is_one_thread)
 
 
 def manifest_text(described: Json) -> str:
@@ -117,9 +126,9 @@ class _Writer:
             target: files if isinstance(files := outputs[target], CompileError) else entry_points(files)
             for target in target_names()
         }
-        self._fast = {
-            target: fast_entry_points(files) for target, files in outputs.items() if not isinstance(files, CompileError)
-        }
+        built = {target: files for target, files in outputs.items() if not isinstance(files, CompileError)}
+        self._fast = {target: fast_entry_points(files) for target, files in built.items()}
+        self._options = {file: _compiler_options(file) for files in built.values() for file in files}
         self.types = {name: self._layout(type_) for type_, name in self._type_names.items()}
 
     def _layout(self, type_: Type) -> Json:
@@ -142,24 +151,26 @@ class _Writer:
     def kernel(self, kernel: ir.Kernel) -> Json:
         names = _distinct_names((parameter, parameter.name) for parameter in kernel.parameters)
         abi, grid, refusal = abi_of(kernel.parameters), default_grid(kernel), fusion_refusal(kernel)
-        offsets = {slot.parameter: slot.offset for slot in abi.slots}
+        slots: dict[ir.Parameter, list[Slot]] = {}
+        for slot in abi.slots:
+            slots.setdefault(slot.parameter, []).append(slot)
         bindings = {vector: binding for binding, vector in enumerate(abi.vectors)}
         params = []
         for parameter in kernel.parameters:
             params.append(self._parameter(parameter, names, self._uses[kernel]))
             if isinstance(parameter, ir.Memory):
-                params[-1] |= {"binding": bindings[parameter], "length_offset": offsets[parameter]}
+                params[-1] |= {"binding": bindings[parameter], **_size_offsets(slots[parameter])}
             else:
-                params[-1] |= {"offset": offsets[parameter]}
+                params[-1] |= {"offset": slots[parameter][0].offset}
         return {
             "name": kernel.name,
             "family": kernel.family,
             "entry": entry_name(kernel.name, self._prefix),
             "requires": self._requires(kernel, names),
-            "block": kernel.block and list(kernel.block),
-            "default_block": list(kernel.block or kernel.default_block),
+            "block": None if kernel.is_one_thread else kernel.block and list(kernel.block),
+            "default_block": None if kernel.is_one_thread else list(kernel.block or kernel.default_block),
             "max_threads": kernel.max_threads,
-            "grid": grid and [self._formula(formula_of(size), names) for size in grid],
+            "grid": grid and self._formulas(grid, names),
             "warp": kernel.warp,
             "whole_warps": uses_warps(kernel),
             "fp": kernel.modes.fp.value,
@@ -193,40 +204,58 @@ class _Writer:
         if isinstance(output, CompileError):
             errors = (diagnostic.message for diagnostic in output.diagnostics if diagnostic.severity == "error")
             return {"refusal": "; ".join(dict.fromkeys(errors))}
+        file, portable = output[kernel.name]
         described = {
             "refusal": None,
-            **_entry_point(*output[kernel.name]),
+            **self._entry_point(file, portable),
             "inexact": target_named(target).inexact_built_ins(kernel),
         }
+        if kernel.is_one_thread:
+            described["block"] = list(portable.kernel.block or ())
         if self._not_widened is not None:
             points = self._fast[target].get(kernel.name, ())
-            described["fast_entries"] = [self._fast_entry(kernel, each, names) for each in points]
+            described["fast_entries"] = [self._fast_entry(kernel, portable, each, names) for each in points]
         return described
 
-    def _fast_entry(self, portable: ir.Kernel, placed: FastPoint, names: Mapping[ir.Parameter, str]) -> Json:
+    def _fast_entry(
+        self, kernel: ir.Kernel, portable: EntryPoint, placed: FastPoint, names: Mapping[ir.Parameter, str]
+    ) -> Json:
+        """Whatever a reader may not know has a kind of condition, so that such a reader skips the entry."""
         file, point, fast = placed
-        assert fast.kernel.block and fast.kernel.grid
+        assert point.kernel.block and fast.kernel.grid
         own = {**names, **dict(zip(fast.kernel.parameters, names.values(), strict=True))}
-        conditions = [
+        conditions = list(_device_conditions(portable, placed))
+        conditions += [
             {
                 "kind": "aligned",
                 "text": f"{own[vector]} is aligned to {size} bytes",
                 "vector": own[vector],
                 "bytes": size,
             }
-            for vector, size in added_alignments(portable, fast).items()
+            for vector, size in added_alignments(kernel, fast).items()
         ]
-        formulas = (self._formula(formula_of(condition), own) for condition in fast.conditions)
-        conditions += (
-            {"kind": "formula", "text": formula_text(each, self.types), "formula": each} for each in formulas
-        )
+        for condition, formula in zip(fast.conditions, self._formulas(fast.conditions, own), strict=True):
+            kind = "address" if _reads_an_address(condition) else "formula"
+            conditions.append({"kind": kind, "text": formula_text(formula, self.types), "formula": formula})
+        conditions += (_tensor_map(each, own[each.memory]) for each in fast.kernel.tensor_maps)
         return {
             "name": fast.kernel.name,
             "summary": fast.summary,
-            **_entry_point(file, point),
-            "block": list(fast.kernel.block),
-            "grid": [self._formula(formula_of(size), own) for size in fast.kernel.grid],
+            **self._entry_point(file, point),
+            "block": list(point.kernel.block),
+            "grid": self._formulas(fast.kernel.grid, own),
             "conditions": conditions,
+        }
+
+    def _entry_point(self, file: OutputFile, point: EntryPoint) -> Json:
+        """How to compile and find a portable or a fast entry."""
+        return {
+            "file": file.name,
+            "entry": target_named(file.target).launched_entry(point.name),
+            "features": sorted(feature.value for feature in point.features),
+            "options": list(self._options[file]),
+            "shared_bytes": point.shared_bytes,
+            "dynamic_shared_bytes": point.dynamic_shared_bytes,
         }
 
     def _parameter(
@@ -236,12 +265,14 @@ class _Writer:
             return {"name": names[parameter], "type": self._type_names[parameter.type], "access": None}
         element = self._type_names[parameter.element]
         is_bare_tuple = isinstance(parameter.element, Record) and parameter.element.is_tuple and element[-1] != ")"
+        kind = _KINDS_BY_RANK[parameter.rank]
         return {
             "name": names[parameter],
-            "type": f"({element}) vector" if is_bare_tuple else f"{element} vector",
+            "type": f"({element}) {kind}" if is_bare_tuple else f"{element} {kind}",
             "access": uses[parameter].access.value,
             "element": element,
             "alignment": uses[parameter].alignment,
+            **({"rank": parameter.rank} if parameter.rank > 1 else {}),
         }
 
     def pipeline(self, plan: PipelinePlan) -> Json:
@@ -282,10 +313,20 @@ class _Writer:
             ],
         }
 
-    def _argument(self, argument: ir.Expr | ir.Memory, names: Mapping[ir.Parameter, str]) -> Json:
+    def _argument(self, argument: ir.Expr | ir.Memory | ir.View, names: Mapping[ir.Parameter, str]) -> Json:
         if isinstance(argument, ir.Memory):
             return {"vector": names[argument]}
+        if isinstance(argument, ir.View):
+            return {
+                "view": names[argument.memory],
+                "start": self._formulas(argument.start, names),
+                "dimensions": self._formulas(argument.dimensions, names),
+                "strides": self._formulas(argument.strides, names),
+            }
         return {"value": self._formula(formula_of(argument), names)}
+
+    def _formulas(self, formulas: Iterable[ir.Expr], names: Mapping[ir.Parameter, str]) -> list[Json]:
+        return [self._formula(formula_of(each), names) for each in formulas]
 
     def _formula(self, formula: Formula, names: Mapping[ir.Parameter, str]) -> Json:
         source = formula.source
@@ -295,7 +336,9 @@ class _Writer:
                 tree["value"] = _constant(source)
             case ir.Read():
                 tree["name"] = names[source.var]
-            case ir.Length():
+            case ir.Measure(quantity=Quantity.DIMENSION | Quantity.STRIDE):
+                tree |= {"name": names[source.memory], "axis": source.axis}
+            case ir.Length() | ir.Measure():
                 tree["name"] = names[source.memory]
             case ir.Position() if formula.op in ("block_dim", "grid_dim"):
                 tree["axis"] = source.axis
@@ -314,16 +357,57 @@ class _Writer:
         return tree
 
 
-def _entry_point(file: OutputFile, point: EntryPoint) -> Json:
-    """How to compile and find a portable or a fast entry."""
+def _size_offsets(slots: Sequence[Slot]) -> Json:
+    """Where the argument block has the sizes of one vector or tensor."""
+    offsets: dict[Quantity, list[int]] = {}
+    for slot in slots:
+        if not isinstance(slot.size, ir.Measure):
+            return {"length_offset": slot.offset}
+        offsets.setdefault(slot.size.quantity, []).append(slot.offset)
+    (start,) = offsets[Quantity.OFFSET]
     return {
-        "file": file.name,
-        "entry": target_named(file.target).launched_entry(point.name),
-        "features": sorted(feature.value for feature in point.features),
-        "options": list(file.options),
-        "shared_bytes": point.shared_bytes,
-        "dynamic_shared_bytes": point.dynamic_shared_bytes,
+        "size_offsets": {
+            "dimensions": offsets[Quantity.DIMENSION],
+            "strides": offsets[Quantity.STRIDE],
+            "offset": start,
+        }
     }
+
+
+def _device_conditions(portable: EntryPoint, placed: FastPoint) -> Iterator[Json]:
+    if name := placed.fast.architecture:
+        major, minor = compute_capability(name)
+        text = f"the device has compute capability {major}.{minor}"
+        yield {"kind": "architecture", "text": text, "name": name, "compute_capability": [major, minor]}
+    for feature in placed.added_features(portable):
+        yield {"kind": "feature", "text": f"the device has {feature}", "name": feature.value}
+    if size := placed.added_warp_size(portable):
+        yield {"kind": "warp", "text": f"a warp has {size} lanes", "size": size}
+    if size := placed.added_shared_bytes(portable):
+        yield {"kind": "shared_memory", "text": f"a block may have {size:,} bytes of shared memory", "bytes": size}
+    if placed.reads_multiprocessors:
+        yield {"kind": "multiprocessors", "text": "the host knows the number of multiprocessors"}
+
+
+def _reads_an_address(condition: ir.Expr) -> bool:
+    parts = walk.subexpressions(condition)
+    return any(isinstance(part, ir.Measure) and part.quantity is Quantity.MISALIGNMENT for part in parts)
+
+
+def _tensor_map(described: ir.TensorMap, tensor: str) -> Json:
+    return {
+        "kind": "tensor_map",
+        "text": f"{tensor} has a tensor map with a box of {' x '.join(map(str, described.box))}",
+        "tensor": tensor,
+        "box": list(described.box),
+        "swizzle": described.swizzle,
+    }
+
+
+def _compiler_options(file: OutputFile) -> list[str]:
+    """A host compiles a file once for all of its entries, so it does that for the architecture that any needs."""
+    architectures = {each.fast.architecture for each in file.entry_points if each.fast and each.fast.architecture}
+    return [*file.options, *(f"--gpu-architecture={name}" for name in sorted(architectures))]
 
 
 def _constant(constant: ir.Const) -> bool | int | float | str:

@@ -111,8 +111,10 @@ def _origins(output: Sequence[OutputFile] | CompileError) -> Iterator[Span]:
 
 
 def _traffic(launch: Json, kernels: Mapping[str, Json]) -> tuple[list[str], list[str]]:
-    """The pipeline's vectors that a launch reads, and those that it writes."""
+    """The pipeline's vectors and tensors that a launch reads, and those that it writes."""
     given = zip(launch["args"], kernels[launch["kernel"]]["params"], strict=True)
-    uses = [(argument["vector"], parameter["access"]) for argument, parameter in given if "vector" in argument]
+    uses = [
+        (each.get("vector") or each["view"], parameter["access"]) for each, parameter in given if parameter["access"]
+    ]
     reads, writes = (dict.fromkeys(name for name, access in uses if verb in access) for verb in ("read", "write"))
     return list(reads), list(writes)

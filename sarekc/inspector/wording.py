@@ -35,6 +35,8 @@ def members(kernel: Json) -> str:
 
 
 def block(kernel: Json) -> str:
+    if kernel["default_block"] is None:
+        return "chosen by the compiler for each target"
     shape = _shape(kernel["default_block"])
     return f"{shape}, {'fixed' if kernel['block'] else 'by default'}{'; whole warps' if kernel['whole_warps'] else ''}"
 
@@ -57,7 +59,10 @@ def grid(kernel: Json, types: Json) -> str:
 
 
 def shared_memory(kernel: Json) -> str:
-    return counted(kernel["shared_bytes"], "byte") if kernel["shared_bytes"] else "none"
+    if kernel["shared_bytes"]:
+        return counted(kernel["shared_bytes"], "byte")
+    is_added = any(target.get("shared_bytes") for target in kernel["targets"].values())
+    return "none of its own" if is_added else "none"
 
 
 def needs(kernel: Json) -> dict[str, list[str]]:
@@ -67,7 +72,8 @@ def needs(kernel: Json) -> dict[str, list[str]]:
         if target["refusal"]:
             verdict = f"refused: {target['refusal']}"
         else:
-            wanted = list(target["features"])
+            wanted = [f"a block of {_shape(target['block'])}"] if "block" in target else []
+            wanted += target["features"]
             if target["shared_bytes"] != kernel["shared_bytes"]:
                 wanted.append(f"{counted(target['shared_bytes'], 'byte')} of shared memory in all")
             verdict = f"needs {', '.join(wanted)}" if wanted else "no optional features"

@@ -15,8 +15,34 @@ class RefusedError(Exception):
     """Its argument is the text of the broken precondition, or None if the call is refused for another reason."""
 
 
+class Tensor(NamedTuple):
+    """A shape, its strides but the last, and the elements before it in its buffer. A view names that `buffer`."""
+
+    dimensions: tuple
+    strides: tuple
+    offset: int = 0
+    buffer: str = ""
+
+
+class Device(NamedTuple):
+    """What a host knows of its device. `encodes` says whether the driver makes the tensor maps that it is asked for."""
+
+    capability: list | None = None
+    multiprocessors: int | None = None
+    features: tuple = ()
+    warp_size: int = WARP_SIZE
+    shared_bytes: int = 227 * 1024
+    encodes: bool = True
+
+
+PLAIN_DEVICE = Device()
+
+
 class Launch(NamedTuple):
-    """`entry` is the manifest's description of the portable or fast entry. A vector's argument is its name."""
+    """`entry` is the manifest's description of the portable or fast entry.
+
+    A vector's argument is its name, and a tensor's is a `Tensor` that names its buffer.
+    """
 
     name: str
     grid: tuple
@@ -39,12 +65,12 @@ OPERATIONS = {
 }  # fmt: skip
 
 
-def evaluate(formula, values, block=None, grid=None):
+def evaluate(formula, values, block=None, grid=None, addresses=None, device=PLAIN_DEVICE):
     """Reads formulas as far as the tests need. Of floats, it takes only constants and parameters."""
     op, arguments = formula["op"], formula.get("args", ())
 
     def value(index):
-        return evaluate(arguments[index], values, block, grid)
+        return evaluate(arguments[index], values, block, grid, addresses, device)
 
     match op:
         case "const":
@@ -53,8 +79,12 @@ def evaluate(formula, values, block=None, grid=None):
             return values[formula["name"]]
         case "block_dim" | "grid_dim":
             return (block if op == "block_dim" else grid)[formula["axis"]]
-        case "warp_size":
-            return WARP_SIZE
+        case "dimension" | "stride":
+            return getattr(values[formula["name"]], op + "s")[formula["axis"]]
+        case "misalignment":
+            return addresses[formula["name"]] % 16
+        case "warp_size" | "multiprocessors":
+            return getattr(device, op)
         case "if":
             return value(1 if value(0) else 2)
         case "&&":
@@ -89,21 +119,53 @@ def fits(grid, block, max_grid):
     return all(0 < n <= most and n * width <= INT32_MAX for n, width, most in zip(grid, block, max_grid, strict=True))
 
 
-def holds(condition, values, offsets, grid):
+def holds(condition, values, addresses, grid, device):
     match condition["kind"]:
         case "aligned":
-            return values[condition["vector"]] == 0 or offsets[condition["vector"]] % condition["bytes"] == 0
-        case "formula":
-            return is_true(condition["formula"], values, None, grid)
+            size = values[condition["vector"]]
+            is_empty = 0 in size.dimensions if isinstance(size, Tensor) else size == 0
+            return is_empty or addresses[condition["vector"]] % condition["bytes"] == 0
+        case "formula" | "address":
+            return is_true(condition["formula"], values, None, grid, addresses, device)
+        case "architecture":
+            return device.capability == condition["compute_capability"]
+        case "feature":
+            return condition["name"] in device.features
+        case "warp":
+            return device.warp_size == condition["size"]
+        case "shared_memory":
+            return device.shared_bytes >= condition["bytes"]
+        case "multiprocessors":
+            return device.multiprocessors is not None
+        case "tensor_map":
+            return device.encodes
     return False
 
 
-class Reader:
-    """Plans calls for one target. A call's `values` has each vector's length, and its `offsets` where each starts."""
+def argument_of(given, values):
+    if "view" not in given:
+        return given.get("vector") or evaluate(given["value"], values)
+    start, *shape = (tuple(evaluate(each, values) for each in given[key]) for key in ("start", "dimensions", "strides"))
+    source = values[given["view"]]
+    strides, offset = (source.strides, source.offset) if isinstance(source, Tensor) else ((), 0)
+    offset += sum(index * stride for index, stride in zip(start, (*strides, 1), strict=True))
+    return Tensor(*shape, 0 if 0 in shape[0] else offset, given["view"])
 
-    def __init__(self, manifest, target, max_grid=ANY_GRID):
+
+def own_argument(parameter, values):
+    name = parameter["name"]
+    return values[name]._replace(buffer=name) if "rank" in parameter else name if parameter["access"] else values[name]
+
+
+class Reader:
+    """Plans calls for one target.
+
+    A call's `values` has each vector's length and each `Tensor`, and its `offsets` where each buffer starts.
+    """
+
+    def __init__(self, manifest, target, max_grid=ANY_GRID, device=PLAIN_DEVICE):
         assert manifest["version"] in (1, 2)
-        self.manifest, self.target, self.max_grid = manifest, target, max_grid
+        self.manifest, self.target, self.max_grid, self.device = manifest, target, max_grid, device
         self.kernels = {kernel["name"]: kernel for kernel in manifest["kernels"]}
         self.pipelines = {pipeline["name"]: pipeline for pipeline in manifest["pipelines"]}
 
@@ -113,9 +175,7 @@ class Reader:
             if name in self.pipelines:
                 calls = self._calls(self.pipelines[name], values)
             else:
-                calls = [
-                    (name, [p["name"] if p["access"] else values[p["name"]] for p in self.kernels[name]["params"]])
-                ]
+                calls = [(name, [own_argument(each, values) for each in self.kernels[name]["params"]])]
             launches = [self._launch(self.kernels[kernel], given, values, offsets) for kernel, given in calls]
         except ZeroDivisionError:
             raise RefusedError(None) from None
@@ -129,7 +189,7 @@ class Reader:
         if any(size < 0 for size in sizes + [evaluate(check["size"], values) for check in pipeline["checks"]]):
             raise RefusedError(None)
         return [
-            (launch["kernel"], [each.get("vector") or evaluate(each["value"], values) for each in launch["args"]])
+            (launch["kernel"], [argument_of(each, values) for each in launch["args"]])
             for launch in pipeline["launches"]
         ]
 
@@ -137,7 +197,14 @@ class Reader:
         given = {p["name"]: argument for p, argument in zip(kernel["params"], arguments, strict=True)}
         own = {name: values[each] if isinstance(each, str) else each for name, each in given.items()}
         starts = {name: offsets.get(each, 0) for name, each in given.items()}
-        block, target = tuple(kernel["default_block"]), kernel["targets"][self.target]
+        for tensor in (each for each in kernel["params"] if "rank" in each):
+            view = given[tensor["name"]]
+            if view.offset > INT32_MAX and self.target != "cuda":
+                raise RefusedError(None)
+            size = self.manifest["types"][tensor["element"]]["size"]
+            starts[tensor["name"]] = offsets.get(view.buffer, 0) + view.offset * size
+        target = kernel["targets"][self.target]
+        block = tuple(kernel["default_block"] or target["block"])
         check_requires(kernel, own, block)
         grid = grid_of(kernel, own, block)
         if min(grid) == 0:
@@ -145,9 +212,9 @@ class Reader:
         if not fits(grid, block, ANY_GRID):
             raise RefusedError(None)
         for fast in target.get("fast_entries", ()):
-            if all(holds(condition, own, starts, grid) for condition in fast["conditions"]):
+            if all(holds(condition, own, starts, grid, self.device) for condition in fast["conditions"]):
                 try:
-                    blocks = grid_of(fast, own, None, grid)
+                    blocks = grid_of(fast, own, None, grid, starts, self.device)
                 except ZeroDivisionError:
                     continue
                 if fits(blocks, fast["block"], self.max_grid):
@@ -170,9 +237,11 @@ class OpenCLHost(Reader):
         self.program = pyopencl.Program(self.context, files[target["file"]]).build(target["options"], cache_dir=False)
 
     def run(self, name, **arguments):
-        """Returns the launches that it made."""
+        """Returns the launches that it made. A tensor is given as a flat array and a `Tensor` that lies in it."""
+        tensors = {key: each[1] for key, each in arguments.items() if isinstance(each, tuple)}
+        arguments |= {key: arguments[key][0] for key in tensors}
         cl, arrays = self.cl, {key: each for key, each in arguments.items() if isinstance(each, np.ndarray)}
-        values = arguments | {key: len(array) for key, array in arrays.items()}
+        values = arguments | {key: len(array) for key, array in arrays.items()} | tensors
         launches = self.plan(name, values, {key: array.ctypes.data for key, array in arrays.items()})
         flags = cl.mem_flags
         buffers = {key: cl.Buffer(self.context, flags.USE_HOST_PTR, hostbuf=a) for key, a in arrays.items() if a.size}
@@ -182,7 +251,10 @@ class OpenCLHost(Reader):
         for launch in launches:
             passed = []
             for parameter, argument in zip(launch.kernel["params"], launch.arguments, strict=True):
-                if parameter["access"]:
+                if "rank" in parameter:
+                    sizes = (*argument.dimensions, *argument.strides, argument.offset)
+                    passed += [buffers.get(argument.buffer), *map(np.int32, sizes)]
+                elif parameter["access"]:
                     passed += [buffers.get(argument), struct.pack("i", values[argument])]
                 else:
                     passed.append(np.dtype(parameter["type"]).type(argument))

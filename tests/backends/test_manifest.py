@@ -131,7 +131,7 @@ def test_a_pipeline_launches_from_the_manifest_and_the_files_alone(optimise):
     assert np.array_equal(out, np.roll(np.append(np.maximum(2 * x, 0), [0, 0, 0]), -4))
 
 
-def test_the_version_is_2_exactly_with_a_precondition():
+def test_the_version_is_2_with_a_precondition():
     kernel = "let%kernel k (v : int32 vector) (n : int32) = v.(global_idx_x) <- n\n"
     pipeline = "let%pipeline p (w : int32 vector) = k w 1\n"
     required = "[@@requires Vector.length w\n  > 3]"
@@ -148,6 +148,31 @@ def test_the_version_is_2_exactly_with_a_precondition():
     formula = {"op": ">", "type": "bool", "args": [length, three]}
     assert manifest["pipelines"][0]["requires"] == [{"text": "Vector.length w\n  > 3", "formula": formula}]
     assert manifest["kernels"][0]["requires"] == [] and "bool" in manifest["types"]
+
+
+@pytest.mark.parametrize(
+    ("kernel", "version"),
+    [
+        ("(m : int32 matrix) = () [@@grid 1]", 2),
+        ("(v : int32 vector) = Tile.store v 0 0 (Tile.make 1 64 7) [@@grid 1]", 2),
+        ("(v : int32 vector) = Tile.store v 0 0 (Tile.make 1 64 7) [@@grid 1] [@@block 32]", 1),
+        ("(v : int32 vector) = (Matrix.of_vector v 2 2).{1, 1} <- 7", 1),
+    ],
+)
+def test_the_version_is_2_with_a_tensor_or_a_chosen_block(kernel, version):
+    manifest = described(f"let%kernel k {kernel}")
+    jsonschema.validate(manifest, SCHEMA)
+    assert manifest["version"] == version
+
+
+def test_a_tensor_s_sizes_stand_where_a_length_would():
+    text = (
+        "let%kernel k (n : int32) (t : (int32 * bool) tensor3) (v : int8 vector) (m : float16 matrix) = () [@@grid 1]"
+    )
+    n, t, v, m = described(text)["kernels"][0]["params"]
+    assert (t["type"], t["rank"], m["type"], m["binding"]) == ("(int32 * bool) tensor3", 3, "float16 matrix", 2)
+    assert t["size_offsets"] == {"dimensions": [0, 4, 8], "strides": [12, 16], "offset": 20}
+    assert (v["length_offset"], m["size_offsets"]["dimensions"], n["offset"]) == (24, [28, 32], 44)
 
 
 def test_the_condition_of_a_launch_names_its_call():
@@ -202,7 +227,7 @@ def test_a_reader_skips_an_entry_with_a_condition_of_an_unknown_kind():
     entries = manifest["kernels"][1]["targets"]["metal"]["fast_entries"]
     assert [launch.name for launch in Reader(manifest, "metal").plan("relu", values, {})] == [entries[0]["name"]]
     for entry in entries:
-        entry["conditions"].append({"kind": "architecture", "text": "the device is of sm_90", "name": "sm_90"})
+        entry["conditions"].append({"kind": "vendor", "text": "the device is Apple's", "name": "Apple"})
     jsonschema.validate(manifest, SCHEMA)
     assert [launch.name for launch in Reader(manifest, "metal").plan("relu", values, {})] == ["relu"]
     del entries[0]["conditions"][0]["bytes"]

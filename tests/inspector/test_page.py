@@ -1,5 +1,6 @@
 """Writes pages with the command line, and uses them in a browser that has no network."""
 
+import json
 import shutil
 import sys
 from pathlib import Path
@@ -40,7 +41,7 @@ def pages(tmp_path_factory):
     (folder / "shapes.sarek").write_text("let bend (v : float32) =\n  v *. v +. 22.0\n")
     sources = {
         "own": own,
-        **{name: EXAMPLES / f"{name}.sarek" for name in ("fused_chain", "fused_batch", "matmul_f16")},
+        **{name: EXAMPLES / f"{name}.sarek" for name in ("fused_chain", "fused_batch", "matmul_mma")},
     }
     for name, source in sources.items():
         assert main(["inspect", str(source), "--html", str(folder / f"{name}.html")]) == 0
@@ -199,7 +200,7 @@ def test_launch_plans(visit):
 
 
 def test_a_refusal_gives_its_reason_and_line(visit):
-    page = visit("matmul_f16")
+    page = visit("matmul_mma")
     assert "matrix_units" in page.locator("#kernels").inner_text()
     page.get_by_role("tab", name="OpenCL refused").click()
     assert "OpenCL" in page.locator("#opencl .reason").first.inner_text()
@@ -219,7 +220,7 @@ def test_theme_follows_the_system_until_it_is_switched(visit):
         assert is_dark(page) != (scheme == "dark")
 
 
-@pytest.mark.parametrize("name", ["fused_batch", "matmul_f16", "optimised"])
+@pytest.mark.parametrize("name", ["fused_batch", "matmul_mma", "optimised"])
 def test_a_narrow_screen_stacks_the_panes_and_never_scrolls_sideways(visit, name):
     page = visit(name, width=340)
     source, output = (page.locator(pane).bounding_box() for pane in ("#source", "#output"))
@@ -247,3 +248,21 @@ def test_wrong_calls_write_nothing(tmp_path):
     assert main(["inspect", source, "--html", source]) == 2
     assert main(["inspect", source, "--html", str(tmp_path / "out.html"), "--json"]) == 2
     assert [path.read_text() for path in tmp_path.iterdir()] == [(EXAMPLES / "fused_chain.sarek").read_text()]
+
+
+def test_tensors_views_and_chosen_blocks(tmp_path):
+    source, page = Path(__file__).parents[1] / "backends" / "header" / "tensors.sarek", tmp_path / "page.html"
+    assert main(["inspect", str(source), "--html", str(page)]) == 0
+    text = page.read_text()
+    for words in ("int32 tensor4", "chosen by the compiler", "needs a block of", '<span class="chip read">x</span>'):
+        assert words in text
+
+
+def test_the_architecture_selects_fast_entries(capfd):
+    command, shown = ["inspect", str(EXAMPLES / "matmul.sarek"), "-k", "matmul_float16", "-O", "--json"], []
+    for options in ([], ["--arch", "sm_80"]):
+        assert main([*command, *options]) == 0
+        (kernel,) = json.loads(capfd.readouterr().out)["kernels"]
+        shown.append({entry["name"] for entry in kernel["targets"]["cuda"]["fast_entries"]})
+    assert shown[0] < shown[1]
+    assert main([*command, "--arch", "hopper"]) == 2

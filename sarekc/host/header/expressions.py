@@ -1,9 +1,10 @@
 """Prints a host's formulas as C that computes what the interpreter would."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import assert_never
 
+from sarekc.host.abi import Size
 from sarekc.host.formulas import Formula, formula_of
 from sarekc.host.header.types import Types
 from sarekc.ir import arithmetic, build
@@ -15,32 +16,38 @@ from sarekc.ir.types import Scalar
 _OPERATORS = {"=": "==", "<>": "!=", "land": "&", "lor": "|", "lxor": "^"}
 _HELPERS = {"+": "add", "-": "sub", "*": "mul", "/": "div", "mod": "mod", "lsl": "lsl", "lsr": "lsr", "asr": "asr"}
 _USING_MATHS = frozenset({"abs", "rsqrt", "fma", "widen", "narrow", *C_LIBRARY_CALLS})
-_PLACES = {Place.BLOCK_DIM: "block.{}", Place.GRID_DIM: "grid.{}", Place.WARP_SIZE: "warp_size"}
+_PLACES = {
+    Place.BLOCK_DIM: "block.{}",
+    Place.GRID_DIM: "grid.{}",
+    Place.WARP_SIZE: "warp_size",
+    Place.MULTIPROCESSORS: "device->multiprocessors",
+}
 _SUFFIXES = {Scalar.UINT32: "u", Scalar.INT64: "ll", Scalar.UINT64: "ull", Scalar.FLOAT32: "f"}
 
+Symbols = dict[ir.Parameter | Size, str]
+"""The C text of each value parameter, and of each `Length` and `Measure`."""
 _DataExpr = ir.MakeRecord | ir.MakeVariant | ir.Field | ir.HasTag | ir.Payload
 
 
 class Expressions:
     """Prints the formulas of one header as C expressions.
 
-    The text may read the locals `grid`, `block` and `warp_size`, and clears the local `ok` if the formula has no
-    value. `helpers` collects the operation and the type of each support function that the text calls. `uses_maths` says
-    whether the header must include `math.h`.
+    The text may read the locals `grid`, `block`, `warp_size` and `device`, and clears the local `ok` if the formula has
+    no value. `helpers` collects the operation and the type of each support function that the text calls. `uses_maths`
+    says whether the header must include `math.h`.
     """
 
     def __init__(self, types: Types) -> None:
         self.helpers: dict[tuple[str, Scalar], None] = {}
         self.uses_maths = False
         self._types = types
-        self._symbols: Mapping[ir.Parameter, str] = {}
+        self._symbols: Symbols = {}
 
-    def text(self, expr: ir.Expr, symbols: Mapping[ir.Parameter, str]) -> str:
-        """`symbols` has the C text for each value parameter, and for the length of each vector."""
+    def text(self, expr: ir.Expr, symbols: Symbols) -> str:
         self._symbols = symbols
         return self._print(formula_of(expr))
 
-    def shape(self, sides: Sequence[ir.Expr], symbols: Mapping[ir.Parameter, str]) -> tuple[str, ...]:
+    def shape(self, sides: Sequence[ir.Expr], symbols: Symbols) -> tuple[str, ...]:
         """The three sides of a grid, of which those that are left out are 1."""
         return (*(self.text(side, symbols) for side in sides), "1", "1")[:3]
 
@@ -52,8 +59,8 @@ class Expressions:
                 return self._constant(source)
             case ir.Read():
                 return self._stored(self._symbols[source.var], source)
-            case ir.Length():
-                return self._symbols[source.memory]
+            case ir.Length() | ir.Measure():
+                return self._symbols[source]
             case ir.Position():
                 return _PLACES[source.place].format("xyz"[source.axis])
             case ir.Unary():

@@ -17,7 +17,7 @@ _LOCALS = (
     "args block grid is_planned kernels memset parameters plan queue status stream temporaries vectors workspace "
     "workspace_size"
 )
-_CHOOSING_LOCALS = "choice entries entry is_fast max_grid missing offsets"
+_CHOOSING_LOCALS = "choice described device entries entry is_fast is_ready maps max_grid missing offsets"
 
 
 class Names:

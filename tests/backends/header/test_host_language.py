@@ -34,6 +34,7 @@ GRIDS = [
     "if not (float_of_int a < 2.5) then 1 else 2",
     "Int32.bits_of_float (float_of_int a)",
     "max a (Vector.length v)",
+    "Matrix.rows m + 10 * Matrix.cols m",
     "block_dim_y + 10 * warp_size",
     "(if a > 0 then { first = a; second = Some b } else { first = b; second = None }).first",
     "match (if a > 0 then Some b else None) with Some n -> n | None -> 9",
@@ -41,7 +42,8 @@ GRIDS = [
 
 
 def kernel(name, grid):
-    return f"let%kernel {name} (v : int32 vector) (a : int32) (b : int32) = () [@@grid ({grid}) land 0xFFFF]\n"
+    parameters = "(v : int32 vector) (a : int32) (b : int32) (m : int32 matrix)"
+    return f"let%kernel {name} {parameters} = () [@@grid ({grid}) land 0xFFFF]\n"
 
 
 @pytest.fixture(scope="module")
@@ -66,8 +68,8 @@ def test_the_manifest_its_schema_and_the_manual_name_the_same_operations(analyse
     section = (HERE.parents[2] / "docs" / "embedding.md").read_text().split("### Formulas")[1].split("\n#")[0]
     _, *rows = re.findall(r"(?m)^\| (`.*?`) \|", section)
     in_manual = re.sub(r"[`,\\]", "", " ".join(rows)).split()
-    # Only a fast entry has `grid_dim`.
-    assert in_manifest | {"grid_dim"} == set(in_schema) == set(in_manual)
+    # No grid that a user writes has these. test_tensors.py and test_device_entries.py evaluate the last three.
+    assert in_manifest | {"grid_dim", "stride", "misalignment", "multiprocessors"} == set(in_schema) == set(in_manual)
 
 
 def test_the_header_and_the_evaluator_agree_on_every_operation(analysed, tmp_path):
@@ -75,8 +77,9 @@ def test_the_header_and_the_evaluator_agree_on_every_operation(analysed, tmp_pat
     for each in analysed.program.kernels[:-1]:
         for values in ((5, 7, 2), (0, -7, 33), (9, 3, 3), (1, 0, -1)):
             grid = f"{each.name}_grid_for(&own, block, 32).x"
-            lines.append(f'{{ {each.name}_args own = {each.name}_pack{values}; printf("%d ", (int){grid}); }}')
-            given = dict(zip(each.parameters, values, strict=True))
+            packed = (*values, 3, 4, 6, 0)
+            lines.append(f'{{ {each.name}_args own = {each.name}_pack{packed}; printf("%d ", (int){grid}); }}')
+            given = dict(zip(each.parameters, (*values, (3, 4, 6)), strict=True))
             expected.append(evaluation.evaluate(each.grid[0], given, (8, 3, 1), 32))
     # The test program declares a plan of a pipeline `p`.
     text = analysed.source.text + "\nlet%pipeline p (v : int32 vector) = covered v 0 0"
