@@ -295,9 +295,9 @@ def test_a_tensor_map_follows_the_arguments_and_is_encoded_once(driver):
     wanted = ir.TensorMap(ir.Var("map", Scalar.INT32, kernel.span), kernel.parameters[0], (1, 8, 32), 128)
     table = ParameterTable(replace(kernel, tensor_maps=(wanted,)), Encoder())
     for offset, mark in [(0, 1), (4, 2), (0, 1)]:
-        table.store(256, 1, 5, 6, 3, 8, offset)
+        table.store(256, 1, 5, 6, 40, 8, offset)
         passed = passed_at(table.address, [*TENSOR3, ctypes.c_ubyte * 128])
-        assert passed == [256 + 4 * offset, 1, 5, 6, 3, 8, bytes([mark]) * 128]
-    assert encoded == [[3, address, [6, 5, 1], [32, 16], [32, 8, 1], [1, 1, 1]] for address in (256, 272)]
+        assert passed == [256 + 4 * offset, 1, 5, 6, 40, 8, bytes([mark]) * 128]
+    assert encoded == [[3, address, [6, 5, 1], [32, 160], [32, 8, 1], [1, 1, 1]] for address in (256, 272)]
     with pytest.raises(sarekc.ToolchainError, match=r"no tensor map of `t`, with the shape \(1, 5, 6\)"):
-        table.store(0, 1, 5, 6, 3, 8, 0)
+        table.store(0, 1, 5, 6, 40, 8, 0)

@@ -10,7 +10,7 @@ from typing import Any
 from sarekc.host.abi import sizes_of
 from sarekc.host.evaluation import Script
 from sarekc.ir import nodes as ir
-from sarekc.ir.layout import WIDEST_ACCESS_BYTES, layout_of
+from sarekc.ir.layout import layout_of
 from sarekc.runtime.errors import ToolchainError
 
 _TENSOR_MAP_BYTES = 128
@@ -67,11 +67,6 @@ def _tensor_map(driver: Any, wanted: ir.TensorMap, address: int, *sizes: int) ->
     """A map is a function of these numbers alone, and encoding one enqueues nothing, so a graph can capture it."""
     rank, element_bytes = wanted.memory.rank, layout_of(wanted.memory.element).size
     shape, strides = sizes[:rank], sizes[rank:]
-    # An axis of one element may have any stride, but the driver checks it all the same.
-    byte_strides = [
-        element_bytes * stride if size > 1 else WIDEST_ACCESS_BYTES
-        for size, stride in zip(shape, strides, strict=False)
-    ]
 
     def innermost_first(integer: Callable[[int], Any], numbers: Sequence[int]) -> list[Any]:
         return [integer(number) for number in reversed(numbers)]
@@ -81,7 +76,7 @@ def _tensor_map(driver: Any, wanted: ir.TensorMap, address: int, *sizes: int) ->
         rank,
         address,
         innermost_first(driver.cuuint64_t, shape),
-        innermost_first(driver.cuuint64_t, byte_strides),
+        innermost_first(driver.cuuint64_t, [element_bytes * stride for stride in strides]),
         innermost_first(driver.cuuint32_t, wanted.box),
         innermost_first(driver.cuuint32_t, [1] * rank),
         driver.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
