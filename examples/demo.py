@@ -21,19 +21,19 @@ def command(*words: object) -> None:
 
 
 def build_examples() -> None:
-    modules, needs_matrix_units = {"chunks", "matrix", "row"}, {"matmul_f16"}
+    modules, needs_matrix_units = {"chunks"}, {"matmul_mma"}
     portable = [path for path in sorted(EXAMPLES.glob("*.sarek")) if path.stem not in modules | needs_matrix_units]
     command("build", *portable, "--target", "all", "--out-dir", OUT)
-    command("build", EXAMPLES / "matmul_f16.sarek", "--target", "cuda,vulkan,metal", "--out-dir", OUT)
+    command("build", EXAMPLES / "matmul_mma.sarek", "--target", "cuda,vulkan,metal", "--out-dir", OUT)
     print(f"Built {len(portable) + 1} examples into {OUT}. This is vector_add.cu:\n")
     print((OUT / "vector_add.cu").read_text(), flush=True)
 
 
 def escape_steps(width: int, height: int) -> np.ndarray:
-    steps, pixel = np.zeros(width * height, np.int32), 3.0 / width
+    steps, pixel = np.zeros((height, width), np.int32), 3.0 / width
     corner = {"re": -2.2, "im": -pixel * (height - 1) / 2}
-    sarekc.load(EXAMPLES / "mandelbrot.sarek").mandelbrot(steps, width, height, corner, pixel, LIMIT)
-    return steps.reshape(height, width)
+    sarekc.load(EXAMPLES / "mandelbrot.sarek").mandelbrot(steps, corner, pixel, LIMIT)
+    return steps
 
 
 def write_png(path: Path, pixels: np.ndarray) -> None:

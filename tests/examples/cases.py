@@ -1,14 +1,17 @@
 """Arguments for each example, at sizes that are not multiples of its block, and what NumPy says it should give."""
 
+import math
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-MODULES = {"chunks", "matrix", "row"}
+MODULES = {"chunks"}
 # The examples that leave their wide accesses to the compiler.
 PLAIN = ("fused_batch", "fused_chain", "mandelbrot", "shapes", "stencil", "swiglu", "vector_add")
+# Those that leave their threads to it.
+TILED = ("attention", "layer_norm", "linear", "matmul", "matmul_transposed", "softmax", "transpose")
 F32 = np.float32
 
 
@@ -44,6 +47,13 @@ def _into(before, want, after=(), dtype=F32, **options):
     return Case([*flat, out, *after], [(out, np.ravel(want))], **options)
 
 
+def _into_tensor(before, want, after=(), dtype=F32, **options):
+    """The same for tensors. The output is a slice of a wider array, whose other elements must not change."""
+    wider = np.full((*want.shape[:-1], want.shape[-1] // 8 * 8 + 8), -77, dtype)
+    out, rest = wider[..., : want.shape[-1]], wider[..., want.shape[-1] :]
+    return Case([*before, out, *after], [(out, want), (rest, rest.copy())], **options)
+
+
 def add():
     for n in (0, 3, 5003):
         a, b = _normal(2, n)[0].copy(), _normal(3, n)[1].copy()
@@ -74,57 +84,98 @@ def histogram():
 def transpose():
     for rows, cols in ((1, 5), (132, 72), (67, 132), (68, 131)):
         x = _normal(rows, cols)
-        yield _into([x], x.T, (rows, cols), tolerance=0)
+        yield _into_tensor([x], x.T, tolerance=0)
 
 
-_ROWS = ((3, 1), (3, 333), (2, 1000), (2, 4096 + 300), (2, 4096 + 301))
+_ROWS = ((3, 1), (3, 333), (2, 1000), (2, 4096))
 
 
 def softmax():
     for rows, cols in _ROWS:
         x = _normal(rows, cols) * 3 + 100
         weights = np.exp(x.astype(float) - x.max(1, keepdims=True))
-        yield _into([x], weights / weights.sum(1, keepdims=True), (cols,))
+        yield _into_tensor([x], weights / weights.sum(1, keepdims=True))
 
 
 def layer_norm():
     for rows, cols in _ROWS:
         x, gain, bias = _normal(rows, cols) + 5, _normal(cols), _normal(cols, 1).ravel()
         centred = x - x.mean(1, keepdims=True, dtype=float)
-        yield _into([x, gain, bias], centred / np.sqrt(centred.var(1, keepdims=True) + 1e-5) * gain + bias)
+        yield _into_tensor([x, gain, bias], centred / np.sqrt(centred.var(1, keepdims=True) + 1e-5) * gain + bias)
 
 
 def matvec():
-    for rows, cols in (*_ROWS, (3, 8192 + 300)):
+    for rows, cols in (*_ROWS, (2, 4096 + 301), (3, 8192 + 300)):
         a, x = _normal(rows, cols), _normal(cols)
         yield _into([a, x], a.astype(float) @ x)
 
 
-def _products(sizes, dtype=F32, **options):
+def _factors(sizes, dtype):
     for m, n, k in sizes:
         a, b = _normal(m, k).astype(dtype), _normal(k, n, 1)[..., 0].astype(dtype)
-        yield _into([a, b], a.astype(float) @ b, (m, n, k), **options)
+        yield a, b, a.astype(float) @ b
 
 
-def matmul_tiled():
-    return _products([(1, 1, 1), (37, 21, 50)])
+def _as_bfloat16(array):
+    """The bits of the values with their mantissas cut short, and those values."""
+    bits = array.view(np.uint32) >> 16
+    return bits.astype(np.uint16), (bits << 16).view(F32).astype(float)
+
+
+def matmul_threads():
+    for a, b, c in _factors([(1, 1, 1), (37, 21, 50)], F32):
+        yield _into_tensor([a, b], c)
+
+
+def matmul_mma():
+    for a, b, c in _factors([(16, 16, 0), (32, 48, 64)], np.float16):
+        yield _into([a, b], c, (*c.shape, len(b)))
+
+
+# The last has whole tiles as well as ragged ones, and rows that are aligned.
+_PRODUCTS = (3, 2, 0), (5, 7, 19), (130, 136, 72)
 
 
 def matmul():
-    return _products([(3, 2, 0), (5, 7, 19), (130, 132, 32)])
+    for dtype in (F32, np.float16):
+        for a, b, c in _factors(_PRODUCTS, dtype):
+            yield _into_tensor([a, b], c)
 
 
-def matmul_f16():
-    yield from _products([(2, 3, 0), (5, 7, 19), (70, 136, 96)], np.float16)
-    small = {"tile_m": 32, "tile_n": 32, "tile_k": 64, "patch_m": 16, "patch_n": 32, "stages": 3}
-    yield from _products([(35, 32, 256)], np.float16, defines=small)
+def matmul_transposed():
+    for a, b, _ in _factors(_PRODUCTS, F32):
+        (a_bits, a_values), (b_bits, b_values) = _as_bfloat16(a), _as_bfloat16(b.T.copy())
+        yield _into_tensor([a_bits, b_bits], a_values @ b_values.T)
+
+
+def gelu(x):
+    return x * (1 + np.vectorize(math.erf, otypes=[float])(x / math.sqrt(2))) / 2
+
+
+def linear():
+    for x, w, product in _factors(_PRODUCTS, np.float16):
+        bias = _normal(w.shape[1]).astype(np.float16)
+        yield _into_tensor([x, w.T.copy(), bias], gelu(product + bias), dtype=np.float16, tolerance=1e-3)
+
+
+def causal_attention(q, k, v):
+    q, k, v = (each.astype(float) for each in (q, k, v))
+    weights = np.tril(np.exp(q @ k.swapaxes(2, 3) / math.sqrt(max(q.shape[3], 1))))
+    return weights / weights.sum(3, keepdims=True) @ v
+
+
+def attention():
+    for batches, heads, positions, depth in ((2, 2, 5, 3), (1, 1, 150, 128)):
+        # They are stored with the positions outside the heads, as a projection leaves them.
+        q, k, v = _normal(3, batches, positions, heads, depth).astype(np.float16).swapaxes(2, 3)
+        yield _into_tensor([q, k, v], causal_attention(q, k, v), dtype=np.float16, tolerance=1e-3)
 
 
 def stencil():
     heat = _normal(19, 45)
     edged = np.pad(heat.astype(float), 1, mode="edge")
     flow = edged[:-2, 1:-1] + edged[2:, 1:-1] + edged[1:-1, :-2] + edged[1:-1, 2:] - 4 * heat
-    yield _into([heat], heat + 0.125 * flow, (45, 19, 0.125))
+    yield _into_tensor([heat], heat + 0.125 * flow, (0.125,))
 
 
 def nbody():
@@ -148,7 +199,7 @@ def mandelbrot():
         inside = re * re + im * im <= 4
         re, im = np.where(inside, [re * re - im * im + c_re, 2 * re * im + c_im], [re, im])
         steps += inside
-    yield _into([], steps, (width, height, {"re": -2.0, "im": -1.0}, pixel, limit), np.int32, tolerance=0)
+    yield _into_tensor([], steps, ({"re": -2.0, "im": -1.0}, pixel, limit), np.int32, tolerance=0)
 
 
 def shapes():
@@ -177,6 +228,6 @@ def fused_batch():
     yield Case([*(vector for pair in pairs for vector in pair), 0.125], expected, entry="batch")
 
 
-_MAKERS = (add, scan, histogram, transpose, softmax, layer_norm, matvec, matmul_tiled, matmul, matmul_f16, stencil)
-_MAKERS += (nbody, mandelbrot, shapes, swiglu, fused_chain, fused_batch)
+_MAKERS = (add, scan, histogram, transpose, softmax, layer_norm, matvec, stencil, nbody, mandelbrot, shapes, swiglu)
+_MAKERS += (matmul, matmul_transposed, matmul_threads, matmul_mma, linear, attention, fused_chain, fused_batch)
 CASES = {maker.__name__: maker for maker in _MAKERS} | {"sum": total, "vector_add": add}

@@ -2,7 +2,7 @@ import pytest
 
 import sarekc
 from sarekc.runtime.errors import UnsupportedError
-from tests.examples.cases import CASES, EXAMPLES, MODULES, PLAIN
+from tests.examples.cases import CASES, EXAMPLES, MODULES, PLAIN, TILED
 
 
 def test_every_example_has_cases():
@@ -20,13 +20,13 @@ def run_cases(executor, name, optimise):
 
 
 @pytest.mark.parametrize(
-    ("name", "optimise"), [*((name, False) for name in sorted(CASES)), *((name, True) for name in PLAIN)]
+    ("name", "optimise"), [*((name, False) for name in sorted(CASES)), *((name, True) for name in PLAIN + TILED)]
 )
 def test_example_matches_numpy(executor, name, optimise):
-    if name == "matmul_f16" and executor.name == "opencl":
+    if name == "matmul_mma" and executor.name == "opencl":
         with pytest.raises(sarekc.CompileError, match="matrix"):
             run_cases(executor, name, optimise)
-    elif name == "matmul_f16" and executor.name == "vulkan" and not executor.device.is_gpu:
+    elif name == "matmul_mma" and executor.name == "vulkan" and not executor.device.is_gpu:
         with pytest.raises(UnsupportedError, match="matrix_units"):
             run_cases(executor, name, optimise)
     else:

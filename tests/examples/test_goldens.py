@@ -73,7 +73,7 @@ def test_every_golden_has_an_example():
 def test_the_real_compiler_accepts_it_without_warnings(example, target):
     require(COMPILERS[target])
     output = outputs_of(example)[target]
-    if (example, target) == ("matmul_f16", "opencl"):
+    if (example, target) == ("matmul_mma", "opencl"):
         assert isinstance(output, CompileError)
     else:
         assert [validate(file) for file in output] == [""] * len(output)

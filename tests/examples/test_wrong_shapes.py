@@ -1,7 +1,7 @@
 """Each example refuses exactly the shapes for which it has no right answer.
 
-A model computes the written vector with NumPy from any arguments, and raises `ValueError` if their sizes do not fit
-together. Starting from a right call, each size in turn is made wrong.
+A model computes the written vector or tensor with NumPy from any arguments, and raises `ValueError` if their sizes do
+not fit together. Starting from a right call, each size in turn is made wrong.
 """
 
 from functools import cache
@@ -14,7 +14,7 @@ import sarekc
 from sarekc.interpreter.dtypes import dtype_of
 from sarekc.ir import nodes as ir
 from sarekc.runtime.errors import RequirementError
-from tests.examples.cases import CASES, EXAMPLES
+from tests.examples.cases import CASES, EXAMPLES, causal_attention, gelu
 
 POISON = -77
 
@@ -29,47 +29,56 @@ def matrix(vector, rows, cols):
     return vector.reshape(rows, cols).astype(float)
 
 
-def rows_of(x, cols):
-    check(len(x) == 0 or (cols > 0 and len(x) % cols == 0))
-    return x.reshape(-1, cols).astype(float) if len(x) else np.zeros((0, 1))
-
-
 def alike(*vectors):
-    check(len(set(map(len, vectors))) == 1)
+    check(len({each.shape for each in vectors}) == 1)
     return np.array(vectors, float)
 
 
-def softmax(x, out, cols):
-    weights = np.exp(rows_of(x, cols))
-    return weights / weights.sum(1, keepdims=True)
+def filling(out, result):
+    check(out.shape == result.shape)
+    return result
+
+
+def softmax(x, out):
+    weights = np.exp(x.astype(float))
+    return filling(out, weights / weights.sum(1, keepdims=True))
 
 
 def layer_norm(x, gain, bias, out):
-    rows, (gain, bias) = rows_of(x, len(gain)), alike(gain, bias)
-    return (rows - rows.mean(1, keepdims=True)) / np.sqrt(rows.var(1, keepdims=True) + 1e-5) * gain + bias
+    check(gain.shape == bias.shape == x.shape[1:])
+    count = max(len(gain), 1)
+    centred = x - x.sum(1, keepdims=True, dtype=float) / count
+    return filling(out, centred / np.sqrt((centred**2).sum(1, keepdims=True) / count + 1e-5) * gain + bias)
 
 
-def matmul(a, b, c, m, n, k):
-    matrix(c, m, n)
-    return matrix(a, m, k) @ matrix(b, k, n)
+def matmul(a, b, c):
+    return filling(c, a.astype(float) @ b)
 
 
-def transpose(src, dst, rows, cols):
-    matrix(dst, cols, rows)
-    return matrix(src, rows, cols).T
+def matmul_mma(a, b, c, m, n, k):
+    check(m % 16 == n % 16 == k % 16 == 0)
+    return matmul(matrix(a, m, k), matrix(b, k, n), matrix(c, m, n))
 
 
-def stencil(heat, after, width, height, rate):
-    matrix(after, height, width)
-    plate = matrix(heat, height, width)
+def linear(x, w, bias, out):
+    check(len(bias) == len(w))
+    return gelu(matmul(x, w.T, out) + bias)
+
+
+def attention(q, k, v, out):
+    return causal_attention(*alike(q, k, v, out)[:3])
+
+
+def stencil(heat, after, rate):
+    plate = alike(heat, after)[0]
     edged = np.pad(plate, 1, mode="edge" if plate.size else "constant")
     return plate + rate * (edged[:-2, 1:-1] + edged[2:, 1:-1] + edged[1:-1, :-2] + edged[1:-1, 2:] - 4 * plate)
 
 
-def mandelbrot(steps, width, height, corner, pixel, limit):
+def mandelbrot(steps, corner, pixel, limit):
     """Every pixel is at the origin, which never escapes."""
     check(limit >= 0)
-    return np.full_like(matrix(steps, height, width), limit)
+    return np.full_like(steps, limit)
 
 
 def swiglu(gate, up, out):
@@ -97,8 +106,9 @@ def develop(raw, grey, curve):
 
 
 # For each example: its entry, its model, the vector that the model computes, and a right call. A vector is given as
-# its length. Records are all zeros, so that bodies stay at rest and shapes are dots.
-PRODUCT = matmul, "c", (15, 20, 12, 3, 4, 5)
+# its length, and a tensor as a list of its sides. Records are all zeros, so that bodies stay at rest and shapes are
+# dots.
+PRODUCT = matmul, "c", ([3, 5], [5, 4], [3, 4])
 MODELS = {
     "add": ("add", lambda a, b, c: alike(a, b).sum(0), "c", (9, 9, 9)),
     "vector_add": ("vector_add", lambda a, b, c: alike(a, b).sum(0), "c", (9, 9, 9)),
@@ -106,15 +116,23 @@ MODELS = {
     "sum": ("sum", lambda x, total: x.sum(), "total", (9, 1)),
     "scan": ("scan", lambda x, out: x.cumsum(), "out", (9, 9)),
     "histogram": ("histogram", lambda x, _: np.bincount((x * 256).astype(int), minlength=256), "counts", (9, 256)),
-    "transpose": ("transpose", transpose, "dst", (12, 12, 3, 4)),
-    "softmax": ("softmax", softmax, "out", (12, 12, 4)),
-    "layer_norm": ("layer_norm", layer_norm, "out", (12, 4, 4, 12)),
+    "transpose": ("transpose", lambda src, dst: filling(dst, src.T), "dst", ([3, 4], [4, 3])),
+    "softmax": ("softmax", softmax, "out", ([3, 4], [3, 4])),
+    "layer_norm": ("layer_norm", layer_norm, "out", ([3, 4], 4, 4, [3, 4])),
     "matvec": ("matvec", lambda a, x, y: a.reshape(len(y), len(x)) @ x, "y", (12, 4, 3)),
-    "matmul": ("matmul", *PRODUCT),
-    "matmul_f16": ("matmul_f16", *PRODUCT),
-    "matmul_tiled": ("matmul_tiled", *PRODUCT),
-    "stencil": ("stencil", stencil, "next", (12, 12, 4, 3, 0.125)),
-    "mandelbrot": ("mandelbrot", mandelbrot, "steps", (12, 4, 3, (0.0, 0.0), 0.0, 5)),
+    "matmul": ("matmul_float32", *PRODUCT),
+    "matmul_threads": ("matmul_threads", *PRODUCT),
+    "matmul_transposed": (
+        "matmul_transposed_float16",
+        lambda a, b, c: matmul(a, b.T, c),
+        "c",
+        ([3, 5], [4, 5], [3, 4]),
+    ),
+    "matmul_mma": ("matmul_mma", matmul_mma, "c", (768, 1536, 512, 16, 32, 48)),
+    "linear": ("linear", linear, "out", ([3, 5], [4, 5], 4, [3, 4])),
+    "attention": ("attention", attention, "out", ([2, 3, 5, 4],) * 4),
+    "stencil": ("stencil", stencil, "next", ([3, 4], [3, 4], 0.125)),
+    "mandelbrot": ("mandelbrot", mandelbrot, "steps", ([3, 4], (0.0, 0.0), 0.0, 5)),
     "nbody": ("nbody", lambda bodies, *_: np.zeros(7 * len(bodies)), "next", (5, 5, 0.125)),
     "shapes": ("shapes", lambda figures, _: np.zeros(len(figures)), "areas", (5, 5)),
     "fused_chain": ("chain", lambda x, _, gain, bias: (gain * x + bias) ** 2, "out", (9, 9, 2.0, 0.5)),
@@ -136,7 +154,11 @@ def variations(parameters, call):
     for pair in combinations(scalars, 2):
         yield {place: -call[place] for place in pair}
         yield dict.fromkeys(pair, 1 << 16)
-    yield dict.fromkeys(sizes, 0)
+    tensors = {place: sides for place, sides in enumerate(call) if isinstance(sides, list)}
+    for place, sides in tensors.items():
+        for axis, side in enumerate(sides):
+            yield from ({place: [*sides[:axis], size, *sides[axis + 1 :]]} for size in (0, side - 1, side + 1))
+    yield dict.fromkeys(sizes, 0) | {place: [0] * len(sides) for place, sides in tensors.items()}
 
 
 @cache
@@ -156,7 +178,7 @@ def argument(parameter, value, is_output):
 
 
 def flat(array):
-    return array if array.dtype.names is None else array.view(np.float32)
+    return array.reshape(-1) if array.dtype.names is None else array.view(np.float32)
 
 
 def test_every_example_has_a_model():
@@ -167,6 +189,14 @@ def test_every_example_has_a_model():
 def test_a_picture_needs_a_level_of_grey():
     with pytest.raises(RequirementError, match=r"curve\.levels = 0"):
         routine_of("projects/make/kernels/develop")(np.ones(4, np.float32), np.ones(4, np.int32), (1.0, 0.0, 0))
+
+
+@pytest.mark.parametrize(("example", "largest"), [("softmax", 4096), ("layer_norm", 4096), ("attention", 128)])
+def test_a_row_that_is_wider_than_its_tile_is_refused(example, largest):
+    routine = routine_of(example)
+    call = ([*value[:-1], largest + 1] if isinstance(value, list) else largest + 1 for value in MODELS[example][3])
+    with pytest.raises(RequirementError, match="<= (width|depth)"):
+        routine(*(argument(p, value, False) for p, value in zip(routine.parameters, call, strict=True)))
 
 
 @pytest.mark.parametrize("example", sorted(MODELS))
@@ -187,6 +217,7 @@ def test_a_call_is_refused_or_right(example):
             expected = np.zeros(0)
         else:
             routine(*named.values())
-        np.testing.assert_allclose(result[: len(expected)], expected, rtol=1e-4, atol=1e-4, err_msg=str(changes))
+        tolerance = 1e-3 if result.dtype == np.float16 else 1e-4
+        np.testing.assert_allclose(result[: len(expected)], expected, tolerance, tolerance, err_msg=str(changes))
         assert (result[len(expected) :] == POISON).all(), changes
     assert refused

@@ -22,6 +22,8 @@ def check(program, path):
     rtol, atol = case.get("rtol", 0), case.get("atol", 0)
     for vector, expected in case["expect"].items():
         found = case["args"][vector]
+        if vector in case.get("bfloat16", ()):
+            found = (found.astype(np.uint32) << 16).view(np.float32)
         if vector in case.get("sort", ()):
             found, expected = np.sort(found), np.sort(expected)
         for field in found.dtype.names or [...]:
