@@ -307,3 +307,9 @@ def test_a_constant_intrinsic_may_have_a_comma(executor, type_):
     v = np.zeros(1, type_)
     executor.load(text).k(v, grid=1, block=1)
     assert v[0] == 8
+
+
+def test_cudas_fast_exponentials_are_one_instruction_each():
+    text = "let%kernel k (v : float32 vector) = v.(0) <- exp v.(1) +. exp2 v.(2) [@@fp fast]"
+    (file,) = accepted(text, "cuda")
+    assert re.findall(r"ex2\S+|setp", compilers.to_ptx(file)) == ["ex2.approx.ftz.f32"] * 2

@@ -39,5 +39,11 @@ BUILT_INS: BuiltIns = {
     ("raw_of_words", Scalar.UINT32): "__hiloint2double",
 }
 
-# exp2f is already the hardware's instruction.
-FAST_BUILT_INS = each_type([_F32], by_name("sin cos tan exp log log2 log10", "__{}f"))
+FAST_BUILT_INS = each_type(
+    [_F32],
+    {
+        **by_name("sin cos tan log log2 log10", "__{}f"),
+        "exp": Support("numbers", "fast_exp"),
+        "exp2": Support("numbers", "fast_exp2"),
+    },
+)
