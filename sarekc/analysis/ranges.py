@@ -326,6 +326,8 @@ class Ranges:
                 return Interval(0, min(warp or WIDEST_WARP, threads) - 1)
             case Place.WARP:
                 return Interval(0, (threads - 1) // (warp or 1))
+            case Place.MULTIPROCESSORS:
+                return Interval(1, _INT32_MAX)
 
 
 def _is_integer(type_: Type) -> bool:

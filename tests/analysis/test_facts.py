@@ -5,7 +5,11 @@ import pytest
 
 from sarekc.analysis import facts
 from sarekc.analysis.access import access_sets, alignments
+from sarekc.analysis.ranges import Ranges
 from sarekc.host.evaluation import evaluate
+from sarekc.ir import nodes as ir
+from sarekc.ir.bounds import withins
+from sarekc.ir.grids import default_grid
 from tests.passes.helpers import kernel_of
 
 MAX_INT = 2**31 - 1
@@ -17,7 +21,7 @@ def by_name(found):
 
 def grid(kernel, *values, block=(256, 1, 1)):
     given = dict(zip(kernel.parameters, values, strict=True))
-    return [evaluate(axis, given, block, 32) for axis in facts.default_grid(kernel)]
+    return [evaluate(axis, given, block, 32) for axis in default_grid(kernel)]
 
 
 def test_access_sets_follow_helpers():
@@ -80,7 +84,7 @@ def test_the_default_grid_covers_the_longest_vector():
     lengths = [(0, 0, 0), (256, 1, 1), (1, 257, 1), (1, 1, MAX_INT)]
     assert [grid(kernel, *each) for each in lengths] == [[0], [1], [2], [2**23]]
     assert grid(kernel_of("let%kernel k (n : int32) = ignore n"), 5) == [1]
-    assert facts.default_grid(kernel_of("let%kernel k (v : int32 vector) = v.(global_idx_y) <- 1")) is None
+    assert default_grid(kernel_of("let%kernel k (v : int32 vector) = v.(global_idx_y) <- 1")) is None
 
 
 def test_a_grid_attribute_is_evaluated_with_the_language_s_arithmetic():
@@ -90,3 +94,29 @@ def test_a_grid_attribute_is_evaluated_with_the_language_s_arithmetic():
     """)
     size = np.array((1024, 31), dtype=[("w", "i4"), ("h", "i4")])[()]
     assert grid(kernel, size, np.int32(7)) == [4, 1, -3]
+
+
+def test_a_kernel_with_a_tensor_has_no_default_grid():
+    assert default_grid(kernel_of("let%kernel k (m : int32 matrix) = m.{0, global_idx_x} <- 1")) is None
+
+
+def test_a_window_of_a_tile_is_an_access():
+    kernel = kernel_of("""
+        let%kernel k (a : int32 matrix) (b : int32 vector) (c : int32 matrix) (unused : int32 matrix) =
+          Tile.store c 0 0 (Tile.map (fun x -> x + b.(Matrix.rows unused)) (Tile.load a 0 0 2 2))
+        [@@grid 1]
+    """)
+    assert list(access_sets(kernel).values()) == ["read", "read", "write", "none"]
+
+
+def test_ranges_know_an_index_that_is_inside_its_axis():
+    kernel = kernel_of("""
+        let%kernel k (m : int32 matrix) =
+          for i = 0 to Matrix.rows m - 1 do
+            for j = 0 to Matrix.cols m - 1 do m.{i, j} <- m.{j, i} + m.{i + 1, j - 1} done
+          done
+    """)
+    inside = Ranges(kernel.body, kernel).inside
+    (store,) = kernel.inventory.of(ir.Store)
+    indices = [store.index, *(load.index for load in kernel.inventory.of(ir.Load))]
+    assert [[test in inside for test in withins(each)] for each in indices] == [[True, True], *[[False, False]] * 2]

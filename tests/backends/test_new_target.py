@@ -66,28 +66,40 @@ def test_the_toy_is_under_150_lines():
     assert sum(len(path.read_text().splitlines()) for path in files) < 150
 
 
-def test_the_toy_computes_the_right_values(build, tmp_path):
+def compiled(folder):
     require("clang")
+    options = ["-x", "c++", "-std=c++17", "-Wall", "-Werror", "-shared", "-fPIC", "-lm"]
+    subprocess.run([find_clang(), *options, folder / "k.toy", "-o", folder / "k.so"], check=True)
+    return ctypes.CDLL(folder / "k.so")
+
+
+def test_the_toy_computes_the_right_values(build, tmp_path):
     (tmp_path / "k.sarek").write_text(SOURCE)
     build(tmp_path / "k.sarek", "--target", "toy", "--emit", "source,manifest", "--out-dir", tmp_path)
     (kernel,) = json.loads((tmp_path / "k.json").read_text())["kernels"]
     # `at` is a word of the toy alone, so only the toy's entry is escaped.
     assert [kernel["targets"][target]["entry"] for target in ("cuda", "toy")] == ["at", "sarek_at"]
-    library = tmp_path / "k.so"
-    options = ["-x", "c++", "-std=c++17", "-Wall", "-Werror", "-shared", "-fPIC", "-lm"]
-    subprocess.run([find_clang(), *options, tmp_path / "k.toy", "-o", library], check=True)
+    library = compiled(tmp_path)
 
     x, n = np.linspace(1, 6, 6, dtype=np.float32), np.arange(6, dtype=np.int32)
     vectors = [each for array in (x, n) for each in (ctypes.c_void_p(array.ctypes.data), len(array))]
     for block in range(2):
         for thread in range(4):
             place = np.array([[thread, 0, 0], [block, 0, 0], [4, 1, 1], [2, 1, 1]], np.uint32)
-            ctypes.CDLL(library).sarek_at(ctypes.c_void_p(place.ctypes.data), *vectors, -1)
+            library.sarek_at(ctypes.c_void_p(place.ctypes.data), *vectors, -1)
     i = np.arange(6)
     assert x.tolist() == [0, 2, 0, 4, 0, 6]
     assert (
         n.tolist() == (i * 1000000007 + 2 * np.array([2, 3, 5, 7, 2, 3]) + (0xFFFFFFFF >> i)).astype(np.int32).tolist()
     )
+
+
+def test_the_toy_takes_tensors(build, tmp_path):
+    (tmp_path / "k.sarek").write_text("let%kernel k (m : int32 matrix) = m.{2, 1} <- Matrix.cols m")
+    build(tmp_path / "k.sarek", "--target", "toy", "--out-dir", tmp_path)
+    whole = np.zeros((3, 5), np.int32)
+    compiled(tmp_path).k(None, ctypes.c_void_p(whole.ctypes.data), 3, 4, 5)
+    assert whole.tolist() == [[0] * 5, [0] * 5, [0, 4, 0, 0, 0]]
 
 
 @pytest.mark.parametrize(

@@ -24,8 +24,8 @@ TARGETS["sm_70"] = target_named("cuda", "sm_70")
 class Example:
     """One launch of the last kernel of `text`. The two dictionaries are by parameter, and hold NumPy values.
 
-    A vector that is not `given` starts as zeros, and one that is not `wanted` must not change. `refused_by` names the
-    targets that lack something that the kernel uses.
+    A vector that is not `given` starts as zeros, and one that is not `wanted` must not change. A tensor is always
+    given. `refused_by` names the targets that lack something that the kernel uses.
     """
 
     text: str
@@ -82,10 +82,11 @@ def bits(array, type_):
     return array.view(f"u{array.itemsize}").tolist()
 
 
-def _as(value, type_):
+def _as(value, type_, rank=1):
     """A copy that keeps the padding, which NumPy's own would leave undefined."""
     dtype = dtype_of(type_)
-    return np.frombuffer(bytearray(np.asarray(value, dtype).tobytes()), dtype)
+    copy = np.frombuffer(bytearray(np.asarray(value, dtype).tobytes()), dtype)
+    return copy if rank == 1 else copy.reshape(np.shape(value))
 
 
 def check(example, kernel, stage):
@@ -94,7 +95,7 @@ def check(example, kernel, stage):
         if isinstance(each, ir.Var):
             arguments.append(_as(example.given[each.name], each.type))
         elif each.name in example.given:
-            arguments.append(_as(example.given[each.name], each.element))
+            arguments.append(_as(example.given[each.name], each.element, each.rank))
         else:
             arguments.append(np.zeros(np.size(example.wanted[each.name]), dtype_of(each.element)))
     try:
@@ -105,4 +106,6 @@ def check(example, kernel, stage):
     for each, found in zip(kernel.parameters, arguments, strict=True):
         if isinstance(each, ir.Memory):
             wanted = _as((example.given | example.wanted)[each.name], each.element)
-            assert bits(found, each.element) == bits(wanted, each.element), f"`{each.name}` is wrong after {stage}"
+            assert bits(found.ravel(), each.element) == bits(wanted, each.element), (
+                f"`{each.name}` is wrong after {stage}"
+            )

@@ -347,6 +347,17 @@ let%kernel k (small : holder vector) (large : padded four four vector) (few : ho
     return Example(text, given, wanted)
 
 
+def tensors():
+    text = """
+        let%kernel k (t : int32 tensor3) (m : int32 matrix) =
+          let i = thread_idx_y and j = thread_idx_x in
+          let row = Matrix.row m i in
+          ignore (Atomic.add row j (t.{1, j, i} - t.{0, j, Int64.of_int32 (i + 1)}))
+        [@@block 3, 2] [@@grid 1]"""
+    t, m = np.arange(24).reshape(2, 3, 4) ** 2, np.arange(6).reshape(2, 3)
+    return Example(text, {"t": t, "m": m}, {"m": m + (t[1, :, :2] - t[0, :, 1:3]).T})
+
+
 EXAMPLES = {
     **{f"copy {n} {type_}": partial(copies, type_, n) for type_, counts in COPIED.items() for n in counts},
     **{
@@ -375,6 +386,7 @@ EXAMPLES = {
         for type_ in ("int32", "uint32", "int64", "uint64", "float32", "float64")
         for memory in ("vector", "shared", "packed")
     },
+    "tensors": tensors,
     "variants": variants,
     "zeros": zeros,
 }

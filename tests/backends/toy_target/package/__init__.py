@@ -6,6 +6,7 @@ from sarekc.ir.types import Scalar
 from sarekc.passes.checks import drop_checks
 
 _SCALARS = {Scalar.BOOL: "bool", Scalar.INT32: "int", Scalar.UINT32: "unsigned", Scalar.FLOAT32: "float"}
+_SCALARS |= {Scalar.INT64: "long long", Scalar.UINT64: "unsigned long long"}
 _PLACES = (Place.THREAD, Place.BLOCK, Place.BLOCK_DIM, Place.GRID_DIM)
 
 
@@ -16,7 +17,7 @@ class Toy(Target):
     default_architecture = Architecture("any", warp_sizes=(1,), max_shared_bytes=0)
 
     scalars = _SCALARS
-    literal_suffixes = {Scalar.UINT32: "u", Scalar.FLOAT32: "f"}
+    literal_suffixes = {Scalar.UINT32: "u", Scalar.INT64: "LL", Scalar.UINT64: "ULL", Scalar.FLOAT32: "f"}
     function_prefix = "static inline "
     built_ins = {**INTEGER_BUILT_INS, **each_type([Scalar.FLOAT32], by_name("sqrt floor ceil fabs fma", "std::{}"))}
     bitcasts = {
