@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "check.h"
+#include "matmul.cu"
 
 static const void* launched;
 #define cudaLaunchKernel(kernel, ...) cudaLaunchKernel(launched = kernel, __VA_ARGS__)

@@ -139,7 +139,7 @@ def matmul(tmp_path_factory):
 @pytest.mark.parametrize("architecture", ["sm_90a", "sm_90"] if HAS_GPU else ["sm_90a"])
 def test_a_matmul_links_without_the_driver_and_runs_on_hopper(matmul, architecture):
     """The host checks the values. It prints the compute capability, and the entry that each launch took."""
-    run("nvcc", "-O2", f"-arch={architecture}", "-I.", HERE / "matmul_host.cu", "matmul.cu", "-o", "host", cwd=matmul)
+    run("nvcc", "-O2", f"-arch={architecture}", "-I.", HERE / "matmul_host.cu", "-o", "host", cwd=matmul)
     capability, *taken = run("./host", cwd=matmul).split()
     if capability != "90":
         pytest.skip("it has linked, but to run it needs a GPU of compute capability 9.0")
