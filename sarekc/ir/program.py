@@ -103,7 +103,7 @@ class Kernel(Routine):
 
     A kernel that has tiles and no `[@@block]` `is_one_thread`: its block is 1 by 1 by 1, until a target's pass lowers
     its tiles and chooses another. A host takes the block from the target's `EntryPoint`. `tensor_maps` are passed after
-    all the parameters.
+    all the parameters, and only a kernel for sm_90a has any. Its blocks run in clusters of `cluster` along x.
     """
 
     name: str
@@ -126,6 +126,7 @@ class Kernel(Routine):
     cover: tuple[Expr, ...] | None = None
     is_one_thread: bool = False
     tensor_maps: tuple[TensorMap, ...] = ()
+    cluster: int = 1
 
 
 @unique

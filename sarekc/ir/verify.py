@@ -17,7 +17,8 @@ class BrokenIR(AssertionError):
 def verify(program: ir.Program, after: str) -> None:
     try:
         for kernel in program.kernels:
-            _Verifier([*kernel.parameters, *kernel.shared], None).block(kernel.body, None)
+            maps = [each.var for each in kernel.tensor_maps]
+            _Verifier([*kernel.parameters, *maps, *kernel.shared], None).block(kernel.body, None)
         for function in walk.called_functions(kernel.body for kernel in program.kernels):
             _Verifier(function.parameters, function).block(function.body, None)
     except BrokenIR as problem:
@@ -164,7 +165,8 @@ class _Verifier:
                 return isinstance(loop, (ir.TileMap, ir.TileReduce)) and loop.body[-1] is statement
             case ir.Instruction():
                 is_placed = len(statement.places) == len(statement.indices) and all(map(_is_integer, statement.indices))
-                return is_placed and set(statement.writes) <= set(statement.places)
+                # A tensor may be written through its map.
+                return is_placed and all(each in statement.places or each.rank > 1 for each in statement.writes)
             case ir.Shuffle():
                 return statement.value.type in NUMBERS and statement.result.type == statement.value.type
             case _:

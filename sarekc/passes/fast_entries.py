@@ -55,13 +55,13 @@ class FastEntries:
         self._taken = {spelling(routine.name) for routine in routines}
         self._entries: dict[ir.Shape, list[ir.FastEntry]] = {}
         for kernel in program.kernels:
-            grid_refusal = _grid_refusal(kernel)
-            ways = grid_refusal or widen(kernel)
+            refusal = grid_refusal(kernel)
+            ways = refusal or widen(kernel)
             if isinstance(ways, str):
                 self.not_widened[kernel.name], ways = ways, []
             self._widened[kernel] = [(self._fresh(kernel, "widened"), way) for way in ways]
             always_widens = any(not (way.conditions or way.is_heavy or way.has_borders) for way in ways)
-            if not (grid_refusal or always_widens or _minds_the_order_of_blocks(kernel)):
+            if not (refusal or always_widens or minds_the_order_of_blocks(kernel)):
                 self._folded_names[kernel] = self._fresh(kernel, "folded")
 
     def within(self, limits: ir.Shape, for_tiles: TileEntries | None = None) -> Sequence[ir.FastEntry]:
@@ -93,7 +93,7 @@ class FastEntries:
         return name
 
 
-def _grid_refusal(kernel: ir.Kernel) -> str | None:
+def grid_refusal(kernel: ir.Kernel) -> str | None:
     if (grid := default_grid(kernel)) is None:
         return "it has no grid of its own"
     positions = (part for size in grid for part in walk.subexpressions(size) if isinstance(part, ir.Position))
@@ -104,9 +104,22 @@ def _grid_refusal(kernel: ir.Kernel) -> str | None:
     return None
 
 
-def _minds_the_order_of_blocks(kernel: ir.Kernel) -> bool:
+def minds_the_order_of_blocks(kernel: ir.Kernel) -> bool:
     """Native code may also read the positions, which folding would change."""
     return any(routine.inventory.has(ir.Atomic, ir.Fence, ir.Native, ir.Print) for routine in routines_of([kernel]))
+
+
+class PortableGrid:
+    """The three sizes of a kernel's own grid, as a fast entry's code computes them, and as its host reads them."""
+
+    def __init__(self, kernel: ir.Kernel) -> None:
+        span, sizes, block = kernel.span, default_grid(kernel) or (), kernel.default_block
+        own = [_substituted(size, lambda position: build.int32(block[position.axis], span)) for size in sizes]
+        self.on_device = [*own, build.int32(1, span), build.int32(1, span)][:3]
+        self.on_host = [
+            size if isinstance(size, ir.Const) else build.position(Place.GRID_DIM, axis, span)
+            for axis, size in enumerate(self.on_device)
+        ]
 
 
 class _Builder:
@@ -114,13 +127,8 @@ class _Builder:
 
     def __init__(self, kernel: ir.Kernel) -> None:
         self._kernel, self._span, self._block = kernel, kernel.span, kernel.default_block
-        span, sizes = kernel.span, default_grid(kernel) or ()
-        own = [_substituted(size, lambda position: build.int32(self._block[position.axis], span)) for size in sizes]
-        self._on_device = [*own, build.int32(1, span), build.int32(1, span)][:3]
-        self._on_host = [
-            size if isinstance(size, ir.Const) else self._position(Place.GRID_DIM, axis)
-            for axis, size in enumerate(self._on_device)
-        ]
+        grid = PortableGrid(kernel)
+        self._on_device, self._on_host = grid.on_device, grid.on_host
 
     def widened(self, name: str, way: Widened, is_folded: bool) -> ir.FastEntry:
         """A block keeps the portable one's rows, and with them the cache lines that they share."""

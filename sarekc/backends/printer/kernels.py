@@ -113,6 +113,7 @@ class KernelPrinter:
             "max_threads": math.prod(kernel.block)
             if kernel.block
             else kernel.max_threads and min(kernel.max_threads, most),
+            "cluster": kernel.cluster,
             "min_blocks": kernel.min_blocks,
             "warp": kernel.warp,
             "uses_warps": Feature.WARPS in self.file.features,

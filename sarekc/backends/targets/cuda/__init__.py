@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from sarekc.backends.target import C_VECTOR_TYPES, INTEGER_BUILT_INS, Architecture, Target
+from sarekc.backends.targets.cuda import hopper
 from sarekc.backends.targets.cuda.built_ins import BUILT_INS, FAST_BUILT_INS
 from sarekc.backends.targets.cuda.printer import CudaExpressions
 from sarekc.backends.targets.cuda.struct_choices import name_struct_choices
@@ -205,6 +206,10 @@ class Cuda(Target):
 
         if self.architecture is self.default_architecture or not self.architecture.has_async_copies:
             return ()
+        if self.architecture.name == hopper.ARCHITECTURE:
+            entries = hopper.hopper_entries(kernel, name, self.architecture.max_shared_bytes)
+            if not isinstance(entries, str):
+                return entries
         portable = self.tile_device()
         roomy = replace(portable, shared_bytes=_SURE_SHARED_BYTES_FROM_SM_80)
         summary = "more slices on their way, in more shared memory"
