@@ -1,10 +1,9 @@
 """Checks each benchmarked example against a reference, then times it beside its baseline. `make bench` runs this.
 
-It needs a large NVIDIA GPU, torch, and nvcc with CUB. It prints the tables of docs/performance.md, and exits with
-status 1 if a figure is under its threshold.
+It needs a large NVIDIA GPU, torch with its Triton, and nvcc with CUB. It prints the tables of docs/performance.md, and
+exits with status 1 if a figure is under its threshold.
 """
 
-import sys
 from functools import partial
 from pathlib import Path
 
@@ -12,59 +11,34 @@ import click
 import torch
 
 import sarekc
-from benchmarks import host_time
+from benchmarks import host_time, tiles
 from benchmarks.chart import Bar, chart
 from benchmarks.measure import EXAMPLES, Contender, cuda_seconds, tuning
 from benchmarks.plain import PLAIN
+from benchmarks.report import Report
+from benchmarks.tile_workloads import TILE_WORKLOADS
 from benchmarks.workloads import ELEMENTS, WORKLOADS, Workload, blank, random
 from sarekc.runtime.errors import LaunchError, ToolchainError
 
 _HAND_WRITTEN_THRESHOLD = 0.98
 # These kernels are limited by their arithmetic, which differs more between targets than their memory traffic does.
-_PORTABLE_THRESHOLDS = {"matmul": 0.80, "matmul_f16": 0.0, "bias_gelu": 0.50, "dequantise": 0.80}
+_PORTABLE_THRESHOLDS = {"bias_gelu": 0.50, "dequantise": 0.80}
 _MEMORY_BOUND_THRESHOLD = 0.93
 _PEER_THRESHOLD = 0.98
 _SMALL = 4096
 
 
-class Report:
-    def __init__(self) -> None:
-        self.misses: list[str] = []
-
-    def ratio(self, what: str, value: float, threshold: float) -> str:
-        if value < threshold:
-            self.misses.append(f"{what}: {value:.3f}, under {threshold}")
-        return f"{value:.3f}"
-
-    def row(self, *cells: str) -> None:
-        print(f"| {' | '.join(cells)} |", flush=True)
-
-    def table(self, *headings: str) -> None:
-        print()
-        self.row(*headings)
-        print("|---" * len(headings) + "|")
-
-
-def _check_baseline(workload: Workload, job, who: str) -> None:
-    workload.output.zero_()
-    result = job()
-    if who != "copy":
-        workload.check(workload.output if result is None else result, who)
+def _example(name: str, workload: Workload, device: str) -> Contender:
+    return Contender(EXAMPLES / f"{name}.sarek", name, workload, device, tuning=tuning(name, device))
 
 
 def _elsewhere(report: Report, name: str, workload: Workload, device: str, cuda_time: float) -> str:
     try:
-        contender = Contender(name, workload, device, tuning(name, device))
-        contender.check()
-    except sarekc.CompileError:
-        if (name, device) == ("matmul_f16", "opencl"):
-            return "refused"
-        raise
+        contender = _example(name, workload, device)
     except (LaunchError, ToolchainError) as failure:
         report.misses.append(f"{workload.title} on {device}: {failure}")
         return "not run"
-    threshold = _PORTABLE_THRESHOLDS.get(name, _MEMORY_BOUND_THRESHOLD)
-    return report.ratio(f"{workload.title} on {device}", cuda_time / contender.seconds(), threshold)
+    return report.ratio(f"{workload.title} on {device}", cuda_time / contender.seconds(), _MEMORY_BOUND_THRESHOLD)
 
 
 def _against_hand_written(report: Report, workload: Workload, ratio: float) -> str:
@@ -78,19 +52,17 @@ def _kernels(report: Report, names: list[str], ceiling: float) -> list[Bar]:
     )
     for name in names:
         workload = WORKLOADS[name]()
-        ours = Contender(name, workload, "cuda", tuning(name, "cuda"))
-        ours.check()
+        ours = _example(name, workload, "cuda")
         others = {workload.baseline_name: workload.baseline}
         if workload.hand_written:
             others["hand-written CUDA"] = workload.hand_written
         for who, job in others.items():
-            _check_baseline(workload, job, who)
+            workload.checked(job, who)
         time, baseline_time, *hand_written_time = cuda_seconds([ours, *others.values()])
-        rate = workload.rate(time)
         report.row(
             workload.title,
-            f"{rate:,.{0 if rate > 100 else 1}f} {workload.unit}",
-            f"{rate / ceiling:.2f}" if workload.unit == "GB/s" else "",
+            workload.speed(time),
+            f"{workload.rate(time) / ceiling:.2f}",
             workload.baseline_name,
             report.ratio(workload.title, baseline_time / time, workload.threshold),
             f"{workload.threshold:.2f}",
@@ -178,13 +150,17 @@ def _host_time(report: Report) -> None:
 
 
 @click.command(help=__doc__)
-@click.argument("names", nargs=-1, type=click.Choice([*WORKLOADS, "plain", "fusion", "host"]))
+@click.argument("names", nargs=-1, type=click.Choice([*WORKLOADS, *TILE_WORKLOADS, "plain", "fusion", "host"]))
 @click.option("--chart", "chart_path", type=click.Path(path_type=Path), help="Draw the ratios in this SVG file.")
 def main(names: tuple[str, ...], chart_path: Path | None) -> None:
     report, card = Report(), torch.cuda.get_device_name()
     ceiling = 8 * ELEMENTS / cuda_seconds([lambda: blank(ELEMENTS).copy_(random(ELEMENTS))])[0] / 1e9
     print(f"{card}, torch {torch.__version__}. A device copy moves {ceiling:,.0f} GB/s.")
-    bars = _kernels(report, [name for name in WORKLOADS if name in names or not names], ceiling)
+    bars = []
+    if chosen := [name for name in TILE_WORKLOADS if name in names or not names]:
+        bars += tiles.table(report, chosen, tiles.Choices())
+    if chosen := [name for name in WORKLOADS if name in names or not names]:
+        bars += _kernels(report, chosen, ceiling)
     if "plain" in names or not names:
         bars += _plain_kernels(report)
     if chart_path:
@@ -193,9 +169,7 @@ def main(names: tuple[str, ...], chart_path: Path | None) -> None:
         _fusion(report)
     if "host" in names or not names:
         _host_time(report)
-    for miss in report.misses:
-        print(f"Missed: {miss}")
-    sys.exit(bool(report.misses))
+    report.finish()
 
 
 if __name__ == "__main__":

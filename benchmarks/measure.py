@@ -12,12 +12,14 @@ import sarekc
 from benchmarks.workloads import Workload
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
+KERNELS = Path(__file__).with_name("kernels")
+_TUNINGS = Path(__file__).with_name("tuning")
 _HEAD_START_CYCLES = 30_000_000
 
 
-def tuning(example: str, device: str) -> Path | None:
-    """The tuning file of an example on a device. There is one only where the defaults are not the fastest."""
-    path = Path(__file__).with_name("tuning") / f"{example}.{device}.toml"
+def tuning(kernel: str, device: str, folder: Path = _TUNINGS) -> Path | None:
+    """The tuning file of a kernel on a device. There is one only where the defaults are not the fastest."""
+    path = folder / f"{kernel}.{device}.toml"
     return path if path.exists() else None
 
 
@@ -45,34 +47,41 @@ def cuda_seconds(
 
 @cache
 def _uploaded(device, tensor: torch.Tensor):
-    return device.upload(tensor.cpu().numpy())
+    return device.upload(tensor.cpu())
 
 
 class Contender:
-    """An example that has been compiled for a device and bound to a workload's data."""
+    """A kernel that is compiled for a device, bound to a workload's data, and checked. `options` go to `load`."""
 
-    def __init__(self, example: str, workload: Workload, device: str, tuned: Path | None) -> None:
-        program = sarekc.load(EXAMPLES / f"{example}.sarek", device=device, tuning=tuned)
+    def __init__(self, path: Path, kernel: str, workload: Workload, device: str, **options) -> None:
+        program = sarekc.load(path, device=device, kernel=kernel, **options)
         if device != "cuda" and not program.device.is_gpu:
             raise RuntimeError(f"the {device} device, {program.device.description}, is not a GPU")
-        self.device, self.workload, self.routine = device, workload, program[example]
+        self.device, self.workload, self.routine = device, workload, program[kernel]
 
         def place(value):
             return _uploaded(program.device, value) if torch.is_tensor(value) and device != "cuda" else value
 
         self.arguments, self.output = [place(value) for value in workload.arguments], place(workload.output)
+        self._check()
+
+    @property
+    def entry(self) -> str:
+        return self.routine.entries(*self.arguments)[0]
 
     def __call__(self) -> None:
         self.routine(*self.arguments)
 
-    def check(self) -> None:
+    def _check(self) -> None:
         """Checks the result of one run. No expected result is all zeros, so an unwritten output is detected."""
         self.output.zero_() if self.device == "cuda" else self.output.zero()
         self()
         result = self.output if self.device == "cuda" else torch.from_numpy(self.output.read()).cuda()
         self.workload.check(result, f"sarekc on {self.device}")
 
-    def seconds(self, rounds: int = 5) -> float:
-        if self.device == "cuda":
-            return cuda_seconds([self], rounds)[0]
-        return median(time for _ in range(rounds) for time in self.routine.time(*self.arguments, repeats=10))
+    def seconds(self) -> float:
+        """The time on a device other than CUDA. A slow kernel gets fewer rounds."""
+        times = self.routine.time(*self.arguments, repeats=3)
+        for _ in range(min(5, int(0.03 / median(times)))):
+            times += self.routine.time(*self.arguments, repeats=10)
+        return median(times)

@@ -2,16 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from statistics import median
 
 import torch
 from torch.nn import functional
 
 import sarekc
+from benchmarks.measure import KERNELS
 from benchmarks.workloads import ELEMENTS, SIDE
-
-KERNELS = Path(__file__).with_name("kernels")
 
 
 @dataclass(frozen=True)

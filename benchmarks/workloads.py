@@ -2,17 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import torch
-from torch.nn import functional
 
 from benchmarks import baselines
 
 ELEMENTS = 2**28
 SIDE = 16384
-ROW = 4096
-MATRIX = 4096
 
 
 @dataclass(frozen=True)
@@ -21,7 +18,7 @@ class Workload:
 
     `baseline` and `hand_written` either return their result or leave it in `output`. `threshold` is the lowest
     acceptable speed relative to the baseline. `work` is in bytes of memory traffic, or in floating-point operations if
-    `unit` says so.
+    `unit` says so. `rounding` is the relative error that the result's own type allows each element.
     """
 
     title: str
@@ -34,17 +31,35 @@ class Workload:
     threshold: float
     hand_written: Callable[[], object] | None = None
     tolerance: float = 1e-5
+    rounding: float = 0.0
     unit: str = "GB/s"
 
     def rate(self, seconds: float) -> float:
         return self.work / seconds / (1e9 if self.unit == "GB/s" else 1e12)
 
+    def speed(self, seconds: float) -> str:
+        rate = self.rate(seconds)
+        return f"{rate:,.{0 if rate > 100 else 1}f} {self.unit}"
+
+    @cached_property
+    def _expected(self) -> torch.Tensor:
+        return self.reference().reshape(-1).double()
+
     def check(self, result: torch.Tensor, who: str) -> None:
         """Checks the largest error of any element, relative to the root mean square of the expected result."""
-        expected = self.reference().reshape(-1).double()
-        error = ((result.reshape(-1).double() - expected).abs().max() / expected.square().mean().sqrt()).item()
+        expected = self._expected
+        errors = (result.reshape(-1).double() - expected).abs() - self.rounding * expected.abs()
+        error = (errors.max() / expected.square().mean().sqrt()).item()
         if not error <= self.tolerance:
             raise AssertionError(f"{self.title} by {who} is wrong: its error is {error:.3g}")
+
+    def checked(self, job: Callable[[], object], who: str) -> Callable[[], object]:
+        """Runs a baseline once, checks its result, and returns it. A copy is only a measure of speed."""
+        self.output.zero_()
+        result = job()
+        if who != "copy":
+            self.check(self.output if result is None else result, who)
+        return job
 
 
 @cache
@@ -113,54 +128,6 @@ def histogram() -> Workload:
     )
 
 
-def transpose() -> Workload:
-    x, out = random(ELEMENTS), blank(ELEMENTS)
-    return Workload(
-        "transpose",
-        (x, out, SIDE, SIDE),
-        out,
-        lambda: x.view(SIDE, SIDE).t(),
-        8 * ELEMENTS,
-        "copy",
-        lambda: out.copy_(x),
-        0.90,
-        lambda: baselines.call("hand_written_transpose", x, out, SIDE),
-        0.0,
-    )
-
-
-def softmax() -> Workload:
-    x, out = random(ELEMENTS), blank(ELEMENTS)
-    rows, compiled = x.view(-1, ROW), torch.compile(lambda rows: rows.softmax(1))
-    return Workload(
-        "softmax",
-        (x, out, ROW),
-        out,
-        lambda: rows.double().softmax(1),
-        8 * ELEMENTS,
-        "torch.compile",
-        lambda: compiled(rows),
-        0.98,
-        tolerance=2e-4,
-    )
-
-
-def layer_norm() -> Workload:
-    x, gain, bias, out = random(ELEMENTS), random(ROW, 1), random(ROW, 2), blank(ELEMENTS)
-    rows = x.view(-1, ROW)
-    compiled = torch.compile(lambda rows, gain, bias: functional.layer_norm(rows, (ROW,), gain, bias))
-    return Workload(
-        "layer norm",
-        (x, gain, bias, out),
-        out,
-        lambda: functional.layer_norm(rows.double(), (ROW,), gain.double(), bias.double()),
-        8 * ELEMENTS,
-        "torch.compile",
-        lambda: compiled(rows, gain, bias),
-        0.98,
-    )
-
-
 def matvec() -> Workload:
     a, x, y = random(ELEMENTS), random(SIDE, 1), blank(SIDE)
     matrix = a.view(SIDE, SIDE)
@@ -176,35 +143,11 @@ def matvec() -> Workload:
     )
 
 
-def _matmul(title: str, dtype: torch.dtype, threshold: float) -> Workload:
-    torch.backends.cuda.matmul.allow_tf32 = False
-    a, b, c = random(MATRIX**2, 1, dtype), random(MATRIX**2, 2, dtype), blank(MATRIX**2)
-    left, right = a.view(MATRIX, MATRIX), b.view(MATRIX, MATRIX)
-    widened = {} if dtype is torch.float32 else {"out_dtype": torch.float32}
-    return Workload(
-        title,
-        (a, b, c, MATRIX, MATRIX, MATRIX),
-        c,
-        lambda: left.double() @ right.double(),
-        2 * MATRIX**3,
-        "cuBLAS",
-        lambda: torch.mm(left, right, **widened),
-        threshold,
-        tolerance=2e-4,
-        unit="TFLOP/s",
-    )
-
-
 # The key is the name of the example, which is also the name of its kernel or pipeline.
 WORKLOADS: dict[str, Callable[[], Workload]] = {
     "add": add,
     "sum": total,
     "scan": scan,
     "histogram": histogram,
-    "transpose": transpose,
-    "softmax": softmax,
-    "layer_norm": layer_norm,
     "matvec": matvec,
-    "matmul": lambda: _matmul("float32 matmul", torch.float32, 0.88),
-    "matmul_f16": lambda: _matmul("float16 matmul", torch.float16, 0.50),
 }
