@@ -123,7 +123,9 @@ def _copy_views(cx: Context, call: Request, is_async: bool, start: ir.Expr, targ
         if first is not None and other is not None:
             cx.out.emit(ir.Copy(source, first, destination, other, piece, span, is_async))
 
-    memory.over_range(cx, build.int32(0, span), build.int32(count // piece, span), one_piece, span, True)
+    # A copy in one piece is a part of its statement, so that an edge guard comes before the checks above.
+    pieces = build.int32(count // piece, span)
+    memory.over_range(cx, build.int32(0, span), pieces, one_piece, span, True, write_out=count == piece)
 
 
 def _fill(
@@ -141,7 +143,8 @@ def _fill(
         memory.store(cx, destination, [build.binary(BinaryOp.ADD, target, offset, span)], (), value, span)
 
     is_private = memory.is_private_array(source) or memory.is_private_array(destination)
-    memory.over_range(cx, build.int32(0, span), count, store, span, is_private or is_unrolled)
+    is_one_piece = is_unrolled and count == build.int32(1, span)
+    memory.over_range(cx, build.int32(0, span), count, store, span, is_private or is_unrolled, is_one_piece)
 
 
 def _with_int32_indices(

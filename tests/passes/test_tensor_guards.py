@@ -115,6 +115,18 @@ def test_an_extent_that_comes_from_an_effect_is_tested_after_it():
     assert v[:5].tolist() == [48, 6, 6, 0, 0]
 
 
+@pytest.mark.parametrize(("count", "threads", "copied"), [(1, 3, [5, 6, 7, 0]), (2, 1, [5, 6, 0, 0])])
+def test_an_aligned_copy_from_a_view_is_guarded_as_a_whole(count, threads, copied):
+    text = f"""
+    let%kernel k (a : int32 vector) (out : int32 vector) (ran : int32 vector) (n : int32) =
+      let i = global_idx_x and part = Vector.sub a 4 n in
+      let copy _ = Array.blit_aligned part i out i {count} in
+      if i mod {count} = 0 then copy (Atomic.add ran 0 1)"""
+    out, ran = np.zeros(4, np.int32), np.zeros(1, np.int32)
+    run(text, np.arange(1, 13, dtype=np.int32), out, ran, 3, block=8)
+    assert (ran[0], out.tolist()) == (threads, copied)
+
+
 def test_a_missing_value_passes_through_a_view_of_a_private_array():
     body = """
       let p = Matrix.of_vector (Array.make 4 5) 2 2 in
