@@ -295,7 +295,7 @@ class Evaluator(ABC):
                     f"{self.batch.describe(threads.ids[position])}, but {show(value, expr.type, position + 1)}"
                 )
                 if leaf.dtype == object:
-                    message = f"this tile is not the same across the {scope.value}"
+                    message = f"this fragment is not the same across the {scope.value}"
                 raise self.batch.fault("not-uniform", message, expr.span, threads.ids[position + 1])
         return value
 

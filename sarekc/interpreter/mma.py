@@ -31,9 +31,9 @@ class Fragments:
         self._threads = threads
         self._width = batch.geometry.warp_size
 
-    def matrices(self, tiles: Array) -> Array:
+    def matrices(self, fragments: Array) -> Array:
         """Returns one matrix for each warp."""
-        return np.stack(list(widen(tiles, self._threads.count)[:: self._width]))
+        return np.stack(list(widen(fragments, self._threads.count)[:: self._width]))
 
     def value(self, matrices: Array) -> Array:
         return from_matrices(matrices.reshape(-1, FRAGMENT_SIDE, FRAGMENT_SIDE)).repeat(self._width)
@@ -44,8 +44,8 @@ class Fragments:
         (items,) = self._memories.read(load.memory, self._memories.columns(load.memory), access)
         return self.value(items if lane is None else read_lane(items, element, lane))
 
-    def store(self, store: ir.MmaStore, offset: Array, stride: Array, tiles: Array) -> None:
-        element, elements = _element_of(store.value.type), self.matrices(tiles).ravel()
+    def store(self, store: ir.MmaStore, offset: Array, stride: Array, fragments: Array) -> None:
+        element, elements = _element_of(store.value.type), self.matrices(fragments).ravel()
         access, lane = self._locate(store, element, offset, stride)
         if lane is None:
             self._memories.write(store.memory, self._memories.columns(store.memory), access, [elements])
@@ -57,8 +57,8 @@ class Fragments:
         exact = self._doubles(a, mad.a.type) @ self._doubles(b, mad.b.type) + self.matrices(accumulator)
         return self.value(exact.astype(np.float32))
 
-    def _doubles(self, tiles: Array, type_: Type) -> Array:
-        return operations.convert(self.matrices(tiles), _element_of(type_), Scalar.FLOAT64)
+    def _doubles(self, fragments: Array, type_: Type) -> Array:
+        return operations.convert(self.matrices(fragments), _element_of(type_), Scalar.FLOAT64)
 
     def _locate(
         self, statement: ir.MmaLoad | ir.MmaStore, element: Scalar, offset: Array, stride: Array
@@ -90,16 +90,17 @@ class Fragments:
         if (differs := values != first.repeat(self._width)).any():
             position = first_true(differs)
             expected = first[position // self._width]
-            message = f"a tile's {role} must be the same across the warp: lane 0 has {expected}, not {values[position]}"
+            found = f"lane 0 has {expected}, not {values[position]}"
+            message = f"a fragment's {role} must be the same across the warp: {found}"
             raise self._batch.fault("not-uniform", message, span, ids[position])
         size = layout_of(statement.memory.element).size
         if (misaligned := values * size % alignment != 0).any():
             position = first_true(misaligned)
-            message = f"a tile's {role} must be a multiple of {alignment // size} elements, not {values[position]}"
+            message = f"a fragment's {role} must be a multiple of {alignment // size} elements, not {values[position]}"
             raise self._batch.fault("misaligned", message, span, ids[position])
         return first
 
 
-def _element_of(tile: Type) -> Scalar:
-    assert isinstance(tile, Fragment)
-    return tile.element
+def _element_of(fragment: Type) -> Scalar:
+    assert isinstance(fragment, Fragment)
+    return fragment.element

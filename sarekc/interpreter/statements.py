@@ -144,17 +144,17 @@ class Executor(Evaluator):
     def _mma_load(self, load: ir.MmaLoad, threads: Threads) -> None:
         self.prepare(load.memory, threads)
         offset, stride = self.array(load.offset, threads), self.array(load.stride, threads)
-        tiles = Fragments(self.batch, self.memories, threads).load(load, offset, stride)
-        self.variables.declare(load.result, tiles, threads)
+        fragments = Fragments(self.batch, self.memories, threads).load(load, offset, stride)
+        self.variables.declare(load.result, fragments, threads)
 
     def _mma_store(self, store: ir.MmaStore, threads: Threads) -> None:
-        offset, stride, tiles = (self.array(expr, threads) for expr in (store.offset, store.stride, store.value))
-        Fragments(self.batch, self.memories, threads).store(store, offset, stride, tiles)
+        offset, stride, fragments = (self.array(expr, threads) for expr in (store.offset, store.stride, store.value))
+        Fragments(self.batch, self.memories, threads).store(store, offset, stride, fragments)
 
     def _mma_mad(self, mad: ir.MmaMad, threads: Threads) -> None:
         a, b, accumulator = (self.array(expr, threads) for expr in (mad.a, mad.b, mad.accumulator))
-        tiles = Fragments(self.batch, self.memories, threads).multiply_add(mad, a, b, accumulator)
-        self.variables.declare(mad.result, tiles, threads)
+        fragments = Fragments(self.batch, self.memories, threads).multiply_add(mad, a, b, accumulator)
+        self.variables.declare(mad.result, fragments, threads)
 
     def _mma_map(self, mapping: ir.MmaMap, threads: Threads) -> None:
         """Maps a fragment, one element for each lane at a time. A warp with more lanes than elements repeats work."""
@@ -162,13 +162,13 @@ class Executor(Evaluator):
         if mapping not in flows:
             result = ir.Var("result", mapping.value.type, mapping.span)
             flows[mapping] = flatten((*mapping.body, ir.Let(result, mapping.value, mapping.span))), result
-        tiles, width = Fragments(self.batch, self.memories, threads), self.batch.geometry.warp_size
-        elements = tiles.matrices(self.array(mapping.tile, threads)).reshape(-1, FRAGMENT_CELLS)
+        fragments, width = Fragments(self.batch, self.memories, threads), self.batch.geometry.warp_size
+        elements = fragments.matrices(self.array(mapping.tile, threads)).reshape(-1, FRAGMENT_CELLS)
         for start in range(0, FRAGMENT_CELLS, width):
             chosen = (start + np.arange(width)) % FRAGMENT_CELLS
             mapped = self.run_body(*flows[mapping], {mapping.element: elements[:, chosen].ravel()}, threads)
             elements[:, chosen] = widen(values.as_array(mapped), threads.count).reshape(-1, width)
-        self.variables.declare(mapping.result, tiles.value(elements), threads)
+        self.variables.declare(mapping.result, fragments.value(elements), threads)
 
     def _native(self, native: ir.Native, threads: Threads) -> None:
         """Runs native code that has no Sarek default, by calling its Python function once for each thread, in order."""

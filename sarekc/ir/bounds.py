@@ -1,14 +1,15 @@
 """Takes apart the index of an access, which may have an `Address` at its top and `Within`s below that."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
+from sarekc.frozen import frozen
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import RING, BinaryOp
 
 
-class Bound(NamedTuple):
+@frozen
+class Bound:
     """An access is a fault unless `0 <= index < extent`. The index has any integer type, and the extent is an int32."""
 
     index: ir.Expr

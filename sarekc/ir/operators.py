@@ -64,6 +64,8 @@ class Place(Enum):
     MULTIPROCESSORS = "multiprocessors"
 
 
+THREAD_PLACES = frozenset({Place.THREAD, Place.GLOBAL, Place.LANE, Place.WARP})
+"""The places that may differ between the threads of a block."""
 WARP_PLACES = frozenset({Place.WARP_SIZE, Place.LANE, Place.WARP})
 WIDEST_WARP = 1024
 

@@ -57,6 +57,14 @@ INTEGERS = (Scalar.INT32, Scalar.UINT32, Scalar.INT64, Scalar.UINT64)
 FLOATS = (Scalar.FLOAT32, Scalar.FLOAT64)
 NUMBERS = INTEGERS + FLOATS
 STORAGE = tuple(scalar for scalar in Scalar if scalar.is_storage)
+MAD_SUMS = {
+    Scalar.FLOAT16: Scalar.FLOAT32,
+    Scalar.BFLOAT16: Scalar.FLOAT32,
+    Scalar.INT8: Scalar.INT32,
+    Scalar.FLOAT32: Scalar.FLOAT32,
+    Scalar.FLOAT64: Scalar.FLOAT64,
+}
+"""The types of factors that `Tile.mad` takes, and the type of the sum for each."""
 
 
 @frozen

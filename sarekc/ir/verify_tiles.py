@@ -2,18 +2,9 @@
 
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
-from sarekc.ir.operators import Place, Space
+from sarekc.ir.operators import THREAD_PLACES, Space
 from sarekc.ir.tiles import TILE_STATEMENTS, TileStatement
-from sarekc.ir.types import Fragment, Scalar, Tile, Type
-
-_THREAD_PLACES = (Place.THREAD, Place.GLOBAL, Place.LANE, Place.WARP)
-_SUM_OF = {
-    Scalar.FLOAT16: Scalar.FLOAT32,
-    Scalar.BFLOAT16: Scalar.FLOAT32,
-    Scalar.FLOAT32: Scalar.FLOAT32,
-    Scalar.FLOAT64: Scalar.FLOAT64,
-    Scalar.INT8: Scalar.INT32,
-}
+from sarekc.ir.types import MAD_SUMS, Fragment, Scalar, Tile, Type
 
 
 def broken_rule(statement: ir.Stmt) -> str | None:
@@ -52,8 +43,8 @@ def _fits(statement: TileStatement) -> bool:
         case ir.TileTranspose(tile=ir.Read(type=Tile(element, rows, cols))):
             return statement.result.type == Tile(element, cols, rows)
         case ir.TileMad(a=ir.Read(type=Tile(Scalar() as factor, rows, depth)), b=ir.Read(type=Tile() as b)):
-            is_paired = factor in _SUM_OF and b == Tile(factor, depth, b.cols)
-            return is_paired and statement.result.type == statement.sum.type == Tile(_SUM_OF[factor], rows, b.cols)
+            is_paired = factor in MAD_SUMS and b == Tile(factor, depth, b.cols)
+            return is_paired and statement.result.type == statement.sum.type == Tile(MAD_SUMS[factor], rows, b.cols)
         case _:
             return False
 
@@ -93,6 +84,6 @@ def _broken_by_body(statement: ir.TileMap | ir.TileReduce) -> str | None:
         if any(memory not in own and (memory.space is Space.PRIVATE or not may_store) for memory in written):
             return "a tile's function writes what it may not"
     for expr in walk.all_expressions(statement.body):
-        if isinstance(expr.type, Tile) or (isinstance(expr, ir.Position) and expr.place in _THREAD_PLACES):
+        if isinstance(expr.type, Tile) or (isinstance(expr, ir.Position) and expr.place in THREAD_PLACES):
             return "a tile's function reads a tile or a thread's position"
     return None

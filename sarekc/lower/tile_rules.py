@@ -10,12 +10,11 @@ from sarekc.diagnostics.diagnostic import CompileError, Diagnostic, Note, error
 from sarekc.diagnostics.span import LibraryCall, Span
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
-from sarekc.ir.operators import Place, Scope, Space
+from sarekc.ir.operators import THREAD_PLACES, Place, Scope, Space
 from sarekc.ir.types import Fragment, Tile
 from sarekc.lower.context import Context
 from sarekc.typecheck import typed
 
-_THREAD_PLACES = frozenset({Place.THREAD, Place.GLOBAL, Place.LANE, Place.WARP})
 _BLOCK_PLACES = frozenset({Place.BLOCK, Place.GRID_DIM})
 _FRAGMENT_STATEMENTS = (ir.MmaLoad, ir.MmaStore, ir.MmaMad, ir.MmaMap)
 _ONLY_ITERI = "only the function of `Tile.iteri` may"
@@ -49,7 +48,7 @@ def _breaches(cx: Context, body: ir.Block, may_write: bool) -> Iterator[tuple[st
         ):
             yield "copy asynchronously", span, _UNOWNED
         for part in parts:
-            if isinstance(part, ir.Position) and part.place in _THREAD_PLACES:
+            if isinstance(part, ir.Position) and part.place in THREAD_PLACES:
                 yield f"read {_spelling(part)}", part.span, "`Tile.mapi` gives the place of each element"
         changed: list[ir.Symbol] = [var for var in walk.overwritten(statement) if var in cx.out.mutable]
         changed += [memory for memory in effects.writes if memory.space is Space.PRIVATE]

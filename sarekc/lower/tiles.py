@@ -12,7 +12,7 @@ from sarekc.ir import build
 from sarekc.ir import nodes as ir
 from sarekc.ir.layout import layout_of
 from sarekc.ir.operators import Space
-from sarekc.ir.types import Fragment, Scalar, Tile, Type
+from sarekc.ir.types import MAD_SUMS, Fragment, Scalar, Tile, Type
 from sarekc.lower import budget, memory
 from sarekc.lower.addressing import as_view
 from sarekc.lower.context import Context
@@ -21,15 +21,6 @@ from sarekc.lower.statements import may_fault
 from sarekc.lower.tile_rules import check_tile_function
 from sarekc.lower.values import UNIT, Closure, Request, Site, Value, View
 from sarekc.registry.entry import Form
-
-_SUMS = {
-    Scalar.FLOAT16: Scalar.FLOAT32,
-    Scalar.BFLOAT16: Scalar.FLOAT32,
-    Scalar.INT8: Scalar.INT32,
-    Scalar.FLOAT32: Scalar.FLOAT32,
-    Scalar.FLOAT64: Scalar.FLOAT64,
-}
-"""The type of the sum in `Tile.mad`, for each type of factor."""
 
 _Window = tuple[ir.Memory, int, tuple[ir.Expr, ...], ir.Expr, ir.Expr, ir.Expr, ir.Expr, ir.Expr]
 
@@ -203,7 +194,7 @@ def _mad(cx: Context, call: Request) -> Value:
     span = call.span
     operands = [cx.expr(argument, span) for argument in call.arguments]
     a, b, total = map(_type_of, operands)
-    if not isinstance(a.element, Scalar) or _SUMS.get(a.element) is not total.element:
+    if not isinstance(a.element, Scalar) or MAD_SUMS.get(a.element) is not total.element:
         message = f"`Tile.mad` cannot multiply tiles of {a.element} into a sum of {total.element}"
         hint = (
             "float16 and bfloat16 go with a float32 sum, int8 with int32, and float32 and float64 with their own type"

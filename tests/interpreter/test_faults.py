@@ -150,4 +150,4 @@ def test_a_claim_that_lanes_agree_on_a_tile_is_checked():
     run(text, v, np.int32(32), block=32)
     assert v.tolist() == [1] * 256
     found = fault(text, v, np.int32(5), block=32)
-    assert found.message == "this tile is not the same across the warp, in thread 5 of block 0"
+    assert found.message == "this fragment is not the same across the warp, in thread 5 of block 0"

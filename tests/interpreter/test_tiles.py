@@ -215,8 +215,7 @@ def test_tiles_and_threads_share_memory_with_no_barrier_of_their_own():
             "element (0, 3) of a tile of block 1 reads `v.(3)`, which thread 0 of block 0 writes",
         ),
         (
-            "let t = thread_idx_x in v.(t + 1) <- 1;"
-            " let n = Tile.reduce max (Tile.load a 0 0 4 8) in out.{0, 0} <- n * v.(t)",
+            "v.(thread_idx_x + 1) <- 1; let _t = Tile.load a 0 0 4 8 in out.{0, 0} <- v.(thread_idx_x)",
             1,
             32,
             "thread 1 of block 0 reads `v.(1)`, which thread 0 of block 0 writes",

@@ -39,7 +39,8 @@ def _guard_body(body: ir.Block, owner: ir.Kernel | ir.Function) -> ir.Block:
 def _fits(memory: ir.Memory, index: ir.Expr, count: int = 1) -> ir.Expr:
     """Builds the condition that `count` elements from an index on are in range. An unsigned index has a count of 1."""
     span, tests = index.span, []
-    for along, extent in bounds.bounds_of(memory, index):
+    for bound in bounds.bounds_of(memory, index):
+        along, extent = bound.index, bound.extent
         type_ = build.scalar_type(along)
         end = build.binary(BinaryOp.SUBTRACT, extent, build.int32(count - 1, span), span, plain=True)
         if type_.is_signed:
@@ -55,7 +56,7 @@ def _branch(condition: ir.Expr, then: ir.Block, otherwise: ir.Block, span: Span)
 
 
 def _cannot_guard(span: Span) -> CompileError:
-    message = "`--bounds all` cannot guard an access to a tile, and this one is not provably in range"
+    message = "`--bounds all` cannot guard an access to a fragment, and this one is not provably in range"
     return error("unguarded-tile", message, span, "give this kernel the attribute `[@@bounds edge]`")
 
 

@@ -1,4 +1,4 @@
-"""Finds out, before a source statement starts, whether a branch of it would go past the end of a vector.
+"""Finds out, before a source statement starts, whether a branch of it would go past the end of a vector or an axis.
 
 It copies the statement's conditions, and only what they need. `out.(Atomic.add count 0 1) <- (if n > 0 then (let x =
 a.(i) in x * x) else 0)` gets the first three lines here:
