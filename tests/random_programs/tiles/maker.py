@@ -271,13 +271,13 @@ class Expressions:
         )
         return node("int32", form, meaning, self.scalar(scope, 0), self.scalar(scope.with_scalar(k), depth - 1))
 
-    def mapped(self, scope, element, tiles, type_=None):
+    def mapped(self, scope, element, tiles, type_=None, captured=()):
         """A call of `init`, `map`, `map2`, `map3` or `mapi`, whose function uses all that it is given."""
         type_ = type_ or _stretched(element, tiles)
         has_places = not tiles or (len(tiles) == 1 and self.chance(0.6))
         places, items = [self.name(stem) for stem in "ij" * has_places], [self.name("x") for _ in tiles]
         body = self.scalar(replace(scope, places=(*places, *items)), self.pick((0, 1, 1, 2)))
-        for name in items or places:
+        for name in (*(items or places), *captured):
             body = plus(times(self.pick((1, 1, 3)), name), body)
         sources = [each.type.element for each in tiles]
 
@@ -291,7 +291,7 @@ class Expressions:
         return node(type_, form, meaning, body, *tiles)
 
     def tile(self, scope, type_, depth):
-        kinds = ["variable"] * 6 + ["load"] * 4 + ["init", "make"]
+        kinds = ["variable"] * 6 + ["load"] * 4 + ["init", "init", "make", "private"]
         if depth > 0:
             kinds += ["map"] * 6 + ["transpose"] * 3 + ["choose", "recursion"]
             kinds += ["operator"] * 4 * (type_.element.dot is not None)
@@ -320,6 +320,20 @@ class Expressions:
 
         form = f"(Tile.load_or (make_{type_.element.name} $) $ $ $ {type_.sides})"
         return strict(type_, form, meaning, self.scalar(scope, 0), window.view, top, left)
+
+    def _private_tile(self, scope, type_, depth):
+        """From a small array that every thread has."""
+
+        def meaning(first):
+            held = type_.element.make(first + np.arange(6)).reshape(2, 3, -1)
+            return elements.load(held, 0, -1, type_.rows, type_.cols, type_.element.make(np.int64(1)))
+
+        make = f"make_{type_.element.name}"
+        form = (
+            f"(let first = $ in let held = Array.init 6 (fun at -> {make} (first + at)) in "
+            f"Tile.load_or ({make} 1) (Matrix.of_vector held 2 3) 0 (-1) {type_.sides})"
+        )
+        return strict(type_, form, meaning, self.scalar(scope, 0))
 
     def _init_tile(self, scope, type_, depth):
         return self.mapped(scope, type_.element, [], type_)

@@ -84,11 +84,15 @@ def matmul(make, rows, cols, inner):
     for _ in range(make.pick((1,) * 7 + (2,))):
         a = _operand(make, Tile(factor, rows, inner), SPREAD, MOST_ROUNDS, make.chance(0.2))
         b = _operand(make, Tile(factor, inner, cols), MOST_ROUNDS, SPREAD, make.chance(0.4))
-        factors = (
-            a(inside, times(rows, "block_idx_y"), times(inner, k)),
-            b(inside, times(inner, k), times(cols, "block_idx_x")),
-        )
-        steps.append(assign(total, mad(*factors, total.value)))
+        left = Variable(make.name("a"), Tile(factor, rows, inner))
+        right = b(inside, times(inner, k), times(cols, "block_idx_x"))
+        if rows == cols and make.chance(0.15):
+            right = transpose(
+                left.value if make.chance(0.5) else a(inside, times(cols, "block_idx_x"), times(inner, k))
+            )
+        uses = [assign(total, mad(left.value, right, total.value))]
+        uses += [make.observe(inside, left.value)] if make.chance(0.08) else []
+        steps.append(let(left, a(inside, times(rows, "block_idx_y"), times(inner, k)), sequence(*uses)))
     if make.chance(0.15):
         steps.insert(make.pick((0, 1)), make.statement(inside, 0))
     style = make.pick(("to",) * 8 + ("downto", "while"))

@@ -13,13 +13,19 @@ from tests.random_programs.running import has_float64
 from tests.random_programs.tiles import products
 from tests.random_programs.tiles.elements import (
     BFLOAT16,
+    BOOL,
     ELEMENTS,
     FLOAT16,
     FLOAT32,
     FLOAT64,
     INT8,
+    INT16,
     INT32,
+    INT64,
+    OPTION,
+    PAIR,
     SUMS,
+    TRIO,
     TooLargeError,
 )
 from tests.random_programs.tiles.maker import Scope
@@ -54,6 +60,8 @@ class Program:
     attributes: str
     most_rounds: int
     seed: str
+    is_light: bool
+    """Whether the interpreter is quick on its thread code."""
 
     def with_tree(self, tree):
         changed = replace(self, tree=tree)
@@ -120,21 +128,25 @@ def _attempt(seed, family, allows_float64):
     wide = [FLOAT64] * 4 * allows_float64
     factor = pick([FLOAT16] * 4 + [BFLOAT16] * 2 + [FLOAT32] + [INT8, FLOAT32, *wide] * (family != "attention"))
     palette = [factor, SUMS[factor], SUMS[factor], pick((INT32, FLOAT32) if family == "large" else usable)]
+    if family in ("free", "threads") and pick((True, False)):
+        palette = [pick((TRIO, PAIR, PAIR, OPTION, BOOL, INT64, INT16))] * 2 + [pick((INT32, FLOAT32, TRIO))]
     sides = _sides(pick, family, threads)
     make = Statements(seed, sides, palette, threads)
     if family in ("matmul", "attention"):
         body, most_rounds = getattr(products, family)(make, *sides), products.MOST_ROUNDS
     else:
         body, most_rounds = (
-            make.block(Scope(), 1 + (family != "large"), pick((2, 3) if family == "large" else (2, 3, 4, 5))),
+            make.block(Scope(), 1 + (family != "large"), pick((2, 3) if family == "large" else (3, 4, 5, 6))),
             3,
         )
     attributes = f" [@@block {', '.join(map(str, block))}]" if block else ""
     attributes += pick(("",) * 7 + (" [@@bounds all]", " [@@fp strict]", " [@@fp fast]"))
-    return Program(make.kernel(body), (*make.parameters, COUNTS, CELLS, LANES), attributes, most_rounds, seed)
+    is_light = math.prod(sides) * (4 if family == "attention" else 1) <= 2**16
+    parameters = (*make.parameters, COUNTS, CELLS, LANES)
+    return Program(make.kernel(body), parameters, attributes, most_rounds, seed, is_light)
 
 
 def numbered_program(seed, number):
     family = FAMILIES[number % len(FAMILIES)]
     attempts = (_attempt(f"tiles/{seed}/{number}/{attempt}", family, has_float64(number)) for attempt in count())
-    return next(each for each in attempts if len(str(each.tree)) < 5000 and len(each.launches) >= 3)
+    return next(each for each in attempts if len(str(each.tree)) < 7000 and len(each.launches) >= 3)

@@ -1,15 +1,17 @@
 """Runs random kernels with tiles, through both kinds of entry, and compares every array with the model's."""
 
 from collections import Counter
+from dataclasses import replace
+from random import Random
 
 import numpy as np
 
 from sarekc import driver
 from sarekc.api import load_analysed
-from sarekc.diagnostics.diagnostic import CompileError
 from sarekc.syntax.decode import source_from_text
 from tests.random_programs import running
 from tests.random_programs.tiles.programs import numbered_program
+from tests.support.lowered_tiles import TILE_DEVICES, LoweredTilesInterpreted
 
 
 def _arguments(program, launch):
@@ -44,14 +46,7 @@ def _disagreement(program, launch, routine):
 
 
 def _check(program, analysed, device, tally):
-    try:
-        fast = load_analysed(analysed, device).k
-    except CompileError as refusal:
-        # A target may refuse tiles that do not fit in its shared memory.
-        if not any(each.code == "limit" and "shared memory" in each.message for each in refusal.diagnostics):
-            raise
-        tally["refused"] += 1
-        return None
+    fast = load_analysed(analysed, device).k
     portable = None
     for launch in program.launches:
         routines = [fast]
@@ -65,20 +60,36 @@ def _check(program, analysed, device, tally):
     return None
 
 
+def _checks(program, analysed, executor, tally):
+    """The interpreter also runs the thread code of one lowering, and so finds its races and stray accesses."""
+    devices = {"": executor.device}
+    if executor.target is None and program.is_light:
+        kind = Random(program.seed).choice(list(TILE_DEVICES))
+        devices[f"Lowered for the `{kind}` device, "] = LoweredTilesInterpreted(kind)
+    for preface, device in devices.items():
+        try:
+            if found := _check(program, analysed, device, tally):
+                return running.Failure(executor, "wrong value", preface + found)
+        except Exception as problem:
+            failure = running.raised(executor, problem)
+            if failure.kind != "limit" or "shared memory" not in failure.detail:
+                return replace(failure, detail=preface + failure.detail)
+            tally["refused"] += 1
+    return None
+
+
 def first_failure(programs, executors, number=0, tally=None):
     """`tally` counts the launches, those that took a fast entry, and the programs that were refused as too large."""
     tally = Counter() if tally is None else tally
     for program in programs:
-        executor = None
         try:
             analysed = driver.analyse(source_from_text("random.sarek", program.text), driver.Options(optimise=True))
-            for executor in executors:
-                if "float64" in program.text and executor.target == "metal":
-                    continue
-                if found := _check(program, analysed, executor.device, tally):
-                    return running.Failure(executor, "wrong value", found)
         except Exception as problem:
-            return running.raised(executor, problem)
+            return running.raised(None, problem)
+        for executor in executors:
+            is_refused = "float64" in program.text and executor.target == "metal"
+            if not is_refused and (failure := _checks(program, analysed, executor, tally)):
+                return failure
     return None
 
 

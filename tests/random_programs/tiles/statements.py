@@ -10,7 +10,18 @@ import numpy as np
 
 from tests.random_programs.tiles import elements, memory
 from tests.random_programs.tiles.elements import INT32, SUMS, Tile, exact, small
-from tests.random_programs.tiles.maker import Expressions, Variable, convert, int32, load, mad, places_of, plus, times
+from tests.random_programs.tiles.maker import (
+    Expressions,
+    Variable,
+    convert,
+    int32,
+    load,
+    mad,
+    places_of,
+    plus,
+    reduce_along,
+    times,
+)
 from tests.random_programs.tiles.memory import SPREAD, Parameter, Window, fixed
 from tests.random_programs.trees import bound, node, strict, variable
 
@@ -172,7 +183,7 @@ class Statements(Expressions):
         return sequence(self.block(scope, depth, length), *shown)
 
     def _let_binding(self, scope, depth, length, holder=""):
-        is_alias = scope.tiles and self.chance(0.35)
+        is_alias = scope.tiles and self.chance(0.5)
         value = self.pick(scope.tiles).value if is_alias else self.tile(scope, self.any_type(), self.pick((0, 1, 2)))
         declared = Variable(self.name("t"), value.type, holder)
         return let(declared, value, self._then_shown(scope, depth, length, declared))
@@ -229,14 +240,30 @@ class Statements(Expressions):
         return node("unit", form, meaning, self.scalar(scope, 0), self._then_shown(scope, depth, length, declared))
 
     def statement(self, scope, depth):
-        kinds = ["store"] * 3 + ["observe", "observe", "scatter", "tally"]
-        kinds += ["cell", "poke", "gather"] if self.is_one_thread else ["to_threads", "to_threads", "threads"]
-        kinds += ["assign", "assign", "accumulate", "accumulate", "swap"] * 3 * any(each.holder for each in scope.tiles)
+        kinds = ["store"] * 3 + ["observe", "observe", "centre", "centre", "scatter", "tally"]
+        kinds += ["cell", "poke", "gather"] * 2 if self.is_one_thread else ["to_threads", "threads"] * 3
+        kinds += (
+            ["assign", "assign", "accumulate", "accumulate", "swap", "swap"]
+            * 4
+            * any(each.holder for each in scope.tiles)
+        )
         kinds += ["loop"] * 10 + ["branch"] * 3 + ["relay"] * 2 if depth > 0 else []
         return getattr(self, f"_{self.pick(kinds)}_statement")(scope, depth)
 
     def _observe_statement(self, scope, depth):
         return self.observe(scope, self.tile(scope, self.any_type(), 2))
+
+    def _centre_statement(self, scope, depth):
+        """A reduction whose result meets its own source again, as in a softmax."""
+        source = Variable(self.name("t"), self.any_type())
+        if self.chance(0.3):
+            name = self.name("s")
+            rest = self.observe(scope, self.mapped(scope, INT32, [source.value], captured=(name,)))
+            rest = let(Variable(name, None), self.reduced(source.value), rest)
+        else:
+            reduced = reduce_along(self.pick((0, 1)), source.value, self.pick(list(source.type.element.operators)))
+            rest = self.observe(scope, self.mapped(scope, self.pick(self.palette), [source.value, reduced]))
+        return let(source, self.tile(scope, source.type, 1), rest)
 
     def _tally_statement(self, scope, depth):
         return self._tally(scope, self.tile(scope, self.any_type(), 1))
