@@ -187,7 +187,7 @@ class Consumers(Emitter):
         array = scratch.enter_context(space.scratch("factor", element, panels.elements))
         scratch.callback(space.barrier)
         with space.when(space.is_owner(layout)), space.loop("e", layout.count // run) as each:
-            at = panels.index(space, *space.place(layout.runs(run), each))
+            at = panels.position(space, *space.place(layout.runs(run), each))
             space.copy(held.array, space.times(run, each), array, at, run)
         call(space, "publish_stores")
         space.barrier()

@@ -49,7 +49,7 @@ class Panels(NamedTuple):
         """The rows of a panel that one bulk copy moves, if so many blocks are each to make as many copies."""
         return min(self.rows, _TALLEST_BOX, self.elements // self.width // copiers)
 
-    def index(self, code: Code, row: ir.Expr, col: ir.Expr) -> ir.Expr:
+    def position(self, code: Code, row: ir.Expr, col: ir.Expr) -> ir.Expr:
         panel = code.times(self.rows * self.width, code.op(col, "/", self.width))
         plain = code.let("at", code.add(panel, code.times(self.width, row), code.op(col, "mod", self.width)))
         line = code.op(code.op(plain, "/", LINE_BYTES // self.size), "mod", self.swizzle // PIECE_BYTES)
