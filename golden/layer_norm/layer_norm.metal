@@ -4,22 +4,20 @@ using namespace metal;
 
 #pragma METAL fp math_mode(safe)
 
-static inline int lane_across_(int lane, int distance, int width) {
-    return (uint)distance < (uint)width ? lane ^ distance : lane;
-}
-
-static inline int lane_below_(int lane, int distance) {
-    return (uint)distance <= (uint)lane ? lane - distance : lane;
-}
-
 struct sarek_layer_norm_arguments {
-    int sarek_x_len;
+    int x_rows;
+    int x_cols;
+    int x_stride;
+    int x_offset;
     int sarek_gain_len;
     int sarek_bias_len;
-    int sarek_out_len;
+    int out_rows;
+    int out_cols;
+    int out_stride;
+    int out_offset;
 };
 
-[[max_total_threads_per_threadgroup(512)]]
+[[max_total_threads_per_threadgroup(256)]]
 kernel void layer_norm(
     device const float* x [[buffer(0)]],
     device const float* gain [[buffer(1)]],
@@ -28,213 +26,202 @@ kernel void layer_norm(
     constant sarek_layer_norm_arguments& args [[buffer(4)]],
     uint3 thread_idx [[thread_position_in_threadgroup]],
     uint3 block_idx [[threadgroup_position_in_grid]],
-    uint simd_width [[threads_per_simdgroup]],
-    uint simd_lane [[thread_index_in_simdgroup]],
-    uint simd_group [[simdgroup_index_in_threadgroup]]
+    uint simd_lane [[thread_index_in_simdgroup]]
 ) {
-    threadgroup float totals[128];
-    threadgroup float totals_2[128];
-    int warp_size = simd_width;
+    threadgroup float partials[8];
+    x += args.x_offset;
+    out += args.out_offset;
     int lane_id = simd_lane;
-    int warp_id = simd_group;
-    int cols = args.sarek_gain_len;
-    int first = (int)block_idx.x * cols;
-    float held[8] = {0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f};
-    if ((cols & 3) == 0) {
+    int thread_ = thread_idx.x;
+    int first_col = 4 * thread_;
+    int member = thread_ >> 5;
+    int n = args.x_cols;
+    int top = block_idx.x;
+    float row[16];
+    bool is_aligned = (int)((size_t)x & 15) == 0 && (args.x_stride & 3) == 0;
+    if (is_aligned && top <= args.x_rows - 1 && 0 <= args.x_cols - 4096) {
         #pragma unroll
-        for (int c = 0; c < 2; c++) {
-            int k = c * 4;
-            int col = 4 * (c * 512 + (int)thread_idx.x);
-            if (col < cols) {
-                float4 chunk = *(device const float4*)&x[first + col];
-                held[k] = chunk.x;
-                held[k + 1] = chunk.y;
-                held[k + 2] = chunk.z;
-                held[k + 3] = chunk.w;
-            }
+        for (int e = 0; e < 4; e++) {
+            float4 chunk = *(device const float4*)&x[(long)top * args.x_stride + (first_col + 1024 * e)];
+            row[4 * e] = chunk.x;
+            row[4 * e + 1] = chunk.y;
+            row[4 * e + 2] = chunk.z;
+            row[4 * e + 3] = chunk.w;
         }
     } else {
         #pragma unroll
-        for (int c = 0; c < 8; c++) {
-            int col = 4 * ((c >> 2) * 512 + (int)thread_idx.x) + (c & 3);
-            if (col < cols) {
-                held[c] = x[first + col];
+        for (int e = 0; e < 4; e++) {
+            int col = first_col + 1024 * e;
+            if (is_aligned && (uint)top < (uint)args.x_rows && col <= args.x_cols - 4) {
+                float4 chunk = *(device const float4*)&x[(long)top * args.x_stride + col];
+                row[4 * e] = chunk.x;
+                row[4 * e + 1] = chunk.y;
+                row[4 * e + 2] = chunk.z;
+                row[4 * e + 3] = chunk.w;
+            } else {
+                #pragma unroll
+                for (int j = 0; j < 4; j++) {
+                    row[4 * e + j] = (uint)top < (uint)args.x_rows && (uint)(col + j) < (uint)args.x_cols
+                            ? x[(long)top * args.x_stride + (col + j)] : 0.0f;
+                }
             }
         }
     }
-    float total = 0.0f;
+    float reduced[1];
+    float partial = row[0];
     #pragma unroll
-    for (int c = 0; c < 8; c++) {
-        int col = 4 * ((c >> 2) * 512 + (int)thread_idx.x) + (c & 3);
-        if (col < cols) {
-            total += held[c];
-        }
+    for (int e = 1; e < 16; e++) {
+        float right = row[e];
+        partial += right;
     }
-    int col = 4096 + (int)thread_idx.x;
-    while (col < cols) {
-        total += x[first + col];
-        col += 512;
-    }
-    // Block.reduce
-    int count = int(popcount(warp_size - 1));
     #pragma unroll
-    for (int step = 0; step < count; step++) {
-        int distance = 1u << step;
-        float other = simd_shuffle(total, lane_across_(lane_id, distance, warp_size));
-        bool is_left = (lane_id & distance) == 0;
-        total = (is_left ? total : other) + (is_left ? other : total);
+    for (int level = 0; level < 5; level++) {
+        float other = simd_shuffle(partial, lane_id ^ (int)(1u << level));
+        partial += other;
     }
-    if (lane_id == warp_size - 1) {
-        totals[warp_id] = total;
+    reduced[0] = partial;
+    if ((thread_ & 31) == 0) {
+        partials[member] = reduced[0];
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    int quotient = 512 / warp_size;
-    float result;
-    if (8 < quotient && quotient <= warp_size) {
-        float prefix = totals[min(lane_id, quotient - 1)];
-        #pragma unroll
-        for (int step = 0; step < count; step++) {
-            int distance = 1u << step;
-            float earlier = simd_shuffle(prefix, lane_below_(lane_id, distance));
-            if (lane_id >= distance) {
-                prefix = earlier + prefix;
-            }
-        }
-        int i = quotient - 1;
-        result = simd_shuffle(prefix, i & (warp_size - 1));
-    } else {
-        result = totals[0];
-        for (int warp = 1; warp < quotient; warp++) {
-            result += totals[warp];
-        }
-    }
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    float mean = result / (float)cols;
-    float total_2 = 0.0f;
+    float partial_2 = partials[0];
     #pragma unroll
-    for (int c = 0; c < 8; c++) {
-        int col_2 = 4 * ((c >> 2) * 512 + (int)thread_idx.x) + (c & 3);
-        if (col_2 < cols) {
-            float value = held[c];
-            total_2 += (value - mean) * (value - mean);
-        }
+    for (int other = 1; other < 8; other++) {
+        float right = partials[other];
+        partial_2 += right;
     }
-    int col_2 = 4096 + (int)thread_idx.x;
-    while (col_2 < cols) {
-        float value = x[first + col_2];
-        total_2 += (value - mean) * (value - mean);
-        col_2 += 512;
-    }
-    // Block.reduce
+    reduced[0] = partial_2;
+    threadgroup_barrier(mem_flags::mem_threadgroup);
+    float mean = reduced[0] / (float)n;
+    float centred[16];
     #pragma unroll
-    for (int step = 0; step < count; step++) {
-        int distance = 1u << step;
-        float other = simd_shuffle(total_2, lane_across_(lane_id, distance, warp_size));
-        bool is_left = (lane_id & distance) == 0;
-        total_2 = (is_left ? total_2 : other) + (is_left ? other : total_2);
+    for (int e = 0; e < 16; e++) {
+        int j = first_col + ((e & 3) + 1024 * (e >> 2));
+        float value = row[e];
+        centred[e] = j < n ? value - mean : 0.0f;
     }
-    if (lane_id == warp_size - 1) {
-        totals_2[warp_id] = total_2;
+    float mapped[16];
+    #pragma unroll
+    for (int e = 0; e < 16; e++) {
+        float c = centred[e];
+        mapped[e] = c * c;
     }
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    float result_2;
-    if (8 < quotient && quotient <= warp_size) {
-        float prefix = totals_2[min(lane_id, quotient - 1)];
-        #pragma unroll
-        for (int step = 0; step < count; step++) {
-            int distance = 1u << step;
-            float earlier = simd_shuffle(prefix, lane_below_(lane_id, distance));
-            if (lane_id >= distance) {
-                prefix = earlier + prefix;
-            }
-        }
-        int i = quotient - 1;
-        result_2 = simd_shuffle(prefix, i & (warp_size - 1));
-    } else {
-        result_2 = totals_2[0];
-        for (int warp = 1; warp < quotient; warp++) {
-            result_2 += totals_2[warp];
-        }
+    float reduced_2[1];
+    float partial_3 = mapped[0];
+    #pragma unroll
+    for (int e = 1; e < 16; e++) {
+        float right = mapped[e];
+        partial_3 += right;
+    }
+    #pragma unroll
+    for (int level = 0; level < 5; level++) {
+        float other = simd_shuffle(partial_3, lane_id ^ (int)(1u << level));
+        partial_3 += other;
+    }
+    reduced_2[0] = partial_3;
+    if ((thread_ & 31) == 0) {
+        partials[member] = reduced_2[0];
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    float scale = precise::rsqrt(result_2 / (float)cols + 1e-05f);
-    float held_2[8] = {0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f};
-    if ((cols & 3) == 0) {
+    float partial_4 = partials[0];
+    #pragma unroll
+    for (int other = 1; other < 8; other++) {
+        float right = partials[other];
+        partial_4 += right;
+    }
+    reduced_2[0] = partial_4;
+    threadgroup_barrier(mem_flags::mem_threadgroup);
+    float scale = precise::rsqrt(reduced_2[0] / (float)n + 1e-05f);
+    float gains[16];
+    bool is_aligned_2 = (int)((size_t)gain & 15) == 0;
+    if (is_aligned_2 && 0 <= args.sarek_gain_len - 4096) {
         #pragma unroll
-        for (int c = 0; c < 2; c++) {
-            int k = c * 4;
-            int col_3 = 4 * (c * 512 + (int)thread_idx.x);
-            if (col_3 < cols) {
-                float4 chunk = *(device const float4*)&gain[col_3];
-                held_2[k] = chunk.x;
-                held_2[k + 1] = chunk.y;
-                held_2[k + 2] = chunk.z;
-                held_2[k + 3] = chunk.w;
-            }
+        for (int e = 0; e < 4; e++) {
+            float4 chunk = *(device const float4*)&gain[first_col + 1024 * e];
+            gains[4 * e] = chunk.x;
+            gains[4 * e + 1] = chunk.y;
+            gains[4 * e + 2] = chunk.z;
+            gains[4 * e + 3] = chunk.w;
         }
     } else {
         #pragma unroll
-        for (int c = 0; c < 8; c++) {
-            int col_3 = 4 * ((c >> 2) * 512 + (int)thread_idx.x) + (c & 3);
-            if (col_3 < cols) {
-                held_2[c] = gain[col_3];
+        for (int e = 0; e < 4; e++) {
+            int col = first_col + 1024 * e;
+            if (is_aligned_2 && col <= args.sarek_gain_len - 4) {
+                float4 chunk = *(device const float4*)&gain[col];
+                gains[4 * e] = chunk.x;
+                gains[4 * e + 1] = chunk.y;
+                gains[4 * e + 2] = chunk.z;
+                gains[4 * e + 3] = chunk.w;
+            } else {
+                #pragma unroll
+                for (int j = 0; j < 4; j++) {
+                    gains[4 * e + j] = (uint)(col + j) < (uint)args.sarek_gain_len ? gain[col + j] : 0.0f;
+                }
             }
         }
     }
-    float held_3[8] = {0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f};
-    if ((cols & 3) == 0) {
+    float biases[16];
+    bool is_aligned_3 = (int)((size_t)bias & 15) == 0;
+    if (is_aligned_3 && 0 <= args.sarek_bias_len - 4096) {
         #pragma unroll
-        for (int c = 0; c < 2; c++) {
-            int k = c * 4;
-            int col_3 = 4 * (c * 512 + (int)thread_idx.x);
-            if (col_3 < cols) {
-                float4 chunk = *(device const float4*)&bias[col_3];
-                held_3[k] = chunk.x;
-                held_3[k + 1] = chunk.y;
-                held_3[k + 2] = chunk.z;
-                held_3[k + 3] = chunk.w;
-            }
+        for (int e = 0; e < 4; e++) {
+            float4 chunk = *(device const float4*)&bias[first_col + 1024 * e];
+            biases[4 * e] = chunk.x;
+            biases[4 * e + 1] = chunk.y;
+            biases[4 * e + 2] = chunk.z;
+            biases[4 * e + 3] = chunk.w;
         }
     } else {
         #pragma unroll
-        for (int c = 0; c < 8; c++) {
-            int col_3 = 4 * ((c >> 2) * 512 + (int)thread_idx.x) + (c & 3);
-            if (col_3 < cols) {
-                held_3[c] = bias[col_3];
+        for (int e = 0; e < 4; e++) {
+            int col = first_col + 1024 * e;
+            if (is_aligned_3 && col <= args.sarek_bias_len - 4) {
+                float4 chunk = *(device const float4*)&bias[col];
+                biases[4 * e] = chunk.x;
+                biases[4 * e + 1] = chunk.y;
+                biases[4 * e + 2] = chunk.z;
+                biases[4 * e + 3] = chunk.w;
+            } else {
+                #pragma unroll
+                for (int j = 0; j < 4; j++) {
+                    biases[4 * e + j] = (uint)(col + j) < (uint)args.sarek_bias_len ? bias[col + j] : 0.0f;
+                }
             }
         }
     }
-    float items[8] = {
-        (held[0] - mean) * scale * held_2[0] + held_3[0],
-        (held[1] - mean) * scale * held_2[1] + held_3[1],
-        (held[2] - mean) * scale * held_2[2] + held_3[2],
-        (held[3] - mean) * scale * held_2[3] + held_3[3],
-        (held[4] - mean) * scale * held_2[4] + held_3[4],
-        (held[5] - mean) * scale * held_2[5] + held_3[5],
-        (held[6] - mean) * scale * held_2[6] + held_3[6],
-        (held[7] - mean) * scale * held_2[7] + held_3[7]
-    };
-    if ((cols & 3) == 0) {
+    float mapped_2[16];
+    #pragma unroll
+    for (int e = 0; e < 16; e++) {
+        float c = centred[e];
+        float g = gains[e];
+        float b = biases[e];
+        mapped_2[e] = c * scale * g + b;
+    }
+    int top_2 = block_idx.x;
+    bool is_aligned_4 = (int)((size_t)out & 15) == 0 && (args.out_stride & 3) == 0;
+    if (is_aligned_4 && top_2 <= args.out_rows - 1 && 0 <= args.out_cols - 4096) {
         #pragma unroll
-        for (int c = 0; c < 2; c++) {
-            int k = c * 4;
-            int col_3 = 4 * (c * 512 + (int)thread_idx.x);
-            if (col_3 < cols) {
-                *(device float4*)&out[first + col_3] = float4(items[k], items[k + 1], items[k + 2], items[k + 3]);
-            }
+        for (int e = 0; e < 4; e++) {
+            *(device float4*)&out[(long)top_2 * args.out_stride
+                    + (first_col + 1024 * e)] = float4(mapped_2[4 * e], mapped_2[4 * e + 1], mapped_2[4 * e + 2],
+                    mapped_2[4 * e + 3]);
         }
     } else {
         #pragma unroll
-        for (int c = 0; c < 8; c++) {
-            int col_3 = 4 * ((c >> 2) * 512 + (int)thread_idx.x) + (c & 3);
-            if (col_3 < cols) {
-                out[first + col_3] = items[c];
+        for (int e = 0; e < 4; e++) {
+            int col = first_col + 1024 * e;
+            if (is_aligned_4 && (uint)top_2 < (uint)args.out_rows && col <= args.out_cols - 4) {
+                *(device float4*)&out[(long)top_2 * args.out_stride + col] = float4(mapped_2[4 * e],
+                        mapped_2[4 * e + 1], mapped_2[4 * e + 2], mapped_2[4 * e + 3]);
+            } else {
+                #pragma unroll
+                for (int j = 0; j < 4; j++) {
+                    if ((uint)top_2 < (uint)args.out_rows && (uint)(col + j) < (uint)args.out_cols) {
+                        out[(long)top_2 * args.out_stride + (col + j)] = mapped_2[4 * e + j];
+                    }
+                }
             }
         }
-    }
-    int col_3 = 4096 + (int)thread_idx.x;
-    while (col_3 < cols) {
-        out[first + col_3] = (x[first + col_3] - mean) * scale * gain[col_3] + bias[col_3];
-        col_3 += 512;
     }
 }

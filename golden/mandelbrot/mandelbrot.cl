@@ -24,16 +24,15 @@ static inline int escape(Complex c, Complex z, int steps, int limit) {
 
 __attribute__((reqd_work_group_size(16, 16, 1)))
 __kernel void mandelbrot(
-    __global int* restrict steps, int sarek_steps_len,
-    int width,
-    int height,
+    __global int* restrict steps, int steps_rows, int steps_cols, int steps_stride, int steps_offset,
     Complex corner,
     float pixel,
     int limit
 ) {
+    steps += steps_offset;
     int x = get_global_id(0);
     int y = get_global_id(1);
-    if (x >= width || y >= height || (int)get_global_id(2) >= 1) return;
+    if (x >= steps_cols || y >= steps_rows || (int)get_global_id(2) >= 1) return;
     Complex c = (Complex){corner.re + pixel * (float)x, corner.im + pixel * (float)y};
-    steps[y * width + x] = escape(c, (Complex){0.0f, 0.0f}, 0, limit);
+    steps[(long)y * steps_stride + x] = escape(c, (Complex){0.0f, 0.0f}, 0, limit);
 }

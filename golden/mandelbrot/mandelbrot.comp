@@ -11,9 +11,10 @@ layout(local_size_x = 16, local_size_y = 16, local_size_z = 1) in;
 layout(std430, set = 0, binding = 0) restrict writeonly buffer sarek_steps_buffer { int steps[]; };
 
 layout(push_constant, std430) uniform sarek_mandelbrot_arguments {
-    int sarek_steps_len;
-    int width;
-    int height;
+    int steps_rows;
+    int steps_cols;
+    int steps_stride;
+    int steps_offset;
     Complex corner;
     float pixel;
     int limit;
@@ -38,7 +39,7 @@ int escape(Complex c, Complex z, int steps, int limit) {
 void main() {
     int x = int(gl_GlobalInvocationID.x);
     int y = int(gl_GlobalInvocationID.y);
-    if (x >= width || y >= height || int(gl_GlobalInvocationID.z) >= 1) return;
+    if (x >= steps_cols || y >= steps_rows || int(gl_GlobalInvocationID.z) >= 1) return;
     precise Complex c = Complex(corner.re + pixel * float(x), corner.im + pixel * float(y));
-    steps[y * width + x] = escape(c, Complex(0.0, 0.0), 0, limit);
+    steps[steps_offset + y * steps_stride + x] = escape(c, Complex(0.0, 0.0), 0, limit);
 }

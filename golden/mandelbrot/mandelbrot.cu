@@ -22,17 +22,15 @@ static __device__ inline int escape(Complex c, Complex z, int steps, int limit) 
 }
 
 extern "C" __global__ void __launch_bounds__(256) mandelbrot(
-    int* __restrict__ steps, int sarek_steps_len,
-    int width,
-    int height,
+    int* __restrict__ steps, int steps_rows, int steps_cols, int steps_stride,
     Complex corner,
     float pixel,
     int limit
 ) {
     int x = blockIdx.x * 16u + threadIdx.x;
     int y = blockIdx.y * 16u + threadIdx.y;
-    if (x >= width || y >= height || (int)(blockIdx.z + threadIdx.z) >= 1) return;
+    if (x >= steps_cols || y >= steps_rows || (int)(blockIdx.z + threadIdx.z) >= 1) return;
     Complex c = Complex{__fadd_rn(corner.re, __fmul_rn(pixel, (float)x)),
             __fadd_rn(corner.im, __fmul_rn(pixel, (float)y))};
-    steps[y * width + x] = escape(c, Complex{0.0f, 0.0f}, 0, limit);
+    steps[(long long)y * steps_stride + x] = escape(c, Complex{0.0f, 0.0f}, 0, limit);
 }

@@ -27,9 +27,10 @@ static inline int escape_(Complex c, Complex z, int steps, int limit) {
 }
 
 struct sarek_mandelbrot_arguments {
-    int sarek_steps_len;
-    int width;
-    int height;
+    int steps_rows;
+    int steps_cols;
+    int steps_stride;
+    int steps_offset;
     Complex corner;
     float pixel;
     int limit;
@@ -41,9 +42,10 @@ kernel void mandelbrot(
     constant sarek_mandelbrot_arguments& args [[buffer(1)]],
     uint3 global_idx [[thread_position_in_grid]]
 ) {
+    steps += args.steps_offset;
     int x = global_idx.x;
     int y = global_idx.y;
-    if (x >= args.width || y >= args.height || (int)global_idx.z >= 1) return;
+    if (x >= args.steps_cols || y >= args.steps_rows || (int)global_idx.z >= 1) return;
     Complex c = Complex{args.corner.re + args.pixel * (float)x, args.corner.im + args.pixel * (float)y};
-    steps[y * args.width + x] = escape_(c, Complex{0.0f, 0.0f}, 0, args.limit);
+    steps[(long)y * args.steps_stride + x] = escape_(c, Complex{0.0f, 0.0f}, 0, args.limit);
 }

@@ -15,6 +15,20 @@ static inline bool sarek_never(void) {
 
 // PoCL 3 vectorises a strided index as if it never wrapped round, unless it is volatile. Others see the bare index.
 #ifdef POCL_DEVICE_ADDRESS_BITS
+static inline long sarek_index64(long index) {
+    volatile long hidden = index;
+    return hidden;
+}
+#else
+#define sarek_index64
+#endif
+
+static inline float sarek_widen_float16(ushort x) {
+    return vload_half(0, (const half*)&x);
+}
+
+// PoCL 3 vectorises a strided index as if it never wrapped round, unless it is volatile. Others see the bare index.
+#ifdef POCL_DEVICE_ADDRESS_BITS
 static inline int sarek_index(int index) {
     volatile int hidden = index;
     return hidden;
@@ -23,332 +37,759 @@ static inline int sarek_index(int index) {
 #define sarek_index
 #endif
 
+// In a loop, NVIDIA's compiler would widen a sum as if it could not wrap round.
+static inline long sarek_sign_extend(int value) {
+#ifdef __NV_CL_C_VERSION
+    long wide;
+    asm("cvt.s64.s32 %0, %1;" : "=l"(wide) : "r"(value));
+    return wide;
+#else
+    return value;
+#endif
+}
+
+static inline float sarek_widen_bfloat16(ushort x) {
+    return as_float((uint)x << 16);
+}
+
 __attribute__((reqd_work_group_size(256, 1, 1)))
-__kernel void matmul(
-    __global const float* restrict a, int sarek_a_len,
-    __global const float* restrict b, int sarek_b_len,
-    __global float* restrict c, int sarek_c_len,
-    int m,
-    int n,
-    int k
+__kernel void matmul_float16(
+    __global const ushort* restrict a, int a_rows, int a_cols, int a_stride, int a_offset,
+    __global const ushort* restrict b, int b_rows, int b_cols, int b_stride, int b_offset,
+    __global float* restrict c, int c_rows, int c_cols, int c_stride, int c_offset
 ) {
     __local float a_slices[2112] __attribute__((aligned(16)));
     __local float b_slices[2048] __attribute__((aligned(16)));
-    int top = (int)get_group_id(1) * 128;
-    int left = (int)get_group_id(0) * 128;
-    int group = (int)get_local_id(0) >> 5;
-    int lane = (int)get_local_id(0) & 31;
-    int first_row = (group >> 1) * 32 + 4 * (lane >> 3);
-    int first_col = (group & 1) * 64 + 4 * (lane & 7);
-    if ((int)(top + 128u) <= m && left + 128 <= n && (n & 3) == 0 && k > 0 && (k & 7) == 0) {
-        float sums[64];
-        #pragma unroll
-        for (int i = 0; i < 64; i++) {
-            sums[i] = 0.0f;
-        }
-        float a_next[4];
-        float b_next[4];
-        float a_column[16];
-        float b_row[16];
-        int slices = (int)(k + 7u) / 8;
-        int col = 4 * ((int)get_local_id(0) & 1);
-        int row = top + ((int)get_local_id(0) >> 1);
-        float4 chunk = *(__global const float4*)&a[row * k + col];
-        a_next[0] = chunk.x;
-        a_next[1] = chunk.y;
-        a_next[2] = chunk.z;
-        a_next[3] = chunk.w;
-        int col_2 = left + 4 * lane;
-        float4 chunk_2 = *(__global const float4*)&b[group * n + col_2];
-        b_next[0] = chunk_2.x;
-        b_next[1] = chunk_2.y;
-        b_next[2] = chunk_2.z;
-        b_next[3] = chunk_2.w;
-        int row_2 = (int)get_local_id(0) >> 1;
-        #pragma unroll
-        for (int i = 0; i < 4; i++) {
-            a_slices[(col + i) * 132 + row_2] = a_next[i];
-        }
-        int col_3 = 4 * lane;
-        *(__local float4*)&b_slices[group * 128 + col_3] = (float4)(b_next[0], b_next[1], b_next[2], b_next[3]);
-        barrier(CLK_LOCAL_MEM_FENCE);
-        #pragma unroll
-        for (int i = 0; i < 2; i++) {
-            int offset = 16 * i;
-            float4 chunk_3 = *(__local float4*)&a_slices[sarek_index(first_row + offset)];
-            a_column[4 * i] = chunk_3.x;
-            a_column[4 * i + 1] = chunk_3.y;
-            a_column[4 * i + 2] = chunk_3.z;
-            a_column[4 * i + 3] = chunk_3.w;
-        }
-        #pragma unroll
-        for (int i = 0; i < 2; i++) {
-            int offset = 32 * i;
-            float4 chunk_3 = *(__local float4*)&b_slices[sarek_index(first_col + offset)];
-            b_row[4 * i] = chunk_3.x;
-            b_row[4 * i + 1] = chunk_3.y;
-            b_row[4 * i + 2] = chunk_3.z;
-            b_row[4 * i + 3] = chunk_3.w;
-        }
-        for (int slice = 0; slice < slices; slice++) {
-            int half_ = slice & 1;
-            int depth = min(slice + 1, slices - 1) * 8;
-            int col_4 = depth + col;
-            float4 chunk_3 = *(__global const float4*)&a[row * k + col_4];
-            a_next[0] = chunk_3.x;
-            a_next[1] = chunk_3.y;
-            a_next[2] = chunk_3.z;
-            a_next[3] = chunk_3.w;
-            int row_3 = depth + group;
-            float4 chunk_4 = *(__global const float4*)&b[row_3 * n + col_2];
-            b_next[0] = chunk_4.x;
-            b_next[1] = chunk_4.y;
-            b_next[2] = chunk_4.z;
-            b_next[3] = chunk_4.w;
-            #pragma unroll
-            for (int i = 0; i < 7; i++) {
-                int step = i + 1;
-                int a_first = half_ * 1056 + first_row;
-                int b_first = half_ * 1024 + first_col;
-                #pragma unroll
-                for (int i_2 = 0; i_2 < 2; i_2++) {
-                    int offset = step * 132 + 16 * i_2;
-                    int to = (step & 1) * 8 + 4 * i_2;
-                    float4 chunk_5 = *(__local float4*)&a_slices[sarek_index(a_first + offset)];
-                    a_column[to] = chunk_5.x;
-                    a_column[to + 1] = chunk_5.y;
-                    a_column[to + 2] = chunk_5.z;
-                    a_column[to + 3] = chunk_5.w;
-                }
-                #pragma unroll
-                for (int i_2 = 0; i_2 < 2; i_2++) {
-                    int offset = step * 128 + 32 * i_2;
-                    int to = (step & 1) * 8 + 4 * i_2;
-                    float4 chunk_5 = *(__local float4*)&b_slices[sarek_index(b_first + offset)];
-                    b_row[to] = chunk_5.x;
-                    b_row[to + 1] = chunk_5.y;
-                    b_row[to + 2] = chunk_5.z;
-                    b_row[to + 3] = chunk_5.w;
-                }
-                #pragma unroll
-                for (int i_2 = 0; i_2 < 8; i_2++) {
-                    #pragma unroll
-                    for (int i_3 = 0; i_3 < 8; i_3++) {
-                        float x = a_column[(i & 1) * 8 + i_2];
-                        float y = b_row[(i & 1) * 8 + i_3];
-                        sums[i_2 * 8 + i_3] = fma(x, y, sums[i_2 * 8 + i_3]);
-                    }
-                }
-            }
-            int half_2 = 1 - half_;
-            #pragma unroll
-            for (int i = 0; i < 4; i++) {
-                a_slices[half_2 * 1056 + (col + i) * 132 + row_2] = a_next[i];
-            }
-            *(__local float4*)&b_slices[half_2 * 1024 + group * 128 + col_3] = (float4)(b_next[0], b_next[1],
-                    b_next[2], b_next[3]);
-            barrier(CLK_LOCAL_MEM_FENCE);
-            SAREK_BEGIN_PHASE(1);
-            int a_first = half_2 * 1056 + first_row;
-            int b_first = half_2 * 1024 + first_col;
-            #pragma unroll
-            for (int i = 0; i < 2; i++) {
-                int offset = 16 * i;
-                float4 chunk_5 = *(__local float4*)&a_slices[sarek_index(a_first + offset)];
-                a_column[4 * i] = chunk_5.x;
-                a_column[4 * i + 1] = chunk_5.y;
-                a_column[4 * i + 2] = chunk_5.z;
-                a_column[4 * i + 3] = chunk_5.w;
-            }
-            #pragma unroll
-            for (int i = 0; i < 2; i++) {
-                int offset = 32 * i;
-                float4 chunk_5 = *(__local float4*)&b_slices[sarek_index(b_first + offset)];
-                b_row[4 * i] = chunk_5.x;
-                b_row[4 * i + 1] = chunk_5.y;
-                b_row[4 * i + 2] = chunk_5.z;
-                b_row[4 * i + 3] = chunk_5.w;
-            }
-            #pragma unroll
-            for (int i = 0; i < 8; i++) {
-                #pragma unroll
-                for (int i_2 = 0; i_2 < 8; i_2++) {
-                    float x = a_column[8 + i];
-                    float y = b_row[8 + i_2];
-                    sums[i * 8 + i_2] = fma(x, y, sums[i * 8 + i_2]);
-                }
-            }
-            SAREK_END_PHASE(1);
-        }
-        SAREK_BEGIN_PHASE(2);
-        #pragma unroll
-        for (int i = 0; i < 8; i++) {
-            #pragma unroll
-            for (int i_2 = 0; i_2 < 2; i_2++) {
-                int row_3 = top + first_row + (i >> 2) * 16 + (i & 3);
-                int col_4 = left + first_col + 32 * i_2;
-                int at = i * 8 + 4 * i_2;
-                *(__global float4*)&c[sarek_index(row_3 * n + col_4)] = (float4)(sums[at], sums[at + 1],
-                        sums[at + 2], sums[at + 3]);
-            }
-        }
-        SAREK_END_PHASE(2);
-    } else {
-        SAREK_BEGIN_PHASE(3);
-        float sums[64];
-        #pragma unroll
-        for (int i = 0; i < 64; i++) {
-            sums[i] = 0.0f;
-        }
-        float a_next[4];
-        float b_next[4];
-        float a_column[16];
-        float b_row[16];
-        int slices = (int)(k + 7u) / 8;
-        int col = 4 * ((int)get_local_id(0) & 1);
-        int row = top + ((int)get_local_id(0) >> 1);
-        #pragma unroll
-        for (int i = 0; i < 4; i++) {
-            a_next[i] = row < m && col + i < k ? a[row * k + col + i] : 0.0f;
-        }
-        int col_2 = left + 4 * lane;
-        #pragma unroll
-        for (int i = 0; i < 4; i++) {
-            b_next[i] = group < k && col_2 + i < n ? b[group * n + col_2 + i] : 0.0f;
-        }
-        int row_2 = (int)get_local_id(0) >> 1;
-        #pragma unroll
-        for (int i = 0; i < 4; i++) {
-            a_slices[(col + i) * 132 + row_2] = a_next[i];
-        }
-        int col_3 = 4 * lane;
-        *(__local float4*)&b_slices[group * 128 + col_3] = (float4)(b_next[0], b_next[1], b_next[2], b_next[3]);
-        SAREK_END_PHASE(3);
-        barrier(CLK_LOCAL_MEM_FENCE);
-        #pragma unroll
-        for (int i = 0; i < 2; i++) {
-            int offset = 16 * i;
-            float4 chunk = *(__local float4*)&a_slices[sarek_index(first_row + offset)];
-            a_column[4 * i] = chunk.x;
-            a_column[4 * i + 1] = chunk.y;
-            a_column[4 * i + 2] = chunk.z;
-            a_column[4 * i + 3] = chunk.w;
-        }
-        #pragma unroll
-        for (int i = 0; i < 2; i++) {
-            int offset = 32 * i;
-            float4 chunk = *(__local float4*)&b_slices[sarek_index(first_col + offset)];
-            b_row[4 * i] = chunk.x;
-            b_row[4 * i + 1] = chunk.y;
-            b_row[4 * i + 2] = chunk.z;
-            b_row[4 * i + 3] = chunk.w;
-        }
-        for (int slice = 0; slice < slices; slice++) {
-            SAREK_BEGIN_PHASE(4);
-            int half_ = slice & 1;
-            int depth = min(slice + 1, slices - 1) * 8;
-            int col_4 = depth + col;
-            #pragma unroll
-            for (int i = 0; i < 4; i++) {
-                a_next[i] = row < m && col_4 + i < k ? a[row * k + col_4 + i] : 0.0f;
-            }
-            int row_3 = depth + group;
-            #pragma unroll
-            for (int i = 0; i < 4; i++) {
-                b_next[i] = row_3 < k && col_2 + i < n ? b[row_3 * n + col_2 + i] : 0.0f;
-            }
-            #pragma unroll
-            for (int i = 0; i < 7; i++) {
-                int step = i + 1;
-                int a_first = half_ * 1056 + first_row;
-                int b_first = half_ * 1024 + first_col;
-                #pragma unroll
-                for (int i_2 = 0; i_2 < 2; i_2++) {
-                    int offset = step * 132 + 16 * i_2;
-                    int to = (step & 1) * 8 + 4 * i_2;
-                    float4 chunk = *(__local float4*)&a_slices[sarek_index(a_first + offset)];
-                    a_column[to] = chunk.x;
-                    a_column[to + 1] = chunk.y;
-                    a_column[to + 2] = chunk.z;
-                    a_column[to + 3] = chunk.w;
-                }
-                #pragma unroll
-                for (int i_2 = 0; i_2 < 2; i_2++) {
-                    int offset = step * 128 + 32 * i_2;
-                    int to = (step & 1) * 8 + 4 * i_2;
-                    float4 chunk = *(__local float4*)&b_slices[sarek_index(b_first + offset)];
-                    b_row[to] = chunk.x;
-                    b_row[to + 1] = chunk.y;
-                    b_row[to + 2] = chunk.z;
-                    b_row[to + 3] = chunk.w;
-                }
-                #pragma unroll
-                for (int i_2 = 0; i_2 < 8; i_2++) {
-                    #pragma unroll
-                    for (int i_3 = 0; i_3 < 8; i_3++) {
-                        float x = a_column[(i & 1) * 8 + i_2];
-                        float y = b_row[(i & 1) * 8 + i_3];
-                        sums[i_2 * 8 + i_3] = fma(x, y, sums[i_2 * 8 + i_3]);
-                    }
-                }
-            }
-            int half_2 = 1 - half_;
-            #pragma unroll
-            for (int i = 0; i < 4; i++) {
-                a_slices[half_2 * 1056 + (col + i) * 132 + row_2] = a_next[i];
-            }
-            *(__local float4*)&b_slices[half_2 * 1024 + group * 128 + col_3] = (float4)(b_next[0], b_next[1],
-                    b_next[2], b_next[3]);
-            SAREK_END_PHASE(4);
-            barrier(CLK_LOCAL_MEM_FENCE);
-            SAREK_BEGIN_PHASE(5);
-            int a_first = half_2 * 1056 + first_row;
-            int b_first = half_2 * 1024 + first_col;
-            #pragma unroll
-            for (int i = 0; i < 2; i++) {
-                int offset = 16 * i;
-                float4 chunk = *(__local float4*)&a_slices[sarek_index(a_first + offset)];
-                a_column[4 * i] = chunk.x;
-                a_column[4 * i + 1] = chunk.y;
-                a_column[4 * i + 2] = chunk.z;
-                a_column[4 * i + 3] = chunk.w;
-            }
-            #pragma unroll
-            for (int i = 0; i < 2; i++) {
-                int offset = 32 * i;
-                float4 chunk = *(__local float4*)&b_slices[sarek_index(b_first + offset)];
-                b_row[4 * i] = chunk.x;
-                b_row[4 * i + 1] = chunk.y;
-                b_row[4 * i + 2] = chunk.z;
-                b_row[4 * i + 3] = chunk.w;
-            }
-            #pragma unroll
-            for (int i = 0; i < 8; i++) {
-                #pragma unroll
-                for (int i_2 = 0; i_2 < 8; i_2++) {
-                    float x = a_column[8 + i];
-                    float y = b_row[8 + i_2];
-                    sums[i * 8 + i_2] = fma(x, y, sums[i * 8 + i_2]);
-                }
-            }
-            SAREK_END_PHASE(5);
-        }
-        SAREK_BEGIN_PHASE(6);
-        #pragma unroll
-        for (int i = 0; i < 8; i++) {
-            #pragma unroll
-            for (int i_2 = 0; i_2 < 2; i_2++) {
-                int row_3 = top + first_row + (i >> 2) * 16 + (i & 3);
-                int col_4 = left + first_col + 32 * i_2;
-                int at = i * 8 + 4 * i_2;
-                #pragma unroll
-                for (int i_3 = 0; i_3 < 4; i_3++) {
-                    if (row_3 < m && col_4 + i_3 < n) {
-                        c[sarek_index(row_3 * n + col_4 + i_3)] = sums[at + i_3];
-                    }
-                }
-            }
-        }
-        SAREK_END_PHASE(6);
+    a += a_offset;
+    b += b_offset;
+    c += c_offset;
+    SAREK_BEGIN_PHASE(1);
+    int thread = get_local_id(0);
+    int first_row = 4 * ((thread >> 3) & 3) + 32 * (thread >> 6);
+    int first_col = 4 * (thread & 7) + 64 * ((thread >> 5) & 1);
+    int first_row_2 = thread & 0x7F;
+    int first_row_3 = (thread >> 4) & 7;
+    int first_col_2 = 8 * (thread & 15);
+    int top = 128 * (int)get_group_id(1);
+    int left = 128 * (int)get_group_id(0);
+    float sum[64];
+    #pragma unroll
+    for (int e = 0; e < 64; e++) {
+        sum[e] = 0.0f;
     }
+    int last = (a_cols > 0 ? ((a_cols - 1) >> 5) + 1 : 0) - 1;
+    uint4 a_next[1];
+    uint4 b_next[1];
+    int stage = 0;
+    if (0 <= last) {
+        bool is_aligned = (int)((size_t)a & 15) == 0 && (a_stride & 7) == 0;
+        if (is_aligned && top <= a_rows - 128 && 0 <= a_cols - 8) {
+            a_next[0] = *(__global const uint4*)&a[(long)(top + first_row_2) * a_stride];
+        } else {
+            int row = (uint)top + first_row_2;
+            if (is_aligned && (uint)row < (uint)a_rows && 0 <= a_cols - 8) {
+                a_next[0] = *(__global const uint4*)&a[(long)row * a_stride];
+            } else {
+                ushort run[8];
+                #pragma unroll
+                for (int j = 0; j < 8; j++) {
+                    run[j] = (uint)row < (uint)a_rows && (uint)j < (uint)a_cols ? a[(long)row * a_stride + j]
+                            : (ushort)0;
+                }
+                a_next[0] = (uint4)((uint)run[0] | ((uint)run[1] << 16), (uint)run[2] | ((uint)run[3] << 16),
+                        (uint)run[4] | ((uint)run[5] << 16), (uint)run[6] | ((uint)run[7] << 16));
+            }
+        }
+        bool is_aligned_2 = (int)((size_t)b & 15) == 0 && ((b_stride | left) & 7) == 0;
+        if (is_aligned_2 && 0 <= b_rows - 8 && left <= b_cols - 128) {
+            b_next[0] = *(__global const uint4*)&b[sarek_index64((long)first_row_3 * b_stride + (left + first_col_2))];
+        } else {
+            int col = left + first_col_2;
+            if (is_aligned_2 && (uint)first_row_3 < (uint)b_rows && col <= b_cols - 8) {
+                b_next[0] = *(__global const uint4*)&b[sarek_index64((long)first_row_3 * b_stride + col)];
+            } else {
+                ushort run[8];
+                #pragma unroll
+                for (int j = 0; j < 8; j++) {
+                    run[j] = (uint)first_row_3 < (uint)b_rows && (uint)(col + j) < (uint)b_cols
+                            ? b[sarek_index64((long)first_row_3 * b_stride + (col + j))] : (ushort)0;
+                }
+                b_next[0] = (uint4)((uint)run[0] | ((uint)run[1] << 16), (uint)run[2] | ((uint)run[3] << 16),
+                        (uint)run[4] | ((uint)run[5] << 16), (uint)run[6] | ((uint)run[7] << 16));
+            }
+        }
+    }
+    float a_waiting[8];
+    #pragma unroll
+    for (int e = 0; e < 8; e++) {
+        a_waiting[e] = -0.0f;
+    }
+    float b_waiting[8];
+    #pragma unroll
+    for (int e = 0; e < 8; e++) {
+        b_waiting[e] = 0.0f;
+    }
+    SAREK_END_PHASE(1);
+    for (int step = 0; step <= last; step++) {
+        #pragma unroll 1
+        for (int slice = 0; slice < 4; slice++) {
+            SAREK_BEGIN_PHASE(2);
+            ushort a_next_2[8];
+            uint4 chunk = a_next[0];
+            a_next_2[0] = (ushort)chunk.x;
+            a_next_2[1] = (ushort)(chunk.x >> 16);
+            a_next_2[2] = (ushort)chunk.y;
+            a_next_2[3] = (ushort)(chunk.y >> 16);
+            a_next_2[4] = (ushort)chunk.z;
+            a_next_2[5] = (ushort)(chunk.z >> 16);
+            a_next_2[6] = (ushort)chunk.w;
+            a_next_2[7] = (ushort)(chunk.w >> 16);
+            if (thread < 128) {
+                #pragma unroll
+                for (int e = 0; e < 8; e++) {
+                    float widened[1] = {sarek_widen_float16(a_next_2[e])};
+                    a_slices[sarek_index(1056 * stage + 132 * e + first_row_2)] = widened[0];
+                }
+            }
+            ushort b_next_2[8];
+            uint4 chunk_2 = b_next[0];
+            b_next_2[0] = (ushort)chunk_2.x;
+            b_next_2[1] = (ushort)(chunk_2.x >> 16);
+            b_next_2[2] = (ushort)chunk_2.y;
+            b_next_2[3] = (ushort)(chunk_2.y >> 16);
+            b_next_2[4] = (ushort)chunk_2.z;
+            b_next_2[5] = (ushort)(chunk_2.z >> 16);
+            b_next_2[6] = (ushort)chunk_2.w;
+            b_next_2[7] = (ushort)(chunk_2.w >> 16);
+            if (thread < 128) {
+                #pragma unroll
+                for (int e = 0; e < 2; e++) {
+                    float widened[4];
+                    #pragma unroll
+                    for (int j = 0; j < 4; j++) {
+                        widened[j] = sarek_widen_float16(b_next_2[4 * e + j]);
+                    }
+                    *(__local float4*)&b_slices[sarek_index(1024 * stage + 128 * first_row_3
+                            + (first_col_2 + 4 * e))] = (float4)(widened[0], widened[1], widened[2], widened[3]);
+                }
+            }
+            SAREK_END_PHASE(2);
+            barrier(CLK_LOCAL_MEM_FENCE);
+            SAREK_BEGIN_PHASE(3);
+            if ((uint)((slice + 1) >> 2) <= (uint)last - step) {
+                int next_step = step + ((slice + 1) >> 2);
+                int k = 32 * next_step;
+                int left_2 = (uint)k + 8 * ((slice + 1) & 3);
+                bool is_aligned = (int)((size_t)a & 15) == 0 && ((a_stride | left_2) & 7) == 0;
+                if (is_aligned && top <= a_rows - 128 && left_2 >= 0 && left_2 <= a_cols - 8) {
+                    a_next[0] = *(__global const uint4*)&a[sarek_index64((long)(top + first_row_2) * a_stride
+                            + sarek_sign_extend(left_2))];
+                } else {
+                    int row = (uint)top + first_row_2;
+                    if (is_aligned && (uint)row < (uint)a_rows && left_2 >= 0 && left_2 <= a_cols - 8) {
+                        a_next[0] = *(__global const uint4*)&a[sarek_index64((long)row * a_stride
+                                + sarek_sign_extend(left_2))];
+                    } else {
+                        ushort run[8];
+                        #pragma unroll
+                        for (int j = 0; j < 8; j++) {
+                            run[j] = (uint)row < (uint)a_rows && (uint)left_2 + j < (uint)a_cols
+                                    ? a[sarek_index64((long)row * a_stride
+                                    + sarek_sign_extend((int)((uint)left_2 + j)))] : (ushort)0;
+                        }
+                        a_next[0] = (uint4)((uint)run[0] | ((uint)run[1] << 16),
+                                (uint)run[2] | ((uint)run[3] << 16), (uint)run[4] | ((uint)run[5] << 16),
+                                (uint)run[6] | ((uint)run[7] << 16));
+                    }
+                }
+                bool is_aligned_2 = (int)((size_t)b & 15) == 0 && ((b_stride | left) & 7) == 0;
+                if (is_aligned_2 && left_2 >= 0 && left_2 <= b_rows - 8 && left <= b_cols - 128) {
+                    b_next[0] = *(__global const uint4*)&b[sarek_index64(sarek_sign_extend(left_2
+                            + first_row_3) * b_stride + (left + first_col_2))];
+                } else {
+                    int row = (uint)left_2 + first_row_3;
+                    int col = left + first_col_2;
+                    if (is_aligned_2 && (uint)row < (uint)b_rows && col <= b_cols - 8) {
+                        b_next[0] = *(__global const uint4*)&b[sarek_index64(sarek_sign_extend(row) * b_stride + col)];
+                    } else {
+                        ushort run[8];
+                        #pragma unroll
+                        for (int j = 0; j < 8; j++) {
+                            run[j] = (uint)row < (uint)b_rows && (uint)(col + j) < (uint)b_cols
+                                    ? b[sarek_index64(sarek_sign_extend(row) * b_stride + (col + j))] : (ushort)0;
+                        }
+                        b_next[0] = (uint4)((uint)run[0] | ((uint)run[1] << 16),
+                                (uint)run[2] | ((uint)run[3] << 16), (uint)run[4] | ((uint)run[5] << 16),
+                                (uint)run[6] | ((uint)run[7] << 16));
+                    }
+                }
+            }
+            int a_at = 1056 * stage + first_row;
+            int b_at = 1024 * stage + first_col;
+            #pragma unroll
+            for (int step_2 = 0; step_2 < 8; step_2++) {
+                float a_column[8];
+                #pragma unroll
+                for (int e = 0; e < 2; e++) {
+                    float4 chunk_3 = *(__local float4*)&a_slices[sarek_index(a_at + (132 * step_2 + 16 * e))];
+                    a_column[4 * e] = chunk_3.x;
+                    a_column[4 * e + 1] = chunk_3.y;
+                    a_column[4 * e + 2] = chunk_3.z;
+                    a_column[4 * e + 3] = chunk_3.w;
+                }
+                float b_row[8];
+                #pragma unroll
+                for (int e = 0; e < 2; e++) {
+                    float4 chunk_3 = *(__local float4*)&b_slices[sarek_index(b_at + (128 * step_2 + 32 * e))];
+                    b_row[4 * e] = chunk_3.x;
+                    b_row[4 * e + 1] = chunk_3.y;
+                    b_row[4 * e + 2] = chunk_3.z;
+                    b_row[4 * e + 3] = chunk_3.w;
+                }
+                #pragma unroll
+                for (int i = 0; i < 8; i++) {
+                    #pragma unroll
+                    for (int j = 0; j < 8; j++) {
+                        sum[8 * i + j] = fma(a_waiting[i], b_waiting[j], sum[8 * i + j]);
+                    }
+                }
+                #pragma unroll
+                for (int e = 0; e < 8; e++) {
+                    a_waiting[e] = a_column[e];
+                }
+                #pragma unroll
+                for (int e = 0; e < 8; e++) {
+                    b_waiting[e] = b_row[e];
+                }
+            }
+            stage = (stage + 1) & 1;
+            SAREK_END_PHASE(3);
+        }
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    SAREK_BEGIN_PHASE(4);
+    #pragma unroll
+    for (int i = 0; i < 8; i++) {
+        #pragma unroll
+        for (int j = 0; j < 8; j++) {
+            sum[8 * i + j] = fma(a_waiting[i], b_waiting[j], sum[8 * i + j]);
+        }
+    }
+    bool is_aligned = (int)((size_t)c & 15) == 0 && ((c_stride | left) & 3) == 0;
+    if (is_aligned && top <= c_rows - 128 && left <= c_cols - 128) {
+        #pragma unroll
+        for (int e = 0; e < 16; e++) {
+            *(__global float4*)&c[sarek_index64((long)(top + (first_row + (((e >> 1) & 3) + 16 * (e >> 3))))
+                    * c_stride + (left + (first_col + 32 * (e & 1))))] = (float4)(sum[4 * e], sum[4 * e + 1],
+                    sum[4 * e + 2], sum[4 * e + 3]);
+        }
+    } else {
+        #pragma unroll
+        for (int e = 0; e < 16; e++) {
+            int row = (uint)top + (first_row + (((e >> 1) & 3) + 16 * (e >> 3)));
+            int col = left + (first_col + 32 * (e & 1));
+            if (is_aligned && (uint)row < (uint)c_rows && col <= c_cols - 4) {
+                *(__global float4*)&c[sarek_index64((long)row * c_stride + col)] = (float4)(sum[4 * e],
+                        sum[4 * e + 1], sum[4 * e + 2], sum[4 * e + 3]);
+            } else {
+                #pragma unroll
+                for (int j = 0; j < 4; j++) {
+                    if ((uint)row < (uint)c_rows && (uint)(col + j) < (uint)c_cols) {
+                        c[sarek_index64((long)row * c_stride + (col + j))] = sum[4 * e + j];
+                    }
+                }
+            }
+        }
+    }
+    SAREK_END_PHASE(4);
+}
+
+__attribute__((reqd_work_group_size(256, 1, 1)))
+__kernel void matmul_bfloat16(
+    __global const ushort* restrict a, int a_rows, int a_cols, int a_stride, int a_offset,
+    __global const ushort* restrict b, int b_rows, int b_cols, int b_stride, int b_offset,
+    __global float* restrict c, int c_rows, int c_cols, int c_stride, int c_offset
+) {
+    __local float a_slices[2112] __attribute__((aligned(16)));
+    __local float b_slices[2048] __attribute__((aligned(16)));
+    a += a_offset;
+    b += b_offset;
+    c += c_offset;
+    SAREK_BEGIN_PHASE(1);
+    int thread = get_local_id(0);
+    int first_row = 4 * ((thread >> 3) & 3) + 32 * (thread >> 6);
+    int first_col = 4 * (thread & 7) + 64 * ((thread >> 5) & 1);
+    int first_row_2 = thread & 0x7F;
+    int first_row_3 = (thread >> 4) & 7;
+    int first_col_2 = 8 * (thread & 15);
+    int top = 128 * (int)get_group_id(1);
+    int left = 128 * (int)get_group_id(0);
+    float sum[64];
+    #pragma unroll
+    for (int e = 0; e < 64; e++) {
+        sum[e] = 0.0f;
+    }
+    int last = (a_cols > 0 ? ((a_cols - 1) >> 5) + 1 : 0) - 1;
+    uint4 a_next[1];
+    uint4 b_next[1];
+    int stage = 0;
+    if (0 <= last) {
+        bool is_aligned = (int)((size_t)a & 15) == 0 && (a_stride & 7) == 0;
+        if (is_aligned && top <= a_rows - 128 && 0 <= a_cols - 8) {
+            a_next[0] = *(__global const uint4*)&a[(long)(top + first_row_2) * a_stride];
+        } else {
+            int row = (uint)top + first_row_2;
+            if (is_aligned && (uint)row < (uint)a_rows && 0 <= a_cols - 8) {
+                a_next[0] = *(__global const uint4*)&a[(long)row * a_stride];
+            } else {
+                ushort run[8];
+                #pragma unroll
+                for (int j = 0; j < 8; j++) {
+                    run[j] = (uint)row < (uint)a_rows && (uint)j < (uint)a_cols ? a[(long)row * a_stride + j]
+                            : (ushort)0;
+                }
+                a_next[0] = (uint4)((uint)run[0] | ((uint)run[1] << 16), (uint)run[2] | ((uint)run[3] << 16),
+                        (uint)run[4] | ((uint)run[5] << 16), (uint)run[6] | ((uint)run[7] << 16));
+            }
+        }
+        bool is_aligned_2 = (int)((size_t)b & 15) == 0 && ((b_stride | left) & 7) == 0;
+        if (is_aligned_2 && 0 <= b_rows - 8 && left <= b_cols - 128) {
+            b_next[0] = *(__global const uint4*)&b[sarek_index64((long)first_row_3 * b_stride + (left + first_col_2))];
+        } else {
+            int col = left + first_col_2;
+            if (is_aligned_2 && (uint)first_row_3 < (uint)b_rows && col <= b_cols - 8) {
+                b_next[0] = *(__global const uint4*)&b[sarek_index64((long)first_row_3 * b_stride + col)];
+            } else {
+                ushort run[8];
+                #pragma unroll
+                for (int j = 0; j < 8; j++) {
+                    run[j] = (uint)first_row_3 < (uint)b_rows && (uint)(col + j) < (uint)b_cols
+                            ? b[sarek_index64((long)first_row_3 * b_stride + (col + j))] : (ushort)0;
+                }
+                b_next[0] = (uint4)((uint)run[0] | ((uint)run[1] << 16), (uint)run[2] | ((uint)run[3] << 16),
+                        (uint)run[4] | ((uint)run[5] << 16), (uint)run[6] | ((uint)run[7] << 16));
+            }
+        }
+    }
+    float a_waiting[8];
+    #pragma unroll
+    for (int e = 0; e < 8; e++) {
+        a_waiting[e] = -0.0f;
+    }
+    float b_waiting[8];
+    #pragma unroll
+    for (int e = 0; e < 8; e++) {
+        b_waiting[e] = 0.0f;
+    }
+    SAREK_END_PHASE(1);
+    for (int step = 0; step <= last; step++) {
+        #pragma unroll 1
+        for (int slice = 0; slice < 4; slice++) {
+            SAREK_BEGIN_PHASE(2);
+            ushort a_next_2[8];
+            uint4 chunk = a_next[0];
+            a_next_2[0] = (ushort)chunk.x;
+            a_next_2[1] = (ushort)(chunk.x >> 16);
+            a_next_2[2] = (ushort)chunk.y;
+            a_next_2[3] = (ushort)(chunk.y >> 16);
+            a_next_2[4] = (ushort)chunk.z;
+            a_next_2[5] = (ushort)(chunk.z >> 16);
+            a_next_2[6] = (ushort)chunk.w;
+            a_next_2[7] = (ushort)(chunk.w >> 16);
+            if (thread < 128) {
+                #pragma unroll
+                for (int e = 0; e < 8; e++) {
+                    float widened[1] = {sarek_widen_bfloat16(a_next_2[e])};
+                    a_slices[sarek_index(1056 * stage + 132 * e + first_row_2)] = widened[0];
+                }
+            }
+            ushort b_next_2[8];
+            uint4 chunk_2 = b_next[0];
+            b_next_2[0] = (ushort)chunk_2.x;
+            b_next_2[1] = (ushort)(chunk_2.x >> 16);
+            b_next_2[2] = (ushort)chunk_2.y;
+            b_next_2[3] = (ushort)(chunk_2.y >> 16);
+            b_next_2[4] = (ushort)chunk_2.z;
+            b_next_2[5] = (ushort)(chunk_2.z >> 16);
+            b_next_2[6] = (ushort)chunk_2.w;
+            b_next_2[7] = (ushort)(chunk_2.w >> 16);
+            if (thread < 128) {
+                #pragma unroll
+                for (int e = 0; e < 2; e++) {
+                    float widened[4];
+                    #pragma unroll
+                    for (int j = 0; j < 4; j++) {
+                        widened[j] = sarek_widen_bfloat16(b_next_2[4 * e + j]);
+                    }
+                    *(__local float4*)&b_slices[sarek_index(1024 * stage + 128 * first_row_3
+                            + (first_col_2 + 4 * e))] = (float4)(widened[0], widened[1], widened[2], widened[3]);
+                }
+            }
+            SAREK_END_PHASE(2);
+            barrier(CLK_LOCAL_MEM_FENCE);
+            SAREK_BEGIN_PHASE(3);
+            if ((uint)((slice + 1) >> 2) <= (uint)last - step) {
+                int next_step = step + ((slice + 1) >> 2);
+                int k = 32 * next_step;
+                int left_2 = (uint)k + 8 * ((slice + 1) & 3);
+                bool is_aligned = (int)((size_t)a & 15) == 0 && ((a_stride | left_2) & 7) == 0;
+                if (is_aligned && top <= a_rows - 128 && left_2 >= 0 && left_2 <= a_cols - 8) {
+                    a_next[0] = *(__global const uint4*)&a[sarek_index64((long)(top + first_row_2) * a_stride
+                            + sarek_sign_extend(left_2))];
+                } else {
+                    int row = (uint)top + first_row_2;
+                    if (is_aligned && (uint)row < (uint)a_rows && left_2 >= 0 && left_2 <= a_cols - 8) {
+                        a_next[0] = *(__global const uint4*)&a[sarek_index64((long)row * a_stride
+                                + sarek_sign_extend(left_2))];
+                    } else {
+                        ushort run[8];
+                        #pragma unroll
+                        for (int j = 0; j < 8; j++) {
+                            run[j] = (uint)row < (uint)a_rows && (uint)left_2 + j < (uint)a_cols
+                                    ? a[sarek_index64((long)row * a_stride
+                                    + sarek_sign_extend((int)((uint)left_2 + j)))] : (ushort)0;
+                        }
+                        a_next[0] = (uint4)((uint)run[0] | ((uint)run[1] << 16),
+                                (uint)run[2] | ((uint)run[3] << 16), (uint)run[4] | ((uint)run[5] << 16),
+                                (uint)run[6] | ((uint)run[7] << 16));
+                    }
+                }
+                bool is_aligned_2 = (int)((size_t)b & 15) == 0 && ((b_stride | left) & 7) == 0;
+                if (is_aligned_2 && left_2 >= 0 && left_2 <= b_rows - 8 && left <= b_cols - 128) {
+                    b_next[0] = *(__global const uint4*)&b[sarek_index64(sarek_sign_extend(left_2
+                            + first_row_3) * b_stride + (left + first_col_2))];
+                } else {
+                    int row = (uint)left_2 + first_row_3;
+                    int col = left + first_col_2;
+                    if (is_aligned_2 && (uint)row < (uint)b_rows && col <= b_cols - 8) {
+                        b_next[0] = *(__global const uint4*)&b[sarek_index64(sarek_sign_extend(row) * b_stride + col)];
+                    } else {
+                        ushort run[8];
+                        #pragma unroll
+                        for (int j = 0; j < 8; j++) {
+                            run[j] = (uint)row < (uint)b_rows && (uint)(col + j) < (uint)b_cols
+                                    ? b[sarek_index64(sarek_sign_extend(row) * b_stride + (col + j))] : (ushort)0;
+                        }
+                        b_next[0] = (uint4)((uint)run[0] | ((uint)run[1] << 16),
+                                (uint)run[2] | ((uint)run[3] << 16), (uint)run[4] | ((uint)run[5] << 16),
+                                (uint)run[6] | ((uint)run[7] << 16));
+                    }
+                }
+            }
+            int a_at = 1056 * stage + first_row;
+            int b_at = 1024 * stage + first_col;
+            #pragma unroll
+            for (int step_2 = 0; step_2 < 8; step_2++) {
+                float a_column[8];
+                #pragma unroll
+                for (int e = 0; e < 2; e++) {
+                    float4 chunk_3 = *(__local float4*)&a_slices[sarek_index(a_at + (132 * step_2 + 16 * e))];
+                    a_column[4 * e] = chunk_3.x;
+                    a_column[4 * e + 1] = chunk_3.y;
+                    a_column[4 * e + 2] = chunk_3.z;
+                    a_column[4 * e + 3] = chunk_3.w;
+                }
+                float b_row[8];
+                #pragma unroll
+                for (int e = 0; e < 2; e++) {
+                    float4 chunk_3 = *(__local float4*)&b_slices[sarek_index(b_at + (128 * step_2 + 32 * e))];
+                    b_row[4 * e] = chunk_3.x;
+                    b_row[4 * e + 1] = chunk_3.y;
+                    b_row[4 * e + 2] = chunk_3.z;
+                    b_row[4 * e + 3] = chunk_3.w;
+                }
+                #pragma unroll
+                for (int i = 0; i < 8; i++) {
+                    #pragma unroll
+                    for (int j = 0; j < 8; j++) {
+                        sum[8 * i + j] = fma(a_waiting[i], b_waiting[j], sum[8 * i + j]);
+                    }
+                }
+                #pragma unroll
+                for (int e = 0; e < 8; e++) {
+                    a_waiting[e] = a_column[e];
+                }
+                #pragma unroll
+                for (int e = 0; e < 8; e++) {
+                    b_waiting[e] = b_row[e];
+                }
+            }
+            stage = (stage + 1) & 1;
+            SAREK_END_PHASE(3);
+        }
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    SAREK_BEGIN_PHASE(4);
+    #pragma unroll
+    for (int i = 0; i < 8; i++) {
+        #pragma unroll
+        for (int j = 0; j < 8; j++) {
+            sum[8 * i + j] = fma(a_waiting[i], b_waiting[j], sum[8 * i + j]);
+        }
+    }
+    bool is_aligned = (int)((size_t)c & 15) == 0 && ((c_stride | left) & 3) == 0;
+    if (is_aligned && top <= c_rows - 128 && left <= c_cols - 128) {
+        #pragma unroll
+        for (int e = 0; e < 16; e++) {
+            *(__global float4*)&c[sarek_index64((long)(top + (first_row + (((e >> 1) & 3) + 16 * (e >> 3))))
+                    * c_stride + (left + (first_col + 32 * (e & 1))))] = (float4)(sum[4 * e], sum[4 * e + 1],
+                    sum[4 * e + 2], sum[4 * e + 3]);
+        }
+    } else {
+        #pragma unroll
+        for (int e = 0; e < 16; e++) {
+            int row = (uint)top + (first_row + (((e >> 1) & 3) + 16 * (e >> 3)));
+            int col = left + (first_col + 32 * (e & 1));
+            if (is_aligned && (uint)row < (uint)c_rows && col <= c_cols - 4) {
+                *(__global float4*)&c[sarek_index64((long)row * c_stride + col)] = (float4)(sum[4 * e],
+                        sum[4 * e + 1], sum[4 * e + 2], sum[4 * e + 3]);
+            } else {
+                #pragma unroll
+                for (int j = 0; j < 4; j++) {
+                    if ((uint)row < (uint)c_rows && (uint)(col + j) < (uint)c_cols) {
+                        c[sarek_index64((long)row * c_stride + (col + j))] = sum[4 * e + j];
+                    }
+                }
+            }
+        }
+    }
+    SAREK_END_PHASE(4);
+}
+
+__attribute__((reqd_work_group_size(256, 1, 1)))
+__kernel void matmul_float32(
+    __global const float* restrict a, int a_rows, int a_cols, int a_stride, int a_offset,
+    __global const float* restrict b, int b_rows, int b_cols, int b_stride, int b_offset,
+    __global float* restrict c, int c_rows, int c_cols, int c_stride, int c_offset
+) {
+    __local float a_slices[2112] __attribute__((aligned(16)));
+    __local float b_slices[2048] __attribute__((aligned(16)));
+    a += a_offset;
+    b += b_offset;
+    c += c_offset;
+    SAREK_BEGIN_PHASE(1);
+    int thread = get_local_id(0);
+    int first_row = 4 * ((thread >> 3) & 3) + 32 * (thread >> 6);
+    int first_col = 4 * (thread & 7) + 64 * ((thread >> 5) & 1);
+    int first_row_2 = thread >> 1;
+    int first_col_2 = 4 * (thread & 1);
+    int first_row_3 = thread >> 5;
+    int first_col_3 = 4 * (thread & 31);
+    int top = 128 * (int)get_group_id(1);
+    int left = 128 * (int)get_group_id(0);
+    float sum[64];
+    #pragma unroll
+    for (int e = 0; e < 64; e++) {
+        sum[e] = 0.0f;
+    }
+    int last = (a_cols > 0 ? ((a_cols - 1) >> 5) + 1 : 0) - 1;
+    float a_next[4];
+    float b_next[4];
+    int stage = 0;
+    if (0 <= last) {
+        bool is_aligned = (int)((size_t)a & 15) == 0 && (a_stride & 3) == 0;
+        if (is_aligned && top <= a_rows - 128 && 0 <= a_cols - 8) {
+            float4 chunk = *(__global const float4*)&a[(long)(top + first_row_2) * a_stride + first_col_2];
+            a_next[0] = chunk.x;
+            a_next[1] = chunk.y;
+            a_next[2] = chunk.z;
+            a_next[3] = chunk.w;
+        } else {
+            int row = (uint)top + first_row_2;
+            if (is_aligned && (uint)row < (uint)a_rows && first_col_2 <= a_cols - 4) {
+                float4 chunk = *(__global const float4*)&a[(long)row * a_stride + first_col_2];
+                a_next[0] = chunk.x;
+                a_next[1] = chunk.y;
+                a_next[2] = chunk.z;
+                a_next[3] = chunk.w;
+            } else {
+                #pragma unroll
+                for (int j = 0; j < 4; j++) {
+                    a_next[j] = (uint)row < (uint)a_rows && (uint)(first_col_2 + j) < (uint)a_cols
+                            ? a[(long)row * a_stride + (first_col_2 + j)] : 0.0f;
+                }
+            }
+        }
+        bool is_aligned_2 = (int)((size_t)b & 15) == 0 && ((b_stride | left) & 3) == 0;
+        if (is_aligned_2 && 0 <= b_rows - 8 && left <= b_cols - 128) {
+            float4 chunk = *(__global const float4*)&b[(long)first_row_3 * b_stride + (left + first_col_3)];
+            b_next[0] = chunk.x;
+            b_next[1] = chunk.y;
+            b_next[2] = chunk.z;
+            b_next[3] = chunk.w;
+        } else {
+            int col = left + first_col_3;
+            if (is_aligned_2 && (uint)first_row_3 < (uint)b_rows && col <= b_cols - 4) {
+                float4 chunk = *(__global const float4*)&b[(long)first_row_3 * b_stride + col];
+                b_next[0] = chunk.x;
+                b_next[1] = chunk.y;
+                b_next[2] = chunk.z;
+                b_next[3] = chunk.w;
+            } else {
+                #pragma unroll
+                for (int j = 0; j < 4; j++) {
+                    b_next[j] = (uint)first_row_3 < (uint)b_rows && (uint)(col + j) < (uint)b_cols
+                            ? b[(long)first_row_3 * b_stride + (col + j)] : 0.0f;
+                }
+            }
+        }
+    }
+    float a_waiting[8];
+    #pragma unroll
+    for (int e = 0; e < 8; e++) {
+        a_waiting[e] = -0.0f;
+    }
+    float b_waiting[8];
+    #pragma unroll
+    for (int e = 0; e < 8; e++) {
+        b_waiting[e] = 0.0f;
+    }
+    SAREK_END_PHASE(1);
+    for (int step = 0; step <= last; step++) {
+        #pragma unroll 1
+        for (int slice = 0; slice < 4; slice++) {
+            #pragma unroll
+            for (int e = 0; e < 4; e++) {
+                a_slices[sarek_index(1056 * stage + 132 * (first_col_2 + e) + first_row_2)] = a_next[e];
+            }
+            *(__local float4*)&b_slices[sarek_index(1024 * stage + 128 * first_row_3
+                    + first_col_3)] = (float4)(b_next[0], b_next[1], b_next[2], b_next[3]);
+            barrier(CLK_LOCAL_MEM_FENCE);
+            SAREK_BEGIN_PHASE(2);
+            if ((uint)((slice + 1) >> 2) <= (uint)last - step) {
+                int next_step = step + ((slice + 1) >> 2);
+                int k = 32 * next_step;
+                int left_2 = (uint)k + 8 * ((slice + 1) & 3);
+                bool is_aligned = (int)((size_t)a & 15) == 0 && ((a_stride | left_2) & 3) == 0;
+                if (is_aligned && top <= a_rows - 128 && left_2 >= 0 && left_2 <= a_cols - 8) {
+                    float4 chunk = *(__global const float4*)&a[sarek_index64((long)(top + first_row_2)
+                            * a_stride + sarek_sign_extend(left_2 + first_col_2))];
+                    a_next[0] = chunk.x;
+                    a_next[1] = chunk.y;
+                    a_next[2] = chunk.z;
+                    a_next[3] = chunk.w;
+                } else {
+                    int row = (uint)top + first_row_2;
+                    int col = (uint)left_2 + first_col_2;
+                    if (is_aligned && (uint)row < (uint)a_rows && col >= 0 && col <= a_cols - 4) {
+                        float4 chunk = *(__global const float4*)&a[sarek_index64((long)row * a_stride
+                                + sarek_sign_extend(col))];
+                        a_next[0] = chunk.x;
+                        a_next[1] = chunk.y;
+                        a_next[2] = chunk.z;
+                        a_next[3] = chunk.w;
+                    } else {
+                        #pragma unroll
+                        for (int j = 0; j < 4; j++) {
+                            a_next[j] = (uint)row < (uint)a_rows && (uint)col + j < (uint)a_cols
+                                    ? a[sarek_index64((long)row * a_stride + sarek_sign_extend((int)((uint)col + j)))]
+                                    : 0.0f;
+                        }
+                    }
+                }
+                bool is_aligned_2 = (int)((size_t)b & 15) == 0 && ((b_stride | left) & 3) == 0;
+                if (is_aligned_2 && left_2 >= 0 && left_2 <= b_rows - 8 && left <= b_cols - 128) {
+                    float4 chunk = *(__global const float4*)&b[sarek_index64(sarek_sign_extend(left_2
+                            + first_row_3) * b_stride + (left + first_col_3))];
+                    b_next[0] = chunk.x;
+                    b_next[1] = chunk.y;
+                    b_next[2] = chunk.z;
+                    b_next[3] = chunk.w;
+                } else {
+                    int row = (uint)left_2 + first_row_3;
+                    int col = left + first_col_3;
+                    if (is_aligned_2 && (uint)row < (uint)b_rows && col <= b_cols - 4) {
+                        float4 chunk = *(__global const float4*)&b[sarek_index64(sarek_sign_extend(row)
+                                * b_stride + col)];
+                        b_next[0] = chunk.x;
+                        b_next[1] = chunk.y;
+                        b_next[2] = chunk.z;
+                        b_next[3] = chunk.w;
+                    } else {
+                        #pragma unroll
+                        for (int j = 0; j < 4; j++) {
+                            b_next[j] = (uint)row < (uint)b_rows && (uint)(col + j) < (uint)b_cols
+                                    ? b[sarek_index64(sarek_sign_extend(row) * b_stride + (col + j))] : 0.0f;
+                        }
+                    }
+                }
+            }
+            int a_at = 1056 * stage + first_row;
+            int b_at = 1024 * stage + first_col;
+            #pragma unroll
+            for (int step_2 = 0; step_2 < 8; step_2++) {
+                float a_column[8];
+                #pragma unroll
+                for (int e = 0; e < 2; e++) {
+                    float4 chunk = *(__local float4*)&a_slices[sarek_index(a_at + (132 * step_2 + 16 * e))];
+                    a_column[4 * e] = chunk.x;
+                    a_column[4 * e + 1] = chunk.y;
+                    a_column[4 * e + 2] = chunk.z;
+                    a_column[4 * e + 3] = chunk.w;
+                }
+                float b_row[8];
+                #pragma unroll
+                for (int e = 0; e < 2; e++) {
+                    float4 chunk = *(__local float4*)&b_slices[sarek_index(b_at + (128 * step_2 + 32 * e))];
+                    b_row[4 * e] = chunk.x;
+                    b_row[4 * e + 1] = chunk.y;
+                    b_row[4 * e + 2] = chunk.z;
+                    b_row[4 * e + 3] = chunk.w;
+                }
+                #pragma unroll
+                for (int i = 0; i < 8; i++) {
+                    #pragma unroll
+                    for (int j = 0; j < 8; j++) {
+                        sum[8 * i + j] = fma(a_waiting[i], b_waiting[j], sum[8 * i + j]);
+                    }
+                }
+                #pragma unroll
+                for (int e = 0; e < 8; e++) {
+                    a_waiting[e] = a_column[e];
+                }
+                #pragma unroll
+                for (int e = 0; e < 8; e++) {
+                    b_waiting[e] = b_row[e];
+                }
+            }
+            stage = (stage + 1) & 1;
+            SAREK_END_PHASE(2);
+        }
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    SAREK_BEGIN_PHASE(3);
+    #pragma unroll
+    for (int i = 0; i < 8; i++) {
+        #pragma unroll
+        for (int j = 0; j < 8; j++) {
+            sum[8 * i + j] = fma(a_waiting[i], b_waiting[j], sum[8 * i + j]);
+        }
+    }
+    bool is_aligned = (int)((size_t)c & 15) == 0 && ((c_stride | left) & 3) == 0;
+    if (is_aligned && top <= c_rows - 128 && left <= c_cols - 128) {
+        #pragma unroll
+        for (int e = 0; e < 16; e++) {
+            *(__global float4*)&c[sarek_index64((long)(top + (first_row + (((e >> 1) & 3) + 16 * (e >> 3))))
+                    * c_stride + (left + (first_col + 32 * (e & 1))))] = (float4)(sum[4 * e], sum[4 * e + 1],
+                    sum[4 * e + 2], sum[4 * e + 3]);
+        }
+    } else {
+        #pragma unroll
+        for (int e = 0; e < 16; e++) {
+            int row = (uint)top + (first_row + (((e >> 1) & 3) + 16 * (e >> 3)));
+            int col = left + (first_col + 32 * (e & 1));
+            if (is_aligned && (uint)row < (uint)c_rows && col <= c_cols - 4) {
+                *(__global float4*)&c[sarek_index64((long)row * c_stride + col)] = (float4)(sum[4 * e],
+                        sum[4 * e + 1], sum[4 * e + 2], sum[4 * e + 3]);
+            } else {
+                #pragma unroll
+                for (int j = 0; j < 4; j++) {
+                    if ((uint)row < (uint)c_rows && (uint)(col + j) < (uint)c_cols) {
+                        c[sarek_index64((long)row * c_stride + (col + j))] = sum[4 * e + j];
+                    }
+                }
+            }
+        }
+    }
+    SAREK_END_PHASE(3);
 }

@@ -4,326 +4,794 @@ using namespace metal;
 
 #pragma METAL fp math_mode(safe)
 
-struct sarek_matmul_arguments {
-    int sarek_a_len;
-    int sarek_b_len;
-    int sarek_c_len;
-    int m;
-    int n;
-    int k;
+struct TileAcc {
+    simdgroup_float8x8 part[2][2];
+};
+
+struct TileB {
+    simdgroup_half8x8 part[2][2];
+};
+
+struct TileA {
+    simdgroup_half8x8 part[2][2];
+};
+
+struct TileBBf16 {
+    simdgroup_bfloat8x8 part[2][2];
+};
+
+struct TileABf16 {
+    simdgroup_bfloat8x8 part[2][2];
+};
+
+static inline TileAcc sarek_zero_tile_acc() {
+    TileAcc tile;
+    tile.part[0][0] = make_filled_simdgroup_matrix<float, 8, 8>(0.0f);
+    tile.part[0][1] = make_filled_simdgroup_matrix<float, 8, 8>(0.0f);
+    tile.part[1][0] = make_filled_simdgroup_matrix<float, 8, 8>(0.0f);
+    tile.part[1][1] = make_filled_simdgroup_matrix<float, 8, 8>(0.0f);
+    return tile;
+}
+
+static inline void sarek_load_tile_b_shared(thread TileB& tile, threadgroup const half* first, int stride, bool transposed) {
+    for (int row = 0; row < 2; row++) {
+        for (int column = 0; column < 2; column++) {
+            int start = 8 * (transposed ? column * stride + row : row * stride + column);
+            simdgroup_load(tile.part[row][column], first + start, stride, ulong2(0, 0), transposed);
+        }
+    }
+}
+
+static inline void sarek_load_tile_a_shared(thread TileA& tile, threadgroup const half* first, int stride, bool transposed) {
+    for (int row = 0; row < 2; row++) {
+        for (int column = 0; column < 2; column++) {
+            int start = 8 * (transposed ? column * stride + row : row * stride + column);
+            simdgroup_load(tile.part[row][column], first + start, stride, ulong2(0, 0), transposed);
+        }
+    }
+}
+
+static inline TileAcc sarek_mad_tile_a_tile_b(TileA a, TileB b, TileAcc sum) {
+    simdgroup_multiply_accumulate(sum.part[0][0], a.part[0][0], b.part[0][0], sum.part[0][0]);
+    simdgroup_multiply_accumulate(sum.part[0][0], a.part[0][1], b.part[1][0], sum.part[0][0]);
+    simdgroup_multiply_accumulate(sum.part[0][1], a.part[0][0], b.part[0][1], sum.part[0][1]);
+    simdgroup_multiply_accumulate(sum.part[0][1], a.part[0][1], b.part[1][1], sum.part[0][1]);
+    simdgroup_multiply_accumulate(sum.part[1][0], a.part[1][0], b.part[0][0], sum.part[1][0]);
+    simdgroup_multiply_accumulate(sum.part[1][0], a.part[1][1], b.part[1][0], sum.part[1][0]);
+    simdgroup_multiply_accumulate(sum.part[1][1], a.part[1][0], b.part[0][1], sum.part[1][1]);
+    simdgroup_multiply_accumulate(sum.part[1][1], a.part[1][1], b.part[1][1], sum.part[1][1]);
+    return sum;
+}
+
+static inline void sarek_store_tile_acc_shared(TileAcc tile, threadgroup float* first, int stride, bool transposed) {
+    for (int row = 0; row < 2; row++) {
+        for (int column = 0; column < 2; column++) {
+            int start = 8 * (transposed ? column * stride + row : row * stride + column);
+            simdgroup_store(tile.part[row][column], first + start, stride, ulong2(0, 0), transposed);
+        }
+    }
+}
+
+static inline void sarek_load_tile_b_bf16_shared(thread TileBBf16& tile, threadgroup const ushort* bits, int stride, bool transposed) {
+    threadgroup const bfloat* first = (threadgroup const bfloat*)bits;
+    for (int row = 0; row < 2; row++) {
+        for (int column = 0; column < 2; column++) {
+            int start = 8 * (transposed ? column * stride + row : row * stride + column);
+            simdgroup_load(tile.part[row][column], first + start, stride, ulong2(0, 0), transposed);
+        }
+    }
+}
+
+static inline void sarek_load_tile_a_bf16_shared(thread TileABf16& tile, threadgroup const ushort* bits, int stride, bool transposed) {
+    threadgroup const bfloat* first = (threadgroup const bfloat*)bits;
+    for (int row = 0; row < 2; row++) {
+        for (int column = 0; column < 2; column++) {
+            int start = 8 * (transposed ? column * stride + row : row * stride + column);
+            simdgroup_load(tile.part[row][column], first + start, stride, ulong2(0, 0), transposed);
+        }
+    }
+}
+
+static inline TileAcc sarek_mad_tile_a_bf16_tile_b_bf16(TileABf16 a, TileBBf16 b, TileAcc sum) {
+    simdgroup_multiply_accumulate(sum.part[0][0], a.part[0][0], b.part[0][0], sum.part[0][0]);
+    simdgroup_multiply_accumulate(sum.part[0][0], a.part[0][1], b.part[1][0], sum.part[0][0]);
+    simdgroup_multiply_accumulate(sum.part[0][1], a.part[0][0], b.part[0][1], sum.part[0][1]);
+    simdgroup_multiply_accumulate(sum.part[0][1], a.part[0][1], b.part[1][1], sum.part[0][1]);
+    simdgroup_multiply_accumulate(sum.part[1][0], a.part[1][0], b.part[0][0], sum.part[1][0]);
+    simdgroup_multiply_accumulate(sum.part[1][0], a.part[1][1], b.part[1][0], sum.part[1][0]);
+    simdgroup_multiply_accumulate(sum.part[1][1], a.part[1][0], b.part[0][1], sum.part[1][1]);
+    simdgroup_multiply_accumulate(sum.part[1][1], a.part[1][1], b.part[1][1], sum.part[1][1]);
+    return sum;
+}
+
+struct sarek_matmul_float16_arguments {
+    int a_rows;
+    int a_cols;
+    int a_stride;
+    int a_offset;
+    int b_rows;
+    int b_cols;
+    int b_stride;
+    int b_offset;
+    int c_rows;
+    int c_cols;
+    int c_stride;
+    int c_offset;
 };
 
 [[max_total_threads_per_threadgroup(256)]]
-kernel void matmul(
+kernel void matmul_float16(
+    device const half* a [[buffer(0)]],
+    device const half* b [[buffer(1)]],
+    device float* c [[buffer(2)]],
+    constant sarek_matmul_float16_arguments& args [[buffer(3)]],
+    uint3 thread_idx [[thread_position_in_threadgroup]],
+    uint3 block_idx [[threadgroup_position_in_grid]]
+) {
+    threadgroup half a_slices[6144] __attribute__((aligned(32)));
+    threadgroup half b_slices[4352] __attribute__((aligned(32)));
+    threadgroup float squares[2048] __attribute__((aligned(32)));
+    a += args.a_offset;
+    b += args.b_offset;
+    c += args.c_offset;
+    int thread_ = thread_idx.x;
+    int first_row = ((thread_ >> 2) & 7) + 32 * (thread_ >> 6);
+    int first_col = 4 * (thread_ & 3) + 64 * ((thread_ >> 5) & 1);
+    int first_row_2 = thread_ >> 1;
+    int first_col_2 = 8 * (thread_ & 1);
+    int first_row_3 = thread_ >> 4;
+    int first_col_3 = 8 * (thread_ & 15);
+    int first_row_4 = 32 * (thread_ >> 6);
+    int first_col_4 = 64 * ((thread_ >> 5) & 1);
+    int square = 256 * (thread_ >> 5);
+    int first_row_5 = (thread_ >> 2) & 7;
+    int first_col_5 = 4 * (thread_ & 3);
+    int top = 128 * (int)block_idx.y;
+    int left = 128 * (int)block_idx.x;
+    float sum[64];
+    #pragma unroll
+    for (int e = 0; e < 64; e++) {
+        sum[e] = 0.0f;
+    }
+    int last = (args.a_cols > 0 ? ((args.a_cols - 1) >> 5) + 1 : 0) - 1;
+    uint4 a_next[1];
+    uint4 b_next[1];
+    int stage = 0;
+    if (0 <= last) {
+        bool is_aligned = (int)((size_t)a & 15) == 0 && (args.a_stride & 7) == 0;
+        if (is_aligned && top <= args.a_rows - 128 && 0 <= args.a_cols - 16) {
+            a_next[0] = *(device const uint4*)&a[(long)(top + first_row_2) * args.a_stride + first_col_2];
+        } else {
+            int row = (uint)top + first_row_2;
+            if (is_aligned && (uint)row < (uint)args.a_rows && first_col_2 <= args.a_cols - 8) {
+                a_next[0] = *(device const uint4*)&a[(long)row * args.a_stride + first_col_2];
+            } else {
+                half run[8];
+                #pragma unroll
+                for (int j = 0; j < 8; j++) {
+                    run[j] = (uint)row < (uint)args.a_rows && (uint)(first_col_2 + j) < (uint)args.a_cols
+                            ? a[(long)row * args.a_stride + (first_col_2 + j)] : as_type<half>((ushort)0);
+                }
+                a_next[0] = uint4((uint)as_type<ushort>(run[0]) | ((uint)as_type<ushort>(run[1]) << 16),
+                        (uint)as_type<ushort>(run[2]) | ((uint)as_type<ushort>(run[3]) << 16),
+                        (uint)as_type<ushort>(run[4]) | ((uint)as_type<ushort>(run[5]) << 16),
+                        (uint)as_type<ushort>(run[6]) | ((uint)as_type<ushort>(run[7]) << 16));
+            }
+        }
+        bool is_aligned_2 = (int)((size_t)b & 15) == 0 && ((args.b_stride | left) & 7) == 0;
+        if (is_aligned_2 && 0 <= args.b_rows - 16 && left <= args.b_cols - 128) {
+            b_next[0] = *(device const uint4*)&b[(long)first_row_3 * args.b_stride + (left + first_col_3)];
+        } else {
+            int col = left + first_col_3;
+            if (is_aligned_2 && (uint)first_row_3 < (uint)args.b_rows && col <= args.b_cols - 8) {
+                b_next[0] = *(device const uint4*)&b[(long)first_row_3 * args.b_stride + col];
+            } else {
+                half run[8];
+                #pragma unroll
+                for (int j = 0; j < 8; j++) {
+                    run[j] = (uint)first_row_3 < (uint)args.b_rows && (uint)(col + j) < (uint)args.b_cols
+                            ? b[(long)first_row_3 * args.b_stride + (col + j)] : as_type<half>((ushort)0);
+                }
+                b_next[0] = uint4((uint)as_type<ushort>(run[0]) | ((uint)as_type<ushort>(run[1]) << 16),
+                        (uint)as_type<ushort>(run[2]) | ((uint)as_type<ushort>(run[3]) << 16),
+                        (uint)as_type<ushort>(run[4]) | ((uint)as_type<ushort>(run[5]) << 16),
+                        (uint)as_type<ushort>(run[6]) | ((uint)as_type<ushort>(run[7]) << 16));
+            }
+        }
+    }
+    TileAcc products[8];
+    #pragma unroll
+    for (int e = 0; e < 8; e++) {
+        products[e] = sarek_zero_tile_acc();
+    }
+    for (int step = 0; step <= last; step++) {
+        #pragma unroll 1
+        for (int slice = 0; slice < 2; slice++) {
+            *(threadgroup uint4*)&a_slices[3072 * stage + 24 * first_row_2 + first_col_2] = a_next[0];
+            *(threadgroup uint4*)&b_slices[2176 * stage + 136 * first_row_3 + first_col_3] = b_next[0];
+            threadgroup_barrier(mem_flags::mem_threadgroup);
+            if ((uint)((slice + 1) >> 1) <= (uint)last - step) {
+                int next_step = step + ((slice + 1) >> 1);
+                int k = 32 * next_step;
+                int left_2 = (uint)k + 16 * ((slice + 1) & 1);
+                bool is_aligned = (int)((size_t)a & 15) == 0 && ((args.a_stride | left_2) & 7) == 0;
+                if (is_aligned && top <= args.a_rows - 128 && left_2 >= 0 && left_2 <= args.a_cols - 16) {
+                    a_next[0] = *(device const uint4*)&a[(long)(top + first_row_2) * args.a_stride
+                            + (left_2 + first_col_2)];
+                } else {
+                    int row = (uint)top + first_row_2;
+                    int col = (uint)left_2 + first_col_2;
+                    if (is_aligned && (uint)row < (uint)args.a_rows && col >= 0 && col <= args.a_cols - 8) {
+                        a_next[0] = *(device const uint4*)&a[(long)row * args.a_stride + col];
+                    } else {
+                        half run[8];
+                        #pragma unroll
+                        for (int j = 0; j < 8; j++) {
+                            run[j] = (uint)row < (uint)args.a_rows && (uint)col + j < (uint)args.a_cols
+                                    ? a[(long)row * args.a_stride + (int)((uint)col + j)] : as_type<half>((ushort)0);
+                        }
+                        a_next[0] = uint4((uint)as_type<ushort>(run[0])
+                                | ((uint)as_type<ushort>(run[1]) << 16),
+                                (uint)as_type<ushort>(run[2]) | ((uint)as_type<ushort>(run[3]) << 16),
+                                (uint)as_type<ushort>(run[4]) | ((uint)as_type<ushort>(run[5]) << 16),
+                                (uint)as_type<ushort>(run[6]) | ((uint)as_type<ushort>(run[7]) << 16));
+                    }
+                }
+                bool is_aligned_2 = (int)((size_t)b & 15) == 0 && ((args.b_stride | left) & 7) == 0;
+                if (is_aligned_2 && left_2 >= 0 && left_2 <= args.b_rows - 16 && left <= args.b_cols - 128) {
+                    b_next[0] = *(device const uint4*)&b[(long)(left_2 + first_row_3) * args.b_stride
+                            + (left + first_col_3)];
+                } else {
+                    int row = (uint)left_2 + first_row_3;
+                    int col = left + first_col_3;
+                    if (is_aligned_2 && (uint)row < (uint)args.b_rows && col <= args.b_cols - 8) {
+                        b_next[0] = *(device const uint4*)&b[(long)row * args.b_stride + col];
+                    } else {
+                        half run[8];
+                        #pragma unroll
+                        for (int j = 0; j < 8; j++) {
+                            run[j] = (uint)row < (uint)args.b_rows && (uint)(col + j) < (uint)args.b_cols
+                                    ? b[(long)row * args.b_stride + (col + j)] : as_type<half>((ushort)0);
+                        }
+                        b_next[0] = uint4((uint)as_type<ushort>(run[0])
+                                | ((uint)as_type<ushort>(run[1]) << 16),
+                                (uint)as_type<ushort>(run[2]) | ((uint)as_type<ushort>(run[3]) << 16),
+                                (uint)as_type<ushort>(run[4]) | ((uint)as_type<ushort>(run[5]) << 16),
+                                (uint)as_type<ushort>(run[6]) | ((uint)as_type<ushort>(run[7]) << 16));
+                    }
+                }
+            }
+            int a_at = 3072 * stage + 24 * first_row_4;
+            int b_at = 2176 * stage + first_col_4;
+            TileB b_row[4];
+            #pragma unroll
+            for (int j = 0; j < 4; j++) {
+                TileB b_square;
+                sarek_load_tile_b_shared(b_square, &b_slices[b_at + 16 * j], 136, false);
+                b_row[j] = b_square;
+            }
+            #pragma unroll
+            for (int i = 0; i < 2; i++) {
+                TileA a_square;
+                sarek_load_tile_a_shared(a_square, &a_slices[a_at + i * 384], 24, false);
+                #pragma unroll
+                for (int j = 0; j < 4; j++) {
+                    TileAcc total = sarek_mad_tile_a_tile_b(a_square, b_row[j], products[4 * i + j]);
+                    products[4 * i + j] = total;
+                }
+            }
+            stage = (stage + 1) & 1;
+        }
+    }
+    threadgroup_barrier(mem_flags::mem_threadgroup);
+    #pragma unroll
+    for (int e = 0; e < 8; e++) {
+        sarek_store_tile_acc_shared(products[e], &squares[square], 16, false);
+        simdgroup_barrier(mem_flags::mem_threadgroup);
+        #pragma unroll
+        for (int r = 0; r < 2; r++) {
+            float found[4];
+            float4 chunk = *(threadgroup float4*)&squares[square + 16 * (first_row_5 + 8 * r) + first_col_5];
+            found[0] = chunk.x;
+            found[1] = chunk.y;
+            found[2] = chunk.z;
+            found[3] = chunk.w;
+            #pragma unroll
+            for (int j = 0; j < 4; j++) {
+                sum[8 * e + 4 * r + j] += found[j];
+            }
+        }
+        simdgroup_barrier(mem_flags::mem_threadgroup);
+    }
+    threadgroup_barrier(mem_flags::mem_threadgroup);
+    bool is_aligned = (int)((size_t)c & 15) == 0 && ((args.c_stride | left) & 3) == 0;
+    if (is_aligned && top <= args.c_rows - 128 && left <= args.c_cols - 128) {
+        #pragma unroll
+        for (int e = 0; e < 16; e++) {
+            *(device float4*)&c[(long)(top + (first_row + (8 * (e & 1) + 16 * (e >> 3)))) * args.c_stride
+                    + (left + (first_col + 16 * ((e >> 1) & 3)))] = float4(sum[4 * e], sum[4 * e + 1], sum[4 * e + 2],
+                    sum[4 * e + 3]);
+        }
+    } else {
+        #pragma unroll
+        for (int e = 0; e < 16; e++) {
+            int row = (uint)top + (first_row + (8 * (e & 1) + 16 * (e >> 3)));
+            int col = left + (first_col + 16 * ((e >> 1) & 3));
+            if (is_aligned && (uint)row < (uint)args.c_rows && col <= args.c_cols - 4) {
+                *(device float4*)&c[(long)row * args.c_stride + col] = float4(sum[4 * e], sum[4 * e + 1],
+                        sum[4 * e + 2], sum[4 * e + 3]);
+            } else {
+                #pragma unroll
+                for (int j = 0; j < 4; j++) {
+                    if ((uint)row < (uint)args.c_rows && (uint)(col + j) < (uint)args.c_cols) {
+                        c[(long)row * args.c_stride + (col + j)] = sum[4 * e + j];
+                    }
+                }
+            }
+        }
+    }
+}
+
+struct sarek_matmul_bfloat16_arguments {
+    int a_rows;
+    int a_cols;
+    int a_stride;
+    int a_offset;
+    int b_rows;
+    int b_cols;
+    int b_stride;
+    int b_offset;
+    int c_rows;
+    int c_cols;
+    int c_stride;
+    int c_offset;
+};
+
+[[max_total_threads_per_threadgroup(256)]]
+kernel void matmul_bfloat16(
+    device const ushort* a [[buffer(0)]],
+    device const ushort* b [[buffer(1)]],
+    device float* c [[buffer(2)]],
+    constant sarek_matmul_bfloat16_arguments& args [[buffer(3)]],
+    uint3 thread_idx [[thread_position_in_threadgroup]],
+    uint3 block_idx [[threadgroup_position_in_grid]]
+) {
+    threadgroup ushort a_slices[6144] __attribute__((aligned(32)));
+    threadgroup ushort b_slices[4352] __attribute__((aligned(32)));
+    threadgroup float squares[2048] __attribute__((aligned(32)));
+    a += args.a_offset;
+    b += args.b_offset;
+    c += args.c_offset;
+    int thread_ = thread_idx.x;
+    int first_row = ((thread_ >> 2) & 7) + 32 * (thread_ >> 6);
+    int first_col = 4 * (thread_ & 3) + 64 * ((thread_ >> 5) & 1);
+    int first_row_2 = thread_ >> 1;
+    int first_col_2 = 8 * (thread_ & 1);
+    int first_row_3 = thread_ >> 4;
+    int first_col_3 = 8 * (thread_ & 15);
+    int first_row_4 = 32 * (thread_ >> 6);
+    int first_col_4 = 64 * ((thread_ >> 5) & 1);
+    int square = 256 * (thread_ >> 5);
+    int first_row_5 = (thread_ >> 2) & 7;
+    int first_col_5 = 4 * (thread_ & 3);
+    int top = 128 * (int)block_idx.y;
+    int left = 128 * (int)block_idx.x;
+    float sum[64];
+    #pragma unroll
+    for (int e = 0; e < 64; e++) {
+        sum[e] = 0.0f;
+    }
+    int last = (args.a_cols > 0 ? ((args.a_cols - 1) >> 5) + 1 : 0) - 1;
+    uint4 a_next[1];
+    uint4 b_next[1];
+    int stage = 0;
+    if (0 <= last) {
+        bool is_aligned = (int)((size_t)a & 15) == 0 && (args.a_stride & 7) == 0;
+        if (is_aligned && top <= args.a_rows - 128 && 0 <= args.a_cols - 16) {
+            a_next[0] = *(device const uint4*)&a[(long)(top + first_row_2) * args.a_stride + first_col_2];
+        } else {
+            int row = (uint)top + first_row_2;
+            if (is_aligned && (uint)row < (uint)args.a_rows && first_col_2 <= args.a_cols - 8) {
+                a_next[0] = *(device const uint4*)&a[(long)row * args.a_stride + first_col_2];
+            } else {
+                ushort run[8];
+                #pragma unroll
+                for (int j = 0; j < 8; j++) {
+                    run[j] = (uint)row < (uint)args.a_rows && (uint)(first_col_2 + j) < (uint)args.a_cols
+                            ? a[(long)row * args.a_stride + (first_col_2 + j)] : (ushort)0;
+                }
+                a_next[0] = uint4((uint)run[0] | ((uint)run[1] << 16), (uint)run[2] | ((uint)run[3] << 16),
+                        (uint)run[4] | ((uint)run[5] << 16), (uint)run[6] | ((uint)run[7] << 16));
+            }
+        }
+        bool is_aligned_2 = (int)((size_t)b & 15) == 0 && ((args.b_stride | left) & 7) == 0;
+        if (is_aligned_2 && 0 <= args.b_rows - 16 && left <= args.b_cols - 128) {
+            b_next[0] = *(device const uint4*)&b[(long)first_row_3 * args.b_stride + (left + first_col_3)];
+        } else {
+            int col = left + first_col_3;
+            if (is_aligned_2 && (uint)first_row_3 < (uint)args.b_rows && col <= args.b_cols - 8) {
+                b_next[0] = *(device const uint4*)&b[(long)first_row_3 * args.b_stride + col];
+            } else {
+                ushort run[8];
+                #pragma unroll
+                for (int j = 0; j < 8; j++) {
+                    run[j] = (uint)first_row_3 < (uint)args.b_rows && (uint)(col + j) < (uint)args.b_cols
+                            ? b[(long)first_row_3 * args.b_stride + (col + j)] : (ushort)0;
+                }
+                b_next[0] = uint4((uint)run[0] | ((uint)run[1] << 16), (uint)run[2] | ((uint)run[3] << 16),
+                        (uint)run[4] | ((uint)run[5] << 16), (uint)run[6] | ((uint)run[7] << 16));
+            }
+        }
+    }
+    TileAcc products[8];
+    #pragma unroll
+    for (int e = 0; e < 8; e++) {
+        products[e] = sarek_zero_tile_acc();
+    }
+    for (int step = 0; step <= last; step++) {
+        #pragma unroll 1
+        for (int slice = 0; slice < 2; slice++) {
+            *(threadgroup uint4*)&a_slices[3072 * stage + 24 * first_row_2 + first_col_2] = a_next[0];
+            *(threadgroup uint4*)&b_slices[2176 * stage + 136 * first_row_3 + first_col_3] = b_next[0];
+            threadgroup_barrier(mem_flags::mem_threadgroup);
+            if ((uint)((slice + 1) >> 1) <= (uint)last - step) {
+                int next_step = step + ((slice + 1) >> 1);
+                int k = 32 * next_step;
+                int left_2 = (uint)k + 16 * ((slice + 1) & 1);
+                bool is_aligned = (int)((size_t)a & 15) == 0 && ((args.a_stride | left_2) & 7) == 0;
+                if (is_aligned && top <= args.a_rows - 128 && left_2 >= 0 && left_2 <= args.a_cols - 16) {
+                    a_next[0] = *(device const uint4*)&a[(long)(top + first_row_2) * args.a_stride
+                            + (left_2 + first_col_2)];
+                } else {
+                    int row = (uint)top + first_row_2;
+                    int col = (uint)left_2 + first_col_2;
+                    if (is_aligned && (uint)row < (uint)args.a_rows && col >= 0 && col <= args.a_cols - 8) {
+                        a_next[0] = *(device const uint4*)&a[(long)row * args.a_stride + col];
+                    } else {
+                        ushort run[8];
+                        #pragma unroll
+                        for (int j = 0; j < 8; j++) {
+                            run[j] = (uint)row < (uint)args.a_rows && (uint)col + j < (uint)args.a_cols
+                                    ? a[(long)row * args.a_stride + (int)((uint)col + j)] : (ushort)0;
+                        }
+                        a_next[0] = uint4((uint)run[0] | ((uint)run[1] << 16),
+                                (uint)run[2] | ((uint)run[3] << 16), (uint)run[4] | ((uint)run[5] << 16),
+                                (uint)run[6] | ((uint)run[7] << 16));
+                    }
+                }
+                bool is_aligned_2 = (int)((size_t)b & 15) == 0 && ((args.b_stride | left) & 7) == 0;
+                if (is_aligned_2 && left_2 >= 0 && left_2 <= args.b_rows - 16 && left <= args.b_cols - 128) {
+                    b_next[0] = *(device const uint4*)&b[(long)(left_2 + first_row_3) * args.b_stride
+                            + (left + first_col_3)];
+                } else {
+                    int row = (uint)left_2 + first_row_3;
+                    int col = left + first_col_3;
+                    if (is_aligned_2 && (uint)row < (uint)args.b_rows && col <= args.b_cols - 8) {
+                        b_next[0] = *(device const uint4*)&b[(long)row * args.b_stride + col];
+                    } else {
+                        ushort run[8];
+                        #pragma unroll
+                        for (int j = 0; j < 8; j++) {
+                            run[j] = (uint)row < (uint)args.b_rows && (uint)(col + j) < (uint)args.b_cols
+                                    ? b[(long)row * args.b_stride + (col + j)] : (ushort)0;
+                        }
+                        b_next[0] = uint4((uint)run[0] | ((uint)run[1] << 16),
+                                (uint)run[2] | ((uint)run[3] << 16), (uint)run[4] | ((uint)run[5] << 16),
+                                (uint)run[6] | ((uint)run[7] << 16));
+                    }
+                }
+            }
+            int a_at = 3072 * stage + 24 * first_row_4;
+            int b_at = 2176 * stage + first_col_4;
+            TileBBf16 b_row[4];
+            #pragma unroll
+            for (int j = 0; j < 4; j++) {
+                TileBBf16 b_square;
+                sarek_load_tile_b_bf16_shared(b_square, &b_slices[b_at + 16 * j], 136, false);
+                b_row[j] = b_square;
+            }
+            #pragma unroll
+            for (int i = 0; i < 2; i++) {
+                TileABf16 a_square;
+                sarek_load_tile_a_bf16_shared(a_square, &a_slices[a_at + i * 384], 24, false);
+                #pragma unroll
+                for (int j = 0; j < 4; j++) {
+                    TileAcc total = sarek_mad_tile_a_bf16_tile_b_bf16(a_square, b_row[j], products[4 * i + j]);
+                    products[4 * i + j] = total;
+                }
+            }
+            stage = (stage + 1) & 1;
+        }
+    }
+    threadgroup_barrier(mem_flags::mem_threadgroup);
+    #pragma unroll
+    for (int e = 0; e < 8; e++) {
+        sarek_store_tile_acc_shared(products[e], &squares[square], 16, false);
+        simdgroup_barrier(mem_flags::mem_threadgroup);
+        #pragma unroll
+        for (int r = 0; r < 2; r++) {
+            float found[4];
+            float4 chunk = *(threadgroup float4*)&squares[square + 16 * (first_row_5 + 8 * r) + first_col_5];
+            found[0] = chunk.x;
+            found[1] = chunk.y;
+            found[2] = chunk.z;
+            found[3] = chunk.w;
+            #pragma unroll
+            for (int j = 0; j < 4; j++) {
+                sum[8 * e + 4 * r + j] += found[j];
+            }
+        }
+        simdgroup_barrier(mem_flags::mem_threadgroup);
+    }
+    threadgroup_barrier(mem_flags::mem_threadgroup);
+    bool is_aligned = (int)((size_t)c & 15) == 0 && ((args.c_stride | left) & 3) == 0;
+    if (is_aligned && top <= args.c_rows - 128 && left <= args.c_cols - 128) {
+        #pragma unroll
+        for (int e = 0; e < 16; e++) {
+            *(device float4*)&c[(long)(top + (first_row + (8 * (e & 1) + 16 * (e >> 3)))) * args.c_stride
+                    + (left + (first_col + 16 * ((e >> 1) & 3)))] = float4(sum[4 * e], sum[4 * e + 1], sum[4 * e + 2],
+                    sum[4 * e + 3]);
+        }
+    } else {
+        #pragma unroll
+        for (int e = 0; e < 16; e++) {
+            int row = (uint)top + (first_row + (8 * (e & 1) + 16 * (e >> 3)));
+            int col = left + (first_col + 16 * ((e >> 1) & 3));
+            if (is_aligned && (uint)row < (uint)args.c_rows && col <= args.c_cols - 4) {
+                *(device float4*)&c[(long)row * args.c_stride + col] = float4(sum[4 * e], sum[4 * e + 1],
+                        sum[4 * e + 2], sum[4 * e + 3]);
+            } else {
+                #pragma unroll
+                for (int j = 0; j < 4; j++) {
+                    if ((uint)row < (uint)args.c_rows && (uint)(col + j) < (uint)args.c_cols) {
+                        c[(long)row * args.c_stride + (col + j)] = sum[4 * e + j];
+                    }
+                }
+            }
+        }
+    }
+}
+
+struct sarek_matmul_float32_arguments {
+    int a_rows;
+    int a_cols;
+    int a_stride;
+    int a_offset;
+    int b_rows;
+    int b_cols;
+    int b_stride;
+    int b_offset;
+    int c_rows;
+    int c_cols;
+    int c_stride;
+    int c_offset;
+};
+
+[[max_total_threads_per_threadgroup(256)]]
+kernel void matmul_float32(
     device const float* a [[buffer(0)]],
     device const float* b [[buffer(1)]],
     device float* c [[buffer(2)]],
-    constant sarek_matmul_arguments& args [[buffer(3)]],
+    constant sarek_matmul_float32_arguments& args [[buffer(3)]],
     uint3 thread_idx [[thread_position_in_threadgroup]],
     uint3 block_idx [[threadgroup_position_in_grid]]
 ) {
     threadgroup float a_slices[2112] __attribute__((aligned(16)));
     threadgroup float b_slices[2048] __attribute__((aligned(16)));
-    int top = (int)block_idx.y * 128;
-    int left = (int)block_idx.x * 128;
-    int group = (int)thread_idx.x >> 5;
-    int lane = (int)thread_idx.x & 31;
-    int first_row = (group >> 1) * 32 + 4 * (lane >> 3);
-    int first_col = (group & 1) * 64 + 4 * (lane & 7);
-    if ((int)(top + 128u) <= args.m && left + 128 <= args.n && (args.n & 3) == 0 && args.k > 0 && (args.k & 7) == 0) {
-        float sums[64];
-        #pragma unroll
-        for (int i = 0; i < 64; i++) {
-            sums[i] = 0.0f;
+    a += args.a_offset;
+    b += args.b_offset;
+    c += args.c_offset;
+    int thread_ = thread_idx.x;
+    int first_row = 4 * ((thread_ >> 3) & 3) + 32 * (thread_ >> 6);
+    int first_col = 4 * (thread_ & 7) + 64 * ((thread_ >> 5) & 1);
+    int first_row_2 = thread_ >> 1;
+    int first_col_2 = 4 * (thread_ & 1);
+    int first_row_3 = thread_ >> 5;
+    int first_col_3 = 4 * (thread_ & 31);
+    int top = 128 * (int)block_idx.y;
+    int left = 128 * (int)block_idx.x;
+    float sum[64];
+    #pragma unroll
+    for (int e = 0; e < 64; e++) {
+        sum[e] = 0.0f;
+    }
+    int last = (args.a_cols > 0 ? ((args.a_cols - 1) >> 5) + 1 : 0) - 1;
+    float a_next[4];
+    float b_next[4];
+    int stage = 0;
+    if (0 <= last) {
+        bool is_aligned = (int)((size_t)a & 15) == 0 && (args.a_stride & 3) == 0;
+        if (is_aligned && top <= args.a_rows - 128 && 0 <= args.a_cols - 8) {
+            float4 chunk = *(device const float4*)&a[(long)(top + first_row_2) * args.a_stride + first_col_2];
+            a_next[0] = chunk.x;
+            a_next[1] = chunk.y;
+            a_next[2] = chunk.z;
+            a_next[3] = chunk.w;
+        } else {
+            int row = (uint)top + first_row_2;
+            if (is_aligned && (uint)row < (uint)args.a_rows && first_col_2 <= args.a_cols - 4) {
+                float4 chunk = *(device const float4*)&a[(long)row * args.a_stride + first_col_2];
+                a_next[0] = chunk.x;
+                a_next[1] = chunk.y;
+                a_next[2] = chunk.z;
+                a_next[3] = chunk.w;
+            } else {
+                #pragma unroll
+                for (int j = 0; j < 4; j++) {
+                    a_next[j] = (uint)row < (uint)args.a_rows && (uint)(first_col_2 + j) < (uint)args.a_cols
+                            ? a[(long)row * args.a_stride + (first_col_2 + j)] : 0.0f;
+                }
+            }
         }
-        float a_next[4];
-        float b_next[4];
-        float a_column[16];
-        float b_row[16];
-        int slices = (int)(args.k + 7u) / 8;
-        int col = 4 * ((int)thread_idx.x & 1);
-        int row = top + ((int)thread_idx.x >> 1);
-        float4 chunk = *(device const float4*)&a[row * args.k + col];
-        a_next[0] = chunk.x;
-        a_next[1] = chunk.y;
-        a_next[2] = chunk.z;
-        a_next[3] = chunk.w;
-        int col_2 = left + 4 * lane;
-        float4 chunk_2 = *(device const float4*)&b[group * args.n + col_2];
-        b_next[0] = chunk_2.x;
-        b_next[1] = chunk_2.y;
-        b_next[2] = chunk_2.z;
-        b_next[3] = chunk_2.w;
-        int row_2 = (int)thread_idx.x >> 1;
-        #pragma unroll
-        for (int i = 0; i < 4; i++) {
-            a_slices[(col + i) * 132 + row_2] = a_next[i];
+        bool is_aligned_2 = (int)((size_t)b & 15) == 0 && ((args.b_stride | left) & 3) == 0;
+        if (is_aligned_2 && 0 <= args.b_rows - 8 && left <= args.b_cols - 128) {
+            float4 chunk = *(device const float4*)&b[(long)first_row_3 * args.b_stride + (left + first_col_3)];
+            b_next[0] = chunk.x;
+            b_next[1] = chunk.y;
+            b_next[2] = chunk.z;
+            b_next[3] = chunk.w;
+        } else {
+            int col = left + first_col_3;
+            if (is_aligned_2 && (uint)first_row_3 < (uint)args.b_rows && col <= args.b_cols - 4) {
+                float4 chunk = *(device const float4*)&b[(long)first_row_3 * args.b_stride + col];
+                b_next[0] = chunk.x;
+                b_next[1] = chunk.y;
+                b_next[2] = chunk.z;
+                b_next[3] = chunk.w;
+            } else {
+                #pragma unroll
+                for (int j = 0; j < 4; j++) {
+                    b_next[j] = (uint)first_row_3 < (uint)args.b_rows && (uint)(col + j) < (uint)args.b_cols
+                            ? b[(long)first_row_3 * args.b_stride + (col + j)] : 0.0f;
+                }
+            }
         }
-        int col_3 = 4 * lane;
-        *(threadgroup float4*)&b_slices[group * 128 + col_3] = float4(b_next[0], b_next[1], b_next[2], b_next[3]);
-        threadgroup_barrier(mem_flags::mem_threadgroup);
-        #pragma unroll
-        for (int i = 0; i < 2; i++) {
-            int offset = 16 * i;
-            float4 chunk_3 = *(threadgroup float4*)&a_slices[first_row + offset];
-            a_column[4 * i] = chunk_3.x;
-            a_column[4 * i + 1] = chunk_3.y;
-            a_column[4 * i + 2] = chunk_3.z;
-            a_column[4 * i + 3] = chunk_3.w;
-        }
-        #pragma unroll
-        for (int i = 0; i < 2; i++) {
-            int offset = 32 * i;
-            float4 chunk_3 = *(threadgroup float4*)&b_slices[first_col + offset];
-            b_row[4 * i] = chunk_3.x;
-            b_row[4 * i + 1] = chunk_3.y;
-            b_row[4 * i + 2] = chunk_3.z;
-            b_row[4 * i + 3] = chunk_3.w;
-        }
-        for (int slice = 0; slice < slices; slice++) {
-            int half_ = slice & 1;
-            int depth = min(slice + 1, slices - 1) * 8;
-            int col_4 = depth + col;
-            float4 chunk_3 = *(device const float4*)&a[row * args.k + col_4];
-            a_next[0] = chunk_3.x;
-            a_next[1] = chunk_3.y;
-            a_next[2] = chunk_3.z;
-            a_next[3] = chunk_3.w;
-            int row_3 = depth + group;
-            float4 chunk_4 = *(device const float4*)&b[row_3 * args.n + col_2];
-            b_next[0] = chunk_4.x;
-            b_next[1] = chunk_4.y;
-            b_next[2] = chunk_4.z;
-            b_next[3] = chunk_4.w;
+    }
+    float a_waiting[8];
+    #pragma unroll
+    for (int e = 0; e < 8; e++) {
+        a_waiting[e] = -0.0f;
+    }
+    float b_waiting[8];
+    #pragma unroll
+    for (int e = 0; e < 8; e++) {
+        b_waiting[e] = 0.0f;
+    }
+    for (int step = 0; step <= last; step++) {
+        #pragma unroll 1
+        for (int slice = 0; slice < 4; slice++) {
             #pragma unroll
-            for (int i = 0; i < 7; i++) {
-                int step = i + 1;
-                int a_first = half_ * 1056 + first_row;
-                int b_first = half_ * 1024 + first_col;
-                #pragma unroll
-                for (int i_2 = 0; i_2 < 2; i_2++) {
-                    int offset = step * 132 + 16 * i_2;
-                    int to = (step & 1) * 8 + 4 * i_2;
-                    float4 chunk_5 = *(threadgroup float4*)&a_slices[a_first + offset];
-                    a_column[to] = chunk_5.x;
-                    a_column[to + 1] = chunk_5.y;
-                    a_column[to + 2] = chunk_5.z;
-                    a_column[to + 3] = chunk_5.w;
+            for (int e = 0; e < 4; e++) {
+                a_slices[1056 * stage + 132 * (first_col_2 + e) + first_row_2] = a_next[e];
+            }
+            *(threadgroup float4*)&b_slices[1024 * stage + 128 * first_row_3 + first_col_3] = float4(b_next[0],
+                    b_next[1], b_next[2], b_next[3]);
+            threadgroup_barrier(mem_flags::mem_threadgroup);
+            if ((uint)((slice + 1) >> 2) <= (uint)last - step) {
+                int next_step = step + ((slice + 1) >> 2);
+                int k = 32 * next_step;
+                int left_2 = (uint)k + 8 * ((slice + 1) & 3);
+                bool is_aligned = (int)((size_t)a & 15) == 0 && ((args.a_stride | left_2) & 3) == 0;
+                if (is_aligned && top <= args.a_rows - 128 && left_2 >= 0 && left_2 <= args.a_cols - 8) {
+                    float4 chunk = *(device const float4*)&a[(long)(top + first_row_2) * args.a_stride
+                            + (left_2 + first_col_2)];
+                    a_next[0] = chunk.x;
+                    a_next[1] = chunk.y;
+                    a_next[2] = chunk.z;
+                    a_next[3] = chunk.w;
+                } else {
+                    int row = (uint)top + first_row_2;
+                    int col = (uint)left_2 + first_col_2;
+                    if (is_aligned && (uint)row < (uint)args.a_rows && col >= 0 && col <= args.a_cols - 4) {
+                        float4 chunk = *(device const float4*)&a[(long)row * args.a_stride + col];
+                        a_next[0] = chunk.x;
+                        a_next[1] = chunk.y;
+                        a_next[2] = chunk.z;
+                        a_next[3] = chunk.w;
+                    } else {
+                        #pragma unroll
+                        for (int j = 0; j < 4; j++) {
+                            a_next[j] = (uint)row < (uint)args.a_rows && (uint)col + j < (uint)args.a_cols
+                                    ? a[(long)row * args.a_stride + (int)((uint)col + j)] : 0.0f;
+                        }
+                    }
                 }
-                #pragma unroll
-                for (int i_2 = 0; i_2 < 2; i_2++) {
-                    int offset = step * 128 + 32 * i_2;
-                    int to = (step & 1) * 8 + 4 * i_2;
-                    float4 chunk_5 = *(threadgroup float4*)&b_slices[b_first + offset];
-                    b_row[to] = chunk_5.x;
-                    b_row[to + 1] = chunk_5.y;
-                    b_row[to + 2] = chunk_5.z;
-                    b_row[to + 3] = chunk_5.w;
-                }
-                #pragma unroll
-                for (int i_2 = 0; i_2 < 8; i_2++) {
-                    #pragma unroll
-                    for (int i_3 = 0; i_3 < 8; i_3++) {
-                        float x = a_column[(i & 1) * 8 + i_2];
-                        float y = b_row[(i & 1) * 8 + i_3];
-                        sums[i_2 * 8 + i_3] = fma(x, y, sums[i_2 * 8 + i_3]);
+                bool is_aligned_2 = (int)((size_t)b & 15) == 0 && ((args.b_stride | left) & 3) == 0;
+                if (is_aligned_2 && left_2 >= 0 && left_2 <= args.b_rows - 8 && left <= args.b_cols - 128) {
+                    float4 chunk = *(device const float4*)&b[(long)(left_2 + first_row_3) * args.b_stride
+                            + (left + first_col_3)];
+                    b_next[0] = chunk.x;
+                    b_next[1] = chunk.y;
+                    b_next[2] = chunk.z;
+                    b_next[3] = chunk.w;
+                } else {
+                    int row = (uint)left_2 + first_row_3;
+                    int col = left + first_col_3;
+                    if (is_aligned_2 && (uint)row < (uint)args.b_rows && col <= args.b_cols - 4) {
+                        float4 chunk = *(device const float4*)&b[(long)row * args.b_stride + col];
+                        b_next[0] = chunk.x;
+                        b_next[1] = chunk.y;
+                        b_next[2] = chunk.z;
+                        b_next[3] = chunk.w;
+                    } else {
+                        #pragma unroll
+                        for (int j = 0; j < 4; j++) {
+                            b_next[j] = (uint)row < (uint)args.b_rows && (uint)(col + j) < (uint)args.b_cols
+                                    ? b[(long)row * args.b_stride + (col + j)] : 0.0f;
+                        }
                     }
                 }
             }
-            int half_2 = 1 - half_;
+            int a_at = 1056 * stage + first_row;
+            int b_at = 1024 * stage + first_col;
             #pragma unroll
-            for (int i = 0; i < 4; i++) {
-                a_slices[half_2 * 1056 + (col + i) * 132 + row_2] = a_next[i];
-            }
-            *(threadgroup float4*)&b_slices[half_2 * 1024 + group * 128 + col_3] = float4(b_next[0], b_next[1],
-                    b_next[2], b_next[3]);
-            threadgroup_barrier(mem_flags::mem_threadgroup);
-            int a_first = half_2 * 1056 + first_row;
-            int b_first = half_2 * 1024 + first_col;
-            #pragma unroll
-            for (int i = 0; i < 2; i++) {
-                int offset = 16 * i;
-                float4 chunk_5 = *(threadgroup float4*)&a_slices[a_first + offset];
-                a_column[4 * i] = chunk_5.x;
-                a_column[4 * i + 1] = chunk_5.y;
-                a_column[4 * i + 2] = chunk_5.z;
-                a_column[4 * i + 3] = chunk_5.w;
-            }
-            #pragma unroll
-            for (int i = 0; i < 2; i++) {
-                int offset = 32 * i;
-                float4 chunk_5 = *(threadgroup float4*)&b_slices[b_first + offset];
-                b_row[4 * i] = chunk_5.x;
-                b_row[4 * i + 1] = chunk_5.y;
-                b_row[4 * i + 2] = chunk_5.z;
-                b_row[4 * i + 3] = chunk_5.w;
-            }
-            #pragma unroll
-            for (int i = 0; i < 8; i++) {
+            for (int step_2 = 0; step_2 < 8; step_2++) {
+                float a_column[8];
                 #pragma unroll
-                for (int i_2 = 0; i_2 < 8; i_2++) {
-                    float x = a_column[8 + i];
-                    float y = b_row[8 + i_2];
-                    sums[i * 8 + i_2] = fma(x, y, sums[i * 8 + i_2]);
+                for (int e = 0; e < 2; e++) {
+                    float4 chunk = *(threadgroup float4*)&a_slices[a_at + (132 * step_2 + 16 * e)];
+                    a_column[4 * e] = chunk.x;
+                    a_column[4 * e + 1] = chunk.y;
+                    a_column[4 * e + 2] = chunk.z;
+                    a_column[4 * e + 3] = chunk.w;
+                }
+                float b_row[8];
+                #pragma unroll
+                for (int e = 0; e < 2; e++) {
+                    float4 chunk = *(threadgroup float4*)&b_slices[b_at + (128 * step_2 + 32 * e)];
+                    b_row[4 * e] = chunk.x;
+                    b_row[4 * e + 1] = chunk.y;
+                    b_row[4 * e + 2] = chunk.z;
+                    b_row[4 * e + 3] = chunk.w;
+                }
+                #pragma unroll
+                for (int i = 0; i < 8; i++) {
+                    #pragma unroll
+                    for (int j = 0; j < 8; j++) {
+                        sum[8 * i + j] = fma(a_waiting[i], b_waiting[j], sum[8 * i + j]);
+                    }
+                }
+                #pragma unroll
+                for (int e = 0; e < 8; e++) {
+                    a_waiting[e] = a_column[e];
+                }
+                #pragma unroll
+                for (int e = 0; e < 8; e++) {
+                    b_waiting[e] = b_row[e];
                 }
             }
+            stage = (stage + 1) & 1;
         }
+    }
+    threadgroup_barrier(mem_flags::mem_threadgroup);
+    #pragma unroll
+    for (int i = 0; i < 8; i++) {
         #pragma unroll
-        for (int i = 0; i < 8; i++) {
-            #pragma unroll
-            for (int i_2 = 0; i_2 < 2; i_2++) {
-                int row_3 = top + first_row + (i >> 2) * 16 + (i & 3);
-                int col_4 = left + first_col + 32 * i_2;
-                int at = i * 8 + 4 * i_2;
-                *(device float4*)&c[row_3 * args.n + col_4] = float4(sums[at], sums[at + 1], sums[at + 2],
-                        sums[at + 3]);
-            }
+        for (int j = 0; j < 8; j++) {
+            sum[8 * i + j] = fma(a_waiting[i], b_waiting[j], sum[8 * i + j]);
+        }
+    }
+    bool is_aligned = (int)((size_t)c & 15) == 0 && ((args.c_stride | left) & 3) == 0;
+    if (is_aligned && top <= args.c_rows - 128 && left <= args.c_cols - 128) {
+        #pragma unroll
+        for (int e = 0; e < 16; e++) {
+            *(device float4*)&c[(long)(top + (first_row + (((e >> 1) & 3) + 16 * (e >> 3)))) * args.c_stride
+                    + (left + (first_col + 32 * (e & 1)))] = float4(sum[4 * e], sum[4 * e + 1], sum[4 * e + 2],
+                    sum[4 * e + 3]);
         }
     } else {
-        float sums[64];
         #pragma unroll
-        for (int i = 0; i < 64; i++) {
-            sums[i] = 0.0f;
-        }
-        float a_next[4];
-        float b_next[4];
-        float a_column[16];
-        float b_row[16];
-        int slices = (int)(args.k + 7u) / 8;
-        int col = 4 * ((int)thread_idx.x & 1);
-        int row = top + ((int)thread_idx.x >> 1);
-        #pragma unroll
-        for (int i = 0; i < 4; i++) {
-            a_next[i] = row < args.m && col + i < args.k ? a[row * args.k + col + i] : 0.0f;
-        }
-        int col_2 = left + 4 * lane;
-        #pragma unroll
-        for (int i = 0; i < 4; i++) {
-            b_next[i] = group < args.k && col_2 + i < args.n ? b[group * args.n + col_2 + i] : 0.0f;
-        }
-        int row_2 = (int)thread_idx.x >> 1;
-        #pragma unroll
-        for (int i = 0; i < 4; i++) {
-            a_slices[(col + i) * 132 + row_2] = a_next[i];
-        }
-        int col_3 = 4 * lane;
-        *(threadgroup float4*)&b_slices[group * 128 + col_3] = float4(b_next[0], b_next[1], b_next[2], b_next[3]);
-        threadgroup_barrier(mem_flags::mem_threadgroup);
-        #pragma unroll
-        for (int i = 0; i < 2; i++) {
-            int offset = 16 * i;
-            float4 chunk = *(threadgroup float4*)&a_slices[first_row + offset];
-            a_column[4 * i] = chunk.x;
-            a_column[4 * i + 1] = chunk.y;
-            a_column[4 * i + 2] = chunk.z;
-            a_column[4 * i + 3] = chunk.w;
-        }
-        #pragma unroll
-        for (int i = 0; i < 2; i++) {
-            int offset = 32 * i;
-            float4 chunk = *(threadgroup float4*)&b_slices[first_col + offset];
-            b_row[4 * i] = chunk.x;
-            b_row[4 * i + 1] = chunk.y;
-            b_row[4 * i + 2] = chunk.z;
-            b_row[4 * i + 3] = chunk.w;
-        }
-        for (int slice = 0; slice < slices; slice++) {
-            int half_ = slice & 1;
-            int depth = min(slice + 1, slices - 1) * 8;
-            int col_4 = depth + col;
-            #pragma unroll
-            for (int i = 0; i < 4; i++) {
-                a_next[i] = row < args.m && col_4 + i < args.k ? a[row * args.k + col_4 + i] : 0.0f;
-            }
-            int row_3 = depth + group;
-            #pragma unroll
-            for (int i = 0; i < 4; i++) {
-                b_next[i] = row_3 < args.k && col_2 + i < args.n ? b[row_3 * args.n + col_2 + i] : 0.0f;
-            }
-            #pragma unroll
-            for (int i = 0; i < 7; i++) {
-                int step = i + 1;
-                int a_first = half_ * 1056 + first_row;
-                int b_first = half_ * 1024 + first_col;
+        for (int e = 0; e < 16; e++) {
+            int row = (uint)top + (first_row + (((e >> 1) & 3) + 16 * (e >> 3)));
+            int col = left + (first_col + 32 * (e & 1));
+            if (is_aligned && (uint)row < (uint)args.c_rows && col <= args.c_cols - 4) {
+                *(device float4*)&c[(long)row * args.c_stride + col] = float4(sum[4 * e], sum[4 * e + 1],
+                        sum[4 * e + 2], sum[4 * e + 3]);
+            } else {
                 #pragma unroll
-                for (int i_2 = 0; i_2 < 2; i_2++) {
-                    int offset = step * 132 + 16 * i_2;
-                    int to = (step & 1) * 8 + 4 * i_2;
-                    float4 chunk = *(threadgroup float4*)&a_slices[a_first + offset];
-                    a_column[to] = chunk.x;
-                    a_column[to + 1] = chunk.y;
-                    a_column[to + 2] = chunk.z;
-                    a_column[to + 3] = chunk.w;
-                }
-                #pragma unroll
-                for (int i_2 = 0; i_2 < 2; i_2++) {
-                    int offset = step * 128 + 32 * i_2;
-                    int to = (step & 1) * 8 + 4 * i_2;
-                    float4 chunk = *(threadgroup float4*)&b_slices[b_first + offset];
-                    b_row[to] = chunk.x;
-                    b_row[to + 1] = chunk.y;
-                    b_row[to + 2] = chunk.z;
-                    b_row[to + 3] = chunk.w;
-                }
-                #pragma unroll
-                for (int i_2 = 0; i_2 < 8; i_2++) {
-                    #pragma unroll
-                    for (int i_3 = 0; i_3 < 8; i_3++) {
-                        float x = a_column[(i & 1) * 8 + i_2];
-                        float y = b_row[(i & 1) * 8 + i_3];
-                        sums[i_2 * 8 + i_3] = fma(x, y, sums[i_2 * 8 + i_3]);
-                    }
-                }
-            }
-            int half_2 = 1 - half_;
-            #pragma unroll
-            for (int i = 0; i < 4; i++) {
-                a_slices[half_2 * 1056 + (col + i) * 132 + row_2] = a_next[i];
-            }
-            *(threadgroup float4*)&b_slices[half_2 * 1024 + group * 128 + col_3] = float4(b_next[0], b_next[1],
-                    b_next[2], b_next[3]);
-            threadgroup_barrier(mem_flags::mem_threadgroup);
-            int a_first = half_2 * 1056 + first_row;
-            int b_first = half_2 * 1024 + first_col;
-            #pragma unroll
-            for (int i = 0; i < 2; i++) {
-                int offset = 16 * i;
-                float4 chunk = *(threadgroup float4*)&a_slices[a_first + offset];
-                a_column[4 * i] = chunk.x;
-                a_column[4 * i + 1] = chunk.y;
-                a_column[4 * i + 2] = chunk.z;
-                a_column[4 * i + 3] = chunk.w;
-            }
-            #pragma unroll
-            for (int i = 0; i < 2; i++) {
-                int offset = 32 * i;
-                float4 chunk = *(threadgroup float4*)&b_slices[b_first + offset];
-                b_row[4 * i] = chunk.x;
-                b_row[4 * i + 1] = chunk.y;
-                b_row[4 * i + 2] = chunk.z;
-                b_row[4 * i + 3] = chunk.w;
-            }
-            #pragma unroll
-            for (int i = 0; i < 8; i++) {
-                #pragma unroll
-                for (int i_2 = 0; i_2 < 8; i_2++) {
-                    float x = a_column[8 + i];
-                    float y = b_row[8 + i_2];
-                    sums[i * 8 + i_2] = fma(x, y, sums[i * 8 + i_2]);
-                }
-            }
-        }
-        #pragma unroll
-        for (int i = 0; i < 8; i++) {
-            #pragma unroll
-            for (int i_2 = 0; i_2 < 2; i_2++) {
-                int row_3 = top + first_row + (i >> 2) * 16 + (i & 3);
-                int col_4 = left + first_col + 32 * i_2;
-                int at = i * 8 + 4 * i_2;
-                #pragma unroll
-                for (int i_3 = 0; i_3 < 4; i_3++) {
-                    if (row_3 < args.m && col_4 + i_3 < args.n) {
-                        c[row_3 * args.n + col_4 + i_3] = sums[at + i_3];
+                for (int j = 0; j < 4; j++) {
+                    if ((uint)row < (uint)args.c_rows && (uint)(col + j) < (uint)args.c_cols) {
+                        c[(long)row * args.c_stride + (col + j)] = sum[4 * e + j];
                     }
                 }
             }

@@ -3,147 +3,132 @@
 #define INFINITY __int_as_float(0x7F800000)
 #endif
 
-extern "C" __global__ void __launch_bounds__(512, 4) softmax(
-    const float* __restrict__ x, int sarek_x_len,
-    float* __restrict__ out, int sarek_out_len,
-    int cols
+extern "C" __global__ void __launch_bounds__(256) softmax(
+    const float* __restrict__ x, int x_rows, int x_cols, int x_stride,
+    float* __restrict__ out, int out_rows, int out_cols, int out_stride
 ) {
-    __shared__ float totals[128];
-    __shared__ float totals_2[128];
-    int lane_id = threadIdx.x & 31u;
-    int warp_id = threadIdx.x / 32u;
-    int first = (int)blockIdx.x * cols;
-    float held[8] = {
-        -INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY,
-        -INFINITY
-    };
-    if (cols % 4 == 0) {
+    __shared__ float partials[8];
+    int thread = threadIdx.x;
+    int first_col = 4 * thread;
+    int member = thread >> 5;
+    int top = blockIdx.x;
+    float row[16];
+    bool is_aligned = (int)((size_t)x & 15) == 0 && (x_stride & 3) == 0;
+    if (is_aligned && top <= x_rows - 1 && 0 <= x_cols - 4096) {
         #pragma unroll
-        for (int c = 0; c < 2; c++) {
-            int k = c * 4;
-            int col = 4 * (c * 512 + (int)threadIdx.x);
-            if (col < cols) {
-                float4 chunk = *(const float4*)&x[first + col];
-                held[k] = chunk.x;
-                held[k + 1] = chunk.y;
-                held[k + 2] = chunk.z;
-                held[k + 3] = chunk.w;
-            }
+        for (int e = 0; e < 4; e++) {
+            float4 chunk = *(const float4*)&x[(long long)top * x_stride + (first_col + 1024 * e)];
+            row[4 * e] = chunk.x;
+            row[4 * e + 1] = chunk.y;
+            row[4 * e + 2] = chunk.z;
+            row[4 * e + 3] = chunk.w;
         }
     } else {
         #pragma unroll
-        for (int c = 0; c < 8; c++) {
-            int col = 4 * ((c >> 2) * 512 + (int)threadIdx.x) + (c & 3);
-            if (col < cols) {
-                held[c] = x[first + col];
+        for (int e = 0; e < 4; e++) {
+            int col = first_col + 1024 * e;
+            if (is_aligned && (unsigned)top < (unsigned)x_rows && col <= x_cols - 4) {
+                float4 chunk = *(const float4*)&x[(long long)top * x_stride + col];
+                row[4 * e] = chunk.x;
+                row[4 * e + 1] = chunk.y;
+                row[4 * e + 2] = chunk.z;
+                row[4 * e + 3] = chunk.w;
+            } else {
+                #pragma unroll
+                for (int j = 0; j < 4; j++) {
+                    row[4 * e + j] = (unsigned)top < (unsigned)x_rows && (unsigned)(col + j) < (unsigned)x_cols
+                            ? x[(long long)top * x_stride + (col + j)] : -INFINITY;
+                }
             }
         }
     }
-    float total = -INFINITY;
-    total = fmaxf(total, held[0]);
-    total = fmaxf(total, held[1]);
-    total = fmaxf(total, held[2]);
-    total = fmaxf(total, held[3]);
-    total = fmaxf(total, held[4]);
-    total = fmaxf(total, held[5]);
-    total = fmaxf(total, held[6]);
-    total = fmaxf(total, held[7]);
-    int col = 4096 + (int)threadIdx.x;
-    while (col < cols) {
-        total = fmaxf(total, x[first + col]);
-        col += 512;
-    }
-    // Block.reduce
+    float peak[1];
+    float partial = row[0];
     #pragma unroll
-    for (int step = 0; step < 5; step++) {
-        int distance = 1u << step;
-        float other = __shfl_xor_sync(0xFFFFFFFFu, total, distance);
-        bool is_left = (lane_id & distance) == 0;
-        total = fmaxf(is_left ? total : other, is_left ? other : total);
+    for (int e = 1; e < 16; e++) {
+        float right = row[e];
+        partial = fmaxf(partial, right);
     }
-    if (lane_id == 31) {
-        totals[warp_id] = total;
+    #pragma unroll
+    for (int level = 0; level < 5; level++) {
+        float other = __shfl_xor_sync(0xFFFFFFFFu, partial, (int)(1u << level));
+        partial = fmaxf(partial, other);
+    }
+    peak[0] = partial;
+    if ((thread & 31) == 0) {
+        partials[member] = peak[0];
     }
     __syncthreads();
-    float prefix = totals[min(lane_id, 15)];
+    float partial_2 = partials[0];
     #pragma unroll
-    for (int step = 0; step < 5; step++) {
-        int distance = 1u << step;
-        float earlier = __shfl_up_sync(0xFFFFFFFFu, prefix, distance);
-        if (lane_id >= distance) {
-            prefix = fmaxf(earlier, prefix);
-        }
+    for (int other = 1; other < 8; other++) {
+        float right = partials[other];
+        partial_2 = fmaxf(partial_2, right);
     }
-    float peak = __shfl_sync(0xFFFFFFFFu, prefix, 15);
+    peak[0] = partial_2;
     __syncthreads();
-    float weights[8] = {
-        expf(held[0] - peak), expf(held[1] - peak), expf(held[2] - peak),
-        expf(held[3] - peak), expf(held[4] - peak), expf(held[5] - peak),
-        expf(held[6] - peak), expf(held[7] - peak)
-    };
-    float total_2 = 0.0f;
-    total_2 += weights[0];
-    total_2 += weights[1];
-    total_2 += weights[2];
-    total_2 += weights[3];
-    total_2 += weights[4];
-    total_2 += weights[5];
-    total_2 += weights[6];
-    total_2 += weights[7];
-    int col_2 = 4096 + (int)threadIdx.x;
-    while (col_2 < cols) {
-        total_2 += expf(x[first + col_2] - peak);
-        col_2 += 512;
-    }
-    // Block.reduce
+    float peak_2 = peak[0];
+    float weights[16];
     #pragma unroll
-    for (int step = 0; step < 5; step++) {
-        int distance = 1u << step;
-        float other = __shfl_xor_sync(0xFFFFFFFFu, total_2, distance);
-        bool is_left = (lane_id & distance) == 0;
-        total_2 = (is_left ? total_2 : other) + (is_left ? other : total_2);
+    for (int e = 0; e < 16; e++) {
+        float value = row[e];
+        weights[e] = expf(value - peak_2);
     }
-    if (lane_id == 31) {
-        totals_2[warp_id] = total_2;
+    float reduced[1];
+    float partial_3 = weights[0];
+    #pragma unroll
+    for (int e = 1; e < 16; e++) {
+        float right = weights[e];
+        partial_3 += right;
+    }
+    #pragma unroll
+    for (int level = 0; level < 5; level++) {
+        float other = __shfl_xor_sync(0xFFFFFFFFu, partial_3, (int)(1u << level));
+        partial_3 += other;
+    }
+    reduced[0] = partial_3;
+    if ((thread & 31) == 0) {
+        partials[member] = reduced[0];
     }
     __syncthreads();
-    float prefix_2 = totals_2[min(lane_id, 15)];
+    float partial_4 = partials[0];
     #pragma unroll
-    for (int step = 0; step < 5; step++) {
-        int distance = 1u << step;
-        float earlier = __shfl_up_sync(0xFFFFFFFFu, prefix_2, distance);
-        if (lane_id >= distance) {
-            prefix_2 = earlier + prefix_2;
-        }
+    for (int other = 1; other < 8; other++) {
+        float right = partials[other];
+        partial_4 += right;
     }
-    float total_3 = __shfl_sync(0xFFFFFFFFu, prefix_2, 15);
+    reduced[0] = partial_4;
     __syncthreads();
-    float share = 1.0f / total_3;
-    float items[8] = {
-        share * weights[0], share * weights[1], share * weights[2], share * weights[3],
-        share * weights[4], share * weights[5], share * weights[6], share * weights[7]
-    };
-    if (cols % 4 == 0) {
+    float share = 1.0f / reduced[0];
+    float mapped[16];
+    #pragma unroll
+    for (int e = 0; e < 16; e++) {
+        float weight = weights[e];
+        mapped[e] = share * weight;
+    }
+    int top_2 = blockIdx.x;
+    bool is_aligned_2 = (int)((size_t)out & 15) == 0 && (out_stride & 3) == 0;
+    if (is_aligned_2 && top_2 <= out_rows - 1 && 0 <= out_cols - 4096) {
         #pragma unroll
-        for (int c = 0; c < 2; c++) {
-            int k = c * 4;
-            int col_3 = 4 * (c * 512 + (int)threadIdx.x);
-            if (col_3 < cols) {
-                *(float4*)&out[first + col_3] = make_float4(items[k], items[k + 1], items[k + 2], items[k + 3]);
-            }
+        for (int e = 0; e < 4; e++) {
+            *(float4*)&out[(long long)top_2 * out_stride + (first_col + 1024 * e)] = make_float4(mapped[4 * e],
+                    mapped[4 * e + 1], mapped[4 * e + 2], mapped[4 * e + 3]);
         }
     } else {
         #pragma unroll
-        for (int c = 0; c < 8; c++) {
-            int col_3 = 4 * ((c >> 2) * 512 + (int)threadIdx.x) + (c & 3);
-            if (col_3 < cols) {
-                out[first + col_3] = items[c];
+        for (int e = 0; e < 4; e++) {
+            int col = first_col + 1024 * e;
+            if (is_aligned_2 && (unsigned)top_2 < (unsigned)out_rows && col <= out_cols - 4) {
+                *(float4*)&out[(long long)top_2 * out_stride + col] = make_float4(mapped[4 * e],
+                        mapped[4 * e + 1], mapped[4 * e + 2], mapped[4 * e + 3]);
+            } else {
+                #pragma unroll
+                for (int j = 0; j < 4; j++) {
+                    if ((unsigned)top_2 < (unsigned)out_rows && (unsigned)(col + j) < (unsigned)out_cols) {
+                        out[(long long)top_2 * out_stride + (col + j)] = mapped[4 * e + j];
+                    }
+                }
             }
         }
-    }
-    int col_3 = 4096 + (int)threadIdx.x;
-    while (col_3 < cols) {
-        out[first + col_3] = share * expf(x[first + col_3] - peak);
-        col_3 += 512;
     }
 }

@@ -4,189 +4,152 @@ using namespace metal;
 
 #pragma METAL fp math_mode(safe)
 
-static inline int lane_across_(int lane, int distance, int width) {
-    return (uint)distance < (uint)width ? lane ^ distance : lane;
-}
-
-static inline int lane_below_(int lane, int distance) {
-    return (uint)distance <= (uint)lane ? lane - distance : lane;
-}
-
 struct sarek_softmax_arguments {
-    int sarek_x_len;
-    int sarek_out_len;
-    int cols;
+    int x_rows;
+    int x_cols;
+    int x_stride;
+    int x_offset;
+    int out_rows;
+    int out_cols;
+    int out_stride;
+    int out_offset;
 };
 
-[[max_total_threads_per_threadgroup(512)]]
+[[max_total_threads_per_threadgroup(256)]]
 kernel void softmax(
     device const float* x [[buffer(0)]],
     device float* out [[buffer(1)]],
     constant sarek_softmax_arguments& args [[buffer(2)]],
     uint3 thread_idx [[thread_position_in_threadgroup]],
     uint3 block_idx [[threadgroup_position_in_grid]],
-    uint simd_width [[threads_per_simdgroup]],
-    uint simd_lane [[thread_index_in_simdgroup]],
-    uint simd_group [[simdgroup_index_in_threadgroup]]
+    uint simd_lane [[thread_index_in_simdgroup]]
 ) {
-    threadgroup float totals[128];
-    threadgroup float totals_2[128];
-    int warp_size = simd_width;
+    threadgroup float partials[8];
+    x += args.x_offset;
+    out += args.out_offset;
     int lane_id = simd_lane;
-    int warp_id = simd_group;
-    int first = (int)block_idx.x * args.cols;
-    float held[8] = {
-        -INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY,
-        -INFINITY
-    };
-    if (args.cols % 4 == 0) {
+    int thread_ = thread_idx.x;
+    int first_col = 4 * thread_;
+    int member = thread_ >> 5;
+    int top = block_idx.x;
+    float row[16];
+    bool is_aligned = (int)((size_t)x & 15) == 0 && (args.x_stride & 3) == 0;
+    if (is_aligned && top <= args.x_rows - 1 && 0 <= args.x_cols - 4096) {
         #pragma unroll
-        for (int c = 0; c < 2; c++) {
-            int k = c * 4;
-            int col = 4 * (c * 512 + (int)thread_idx.x);
-            if (col < args.cols) {
-                float4 chunk = *(device const float4*)&x[first + col];
-                held[k] = chunk.x;
-                held[k + 1] = chunk.y;
-                held[k + 2] = chunk.z;
-                held[k + 3] = chunk.w;
-            }
+        for (int e = 0; e < 4; e++) {
+            float4 chunk = *(device const float4*)&x[(long)top * args.x_stride + (first_col + 1024 * e)];
+            row[4 * e] = chunk.x;
+            row[4 * e + 1] = chunk.y;
+            row[4 * e + 2] = chunk.z;
+            row[4 * e + 3] = chunk.w;
         }
     } else {
         #pragma unroll
-        for (int c = 0; c < 8; c++) {
-            int col = 4 * ((c >> 2) * 512 + (int)thread_idx.x) + (c & 3);
-            if (col < args.cols) {
-                held[c] = x[first + col];
+        for (int e = 0; e < 4; e++) {
+            int col = first_col + 1024 * e;
+            if (is_aligned && (uint)top < (uint)args.x_rows && col <= args.x_cols - 4) {
+                float4 chunk = *(device const float4*)&x[(long)top * args.x_stride + col];
+                row[4 * e] = chunk.x;
+                row[4 * e + 1] = chunk.y;
+                row[4 * e + 2] = chunk.z;
+                row[4 * e + 3] = chunk.w;
+            } else {
+                #pragma unroll
+                for (int j = 0; j < 4; j++) {
+                    row[4 * e + j] = (uint)top < (uint)args.x_rows && (uint)(col + j) < (uint)args.x_cols
+                            ? x[(long)top * args.x_stride + (col + j)] : -INFINITY;
+                }
             }
         }
     }
-    float total = -INFINITY;
-    total = precise::fmax(total, held[0]);
-    total = precise::fmax(total, held[1]);
-    total = precise::fmax(total, held[2]);
-    total = precise::fmax(total, held[3]);
-    total = precise::fmax(total, held[4]);
-    total = precise::fmax(total, held[5]);
-    total = precise::fmax(total, held[6]);
-    total = precise::fmax(total, held[7]);
-    int col = 4096 + (int)thread_idx.x;
-    while (col < args.cols) {
-        total = precise::fmax(total, x[first + col]);
-        col += 512;
-    }
-    // Block.reduce
-    int count = int(popcount(warp_size - 1));
+    float peak[1];
+    float partial = row[0];
     #pragma unroll
-    for (int step = 0; step < count; step++) {
-        int distance = 1u << step;
-        float other = simd_shuffle(total, lane_across_(lane_id, distance, warp_size));
-        bool is_left = (lane_id & distance) == 0;
-        total = precise::fmax(is_left ? total : other, is_left ? other : total);
+    for (int e = 1; e < 16; e++) {
+        float right = row[e];
+        partial = precise::fmax(partial, right);
     }
-    if (lane_id == warp_size - 1) {
-        totals[warp_id] = total;
-    }
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    int quotient = 512 / warp_size;
-    float peak;
-    if (8 < quotient && quotient <= warp_size) {
-        float prefix = totals[min(lane_id, quotient - 1)];
-        #pragma unroll
-        for (int step = 0; step < count; step++) {
-            int distance = 1u << step;
-            float earlier = simd_shuffle(prefix, lane_below_(lane_id, distance));
-            if (lane_id >= distance) {
-                prefix = precise::fmax(earlier, prefix);
-            }
-        }
-        int i = quotient - 1;
-        peak = simd_shuffle(prefix, i & (warp_size - 1));
-    } else {
-        peak = totals[0];
-        for (int warp = 1; warp < quotient; warp++) {
-            peak = precise::fmax(peak, totals[warp]);
-        }
-    }
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    float weights[8] = {
-        precise::exp(held[0] - peak), precise::exp(held[1] - peak),
-        precise::exp(held[2] - peak), precise::exp(held[3] - peak),
-        precise::exp(held[4] - peak), precise::exp(held[5] - peak),
-        precise::exp(held[6] - peak), precise::exp(held[7] - peak)
-    };
-    float total_2 = 0.0f;
-    total_2 += weights[0];
-    total_2 += weights[1];
-    total_2 += weights[2];
-    total_2 += weights[3];
-    total_2 += weights[4];
-    total_2 += weights[5];
-    total_2 += weights[6];
-    total_2 += weights[7];
-    int col_2 = 4096 + (int)thread_idx.x;
-    while (col_2 < args.cols) {
-        total_2 += precise::exp(x[first + col_2] - peak);
-        col_2 += 512;
-    }
-    // Block.reduce
     #pragma unroll
-    for (int step = 0; step < count; step++) {
-        int distance = 1u << step;
-        float other = simd_shuffle(total_2, lane_across_(lane_id, distance, warp_size));
-        bool is_left = (lane_id & distance) == 0;
-        total_2 = (is_left ? total_2 : other) + (is_left ? other : total_2);
+    for (int level = 0; level < 5; level++) {
+        float other = simd_shuffle(partial, lane_id ^ (int)(1u << level));
+        partial = precise::fmax(partial, other);
     }
-    if (lane_id == warp_size - 1) {
-        totals_2[warp_id] = total_2;
-    }
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    float total_3;
-    if (8 < quotient && quotient <= warp_size) {
-        float prefix = totals_2[min(lane_id, quotient - 1)];
-        #pragma unroll
-        for (int step = 0; step < count; step++) {
-            int distance = 1u << step;
-            float earlier = simd_shuffle(prefix, lane_below_(lane_id, distance));
-            if (lane_id >= distance) {
-                prefix = earlier + prefix;
-            }
-        }
-        int i = quotient - 1;
-        total_3 = simd_shuffle(prefix, i & (warp_size - 1));
-    } else {
-        total_3 = totals_2[0];
-        for (int warp = 1; warp < quotient; warp++) {
-            total_3 += totals_2[warp];
-        }
+    peak[0] = partial;
+    if ((thread_ & 31) == 0) {
+        partials[member] = peak[0];
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    float share = 1.0f / total_3;
-    float items[8] = {
-        share * weights[0], share * weights[1], share * weights[2], share * weights[3],
-        share * weights[4], share * weights[5], share * weights[6], share * weights[7]
-    };
-    if (args.cols % 4 == 0) {
+    float partial_2 = partials[0];
+    #pragma unroll
+    for (int other = 1; other < 8; other++) {
+        float right = partials[other];
+        partial_2 = precise::fmax(partial_2, right);
+    }
+    peak[0] = partial_2;
+    threadgroup_barrier(mem_flags::mem_threadgroup);
+    float peak_2 = peak[0];
+    float weights[16];
+    #pragma unroll
+    for (int e = 0; e < 16; e++) {
+        float value = row[e];
+        weights[e] = precise::exp(value - peak_2);
+    }
+    float reduced[1];
+    float partial_3 = weights[0];
+    #pragma unroll
+    for (int e = 1; e < 16; e++) {
+        float right = weights[e];
+        partial_3 += right;
+    }
+    #pragma unroll
+    for (int level = 0; level < 5; level++) {
+        float other = simd_shuffle(partial_3, lane_id ^ (int)(1u << level));
+        partial_3 += other;
+    }
+    reduced[0] = partial_3;
+    if ((thread_ & 31) == 0) {
+        partials[member] = reduced[0];
+    }
+    threadgroup_barrier(mem_flags::mem_threadgroup);
+    float partial_4 = partials[0];
+    #pragma unroll
+    for (int other = 1; other < 8; other++) {
+        float right = partials[other];
+        partial_4 += right;
+    }
+    reduced[0] = partial_4;
+    threadgroup_barrier(mem_flags::mem_threadgroup);
+    float share = 1.0f / reduced[0];
+    float mapped[16];
+    #pragma unroll
+    for (int e = 0; e < 16; e++) {
+        float weight = weights[e];
+        mapped[e] = share * weight;
+    }
+    int top_2 = block_idx.x;
+    bool is_aligned_2 = (int)((size_t)out & 15) == 0 && (args.out_stride & 3) == 0;
+    if (is_aligned_2 && top_2 <= args.out_rows - 1 && 0 <= args.out_cols - 4096) {
         #pragma unroll
-        for (int c = 0; c < 2; c++) {
-            int k = c * 4;
-            int col_3 = 4 * (c * 512 + (int)thread_idx.x);
-            if (col_3 < args.cols) {
-                *(device float4*)&out[first + col_3] = float4(items[k], items[k + 1], items[k + 2], items[k + 3]);
-            }
+        for (int e = 0; e < 4; e++) {
+            *(device float4*)&out[(long)top_2 * args.out_stride
+                    + (first_col + 1024 * e)] = float4(mapped[4 * e], mapped[4 * e + 1], mapped[4 * e + 2],
+                    mapped[4 * e + 3]);
         }
     } else {
         #pragma unroll
-        for (int c = 0; c < 8; c++) {
-            int col_3 = 4 * ((c >> 2) * 512 + (int)thread_idx.x) + (c & 3);
-            if (col_3 < args.cols) {
-                out[first + col_3] = items[c];
+        for (int e = 0; e < 4; e++) {
+            int col = first_col + 1024 * e;
+            if (is_aligned_2 && (uint)top_2 < (uint)args.out_rows && col <= args.out_cols - 4) {
+                *(device float4*)&out[(long)top_2 * args.out_stride + col] = float4(mapped[4 * e],
+                        mapped[4 * e + 1], mapped[4 * e + 2], mapped[4 * e + 3]);
+            } else {
+                #pragma unroll
+                for (int j = 0; j < 4; j++) {
+                    if ((uint)top_2 < (uint)args.out_rows && (uint)(col + j) < (uint)args.out_cols) {
+                        out[(long)top_2 * args.out_stride + (col + j)] = mapped[4 * e + j];
+                    }
+                }
             }
         }
-    }
-    int col_3 = 4096 + (int)thread_idx.x;
-    while (col_3 < args.cols) {
-        out[first + col_3] = share * precise::exp(x[first + col_3] - peak);
-        col_3 += 512;
     }
 }

@@ -2,68 +2,72 @@
 
 __attribute__((reqd_work_group_size(32, 8, 1)))
 __kernel void stencil(
-    __global const float* restrict heat, int sarek_heat_len,
-    __global float* restrict next, int sarek_next_len,
-    int width,
-    int height,
+    __global const float* restrict heat, int heat_rows, int heat_cols, int heat_stride, int heat_offset,
+    __global float* restrict next, int next_rows, int next_cols, int next_stride, int next_offset,
     float rate
 ) {
+    heat += heat_offset;
+    next += next_offset;
     int x = get_global_id(0);
     int y = get_global_id(1);
-    if (x >= width || y >= height || (int)get_global_id(2) >= 1) return;
-    float here = heat[y * width + x];
+    if (x >= heat_cols || y >= heat_rows || (int)get_global_id(2) >= 1) return;
+    int bottom = heat_rows - 1;
+    int right = heat_cols - 1;
+    float here = heat[(long)y * heat_stride + x];
     float flow = 0.0f;
-    flow += heat[min(y, height - 1) * width + min(max(x - 1, 0), width - 1)] - here;
-    flow += heat[min(y, height - 1) * width + min(x + 1, width - 1)] - here;
-    flow += heat[min(max(y - 1, 0), height - 1) * width + min(x, width - 1)] - here;
-    flow += heat[min(y + 1, height - 1) * width + min(x, width - 1)] - here;
-    next[y * width + x] = here + rate * flow;
+    flow += heat[(long)min(y, bottom) * heat_stride + min(max(x - 1, 0), right)] - here;
+    flow += heat[(long)min(y, bottom) * heat_stride + min(x + 1, right)] - here;
+    flow += heat[(long)min(max(y - 1, 0), bottom) * heat_stride + min(x, right)] - here;
+    flow += heat[(long)min(y + 1, bottom) * heat_stride + min(x, right)] - here;
+    if (y >= next_rows || x >= next_cols) return;
+    next[(long)y * next_stride + x] = here + rate * flow;
 }
 
 __attribute__((reqd_work_group_size(16, 8, 1)))
 __kernel void stencil_widened(
-    __global const float* restrict heat, int sarek_heat_len,
-    __global float* restrict next, int sarek_next_len,
-    int width,
-    int height,
+    __global const float* restrict heat, int heat_rows, int heat_cols, int heat_stride, int heat_offset,
+    __global float* restrict next, int next_rows, int next_cols, int next_stride, int next_offset,
     float rate
 ) {
+    heat += heat_offset;
+    next += next_offset;
     // Each thread does the work of 4 neighbours along x.
-    int blocks_x = width > 0 ? ((width - 1) >> 5) + 1 : 0;
-    int blocks_y = height > 0 ? ((height - 1) >> 3) + 1 : 0;
+    int blocks_x = heat_cols > 0 ? ((heat_cols - 1) >> 5) + 1 : 0;
+    int blocks_y = heat_rows > 0 ? ((heat_rows - 1) >> 3) + 1 : 0;
     int number = get_global_id(0);
     int group = number % (blocks_x * 8);
     int block_y = number / (blocks_x * 8);
     if (block_y >= blocks_y) return;
     int x = 4 * group;
     int y = block_y * 8 + (int)get_local_id(1);
-    if (x + 3 < width && y < height && x - 1 >= 0 && x + 2 <= width - 1 && (int)(x + 4u) <= width - 1
-            && x + 3 <= width - 1) {
+    if (x + 3 < heat_cols && y < heat_rows && x - 1 >= 0 && x + 2 <= heat_cols - 1
+            && (int)(x + 4u) <= heat_cols - 1 && x + 3 <= heat_cols - 1 && y < next_rows && x + 3 < next_cols) {
+        int bottom = heat_rows - 1;
         float heat_cells[4];
-        float4 chunk = *(__global const float4*)&heat[y * width + x];
+        float4 chunk = *(__global const float4*)&heat[(long)y * heat_stride + x];
         heat_cells[0] = chunk.x;
         heat_cells[1] = chunk.y;
         heat_cells[2] = chunk.z;
         heat_cells[3] = chunk.w;
         float heat_cells_2[9];
-        int heat_at = min(y, height - 1) * width + (x - 1);
-        heat_cells_2[3] = heat[heat_at];
-        float4 chunk_2 = *(__global const float4*)&heat[heat_at + 1];
+        int heat_at = min(y, bottom);
+        heat_cells_2[3] = heat[(long)heat_at * heat_stride + (x - 1)];
+        float4 chunk_2 = *(__global const float4*)&heat[(long)heat_at * heat_stride + x];
         heat_cells_2[4] = chunk_2.x;
         heat_cells_2[5] = chunk_2.y;
         heat_cells_2[6] = chunk_2.z;
         heat_cells_2[7] = chunk_2.w;
-        heat_cells_2[8] = heat[heat_at + 5];
+        heat_cells_2[8] = heat[(long)heat_at * heat_stride + (x + 4)];
         float heat_cells_3[4];
-        int heat_at_2 = min(max(y - 1, 0), height - 1) * width + x;
-        float4 chunk_3 = *(__global const float4*)&heat[heat_at_2];
+        int heat_at_2 = min(max(y - 1, 0), bottom);
+        float4 chunk_3 = *(__global const float4*)&heat[(long)heat_at_2 * heat_stride + x];
         heat_cells_3[0] = chunk_3.x;
         heat_cells_3[1] = chunk_3.y;
         heat_cells_3[2] = chunk_3.z;
         heat_cells_3[3] = chunk_3.w;
         float heat_cells_4[4];
-        int heat_at_3 = min(y + 1, height - 1) * width + x;
-        float4 chunk_4 = *(__global const float4*)&heat[heat_at_3];
+        int heat_at_3 = min(y + 1, bottom);
+        float4 chunk_4 = *(__global const float4*)&heat[(long)heat_at_3 * heat_stride + x];
         heat_cells_4[0] = chunk_4.x;
         heat_cells_4[1] = chunk_4.y;
         heat_cells_4[2] = chunk_4.z;
@@ -79,19 +83,24 @@ __kernel void stencil_widened(
             flow += heat_cells_4[member] - here;
             next_cells[member] = here + rate * flow;
         }
-        *(__global float4*)&next[y * width + x] = (float4)(next_cells[0], next_cells[1], next_cells[2], next_cells[3]);
+        *(__global float4*)&next[(long)y * next_stride + x] = (float4)(next_cells[0], next_cells[1],
+                next_cells[2], next_cells[3]);
     } else {
         // At an edge, the neighbours take turns.
         #pragma unroll 1
         for (int member = 0; member < 4; member++) {
-            if (x + member < width && y < height) {
-                float here = heat[y * width + (x + member)];
+            if (x + member < heat_cols && y < heat_rows) {
+                int bottom = heat_rows - 1;
+                int right = heat_cols - 1;
+                float here = heat[(long)y * heat_stride + (x + member)];
                 float flow = 0.0f;
-                flow += heat[min(y, height - 1) * width + min(max(x + member - 1, 0), width - 1)] - here;
-                flow += heat[min(y, height - 1) * width + min(x + member + 1, width - 1)] - here;
-                flow += heat[min(max(y - 1, 0), height - 1) * width + min(x + member, width - 1)] - here;
-                flow += heat[min(y + 1, height - 1) * width + min(x + member, width - 1)] - here;
-                next[y * width + (x + member)] = here + rate * flow;
+                flow += heat[(long)min(y, bottom) * heat_stride + min(max(x + member - 1, 0), right)] - here;
+                flow += heat[(long)min(y, bottom) * heat_stride + min(x + member + 1, right)] - here;
+                flow += heat[(long)min(max(y - 1, 0), bottom) * heat_stride + min(x + member, right)] - here;
+                flow += heat[(long)min(y + 1, bottom) * heat_stride + min(x + member, right)] - here;
+                if (y < next_rows && x + member < next_cols) {
+                    next[(long)y * next_stride + (x + member)] = here + rate * flow;
+                }
             }
         }
     }

@@ -5,10 +5,14 @@ using namespace metal;
 #pragma METAL fp math_mode(safe)
 
 struct sarek_stencil_arguments {
-    int sarek_heat_len;
-    int sarek_next_len;
-    int width;
-    int height;
+    int heat_rows;
+    int heat_cols;
+    int heat_stride;
+    int heat_offset;
+    int next_rows;
+    int next_cols;
+    int next_stride;
+    int next_offset;
     float rate;
 };
 
@@ -19,23 +23,32 @@ kernel void stencil(
     constant sarek_stencil_arguments& args [[buffer(2)]],
     uint3 global_idx [[thread_position_in_grid]]
 ) {
+    heat += args.heat_offset;
+    next += args.next_offset;
     int x = global_idx.x;
     int y = global_idx.y;
-    if (x >= args.width || y >= args.height || (int)global_idx.z >= 1) return;
-    float here = heat[y * args.width + x];
+    if (x >= args.heat_cols || y >= args.heat_rows || (int)global_idx.z >= 1) return;
+    int bottom = args.heat_rows - 1;
+    int right = args.heat_cols - 1;
+    float here = heat[(long)y * args.heat_stride + x];
     float flow = 0.0f;
-    flow += heat[min(y, args.height - 1) * args.width + min(max(x - 1, 0), args.width - 1)] - here;
-    flow += heat[min(y, args.height - 1) * args.width + min(x + 1, args.width - 1)] - here;
-    flow += heat[min(max(y - 1, 0), args.height - 1) * args.width + min(x, args.width - 1)] - here;
-    flow += heat[min(y + 1, args.height - 1) * args.width + min(x, args.width - 1)] - here;
-    next[y * args.width + x] = here + args.rate * flow;
+    flow += heat[(long)min(y, bottom) * args.heat_stride + min(max(x - 1, 0), right)] - here;
+    flow += heat[(long)min(y, bottom) * args.heat_stride + min(x + 1, right)] - here;
+    flow += heat[(long)min(max(y - 1, 0), bottom) * args.heat_stride + min(x, right)] - here;
+    flow += heat[(long)min(y + 1, bottom) * args.heat_stride + min(x, right)] - here;
+    if (y >= args.next_rows || x >= args.next_cols) return;
+    next[(long)y * args.next_stride + x] = here + args.rate * flow;
 }
 
 struct sarek_stencil_widened_arguments {
-    int sarek_heat_len;
-    int sarek_next_len;
-    int width;
-    int height;
+    int heat_rows;
+    int heat_cols;
+    int heat_stride;
+    int heat_offset;
+    int next_rows;
+    int next_cols;
+    int next_stride;
+    int next_offset;
     float rate;
 };
 
@@ -47,42 +60,46 @@ kernel void stencil_widened(
     uint3 thread_idx [[thread_position_in_threadgroup]],
     uint3 global_idx [[thread_position_in_grid]]
 ) {
+    heat += args.heat_offset;
+    next += args.next_offset;
     // Each thread does the work of 4 neighbours along x.
-    int blocks_x = args.width > 0 ? ((args.width - 1) >> 5) + 1 : 0;
-    int blocks_y = args.height > 0 ? ((args.height - 1) >> 3) + 1 : 0;
+    int blocks_x = args.heat_cols > 0 ? ((args.heat_cols - 1) >> 5) + 1 : 0;
+    int blocks_y = args.heat_rows > 0 ? ((args.heat_rows - 1) >> 3) + 1 : 0;
     int number = global_idx.x;
     int group = number % (blocks_x * 8);
     int block_y = number / (blocks_x * 8);
     if (block_y >= blocks_y) return;
     int x = 4 * group;
     int y = block_y * 8 + (int)thread_idx.y;
-    if (x + 3 < args.width && y < args.height && x - 1 >= 0 && x + 2 <= args.width - 1
-            && (int)(x + 4u) <= args.width - 1 && x + 3 <= args.width - 1) {
+    if (x + 3 < args.heat_cols && y < args.heat_rows && x - 1 >= 0 && x + 2 <= args.heat_cols - 1
+            && (int)(x + 4u) <= args.heat_cols - 1 && x + 3 <= args.heat_cols - 1 && y < args.next_rows
+            && x + 3 < args.next_cols) {
+        int bottom = args.heat_rows - 1;
         float heat_cells[4];
-        float4 chunk = *(device const float4*)&heat[y * args.width + x];
+        float4 chunk = *(device const float4*)&heat[(long)y * args.heat_stride + x];
         heat_cells[0] = chunk.x;
         heat_cells[1] = chunk.y;
         heat_cells[2] = chunk.z;
         heat_cells[3] = chunk.w;
         float heat_cells_2[9];
-        int heat_at = min(y, args.height - 1) * args.width + (x - 1);
-        heat_cells_2[3] = heat[heat_at];
-        float4 chunk_2 = *(device const float4*)&heat[heat_at + 1];
+        int heat_at = min(y, bottom);
+        heat_cells_2[3] = heat[(long)heat_at * args.heat_stride + (x - 1)];
+        float4 chunk_2 = *(device const float4*)&heat[(long)heat_at * args.heat_stride + x];
         heat_cells_2[4] = chunk_2.x;
         heat_cells_2[5] = chunk_2.y;
         heat_cells_2[6] = chunk_2.z;
         heat_cells_2[7] = chunk_2.w;
-        heat_cells_2[8] = heat[heat_at + 5];
+        heat_cells_2[8] = heat[(long)heat_at * args.heat_stride + (x + 4)];
         float heat_cells_3[4];
-        int heat_at_2 = min(max(y - 1, 0), args.height - 1) * args.width + x;
-        float4 chunk_3 = *(device const float4*)&heat[heat_at_2];
+        int heat_at_2 = min(max(y - 1, 0), bottom);
+        float4 chunk_3 = *(device const float4*)&heat[(long)heat_at_2 * args.heat_stride + x];
         heat_cells_3[0] = chunk_3.x;
         heat_cells_3[1] = chunk_3.y;
         heat_cells_3[2] = chunk_3.z;
         heat_cells_3[3] = chunk_3.w;
         float heat_cells_4[4];
-        int heat_at_3 = min(y + 1, args.height - 1) * args.width + x;
-        float4 chunk_4 = *(device const float4*)&heat[heat_at_3];
+        int heat_at_3 = min(y + 1, bottom);
+        float4 chunk_4 = *(device const float4*)&heat[(long)heat_at_3 * args.heat_stride + x];
         heat_cells_4[0] = chunk_4.x;
         heat_cells_4[1] = chunk_4.y;
         heat_cells_4[2] = chunk_4.z;
@@ -98,19 +115,24 @@ kernel void stencil_widened(
             flow += heat_cells_4[member] - here;
             next_cells[member] = here + args.rate * flow;
         }
-        *(device float4*)&next[y * args.width + x] = float4(next_cells[0], next_cells[1], next_cells[2], next_cells[3]);
+        *(device float4*)&next[(long)y * args.next_stride + x] = float4(next_cells[0], next_cells[1],
+                next_cells[2], next_cells[3]);
     } else {
         // At an edge, the neighbours take turns.
         #pragma unroll 1
         for (int member = 0; member < 4; member++) {
-            if (x + member < args.width && y < args.height) {
-                float here = heat[y * args.width + (x + member)];
+            if (x + member < args.heat_cols && y < args.heat_rows) {
+                int bottom = args.heat_rows - 1;
+                int right = args.heat_cols - 1;
+                float here = heat[(long)y * args.heat_stride + (x + member)];
                 float flow = 0.0f;
-                flow += heat[min(y, args.height - 1) * args.width + min(max(x + member - 1, 0), args.width - 1)] - here;
-                flow += heat[min(y, args.height - 1) * args.width + min(x + member + 1, args.width - 1)] - here;
-                flow += heat[min(max(y - 1, 0), args.height - 1) * args.width + min(x + member, args.width - 1)] - here;
-                flow += heat[min(y + 1, args.height - 1) * args.width + min(x + member, args.width - 1)] - here;
-                next[y * args.width + (x + member)] = here + args.rate * flow;
+                flow += heat[(long)min(y, bottom) * args.heat_stride + min(max(x + member - 1, 0), right)] - here;
+                flow += heat[(long)min(y, bottom) * args.heat_stride + min(x + member + 1, right)] - here;
+                flow += heat[(long)min(max(y - 1, 0), bottom) * args.heat_stride + min(x + member, right)] - here;
+                flow += heat[(long)min(y + 1, bottom) * args.heat_stride + min(x + member, right)] - here;
+                if (y < args.next_rows && x + member < args.next_cols) {
+                    next[(long)y * args.next_stride + (x + member)] = here + args.rate * flow;
+                }
             }
         }
     }

@@ -7,28 +7,35 @@ layout(std430, set = 0, binding = 0) restrict readonly buffer sarek_heat_buffer 
 layout(std430, set = 0, binding = 1) restrict writeonly buffer sarek_next_buffer { precise float next[]; };
 
 layout(push_constant, std430) uniform sarek_stencil_folded_arguments {
-    int sarek_heat_len;
-    int sarek_next_len;
-    int width;
-    int height;
+    int heat_rows;
+    int heat_cols;
+    int heat_stride;
+    int heat_offset;
+    int next_rows;
+    int next_cols;
+    int next_stride;
+    int next_offset;
     float rate;
 };
 
 void main() {
     // These blocks stand for those of a grid that is too long to launch.
-    int blocks_x = width > 0 ? ((width - 1) >> 5) + 1 : 0;
+    int blocks_x = heat_cols > 0 ? ((heat_cols - 1) >> 5) + 1 : 0;
     int number = int(gl_WorkGroupID.y) * int(gl_NumWorkGroups.x) + int(gl_WorkGroupID.x);
     int block_x = int(uint(number) % uint(blocks_x));
     int block_y = number / blocks_x;
-    if (block_y >= (height > 0 ? ((height - 1) >> 3) + 1 : 0)) return;
+    if (block_y >= (heat_rows > 0 ? ((heat_rows - 1) >> 3) + 1 : 0)) return;
     int x = block_x * 32 + int(gl_LocalInvocationID.x);
     int y = block_y * 8 + int(gl_LocalInvocationID.y);
-    if (x >= width || y >= height) return;
-    float here = heat[y * width + x];
+    if (x >= heat_cols || y >= heat_rows) return;
+    int bottom = heat_rows - 1;
+    int right = heat_cols - 1;
+    float here = heat[heat_offset + y * heat_stride + x];
     precise float flow = 0.0;
-    flow += heat[min(y, height - 1) * width + min(max(x - 1, 0), width - 1)] - here;
-    flow += heat[min(y, height - 1) * width + min(x + 1, width - 1)] - here;
-    flow += heat[min(max(y - 1, 0), height - 1) * width + min(x, width - 1)] - here;
-    flow += heat[min(y + 1, height - 1) * width + min(x, width - 1)] - here;
-    next[y * width + x] = fma(rate, flow, here);
+    flow += heat[heat_offset + min(y, bottom) * heat_stride + min(max(x - 1, 0), right)] - here;
+    flow += heat[heat_offset + min(y, bottom) * heat_stride + min(x + 1, right)] - here;
+    flow += heat[heat_offset + min(max(y - 1, 0), bottom) * heat_stride + min(x, right)] - here;
+    flow += heat[heat_offset + min(y + 1, bottom) * heat_stride + min(x, right)] - here;
+    if (y >= next_rows || x >= next_cols) return;
+    next[next_offset + y * next_stride + x] = fma(rate, flow, here);
 }

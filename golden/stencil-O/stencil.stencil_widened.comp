@@ -10,17 +10,21 @@ layout(std430, set = 0, binding = 1) writeonly buffer sarek_next_buffer { precis
 layout(std430, set = 0, binding = 1) writeonly buffer sarek_next_as_vec4_buffer { vec4 next_as_vec4[]; };
 
 layout(push_constant, std430) uniform sarek_stencil_widened_arguments {
-    int sarek_heat_len;
-    int sarek_next_len;
-    int width;
-    int height;
+    int heat_rows;
+    int heat_cols;
+    int heat_stride;
+    int heat_offset;
+    int next_rows;
+    int next_cols;
+    int next_stride;
+    int next_offset;
     float rate;
 };
 
 void main() {
     // Each thread does the work of 4 neighbours along x.
-    int blocks_x = width > 0 ? ((width - 1) >> 5) + 1 : 0;
-    int blocks_y = height > 0 ? ((height - 1) >> 3) + 1 : 0;
+    int blocks_x = heat_cols > 0 ? ((heat_cols - 1) >> 5) + 1 : 0;
+    int blocks_y = heat_rows > 0 ? ((heat_rows - 1) >> 3) + 1 : 0;
     int number = (int(gl_WorkGroupID.y) * int(gl_NumWorkGroups.x) + int(gl_WorkGroupID.x)) * 16
             + int(gl_LocalInvocationID.x);
     int group = int(uint(number) % uint(blocks_x * 8));
@@ -28,32 +32,34 @@ void main() {
     if (block_y >= blocks_y) return;
     int x = 4 * group;
     int y = block_y * 8 + int(gl_LocalInvocationID.y);
-    if (x + 3 < width && y < height && x - 1 >= 0 && x + 2 <= width - 1 && x + 4 <= width - 1 && x + 3 <= width - 1) {
+    if (x + 3 < heat_cols && y < heat_rows && x - 1 >= 0 && x + 2 <= heat_cols - 1 && x + 4 <= heat_cols - 1
+            && x + 3 <= heat_cols - 1 && y < next_rows && x + 3 < next_cols) {
+        int bottom = heat_rows - 1;
         float heat_cells[4];
-        vec4 chunk = heat_as_vec4[(y * width + x) >> 2];
+        vec4 chunk = heat_as_vec4[(heat_offset + y * heat_stride + x) >> 2];
         heat_cells[0] = chunk.x;
         heat_cells[1] = chunk.y;
         heat_cells[2] = chunk.z;
         heat_cells[3] = chunk.w;
         float heat_cells_2[9];
-        int heat_at = min(y, height - 1) * width + (x - 1);
-        heat_cells_2[3] = heat[heat_at];
-        vec4 chunk_2 = heat_as_vec4[(heat_at + 1) >> 2];
+        int heat_at = min(y, bottom);
+        heat_cells_2[3] = heat[heat_offset + heat_at * heat_stride + (x - 1)];
+        vec4 chunk_2 = heat_as_vec4[(heat_offset + heat_at * heat_stride + x) >> 2];
         heat_cells_2[4] = chunk_2.x;
         heat_cells_2[5] = chunk_2.y;
         heat_cells_2[6] = chunk_2.z;
         heat_cells_2[7] = chunk_2.w;
-        heat_cells_2[8] = heat[heat_at + 5];
+        heat_cells_2[8] = heat[heat_offset + heat_at * heat_stride + (x + 4)];
         float heat_cells_3[4];
-        int heat_at_2 = min(max(y - 1, 0), height - 1) * width + x;
-        vec4 chunk_3 = heat_as_vec4[heat_at_2 >> 2];
+        int heat_at_2 = min(max(y - 1, 0), bottom);
+        vec4 chunk_3 = heat_as_vec4[(heat_offset + heat_at_2 * heat_stride + x) >> 2];
         heat_cells_3[0] = chunk_3.x;
         heat_cells_3[1] = chunk_3.y;
         heat_cells_3[2] = chunk_3.z;
         heat_cells_3[3] = chunk_3.w;
         float heat_cells_4[4];
-        int heat_at_3 = min(y + 1, height - 1) * width + x;
-        vec4 chunk_4 = heat_as_vec4[heat_at_3 >> 2];
+        int heat_at_3 = min(y + 1, bottom);
+        vec4 chunk_4 = heat_as_vec4[(heat_offset + heat_at_3 * heat_stride + x) >> 2];
         heat_cells_4[0] = chunk_4.x;
         heat_cells_4[1] = chunk_4.y;
         heat_cells_4[2] = chunk_4.z;
@@ -69,19 +75,24 @@ void main() {
             flow += heat_cells_4[member] - here;
             next_cells[member] = fma(rate, flow, here);
         }
-        next_as_vec4[(y * width + x) >> 2] = vec4(next_cells[0], next_cells[1], next_cells[2], next_cells[3]);
+        next_as_vec4[(next_offset + y * next_stride + x) >> 2] = vec4(next_cells[0], next_cells[1],
+                next_cells[2], next_cells[3]);
     } else {
         // At an edge, the neighbours take turns.
         [[dont_unroll]]
         for (int member = 0; member < 4; member++) {
-            if (x + member < width && y < height) {
-                float here = heat[y * width + (x + member)];
+            if (x + member < heat_cols && y < heat_rows) {
+                int bottom = heat_rows - 1;
+                int right = heat_cols - 1;
+                float here = heat[heat_offset + y * heat_stride + (x + member)];
                 precise float flow = 0.0;
-                flow += heat[min(y, height - 1) * width + min(max(x + member - 1, 0), width - 1)] - here;
-                flow += heat[min(y, height - 1) * width + min(x + member + 1, width - 1)] - here;
-                flow += heat[min(max(y - 1, 0), height - 1) * width + min(x + member, width - 1)] - here;
-                flow += heat[min(y + 1, height - 1) * width + min(x + member, width - 1)] - here;
-                next[y * width + (x + member)] = fma(rate, flow, here);
+                flow += heat[heat_offset + min(y, bottom) * heat_stride + min(max(x + member - 1, 0), right)] - here;
+                flow += heat[heat_offset + min(y, bottom) * heat_stride + min(x + member + 1, right)] - here;
+                flow += heat[heat_offset + min(max(y - 1, 0), bottom) * heat_stride + min(x + member, right)] - here;
+                flow += heat[heat_offset + min(y + 1, bottom) * heat_stride + min(x + member, right)] - here;
+                if (y < next_rows && x + member < next_cols) {
+                    next[next_offset + y * next_stride + (x + member)] = fma(rate, flow, here);
+                }
             }
         }
     }

@@ -2,20 +2,23 @@
 
 __attribute__((reqd_work_group_size(32, 8, 1)))
 __kernel void stencil(
-    __global const float* restrict heat, int sarek_heat_len,
-    __global float* restrict next, int sarek_next_len,
-    int width,
-    int height,
+    __global const float* restrict heat, int heat_rows, int heat_cols, int heat_stride, int heat_offset,
+    __global float* restrict next, int next_rows, int next_cols, int next_stride, int next_offset,
     float rate
 ) {
+    heat += heat_offset;
+    next += next_offset;
     int x = get_global_id(0);
     int y = get_global_id(1);
-    if (x >= width || y >= height || (int)get_global_id(2) >= 1) return;
-    float here = heat[y * width + x];
+    if (x >= heat_cols || y >= heat_rows || (int)get_global_id(2) >= 1) return;
+    int bottom = heat_rows - 1;
+    int right = heat_cols - 1;
+    float here = heat[(long)y * heat_stride + x];
     float flow = 0.0f;
-    flow += heat[min(y, height - 1) * width + min(max(x - 1, 0), width - 1)] - here;
-    flow += heat[min(y, height - 1) * width + min(x + 1, width - 1)] - here;
-    flow += heat[min(max(y - 1, 0), height - 1) * width + min(x, width - 1)] - here;
-    flow += heat[min(y + 1, height - 1) * width + min(x, width - 1)] - here;
-    next[y * width + x] = here + rate * flow;
+    flow += heat[(long)min(y, bottom) * heat_stride + min(max(x - 1, 0), right)] - here;
+    flow += heat[(long)min(y, bottom) * heat_stride + min(x + 1, right)] - here;
+    flow += heat[(long)min(max(y - 1, 0), bottom) * heat_stride + min(x, right)] - here;
+    flow += heat[(long)min(y + 1, bottom) * heat_stride + min(x, right)] - here;
+    if (y >= next_rows || x >= next_cols) return;
+    next[(long)y * next_stride + x] = here + rate * flow;
 }

@@ -5,10 +5,14 @@ using namespace metal;
 #pragma METAL fp math_mode(safe)
 
 struct sarek_stencil_arguments {
-    int sarek_heat_len;
-    int sarek_next_len;
-    int width;
-    int height;
+    int heat_rows;
+    int heat_cols;
+    int heat_stride;
+    int heat_offset;
+    int next_rows;
+    int next_cols;
+    int next_stride;
+    int next_offset;
     float rate;
 };
 
@@ -19,14 +23,19 @@ kernel void stencil(
     constant sarek_stencil_arguments& args [[buffer(2)]],
     uint3 global_idx [[thread_position_in_grid]]
 ) {
+    heat += args.heat_offset;
+    next += args.next_offset;
     int x = global_idx.x;
     int y = global_idx.y;
-    if (x >= args.width || y >= args.height || (int)global_idx.z >= 1) return;
-    float here = heat[y * args.width + x];
+    if (x >= args.heat_cols || y >= args.heat_rows || (int)global_idx.z >= 1) return;
+    int bottom = args.heat_rows - 1;
+    int right = args.heat_cols - 1;
+    float here = heat[(long)y * args.heat_stride + x];
     float flow = 0.0f;
-    flow += heat[min(y, args.height - 1) * args.width + min(max(x - 1, 0), args.width - 1)] - here;
-    flow += heat[min(y, args.height - 1) * args.width + min(x + 1, args.width - 1)] - here;
-    flow += heat[min(max(y - 1, 0), args.height - 1) * args.width + min(x, args.width - 1)] - here;
-    flow += heat[min(y + 1, args.height - 1) * args.width + min(x, args.width - 1)] - here;
-    next[y * args.width + x] = here + args.rate * flow;
+    flow += heat[(long)min(y, bottom) * args.heat_stride + min(max(x - 1, 0), right)] - here;
+    flow += heat[(long)min(y, bottom) * args.heat_stride + min(x + 1, right)] - here;
+    flow += heat[(long)min(max(y - 1, 0), bottom) * args.heat_stride + min(x, right)] - here;
+    flow += heat[(long)min(y + 1, bottom) * args.heat_stride + min(x, right)] - here;
+    if (y >= args.next_rows || x >= args.next_cols) return;
+    next[(long)y * args.next_stride + x] = here + args.rate * flow;
 }

@@ -13,6 +13,27 @@ static inline bool sarek_never(void) {
 #define SAREK_END_PHASE(n)
 #endif
 
+// In a loop, NVIDIA's compiler would widen a sum as if it could not wrap round.
+static inline long sarek_sign_extend(int value) {
+#ifdef __NV_CL_C_VERSION
+    long wide;
+    asm("cvt.s64.s32 %0, %1;" : "=l"(wide) : "r"(value));
+    return wide;
+#else
+    return value;
+#endif
+}
+
+// PoCL 3 vectorises a strided index as if it never wrapped round, unless it is volatile. Others see the bare index.
+#ifdef POCL_DEVICE_ADDRESS_BITS
+static inline long sarek_index64(long index) {
+    volatile long hidden = index;
+    return hidden;
+}
+#else
+#define sarek_index64
+#endif
+
 // PoCL 3 vectorises a strided index as if it never wrapped round, unless it is volatile. Others see the bare index.
 #ifdef POCL_DEVICE_ADDRESS_BITS
 static inline int sarek_index(int index) {
@@ -25,93 +46,89 @@ static inline int sarek_index(int index) {
 
 __attribute__((reqd_work_group_size(256, 1, 1)))
 __kernel void sarek_transpose(
-    __global const float* restrict src, int sarek_src_len,
-    __global float* restrict dst, int sarek_dst_len,
-    int rows,
-    int cols
+    __global const float* restrict src, int src_rows, int src_cols, int src_stride, int src_offset,
+    __global float* restrict dst, int dst_rows, int dst_cols, int dst_stride, int dst_offset
 ) {
-    __local float tile[4160];
+    __local float passing[4159];
+    src += src_offset;
+    dst += dst_offset;
     SAREK_BEGIN_PHASE(1);
-    int top = (int)get_group_id(0) * 64;
-    int left = (int)get_group_id(1) * 64;
-    bool is_whole = top + 64 <= rows && (int)(left + 64u) <= cols;
-    float held[16];
-    #pragma unroll
-    for (int i = 0; i < 16; i++) {
-        held[i] = 0.0f;
-    }
-    if (is_whole && cols % 4 == 0) {
+    int thread = get_local_id(0);
+    int first_row = thread >> 4;
+    int first_col = 4 * (thread & 15);
+    int top = 64 * (int)get_group_id(0);
+    int left = 64 * (int)get_group_id(1);
+    float src_tile[16];
+    bool is_aligned = (int)((size_t)src & 15) == 0 && ((src_stride | left) & 3) == 0;
+    if (is_aligned && top <= src_rows - 64 && left <= src_cols - 64) {
         #pragma unroll
-        for (int c = 0; c < 4; c++) {
-            int cell = 4 * (c * 256 + (int)get_local_id(0));
-            int row = cell >> 6;
-            int col = cell & 63;
-            float4 chunk = *(__global const float4*)&src[sarek_index((top + row) * cols + left + col)];
-            held[4 * c] = chunk.x;
-            held[4 * c + 1] = chunk.y;
-            held[4 * c + 2] = chunk.z;
-            held[4 * c + 3] = chunk.w;
+        for (int e = 0; e < 4; e++) {
+            float4 chunk = *(__global const float4*)&src[(long)(top + (first_row + 16 * e)) * src_stride
+                    + (left + first_col)];
+            src_tile[4 * e] = chunk.x;
+            src_tile[4 * e + 1] = chunk.y;
+            src_tile[4 * e + 2] = chunk.z;
+            src_tile[4 * e + 3] = chunk.w;
         }
     } else {
         #pragma unroll
-        for (int c = 0; c < 4; c++) {
-            int cell = 4 * (c * 256 + (int)get_local_id(0));
-            int row = cell >> 6;
-            int col = cell & 63;
-            #pragma unroll
-            for (int k = 0; k < 4; k++) {
-                int k_2 = 4 * c + k;
-                int col_2 = col + k;
-                if (top + row < rows && (int)((uint)left + col_2) < cols) {
-                    held[k_2] = src[sarek_index((top + row) * cols + left + col_2)];
+        for (int e = 0; e < 4; e++) {
+            int row = top + (first_row + 16 * e);
+            int col = (uint)left + first_col;
+            if (is_aligned && (uint)row < (uint)src_rows && col >= 0 && col <= src_cols - 4) {
+                float4 chunk = *(__global const float4*)&src[(long)row * src_stride + col];
+                src_tile[4 * e] = chunk.x;
+                src_tile[4 * e + 1] = chunk.y;
+                src_tile[4 * e + 2] = chunk.z;
+                src_tile[4 * e + 3] = chunk.w;
+            } else {
+                #pragma unroll
+                for (int j = 0; j < 4; j++) {
+                    src_tile[4 * e + j] = (uint)row < (uint)src_rows && (uint)col + j < (uint)src_cols
+                            ? src[sarek_index64((long)row * src_stride + sarek_sign_extend((int)((uint)col + j)))]
+                            : 0.0f;
                 }
             }
         }
     }
+    float src_tile_2[16];
     #pragma unroll
-    for (int c = 0; c < 4; c++) {
-        int cell = 4 * (c * 256 + (int)get_local_id(0));
-        int row = cell >> 6;
-        int col = cell & 63;
-        #pragma unroll
-        for (int k = 0; k < 4; k++) {
-            tile[sarek_index(row * 65 + (col + k))] = held[4 * c + k];
-        }
+    for (int e = 0; e < 16; e++) {
+        int at = 64 * (first_col + (e & 3)) + (first_row + 16 * (e >> 2));
+        passing[sarek_index(at + (at >> 6))] = src_tile[e];
     }
     SAREK_END_PHASE(1);
     barrier(CLK_LOCAL_MEM_FENCE);
-    SAREK_BEGIN_PHASE(2);
     #pragma unroll
-    for (int c = 0; c < 4; c++) {
-        int cell = 4 * (c * 256 + (int)get_local_id(0));
-        int row = cell >> 6;
-        int col = cell & 63;
-        #pragma unroll
-        for (int k = 0; k < 4; k++) {
-            held[4 * c + k] = tile[sarek_index((col + k) * 65 + row)];
-        }
+    for (int e = 0; e < 16; e++) {
+        int at = 64 * (first_row + 16 * (e >> 2)) + (first_col + (e & 3));
+        src_tile_2[e] = passing[sarek_index(at + (at >> 6))];
     }
-    if (is_whole && (rows & 3) == 0) {
+    barrier(CLK_LOCAL_MEM_FENCE);
+    SAREK_BEGIN_PHASE(2);
+    bool is_aligned_2 = (int)((size_t)dst & 15) == 0 && ((dst_stride | top) & 3) == 0;
+    if (is_aligned_2 && left <= dst_rows - 64 && top <= dst_cols - 64) {
         #pragma unroll
-        for (int c = 0; c < 4; c++) {
-            int cell = 4 * (c * 256 + (int)get_local_id(0));
-            int row = cell >> 6;
-            int col = cell & 63;
-            *(__global float4*)&dst[sarek_index((left + row) * rows + top + col)] = (float4)(held[4 * c],
-                    held[4 * c + 1], held[4 * c + 2], held[4 * c + 3]);
+        for (int e = 0; e < 4; e++) {
+            *(__global float4*)&dst[(long)(left + (first_row + 16 * e)) * dst_stride
+                    + (top + first_col)] = (float4)(src_tile_2[4 * e], src_tile_2[4 * e + 1], src_tile_2[4 * e + 2],
+                    src_tile_2[4 * e + 3]);
         }
     } else {
         #pragma unroll
-        for (int c = 0; c < 4; c++) {
-            int cell = 4 * (c * 256 + (int)get_local_id(0));
-            int row = cell >> 6;
-            int col = cell & 63;
-            #pragma unroll
-            for (int k = 0; k < 4; k++) {
-                int k_2 = 4 * c + k;
-                int col_2 = col + k;
-                if ((int)((uint)left + row) < cols && top + col_2 < rows) {
-                    dst[sarek_index((left + row) * rows + top + col_2)] = held[k_2];
+        for (int e = 0; e < 4; e++) {
+            int row = (uint)left + (first_row + 16 * e);
+            int col = top + first_col;
+            if (is_aligned_2 && (uint)row < (uint)dst_rows && col <= dst_cols - 4) {
+                *(__global float4*)&dst[sarek_index64(sarek_sign_extend(row) * dst_stride
+                        + col)] = (float4)(src_tile_2[4 * e], src_tile_2[4 * e + 1], src_tile_2[4 * e + 2],
+                        src_tile_2[4 * e + 3]);
+            } else {
+                #pragma unroll
+                for (int j = 0; j < 4; j++) {
+                    if ((uint)row < (uint)dst_rows && (uint)(col + j) < (uint)dst_cols) {
+                        dst[sarek_index64(sarek_sign_extend(row) * dst_stride + (col + j))] = src_tile_2[4 * e + j];
+                    }
                 }
             }
         }

@@ -10,93 +10,98 @@ layout(std430, set = 0, binding = 1) writeonly buffer sarek_dst_buffer { float d
 layout(std430, set = 0, binding = 1) writeonly buffer sarek_dst_as_vec4_buffer { vec4 dst_as_vec4[]; };
 
 layout(push_constant, std430) uniform sarek_sarek_transpose_arguments {
-    int sarek_src_len;
-    int sarek_dst_len;
-    int rows;
-    int cols;
+    int src_rows;
+    int src_cols;
+    int src_stride;
+    int src_offset;
+    int dst_rows;
+    int dst_cols;
+    int dst_stride;
+    int dst_offset;
 };
 
-shared float tile[4160];
+shared float passing[2079];
 
 void main() {
-    int top = int(gl_WorkGroupID.x) * 64;
-    int left = int(gl_WorkGroupID.y) * 64;
-    bool is_whole = top + 64 <= rows && left + 64 <= cols;
-    float held[16];
-    [[unroll]]
-    for (int i = 0; i < 16; i++) {
-        held[i] = 0.0;
-    }
-    if (is_whole && (cols & 3) == 0) {
+    int thread = int(gl_LocalInvocationID.x);
+    int first_row = thread >> 4;
+    int first_col = 4 * (thread & 15);
+    int top = 64 * int(gl_WorkGroupID.x);
+    int left = 64 * int(gl_WorkGroupID.y);
+    float src_tile[16];
+    bool is_aligned = ((src_offset * 4) & 15) == 0 && ((src_stride | left) & 3) == 0;
+    if (is_aligned && top <= src_rows - 64 && left <= src_cols - 64) {
         [[unroll]]
-        for (int c = 0; c < 4; c++) {
-            int cell = 4 * (c * 256 + int(gl_LocalInvocationID.x));
-            int row = cell >> 6;
-            int col = cell & 63;
-            vec4 chunk = src_as_vec4[((top + row) * cols + left + col) >> 2];
-            held[4 * c] = chunk.x;
-            held[4 * c + 1] = chunk.y;
-            held[4 * c + 2] = chunk.z;
-            held[4 * c + 3] = chunk.w;
+        for (int e = 0; e < 4; e++) {
+            vec4 chunk = src_as_vec4[(src_offset + (top + (first_row + 16 * e)) * src_stride
+                    + (left + first_col)) >> 2];
+            src_tile[4 * e] = chunk.x;
+            src_tile[4 * e + 1] = chunk.y;
+            src_tile[4 * e + 2] = chunk.z;
+            src_tile[4 * e + 3] = chunk.w;
         }
     } else {
         [[unroll]]
-        for (int c = 0; c < 4; c++) {
-            int cell = 4 * (c * 256 + int(gl_LocalInvocationID.x));
-            int row = cell >> 6;
-            int col = cell & 63;
-            [[unroll]]
-            for (int k = 0; k < 4; k++) {
-                int k_2 = 4 * c + k;
-                int col_2 = col + k;
-                if (top + row < rows && left + col_2 < cols) {
-                    held[k_2] = src[(top + row) * cols + left + col_2];
+        for (int e = 0; e < 4; e++) {
+            int row = top + (first_row + 16 * e);
+            int col = left + first_col;
+            if (is_aligned && uint(row) < uint(src_rows) && col >= 0 && col <= src_cols - 4) {
+                vec4 chunk = src_as_vec4[(src_offset + row * src_stride + col) >> 2];
+                src_tile[4 * e] = chunk.x;
+                src_tile[4 * e + 1] = chunk.y;
+                src_tile[4 * e + 2] = chunk.z;
+                src_tile[4 * e + 3] = chunk.w;
+            } else {
+                [[unroll]]
+                for (int j = 0; j < 4; j++) {
+                    src_tile[4 * e + j] = uint(row) < uint(src_rows) && uint(col + j) < uint(src_cols)
+                            ? src[src_offset + row * src_stride + (col + j)] : 0.0;
                 }
             }
         }
     }
+    float src_tile_2[16];
     [[unroll]]
-    for (int c = 0; c < 4; c++) {
-        int cell = 4 * (c * 256 + int(gl_LocalInvocationID.x));
-        int row = cell >> 6;
-        int col = cell & 63;
+    for (int part = 0; part < 2; part++) {
         [[unroll]]
-        for (int k = 0; k < 4; k++) {
-            tile[row * 65 + (col + k)] = held[4 * c + k];
+        for (int e = 0; e < 16; e++) {
+            int at = 64 * (first_col + (e & 3)) + (first_row + 16 * (e >> 2));
+            if ((at >> 11) == part) {
+                passing[(at & 0x7FF) + ((at & 0x7FF) >> 6)] = src_tile[e];
+            }
         }
-    }
-    barrier();
-    [[unroll]]
-    for (int c = 0; c < 4; c++) {
-        int cell = 4 * (c * 256 + int(gl_LocalInvocationID.x));
-        int row = cell >> 6;
-        int col = cell & 63;
+        barrier();
         [[unroll]]
-        for (int k = 0; k < 4; k++) {
-            held[4 * c + k] = tile[(col + k) * 65 + row];
+        for (int e = 0; e < 16; e++) {
+            int at = 64 * (first_row + 16 * (e >> 2)) + (first_col + (e & 3));
+            if ((at >> 11) == part) {
+                src_tile_2[e] = passing[(at & 0x7FF) + ((at & 0x7FF) >> 6)];
+            }
         }
+        barrier();
     }
-    if (is_whole && (rows & 3) == 0) {
+    bool is_aligned_2 = ((dst_offset * 4) & 15) == 0 && ((dst_stride | top) & 3) == 0;
+    if (is_aligned_2 && left <= dst_rows - 64 && top <= dst_cols - 64) {
         [[unroll]]
-        for (int c = 0; c < 4; c++) {
-            int cell = 4 * (c * 256 + int(gl_LocalInvocationID.x));
-            int row = cell >> 6;
-            int col = cell & 63;
-            dst_as_vec4[((left + row) * rows + top + col) >> 2] = vec4(held[4 * c], held[4 * c + 1],
-                    held[4 * c + 2], held[4 * c + 3]);
+        for (int e = 0; e < 4; e++) {
+            dst_as_vec4[(dst_offset + (left + (first_row + 16 * e)) * dst_stride
+                    + (top + first_col)) >> 2] = vec4(src_tile_2[4 * e], src_tile_2[4 * e + 1], src_tile_2[4 * e + 2],
+                    src_tile_2[4 * e + 3]);
         }
     } else {
         [[unroll]]
-        for (int c = 0; c < 4; c++) {
-            int cell = 4 * (c * 256 + int(gl_LocalInvocationID.x));
-            int row = cell >> 6;
-            int col = cell & 63;
-            [[unroll]]
-            for (int k = 0; k < 4; k++) {
-                int k_2 = 4 * c + k;
-                int col_2 = col + k;
-                if (left + row < cols && top + col_2 < rows) {
-                    dst[(left + row) * rows + top + col_2] = held[k_2];
+        for (int e = 0; e < 4; e++) {
+            int row = left + (first_row + 16 * e);
+            int col = top + first_col;
+            if (is_aligned_2 && uint(row) < uint(dst_rows) && col <= dst_cols - 4) {
+                dst_as_vec4[(dst_offset + row * dst_stride + col) >> 2] = vec4(src_tile_2[4 * e],
+                        src_tile_2[4 * e + 1], src_tile_2[4 * e + 2], src_tile_2[4 * e + 3]);
+            } else {
+                [[unroll]]
+                for (int j = 0; j < 4; j++) {
+                    if (uint(row) < uint(dst_rows) && uint(col + j) < uint(dst_cols)) {
+                        dst[dst_offset + row * dst_stride + (col + j)] = src_tile_2[4 * e + j];
+                    }
                 }
             }
         }

@@ -5,10 +5,14 @@ using namespace metal;
 #pragma METAL fp math_mode(safe)
 
 struct sarek_sarek_transpose_arguments {
-    int sarek_src_len;
-    int sarek_dst_len;
-    int rows;
-    int cols;
+    int src_rows;
+    int src_cols;
+    int src_stride;
+    int src_offset;
+    int dst_rows;
+    int dst_cols;
+    int dst_stride;
+    int dst_offset;
 };
 
 [[max_total_threads_per_threadgroup(256)]]
@@ -19,85 +23,82 @@ kernel void sarek_transpose(
     uint3 thread_idx [[thread_position_in_threadgroup]],
     uint3 block_idx [[threadgroup_position_in_grid]]
 ) {
-    threadgroup float tile[4160];
-    int top = (int)block_idx.x * 64;
-    int left = (int)block_idx.y * 64;
-    bool is_whole = top + 64 <= args.rows && (int)(left + 64u) <= args.cols;
-    float held[16];
-    #pragma unroll
-    for (int i = 0; i < 16; i++) {
-        held[i] = 0.0f;
-    }
-    if (is_whole && args.cols % 4 == 0) {
+    threadgroup float passing[4159];
+    src += args.src_offset;
+    dst += args.dst_offset;
+    int thread_ = thread_idx.x;
+    int first_row = thread_ >> 4;
+    int first_col = 4 * (thread_ & 15);
+    int top = 64 * (int)block_idx.x;
+    int left = 64 * (int)block_idx.y;
+    float src_tile[16];
+    bool is_aligned = (int)((size_t)src & 15) == 0 && ((args.src_stride | left) & 3) == 0;
+    if (is_aligned && top <= args.src_rows - 64 && left <= args.src_cols - 64) {
         #pragma unroll
-        for (int c = 0; c < 4; c++) {
-            int cell = 4 * (c * 256 + (int)thread_idx.x);
-            int row = cell >> 6;
-            int col = cell & 63;
-            float4 chunk = *(device const float4*)&src[(top + row) * args.cols + left + col];
-            held[4 * c] = chunk.x;
-            held[4 * c + 1] = chunk.y;
-            held[4 * c + 2] = chunk.z;
-            held[4 * c + 3] = chunk.w;
+        for (int e = 0; e < 4; e++) {
+            float4 chunk = *(device const float4*)&src[(long)(top + (first_row + 16 * e)) * args.src_stride
+                    + (left + first_col)];
+            src_tile[4 * e] = chunk.x;
+            src_tile[4 * e + 1] = chunk.y;
+            src_tile[4 * e + 2] = chunk.z;
+            src_tile[4 * e + 3] = chunk.w;
         }
     } else {
         #pragma unroll
-        for (int c = 0; c < 4; c++) {
-            int cell = 4 * (c * 256 + (int)thread_idx.x);
-            int row = cell >> 6;
-            int col = cell & 63;
-            #pragma unroll
-            for (int k = 0; k < 4; k++) {
-                int k_2 = 4 * c + k;
-                int col_2 = col + k;
-                if (top + row < args.rows && (int)((uint)left + col_2) < args.cols) {
-                    held[k_2] = src[(top + row) * args.cols + left + col_2];
+        for (int e = 0; e < 4; e++) {
+            int row = top + (first_row + 16 * e);
+            int col = (uint)left + first_col;
+            if (is_aligned && (uint)row < (uint)args.src_rows && col >= 0 && col <= args.src_cols - 4) {
+                float4 chunk = *(device const float4*)&src[(long)row * args.src_stride + col];
+                src_tile[4 * e] = chunk.x;
+                src_tile[4 * e + 1] = chunk.y;
+                src_tile[4 * e + 2] = chunk.z;
+                src_tile[4 * e + 3] = chunk.w;
+            } else {
+                #pragma unroll
+                for (int j = 0; j < 4; j++) {
+                    src_tile[4 * e + j] = (uint)row < (uint)args.src_rows
+                            && (uint)col + j < (uint)args.src_cols
+                            ? src[(long)row * args.src_stride + (int)((uint)col + j)] : 0.0f;
                 }
             }
         }
     }
+    float src_tile_2[16];
     #pragma unroll
-    for (int c = 0; c < 4; c++) {
-        int cell = 4 * (c * 256 + (int)thread_idx.x);
-        int row = cell >> 6;
-        int col = cell & 63;
-        #pragma unroll
-        for (int k = 0; k < 4; k++) {
-            tile[row * 65 + (col + k)] = held[4 * c + k];
-        }
+    for (int e = 0; e < 16; e++) {
+        int at = 64 * (first_col + (e & 3)) + (first_row + 16 * (e >> 2));
+        passing[at + (at >> 6)] = src_tile[e];
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
-    for (int c = 0; c < 4; c++) {
-        int cell = 4 * (c * 256 + (int)thread_idx.x);
-        int row = cell >> 6;
-        int col = cell & 63;
-        #pragma unroll
-        for (int k = 0; k < 4; k++) {
-            held[4 * c + k] = tile[(col + k) * 65 + row];
-        }
+    for (int e = 0; e < 16; e++) {
+        int at = 64 * (first_row + 16 * (e >> 2)) + (first_col + (e & 3));
+        src_tile_2[e] = passing[at + (at >> 6)];
     }
-    if (is_whole && (args.rows & 3) == 0) {
+    threadgroup_barrier(mem_flags::mem_threadgroup);
+    bool is_aligned_2 = (int)((size_t)dst & 15) == 0 && ((args.dst_stride | top) & 3) == 0;
+    if (is_aligned_2 && left <= args.dst_rows - 64 && top <= args.dst_cols - 64) {
         #pragma unroll
-        for (int c = 0; c < 4; c++) {
-            int cell = 4 * (c * 256 + (int)thread_idx.x);
-            int row = cell >> 6;
-            int col = cell & 63;
-            *(device float4*)&dst[(left + row) * args.rows + top + col] = float4(held[4 * c], held[4 * c + 1],
-                    held[4 * c + 2], held[4 * c + 3]);
+        for (int e = 0; e < 4; e++) {
+            *(device float4*)&dst[(long)(left + (first_row + 16 * e)) * args.dst_stride
+                    + (top + first_col)] = float4(src_tile_2[4 * e], src_tile_2[4 * e + 1], src_tile_2[4 * e + 2],
+                    src_tile_2[4 * e + 3]);
         }
     } else {
         #pragma unroll
-        for (int c = 0; c < 4; c++) {
-            int cell = 4 * (c * 256 + (int)thread_idx.x);
-            int row = cell >> 6;
-            int col = cell & 63;
-            #pragma unroll
-            for (int k = 0; k < 4; k++) {
-                int k_2 = 4 * c + k;
-                int col_2 = col + k;
-                if ((int)((uint)left + row) < args.cols && top + col_2 < args.rows) {
-                    dst[(left + row) * args.rows + top + col_2] = held[k_2];
+        for (int e = 0; e < 4; e++) {
+            int row = (uint)left + (first_row + 16 * e);
+            int col = top + first_col;
+            if (is_aligned_2 && (uint)row < (uint)args.dst_rows && col <= args.dst_cols - 4) {
+                *(device float4*)&dst[(long)row * args.dst_stride + col] = float4(src_tile_2[4 * e],
+                        src_tile_2[4 * e + 1], src_tile_2[4 * e + 2], src_tile_2[4 * e + 3]);
+            } else {
+                #pragma unroll
+                for (int j = 0; j < 4; j++) {
+                    if ((uint)row < (uint)args.dst_rows && (uint)(col + j) < (uint)args.dst_cols) {
+                        dst[(long)row * args.dst_stride + (col + j)] = src_tile_2[4 * e + j];
+                    }
                 }
             }
         }

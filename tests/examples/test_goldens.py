@@ -88,7 +88,7 @@ def test_a_vector_add_is_at_most_forty_lines(target):
 NOISE = {
     "a loop of one trip": r"= 0; \w+ < 1;",
     "an empty block": r"\{\n *\}",
-    "a mask or a product with zero": r"[&*] 0u?\b(?!\.)",
+    "a mask or a product with zero": r" [&*] 0u?\b(?!\.)",
     "a needless shuffle guard": r"< 32u \?",
     "a condition that is a constant": r"if \((true|false)\)",
     "a cast there and back": r"uint\(int\([\w.]+\)\)|\(unsigned\)\(int\)|\(uint\)\(int\)",

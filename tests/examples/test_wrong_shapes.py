@@ -195,7 +195,7 @@ def test_a_picture_needs_a_level_of_grey():
 def test_a_row_that_is_wider_than_its_tile_is_refused(example, largest):
     routine = routine_of(example)
     call = ([*value[:-1], largest + 1] if isinstance(value, list) else largest + 1 for value in MODELS[example][3])
-    with pytest.raises(RequirementError, match="<= (width|depth)"):
+    with pytest.raises(RequirementError, match=r"<= (width|depth)"):
         routine(*(argument(p, value, False) for p, value in zip(routine.parameters, call, strict=True)))
 
 

@@ -14,38 +14,39 @@ static inline bool sarek_never(void) {
 #endif
 
 __attribute__((reqd_work_group_size(16, 16, 1)))
-__kernel void matmul_tiled(
-    __global const float* restrict a, int sarek_a_len,
-    __global const float* restrict b, int sarek_b_len,
-    __global float* restrict c, int sarek_c_len,
-    int m,
-    int n,
-    int k
+__kernel void matmul_threads(
+    __global const float* restrict a, int a_rows, int a_cols, int a_stride, int a_offset,
+    __global const float* restrict b, int b_rows, int b_cols, int b_stride, int b_offset,
+    __global float* restrict c, int c_rows, int c_cols, int c_stride, int c_offset
 ) {
-    __local float a_tile[256];
-    __local float b_tile[256];
+    __local float a_cells[256];
+    __local float b_cells[256];
+    a += a_offset;
+    b += b_offset;
+    c += c_offset;
     int x = get_local_id(0);
     int y = get_local_id(1);
     int row = get_global_id(1);
     int col = get_global_id(0);
     float sum = 0.0f;
-    int count = k > 0 ? ((k - 1) >> 4) + 1 : 0;
+    int count = a_cols > 0 ? ((a_cols - 1) >> 4) + 1 : 0;
     for (int step = 0; step < count; step++) {
         SAREK_BEGIN_PHASE(1);
-        int depth = step * 16;
-        a_tile[y * 16 + x] = row < m && depth + x < k ? a[row * k + depth + x] : 0.0f;
-        b_tile[y * 16 + x] = depth + y < k && col < n ? b[(depth + y) * n + col] : 0.0f;
+        int j = step * 16 + x;
+        a_cells[y * 16 + x] = row < a_rows && j < a_cols ? a[(long)row * a_stride + j] : 0.0f;
+        int i = step * 16 + y;
+        b_cells[y * 16 + x] = i < b_rows && col < b_cols ? b[(long)i * b_stride + col] : 0.0f;
         SAREK_END_PHASE(1);
         barrier(CLK_LOCAL_MEM_FENCE);
         #pragma unroll
-        for (int i = 0; i < 16; i++) {
-            sum += a_tile[y * 16 + i] * b_tile[i * 16 + x];
+        for (int k = 0; k < 16; k++) {
+            sum += a_cells[y * 16 + k] * b_cells[k * 16 + x];
         }
         barrier(CLK_LOCAL_MEM_FENCE);
     }
     SAREK_BEGIN_PHASE(2);
-    if (row < m && col < n) {
-        c[row * n + col] = sum;
+    if (row < c_rows && col < c_cols) {
+        c[(long)row * c_stride + col] = sum;
     }
     SAREK_END_PHASE(2);
 }
