@@ -90,6 +90,16 @@ PLACES = (
     ("i mod 16 >= 8", "i - 8"), ("i mod 4 > 1", "i - 2"), ("x < w / 2", "i + (w / 2)"), ("i = n - 1", "0"),
     ("n - i <= 5", "n - i"), ("off > 0", "i + off - 1"), ("x > 0 && x < w - 1", "i + 1"), ("x = 0 || y = 0", "i"),
 )  # fmt: skip
+# Loads from `field`, which has a row and 36 columns to spare, and from `cube`, which is 2 by h by w.
+TENSOR_LOADS = (
+    "field.{y, x}", "field.{y, x}", "field.{y + 1, x + 1}", "field.{0, x + off}", "field.{y, 0}", "field.{y, x / 2}",
+    "field.{max (y - 1) 0, max (x - 1) 0}", "field.{y, w - 1 - x}", "field.{x mod h, y}",
+    "(Tensor.narrow field 1 off w).{y, x}", "(Vector.sub (Matrix.row field h) 3 w).(x)", "cube.{1, y, x}",
+    "(Tensor.select cube 1 y).{y land 1, x}", "(Matrix.of_vector edge h w).{y, x}", "plane.{y, x}",
+    "(Matrix.row field y).(x + 4)",
+)  # fmt: skip
+TENSOR_STORES = ("plane.{y, x}", "(Matrix.row plane y).(x)")
+TENSORS = {"field": "matrix", "cube": "tensor3", "plane": "matrix"}
 # Values that follow the position through other types, and wrap round in some threads.
 COUNTS = (
     "(let r = 40u - cast x in Int32.cast (max r 2u))",
@@ -116,6 +126,7 @@ class Program:
     vectors: tuple
     attributes: str
     seed: str
+    has_tensors: bool
 
     def with_tree(self, tree):
         return replace(self, tree=tree)
@@ -128,6 +139,7 @@ class Maker:
         self._numbers = count()
         owners = [()] * self.pick((1, 2, 3)) + [self.pick(OWNED) for _ in range(self.pick((1, 1, 2)))]
         self.vectors = [Vector(f"v{at}", self.pick(_COMMON_ELEMENTS), owned, []) for at, owned in enumerate(owners)]
+        self.has_tensors = False
         self._tame = self.random.random() < 0.5
 
     def _name(self):
@@ -150,6 +162,8 @@ class Maker:
         kind = self.pick(("load",) * 4 + ("name",) * 2 + (("mix",) * 5 + ("choose", "near", "gather")) * (depth > 0))
         if kind == "name":
             return node("int32", self.pick(COUNTS if self.random.random() < 0.2 else names), None)
+        if kind == "load" and self.has_tensors and self.random.random() < 0.5:
+            return node("int32", f"({self.pick(TENSOR_LOADS)})", None)
         if kind == "load":
             vector = self.pick(self.vectors)
             return self._load(vector, self.pick(vector.owned or (READ_AT[:8] if self._tame else READ_AT)))
@@ -185,6 +199,8 @@ class Maker:
         name, vector = self._name(), self.pick([each for each in self.vectors if each.owned])
         if length == 1:
             stores = [self._store(names, vector, index) for index in vector.owned]
+            if self.has_tensors:
+                stores.append(node("unit", f"({self.pick(TENSOR_STORES)} <- $)", None, self.value(names, 2)))
             return node("unit", f"({'; '.join('$' * len(stores))})", None, *stores)
         nested = ("either", "if", "for", "rows", "while", "match") * (depth > 0)
         kind = self.pick(("let", "let", "store", "store", "total", "total", "count", "array", "ragged", *nested))
@@ -256,6 +272,8 @@ class Maker:
 def numbered_program(seed, number):
     make = Maker(f"plain/{seed}/{number}")
     form, attributes, blocks = make.pick(SHAPES)
+    # A kernel with a tensor has no default grid.
+    make.has_tensors = bool(attributes) and number % 3 == 2
     names = ["i", "x", "y", "e", "off", "total", "total", "steps", "!misses"]
     body = make.statements(names, 2, make.pick((1, 2, 3, 4, 6)))
     state = "let total = mut 1 and steps = mut 0 and misses = ref 0 and own = Array.make 2 i in\n$"
@@ -263,7 +281,7 @@ def numbered_program(seed, number):
     attributes = attributes.replace("(n ", "((w * h) ").replace(" n]", " w * h]")
     attributes += f" [@@block {block}]" if (block := make.pick(blocks)) else ""
     attributes += " [@@bounds all]" if make.random.random() < 0.1 else ""
-    return Program(node(None, form, None, body), tuple(make.vectors), attributes, f"{seed}/{number}")
+    return Program(node(None, form, None, body), tuple(make.vectors), attributes, f"{seed}/{number}", make.has_tensors)
 
 
 def file_text(programs):
@@ -271,6 +289,7 @@ def file_text(programs):
         vectors = [(each.name, each.element) for each in program.vectors]
         vectors += [(name, "int32") for name in ("edge", "short", "spare")]
         parameters = [f"({name} : {element} vector)" for name, element in vectors]
+        parameters += [f"({name} : int32 {kind})" for name, kind in TENSORS.items() if program.has_tensors]
         parameters += [f"({name} : int32)" for name in ("w", "h", "off", "gap")]
         return f"let%kernel k{at} {' '.join(parameters)} =\n{program.tree}\n{program.attributes}\n"
 
@@ -324,13 +343,15 @@ def _launches(program, parameters):
         lengths = [_length_needed(each, known) for each in program.vectors]
         lengths += [n, *(n if trial == 0 else int(rng.integers(0, n + 1)) for _ in range(2))]
         elements = [each.element for each in program.vectors] + ["int32"] * 3
-        yield [_filled(rng, *each) for each in zip(parameters, elements, lengths, strict=False)], values
+        arrays = [_filled(rng, *each) for each in zip(parameters, elements, lengths, strict=False)]
+        shapes = [(h + 1, w + 36), (2, h, w), (h, w)] * program.has_tensors
+        yield arrays + [rng.integers(-999, 999, shape, np.int32) for shape in shapes], values
 
 
 def _results(routine, arrays, values):
     copies = [array.copy() for array in arrays]
     routine(*copies, **values)
-    return copies
+    return [copy.reshape(-1) for copy in copies]
 
 
 def _trials(program, routine):
