@@ -216,8 +216,5 @@ class Consumers(Emitter):
                     element=type_.element, panels=panels, rank=store.memory.rank, row_axis=store.row_axis,
                 )  # fmt: skip
 
-        # The copy engine faults on a store at a negative index.
-        corners = ((store.top, store.rows), (store.left, store.cols))
-        starts_inside = [space.op(space.unsigned(first), "<", space.unsigned(extent)) for first, extent in corners]
-        is_exact = windows.has_only_the_tensors_edges(space, store, type_.rows, type_.cols)
-        space.either(space.all_of(*starts_inside, is_exact), in_bulk, lambda: transfers.store(space, store, held))
+        is_exact = windows.can_be_stored_in_bulk(space, store, type_.rows, type_.cols)
+        space.either(is_exact, in_bulk, lambda: transfers.store(space, store, held))

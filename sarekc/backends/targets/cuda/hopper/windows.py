@@ -53,6 +53,14 @@ def has_only_the_tensors_edges(code: Code, window: Window, rows: int, cols: int)
     return code.all_of(*tests)
 
 
+def can_be_stored_in_bulk(code: Code, store: ir.TileStore, rows: int, cols: int) -> ir.Expr:
+    """The copy engine faults on a store at a negative index, and writes all of a row's last 16 bytes."""
+    corners = ((store.top, store.rows), (store.left, store.cols))
+    starts_inside = [code.op(code.unsigned(first), "<", code.unsigned(extent)) for first, extent in corners]
+    ends = (_is_multiple(store.cols, _piece(store.memory)), code.op(store.left, "<=", code.op(store.cols, "-", cols)))
+    return code.all_of(*starts_inside, build.any_of(ends, code.span), has_only_the_tensors_edges(code, store, rows, cols))
+
+
 class TensorMaps:
     """The tensor maps that an entry has asked for so far."""
 
