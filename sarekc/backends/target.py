@@ -178,7 +178,15 @@ class Target:
 
     def tile_entries(self, kernel: ir.Kernel, name: Callable[[str], str]) -> Sequence[ir.FastEntry]:
         """The fast entries of a kernel with tiles and a grid, the best first. `name` names an entry from a suffix."""
-        return ()
+        return self.streamed_entry(kernel, self.tile_device(), partial(name, "streamed"))
+
+    @final
+    def streamed_entry(
+        self, kernel: ir.Kernel, device: TileDevice, name: Callable[[], str], needs_units: bool = False
+    ) -> Sequence[ir.FastEntry]:
+        from sarekc.passes.tiles.lowering import streamed_entry
+
+        return streamed_entry(kernel, device, name, self.architecture.sure_grid, needs_units)
 
     @final
     def checked_passes(self) -> Sequence[Pass]:

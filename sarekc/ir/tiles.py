@@ -28,6 +28,8 @@ class TileLoad:
     last axis too, as for a view of a vector, then its rows are `pitch` elements apart; otherwise `pitch` is 1. So its
     element (i, j) is at `start`, plus `i * pitch` along `row_axis`, plus `j` along the last axis. A vector is a window
     of one row with a `pitch` of 0. All these are int32, and `top` and `left` may have any value.
+
+    The lowering sets `is_interior` where it has tested that the tile is inside the window, with aligned rows.
     """
 
     result: Var
@@ -41,6 +43,7 @@ class TileLoad:
     left: Expr
     padding: Expr
     span: Span
+    is_interior: bool = False
 
     evaluates, nests = (*_WINDOW, "padding"), ()
 

@@ -65,10 +65,36 @@ def _packed(array: ir.Memory, width: int, as_bits: bool) -> ir.Memory:
 
 
 def _quotient(index: ir.Expr, divisor: int) -> ir.Expr:
-    """Of an index that is not negative, by a power of two."""
+    """Of an index that is not negative, by a power of two.
+
+    A term that is plainly a multiple is divided by itself, so that in an unrolled loop it becomes a constant offset.
+    """
     span = index.span
+    if (whole := _exact_quotient(index, divisor)) is not None:
+        return whole
+    if isinstance(index, ir.Binary) and index.op is BinaryOp.ADD and index.plain:
+        for term, rest in ((index.right, index.left), (index.left, index.right)):
+            if (whole := _exact_quotient(term, divisor)) is not None:
+                return advanced(_quotient(rest, divisor), whole)
     count = build.int32(divisor.bit_length() - 1, span)
     return build.binary(BinaryOp.SHIFT_RIGHT_ARITHMETIC, build.convert(index, Scalar.INT32, span), count, span, True)
+
+
+def _exact_quotient(term: ir.Expr, divisor: int) -> ir.Expr | None:
+    if term.type is not Scalar.INT32:
+        return None
+    match term:
+        case ir.Const(value) if value % divisor == 0:
+            return build.int32(int(value) // divisor, term.span)
+        case ir.Binary(BinaryOp.MULTIPLY, ir.Const() as factor, other, plain=True) | ir.Binary(
+            BinaryOp.MULTIPLY, other, ir.Const() as factor, plain=True
+        ):
+            less = _exact_quotient(factor, divisor)
+            return less and build.binary(BinaryOp.MULTIPLY, less, other, term.span, plain=True)
+        case ir.Binary(BinaryOp.ADD, left, right, plain=True):
+            first, second = _exact_quotient(left, divisor), _exact_quotient(right, divisor)
+            return first and second and advanced(first, second)
+    return None
 
 
 def _remainder(index: ir.Expr, divisor: int) -> ir.Expr:

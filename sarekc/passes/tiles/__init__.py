@@ -11,6 +11,7 @@ The parts, in the order in which they work:
     plan        gives each tile a layout, or none         exchange    changes layouts, and reduces
     layouts     which thread holds which element          feeds       stages the factors of products, ahead of time
     lookahead   foresees a loop's loads                   units       multiplies; `fragments` is one more unit
+    interior    copies a loop for the blocks that meet no edge
 
 This module loads none of them for a kernel that has no tiles.
 """
@@ -48,6 +49,6 @@ def lower_tiles(
 ) -> ir.Kernel:
     if not kernel.inventory.has(*ir.TILE_STATEMENTS):
         return kernel
-    from sarekc.passes.tiles.lowering import emitted, planned
+    from sarekc.passes.tiles.lowering import portable
 
-    return emitted(*planned(kernel, device()), device())
+    return portable(kernel, device())

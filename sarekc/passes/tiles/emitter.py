@@ -20,10 +20,10 @@ _MOST_BYTES_AHEAD = 128
 
 
 class _Early(NamedTuple):
-    """A load that runs one round ahead of its loop, into `held`."""
+    """A load that runs one round ahead of its loop, into `fetched`."""
 
     ahead: Lookahead
-    held: Held
+    fetched: transfers.Fetched
 
 
 class Emitter:
@@ -123,10 +123,10 @@ class Emitter:
             return
         found = space.hold(var.name, type_of(var).element, self.memory_layout(var))
         if early := self._early.get(load):
-            space.fill(found, space.reader(early.held, found.layout))
+            space.fill(found, space.reader(early.fetched.elements(), found.layout))
             counter = space.read(early.ahead.loop.var)
             with space.when(early.ahead.comes(space, counter, 1)):
-                transfers.load(space, early.ahead.loads(space, [load], counter, 1)[0], early.held)
+                early.fetched.start(*early.ahead.loads(space, [load], counter, 1))
         else:
             transfers.load(space, load, found)
         self._settle(var, found)
@@ -192,7 +192,7 @@ class Emitter:
             sums = space.hold(target.array.name, target.array.element, multiplier.layout)
         self.copy(tile_of(mad.sum), sums)
         if mad not in self._undisturbed:
-            multiplier.begin(space)
+            multiplier.begin(space, is_long=False)
         if (feed := self._feeds.get(mad)) is None:
             feed = Feed(space, multiplier, sources, None)
             feed.start()
@@ -222,7 +222,7 @@ class Emitter:
                 self._feeds[mad].start()
             if self._only_accumulates(mad, loop):
                 self._undisturbed.add(mad)
-                self.plan.multipliers[mad].begin(space)
+                self.plan.multipliers[mad].begin(space, is_long=True)
         space.emit(replace(loop, body=self.block(loop.body)))
         space.span = loop.span
         for mad in mads:
@@ -240,10 +240,10 @@ class Emitter:
             layout, element = self.memory_layout(load.result), load.memory.element
             if (size := layout.count * layout_of(element).size) <= room:
                 room -= size
-                held = space.hold(f"next_{load.result.name}", element, layout)
-                self._early[load] = _Early(ahead, held)
+                fetched = transfers.Fetched(space, f"next_{load.result.name}", load.memory, layout)
+                self._early[load] = _Early(ahead, fetched)
                 with space.when(ahead.runs(space)):
-                    transfers.load(space, ahead.loads(space, [load], ahead.loop.first, 0)[0], held)
+                    fetched.start(*ahead.loads(space, [load], ahead.loop.first, 0))
 
     def _only_accumulates(self, mad: ir.TileMad, loop: ir.For) -> bool:
         """Whether the product is added in place to a tile from before the loop, which nothing else in it touches."""

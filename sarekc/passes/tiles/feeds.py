@@ -45,7 +45,7 @@ class _Factor:
         self.name, self.side, self.depth_axis, self.load = name, side, depth_axis, load
         self.slab: Slab
         self.ring: ir.Memory
-        self.fetched: Held
+        self.fetched: transfers.Fetched
 
 
 class Feed:
@@ -105,7 +105,9 @@ class Feed:
             factor.slab = self._slab(factor, self._depth)
             factor.ring = space.take(f"{factor.name}_slices", factor.slab.element, self._stages * factor.slab.size)
             if factor.load and not self._is_async:
-                factor.fetched = space.hold(f"{factor.name}_next", factor.load.memory.element, self._layout(factor))
+                factor.fetched = transfers.Fetched(
+                    space, f"{factor.name}_next", factor.load.memory, self._layout(factor)
+                )
         self._stage = space.variable("stage", space.index(0))
         if not self._loaded:
             return
@@ -123,7 +125,7 @@ class Feed:
                 if whole := held["ab".index(factor.name)]:
                     self._put(factor, whole, staged[factor.name], number)
                 elif not self._is_async:
-                    self._put(factor, factor.fetched, staged[factor.name], None)
+                    self._put_fetched(factor, staged[factor.name])
             if self._is_async:
                 space.emit(ir.AsyncWait(self._stages - 2, space.span))
             space.barrier()
@@ -181,7 +183,7 @@ class Feed:
                 if self._is_async:
                     self._copy(factor, window, stage)
                 else:
-                    transfers.load(space, window, factor.fetched)
+                    factor.fetched.start(window)
 
     def _copy(self, factor: _Factor, window: ir.TileLoad, stage: ir.Expr) -> None:
         space, slab = self._space, factor.slab
@@ -190,6 +192,19 @@ class Feed:
         transfers.load_shared(
             space, window, layout, factor.ring, lambda _, row, col: space.padded_index(row, col, slab.pitch, start)
         )
+
+    def _put_fetched(self, factor: _Factor, staged: Staged) -> None:
+        space, slab, fetched = self._space, staged.slab, factor.fetched
+        is_as_loaded = slab.element is self._multiplier.product.factor and slab.is_along_depth == (
+            factor.depth_axis == COL
+        )
+        if not (fetched.chunks and is_as_loaded):
+            self._put(factor, fetched.elements(), staged, None)
+            return
+        runs = fetched.layout.runs(fetched.run)
+        with space.when(space.is_owner(runs)), space.loop("e", runs.count) as each:
+            at = space.padded_index(*space.place(runs, each), slab.pitch, staged.start)
+            space.emit(ir.Store(staged.array, at, (), space.load(fetched.chunks, each), space.span, chunk=0))
 
     def _put(self, factor: _Factor, held: Held, staged: Staged, number: ir.Expr | None) -> None:
         """Writes a slice from registers to its stage. If they hold a whole factor, `number` says which slice."""

@@ -46,7 +46,7 @@ class _Fragments(Multiplier):
     def slab(self, side: int, depth: int, is_along_depth: bool) -> Slab:
         return Slab(self.product.factor, side, depth, is_along_depth, widest_run(self.product.factor))
 
-    def begin(self, space: Workspace) -> None:
+    def begin(self, space: Workspace, is_long: bool) -> None:
         count = self.layout.count // _SQUARE.count
         self._products = space.array("products", _SUMS, count)
         with space.loop("e", count) as number:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
+from sarekc.ir.operators import RING, BinaryOp
 from sarekc.ir.types import Scalar, Tile
 from sarekc.passes.renaming import Renaming
 from sarekc.passes.tiles.code import Code, Index
@@ -44,6 +45,23 @@ class Lookahead:
         is_in_every_round = load in self.loop.body or load.result not in self._declared
         is_counted = self.loop.var.type is Scalar.INT32
         return is_counted and is_in_every_round and load.memory not in self._written and self._knows(load)
+
+    def moves_steadily(self, load: ir.TileLoad) -> bool:
+        """Whether it can be foreseen, and all of its window moves by the same steps in each round, without wrapping."""
+        degrees = {self.loop.var: 1}
+
+        def degree(expr: ir.Expr) -> int:
+            """As a polynomial in the counter; over 1 if it is none."""
+            if isinstance(expr, ir.Read):
+                return degrees.get(expr.var, 0)
+            parts = [degree(operand) for operand in walk.operands(expr)]
+            if isinstance(expr, ir.Binary) and expr.plain and expr.op in RING:
+                return sum(parts) if expr.op is BinaryOp.MULTIPLY else max(parts)
+            return 2 * any(parts)
+
+        for definition in self._definitions:
+            degrees[definition.var] = min(max(map(degree, walk.expressions(definition))), 2)
+        return self.foresees(load) and all(degree(each) <= 1 for each in walk.expressions(load))
 
     def comes(self, code: Code, counter: ir.Expr, distance: Index) -> ir.Expr:
         """Whether there is a round so far after the one that has this counter."""

@@ -13,6 +13,7 @@ from sarekc.ir.types import Scalar
 from sarekc.passes.tiles import TileDevice
 from sarekc.passes.tiles.code import Code
 from sarekc.passes.tiles.emitter import Emitter
+from sarekc.passes.tiles.interior import with_interior_loops
 from sarekc.passes.tiles.ordering import ordered
 from sarekc.passes.tiles.plan import Plan, Uses, type_of
 from sarekc.passes.tiles.prepare import prepared
@@ -25,9 +26,11 @@ _MOST_THREADS_WITH_PRODUCTS = 256
 _SMALLEST_SHARE = 64
 
 
-def planned(kernel: ir.Kernel, device: TileDevice) -> tuple[ir.Kernel, Plan]:
-    """The kernel with its block and its barriers, and with its tiles still whole."""
-    kernel = ordered(prepared(kernel))
+def portable(kernel: ir.Kernel, device: TileDevice) -> ir.Kernel:
+    return emitted(*_planned(ordered(prepared(kernel)), device), device)
+
+
+def _planned(kernel: ir.Kernel, device: TileDevice) -> tuple[ir.Kernel, Plan]:
     if kernel.is_one_thread:
         block = (_threads_for(Uses(kernel), device), 1, 1)
         kernel = replace(kernel, block=block, default_block=block)
@@ -64,28 +67,26 @@ def emitted(
         share = min(share, need) * 3 // 4
 
 
-def entry_for(
-    kernel: ir.Kernel, device: TileDevice, lesser: TileDevice, name: str, summary: str, limits: ir.Shape
+def streamed_entry(
+    kernel: ir.Kernel, device: TileDevice, name: Callable[[], str], limits: ir.Shape, needs_units: bool = False
 ) -> tuple[ir.FastEntry, ...]:
-    """A fast entry on the kernel's own grid, if its products gain from what `device` has over the `lesser` one.
+    """A fast entry on the kernel's own grid, if it has a loop of products; or, if it `needs_units`, any use for them.
 
     `limits` are the most blocks along each axis. A longer grid is left to the folded entry.
     """
-    if not kernel.inventory.has(ir.TileMad):
+    general = ordered(prepared(kernel))
+    versioned = with_interior_loops(general)
+    whole, plan = _planned(versioned, device)
+    has_units = not all(isinstance(each, Threads) for each in plan.multipliers.values())
+    if not (has_units if needs_units else versioned is not general):
         return ()
-    whole, plan = planned(kernel, device)
     lowered = emitted(whole, plan, device)
-    if device.units != lesser.units:
-        gains = not all(isinstance(each, Threads) for each in plan.multipliers.values())
-    else:
-        gains = lesser.shared_bytes < SharedLayout(lowered).size <= device.shared_bytes
-    if not gains:
-        return ()
+    summary = "products on matrix units" if needs_units else "loops of products with no tests in interior blocks"
     code, grid = Code(kernel.span), default_grid(kernel) or ()
     conditions = [
         code.op(build.position(Place.GRID_DIM, axis, code.span), "<=", most)
         for axis, most in enumerate(limits[: len(grid)])
         if most < Scalar.INT32.highest
     ]
-    entry = replace(lowered, name=name, grid=grid, requires=(), family=None)
+    entry = replace(lowered, name=name(), grid=grid, requires=(), family=None)
     return (ir.FastEntry(kernel.name, entry, tuple(conditions), summary),)

@@ -59,9 +59,19 @@ class Uses:
                 case ir.TileTranspose(result, ir.Read(source)) if result not in self.assigned and source in self.loaded:
                     self.loaded[result] = Loaded(self.loaded[source].load, not self.loaded[source].is_transposed)
         reduced = (each.result.type for each in inventory.of(ir.TileReduce))
-        self.keeps_rows = any(isinstance(type_, Tile) and type_.rows > 1 for type_ in reduced) or (
-            len(self.mads) > 1 and any(tile_of(mad.a) not in self.loaded for mad in self.mads)
+        self.keeps_rows = (
+            any(isinstance(type_, Tile) and type_.rows > 1 for type_ in reduced) or self._chains_products()
         )
+
+    def _chains_products(self) -> bool:
+        """Whether the A of some product is computed from the sums of an earlier one."""
+        from_sums: set[ir.Var | None] = set()
+        for statement in self.statements:
+            if isinstance(statement, ir.TileMad) and tile_of(statement.a) in from_sums:
+                return True
+            if isinstance(statement, ir.TileMad) or not from_sums.isdisjoint(walk.reads(walk.expressions(statement))):
+                from_sums.add(walk.declared(statement) or statement.effects().assigns)
+        return False
 
     def _is_constant(self, memory: ir.Memory) -> bool:
         return memory not in self.written and memory.space in (Space.VECTOR, Space.TABLE)

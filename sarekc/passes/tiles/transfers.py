@@ -18,7 +18,8 @@ from sarekc.ir import nodes as ir
 from sarekc.ir.layout import WIDEST_ACCESS_BYTES, WORD_BYTES, layout_of
 from sarekc.ir.operators import Quantity, Space
 from sarekc.ir.types import Scalar, Type
-from sarekc.passes.tiles.code import Index
+from sarekc.passes.legalise import words
+from sarekc.passes.tiles.code import Code, Index
 from sarekc.passes.tiles.layouts import COL, ROW, Layout
 from sarekc.passes.tiles.workspace import Held, Workspace
 
@@ -40,11 +41,38 @@ def run_of(layout: Layout, element: Type) -> int:
     return run if run * layout_of(element).size >= WORD_BYTES else 1
 
 
-def moved(space: Workspace, window: SomeWindow, down: Index, across: Index) -> SomeWindow:
+def moved(code: Code, window: SomeWindow, down: Index, across: Index) -> SomeWindow:
     """A corner that wraps round was outside the window, and still is."""
-    top = window.top if down == 0 else space.let("top", space.wrapping_add(window.top, down))
-    left = window.left if across == 0 else space.let("left", space.wrapping_add(window.left, across))
+    top = window.top if down == 0 else code.let("top", code.wrapping_add(window.top, down))
+    left = window.left if across == 0 else code.let("left", code.wrapping_add(window.left, across))
     return replace(window, top=top, left=left)
+
+
+def is_aligned(code: Code, window: Window, run: int) -> ir.Expr:
+    """Whether each run of the tile starts at a multiple of its length."""
+    if run == 1:
+        return build.boolean(True, code.span)
+    memory = window.memory
+    steps = [build.stride(memory, axis, code.span) for axis in range(memory.rank - 1)]
+    if window.row_axis == memory.rank - 1:
+        steps.append(window.pitch)
+    steps.append(code.wrapping_add(window.start[-1], window.left))
+    bits = reduce(lambda left, right: code.op(left, "lor", right), steps)
+    misalignment = build.measure(memory, Quantity.MISALIGNMENT, 0, code.span)
+    return code.all_of(code.op(misalignment, "=", 0), code.op(code.op(bits, "land", run - 1), "=", 0))
+
+
+def is_inside(code: Code, window: Window, rows: int, cols: int) -> ir.Expr:
+    return code.all_of(*_fits(code, window.top, rows, window.rows), *_fits(code, window.left, cols, window.cols))
+
+
+def _fits(code: Code, first: ir.Expr, count: int, extent: ir.Expr) -> tuple[ir.Expr, ir.Expr]:
+    return code.op(first, ">=", 0), code.op(first, "<=", code.op(extent, "-", count))
+
+
+def _is_below(code: Code, index: ir.Expr, extent: ir.Expr) -> ir.Expr:
+    """As unsigned numbers, a negative index is too large."""
+    return code.op(code.unsigned(index), "<", code.unsigned(extent))
 
 
 def load(space: Workspace, window: ir.TileLoad, held: Held) -> None:
@@ -64,16 +92,57 @@ def store(space: Workspace, window: ir.TileStore, held: Held) -> None:
         transfer.write(held.array, lambda number, *_: space.times(transfer.run, number))
 
 
+class Fetched:
+    """The registers that a tile is loaded into, well before its use.
+
+    Narrow elements stay in `chunks`, one for each run, as they were loaded: to take them apart, a thread would have to
+    wait for the load.
+    """
+
+    def __init__(self, space: Workspace, name: str, memory: ir.Memory, layout: Layout) -> None:
+        self._space, self._name, self._element, self.layout = space, name, memory.element, layout
+        self.run, size = _run_in(memory, layout), layout_of(memory.element).size
+        self.chunks: ir.Memory | None = None
+        if self.run > 1 and size < WORD_BYTES:
+            chunk = words.short_vector(Scalar.UINT32, self.run * size // WORD_BYTES)
+            self.chunks = space.array(name, chunk, layout.count // self.run)
+        else:
+            self._held = space.hold(name, memory.element, layout)
+
+    def start(self, window: ir.TileLoad) -> None:
+        if self.chunks:
+            _Transfer(self._space, window, self.layout).write(self.chunks, lambda number, *_: number)
+        else:
+            load(self._space, window, self._held)
+
+    def elements(self) -> Held:
+        if not self.chunks:
+            return self._held
+        space, size = self._space, layout_of(self._element).size
+        held = space.hold(self._name, self._element, self.layout)
+        with space.loop("e", self.layout.count // self.run) as number:
+            lanes = words.lanes_of(space.let("chunk", space.load(self.chunks, number)))
+            for place in range(self.run):
+                element = words.unpack(self._element, place * size, lanes, space.span)
+                space.store(held.array, space.padded_index(number, place, self.run), element)
+        return held
+
+
+def _run_in(memory: ir.Memory, layout: Layout) -> int:
+    return run_of(layout, memory.element) if memory.space is Space.VECTOR else 1
+
+
 class _Transfer:
+    """Its array has the window's elements, or for a load it may have a chunk for each run."""
+
     def __init__(self, space: Workspace, window: Window, layout: Layout) -> None:
         self._space, self._window = space, window
         self._sides = (layout.side(ROW), layout.side(COL))
-        self.run = run_of(layout, window.memory.element) if window.memory.space is Space.VECTOR else 1
+        self.run = _run_in(window.memory, layout)
         self._runs = layout.runs(self.run)
 
     def write(self, array: ir.Memory, at: Destination) -> None:
         space, window = self._space, self._window
-        is_aligned = space.let("is_aligned", self._is_aligned())
 
         def inside() -> None:
             with space.loop("e", self._runs.count) as number:
@@ -85,41 +154,43 @@ class _Transfer:
                 own_row, own_col = space.place(self._runs, number)
                 row = space.let("row", space.wrapping_add(window.top, own_row))
                 col = space.let("col", space.wrapping_add(window.left, own_col))
-                index = at(number, own_row, own_col)
-                if self.run == 1:
-                    self._narrow(row, col, array, index)
-                    return
-                fits = space.all_of(
-                    is_aligned, self._is_below(row, window.rows), self._fits(col, self.run, window.cols)
-                )
-                space.either(
-                    fits, lambda: self._wide(row, col, array, index), lambda: self._narrow(row, col, array, index)
-                )
+                access = (row, col, array, at(number, own_row, own_col))
+                fits = (aligned, _is_below(space, row, window.rows), *_fits(space, col, self.run, window.cols))
+                is_wide = space.all_of(*fits) if self.run > 1 else build.boolean(False, space.span)
+                space.either(is_wide, lambda: self._wide(*access), lambda: self._narrow(*access))
 
-        fits = (
-            self._fits(window.top, self._sides[ROW], window.rows),
-            self._fits(window.left, self._sides[COL], window.cols),
-        )
-        space.either(space.all_of(is_aligned, *fits), inside, at_an_edge)
+        if isinstance(window, ir.TileLoad) and window.is_interior:
+            inside()
+        else:
+            aligned = space.let("is_aligned", is_aligned(space, window, self.run))
+            space.either(space.all_of(aligned, is_inside(space, window, *self._sides)), inside, at_an_edge)
 
     def _wide(self, row: ir.Expr, col: ir.Expr, array: ir.Memory, index: ir.Expr) -> None:
-        memory, address = self._window.memory, self._address(row, col)
+        space, memory, address = self._space, self._window.memory, self._address(row, col)
         if isinstance(self._window, ir.TileStore):
-            self._space.copy(array, index, memory, address, self.run)
+            space.copy(array, index, memory, address, self.run)
+        elif array.element == memory.element:
+            space.copy(memory, address, array, index, self.run, is_async=array.space is Space.SHARED)
         else:
-            self._space.copy(memory, address, array, index, self.run, is_async=array.space is Space.SHARED)
+            space.store(array, index, ir.Load(memory, address, array.element, space.span, chunk=0))
 
     def _narrow(self, row: ir.Expr, first: ir.Expr, array: ir.Memory, start: ir.Expr) -> None:
         space, window = self._space, self._window
+        if array.element != window.memory.element:
+            self._narrow(row, first, run := space.array("run", window.memory.element, self.run), space.index(0))
+            count = layout_of(array.element).size // WORD_BYTES
+            lanes = words.pack([space.load(run, place) for place in range(self.run)], Scalar.UINT32, count, space.span)
+            space.store(array, start, words.from_lanes(lanes, array.element))
+            return
         with space.loop("j", self.run) as step:
             col, index = space.wrapping_add(first, step), space.add(start, step)
-            is_inside = space.all_of(self._is_below(row, window.rows), self._is_below(col, window.cols))
+            exists = space.all_of(_is_below(space, row, window.rows), _is_below(space, col, window.cols))
             if isinstance(window, ir.TileStore):
-                with space.when(is_inside):
+                with space.when(exists):
                     space.store(window.memory, self._address(row, col), space.load(array, index))
             else:
                 element = space.load(window.memory, self._address(row, col))
-                space.store(array, index, build.select(is_inside, element, window.padding, space.span))
+                space.store(array, index, build.select(exists, element, window.padding, space.span))
 
     def _address(self, row: ir.Expr, col: ir.Expr) -> ir.Expr:
         space, window = self._space, self._window
@@ -128,24 +199,3 @@ class _Transfer:
             indices[window.row_axis] = space.add(indices[window.row_axis], space.op(row, "*", window.pitch))
         indices[-1] = space.add(indices[-1], col)
         return build.address(window.memory, indices, space.span)
-
-    def _is_aligned(self) -> ir.Expr:
-        """Whether each run starts at a multiple of its length."""
-        space, window, memory = self._space, self._window, self._window.memory
-        if self.run == 1:
-            return build.boolean(True, space.span)
-        steps = [build.stride(memory, axis, space.span) for axis in range(memory.rank - 1)]
-        if window.row_axis == memory.rank - 1:
-            steps.append(window.pitch)
-        steps.append(space.wrapping_add(window.start[-1], window.left))
-        bits = reduce(lambda left, right: space.op(left, "lor", right), steps)
-        misalignment = build.measure(memory, Quantity.MISALIGNMENT, 0, space.span)
-        return space.all_of(space.op(misalignment, "=", 0), space.op(space.op(bits, "land", self.run - 1), "=", 0))
-
-    def _is_below(self, index: ir.Expr, extent: ir.Expr) -> ir.Expr:
-        """As unsigned numbers, a negative index is too large."""
-        return self._space.op(self._space.unsigned(index), "<", self._space.unsigned(extent))
-
-    def _fits(self, first: ir.Expr, count: int, extent: ir.Expr) -> ir.Expr:
-        space = self._space
-        return space.all_of(space.op(first, ">=", 0), space.op(first, "<=", space.op(extent, "-", count)))

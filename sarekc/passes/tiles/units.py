@@ -14,6 +14,8 @@ from sarekc.passes.tiles.layouts import COL, LANE_BITS, ROW, Bit, Layout, bits_o
 from sarekc.passes.tiles.transfers import widest_run
 from sarekc.passes.tiles.workspace import Held, Workspace
 
+DEFER = True
+
 
 class Product(NamedTuple):
     """A `Tile.mad`, for a block whose tiles are held by `threads`. `has_whole_warps` says that they are warps of 32.
@@ -77,7 +79,7 @@ class Multiplier(ABC):
 
     shallowest: ClassVar[int]
     deepest: ClassVar[int]
-    copies_asynchronously: ClassVar[bool] = False
+    copies_asynchronously = False
     """Its slabs are as the factors are in memory, and its target can copy to them with no registers in between."""
     warp: ClassVar[int | None] = None
     """The width of warp that it relies on."""
@@ -91,8 +93,8 @@ class Multiplier(ABC):
     def slab(self, side: int, depth: int, is_along_depth: bool) -> Slab:
         """`is_along_depth` is how the factor lies where it comes from."""
 
-    def begin(self, space: Workspace) -> None:  # noqa: B027
-        """Comes before the steps, for a unit that keeps sums of its own."""
+    def begin(self, space: Workspace, is_long: bool) -> None:  # noqa: B027
+        """Comes before the steps, for a unit that keeps something between them. `is_long` if they span a loop."""
 
     @abstractmethod
     def step(self, space: Workspace, sums: Held, a: Staged | Held, b: Staged, first: ir.Expr) -> None:
@@ -138,6 +140,18 @@ class Threads(Multiplier):
         """A factor that is turned as it is staged is padded, which spreads those stores over the banks."""
         return Slab(self.product.sum, side, depth, False, self._run if is_along_depth and side > self._run else 0)
 
+    def begin(self, space: Workspace, is_long: bool) -> None:
+        """In a loop, each column and row waits while the next are read, so there is work to do after a barrier.
+
+        The first to wait are -0.0 and 0.0, whose product changes no sum.
+        """
+        self._waiting: list[ir.Memory] = []
+        for name, axis, zero in (("a_waiting", ROW, -0.0), ("b_waiting", COL, 0.0)) if is_long and DEFER else ():
+            self._waiting.append(array := space.array(name, self.product.sum, self._count(axis)))
+            nothing = ir.Const(zero if self.product.sum.is_float else 0, self.product.sum, space.span)
+            with space.loop("e", self._count(axis)) as each:
+                space.store(array, each, nothing)
+
     def step(self, space: Workspace, sums: Held, a: Staged | Held, b: Staged, first: ir.Expr) -> None:
         assert isinstance(a, Staged)
         a, b = (
@@ -145,17 +159,29 @@ class Threads(Multiplier):
             b.moved(space, "b_at", space.first(self.layout, COL)),
         )
         with space.loop("step", b.slab.depth) as depth:
-            column, row = self._read(space, "a_column", a, ROW, depth), self._read(space, "b_row", b, COL, depth)
-            assert column.length
-            assert row.length
-            with space.loop("i", column.length) as i, space.loop("j", row.length) as j:
-                at = space.padded_index(i, j, row.length)
-                total = _multiply_add(space.load(column, i), space.load(row, j), space.load(sums.array, at))
-                space.store(sums.array, at, total)
+            found = self._read(space, "a_column", a, ROW, depth), self._read(space, "b_row", b, COL, depth)
+            self._accumulate(space, sums, *(self._waiting or found))
+            for waiting, array in zip(self._waiting, found, strict=False):
+                with space.loop("e", array.length or 1) as each:
+                    space.store(waiting, each, space.load(array, each))
+
+    def end(self, space: Workspace, sums: Held) -> None:
+        if self._waiting:
+            self._accumulate(space, sums, *self._waiting)
+
+    def _accumulate(self, space: Workspace, sums: Held, column: ir.Memory, row: ir.Memory) -> None:
+        down, across = self._count(ROW), self._count(COL)
+        with space.loop("i", down) as i, space.loop("j", across) as j:
+            at = space.padded_index(i, j, across)
+            total = _multiply_add(space.load(column, i), space.load(row, j), space.load(sums.array, at))
+            space.store(sums.array, at, total)
+
+    def _count(self, axis: int) -> int:
+        return 1 << sum(bit.axis == axis for bit in self.layout.registers)
 
     def _read(self, space: Workspace, name: str, staged: Staged, axis: int, depth: ir.Expr) -> ir.Memory:
         weights = [bit.weight for bit in self.layout.registers if bit.axis == axis]
-        count = 1 << len(weights)
+        count = self._count(axis)
         run, array = min(self._run, count), space.array(name, self.product.sum, count)
         with space.loop("e", count // run) as number:
             at = space.padded_index(depth, space.gather(number, weights[log2(run) :]), staged.slab.pitch)

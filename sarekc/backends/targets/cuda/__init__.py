@@ -202,18 +202,14 @@ class Cuda(Target):
         return TileDevice(self.title, *sizes, lanes=limits.warp_sizes[0], units=units)
 
     def tile_entries(self, kernel: ir.Kernel, name: Callable[[str], str]) -> Sequence[ir.FastEntry]:
-        from sarekc.passes.tiles.lowering import entry_for
-
-        if self.architecture is self.default_architecture or not self.architecture.has_async_copies:
-            return ()
         if self.architecture.name == hopper.ARCHITECTURE:
             entries = hopper.hopper_entries(kernel, name, self.architecture.max_shared_bytes)
             if not isinstance(entries, str):
                 return entries
-        portable = self.tile_device()
-        roomy = replace(portable, shared_bytes=_SURE_SHARED_BYTES_FROM_SM_80)
-        summary = "more slices on their way, in more shared memory"
-        return entry_for(kernel, roomy, portable, name("deep"), summary, self.architecture.sure_grid)
+        device = self.tile_device()
+        if self.architecture is not self.default_architecture and self.architecture.has_async_copies:
+            device = replace(device, shared_bytes=_SURE_SHARED_BYTES_FROM_SM_80)
+        return self.streamed_entry(kernel, device, partial(name, "streamed"))
 
     def needs_of(self, code: str) -> set[str]:
         return {need for need, words in _HEADER_WORDS.items() if re.search(words, code)}

@@ -192,14 +192,12 @@ class Vulkan(Target):
     def tile_entries(self, kernel: ir.Kernel, name: Callable[[str], str]) -> Sequence[ir.FastEntry]:
         """Most devices have more shared memory than Vulkan promises. A launcher skips an entry that does not fit."""
         from sarekc.passes.tiles.fragments import fragment_unit
-        from sarekc.passes.tiles.lowering import entry_for
 
-        portable, limits = self.tile_device(), self.architecture.sure_grid
-        roomy = replace(portable, shared_bytes=_USUAL_SHARED_BYTES)
+        roomy = replace(self.tile_device(), shared_bytes=_USUAL_SHARED_BYTES)
         with_units = replace(roomy, units=(fragment_unit,))
         return (
-            *entry_for(kernel, with_units, roomy, name("cooperative"), "cooperative matrices", limits),
-            *entry_for(kernel, roomy, portable, name("deep"), "deeper slices, in more shared memory", limits),
+            *self.streamed_entry(kernel, with_units, partial(name, "cooperative"), needs_units=True),
+            *self.streamed_entry(kernel, roomy, partial(name, "streamed")),
         )
 
     def launched_entry(self, entry: str) -> str:
