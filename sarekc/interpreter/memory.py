@@ -66,8 +66,8 @@ class Memories:
     def declare(self, memory: ir.Memory, threads: Threads) -> None:
         self._declared.add(memory)
         for column in self._columns.get(memory, ()):
-            assert column.written is not None
-            column.written.reshape(self._batch.everyone.count, -1)[threads.ids] = False
+            if column.written is not None:
+                column.written.reshape(self._batch.everyone.count, -1)[threads.ids] = False
 
     def expose(self, memory: ir.Memory, thread: int) -> Array:
         """Returns one thread's view of a memory, for unchecked use by Python code, and marks it as initialised."""
