@@ -1,5 +1,6 @@
 """Runs random programs on executors, and compares what they leave with what the programs' own trees computed."""
 
+import traceback
 from dataclasses import dataclass
 
 import numpy as np
@@ -64,8 +65,9 @@ def raised(executor, problem):
     if isinstance(problem, CompileError):
         errors = CompileError(found for found in problem.diagnostics if found.severity == "error")
         return Failure(executor, errors.diagnostics[0].code, str(errors))
-    kind = problem.diagnostic.code if isinstance(problem, Fault) else type(problem).__name__
-    return Failure(executor, kind, str(problem))
+    if isinstance(problem, Fault):
+        return Failure(executor, problem.diagnostic.code, str(problem))
+    return Failure(executor, type(problem).__name__, "".join(traceback.format_exception(problem, limit=-4)))
 
 
 def _wrong_values(programs, routine):

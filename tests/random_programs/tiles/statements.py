@@ -241,7 +241,9 @@ class Statements(Expressions):
 
     def statement(self, scope, depth):
         kinds = ["store"] * 3 + ["observe", "observe", "centre", "centre", "scatter", "tally"]
-        kinds += ["cell", "poke", "gather"] * 2 if self.is_one_thread else ["to_threads", "threads"] * 3
+        kinds += ["cell", "poke", "gather"] * 2 if self.is_one_thread else ["to_threads"] * 3
+        # `Block.reduce` needs whole warps.
+        kinds += ["threads"] * 6 * (not self.is_one_thread and self.threads % 32 == 0)
         kinds += (
             ["assign", "assign", "accumulate", "accumulate", "swap", "swap"]
             * 4
