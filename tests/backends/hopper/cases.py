@@ -77,7 +77,7 @@ def matmul(m, n, k, turns_a, turns_b, result="float32", factor="float16"):
 
     def large():
         """The last band is short, and each ring has several laps."""
-        yield launch(17 * m + 9, 17 * n + 1, 300, PAIRED)
+        yield launch(17 * m + 9, 17 * n + 8, 300, PAIRED)
         yield launch(19 * m, 15 * n, 9 * k, SINGLE)
 
     return Case(text, launches, large)

@@ -10,12 +10,15 @@ import numpy as np
 import pytest
 
 from tests.backends.hopper.cases import CASES, PORTABLE, SINGLE, Launch, entries_of
+from tests.examples.test_independent_checkers import python
 from tests.random_programs.tiles.programs import numbered_program
 from tests.random_programs.tiles.running import first_failure
 from tests.support.executors import executor_named, executor_names
+from tests.support.tools import require
 
 ROOT = Path(__file__).parents[3]
 MARGIN = 8
+ONE_OF_EACH = ["matmul-64x32x32-tt", "narrowed-128", "chained-64", "sparse", "split", "heads_between"]
 WITH_PRODUCTS = (1, 4, 6)
 CLOSE = partial(np.testing.assert_allclose, rtol=3e-3, atol=3e-3)
 
@@ -63,9 +66,7 @@ def test_an_entry_leaves_what_numpy_does(hopper, name):
         check_on_the_gpu(kernel, launch)
 
 
-@pytest.mark.parametrize(
-    "name", ["matmul-64x32x32-tt", "narrowed-128", "chained-64", "sparse", "split", "heads_between"]
-)
+@pytest.mark.parametrize("name", ONE_OF_EACH)
 def test_the_interpreter_does_too(name):
     kernel = executor_named("interp").load(CASES[name].text).k
     for launch in CASES[name].launches():
@@ -85,7 +86,7 @@ def causal_attention(q, k, v):
 def test_the_example_of_attention(hopper, queries, keys):
     defines = {"queries": queries, "keys": keys}
     kernel = hopper.load_file(ROOT / "examples/attention.sarek", optimise=True, defines=defines).attention
-    for shape in (1, 1, 5, 8), (3, 17, 700, 100):
+    for shape in (1, 1, 5, 8), (1, 2, 130, 100), (3, 17, 700, 104):
         q, k, v = np.random.default_rng(1).standard_normal((3, *shape)).astype(np.float16)
         launch = Launch({"q": q, "k": k, "v": v, "out": np.zeros_like(q)}, {"out": causal_attention(q, k, v)}, SINGLE)
         check_on_the_gpu(kernel, launch, CLOSE)
@@ -111,3 +112,14 @@ def test_the_random_programs_that_have_an_entry(hopper, first):
     chosen = [program for program in programs if not isinstance(entries_of(program.text), str)]
     assert chosen
     assert first_failure(chosen, [hopper]) is None
+
+
+@pytest.mark.parametrize("tool", ["memcheck", "racecheck", "synccheck"])
+def test_compute_sanitizer_finds_nothing(hopper, tool):
+    require("compute-sanitizer")
+    tests = [f"{__file__}::test_an_entry_leaves_what_numpy_does[{name}]" for name in ONE_OF_EACH]
+    tests.append(f"{__file__}::test_attention_on_sequences_of_different_lengths")
+    sanitizer = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "9"]
+    # Torch would otherwise cut all its arrays from one allocation.
+    done = python(["-m", "pytest", "-q", *tests], sanitizer, PYTORCH_NO_CUDA_MEMORY_CACHING="1")
+    assert done.returncode == 0, done.stdout[-4000:] + done.stderr

@@ -1,11 +1,13 @@
 """Writes the code of the warp groups that run the kernel. All but their products and large stores is portable code.
 
 A group computes 64 rows of a product at a time, and holds them as `mma.sync` would, with its warps one above another.
-It waits for each product at once: the other group, or another block, keeps the tensor cores busy meanwhile.
+It waits for a product at once, while the other group, or another block, keeps the tensor cores busy. The exception is
+the last of several in a loop, which may run on into the next round, so that it and the first follow without a gap.
 """
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from typing import NamedTuple
 
 from sarekc.analysis.access import symbols_in
 from sarekc.backends.targets.cuda.hopper import DeclinedError, windows
@@ -18,6 +20,7 @@ from sarekc.ir import nodes as ir
 from sarekc.ir.operators import Scope, Space
 from sarekc.ir.types import Scalar, Type
 from sarekc.passes.tiles import transfers
+from sarekc.passes.tiles.code import Index
 from sarekc.passes.tiles.emitter import Emitter
 from sarekc.passes.tiles.layouts import COL, LANE_BITS, ROW, Layout, bits_of
 from sarekc.passes.tiles.plan import Plan, tile_of, type_of
@@ -93,6 +96,13 @@ def staging_for(kernel: ir.Kernel, threads: int) -> ir.Memory:
     return ir.Memory("staging", Space.SHARED, Scalar.UINT32, kernel.span, words)
 
 
+class _Overrun(NamedTuple):
+    """A product that runs on after its round, into `sums`. `slots` has the barrier of each ring that is then freed."""
+
+    sums: Held
+    slots: dict[Turn, ir.Var]
+
+
 class Consumers(Emitter):
     """`warp` is the number of the thread's warp. `stagings` has the array that each bulk store passes through."""
 
@@ -109,6 +119,8 @@ class Consumers(Emitter):
         self._turns: dict[ir.TileLoad, Turn] = {}
         self._waits: dict[ir.Stmt, list[Turn]] = {}
         self._frees: dict[ir.Stmt, list[Turn]] = {}
+        self._overruns: dict[ir.Stmt, _Overrun] = {}
+        self._ends_overrun: dict[ir.Stmt, _Overrun] = {}
 
     def consume(self, body: ir.Block, rings: Sequence[Ring], run: Callable[[ir.Block], None]) -> ir.Block:
         """`run` writes the body for each block that this one stands for."""
@@ -136,11 +148,47 @@ class Consumers(Emitter):
             call(self.space, "wait_for", [turn.full], [turn.lap])
         super().statement(statement)
         for turn in self._frees.get(statement, ()):
-            call(self.space, "free_slot", [turn.free], writes=[turn.ring.barriers], paired=turn.ring.blocks > 1)
+            if statement in self._overruns:
+                self.space.assign(self._overruns[statement].slots[turn], self.space.index(turn.free[1]))
+            else:
+                self._free(turn.ring, turn.free[1])
             turn.advance()
+        if statement in self._ends_overrun:
+            self._finish(self._ends_overrun[statement])
+
+    def _free(self, ring: Ring, barrier: Index) -> None:
+        call(self.space, "free_slot", [(ring.barriers, barrier)], writes=[ring.barriers], paired=ring.blocks > 1)
 
     def loop(self, loop: ir.For) -> None:
-        self.space.emit(walk.map_blocks(loop, self.block))
+        space, overrun = self.space, None
+        mads = [each for each in loop.body if isinstance(each, ir.TileMad)]
+        if len(mads) > 1 and self._may_overrun(mads[-1], mads[0], loop.body):
+            turns = self._frees.get(mads[-1], ())
+            slots = {turn: space.variable(f"{turn.ring.name}_in_use", space.index(-1)) for turn in turns}
+            overrun = _Overrun(self.registers(mads[-1].result), slots)
+            self._overruns[mads[-1]] = self._ends_overrun[mads[0]] = overrun
+        space.emit(walk.map_blocks(loop, self.block))
+        if overrun:
+            self._finish(overrun)
+
+    def _may_overrun(self, last: ir.TileMad, first: ir.TileMad, body: ir.Block) -> bool:
+        """Until the first product of the next round ends, nothing may need the last one's sums or its slots."""
+        var = self.plan.destinations.get(last.result)
+        if var not in self.held or tile_of(last.b) not in self.plan.uses.loaded:
+            return False
+        # The statement after the product only names its result.
+        *meanwhile, _ = spanned = list(walk.statements((*body[body.index(last) + 2 :], *body[: body.index(first) + 1])))
+        if any(var in walk.mentions(each) for each in spanned) or any(type(each) is ir.TileMad for each in meanwhile):
+            return False
+        inside, rings = set(walk.statements(body)), (turn.ring for turn in self._frees.get(last, ()))
+        return all(ring.slots > 1 and sum(each.load in inside for each in ring.streams) == 1 for ring in rings)
+
+    def _finish(self, overrun: _Overrun) -> None:
+        space, sums = self.space, overrun.sums
+        call(space, "finish_products", [(sums.array, 0)], writes=[sums.array], count=sums.layout.count)
+        for turn, barrier in overrun.slots.items():
+            with space.when(space.op(space.read(barrier), ">=", 0)):
+                self._free(turn.ring, space.read(barrier))
 
     def mad(self, mad: ir.TileMad) -> None:
         space, multiplier = self.space, self.plan.multipliers[mad]
@@ -165,7 +213,7 @@ class Consumers(Emitter):
             call(
                 space, "multiply", [(sums.array, 0), a_at, b_at], writes=[sums.array], synchronises=Scope.WARP,
                 element=product.factor, rows=product.rows, groups=space.threads // GROUP_THREADS,
-                a=a or False, b=b, from_zero=is_fresh,
+                a=a or False, b=b, from_zero=is_fresh, runs_on=mad in self._overruns,
             )  # fmt: skip
 
     def _is_zero(self, var: ir.Var) -> bool:

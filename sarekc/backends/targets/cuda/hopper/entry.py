@@ -56,7 +56,7 @@ class _Shape(NamedTuple):
     has_bulk_stores: bool
 
 
-_SHAPES = (_Shape(2, 3, True), _Shape(1, 2, True), _Shape(1, 2, False), _Shape(1, 1, False))
+_SHAPES = (_Shape(2, 2, True), _Shape(1, 2, True), _Shape(1, 2, False), _Shape(1, 1, False))
 """The best come first."""
 
 

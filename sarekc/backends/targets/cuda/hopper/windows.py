@@ -58,7 +58,9 @@ def can_be_stored_in_bulk(code: Code, store: ir.TileStore, rows: int, cols: int)
     corners = ((store.top, store.rows), (store.left, store.cols))
     starts_inside = [code.op(code.unsigned(first), "<", code.unsigned(extent)) for first, extent in corners]
     ends = (_is_multiple(store.cols, _piece(store.memory)), code.op(store.left, "<=", code.op(store.cols, "-", cols)))
-    return code.all_of(*starts_inside, build.any_of(ends, code.span), has_only_the_tensors_edges(code, store, rows, cols))
+    return code.all_of(
+        *starts_inside, build.any_of(ends, code.span), has_only_the_tensors_edges(code, store, rows, cols)
+    )
 
 
 class TensorMaps:
