@@ -358,6 +358,17 @@ def tensors():
     return Example(text, {"t": t, "m": m}, {"m": m + (t[1, :, :2] - t[0, :, 1:3]).T})
 
 
+def tiles():
+    text = """
+        let%kernel k (a : float32 matrix) (out : float32 matrix) =
+          let t = Tile.load a 0 0 4 8 in
+          let start = Tile.map2 ( +. ) (Tile.make 4 4 1.0) (Tile.reduce_rows max t) in
+          Tile.store out 0 0 (Tile.mad t (Tile.transpose t) start)
+        [@@grid 1]"""
+    a = np.arange(24.0).reshape(3, 8)
+    return Example(text, {"a": a, "out": np.zeros((3, 3))}, {"out": a @ a.T + 1 + a.max(1, keepdims=True)})
+
+
 EXAMPLES = {
     **{f"copy {n} {type_}": partial(copies, type_, n) for type_, counts in COPIED.items() for n in counts},
     **{
@@ -387,6 +398,7 @@ EXAMPLES = {
         for memory in ("vector", "shared", "packed")
     },
     "tensors": tensors,
+    "tiles": tiles,
     "variants": variants,
     "zeros": zeros,
 }

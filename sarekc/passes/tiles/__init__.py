@@ -34,6 +34,9 @@ class TileDevice:
 
     It stays within `shared_bytes`, which every device has, unless even the thinnest slices need more; past
     `most_shared_bytes` it refuses. `lanes` is the width of a warp, if all devices have the same, and can shuffle.
+
+    A device `needs_overlap` if its compiler does not itself hide a loop's reads behind the arithmetic. That is so on
+    NVIDIA's Vulkan, where writing the overlap out gains a quarter; on CUDA it loses a tenth.
     """
 
     title: str
@@ -42,6 +45,7 @@ class TileDevice:
     most_threads: int = 256
     lanes: int | None = None
     units: tuple["Unit", ...] = ()
+    needs_overlap: bool = False
 
 
 def lower_tiles(

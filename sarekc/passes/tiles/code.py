@@ -50,6 +50,7 @@ class Code:
         return build.convert(self.index(value), Scalar.UINT32, self.span)
 
     def all_of(self, *conditions: ir.Expr) -> ir.Expr:
+        """True if there are none."""
         return build.all_of(conditions, self.span)
 
     def gather(self, number: ir.Expr, weights: Sequence[int], is_bounded: bool = True) -> ir.Expr:

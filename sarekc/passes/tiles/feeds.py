@@ -112,7 +112,7 @@ class Feed:
         if not self._loaded:
             return
         with space.loop("slice", self._stages - 1 if self._is_async else 1, is_unrolled=False) as number:
-            with space.when(ahead.runs(space) if ahead else build.boolean(True, space.span)):
+            with space.when(ahead.runs(space) if ahead else space.all_of()):
                 self._fetch(ahead.loop.first if ahead else None, number, number)
             self._commit()
 
@@ -172,9 +172,11 @@ class Feed:
         space, ahead = self._space, self._ahead
         loads = [factor.load for factor in self._loaded if factor.load]
         rounds = space.op(number, "/", self._slices)
-        with space.when(
-            ahead.comes(space, counter, rounds) if ahead and counter else space.op(number, "<", self._slices)
-        ):
+        comes = ahead.comes(space, counter, rounds) if ahead and counter else space.op(number, "<", self._slices)
+        if ahead and space.needs_overlap and not self._is_async and all(load.is_interior for load in loads):
+            # The last round fetches a slice of its own again, which costs less than a branch.
+            rounds, comes = build.select(comes, rounds, space.index(0), space.span), space.all_of()
+        with space.when(comes):
             if ahead and counter:
                 loads, number = ahead.loads(space, loads, counter, rounds), space.op(number, "mod", self._slices)
             start = 0 if self._slices == 1 else space.times(self._depth, number)
@@ -214,7 +216,7 @@ class Feed:
         with space.when(space.is_owner(layout)), space.loop("e", layout.count // run) as each:
             place = space.place(layout.runs(run), each)
             outer, depth = place[1 - factor.depth_axis], place[factor.depth_axis]
-            is_due = build.boolean(True, space.span)
+            is_due = space.all_of()
             if number is not None and self._slices > 1:
                 is_due, depth = (
                     space.op(space.op(depth, "/", self._depth), "=", number),
@@ -227,4 +229,4 @@ class Feed:
                     with space.loop("j", run) as j:
                         narrow = space.load(held.array, space.padded_index(each, j, run))
                         space.store(source, j, build.convert(narrow, slab.element, space.span))
-                space.copy(source, first, staged.array, staged.index(space, outer, depth), run)
+                space.copy(source, first, staged.array, staged.at(space, outer, depth), run)

@@ -63,7 +63,7 @@ class _Fragments(Multiplier):
 
             def square(name: str, type_: Fragment, staged: Staged, number: ir.Expr) -> ir.Expr:
                 var = ir.Var(name, type_, space.span)
-                at = staged.index(space, space.times(PATCH_SIDE, number), space.times(PATCH_SIDE, step))
+                at = staged.at(space, space.times(PATCH_SIDE, number), space.times(PATCH_SIDE, step))
                 pitch = space.index(staged.slab.pitch)
                 space.emit(ir.MmaLoad(var, staged.array, at, pitch, type_.transposed, space.span))
                 return space.read(var)

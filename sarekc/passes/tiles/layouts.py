@@ -12,6 +12,8 @@ A bit of the thread's number that goes nowhere makes copies: threads that differ
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from sarekc.frozen import frozen
+
 ROW, COL = 0, 1
 LANE_BITS = 5
 """Layouts suit warps of 32 lanes. They are right for any width."""
@@ -33,7 +35,8 @@ def bits_of(axis: int, side: int, least: int = 1) -> list[Bit]:
     return [Bit(axis, 1 << power) for power in range(log2(least), log2(side))]
 
 
-class Layout(NamedTuple):
+@frozen
+class Layout:
     """What each bit of a register's number, and of a thread's, adds to an element's place. The lowest bits are first.
 
     Each bit of the row and of the column is listed once.
@@ -109,5 +112,5 @@ def shared_out(sides: Sequence[int], least: Sequence[int], parts: int, rows_firs
         axes = [axis for axis in (ROW, COL) if sides[axis] // cuts[axis] > least[axis]]
         if not axes:
             break
-        cuts[axes[0] if rows_first else max(axes, key=lambda axis: sides[axis] // cuts[axis])] *= 2
+        cuts[axes[0] if rows_first else max(axes, key=lambda axis: (sides[axis] // cuts[axis], -sides[axis]))] *= 2
     return cuts

@@ -8,6 +8,7 @@ from sarekc.diagnostics.diagnostic import error
 from sarekc.ir import build
 from sarekc.ir import nodes as ir
 from sarekc.ir.grids import default_grid
+from sarekc.ir.layout import WORD_BYTES, layout_of
 from sarekc.ir.operators import Place
 from sarekc.ir.types import Scalar
 from sarekc.passes.tiles import TileDevice
@@ -21,25 +22,42 @@ from sarekc.passes.tiles.units import PATCH_SIDE, WARP_LANES, Threads
 from sarekc.passes.tiles.workspace import Workspace
 
 _ELEMENTS_FOR_A_THREAD = 16
+_LARGE_TILE = 4096
 _SUMS_FOR_A_THREAD = 32
+_SUMS_FOR_TWO_BLOCKS = 64
 _MOST_THREADS_WITH_PRODUCTS = 256
 _SMALLEST_SHARE = 64
 
 
 def portable(kernel: ir.Kernel, device: TileDevice) -> ir.Kernel:
-    return emitted(*_planned(ordered(prepared(kernel)), device), device)
+    kernel = _with_block(kernel, device)
+    return _emitted(kernel, _plan(kernel, device), device)
 
 
-def _planned(kernel: ir.Kernel, device: TileDevice) -> tuple[ir.Kernel, Plan]:
-    if kernel.is_one_thread:
-        block = (_threads_for(Uses(kernel), device), 1, 1)
-        kernel = replace(kernel, block=block, default_block=block)
-    return kernel, Plan(kernel, device.units if kernel.warp in (None, WARP_LANES) else ())
+def _with_block(kernel: ir.Kernel, device: TileDevice) -> ir.Kernel:
+    """The kernel with its block and its barriers, and with its tiles still whole."""
+    kernel = ordered(prepared(kernel))
+    if not kernel.is_one_thread:
+        return kernel
+    uses = Uses(kernel)
+    threads = _threads_for(uses, device)
+    # With one product of this size, a vendor's compiler may or may not leave registers for a second block.
+    is_borderline = len(uses.mads) == 1 and uses.largest() == threads * _SUMS_FOR_TWO_BLOCKS and not uses.keeps_rows
+    fits_two = is_borderline and layout_of(type_of(uses.mads[0].result).element).size <= WORD_BYTES
+    block = (threads, 1, 1)
+    return replace(kernel, block=block, default_block=block, min_blocks=kernel.min_blocks or (2 if fits_two else None))
+
+
+def _plan(kernel: ir.Kernel, device: TileDevice) -> Plan:
+    return Plan(kernel, device.units if kernel.warp in (None, WARP_LANES) else ())
 
 
 def _threads_for(uses: Uses, device: TileDevice) -> int:
     if not uses.mads:
-        return min(max(uses.largest() // _ELEMENTS_FOR_A_THREAD, WARP_LANES), device.most_threads)
+        # Without shuffles a reduction costs more for each thread, so each takes more of a large tile.
+        largest = uses.largest()
+        each = _ELEMENTS_FOR_A_THREAD * (1 if device.lanes or largest < _LARGE_TILE else 2)
+        return min(max(largest // each, WARP_LANES), device.most_threads)
     most = min(_MOST_THREADS_WITH_PRODUCTS, device.most_threads)
     if uses.keeps_rows and device.units:
         rows = max(type_of(mad.result).rows for mad in uses.mads)
@@ -47,13 +65,11 @@ def _threads_for(uses: Uses, device: TileDevice) -> int:
     return min(max(uses.largest() // _SUMS_FOR_A_THREAD, WARP_LANES), most)
 
 
-def emitted(
-    kernel: ir.Kernel, plan: Plan, device: TileDevice, emitter: Callable[[Plan, Workspace], Emitter] = Emitter
-) -> ir.Kernel:
+def _emitted(kernel: ir.Kernel, plan: Plan, device: TileDevice) -> ir.Kernel:
     """Each use of shared memory is given a smaller share until all fit together."""
     share = device.shared_bytes
     while True:
-        lowered = emitter(plan, Workspace(kernel, device.lanes, share)).kernel(kernel)
+        lowered = Emitter(plan, Workspace(kernel, device.lanes, share, device.needs_overlap)).kernel(kernel)
         need = SharedLayout(lowered).size
         if need <= device.shared_bytes or (share <= _SMALLEST_SHARE and need <= device.most_shared_bytes):
             warps = [each.warp for each in plan.multipliers.values() if each.warp]
@@ -74,13 +90,13 @@ def streamed_entry(
 
     `limits` are the most blocks along each axis. A longer grid is left to the folded entry.
     """
-    general = ordered(prepared(kernel))
+    general = _with_block(kernel, device)
     versioned = with_interior_loops(general)
-    whole, plan = _planned(versioned, device)
+    plan = _plan(versioned, device)
     has_units = not all(isinstance(each, Threads) for each in plan.multipliers.values())
     if not (has_units if needs_units else versioned is not general):
         return ()
-    lowered = emitted(whole, plan, device)
+    lowered = _emitted(versioned, plan, device)
     summary = "products on matrix units" if needs_units else "loops of products with no tests in interior blocks"
     code, grid = Code(kernel.span), default_grid(kernel) or ()
     conditions = [

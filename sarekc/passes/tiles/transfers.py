@@ -66,8 +66,11 @@ def is_inside(code: Code, window: Window, rows: int, cols: int) -> ir.Expr:
     return code.all_of(*_fits(code, window.top, rows, window.rows), *_fits(code, window.left, cols, window.cols))
 
 
-def _fits(code: Code, first: ir.Expr, count: int, extent: ir.Expr) -> tuple[ir.Expr, ir.Expr]:
-    return code.op(first, ">=", 0), code.op(first, "<=", code.op(extent, "-", count))
+def _fits(code: Code, first: ir.Expr, count: int, extent: ir.Expr) -> tuple[ir.Expr, ...]:
+    if first == code.index(0):
+        return (code.op(extent, ">=", count),)
+    ends_inside = code.op(first, "<", extent) if count == 1 else code.op(first, "<=", code.op(extent, "-", count))
+    return code.op(first, ">=", 0), ends_inside
 
 
 def _is_below(code: Code, index: ir.Expr, extent: ir.Expr) -> ir.Expr:

@@ -14,8 +14,6 @@ from sarekc.passes.tiles.layouts import COL, LANE_BITS, ROW, Bit, Layout, bits_o
 from sarekc.passes.tiles.transfers import widest_run
 from sarekc.passes.tiles.workspace import Held, Workspace
 
-DEFER = True
-
 
 class Product(NamedTuple):
     """A `Tile.mad`, for a block whose tiles are held by `threads`. `has_whole_warps` says that they are warps of 32.
@@ -61,13 +59,13 @@ class Staged(NamedTuple):
     start: ir.Expr
     slab: Slab
 
-    def index(self, space: Workspace, outer: Index, depth: Index) -> ir.Expr:
+    def at(self, space: Workspace, outer: Index, depth: Index) -> ir.Expr:
         line, within = (outer, depth) if self.slab.is_along_depth else (depth, outer)
         return space.padded_index(line, within, self.slab.pitch, self.start)
 
     def moved(self, space: Workspace, name: str, outer: Index, depth: Index = 0) -> "Staged":
         """With the thread's own part of the index added once, so that what remains is a constant after unrolling."""
-        return self._replace(start=space.let(name, self.index(space, outer, depth)))
+        return self._replace(start=space.let(name, self.at(space, outer, depth)))
 
 
 class Multiplier(ABC):
@@ -108,7 +106,41 @@ Unit = Callable[[Product], Multiplier | None]
 """Gives None for a product that it cannot compute."""
 
 
-class Threads(Multiplier):
+class InRegisters(Multiplier):
+    """A unit that reads the operands of each step into arrays, and multiplies those into the sums.
+
+    Across a loop it may delay each multiplication until the next operands have been asked for. The threads then have
+    work to do after a barrier, while their first reads are on the way.
+    """
+
+    _waiting: list[ir.Memory]
+
+    @abstractmethod
+    def nothing(self, space: Workspace) -> list[tuple[ir.Const, int]]:
+        """The element and the length of an A and a B that change no sum; or neither, for no delay."""
+
+    @abstractmethod
+    def accumulate(self, space: Workspace, sums: Held, a: ir.Memory, b: ir.Memory) -> None: ...
+
+    def begin(self, space: Workspace, is_long: bool) -> None:
+        self._waiting = []
+        for name, (zero, length) in zip("ab", self.nothing(space) if is_long else (), strict=False):
+            self._waiting.append(array := space.array(f"{name}_waiting", zero.type, length))
+            with space.loop("e", length) as each:
+                space.store(array, each, zero)
+
+    def consume(self, space: Workspace, sums: Held, a: ir.Memory, b: ir.Memory) -> None:
+        self.accumulate(space, sums, *(self._waiting or (a, b)))
+        for waiting, array in zip(self._waiting, (a, b), strict=False):
+            with space.loop("e", array.length or 1) as each:
+                space.store(waiting, each, space.load(array, each))
+
+    def end(self, space: Workspace, sums: Held) -> None:
+        if self._waiting:
+            self.accumulate(space, sums, *self._waiting)
+
+
+class Threads(InRegisters):
     """Each thread keeps a patch of the sums, and adds the product of a column of A and a row of B at a time.
 
     The factors are staged in the type of the sum, with the depth outermost, so that a thread reads four at once.
@@ -140,17 +172,11 @@ class Threads(Multiplier):
         """A factor that is turned as it is staged is padded, which spreads those stores over the banks."""
         return Slab(self.product.sum, side, depth, False, self._run if is_along_depth and side > self._run else 0)
 
-    def begin(self, space: Workspace, is_long: bool) -> None:
-        """In a loop, each column and row waits while the next are read, so there is work to do after a barrier.
-
-        The first to wait are -0.0 and 0.0, whose product changes no sum.
-        """
-        self._waiting: list[ir.Memory] = []
-        for name, axis, zero in (("a_waiting", ROW, -0.0), ("b_waiting", COL, 0.0)) if is_long and DEFER else ():
-            self._waiting.append(array := space.array(name, self.product.sum, self._count(axis)))
-            nothing = ir.Const(zero if self.product.sum.is_float else 0, self.product.sum, space.span)
-            with space.loop("e", self._count(axis)) as each:
-                space.store(array, each, nothing)
+    def nothing(self, space: Workspace) -> list[tuple[ir.Const, int]]:
+        """Adding -0.0 keeps even the sign of a zero."""
+        type_ = self.product.sum
+        zeros = (ir.Const(zero if type_.is_float else 0, type_, space.span) for zero in (-0.0, 0.0))
+        return list(zip(zeros, map(self._count, (ROW, COL)), strict=True)) if space.needs_overlap else []
 
     def step(self, space: Workspace, sums: Held, a: Staged | Held, b: Staged, first: ir.Expr) -> None:
         assert isinstance(a, Staged)
@@ -159,21 +185,14 @@ class Threads(Multiplier):
             b.moved(space, "b_at", space.first(self.layout, COL)),
         )
         with space.loop("step", b.slab.depth) as depth:
-            found = self._read(space, "a_column", a, ROW, depth), self._read(space, "b_row", b, COL, depth)
-            self._accumulate(space, sums, *(self._waiting or found))
-            for waiting, array in zip(self._waiting, found, strict=False):
-                with space.loop("e", array.length or 1) as each:
-                    space.store(waiting, each, space.load(array, each))
+            column, row = self._read(space, "a_column", a, ROW, depth), self._read(space, "b_row", b, COL, depth)
+            self.consume(space, sums, column, row)
 
-    def end(self, space: Workspace, sums: Held) -> None:
-        if self._waiting:
-            self._accumulate(space, sums, *self._waiting)
-
-    def _accumulate(self, space: Workspace, sums: Held, column: ir.Memory, row: ir.Memory) -> None:
+    def accumulate(self, space: Workspace, sums: Held, a: ir.Memory, b: ir.Memory) -> None:
         down, across = self._count(ROW), self._count(COL)
         with space.loop("i", down) as i, space.loop("j", across) as j:
             at = space.padded_index(i, j, across)
-            total = _multiply_add(space.load(column, i), space.load(row, j), space.load(sums.array, at))
+            total = _multiply_add(space.load(a, i), space.load(b, j), space.load(sums.array, at))
             space.store(sums.array, at, total)
 
     def _count(self, axis: int) -> int:

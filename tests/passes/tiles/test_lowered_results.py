@@ -61,7 +61,11 @@ def test_a_product_in_a_loop_over_ragged_and_misaligned_matrices(load, factor, t
     text = MATMUL.replace("FACTOR", factor).replace("SUM", total).replace("STEPS", steps)
     kernel = load(text.replace("(A)", f"({a})").replace("(B)", f"({b})")).k
     for rows, cols, depth, start in [(40, 72, 168, 0), (33, 7, 35, 1), (5, 64, 0, 0)]:
-        x, y, c = numbers(rows, depth, dtype=factor), numbers(depth, cols, dtype=factor), numbers(rows, cols, dtype=total)
+        x, y, c = (
+            numbers(rows, depth, dtype=factor),
+            numbers(depth, cols, dtype=factor),
+            numbers(rows, cols, dtype=total),
+        )
         expected, c = c + x.astype(total) @ y.astype(total), sliced(c, start)
         kernel(*(sliced(each.T if is_turned else each, start) for each in (x, y)), c, depth)
         np.testing.assert_array_equal(c, expected)
@@ -97,7 +101,8 @@ def test_a_sum_that_is_masked_reduced_and_multiplied_again(load, block):
 
 
 SUMS = """
-let%kernel k (x : int32 matrix) (rows : int32 matrix) (cols : int32 matrix) (all : int32 vector) (turned : int32 matrix) =
+let%kernel k (x : int32 matrix) (rows : int32 matrix) (cols : int32 matrix) (all : int32 vector)
+    (turned : int32 matrix) =
   let t = Tile.load x 0 0 down across in
   Tile.store rows 0 0 (Tile.reduce_rows ( + ) t);
   Tile.store cols 0 0 (Tile.reduce_cols ( + ) t);

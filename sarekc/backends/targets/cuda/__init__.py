@@ -202,14 +202,17 @@ class Cuda(Target):
         return TileDevice(self.title, *sizes, lanes=limits.warp_sizes[0], units=units)
 
     def tile_entries(self, kernel: ir.Kernel, name: Callable[[str], str]) -> Sequence[ir.FastEntry]:
+        remark = ""
         if self.architecture.name == hopper.ARCHITECTURE:
             entries = hopper.hopper_entries(kernel, name, self.architecture.max_shared_bytes)
             if not isinstance(entries, str):
                 return entries
+            remark = f"; no warp groups, because {entries}"
         device = self.tile_device()
         if self.architecture is not self.default_architecture and self.architecture.has_async_copies:
             device = replace(device, shared_bytes=_SURE_SHARED_BYTES_FROM_SM_80)
-        return self.streamed_entry(kernel, device, partial(name, "streamed"))
+        streamed = self.streamed_entry(kernel, device, partial(name, "streamed"))
+        return [replace(entry, summary=entry.summary + remark) for entry in streamed]
 
     def needs_of(self, code: str) -> set[str]:
         return {need for need, words in _HEADER_WORDS.items() if re.search(words, code)}

@@ -11,6 +11,7 @@ from sarekc.passes.tiles.code import Index
 from sarekc.passes.tiles.layouts import COL, LANE_BITS, ROW, Bit, Layout, bits_of, padded
 from sarekc.passes.tiles.units import (
     PATCH_SIDE,
+    InRegisters,
     Multiplier,
     Product,
     Slab,
@@ -43,7 +44,7 @@ def warp_unit(product: Product) -> Multiplier | None:
     return _WarpUnit(product, Layout((*SQUARE.registers, *squares), threads), factor if can_hold_a else None)
 
 
-class _WarpUnit(Multiplier):
+class _WarpUnit(InRegisters):
     shallowest, deepest = PATCH_SIDE, 64
     copies_asynchronously = True
 
@@ -68,13 +69,21 @@ class _WarpUnit(Multiplier):
                     self._call(
                         space, "pack_square", f"pack_{factor}", words, (a.array, space.times(SQUARE.count, square))
                     )
+            b_words = space.array("b_words", Scalar.UINT32, across * _WORDS_IN_A_SQUARE)
             with space.loop("j", across) as j:
-                b_words = space.array("b_words", Scalar.UINT32, _WORDS_IN_A_SQUARE)
-                self._load(space, (b_words, 0), b, j, step)
-                with space.loop("i", down) as i:
-                    square = (sums.array, space.times(SQUARE.count, space.padded_index(i, j, across)))
-                    operands = ((a_words, space.times(_WORDS_IN_A_SQUARE, i)), (b_words, 0))
-                    self._call(space, "multiply_squares", f"multiply_{factor}", square, *operands)
+                self._load(space, (b_words, space.times(_WORDS_IN_A_SQUARE, j)), b, j, step)
+            self.consume(space, sums, a_words, b_words)
+
+    def nothing(self, space: Workspace) -> list[tuple[ir.Const, int]]:
+        zero = ir.Const(0, Scalar.UINT32, space.span)
+        return [(zero, _WORDS_IN_A_SQUARE * squares_along(self.layout, axis)) for axis in (ROW, COL)]
+
+    def accumulate(self, space: Workspace, sums: Held, a: ir.Memory, b: ir.Memory) -> None:
+        down, across = squares_along(self.layout, ROW), squares_along(self.layout, COL)
+        with space.loop("j", across) as j, space.loop("i", down) as i:
+            square = (sums.array, space.times(SQUARE.count, space.padded_index(i, j, across)))
+            operands = ((words, space.times(_WORDS_IN_A_SQUARE, at)) for words, at in ((a, i), (b, j)))
+            self._call(space, "multiply_squares", f"multiply_{self.product.factor}", square, *operands)
 
     def _for_lane(self, space: Workspace, staged: Staged, axis: int) -> Staged:
         """Each eight lanes name the lines of one quarter of a square. A's quarters go down first, and B's go deep."""
@@ -89,7 +98,7 @@ class _WarpUnit(Multiplier):
     def _load(
         self, space: Workspace, words: tuple[ir.Memory, Index], staged: Staged, square: ir.Expr, step: ir.Expr
     ) -> None:
-        at = staged.index(space, space.times(PATCH_SIDE, square), space.times(PATCH_SIDE, step))
+        at = staged.at(space, space.times(PATCH_SIDE, square), space.times(PATCH_SIDE, step))
         is_turned = not staged.slab.is_along_depth
         name = f"load_{self.product.factor}_square{'_transposed' * is_turned}"
         self._call(space, "load_square", name, words, (staged.array, at), transposed=is_turned)

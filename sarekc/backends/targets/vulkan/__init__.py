@@ -197,7 +197,7 @@ class Vulkan(Target):
         with_units = replace(roomy, units=(fragment_unit,))
         return (
             *self.streamed_entry(kernel, with_units, partial(name, "cooperative"), needs_units=True),
-            *self.streamed_entry(kernel, roomy, partial(name, "streamed")),
+            *self.streamed_entry(kernel, replace(roomy, needs_overlap=True), partial(name, "streamed")),
         )
 
     def launched_entry(self, entry: str) -> str:
