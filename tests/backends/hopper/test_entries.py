@@ -52,6 +52,7 @@ def assembled(entry, folder):
     ("name", "number", "defines", "instructions"),
     [
         ("matmul", 0, WIDE, ["m64n256k16.f32.f16.f16", "multicast"]),
+        ("matmul", 0, {}, ["m64n128k16"]),
         ("matmul_transposed", 1, WIDE, ["m64n256k16.f32.bf16.bf16", "multicast"]),
         ("linear", 0, WIDE, ["m64n256k16", "stmatrix"]),
         ("attention", 0, {"queries": "128", "keys": "128"}, ["m64n128k16", "cp.async.bulk.tensor.4d.shared"]),
@@ -82,6 +83,12 @@ def test_the_rings_take_what_shared_memory_there_is():
     smaller = entries_of(example("matmul"), shared_bytes=100_000, defines=WIDE)[0]
     assert slots_of(smaller) == {"a_slots": 2 * 128 * 64, "b_slots": 2 * 64 * 256}
     assert SharedLayout(smaller.kernel).size <= 100_000
+
+
+def test_a_small_product_has_one_group_and_two_blocks_on_a_multiprocessor():
+    kernel = entries_of(example("matmul"), defines={"tile_m": "128", "tile_n": "128", "tile_k": "32"})[0].kernel
+    assert (kernel.block, kernel.min_blocks) == ((256, 1, 1), 2)
+    assert 2 * (SharedLayout(kernel).size + 1024) <= 228 * 1024
 
 
 def test_loads_that_follow_one_another_share_a_ring():
@@ -143,3 +150,8 @@ def test_a_kernel_that_is_declined_has_a_reason(changes, reason):
     found = entries_of(kernel_with(**changes), debug=True)
     assert isinstance(found, str)
     assert reason in found
+
+
+def test_the_entry_that_stands_in_gives_the_reason():
+    (file,) = files_of(example("matmul"), "cuda", optimise=True, arch="sm_90a", kernel="matmul_float32")
+    assert any("no warp groups, because it multiplies float32" in each.fast.summary for each in file.entry_points[1:])

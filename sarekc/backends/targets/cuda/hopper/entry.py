@@ -29,11 +29,12 @@ from sarekc.ir.operators import Place, Scope, ShuffleOp
 from sarekc.ir.types import Scalar
 from sarekc.passes.tiles.code import Code
 from sarekc.passes.tiles.ordering import ordered
-from sarekc.passes.tiles.plan import type_of
+from sarekc.passes.tiles.plan import Uses, tile_of, type_of
 from sarekc.passes.tiles.prepare import prepared
 from sarekc.passes.tiles.units import WARP_LANES
 from sarekc.passes.tiles.workspace import Workspace
 
+_SUFFIXES = {1: "groups", 2: "paired_groups"}
 _SCRATCH_BYTES = 16 * 1024
 _RESERVED_BYTES = 1024
 """Of a multiprocessor's shared memory, for each of its blocks."""
@@ -46,6 +47,7 @@ with one group of consumers has registers to spare."""
 
 _WIDEST_FOR_TWO_BLOCKS = 128
 """ptxas refuses a product whose operands do not fit in the registers that a thread starts with."""
+_DEEPEST_FOR_TWO_BLOCKS = 64
 
 
 class _Shape(NamedTuple):
@@ -70,18 +72,32 @@ def entries(kernel: ir.Kernel, name: Callable[[str], str], shared_bytes: int) ->
         if is_foreign or routine.inventory.has(ir.Native, ir.Print, ir.Check):
             raise DeclinedError("it prints, or has an assertion, an intrinsic or native code")
     builder = _Builder(kernel, shared_bytes)
-    paired = [] if builder.schedule.shared_axis is None else [builder.entry(name("paired_groups"), cluster=2)]
-    return [*paired, builder.entry(name("groups"), cluster=1)]
+    return [builder.entry(name(_SUFFIXES[cluster]), cluster) for cluster in builder.schedule.clusters]
+
+
+def _groups_for(uses: Uses) -> int:
+    """Two, if each has rows in every product, unless all that the kernel holds is one small product's sums.
+
+    One group then does twice as much between its waits, and a second block works while the first stores.
+    """
+    if any(type_of(mad.result).rows <= GROUP_ROWS for mad in uses.mads):
+        return 1
+    mad, *others = uses.mads
+    sums, a = type_of(mad.result), tile_of(mad.a)
+    is_plain = not others and a in uses.loaded and not uses.held_loads()
+    is_small = max(sums.rows, sums.cols) <= _WIDEST_FOR_TWO_BLOCKS and type_of(a).cols <= _DEEPEST_FOR_TWO_BLOCKS
+    return 1 if is_plain and is_small and not uses.keeps_rows else 2
 
 
 class _Builder:
     def __init__(self, kernel: ir.Kernel, shared_bytes: int) -> None:
         self._shared_bytes = shared_bytes
-        sums = [type_of(mad.result) for mad in kernel.inventory.of(ir.TileMad)]
-        self._groups = 2 if all(each.rows > GROUP_ROWS for each in sums) else 1
-        self._may_share = self._groups == 1 and all(each.cols <= _WIDEST_FOR_TWO_BLOCKS for each in sums)
+        uses = Uses(whole := ordered(prepared(kernel)))
+        self._groups = _groups_for(uses)
+        widest = max(type_of(mad.result).cols for mad in uses.mads)
+        self._may_share = self._groups == 1 and widest <= _WIDEST_FOR_TWO_BLOCKS
         self._threads = self._groups * GROUP_THREADS
-        self._kernel = replace(ordered(prepared(kernel)), block=(self._threads, 1, 1))
+        self._kernel = replace(whole, block=(self._threads, 1, 1))
         self._plan = GroupPlan(self._kernel, [GroupUnit])
         self._streams = streams_of(self._kernel, self._plan.uses)
         self._stores = bulk_stores(self._kernel, self._plan)

@@ -42,6 +42,14 @@ class Schedule:
         self._has_bands = common[self._axes[1]] > 0
         self.shared_axis = self._axes[0] if common[self._axes[0]] and not self._keeps_grid else None
 
+    @property
+    def clusters(self) -> tuple[int, ...]:
+        """The sizes of cluster that are worth an entry, the best first."""
+        if self.shared_axis is None:
+            return (1,)
+        length = self._grid.on_host[self.shared_axis]
+        return (2 - int(length.value) % 2,) if isinstance(length, ir.Const) else (2, 1)
+
     def grid(self, cluster: int, resident: int) -> tuple[ir.Expr, ...]:
         """For an entry of which each multiprocessor holds `resident` blocks."""
         code, sizes = self._code, self._grid.on_host
