@@ -9,6 +9,11 @@ from sarekc.ir.types import FRAGMENT_SIDE, Fragment, Member, Opaque, Record, Sca
 
 TAG_BYTES = 4
 WORD_BYTES = 4
+# An array stays in registers only if every index is a constant. Loops over the shortest arrays are therefore written
+# out, and loops over longer ones ask the target's compiler to unroll them.
+LONGEST_WRITTEN_OUT = 8
+LONGEST_UNROLLED = 128
+
 WIDEST_ACCESS_BYTES = 16
 
 

@@ -87,6 +87,9 @@ class Copy:
     added. A copy that `is_tested` runs only where the code has found its vector aligned, and asks nothing of hosts.
     An asynchronous copy goes from a vector to a shared array. Its destination must not be touched until an `AsyncWait`
     of the same thread has covered it; it then counts as that thread's store.
+
+    A copy on a view has a `piece`, which is all that is known to divide its indices. The guards take such a copy as a
+    whole, and then split it.
     """
 
     source: Memory
@@ -97,6 +100,7 @@ class Copy:
     span: Span
     is_async: bool = False
     is_tested: bool = False
+    piece: int | None = None
 
     evaluates, nests = ("source_index", "destination_index"), ()
 

@@ -31,15 +31,13 @@ def blit(cx: Context, call: Request) -> Value:
     return _with_int32_indices(cx, call, cx.expr(call.arguments[4], span), copy)
 
 
-def _copy_elements(
-    cx: Context, call: Request, start: ir.Expr, target: ir.Expr, count: ir.Expr, is_unrolled: bool = False
-) -> None:
+def _copy_elements(cx: Context, call: Request, start: ir.Expr, target: ir.Expr, count: ir.Expr) -> None:
     _check_apart(cx, call, start, target, count)
 
     def element(offset: ir.Expr) -> ir.Expr:
         return memory.load(cx, call.arguments[0], [build.binary(BinaryOp.ADD, start, offset, call.span)], call.span)
 
-    _fill(cx, call, target, count, element, is_unrolled)
+    _fill(cx, call, target, count, element)
 
 
 def _check_apart(cx: Context, call: Request, start: ir.Expr, target: ir.Expr, count: ir.Expr) -> None:
@@ -100,42 +98,28 @@ def _copy_views(cx: Context, call: Request, is_async: bool, start: ir.Expr, targ
         is_aligned = build.binary(BinaryOp.EQUAL, remainder, build.int32(0, span), span)
         message = f"index {{}} of `{memory.as_message(view.name)}` is not a multiple of the {count} copied"
         memory.check(cx, is_aligned if count > 1 else build.boolean(True, span), "misaligned", message, (index,), span)
-    # Nothing is known of a tensor's strides, so a row of one may start anywhere.
-    piece = min(count, *(known_factor(cx, view.start[0]) if len(view.start) == 1 else 1 for view, _ in ends))
-    if piece == 1 or cx.out.modes.bounds is BoundsMode.ALL:
-        _copy_elements(cx, call, start, target, amount, is_unrolled=True)
-        return
+    guards_all = cx.out.modes.bounds is BoundsMode.ALL
     if any(memory.never_fits(cx, view, index, span, count) for view, index in ends):
+        if guards_all:
+            _copy_elements(cx, call, start, target, amount)
         return
     _check_apart(cx, call, start, target, amount)
-    for view, index in ends:
+    for view, index in () if guards_all else ends:
         message = f"{count} elements from index {{}} reach outside {memory.described(view, 0)}"
         fits = memory.has_room(index, amount, view.reach, span)
         memory.check(cx, fits, "out-of-range", message, (index, view.reach), span)
+    # Nothing is known of a tensor's strides, so a row of one may start anywhere.
+    factors = [known_factor(cx, view.start[0]) if len(view.start) == 1 else 1 for view, _ in ends]
+    piece = 1 if guards_all else min(count, *factors)
     source, destination = (memory.memory_of(cx, view, span) for view, _ in ends)
-
-    def one_piece(number: ir.Expr) -> None:
-        offset = build.binary(BinaryOp.MULTIPLY, number, build.int32(piece, span), span)
-        first, other = (
-            memory.locate(cx, call.arguments[at], [build.binary(BinaryOp.ADD, index, offset, span)], span, piece)
-            for at, index in ((0, start), (2, target))
-        )
-        if first is not None and other is not None:
-            cx.out.emit(ir.Copy(source, first, destination, other, piece, span, is_async))
-
-    # A copy in one piece is a part of its statement, so that an edge guard comes before the checks above.
-    pieces = build.int32(count // piece, span)
-    memory.over_range(cx, build.int32(0, span), pieces, one_piece, span, True, write_out=count == piece)
+    first, other = (
+        memory.locate(cx, call.arguments[at], [index], span, count) for at, index in ((0, start), (2, target))
+    )
+    if first is not None and other is not None:
+        cx.out.emit(ir.Copy(source, first, destination, other, count, span, is_async, piece=piece))
 
 
-def _fill(
-    cx: Context,
-    call: Request,
-    target: ir.Expr,
-    count: ir.Expr,
-    element: Callable[[ir.Expr], ir.Expr],
-    is_unrolled: bool = False,
-) -> None:
+def _fill(cx: Context, call: Request, target: ir.Expr, count: ir.Expr, element: Callable[[ir.Expr], ir.Expr]) -> None:
     source, destination, span = call.arguments[0], call.arguments[2], call.span
 
     def store(offset: ir.Expr) -> None:
@@ -143,8 +127,7 @@ def _fill(
         memory.store(cx, destination, [build.binary(BinaryOp.ADD, target, offset, span)], (), value, span)
 
     is_private = memory.is_private_array(source) or memory.is_private_array(destination)
-    is_one_piece = is_unrolled and count == build.int32(1, span)
-    memory.over_range(cx, build.int32(0, span), count, store, span, is_private or is_unrolled, is_one_piece)
+    memory.over_range(cx, build.int32(0, span), count, store, span, is_private)
 
 
 def _with_int32_indices(

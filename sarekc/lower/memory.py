@@ -9,7 +9,7 @@ from sarekc.diagnostics.diagnostic import error
 from sarekc.diagnostics.span import Span
 from sarekc.ir import build
 from sarekc.ir import nodes as ir
-from sarekc.ir.layout import layout_of
+from sarekc.ir.layout import LONGEST_UNROLLED, LONGEST_WRITTEN_OUT, layout_of
 from sarekc.ir.operators import BinaryOp, Space
 from sarekc.ir.target import BoundsMode
 from sarekc.ir.types import Type
@@ -20,11 +20,6 @@ from sarekc.lower.context import Context, NeedsFixedBlock
 from sarekc.lower.emitter import NeedsRunTime, Purpose
 from sarekc.lower.loops import counted_loop
 from sarekc.lower.values import UNIT, Request, Site, StaticArray, Value, View, source_of
-
-# An array stays in registers only if every index is a constant. Loops over the shortest arrays are therefore unrolled
-# here, and loops over longer ones ask the target's compiler to unroll them.
-_WRITTEN_OUT = 8
-_UNROLLED = 128
 
 
 def _own(cx: Context, value: Value) -> StaticArray | None:
@@ -136,14 +131,14 @@ def over_range(
 ) -> None:
     unroll = None
     if isinstance(count, ir.Const) and is_private:
-        if isinstance(first, ir.Const) and (write_out or count.value <= _WRITTEN_OUT):
+        if isinstance(first, ir.Const) and (write_out or count.value <= LONGEST_WRITTEN_OUT):
             for offset in range(int(count.value)):
                 cx.spend(span)
                 # For edge guards, a literal's elements are operands of one statement, not iterations of a loop.
                 with nullcontext() if write_out else cx.out.afresh():
                     body(build.binary(BinaryOp.ADD, first, build.int32(offset, span), span))
             return
-        unroll = 0 if count.value <= _UNROLLED else None
+        unroll = 0 if count.value <= LONGEST_UNROLLED else None
     end = build.binary(BinaryOp.ADD, first, count, span)
     last = build.binary(BinaryOp.SUBTRACT, end, build.int32(1, span), span)
     counted_loop(cx, first, last, body, Site(span), unroll=unroll)

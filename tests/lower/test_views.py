@@ -108,6 +108,23 @@ def test_bounds_all_keeps_accesses_inside_a_view_and_a_view_inside_its_source(ex
         assert v.tolist() == [0, 1, 2, 3, 4]
 
 
+def test_bounds_all_keeps_every_kind_of_access_off_a_view_that_leaves_its_source(executor):
+    if executor.target is None:
+        pytest.skip("the interpreter stops where the view is made")
+    text = """
+    let%kernel k (m : int32 matrix) (out : int32 vector) (a : int32) =
+      let row = Matrix.row m a and rows = Tensor.narrow m 0 (a - 1) 2 in
+      let square = Matrix.of_vector (Matrix.row m 0) a a in
+      row.(0) <- 7; rows.{0, 0} <- 7; square.{0, 0} <- 7;
+      Array.blit_aligned out 0 row 0 2;
+      Array.blit_aligned row 0 out 0 2;
+      out.(2) <- Atomic.add row 1 5 + (Matrix.row rows 0).(1) + square.{0, 1}
+    [@@block 1] [@@grid 1]"""
+    whole, out = numbers(4, 4), np.full(3, 9, np.int32)
+    executor.load(text, bounds="all").k(whole[:3], out, 3)
+    assert (whole.tolist(), out.tolist()) == (numbers(4, 4).tolist(), [0, 0, 0])
+
+
 def test_fragments_stay_inside_their_views():
     text = """
     let%kernel k (a : float32 matrix) (c : float32 vector) (first : int32) (n : int32) =

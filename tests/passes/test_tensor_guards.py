@@ -115,16 +115,18 @@ def test_an_extent_that_comes_from_an_effect_is_tested_after_it():
     assert v[:5].tolist() == [48, 6, 6, 0, 0]
 
 
-@pytest.mark.parametrize(("count", "threads", "copied"), [(1, 3, [5, 6, 7, 0]), (2, 1, [5, 6, 0, 0])])
-def test_an_aligned_copy_from_a_view_is_guarded_as_a_whole(count, threads, copied):
+@pytest.mark.parametrize("bounds", ["edge", "all"])
+@pytest.mark.parametrize(("first", "count"), [(4, 1), (4, 2), (1, 4), (2, 4), (1, 16)])
+def test_an_aligned_copy_from_a_view_is_guarded_as_a_whole(first, count, bounds):
     text = f"""
     let%kernel k (a : int32 vector) (out : int32 vector) (ran : int32 vector) (n : int32) =
-      let i = global_idx_x and part = Vector.sub a 4 n in
+      let i = global_idx_x and part = Vector.sub a {first} n in
       let copy _ = Array.blit_aligned part i out i {count} in
       if i mod {count} = 0 then copy (Atomic.add ran 0 1)"""
-    out, ran = np.zeros(4, np.int32), np.zeros(1, np.int32)
-    run(text, np.arange(1, 13, dtype=np.int32), out, ran, 3, block=8)
-    assert (ran[0], out.tolist()) == (threads, copied)
+    a, out, ran = np.arange(40, dtype=np.int32), np.zeros(32, np.int32), np.zeros(1, np.int32)
+    run(kernel_of(text, bounds), a, out, ran, np.int32(23), grid=(1,), block=(32,))
+    copied = 23 // count * count
+    assert (ran[0], out.tolist()) == (23 // count, [*range(first, first + copied), *[0] * (32 - copied)])
 
 
 def test_a_missing_value_passes_through_a_view_of_a_private_array():

@@ -8,7 +8,8 @@ from sarekc.ir.origins import Origins
 from sarekc.ir.target import BoundsMode
 from sarekc.passes.guards.every_access import guard_every_access
 from sarekc.passes.guards.independent_threads import guard_independent_threads
-from sarekc.passes.rewriting import FunctionCache
+from sarekc.passes.guards.pieces import split_copies
+from sarekc.passes.rewriting import FunctionCache, transform
 
 
 def add_guards(kernel: ir.Kernel, cache: FunctionCache | None = None) -> ir.Kernel:
@@ -23,5 +24,9 @@ def add_guards(kernel: ir.Kernel, cache: FunctionCache | None = None) -> ir.Kern
         from sarekc.passes.guards.cooperating_threads import guard_cooperating_threads
 
         body = guard_cooperating_threads(kernel)
-    kernel = replace(kernel, body=body, origins=Origins())
-    return guard_every_access(kernel, cache) if bounds is BoundsMode.ALL else kernel
+
+    def finished(body: ir.Block, owner: ir.Kernel | ir.Function) -> ir.Block:
+        body = split_copies(body) if owner.inventory.has(ir.Copy) else body
+        return guard_every_access(body, owner) if bounds is BoundsMode.ALL else body
+
+    return transform(replace(kernel, body=body, origins=Origins()), finished, cache)

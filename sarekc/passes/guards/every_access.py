@@ -18,21 +18,10 @@ from sarekc.ir import bounds, build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import BinaryOp
 from sarekc.ir.types import Fragment, Scalar
-from sarekc.passes.rewriting import (
-    FunctionCache,
-    by_elements,
-    is_cheap_to_repeat,
-    projected_load,
-    transform,
-    with_index,
-)
+from sarekc.passes.rewriting import by_elements, is_cheap_to_repeat, projected_load, with_index
 
 
-def guard_every_access(kernel: ir.Kernel, cache: FunctionCache | None) -> ir.Kernel:
-    return transform(kernel, _guard_body, cache)
-
-
-def _guard_body(body: ir.Block, owner: ir.Kernel | ir.Function) -> ir.Block:
+def guard_every_access(body: ir.Block, owner: ir.Kernel | ir.Function) -> ir.Block:
     return _AccessGuarder(Ranges(body, owner)).block(body)
 
 
