@@ -14,14 +14,15 @@ def check_launches(pipeline: ir.Pipeline) -> Iterator[Diagnostic]:
     accesses = {kernel: access_sets(kernel) for kernel in kernels}
     for launch in pipeline.launches:
         kernel = launch.kernel
+        name = kernel.original or kernel.name
         if kernel in without_a_grid:
-            message = f"`{kernel.name}` {why_no_default_grid(kernel)}, so it has no default grid to be launched on"
+            message = f"`{name}` {why_no_default_grid(kernel)}, so it has no default grid to be launched on"
             notes = (Note("the kernel is here", kernel.span),)
             yield Diagnostic("no-grid", message, launch.span, "give the kernel a `[@@grid x, y]` attribute", notes)
-        yield from _overlaps(launch, accesses[kernel])
+        yield from _overlaps(launch, name, accesses[kernel])
 
 
-def _overlaps(launch: ir.Launch, accesses: Mapping[ir.Memory, Access]) -> Iterator[Diagnostic]:
+def _overlaps(launch: ir.Launch, name: str, accesses: Mapping[ir.Memory, Access]) -> Iterator[Diagnostic]:
     takers: dict[ir.Memory, list[ir.Memory]] = {}
     for parameter, argument in zip(launch.kernel.parameters, launch.arguments, strict=True):
         if isinstance(parameter, ir.Memory) and isinstance(argument, (ir.Memory, ir.View)):
@@ -30,6 +31,8 @@ def _overlaps(launch: ir.Launch, accesses: Mapping[ir.Memory, Access]) -> Iterat
         written = [parameter for parameter in parameters if accesses[parameter].writes]
         if written and len(parameters) > 1:
             names = " and ".join(f"`{parameter.name}`" for parameter in parameters)
-            message = f"`{vector.name}` is passed as {names}, but `{launch.kernel.name}` writes `{written[0].name}`"
+            message = f"`{vector.name}` is passed as {names}, but `{name}` writes `{written[0].name}`"
             hint = "to work in place, write a kernel that reads and writes one parameter"
+            if launch.kernel.original or any(parameter.rank > 1 for parameter in parameters):
+                hint = f"all views of `{vector.name}` count as the whole of it, so take them inside the kernel"
             yield Diagnostic("overlap", message, launch.span, hint)

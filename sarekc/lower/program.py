@@ -204,6 +204,7 @@ class _ProgramLowering(Evaluator):
             origins=out.origins,
             requires=requires.in_order(),
             family=self._family_name(node) if copy is None else None,
+            original=None if copy is None else node.name,
         )
         if node.block is None and kernel.inventory.has(*ir.TILE_STATEMENTS):
             from sarekc.lower.tile_rules import as_one_thread

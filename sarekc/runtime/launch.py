@@ -127,7 +127,8 @@ class _Launch:
         script, portable = self._script, self._entries.portable
         for argument, holder, needed in zip(self._arguments, self._holders, portable.alignments, strict=True):
             if isinstance(argument, ir.View) and isinstance(holder, ir.Memory):
-                message = f"`{portable.kernel.name}` needs its view of `{holder.name}` to be aligned to {needed} bytes"
+                name = portable.kernel.original or portable.kernel.name
+                message = f"`{name}` needs its view of `{holder.name}` to be aligned to {needed} bytes"
                 script.add(f"""
                     if {self._frame.misalignment(holder)} % {needed}:
                         raise {script.call(partial(LaunchError, message))}

@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 import pytest
 
+from sarekc.diagnostics.diagnostic import CompileError
 from sarekc.ir import nodes as ir
 from sarekc.runtime.errors import RequirementError
 from tests.lower.lowering import analysed
@@ -80,3 +81,15 @@ def test_launches_that_pass_views_alike_share_a_private_copy():
     (pipeline,) = analysed(text).program.pipelines
     kernels = [(launch.kernel.name, launch.kernel.inventory.has(ir.Copy)) for launch in pipeline.launches]
     assert kernels == [("fill", True), ("fill_view2", False), ("fill_view2", False), ("fill_view3", True)]
+
+
+@pytest.mark.parametrize(
+    ("index", "second", "message"),
+    [("global_idx_x", "x", "but `copy` writes `b`"), ("global_idx_y", "y", "`copy` reads a y or z position")],
+)
+def test_an_error_names_the_kernel_and_not_its_private_copy(index, second, message):
+    text = f"""
+    let%kernel copy (a : int32 vector) (b : int32 vector) = b.({index}) <- a.(0)
+    let%pipeline p (x : int32 vector) (y : int32 vector) = copy (Vector.sub x 0 2) (Vector.sub {second} 2 2)"""
+    with pytest.raises(CompileError, match=message):
+        analysed(text)
