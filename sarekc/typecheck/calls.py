@@ -17,7 +17,7 @@ from sarekc.typecheck.mismatch import element_syntax
 from sarekc.typecheck.printf import infer_printf
 from sarekc.typecheck.scope import Meaning, Role, SpecialForm
 from sarekc.typecheck.types import Type, TypeVar, resolve
-from sarekc.typecheck.unify import POISON, UNIT, arguments_of, function, is_poison
+from sarekc.typecheck.unify import POISON, UNIT, arguments_of, function, is_poison, parameters_of, substitute
 
 _ON_REFERENCES = (Form.SET, Form.DEREF, Form.INCR, Form.DECR)
 
@@ -28,6 +28,10 @@ def infer_name(context: Context, name: ast.Name, meaning: Meaning | None) -> typ
         if context.session.cast_generics:
             pairs = zip(meaning.generics, types, strict=True)
             context.casts += [(own, name) for generic, own in pairs if generic in context.session.cast_generics]
+        if factors := context.session.factors:
+            own_types = dict(zip(meaning.generics, types, strict=True))
+            sums = [generic for generic in own_types if generic in factors]
+            context.products += [(substitute(factors[generic], own_types), own_types[generic]) for generic in sums]
         return typed.Use(meaning, types, type_, name.span)
     if isinstance(meaning, Entry) and meaning.meaning is Form.TENSOR_SELECT:
         hint = "give it the tensor here, as in `fun (t : 'a tensor3) -> Tensor.select t 0 i`"
@@ -36,6 +40,9 @@ def infer_name(context: Context, name: ast.Name, meaning: Meaning | None) -> typ
         found = builtin(context, meaning, name.span)
         if meaning.meaning is Form.CAST and (arrow := arguments_of(found.type, "->")):
             context.casts.append((arrow[1], name))
+        elif meaning.meaning is Form.TILE_MAD:
+            factor, _, total = (tile[0] for each in parameters_of(found.type) if (tile := arguments_of(each, "tile")))
+            context.products.append((factor, total))
         return found
     elif isinstance(meaning, SpecialForm):
         context.error("misplaced", f"`{name}` is not a value", name.span, f"it is written as in `{USAGES[meaning]}`")

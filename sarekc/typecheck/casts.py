@@ -1,16 +1,20 @@
-"""Refuses a bare `cast` whose context does not decide its type. Any other undecided number takes a default type."""
+"""Deals with the numbers whose type inference leaves open.
 
-from sarekc.ir.types import NUMBERS, Scalar
+The sum of a `Tile.mad` follows its factors, a bare `cast` is refused, and any other takes a default type.
+"""
+
+from sarekc.ir.types import MAD_SUMS, NUMBERS, Scalar
 from sarekc.syntax import ast
 from sarekc.typecheck.context import Context
 from sarekc.typecheck.types import TypeVar, resolve
 
 
-def require_cast_contexts(context: Context, faults: int) -> None:
+def settle_open_numbers(context: Context, faults: int) -> None:
     """Runs when inference has ended for a top-level item. `faults` is the count before that item.
 
     After another error, or a use of something broken, the missing context may be only a consequence.
     """
+    _decide_sums(context)
     casts, context.casts = context.casts, []
     if context.failures + context.broken_uses > faults:
         return
@@ -25,3 +29,13 @@ def require_cast_contexts(context: Context, faults: int) -> None:
         if name.name != "cast":
             subject, hint = f"a `cast` in `{name}`", f"annotate the result, as in `(e : {type_})`"
         context.error("ambiguous-cast", f"nothing decides which type {subject} gives", name.span, hint)
+
+
+def _decide_sums(context: Context) -> None:
+    """One product's sum may be the factor of another, so this goes round until no more factors are known."""
+    pending, context.products = context.products, []
+    while known := [(element, total) for factor, total in pending if isinstance(element := resolve(factor), Scalar)]:
+        pending = [(factor, total) for factor, total in pending if not isinstance(resolve(factor), Scalar)]
+        for element, total in known:
+            if element in MAD_SUMS and resolve(total) not in context.session.factors:
+                context.fits(total, MAD_SUMS[element])

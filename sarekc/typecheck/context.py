@@ -24,6 +24,7 @@ class Session:
     `positions` finds a declaration's field or constructor by name. `sizes` gives the parts of a declaration written
     out in full: those of its own, and how many times each of its parameters appears. `match_steps` is the work that
     has gone into proving matches complete. `cast_generics` are the generic variables that a `cast` converts to.
+    `factors` has, for each generic variable that is the sum of a `Tile.mad`, the type that is multiplied into it.
 
     `broken` holds the `id` of each meaning and entry point whose definition has an error, or uses a meaning that is
     broken. `possible_names` are those that text with a syntax error may have been meant to define.
@@ -42,6 +43,7 @@ class Session:
         self.shared_elements: list[tuple[Type, Span]] = []
         self.match_steps = 0
         self.cast_generics: set[TypeVar] = set()
+        self.factors: dict[TypeVar, Type] = {}
         self.statements: list[typed.Expr] = []
         self.broken: dict[int, object] = {}
         self.possible_names: set[str] = set()
@@ -62,6 +64,7 @@ class Context(ABC):
     `failures` counts the errors so far, even unreported follow-on ones, and `broken_uses` the uses of what is broken.
     `replacements` is None where `-D` cannot name a definition, as in a kernel's prelude. `casts` has the result of
     each `cast` in the current item, with the name that was used: `cast` itself, or a helper that leaves it open.
+    `products` has the types of the factors and the sum of each `Tile.mad` in that item, even through a helper.
     """
 
     def __init__(self, session: Session, source: Source, file: ast.File, path: tuple[str, ...]) -> None:
@@ -82,6 +85,7 @@ class Context(ABC):
         self.unknown_modules: set[str] = set()
         self.unfinished_functions: list[ast.Variable | None] = []
         self.casts: list[tuple[Type, ast.Name]] = []
+        self.products: list[tuple[Type, Type]] = []
         self.failures = 0
         self.broken_uses = 0
 
@@ -137,6 +141,9 @@ class Context(ABC):
         generics = generics_of(types, self.level)
         results = {resolve(result) for result, _ in self.casts[casts_before:]}
         self.session.cast_generics.update(generic for generic in generics if generic in results)
+        if generics and self.products:
+            factors = {resolve(total): factor for factor, total in self.products}
+            self.session.factors.update((generic, factors[generic]) for generic in generics if generic in factors)
         return generics
 
     def define(self, namespace: Namespace, name: str, meaning: Meaning, *, is_private: bool = False) -> None:

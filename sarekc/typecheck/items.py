@@ -8,7 +8,7 @@ from sarekc.syntax import ast
 from sarekc.typecheck import names, typed
 from sarekc.typecheck.attributes import own_attributes
 from sarekc.typecheck.bindings import Step, check_let
-from sarekc.typecheck.casts import require_cast_contexts
+from sarekc.typecheck.casts import settle_open_numbers
 from sarekc.typecheck.context import Context, too_large
 from sarekc.typecheck.declarations import check_types
 from sarekc.typecheck.intrinsics import check_intrinsic
@@ -30,7 +30,7 @@ def check_items(context: Context, items: Iterable[ast.Item], *, is_local: bool =
         try:
             steps += _item(context, item, is_local)
             if not is_local:
-                require_cast_contexts(context, faults)
+                settle_open_numbers(context, faults)
         except TypeTooLarge:
             raise too_large(item.span) from None
         # The items of a module are judged one by one.

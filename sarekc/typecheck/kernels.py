@@ -12,7 +12,7 @@ from sarekc.syntax import ast
 from sarekc.typecheck import typed
 from sarekc.typecheck.annotations import annotation
 from sarekc.typecheck.attributes import KERNEL_ATTRIBUTES, PIPELINE_ATTRIBUTES, own_attributes
-from sarekc.typecheck.casts import require_cast_contexts
+from sarekc.typecheck.casts import settle_open_numbers
 from sarekc.typecheck.context import Context
 from sarekc.typecheck.declarations import reject_repeats
 from sarekc.typecheck.describe import kind_of, listed
@@ -80,7 +80,7 @@ def _check_entry(
     if any(POISON in parts(type_) for type_ in types.values()):
         # The item of `[@@types]` is wrong, and the right one might have decided the casts.
         context.casts.clear()
-    require_cast_contexts(context, faults)
+    settle_open_numbers(context, faults)
     if written.is_pipeline:
         return typed.Pipeline(written.name, parameters, body, written.span, requires)
     return typed.Kernel(
