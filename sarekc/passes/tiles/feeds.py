@@ -38,6 +38,13 @@ class Loaded(NamedTuple):
     is_transposed: bool
 
 
+class _Scheme(NamedTuple):
+    depth: int
+    stages: int
+    is_async: bool = False
+    is_padded: bool = True
+
+
 class _Factor:
     """A factor that is staged. In its own rows and columns, as loaded or held, the depth runs along `depth_axis`."""
 
@@ -67,14 +74,14 @@ class Feed:
             elif name == "b" or not self._is_direct:
                 self._factors.append(_Factor(name, side, axis, None))
         self._loaded = [factor for factor in self._factors if factor.load]
-        self._depth, self._stages, self._is_async = next(
-            (each for each in self._choices() if self._bytes(*each[:2]) <= space.share),
-            (min(multiplier.shallowest, product.depth), 1, False),
+        self._depth, self._stages, self._is_async, self._is_padded = next(
+            (each for each in self._schemes() if self._bytes(each) <= space.share),
+            _Scheme(min(multiplier.shallowest, product.depth), 1),
         )
         self._slices = product.depth // self._depth
 
-    def _choices(self) -> Iterator[tuple[int, int, bool]]:
-        """The depth of a slice, the number of stages, and whether copies are asynchronous. The best come first."""
+    def _schemes(self) -> Iterator[_Scheme]:
+        """The best come first."""
         multiplier, product = self._multiplier, self._multiplier.product
         deepest = min(multiplier.deepest, product.depth)
         depths = [
@@ -85,24 +92,27 @@ class Feed:
             for depth in depths:
                 most = _MOST_STAGES if self._ahead else min(_MOST_STAGES, product.depth // depth)
                 fewest = 3 if depth > depths[-1] and not self._is_direct else 2
-                yield from ((depth, stages, True) for stages in range(most, fewest - 1, -1))
+                yield from (_Scheme(depth, stages, is_async=True) for stages in range(most, fewest - 1, -1))
         fetched = sum(factor.side for factor in self._loaded) * layout_of(product.factor).size
         for depth in depths:
             if fetched * depth <= _MOST_FETCHED_BYTES * product.threads or depth == depths[-1]:
-                yield depth, 2 if self._ahead or depth < product.depth else 1, False
+                yield (padded := _Scheme(depth, 2 if self._ahead or depth < product.depth else 1))
+                if not multiplier.needs_padding:
+                    yield padded._replace(is_padded=False)
 
-    def _slab(self, factor: _Factor, depth: int) -> Slab:
-        return self._multiplier.slab(factor.side, depth, factor.depth_axis == COL)
+    def _slab(self, factor: _Factor, depth: int, is_padded: bool) -> Slab:
+        slab = self._multiplier.slab(factor.side, depth, factor.depth_axis == COL)
+        return slab if is_padded else slab._replace(padding=0)
 
-    def _bytes(self, depth: int, stages: int) -> int:
-        slabs = (self._slab(factor, depth) for factor in self._factors)
-        return stages * sum(slab.size * layout_of(slab.element).size for slab in slabs)
+    def _bytes(self, scheme: _Scheme) -> int:
+        slabs = (self._slab(factor, scheme.depth, scheme.is_padded) for factor in self._factors)
+        return scheme.stages * sum(slab.size * layout_of(slab.element).size for slab in slabs)
 
     def start(self) -> None:
         """Comes before the loop, if the feed looks ahead in one."""
         space, ahead = self._space, self._ahead
         for factor in self._factors:
-            factor.slab = self._slab(factor, self._depth)
+            factor.slab = self._slab(factor, self._depth, self._is_padded)
             factor.ring = space.take(f"{factor.name}_slices", factor.slab.element, self._stages * factor.slab.size)
             if factor.load and not self._is_async:
                 factor.fetched = transfers.Fetched(

@@ -79,6 +79,8 @@ class Multiplier(ABC):
     deepest: ClassVar[int]
     copies_asynchronously = False
     """Its slabs are as the factors are in memory, and its target can copy to them with no registers in between."""
+    needs_padding: ClassVar[bool] = True
+    """If not, a deeper slice is worth more than the padding of its slabs."""
     warp: ClassVar[int | None] = None
     """The width of warp that it relies on."""
 
@@ -147,6 +149,7 @@ class Threads(InRegisters):
     """
 
     shallowest, deepest = 1, 16
+    needs_padding = False
 
     def __init__(self, product: Product) -> None:
         sides, self._run = (product.rows, product.cols), widest_run(product.sum)

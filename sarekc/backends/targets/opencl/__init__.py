@@ -1,6 +1,6 @@
 """OpenCL C 1.2, without half arithmetic."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Sequence, Set
 from dataclasses import replace
 from functools import partial
 
@@ -12,6 +12,7 @@ from sarekc.backends.targets.opencl.padding import OpenClTypes
 from sarekc.backends.targets.opencl.phases import mark_phases
 from sarekc.backends.targets.opencl.printer import OpenClKernelPrinter, OpenClStatements
 from sarekc.backends.targets.opencl.strides import hide_wrapped_indices
+from sarekc.ir import nodes as ir
 from sarekc.ir.operators import AtomicOp, BinaryOp, Place, Space
 from sarekc.ir.target import FloatMode
 from sarekc.ir.types import FLOATS, INTEGERS, NUMBERS, Scalar
@@ -148,6 +149,9 @@ class OpenCl(Target):
     def tile_device(self) -> TileDevice:
         """OpenCL 1.2 promises 32 KiB of local memory."""
         return replace(super().tile_device(), shared_bytes=32 * 1024)
+
+    def tile_entries(self, kernel: ir.Kernel, name: Callable[[str], str]) -> Sequence[ir.FastEntry]:
+        return self.streamed_entry(kernel, replace(self.tile_device(), needs_overlap=True), partial(name, "streamed"))
 
     def atomic(self, op: AtomicOp, type_: Scalar) -> str | None:
         function = None if type_.is_float else self.atomics.get(op)
