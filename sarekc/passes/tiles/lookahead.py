@@ -3,8 +3,8 @@
 from collections.abc import Set
 from dataclasses import replace
 
+from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
-from sarekc.ir import walk
 from sarekc.ir.operators import RING, BinaryOp
 from sarekc.ir.types import Scalar, Tile
 from sarekc.passes.renaming import Renaming
@@ -66,7 +66,9 @@ class Lookahead:
     def comes(self, code: Code, counter: ir.Expr, distance: Index) -> ir.Expr:
         """Whether there is a round so far after the one that has this counter."""
         later, earlier = (counter, self.loop.last) if self.loop.descending else (self.loop.last, counter)
-        return code.op(code.unsigned(distance), "<=", code.op(code.unsigned(later), "-", code.unsigned(earlier)))
+        # This wraps if the counter passes through zero.
+        left = build.binary(BinaryOp.SUBTRACT, code.unsigned(later), code.unsigned(earlier), code.span)
+        return code.op(code.unsigned(distance), "<=", left)
 
     def runs(self, code: Code) -> ir.Expr:
         return code.op(self.loop.first, ">=" if self.loop.descending else "<=", self.loop.last)

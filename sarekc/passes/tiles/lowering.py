@@ -31,7 +31,18 @@ _SMALLEST_SHARE = 64
 
 def portable(kernel: ir.Kernel, device: TileDevice) -> ir.Kernel:
     kernel = _with_block(kernel, device)
-    return _emitted(kernel, _plan(kernel, device), device)
+    plan = _plan(kernel, device)
+    lowered, need = _emitted(kernel, plan, device)
+    if need > device.most_shared_bytes and _has_units(plan):
+        # Threads take thinner slices than matrix units do.
+        lowered, need = _emitted(kernel, Plan(kernel, ()), device)
+    if need > device.most_shared_bytes:
+        message = (
+            f"`{kernel.name}` needs {need} bytes of shared memory, even with its tiles in the thinnest slices,"
+            f" and {device.title} allows {device.most_shared_bytes}"
+        )
+        raise error("limit", message, max(lowered.shared, key=size_of).span, "use smaller tiles or shared arrays")
+    return lowered
 
 
 def _with_block(kernel: ir.Kernel, device: TileDevice) -> ir.Kernel:
@@ -52,6 +63,10 @@ def _plan(kernel: ir.Kernel, device: TileDevice) -> Plan:
     return Plan(kernel, device.units if kernel.warp in (None, WARP_LANES) else ())
 
 
+def _has_units(plan: Plan) -> bool:
+    return not all(isinstance(each, Threads) for each in plan.multipliers.values())
+
+
 def _threads_for(uses: Uses, device: TileDevice) -> int:
     if not uses.mads:
         # Without shuffles a reduction costs more for each thread, so each takes more of a large tile.
@@ -65,21 +80,15 @@ def _threads_for(uses: Uses, device: TileDevice) -> int:
     return min(max(uses.largest() // _SUMS_FOR_A_THREAD, WARP_LANES), most)
 
 
-def _emitted(kernel: ir.Kernel, plan: Plan, device: TileDevice) -> ir.Kernel:
-    """Each use of shared memory is given a smaller share until all fit together."""
+def _emitted(kernel: ir.Kernel, plan: Plan, device: TileDevice) -> tuple[ir.Kernel, int]:
+    """The code and its bytes of shared memory. Each use is given a smaller share until all fit, or none can shrink."""
     share = device.shared_bytes
     while True:
         lowered = Emitter(plan, Workspace(kernel, device.lanes, share, device.needs_overlap)).kernel(kernel)
         need = SharedLayout(lowered).size
-        if need <= device.shared_bytes or (share <= _SMALLEST_SHARE and need <= device.most_shared_bytes):
+        if need <= device.shared_bytes or share <= _SMALLEST_SHARE:
             warps = [each.warp for each in plan.multipliers.values() if each.warp]
-            return replace(lowered, warp=warps[0]) if warps else lowered
-        if share <= _SMALLEST_SHARE:
-            message = (
-                f"`{kernel.name}` needs {need} bytes of shared memory, even with its tiles in the thinnest slices,"
-                f" and {device.title} allows {device.most_shared_bytes}"
-            )
-            raise error("limit", message, max(lowered.shared, key=size_of).span, "use smaller tiles or shared arrays")
+            return replace(lowered, warp=warps[0]) if warps else lowered, need
         share = min(share, need) * 3 // 4
 
 
@@ -88,15 +97,17 @@ def streamed_entry(
 ) -> tuple[ir.FastEntry, ...]:
     """A fast entry on the kernel's own grid, if it has a loop of products; or, if it `needs_units`, any use for them.
 
-    `limits` are the most blocks along each axis. A longer grid is left to the folded entry.
+    `limits` are the most blocks along each axis. A longer grid is left to the folded entry. An entry that
+    cannot fit in shared memory is left out.
     """
     general = _with_block(kernel, device)
     versioned = with_interior_loops(general)
     plan = _plan(versioned, device)
-    has_units = not all(isinstance(each, Threads) for each in plan.multipliers.values())
-    if not (has_units if needs_units else versioned is not general):
+    if not (_has_units(plan) if needs_units else versioned is not general):
         return ()
-    lowered = _emitted(versioned, plan, device)
+    lowered, need = _emitted(versioned, plan, device)
+    if need > device.most_shared_bytes:
+        return ()
     summary = "products on matrix units" if needs_units else "loops of products with no tests in interior blocks"
     code, grid = Code(kernel.span), default_grid(kernel) or ()
     conditions = [

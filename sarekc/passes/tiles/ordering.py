@@ -77,6 +77,7 @@ class _Barriers:
     def __init__(self, kernel: ir.Kernel) -> None:
         self._is_one_thread = kernel.is_one_thread
         self._written = {memory for memory in written_memories(kernel) if memory.space is not Space.PRIVATE}
+        self._asynchronous = [copy for copy in kernel.inventory.of(ir.Copy) if copy.is_async]
 
     def block(self, block: ir.Block, pending: frozenset[_Access]) -> tuple[ir.Block, frozenset[_Access]]:
         out: list[ir.Stmt] = []
@@ -133,6 +134,9 @@ class _Barriers:
         for memory in (*effects.reads, *effects.writes, *(part.memory for part in parts if isinstance(part, ir.Load))):
             if memory in self._written:
                 yield _Access(memory, memory in effects.writes, actor)
+        if isinstance(statement, ir.AsyncWait):
+            # A copy may make its accesses as late as this, whatever barriers have come since its start.
+            yield from (access for copy in self._asynchronous for access in self._own(copy, actor))
         if isinstance(statement, (ir.Fence, ir.Native)):
             yield _Access(None, True, actor)
 

@@ -202,3 +202,54 @@ def test_a_loop_loads_ahead_only_what_it_will_use(load):
         parts = (padded[8 + np.clip(top, -4, 6) :][:4, 8 + 4 * n :][:, :64] for n, top in enumerate(starts))
         expected = sum((np.pad(part, ((0, 0), (0, 64 - part.shape[1])), constant_values=1) for part in parts), 0 * out)
         np.testing.assert_array_equal(out, expected)
+
+
+@pytest.mark.parametrize("steps", ["-2 to 1", "1 downto -2"])
+def test_a_loop_loads_ahead_as_its_counter_passes_through_zero(load, steps):
+    text = f"""
+    let%kernel k (a : float32 matrix) (out : float32 matrix) =
+      let sum = mut (Tile.make 4 4 0.0) in
+      for n = {steps} do
+        let part = Tile.load a 0 (4 * (n + 2)) 4 4 in
+        sum := Tile.map2 ( +. ) part (Tile.mad part (Tile.transpose part) sum)
+      done;
+      Tile.store out 0 0 sum
+    [@@grid 1]
+    """
+    a, out = numbers(4, 16), numbers(4, 4)
+    load(text).k(a, out)
+    np.testing.assert_array_equal(out, a @ a.T + a.reshape(4, 4, 4).sum(1))
+
+
+@pytest.mark.parametrize("call", ["Tile.load cells 0 0 1 256", "Tile.make 1 256 1"])
+def test_a_tile_call_comes_after_the_copies_that_were_waited_for(call):
+    text = f"""
+    let%kernel k (v : int32 vector) =
+      let%shared (cells : int32) = 256 in
+      let first = 4 * (63 - thread_idx_x) in
+      Array.blit_async v first cells first 4;
+      async_commit ();
+      barrier ();
+      async_wait 0;
+      Tile.store v 0 0 (Tile.map (fun e -> e + 1) ({call}))
+    [@@block 64] [@@grid 1]
+    """
+    v = np.arange(256, dtype=np.int32)
+    t = v.copy() if "load" in call else np.ones_like(v)
+    sarekc.load_source(text, LoweredTilesInterpreted("fragments")).k(v)
+    np.testing.assert_array_equal(v, t + 1)
+
+
+def test_threads_multiply_what_is_too_wide_for_the_slices_of_a_matrix_unit():
+    text = """
+    let%kernel k (a : float16 matrix) (b : float16 matrix) (c : float32 matrix) =
+      let sum = mut (Tile.make 16 2048 0.0) in
+      for n = 0 to ceil_div (Matrix.cols a) 16 - 1 do
+        sum := Tile.mad (Tile.load a 0 (16 * n) 16 16) (Tile.load b (16 * n) 0 16 2048) sum
+      done;
+      Tile.store c 0 0 sum
+    [@@grid 1]
+    """
+    a, b, c = numbers(3, 5, dtype=np.float16), numbers(5, 7, dtype=np.float16), numbers(3, 7)
+    sarekc.load_source(text, LoweredTilesInterpreted("fragments")).k(a, b, c)
+    np.testing.assert_array_equal(c, a @ b)
