@@ -60,11 +60,23 @@ def written_memories(kernel: ir.Kernel) -> set[ir.Memory]:
 
 def ordered(kernel: ir.Kernel) -> ir.Kernel:
     """The scalar operands of its tile statements must read no memory."""
+    _refuse_cooperating_defaults(kernel)
     body = _Barriers(kernel).block(kernel.body, frozenset())[0]
     if not kernel.is_one_thread:
         return replace(kernel, body=body)
     first = _FirstThread()
     return replace(kernel, body=first.block(body), shared=(*kernel.shared, *first.mailboxes.values()))
+
+
+def _refuse_cooperating_defaults(kernel: ir.Kernel) -> None:
+    """Native code is ordered as one statement, and only the first thread runs it if the kernel has no block."""
+    for native in kernel.inventory.of(ir.Native):
+        for statement in walk.statements(native.default or ()):
+            if isinstance(statement, ir.TILE_STATEMENTS):
+                raise error("unsupported", "the default of native code cannot call `Tile`", statement.span)
+            if kernel.is_one_thread and isinstance(statement, ir.Barrier):
+                message = "the default of native code cannot have a barrier in a kernel that runs as one thread"
+                raise error("unsupported", message, statement.span, "one thread needs none, so leave it out")
 
 
 def _is_for_one_thread(statement: ir.Stmt) -> bool:
@@ -157,11 +169,13 @@ class _FirstThread:
     def _statement(self, statement: ir.Stmt) -> ir.Block:
         if not _is_for_one_thread(statement):
             return (statement if isinstance(statement, ir.TILE_STATEMENTS) else walk.map_blocks(statement, self.block),)
-        effects, code = statement.effects(), Code(statement.span)
-        if private := next((memory for memory in effects.writes if memory.space is Space.PRIVATE), None):
+        code, parts = Code(statement.span), list(walk.statements((statement,)))
+        local = {*map(walk.declared, parts), *(part.memory for part in parts if isinstance(part, ir.Declare))}
+        written = (memory for part in parts for memory in part.effects().writes if memory not in local)
+        if private := next((memory for memory in written if memory.space is Space.PRIVATE), None):
             message = f"native code cannot take the private array `{private.name}` in a kernel that runs as one thread"
             raise error("unsupported", message, statement.span, "pass its elements, or give the kernel a [@@block]")
-        changed = list(effects.may_assign)
+        changed = list(dict.fromkeys(var for part in parts for var in walk.overwritten(part) if var not in local))
         is_first = code.op(build.position(Place.THREAD, 0, code.span), "=", 0)
         if isinstance(statement, (ir.Atomic, ir.Native)) and (result := statement.result):
             code.emit(ir.Let(result, build.zero(result.type, code.span), code.span))

@@ -253,3 +253,33 @@ def test_threads_multiply_what_is_too_wide_for_the_slices_of_a_matrix_unit():
     a, b, c = numbers(3, 5, dtype=np.float16), numbers(5, 7, dtype=np.float16), numbers(3, 7)
     sarekc.load_source(text, LoweredTilesInterpreted("fragments")).k(a, b, c)
     np.testing.assert_array_equal(c, a @ b)
+
+
+NATIVE = """
+let%kernel k (v : int32 vector) =
+  let n = mut 1 and own = Array.make 2 0 in
+  [%native { default = (DEFAULT) }];
+  Tile.store v 0 0 (Tile.make 1 64 (n + own.(v.(0))))
+[@@grid 1]
+"""
+
+
+def test_all_threads_see_what_the_default_of_native_code_assigns(load):
+    v = np.zeros(64, np.int32)
+    load(NATIVE.replace("DEFAULT", "let step = mut 2 in step := step + v.(1); n := n + step")).k(v)
+    assert v.tolist() == [3] * 64
+
+
+@pytest.mark.parametrize(
+    ("default", "message"),
+    [
+        ("own.(0) <- 1", "the private array `own`"),
+        ("barrier ()", "cannot have a barrier"),
+        ("Tile.store v 0 0 (Tile.make 1 2 0)", "cannot call `Tile`"),
+    ],
+)
+def test_a_default_that_the_first_thread_cannot_run_alone_is_refused(default, message):
+    with pytest.raises(sarekc.CompileError, match=message):
+        sarekc.load_source(NATIVE.replace("DEFAULT", default), LoweredTilesInterpreted("plain")).k(
+            np.zeros(64, np.int32)
+        )
