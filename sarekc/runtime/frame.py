@@ -174,20 +174,25 @@ class Frame:
         return var
 
     def _add_view(self, view: ir.View) -> ir.Memory:
-        """Python's integers do not overflow, so a view may start anywhere in a tensor."""
+        """Python's integers do not overflow, so a view may start anywhere in a tensor.
+
+        An empty view has no first element, so neither its offset nor its alignment can be wrong.
+        """
         script, source, whole = self._script, view.memory, self._placed[view.memory]
         sizes = [self._add_formula(each) for each in (*view.dimensions, *view.strides)]
         steps = [*whole.sizes[source.rank : -1], "1"]
         terms = [f"{self._add_formula(at)} * {step}" for at, step in zip(view.start, steps, strict=True)]
-        skipped, offset = script.variable("skipped"), script.variable("offset")
+        skipped, offset, misalignment = map(script.variable, ("skipped", "offset", "misalignment"))
         first, refusal = whole.sizes[-1] if source.rank > 1 else 0, partial(_offset_refusal, source.name, self._device)
         script.add(f"""
-            {skipped} = {" + ".join(terms)}
-            if ({offset} := {first} + {skipped}) > {self._device.limits.tensor_offset}:
-                raise {script.call(refusal, offset)}
+            {offset} = {misalignment} = 0
+            if {" and ".join(sizes[: len(view.dimensions)])}:
+                {skipped} = {" + ".join(terms)}
+                {misalignment} = {whole.misalignment} + {layout_of(source.element).size} * {skipped}
+                if ({offset} := {first} + {skipped}) > {self._device.limits.tensor_offset}:
+                    raise {script.call(refusal, offset)}
         """)
         holder = ir.Memory(source.name, source.space, source.element, source.span, rank=len(view.dimensions))
-        misalignment = f"({whole.misalignment} + {layout_of(source.element).size} * {skipped})"
         self._placed[holder] = _Placed(whole.handle, misalignment, [*sizes, offset])
         return holder
 

@@ -208,6 +208,23 @@ def test_a_device_may_limit_spans_and_offsets():
         program.parts(device.upload(numbered(2, 3, 10)), numbered(9), numbered(2, 2), 1)
 
 
+def test_a_view_must_be_aligned_unless_it_is_empty():
+    source = """
+    let%kernel clear (m : float32 matrix) =
+      if Matrix.cols m > 0 then Mma.store (Matrix.row m 0) 0 16 (Mma.zero ())
+    [@@block 32] [@@grid 1]
+    let%pipeline part (m : float32 matrix) (left : int32) (n : int32) = clear (Tensor.narrow m 1 left n)
+    """
+    device = InterpreterDevice()
+    device.limits = replace(device.limits, tensor_offset=8)
+    part, m = sarekc.load_source(source, device).part, device.upload(np.ones((1, 300), np.float32))
+    with pytest.raises(LaunchError, match="`clear` needs its view of `m` to be aligned to 32 bytes"):
+        part(m, 4, 256)
+    for left, n in ((3, 0), (300, 0), (8, 256)):
+        part(m, left, n)
+    assert m.read().tolist() == [1] * 8 + [0] * 256 + [1] * 36
+
+
 def test_torch_tensors_on_the_host(program):
     torch = import_torch()
     a, b = torch.arange(6, dtype=torch.float16).expand(2, 6), torch.zeros(4, 8, dtype=torch.float16)
