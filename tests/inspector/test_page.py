@@ -260,9 +260,9 @@ def test_tensors_views_and_chosen_blocks(tmp_path):
 
 def test_the_architecture_selects_fast_entries(capfd):
     command, shown = ["inspect", str(EXAMPLES / "matmul.sarek"), "-k", "matmul_float16", "-O", "--json"], []
-    for options in ([], ["--arch", "sm_80"]):
+    for options in ([], ["--arch", "sm_90a"]):
         assert main([*command, *options]) == 0
         (kernel,) = json.loads(capfd.readouterr().out)["kernels"]
         shown.append({entry["name"] for entry in kernel["targets"]["cuda"]["fast_entries"]})
-    assert shown[0] < shown[1]
+    assert ["matmul_float16_groups" in names for names in shown] == [False, True]
     assert main([*command, "--arch", "hopper"]) == 2
