@@ -88,7 +88,7 @@ class _MapDependence(Dependence):
                 # An element has the same value whichever lane holds it, so the function may depend on its argument.
                 for element in flow.leaves(current[statement.element]):
                     element.best_level = Uniformity.WARP
-                self.mapped[statement] = flow.blend(self.expression(statement.value))
+                self.mapped[statement] = flow.blend(self.operands[statement.body[-1]])
 
 
 def control_levels(kernel: ir.Kernel) -> dict[ir.Stmt, Uniformity]:

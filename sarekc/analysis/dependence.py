@@ -119,10 +119,7 @@ class Dependence(FlowBuilder):
     def _operation(self, statement: ir.Stmt, parts: list[Value]) -> None:
         touched = direct_accesses(statement)
         contents = [self.values.current.get(memory) for memory, access in touched if access.reads]
-        # The lanes of a fragment differ, but that does not make the choice of fragment differ.
-        operands = blend(
-            *(parts[:1] if isinstance(statement, ir.MmaMap) else parts), *contents, self.captures.get(statement)
-        )
+        operands = blend(*parts, *contents, self.captures.get(statement))
         self.operands[statement] = operands
         result: Value = operands
         if isinstance(statement, ir.Shuffle) and statement.op is ShuffleOp.INDEX:

@@ -160,8 +160,8 @@ class Executor(Evaluator):
         """Maps a fragment, one element for each lane at a time. A warp with more lanes than elements repeats work."""
         flows = self.state.launch.flows
         if mapping not in flows:
-            result = ir.Var("result", mapping.value.type, mapping.span)
-            flows[mapping] = flatten((*mapping.body, ir.Let(result, mapping.value, mapping.span))), result
+            result = ir.Var("result", mapping.element.type, mapping.span)
+            flows[mapping] = flatten(mapping.body, result), result
         fragments, width = Fragments(self.batch, self.memories, threads), self.batch.geometry.warp_size
         elements = fragments.matrices(self.array(mapping.tile, threads)).reshape(-1, FRAGMENT_CELLS)
         for start in range(0, FRAGMENT_CELLS, width):

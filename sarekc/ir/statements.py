@@ -362,16 +362,15 @@ class MmaMad:
 
 @unique
 class MmaMap:
-    """Declares `result`: for each float32 `element` of a fragment, what `value` is after the pure `body`."""
+    """Declares `result`: for each float32 `element` of a fragment, what the pure `body` yields."""
 
     result: Var
     tile: Expr
     element: Var
     body: "Block"
-    value: Expr
     span: Span
 
-    evaluates, nests = ("tile", "value"), ("body",)
+    evaluates, nests = ("tile",), ("body",)
 
     def effects(self) -> Effects:
         return Effects(self.result, binds=(self.element,), synchronises=Scope.WARP)

@@ -9,6 +9,8 @@ from sarekc.ir.layout import layout_of, raw_record
 from sarekc.ir.operators import COMPARISONS, SHIFTS, BinaryOp, Quantity, Space
 from sarekc.ir.types import NUMBERS, Record, Scalar, ShortVector, Tile, Type, Variant
 
+_YIELDING = (ir.TileMap, ir.TileReduce, ir.MmaMap)
+
 
 class BrokenIR(AssertionError):
     """A bug in the compiler."""
@@ -101,18 +103,16 @@ class _Verifier:
         is_table = isinstance(symbol, ir.Memory) and symbol.space is Space.TABLE
         _require(is_table or owner in self.visible, f"{symbol.name} is out of scope", span)
 
-    def block(self, block: ir.Block, loop: ir.Stmt | None, last: ir.Expr | None = None) -> None:
+    def block(self, block: ir.Block, loop: ir.Stmt | None) -> None:
         scope: list[ir.Parameter] = []
         for statement in block:
             self.statement(statement, loop, scope)
-        if last is not None:
-            self.expr(last)
         self.visible.difference_update(scope)
 
     def statement(self, statement: ir.Stmt, loop: ir.Stmt | None, scope: list[ir.Parameter]) -> None:
         span, effects = statement.span, statement.effects()
         _require(self.function is None or not walk.has_effect(statement), "a function has an effect", span)
-        for expr in [statement.tile] if isinstance(statement, ir.MmaMap) else walk.expressions(statement):
+        for expr in walk.expressions(statement):
             self.expr(expr)
         if effects.defines is not None:
             self.declare(effects.defines, scope)
@@ -129,8 +129,8 @@ class _Verifier:
             self.declare(var, own)
         self.fixed.update(own)
         for inner in walk.blocks(statement):
-            innermost = statement if isinstance(statement, (ir.For, ir.While, ir.TileMap, ir.TileReduce)) else loop
-            self.block(inner, innermost, statement.value if isinstance(statement, ir.MmaMap) else None)
+            innermost = statement if isinstance(statement, (ir.For, ir.While, *_YIELDING)) else loop
+            self.block(inner, innermost)
         self.visible.difference_update(own)
 
     def is_well_typed(self, statement: ir.Stmt, loop: ir.Stmt | None) -> bool:
@@ -162,7 +162,7 @@ class _Verifier:
                     each is None or each.type == cell for each in (statement.result, *statement.operands)
                 )
             case ir.Yield():
-                return isinstance(loop, (ir.TileMap, ir.TileReduce)) and loop.body[-1] is statement
+                return isinstance(loop, _YIELDING) and loop.body[-1] is statement
             case ir.Instruction():
                 is_placed = len(statement.places) == len(statement.indices) and all(map(_is_integer, statement.indices))
                 # A tensor may be written through its map.

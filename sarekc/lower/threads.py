@@ -189,7 +189,9 @@ def mma_map(cx: Context, call: Request) -> Value:
     if not only_changes_its_own(body):
         hint = "which thread holds which element differs between devices, so the function may only compute a value"
         raise error("impure", "the function given to `Mma.map` has an effect", span, hint)
-    return cx.out.declare(_ACCUMULATOR, call.site, "tile", lambda var: ir.MmaMap(var, tile, element, body, value, span))
+    return cx.out.declare(
+        _ACCUMULATOR, call.site, "tile", lambda var: ir.MmaMap(var, tile, element, (*body, ir.Yield(value, span)), span)
+    )
 
 
 def only_changes_its_own(body: ir.Block) -> bool:

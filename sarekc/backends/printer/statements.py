@@ -234,8 +234,8 @@ class Statements(Collectives):
 
             def write_body() -> None:
                 self.declare(statement.element, element)
-                self._block(statement.body)
-                self.put(element, self.code(statement.value))
+                self._block(statement.body[:-1])
+                self.put(element, self.code(*walk.expressions(statement.body[-1])))
 
             body = self.nested(write_body)
         self.emit(

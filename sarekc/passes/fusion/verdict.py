@@ -10,7 +10,7 @@ from sarekc.passes.fusion.limits import MOST_EDGE_GUARDS
 _FUSABLE_STATEMENTS = (
     ir.Let, ir.Assign, ir.Declare, ir.Store, ir.Copy, ir.AsyncCommit, ir.AsyncWait, ir.If, ir.For, ir.While, ir.Break,
     ir.Return, ir.Atomic, ir.Barrier, ir.Fence, ir.Shuffle, ir.Vote, ir.MmaLoad, ir.MmaStore, ir.MmaMad, ir.MmaMap,
-    ir.Check, ir.Comment,
+    ir.Yield, ir.Check, ir.Comment,
 )  # fmt: skip
 
 

@@ -73,11 +73,6 @@ class _AccessGuarder:
         if isinstance(old, ir.While):
             before.append(self._while(old))
             return
-        if isinstance(old, ir.MmaMap):
-            tile, body = self._expression(old.tile, before), list(self.block(old.body))
-            value = self._expression(old.value, body)
-            before.append(replace(old, tile=tile, body=tuple(body), value=value))
-            return
         new = walk.map_blocks(walk.map_expressions(old, lambda expr: self._expression(expr, before)), self.block)
         if isinstance(new, ir.Copy):
             source = self._narrowed(new.source, new.source_index, new.count, before)

@@ -207,7 +207,7 @@ class StatementTracker(ValueTracker):
         if isinstance(statement, ir.Native) and statement.default is not None:
             # A target's own code may run in place of the default, so the default is like a loop of one round or none.
             statement = replace(statement, default=self._loop_body(statement, statement.default, VALID))
-        elif not isinstance(statement, ir.MmaMap):
+        else:
             statement = walk.map_expressions(statement, lambda expr: bounds.map_values(expr, self._safe_value))
         self.out.append(statement)
 

@@ -55,10 +55,6 @@ class _Spiller:
         if isinstance(statement, ir.While) and self._needs_statements(statement.condition, statement):
             leave = build.break_unless(statement.condition, span)
             statement = replace(statement, condition=build.boolean(True, span), body=(leave, *statement.body))
-        if isinstance(statement, ir.MmaMap) and self._needs_statements(statement.value, statement):
-            body = list(statement.body)
-            value = named(statement.value, "mapped", body)
-            statement = replace(statement, body=tuple(body), value=value)
 
         def operand(expr: ir.Expr) -> ir.Expr:
             shallow = self._spill(expr, out)[0] if self._must_spill(expr) else expr

@@ -40,10 +40,6 @@ class _Merger:
         self._clock = 0
         self._last_seen: dict[ir.Var | None, int] = {}
         self._last = {var: statement for statement in walk.statements(body) for var in walk.mentions(statement)}
-        for statement in walk.statements(body):
-            if isinstance(statement, ir.MmaMap):
-                # Its value comes before its body in a walk, and is evaluated after it.
-                self._last.update(dict.fromkeys(walk.reads([statement.value]), statement))
         self._find(body)
 
     def _survivor(self, var: ir.Var) -> ir.Var:
