@@ -5,6 +5,7 @@ from dataclasses import replace
 from sarekc.analysis.facts import has_tiles
 from sarekc.ir.types import Scalar
 from sarekc.passes.checks import drop_checks
+from sarekc.passes.simplify import simplify
 from sarekc.passes.tiles import TileDevice, lower_tiles
 from sarekc.passes.tiles.fragments import fragment_unit
 from sarekc.passes.tiles.lowering import streamed_entry
@@ -28,7 +29,7 @@ TILE_DEVICES = {
 
 
 class LoweredTilesInterpreted(InterpreterDevice):
-    """`kind` is one of `TILE_DEVICES`. All but the first two run a kernel's streamed entry, if it has one."""
+    """`kind` is one of `TILE_DEVICES`. All but the first two run the simplified streamed entry, if there is one."""
 
     def __init__(self, kind):
         super().__init__()
@@ -41,7 +42,7 @@ class LoweredTilesInterpreted(InterpreterDevice):
     def _lowered(self, kernel):
         if self._is_streamed and has_tiles(kernel):
             for entry in streamed_entry(kernel, self._device, lambda: kernel.name, (Scalar.INT32.highest,) * 3):
-                return entry.kernel
+                return simplify(entry.kernel)
         return lower_tiles(kernel, device=lambda: self._device)
 
     def dispatch(self, step):
