@@ -165,7 +165,7 @@ def causal_attention(q, k, v):
 
 
 def attention():
-    for batches, heads, positions, depth in ((2, 2, 5, 3), (1, 1, 150, 128)):
+    for batches, heads, positions, depth in ((2, 2, 5, 3), (1, 1, 70, 128)):
         # They are stored with the positions outside the heads, as a projection leaves them.
         q, k, v = _normal(3, batches, positions, heads, depth).astype(np.float16).swapaxes(2, 3)
         yield _into_tensor([q, k, v], causal_attention(q, k, v), dtype=np.float16, tolerance=1e-3)

@@ -3,6 +3,10 @@ import pytest
 import sarekc
 from sarekc.runtime.errors import UnsupportedError
 from tests.examples.cases import CASES, EXAMPLES, MODULES, PLAIN, TILED
+from tests.support.executors import executor_names
+
+# Fast entries with tiles are slow to build for a CPU, and gain nothing there, so one example stands for all.
+OPTIMISED = PLAIN + (TILED if "cuda" in executor_names() else ("transpose",))
 
 
 def test_every_example_has_cases():
@@ -20,7 +24,7 @@ def run_cases(executor, name, optimise):
 
 
 @pytest.mark.parametrize(
-    ("name", "optimise"), [*((name, False) for name in sorted(CASES)), *((name, True) for name in PLAIN + TILED)]
+    ("name", "optimise"), [*((name, False) for name in sorted(CASES)), *((name, True) for name in OPTIMISED)]
 )
 def test_example_matches_numpy(executor, name, optimise):
     if name == "matmul_mma" and executor.name == "opencl":

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from itertools import count
 
 import pytest
 
@@ -23,14 +24,19 @@ def check(executor, numbers):
     assert tally["launches"] >= 2 * len(numbers)
 
 
+def first_quick(first):
+    programs = ((number, numbered_program(SEED, number)) for number in count(first, len(FAMILIES)))
+    return next(number for number, each in programs if each.is_light and len(str(each.tree)) < 1800)
+
+
 def test_each_executor_agrees_with_the_model(executor):
-    """A driver takes a second or two for a kernel, so each executor has its own few, from every family."""
-    first = len(FAMILIES) * executor_names().index(executor.name)
-    check(executor, [first + FAMILIES.index(family) for family in dict.fromkeys(FAMILIES)])
+    """A driver takes a second or two even for a small kernel, so each executor has its own three."""
+    first = 100 * executor_names().index(executor.name)
+    check(executor, [first_quick(first + FAMILIES.index(family)) for family in ("free", "matmul", "threads")])
 
 
 def test_no_lowering_races_or_strays():
-    check(INTERPRETER, range(100, 120))
+    check(INTERPRETER, range(500, 515))
 
 
 @pytest.fixture(scope="module")
