@@ -6,6 +6,7 @@ every call through them, and hold the manifest's schema, the manual and the regi
 """
 
 import math
+from collections.abc import Iterable
 from types import MappingProxyType
 
 from sarekc.ir import build, walk
@@ -62,12 +63,17 @@ def as_host_expr(expr: ir.Expr) -> HostExpr | None:
 
 
 def rounded_differently_on_device(formula: ir.Expr, mode: FloatMode) -> ir.Expr | None:
-    """The first part of a host formula for which a device may get another value than the host, if there is one.
+    """The first part of a host formula for which a device may get another value than the host, if there is one."""
+    return loosely_rounded(walk.subexpressions(formula), mode)
+
+
+def loosely_rounded(parts: Iterable[ir.Expr], mode: FloatMode) -> ir.Expr | None:
+    """The first of all the parts of a computation for which two translations of it may get different values.
 
     A sum or a product is rounded alike everywhere, but outside strict mode two of them may be fused or reordered.
     """
     roundings = 0
-    for part in walk.subexpressions(formula):
+    for part in parts:
         if any(operand.type in FLOATS for operand in walk.operands(part)):
             roundings += isinstance(part, ir.Binary) and part.op in RING
             if _is_approximate(part) or (roundings > 1 and mode is not FloatMode.STRICT):

@@ -143,6 +143,12 @@ def kernel_with(a="Tile.load a 0 0 64 16", b="Tile.load b 0 0 16 16", before="",
         ({"a": "Tile.load a 0 (12 * at.(0)) 64 16"}, "may not be a multiple of 8"),
         ({"a": "Tile.load a at.(0) 0 64 16", "before": "at.(1) <- 1;"}, "memory that the kernel writes"),
         ({"a": "Tile.load a (Tile.reduce max (Tile.load at 0 0 1 8)) 0 64 16"}, "depends on `Tile.reduce"),
+        ({"a": "Tile.load a (int_of_float ((float at.(0) *. 0.1) +. 0.5)) 0 64 16"}, "is rounded"),
+        (
+            {"a": "Tile.load a (int_of_float (p +. 0.5)) 0 64 16", "before": "let p = float at.(0) *. 0.1 in"},
+            "is rounded",
+        ),
+        ({"a": "Tile.load a (Int32.cast (sin (Float64.cast at.(0)))) 0 64 16"}, "how `sin"),
         ({"before": "a.{0, 0} <- v.(0); b.{0, 0} <- v.(0);"}, "no factor that comes straight from a tensor"),
     ],
 )

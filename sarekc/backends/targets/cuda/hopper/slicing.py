@@ -1,11 +1,15 @@
 """Cuts a kernel down to some of its loads, and the code that decides whether they run and what they ask for."""
 
 from collections.abc import Set
+from dataclasses import replace
 
+from sarekc.analysis.facts import routines_of
 from sarekc.backends.targets.cuda.hopper import DeclinedError
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
+from sarekc.ir.host_language import loosely_rounded
 from sarekc.ir.operators import Place, Space
+from sarekc.ir.target import FloatMode
 
 _REPEATABLE = (ir.Let, ir.Assign, ir.Declare, ir.Store, ir.If, ir.For, ir.While, ir.Break)
 
@@ -43,7 +47,20 @@ def sliced(kernel: ir.Kernel, loads: Set[ir.TileLoad], written: Set[ir.Memory]) 
     count = -1
     while count < (count := len(kept)):
         visit(kernel.body, False)
-    return cut(kernel.body)
+    _check_floats(body := cut(kernel.body), kernel)
+    return body
+
+
+def _check_floats(body: ir.Block, kernel: ir.Kernel) -> None:
+    """If the two copies of a slice rounded differently, they could disagree on which loads run, and wait for ever.
+
+    The approximate functions are also what ptxas may leave out of line, and it crashes if both roles call such a one.
+    """
+    routines = routines_of([replace(kernel, body=body)])
+    parts = (part for routine in routines for part in walk.all_expressions(routine.body))
+    is_strict = all(routine.modes.fp is FloatMode.STRICT for routine in routines)
+    if part := loosely_rounded(parts, FloatMode.STRICT if is_strict else FloatMode.CONTRACT):
+        raise DeclinedError(f"it has a factor whose load depends on how `{part.span.text}` is rounded")
 
 
 def block_axes(block: ir.Block) -> set[int]:
