@@ -13,7 +13,7 @@ from tests.backends.hopper.cases import CASES, PORTABLE, SINGLE, Launch, entries
 from tests.examples.test_independent_checkers import python
 from tests.random_programs.tiles.programs import numbered_program
 from tests.random_programs.tiles.running import first_failure
-from tests.support.executors import executor_named, executor_names
+from tests.support.executors import executor_named
 from tests.support.tools import require
 
 ROOT = Path(__file__).parents[3]
@@ -21,13 +21,6 @@ MARGIN = 8
 ONE_OF_EACH = ["matmul-64x32x32-tt", "narrowed-128", "chained-64", "sparse", "split", "heads_between"]
 WITH_PRODUCTS = (1, 4, 6)
 CLOSE = partial(np.testing.assert_allclose, rtol=3e-3, atol=3e-3)
-
-
-@pytest.fixture(scope="module")
-def hopper():
-    if "cuda" not in executor_names() or executor_named("cuda").device.architecture != "sm_90a":
-        pytest.skip("needs an H100 or an H200, and SAREKC_TEST_DEVICES=cuda")
-    return executor_named("cuda")
 
 
 def surrounded(array):
@@ -66,14 +59,18 @@ def test_an_entry_leaves_what_numpy_does(hopper, name):
         check_on_the_gpu(kernel, launch)
 
 
-@pytest.mark.parametrize("name", ONE_OF_EACH)
-def test_the_interpreter_does_too(name):
-    kernel = executor_named("interp").load(CASES[name].text).k
-    for launch in CASES[name].launches():
+def check_on_the_interpreter(text, launches):
+    kernel = executor_named("interp").load(text).k
+    for launch in launches:
         arguments = {key: each.copy() if np.ndim(each) else each for key, each in launch.arguments.items()}
         kernel(**arguments)
         for key, wanted in launch.expected.items():
             np.testing.assert_array_equal(arguments[key], wanted)
+
+
+@pytest.mark.parametrize("name", ONE_OF_EACH)
+def test_the_interpreter_does_too(name):
+    check_on_the_interpreter(CASES[name].text, CASES[name].launches())
 
 
 def causal_attention(q, k, v):
