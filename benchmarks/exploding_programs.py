@@ -589,6 +589,31 @@ def nested_quotients(depth: int = 100) -> str:
     return f"{_KERNEL}v.(0) <- 1 [@@grid let n0 = Vector.length v in {quotients} n{depth}]"
 
 
+_TILED = "let%kernel k (a : float16 matrix) (c : float32 matrix) =\n"
+
+
+def doubling_products(depth: int = 30) -> str:
+    """Each tile call becomes hundreds of statements, after the budget has been charged for it."""
+    product = "Tile.store c 0 0 (Tile.mad (Tile.load a 0 0 64 64) (Tile.load a 0 0 64 64) (Tile.load c 0 0 64 64))"
+    return f"{_repeatedly('a c', product)}{_TILED}r{depth} a c [@@grid 1]"
+
+
+def many_products(depth: int = 8) -> str:
+    return doubling_products(depth)
+
+
+def many_reductions(depth: int = 10) -> str:
+    reduction = "Tile.store c 0 0 (Tile.reduce_rows max (Tile.transpose (Tile.load c 0 0 64 64)))"
+    return f"{_repeatedly('a c', reduction)}{_TILED}r{depth} a c [@@grid 1]"
+
+
+def heavy_reduction(depth: int = 11) -> str:
+    """A reduction's function is written out once for each stage."""
+    function = "let f0 c x = x +. c.{0, 0}\n" + _levels(depth, "let f{n} c x = f{p} c (f{p} c x)")
+    reduction = f"Tile.reduce (fun x y -> f{depth} c x +. y) (Tile.load c 0 0 64 64)"
+    return f"{function}{_TILED}c.{{0, 0}} <- {reduction} [@@grid 1]"
+
+
 EXPLODING: list[Callable[[], str]] = [
     value for name, value in globals().items() if isfunction(value) and value.__module__ == __name__ and name[0] != "_"
 ]

@@ -29,8 +29,12 @@ SHUFFLE = 60
 """The cost of one part of a shuffled value. Every case of a variant counts, since another lane may hold any of them."""
 VIEW = 40
 """The cost of making a view, with the test that it lies inside its source."""
-TILE = 60
-"""The cost of a call of `Tile`, which becomes loops and barriers on every target."""
+TILE = 500
+"""The cost of a call of `Tile` that becomes one loop on every target."""
+TILE_EXCHANGE = 5_000
+"""The cost of a load, a store, a reduction or a product of tiles, each of which becomes some fifty lines."""
+REDUCED_STATEMENT = 600
+"""The cost of each statement of a reduction's function, which is written out once for each stage."""
 NEW_TYPE = 60
 CONDITION_PART = 30
 """The cost of one node of a condition that a launch adds to its pipeline. Every launcher writes those out as trees."""

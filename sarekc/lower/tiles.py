@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from sarekc.diagnostics import limits
 from sarekc.diagnostics.diagnostic import error
 from sarekc.diagnostics.span import Span
-from sarekc.ir import build
+from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.layout import layout_of
 from sarekc.ir.operators import Space
@@ -22,13 +22,14 @@ from sarekc.lower.tile_rules import check_tile_function
 from sarekc.lower.values import UNIT, Closure, Request, Site, Value, View
 from sarekc.registry.entry import Form
 
+_ONE_LOOP = (Form.TILE_MAKE, Form.TILE_INIT, Form.TILE_MAP, Form.TILE_MAPI, Form.TILE_ITERI, Form.TILE_TRANSPOSE)
 _Window = tuple[ir.Memory, int, tuple[ir.Expr, ...], ir.Expr, ir.Expr, ir.Expr, ir.Expr, ir.Expr]
 
 
 def lower_tile_call(cx: Context, form: Form, call: Request) -> Value:
     arguments, span = call.arguments, call.span
     cx.out.require_kernel(span)
-    cx.budget.charge(budget.TILE, span)
+    cx.budget.charge(budget.TILE if form in _ONE_LOOP else budget.TILE_EXCHANGE, span)
     match form:
         case Form.TILE_MAKE:
             return _make(cx, call)
@@ -182,6 +183,7 @@ def _reduce(cx: Context, form: Form, call: Request) -> Value:
     whole = _type_of(tile)
     left, right = _parameters(call.arguments[0], [("left", whole.element), ("right", whole.element)], span)
     body = _body(cx, call.arguments[0], (left, right), span, has_result=True)
+    cx.budget.charge(budget.REDUCED_STATEMENT * sum(1 for _ in walk.statements(body)), span)
     results = {
         Form.TILE_REDUCE_ROWS: Tile(whole.element, whole.rows, 1),
         Form.TILE_REDUCE_COLS: Tile(whole.element, 1, whole.cols),

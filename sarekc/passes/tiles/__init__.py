@@ -37,6 +37,8 @@ class TileDevice:
 
     A device `needs_overlap` if its compiler does not itself hide a loop's reads behind the arithmetic. That is so on
     NVIDIA's Vulkan, where writing the overlap out gains a quarter; on CUDA it loses a tenth.
+
+    `stream` rewrites each wide load of a kernel that has no products, from memory that the kernel does not write.
     """
 
     title: str
@@ -46,6 +48,7 @@ class TileDevice:
     lanes: int | None = None
     units: tuple["Unit", ...] = ()
     needs_overlap: bool = False
+    stream: "Callable[[ir.Copy], ir.Block] | None" = None
 
 
 def lower_tiles(

@@ -13,6 +13,7 @@ from sarekc.passes.tiles.feeds import Feed, Loaded
 from sarekc.passes.tiles.layouts import Layout
 from sarekc.passes.tiles.lookahead import Lookahead
 from sarekc.passes.tiles.plan import Plan, tile_of, type_of
+from sarekc.passes.tiles.units import Multiplier
 from sarekc.passes.tiles.workspace import Held, Reader, Workspace
 
 _MOST_BYTES_AHEAD = 128
@@ -180,8 +181,13 @@ class Emitter:
         else:
             self.copy(var, self.registers(result).transposed())
 
+    def _multiplier(self, mad: ir.TileMad) -> Multiplier:
+        arrangement = self.plan.arrangements[mad]
+        assert isinstance(arrangement, Multiplier)
+        return arrangement
+
     def mad(self, mad: ir.TileMad) -> None:
-        space, multiplier = self.space, self.plan.multipliers[mad]
+        space, multiplier = self.space, self._multiplier(mad)
         sources = self.plan.sources(mad)
         factors = [
             None if isinstance(source, Loaded) else self.held_as(tile_of(factor), source)
@@ -218,11 +224,11 @@ class Emitter:
             sources = self.plan.sources(mad)
             loads = [source.load for source in sources if isinstance(source, Loaded)]
             if loads and all(map(ahead.foresees, loads)):
-                self._feeds[mad] = Feed(space, self.plan.multipliers[mad], sources, ahead)
+                self._feeds[mad] = Feed(space, self._multiplier(mad), sources, ahead)
                 self._feeds[mad].start()
             if self._only_accumulates(mad, loop):
                 self._undisturbed.add(mad)
-                self.plan.multipliers[mad].begin(space, is_long=True)
+                self._multiplier(mad).begin(space, is_long=True)
         space.emit(replace(loop, body=self.block(loop.body)))
         space.span = loop.span
         for mad in mads:
@@ -230,7 +236,7 @@ class Emitter:
                 self._feeds[mad].finish()
         for mad in mads:
             if mad in self._undisturbed:
-                self.plan.multipliers[mad].end(space, self.registers(mad.result))
+                self._multiplier(mad).end(space, self.registers(mad.result))
 
     def _load_early(self, loads: list[ir.TileLoad], ahead: Lookahead) -> None:
         space, room = self.space, _MOST_BYTES_AHEAD
@@ -251,4 +257,4 @@ class Emitter:
         if self.plan.destinations.get(mad.result) is not var or var not in self.held:
             return False
         mentions = sum(each is var for statement in walk.statements(loop.body) for each in walk.mentions(statement))
-        return mentions == 2 and self.held[var].layout == self.plan.multipliers[mad].layout
+        return mentions == 2 and self.held[var].layout == self._multiplier(mad).layout

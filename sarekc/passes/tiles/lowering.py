@@ -9,8 +9,9 @@ from sarekc.ir import build
 from sarekc.ir import nodes as ir
 from sarekc.ir.grids import default_grid
 from sarekc.ir.layout import WORD_BYTES, layout_of
-from sarekc.ir.operators import Place
+from sarekc.ir.operators import Place, Space
 from sarekc.ir.types import Scalar
+from sarekc.passes.rewriting import replace_statements
 from sarekc.passes.tiles import TileDevice
 from sarekc.passes.tiles.code import Code
 from sarekc.passes.tiles.emitter import Emitter
@@ -42,7 +43,15 @@ def portable(kernel: ir.Kernel, device: TileDevice) -> ir.Kernel:
             f" and {device.title} allows {device.most_shared_bytes}"
         )
         raise error("limit", message, max(lowered.shared, key=size_of).span, "use smaller tiles or shared arrays")
-    return lowered
+    if device.stream is None or plan.arrangements:
+        return lowered
+    stream, written = device.stream, plan.uses.written
+
+    def streamed(copy: ir.Copy) -> ir.Block:
+        is_a_load = copy.is_tested and copy.source.space is Space.VECTOR
+        return stream(copy) if is_a_load and copy.source not in written else (copy,)
+
+    return replace_statements(lowered, None, (ir.Copy,), streamed)
 
 
 def _with_block(kernel: ir.Kernel, device: TileDevice) -> ir.Kernel:
@@ -64,7 +73,7 @@ def _plan(kernel: ir.Kernel, device: TileDevice) -> Plan:
 
 
 def _has_units(plan: Plan) -> bool:
-    return not all(isinstance(each, Threads) for each in plan.multipliers.values())
+    return not all(isinstance(each, Threads) for each in plan.arrangements.values())
 
 
 def _threads_for(uses: Uses, device: TileDevice) -> int:
@@ -87,7 +96,7 @@ def _emitted(kernel: ir.Kernel, plan: Plan, device: TileDevice) -> tuple[ir.Kern
         lowered = Emitter(plan, Workspace(kernel, device.lanes, share, device.needs_overlap)).kernel(kernel)
         need = SharedLayout(lowered).size
         if need <= device.shared_bytes or share <= _SMALLEST_SHARE:
-            warps = [each.warp for each in plan.multipliers.values() if each.warp]
+            warps = [each.warp for each in plan.arrangements.values() if each.warp]
             return replace(lowered, warp=warps[0]) if warps else lowered, need
         share = min(share, need) * 3 // 4
 

@@ -19,7 +19,7 @@ from sarekc.passes.tiles.feeds import Loaded
 from sarekc.passes.tiles.layouts import Layout, blocked, log2
 from sarekc.passes.tiles.ordering import written_memories
 from sarekc.passes.tiles.transfers import widest_run
-from sarekc.passes.tiles.units import WARP_LANES, Multiplier, Product, Threads, Unit
+from sarekc.passes.tiles.units import WARP_LANES, Arrangement, Product, Threads, Unit
 
 _LARGEST_FORMULA = 12
 
@@ -117,7 +117,7 @@ class Plan:
         self.uses = uses = Uses(kernel)
         self._has_whole_warps = prod(kernel.block) % WARP_LANES == 0
         self.threads = 1 << log2(prod(kernel.block))
-        self.multipliers = {mad: self._multiplier(mad, units) for mad in uses.mads}
+        self.arrangements = {mad: self._arrangement(mad, units) for mad in uses.mads}
         self.destinations = dict(self._handovers(kernel.body))
         self._direct = {mad for mad in uses.mads if self._takes_a_from_registers(mad, kernel)}
         self.held_loads = uses.held_loads([tile_of(mad.a) for mad in self._direct])
@@ -136,7 +136,7 @@ class Plan:
     def sources(self, mad: ir.TileMad) -> list[Loaded | Layout]:
         """Where each factor is loaded from, or else the layout in which the product wants it."""
         a, b = (self.uses.loaded.get(var) or self.layout(var) for var in (tile_of(mad.a), tile_of(mad.b)))
-        direct = self.multipliers[mad].factor_layout
+        direct = self.arrangements[mad].factor_layout
         is_in_place = direct and isinstance(a, Layout) and a.threads == direct.threads
         return [direct if direct and (is_in_place or (mad in self._direct and isinstance(a, Loaded))) else a, b]
 
@@ -144,7 +144,7 @@ class Plan:
         """Narrower accesses are better than idle threads."""
         return blocked(rows, cols, self.threads, min(run, max(rows * cols // self.threads, 1)))
 
-    def _multiplier(self, mad: ir.TileMad, units: Sequence[Unit]) -> Multiplier:
+    def _arrangement(self, mad: ir.TileMad, units: Sequence[Unit]) -> Arrangement:
         a, total = type_of(tile_of(mad.a)), type_of(mad.result)
         assert isinstance(a.element, Scalar)
         assert isinstance(total.element, Scalar)
@@ -154,7 +154,7 @@ class Plan:
 
     def _takes_a_from_registers(self, mad: ir.TileMad, kernel: ir.Kernel) -> bool:
         """A factor that is loaded once and multiplied in every round of a loop is worth its registers."""
-        if self.multipliers[mad].factor_layout is None:
+        if self.arrangements[mad].factor_layout is None:
             return False
         if (source := self.uses.loaded.get(tile_of(mad.a))) is None:
             return True
@@ -182,9 +182,9 @@ class Plan:
 
     def _choose_layouts(self) -> None:
         links, runs = self._group()
-        anchors = [(mad.result, self.multipliers[mad].layout) for mad in self.uses.mads]
+        anchors = [(mad.result, self.arrangements[mad].layout) for mad in self.uses.mads]
         for mad in self.uses.mads:
-            if mad in self._direct and (direct := self.multipliers[mad].factor_layout):
+            if mad in self._direct and (direct := self.arrangements[mad].factor_layout):
                 anchors.append((tile_of(mad.a), direct))
         anchors = [(self._leader(var), layout) for var, layout in anchors]
         sums = anchors[: len(self.uses.mads)]

@@ -68,19 +68,9 @@ class Staged(NamedTuple):
         return self._replace(start=space.let(name, self.at(space, outer, depth)))
 
 
-class Multiplier(ABC):
-    """One unit's way to compute one product, slice by slice of the depth.
+class Arrangement:
+    """How a unit holds a product. `layout` is that of the sums. With a `factor_layout`, A may be given in registers."""
 
-    `layout` is that of the sums. If there is a `factor_layout`, A may be given in registers. A slice is from
-    `shallowest` to `deepest` deep.
-    """
-
-    shallowest: ClassVar[int]
-    deepest: ClassVar[int]
-    copies_asynchronously = False
-    """Its slabs are as the factors are in memory, and its target can copy to them with no registers in between."""
-    needs_padding: ClassVar[bool] = True
-    """If not, a deeper slice is worth more than the padding of its slabs."""
     warp: ClassVar[int | None] = None
     """The width of warp that it relies on."""
 
@@ -89,23 +79,34 @@ class Multiplier(ABC):
         self.layout = layout
         self.factor_layout = factor_layout
 
+
+class Multiplier(Arrangement, ABC):
+    """Computes one product, slice by slice of the depth. A slice is from `shallowest` to `deepest` deep."""
+
+    shallowest: ClassVar[int]
+    deepest: ClassVar[int]
+    copies_asynchronously = False
+    """Its slabs are as the factors are in memory, and its target can copy to them with no registers in between."""
+    needs_padding: ClassVar[bool] = True
+    """If not, a deeper slice is worth more than the padding of its slabs."""
+
     @abstractmethod
     def slab(self, side: int, depth: int, is_along_depth: bool) -> Slab:
         """`is_along_depth` is how the factor lies where it comes from."""
 
-    def begin(self, space: Workspace, is_long: bool) -> None:  # noqa: B027
+    def begin(self, space: Workspace, is_long: bool) -> None:
         """Comes before the steps, for a unit that keeps something between them. `is_long` if they span a loop."""
 
     @abstractmethod
     def step(self, space: Workspace, sums: Held, a: Staged | Held, b: Staged, first: ir.Expr) -> None:
         """Adds the product of two slices. An A in registers is whole, and the slice starts at its column `first`."""
 
-    def end(self, space: Workspace, sums: Held) -> None:  # noqa: B027
+    def end(self, space: Workspace, sums: Held) -> None:
         """Comes after the steps. Only now must `sums` be right."""
 
 
-Unit = Callable[[Product], Multiplier | None]
-"""Gives None for a product that it cannot compute."""
+Unit = Callable[[Product], Arrangement | None]
+"""Gives None for a product that it cannot compute, and otherwise a `Multiplier`, unless it has its own emitter."""
 
 
 class InRegisters(Multiplier):

@@ -193,13 +193,14 @@ class Cuda(Target):
         ]
 
     def tile_device(self) -> TileDevice:
+        from sarekc.backends.targets.cuda.cache_hints import hinted_load
         from sarekc.backends.targets.cuda.warp_units import warp_unit
 
         limits = self.architecture
         assert limits.max_static_shared_bytes is not None
         units = (warp_unit,) if limits.has_async_copies else ()
         sizes = (limits.max_static_shared_bytes, limits.max_shared_bytes, limits.max_threads)
-        return TileDevice(self.title, *sizes, lanes=limits.warp_sizes[0], units=units)
+        return TileDevice(self.title, *sizes, lanes=limits.warp_sizes[0], units=units, stream=hinted_load)
 
     def tile_entries(self, kernel: ir.Kernel, name: Callable[[str], str]) -> Sequence[ir.FastEntry]:
         remark = ""

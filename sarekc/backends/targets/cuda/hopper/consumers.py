@@ -24,7 +24,7 @@ from sarekc.passes.tiles.code import Index
 from sarekc.passes.tiles.emitter import Emitter
 from sarekc.passes.tiles.layouts import COL, LANE_BITS, ROW, Layout, bits_of
 from sarekc.passes.tiles.plan import Plan, tile_of, type_of
-from sarekc.passes.tiles.units import PATCH_SIDE, WARP_LANES, Multiplier, Product, Slab, Staged
+from sarekc.passes.tiles.units import PATCH_SIDE, WARP_LANES, Arrangement, Product
 from sarekc.passes.tiles.workspace import Held, Workspace
 
 GROUP_THREADS = 128
@@ -50,8 +50,8 @@ class GroupPlan(Plan):
         return tile_of(mad.a) not in self.uses.loaded
 
 
-class GroupUnit(Multiplier):
-    """Gives the plan its layouts. `Consumers` multiplies whole tiles, and never asks for slices."""
+class GroupUnit(Arrangement):
+    """Gives the plan its layouts. `Consumers` multiplies whole tiles, not slices."""
 
     def __init__(self, product: Product) -> None:
         rows, threads = product.rows, product.threads
@@ -62,12 +62,6 @@ class GroupUnit(Multiplier):
         if rows * product.cols > MOST_SUMS * threads:
             raise DeclinedError(f"it has a product of {rows} by {product.cols}, which is too large for the registers")
         super().__init__(product, group_layout(rows, product.cols, threads), group_layout(rows, product.depth, threads))
-
-    def slab(self, side: int, depth: int, is_along_depth: bool) -> Slab:
-        raise NotImplementedError
-
-    def step(self, space: Workspace, sums: Held, a: Staged | Held, b: Staged, first: ir.Expr) -> None:
-        raise NotImplementedError
 
 
 def bulk_stores(kernel: ir.Kernel, plan: Plan) -> dict[ir.TileStore, windows.Conditions]:
@@ -191,8 +185,8 @@ class Consumers(Emitter):
                 self._free(turn.ring, space.read(barrier))
 
     def mad(self, mad: ir.TileMad) -> None:
-        space, multiplier = self.space, self.plan.multipliers[mad]
-        product = multiplier.product
+        space, arrangement = self.space, self.plan.arrangements[mad]
+        product = arrangement.product
         with ExitStack() as scratch:
             a: Operand | None = None
             if tile_of(mad.a) in self.plan.uses.loaded:
@@ -200,14 +194,14 @@ class Consumers(Emitter):
                 group = space.op(self._warp, "/", GROUP_THREADS // WARP_LANES)
                 a_at: Pointer = (array, space.add(start, space.times(GROUP_ROWS * a.side_step, group)))
             else:
-                assert multiplier.factor_layout is not None
-                if multiplier.factor_layout.count > MOST_SUMS:
+                assert arrangement.factor_layout is not None
+                if arrangement.factor_layout.count > MOST_SUMS:
                     raise DeclinedError("it computes a factor that is too large for the registers")
-                a_at = (self.held_as(tile_of(mad.a), multiplier.factor_layout).array, 0)
+                a_at = (self.held_as(tile_of(mad.a), arrangement.factor_layout).array, 0)
             var = tile_of(mad.b)
             b, b_at = self._streamed(var, ROW) if var in self.plan.uses.loaded else self._staged(var, scratch)
             sums, is_fresh = self.registers(mad.result), self._is_zero(tile_of(mad.sum))
-            assert sums.layout == multiplier.layout
+            assert sums.layout == arrangement.layout
             if not is_fresh:
                 self.copy(tile_of(mad.sum), sums)
             call(
