@@ -96,12 +96,12 @@ __kernel void attention(
         int start_3 = get_group_id(2);
         int start_4 = get_group_id(1);
         bool is_aligned = (int)((size_t)q & 15) == 0 && ((q_stride0 | q_stride1 | q_stride2) & 7) == 0;
-        if (is_aligned && top >= 0 && top <= q_dim2 - 64 && 0 <= q_dim3 - 8) {
+        if (is_aligned && top >= 0 && top <= q_dim2 - 64 && q_dim3 >= 8) {
             a_next[0] = *(__global const uint4*)&q[(long)start * q_stride0 + (long)start_2 * q_stride1
                     + (long)(top + first_row_2) * q_stride2];
         } else {
             int row = top + first_row_2;
-            if (is_aligned && (uint)row < (uint)q_dim2 && 0 <= q_dim3 - 8) {
+            if (is_aligned && (uint)row < (uint)q_dim2 && q_dim3 >= 8) {
                 a_next[0] = *(__global const uint4*)&q[(long)start * q_stride0 + (long)start_2 * q_stride1
                         + (long)row * q_stride2];
             } else {
@@ -117,10 +117,10 @@ __kernel void attention(
             }
         }
         bool is_aligned_2 = (int)((size_t)k & 15) == 0 && ((k_stride0 | k_stride1 | k_stride2) & 7) == 0;
-        if (is_aligned_2 && 0 <= k_dim2 - 64 && 0 <= k_dim3 - 8) {
+        if (is_aligned_2 && 0 <= k_dim2 - 64 && k_dim3 >= 8) {
             b_next[0] = *(__global const uint4*)&k[(long)start_3 * k_stride0 + (long)start_4 * k_stride1
                     + (long)first_row_2 * k_stride2];
-        } else if (is_aligned_2 && (uint)first_row_2 < (uint)k_dim2 && 0 <= k_dim3 - 8) {
+        } else if (is_aligned_2 && (uint)first_row_2 < (uint)k_dim2 && k_dim3 >= 8) {
             b_next[0] = *(__global const uint4*)&k[(long)start_3 * k_stride0 + (long)start_4 * k_stride1
                     + (long)first_row_2 * k_stride2];
         } else {
@@ -141,7 +141,7 @@ __kernel void attention(
         int start_3 = get_group_id(2);
         int start_4 = get_group_id(1);
         bool is_aligned = (int)((size_t)v & 15) == 0 && ((v_stride0 | v_stride1 | v_stride2) & 7) == 0;
-        if (is_aligned && 0 <= v_dim2 - 8 && 0 <= v_dim3 - 128) {
+        if (is_aligned && 0 <= v_dim2 - 8 && v_dim3 >= 128) {
             b_next_2[0] = *(__global const uint4*)&v[sarek_index64((long)start_3 * v_stride0
                     + (long)start_4 * v_stride1 + (long)first_row_3 * v_stride2 + first_col_2)];
         } else if (is_aligned && (uint)first_row_3 < (uint)v_dim2 && first_col_2 <= v_dim3 - 8) {
@@ -432,7 +432,7 @@ __kernel void attention(
                 int start_4 = get_group_id(1);
                 int top_2 = 64 * next_step + 8 * ((slice + 1) & 7);
                 bool is_aligned = (int)((size_t)v & 15) == 0 && ((v_stride0 | v_stride1 | v_stride2) & 7) == 0;
-                if (is_aligned && top_2 <= v_dim2 - 8 && 0 <= v_dim3 - 128) {
+                if (is_aligned && top_2 <= v_dim2 - 8 && v_dim3 >= 128) {
                     b_next_2[0] = *(__global const uint4*)&v[sarek_index64((long)start_3 * v_stride0
                             + (long)start_4 * v_stride1 + (long)(top_2 + first_row_3) * v_stride2 + first_col_2)];
                 } else {
@@ -492,7 +492,6 @@ __kernel void attention(
         SAREK_END_PHASE(6);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    barrier(CLK_LOCAL_MEM_FENCE);
     SAREK_BEGIN_PHASE(7);
     int next_step = top / 64;
     int last_2 = (top + 63) / 64;
@@ -504,12 +503,12 @@ __kernel void attention(
         int start_3 = get_group_id(2);
         int start_4 = get_group_id(1);
         bool is_aligned = (int)((size_t)q & 15) == 0 && ((q_stride0 | q_stride1 | q_stride2) & 7) == 0;
-        if (is_aligned && top >= 0 && top <= q_dim2 - 64 && 0 <= q_dim3 - 8) {
+        if (is_aligned && top >= 0 && top <= q_dim2 - 64 && q_dim3 >= 8) {
             a_next_2[0] = *(__global const uint4*)&q[(long)start * q_stride0 + (long)start_2 * q_stride1
                     + (long)(top + first_row_2) * q_stride2];
         } else {
             int row = top + first_row_2;
-            if (is_aligned && (uint)row < (uint)q_dim2 && 0 <= q_dim3 - 8) {
+            if (is_aligned && (uint)row < (uint)q_dim2 && q_dim3 >= 8) {
                 a_next_2[0] = *(__global const uint4*)&q[(long)start * q_stride0 + (long)start_2 * q_stride1
                         + (long)row * q_stride2];
             } else {
@@ -525,12 +524,12 @@ __kernel void attention(
             }
         }
         bool is_aligned_2 = (int)((size_t)k & 15) == 0 && ((k_stride0 | k_stride1 | k_stride2) & 7) == 0;
-        if (is_aligned_2 && left >= 0 && left <= k_dim2 - 64 && 0 <= k_dim3 - 8) {
+        if (is_aligned_2 && left >= 0 && left <= k_dim2 - 64 && k_dim3 >= 8) {
             b_next_3[0] = *(__global const uint4*)&k[(long)start_3 * k_stride0 + (long)start_4 * k_stride1
                     + (long)(left + first_row_2) * k_stride2];
         } else {
             int row = left + first_row_2;
-            if (is_aligned_2 && (uint)row < (uint)k_dim2 && 0 <= k_dim3 - 8) {
+            if (is_aligned_2 && (uint)row < (uint)k_dim2 && k_dim3 >= 8) {
                 b_next_3[0] = *(__global const uint4*)&k[(long)start_3 * k_stride0 + (long)start_4 * k_stride1
                         + (long)row * k_stride2];
             } else {
@@ -553,7 +552,7 @@ __kernel void attention(
         int start_3 = get_group_id(2);
         int start_4 = get_group_id(1);
         bool is_aligned = (int)((size_t)v & 15) == 0 && ((v_stride0 | v_stride1 | v_stride2) & 7) == 0;
-        if (is_aligned && top_2 >= 0 && top_2 <= v_dim2 - 8 && 0 <= v_dim3 - 128) {
+        if (is_aligned && top_2 >= 0 && top_2 <= v_dim2 - 8 && v_dim3 >= 128) {
             b_next_4[0] = *(__global const uint4*)&v[sarek_index64((long)start_3 * v_stride0
                     + (long)start_4 * v_stride1 + (long)(top_2 + first_row_3) * v_stride2 + first_col_2)];
         } else {
@@ -852,7 +851,7 @@ __kernel void attention(
                 int start_4 = get_group_id(1);
                 int top_2 = 64 * next_step_2 + 8 * ((slice + 1) & 7);
                 bool is_aligned = (int)((size_t)v & 15) == 0 && ((v_stride0 | v_stride1 | v_stride2) & 7) == 0;
-                if (is_aligned && top_2 >= 0 && top_2 <= v_dim2 - 8 && 0 <= v_dim3 - 128) {
+                if (is_aligned && top_2 >= 0 && top_2 <= v_dim2 - 8 && v_dim3 >= 128) {
                     b_next_4[0] = *(__global const uint4*)&v[sarek_index64((long)start_3 * v_stride0
                             + (long)start_4 * v_stride1 + (long)(top_2 + first_row_3) * v_stride2 + first_col_2)];
                 } else {
@@ -912,7 +911,6 @@ __kernel void attention(
         SAREK_END_PHASE(13);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    barrier(CLK_LOCAL_MEM_FENCE);
     SAREK_BEGIN_PHASE(14);
     ushort mapped[32];
     #pragma unroll
@@ -924,7 +922,7 @@ __kernel void attention(
     int start_3 = get_group_id(2);
     int start_4 = get_group_id(1);
     bool is_aligned = (int)((size_t)out & 15) == 0 && ((out_stride0 | out_stride1 | out_stride2) & 3) == 0;
-    if (is_aligned && top >= 0 && top <= out_dim2 - 64 && 0 <= out_dim3 - 128) {
+    if (is_aligned && top >= 0 && top <= out_dim2 - 64 && out_dim3 >= 128) {
         #pragma unroll
         for (int e = 0; e < 8; e++) {
             *(__global uint2*)&out[sarek_index64((long)start_3 * out_stride0 + (long)start_4 * out_stride1

@@ -108,12 +108,12 @@ void main() {
         int start_3 = int(gl_WorkGroupID.z);
         int start_4 = int(gl_WorkGroupID.y);
         bool is_aligned = ((q_offset * 2) & 15) == 0 && ((q_stride0 | q_stride1 | q_stride2) & 3) == 0;
-        if (is_aligned && top >= 0 && top <= q_dim2 - 64 && 0 <= q_dim3 - 4) {
+        if (is_aligned && top >= 0 && top <= q_dim2 - 64 && q_dim3 >= 4) {
             a_next[0] = q_as_uvec2[(q_offset + start * q_stride0 + start_2 * q_stride1
                     + (top + first_row_2) * q_stride2) >> 2];
         } else {
             int row = top + first_row_2;
-            if (is_aligned && uint(row) < uint(q_dim2) && 0 <= q_dim3 - 4) {
+            if (is_aligned && uint(row) < uint(q_dim2) && q_dim3 >= 4) {
                 a_next[0] = q_as_uvec2[(q_offset + start * q_stride0 + start_2 * q_stride1 + row * q_stride2) >> 2];
             } else {
                 uint16_t run[4];
@@ -126,10 +126,10 @@ void main() {
             }
         }
         bool is_aligned_2 = ((k_offset * 2) & 15) == 0 && ((k_stride0 | k_stride1 | k_stride2) & 3) == 0;
-        if (is_aligned_2 && 0 <= k_dim2 - 64 && 0 <= k_dim3 - 4) {
+        if (is_aligned_2 && 0 <= k_dim2 - 64 && k_dim3 >= 4) {
             b_next[0] = k_as_uvec2[(k_offset + start_3 * k_stride0 + start_4 * k_stride1
                     + first_row_2 * k_stride2) >> 2];
-        } else if (is_aligned_2 && uint(first_row_2) < uint(k_dim2) && 0 <= k_dim3 - 4) {
+        } else if (is_aligned_2 && uint(first_row_2) < uint(k_dim2) && k_dim3 >= 4) {
             b_next[0] = k_as_uvec2[(k_offset + start_3 * k_stride0 + start_4 * k_stride1
                     + first_row_2 * k_stride2) >> 2];
         } else {
@@ -149,7 +149,7 @@ void main() {
         int start_3 = int(gl_WorkGroupID.z);
         int start_4 = int(gl_WorkGroupID.y);
         bool is_aligned = ((v_offset * 2) & 15) == 0 && ((v_stride0 | v_stride1 | v_stride2) & 7) == 0;
-        if (is_aligned && 0 <= v_dim2 - 4 && 0 <= v_dim3 - 128) {
+        if (is_aligned && 0 <= v_dim2 - 4 && v_dim3 >= 128) {
             b_next_2[0] = v_as_uvec4[(v_offset + start_3 * v_stride0 + start_4 * v_stride1
                     + first_row_3 * v_stride2 + first_col_2) >> 3];
         } else if (is_aligned && uint(first_row_3) < uint(v_dim2) && first_col_2 <= v_dim3 - 8) {
@@ -257,13 +257,13 @@ void main() {
             [[unroll]]
             for (int step_2 = 0; step_2 < 4; step_2++) {
                 float a_column[4];
-                vec4 chunk_3 = a_slices[(a_at + 68 * step_2) >> 2];
+                vec4 chunk_3 = a_slices[(a_at >> 2) + 17 * step_2];
                 a_column[0] = chunk_3.x;
                 a_column[1] = chunk_3.y;
                 a_column[2] = chunk_3.z;
                 a_column[3] = chunk_3.w;
                 float b_row[4];
-                vec4 chunk_4 = b_slices[(b_at + 68 * step_2) >> 2];
+                vec4 chunk_4 = b_slices[(b_at >> 2) + 17 * step_2];
                 b_row[0] = chunk_4.x;
                 b_row[1] = chunk_4.y;
                 b_row[2] = chunk_4.z;
@@ -303,7 +303,7 @@ void main() {
         barrier();
         [[unroll]]
         for (int r = 0; r < 4; r++) {
-            float partial = partials[(r * 256 + slot) >> 2][(r * 256 + slot) & 3];
+            float partial = partials[(slot >> 2) + 64 * r][(slot + 256 * r) & 3];
             [[unroll]]
             for (int other = 1; other < 16; other++) {
                 int at = 16 * (16 * r + other) + slot;
@@ -353,7 +353,7 @@ void main() {
         barrier();
         [[unroll]]
         for (int r = 0; r < 4; r++) {
-            precise float partial = partials[(r * 256 + slot) >> 2][(r * 256 + slot) & 3];
+            precise float partial = partials[(slot >> 2) + 64 * r][(slot + 256 * r) & 3];
             [[unroll]]
             for (int other = 1; other < 16; other++) {
                 int at = 16 * (16 * r + other) + slot;
@@ -415,8 +415,8 @@ void main() {
                     for (int j = 0; j < 4; j++) {
                         widened[j] = unpackHalf2x16(uint(b_next_3[4 * e + j])).x;
                     }
-                    b_slices_2[(512 * stage_2 + 128 * first_row_3
-                            + (first_col_2 + 4 * e)) >> 2] = vec4(widened[0], widened[1], widened[2], widened[3]);
+                    b_slices_2[(first_col_2 >> 2) + e + (128 * stage_2 + 32 * first_row_3)] = vec4(widened[0],
+                            widened[1], widened[2], widened[3]);
                 }
             }
             barrier();
@@ -426,7 +426,7 @@ void main() {
                 int start_4 = int(gl_WorkGroupID.y);
                 int top_2 = 64 * next_step + 4 * ((slice + 1) & 15);
                 bool is_aligned = ((v_offset * 2) & 15) == 0 && ((v_stride0 | v_stride1 | v_stride2) & 7) == 0;
-                if (is_aligned && top_2 <= v_dim2 - 4 && 0 <= v_dim3 - 128) {
+                if (is_aligned && top_2 <= v_dim2 - 4 && v_dim3 >= 128) {
                     b_next_2[0] = v_as_uvec4[(v_offset + start_3 * v_stride0 + start_4 * v_stride1
                             + (top_2 + first_row_3) * v_stride2 + first_col_2) >> 3];
                 } else {
@@ -453,7 +453,7 @@ void main() {
             [[unroll]]
             for (int step_2 = 0; step_2 < 4; step_2++) {
                 float a_column[4];
-                vec4 chunk_2 = a_slices_2[(a_at + 68 * step_2) >> 2];
+                vec4 chunk_2 = a_slices_2[(a_at >> 2) + 17 * step_2];
                 a_column[0] = chunk_2.x;
                 a_column[1] = chunk_2.y;
                 a_column[2] = chunk_2.z;
@@ -461,7 +461,7 @@ void main() {
                 float b_row[8];
                 [[unroll]]
                 for (int e = 0; e < 2; e++) {
-                    vec4 chunk_3 = b_slices_2[(b_at + (128 * step_2 + 32 * e)) >> 2];
+                    vec4 chunk_3 = b_slices_2[(b_at >> 2) + (32 * step_2 + 8 * e)];
                     b_row[4 * e] = chunk_3.x;
                     b_row[4 * e + 1] = chunk_3.y;
                     b_row[4 * e + 2] = chunk_3.z;
@@ -483,7 +483,6 @@ void main() {
         }
     }
     barrier();
-    barrier();
     int next_step = top / 64;
     int last_2 = (top + 63) / 64;
     precise uvec2 a_next_2[1];
@@ -494,12 +493,12 @@ void main() {
         int start_3 = int(gl_WorkGroupID.z);
         int start_4 = int(gl_WorkGroupID.y);
         bool is_aligned = ((q_offset * 2) & 15) == 0 && ((q_stride0 | q_stride1 | q_stride2) & 3) == 0;
-        if (is_aligned && top >= 0 && top <= q_dim2 - 64 && 0 <= q_dim3 - 4) {
+        if (is_aligned && top >= 0 && top <= q_dim2 - 64 && q_dim3 >= 4) {
             a_next_2[0] = q_as_uvec2[(q_offset + start * q_stride0 + start_2 * q_stride1
                     + (top + first_row_2) * q_stride2) >> 2];
         } else {
             int row = top + first_row_2;
-            if (is_aligned && uint(row) < uint(q_dim2) && 0 <= q_dim3 - 4) {
+            if (is_aligned && uint(row) < uint(q_dim2) && q_dim3 >= 4) {
                 a_next_2[0] = q_as_uvec2[(q_offset + start * q_stride0 + start_2 * q_stride1 + row * q_stride2) >> 2];
             } else {
                 uint16_t run[4];
@@ -512,12 +511,12 @@ void main() {
             }
         }
         bool is_aligned_2 = ((k_offset * 2) & 15) == 0 && ((k_stride0 | k_stride1 | k_stride2) & 3) == 0;
-        if (is_aligned_2 && left >= 0 && left <= k_dim2 - 64 && 0 <= k_dim3 - 4) {
+        if (is_aligned_2 && left >= 0 && left <= k_dim2 - 64 && k_dim3 >= 4) {
             b_next_3[0] = k_as_uvec2[(k_offset + start_3 * k_stride0 + start_4 * k_stride1
                     + (left + first_row_2) * k_stride2) >> 2];
         } else {
             int row = left + first_row_2;
-            if (is_aligned_2 && uint(row) < uint(k_dim2) && 0 <= k_dim3 - 4) {
+            if (is_aligned_2 && uint(row) < uint(k_dim2) && k_dim3 >= 4) {
                 b_next_3[0] = k_as_uvec2[(k_offset + start_3 * k_stride0 + start_4 * k_stride1 + row * k_stride2) >> 2];
             } else {
                 uint16_t run[4];
@@ -538,7 +537,7 @@ void main() {
         int start_3 = int(gl_WorkGroupID.z);
         int start_4 = int(gl_WorkGroupID.y);
         bool is_aligned = ((v_offset * 2) & 15) == 0 && ((v_stride0 | v_stride1 | v_stride2) & 7) == 0;
-        if (is_aligned && top_2 >= 0 && top_2 <= v_dim2 - 4 && 0 <= v_dim3 - 128) {
+        if (is_aligned && top_2 >= 0 && top_2 <= v_dim2 - 4 && v_dim3 >= 128) {
             b_next_4[0] = v_as_uvec4[(v_offset + start_3 * v_stride0 + start_4 * v_stride1
                     + (top_2 + first_row_3) * v_stride2 + first_col_2) >> 3];
         } else {
@@ -650,13 +649,13 @@ void main() {
             [[unroll]]
             for (int step_2 = 0; step_2 < 4; step_2++) {
                 float a_column[4];
-                vec4 chunk_3 = a_slices[(a_at + 68 * step_2) >> 2];
+                vec4 chunk_3 = a_slices[(a_at >> 2) + 17 * step_2];
                 a_column[0] = chunk_3.x;
                 a_column[1] = chunk_3.y;
                 a_column[2] = chunk_3.z;
                 a_column[3] = chunk_3.w;
                 float b_row[4];
-                vec4 chunk_4 = b_slices[(b_at + 68 * step_2) >> 2];
+                vec4 chunk_4 = b_slices[(b_at >> 2) + 17 * step_2];
                 b_row[0] = chunk_4.x;
                 b_row[1] = chunk_4.y;
                 b_row[2] = chunk_4.z;
@@ -698,7 +697,7 @@ void main() {
         barrier();
         [[unroll]]
         for (int r = 0; r < 4; r++) {
-            float partial = b_slices_2[(r * 256 + slot) >> 2][(r * 256 + slot) & 3];
+            float partial = b_slices_2[(slot >> 2) + 64 * r][(slot + 256 * r) & 3];
             [[unroll]]
             for (int other = 1; other < 16; other++) {
                 int at = 16 * (16 * r + other) + slot;
@@ -748,7 +747,7 @@ void main() {
         barrier();
         [[unroll]]
         for (int r = 0; r < 4; r++) {
-            precise float partial = b_slices_2[(r * 256 + slot) >> 2][(r * 256 + slot) & 3];
+            precise float partial = b_slices_2[(slot >> 2) + 64 * r][(slot + 256 * r) & 3];
             [[unroll]]
             for (int other = 1; other < 16; other++) {
                 int at = 16 * (16 * r + other) + slot;
@@ -810,8 +809,8 @@ void main() {
                     for (int j = 0; j < 4; j++) {
                         widened[j] = unpackHalf2x16(uint(b_next_5[4 * e + j])).x;
                     }
-                    partials[(512 * stage_4 + 128 * first_row_3
-                            + (first_col_2 + 4 * e)) >> 2] = vec4(widened[0], widened[1], widened[2], widened[3]);
+                    partials[(first_col_2 >> 2) + e + (128 * stage_4 + 32 * first_row_3)] = vec4(widened[0],
+                            widened[1], widened[2], widened[3]);
                 }
             }
             barrier();
@@ -821,7 +820,7 @@ void main() {
                 int start_4 = int(gl_WorkGroupID.y);
                 int top_2 = 64 * next_step_2 + 4 * ((slice + 1) & 15);
                 bool is_aligned = ((v_offset * 2) & 15) == 0 && ((v_stride0 | v_stride1 | v_stride2) & 7) == 0;
-                if (is_aligned && top_2 >= 0 && top_2 <= v_dim2 - 4 && 0 <= v_dim3 - 128) {
+                if (is_aligned && top_2 >= 0 && top_2 <= v_dim2 - 4 && v_dim3 >= 128) {
                     b_next_4[0] = v_as_uvec4[(v_offset + start_3 * v_stride0 + start_4 * v_stride1
                             + (top_2 + first_row_3) * v_stride2 + first_col_2) >> 3];
                 } else {
@@ -848,7 +847,7 @@ void main() {
             [[unroll]]
             for (int step_2 = 0; step_2 < 4; step_2++) {
                 float a_column[4];
-                vec4 chunk_2 = a_slices_2[(a_at + 68 * step_2) >> 2];
+                vec4 chunk_2 = a_slices_2[(a_at >> 2) + 17 * step_2];
                 a_column[0] = chunk_2.x;
                 a_column[1] = chunk_2.y;
                 a_column[2] = chunk_2.z;
@@ -856,7 +855,7 @@ void main() {
                 float b_row[8];
                 [[unroll]]
                 for (int e = 0; e < 2; e++) {
-                    vec4 chunk_3 = partials[(b_at + (128 * step_2 + 32 * e)) >> 2];
+                    vec4 chunk_3 = partials[(b_at >> 2) + (32 * step_2 + 8 * e)];
                     b_row[4 * e] = chunk_3.x;
                     b_row[4 * e + 1] = chunk_3.y;
                     b_row[4 * e + 2] = chunk_3.z;
@@ -878,7 +877,6 @@ void main() {
         }
     }
     barrier();
-    barrier();
     precise uint16_t mapped[32];
     [[unroll]]
     for (int e = 0; e < 32; e++) {
@@ -889,7 +887,7 @@ void main() {
     int start_3 = int(gl_WorkGroupID.z);
     int start_4 = int(gl_WorkGroupID.y);
     bool is_aligned = ((out_offset * 2) & 15) == 0 && ((out_stride0 | out_stride1 | out_stride2) & 3) == 0;
-    if (is_aligned && top >= 0 && top <= out_dim2 - 64 && 0 <= out_dim3 - 128) {
+    if (is_aligned && top >= 0 && top <= out_dim2 - 64 && out_dim3 >= 128) {
         [[unroll]]
         for (int e = 0; e < 8; e++) {
             out_as_uvec2[(out_offset + start_3 * out_stride0 + start_4 * out_stride1

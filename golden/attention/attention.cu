@@ -133,7 +133,7 @@ extern "C" __global__ void __launch_bounds__(128) attention(
     int start_2 = blockIdx.y;
     __half qs[64];
     bool is_aligned = (int)((size_t)q & 15) == 0 && ((q_stride0 | q_stride1 | q_stride2) & 1) == 0;
-    if (is_aligned && top >= 0 && top <= q_dim2 - 64 && 0 <= q_dim3 - 128) {
+    if (is_aligned && top >= 0 && top <= q_dim2 - 64 && q_dim3 >= 128) {
         #pragma unroll
         for (int e = 0; e < 32; e++) {
             unsigned chunk = *(const unsigned*)&q[(long long)start * q_stride0 + (long long)start_2 * q_stride1
@@ -182,7 +182,7 @@ extern "C" __global__ void __launch_bounds__(128) attention(
         int start_3 = blockIdx.z;
         int start_4 = blockIdx.y;
         bool is_aligned_2 = (int)((size_t)k & 15) == 0 && ((k_stride0 | k_stride1 | k_stride2) & 7) == 0;
-        if (is_aligned_2 && 0 <= k_dim2 - 64 && 0 <= k_dim3 - 64) {
+        if (is_aligned_2 && 0 <= k_dim2 - 64 && k_dim3 >= 64) {
             #pragma unroll
             for (int e = 0; e < 4; e++) {
                 sarek_copy_async_uint32x4((uint4*)&b_slices[72 * (first_row_2 + 16 * e) + first_col_2],
@@ -215,7 +215,7 @@ extern "C" __global__ void __launch_bounds__(128) attention(
         int start_3 = blockIdx.z;
         int start_4 = blockIdx.y;
         bool is_aligned_2 = (int)((size_t)v & 15) == 0 && ((v_stride0 | v_stride1 | v_stride2) & 7) == 0;
-        if (is_aligned_2 && 0 <= v_dim2 - 32 && 0 <= v_dim3 - 128) {
+        if (is_aligned_2 && 0 <= v_dim2 - 32 && v_dim3 >= 128) {
             #pragma unroll
             for (int e = 0; e < 4; e++) {
                 sarek_copy_async_uint32x4((uint4*)&b_slices_2[136 * (first_row_3 + 8 * e) + first_col_3],
@@ -298,11 +298,14 @@ extern "C" __global__ void __launch_bounds__(128) attention(
             for (int step_2 = 0; step_2 < 4; step_2++) {
                 unsigned a_words[4];
                 sarek_pack_float16(&a_words[0], &qs[8 * (slice * 4 + step_2)]);
+                unsigned b_words[16];
                 #pragma unroll
                 for (int j = 0; j < 4; j++) {
-                    unsigned b_words[4];
-                    sarek_load_float16_square(&b_words[0], &b_slices[b_at + j * 1152 + 16 * step_2]);
-                    sarek_multiply_float16(&products[8 * j], &a_words[0], &b_words[0]);
+                    sarek_load_float16_square(&b_words[4 * j], &b_slices[b_at + j * 1152 + 16 * step_2]);
+                }
+                #pragma unroll
+                for (int j = 0; j < 4; j++) {
+                    sarek_multiply_float16(&products[8 * j], &a_words[0], &b_words[4 * j]);
                 }
             }
             stage = (stage + 1) & 1;
@@ -401,7 +404,7 @@ extern "C" __global__ void __launch_bounds__(128) attention(
                 int top_2 = 64 * next_step + 32 * ((slice + 1) & 1);
                 int b_stage = 4352 * ((stage_2 + 1) & 1);
                 bool is_aligned_2 = (int)((size_t)v & 15) == 0 && ((v_stride0 | v_stride1 | v_stride2) & 7) == 0;
-                if (is_aligned_2 && top_2 <= v_dim2 - 32 && 0 <= v_dim3 - 128) {
+                if (is_aligned_2 && top_2 <= v_dim2 - 32 && v_dim3 >= 128) {
                     #pragma unroll
                     for (int e = 0; e < 4; e++) {
                         sarek_copy_async_uint32x4((uint4*)&b_slices_2[b_stage + 136 * (first_row_3 + 8 * e)
@@ -437,11 +440,14 @@ extern "C" __global__ void __launch_bounds__(128) attention(
             for (int step_2 = 0; step_2 < 2; step_2++) {
                 unsigned a_words[4];
                 sarek_pack_float16(&a_words[0], &mapped[8 * (slice * 2 + step_2)]);
+                unsigned b_words[32];
                 #pragma unroll
                 for (int j = 0; j < 8; j++) {
-                    unsigned b_words[4];
-                    sarek_load_float16_square_transposed(&b_words[0], &b_slices_2[b_at + step_2 * 2176 + 16 * j]);
-                    sarek_multiply_float16(&sum[8 * j], &a_words[0], &b_words[0]);
+                    sarek_load_float16_square_transposed(&b_words[4 * j], &b_slices_2[b_at + step_2 * 2176 + 16 * j]);
+                }
+                #pragma unroll
+                for (int j = 0; j < 8; j++) {
+                    sarek_multiply_float16(&sum[8 * j], &a_words[0], &b_words[4 * j]);
                 }
             }
             stage_2 = (stage_2 + 1) & 1;
@@ -452,7 +458,6 @@ extern "C" __global__ void __launch_bounds__(128) attention(
         }
     }
     __syncthreads();
-    __syncthreads();
     int next_step = top / 64;
     int last_2 = (top + 63) / 64;
     int stage_3 = 0;
@@ -461,7 +466,7 @@ extern "C" __global__ void __launch_bounds__(128) attention(
         int start_3 = blockIdx.z;
         int start_4 = blockIdx.y;
         bool is_aligned_2 = (int)((size_t)k & 15) == 0 && ((k_stride0 | k_stride1 | k_stride2) & 7) == 0;
-        if (is_aligned_2 && left >= 0 && left <= k_dim2 - 64 && 0 <= k_dim3 - 64) {
+        if (is_aligned_2 && left >= 0 && left <= k_dim2 - 64 && k_dim3 >= 64) {
             #pragma unroll
             for (int e = 0; e < 4; e++) {
                 sarek_copy_async_uint32x4((uint4*)&b_slices[72 * (first_row_2 + 16 * e) + first_col_2],
@@ -496,7 +501,7 @@ extern "C" __global__ void __launch_bounds__(128) attention(
         int start_3 = blockIdx.z;
         int start_4 = blockIdx.y;
         bool is_aligned_2 = (int)((size_t)v & 15) == 0 && ((v_stride0 | v_stride1 | v_stride2) & 7) == 0;
-        if (is_aligned_2 && top_2 >= 0 && top_2 <= v_dim2 - 32 && 0 <= v_dim3 - 128) {
+        if (is_aligned_2 && top_2 >= 0 && top_2 <= v_dim2 - 32 && v_dim3 >= 128) {
             #pragma unroll
             for (int e = 0; e < 4; e++) {
                 sarek_copy_async_uint32x4((uint4*)&b_slices_2[136 * (first_row_3 + 8 * e) + first_col_3],
@@ -581,11 +586,14 @@ extern "C" __global__ void __launch_bounds__(128) attention(
             for (int step_2 = 0; step_2 < 4; step_2++) {
                 unsigned a_words[4];
                 sarek_pack_float16(&a_words[0], &qs[8 * (slice * 4 + step_2)]);
+                unsigned b_words[16];
                 #pragma unroll
                 for (int j = 0; j < 4; j++) {
-                    unsigned b_words[4];
-                    sarek_load_float16_square(&b_words[0], &b_slices[b_at + j * 1152 + 16 * step_2]);
-                    sarek_multiply_float16(&products[8 * j], &a_words[0], &b_words[0]);
+                    sarek_load_float16_square(&b_words[4 * j], &b_slices[b_at + j * 1152 + 16 * step_2]);
+                }
+                #pragma unroll
+                for (int j = 0; j < 4; j++) {
+                    sarek_multiply_float16(&products[8 * j], &a_words[0], &b_words[4 * j]);
                 }
             }
             stage_3 = (stage_3 + 1) & 1;
@@ -686,7 +694,7 @@ extern "C" __global__ void __launch_bounds__(128) attention(
                 int top_2 = 64 * next_step_2 + 32 * ((slice + 1) & 1);
                 int b_stage = 4352 * ((stage_4 + 1) & 1);
                 bool is_aligned_2 = (int)((size_t)v & 15) == 0 && ((v_stride0 | v_stride1 | v_stride2) & 7) == 0;
-                if (is_aligned_2 && top_2 >= 0 && top_2 <= v_dim2 - 32 && 0 <= v_dim3 - 128) {
+                if (is_aligned_2 && top_2 >= 0 && top_2 <= v_dim2 - 32 && v_dim3 >= 128) {
                     #pragma unroll
                     for (int e = 0; e < 4; e++) {
                         sarek_copy_async_uint32x4((uint4*)&b_slices_2[b_stage + 136 * (first_row_3 + 8 * e)
@@ -722,11 +730,14 @@ extern "C" __global__ void __launch_bounds__(128) attention(
             for (int step_2 = 0; step_2 < 2; step_2++) {
                 unsigned a_words[4];
                 sarek_pack_float16(&a_words[0], &mapped[8 * (slice * 2 + step_2)]);
+                unsigned b_words[32];
                 #pragma unroll
                 for (int j = 0; j < 8; j++) {
-                    unsigned b_words[4];
-                    sarek_load_float16_square_transposed(&b_words[0], &b_slices_2[b_at + step_2 * 2176 + 16 * j]);
-                    sarek_multiply_float16(&sum[8 * j], &a_words[0], &b_words[0]);
+                    sarek_load_float16_square_transposed(&b_words[4 * j], &b_slices_2[b_at + step_2 * 2176 + 16 * j]);
+                }
+                #pragma unroll
+                for (int j = 0; j < 8; j++) {
+                    sarek_multiply_float16(&sum[8 * j], &a_words[0], &b_words[4 * j]);
                 }
             }
             stage_4 = (stage_4 + 1) & 1;
@@ -736,7 +747,6 @@ extern "C" __global__ void __launch_bounds__(128) attention(
             peak[e] = next[e];
         }
     }
-    __syncthreads();
     __syncthreads();
     __half mapped[64];
     #pragma unroll
@@ -748,7 +758,7 @@ extern "C" __global__ void __launch_bounds__(128) attention(
     int start_3 = blockIdx.z;
     int start_4 = blockIdx.y;
     bool is_aligned_2 = (int)((size_t)out & 15) == 0 && ((out_stride0 | out_stride1 | out_stride2) & 1) == 0;
-    if (is_aligned_2 && top >= 0 && top <= out_dim2 - 64 && 0 <= out_dim3 - 128) {
+    if (is_aligned_2 && top >= 0 && top <= out_dim2 - 64 && out_dim3 >= 128) {
         #pragma unroll
         for (int e = 0; e < 32; e++) {
             *(unsigned*)&out[(long long)start_3 * out_stride0 + (long long)start_4 * out_stride1

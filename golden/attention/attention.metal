@@ -183,7 +183,7 @@ kernel void attention(
         int start_3 = block_idx.z;
         int start_4 = block_idx.y;
         bool is_aligned = (int)((size_t)q & 15) == 0 && ((args.q_stride0 | args.q_stride1 | args.q_stride2) & 7) == 0;
-        if (is_aligned && top >= 0 && top <= args.q_dim2 - 64 && 0 <= args.q_dim3 - 16) {
+        if (is_aligned && top >= 0 && top <= args.q_dim2 - 64 && args.q_dim3 >= 16) {
             a_next[0] = *(device const uint4*)&q[(long)start * args.q_stride0 + (long)start_2 * args.q_stride1
                     + (long)(top + first_row_2) * args.q_stride2 + first_col_2];
         } else {
@@ -206,7 +206,7 @@ kernel void attention(
             }
         }
         bool is_aligned_2 = (int)((size_t)k & 15) == 0 && ((args.k_stride0 | args.k_stride1 | args.k_stride2) & 7) == 0;
-        if (is_aligned_2 && 0 <= args.k_dim2 - 64 && 0 <= args.k_dim3 - 16) {
+        if (is_aligned_2 && 0 <= args.k_dim2 - 64 && args.k_dim3 >= 16) {
             b_next[0] = *(device const uint4*)&k[(long)start_3 * args.k_stride0
                     + (long)start_4 * args.k_stride1 + (long)first_row_2 * args.k_stride2 + first_col_2];
         } else if (is_aligned_2 && (uint)first_row_2 < (uint)args.k_dim2 && first_col_2 <= args.k_dim3 - 8) {
@@ -232,7 +232,7 @@ kernel void attention(
         int start_3 = block_idx.z;
         int start_4 = block_idx.y;
         bool is_aligned = (int)((size_t)v & 15) == 0 && ((args.v_stride0 | args.v_stride1 | args.v_stride2) & 7) == 0;
-        if (is_aligned && 0 <= args.v_dim2 - 16 && 0 <= args.v_dim3 - 128) {
+        if (is_aligned && 0 <= args.v_dim2 - 16 && args.v_dim3 >= 128) {
             #pragma unroll
             for (int e = 0; e < 2; e++) {
                 b_next_2[e] = *(device const uint4*)&v[(long)start_3 * args.v_stride0
@@ -489,7 +489,7 @@ kernel void attention(
                 int top_2 = 64 * next_step + 16 * ((slice + 1) & 3);
                 bool is_aligned = (int)((size_t)v & 15) == 0
                         && ((args.v_stride0 | args.v_stride1 | args.v_stride2) & 7) == 0;
-                if (is_aligned && top_2 <= args.v_dim2 - 16 && 0 <= args.v_dim3 - 128) {
+                if (is_aligned && top_2 <= args.v_dim2 - 16 && args.v_dim3 >= 128) {
                     #pragma unroll
                     for (int e = 0; e < 2; e++) {
                         b_next_2[e] = *(device const uint4*)&v[(long)start_3 * args.v_stride0
@@ -565,7 +565,6 @@ kernel void attention(
         }
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    threadgroup_barrier(mem_flags::mem_threadgroup);
     int next_step = top / 64;
     int last_2 = (top + 63) / 64;
     uint4 a_next_2[1];
@@ -576,7 +575,7 @@ kernel void attention(
         int start_3 = block_idx.z;
         int start_4 = block_idx.y;
         bool is_aligned = (int)((size_t)q & 15) == 0 && ((args.q_stride0 | args.q_stride1 | args.q_stride2) & 7) == 0;
-        if (is_aligned && top >= 0 && top <= args.q_dim2 - 64 && 0 <= args.q_dim3 - 16) {
+        if (is_aligned && top >= 0 && top <= args.q_dim2 - 64 && args.q_dim3 >= 16) {
             a_next_2[0] = *(device const uint4*)&q[(long)start * args.q_stride0
                     + (long)start_2 * args.q_stride1 + (long)(top + first_row_2) * args.q_stride2 + first_col_2];
         } else {
@@ -599,7 +598,7 @@ kernel void attention(
             }
         }
         bool is_aligned_2 = (int)((size_t)k & 15) == 0 && ((args.k_stride0 | args.k_stride1 | args.k_stride2) & 7) == 0;
-        if (is_aligned_2 && left >= 0 && left <= args.k_dim2 - 64 && 0 <= args.k_dim3 - 16) {
+        if (is_aligned_2 && left >= 0 && left <= args.k_dim2 - 64 && args.k_dim3 >= 16) {
             b_next_3[0] = *(device const uint4*)&k[(long)start_3 * args.k_stride0
                     + (long)start_4 * args.k_stride1 + (long)(left + first_row_2) * args.k_stride2 + first_col_2];
         } else {
@@ -629,7 +628,7 @@ kernel void attention(
         int start_3 = block_idx.z;
         int start_4 = block_idx.y;
         bool is_aligned = (int)((size_t)v & 15) == 0 && ((args.v_stride0 | args.v_stride1 | args.v_stride2) & 7) == 0;
-        if (is_aligned && top_2 >= 0 && top_2 <= args.v_dim2 - 16 && 0 <= args.v_dim3 - 128) {
+        if (is_aligned && top_2 >= 0 && top_2 <= args.v_dim2 - 16 && args.v_dim3 >= 128) {
             #pragma unroll
             for (int e = 0; e < 2; e++) {
                 b_next_4[e] = *(device const uint4*)&v[(long)start_3 * args.v_stride0
@@ -890,7 +889,7 @@ kernel void attention(
                 int top_2 = 64 * next_step_2 + 16 * ((slice + 1) & 3);
                 bool is_aligned = (int)((size_t)v & 15) == 0
                         && ((args.v_stride0 | args.v_stride1 | args.v_stride2) & 7) == 0;
-                if (is_aligned && top_2 >= 0 && top_2 <= args.v_dim2 - 16 && 0 <= args.v_dim3 - 128) {
+                if (is_aligned && top_2 >= 0 && top_2 <= args.v_dim2 - 16 && args.v_dim3 >= 128) {
                     #pragma unroll
                     for (int e = 0; e < 2; e++) {
                         b_next_4[e] = *(device const uint4*)&v[(long)start_3 * args.v_stride0
@@ -966,7 +965,6 @@ kernel void attention(
         }
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    threadgroup_barrier(mem_flags::mem_threadgroup);
     half mapped[64];
     #pragma unroll
     for (int e = 0; e < 64; e++) {
@@ -978,7 +976,7 @@ kernel void attention(
     int start_4 = block_idx.y;
     bool is_aligned = (int)((size_t)out & 15) == 0
             && ((args.out_stride0 | args.out_stride1 | args.out_stride2) & 3) == 0;
-    if (is_aligned && top >= 0 && top <= args.out_dim2 - 64 && 0 <= args.out_dim3 - 128) {
+    if (is_aligned && top >= 0 && top <= args.out_dim2 - 64 && args.out_dim3 >= 128) {
         #pragma unroll
         for (int e = 0; e < 16; e++) {
             *(device uint2*)&out[(long)start_3 * args.out_stride0 + (long)start_4 * args.out_stride1

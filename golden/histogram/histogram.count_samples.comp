@@ -39,7 +39,7 @@ void main() {
         float held[16];
         [[unroll]]
         for (int c = 0; c < 4; c++) {
-            vec4 chunk = samples_as_vec4[(t * 8192 + c * 2048 + 4 * int(gl_LocalInvocationID.x)) >> 2];
+            vec4 chunk = samples_as_vec4[2048 * t + 512 * c + int(gl_LocalInvocationID.x)];
             held[c * 4] = chunk.x;
             held[c * 4 + 1] = chunk.y;
             held[c * 4 + 2] = chunk.z;

@@ -13,29 +13,29 @@ static inline bool sarek_never(void) {
 #define SAREK_END_PHASE(n)
 #endif
 
-__attribute__((reqd_work_group_size(256, 1, 1)))
+__attribute__((reqd_work_group_size(128, 1, 1)))
 __kernel void layer_norm(
     __global const float* restrict x, int x_rows, int x_cols, int x_stride, int x_offset,
     __global const float* restrict gain, int sarek_gain_len,
     __global const float* restrict bias, int sarek_bias_len,
     __global float* restrict out, int out_rows, int out_cols, int out_stride, int out_offset
 ) {
-    __local float partials[256];
+    __local float partials[128];
     x += x_offset;
     out += out_offset;
     SAREK_BEGIN_PHASE(1);
     int thread = get_local_id(0);
     int first_col = 4 * thread;
-    int slot = thread >> 4;
-    int member = thread & 15;
+    int slot = thread >> 3;
+    int member = thread & 7;
     int n = x_cols;
     int top = get_group_id(0);
-    float row[16];
+    float row[32];
     bool is_aligned = (int)((size_t)x & 15) == 0 && (x_stride & 3) == 0;
-    if (is_aligned && top <= x_rows - 1 && 0 <= x_cols - 4096) {
+    if (is_aligned && top < x_rows && x_cols >= 4096) {
         #pragma unroll
-        for (int e = 0; e < 4; e++) {
-            float4 chunk = *(__global const float4*)&x[(long)top * x_stride + (first_col + 1024 * e)];
+        for (int e = 0; e < 8; e++) {
+            float4 chunk = *(__global const float4*)&x[(long)top * x_stride + (first_col + 512 * e)];
             row[4 * e] = chunk.x;
             row[4 * e + 1] = chunk.y;
             row[4 * e + 2] = chunk.z;
@@ -43,8 +43,8 @@ __kernel void layer_norm(
         }
     } else {
         #pragma unroll
-        for (int e = 0; e < 4; e++) {
-            int col = first_col + 1024 * e;
+        for (int e = 0; e < 8; e++) {
+            int col = first_col + 512 * e;
             if (is_aligned && (uint)top < (uint)x_rows && col <= x_cols - 4) {
                 float4 chunk = *(__global const float4*)&x[(long)top * x_stride + col];
                 row[4 * e] = chunk.x;
@@ -63,7 +63,7 @@ __kernel void layer_norm(
     float reduced[1];
     float partial = row[0];
     #pragma unroll
-    for (int e = 1; e < 16; e++) {
+    for (int e = 1; e < 32; e++) {
         float right = row[e];
         partial += right;
     }
@@ -73,7 +73,7 @@ __kernel void layer_norm(
     barrier(CLK_LOCAL_MEM_FENCE);
     float partial_2 = partials[slot];
     #pragma unroll
-    for (int other = 1; other < 16; other++) {
+    for (int other = 1; other < 8; other++) {
         float right = partials[16 * other + slot];
         partial_2 += right;
     }
@@ -93,23 +93,23 @@ __kernel void layer_norm(
     barrier(CLK_LOCAL_MEM_FENCE);
     SAREK_BEGIN_PHASE(2);
     float mean = reduced[0] / (float)n;
-    float centred[16];
+    float centred[32];
     #pragma unroll
-    for (int e = 0; e < 16; e++) {
-        int j = first_col + ((e & 3) + 1024 * (e >> 2));
+    for (int e = 0; e < 32; e++) {
+        int j = first_col + ((e & 3) + 512 * (e >> 2));
         float value = row[e];
         centred[e] = j < n ? value - mean : 0.0f;
     }
-    float mapped[16];
+    float mapped[32];
     #pragma unroll
-    for (int e = 0; e < 16; e++) {
+    for (int e = 0; e < 32; e++) {
         float c = centred[e];
         mapped[e] = c * c;
     }
     float reduced_2[1];
     float partial_4 = mapped[0];
     #pragma unroll
-    for (int e = 1; e < 16; e++) {
+    for (int e = 1; e < 32; e++) {
         float right = mapped[e];
         partial_4 += right;
     }
@@ -119,7 +119,7 @@ __kernel void layer_norm(
     barrier(CLK_LOCAL_MEM_FENCE);
     float partial_5 = partials[slot];
     #pragma unroll
-    for (int other = 1; other < 16; other++) {
+    for (int other = 1; other < 8; other++) {
         float right = partials[16 * other + slot];
         partial_5 += right;
     }
@@ -139,12 +139,12 @@ __kernel void layer_norm(
     barrier(CLK_LOCAL_MEM_FENCE);
     SAREK_BEGIN_PHASE(3);
     float scale = rsqrt(reduced_2[0] / (float)n + 1e-05f);
-    float gains[16];
+    float gains[32];
     bool is_aligned_2 = (int)((size_t)gain & 15) == 0;
-    if (is_aligned_2 && 0 <= sarek_gain_len - 4096) {
+    if (is_aligned_2 && sarek_gain_len >= 4096) {
         #pragma unroll
-        for (int e = 0; e < 4; e++) {
-            float4 chunk = *(__global const float4*)&gain[first_col + 1024 * e];
+        for (int e = 0; e < 8; e++) {
+            float4 chunk = *(__global const float4*)&gain[first_col + 512 * e];
             gains[4 * e] = chunk.x;
             gains[4 * e + 1] = chunk.y;
             gains[4 * e + 2] = chunk.z;
@@ -152,8 +152,8 @@ __kernel void layer_norm(
         }
     } else {
         #pragma unroll
-        for (int e = 0; e < 4; e++) {
-            int col = first_col + 1024 * e;
+        for (int e = 0; e < 8; e++) {
+            int col = first_col + 512 * e;
             if (is_aligned_2 && col <= sarek_gain_len - 4) {
                 float4 chunk = *(__global const float4*)&gain[col];
                 gains[4 * e] = chunk.x;
@@ -168,12 +168,12 @@ __kernel void layer_norm(
             }
         }
     }
-    float biases[16];
+    float biases[32];
     bool is_aligned_3 = (int)((size_t)bias & 15) == 0;
-    if (is_aligned_3 && 0 <= sarek_bias_len - 4096) {
+    if (is_aligned_3 && sarek_bias_len >= 4096) {
         #pragma unroll
-        for (int e = 0; e < 4; e++) {
-            float4 chunk = *(__global const float4*)&bias[first_col + 1024 * e];
+        for (int e = 0; e < 8; e++) {
+            float4 chunk = *(__global const float4*)&bias[first_col + 512 * e];
             biases[4 * e] = chunk.x;
             biases[4 * e + 1] = chunk.y;
             biases[4 * e + 2] = chunk.z;
@@ -181,8 +181,8 @@ __kernel void layer_norm(
         }
     } else {
         #pragma unroll
-        for (int e = 0; e < 4; e++) {
-            int col = first_col + 1024 * e;
+        for (int e = 0; e < 8; e++) {
+            int col = first_col + 512 * e;
             if (is_aligned_3 && col <= sarek_bias_len - 4) {
                 float4 chunk = *(__global const float4*)&bias[col];
                 biases[4 * e] = chunk.x;
@@ -197,9 +197,9 @@ __kernel void layer_norm(
             }
         }
     }
-    float mapped_2[16];
+    float mapped_2[32];
     #pragma unroll
-    for (int e = 0; e < 16; e++) {
+    for (int e = 0; e < 32; e++) {
         float c = centred[e];
         float g = gains[e];
         float b = biases[e];
@@ -207,17 +207,17 @@ __kernel void layer_norm(
     }
     int top_2 = get_group_id(0);
     bool is_aligned_4 = (int)((size_t)out & 15) == 0 && (out_stride & 3) == 0;
-    if (is_aligned_4 && top_2 <= out_rows - 1 && 0 <= out_cols - 4096) {
+    if (is_aligned_4 && top_2 < out_rows && out_cols >= 4096) {
         #pragma unroll
-        for (int e = 0; e < 4; e++) {
+        for (int e = 0; e < 8; e++) {
             *(__global float4*)&out[(long)top_2 * out_stride
-                    + (first_col + 1024 * e)] = (float4)(mapped_2[4 * e], mapped_2[4 * e + 1], mapped_2[4 * e + 2],
+                    + (first_col + 512 * e)] = (float4)(mapped_2[4 * e], mapped_2[4 * e + 1], mapped_2[4 * e + 2],
                     mapped_2[4 * e + 3]);
         }
     } else {
         #pragma unroll
-        for (int e = 0; e < 4; e++) {
-            int col = first_col + 1024 * e;
+        for (int e = 0; e < 8; e++) {
+            int col = first_col + 512 * e;
             if (is_aligned_4 && (uint)top_2 < (uint)out_rows && col <= out_cols - 4) {
                 *(__global float4*)&out[(long)top_2 * out_stride + col] = (float4)(mapped_2[4 * e],
                         mapped_2[4 * e + 1], mapped_2[4 * e + 2], mapped_2[4 * e + 3]);

@@ -2,7 +2,7 @@
 #version 450
 #extension GL_EXT_control_flow_attributes : require
 
-layout(local_size_x = 256, local_size_y = 1, local_size_z = 1) in;
+layout(local_size_x = 128, local_size_y = 1, local_size_z = 1) in;
 
 layout(std430, set = 0, binding = 0) restrict readonly buffer sarek_x_buffer { float x[]; };
 layout(std430, set = 0, binding = 0) restrict readonly buffer sarek_x_as_vec4_buffer { vec4 x_as_vec4[]; };
@@ -26,21 +26,21 @@ layout(push_constant, std430) uniform sarek_layer_norm_arguments {
     int out_offset;
 };
 
-shared float partials[256];
+shared float partials[128];
 
 void main() {
     int thread = int(gl_LocalInvocationID.x);
     int first_col = 4 * thread;
-    int slot = thread >> 4;
-    int member = thread & 15;
+    int slot = thread >> 3;
+    int member = thread & 7;
     int n = x_cols;
     int top = int(gl_WorkGroupID.x);
-    float row[16];
+    float row[32];
     bool is_aligned = ((x_offset * 4) & 15) == 0 && (x_stride & 3) == 0;
-    if (is_aligned && top <= x_rows - 1 && 0 <= x_cols - 4096) {
+    if (is_aligned && top < x_rows && x_cols >= 4096) {
         [[unroll]]
-        for (int e = 0; e < 4; e++) {
-            vec4 chunk = x_as_vec4[(x_offset + top * x_stride + (first_col + 1024 * e)) >> 2];
+        for (int e = 0; e < 8; e++) {
+            vec4 chunk = x_as_vec4[(x_offset + top * x_stride + (first_col + 512 * e)) >> 2];
             row[4 * e] = chunk.x;
             row[4 * e + 1] = chunk.y;
             row[4 * e + 2] = chunk.z;
@@ -48,8 +48,8 @@ void main() {
         }
     } else {
         [[unroll]]
-        for (int e = 0; e < 4; e++) {
-            int col = first_col + 1024 * e;
+        for (int e = 0; e < 8; e++) {
+            int col = first_col + 512 * e;
             if (is_aligned && uint(top) < uint(x_rows) && col <= x_cols - 4) {
                 vec4 chunk = x_as_vec4[(x_offset + top * x_stride + col) >> 2];
                 row[4 * e] = chunk.x;
@@ -68,7 +68,7 @@ void main() {
     float reduced[1];
     precise float partial = row[0];
     [[unroll]]
-    for (int e = 1; e < 16; e++) {
+    for (int e = 1; e < 32; e++) {
         float right = row[e];
         partial += right;
     }
@@ -77,7 +77,7 @@ void main() {
     barrier();
     precise float partial_2 = partials[slot];
     [[unroll]]
-    for (int other = 1; other < 16; other++) {
+    for (int other = 1; other < 8; other++) {
         float right = partials[16 * other + slot];
         partial_2 += right;
     }
@@ -96,23 +96,23 @@ void main() {
     reduced[0] = partial_3;
     barrier();
     precise float mean = reduced[0] / float(n);
-    precise float centred[16];
+    precise float centred[32];
     [[unroll]]
-    for (int e = 0; e < 16; e++) {
-        int j = first_col + ((e & 3) + 1024 * (e >> 2));
+    for (int e = 0; e < 32; e++) {
+        int j = first_col + ((e & 3) + 512 * (e >> 2));
         float value = row[e];
         centred[e] = j < n ? value - mean : 0.0;
     }
-    precise float mapped[16];
+    precise float mapped[32];
     [[unroll]]
-    for (int e = 0; e < 16; e++) {
+    for (int e = 0; e < 32; e++) {
         float c = centred[e];
         mapped[e] = c * c;
     }
     float reduced_2[1];
     precise float partial_4 = mapped[0];
     [[unroll]]
-    for (int e = 1; e < 16; e++) {
+    for (int e = 1; e < 32; e++) {
         float right = mapped[e];
         partial_4 += right;
     }
@@ -121,7 +121,7 @@ void main() {
     barrier();
     precise float partial_5 = partials[slot];
     [[unroll]]
-    for (int other = 1; other < 16; other++) {
+    for (int other = 1; other < 8; other++) {
         float right = partials[16 * other + slot];
         partial_5 += right;
     }
@@ -140,11 +140,11 @@ void main() {
     reduced_2[0] = partial_6;
     barrier();
     precise float scale = inversesqrt(reduced_2[0] / float(n) + 1e-05);
-    float gains[16];
-    if (0 <= sarek_gain_len - 4096) {
+    float gains[32];
+    if (sarek_gain_len >= 4096) {
         [[unroll]]
-        for (int e = 0; e < 4; e++) {
-            vec4 chunk = gain_as_vec4[(first_col + 1024 * e) >> 2];
+        for (int e = 0; e < 8; e++) {
+            vec4 chunk = gain_as_vec4[thread + 128 * e];
             gains[4 * e] = chunk.x;
             gains[4 * e + 1] = chunk.y;
             gains[4 * e + 2] = chunk.z;
@@ -152,8 +152,8 @@ void main() {
         }
     } else {
         [[unroll]]
-        for (int e = 0; e < 4; e++) {
-            int col = first_col + 1024 * e;
+        for (int e = 0; e < 8; e++) {
+            int col = first_col + 512 * e;
             if (col <= sarek_gain_len - 4) {
                 vec4 chunk = gain_as_vec4[col >> 2];
                 gains[4 * e] = chunk.x;
@@ -168,11 +168,11 @@ void main() {
             }
         }
     }
-    float biases[16];
-    if (0 <= sarek_bias_len - 4096) {
+    float biases[32];
+    if (sarek_bias_len >= 4096) {
         [[unroll]]
-        for (int e = 0; e < 4; e++) {
-            vec4 chunk = bias_as_vec4[(first_col + 1024 * e) >> 2];
+        for (int e = 0; e < 8; e++) {
+            vec4 chunk = bias_as_vec4[thread + 128 * e];
             biases[4 * e] = chunk.x;
             biases[4 * e + 1] = chunk.y;
             biases[4 * e + 2] = chunk.z;
@@ -180,8 +180,8 @@ void main() {
         }
     } else {
         [[unroll]]
-        for (int e = 0; e < 4; e++) {
-            int col = first_col + 1024 * e;
+        for (int e = 0; e < 8; e++) {
+            int col = first_col + 512 * e;
             if (col <= sarek_bias_len - 4) {
                 vec4 chunk = bias_as_vec4[col >> 2];
                 biases[4 * e] = chunk.x;
@@ -196,9 +196,9 @@ void main() {
             }
         }
     }
-    precise float mapped_2[16];
+    precise float mapped_2[32];
     [[unroll]]
-    for (int e = 0; e < 16; e++) {
+    for (int e = 0; e < 32; e++) {
         float c = centred[e];
         float g = gains[e];
         float b = biases[e];
@@ -206,17 +206,16 @@ void main() {
     }
     int top_2 = int(gl_WorkGroupID.x);
     bool is_aligned_2 = ((out_offset * 4) & 15) == 0 && (out_stride & 3) == 0;
-    if (is_aligned_2 && top_2 <= out_rows - 1 && 0 <= out_cols - 4096) {
+    if (is_aligned_2 && top_2 < out_rows && out_cols >= 4096) {
         [[unroll]]
-        for (int e = 0; e < 4; e++) {
-            out_as_vec4[(out_offset + top_2 * out_stride
-                    + (first_col + 1024 * e)) >> 2] = vec4(mapped_2[4 * e], mapped_2[4 * e + 1], mapped_2[4 * e + 2],
-                    mapped_2[4 * e + 3]);
+        for (int e = 0; e < 8; e++) {
+            out_as_vec4[(out_offset + top_2 * out_stride + (first_col + 512 * e)) >> 2] = vec4(mapped_2[4 * e],
+                    mapped_2[4 * e + 1], mapped_2[4 * e + 2], mapped_2[4 * e + 3]);
         }
     } else {
         [[unroll]]
-        for (int e = 0; e < 4; e++) {
-            int col = first_col + 1024 * e;
+        for (int e = 0; e < 8; e++) {
+            int col = first_col + 512 * e;
             if (is_aligned_2 && uint(top_2) < uint(out_rows) && col <= out_cols - 4) {
                 out_as_vec4[(out_offset + top_2 * out_stride + col) >> 2] = vec4(mapped_2[4 * e],
                         mapped_2[4 * e + 1], mapped_2[4 * e + 2], mapped_2[4 * e + 3]);

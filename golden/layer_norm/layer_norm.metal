@@ -39,7 +39,7 @@ kernel void layer_norm(
     int top = block_idx.x;
     float row[16];
     bool is_aligned = (int)((size_t)x & 15) == 0 && (args.x_stride & 3) == 0;
-    if (is_aligned && top <= args.x_rows - 1 && 0 <= args.x_cols - 4096) {
+    if (is_aligned && top < args.x_rows && args.x_cols >= 4096) {
         #pragma unroll
         for (int e = 0; e < 4; e++) {
             float4 chunk = *(device const float4*)&x[(long)top * args.x_stride + (first_col + 1024 * e)];
@@ -134,7 +134,7 @@ kernel void layer_norm(
     float scale = precise::rsqrt(reduced_2[0] / (float)n + 1e-05f);
     float gains[16];
     bool is_aligned_2 = (int)((size_t)gain & 15) == 0;
-    if (is_aligned_2 && 0 <= args.sarek_gain_len - 4096) {
+    if (is_aligned_2 && args.sarek_gain_len >= 4096) {
         #pragma unroll
         for (int e = 0; e < 4; e++) {
             float4 chunk = *(device const float4*)&gain[first_col + 1024 * e];
@@ -163,7 +163,7 @@ kernel void layer_norm(
     }
     float biases[16];
     bool is_aligned_3 = (int)((size_t)bias & 15) == 0;
-    if (is_aligned_3 && 0 <= args.sarek_bias_len - 4096) {
+    if (is_aligned_3 && args.sarek_bias_len >= 4096) {
         #pragma unroll
         for (int e = 0; e < 4; e++) {
             float4 chunk = *(device const float4*)&bias[first_col + 1024 * e];
@@ -200,7 +200,7 @@ kernel void layer_norm(
     }
     int top_2 = block_idx.x;
     bool is_aligned_4 = (int)((size_t)out & 15) == 0 && (args.out_stride & 3) == 0;
-    if (is_aligned_4 && top_2 <= args.out_rows - 1 && 0 <= args.out_cols - 4096) {
+    if (is_aligned_4 && top_2 < args.out_rows && args.out_cols >= 4096) {
         #pragma unroll
         for (int e = 0; e < 4; e++) {
             *(device float4*)&out[(long)top_2 * args.out_stride

@@ -7,9 +7,9 @@
 layout(local_size_x = 256, local_size_y = 1, local_size_z = 1) in;
 
 layout(std430, set = 0, binding = 0) restrict readonly buffer sarek_x_buffer { uint16_t x[]; };
-layout(std430, set = 0, binding = 0) restrict readonly buffer sarek_x_as_uvec2_buffer { uvec2 x_as_uvec2[]; };
+layout(std430, set = 0, binding = 0) restrict readonly buffer sarek_x_as_uvec4_buffer { uvec4 x_as_uvec4[]; };
 layout(std430, set = 0, binding = 1) restrict readonly buffer sarek_w_buffer { uint16_t w[]; };
-layout(std430, set = 0, binding = 1) restrict readonly buffer sarek_w_as_uvec2_buffer { uvec2 w_as_uvec2[]; };
+layout(std430, set = 0, binding = 1) restrict readonly buffer sarek_w_as_uvec4_buffer { uvec4 w_as_uvec4[]; };
 layout(std430, set = 0, binding = 2) restrict readonly buffer sarek_bias_buffer { uint16_t bias[]; };
 layout(std430, set = 0, binding = 2) restrict readonly buffer sarek_bias_as_uvec2_buffer { uvec2 bias_as_uvec2[]; };
 layout(std430, set = 0, binding = 3) writeonly buffer sarek_out_buffer { uint16_t out_[]; };
@@ -31,8 +31,8 @@ layout(push_constant, std430) uniform sarek_linear_arguments {
     int out_offset;
 };
 
-shared vec4 a_slices[264];
-shared vec4 b_slices[264];
+shared vec4 a_slices[512];
+shared vec4 b_slices[512];
 
 // Rounds to nearest even, which packHalf2x16 does not promise.
 uint16_t sarek_narrow_float16(float x) {
@@ -113,134 +113,138 @@ void main() {
         sum[e] = 0.0;
     }
     int last = (x_cols > 0 ? ((x_cols - 1) >> 5) + 1 : 0) - 1;
-    precise uvec2 a_next[1];
-    precise uvec2 b_next[1];
+    precise uvec4 a_next[1];
+    precise uvec4 b_next[1];
     int stage = 0;
     if (0 <= last) {
-        bool is_aligned = ((x_offset * 2) & 15) == 0 && (x_stride & 3) == 0;
-        if (is_aligned && top <= x_rows - 128 && 0 <= x_cols - 4) {
-            a_next[0] = x_as_uvec2[(x_offset + (top + first_row_2) * x_stride) >> 2];
+        bool is_aligned = ((x_offset * 2) & 15) == 0 && (x_stride & 7) == 0;
+        if (is_aligned && top <= x_rows - 128 && 0 <= x_cols - 8) {
+            a_next[0] = x_as_uvec4[(x_offset + (top + first_row_2) * x_stride) >> 3];
         } else {
             int row = top + first_row_2;
-            if (is_aligned && uint(row) < uint(x_rows) && 0 <= x_cols - 4) {
-                a_next[0] = x_as_uvec2[(x_offset + row * x_stride) >> 2];
+            if (is_aligned && uint(row) < uint(x_rows) && 0 <= x_cols - 8) {
+                a_next[0] = x_as_uvec4[(x_offset + row * x_stride) >> 3];
             } else {
-                uint16_t run[4];
+                uint16_t run[8];
                 [[unroll]]
-                for (int j = 0; j < 4; j++) {
+                for (int j = 0; j < 8; j++) {
                     run[j] = uint(row) < uint(x_rows) && uint(j) < uint(x_cols)
                             ? x[x_offset + row * x_stride + j] : uint16_t(0);
                 }
-                a_next[0] = uvec2(uint(run[0]) | (uint(run[1]) << 16), uint(run[2]) | (uint(run[3]) << 16));
+                a_next[0] = uvec4(uint(run[0]) | (uint(run[1]) << 16), uint(run[2]) | (uint(run[3]) << 16),
+                        uint(run[4]) | (uint(run[5]) << 16), uint(run[6]) | (uint(run[7]) << 16));
             }
         }
-        bool is_aligned_2 = ((w_offset * 2) & 15) == 0 && (w_stride & 3) == 0;
-        if (is_aligned_2 && left <= w_rows - 128 && 0 <= w_cols - 4) {
-            b_next[0] = w_as_uvec2[(w_offset + (left + first_row_2) * w_stride) >> 2];
+        bool is_aligned_2 = ((w_offset * 2) & 15) == 0 && (w_stride & 7) == 0;
+        if (is_aligned_2 && left <= w_rows - 128 && 0 <= w_cols - 8) {
+            b_next[0] = w_as_uvec4[(w_offset + (left + first_row_2) * w_stride) >> 3];
         } else {
             int row = left + first_row_2;
-            if (is_aligned_2 && uint(row) < uint(w_rows) && 0 <= w_cols - 4) {
-                b_next[0] = w_as_uvec2[(w_offset + row * w_stride) >> 2];
+            if (is_aligned_2 && uint(row) < uint(w_rows) && 0 <= w_cols - 8) {
+                b_next[0] = w_as_uvec4[(w_offset + row * w_stride) >> 3];
             } else {
-                uint16_t run[4];
+                uint16_t run[8];
                 [[unroll]]
-                for (int j = 0; j < 4; j++) {
+                for (int j = 0; j < 8; j++) {
                     run[j] = uint(row) < uint(w_rows) && uint(j) < uint(w_cols)
                             ? w[w_offset + row * w_stride + j] : uint16_t(0);
                 }
-                b_next[0] = uvec2(uint(run[0]) | (uint(run[1]) << 16), uint(run[2]) | (uint(run[3]) << 16));
+                b_next[0] = uvec4(uint(run[0]) | (uint(run[1]) << 16), uint(run[2]) | (uint(run[3]) << 16),
+                        uint(run[4]) | (uint(run[5]) << 16), uint(run[6]) | (uint(run[7]) << 16));
             }
         }
     }
-    float a_waiting[8];
-    [[unroll]]
-    for (int e = 0; e < 8; e++) {
-        a_waiting[e] = -0.0;
-    }
-    float b_waiting[8];
-    [[unroll]]
-    for (int e = 0; e < 8; e++) {
-        b_waiting[e] = 0.0;
-    }
     for (int step = 0; step <= last; step++) {
         [[dont_unroll]]
-        for (int slice = 0; slice < 8; slice++) {
-            uint16_t a_next_2[4];
-            uvec2 chunk = a_next[0];
+        for (int slice = 0; slice < 4; slice++) {
+            uint16_t a_next_2[8];
+            uvec4 chunk = a_next[0];
             a_next_2[0] = uint16_t(chunk.x);
             a_next_2[1] = uint16_t(chunk.x >> 16);
             a_next_2[2] = uint16_t(chunk.y);
             a_next_2[3] = uint16_t(chunk.y >> 16);
+            a_next_2[4] = uint16_t(chunk.z);
+            a_next_2[5] = uint16_t(chunk.z >> 16);
+            a_next_2[6] = uint16_t(chunk.w);
+            a_next_2[7] = uint16_t(chunk.w >> 16);
             if (thread < 128) {
                 [[unroll]]
-                for (int e = 0; e < 4; e++) {
+                for (int e = 0; e < 8; e++) {
                     float widened[1] = {unpackHalf2x16(uint(a_next_2[e])).x};
-                    int at = 528 * stage + 132 * e + first_row_2;
+                    int at = 1024 * stage + 128 * e + first_row_2;
                     a_slices[at >> 2][at & 3] = widened[0];
                 }
             }
-            uint16_t b_next_2[4];
-            uvec2 chunk_2 = b_next[0];
+            uint16_t b_next_2[8];
+            uvec4 chunk_2 = b_next[0];
             b_next_2[0] = uint16_t(chunk_2.x);
             b_next_2[1] = uint16_t(chunk_2.x >> 16);
             b_next_2[2] = uint16_t(chunk_2.y);
             b_next_2[3] = uint16_t(chunk_2.y >> 16);
+            b_next_2[4] = uint16_t(chunk_2.z);
+            b_next_2[5] = uint16_t(chunk_2.z >> 16);
+            b_next_2[6] = uint16_t(chunk_2.w);
+            b_next_2[7] = uint16_t(chunk_2.w >> 16);
             if (thread < 128) {
                 [[unroll]]
-                for (int e = 0; e < 4; e++) {
+                for (int e = 0; e < 8; e++) {
                     float widened[1] = {unpackHalf2x16(uint(b_next_2[e])).x};
-                    int at = 528 * stage + 132 * e + first_row_2;
+                    int at = 1024 * stage + 128 * e + first_row_2;
                     b_slices[at >> 2][at & 3] = widened[0];
                 }
             }
             barrier();
-            if (uint((slice + 1) >> 3) <= uint(last) - uint(step)) {
-                int next_step = step + ((slice + 1) >> 3);
+            if (uint((slice + 1) >> 2) <= uint(last) - uint(step)) {
+                int next_step = step + ((slice + 1) >> 2);
                 int k = 32 * next_step;
-                int left_2 = k + 4 * ((slice + 1) & 7);
-                bool is_aligned = ((x_offset * 2) & 15) == 0 && ((x_stride | left_2) & 3) == 0;
-                if (is_aligned && top <= x_rows - 128 && left_2 >= 0 && left_2 <= x_cols - 4) {
-                    a_next[0] = x_as_uvec2[(x_offset + (top + first_row_2) * x_stride + left_2) >> 2];
+                int left_2 = k + 8 * ((slice + 1) & 3);
+                bool is_aligned = ((x_offset * 2) & 15) == 0 && ((x_stride | left_2) & 7) == 0;
+                if (is_aligned && top <= x_rows - 128 && left_2 >= 0 && left_2 <= x_cols - 8) {
+                    a_next[0] = x_as_uvec4[(x_offset + (top + first_row_2) * x_stride + left_2) >> 3];
                 } else {
                     int row = top + first_row_2;
-                    if (is_aligned && uint(row) < uint(x_rows) && left_2 >= 0 && left_2 <= x_cols - 4) {
-                        a_next[0] = x_as_uvec2[(x_offset + row * x_stride + left_2) >> 2];
+                    if (is_aligned && uint(row) < uint(x_rows) && left_2 >= 0 && left_2 <= x_cols - 8) {
+                        a_next[0] = x_as_uvec4[(x_offset + row * x_stride + left_2) >> 3];
                     } else {
-                        uint16_t run[4];
+                        uint16_t run[8];
                         [[unroll]]
-                        for (int j = 0; j < 4; j++) {
+                        for (int j = 0; j < 8; j++) {
                             run[j] = uint(row) < uint(x_rows) && uint(left_2 + j) < uint(x_cols)
                                     ? x[x_offset + row * x_stride + (left_2 + j)] : uint16_t(0);
                         }
-                        a_next[0] = uvec2(uint(run[0]) | (uint(run[1]) << 16), uint(run[2]) | (uint(run[3]) << 16));
+                        a_next[0] = uvec4(uint(run[0]) | (uint(run[1]) << 16),
+                                uint(run[2]) | (uint(run[3]) << 16), uint(run[4]) | (uint(run[5]) << 16),
+                                uint(run[6]) | (uint(run[7]) << 16));
                     }
                 }
-                bool is_aligned_2 = ((w_offset * 2) & 15) == 0 && ((w_stride | left_2) & 3) == 0;
-                if (is_aligned_2 && left <= w_rows - 128 && left_2 >= 0 && left_2 <= w_cols - 4) {
-                    b_next[0] = w_as_uvec2[(w_offset + (left + first_row_2) * w_stride + left_2) >> 2];
+                bool is_aligned_2 = ((w_offset * 2) & 15) == 0 && ((w_stride | left_2) & 7) == 0;
+                if (is_aligned_2 && left <= w_rows - 128 && left_2 >= 0 && left_2 <= w_cols - 8) {
+                    b_next[0] = w_as_uvec4[(w_offset + (left + first_row_2) * w_stride + left_2) >> 3];
                 } else {
                     int row = left + first_row_2;
-                    if (is_aligned_2 && uint(row) < uint(w_rows) && left_2 >= 0 && left_2 <= w_cols - 4) {
-                        b_next[0] = w_as_uvec2[(w_offset + row * w_stride + left_2) >> 2];
+                    if (is_aligned_2 && uint(row) < uint(w_rows) && left_2 >= 0 && left_2 <= w_cols - 8) {
+                        b_next[0] = w_as_uvec4[(w_offset + row * w_stride + left_2) >> 3];
                     } else {
-                        uint16_t run[4];
+                        uint16_t run[8];
                         [[unroll]]
-                        for (int j = 0; j < 4; j++) {
+                        for (int j = 0; j < 8; j++) {
                             run[j] = uint(row) < uint(w_rows) && uint(left_2 + j) < uint(w_cols)
                                     ? w[w_offset + row * w_stride + (left_2 + j)] : uint16_t(0);
                         }
-                        b_next[0] = uvec2(uint(run[0]) | (uint(run[1]) << 16), uint(run[2]) | (uint(run[3]) << 16));
+                        b_next[0] = uvec4(uint(run[0]) | (uint(run[1]) << 16),
+                                uint(run[2]) | (uint(run[3]) << 16), uint(run[4]) | (uint(run[5]) << 16),
+                                uint(run[6]) | (uint(run[7]) << 16));
                     }
                 }
             }
-            int a_at = 528 * stage + first_row;
-            int b_at = 528 * stage + first_col;
+            int a_at = 1024 * stage + first_row;
+            int b_at = 1024 * stage + first_col;
             [[unroll]]
-            for (int step_2 = 0; step_2 < 4; step_2++) {
+            for (int step_2 = 0; step_2 < 8; step_2++) {
                 float a_column[8];
                 [[unroll]]
                 for (int e = 0; e < 2; e++) {
-                    vec4 chunk_3 = a_slices[(a_at + (132 * step_2 + 16 * e)) >> 2];
+                    vec4 chunk_3 = a_slices[(a_at >> 2) + (32 * step_2 + 4 * e)];
                     a_column[4 * e] = chunk_3.x;
                     a_column[4 * e + 1] = chunk_3.y;
                     a_column[4 * e + 2] = chunk_3.z;
@@ -249,7 +253,7 @@ void main() {
                 float b_row[8];
                 [[unroll]]
                 for (int e = 0; e < 2; e++) {
-                    vec4 chunk_3 = b_slices[(b_at + (132 * step_2 + 32 * e)) >> 2];
+                    vec4 chunk_3 = b_slices[(b_at >> 2) + (32 * step_2 + 8 * e)];
                     b_row[4 * e] = chunk_3.x;
                     b_row[4 * e + 1] = chunk_3.y;
                     b_row[4 * e + 2] = chunk_3.z;
@@ -259,29 +263,14 @@ void main() {
                 for (int i = 0; i < 8; i++) {
                     [[unroll]]
                     for (int j = 0; j < 8; j++) {
-                        sum[8 * i + j] = fma(a_waiting[i], b_waiting[j], sum[8 * i + j]);
+                        sum[8 * i + j] = fma(a_column[i], b_row[j], sum[8 * i + j]);
                     }
-                }
-                [[unroll]]
-                for (int e = 0; e < 8; e++) {
-                    a_waiting[e] = a_column[e];
-                }
-                [[unroll]]
-                for (int e = 0; e < 8; e++) {
-                    b_waiting[e] = b_row[e];
                 }
             }
             stage = (stage + 1) & 1;
         }
     }
     barrier();
-    [[unroll]]
-    for (int i = 0; i < 8; i++) {
-        [[unroll]]
-        for (int j = 0; j < 8; j++) {
-            sum[8 * i + j] = fma(a_waiting[i], b_waiting[j], sum[8 * i + j]);
-        }
-    }
     uint16_t biases[8];
     if (left <= sarek_bias_len - 128) {
         [[unroll]]

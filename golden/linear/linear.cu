@@ -83,7 +83,7 @@ static __device__ inline float gelu(float x) {
     return 0.5f * x * (1.0f + erff(x * 0.70710677f));
 }
 
-extern "C" __global__ void __launch_bounds__(256) linear(
+extern "C" __global__ void __launch_bounds__(256, 2) linear(
     const __half* __restrict__ x, int x_rows, int x_cols, int x_stride,
     const __half* __restrict__ w, int w_rows, int w_cols, int w_stride,
     const __half* __restrict__ bias, int sarek_bias_len,
@@ -161,6 +161,16 @@ extern "C" __global__ void __launch_bounds__(256) linear(
         }
         sarek_commit_copies();
     }
+    unsigned a_waiting[8];
+    #pragma unroll
+    for (int e = 0; e < 8; e++) {
+        a_waiting[e] = 0u;
+    }
+    unsigned b_waiting[16];
+    #pragma unroll
+    for (int e = 0; e < 16; e++) {
+        b_waiting[e] = 0u;
+    }
     for (int step = 0; step <= last; step++) {
         #pragma unroll 1
         for (int slice = 0; slice < 2; slice++) {
@@ -222,19 +232,37 @@ extern "C" __global__ void __launch_bounds__(256) linear(
             for (int i = 0; i < 2; i++) {
                 sarek_load_float16_square(&a_words[4 * i], &a_slices[a_at + i * 384]);
             }
+            unsigned b_words[16];
             #pragma unroll
             for (int j = 0; j < 4; j++) {
-                unsigned b_words[4];
-                sarek_load_float16_square(&b_words[0], &b_slices[b_at + j * 384]);
+                sarek_load_float16_square(&b_words[4 * j], &b_slices[b_at + j * 384]);
+            }
+            #pragma unroll
+            for (int j = 0; j < 4; j++) {
                 #pragma unroll
                 for (int i = 0; i < 2; i++) {
-                    sarek_multiply_float16(&sum[8 * (4 * i + j)], &a_words[4 * i], &b_words[0]);
+                    sarek_multiply_float16(&sum[8 * (4 * i + j)], &a_waiting[4 * i], &b_waiting[4 * j]);
                 }
+            }
+            #pragma unroll
+            for (int e = 0; e < 8; e++) {
+                a_waiting[e] = a_words[e];
+            }
+            #pragma unroll
+            for (int e = 0; e < 16; e++) {
+                b_waiting[e] = b_words[e];
             }
             stage = (stage + 1) & 3;
         }
     }
     __syncthreads();
+    #pragma unroll
+    for (int j = 0; j < 4; j++) {
+        #pragma unroll
+        for (int i = 0; i < 2; i++) {
+            sarek_multiply_float16(&sum[8 * (4 * i + j)], &a_waiting[4 * i], &b_waiting[4 * j]);
+        }
+    }
     __half biases[16];
     bool is_aligned = (int)((size_t)bias & 15) == 0;
     if (is_aligned && left <= sarek_bias_len - 128) {

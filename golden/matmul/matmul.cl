@@ -13,16 +13,6 @@ static inline bool sarek_never(void) {
 #define SAREK_END_PHASE(n)
 #endif
 
-// PoCL 3 vectorises a strided index as if it never wrapped round, unless it is volatile. Others see the bare index.
-#ifdef POCL_DEVICE_ADDRESS_BITS
-static inline long sarek_index64(long index) {
-    volatile long hidden = index;
-    return hidden;
-}
-#else
-#define sarek_index64
-#endif
-
 static inline float sarek_widen_float16(ushort x) {
     return vload_half(0, (const half*)&x);
 }
@@ -48,6 +38,16 @@ static inline long sarek_sign_extend(int value) {
 #endif
 }
 
+// PoCL 3 vectorises a strided index as if it never wrapped round, unless it is volatile. Others see the bare index.
+#ifdef POCL_DEVICE_ADDRESS_BITS
+static inline long sarek_index64(long index) {
+    volatile long hidden = index;
+    return hidden;
+}
+#else
+#define sarek_index64
+#endif
+
 static inline float sarek_widen_bfloat16(ushort x) {
     return as_float((uint)x << 16);
 }
@@ -58,512 +58,8 @@ __kernel void matmul_float16(
     __global const ushort* restrict b, int b_rows, int b_cols, int b_stride, int b_offset,
     __global float* restrict c, int c_rows, int c_cols, int c_stride, int c_offset
 ) {
-    __local float a_slices[2112] __attribute__((aligned(16)));
-    __local float b_slices[2048] __attribute__((aligned(16)));
-    a += a_offset;
-    b += b_offset;
-    c += c_offset;
-    SAREK_BEGIN_PHASE(1);
-    int thread = get_local_id(0);
-    int first_row = 4 * ((thread >> 3) & 3) + 32 * (thread >> 6);
-    int first_col = 4 * (thread & 7) + 64 * ((thread >> 5) & 1);
-    int first_row_2 = thread & 0x7F;
-    int first_row_3 = (thread >> 4) & 7;
-    int first_col_2 = 8 * (thread & 15);
-    int top = 128 * (int)get_group_id(1);
-    int left = 128 * (int)get_group_id(0);
-    float sum[64];
-    #pragma unroll
-    for (int e = 0; e < 64; e++) {
-        sum[e] = 0.0f;
-    }
-    int last = (a_cols > 0 ? ((a_cols - 1) >> 5) + 1 : 0) - 1;
-    uint4 a_next[1];
-    uint4 b_next[1];
-    int stage = 0;
-    if (0 <= last) {
-        bool is_aligned = (int)((size_t)a & 15) == 0 && (a_stride & 7) == 0;
-        if (is_aligned && top <= a_rows - 128 && 0 <= a_cols - 8) {
-            a_next[0] = *(__global const uint4*)&a[(long)(top + first_row_2) * a_stride];
-        } else {
-            int row = (uint)top + first_row_2;
-            if (is_aligned && (uint)row < (uint)a_rows && 0 <= a_cols - 8) {
-                a_next[0] = *(__global const uint4*)&a[(long)row * a_stride];
-            } else {
-                ushort run[8];
-                #pragma unroll
-                for (int j = 0; j < 8; j++) {
-                    run[j] = (uint)row < (uint)a_rows && (uint)j < (uint)a_cols ? a[(long)row * a_stride + j]
-                            : (ushort)0;
-                }
-                a_next[0] = (uint4)((uint)run[0] | ((uint)run[1] << 16), (uint)run[2] | ((uint)run[3] << 16),
-                        (uint)run[4] | ((uint)run[5] << 16), (uint)run[6] | ((uint)run[7] << 16));
-            }
-        }
-        bool is_aligned_2 = (int)((size_t)b & 15) == 0 && ((b_stride | left) & 7) == 0;
-        if (is_aligned_2 && 0 <= b_rows - 8 && left <= b_cols - 128) {
-            b_next[0] = *(__global const uint4*)&b[sarek_index64((long)first_row_3 * b_stride + (left + first_col_2))];
-        } else {
-            int col = left + first_col_2;
-            if (is_aligned_2 && (uint)first_row_3 < (uint)b_rows && col <= b_cols - 8) {
-                b_next[0] = *(__global const uint4*)&b[sarek_index64((long)first_row_3 * b_stride + col)];
-            } else {
-                ushort run[8];
-                #pragma unroll
-                for (int j = 0; j < 8; j++) {
-                    run[j] = (uint)first_row_3 < (uint)b_rows && (uint)(col + j) < (uint)b_cols
-                            ? b[sarek_index64((long)first_row_3 * b_stride + (col + j))] : (ushort)0;
-                }
-                b_next[0] = (uint4)((uint)run[0] | ((uint)run[1] << 16), (uint)run[2] | ((uint)run[3] << 16),
-                        (uint)run[4] | ((uint)run[5] << 16), (uint)run[6] | ((uint)run[7] << 16));
-            }
-        }
-    }
-    float a_waiting[8];
-    #pragma unroll
-    for (int e = 0; e < 8; e++) {
-        a_waiting[e] = -0.0f;
-    }
-    float b_waiting[8];
-    #pragma unroll
-    for (int e = 0; e < 8; e++) {
-        b_waiting[e] = 0.0f;
-    }
-    SAREK_END_PHASE(1);
-    for (int step = 0; step <= last; step++) {
-        #pragma unroll 1
-        for (int slice = 0; slice < 4; slice++) {
-            SAREK_BEGIN_PHASE(2);
-            ushort a_next_2[8];
-            uint4 chunk = a_next[0];
-            a_next_2[0] = (ushort)chunk.x;
-            a_next_2[1] = (ushort)(chunk.x >> 16);
-            a_next_2[2] = (ushort)chunk.y;
-            a_next_2[3] = (ushort)(chunk.y >> 16);
-            a_next_2[4] = (ushort)chunk.z;
-            a_next_2[5] = (ushort)(chunk.z >> 16);
-            a_next_2[6] = (ushort)chunk.w;
-            a_next_2[7] = (ushort)(chunk.w >> 16);
-            if (thread < 128) {
-                #pragma unroll
-                for (int e = 0; e < 8; e++) {
-                    float widened[1] = {sarek_widen_float16(a_next_2[e])};
-                    a_slices[sarek_index(1056 * stage + 132 * e + first_row_2)] = widened[0];
-                }
-            }
-            ushort b_next_2[8];
-            uint4 chunk_2 = b_next[0];
-            b_next_2[0] = (ushort)chunk_2.x;
-            b_next_2[1] = (ushort)(chunk_2.x >> 16);
-            b_next_2[2] = (ushort)chunk_2.y;
-            b_next_2[3] = (ushort)(chunk_2.y >> 16);
-            b_next_2[4] = (ushort)chunk_2.z;
-            b_next_2[5] = (ushort)(chunk_2.z >> 16);
-            b_next_2[6] = (ushort)chunk_2.w;
-            b_next_2[7] = (ushort)(chunk_2.w >> 16);
-            if (thread < 128) {
-                #pragma unroll
-                for (int e = 0; e < 2; e++) {
-                    float widened[4];
-                    #pragma unroll
-                    for (int j = 0; j < 4; j++) {
-                        widened[j] = sarek_widen_float16(b_next_2[4 * e + j]);
-                    }
-                    *(__local float4*)&b_slices[sarek_index(1024 * stage + 128 * first_row_3
-                            + (first_col_2 + 4 * e))] = (float4)(widened[0], widened[1], widened[2], widened[3]);
-                }
-            }
-            SAREK_END_PHASE(2);
-            barrier(CLK_LOCAL_MEM_FENCE);
-            SAREK_BEGIN_PHASE(3);
-            if ((uint)((slice + 1) >> 2) <= (uint)last - step) {
-                int next_step = step + ((slice + 1) >> 2);
-                int k = 32 * next_step;
-                int left_2 = (uint)k + 8 * ((slice + 1) & 3);
-                bool is_aligned = (int)((size_t)a & 15) == 0 && ((a_stride | left_2) & 7) == 0;
-                if (is_aligned && top <= a_rows - 128 && left_2 >= 0 && left_2 <= a_cols - 8) {
-                    a_next[0] = *(__global const uint4*)&a[sarek_index64((long)(top + first_row_2) * a_stride
-                            + sarek_sign_extend(left_2))];
-                } else {
-                    int row = (uint)top + first_row_2;
-                    if (is_aligned && (uint)row < (uint)a_rows && left_2 >= 0 && left_2 <= a_cols - 8) {
-                        a_next[0] = *(__global const uint4*)&a[sarek_index64((long)row * a_stride
-                                + sarek_sign_extend(left_2))];
-                    } else {
-                        ushort run[8];
-                        #pragma unroll
-                        for (int j = 0; j < 8; j++) {
-                            run[j] = (uint)row < (uint)a_rows && (uint)left_2 + j < (uint)a_cols
-                                    ? a[sarek_index64((long)row * a_stride
-                                    + sarek_sign_extend((int)((uint)left_2 + j)))] : (ushort)0;
-                        }
-                        a_next[0] = (uint4)((uint)run[0] | ((uint)run[1] << 16),
-                                (uint)run[2] | ((uint)run[3] << 16), (uint)run[4] | ((uint)run[5] << 16),
-                                (uint)run[6] | ((uint)run[7] << 16));
-                    }
-                }
-                bool is_aligned_2 = (int)((size_t)b & 15) == 0 && ((b_stride | left) & 7) == 0;
-                if (is_aligned_2 && left_2 >= 0 && left_2 <= b_rows - 8 && left <= b_cols - 128) {
-                    b_next[0] = *(__global const uint4*)&b[sarek_index64(sarek_sign_extend(left_2
-                            + first_row_3) * b_stride + (left + first_col_2))];
-                } else {
-                    int row = (uint)left_2 + first_row_3;
-                    int col = left + first_col_2;
-                    if (is_aligned_2 && (uint)row < (uint)b_rows && col <= b_cols - 8) {
-                        b_next[0] = *(__global const uint4*)&b[sarek_index64(sarek_sign_extend(row) * b_stride + col)];
-                    } else {
-                        ushort run[8];
-                        #pragma unroll
-                        for (int j = 0; j < 8; j++) {
-                            run[j] = (uint)row < (uint)b_rows && (uint)(col + j) < (uint)b_cols
-                                    ? b[sarek_index64(sarek_sign_extend(row) * b_stride + (col + j))] : (ushort)0;
-                        }
-                        b_next[0] = (uint4)((uint)run[0] | ((uint)run[1] << 16),
-                                (uint)run[2] | ((uint)run[3] << 16), (uint)run[4] | ((uint)run[5] << 16),
-                                (uint)run[6] | ((uint)run[7] << 16));
-                    }
-                }
-            }
-            int a_at = 1056 * stage + first_row;
-            int b_at = 1024 * stage + first_col;
-            #pragma unroll
-            for (int step_2 = 0; step_2 < 8; step_2++) {
-                float a_column[8];
-                #pragma unroll
-                for (int e = 0; e < 2; e++) {
-                    float4 chunk_3 = *(__local float4*)&a_slices[sarek_index(a_at + (132 * step_2 + 16 * e))];
-                    a_column[4 * e] = chunk_3.x;
-                    a_column[4 * e + 1] = chunk_3.y;
-                    a_column[4 * e + 2] = chunk_3.z;
-                    a_column[4 * e + 3] = chunk_3.w;
-                }
-                float b_row[8];
-                #pragma unroll
-                for (int e = 0; e < 2; e++) {
-                    float4 chunk_3 = *(__local float4*)&b_slices[sarek_index(b_at + (128 * step_2 + 32 * e))];
-                    b_row[4 * e] = chunk_3.x;
-                    b_row[4 * e + 1] = chunk_3.y;
-                    b_row[4 * e + 2] = chunk_3.z;
-                    b_row[4 * e + 3] = chunk_3.w;
-                }
-                #pragma unroll
-                for (int i = 0; i < 8; i++) {
-                    #pragma unroll
-                    for (int j = 0; j < 8; j++) {
-                        sum[8 * i + j] = fma(a_waiting[i], b_waiting[j], sum[8 * i + j]);
-                    }
-                }
-                #pragma unroll
-                for (int e = 0; e < 8; e++) {
-                    a_waiting[e] = a_column[e];
-                }
-                #pragma unroll
-                for (int e = 0; e < 8; e++) {
-                    b_waiting[e] = b_row[e];
-                }
-            }
-            stage = (stage + 1) & 1;
-            SAREK_END_PHASE(3);
-        }
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-    SAREK_BEGIN_PHASE(4);
-    #pragma unroll
-    for (int i = 0; i < 8; i++) {
-        #pragma unroll
-        for (int j = 0; j < 8; j++) {
-            sum[8 * i + j] = fma(a_waiting[i], b_waiting[j], sum[8 * i + j]);
-        }
-    }
-    bool is_aligned = (int)((size_t)c & 15) == 0 && ((c_stride | left) & 3) == 0;
-    if (is_aligned && top <= c_rows - 128 && left <= c_cols - 128) {
-        #pragma unroll
-        for (int e = 0; e < 16; e++) {
-            *(__global float4*)&c[sarek_index64((long)(top + (first_row + (((e >> 1) & 3) + 16 * (e >> 3))))
-                    * c_stride + (left + (first_col + 32 * (e & 1))))] = (float4)(sum[4 * e], sum[4 * e + 1],
-                    sum[4 * e + 2], sum[4 * e + 3]);
-        }
-    } else {
-        #pragma unroll
-        for (int e = 0; e < 16; e++) {
-            int row = (uint)top + (first_row + (((e >> 1) & 3) + 16 * (e >> 3)));
-            int col = left + (first_col + 32 * (e & 1));
-            if (is_aligned && (uint)row < (uint)c_rows && col <= c_cols - 4) {
-                *(__global float4*)&c[sarek_index64((long)row * c_stride + col)] = (float4)(sum[4 * e],
-                        sum[4 * e + 1], sum[4 * e + 2], sum[4 * e + 3]);
-            } else {
-                #pragma unroll
-                for (int j = 0; j < 4; j++) {
-                    if ((uint)row < (uint)c_rows && (uint)(col + j) < (uint)c_cols) {
-                        c[sarek_index64((long)row * c_stride + (col + j))] = sum[4 * e + j];
-                    }
-                }
-            }
-        }
-    }
-    SAREK_END_PHASE(4);
-}
-
-__attribute__((reqd_work_group_size(256, 1, 1)))
-__kernel void matmul_bfloat16(
-    __global const ushort* restrict a, int a_rows, int a_cols, int a_stride, int a_offset,
-    __global const ushort* restrict b, int b_rows, int b_cols, int b_stride, int b_offset,
-    __global float* restrict c, int c_rows, int c_cols, int c_stride, int c_offset
-) {
-    __local float a_slices[2112] __attribute__((aligned(16)));
-    __local float b_slices[2048] __attribute__((aligned(16)));
-    a += a_offset;
-    b += b_offset;
-    c += c_offset;
-    SAREK_BEGIN_PHASE(1);
-    int thread = get_local_id(0);
-    int first_row = 4 * ((thread >> 3) & 3) + 32 * (thread >> 6);
-    int first_col = 4 * (thread & 7) + 64 * ((thread >> 5) & 1);
-    int first_row_2 = thread & 0x7F;
-    int first_row_3 = (thread >> 4) & 7;
-    int first_col_2 = 8 * (thread & 15);
-    int top = 128 * (int)get_group_id(1);
-    int left = 128 * (int)get_group_id(0);
-    float sum[64];
-    #pragma unroll
-    for (int e = 0; e < 64; e++) {
-        sum[e] = 0.0f;
-    }
-    int last = (a_cols > 0 ? ((a_cols - 1) >> 5) + 1 : 0) - 1;
-    uint4 a_next[1];
-    uint4 b_next[1];
-    int stage = 0;
-    if (0 <= last) {
-        bool is_aligned = (int)((size_t)a & 15) == 0 && (a_stride & 7) == 0;
-        if (is_aligned && top <= a_rows - 128 && 0 <= a_cols - 8) {
-            a_next[0] = *(__global const uint4*)&a[(long)(top + first_row_2) * a_stride];
-        } else {
-            int row = (uint)top + first_row_2;
-            if (is_aligned && (uint)row < (uint)a_rows && 0 <= a_cols - 8) {
-                a_next[0] = *(__global const uint4*)&a[(long)row * a_stride];
-            } else {
-                ushort run[8];
-                #pragma unroll
-                for (int j = 0; j < 8; j++) {
-                    run[j] = (uint)row < (uint)a_rows && (uint)j < (uint)a_cols ? a[(long)row * a_stride + j]
-                            : (ushort)0;
-                }
-                a_next[0] = (uint4)((uint)run[0] | ((uint)run[1] << 16), (uint)run[2] | ((uint)run[3] << 16),
-                        (uint)run[4] | ((uint)run[5] << 16), (uint)run[6] | ((uint)run[7] << 16));
-            }
-        }
-        bool is_aligned_2 = (int)((size_t)b & 15) == 0 && ((b_stride | left) & 7) == 0;
-        if (is_aligned_2 && 0 <= b_rows - 8 && left <= b_cols - 128) {
-            b_next[0] = *(__global const uint4*)&b[sarek_index64((long)first_row_3 * b_stride + (left + first_col_2))];
-        } else {
-            int col = left + first_col_2;
-            if (is_aligned_2 && (uint)first_row_3 < (uint)b_rows && col <= b_cols - 8) {
-                b_next[0] = *(__global const uint4*)&b[sarek_index64((long)first_row_3 * b_stride + col)];
-            } else {
-                ushort run[8];
-                #pragma unroll
-                for (int j = 0; j < 8; j++) {
-                    run[j] = (uint)first_row_3 < (uint)b_rows && (uint)(col + j) < (uint)b_cols
-                            ? b[sarek_index64((long)first_row_3 * b_stride + (col + j))] : (ushort)0;
-                }
-                b_next[0] = (uint4)((uint)run[0] | ((uint)run[1] << 16), (uint)run[2] | ((uint)run[3] << 16),
-                        (uint)run[4] | ((uint)run[5] << 16), (uint)run[6] | ((uint)run[7] << 16));
-            }
-        }
-    }
-    float a_waiting[8];
-    #pragma unroll
-    for (int e = 0; e < 8; e++) {
-        a_waiting[e] = -0.0f;
-    }
-    float b_waiting[8];
-    #pragma unroll
-    for (int e = 0; e < 8; e++) {
-        b_waiting[e] = 0.0f;
-    }
-    SAREK_END_PHASE(1);
-    for (int step = 0; step <= last; step++) {
-        #pragma unroll 1
-        for (int slice = 0; slice < 4; slice++) {
-            SAREK_BEGIN_PHASE(2);
-            ushort a_next_2[8];
-            uint4 chunk = a_next[0];
-            a_next_2[0] = (ushort)chunk.x;
-            a_next_2[1] = (ushort)(chunk.x >> 16);
-            a_next_2[2] = (ushort)chunk.y;
-            a_next_2[3] = (ushort)(chunk.y >> 16);
-            a_next_2[4] = (ushort)chunk.z;
-            a_next_2[5] = (ushort)(chunk.z >> 16);
-            a_next_2[6] = (ushort)chunk.w;
-            a_next_2[7] = (ushort)(chunk.w >> 16);
-            if (thread < 128) {
-                #pragma unroll
-                for (int e = 0; e < 8; e++) {
-                    float widened[1] = {sarek_widen_bfloat16(a_next_2[e])};
-                    a_slices[sarek_index(1056 * stage + 132 * e + first_row_2)] = widened[0];
-                }
-            }
-            ushort b_next_2[8];
-            uint4 chunk_2 = b_next[0];
-            b_next_2[0] = (ushort)chunk_2.x;
-            b_next_2[1] = (ushort)(chunk_2.x >> 16);
-            b_next_2[2] = (ushort)chunk_2.y;
-            b_next_2[3] = (ushort)(chunk_2.y >> 16);
-            b_next_2[4] = (ushort)chunk_2.z;
-            b_next_2[5] = (ushort)(chunk_2.z >> 16);
-            b_next_2[6] = (ushort)chunk_2.w;
-            b_next_2[7] = (ushort)(chunk_2.w >> 16);
-            if (thread < 128) {
-                #pragma unroll
-                for (int e = 0; e < 2; e++) {
-                    float widened[4];
-                    #pragma unroll
-                    for (int j = 0; j < 4; j++) {
-                        widened[j] = sarek_widen_bfloat16(b_next_2[4 * e + j]);
-                    }
-                    *(__local float4*)&b_slices[sarek_index(1024 * stage + 128 * first_row_3
-                            + (first_col_2 + 4 * e))] = (float4)(widened[0], widened[1], widened[2], widened[3]);
-                }
-            }
-            SAREK_END_PHASE(2);
-            barrier(CLK_LOCAL_MEM_FENCE);
-            SAREK_BEGIN_PHASE(3);
-            if ((uint)((slice + 1) >> 2) <= (uint)last - step) {
-                int next_step = step + ((slice + 1) >> 2);
-                int k = 32 * next_step;
-                int left_2 = (uint)k + 8 * ((slice + 1) & 3);
-                bool is_aligned = (int)((size_t)a & 15) == 0 && ((a_stride | left_2) & 7) == 0;
-                if (is_aligned && top <= a_rows - 128 && left_2 >= 0 && left_2 <= a_cols - 8) {
-                    a_next[0] = *(__global const uint4*)&a[sarek_index64((long)(top + first_row_2) * a_stride
-                            + sarek_sign_extend(left_2))];
-                } else {
-                    int row = (uint)top + first_row_2;
-                    if (is_aligned && (uint)row < (uint)a_rows && left_2 >= 0 && left_2 <= a_cols - 8) {
-                        a_next[0] = *(__global const uint4*)&a[sarek_index64((long)row * a_stride
-                                + sarek_sign_extend(left_2))];
-                    } else {
-                        ushort run[8];
-                        #pragma unroll
-                        for (int j = 0; j < 8; j++) {
-                            run[j] = (uint)row < (uint)a_rows && (uint)left_2 + j < (uint)a_cols
-                                    ? a[sarek_index64((long)row * a_stride
-                                    + sarek_sign_extend((int)((uint)left_2 + j)))] : (ushort)0;
-                        }
-                        a_next[0] = (uint4)((uint)run[0] | ((uint)run[1] << 16),
-                                (uint)run[2] | ((uint)run[3] << 16), (uint)run[4] | ((uint)run[5] << 16),
-                                (uint)run[6] | ((uint)run[7] << 16));
-                    }
-                }
-                bool is_aligned_2 = (int)((size_t)b & 15) == 0 && ((b_stride | left) & 7) == 0;
-                if (is_aligned_2 && left_2 >= 0 && left_2 <= b_rows - 8 && left <= b_cols - 128) {
-                    b_next[0] = *(__global const uint4*)&b[sarek_index64(sarek_sign_extend(left_2
-                            + first_row_3) * b_stride + (left + first_col_2))];
-                } else {
-                    int row = (uint)left_2 + first_row_3;
-                    int col = left + first_col_2;
-                    if (is_aligned_2 && (uint)row < (uint)b_rows && col <= b_cols - 8) {
-                        b_next[0] = *(__global const uint4*)&b[sarek_index64(sarek_sign_extend(row) * b_stride + col)];
-                    } else {
-                        ushort run[8];
-                        #pragma unroll
-                        for (int j = 0; j < 8; j++) {
-                            run[j] = (uint)row < (uint)b_rows && (uint)(col + j) < (uint)b_cols
-                                    ? b[sarek_index64(sarek_sign_extend(row) * b_stride + (col + j))] : (ushort)0;
-                        }
-                        b_next[0] = (uint4)((uint)run[0] | ((uint)run[1] << 16),
-                                (uint)run[2] | ((uint)run[3] << 16), (uint)run[4] | ((uint)run[5] << 16),
-                                (uint)run[6] | ((uint)run[7] << 16));
-                    }
-                }
-            }
-            int a_at = 1056 * stage + first_row;
-            int b_at = 1024 * stage + first_col;
-            #pragma unroll
-            for (int step_2 = 0; step_2 < 8; step_2++) {
-                float a_column[8];
-                #pragma unroll
-                for (int e = 0; e < 2; e++) {
-                    float4 chunk_3 = *(__local float4*)&a_slices[sarek_index(a_at + (132 * step_2 + 16 * e))];
-                    a_column[4 * e] = chunk_3.x;
-                    a_column[4 * e + 1] = chunk_3.y;
-                    a_column[4 * e + 2] = chunk_3.z;
-                    a_column[4 * e + 3] = chunk_3.w;
-                }
-                float b_row[8];
-                #pragma unroll
-                for (int e = 0; e < 2; e++) {
-                    float4 chunk_3 = *(__local float4*)&b_slices[sarek_index(b_at + (128 * step_2 + 32 * e))];
-                    b_row[4 * e] = chunk_3.x;
-                    b_row[4 * e + 1] = chunk_3.y;
-                    b_row[4 * e + 2] = chunk_3.z;
-                    b_row[4 * e + 3] = chunk_3.w;
-                }
-                #pragma unroll
-                for (int i = 0; i < 8; i++) {
-                    #pragma unroll
-                    for (int j = 0; j < 8; j++) {
-                        sum[8 * i + j] = fma(a_waiting[i], b_waiting[j], sum[8 * i + j]);
-                    }
-                }
-                #pragma unroll
-                for (int e = 0; e < 8; e++) {
-                    a_waiting[e] = a_column[e];
-                }
-                #pragma unroll
-                for (int e = 0; e < 8; e++) {
-                    b_waiting[e] = b_row[e];
-                }
-            }
-            stage = (stage + 1) & 1;
-            SAREK_END_PHASE(3);
-        }
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-    SAREK_BEGIN_PHASE(4);
-    #pragma unroll
-    for (int i = 0; i < 8; i++) {
-        #pragma unroll
-        for (int j = 0; j < 8; j++) {
-            sum[8 * i + j] = fma(a_waiting[i], b_waiting[j], sum[8 * i + j]);
-        }
-    }
-    bool is_aligned = (int)((size_t)c & 15) == 0 && ((c_stride | left) & 3) == 0;
-    if (is_aligned && top <= c_rows - 128 && left <= c_cols - 128) {
-        #pragma unroll
-        for (int e = 0; e < 16; e++) {
-            *(__global float4*)&c[sarek_index64((long)(top + (first_row + (((e >> 1) & 3) + 16 * (e >> 3))))
-                    * c_stride + (left + (first_col + 32 * (e & 1))))] = (float4)(sum[4 * e], sum[4 * e + 1],
-                    sum[4 * e + 2], sum[4 * e + 3]);
-        }
-    } else {
-        #pragma unroll
-        for (int e = 0; e < 16; e++) {
-            int row = (uint)top + (first_row + (((e >> 1) & 3) + 16 * (e >> 3)));
-            int col = left + (first_col + 32 * (e & 1));
-            if (is_aligned && (uint)row < (uint)c_rows && col <= c_cols - 4) {
-                *(__global float4*)&c[sarek_index64((long)row * c_stride + col)] = (float4)(sum[4 * e],
-                        sum[4 * e + 1], sum[4 * e + 2], sum[4 * e + 3]);
-            } else {
-                #pragma unroll
-                for (int j = 0; j < 4; j++) {
-                    if ((uint)row < (uint)c_rows && (uint)(col + j) < (uint)c_cols) {
-                        c[sarek_index64((long)row * c_stride + (col + j))] = sum[4 * e + j];
-                    }
-                }
-            }
-        }
-    }
-    SAREK_END_PHASE(4);
-}
-
-__attribute__((reqd_work_group_size(256, 1, 1)))
-__kernel void matmul_float32(
-    __global const float* restrict a, int a_rows, int a_cols, int a_stride, int a_offset,
-    __global const float* restrict b, int b_rows, int b_cols, int b_stride, int b_offset,
-    __global float* restrict c, int c_rows, int c_cols, int c_stride, int c_offset
-) {
-    __local float a_slices[2112] __attribute__((aligned(16)));
-    __local float b_slices[2048] __attribute__((aligned(16)));
+    __local float a_slices[4096] __attribute__((aligned(16)));
+    __local float b_slices[4096] __attribute__((aligned(16)));
     a += a_offset;
     b += b_offset;
     c += c_offset;
@@ -572,7 +68,453 @@ __kernel void matmul_float32(
     int first_row = 4 * ((thread >> 3) & 3) + 32 * (thread >> 6);
     int first_col = 4 * (thread & 7) + 64 * ((thread >> 5) & 1);
     int first_row_2 = thread >> 1;
-    int first_col_2 = 4 * (thread & 1);
+    int first_col_2 = 8 * (thread & 1);
+    int first_row_3 = thread >> 4;
+    int first_col_3 = 8 * (thread & 15);
+    int top = 128 * (int)get_group_id(1);
+    int left = 128 * (int)get_group_id(0);
+    float sum[64];
+    #pragma unroll
+    for (int e = 0; e < 64; e++) {
+        sum[e] = 0.0f;
+    }
+    int last = (a_cols > 0 ? ((a_cols - 1) >> 5) + 1 : 0) - 1;
+    uint4 a_next[1];
+    uint4 b_next[1];
+    int stage = 0;
+    if (0 <= last) {
+        bool is_aligned = (int)((size_t)a & 15) == 0 && (a_stride & 7) == 0;
+        if (is_aligned && top <= a_rows - 128 && 0 <= a_cols - 16) {
+            a_next[0] = *(__global const uint4*)&a[(long)(top + first_row_2) * a_stride + first_col_2];
+        } else {
+            int row = (uint)top + first_row_2;
+            if (is_aligned && (uint)row < (uint)a_rows && first_col_2 <= a_cols - 8) {
+                a_next[0] = *(__global const uint4*)&a[(long)row * a_stride + first_col_2];
+            } else {
+                ushort run[8];
+                #pragma unroll
+                for (int j = 0; j < 8; j++) {
+                    run[j] = (uint)row < (uint)a_rows && (uint)(first_col_2 + j) < (uint)a_cols
+                            ? a[(long)row * a_stride + (first_col_2 + j)] : (ushort)0;
+                }
+                a_next[0] = (uint4)((uint)run[0] | ((uint)run[1] << 16), (uint)run[2] | ((uint)run[3] << 16),
+                        (uint)run[4] | ((uint)run[5] << 16), (uint)run[6] | ((uint)run[7] << 16));
+            }
+        }
+        bool is_aligned_2 = (int)((size_t)b & 15) == 0 && ((b_stride | left) & 7) == 0;
+        if (is_aligned_2 && 0 <= b_rows - 16 && left <= b_cols - 128) {
+            b_next[0] = *(__global const uint4*)&b[(long)first_row_3 * b_stride + (left + first_col_3)];
+        } else {
+            int col = left + first_col_3;
+            if (is_aligned_2 && (uint)first_row_3 < (uint)b_rows && col <= b_cols - 8) {
+                b_next[0] = *(__global const uint4*)&b[(long)first_row_3 * b_stride + col];
+            } else {
+                ushort run[8];
+                #pragma unroll
+                for (int j = 0; j < 8; j++) {
+                    run[j] = (uint)first_row_3 < (uint)b_rows && (uint)(col + j) < (uint)b_cols
+                            ? b[(long)first_row_3 * b_stride + (col + j)] : (ushort)0;
+                }
+                b_next[0] = (uint4)((uint)run[0] | ((uint)run[1] << 16), (uint)run[2] | ((uint)run[3] << 16),
+                        (uint)run[4] | ((uint)run[5] << 16), (uint)run[6] | ((uint)run[7] << 16));
+            }
+        }
+    }
+    SAREK_END_PHASE(1);
+    for (int step = 0; step <= last; step++) {
+        #pragma unroll 1
+        for (int slice = 0; slice < 2; slice++) {
+            ushort a_next_2[8];
+            uint4 chunk = a_next[0];
+            a_next_2[0] = (ushort)chunk.x;
+            a_next_2[1] = (ushort)(chunk.x >> 16);
+            a_next_2[2] = (ushort)chunk.y;
+            a_next_2[3] = (ushort)(chunk.y >> 16);
+            a_next_2[4] = (ushort)chunk.z;
+            a_next_2[5] = (ushort)(chunk.z >> 16);
+            a_next_2[6] = (ushort)chunk.w;
+            a_next_2[7] = (ushort)(chunk.w >> 16);
+            #pragma unroll
+            for (int e = 0; e < 8; e++) {
+                float widened[1] = {sarek_widen_float16(a_next_2[e])};
+                a_slices[sarek_index(2048 * stage + 128 * (first_col_2 + e) + first_row_2)] = widened[0];
+            }
+            ushort b_next_2[8];
+            uint4 chunk_2 = b_next[0];
+            b_next_2[0] = (ushort)chunk_2.x;
+            b_next_2[1] = (ushort)(chunk_2.x >> 16);
+            b_next_2[2] = (ushort)chunk_2.y;
+            b_next_2[3] = (ushort)(chunk_2.y >> 16);
+            b_next_2[4] = (ushort)chunk_2.z;
+            b_next_2[5] = (ushort)(chunk_2.z >> 16);
+            b_next_2[6] = (ushort)chunk_2.w;
+            b_next_2[7] = (ushort)(chunk_2.w >> 16);
+            #pragma unroll
+            for (int e = 0; e < 2; e++) {
+                float widened[4];
+                #pragma unroll
+                for (int j = 0; j < 4; j++) {
+                    widened[j] = sarek_widen_float16(b_next_2[4 * e + j]);
+                }
+                *(__local float4*)&b_slices[sarek_index(2048 * stage + 128 * first_row_3
+                        + (first_col_3 + 4 * e))] = (float4)(widened[0], widened[1], widened[2], widened[3]);
+            }
+            barrier(CLK_LOCAL_MEM_FENCE);
+            SAREK_BEGIN_PHASE(2);
+            if ((uint)((slice + 1) >> 1) <= (uint)last - step) {
+                int next_step = step + ((slice + 1) >> 1);
+                int k = 32 * next_step;
+                int left_2 = (uint)k + 16 * ((slice + 1) & 1);
+                bool is_aligned = (int)((size_t)a & 15) == 0 && ((a_stride | left_2) & 7) == 0;
+                if (is_aligned && top <= a_rows - 128 && left_2 >= 0 && left_2 <= a_cols - 16) {
+                    a_next[0] = *(__global const uint4*)&a[sarek_index64((long)(top + first_row_2) * a_stride
+                            + sarek_sign_extend(left_2 + first_col_2))];
+                } else {
+                    int row = (uint)top + first_row_2;
+                    int col = (uint)left_2 + first_col_2;
+                    if (is_aligned && (uint)row < (uint)a_rows && col >= 0 && col <= a_cols - 8) {
+                        a_next[0] = *(__global const uint4*)&a[sarek_index64((long)row * a_stride
+                                + sarek_sign_extend(col))];
+                    } else {
+                        ushort run[8];
+                        #pragma unroll
+                        for (int j = 0; j < 8; j++) {
+                            run[j] = (uint)row < (uint)a_rows && (uint)col + j < (uint)a_cols
+                                    ? a[sarek_index64((long)row * a_stride + sarek_sign_extend((int)((uint)col + j)))]
+                                    : (ushort)0;
+                        }
+                        a_next[0] = (uint4)((uint)run[0] | ((uint)run[1] << 16),
+                                (uint)run[2] | ((uint)run[3] << 16), (uint)run[4] | ((uint)run[5] << 16),
+                                (uint)run[6] | ((uint)run[7] << 16));
+                    }
+                }
+                bool is_aligned_2 = (int)((size_t)b & 15) == 0 && ((b_stride | left) & 7) == 0;
+                if (is_aligned_2 && left_2 >= 0 && left_2 <= b_rows - 16 && left <= b_cols - 128) {
+                    b_next[0] = *(__global const uint4*)&b[sarek_index64(sarek_sign_extend(left_2
+                            + first_row_3) * b_stride + (left + first_col_3))];
+                } else {
+                    int row = (uint)left_2 + first_row_3;
+                    int col = left + first_col_3;
+                    if (is_aligned_2 && (uint)row < (uint)b_rows && col <= b_cols - 8) {
+                        b_next[0] = *(__global const uint4*)&b[sarek_index64(sarek_sign_extend(row) * b_stride + col)];
+                    } else {
+                        ushort run[8];
+                        #pragma unroll
+                        for (int j = 0; j < 8; j++) {
+                            run[j] = (uint)row < (uint)b_rows && (uint)(col + j) < (uint)b_cols
+                                    ? b[sarek_index64(sarek_sign_extend(row) * b_stride + (col + j))] : (ushort)0;
+                        }
+                        b_next[0] = (uint4)((uint)run[0] | ((uint)run[1] << 16),
+                                (uint)run[2] | ((uint)run[3] << 16), (uint)run[4] | ((uint)run[5] << 16),
+                                (uint)run[6] | ((uint)run[7] << 16));
+                    }
+                }
+            }
+            int a_at = 2048 * stage + first_row;
+            int b_at = 2048 * stage + first_col;
+            #pragma unroll
+            for (int step_2 = 0; step_2 < 16; step_2++) {
+                float a_column[8];
+                #pragma unroll
+                for (int e = 0; e < 2; e++) {
+                    float4 chunk_3 = *(__local float4*)&a_slices[sarek_index(a_at + (128 * step_2 + 16 * e))];
+                    a_column[4 * e] = chunk_3.x;
+                    a_column[4 * e + 1] = chunk_3.y;
+                    a_column[4 * e + 2] = chunk_3.z;
+                    a_column[4 * e + 3] = chunk_3.w;
+                }
+                float b_row[8];
+                #pragma unroll
+                for (int e = 0; e < 2; e++) {
+                    float4 chunk_3 = *(__local float4*)&b_slices[sarek_index(b_at + (128 * step_2 + 32 * e))];
+                    b_row[4 * e] = chunk_3.x;
+                    b_row[4 * e + 1] = chunk_3.y;
+                    b_row[4 * e + 2] = chunk_3.z;
+                    b_row[4 * e + 3] = chunk_3.w;
+                }
+                #pragma unroll
+                for (int i = 0; i < 8; i++) {
+                    #pragma unroll
+                    for (int j = 0; j < 8; j++) {
+                        sum[8 * i + j] = fma(a_column[i], b_row[j], sum[8 * i + j]);
+                    }
+                }
+            }
+            stage = (stage + 1) & 1;
+            SAREK_END_PHASE(2);
+        }
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    SAREK_BEGIN_PHASE(3);
+    bool is_aligned = (int)((size_t)c & 15) == 0 && ((c_stride | left) & 3) == 0;
+    if (is_aligned && top <= c_rows - 128 && left <= c_cols - 128) {
+        #pragma unroll
+        for (int e = 0; e < 16; e++) {
+            *(__global float4*)&c[sarek_index64((long)(top + (first_row + (((e >> 1) & 3) + 16 * (e >> 3))))
+                    * c_stride + (left + (first_col + 32 * (e & 1))))] = (float4)(sum[4 * e], sum[4 * e + 1],
+                    sum[4 * e + 2], sum[4 * e + 3]);
+        }
+    } else {
+        #pragma unroll
+        for (int e = 0; e < 16; e++) {
+            int row = (uint)top + (first_row + (((e >> 1) & 3) + 16 * (e >> 3)));
+            int col = left + (first_col + 32 * (e & 1));
+            if (is_aligned && (uint)row < (uint)c_rows && col <= c_cols - 4) {
+                *(__global float4*)&c[sarek_index64((long)row * c_stride + col)] = (float4)(sum[4 * e],
+                        sum[4 * e + 1], sum[4 * e + 2], sum[4 * e + 3]);
+            } else {
+                #pragma unroll
+                for (int j = 0; j < 4; j++) {
+                    if ((uint)row < (uint)c_rows && (uint)(col + j) < (uint)c_cols) {
+                        c[sarek_index64((long)row * c_stride + (col + j))] = sum[4 * e + j];
+                    }
+                }
+            }
+        }
+    }
+    SAREK_END_PHASE(3);
+}
+
+__attribute__((reqd_work_group_size(256, 1, 1)))
+__kernel void matmul_bfloat16(
+    __global const ushort* restrict a, int a_rows, int a_cols, int a_stride, int a_offset,
+    __global const ushort* restrict b, int b_rows, int b_cols, int b_stride, int b_offset,
+    __global float* restrict c, int c_rows, int c_cols, int c_stride, int c_offset
+) {
+    __local float a_slices[4096] __attribute__((aligned(16)));
+    __local float b_slices[4096] __attribute__((aligned(16)));
+    a += a_offset;
+    b += b_offset;
+    c += c_offset;
+    SAREK_BEGIN_PHASE(1);
+    int thread = get_local_id(0);
+    int first_row = 4 * ((thread >> 3) & 3) + 32 * (thread >> 6);
+    int first_col = 4 * (thread & 7) + 64 * ((thread >> 5) & 1);
+    int first_row_2 = thread >> 1;
+    int first_col_2 = 8 * (thread & 1);
+    int first_row_3 = thread >> 4;
+    int first_col_3 = 8 * (thread & 15);
+    int top = 128 * (int)get_group_id(1);
+    int left = 128 * (int)get_group_id(0);
+    float sum[64];
+    #pragma unroll
+    for (int e = 0; e < 64; e++) {
+        sum[e] = 0.0f;
+    }
+    int last = (a_cols > 0 ? ((a_cols - 1) >> 5) + 1 : 0) - 1;
+    uint4 a_next[1];
+    uint4 b_next[1];
+    int stage = 0;
+    if (0 <= last) {
+        bool is_aligned = (int)((size_t)a & 15) == 0 && (a_stride & 7) == 0;
+        if (is_aligned && top <= a_rows - 128 && 0 <= a_cols - 16) {
+            a_next[0] = *(__global const uint4*)&a[(long)(top + first_row_2) * a_stride + first_col_2];
+        } else {
+            int row = (uint)top + first_row_2;
+            if (is_aligned && (uint)row < (uint)a_rows && first_col_2 <= a_cols - 8) {
+                a_next[0] = *(__global const uint4*)&a[(long)row * a_stride + first_col_2];
+            } else {
+                ushort run[8];
+                #pragma unroll
+                for (int j = 0; j < 8; j++) {
+                    run[j] = (uint)row < (uint)a_rows && (uint)(first_col_2 + j) < (uint)a_cols
+                            ? a[(long)row * a_stride + (first_col_2 + j)] : (ushort)0;
+                }
+                a_next[0] = (uint4)((uint)run[0] | ((uint)run[1] << 16), (uint)run[2] | ((uint)run[3] << 16),
+                        (uint)run[4] | ((uint)run[5] << 16), (uint)run[6] | ((uint)run[7] << 16));
+            }
+        }
+        bool is_aligned_2 = (int)((size_t)b & 15) == 0 && ((b_stride | left) & 7) == 0;
+        if (is_aligned_2 && 0 <= b_rows - 16 && left <= b_cols - 128) {
+            b_next[0] = *(__global const uint4*)&b[(long)first_row_3 * b_stride + (left + first_col_3)];
+        } else {
+            int col = left + first_col_3;
+            if (is_aligned_2 && (uint)first_row_3 < (uint)b_rows && col <= b_cols - 8) {
+                b_next[0] = *(__global const uint4*)&b[(long)first_row_3 * b_stride + col];
+            } else {
+                ushort run[8];
+                #pragma unroll
+                for (int j = 0; j < 8; j++) {
+                    run[j] = (uint)first_row_3 < (uint)b_rows && (uint)(col + j) < (uint)b_cols
+                            ? b[(long)first_row_3 * b_stride + (col + j)] : (ushort)0;
+                }
+                b_next[0] = (uint4)((uint)run[0] | ((uint)run[1] << 16), (uint)run[2] | ((uint)run[3] << 16),
+                        (uint)run[4] | ((uint)run[5] << 16), (uint)run[6] | ((uint)run[7] << 16));
+            }
+        }
+    }
+    SAREK_END_PHASE(1);
+    for (int step = 0; step <= last; step++) {
+        #pragma unroll 1
+        for (int slice = 0; slice < 2; slice++) {
+            ushort a_next_2[8];
+            uint4 chunk = a_next[0];
+            a_next_2[0] = (ushort)chunk.x;
+            a_next_2[1] = (ushort)(chunk.x >> 16);
+            a_next_2[2] = (ushort)chunk.y;
+            a_next_2[3] = (ushort)(chunk.y >> 16);
+            a_next_2[4] = (ushort)chunk.z;
+            a_next_2[5] = (ushort)(chunk.z >> 16);
+            a_next_2[6] = (ushort)chunk.w;
+            a_next_2[7] = (ushort)(chunk.w >> 16);
+            #pragma unroll
+            for (int e = 0; e < 8; e++) {
+                float widened[1] = {sarek_widen_bfloat16(a_next_2[e])};
+                a_slices[sarek_index(2048 * stage + 128 * (first_col_2 + e) + first_row_2)] = widened[0];
+            }
+            ushort b_next_2[8];
+            uint4 chunk_2 = b_next[0];
+            b_next_2[0] = (ushort)chunk_2.x;
+            b_next_2[1] = (ushort)(chunk_2.x >> 16);
+            b_next_2[2] = (ushort)chunk_2.y;
+            b_next_2[3] = (ushort)(chunk_2.y >> 16);
+            b_next_2[4] = (ushort)chunk_2.z;
+            b_next_2[5] = (ushort)(chunk_2.z >> 16);
+            b_next_2[6] = (ushort)chunk_2.w;
+            b_next_2[7] = (ushort)(chunk_2.w >> 16);
+            #pragma unroll
+            for (int e = 0; e < 2; e++) {
+                float widened[4];
+                #pragma unroll
+                for (int j = 0; j < 4; j++) {
+                    widened[j] = sarek_widen_bfloat16(b_next_2[4 * e + j]);
+                }
+                *(__local float4*)&b_slices[sarek_index(2048 * stage + 128 * first_row_3
+                        + (first_col_3 + 4 * e))] = (float4)(widened[0], widened[1], widened[2], widened[3]);
+            }
+            barrier(CLK_LOCAL_MEM_FENCE);
+            SAREK_BEGIN_PHASE(2);
+            if ((uint)((slice + 1) >> 1) <= (uint)last - step) {
+                int next_step = step + ((slice + 1) >> 1);
+                int k = 32 * next_step;
+                int left_2 = (uint)k + 16 * ((slice + 1) & 1);
+                bool is_aligned = (int)((size_t)a & 15) == 0 && ((a_stride | left_2) & 7) == 0;
+                if (is_aligned && top <= a_rows - 128 && left_2 >= 0 && left_2 <= a_cols - 16) {
+                    a_next[0] = *(__global const uint4*)&a[sarek_index64((long)(top + first_row_2) * a_stride
+                            + sarek_sign_extend(left_2 + first_col_2))];
+                } else {
+                    int row = (uint)top + first_row_2;
+                    int col = (uint)left_2 + first_col_2;
+                    if (is_aligned && (uint)row < (uint)a_rows && col >= 0 && col <= a_cols - 8) {
+                        a_next[0] = *(__global const uint4*)&a[sarek_index64((long)row * a_stride
+                                + sarek_sign_extend(col))];
+                    } else {
+                        ushort run[8];
+                        #pragma unroll
+                        for (int j = 0; j < 8; j++) {
+                            run[j] = (uint)row < (uint)a_rows && (uint)col + j < (uint)a_cols
+                                    ? a[sarek_index64((long)row * a_stride + sarek_sign_extend((int)((uint)col + j)))]
+                                    : (ushort)0;
+                        }
+                        a_next[0] = (uint4)((uint)run[0] | ((uint)run[1] << 16),
+                                (uint)run[2] | ((uint)run[3] << 16), (uint)run[4] | ((uint)run[5] << 16),
+                                (uint)run[6] | ((uint)run[7] << 16));
+                    }
+                }
+                bool is_aligned_2 = (int)((size_t)b & 15) == 0 && ((b_stride | left) & 7) == 0;
+                if (is_aligned_2 && left_2 >= 0 && left_2 <= b_rows - 16 && left <= b_cols - 128) {
+                    b_next[0] = *(__global const uint4*)&b[sarek_index64(sarek_sign_extend(left_2
+                            + first_row_3) * b_stride + (left + first_col_3))];
+                } else {
+                    int row = (uint)left_2 + first_row_3;
+                    int col = left + first_col_3;
+                    if (is_aligned_2 && (uint)row < (uint)b_rows && col <= b_cols - 8) {
+                        b_next[0] = *(__global const uint4*)&b[sarek_index64(sarek_sign_extend(row) * b_stride + col)];
+                    } else {
+                        ushort run[8];
+                        #pragma unroll
+                        for (int j = 0; j < 8; j++) {
+                            run[j] = (uint)row < (uint)b_rows && (uint)(col + j) < (uint)b_cols
+                                    ? b[sarek_index64(sarek_sign_extend(row) * b_stride + (col + j))] : (ushort)0;
+                        }
+                        b_next[0] = (uint4)((uint)run[0] | ((uint)run[1] << 16),
+                                (uint)run[2] | ((uint)run[3] << 16), (uint)run[4] | ((uint)run[5] << 16),
+                                (uint)run[6] | ((uint)run[7] << 16));
+                    }
+                }
+            }
+            int a_at = 2048 * stage + first_row;
+            int b_at = 2048 * stage + first_col;
+            #pragma unroll
+            for (int step_2 = 0; step_2 < 16; step_2++) {
+                float a_column[8];
+                #pragma unroll
+                for (int e = 0; e < 2; e++) {
+                    float4 chunk_3 = *(__local float4*)&a_slices[sarek_index(a_at + (128 * step_2 + 16 * e))];
+                    a_column[4 * e] = chunk_3.x;
+                    a_column[4 * e + 1] = chunk_3.y;
+                    a_column[4 * e + 2] = chunk_3.z;
+                    a_column[4 * e + 3] = chunk_3.w;
+                }
+                float b_row[8];
+                #pragma unroll
+                for (int e = 0; e < 2; e++) {
+                    float4 chunk_3 = *(__local float4*)&b_slices[sarek_index(b_at + (128 * step_2 + 32 * e))];
+                    b_row[4 * e] = chunk_3.x;
+                    b_row[4 * e + 1] = chunk_3.y;
+                    b_row[4 * e + 2] = chunk_3.z;
+                    b_row[4 * e + 3] = chunk_3.w;
+                }
+                #pragma unroll
+                for (int i = 0; i < 8; i++) {
+                    #pragma unroll
+                    for (int j = 0; j < 8; j++) {
+                        sum[8 * i + j] = fma(a_column[i], b_row[j], sum[8 * i + j]);
+                    }
+                }
+            }
+            stage = (stage + 1) & 1;
+            SAREK_END_PHASE(2);
+        }
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    SAREK_BEGIN_PHASE(3);
+    bool is_aligned = (int)((size_t)c & 15) == 0 && ((c_stride | left) & 3) == 0;
+    if (is_aligned && top <= c_rows - 128 && left <= c_cols - 128) {
+        #pragma unroll
+        for (int e = 0; e < 16; e++) {
+            *(__global float4*)&c[sarek_index64((long)(top + (first_row + (((e >> 1) & 3) + 16 * (e >> 3))))
+                    * c_stride + (left + (first_col + 32 * (e & 1))))] = (float4)(sum[4 * e], sum[4 * e + 1],
+                    sum[4 * e + 2], sum[4 * e + 3]);
+        }
+    } else {
+        #pragma unroll
+        for (int e = 0; e < 16; e++) {
+            int row = (uint)top + (first_row + (((e >> 1) & 3) + 16 * (e >> 3)));
+            int col = left + (first_col + 32 * (e & 1));
+            if (is_aligned && (uint)row < (uint)c_rows && col <= c_cols - 4) {
+                *(__global float4*)&c[sarek_index64((long)row * c_stride + col)] = (float4)(sum[4 * e],
+                        sum[4 * e + 1], sum[4 * e + 2], sum[4 * e + 3]);
+            } else {
+                #pragma unroll
+                for (int j = 0; j < 4; j++) {
+                    if ((uint)row < (uint)c_rows && (uint)(col + j) < (uint)c_cols) {
+                        c[sarek_index64((long)row * c_stride + (col + j))] = sum[4 * e + j];
+                    }
+                }
+            }
+        }
+    }
+    SAREK_END_PHASE(3);
+}
+
+__attribute__((reqd_work_group_size(256, 1, 1)))
+__kernel void matmul_float32(
+    __global const float* restrict a, int a_rows, int a_cols, int a_stride, int a_offset,
+    __global const float* restrict b, int b_rows, int b_cols, int b_stride, int b_offset,
+    __global float* restrict c, int c_rows, int c_cols, int c_stride, int c_offset
+) {
+    __local float a_slices[4096] __attribute__((aligned(16)));
+    __local float b_slices[4096] __attribute__((aligned(16)));
+    a += a_offset;
+    b += b_offset;
+    c += c_offset;
+    SAREK_BEGIN_PHASE(1);
+    int thread = get_local_id(0);
+    int first_row = 4 * ((thread >> 3) & 3) + 32 * (thread >> 6);
+    int first_col = 4 * (thread & 7) + 64 * ((thread >> 5) & 1);
+    int first_row_2 = thread >> 2;
+    int first_col_2 = 4 * (thread & 3);
     int first_row_3 = thread >> 5;
     int first_col_3 = 4 * (thread & 31);
     int top = 128 * (int)get_group_id(1);
@@ -583,145 +525,168 @@ __kernel void matmul_float32(
         sum[e] = 0.0f;
     }
     int last = (a_cols > 0 ? ((a_cols - 1) >> 5) + 1 : 0) - 1;
-    float a_next[4];
-    float b_next[4];
+    float a_next[8];
+    float b_next[8];
     int stage = 0;
     if (0 <= last) {
         bool is_aligned = (int)((size_t)a & 15) == 0 && (a_stride & 3) == 0;
-        if (is_aligned && top <= a_rows - 128 && 0 <= a_cols - 8) {
-            float4 chunk = *(__global const float4*)&a[(long)(top + first_row_2) * a_stride + first_col_2];
-            a_next[0] = chunk.x;
-            a_next[1] = chunk.y;
-            a_next[2] = chunk.z;
-            a_next[3] = chunk.w;
+        if (is_aligned && top <= a_rows - 128 && 0 <= a_cols - 16) {
+            #pragma unroll
+            for (int e = 0; e < 2; e++) {
+                float4 chunk = *(__global const float4*)&a[(long)(top + (first_row_2 + 64 * e)) * a_stride
+                        + first_col_2];
+                a_next[4 * e] = chunk.x;
+                a_next[4 * e + 1] = chunk.y;
+                a_next[4 * e + 2] = chunk.z;
+                a_next[4 * e + 3] = chunk.w;
+            }
         } else {
-            int row = (uint)top + first_row_2;
-            if (is_aligned && (uint)row < (uint)a_rows && first_col_2 <= a_cols - 4) {
-                float4 chunk = *(__global const float4*)&a[(long)row * a_stride + first_col_2];
-                a_next[0] = chunk.x;
-                a_next[1] = chunk.y;
-                a_next[2] = chunk.z;
-                a_next[3] = chunk.w;
-            } else {
-                #pragma unroll
-                for (int j = 0; j < 4; j++) {
-                    a_next[j] = (uint)row < (uint)a_rows && (uint)(first_col_2 + j) < (uint)a_cols
-                            ? a[(long)row * a_stride + (first_col_2 + j)] : 0.0f;
+            #pragma unroll
+            for (int e = 0; e < 2; e++) {
+                int row = (uint)top + (first_row_2 + 64 * e);
+                if (is_aligned && (uint)row < (uint)a_rows && first_col_2 <= a_cols - 4) {
+                    float4 chunk = *(__global const float4*)&a[sarek_index64(sarek_sign_extend(row) * a_stride
+                            + first_col_2)];
+                    a_next[4 * e] = chunk.x;
+                    a_next[4 * e + 1] = chunk.y;
+                    a_next[4 * e + 2] = chunk.z;
+                    a_next[4 * e + 3] = chunk.w;
+                } else {
+                    #pragma unroll
+                    for (int j = 0; j < 4; j++) {
+                        a_next[4 * e + j] = (uint)row < (uint)a_rows && (uint)(first_col_2 + j) < (uint)a_cols
+                                ? a[sarek_index64(sarek_sign_extend(row) * a_stride + (first_col_2 + j))] : 0.0f;
+                    }
                 }
             }
         }
         bool is_aligned_2 = (int)((size_t)b & 15) == 0 && ((b_stride | left) & 3) == 0;
-        if (is_aligned_2 && 0 <= b_rows - 8 && left <= b_cols - 128) {
-            float4 chunk = *(__global const float4*)&b[(long)first_row_3 * b_stride + (left + first_col_3)];
-            b_next[0] = chunk.x;
-            b_next[1] = chunk.y;
-            b_next[2] = chunk.z;
-            b_next[3] = chunk.w;
+        if (is_aligned_2 && 0 <= b_rows - 16 && left <= b_cols - 128) {
+            #pragma unroll
+            for (int e = 0; e < 2; e++) {
+                float4 chunk = *(__global const float4*)&b[(long)(first_row_3 + 8 * e) * b_stride
+                        + (left + first_col_3)];
+                b_next[4 * e] = chunk.x;
+                b_next[4 * e + 1] = chunk.y;
+                b_next[4 * e + 2] = chunk.z;
+                b_next[4 * e + 3] = chunk.w;
+            }
         } else {
-            int col = left + first_col_3;
-            if (is_aligned_2 && (uint)first_row_3 < (uint)b_rows && col <= b_cols - 4) {
-                float4 chunk = *(__global const float4*)&b[(long)first_row_3 * b_stride + col];
-                b_next[0] = chunk.x;
-                b_next[1] = chunk.y;
-                b_next[2] = chunk.z;
-                b_next[3] = chunk.w;
-            } else {
-                #pragma unroll
-                for (int j = 0; j < 4; j++) {
-                    b_next[j] = (uint)first_row_3 < (uint)b_rows && (uint)(col + j) < (uint)b_cols
-                            ? b[(long)first_row_3 * b_stride + (col + j)] : 0.0f;
+            #pragma unroll
+            for (int e = 0; e < 2; e++) {
+                int row = first_row_3 + 8 * e;
+                int col = left + first_col_3;
+                if (is_aligned_2 && (uint)row < (uint)b_rows && col <= b_cols - 4) {
+                    float4 chunk = *(__global const float4*)&b[(long)row * b_stride + col];
+                    b_next[4 * e] = chunk.x;
+                    b_next[4 * e + 1] = chunk.y;
+                    b_next[4 * e + 2] = chunk.z;
+                    b_next[4 * e + 3] = chunk.w;
+                } else {
+                    #pragma unroll
+                    for (int j = 0; j < 4; j++) {
+                        b_next[4 * e + j] = (uint)row < (uint)b_rows && (uint)(col + j) < (uint)b_cols
+                                ? b[(long)row * b_stride + (col + j)] : 0.0f;
+                    }
                 }
             }
         }
     }
-    float a_waiting[8];
-    #pragma unroll
-    for (int e = 0; e < 8; e++) {
-        a_waiting[e] = -0.0f;
-    }
-    float b_waiting[8];
-    #pragma unroll
-    for (int e = 0; e < 8; e++) {
-        b_waiting[e] = 0.0f;
-    }
     SAREK_END_PHASE(1);
     for (int step = 0; step <= last; step++) {
         #pragma unroll 1
-        for (int slice = 0; slice < 4; slice++) {
+        for (int slice = 0; slice < 2; slice++) {
             #pragma unroll
-            for (int e = 0; e < 4; e++) {
-                a_slices[sarek_index(1056 * stage + 132 * (first_col_2 + e) + first_row_2)] = a_next[e];
+            for (int e = 0; e < 8; e++) {
+                a_slices[sarek_index(2048 * stage + 128 * (first_col_2 + (e & 3))
+                        + (first_row_2 + 64 * (e >> 2)))] = a_next[e];
             }
-            *(__local float4*)&b_slices[sarek_index(1024 * stage + 128 * first_row_3
-                    + first_col_3)] = (float4)(b_next[0], b_next[1], b_next[2], b_next[3]);
+            #pragma unroll
+            for (int e = 0; e < 2; e++) {
+                *(__local float4*)&b_slices[sarek_index(2048 * stage + 128 * (first_row_3 + 8 * e)
+                        + first_col_3)] = (float4)(b_next[4 * e], b_next[4 * e + 1], b_next[4 * e + 2],
+                        b_next[4 * e + 3]);
+            }
             barrier(CLK_LOCAL_MEM_FENCE);
             SAREK_BEGIN_PHASE(2);
-            if ((uint)((slice + 1) >> 2) <= (uint)last - step) {
-                int next_step = step + ((slice + 1) >> 2);
+            if ((uint)((slice + 1) >> 1) <= (uint)last - step) {
+                int next_step = step + ((slice + 1) >> 1);
                 int k = 32 * next_step;
-                int left_2 = (uint)k + 8 * ((slice + 1) & 3);
+                int left_2 = (uint)k + 16 * ((slice + 1) & 1);
                 bool is_aligned = (int)((size_t)a & 15) == 0 && ((a_stride | left_2) & 3) == 0;
-                if (is_aligned && top <= a_rows - 128 && left_2 >= 0 && left_2 <= a_cols - 8) {
-                    float4 chunk = *(__global const float4*)&a[sarek_index64((long)(top + first_row_2)
-                            * a_stride + sarek_sign_extend(left_2 + first_col_2))];
-                    a_next[0] = chunk.x;
-                    a_next[1] = chunk.y;
-                    a_next[2] = chunk.z;
-                    a_next[3] = chunk.w;
+                if (is_aligned && top <= a_rows - 128 && left_2 >= 0 && left_2 <= a_cols - 16) {
+                    #pragma unroll
+                    for (int e = 0; e < 2; e++) {
+                        float4 chunk = *(__global const float4*)&a[sarek_index64((long)(top
+                                + (first_row_2 + 64 * e)) * a_stride + sarek_sign_extend(left_2 + first_col_2))];
+                        a_next[4 * e] = chunk.x;
+                        a_next[4 * e + 1] = chunk.y;
+                        a_next[4 * e + 2] = chunk.z;
+                        a_next[4 * e + 3] = chunk.w;
+                    }
                 } else {
-                    int row = (uint)top + first_row_2;
-                    int col = (uint)left_2 + first_col_2;
-                    if (is_aligned && (uint)row < (uint)a_rows && col >= 0 && col <= a_cols - 4) {
-                        float4 chunk = *(__global const float4*)&a[sarek_index64((long)row * a_stride
-                                + sarek_sign_extend(col))];
-                        a_next[0] = chunk.x;
-                        a_next[1] = chunk.y;
-                        a_next[2] = chunk.z;
-                        a_next[3] = chunk.w;
-                    } else {
-                        #pragma unroll
-                        for (int j = 0; j < 4; j++) {
-                            a_next[j] = (uint)row < (uint)a_rows && (uint)col + j < (uint)a_cols
-                                    ? a[sarek_index64((long)row * a_stride + sarek_sign_extend((int)((uint)col + j)))]
-                                    : 0.0f;
+                    #pragma unroll
+                    for (int e = 0; e < 2; e++) {
+                        int row = (uint)top + (first_row_2 + 64 * e);
+                        int col = (uint)left_2 + first_col_2;
+                        if (is_aligned && (uint)row < (uint)a_rows && col >= 0 && col <= a_cols - 4) {
+                            float4 chunk = *(__global const float4*)&a[sarek_index64(sarek_sign_extend(row)
+                                    * a_stride + sarek_sign_extend(col))];
+                            a_next[4 * e] = chunk.x;
+                            a_next[4 * e + 1] = chunk.y;
+                            a_next[4 * e + 2] = chunk.z;
+                            a_next[4 * e + 3] = chunk.w;
+                        } else {
+                            #pragma unroll
+                            for (int j = 0; j < 4; j++) {
+                                a_next[4 * e + j] = (uint)row < (uint)a_rows && (uint)col + j < (uint)a_cols
+                                        ? a[sarek_index64(sarek_sign_extend(row) * a_stride
+                                        + sarek_sign_extend((int)((uint)col + j)))] : 0.0f;
+                            }
                         }
                     }
                 }
                 bool is_aligned_2 = (int)((size_t)b & 15) == 0 && ((b_stride | left) & 3) == 0;
-                if (is_aligned_2 && left_2 >= 0 && left_2 <= b_rows - 8 && left <= b_cols - 128) {
-                    float4 chunk = *(__global const float4*)&b[sarek_index64(sarek_sign_extend(left_2
-                            + first_row_3) * b_stride + (left + first_col_3))];
-                    b_next[0] = chunk.x;
-                    b_next[1] = chunk.y;
-                    b_next[2] = chunk.z;
-                    b_next[3] = chunk.w;
+                if (is_aligned_2 && left_2 >= 0 && left_2 <= b_rows - 16 && left <= b_cols - 128) {
+                    #pragma unroll
+                    for (int e = 0; e < 2; e++) {
+                        float4 chunk = *(__global const float4*)&b[sarek_index64(sarek_sign_extend(left_2
+                                + (first_row_3 + 8 * e)) * b_stride + (left + first_col_3))];
+                        b_next[4 * e] = chunk.x;
+                        b_next[4 * e + 1] = chunk.y;
+                        b_next[4 * e + 2] = chunk.z;
+                        b_next[4 * e + 3] = chunk.w;
+                    }
                 } else {
-                    int row = (uint)left_2 + first_row_3;
-                    int col = left + first_col_3;
-                    if (is_aligned_2 && (uint)row < (uint)b_rows && col <= b_cols - 4) {
-                        float4 chunk = *(__global const float4*)&b[sarek_index64(sarek_sign_extend(row)
-                                * b_stride + col)];
-                        b_next[0] = chunk.x;
-                        b_next[1] = chunk.y;
-                        b_next[2] = chunk.z;
-                        b_next[3] = chunk.w;
-                    } else {
-                        #pragma unroll
-                        for (int j = 0; j < 4; j++) {
-                            b_next[j] = (uint)row < (uint)b_rows && (uint)(col + j) < (uint)b_cols
-                                    ? b[sarek_index64(sarek_sign_extend(row) * b_stride + (col + j))] : 0.0f;
+                    #pragma unroll
+                    for (int e = 0; e < 2; e++) {
+                        int row = (uint)left_2 + (first_row_3 + 8 * e);
+                        int col = left + first_col_3;
+                        if (is_aligned_2 && (uint)row < (uint)b_rows && col <= b_cols - 4) {
+                            float4 chunk = *(__global const float4*)&b[sarek_index64(sarek_sign_extend(row)
+                                    * b_stride + col)];
+                            b_next[4 * e] = chunk.x;
+                            b_next[4 * e + 1] = chunk.y;
+                            b_next[4 * e + 2] = chunk.z;
+                            b_next[4 * e + 3] = chunk.w;
+                        } else {
+                            #pragma unroll
+                            for (int j = 0; j < 4; j++) {
+                                b_next[4 * e + j] = (uint)row < (uint)b_rows && (uint)(col + j) < (uint)b_cols
+                                        ? b[sarek_index64(sarek_sign_extend(row) * b_stride + (col + j))] : 0.0f;
+                            }
                         }
                     }
                 }
             }
-            int a_at = 1056 * stage + first_row;
-            int b_at = 1024 * stage + first_col;
+            int a_at = 2048 * stage + first_row;
+            int b_at = 2048 * stage + first_col;
             #pragma unroll
-            for (int step_2 = 0; step_2 < 8; step_2++) {
+            for (int step_2 = 0; step_2 < 16; step_2++) {
                 float a_column[8];
                 #pragma unroll
                 for (int e = 0; e < 2; e++) {
-                    float4 chunk = *(__local float4*)&a_slices[sarek_index(a_at + (132 * step_2 + 16 * e))];
+                    float4 chunk = *(__local float4*)&a_slices[sarek_index(a_at + (128 * step_2 + 16 * e))];
                     a_column[4 * e] = chunk.x;
                     a_column[4 * e + 1] = chunk.y;
                     a_column[4 * e + 2] = chunk.z;
@@ -740,16 +705,8 @@ __kernel void matmul_float32(
                 for (int i = 0; i < 8; i++) {
                     #pragma unroll
                     for (int j = 0; j < 8; j++) {
-                        sum[8 * i + j] = fma(a_waiting[i], b_waiting[j], sum[8 * i + j]);
+                        sum[8 * i + j] = fma(a_column[i], b_row[j], sum[8 * i + j]);
                     }
-                }
-                #pragma unroll
-                for (int e = 0; e < 8; e++) {
-                    a_waiting[e] = a_column[e];
-                }
-                #pragma unroll
-                for (int e = 0; e < 8; e++) {
-                    b_waiting[e] = b_row[e];
                 }
             }
             stage = (stage + 1) & 1;
@@ -758,13 +715,6 @@ __kernel void matmul_float32(
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     SAREK_BEGIN_PHASE(3);
-    #pragma unroll
-    for (int i = 0; i < 8; i++) {
-        #pragma unroll
-        for (int j = 0; j < 8; j++) {
-            sum[8 * i + j] = fma(a_waiting[i], b_waiting[j], sum[8 * i + j]);
-        }
-    }
     bool is_aligned = (int)((size_t)c & 15) == 0 && ((c_stride | left) & 3) == 0;
     if (is_aligned && top <= c_rows - 128 && left <= c_cols - 128) {
         #pragma unroll

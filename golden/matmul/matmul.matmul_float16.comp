@@ -7,7 +7,7 @@
 layout(local_size_x = 256, local_size_y = 1, local_size_z = 1) in;
 
 layout(std430, set = 0, binding = 0) restrict readonly buffer sarek_a_buffer { uint16_t a[]; };
-layout(std430, set = 0, binding = 0) restrict readonly buffer sarek_a_as_uvec2_buffer { uvec2 a_as_uvec2[]; };
+layout(std430, set = 0, binding = 0) restrict readonly buffer sarek_a_as_uvec4_buffer { uvec4 a_as_uvec4[]; };
 layout(std430, set = 0, binding = 1) restrict readonly buffer sarek_b_buffer { uint16_t b[]; };
 layout(std430, set = 0, binding = 1) restrict readonly buffer sarek_b_as_uvec4_buffer { uvec4 b_as_uvec4[]; };
 layout(std430, set = 0, binding = 2) writeonly buffer sarek_c_buffer { float c[]; };
@@ -28,15 +28,15 @@ layout(push_constant, std430) uniform sarek_matmul_float16_arguments {
     int c_offset;
 };
 
-shared vec4 a_slices[264];
-shared vec4 b_slices[256];
+shared vec4 a_slices[512];
+shared vec4 b_slices[512];
 
 void main() {
     int thread = int(gl_LocalInvocationID.x);
     int first_row = 4 * ((thread >> 3) & 3) + 32 * (thread >> 6);
     int first_col = 4 * (thread & 7) + 64 * ((thread >> 5) & 1);
     int first_row_2 = thread & 0x7F;
-    int first_row_3 = (thread >> 4) & 3;
+    int first_row_3 = (thread >> 4) & 7;
     int first_col_2 = 8 * (thread & 15);
     int top = 128 * int(gl_WorkGroupID.y);
     int left = 128 * int(gl_WorkGroupID.x);
@@ -46,29 +46,30 @@ void main() {
         sum[e] = 0.0;
     }
     int last = (a_cols > 0 ? ((a_cols - 1) >> 5) + 1 : 0) - 1;
-    precise uvec2 a_next[1];
+    precise uvec4 a_next[1];
     precise uvec4 b_next[1];
     int stage = 0;
     if (0 <= last) {
-        bool is_aligned = ((a_offset * 2) & 15) == 0 && (a_stride & 3) == 0;
-        if (is_aligned && top <= a_rows - 128 && 0 <= a_cols - 4) {
-            a_next[0] = a_as_uvec2[(a_offset + (top + first_row_2) * a_stride) >> 2];
+        bool is_aligned = ((a_offset * 2) & 15) == 0 && (a_stride & 7) == 0;
+        if (is_aligned && top <= a_rows - 128 && 0 <= a_cols - 8) {
+            a_next[0] = a_as_uvec4[(a_offset + (top + first_row_2) * a_stride) >> 3];
         } else {
             int row = top + first_row_2;
-            if (is_aligned && uint(row) < uint(a_rows) && 0 <= a_cols - 4) {
-                a_next[0] = a_as_uvec2[(a_offset + row * a_stride) >> 2];
+            if (is_aligned && uint(row) < uint(a_rows) && 0 <= a_cols - 8) {
+                a_next[0] = a_as_uvec4[(a_offset + row * a_stride) >> 3];
             } else {
-                uint16_t run[4];
+                uint16_t run[8];
                 [[unroll]]
-                for (int j = 0; j < 4; j++) {
+                for (int j = 0; j < 8; j++) {
                     run[j] = uint(row) < uint(a_rows) && uint(j) < uint(a_cols)
                             ? a[a_offset + row * a_stride + j] : uint16_t(0);
                 }
-                a_next[0] = uvec2(uint(run[0]) | (uint(run[1]) << 16), uint(run[2]) | (uint(run[3]) << 16));
+                a_next[0] = uvec4(uint(run[0]) | (uint(run[1]) << 16), uint(run[2]) | (uint(run[3]) << 16),
+                        uint(run[4]) | (uint(run[5]) << 16), uint(run[6]) | (uint(run[7]) << 16));
             }
         }
         bool is_aligned_2 = ((b_offset * 2) & 15) == 0 && ((b_stride | left) & 7) == 0;
-        if (is_aligned_2 && 0 <= b_rows - 4 && left <= b_cols - 128) {
+        if (is_aligned_2 && 0 <= b_rows - 8 && left <= b_cols - 128) {
             b_next[0] = b_as_uvec4[(b_offset + first_row_3 * b_stride + (left + first_col_2)) >> 3];
         } else {
             int col = left + first_col_2;
@@ -86,30 +87,24 @@ void main() {
             }
         }
     }
-    float a_waiting[8];
-    [[unroll]]
-    for (int e = 0; e < 8; e++) {
-        a_waiting[e] = -0.0;
-    }
-    float b_waiting[8];
-    [[unroll]]
-    for (int e = 0; e < 8; e++) {
-        b_waiting[e] = 0.0;
-    }
     for (int step = 0; step <= last; step++) {
         [[dont_unroll]]
-        for (int slice = 0; slice < 8; slice++) {
-            uint16_t a_next_2[4];
-            uvec2 chunk = a_next[0];
+        for (int slice = 0; slice < 4; slice++) {
+            uint16_t a_next_2[8];
+            uvec4 chunk = a_next[0];
             a_next_2[0] = uint16_t(chunk.x);
             a_next_2[1] = uint16_t(chunk.x >> 16);
             a_next_2[2] = uint16_t(chunk.y);
             a_next_2[3] = uint16_t(chunk.y >> 16);
+            a_next_2[4] = uint16_t(chunk.z);
+            a_next_2[5] = uint16_t(chunk.z >> 16);
+            a_next_2[6] = uint16_t(chunk.w);
+            a_next_2[7] = uint16_t(chunk.w >> 16);
             if (thread < 128) {
                 [[unroll]]
-                for (int e = 0; e < 4; e++) {
+                for (int e = 0; e < 8; e++) {
                     float widened[1] = {unpackHalf2x16(uint(a_next_2[e])).x};
-                    int at = 528 * stage + 132 * e + first_row_2;
+                    int at = 1024 * stage + 128 * e + first_row_2;
                     a_slices[at >> 2][at & 3] = widened[0];
                 }
             }
@@ -123,7 +118,7 @@ void main() {
             b_next_2[5] = uint16_t(chunk_2.z >> 16);
             b_next_2[6] = uint16_t(chunk_2.w);
             b_next_2[7] = uint16_t(chunk_2.w >> 16);
-            if (thread < 64) {
+            if (thread < 128) {
                 [[unroll]]
                 for (int e = 0; e < 2; e++) {
                     float widened[4];
@@ -131,34 +126,36 @@ void main() {
                     for (int j = 0; j < 4; j++) {
                         widened[j] = unpackHalf2x16(uint(b_next_2[4 * e + j])).x;
                     }
-                    b_slices[(512 * stage + 128 * first_row_3 + (first_col_2 + 4 * e)) >> 2] = vec4(widened[0],
+                    b_slices[(first_col_2 >> 2) + e + (256 * stage + 32 * first_row_3)] = vec4(widened[0],
                             widened[1], widened[2], widened[3]);
                 }
             }
             barrier();
-            if (uint((slice + 1) >> 3) <= uint(last) - uint(step)) {
-                int next_step = step + ((slice + 1) >> 3);
+            if (uint((slice + 1) >> 2) <= uint(last) - uint(step)) {
+                int next_step = step + ((slice + 1) >> 2);
                 int k = 32 * next_step;
-                int left_2 = k + 4 * ((slice + 1) & 7);
-                bool is_aligned = ((a_offset * 2) & 15) == 0 && ((a_stride | left_2) & 3) == 0;
-                if (is_aligned && top <= a_rows - 128 && left_2 >= 0 && left_2 <= a_cols - 4) {
-                    a_next[0] = a_as_uvec2[(a_offset + (top + first_row_2) * a_stride + left_2) >> 2];
+                int left_2 = k + 8 * ((slice + 1) & 3);
+                bool is_aligned = ((a_offset * 2) & 15) == 0 && ((a_stride | left_2) & 7) == 0;
+                if (is_aligned && top <= a_rows - 128 && left_2 >= 0 && left_2 <= a_cols - 8) {
+                    a_next[0] = a_as_uvec4[(a_offset + (top + first_row_2) * a_stride + left_2) >> 3];
                 } else {
                     int row = top + first_row_2;
-                    if (is_aligned && uint(row) < uint(a_rows) && left_2 >= 0 && left_2 <= a_cols - 4) {
-                        a_next[0] = a_as_uvec2[(a_offset + row * a_stride + left_2) >> 2];
+                    if (is_aligned && uint(row) < uint(a_rows) && left_2 >= 0 && left_2 <= a_cols - 8) {
+                        a_next[0] = a_as_uvec4[(a_offset + row * a_stride + left_2) >> 3];
                     } else {
-                        uint16_t run[4];
+                        uint16_t run[8];
                         [[unroll]]
-                        for (int j = 0; j < 4; j++) {
+                        for (int j = 0; j < 8; j++) {
                             run[j] = uint(row) < uint(a_rows) && uint(left_2 + j) < uint(a_cols)
                                     ? a[a_offset + row * a_stride + (left_2 + j)] : uint16_t(0);
                         }
-                        a_next[0] = uvec2(uint(run[0]) | (uint(run[1]) << 16), uint(run[2]) | (uint(run[3]) << 16));
+                        a_next[0] = uvec4(uint(run[0]) | (uint(run[1]) << 16),
+                                uint(run[2]) | (uint(run[3]) << 16), uint(run[4]) | (uint(run[5]) << 16),
+                                uint(run[6]) | (uint(run[7]) << 16));
                     }
                 }
                 bool is_aligned_2 = ((b_offset * 2) & 15) == 0 && ((b_stride | left) & 7) == 0;
-                if (is_aligned_2 && left_2 >= 0 && left_2 <= b_rows - 4 && left <= b_cols - 128) {
+                if (is_aligned_2 && left_2 >= 0 && left_2 <= b_rows - 8 && left <= b_cols - 128) {
                     b_next[0] = b_as_uvec4[(b_offset + (left_2 + first_row_3) * b_stride + (left + first_col_2)) >> 3];
                 } else {
                     int row = left_2 + first_row_3;
@@ -178,14 +175,14 @@ void main() {
                     }
                 }
             }
-            int a_at = 528 * stage + first_row;
-            int b_at = 512 * stage + first_col;
+            int a_at = 1024 * stage + first_row;
+            int b_at = 1024 * stage + first_col;
             [[unroll]]
-            for (int step_2 = 0; step_2 < 4; step_2++) {
+            for (int step_2 = 0; step_2 < 8; step_2++) {
                 float a_column[8];
                 [[unroll]]
                 for (int e = 0; e < 2; e++) {
-                    vec4 chunk_3 = a_slices[(a_at + (132 * step_2 + 16 * e)) >> 2];
+                    vec4 chunk_3 = a_slices[(a_at >> 2) + (32 * step_2 + 4 * e)];
                     a_column[4 * e] = chunk_3.x;
                     a_column[4 * e + 1] = chunk_3.y;
                     a_column[4 * e + 2] = chunk_3.z;
@@ -194,7 +191,7 @@ void main() {
                 float b_row[8];
                 [[unroll]]
                 for (int e = 0; e < 2; e++) {
-                    vec4 chunk_3 = b_slices[(b_at + (128 * step_2 + 32 * e)) >> 2];
+                    vec4 chunk_3 = b_slices[(b_at >> 2) + (32 * step_2 + 8 * e)];
                     b_row[4 * e] = chunk_3.x;
                     b_row[4 * e + 1] = chunk_3.y;
                     b_row[4 * e + 2] = chunk_3.z;
@@ -204,29 +201,14 @@ void main() {
                 for (int i = 0; i < 8; i++) {
                     [[unroll]]
                     for (int j = 0; j < 8; j++) {
-                        sum[8 * i + j] = fma(a_waiting[i], b_waiting[j], sum[8 * i + j]);
+                        sum[8 * i + j] = fma(a_column[i], b_row[j], sum[8 * i + j]);
                     }
-                }
-                [[unroll]]
-                for (int e = 0; e < 8; e++) {
-                    a_waiting[e] = a_column[e];
-                }
-                [[unroll]]
-                for (int e = 0; e < 8; e++) {
-                    b_waiting[e] = b_row[e];
                 }
             }
             stage = (stage + 1) & 1;
         }
     }
     barrier();
-    [[unroll]]
-    for (int i = 0; i < 8; i++) {
-        [[unroll]]
-        for (int j = 0; j < 8; j++) {
-            sum[8 * i + j] = fma(a_waiting[i], b_waiting[j], sum[8 * i + j]);
-        }
-    }
     bool is_aligned = ((c_offset * 4) & 15) == 0 && ((c_stride | left) & 3) == 0;
     if (is_aligned && top <= c_rows - 128 && left <= c_cols - 128) {
         [[unroll]]

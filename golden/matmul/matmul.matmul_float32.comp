@@ -26,16 +26,17 @@ layout(push_constant, std430) uniform sarek_matmul_float32_arguments {
     int c_offset;
 };
 
-shared vec4 a_slices[264];
-shared vec4 b_slices[256];
+shared vec4 a_slices[512];
+shared vec4 b_slices[512];
 
 void main() {
     int thread = int(gl_LocalInvocationID.x);
     int first_row = 4 * ((thread >> 3) & 3) + 32 * (thread >> 6);
     int first_col = 4 * (thread & 7) + 64 * ((thread >> 5) & 1);
-    int first_row_2 = thread & 0x7F;
-    int first_row_3 = (thread >> 5) & 3;
-    int first_col_2 = 4 * (thread & 31);
+    int first_row_2 = thread >> 1;
+    int first_col_2 = 4 * (thread & 1);
+    int first_row_3 = thread >> 5;
+    int first_col_3 = 4 * (thread & 31);
     int top = 128 * int(gl_WorkGroupID.y);
     int left = 128 * int(gl_WorkGroupID.x);
     precise float sum[64];
@@ -49,16 +50,16 @@ void main() {
     int stage = 0;
     if (0 <= last) {
         bool is_aligned = ((a_offset * 4) & 15) == 0 && (a_stride & 3) == 0;
-        if (is_aligned && top <= a_rows - 128 && 0 <= a_cols - 4) {
-            vec4 chunk = a_as_vec4[(a_offset + (top + first_row_2) * a_stride) >> 2];
+        if (is_aligned && top <= a_rows - 128 && 0 <= a_cols - 8) {
+            vec4 chunk = a_as_vec4[(a_offset + (top + first_row_2) * a_stride + first_col_2) >> 2];
             a_next[0] = chunk.x;
             a_next[1] = chunk.y;
             a_next[2] = chunk.z;
             a_next[3] = chunk.w;
         } else {
             int row = top + first_row_2;
-            if (is_aligned && uint(row) < uint(a_rows) && 0 <= a_cols - 4) {
-                vec4 chunk = a_as_vec4[(a_offset + row * a_stride) >> 2];
+            if (is_aligned && uint(row) < uint(a_rows) && first_col_2 <= a_cols - 4) {
+                vec4 chunk = a_as_vec4[(a_offset + row * a_stride + first_col_2) >> 2];
                 a_next[0] = chunk.x;
                 a_next[1] = chunk.y;
                 a_next[2] = chunk.z;
@@ -66,20 +67,20 @@ void main() {
             } else {
                 [[unroll]]
                 for (int j = 0; j < 4; j++) {
-                    a_next[j] = uint(row) < uint(a_rows) && uint(j) < uint(a_cols)
-                            ? a[a_offset + row * a_stride + j] : 0.0;
+                    a_next[j] = uint(row) < uint(a_rows) && uint(first_col_2 + j) < uint(a_cols)
+                            ? a[a_offset + row * a_stride + (first_col_2 + j)] : 0.0;
                 }
             }
         }
         bool is_aligned_2 = ((b_offset * 4) & 15) == 0 && ((b_stride | left) & 3) == 0;
-        if (is_aligned_2 && 0 <= b_rows - 4 && left <= b_cols - 128) {
-            vec4 chunk = b_as_vec4[(b_offset + first_row_3 * b_stride + (left + first_col_2)) >> 2];
+        if (is_aligned_2 && 0 <= b_rows - 8 && left <= b_cols - 128) {
+            vec4 chunk = b_as_vec4[(b_offset + first_row_3 * b_stride + (left + first_col_3)) >> 2];
             b_next[0] = chunk.x;
             b_next[1] = chunk.y;
             b_next[2] = chunk.z;
             b_next[3] = chunk.w;
         } else {
-            int col = left + first_col_2;
+            int col = left + first_col_3;
             if (is_aligned_2 && uint(first_row_3) < uint(b_rows) && col <= b_cols - 4) {
                 vec4 chunk = b_as_vec4[(b_offset + first_row_3 * b_stride + col) >> 2];
                 b_next[0] = chunk.x;
@@ -95,44 +96,33 @@ void main() {
             }
         }
     }
-    float a_waiting[8];
-    [[unroll]]
-    for (int e = 0; e < 8; e++) {
-        a_waiting[e] = -0.0;
-    }
-    float b_waiting[8];
-    [[unroll]]
-    for (int e = 0; e < 8; e++) {
-        b_waiting[e] = 0.0;
-    }
     for (int step = 0; step <= last; step++) {
         [[dont_unroll]]
-        for (int slice = 0; slice < 8; slice++) {
-            if (thread < 128) {
-                [[unroll]]
-                for (int e = 0; e < 4; e++) {
-                    int at = 528 * stage + 132 * e + first_row_2;
-                    a_slices[at >> 2][at & 3] = a_next[e];
-                }
-                b_slices[(512 * stage + 128 * first_row_3 + first_col_2) >> 2] = vec4(b_next[0], b_next[1],
-                        b_next[2], b_next[3]);
+        for (int slice = 0; slice < 4; slice++) {
+            [[unroll]]
+            for (int e = 0; e < 4; e++) {
+                int at = 1024 * stage + 128 * (first_col_2 + e) + first_row_2;
+                a_slices[at >> 2][at & 3] = a_next[e];
             }
+            b_slices[(first_col_3 >> 2) + (256 * stage + 32 * first_row_3)] = vec4(b_next[0], b_next[1],
+                    b_next[2], b_next[3]);
             barrier();
-            if (uint((slice + 1) >> 3) <= uint(last) - uint(step)) {
-                int next_step = step + ((slice + 1) >> 3);
+            if (uint((slice + 1) >> 2) <= uint(last) - uint(step)) {
+                int next_step = step + ((slice + 1) >> 2);
                 int k = 32 * next_step;
-                int left_2 = k + 4 * ((slice + 1) & 7);
+                int left_2 = k + 8 * ((slice + 1) & 3);
                 bool is_aligned = ((a_offset * 4) & 15) == 0 && ((a_stride | left_2) & 3) == 0;
-                if (is_aligned && top <= a_rows - 128 && left_2 >= 0 && left_2 <= a_cols - 4) {
-                    vec4 chunk = a_as_vec4[(a_offset + (top + first_row_2) * a_stride + left_2) >> 2];
+                if (is_aligned && top <= a_rows - 128 && left_2 >= 0 && left_2 <= a_cols - 8) {
+                    vec4 chunk = a_as_vec4[(a_offset + (top + first_row_2) * a_stride + (left_2 + first_col_2)) >> 2];
                     a_next[0] = chunk.x;
                     a_next[1] = chunk.y;
                     a_next[2] = chunk.z;
                     a_next[3] = chunk.w;
                 } else {
                     int row = top + first_row_2;
-                    if (is_aligned && uint(row) < uint(a_rows) && left_2 >= 0 && left_2 <= a_cols - 4) {
-                        vec4 chunk = a_as_vec4[(a_offset + row * a_stride + left_2) >> 2];
+                    int col = left_2 + first_col_2;
+                    if (is_aligned && uint(row) < uint(a_rows) && col >= 0 && col <= a_cols - 4) {
+                        vec4 chunk = a_as_vec4[(a_offset + row * a_stride + col) >> 2];
                         a_next[0] = chunk.x;
                         a_next[1] = chunk.y;
                         a_next[2] = chunk.z;
@@ -140,21 +130,21 @@ void main() {
                     } else {
                         [[unroll]]
                         for (int j = 0; j < 4; j++) {
-                            a_next[j] = uint(row) < uint(a_rows) && uint(left_2 + j) < uint(a_cols)
-                                    ? a[a_offset + row * a_stride + (left_2 + j)] : 0.0;
+                            a_next[j] = uint(row) < uint(a_rows) && uint(col + j) < uint(a_cols)
+                                    ? a[a_offset + row * a_stride + (col + j)] : 0.0;
                         }
                     }
                 }
                 bool is_aligned_2 = ((b_offset * 4) & 15) == 0 && ((b_stride | left) & 3) == 0;
-                if (is_aligned_2 && left_2 >= 0 && left_2 <= b_rows - 4 && left <= b_cols - 128) {
-                    vec4 chunk = b_as_vec4[(b_offset + (left_2 + first_row_3) * b_stride + (left + first_col_2)) >> 2];
+                if (is_aligned_2 && left_2 >= 0 && left_2 <= b_rows - 8 && left <= b_cols - 128) {
+                    vec4 chunk = b_as_vec4[(b_offset + (left_2 + first_row_3) * b_stride + (left + first_col_3)) >> 2];
                     b_next[0] = chunk.x;
                     b_next[1] = chunk.y;
                     b_next[2] = chunk.z;
                     b_next[3] = chunk.w;
                 } else {
                     int row = left_2 + first_row_3;
-                    int col = left + first_col_2;
+                    int col = left + first_col_3;
                     if (is_aligned_2 && uint(row) < uint(b_rows) && col <= b_cols - 4) {
                         vec4 chunk = b_as_vec4[(b_offset + row * b_stride + col) >> 2];
                         b_next[0] = chunk.x;
@@ -170,14 +160,14 @@ void main() {
                     }
                 }
             }
-            int a_at = 528 * stage + first_row;
-            int b_at = 512 * stage + first_col;
+            int a_at = 1024 * stage + first_row;
+            int b_at = 1024 * stage + first_col;
             [[unroll]]
-            for (int step_2 = 0; step_2 < 4; step_2++) {
+            for (int step_2 = 0; step_2 < 8; step_2++) {
                 float a_column[8];
                 [[unroll]]
                 for (int e = 0; e < 2; e++) {
-                    vec4 chunk = a_slices[(a_at + (132 * step_2 + 16 * e)) >> 2];
+                    vec4 chunk = a_slices[(a_at >> 2) + (32 * step_2 + 4 * e)];
                     a_column[4 * e] = chunk.x;
                     a_column[4 * e + 1] = chunk.y;
                     a_column[4 * e + 2] = chunk.z;
@@ -186,7 +176,7 @@ void main() {
                 float b_row[8];
                 [[unroll]]
                 for (int e = 0; e < 2; e++) {
-                    vec4 chunk = b_slices[(b_at + (128 * step_2 + 32 * e)) >> 2];
+                    vec4 chunk = b_slices[(b_at >> 2) + (32 * step_2 + 8 * e)];
                     b_row[4 * e] = chunk.x;
                     b_row[4 * e + 1] = chunk.y;
                     b_row[4 * e + 2] = chunk.z;
@@ -196,29 +186,14 @@ void main() {
                 for (int i = 0; i < 8; i++) {
                     [[unroll]]
                     for (int j = 0; j < 8; j++) {
-                        sum[8 * i + j] = fma(a_waiting[i], b_waiting[j], sum[8 * i + j]);
+                        sum[8 * i + j] = fma(a_column[i], b_row[j], sum[8 * i + j]);
                     }
-                }
-                [[unroll]]
-                for (int e = 0; e < 8; e++) {
-                    a_waiting[e] = a_column[e];
-                }
-                [[unroll]]
-                for (int e = 0; e < 8; e++) {
-                    b_waiting[e] = b_row[e];
                 }
             }
             stage = (stage + 1) & 1;
         }
     }
     barrier();
-    [[unroll]]
-    for (int i = 0; i < 8; i++) {
-        [[unroll]]
-        for (int j = 0; j < 8; j++) {
-            sum[8 * i + j] = fma(a_waiting[i], b_waiting[j], sum[8 * i + j]);
-        }
-    }
     bool is_aligned = ((c_offset * 4) & 15) == 0 && ((c_stride | left) & 3) == 0;
     if (is_aligned && top <= c_rows - 128 && left <= c_cols - 128) {
         [[unroll]]

@@ -576,16 +576,16 @@ kernel void matmul_float32(
     uint3 thread_idx [[thread_position_in_threadgroup]],
     uint3 block_idx [[threadgroup_position_in_grid]]
 ) {
-    threadgroup float a_slices[2112] __attribute__((aligned(16)));
-    threadgroup float b_slices[2048] __attribute__((aligned(16)));
+    threadgroup float a_slices[4096] __attribute__((aligned(16)));
+    threadgroup float b_slices[4096] __attribute__((aligned(16)));
     a += args.a_offset;
     b += args.b_offset;
     c += args.c_offset;
     int thread_ = thread_idx.x;
     int first_row = 4 * ((thread_ >> 3) & 3) + 32 * (thread_ >> 6);
     int first_col = 4 * (thread_ & 7) + 64 * ((thread_ >> 5) & 1);
-    int first_row_2 = thread_ >> 1;
-    int first_col_2 = 4 * (thread_ & 1);
+    int first_row_2 = thread_ >> 2;
+    int first_col_2 = 4 * (thread_ & 3);
     int first_row_3 = thread_ >> 5;
     int first_col_3 = 4 * (thread_ & 31);
     int top = 128 * (int)block_idx.y;
@@ -596,140 +596,164 @@ kernel void matmul_float32(
         sum[e] = 0.0f;
     }
     int last = (args.a_cols > 0 ? ((args.a_cols - 1) >> 5) + 1 : 0) - 1;
-    float a_next[4];
-    float b_next[4];
+    float a_next[8];
+    float b_next[8];
     int stage = 0;
     if (0 <= last) {
         bool is_aligned = (int)((size_t)a & 15) == 0 && (args.a_stride & 3) == 0;
-        if (is_aligned && top <= args.a_rows - 128 && 0 <= args.a_cols - 8) {
-            float4 chunk = *(device const float4*)&a[(long)(top + first_row_2) * args.a_stride + first_col_2];
-            a_next[0] = chunk.x;
-            a_next[1] = chunk.y;
-            a_next[2] = chunk.z;
-            a_next[3] = chunk.w;
+        if (is_aligned && top <= args.a_rows - 128 && 0 <= args.a_cols - 16) {
+            #pragma unroll
+            for (int e = 0; e < 2; e++) {
+                float4 chunk = *(device const float4*)&a[(long)(top + (first_row_2 + 64 * e)) * args.a_stride
+                        + first_col_2];
+                a_next[4 * e] = chunk.x;
+                a_next[4 * e + 1] = chunk.y;
+                a_next[4 * e + 2] = chunk.z;
+                a_next[4 * e + 3] = chunk.w;
+            }
         } else {
-            int row = (uint)top + first_row_2;
-            if (is_aligned && (uint)row < (uint)args.a_rows && first_col_2 <= args.a_cols - 4) {
-                float4 chunk = *(device const float4*)&a[(long)row * args.a_stride + first_col_2];
-                a_next[0] = chunk.x;
-                a_next[1] = chunk.y;
-                a_next[2] = chunk.z;
-                a_next[3] = chunk.w;
-            } else {
-                #pragma unroll
-                for (int j = 0; j < 4; j++) {
-                    a_next[j] = (uint)row < (uint)args.a_rows && (uint)(first_col_2 + j) < (uint)args.a_cols
-                            ? a[(long)row * args.a_stride + (first_col_2 + j)] : 0.0f;
+            #pragma unroll
+            for (int e = 0; e < 2; e++) {
+                int row = (uint)top + (first_row_2 + 64 * e);
+                if (is_aligned && (uint)row < (uint)args.a_rows && first_col_2 <= args.a_cols - 4) {
+                    float4 chunk = *(device const float4*)&a[(long)row * args.a_stride + first_col_2];
+                    a_next[4 * e] = chunk.x;
+                    a_next[4 * e + 1] = chunk.y;
+                    a_next[4 * e + 2] = chunk.z;
+                    a_next[4 * e + 3] = chunk.w;
+                } else {
+                    #pragma unroll
+                    for (int j = 0; j < 4; j++) {
+                        a_next[4 * e + j] = (uint)row < (uint)args.a_rows
+                                && (uint)(first_col_2 + j) < (uint)args.a_cols
+                                ? a[(long)row * args.a_stride + (first_col_2 + j)] : 0.0f;
+                    }
                 }
             }
         }
         bool is_aligned_2 = (int)((size_t)b & 15) == 0 && ((args.b_stride | left) & 3) == 0;
-        if (is_aligned_2 && 0 <= args.b_rows - 8 && left <= args.b_cols - 128) {
-            float4 chunk = *(device const float4*)&b[(long)first_row_3 * args.b_stride + (left + first_col_3)];
-            b_next[0] = chunk.x;
-            b_next[1] = chunk.y;
-            b_next[2] = chunk.z;
-            b_next[3] = chunk.w;
+        if (is_aligned_2 && 0 <= args.b_rows - 16 && left <= args.b_cols - 128) {
+            #pragma unroll
+            for (int e = 0; e < 2; e++) {
+                float4 chunk = *(device const float4*)&b[(long)(first_row_3 + 8 * e) * args.b_stride
+                        + (left + first_col_3)];
+                b_next[4 * e] = chunk.x;
+                b_next[4 * e + 1] = chunk.y;
+                b_next[4 * e + 2] = chunk.z;
+                b_next[4 * e + 3] = chunk.w;
+            }
         } else {
-            int col = left + first_col_3;
-            if (is_aligned_2 && (uint)first_row_3 < (uint)args.b_rows && col <= args.b_cols - 4) {
-                float4 chunk = *(device const float4*)&b[(long)first_row_3 * args.b_stride + col];
-                b_next[0] = chunk.x;
-                b_next[1] = chunk.y;
-                b_next[2] = chunk.z;
-                b_next[3] = chunk.w;
-            } else {
-                #pragma unroll
-                for (int j = 0; j < 4; j++) {
-                    b_next[j] = (uint)first_row_3 < (uint)args.b_rows && (uint)(col + j) < (uint)args.b_cols
-                            ? b[(long)first_row_3 * args.b_stride + (col + j)] : 0.0f;
+            #pragma unroll
+            for (int e = 0; e < 2; e++) {
+                int row = first_row_3 + 8 * e;
+                int col = left + first_col_3;
+                if (is_aligned_2 && (uint)row < (uint)args.b_rows && col <= args.b_cols - 4) {
+                    float4 chunk = *(device const float4*)&b[(long)row * args.b_stride + col];
+                    b_next[4 * e] = chunk.x;
+                    b_next[4 * e + 1] = chunk.y;
+                    b_next[4 * e + 2] = chunk.z;
+                    b_next[4 * e + 3] = chunk.w;
+                } else {
+                    #pragma unroll
+                    for (int j = 0; j < 4; j++) {
+                        b_next[4 * e + j] = (uint)row < (uint)args.b_rows
+                                && (uint)(col + j) < (uint)args.b_cols ? b[(long)row * args.b_stride + (col + j)]
+                                : 0.0f;
+                    }
                 }
             }
         }
     }
-    float a_waiting[8];
-    #pragma unroll
-    for (int e = 0; e < 8; e++) {
-        a_waiting[e] = -0.0f;
-    }
-    float b_waiting[8];
-    #pragma unroll
-    for (int e = 0; e < 8; e++) {
-        b_waiting[e] = 0.0f;
-    }
     for (int step = 0; step <= last; step++) {
         #pragma unroll 1
-        for (int slice = 0; slice < 4; slice++) {
+        for (int slice = 0; slice < 2; slice++) {
             #pragma unroll
-            for (int e = 0; e < 4; e++) {
-                a_slices[1056 * stage + 132 * (first_col_2 + e) + first_row_2] = a_next[e];
+            for (int e = 0; e < 8; e++) {
+                a_slices[2048 * stage + 128 * (first_col_2 + (e & 3)) + (first_row_2 + 64 * (e >> 2))] = a_next[e];
             }
-            *(threadgroup float4*)&b_slices[1024 * stage + 128 * first_row_3 + first_col_3] = float4(b_next[0],
-                    b_next[1], b_next[2], b_next[3]);
+            #pragma unroll
+            for (int e = 0; e < 2; e++) {
+                *(threadgroup float4*)&b_slices[2048 * stage + 128 * (first_row_3 + 8 * e)
+                        + first_col_3] = float4(b_next[4 * e], b_next[4 * e + 1], b_next[4 * e + 2], b_next[4 * e + 3]);
+            }
             threadgroup_barrier(mem_flags::mem_threadgroup);
-            if ((uint)((slice + 1) >> 2) <= (uint)last - step) {
-                int next_step = step + ((slice + 1) >> 2);
+            if ((uint)((slice + 1) >> 1) <= (uint)last - step) {
+                int next_step = step + ((slice + 1) >> 1);
                 int k = 32 * next_step;
-                int left_2 = (uint)k + 8 * ((slice + 1) & 3);
+                int left_2 = (uint)k + 16 * ((slice + 1) & 1);
                 bool is_aligned = (int)((size_t)a & 15) == 0 && ((args.a_stride | left_2) & 3) == 0;
-                if (is_aligned && top <= args.a_rows - 128 && left_2 >= 0 && left_2 <= args.a_cols - 8) {
-                    float4 chunk = *(device const float4*)&a[(long)(top + first_row_2) * args.a_stride
-                            + (left_2 + first_col_2)];
-                    a_next[0] = chunk.x;
-                    a_next[1] = chunk.y;
-                    a_next[2] = chunk.z;
-                    a_next[3] = chunk.w;
+                if (is_aligned && top <= args.a_rows - 128 && left_2 >= 0 && left_2 <= args.a_cols - 16) {
+                    #pragma unroll
+                    for (int e = 0; e < 2; e++) {
+                        float4 chunk = *(device const float4*)&a[(long)(top + (first_row_2 + 64 * e))
+                                * args.a_stride + (left_2 + first_col_2)];
+                        a_next[4 * e] = chunk.x;
+                        a_next[4 * e + 1] = chunk.y;
+                        a_next[4 * e + 2] = chunk.z;
+                        a_next[4 * e + 3] = chunk.w;
+                    }
                 } else {
-                    int row = (uint)top + first_row_2;
-                    int col = (uint)left_2 + first_col_2;
-                    if (is_aligned && (uint)row < (uint)args.a_rows && col >= 0 && col <= args.a_cols - 4) {
-                        float4 chunk = *(device const float4*)&a[(long)row * args.a_stride + col];
-                        a_next[0] = chunk.x;
-                        a_next[1] = chunk.y;
-                        a_next[2] = chunk.z;
-                        a_next[3] = chunk.w;
-                    } else {
-                        #pragma unroll
-                        for (int j = 0; j < 4; j++) {
-                            a_next[j] = (uint)row < (uint)args.a_rows && (uint)col + j < (uint)args.a_cols
-                                    ? a[(long)row * args.a_stride + (int)((uint)col + j)] : 0.0f;
+                    #pragma unroll
+                    for (int e = 0; e < 2; e++) {
+                        int row = (uint)top + (first_row_2 + 64 * e);
+                        int col = (uint)left_2 + first_col_2;
+                        if (is_aligned && (uint)row < (uint)args.a_rows && col >= 0 && col <= args.a_cols - 4) {
+                            float4 chunk = *(device const float4*)&a[(long)row * args.a_stride + col];
+                            a_next[4 * e] = chunk.x;
+                            a_next[4 * e + 1] = chunk.y;
+                            a_next[4 * e + 2] = chunk.z;
+                            a_next[4 * e + 3] = chunk.w;
+                        } else {
+                            #pragma unroll
+                            for (int j = 0; j < 4; j++) {
+                                a_next[4 * e + j] = (uint)row < (uint)args.a_rows
+                                        && (uint)col + j < (uint)args.a_cols
+                                        ? a[(long)row * args.a_stride + (int)((uint)col + j)] : 0.0f;
+                            }
                         }
                     }
                 }
                 bool is_aligned_2 = (int)((size_t)b & 15) == 0 && ((args.b_stride | left) & 3) == 0;
-                if (is_aligned_2 && left_2 >= 0 && left_2 <= args.b_rows - 8 && left <= args.b_cols - 128) {
-                    float4 chunk = *(device const float4*)&b[(long)(left_2 + first_row_3) * args.b_stride
-                            + (left + first_col_3)];
-                    b_next[0] = chunk.x;
-                    b_next[1] = chunk.y;
-                    b_next[2] = chunk.z;
-                    b_next[3] = chunk.w;
+                if (is_aligned_2 && left_2 >= 0 && left_2 <= args.b_rows - 16 && left <= args.b_cols - 128) {
+                    #pragma unroll
+                    for (int e = 0; e < 2; e++) {
+                        float4 chunk = *(device const float4*)&b[(long)(left_2 + (first_row_3 + 8 * e))
+                                * args.b_stride + (left + first_col_3)];
+                        b_next[4 * e] = chunk.x;
+                        b_next[4 * e + 1] = chunk.y;
+                        b_next[4 * e + 2] = chunk.z;
+                        b_next[4 * e + 3] = chunk.w;
+                    }
                 } else {
-                    int row = (uint)left_2 + first_row_3;
-                    int col = left + first_col_3;
-                    if (is_aligned_2 && (uint)row < (uint)args.b_rows && col <= args.b_cols - 4) {
-                        float4 chunk = *(device const float4*)&b[(long)row * args.b_stride + col];
-                        b_next[0] = chunk.x;
-                        b_next[1] = chunk.y;
-                        b_next[2] = chunk.z;
-                        b_next[3] = chunk.w;
-                    } else {
-                        #pragma unroll
-                        for (int j = 0; j < 4; j++) {
-                            b_next[j] = (uint)row < (uint)args.b_rows && (uint)(col + j) < (uint)args.b_cols
-                                    ? b[(long)row * args.b_stride + (col + j)] : 0.0f;
+                    #pragma unroll
+                    for (int e = 0; e < 2; e++) {
+                        int row = (uint)left_2 + (first_row_3 + 8 * e);
+                        int col = left + first_col_3;
+                        if (is_aligned_2 && (uint)row < (uint)args.b_rows && col <= args.b_cols - 4) {
+                            float4 chunk = *(device const float4*)&b[(long)row * args.b_stride + col];
+                            b_next[4 * e] = chunk.x;
+                            b_next[4 * e + 1] = chunk.y;
+                            b_next[4 * e + 2] = chunk.z;
+                            b_next[4 * e + 3] = chunk.w;
+                        } else {
+                            #pragma unroll
+                            for (int j = 0; j < 4; j++) {
+                                b_next[4 * e + j] = (uint)row < (uint)args.b_rows
+                                        && (uint)(col + j) < (uint)args.b_cols
+                                        ? b[(long)row * args.b_stride + (col + j)] : 0.0f;
+                            }
                         }
                     }
                 }
             }
-            int a_at = 1056 * stage + first_row;
-            int b_at = 1024 * stage + first_col;
+            int a_at = 2048 * stage + first_row;
+            int b_at = 2048 * stage + first_col;
             #pragma unroll
-            for (int step_2 = 0; step_2 < 8; step_2++) {
+            for (int step_2 = 0; step_2 < 16; step_2++) {
                 float a_column[8];
                 #pragma unroll
                 for (int e = 0; e < 2; e++) {
-                    float4 chunk = *(threadgroup float4*)&a_slices[a_at + (132 * step_2 + 16 * e)];
+                    float4 chunk = *(threadgroup float4*)&a_slices[a_at + (128 * step_2 + 16 * e)];
                     a_column[4 * e] = chunk.x;
                     a_column[4 * e + 1] = chunk.y;
                     a_column[4 * e + 2] = chunk.z;
@@ -748,29 +772,14 @@ kernel void matmul_float32(
                 for (int i = 0; i < 8; i++) {
                     #pragma unroll
                     for (int j = 0; j < 8; j++) {
-                        sum[8 * i + j] = fma(a_waiting[i], b_waiting[j], sum[8 * i + j]);
+                        sum[8 * i + j] = fma(a_column[i], b_row[j], sum[8 * i + j]);
                     }
-                }
-                #pragma unroll
-                for (int e = 0; e < 8; e++) {
-                    a_waiting[e] = a_column[e];
-                }
-                #pragma unroll
-                for (int e = 0; e < 8; e++) {
-                    b_waiting[e] = b_row[e];
                 }
             }
             stage = (stage + 1) & 1;
         }
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 8; i++) {
-        #pragma unroll
-        for (int j = 0; j < 8; j++) {
-            sum[8 * i + j] = fma(a_waiting[i], b_waiting[j], sum[8 * i + j]);
-        }
-    }
     bool is_aligned = (int)((size_t)c & 15) == 0 && ((args.c_stride | left) & 3) == 0;
     if (is_aligned && top <= args.c_rows - 128 && left <= args.c_cols - 128) {
         #pragma unroll

@@ -58,8 +58,8 @@ __kernel void matmul_transposed_float16(
     __global const ushort* restrict b, int b_rows, int b_cols, int b_stride, int b_offset,
     __global float* restrict c, int c_rows, int c_cols, int c_stride, int c_offset
 ) {
-    __local float a_slices[2112] __attribute__((aligned(16)));
-    __local float b_slices[2112] __attribute__((aligned(16)));
+    __local float a_slices[4096] __attribute__((aligned(16)));
+    __local float b_slices[4096] __attribute__((aligned(16)));
     a += a_offset;
     b += b_offset;
     c += c_offset;
@@ -67,7 +67,8 @@ __kernel void matmul_transposed_float16(
     int thread = get_local_id(0);
     int first_row = 4 * ((thread >> 3) & 3) + 32 * (thread >> 6);
     int first_col = 4 * (thread & 7) + 64 * ((thread >> 5) & 1);
-    int first_row_2 = thread & 0x7F;
+    int first_row_2 = thread >> 1;
+    int first_col_2 = 8 * (thread & 1);
     int top = 128 * (int)get_group_id(1);
     int left = 128 * (int)get_group_id(0);
     float sum[64];
@@ -81,57 +82,46 @@ __kernel void matmul_transposed_float16(
     int stage = 0;
     if (0 <= last) {
         bool is_aligned = (int)((size_t)a & 15) == 0 && (a_stride & 7) == 0;
-        if (is_aligned && top <= a_rows - 128 && 0 <= a_cols - 8) {
-            a_next[0] = *(__global const uint4*)&a[(long)(top + first_row_2) * a_stride];
+        if (is_aligned && top <= a_rows - 128 && 0 <= a_cols - 16) {
+            a_next[0] = *(__global const uint4*)&a[(long)(top + first_row_2) * a_stride + first_col_2];
         } else {
             int row = (uint)top + first_row_2;
-            if (is_aligned && (uint)row < (uint)a_rows && 0 <= a_cols - 8) {
-                a_next[0] = *(__global const uint4*)&a[(long)row * a_stride];
+            if (is_aligned && (uint)row < (uint)a_rows && first_col_2 <= a_cols - 8) {
+                a_next[0] = *(__global const uint4*)&a[(long)row * a_stride + first_col_2];
             } else {
                 ushort run[8];
                 #pragma unroll
                 for (int j = 0; j < 8; j++) {
-                    run[j] = (uint)row < (uint)a_rows && (uint)j < (uint)a_cols ? a[(long)row * a_stride + j]
-                            : (ushort)0;
+                    run[j] = (uint)row < (uint)a_rows && (uint)(first_col_2 + j) < (uint)a_cols
+                            ? a[(long)row * a_stride + (first_col_2 + j)] : (ushort)0;
                 }
                 a_next[0] = (uint4)((uint)run[0] | ((uint)run[1] << 16), (uint)run[2] | ((uint)run[3] << 16),
                         (uint)run[4] | ((uint)run[5] << 16), (uint)run[6] | ((uint)run[7] << 16));
             }
         }
         bool is_aligned_2 = (int)((size_t)b & 15) == 0 && (b_stride & 7) == 0;
-        if (is_aligned_2 && left <= b_rows - 128 && 0 <= b_cols - 8) {
-            b_next[0] = *(__global const uint4*)&b[(long)(left + first_row_2) * b_stride];
+        if (is_aligned_2 && left <= b_rows - 128 && 0 <= b_cols - 16) {
+            b_next[0] = *(__global const uint4*)&b[(long)(left + first_row_2) * b_stride + first_col_2];
         } else {
             int row = left + first_row_2;
-            if (is_aligned_2 && (uint)row < (uint)b_rows && 0 <= b_cols - 8) {
-                b_next[0] = *(__global const uint4*)&b[(long)row * b_stride];
+            if (is_aligned_2 && (uint)row < (uint)b_rows && first_col_2 <= b_cols - 8) {
+                b_next[0] = *(__global const uint4*)&b[(long)row * b_stride + first_col_2];
             } else {
                 ushort run[8];
                 #pragma unroll
                 for (int j = 0; j < 8; j++) {
-                    run[j] = (uint)row < (uint)b_rows && (uint)j < (uint)b_cols ? b[(long)row * b_stride + j]
-                            : (ushort)0;
+                    run[j] = (uint)row < (uint)b_rows && (uint)(first_col_2 + j) < (uint)b_cols
+                            ? b[(long)row * b_stride + (first_col_2 + j)] : (ushort)0;
                 }
                 b_next[0] = (uint4)((uint)run[0] | ((uint)run[1] << 16), (uint)run[2] | ((uint)run[3] << 16),
                         (uint)run[4] | ((uint)run[5] << 16), (uint)run[6] | ((uint)run[7] << 16));
             }
         }
     }
-    float a_waiting[8];
-    #pragma unroll
-    for (int e = 0; e < 8; e++) {
-        a_waiting[e] = -0.0f;
-    }
-    float b_waiting[8];
-    #pragma unroll
-    for (int e = 0; e < 8; e++) {
-        b_waiting[e] = 0.0f;
-    }
     SAREK_END_PHASE(1);
     for (int step = 0; step <= last; step++) {
         #pragma unroll 1
-        for (int slice = 0; slice < 4; slice++) {
-            SAREK_BEGIN_PHASE(2);
+        for (int slice = 0; slice < 2; slice++) {
             ushort a_next_2[8];
             uint4 chunk = a_next[0];
             a_next_2[0] = (ushort)chunk.x;
@@ -142,12 +132,10 @@ __kernel void matmul_transposed_float16(
             a_next_2[5] = (ushort)(chunk.z >> 16);
             a_next_2[6] = (ushort)chunk.w;
             a_next_2[7] = (ushort)(chunk.w >> 16);
-            if (thread < 128) {
-                #pragma unroll
-                for (int e = 0; e < 8; e++) {
-                    float widened[1] = {sarek_widen_float16(a_next_2[e])};
-                    a_slices[sarek_index(1056 * stage + 132 * e + first_row_2)] = widened[0];
-                }
+            #pragma unroll
+            for (int e = 0; e < 8; e++) {
+                float widened[1] = {sarek_widen_float16(a_next_2[e])};
+                a_slices[sarek_index(2048 * stage + 128 * (first_col_2 + e) + first_row_2)] = widened[0];
             }
             ushort b_next_2[8];
             uint4 chunk_2 = b_next[0];
@@ -159,36 +147,34 @@ __kernel void matmul_transposed_float16(
             b_next_2[5] = (ushort)(chunk_2.z >> 16);
             b_next_2[6] = (ushort)chunk_2.w;
             b_next_2[7] = (ushort)(chunk_2.w >> 16);
-            if (thread < 128) {
-                #pragma unroll
-                for (int e = 0; e < 8; e++) {
-                    float widened[1] = {sarek_widen_float16(b_next_2[e])};
-                    b_slices[sarek_index(1056 * stage + 132 * e + first_row_2)] = widened[0];
-                }
+            #pragma unroll
+            for (int e = 0; e < 8; e++) {
+                float widened[1] = {sarek_widen_float16(b_next_2[e])};
+                b_slices[sarek_index(2048 * stage + 128 * (first_col_2 + e) + first_row_2)] = widened[0];
             }
-            SAREK_END_PHASE(2);
             barrier(CLK_LOCAL_MEM_FENCE);
-            SAREK_BEGIN_PHASE(3);
-            if ((uint)((slice + 1) >> 2) <= (uint)last - step) {
-                int next_step = step + ((slice + 1) >> 2);
+            SAREK_BEGIN_PHASE(2);
+            if ((uint)((slice + 1) >> 1) <= (uint)last - step) {
+                int next_step = step + ((slice + 1) >> 1);
                 int k = 32 * next_step;
-                int left_2 = (uint)k + 8 * ((slice + 1) & 3);
+                int left_2 = (uint)k + 16 * ((slice + 1) & 1);
                 bool is_aligned = (int)((size_t)a & 15) == 0 && ((a_stride | left_2) & 7) == 0;
-                if (is_aligned && top <= a_rows - 128 && left_2 >= 0 && left_2 <= a_cols - 8) {
+                if (is_aligned && top <= a_rows - 128 && left_2 >= 0 && left_2 <= a_cols - 16) {
                     a_next[0] = *(__global const uint4*)&a[sarek_index64((long)(top + first_row_2) * a_stride
-                            + sarek_sign_extend(left_2))];
+                            + sarek_sign_extend(left_2 + first_col_2))];
                 } else {
                     int row = (uint)top + first_row_2;
-                    if (is_aligned && (uint)row < (uint)a_rows && left_2 >= 0 && left_2 <= a_cols - 8) {
+                    int col = (uint)left_2 + first_col_2;
+                    if (is_aligned && (uint)row < (uint)a_rows && col >= 0 && col <= a_cols - 8) {
                         a_next[0] = *(__global const uint4*)&a[sarek_index64((long)row * a_stride
-                                + sarek_sign_extend(left_2))];
+                                + sarek_sign_extend(col))];
                     } else {
                         ushort run[8];
                         #pragma unroll
                         for (int j = 0; j < 8; j++) {
-                            run[j] = (uint)row < (uint)a_rows && (uint)left_2 + j < (uint)a_cols
-                                    ? a[sarek_index64((long)row * a_stride
-                                    + sarek_sign_extend((int)((uint)left_2 + j)))] : (ushort)0;
+                            run[j] = (uint)row < (uint)a_rows && (uint)col + j < (uint)a_cols
+                                    ? a[sarek_index64((long)row * a_stride + sarek_sign_extend((int)((uint)col + j)))]
+                                    : (ushort)0;
                         }
                         a_next[0] = (uint4)((uint)run[0] | ((uint)run[1] << 16),
                                 (uint)run[2] | ((uint)run[3] << 16), (uint)run[4] | ((uint)run[5] << 16),
@@ -196,21 +182,22 @@ __kernel void matmul_transposed_float16(
                     }
                 }
                 bool is_aligned_2 = (int)((size_t)b & 15) == 0 && ((b_stride | left_2) & 7) == 0;
-                if (is_aligned_2 && left <= b_rows - 128 && left_2 >= 0 && left_2 <= b_cols - 8) {
+                if (is_aligned_2 && left <= b_rows - 128 && left_2 >= 0 && left_2 <= b_cols - 16) {
                     b_next[0] = *(__global const uint4*)&b[sarek_index64((long)(left + first_row_2) * b_stride
-                            + sarek_sign_extend(left_2))];
+                            + sarek_sign_extend(left_2 + first_col_2))];
                 } else {
                     int row = left + first_row_2;
-                    if (is_aligned_2 && (uint)row < (uint)b_rows && left_2 >= 0 && left_2 <= b_cols - 8) {
+                    int col = (uint)left_2 + first_col_2;
+                    if (is_aligned_2 && (uint)row < (uint)b_rows && col >= 0 && col <= b_cols - 8) {
                         b_next[0] = *(__global const uint4*)&b[sarek_index64((long)row * b_stride
-                                + sarek_sign_extend(left_2))];
+                                + sarek_sign_extend(col))];
                     } else {
                         ushort run[8];
                         #pragma unroll
                         for (int j = 0; j < 8; j++) {
-                            run[j] = (uint)row < (uint)b_rows && (uint)left_2 + j < (uint)b_cols
-                                    ? b[sarek_index64((long)row * b_stride
-                                    + sarek_sign_extend((int)((uint)left_2 + j)))] : (ushort)0;
+                            run[j] = (uint)row < (uint)b_rows && (uint)col + j < (uint)b_cols
+                                    ? b[sarek_index64((long)row * b_stride + sarek_sign_extend((int)((uint)col + j)))]
+                                    : (ushort)0;
                         }
                         b_next[0] = (uint4)((uint)run[0] | ((uint)run[1] << 16),
                                 (uint)run[2] | ((uint)run[3] << 16), (uint)run[4] | ((uint)run[5] << 16),
@@ -218,14 +205,14 @@ __kernel void matmul_transposed_float16(
                     }
                 }
             }
-            int a_at = 1056 * stage + first_row;
-            int b_at = 1056 * stage + first_col;
+            int a_at = 2048 * stage + first_row;
+            int b_at = 2048 * stage + first_col;
             #pragma unroll
-            for (int step_2 = 0; step_2 < 8; step_2++) {
+            for (int step_2 = 0; step_2 < 16; step_2++) {
                 float a_column[8];
                 #pragma unroll
                 for (int e = 0; e < 2; e++) {
-                    float4 chunk_3 = *(__local float4*)&a_slices[sarek_index(a_at + (132 * step_2 + 16 * e))];
+                    float4 chunk_3 = *(__local float4*)&a_slices[sarek_index(a_at + (128 * step_2 + 16 * e))];
                     a_column[4 * e] = chunk_3.x;
                     a_column[4 * e + 1] = chunk_3.y;
                     a_column[4 * e + 2] = chunk_3.z;
@@ -234,7 +221,7 @@ __kernel void matmul_transposed_float16(
                 float b_row[8];
                 #pragma unroll
                 for (int e = 0; e < 2; e++) {
-                    float4 chunk_3 = *(__local float4*)&b_slices[sarek_index(b_at + (132 * step_2 + 32 * e))];
+                    float4 chunk_3 = *(__local float4*)&b_slices[sarek_index(b_at + (128 * step_2 + 32 * e))];
                     b_row[4 * e] = chunk_3.x;
                     b_row[4 * e + 1] = chunk_3.y;
                     b_row[4 * e + 2] = chunk_3.z;
@@ -244,31 +231,16 @@ __kernel void matmul_transposed_float16(
                 for (int i = 0; i < 8; i++) {
                     #pragma unroll
                     for (int j = 0; j < 8; j++) {
-                        sum[8 * i + j] = fma(a_waiting[i], b_waiting[j], sum[8 * i + j]);
+                        sum[8 * i + j] = fma(a_column[i], b_row[j], sum[8 * i + j]);
                     }
-                }
-                #pragma unroll
-                for (int e = 0; e < 8; e++) {
-                    a_waiting[e] = a_column[e];
-                }
-                #pragma unroll
-                for (int e = 0; e < 8; e++) {
-                    b_waiting[e] = b_row[e];
                 }
             }
             stage = (stage + 1) & 1;
-            SAREK_END_PHASE(3);
+            SAREK_END_PHASE(2);
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    SAREK_BEGIN_PHASE(4);
-    #pragma unroll
-    for (int i = 0; i < 8; i++) {
-        #pragma unroll
-        for (int j = 0; j < 8; j++) {
-            sum[8 * i + j] = fma(a_waiting[i], b_waiting[j], sum[8 * i + j]);
-        }
-    }
+    SAREK_BEGIN_PHASE(3);
     bool is_aligned = (int)((size_t)c & 15) == 0 && ((c_stride | left) & 3) == 0;
     if (is_aligned && top <= c_rows - 128 && left <= c_cols - 128) {
         #pragma unroll
@@ -295,7 +267,7 @@ __kernel void matmul_transposed_float16(
             }
         }
     }
-    SAREK_END_PHASE(4);
+    SAREK_END_PHASE(3);
 }
 
 __attribute__((reqd_work_group_size(256, 1, 1)))
@@ -304,8 +276,8 @@ __kernel void matmul_transposed_bfloat16(
     __global const ushort* restrict b, int b_rows, int b_cols, int b_stride, int b_offset,
     __global float* restrict c, int c_rows, int c_cols, int c_stride, int c_offset
 ) {
-    __local float a_slices[2112] __attribute__((aligned(16)));
-    __local float b_slices[2112] __attribute__((aligned(16)));
+    __local float a_slices[4096] __attribute__((aligned(16)));
+    __local float b_slices[4096] __attribute__((aligned(16)));
     a += a_offset;
     b += b_offset;
     c += c_offset;
@@ -313,7 +285,8 @@ __kernel void matmul_transposed_bfloat16(
     int thread = get_local_id(0);
     int first_row = 4 * ((thread >> 3) & 3) + 32 * (thread >> 6);
     int first_col = 4 * (thread & 7) + 64 * ((thread >> 5) & 1);
-    int first_row_2 = thread & 0x7F;
+    int first_row_2 = thread >> 1;
+    int first_col_2 = 8 * (thread & 1);
     int top = 128 * (int)get_group_id(1);
     int left = 128 * (int)get_group_id(0);
     float sum[64];
@@ -327,57 +300,46 @@ __kernel void matmul_transposed_bfloat16(
     int stage = 0;
     if (0 <= last) {
         bool is_aligned = (int)((size_t)a & 15) == 0 && (a_stride & 7) == 0;
-        if (is_aligned && top <= a_rows - 128 && 0 <= a_cols - 8) {
-            a_next[0] = *(__global const uint4*)&a[(long)(top + first_row_2) * a_stride];
+        if (is_aligned && top <= a_rows - 128 && 0 <= a_cols - 16) {
+            a_next[0] = *(__global const uint4*)&a[(long)(top + first_row_2) * a_stride + first_col_2];
         } else {
             int row = (uint)top + first_row_2;
-            if (is_aligned && (uint)row < (uint)a_rows && 0 <= a_cols - 8) {
-                a_next[0] = *(__global const uint4*)&a[(long)row * a_stride];
+            if (is_aligned && (uint)row < (uint)a_rows && first_col_2 <= a_cols - 8) {
+                a_next[0] = *(__global const uint4*)&a[(long)row * a_stride + first_col_2];
             } else {
                 ushort run[8];
                 #pragma unroll
                 for (int j = 0; j < 8; j++) {
-                    run[j] = (uint)row < (uint)a_rows && (uint)j < (uint)a_cols ? a[(long)row * a_stride + j]
-                            : (ushort)0;
+                    run[j] = (uint)row < (uint)a_rows && (uint)(first_col_2 + j) < (uint)a_cols
+                            ? a[(long)row * a_stride + (first_col_2 + j)] : (ushort)0;
                 }
                 a_next[0] = (uint4)((uint)run[0] | ((uint)run[1] << 16), (uint)run[2] | ((uint)run[3] << 16),
                         (uint)run[4] | ((uint)run[5] << 16), (uint)run[6] | ((uint)run[7] << 16));
             }
         }
         bool is_aligned_2 = (int)((size_t)b & 15) == 0 && (b_stride & 7) == 0;
-        if (is_aligned_2 && left <= b_rows - 128 && 0 <= b_cols - 8) {
-            b_next[0] = *(__global const uint4*)&b[(long)(left + first_row_2) * b_stride];
+        if (is_aligned_2 && left <= b_rows - 128 && 0 <= b_cols - 16) {
+            b_next[0] = *(__global const uint4*)&b[(long)(left + first_row_2) * b_stride + first_col_2];
         } else {
             int row = left + first_row_2;
-            if (is_aligned_2 && (uint)row < (uint)b_rows && 0 <= b_cols - 8) {
-                b_next[0] = *(__global const uint4*)&b[(long)row * b_stride];
+            if (is_aligned_2 && (uint)row < (uint)b_rows && first_col_2 <= b_cols - 8) {
+                b_next[0] = *(__global const uint4*)&b[(long)row * b_stride + first_col_2];
             } else {
                 ushort run[8];
                 #pragma unroll
                 for (int j = 0; j < 8; j++) {
-                    run[j] = (uint)row < (uint)b_rows && (uint)j < (uint)b_cols ? b[(long)row * b_stride + j]
-                            : (ushort)0;
+                    run[j] = (uint)row < (uint)b_rows && (uint)(first_col_2 + j) < (uint)b_cols
+                            ? b[(long)row * b_stride + (first_col_2 + j)] : (ushort)0;
                 }
                 b_next[0] = (uint4)((uint)run[0] | ((uint)run[1] << 16), (uint)run[2] | ((uint)run[3] << 16),
                         (uint)run[4] | ((uint)run[5] << 16), (uint)run[6] | ((uint)run[7] << 16));
             }
         }
     }
-    float a_waiting[8];
-    #pragma unroll
-    for (int e = 0; e < 8; e++) {
-        a_waiting[e] = -0.0f;
-    }
-    float b_waiting[8];
-    #pragma unroll
-    for (int e = 0; e < 8; e++) {
-        b_waiting[e] = 0.0f;
-    }
     SAREK_END_PHASE(1);
     for (int step = 0; step <= last; step++) {
         #pragma unroll 1
-        for (int slice = 0; slice < 4; slice++) {
-            SAREK_BEGIN_PHASE(2);
+        for (int slice = 0; slice < 2; slice++) {
             ushort a_next_2[8];
             uint4 chunk = a_next[0];
             a_next_2[0] = (ushort)chunk.x;
@@ -388,12 +350,10 @@ __kernel void matmul_transposed_bfloat16(
             a_next_2[5] = (ushort)(chunk.z >> 16);
             a_next_2[6] = (ushort)chunk.w;
             a_next_2[7] = (ushort)(chunk.w >> 16);
-            if (thread < 128) {
-                #pragma unroll
-                for (int e = 0; e < 8; e++) {
-                    float widened[1] = {sarek_widen_bfloat16(a_next_2[e])};
-                    a_slices[sarek_index(1056 * stage + 132 * e + first_row_2)] = widened[0];
-                }
+            #pragma unroll
+            for (int e = 0; e < 8; e++) {
+                float widened[1] = {sarek_widen_bfloat16(a_next_2[e])};
+                a_slices[sarek_index(2048 * stage + 128 * (first_col_2 + e) + first_row_2)] = widened[0];
             }
             ushort b_next_2[8];
             uint4 chunk_2 = b_next[0];
@@ -405,36 +365,34 @@ __kernel void matmul_transposed_bfloat16(
             b_next_2[5] = (ushort)(chunk_2.z >> 16);
             b_next_2[6] = (ushort)chunk_2.w;
             b_next_2[7] = (ushort)(chunk_2.w >> 16);
-            if (thread < 128) {
-                #pragma unroll
-                for (int e = 0; e < 8; e++) {
-                    float widened[1] = {sarek_widen_bfloat16(b_next_2[e])};
-                    b_slices[sarek_index(1056 * stage + 132 * e + first_row_2)] = widened[0];
-                }
+            #pragma unroll
+            for (int e = 0; e < 8; e++) {
+                float widened[1] = {sarek_widen_bfloat16(b_next_2[e])};
+                b_slices[sarek_index(2048 * stage + 128 * (first_col_2 + e) + first_row_2)] = widened[0];
             }
-            SAREK_END_PHASE(2);
             barrier(CLK_LOCAL_MEM_FENCE);
-            SAREK_BEGIN_PHASE(3);
-            if ((uint)((slice + 1) >> 2) <= (uint)last - step) {
-                int next_step = step + ((slice + 1) >> 2);
+            SAREK_BEGIN_PHASE(2);
+            if ((uint)((slice + 1) >> 1) <= (uint)last - step) {
+                int next_step = step + ((slice + 1) >> 1);
                 int k = 32 * next_step;
-                int left_2 = (uint)k + 8 * ((slice + 1) & 3);
+                int left_2 = (uint)k + 16 * ((slice + 1) & 1);
                 bool is_aligned = (int)((size_t)a & 15) == 0 && ((a_stride | left_2) & 7) == 0;
-                if (is_aligned && top <= a_rows - 128 && left_2 >= 0 && left_2 <= a_cols - 8) {
+                if (is_aligned && top <= a_rows - 128 && left_2 >= 0 && left_2 <= a_cols - 16) {
                     a_next[0] = *(__global const uint4*)&a[sarek_index64((long)(top + first_row_2) * a_stride
-                            + sarek_sign_extend(left_2))];
+                            + sarek_sign_extend(left_2 + first_col_2))];
                 } else {
                     int row = (uint)top + first_row_2;
-                    if (is_aligned && (uint)row < (uint)a_rows && left_2 >= 0 && left_2 <= a_cols - 8) {
+                    int col = (uint)left_2 + first_col_2;
+                    if (is_aligned && (uint)row < (uint)a_rows && col >= 0 && col <= a_cols - 8) {
                         a_next[0] = *(__global const uint4*)&a[sarek_index64((long)row * a_stride
-                                + sarek_sign_extend(left_2))];
+                                + sarek_sign_extend(col))];
                     } else {
                         ushort run[8];
                         #pragma unroll
                         for (int j = 0; j < 8; j++) {
-                            run[j] = (uint)row < (uint)a_rows && (uint)left_2 + j < (uint)a_cols
-                                    ? a[sarek_index64((long)row * a_stride
-                                    + sarek_sign_extend((int)((uint)left_2 + j)))] : (ushort)0;
+                            run[j] = (uint)row < (uint)a_rows && (uint)col + j < (uint)a_cols
+                                    ? a[sarek_index64((long)row * a_stride + sarek_sign_extend((int)((uint)col + j)))]
+                                    : (ushort)0;
                         }
                         a_next[0] = (uint4)((uint)run[0] | ((uint)run[1] << 16),
                                 (uint)run[2] | ((uint)run[3] << 16), (uint)run[4] | ((uint)run[5] << 16),
@@ -442,21 +400,22 @@ __kernel void matmul_transposed_bfloat16(
                     }
                 }
                 bool is_aligned_2 = (int)((size_t)b & 15) == 0 && ((b_stride | left_2) & 7) == 0;
-                if (is_aligned_2 && left <= b_rows - 128 && left_2 >= 0 && left_2 <= b_cols - 8) {
+                if (is_aligned_2 && left <= b_rows - 128 && left_2 >= 0 && left_2 <= b_cols - 16) {
                     b_next[0] = *(__global const uint4*)&b[sarek_index64((long)(left + first_row_2) * b_stride
-                            + sarek_sign_extend(left_2))];
+                            + sarek_sign_extend(left_2 + first_col_2))];
                 } else {
                     int row = left + first_row_2;
-                    if (is_aligned_2 && (uint)row < (uint)b_rows && left_2 >= 0 && left_2 <= b_cols - 8) {
+                    int col = (uint)left_2 + first_col_2;
+                    if (is_aligned_2 && (uint)row < (uint)b_rows && col >= 0 && col <= b_cols - 8) {
                         b_next[0] = *(__global const uint4*)&b[sarek_index64((long)row * b_stride
-                                + sarek_sign_extend(left_2))];
+                                + sarek_sign_extend(col))];
                     } else {
                         ushort run[8];
                         #pragma unroll
                         for (int j = 0; j < 8; j++) {
-                            run[j] = (uint)row < (uint)b_rows && (uint)left_2 + j < (uint)b_cols
-                                    ? b[sarek_index64((long)row * b_stride
-                                    + sarek_sign_extend((int)((uint)left_2 + j)))] : (ushort)0;
+                            run[j] = (uint)row < (uint)b_rows && (uint)col + j < (uint)b_cols
+                                    ? b[sarek_index64((long)row * b_stride + sarek_sign_extend((int)((uint)col + j)))]
+                                    : (ushort)0;
                         }
                         b_next[0] = (uint4)((uint)run[0] | ((uint)run[1] << 16),
                                 (uint)run[2] | ((uint)run[3] << 16), (uint)run[4] | ((uint)run[5] << 16),
@@ -464,14 +423,14 @@ __kernel void matmul_transposed_bfloat16(
                     }
                 }
             }
-            int a_at = 1056 * stage + first_row;
-            int b_at = 1056 * stage + first_col;
+            int a_at = 2048 * stage + first_row;
+            int b_at = 2048 * stage + first_col;
             #pragma unroll
-            for (int step_2 = 0; step_2 < 8; step_2++) {
+            for (int step_2 = 0; step_2 < 16; step_2++) {
                 float a_column[8];
                 #pragma unroll
                 for (int e = 0; e < 2; e++) {
-                    float4 chunk_3 = *(__local float4*)&a_slices[sarek_index(a_at + (132 * step_2 + 16 * e))];
+                    float4 chunk_3 = *(__local float4*)&a_slices[sarek_index(a_at + (128 * step_2 + 16 * e))];
                     a_column[4 * e] = chunk_3.x;
                     a_column[4 * e + 1] = chunk_3.y;
                     a_column[4 * e + 2] = chunk_3.z;
@@ -480,7 +439,7 @@ __kernel void matmul_transposed_bfloat16(
                 float b_row[8];
                 #pragma unroll
                 for (int e = 0; e < 2; e++) {
-                    float4 chunk_3 = *(__local float4*)&b_slices[sarek_index(b_at + (132 * step_2 + 32 * e))];
+                    float4 chunk_3 = *(__local float4*)&b_slices[sarek_index(b_at + (128 * step_2 + 32 * e))];
                     b_row[4 * e] = chunk_3.x;
                     b_row[4 * e + 1] = chunk_3.y;
                     b_row[4 * e + 2] = chunk_3.z;
@@ -490,31 +449,16 @@ __kernel void matmul_transposed_bfloat16(
                 for (int i = 0; i < 8; i++) {
                     #pragma unroll
                     for (int j = 0; j < 8; j++) {
-                        sum[8 * i + j] = fma(a_waiting[i], b_waiting[j], sum[8 * i + j]);
+                        sum[8 * i + j] = fma(a_column[i], b_row[j], sum[8 * i + j]);
                     }
-                }
-                #pragma unroll
-                for (int e = 0; e < 8; e++) {
-                    a_waiting[e] = a_column[e];
-                }
-                #pragma unroll
-                for (int e = 0; e < 8; e++) {
-                    b_waiting[e] = b_row[e];
                 }
             }
             stage = (stage + 1) & 1;
-            SAREK_END_PHASE(3);
+            SAREK_END_PHASE(2);
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    SAREK_BEGIN_PHASE(4);
-    #pragma unroll
-    for (int i = 0; i < 8; i++) {
-        #pragma unroll
-        for (int j = 0; j < 8; j++) {
-            sum[8 * i + j] = fma(a_waiting[i], b_waiting[j], sum[8 * i + j]);
-        }
-    }
+    SAREK_BEGIN_PHASE(3);
     bool is_aligned = (int)((size_t)c & 15) == 0 && ((c_stride | left) & 3) == 0;
     if (is_aligned && top <= c_rows - 128 && left <= c_cols - 128) {
         #pragma unroll
@@ -541,5 +485,5 @@ __kernel void matmul_transposed_bfloat16(
             }
         }
     }
-    SAREK_END_PHASE(4);
+    SAREK_END_PHASE(3);
 }

@@ -126,7 +126,7 @@ static __device__ inline void sarek_multiply_bfloat16(float* sums, const unsigne
 #endif
 }
 
-extern "C" __global__ void __launch_bounds__(256) matmul_transposed_float16(
+extern "C" __global__ void __launch_bounds__(256, 2) matmul_transposed_float16(
     const __half* __restrict__ a, int a_rows, int a_cols, int a_stride,
     const __half* __restrict__ b, int b_rows, int b_cols, int b_stride,
     float* __restrict__ c, int c_rows, int c_cols, int c_stride
@@ -203,6 +203,16 @@ extern "C" __global__ void __launch_bounds__(256) matmul_transposed_float16(
         }
         sarek_commit_copies();
     }
+    unsigned a_waiting[8];
+    #pragma unroll
+    for (int e = 0; e < 8; e++) {
+        a_waiting[e] = 0u;
+    }
+    unsigned b_waiting[16];
+    #pragma unroll
+    for (int e = 0; e < 16; e++) {
+        b_waiting[e] = 0u;
+    }
     for (int step = 0; step <= last; step++) {
         #pragma unroll 1
         for (int slice = 0; slice < 2; slice++) {
@@ -264,19 +274,37 @@ extern "C" __global__ void __launch_bounds__(256) matmul_transposed_float16(
             for (int i = 0; i < 2; i++) {
                 sarek_load_float16_square(&a_words[4 * i], &a_slices[a_at + i * 384]);
             }
+            unsigned b_words[16];
             #pragma unroll
             for (int j = 0; j < 4; j++) {
-                unsigned b_words[4];
-                sarek_load_float16_square(&b_words[0], &b_slices[b_at + j * 384]);
+                sarek_load_float16_square(&b_words[4 * j], &b_slices[b_at + j * 384]);
+            }
+            #pragma unroll
+            for (int j = 0; j < 4; j++) {
                 #pragma unroll
                 for (int i = 0; i < 2; i++) {
-                    sarek_multiply_float16(&sum[8 * (4 * i + j)], &a_words[4 * i], &b_words[0]);
+                    sarek_multiply_float16(&sum[8 * (4 * i + j)], &a_waiting[4 * i], &b_waiting[4 * j]);
                 }
+            }
+            #pragma unroll
+            for (int e = 0; e < 8; e++) {
+                a_waiting[e] = a_words[e];
+            }
+            #pragma unroll
+            for (int e = 0; e < 16; e++) {
+                b_waiting[e] = b_words[e];
             }
             stage = (stage + 1) & 3;
         }
     }
     __syncthreads();
+    #pragma unroll
+    for (int j = 0; j < 4; j++) {
+        #pragma unroll
+        for (int i = 0; i < 2; i++) {
+            sarek_multiply_float16(&sum[8 * (4 * i + j)], &a_waiting[4 * i], &b_waiting[4 * j]);
+        }
+    }
     bool is_aligned = (int)((size_t)c & 15) == 0 && ((c_stride | left) & 1) == 0;
     if (is_aligned && top <= c_rows - 128 && left <= c_cols - 128) {
         #pragma unroll
@@ -303,7 +331,7 @@ extern "C" __global__ void __launch_bounds__(256) matmul_transposed_float16(
     }
 }
 
-extern "C" __global__ void __launch_bounds__(256) matmul_transposed_bfloat16(
+extern "C" __global__ void __launch_bounds__(256, 2) matmul_transposed_bfloat16(
     const __nv_bfloat16* __restrict__ a, int a_rows, int a_cols, int a_stride,
     const __nv_bfloat16* __restrict__ b, int b_rows, int b_cols, int b_stride,
     float* __restrict__ c, int c_rows, int c_cols, int c_stride
@@ -382,6 +410,16 @@ extern "C" __global__ void __launch_bounds__(256) matmul_transposed_bfloat16(
         }
         sarek_commit_copies();
     }
+    unsigned a_waiting[8];
+    #pragma unroll
+    for (int e = 0; e < 8; e++) {
+        a_waiting[e] = 0u;
+    }
+    unsigned b_waiting[16];
+    #pragma unroll
+    for (int e = 0; e < 16; e++) {
+        b_waiting[e] = 0u;
+    }
     for (int step = 0; step <= last; step++) {
         #pragma unroll 1
         for (int slice = 0; slice < 2; slice++) {
@@ -443,19 +481,37 @@ extern "C" __global__ void __launch_bounds__(256) matmul_transposed_bfloat16(
             for (int i = 0; i < 2; i++) {
                 sarek_load_bfloat16_square(&a_words[4 * i], &a_slices[a_at + i * 384]);
             }
+            unsigned b_words[16];
             #pragma unroll
             for (int j = 0; j < 4; j++) {
-                unsigned b_words[4];
-                sarek_load_bfloat16_square(&b_words[0], &b_slices[b_at + j * 384]);
+                sarek_load_bfloat16_square(&b_words[4 * j], &b_slices[b_at + j * 384]);
+            }
+            #pragma unroll
+            for (int j = 0; j < 4; j++) {
                 #pragma unroll
                 for (int i = 0; i < 2; i++) {
-                    sarek_multiply_bfloat16(&sum[8 * (4 * i + j)], &a_words[4 * i], &b_words[0]);
+                    sarek_multiply_bfloat16(&sum[8 * (4 * i + j)], &a_waiting[4 * i], &b_waiting[4 * j]);
                 }
+            }
+            #pragma unroll
+            for (int e = 0; e < 8; e++) {
+                a_waiting[e] = a_words[e];
+            }
+            #pragma unroll
+            for (int e = 0; e < 16; e++) {
+                b_waiting[e] = b_words[e];
             }
             stage = (stage + 1) & 3;
         }
     }
     __syncthreads();
+    #pragma unroll
+    for (int j = 0; j < 4; j++) {
+        #pragma unroll
+        for (int i = 0; i < 2; i++) {
+            sarek_multiply_bfloat16(&sum[8 * (4 * i + j)], &a_waiting[4 * i], &b_waiting[4 * j]);
+        }
+    }
     bool is_aligned = (int)((size_t)c & 15) == 0 && ((c_stride | left) & 1) == 0;
     if (is_aligned && top <= c_rows - 128 && left <= c_cols - 128) {
         #pragma unroll

@@ -41,17 +41,16 @@ void main() {
         float held[16];
         [[unroll]]
         for (int c = 0; c < 4; c++) {
-            vec4 chunk = a_as_vec4[(start + c * 2048 + 4 * int(gl_LocalInvocationID.x)) >> 2];
+            vec4 chunk = a_as_vec4[(start >> 2) + 512 * c + int(gl_LocalInvocationID.x)];
             held[4 * c] = chunk.x;
             held[4 * c + 1] = chunk.y;
             held[4 * c + 2] = chunk.z;
             held[4 * c + 3] = chunk.w;
         }
-        int start_2 = t * 8192;
         float held_2[16];
         [[unroll]]
         for (int c = 0; c < 4; c++) {
-            vec4 chunk = x_as_vec4[(start_2 + c * 2048 + 4 * int(gl_LocalInvocationID.x)) >> 2];
+            vec4 chunk = x_as_vec4[t * 2048 + 512 * c + int(gl_LocalInvocationID.x)];
             held_2[4 * c] = chunk.x;
             held_2[4 * c + 1] = chunk.y;
             held_2[4 * c + 2] = chunk.z;

@@ -13,26 +13,26 @@ static inline bool sarek_never(void) {
 #define SAREK_END_PHASE(n)
 #endif
 
-__attribute__((reqd_work_group_size(256, 1, 1)))
+__attribute__((reqd_work_group_size(128, 1, 1)))
 __kernel void softmax(
     __global const float* restrict x, int x_rows, int x_cols, int x_stride, int x_offset,
     __global float* restrict out, int out_rows, int out_cols, int out_stride, int out_offset
 ) {
-    __local float partials[256];
+    __local float partials[128];
     x += x_offset;
     out += out_offset;
     SAREK_BEGIN_PHASE(1);
     int thread = get_local_id(0);
     int first_col = 4 * thread;
-    int slot = thread >> 4;
-    int member = thread & 15;
+    int slot = thread >> 3;
+    int member = thread & 7;
     int top = get_group_id(0);
-    float row[16];
+    float row[32];
     bool is_aligned = (int)((size_t)x & 15) == 0 && (x_stride & 3) == 0;
-    if (is_aligned && top <= x_rows - 1 && 0 <= x_cols - 4096) {
+    if (is_aligned && top < x_rows && x_cols >= 4096) {
         #pragma unroll
-        for (int e = 0; e < 4; e++) {
-            float4 chunk = *(__global const float4*)&x[(long)top * x_stride + (first_col + 1024 * e)];
+        for (int e = 0; e < 8; e++) {
+            float4 chunk = *(__global const float4*)&x[(long)top * x_stride + (first_col + 512 * e)];
             row[4 * e] = chunk.x;
             row[4 * e + 1] = chunk.y;
             row[4 * e + 2] = chunk.z;
@@ -40,8 +40,8 @@ __kernel void softmax(
         }
     } else {
         #pragma unroll
-        for (int e = 0; e < 4; e++) {
-            int col = first_col + 1024 * e;
+        for (int e = 0; e < 8; e++) {
+            int col = first_col + 512 * e;
             if (is_aligned && (uint)top < (uint)x_rows && col <= x_cols - 4) {
                 float4 chunk = *(__global const float4*)&x[(long)top * x_stride + col];
                 row[4 * e] = chunk.x;
@@ -60,7 +60,7 @@ __kernel void softmax(
     float peak[1];
     float partial = row[0];
     #pragma unroll
-    for (int e = 1; e < 16; e++) {
+    for (int e = 1; e < 32; e++) {
         float right = row[e];
         partial = fmax(partial, right);
     }
@@ -70,7 +70,7 @@ __kernel void softmax(
     barrier(CLK_LOCAL_MEM_FENCE);
     float partial_2 = partials[slot];
     #pragma unroll
-    for (int other = 1; other < 16; other++) {
+    for (int other = 1; other < 8; other++) {
         float right = partials[16 * other + slot];
         partial_2 = fmax(partial_2, right);
     }
@@ -89,16 +89,16 @@ __kernel void softmax(
     peak[0] = partial_3;
     barrier(CLK_LOCAL_MEM_FENCE);
     float peak_2 = peak[0];
-    float weights[16];
+    float weights[32];
     #pragma unroll
-    for (int e = 0; e < 16; e++) {
+    for (int e = 0; e < 32; e++) {
         float value = row[e];
         weights[e] = exp(value - peak_2);
     }
     float reduced[1];
     float partial_4 = weights[0];
     #pragma unroll
-    for (int e = 1; e < 16; e++) {
+    for (int e = 1; e < 32; e++) {
         float right = weights[e];
         partial_4 += right;
     }
@@ -107,7 +107,7 @@ __kernel void softmax(
     barrier(CLK_LOCAL_MEM_FENCE);
     float partial_5 = partials[slot];
     #pragma unroll
-    for (int other = 1; other < 16; other++) {
+    for (int other = 1; other < 8; other++) {
         float right = partials[16 * other + slot];
         partial_5 += right;
     }
@@ -127,25 +127,24 @@ __kernel void softmax(
     barrier(CLK_LOCAL_MEM_FENCE);
     SAREK_BEGIN_PHASE(2);
     float share = 1.0f / reduced[0];
-    float mapped[16];
+    float mapped[32];
     #pragma unroll
-    for (int e = 0; e < 16; e++) {
+    for (int e = 0; e < 32; e++) {
         float weight = weights[e];
         mapped[e] = share * weight;
     }
     int top_2 = get_group_id(0);
     bool is_aligned_2 = (int)((size_t)out & 15) == 0 && (out_stride & 3) == 0;
-    if (is_aligned_2 && top_2 <= out_rows - 1 && 0 <= out_cols - 4096) {
+    if (is_aligned_2 && top_2 < out_rows && out_cols >= 4096) {
         #pragma unroll
-        for (int e = 0; e < 4; e++) {
-            *(__global float4*)&out[(long)top_2 * out_stride
-                    + (first_col + 1024 * e)] = (float4)(mapped[4 * e], mapped[4 * e + 1], mapped[4 * e + 2],
-                    mapped[4 * e + 3]);
+        for (int e = 0; e < 8; e++) {
+            *(__global float4*)&out[(long)top_2 * out_stride + (first_col + 512 * e)] = (float4)(mapped[4 * e],
+                    mapped[4 * e + 1], mapped[4 * e + 2], mapped[4 * e + 3]);
         }
     } else {
         #pragma unroll
-        for (int e = 0; e < 4; e++) {
-            int col = first_col + 1024 * e;
+        for (int e = 0; e < 8; e++) {
+            int col = first_col + 512 * e;
             if (is_aligned_2 && (uint)top_2 < (uint)out_rows && col <= out_cols - 4) {
                 *(__global float4*)&out[(long)top_2 * out_stride + col] = (float4)(mapped[4 * e],
                         mapped[4 * e + 1], mapped[4 * e + 2], mapped[4 * e + 3]);

@@ -3,7 +3,7 @@
 #extension GL_EXT_control_flow_attributes : require
 #define INFINITY uintBitsToFloat(0x7F800000u)
 
-layout(local_size_x = 256, local_size_y = 1, local_size_z = 1) in;
+layout(local_size_x = 128, local_size_y = 1, local_size_z = 1) in;
 
 layout(std430, set = 0, binding = 0) restrict readonly buffer sarek_x_buffer { float x[]; };
 layout(std430, set = 0, binding = 0) restrict readonly buffer sarek_x_as_vec4_buffer { vec4 x_as_vec4[]; };
@@ -21,7 +21,7 @@ layout(push_constant, std430) uniform sarek_softmax_arguments {
     int out_offset;
 };
 
-shared float partials[256];
+shared float partials[128];
 
 bool is_nan_float32(float x) {
     return (floatBitsToUint(x) & 0x7FFFFFFFu) > 0x7F800000u;
@@ -43,15 +43,15 @@ precise float exp_float32(float x) {
 void main() {
     int thread = int(gl_LocalInvocationID.x);
     int first_col = 4 * thread;
-    int slot = thread >> 4;
-    int member = thread & 15;
+    int slot = thread >> 3;
+    int member = thread & 7;
     int top = int(gl_WorkGroupID.x);
-    float row[16];
+    float row[32];
     bool is_aligned = ((x_offset * 4) & 15) == 0 && (x_stride & 3) == 0;
-    if (is_aligned && top <= x_rows - 1 && 0 <= x_cols - 4096) {
+    if (is_aligned && top < x_rows && x_cols >= 4096) {
         [[unroll]]
-        for (int e = 0; e < 4; e++) {
-            vec4 chunk = x_as_vec4[(x_offset + top * x_stride + (first_col + 1024 * e)) >> 2];
+        for (int e = 0; e < 8; e++) {
+            vec4 chunk = x_as_vec4[(x_offset + top * x_stride + (first_col + 512 * e)) >> 2];
             row[4 * e] = chunk.x;
             row[4 * e + 1] = chunk.y;
             row[4 * e + 2] = chunk.z;
@@ -59,8 +59,8 @@ void main() {
         }
     } else {
         [[unroll]]
-        for (int e = 0; e < 4; e++) {
-            int col = first_col + 1024 * e;
+        for (int e = 0; e < 8; e++) {
+            int col = first_col + 512 * e;
             if (is_aligned && uint(top) < uint(x_rows) && col <= x_cols - 4) {
                 vec4 chunk = x_as_vec4[(x_offset + top * x_stride + col) >> 2];
                 row[4 * e] = chunk.x;
@@ -79,7 +79,7 @@ void main() {
     float peak[1];
     float partial = row[0];
     [[unroll]]
-    for (int e = 1; e < 16; e++) {
+    for (int e = 1; e < 32; e++) {
         float right = row[e];
         partial = max_float32(partial, right);
     }
@@ -88,7 +88,7 @@ void main() {
     barrier();
     float partial_2 = partials[slot];
     [[unroll]]
-    for (int other = 1; other < 16; other++) {
+    for (int other = 1; other < 8; other++) {
         float right = partials[16 * other + slot];
         partial_2 = max_float32(partial_2, right);
     }
@@ -107,16 +107,16 @@ void main() {
     peak[0] = partial_3;
     barrier();
     float peak_2 = peak[0];
-    precise float weights[16];
+    precise float weights[32];
     [[unroll]]
-    for (int e = 0; e < 16; e++) {
+    for (int e = 0; e < 32; e++) {
         float value = row[e];
         weights[e] = exp_float32(value - peak_2);
     }
     float reduced[1];
     precise float partial_4 = weights[0];
     [[unroll]]
-    for (int e = 1; e < 16; e++) {
+    for (int e = 1; e < 32; e++) {
         float right = weights[e];
         partial_4 += right;
     }
@@ -125,7 +125,7 @@ void main() {
     barrier();
     precise float partial_5 = partials[slot];
     [[unroll]]
-    for (int other = 1; other < 16; other++) {
+    for (int other = 1; other < 8; other++) {
         float right = partials[16 * other + slot];
         partial_5 += right;
     }
@@ -144,24 +144,24 @@ void main() {
     reduced[0] = partial_6;
     barrier();
     precise float share = 1.0 / reduced[0];
-    precise float mapped[16];
+    precise float mapped[32];
     [[unroll]]
-    for (int e = 0; e < 16; e++) {
+    for (int e = 0; e < 32; e++) {
         float weight = weights[e];
         mapped[e] = share * weight;
     }
     int top_2 = int(gl_WorkGroupID.x);
     bool is_aligned_2 = ((out_offset * 4) & 15) == 0 && (out_stride & 3) == 0;
-    if (is_aligned_2 && top_2 <= out_rows - 1 && 0 <= out_cols - 4096) {
+    if (is_aligned_2 && top_2 < out_rows && out_cols >= 4096) {
         [[unroll]]
-        for (int e = 0; e < 4; e++) {
-            out_as_vec4[(out_offset + top_2 * out_stride + (first_col + 1024 * e)) >> 2] = vec4(mapped[4 * e],
+        for (int e = 0; e < 8; e++) {
+            out_as_vec4[(out_offset + top_2 * out_stride + (first_col + 512 * e)) >> 2] = vec4(mapped[4 * e],
                     mapped[4 * e + 1], mapped[4 * e + 2], mapped[4 * e + 3]);
         }
     } else {
         [[unroll]]
-        for (int e = 0; e < 4; e++) {
-            int col = first_col + 1024 * e;
+        for (int e = 0; e < 8; e++) {
+            int col = first_col + 512 * e;
             if (is_aligned_2 && uint(top_2) < uint(out_rows) && col <= out_cols - 4) {
                 out_as_vec4[(out_offset + top_2 * out_stride + col) >> 2] = vec4(mapped[4 * e],
                         mapped[4 * e + 1], mapped[4 * e + 2], mapped[4 * e + 3]);

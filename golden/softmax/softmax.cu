@@ -3,6 +3,19 @@
 #define INFINITY __int_as_float(0x7F800000)
 #endif
 
+static __device__ inline uint4 sarek_load_and_keep(const void* from) {
+#if __CUDA_ARCH__ >= 800
+    unsigned long long policy;
+    uint4 chunk;
+    asm("createpolicy.fractional.L2::evict_last.b64 %0, 1.0;" : "=l"(policy));
+    asm volatile("ld.global.nc.L2::cache_hint.v4.u32 { %0, %1, %2, %3 }, [%4], %5;"
+        : "=r"(chunk.x), "=r"(chunk.y), "=r"(chunk.z), "=r"(chunk.w) : "l"(from), "l"(policy));
+    return chunk;
+#else
+    return *(const uint4*)from;
+#endif
+}
+
 extern "C" __global__ void __launch_bounds__(256) softmax(
     const float* __restrict__ x, int x_rows, int x_cols, int x_stride,
     float* __restrict__ out, int out_rows, int out_cols, int out_stride
@@ -14,25 +27,25 @@ extern "C" __global__ void __launch_bounds__(256) softmax(
     int top = blockIdx.x;
     float row[16];
     bool is_aligned = (int)((size_t)x & 15) == 0 && (x_stride & 3) == 0;
-    if (is_aligned && top <= x_rows - 1 && 0 <= x_cols - 4096) {
+    if (is_aligned && top < x_rows && x_cols >= 4096) {
         #pragma unroll
         for (int e = 0; e < 4; e++) {
-            float4 chunk = *(const float4*)&x[(long long)top * x_stride + (first_col + 1024 * e)];
-            row[4 * e] = chunk.x;
-            row[4 * e + 1] = chunk.y;
-            row[4 * e + 2] = chunk.z;
-            row[4 * e + 3] = chunk.w;
+            uint4 chunk = sarek_load_and_keep(&x[(long long)top * x_stride + (first_col + 1024 * e)]);
+            row[4 * e] = __uint_as_float(chunk.x);
+            row[4 * e + 1] = __uint_as_float(chunk.y);
+            row[4 * e + 2] = __uint_as_float(chunk.z);
+            row[4 * e + 3] = __uint_as_float(chunk.w);
         }
     } else {
         #pragma unroll
         for (int e = 0; e < 4; e++) {
             int col = first_col + 1024 * e;
             if (is_aligned && (unsigned)top < (unsigned)x_rows && col <= x_cols - 4) {
-                float4 chunk = *(const float4*)&x[(long long)top * x_stride + col];
-                row[4 * e] = chunk.x;
-                row[4 * e + 1] = chunk.y;
-                row[4 * e + 2] = chunk.z;
-                row[4 * e + 3] = chunk.w;
+                uint4 chunk = sarek_load_and_keep(&x[(long long)top * x_stride + col]);
+                row[4 * e] = __uint_as_float(chunk.x);
+                row[4 * e + 1] = __uint_as_float(chunk.y);
+                row[4 * e + 2] = __uint_as_float(chunk.z);
+                row[4 * e + 3] = __uint_as_float(chunk.w);
             } else {
                 #pragma unroll
                 for (int j = 0; j < 4; j++) {
@@ -108,7 +121,7 @@ extern "C" __global__ void __launch_bounds__(256) softmax(
     }
     int top_2 = blockIdx.x;
     bool is_aligned_2 = (int)((size_t)out & 15) == 0 && (out_stride & 3) == 0;
-    if (is_aligned_2 && top_2 <= out_rows - 1 && 0 <= out_cols - 4096) {
+    if (is_aligned_2 && top_2 < out_rows && out_cols >= 4096) {
         #pragma unroll
         for (int e = 0; e < 4; e++) {
             *(float4*)&out[(long long)top_2 * out_stride + (first_col + 1024 * e)] = make_float4(mapped[4 * e],

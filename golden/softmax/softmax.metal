@@ -34,7 +34,7 @@ kernel void softmax(
     int top = block_idx.x;
     float row[16];
     bool is_aligned = (int)((size_t)x & 15) == 0 && (args.x_stride & 3) == 0;
-    if (is_aligned && top <= args.x_rows - 1 && 0 <= args.x_cols - 4096) {
+    if (is_aligned && top < args.x_rows && args.x_cols >= 4096) {
         #pragma unroll
         for (int e = 0; e < 4; e++) {
             float4 chunk = *(device const float4*)&x[(long)top * args.x_stride + (first_col + 1024 * e)];
@@ -128,7 +128,7 @@ kernel void softmax(
     }
     int top_2 = block_idx.x;
     bool is_aligned_2 = (int)((size_t)out & 15) == 0 && (args.out_stride & 3) == 0;
-    if (is_aligned_2 && top_2 <= args.out_rows - 1 && 0 <= args.out_cols - 4096) {
+    if (is_aligned_2 && top_2 < args.out_rows && args.out_cols >= 4096) {
         #pragma unroll
         for (int e = 0; e < 4; e++) {
             *(device float4*)&out[(long)top_2 * args.out_stride

@@ -44,7 +44,7 @@ static inline int sarek_index(int index) {
 #define sarek_index
 #endif
 
-__attribute__((reqd_work_group_size(256, 1, 1)))
+__attribute__((reqd_work_group_size(128, 1, 1)))
 __kernel void sarek_transpose(
     __global const float* restrict src, int src_rows, int src_cols, int src_stride, int src_offset,
     __global float* restrict dst, int dst_rows, int dst_cols, int dst_stride, int dst_offset
@@ -58,12 +58,12 @@ __kernel void sarek_transpose(
     int first_col = 4 * (thread & 15);
     int top = 64 * (int)get_group_id(0);
     int left = 64 * (int)get_group_id(1);
-    float src_tile[16];
+    float src_tile[32];
     bool is_aligned = (int)((size_t)src & 15) == 0 && ((src_stride | left) & 3) == 0;
     if (is_aligned && top <= src_rows - 64 && left <= src_cols - 64) {
         #pragma unroll
-        for (int e = 0; e < 4; e++) {
-            float4 chunk = *(__global const float4*)&src[(long)(top + (first_row + 16 * e)) * src_stride
+        for (int e = 0; e < 8; e++) {
+            float4 chunk = *(__global const float4*)&src[(long)(top + (first_row + 8 * e)) * src_stride
                     + (left + first_col)];
             src_tile[4 * e] = chunk.x;
             src_tile[4 * e + 1] = chunk.y;
@@ -72,8 +72,8 @@ __kernel void sarek_transpose(
         }
     } else {
         #pragma unroll
-        for (int e = 0; e < 4; e++) {
-            int row = top + (first_row + 16 * e);
+        for (int e = 0; e < 8; e++) {
+            int row = top + (first_row + 8 * e);
             int col = (uint)left + first_col;
             if (is_aligned && (uint)row < (uint)src_rows && col >= 0 && col <= src_cols - 4) {
                 float4 chunk = *(__global const float4*)&src[(long)row * src_stride + col];
@@ -91,17 +91,17 @@ __kernel void sarek_transpose(
             }
         }
     }
-    float src_tile_2[16];
+    float src_tile_2[32];
     #pragma unroll
-    for (int e = 0; e < 16; e++) {
-        int at = 64 * (first_col + (e & 3)) + (first_row + 16 * (e >> 2));
+    for (int e = 0; e < 32; e++) {
+        int at = 64 * (first_col + (e & 3)) + (first_row + 8 * (e >> 2));
         passing[sarek_index(at + (at >> 6))] = src_tile[e];
     }
     SAREK_END_PHASE(1);
     barrier(CLK_LOCAL_MEM_FENCE);
     #pragma unroll
-    for (int e = 0; e < 16; e++) {
-        int at = 64 * (first_row + 16 * (e >> 2)) + (first_col + (e & 3));
+    for (int e = 0; e < 32; e++) {
+        int at = 64 * (first_row + 8 * (e >> 2)) + (first_col + (e & 3));
         src_tile_2[e] = passing[sarek_index(at + (at >> 6))];
     }
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -109,15 +109,15 @@ __kernel void sarek_transpose(
     bool is_aligned_2 = (int)((size_t)dst & 15) == 0 && ((dst_stride | top) & 3) == 0;
     if (is_aligned_2 && left <= dst_rows - 64 && top <= dst_cols - 64) {
         #pragma unroll
-        for (int e = 0; e < 4; e++) {
-            *(__global float4*)&dst[(long)(left + (first_row + 16 * e)) * dst_stride
+        for (int e = 0; e < 8; e++) {
+            *(__global float4*)&dst[(long)(left + (first_row + 8 * e)) * dst_stride
                     + (top + first_col)] = (float4)(src_tile_2[4 * e], src_tile_2[4 * e + 1], src_tile_2[4 * e + 2],
                     src_tile_2[4 * e + 3]);
         }
     } else {
         #pragma unroll
-        for (int e = 0; e < 4; e++) {
-            int row = (uint)left + (first_row + 16 * e);
+        for (int e = 0; e < 8; e++) {
+            int row = (uint)left + (first_row + 8 * e);
             int col = top + first_col;
             if (is_aligned_2 && (uint)row < (uint)dst_rows && col <= dst_cols - 4) {
                 *(__global float4*)&dst[sarek_index64(sarek_sign_extend(row) * dst_stride

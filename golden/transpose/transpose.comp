@@ -2,7 +2,7 @@
 #version 450
 #extension GL_EXT_control_flow_attributes : require
 
-layout(local_size_x = 256, local_size_y = 1, local_size_z = 1) in;
+layout(local_size_x = 128, local_size_y = 1, local_size_z = 1) in;
 
 layout(std430, set = 0, binding = 0) restrict readonly buffer sarek_src_buffer { float src[]; };
 layout(std430, set = 0, binding = 0) restrict readonly buffer sarek_src_as_vec4_buffer { vec4 src_as_vec4[]; };
@@ -28,13 +28,12 @@ void main() {
     int first_col = 4 * (thread & 15);
     int top = 64 * int(gl_WorkGroupID.x);
     int left = 64 * int(gl_WorkGroupID.y);
-    float src_tile[16];
+    float src_tile[32];
     bool is_aligned = ((src_offset * 4) & 15) == 0 && ((src_stride | left) & 3) == 0;
     if (is_aligned && top <= src_rows - 64 && left <= src_cols - 64) {
         [[unroll]]
-        for (int e = 0; e < 4; e++) {
-            vec4 chunk = src_as_vec4[(src_offset + (top + (first_row + 16 * e)) * src_stride
-                    + (left + first_col)) >> 2];
+        for (int e = 0; e < 8; e++) {
+            vec4 chunk = src_as_vec4[(src_offset + (top + (first_row + 8 * e)) * src_stride + (left + first_col)) >> 2];
             src_tile[4 * e] = chunk.x;
             src_tile[4 * e + 1] = chunk.y;
             src_tile[4 * e + 2] = chunk.z;
@@ -42,8 +41,8 @@ void main() {
         }
     } else {
         [[unroll]]
-        for (int e = 0; e < 4; e++) {
-            int row = top + (first_row + 16 * e);
+        for (int e = 0; e < 8; e++) {
+            int row = top + (first_row + 8 * e);
             int col = left + first_col;
             if (is_aligned && uint(row) < uint(src_rows) && col >= 0 && col <= src_cols - 4) {
                 vec4 chunk = src_as_vec4[(src_offset + row * src_stride + col) >> 2];
@@ -60,20 +59,20 @@ void main() {
             }
         }
     }
-    float src_tile_2[16];
+    float src_tile_2[32];
     [[unroll]]
     for (int part = 0; part < 2; part++) {
         [[unroll]]
-        for (int e = 0; e < 16; e++) {
-            int at = 64 * (first_col + (e & 3)) + (first_row + 16 * (e >> 2));
+        for (int e = 0; e < 32; e++) {
+            int at = 64 * (first_col + (e & 3)) + (first_row + 8 * (e >> 2));
             if ((at >> 11) == part) {
                 passing[(at & 0x7FF) + ((at & 0x7FF) >> 6)] = src_tile[e];
             }
         }
         barrier();
         [[unroll]]
-        for (int e = 0; e < 16; e++) {
-            int at = 64 * (first_row + 16 * (e >> 2)) + (first_col + (e & 3));
+        for (int e = 0; e < 32; e++) {
+            int at = 64 * (first_row + 8 * (e >> 2)) + (first_col + (e & 3));
             if ((at >> 11) == part) {
                 src_tile_2[e] = passing[(at & 0x7FF) + ((at & 0x7FF) >> 6)];
             }
@@ -83,15 +82,15 @@ void main() {
     bool is_aligned_2 = ((dst_offset * 4) & 15) == 0 && ((dst_stride | top) & 3) == 0;
     if (is_aligned_2 && left <= dst_rows - 64 && top <= dst_cols - 64) {
         [[unroll]]
-        for (int e = 0; e < 4; e++) {
-            dst_as_vec4[(dst_offset + (left + (first_row + 16 * e)) * dst_stride
+        for (int e = 0; e < 8; e++) {
+            dst_as_vec4[(dst_offset + (left + (first_row + 8 * e)) * dst_stride
                     + (top + first_col)) >> 2] = vec4(src_tile_2[4 * e], src_tile_2[4 * e + 1], src_tile_2[4 * e + 2],
                     src_tile_2[4 * e + 3]);
         }
     } else {
         [[unroll]]
-        for (int e = 0; e < 4; e++) {
-            int row = left + (first_row + 16 * e);
+        for (int e = 0; e < 8; e++) {
+            int row = left + (first_row + 8 * e);
             int col = top + first_col;
             if (is_aligned_2 && uint(row) < uint(dst_rows) && col <= dst_cols - 4) {
                 dst_as_vec4[(dst_offset + row * dst_stride + col) >> 2] = vec4(src_tile_2[4 * e],

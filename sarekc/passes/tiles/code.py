@@ -102,7 +102,9 @@ class Code:
             self.emit(ir.Copy(source, self.index(at), to, self.index(place), count, self.span, is_async, True))
 
     def barrier(self, scope: Scope = Scope.BLOCK) -> None:
-        self.emit(ir.Barrier(scope, self.span))
+        last = self.statements[-1] if self.statements else None
+        if not (isinstance(last, ir.Barrier) and last.scope is scope):
+            self.emit(ir.Barrier(scope, self.span))
 
     def comment(self, text: str) -> None:
         self.emit(ir.Comment(text, self.span))
