@@ -14,6 +14,8 @@ from sarekc.typecheck.unify import ARRAY, UNIT, VECTOR, Clash, arguments_of, dec
 _NEGATIVE_ARGUMENT = re.compile(r" +(-\.?\w[\w.']*)(?![\w.'(])")
 # A conversion from an integer to a float, up to the start of its argument. The second group is the float's width.
 _FROM_INTEGER = re.compile(r"(?<![\w'])([Ff]loat(\d*)(?:[._]of_u?int\d*)?)[\s(]*\Z")
+# A padded load, up to the start of its matrix. The group is the padding.
+_PADDED_LOAD = re.compile(r"(?<![\w'])load_or\s+([\w.']+|\([^()]*\))\s+\(?\Z")
 _LONGEST_CALL = 80
 
 
@@ -117,6 +119,9 @@ def _hint(span: Span, found: Type, expected: Type, clash: Clash) -> str | None:
         return f"to read an element, write {element_syntax(found)}"
     if hint := _tile_hint(found, expected) or _rank_hint(found, expected):
         return hint
+    are_scalars = all(side is not None and _scalar(side) for side in (clash.found, clash.expected))
+    if are_scalars and (load := _PADDED_LOAD.search(_text_before(span))):
+        return f"the padding must have the type of the elements; write `(cast {load[1]})`"
     if clash.found in (VECTOR, ARRAY):
         return "a helper whose parameter has no annotation takes both vectors and arrays"
     return None
@@ -156,8 +161,7 @@ def _conversion(span: Span, found: Type, expected: Type) -> str | None:
         return f"compare it: `... <> {'0.0' if source.is_float else '0'}`"
     if source is Scalar.BOOL:
         return f"write `if ... then {'1.0 else 0.0' if goal.is_float else '1 else 0'}`"
-    before = span.source.text[max(0, span.start - _LONGEST_CALL) : span.start]
-    if source.is_float and goal in INTEGERS and (function := _FROM_INTEGER.search(before)):
+    if source.is_float and goal in INTEGERS and (function := _FROM_INTEGER.search(_text_before(span))):
         # Making an integer of the argument would satisfy the checker, and silently drop the fraction.
         goal = Scalar.FLOAT64 if "64" in function[2] else Scalar.FLOAT32
         fix = "leave it out" if source is goal else f"write {_converted(span, source, goal)} in its place"
@@ -170,6 +174,10 @@ def _conversion(span: Span, found: Type, expected: Type) -> str | None:
     if source.is_storage:
         return f"{source} is only for storage; convert it first: {call}"
     return f"nothing converts implicitly; write {call}"
+
+
+def _text_before(span: Span) -> str:
+    return span.source.text[max(0, span.start - _LONGEST_CALL) : span.start]
 
 
 def _converted(span: Span, source: Scalar, goal: Scalar) -> str:
