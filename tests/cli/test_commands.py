@@ -201,6 +201,8 @@ def test_the_manual_has_every_option():
 
 def test_the_examples_of_the_manual(sarekc):
     assert f"```ocaml\n{ADD}```" in MANUAL
+    for text, name in re.findall(r"```ocaml\n(\(\* (\w+\.sarek) \*\)\n.*?)```", MANUAL, re.DOTALL):
+        write(name, text)
     examples = re.findall(r"^\$ sarekc (.*)\n((?:[^$`].*\n)*)", MANUAL, re.MULTILINE)
     assert len(examples) == MANUAL.count("$ sarekc")
     for command, output in examples:

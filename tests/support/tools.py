@@ -13,6 +13,7 @@ from sarekc.runtime.installing import Commands
 
 COMPILERS = {"nvrtc": "cuda", "clang": "opencl", "shaderc": "vulkan"}
 PACKAGES = {"ocaml": "ocaml-nox", "ninja": "ninja-build", "spirv-val": "spirv-tools", "spirv-dis": "spirv-tools"}
+PACKAGES |= dict.fromkeys(["ptxas", "compute-sanitizer"], "nvidia-cuda-toolkit")
 HEADERS = {"CL/cl.h": "ocl-icd-opencl-dev", "vulkan/vulkan.h": "libvulkan-dev"}
 
 

@@ -150,7 +150,8 @@ class CudaDevice(CompiledDevice):
         check_support(self.capability, self._driver_version)
         arch = max(known for known in nvrtc.architectures() if known <= self.capability)
         is_known = arch == self.capability
-        image, _ = nvrtc.compile_cuda(file, str(self.architecture if is_known else arch), machine_code=is_known)
+        wanted = _OWN_ARCHITECTURES.get(arch, str(arch)) if is_known else str(arch)
+        image, _ = nvrtc.compile_cuda(file, wanted, machine_code=is_known)
         image += b"\0"
         if not is_known:
             # Create the context before the worker does, in case the GPU allows only one process.
