@@ -91,7 +91,7 @@ class _Marker:
             run = tuple(statements)
             may_branch_at_the_end = is_inner and run[-1] is block[-1] and not all(map(_is_copy, run))
             if is_boundary:
-                out += [walk.map_blocks(statement, self.block) for statement in run]
+                out += [each if is_collective(each) else walk.map_blocks(each, self.block) for each in run]
             elif may_branch_at_the_end or self._decisions(run) >= _SEVERAL:
                 number = (build.int32(next(self._numbers), run[0].span),)
                 # A comment at the end is about what follows.
