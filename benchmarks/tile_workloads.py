@@ -134,7 +134,7 @@ def attention() -> TileWorkload:
     )
 
 
-def _by_rows(name: str, function, tolerance: float, sizes: tuple[int, ...], *others: torch.Tensor) -> TileWorkload:
+def _by_rows(name: str, function, tolerance: float, *others: torch.Tensor) -> TileWorkload:
     x, out = random(ELEMENTS).view(-1, ROW), blank(ELEMENTS).view(-1, ROW)
     workload = Workload(
         name.replace("_", " "),
@@ -148,25 +148,25 @@ def _by_rows(name: str, function, tolerance: float, sizes: tuple[int, ...], *oth
         tolerance=tolerance,
     )
     rivals = [Rival("Triton", getattr(triton_kernels, name)(x, *others, out))]
-    return TileWorkload(name, name, workload, rivals, name, sizes, 0.93)
+    return TileWorkload(name, name, workload, rivals, portable_threshold=0.93)
 
 
 def softmax() -> TileWorkload:
-    return _by_rows("softmax", lambda x: x.softmax(1), 2e-4, (ROW,))
+    return _by_rows("softmax", lambda x: x.softmax(1), 2e-4)
 
 
 def layer_norm() -> TileWorkload:
     def function(x, gain, bias):
         return functional.layer_norm(x, (ROW,), gain, bias)
 
-    return _by_rows("layer_norm", function, 1e-5, (), random(ROW, 1), random(ROW, 2))
+    return _by_rows("layer_norm", function, 1e-5, random(ROW, 1), random(ROW, 2))
 
 
 def transpose() -> TileWorkload:
     x, out = random(ELEMENTS).view(SIDE, SIDE), blank(ELEMENTS).view(SIDE, SIDE)
     workload = Workload("transpose", (x, out), out, x.t, 8 * ELEMENTS, "copy", lambda: out.copy_(x), 0.90, tolerance=0)
     by_hand = Rival("hand-written CUDA", [lambda: baselines.call("hand_written_transpose", x, out, SIDE)], 0.98)
-    return TileWorkload("transpose", "transpose", workload, [by_hand], "transpose", (SIDE, SIDE), 0.93)
+    return TileWorkload("transpose", "transpose", workload, [by_hand], portable_threshold=0.93)
 
 
 TILE_WORKLOADS: dict[str, Callable[[], TileWorkload]] = {
