@@ -73,12 +73,12 @@ def test_a_product_in_a_loop_over_ragged_and_misaligned_matrices(load, factor, t
 
 CHAIN = """
 let%kernel k (q : float16 matrix) (keys : float16 matrix) (out : float32 matrix) (peaks : float32 matrix) =
-  let qs = Tile.load q 0 0 64 32 in
-  let sum = mut (Tile.make 64 32 0.0) in
-  let peak = mut (Tile.make 64 1 (-1000.0)) in
+  let qs = Tile.load q 0 0 rows 32 in
+  let sum = mut (Tile.make rows 32 0.0) in
+  let peak = mut (Tile.make rows 1 (-1000.0)) in
   for step = 0 to ceil_div (Matrix.rows keys) 16 - 1 do
     let ks = Tile.load keys (16 * step) 0 16 32 in
-    let scores = Tile.mad qs (Tile.transpose ks) (Tile.make 64 16 0.0) in
+    let scores = Tile.mad qs (Tile.transpose ks) (Tile.make rows 16 0.0) in
     let masked = Tile.mapi (fun i j s -> if (16 * step) + j <= i then s else 0.0) scores in
     peak := Tile.map2 max peak (Tile.reduce_rows max masked);
     sum := Tile.mad (Tile.map Float16.of_float32 masked) ks (Tile.map2 ( +. ) sum peak)
@@ -89,13 +89,15 @@ let%kernel k (q : float16 matrix) (keys : float16 matrix) (out : float32 matrix)
 """
 
 
-@pytest.mark.parametrize("block", ["", "[@@block 96]", "[@@block 16, 16]", "[@@block 40]"])
-def test_a_sum_that_is_masked_reduced_and_multiplied_again(load, block):
-    q, keys = numbers(64, 32, dtype=np.float16), numbers(48, 32, dtype=np.float16)
-    out, peaks = numbers(64, 32), numbers(64, 1)
-    load(CHAIN.replace("BLOCK", block)).k(q, keys, out, peaks)
+@pytest.mark.parametrize(
+    ("rows", "block"), [(64, ""), (32, "[@@block 96]"), (64, "[@@block 16, 16]"), (16, "[@@block 40]")]
+)
+def test_a_sum_that_is_masked_reduced_and_multiplied_again(load, rows, block):
+    q, keys = numbers(rows, 32, dtype=np.float16), numbers(48, 32, dtype=np.float16)
+    out, peaks = numbers(rows, 32), numbers(rows, 1)
+    load(f"let rows = {rows}" + CHAIN.replace("BLOCK", block)).k(q, keys, out, peaks)
     masked = np.tril(q.astype(np.float32) @ keys.astype(np.float32).T)
-    running = np.maximum.accumulate(masked.reshape(64, 3, 16).max(2), 1)
+    running = np.maximum.accumulate(masked.reshape(rows, 3, 16).max(2), 1)
     np.testing.assert_array_equal(peaks, running[:, -1:])
     np.testing.assert_array_equal(out, masked @ keys.astype(np.float32) + running.sum(1, keepdims=True))
 
