@@ -1,7 +1,7 @@
 """Turns the statements on tiles into the code of threads. It needs nothing of a target but shared memory and barriers.
 
-    let t = Tile.load m top 0 1 1024 in                 let t = private array of 4          (256 threads)
-    let top = Tile.reduce max t in             =>       t <- m.{top, 4 * thread ...}        one wide load
+    let t = Tile.load m top 0 1 4096 in                 let t = private array of 16, in each of 256 threads
+    let peak = Tile.reduce max t in            =>       t <- m.{top, 4 * thread ...}, in four wide loads
     ...                                                 the greatest of t, then of the warp, then of the block
 
 The parts, in the order in which they work:
