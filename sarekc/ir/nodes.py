@@ -35,20 +35,25 @@ from sarekc.ir.expressions import (
     is_constant,
 )
 from sarekc.ir.program import (
+    Branch,
     CallSite,
     FastEntry,
     Function,
     Kernel,
     Launch,
+    Loop,
     Pipeline,
     Program,
     Requirement,
     Routine,
     Shape,
     SizeCheck,
+    Step,
     Temporary,
     TensorMap,
     View,
+    every_step,
+    map_launches,
 )
 from sarekc.ir.statements import (
     Assign,
@@ -96,12 +101,12 @@ from sarekc.ir.tiles import (
 
 __all__ = [
     "TILE_STATEMENTS", "Address", "Assign", "Assume", "AsyncCommit", "AsyncWait", "Atomic", "Barrier", "Binary",
-    "Bitcast", "Block", "Break", "Call", "CallSite", "Check", "Comment", "Const", "Convert", "Copy", "Declare",
-    "Effects", "Expr", "FastEntry", "Fence", "Field", "For", "Function", "HasTag", "If", "IfDefined", "Instruction",
-    "Intrinsic", "Kernel", "Lane", "Launch", "Length", "Let", "Load", "MakeRecord", "MakeVariant", "MakeVector",
-    "Measure", "Memory", "MmaLoad", "MmaMad", "MmaMap", "MmaStore", "Native", "Parameter", "Payload", "Pipeline",
-    "Position", "Primitive", "Print", "Program", "Read", "Reinterpret", "Requirement", "Return", "Routine", "Select",
-    "Shape", "Shuffle", "SizeCheck", "Stmt", "Store", "Symbol", "Temporary", "TensorMap", "TileLoad", "TileMad",
-    "TileMap", "TileReduce", "TileStatement", "TileStore", "TileTranspose", "Unary", "Var", "View", "Vote", "While",
-    "Within", "Yield", "Zero", "is_constant",
+    "Bitcast", "Block", "Branch", "Break", "Call", "CallSite", "Check", "Comment", "Const", "Convert", "Copy",
+    "Declare", "Effects", "Expr", "FastEntry", "Fence", "Field", "For", "Function", "HasTag", "If", "IfDefined",
+    "Instruction", "Intrinsic", "Kernel", "Lane", "Launch", "Length", "Let", "Load", "Loop", "MakeRecord",
+    "MakeVariant", "MakeVector", "Measure", "Memory", "MmaLoad", "MmaMad", "MmaMap", "MmaStore", "Native", "Parameter",
+    "Payload", "Pipeline", "Position", "Primitive", "Print", "Program", "Read", "Reinterpret", "Requirement", "Return",
+    "Routine", "Select", "Shape", "Shuffle", "SizeCheck", "Step", "Stmt", "Store", "Symbol", "Temporary", "TensorMap",
+    "TileLoad", "TileMad", "TileMap", "TileReduce", "TileStatement", "TileStore", "TileTranspose", "Unary", "Var",
+    "View", "Vote", "While", "Within", "Yield", "Zero", "every_step", "is_constant", "map_launches",
 ]  # fmt: skip

@@ -1,6 +1,7 @@
 """The top of the IR: functions, kernels, pipelines, and the program that holds them."""
 
-from dataclasses import field
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import field, replace
 from typing import TYPE_CHECKING, Literal
 
 from sarekc.diagnostics.span import Span
@@ -150,10 +151,14 @@ class FastEntry:
 
 @frozen
 class Temporary:
-    """A zeroed vector that the host provides."""
+    """A vector that the host provides. Unless it `is_zeroed`, its elements start unwritten, and may hold anything.
+
+    `length` reads no loop's counter, and is 0 where the host can tell beforehand that the temporary is never made.
+    """
 
     memory: Memory
     length: Expr
+    is_zeroed: bool = True
 
 
 @frozen
@@ -185,23 +190,99 @@ class Launch:
     arguments: tuple[Expr | Memory | View, ...]
     span: Span
 
+    @property
+    def sources(self) -> dict[Memory, Memory]:
+        """For each vector or tensor parameter of the kernel, the pipeline's memory that it is given, or a view of."""
+        return {
+            parameter: argument.memory if isinstance(argument, View) else argument
+            for parameter, argument in zip(self.kernel.parameters, self.arguments, strict=True)
+            if isinstance(parameter, Memory) and isinstance(argument, (Memory, View))
+        }
+
+
+@unique
+class Loop:
+    """A `for` that the host runs: `body` once for each `counter` from `first` to `last`, inclusive, without wrapping.
+
+    Each round has new temporaries in `fresh`: at its start, those that are zeroed are cleared again, and the others are
+    unwritten again. `requires` and `checks` are as the pipeline's, but may read this counter and those of outer loops.
+    They belong to every round, whichever branches of `body` that round takes.
+    """
+
+    counter: Var
+    first: Expr
+    last: Expr
+    descending: bool
+    body: tuple["Step", ...]
+    span: Span
+    fresh: tuple[Memory, ...] = ()
+    requires: tuple[Requirement, ...] = ()
+    checks: tuple[SizeCheck, ...] = ()
+
+
+@unique
+class Branch:
+    """An `if` that the host decides."""
+
+    condition: Expr
+    then: tuple["Step", ...]
+    otherwise: tuple["Step", ...]
+    span: Span
+
+
+Step = Launch | Loop | Branch
+
+
+def every_step(steps: Iterable[Step]) -> Iterator[Step]:
+    """The steps and all those inside them, in source order."""
+    pending = [*steps][::-1]
+    while pending:
+        yield (step := pending.pop())
+        if not isinstance(step, Launch):
+            pending += (step.body if isinstance(step, Loop) else step.then + step.otherwise)[::-1]
+
+
+def map_launches(steps: Iterable[Step], change: Callable[[Launch], Launch]) -> tuple[Step, ...]:
+    def changed(step: Step) -> Step:
+        match step:
+            case Launch():
+                return change(step)
+            case Loop():
+                return replace(step, body=map_launches(step.body, change))
+            case Branch():
+                then, otherwise = map_launches(step.then, change), map_launches(step.otherwise, change)
+                return replace(step, then=then, otherwise=otherwise)
+
+    return tuple([changed(step) for step in steps])
+
 
 @unique
 class Pipeline:
-    """A sequence of launches. Its expressions are for the host, and read only its parameters and vector lengths.
+    """Launches, in loops and branches. Its expressions are for the host, and read its parameters, their sizes, the
+    lengths of its temporaries, and the counters of the loops around them.
 
-    `requires` has its own conditions and then those of its launches as written, each in terms of its parameters.
-    `family` is as in `Kernel`.
+    `requires` has its own conditions and then those of its launches as written, each in terms of its parameters. A
+    launcher refuses a call before anything runs, so it first tests these and every step that the call will reach. It
+    evaluates nothing in a step that the call will not reach. `family` is as in `Kernel`.
     """
 
     name: str
     parameters: tuple[Parameter, ...]
     temporaries: tuple[Temporary, ...]
-    launches: tuple[Launch, ...]
+    steps: tuple[Step, ...]
     span: Span
     checks: tuple[SizeCheck, ...] = ()
     requires: tuple[Requirement, ...] = ()
     family: str | None = None
+
+    @property
+    def launches(self) -> tuple[Launch, ...]:
+        """Each launch once, in source order, however often it runs."""
+        return tuple([step for step in every_step(self.steps) if isinstance(step, Launch)])
+
+    @property
+    def has_control_flow(self) -> bool:
+        return not all(isinstance(step, Launch) for step in self.steps)
 
 
 @unique

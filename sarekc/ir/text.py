@@ -170,8 +170,30 @@ class _Printer:
     def pipeline(self, pipeline: ir.Pipeline) -> Iterator[str]:
         yield f"pipeline {pipeline.name}{self._signature(pipeline.parameters)}"
         yield from self._requirements(pipeline.requires)
-        yield from (f"  {self.symbol(item.memory)} of {self.expr(item.length)}" for item in pipeline.temporaries)
-        yield from (f"  launch {launch.kernel.name}({self.listed(launch.arguments)})" for launch in pipeline.launches)
+        for item in pipeline.temporaries:
+            yield f"  {self.symbol(item.memory)} of {self.expr(item.length)}{'' if item.is_zeroed else ', unwritten'}"
+        yield from self._steps(pipeline.steps)
+
+    def _steps(self, steps: Iterable[ir.Step]) -> Iterator[str]:
+        return (f"  {line}" for step in steps for line in self._step(step))
+
+    def _step(self, step: ir.Step) -> Iterator[str]:
+        match step:
+            case ir.Launch():
+                yield f"launch {step.kernel.name}({self.listed(step.arguments)})"
+            case ir.Loop():
+                direction = "downto" if step.descending else "to"
+                yield f"for {self.symbol(step.counter)} = {self.expr(step.first)} {direction} {self.expr(step.last)}"
+                yield from self._requirements(step.requires)
+                if step.fresh:
+                    yield f"  @fresh {self.listed(step.fresh)}"
+                yield from self._steps(step.body)
+            case ir.Branch():
+                yield f"if {self.expr(step.condition)}"
+                yield from self._steps(step.then)
+                if step.otherwise:
+                    yield "else"
+                    yield from self._steps(step.otherwise)
 
 
 def _path(type_: Type, path: tuple[int, ...]) -> str:

@@ -16,10 +16,11 @@ from sarekc.ir.operators import Place
 from sarekc.ir.target import DEFAULT_BLOCK, Modes
 from sarekc.ir.types import Record
 from sarekc.lower.budget import PART, Budget, OutOfStepsError
-from sarekc.lower.emitter import Emitter, Purpose
+from sarekc.lower.emitter import Emitter, NeedsRunTime, Purpose
 from sarekc.lower.formulas import Formulas
 from sarekc.lower.types import Ground, Substitution, TypeTable, bundled_fields, has_no_zero
-from sarekc.lower.values import UNIT, Bundle, Definition, Faulted, Frame, Operation, Outcome, Site, Value
+from sarekc.lower.values import UNIT, Bundle, Definition, Faulted, Frame, Operation, Outcome, Request, Site, Value
+from sarekc.registry.entry import Form
 from sarekc.typecheck import typed
 
 Copied = TypeVar("Copied", bound=Outcome)
@@ -143,6 +144,10 @@ class Context(ABC):
     @abstractmethod
     def require_on_host(self, fits: ir.Expr, span: Span) -> None:
         """Has the launcher test that the view made at `span` lies inside its source."""
+
+    def pipeline_call(self, form: Form, call: Request) -> Value:
+        """Lowers a built-in that only a pipeline can use."""
+        raise NeedsRunTime(call.span)
 
     @contextmanager
     def emitting(self, emitter: Emitter) -> Iterator[Emitter]:

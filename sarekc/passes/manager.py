@@ -95,7 +95,7 @@ def _with_kernels(program: ir.Program, changed: dict[ir.Kernel, ir.Kernel]) -> i
     if kernels == program.kernels:
         return program
     pipelines = (
-        replace(pipeline, launches=tuple(replace(step, kernel=changed[step.kernel]) for step in pipeline.launches))
+        replace(pipeline, steps=ir.map_launches(pipeline.steps, lambda old: replace(old, kernel=changed[old.kernel])))
         for pipeline in program.pipelines
     )
     return ir.Program(kernels, tuple(pipelines))

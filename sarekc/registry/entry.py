@@ -76,10 +76,14 @@ class Form(Enum):
     TILE_REDUCE = auto()
     TILE_TRANSPOSE = auto()
     TILE_MAD = auto()
+    VECTOR_MAKE = auto()
+    VECTOR_UNWRITTEN = auto()
+    DEVICE_LAUNCH = auto()
 
 
-YIELDING_MODULES = ("Matrix", "Tensor", "Tile")
+YIELDING_MODULES = ("Matrix", "Tensor", "Tile", "Device")
 """The modules that a user's file of the same name hides whole, and all of whose entries give way."""
+_YIELDING_FORMS = (Form.CEIL_DIV, Form.CAST, Form.VECTOR_SUB, Form.VECTOR_MAKE, Form.VECTOR_UNWRITTEN)
 
 
 @frozen
@@ -152,4 +156,4 @@ class Entry:
         if not isinstance(self.meaning, Form):
             return False
         is_in_yielding_module = self.name.partition(".")[0] in YIELDING_MODULES
-        return is_in_yielding_module or self.meaning in (Form.CEIL_DIV, Form.CAST, Form.VECTOR_SUB)
+        return is_in_yielding_module or self.meaning in _YIELDING_FORMS

@@ -8,7 +8,7 @@ from types import MappingProxyType
 
 from sarekc.ir.operators import BinaryOp, UnaryOp
 from sarekc.ir.types import NUMBERS, STORAGE, Scalar
-from sarekc.registry import core, floats, integers, raw, tensors
+from sarekc.registry import core, floats, integers, pipelines, raw, tensors
 from sarekc.registry.entry import Constant, Entry, Form
 
 SCALARS: Mapping[str, Scalar] = MappingProxyType(
@@ -140,7 +140,8 @@ _BUILDERS: Mapping[str, Callable[[], Iterable[Entry]]] = {
     "": _top,
     "Gpu": _gpu,
     "Array": core.arrays,
-    "Vector": lambda: chain(core.vectors(), tensors.vector_views()),
+    "Vector": lambda: chain(core.vectors(), tensors.vector_views(), pipelines.temporaries()),
+    "Device": pipelines.launches,
     "Matrix": tensors.matrices,
     "Tensor": tensors.tensors,
     "Tile": tensors.tiles,

@@ -19,8 +19,8 @@ _DEFINITION = re.compile(r"^(?:\(\* (?P<comment>(?:(?!\*\)).)*) \*\)\n)?let (?:r
 def describe_library(registry: Registry) -> Iterator[Description]:
     find = check_program(Source("<library>", ""), registry=registry).library
     for file in sorted(LIBRARY.glob("*.sarek")):
-        # These are only fallbacks for built-ins that a target lacks.
-        if file.stem.startswith("portable_"):
+        # These are only fallbacks for built-ins that a target lacks, and the parts of `Device`.
+        if file.stem.startswith(("portable_", "device_")):
             continue
         for definition in _DEFINITION.finditer(read_source(file).text):
             path = f"{module_name(file.stem)}.{definition['name']}"

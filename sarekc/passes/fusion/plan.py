@@ -143,7 +143,7 @@ def _plan(
     )
     return PipelinePlan(
         pipeline,
-        replace(pipeline, temporaries=kept, launches=tuple(launches), checks=checks),
+        replace(pipeline, temporaries=kept, steps=tuple(launches), checks=checks),
         tuple(PlannedLaunch(tuple(tuple(member.index for member in chain) for chain in group)) for group in groups),
         _neighbours(members, groups),
         tuple(memory for memory in lengths if memory in removed),
