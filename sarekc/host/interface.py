@@ -79,13 +79,12 @@ def pipeline_uses(
     vectors += [temporary.memory for temporary in pipeline.temporaries]
     found = {vector: VectorUse(Access.NONE, layout_of(vector.element).alignment) for vector in vectors}
     for launch in pipeline.launches:
-        for parameter, given in zip(launch.kernel.parameters, launch.arguments, strict=True):
-            if isinstance(parameter, ir.Memory) and isinstance(given, (ir.Memory, ir.View)):
-                vector = given.memory if isinstance(given, ir.View) else given
-                before, use = found[vector], uses[launch.kernel][parameter]
-                is_inside = isinstance(given, ir.View) and vector in pipeline.parameters and not starts_at_zero(given)
-                alignment = max(before.alignment, 1 if is_inside else use.alignment)
-                found[vector] = VectorUse(before.access.plus(use.access), alignment)
+        arguments = dict(zip(launch.kernel.parameters, launch.arguments, strict=True))
+        for parameter, vector in launch.sources.items():
+            before, use, given = found[vector], uses[launch.kernel][parameter], arguments[parameter]
+            is_inside = isinstance(given, ir.View) and vector in pipeline.parameters and not starts_at_zero(given)
+            alignment = max(before.alignment, 1 if is_inside else use.alignment)
+            found[vector] = VectorUse(before.access.plus(use.access), alignment)
     return found
 
 
@@ -148,15 +147,28 @@ def host_types(program: ir.Program, outputs: Outputs) -> list[Type]:
 
 
 def pipeline_formulas(pipeline: ir.Pipeline) -> Iterator[ir.Expr]:
-    """The lengths, sizes and arguments that a host computes for a pipeline."""
+    """All that a host computes for a pipeline, apart from the pipeline's own `requires`."""
     yield from (temporary.length for temporary in pipeline.temporaries)
     yield from (check.size for check in pipeline.checks)
-    for launch in pipeline.launches:
-        for argument in launch.arguments:
-            if isinstance(argument, ir.View):
-                yield from (*argument.start, *argument.dimensions, *argument.strides)
-            elif not isinstance(argument, ir.Memory):
-                yield argument
+    for step in ir.every_step(pipeline.steps):
+        yield from step_formulas(step)
+
+
+def step_formulas(step: ir.Step) -> Iterator[ir.Expr]:
+    """Those of the step itself, and not of the steps inside it."""
+    match step:
+        case ir.Loop():
+            yield from (step.first, step.last)
+            yield from (each.condition for each in step.requires)
+            yield from (check.size for check in step.checks)
+        case ir.Branch():
+            yield step.condition
+        case ir.Launch():
+            for argument in step.arguments:
+                if isinstance(argument, ir.View):
+                    yield from (*argument.start, *argument.dimensions, *argument.strides)
+                elif not isinstance(argument, ir.Memory):
+                    yield argument
 
 
 def limit_written_formulas(program: ir.Program) -> None:

@@ -29,7 +29,7 @@ from sarekc.host.interface import (
 )
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
-from sarekc.ir.grids import default_grid
+from sarekc.ir.grids import default_grid, has_tensors
 from sarekc.ir.layout import layout_of
 from sarekc.ir.operators import Quantity
 from sarekc.ir.target import target_names
@@ -65,8 +65,8 @@ def manifest(
 
 def _misleads_first_readers(routine: ir.Kernel | ir.Pipeline) -> bool:
     """Whether a reader of version 1 would launch it wrongly. With fast entries, such a reader loses only speed."""
-    has_tensors = any(isinstance(each, ir.Memory) and each.rank > 1 for each in routine.parameters)
-    return bool(routine.requires) or has_tensors or (isinstance(routine, ir.Kernel) and routine.is_one_thread)
+    is_new = routine.is_one_thread if isinstance(routine, ir.Kernel) else routine.has_control_flow
+    return is_new or bool(routine.requires) or has_tensors(routine)
 
 
 def manifest_text(described: Json) -> str:

@@ -31,8 +31,8 @@ def why_no_default_grid(kernel: ir.Kernel) -> str | None:
     return "reads a y or z position" if any(map(_is_y_or_z_position, kernel.inventory.of(ir.Position))) else None
 
 
-def has_tensors(kernel: ir.Kernel) -> bool:
-    return any(isinstance(parameter, ir.Memory) and parameter.rank > 1 for parameter in kernel.parameters)
+def has_tensors(routine: ir.Kernel | ir.Pipeline) -> bool:
+    return any(isinstance(parameter, ir.Memory) and parameter.rank > 1 for parameter in routine.parameters)
 
 
 def covering_blocks(lengths: list[ir.Expr], width: ir.Expr, span: Span) -> ir.Expr:
