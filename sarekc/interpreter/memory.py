@@ -72,6 +72,7 @@ class Memories:
     def expose(self, memory: ir.Memory, thread: int) -> Array:
         """Returns one thread's view of a memory, for unchecked use by Python code, and marks it as initialised."""
         if memory in self._launch.vectors:
+            self._launch.mark_written(memory)
             return self._launch.vectors[memory]
         if self._outer is not None and memory not in self._declared:
             return self._outer.expose(memory, int(self._batch.leaders(np.array([thread]))[0]))

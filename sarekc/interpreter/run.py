@@ -1,7 +1,7 @@
 """Runs one kernel launch on the interpreter, one batch of blocks at a time."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -40,12 +40,16 @@ def run_kernel(
     grid: ir.Shape,
     block: ir.Shape,
     settings: Settings | None = None,
+    written: Mapping[ir.Memory, Array] | None = None,
 ) -> Profile | None:
     """Runs a kernel, writing its vectors in place, and returns a profile if the settings ask for one.
 
     It raises a `Fault` for undefined behaviour. `kernel` must have its guards. Each argument has the dtype that
     `dtype_of` gives: a vector is a one-dimensional array, and a tensor is an array of its rank, whose last axis is
     contiguous. Any other parameter is a scalar or an array of one item.
+
+    If some elements of a vector or tensor may be unwritten, `written` has its flags, which the run updates. They have a
+    row for each field, as in `columns_of`, and a place for each position from the first element on.
 
     A kernel that has been simplified or lowered for a target gives the same values, but may have lost some faults. Its
     vectors must be contiguous.
@@ -56,6 +60,9 @@ def run_kernel(
     vectors, scalars = _bind(kernel, arguments)
     with np.errstate(all="ignore"), _deep_recursion():
         launch = Launch(kernel, vectors, geometry, settings)
+        for memory, flags in (written or {}).items():
+            for column, row in zip(launch.columns[memory], flags, strict=True):
+                column.written = row[: len(column.data)]
         flow = flatten(kernel.body)
         blocks_at_once = _blocks_at_once(kernel, launch)
         for first in range(0, geometry.blocks, blocks_at_once):

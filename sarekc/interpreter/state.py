@@ -75,11 +75,18 @@ class Launch:
         return partial(_name_element, memory, self.tensors.get(memory))
 
     def open_view(self, view: ir.Memory) -> None:
-        """Adds a view to the vectors. Its cells are not its vector's, so race detection ends for both."""
+        """Adds a view to the vectors. Its cells are not its vector's, so the checks of cells end for both."""
         self.vectors[view] = view_as(self.vectors[view.storage], view.element)
         self.columns[view] = columns_of(view.element, self.vectors[view])
         for column in self.columns[view.storage]:
             column.shadow = None
+        self.mark_written(view.storage)
+
+    def mark_written(self, vector: ir.Memory) -> None:
+        for column in self.columns[vector]:
+            if column.written is not None:
+                column.written.fill(True)
+                column.written = None
 
     def report_progress(self, blocks_done: int) -> None:
         if self.settings.on_progress is not None:

@@ -24,6 +24,7 @@ from sarekc.ir import nodes as ir
 from sarekc.ir.layout import WIDEST_ACCESS_BYTES, round_up
 from sarekc.runtime import torch_arrays
 from sarekc.runtime.errors import LaunchError, ToolchainError, UnsupportedError
+from sarekc.runtime.loops import Repeat, Rounds
 
 INT32_MAX = 2**31 - 1
 MASK_COMPLAINT = "cannot hold masked elements; pass `array.filled(value)`, or `array.data` to ignore the mask"
@@ -103,7 +104,7 @@ class Dispatch:
     """A step that launches the entry of `kernel` on a non-empty grid.
 
     `values` are the arguments as OpenCL takes them: a value's bytes, or a handle and then the sizes of its vector or
-    tensor, as `abi.sizes_of` lists them for a buffer.
+    tensor, as `abi.sizes_of` lists them for a buffer. `source` is the launch in a pipeline that this comes from.
     """
 
     kernel: ir.Kernel
@@ -111,6 +112,7 @@ class Dispatch:
     grid: ir.Shape
     block: ir.Shape
     values: Sequence[Any]
+    source: ir.Launch | None = None
 
     @property
     def arguments(self) -> list[Argument]:
@@ -129,13 +131,18 @@ def _argument(parameter: ir.Parameter, values: Iterator[Any]) -> Argument:
 
 @frozen
 class Clear:
-    """A step that zeroes `size` bytes of device memory."""
+    """A step that zeroes `size` bytes of device memory.
+
+    Only a device that `finds_unwritten_reads` is given one that `is_unwritten`, after which no element may be read yet.
+    """
 
     handle: Any
     size: int
+    is_unwritten: bool = False
 
 
-Step = Dispatch | Clear
+Command = Dispatch | Clear
+Step = Command | Repeat[Command] | Rounds[Command]
 
 
 class Buffer:
@@ -258,6 +265,7 @@ class Device(ABC):
     cuda_ordinal: int | None = None
     architecture: str | None = None
     multiprocessors: int = 1
+    finds_unwritten_reads: bool = False
 
     @property
     def is_inherited(self) -> bool:

@@ -1,6 +1,7 @@
 """Writes the start of a planner, which checks a call's arguments and keeps them in variables: the call's frame."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -161,12 +162,28 @@ class Frame:
         """It has no memory yet, so it stands in for its own handle. That memory will suit every entry."""
         self._placed[temporary] = _Placed(self._script.name(temporary), "0", [length])
 
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        """Encloses the code of a branch or a round, whose variables are not there for the code after it."""
+        known = len(self._values)
+        with self._shared.scope():
+            yield
+        while len(self._values) > known:
+            self._values.popitem()
+
+    def add_counter(self, counter: ir.Var) -> str:
+        """Returns the variable in which a round must have its counter."""
+        self._values[counter] = self._script.variable("counter")
+        return self._values[counter]
+
     def add_argument(self, argument: ir.Memory | ir.View | ir.Expr) -> ir.Parameter:
         """Returns what holds an argument of a launch: a parameter, a temporary, or a new variable that is computed."""
         if isinstance(argument, ir.View):
             return self._add_view(argument)
-        if isinstance(argument, (ir.Memory, ir.Read)):
-            return argument if isinstance(argument, ir.Memory) else argument.var
+        if isinstance(argument, ir.Memory):
+            return argument
+        if isinstance(argument, ir.Read) and argument.var in self._checked:
+            return argument.var
         script, var = self._script, self._add_value(self._shared.shortened(argument, self._add_value))
         self._checked[var] = script.variable("computed")
         to_bytes = encoder(number_class(var.type), var.type, argument.span.text)
@@ -179,9 +196,9 @@ class Frame:
         An empty view has no first element, so neither its offset nor its alignment can be wrong.
         """
         script, source, whole = self._script, view.memory, self._placed[view.memory]
-        sizes = [self._add_formula(each) for each in (*view.dimensions, *view.strides)]
+        sizes = [self.add_formula(each) for each in (*view.dimensions, *view.strides)]
         steps = [*whole.sizes[source.rank : -1], "1"]
-        terms = [f"{self._add_formula(at)} * {step}" for at, step in zip(view.start, steps, strict=True)]
+        terms = [f"{self.add_formula(at)} * {step}" for at, step in zip(view.start, steps, strict=True)]
         skipped, offset, misalignment = map(script.variable, ("skipped", "offset", "misalignment"))
         first, refusal = whole.sizes[-1] if source.rank > 1 else 0, partial(_offset_refusal, source.name, self._device)
         script.add(f"""
@@ -196,7 +213,8 @@ class Frame:
         self._placed[holder] = _Placed(whole.handle, misalignment, [*sizes, offset])
         return holder
 
-    def _add_formula(self, formula: ir.Expr) -> str:
+    def add_formula(self, formula: ir.Expr) -> str:
+        """Computes one of the pipeline's formulas, and returns the variable that has it."""
         return self._values[self._add_value(self._shared.shortened(formula, self._add_value))]
 
     def text(self, formula: ir.Expr) -> str:
@@ -214,7 +232,7 @@ class Frame:
     def read(self, source: Input) -> str:
         """Reads for the pipeline's own expressions. One that fusion took from a grid may read a position.
 
-        The first read of a value adds the statement that decodes it, so no read may be made under a condition.
+        The first read of a value adds the statement that decodes it, so a read under a condition needs a `scope`.
         """
         script = self._script
         if isinstance(source, ir.Memory):

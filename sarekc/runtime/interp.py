@@ -1,18 +1,23 @@
 """Adapts the interpreter to the `Device` interface."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
 
 from sarekc.backends.output import OutputFile
+from sarekc.diagnostics.diagnostic import Note
+from sarekc.interpreter.columns import columns_of
 from sarekc.interpreter.dtypes import Array, dtype_of
+from sarekc.interpreter.fault import Fault
 from sarekc.interpreter.profile import Profile
 from sarekc.interpreter.run import run_kernel
 from sarekc.interpreter.settings import Settings
 from sarekc.ir import nodes as ir
-from sarekc.runtime.device import Argument, Dispatch, Function, Limits, Linker, Tensor
+from sarekc.runtime.device import Argument, Clear, Command, Dispatch, Function, Limits, Linker, Step, Tensor
 from sarekc.runtime.devices.host_memory import HostDevice
+from sarekc.runtime.loops import Repeat, Rounds
 from sarekc.runtime.strides import strided
 
 
@@ -26,12 +31,15 @@ class InterpreterDevice(HostDevice):
     name = "interp"
     target = None
     limits = Limits()
+    finds_unwritten_reads = True
 
     def __init__(self, settings: Settings | None = None) -> None:
         self.settings = settings or Settings()
         self.warp_size = self.settings.warp_size
         self.description = "the reference interpreter"
         self.profiles: list[tuple[str, Profile]] = []
+        self._written: dict[int, Array | None] = {}
+        """For the `id` of each unwritten temporary's handle, which fields of which elements have been written since."""
 
     def load(self, files: Sequence[OutputFile]) -> Linker:
         return lambda kernel: Function(kernel, kernel.warp or self.warp_size, self.limits.threads)
@@ -39,12 +47,55 @@ class InterpreterDevice(HostDevice):
     def borrow(self, data: Array) -> Array:
         return data
 
+    def free(self, handle: Array, stream: int | None) -> None:
+        self._written.pop(id(handle), None)
+
+    def clear(self, step: Clear) -> None:
+        super().clear(step)
+        if step.is_unwritten:
+            self._written[id(step.handle)] = None
+
+    def run_round(self, loop: Repeat[Command] | Rounds[Command], counter: int, body: Sequence[Step]) -> None:
+        name, message = loop.source.counter.name, f"in round {loop.counters.index(counter) + 1} of this loop"
+        if isinstance(loop, Rounds):
+            message += f", where `{name}` is {counter}"
+        with _explained(Note(message, loop.source.span)):
+            self.run(body)
+
     def dispatch(self, step: Dispatch) -> None:
         kernel: ir.Kernel = step.function.handle
-        arguments = [_view(*pair) for pair in zip(kernel.parameters, step.arguments, strict=True)]
+        pairs = list(zip(kernel.parameters, step.arguments, strict=True))
+        written = {
+            parameter: self._flags(parameter, each.handle)[:, each.offset if isinstance(each, Tensor) else 0 :]
+            for parameter, each in pairs
+            if isinstance(parameter, ir.Memory) and not isinstance(each, bytes) and id(each.handle) in self._written
+        }
+        arguments = [_view(*pair) for pair in pairs]
         settings = replace(self.settings, warp_size=step.function.warp_size)
-        if (profile := run_kernel(kernel, arguments, step.grid, step.block, settings)) is not None:
+        with _explained(step.source and Note("in this launch", step.source.span)):
+            profile = run_kernel(kernel, arguments, step.grid, step.block, settings, written)
+        if profile is not None:
             self.profiles.append((kernel.name, profile))
+
+    def _flags(self, parameter: ir.Memory, handle: Array) -> Array:
+        """A `Clear` has no type, so a temporary gets its flags from its first launch."""
+        if (flags := self._written[id(handle)]) is None:
+            dtype = dtype_of(parameter.element)
+            fields = len(columns_of(parameter.element, np.empty(0, dtype)))
+            flags = self._written[id(handle)] = np.zeros((fields, handle.size // dtype.itemsize), np.bool_)
+        return flags
+
+
+@contextmanager
+def _explained(note: Note | None) -> Iterator[None]:
+    """Adds to a fault where in a pipeline it happened."""
+    try:
+        yield
+    except Fault as fault:
+        if note is not None:
+            fault.diagnostic = replace(fault.diagnostic, notes=(*fault.diagnostic.notes, note))
+            fault.args = (fault.diagnostic,)
+        raise
 
 
 def _view(parameter: ir.Parameter, argument: Argument) -> Array:

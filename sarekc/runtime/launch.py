@@ -6,26 +6,34 @@ from the templates in `frame.py`, `requirements.py` and this file.
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
 
+from sarekc.diagnostics.diagnostic import error
 from sarekc.host.evaluation import Input, Script
-from sarekc.ir import build
+from sarekc.host.interface import pipeline_formulas
+from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import Place
 from sarekc.runtime.device import Device, Dispatch
 from sarekc.runtime.entries import Entries, Entry
 from sarekc.runtime.errors import LaunchError
 from sarekc.runtime.frame import Frame
+from sarekc.runtime.loops import LoopPlanner, Steps
 from sarekc.runtime.requirements import add_requirements
 from sarekc.runtime.shapes import ShapeLike, shape_of, show
 from sarekc.runtime.vectors import VectorParameter
 
-Plan = tuple[list[Any], int | None, bool, list[int], list[Dispatch]]
-"""A call's checked arguments, its stream, whether it may need staging, its temporaries' lengths, and its launches.
+# Python allows 100 levels of indentation.
+_MOST_NESTED_LOOPS = 64
+
+Plan = tuple[list[Any], int | None, bool, list[int], Steps[Dispatch | ir.Memory]]
+"""A call's checked arguments, its stream, whether it may need staging, its temporaries' lengths, and its steps.
 
 A checked argument is a value's bytes or a vector's `Given`. Empty launches are left out. In the others, the `ir.Memory`
-of a vector that is not yet on the device stands in for its handle.
+of a vector that is not yet on the device stands in for its handle. At the start of a round, that of a fresh temporary
+stands in for its `Clear`.
 """
 
 Planner = Callable[[Sequence[Any], ShapeLike | None, ShapeLike | None], Plan]
@@ -49,59 +57,133 @@ def planner(
     """)
     frame.add_stream()
     with script.under("try:"):
-        lengths = _add_launches(script, frame, item, pipeline, entries_of)
+        lengths = _Steps(script, frame, item, pipeline, device, entries_of).add_all()
     division = f"with these arguments, a grid, length or argument of `{item.name}` divides by zero"
     script.add(f"""
         except ZeroDivisionError:
             raise {script.call(partial(LaunchError, division))} from None
-        return checked, stream, {bool(lengths)} or not is_resident, [{", ".join(lengths)}], launches
+        return checked, stream, {bool(lengths)} or not is_resident, [{", ".join(lengths)}], steps
     """)
     return script.function("arguments", "wanted_grid", "wanted_block")
 
 
-def _add_launches(
-    script: Script,
-    frame: Frame,
-    item: ir.Kernel | ir.Pipeline,
-    pipeline: ir.Pipeline,
-    entries_of: Callable[[ir.Kernel], Entries],
-) -> list[str]:
-    """Sets `launches`, and returns the variables that have the temporaries' lengths."""
+class _Steps:
+    """Writes the code that appends a routine's steps to `steps`.
 
-    def add_size(check: ir.SizeCheck) -> str:
-        size = script.variable("size")
+    Python limits nesting, and a chain of `else if` may be long. So a branch only sets a flag for each of its arms, and
+    the code of an arm stands under a test of its flag alone. A loop's body is a local function of its counter.
+    """
+
+    def __init__(
+        self,
+        script: Script,
+        frame: Frame,
+        item: ir.Kernel | ir.Pipeline,
+        pipeline: ir.Pipeline,
+        device: Device,
+        entries_of: Callable[[ir.Kernel], Entries],
+    ) -> None:
+        self._script, self._frame, self._item, self._pipeline = script, frame, item, pipeline
+        self._entries_of, self._renewed = entries_of, renewed_temporaries(pipeline, device)
+        self._read = _variables_read(pipeline)
+
+    def add_all(self) -> list[str]:
+        """Returns the variables that have the temporaries' lengths."""
+        script, pipeline = self._script, self._pipeline
+        script.add("steps = []")
+        if pipeline.has_control_flow:
+            script.add(f"loops = {script.call(LoopPlanner)}")
+        add_requirements(script, self._item, pipeline.requires, self._frame.read)
+        lengths = []
+        for temporary in pipeline.temporaries:
+            lengths.append(self._add_size(ir.SizeCheck("length", temporary.memory.name, temporary.length)))
+            self._frame.add_temporary(temporary.memory, lengths[-1])
+        for check in pipeline.checks:
+            self._add_size(check)
+        self._add_steps(pipeline.steps, None, 0)
+        return lengths
+
+    def _add_size(self, check: ir.SizeCheck) -> str:
+        script, size = self._script, self._script.variable("size")
         script.add(f"""
-            if ({size} := {frame.text(check.size)}) < 0:
-                raise {script.call(partial(_size_refusal, item.name, check), size)}
+            if ({size} := {self._frame.text(check.size)}) < 0:
+                raise {script.call(partial(_size_refusal, self._item.name, check), size)}
         """)
         return size
 
-    script.add("launches = []")
-    if isinstance(item, ir.Pipeline):
-        add_requirements(script, item, frame.read)
-    lengths = []
-    for temporary in pipeline.temporaries:
-        lengths.append(add_size(ir.SizeCheck("length", temporary.memory.name, temporary.length)))
-        frame.add_temporary(temporary.memory, lengths[-1])
-    for check in pipeline.checks:
-        add_size(check)
-    for each in pipeline.launches:
-        launch = _Launch(script, frame, each, entries_of(each.kernel))
+    def _add_steps(self, steps: Sequence[ir.Step], flag: str | None, depth: int) -> None:
+        """`flag` says whether the steps are reached, unless they always are. `depth` counts the loops around them."""
+        for step in steps:
+            if isinstance(step, ir.Branch):
+                self._add_branch(step, flag, depth)
+            elif isinstance(step, ir.Loop):
+                self._add_loop(step, flag, depth)
+            else:
+                with self._if_reached(flag):
+                    self._add_launch(step)
+
+    def _if_reached(self, flag: str | None) -> AbstractContextManager[None]:
+        return nullcontext() if flag is None else self._script.under(f"if {flag}:")
+
+    def _add_branch(self, branch: ir.Branch, flag: str | None, depth: int) -> None:
+        script = self._script
+        then, otherwise = script.variable("then"), script.variable("otherwise")
+        script.add(f"{then} = {otherwise} = False")
+        with self._if_reached(flag):
+            script.add(f"{otherwise} = not ({then} := {self._frame.text(branch.condition)})")
+        for arm, is_taken in (branch.then, then), (branch.otherwise, otherwise):
+            with self._frame.scope():
+                self._add_steps(arm, is_taken, depth)
+
+    def _add_loop(self, loop: ir.Loop, flag: str | None, depth: int) -> None:
+        if depth == _MOST_NESTED_LOOPS:
+            raise error("limit", f"Python runs a pipeline whose loops nest at most {depth} deep", loop.span)
+        script, frame, plan = self._script, self._frame, self._script.variable("plan")
+        with frame.scope(), script.under(f"def {plan}({frame.add_counter(loop.counter)}):"):
+            add_requirements(script, self._item, loop.requires, frame.read)
+            for check in loop.checks:
+                self._add_size(check)
+            script.add("steps = []")
+            self._add_steps(loop.body, None, depth + 1)
+            fresh = [each for each in loop.fresh if each in self._renewed]
+            script.add(f"return steps and {script.name(fresh)} + steps" if fresh else "return steps")
+        with self._if_reached(flag):
+            first, last, step = frame.add_formula(loop.first), frame.add_formula(loop.last), 1 - 2 * loop.descending
+            method = "each_round" if loop.counter in self._read else "same_rounds"
+            script.add(f"steps += loops.{method}({script.name(loop)}, range({first}, {last} + {step}, {step}), {plan})")
+
+    def _add_launch(self, source: ir.Launch) -> None:
+        item = self._item
+        is_kernel = isinstance(item, ir.Kernel)
+        launch = _Launch(self._script, self._frame, source, self._entries_of(source.kernel), is_kernel)
         launch.add_alignments()
         launch.add_block()
-        if isinstance(item, ir.Kernel):
+        if is_kernel:
             # A kernel's requirements may read its block.
-            add_requirements(script, item, launch.read)
+            add_requirements(self._script, item, item.requires, launch.read)
         launch.add_choice()
-    return lengths
+
+
+def renewed_temporaries(pipeline: ir.Pipeline, device: Device) -> set[ir.Memory]:
+    """The temporaries that need a `Clear` each time that they are made."""
+    return {each.memory for each in pipeline.temporaries if each.is_zeroed or device.finds_unwritten_reads}
+
+
+def _variables_read(pipeline: ir.Pipeline) -> set[ir.Var]:
+    pending, parts = list(pipeline_formulas(pipeline)), dict[int, ir.Expr]()
+    while pending:
+        if id(part := pending.pop()) not in parts:
+            parts[id(part)] = part
+            pending += walk.operands(part)
+    return {part.var for part in parts.values() if isinstance(part, ir.Read)}
 
 
 class _Launch:
     """Writes one launch. Its `block`, `warp_size` and `grid` are those of the portable entry."""
 
-    def __init__(self, script: Script, frame: Frame, launch: ir.Launch, entries: Entries) -> None:
+    def __init__(self, script: Script, frame: Frame, launch: ir.Launch, entries: Entries, is_alone: bool) -> None:
         self._script, self._frame, self._entries = script, frame, entries
-        self._arguments = launch.arguments
+        self._arguments, self._source = launch.arguments, [] if is_alone else [script.name(launch)]
         self._holders = [frame.add_argument(each) for each in launch.arguments]
         self._holder_of = {
             parameter: holder
@@ -156,7 +238,7 @@ class _Launch:
             if is_pending:
                 if not fits:
                     raise {script.call(portable.device_refusal, "grid")}
-                launches.append({self._dispatch(portable, "grid", "block")})
+                steps.append({self._dispatch(portable, "grid", "block")})
         """)
 
     def _add_fast_entry(self, entry: Entry) -> None:
@@ -177,7 +259,7 @@ class _Launch:
         script.add(f"""
             try:
                 if is_pending and not wanted_grid and not wanted_block and {" and ".join(tests)}:
-                    launches.append({self._dispatch(entry, _shape(list(sides)), str(entry.block))})
+                    steps.append({self._dispatch(entry, _shape(list(sides)), str(entry.block))})
                     is_pending = False
             except ZeroDivisionError:
                 pass
@@ -189,7 +271,8 @@ class _Launch:
 
     def _dispatch(self, entry: Entry, grid: str, block: str) -> str:
         script, values = self._script, ", ".join(map(self._frame.passed, self._holders))
-        return script.call(Dispatch, script.name(entry.kernel), script.call(entry.function), grid, block, f"[{values}]")
+        kernel, function = script.name(entry.kernel), script.call(entry.function)
+        return script.call(Dispatch, kernel, function, grid, block, f"[{values}]", *self._source)
 
 
 def _shape(sides: Sequence[str]) -> str:

@@ -1,6 +1,6 @@
 """Tests the `[@@requires]` attributes of a kernel or pipeline, and words the refusal of a call that breaks one."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -14,9 +14,11 @@ from sarekc.ir.types import Record, Scalar, Type, Variant
 from sarekc.runtime.errors import RequirementError
 
 
-def add_requirements(script: Script, item: ir.Kernel | ir.Pipeline, read: Reader) -> None:
-    for requirement in item.requires:
-        inputs = dict(_inputs(requirement.condition))
+def add_requirements(
+    script: Script, item: ir.Kernel | ir.Pipeline, requires: Iterable[ir.Requirement], read: Reader
+) -> None:
+    for requirement in requires:
+        inputs = dict(_inputs(requirement.condition, item.parameters))
         refusal = partial(_refusal, item.name, requirement, inputs)
         script.add(f"""
             try:
@@ -43,14 +45,14 @@ def _refusal(
     return RequirementError(f"{launch}, since `{call.kernel}` {message}{given}", requirement)
 
 
-def _inputs(condition: ir.Expr) -> Iterator[tuple[str, ir.Expr]]:
+def _inputs(condition: ir.Expr, parameters: Collection[ir.Parameter]) -> Iterator[tuple[str, ir.Expr]]:
     """Yields the lengths, sizes, parameters and fields of parameters that a condition reads, each with its name."""
     pending = [condition]
     while pending:
         part = pending.pop()
         if (name := _name_of(part)) is None:
             pending += walk.operands(part)[::-1]
-        else:
+        elif not isinstance(part, ir.Read) or part.var in parameters:
             yield name, part
 
 

@@ -7,10 +7,12 @@ from typing import Any, TypeVar
 from sarekc.analysis.access import access_sets
 from sarekc.ir import nodes as ir
 from sarekc.ir.layout import WIDEST_ACCESS_BYTES
-from sarekc.runtime.device import Device, Dispatch, Step
+from sarekc.ir.program import every_step
+from sarekc.runtime.device import Clear, Command, Device, Dispatch, Step
 from sarekc.runtime.entries import Entries
 from sarekc.runtime.errors import LaunchError
-from sarekc.runtime.launch import planner
+from sarekc.runtime.launch import planner, renewed_temporaries
+from sarekc.runtime.loops import Steps, map_commands, unrolled
 from sarekc.runtime.shapes import ShapeLike
 from sarekc.runtime.staging import Staging
 from sarekc.runtime.tensors import TensorParameter
@@ -69,10 +71,13 @@ class Launcher(ABC):
     def entries(
         self, /, *arguments: Any, grid: ShapeLike | None = None, block: ShapeLike | None = None, **named: Any
     ) -> list[str]:
-        """Checks a call without running it, and returns the name of the entry that each of its launches would take."""
+        """Checks a call without running it, and returns the name of the entry that each of its launches would take.
+
+        A launch in a loop is listed once for each round.
+        """
         arguments, grid, block = self._bind(arguments, named, grid, block)
-        *_, launches = self.instance_for(arguments).plan(arguments, grid, block)
-        return [launch.kernel.name for launch in launches]
+        *_, steps = self.instance_for(arguments).plan(arguments, grid, block)
+        return [step.kernel.name for step in unrolled(steps) if isinstance(step, Dispatch)]
 
     def _time(
         self, runs: int, arguments: Sequence[Any], grid: ShapeLike | None, block: ShapeLike | None
@@ -119,7 +124,9 @@ class Routine(Launcher):
         super().__init__(item.name, [parameter.name for parameter in item.parameters])
         self.parameters, self.is_kernel, self.device = item.parameters, isinstance(item, ir.Kernel), device
         pipeline = _as_pipeline(item) if isinstance(item, ir.Kernel) else item
-        self._temporaries = [temporary.memory for temporary in pipeline.temporaries]
+        self._temporaries = pipeline.temporaries
+        fresh = {each for step in every_step(pipeline.steps) if isinstance(step, ir.Loop) for each in step.fresh}
+        self._cleared_first = renewed_temporaries(pipeline, device) - fresh
         self._vectors = _vector_parameters(pipeline, device, entries_of)
         self._written = [place for place, vector in self._vectors.items() if vector.is_written]
         self.written = tuple(self._names[place] for place in self._written)
@@ -133,10 +140,11 @@ class Routine(Launcher):
 
     def perform(self, action: _Action[T], keeps_results: bool, arguments: Sequence[Any], grid: Any, block: Any) -> T:
         """Checks a call, and hands its steps to `action`. Arrays on the host are written only with `keeps_results`."""
-        checked, stream, needs_staging, lengths, launches = self.plan(arguments, grid, block)
+        checked, stream, needs_staging, lengths, planned = self.plan(arguments, grid, block)
         staging = Staging(self.device, stream, keeps_results) if needs_staging else None
         try:
-            steps = self._stage(staging, checked, arguments, lengths, launches) if staging else launches
+            # Without staging there are no stand-ins.
+            steps: Any = self._stage(staging, checked, arguments, lengths, planned) if staging else planned
             outcome = action(steps, stream)
             if staging:
                 staging.copy_back()
@@ -155,21 +163,28 @@ class Routine(Launcher):
         checked: list[Any],
         arguments: Sequence[Any],
         lengths: list[int],
-        launches: list[Dispatch],
+        planned: Steps[Dispatch | ir.Memory],
     ) -> list[Step]:
-        """Gives the launches their missing handles, and returns them after the steps that clear the temporaries."""
-        handles, steps = {}, list[Step]()
+        """Replaces the stand-ins of a plan, and returns its steps after those that clear the temporaries."""
+        handles, clears, steps = {}, dict[ir.Memory, Clear](), list[Step]()
         for place, parameter in self._vectors.items():
             if checked[place][ARRAY] is not None:
                 handles[parameter.memory] = staging.place(checked[place][ARRAY], parameter)
             elif checked[place][STREAM_OF] is not None:
                 staging.note_library(arguments[place])
         for temporary, length in zip(self._temporaries, lengths, strict=True):
-            steps.append(clear := staging.temporary(temporary.element, length))
-            handles[temporary] = clear.handle
-        for launch in launches:
-            launch.values = [handles[value] if type(value) is ir.Memory else value for value in launch.values]
-        return [*steps, *launches]
+            clear = clears[temporary.memory] = staging.temporary(temporary, length)
+            handles[temporary.memory] = clear.handle
+            if temporary.memory in self._cleared_first:
+                steps.append(clear)
+
+        def staged(step: Dispatch | ir.Memory) -> Command:
+            if isinstance(step, ir.Memory):
+                return clears[step]
+            step.values = [handles[value] if type(value) is ir.Memory else value for value in step.values]
+            return step
+
+        return [*steps, *map_commands(planned, staged)]
 
 
 def _as_pipeline(kernel: ir.Kernel) -> ir.Pipeline:
@@ -187,14 +202,12 @@ def _vector_parameters(
     fast_alignment: dict[ir.Memory, int] = {}
     for each in pipeline.launches:
         accesses, entries = access_sets(each.kernel), entries_of(each.kernel)
-        for place, (parameter, argument) in enumerate(zip(each.kernel.parameters, each.arguments, strict=True)):
-            if not isinstance(parameter, ir.Memory) or not isinstance(argument, (ir.Memory, ir.View)):
-                continue
-            memory = argument.memory if isinstance(argument, ir.View) else argument
+        for parameter, memory in each.sources.items():
+            place = each.kernel.parameters.index(parameter)
             needs = [entry.alignments[place] for entry in entries.fast]
             # The conditions of a fast entry may read the misalignment too.
             needs += [WIDEST_ACCESS_BYTES] * bool(needs)
-            if isinstance(argument, ir.View):
+            if isinstance(each.arguments[place], ir.View):
                 needs.append(entries.portable.alignments[place])
             else:
                 alignment[memory] = max(alignment.get(memory, 1), entries.portable.alignments[place])

@@ -3,7 +3,8 @@
 A loop that adds to a sum passes a longer formula to each launch. Written out as trees, they grow quadratically.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
@@ -25,6 +26,14 @@ class SharedParts:
             elif operands := walk.operands(part):
                 seen.add(id(part))
                 pending += operands
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        """Forgets the parts that are computed meanwhile, since later code may run without them."""
+        known = len(self._reads)
+        yield
+        while len(self._reads) > known:
+            self._reads.popitem()
 
     def shortened(self, formula: ir.Expr, compute: _Compute) -> ir.Expr:
         """Replaces shared parts by variables. The formula must be evaluated next, and under no condition."""

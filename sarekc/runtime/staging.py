@@ -4,8 +4,8 @@ import sys
 from typing import Any
 
 from sarekc.interpreter.dtypes import Array, dtype_of
+from sarekc.ir import nodes as ir
 from sarekc.ir.layout import layout_of
-from sarekc.ir.types import Type
 from sarekc.runtime import torch_arrays
 from sarekc.runtime.device import Buffer, Clear, Device, bytes_of, capacity_for
 from sarekc.runtime.vectors import VectorParameter
@@ -38,14 +38,15 @@ class Staging:
         if torch_arrays.is_tensor(array_on_gpu):
             self._torch_device = array_on_gpu.device
 
-    def temporary(self, element: Type, length: int) -> Clear:
-        """Allocates a temporary, and returns the step that must clear it."""
+    def temporary(self, temporary: ir.Temporary, length: int) -> Clear:
+        """Allocates a temporary, and returns the step that makes it new."""
+        element, is_unwritten = temporary.memory.element, not temporary.is_zeroed
         if self._torch_device is None:
             self._owned.append(buffer := Buffer(self._device, dtype_of(element), length, self._stream))
-            return Clear(buffer.handle, buffer.capacity)
+            return Clear(buffer.handle, buffer.capacity, is_unwritten)
         torch, size = sys.modules["torch"], capacity_for(length * layout_of(element).size)
         self._tensors.append(tensor := torch.empty(size, dtype=torch.uint8, device=self._torch_device))
-        return Clear(tensor.data_ptr(), size)
+        return Clear(tensor.data_ptr(), size, is_unwritten)
 
     def copy_back(self) -> None:
         if self._has_copies and self._stream is not None:

@@ -206,10 +206,9 @@ def _updated(item: Item) -> frozenset[int]:
         uses = list(access_sets(item).items())
     else:
         uses = [
-            (argument.memory if isinstance(argument, ir.View) else argument, access_sets(launch.kernel)[parameter])
+            (memory, access_sets(launch.kernel)[parameter])
             for launch in item.launches
-            for parameter, argument in zip(launch.kernel.parameters, launch.arguments, strict=True)
-            if isinstance(parameter, ir.Memory) and isinstance(argument, (ir.Memory, ir.View))
+            for parameter, memory in launch.sources.items()
         ]
     total: dict[ir.Parameter, Access] = {}
     for vector, access in uses:

@@ -38,7 +38,7 @@ def test_the_layer_is_loaded_in_this_process():
     [
         ("device.reserve(0, None)", "VUID-VkBufferCreateInfo-size-00912"),
         (
-            "device._barrier = lambda _: None; device.run([Clear(device.reserve(16, None), 16)] * 2)",
+            "device._commands.barrier = lambda _: None; device.run([Clear(device.reserve(16, None), 16)] * 2)",
             "WRITE-AFTER-WRITE",
         ),
     ],

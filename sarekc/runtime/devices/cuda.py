@@ -13,7 +13,7 @@ from sarekc.interpreter.dtypes import Array
 from sarekc.ir import nodes as ir
 from sarekc.runtime import installing
 from sarekc.runtime.compilers import nvrtc
-from sarekc.runtime.device import Clear, CompiledDevice, Function, Limits, Step
+from sarekc.runtime.device import Clear, CompiledDevice, Dispatch, Function, Limits, Step
 from sarekc.runtime.devices.cuda_arguments import ParameterTable
 from sarekc.runtime.errors import ToolchainError, UnsupportedError
 from sarekc.runtime.worker import rehearse
@@ -227,12 +227,15 @@ def _load_once(ordinal: int, ptx: bytes) -> None:
 
 def _queue(driver: Any, steps: Sequence[Step], stream: int) -> None:
     for step in steps:
-        if isinstance(step, Clear):
-            _checked(driver.cuMemsetD32Async(step.handle, 0, step.size // 4, stream))
-        else:
+        if isinstance(step, Dispatch):
             function, table, shared_bytes, _ = step.function.handle
             (x, y, z), (width, height, depth), parameters = step.grid, step.block, table.address
             table.store(*step.values)
             result = driver.cuLaunchKernel(function, x, y, z, width, height, depth, shared_bytes, stream, parameters, 0)
             if result[0]:
                 _checked(result)
+        elif isinstance(step, Clear):
+            _checked(driver.cuMemsetD32Async(step.handle, 0, step.size // 4, stream))
+        else:
+            for body in step.rounds():
+                _queue(driver, body, stream)

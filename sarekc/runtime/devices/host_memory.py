@@ -7,7 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from sarekc.interpreter.dtypes import Array
-from sarekc.runtime.device import Clear, Device, Dispatch, Step
+from sarekc.runtime.device import Clear, Command, Device, Dispatch, Step
+from sarekc.runtime.loops import Repeat, Rounds
 
 _ALIGNMENT = 256
 
@@ -32,9 +33,18 @@ class HostDevice(Device):
     def run(self, steps: Sequence[Step], stream: int | None = None) -> None:
         for step in steps:
             if isinstance(step, Clear):
-                step.handle.fill(0)
-            else:
+                self.clear(step)
+            elif isinstance(step, Dispatch):
                 self.dispatch(step)
+            else:
+                for counter, body in zip(step.counters, step.rounds(), strict=True):
+                    self.run_round(step, counter, body)
+
+    def clear(self, step: Clear) -> None:
+        step.handle.fill(0)
+
+    def run_round(self, loop: Repeat[Command] | Rounds[Command], counter: int, body: Sequence[Step]) -> None:
+        self.run(body)
 
     def time(self, steps: Sequence[Step], repeats: int, stream: int | None = None) -> list[float]:
         seconds = []

@@ -24,9 +24,10 @@ from sarekc.ir import nodes as ir
 from sarekc.ir.target import DEFAULT_BLOCK
 from sarekc.runtime import installing
 from sarekc.runtime.arguments import LENGTH
-from sarekc.runtime.device import INT32_MAX, Clear, CompiledDevice, Function, Limits, Step
+from sarekc.runtime.device import INT32_MAX, Clear, Command, CompiledDevice, Function, Limits, Step
 from sarekc.runtime.devices import known_faults
 from sarekc.runtime.errors import ToolchainError, UnsupportedError
+from sarekc.runtime.loops import Steps, map_commands, unrolled
 from sarekc.runtime.shapes import show
 from sarekc.runtime.worker import Variables, rehearse, retire
 
@@ -49,6 +50,8 @@ _POCL = "Portable Computing Language"
 # tests/runtime/test_rehearsals.py.
 _POCL_LARGE_GRID = 65_535
 _MOST_HELD_LAUNCHES = 64
+# A queue need not make the host wait when it grows, so that of a long loop could take all the memory.
+_COMMANDS_PER_WAIT = 1024
 
 
 def find_devices() -> list["OpenClDevice"]:
@@ -316,12 +319,14 @@ class OpenClDevice(CompiledDevice):
     def time(self, steps: Sequence[Step], repeats: int, stream: int | None = None) -> list[float]:
         with self._using() as queue:
             # Prepare every step before enqueuing any, so that an error leaves nothing running.
-            commands = [self._prepare(step) for step in steps]
-            rounds = [[enqueue(queue) for enqueue in commands] for _ in range(repeats)]
-            queue.finish()
-            return [(events[-1].profile.end - events[0].profile.start) / 1e9 if events else 0.0 for events in rounds]
+            commands = map_commands(steps, self._prepare)
+            try:
+                runs = [_enqueue(commands, queue) for _ in range(repeats)]
+            finally:
+                queue.finish()
+            return [0.0 if first is None else (last.profile.end - first.profile.start) / 1e9 for first, last in runs]
 
-    def _prepare(self, step: Step) -> Callable[[Any], Any]:
+    def _prepare(self, step: Command) -> Callable[[Any], Any]:
         """Returns a function that enqueues the step and returns its event."""
         if isinstance(step, Clear):
             return lambda queue: self._cl.enqueue_fill_buffer(queue, step.handle, bytes(4), 0, step.size)
@@ -344,6 +349,20 @@ class OpenClDevice(CompiledDevice):
         for index, value in enumerate(values):
             kernel.set_arg(index, value)
         return self._cl.enqueue_nd_range_kernel(queue, kernel, threads, block, wait_for=after or None)
+
+
+def _enqueue(commands: Steps[Callable[[Any], Any]], queue: Any) -> tuple[Any, Any]:
+    """Returns the first event and the last, which are None if there is no command."""
+    first = last = earlier = None
+    for index, enqueue in enumerate(unrolled(commands)):
+        last = enqueue(queue)
+        if index == 0:
+            first = earlier = last
+        elif index % _COMMANDS_PER_WAIT == 0:
+            assert earlier is not None
+            earlier.wait()
+            earlier = last
+    return first, last
 
 
 # The rest of this module runs in a worker process.

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import pairwise
 from typing import Any
 
@@ -24,16 +24,19 @@ from sarekc.passes.legalise.words import lane_type
 from sarekc.runtime import installing
 from sarekc.runtime.arguments import argument_block
 from sarekc.runtime.compilers import to_spirv
-from sarekc.runtime.device import Buffer, Clear, CompiledDevice, Dispatch, Function, Step
+from sarekc.runtime.device import Buffer, Clear, Command, CompiledDevice, Function, Step
 from sarekc.runtime.devices import known_faults
 from sarekc.runtime.devices.vulkan_adapter import Adapter, api_version
-from sarekc.runtime.devices.vulkan_pipeline import Pipelines, Recipe, Recorder, Shader
+from sarekc.runtime.devices.vulkan_commands import Commands, Recorder
+from sarekc.runtime.devices.vulkan_pipeline import Pipelines, Recipe, Shader
 from sarekc.runtime.errors import ToolchainError, UnsupportedError
+from sarekc.runtime.loops import map_commands
 from sarekc.runtime.shapes import show
 from sarekc.runtime.worker import rehearse
 from sarekc.stack import on_deep_stack
 
 _STAGING_BYTES = 32 << 20
+_MOST_UPDATED_BYTES = 65_536
 # The initial iteration count and alarm flag of templates/vulkan/loop_watch.jinja.
 _QUIET_WATCH = np.array([2, 0], np.uint32)
 _PORTABILITY = "VK_KHR_portability_enumeration"
@@ -110,9 +113,8 @@ class VulkanDevice(CompiledDevice):
         return device
 
     @cached_property
-    def _command_pool(self) -> Any:
-        request = self._vk.VkCommandPoolCreateInfo(queueFamilyIndex=self._adapter.queue_family)
-        return self._vk.vkCreateCommandPool(self._device, request, None)
+    def _commands(self) -> Commands:
+        return Commands(self._vk, self._device, self._adapter.queue_family)
 
     @cached_property
     def _staging(self) -> tuple[Any, Array]:
@@ -249,22 +251,18 @@ class VulkanDevice(CompiledDevice):
                 piece[:] = window[: piece.size]
 
     def _copy(self, source: Any, destination: Any, region: Any) -> None:
-        with self._commands() as commands:
-            self._vk.vkCmdCopyBuffer(commands, source, destination, 1, [region])
-            self._barrier(commands)
+        self._commands.run([lambda commands: self._vk.vkCmdCopyBuffer(commands, source, destination, 1, [region])])
 
     def run(self, steps: Sequence[Step], stream: int | None = None) -> None:
         with self._using() as owned:
-            recorders = [self._prepare(step, owned) for step in steps]
-            with self._commands() as commands:
-                self._record(commands, recorders)
-            self._check_loops(steps)
+            call = _Call(self, owned)
+            self._commands.run(map_commands(steps, call.prepare))
+            self._check_loops(call)
 
-    def _check_loops(self, steps: Sequence[Step]) -> None:
+    def _check_loops(self, call: "_Call") -> None:
         if not self._adapter.may_limit_loops:
             return
-        shaders = (step.function.handle for step in steps if isinstance(step, Dispatch))
-        watched = dict.fromkeys(f"`{shader.name}`" for shader in shaders if self._loop_watch in shader.extras)
+        watched = dict.fromkeys(f"`{shader.name}`" for shader in call.shaders() if self._loop_watch in shader.extras)
         if watched and not np.array_equal(self._loop_watch.read(), _QUIET_WATCH):
             self._loop_watch.write(_QUIET_WATCH)
             raise UnsupportedError(
@@ -277,76 +275,75 @@ class VulkanDevice(CompiledDevice):
         if not adapter.timestamp_bits:
             raise UnsupportedError(f"the vulkan device ({self.description}) has no timer")
         with self._using() as owned:
-            recorders = [self._prepare(step, owned) for step in steps]
+            call = _Call(self, owned)
+            recorders = map_commands(steps, call.prepare)
             request = vk.VkQueryPoolCreateInfo(queryType=vk.VK_QUERY_TYPE_TIMESTAMP, queryCount=count)
             queries = vk.vkCreateQueryPool(self._device, request, None)
             owned.callback(vk.vkDestroyQueryPool, self._device, queries, None)
-            with self._commands() as commands:
-                vk.vkCmdResetQueryPool(commands, queries, 0, count)
-                for index in range(count):
-                    self._record(commands, recorders if index else ())
-                    vk.vkCmdWriteTimestamp(commands, vk.VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, queries, index)
+
+            def stamp(index: int, commands: Any) -> None:
+                if index == 0:
+                    vk.vkCmdResetQueryPool(commands, queries, 0, count)
+                vk.vkCmdWriteTimestamp(commands, vk.VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, queries, index)
+
+            runs = (step for index in range(1, count) for step in (*recorders, partial(stamp, index)))
+            self._commands.run([partial(stamp, 0), *runs])
             ticks = vk.ffi.new("uint64_t[]", count)
             flags = vk.VK_QUERY_RESULT_64_BIT | vk.VK_QUERY_RESULT_WAIT_BIT
             vk.vkGetQueryPoolResults(self._device, queries, 0, count, vk.ffi.sizeof(ticks), ticks, 8, flags)
-            self._check_loops(steps)
+            self._check_loops(call)
         wrap = 1 << adapter.timestamp_bits
         return [(end - start) % wrap * adapter.seconds_per_tick for start, end in pairwise(ticks)]
 
-    def _prepare(self, step: Step, owned: ExitStack) -> Recorder:
+
+class _Call:
+    """Prepares the commands of one call. What it makes lasts until `owned` is closed, and does not grow with a loop.
+
+    Launches of one shader share a descriptor set if they have the same buffers. Where the arguments are too large for
+    push constants, they also share the buffer for those, which each launch fills first.
+    """
+
+    def __init__(self, device: VulkanDevice, owned: ExitStack) -> None:
+        self._vk, self._device, self._owned = device._vk, device, owned
+        self._descriptors: dict[tuple[Shader, tuple[int, ...]], Any] = {}
+        self._argument_buffers: dict[Shader, _Allocation] = {}
+
+    def shaders(self) -> list[Shader]:
+        return [shader for shader, _ in self._descriptors]
+
+    def prepare(self, step: Command) -> Recorder:
         if isinstance(step, Clear):
             return lambda commands: self._vk.vkCmdFillBuffer(commands, step.handle.handle, 0, step.size, 0)
-        return self._prepare_dispatch(step, owned)
-
-    def _prepare_dispatch(self, step: Dispatch, owned: ExitStack) -> Recorder:
         shader: Shader = step.function.handle
-        block = argument_block(shader.abi, shader.parameters, step.arguments)
-        buffers = [argument.handle for argument in step.arguments if not isinstance(argument, bytes)]
-        if not shader.abi.uses_push_constants:
-            buffers.append(self.reserve(round_up(len(block), WIDEST_ACCESS_BYTES), None))
-            owned.callback(self.free, buffers[-1], None)
-            self.copy_in(buffers[-1], np.frombuffer(block, np.uint8))
-        buffers += [extra.handle for extra in shader.extras]
+        arguments, description = step.arguments, self._device.description
+        block = argument_block(shader.abi, shader.parameters, arguments)
+        buffers = [argument.handle for argument in arguments if not isinstance(argument, bytes)]
         if not shader.has_pipeline(step.block):
-            crash = f"the Vulkan compiler of {self.description} crashed on `{shader.name}`"
+            crash = f"the Vulkan compiler of {description} crashed on `{shader.name}`"
             rehearse(
-                f"{crash}, with a block of {show(step.block)}", _build_once, self.description, shader.recipe, step.block
+                f"{crash}, with a block of {show(step.block)}", _build_once, description, shader.recipe, step.block
             )
-        return shader.dispatch(step.grid, step.block, buffers, block if shader.abi.uses_push_constants else b"", owned)
+        if shader.abi.uses_push_constants:
+            return shader.dispatch(step.grid, step.block, self._descriptor_set(shader, buffers), block)
+        if shader not in self._argument_buffers:
+            self._argument_buffers[shader] = self._device.reserve(round_up(len(block), WIDEST_ACCESS_BYTES), None)
+            self._owned.callback(self._device.free, self._argument_buffers[shader], None)
+        buffers.append(self._argument_buffers[shader])
+        launch = shader.dispatch(step.grid, step.block, self._descriptor_set(shader, buffers), b"")
+        return partial(self._record_with_arguments, buffers[-1], block, launch)
 
-    def _record(self, commands: Any, recorders: Sequence[Recorder]) -> None:
-        for record in recorders:
-            record(commands)
-            self._barrier(commands)
+    def _descriptor_set(self, shader: Shader, buffers: list[_Allocation]) -> Any:
+        if (key := (shader, tuple(map(id, buffers)))) not in self._descriptors:
+            extras = (extra.handle for extra in shader.extras)
+            self._descriptors[key] = shader.descriptor_set([*buffers, *extras], self._owned)
+        return self._descriptors[key]
 
-    def _barrier(self, commands: Any) -> None:
-        """Makes all writes so far visible to later commands, in this submission or the next, and to the host."""
-        vk = self._vk
-        stages = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | vk.VK_PIPELINE_STAGE_TRANSFER_BIT
-        writes = vk.VK_ACCESS_SHADER_WRITE_BIT | vk.VK_ACCESS_TRANSFER_WRITE_BIT
-        reads = vk.VK_ACCESS_SHADER_READ_BIT | vk.VK_ACCESS_TRANSFER_READ_BIT | vk.VK_ACCESS_HOST_READ_BIT
-        barrier = vk.VkMemoryBarrier(srcAccessMask=writes, dstAccessMask=reads | writes)
-        later = stages | vk.VK_PIPELINE_STAGE_HOST_BIT
-        vk.vkCmdPipelineBarrier(commands, stages, later, 0, 1, [barrier], 0, None, 0, None)
-
-    @contextmanager
-    def _commands(self) -> Iterator[Any]:
-        """Yields a command buffer to record into. At the end of the `with`, it is submitted and waited for."""
-        vk, device, pool = self._vk, self._device, self._command_pool
-        request = vk.VkCommandBufferAllocateInfo(commandPool=pool, commandBufferCount=1)
-        commands = vk.vkAllocateCommandBuffers(device, request)[0]
-        try:
-            once = vk.VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT
-            vk.vkBeginCommandBuffer(commands, vk.VkCommandBufferBeginInfo(flags=once))
-            yield commands
-            vk.vkEndCommandBuffer(commands)
-            queue = vk.vkGetDeviceQueue(device, self._adapter.queue_family, 0)
-            try:
-                vk.vkQueueSubmit(queue, 1, [vk.VkSubmitInfo(pCommandBuffers=[commands])], vk.VK_NULL_HANDLE)
-            finally:
-                vk.vkQueueWaitIdle(queue)
-        finally:
-            vk.vkFreeCommandBuffers(device, pool, 1, [commands])
+    def _record_with_arguments(self, buffer: _Allocation, block: bytes, launch: Recorder, commands: Any) -> None:
+        for start in range(0, len(block), _MOST_UPDATED_BYTES):
+            piece = block[start : start + _MOST_UPDATED_BYTES]
+            self._vk.vkCmdUpdateBuffer(commands, buffer.handle, start, len(piece), self._vk.ffi.from_buffer(piece))
+        self._device._commands.barrier(commands)
+        launch(commands)
 
 
 @cache
@@ -363,6 +360,6 @@ def _build_once(description: str, recipe: Recipe, block: ir.Shape) -> None:
     pipelines = Pipelines(device._vk, device._adapter, device._device, recipe)
     pipelines.pipeline(block)
     if not device.is_gpu:
-        with Buffer(device, np.dtype(np.uint8), 0) as unused, device._using() as owned, device._commands() as commands:
-            buffers = [unused.handle] * recipe.bindings
-            pipelines.dispatch((0, 0, 0), block, buffers, bytes(recipe.pushed_bytes), owned)(commands)
+        with Buffer(device, np.dtype(np.uint8), 0) as unused, device._using() as owned:
+            descriptors = pipelines.descriptor_set([unused.handle] * recipe.bindings, owned)
+            device._commands.run([pipelines.dispatch((0, 0, 0), block, descriptors, bytes(recipe.pushed_bytes))])

@@ -1,6 +1,6 @@
 """Manages one compute shader on a Vulkan device, with a pipeline for each block shape that it has run with."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from math import prod
 from typing import Any, NamedTuple
@@ -12,14 +12,12 @@ from sarekc.ir import nodes as ir
 from sarekc.ir.layout import round_up
 from sarekc.runtime.device import Buffer
 from sarekc.runtime.devices.vulkan_adapter import Adapter
+from sarekc.runtime.devices.vulkan_commands import Recorder
 from sarekc.runtime.errors import UnsupportedError
 from sarekc.runtime.shapes import show
 
 # The Python binding has no name for this flag.
 _REQUIRE_FULL_SUBGROUPS = 2
-
-Recorder = Callable[[Any], None]
-"""A function that records commands into a command buffer."""
 
 
 class Recipe(NamedTuple):
@@ -94,11 +92,8 @@ class Pipelines:
         request = vk.VkComputePipelineCreateInfo(stage=stage, layout=self._layout)
         return vk.vkCreateComputePipelines(self._device, vk.VK_NULL_HANDLE, 1, request, None)[0]
 
-    def dispatch(
-        self, grid: ir.Shape, block: ir.Shape, buffers: Sequence[Any], pushed: bytes, owned: ExitStack
-    ) -> Recorder:
-        """Returns a recorder for a launch that binds `buffers` in order. It is valid until `owned` is closed."""
-        vk, pipeline, descriptors = self._vk, self.pipeline(block), self._descriptor_set(buffers, owned)
+    def dispatch(self, grid: ir.Shape, block: ir.Shape, descriptors: Any, pushed: bytes) -> Recorder:
+        vk, pipeline = self._vk, self.pipeline(block)
 
         def record(commands: Any) -> None:
             compute, stage = vk.VK_PIPELINE_BIND_POINT_COMPUTE, vk.VK_SHADER_STAGE_COMPUTE_BIT
@@ -110,7 +105,8 @@ class Pipelines:
 
         return record
 
-    def _descriptor_set(self, buffers: Sequence[Any], owned: ExitStack) -> Any:
+    def descriptor_set(self, buffers: Sequence[Any], owned: ExitStack) -> Any:
+        """Returns a set that binds `buffers` in order. It is valid until `owned` is closed."""
         vk, device = self._vk, self._device
         storage = vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER
         sizes = [vk.VkDescriptorPoolSize(storage, max(len(buffers), 1))]
