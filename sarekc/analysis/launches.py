@@ -24,9 +24,8 @@ def check_launches(pipeline: ir.Pipeline) -> Iterator[Diagnostic]:
 
 def _overlaps(launch: ir.Launch, name: str, accesses: Mapping[ir.Memory, Access]) -> Iterator[Diagnostic]:
     takers: dict[ir.Memory, list[ir.Memory]] = {}
-    for parameter, argument in zip(launch.kernel.parameters, launch.arguments, strict=True):
-        if isinstance(parameter, ir.Memory) and isinstance(argument, (ir.Memory, ir.View)):
-            takers.setdefault(argument.memory if isinstance(argument, ir.View) else argument, []).append(parameter)
+    for parameter, source in launch.sources.items():
+        takers.setdefault(source, []).append(parameter)
     for vector, parameters in takers.items():
         written = [parameter for parameter in parameters if accesses[parameter].writes]
         if written and len(parameters) > 1:

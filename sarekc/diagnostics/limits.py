@@ -46,6 +46,9 @@ MAX_WRITTEN_NODES = 80_000
 CHARACTERS_PER_WRITTEN_NODE = 4
 """The nodes of all the formulas of one pipeline, where a manifest or a header writes them out as trees."""
 
+MAX_PIPELINE_DEPTH = 64
+"""The nesting depth of the loops and branches that a host runs."""
+
 MAX_GUARDED_CALLS = 1_000
 """The combinations of a pure helper and a pattern of missing arguments, in a kernel whose threads cooperate."""
 

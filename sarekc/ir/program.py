@@ -263,7 +263,8 @@ class Pipeline:
 
     `requires` has its own conditions and then those of its launches as written, each in terms of its parameters. A
     launcher refuses a call before anything runs, so it first tests these and every step that the call will reach. It
-    evaluates nothing in a step that the call will not reach. `family` is as in `Kernel`.
+    evaluates nothing in a step that the call will not reach. `family` is as in `Kernel`. `callees` has the span of
+    each pipeline that it calls, and whose steps it therefore contains.
     """
 
     name: str
@@ -274,6 +275,7 @@ class Pipeline:
     checks: tuple[SizeCheck, ...] = ()
     requires: tuple[Requirement, ...] = ()
     family: str | None = None
+    callees: frozenset[Span] = frozenset()
 
     @property
     def launches(self) -> tuple[Launch, ...]:

@@ -55,6 +55,8 @@ class _Printer:
             return self.name(item)
         if isinstance(item, tuple):
             return f"[{self.listed(item)}]"
+        if isinstance(item, ir.View):
+            return f"View({self.listed((item.memory, item.start, item.dimensions, item.strides))})"
         if isinstance(item, ir.Primitive):
             return item.name
         return item.name.lower() if isinstance(item, Enum) else repr(item)

@@ -8,6 +8,7 @@ from sarekc.diagnostics.span import Span
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import BinaryOp, Space
+from sarekc.ir.paths import Gate
 from sarekc.ir.types import Fragment, Scalar, Tile, Type
 from sarekc.lower import budget
 from sarekc.lower.addressing import are_alike, as_view, scalar_names, scalars_of, with_scalars
@@ -48,19 +49,15 @@ def fork(
         case ir.Binary(BinaryOp.AND, left, ir.Const(False)) | ir.Binary(BinaryOp.OR, left, ir.Const(True)):
             cx.out.discard(left)
             return then() if condition.op is BinaryOp.OR else otherwise()
-    if cx.out.is_on_host:
-        return Fork(
-            condition, _host_arm(cx, condition, then), _host_arm(cx, build.negation(condition), otherwise), span
-        )
-    return Fork(condition, cx.out.arm(then), cx.out.arm(otherwise), span)
-
-
-def _host_arm(cx: Context, condition: ir.Expr, evaluate: Callable[[], Outcome]) -> Arm:
-    outer, cx.out.path = cx.out.path, (*cx.out.path, condition)
-    try:
-        return cx.out.arm(evaluate)
-    finally:
-        cx.out.path = outer
+    if not cx.out.is_on_host:
+        return Fork(condition, cx.out.arm(then), cx.out.arm(otherwise), span)
+    with cx.out.behind(Gate(condition)) as then_steps:
+        then_arm = cx.out.arm(then)
+    with cx.out.behind(Gate(build.negation(condition))) as other_steps:
+        other_arm = cx.out.arm(otherwise)
+    if then_steps or other_steps:
+        cx.host_branch(condition, then_steps, other_steps, span)
+    return Fork(condition, then_arm, other_arm, span)
 
 
 def arms(root: Arm) -> list[Arm]:

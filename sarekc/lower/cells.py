@@ -6,7 +6,7 @@ from sarekc.ir import build
 from sarekc.ir import nodes as ir
 from sarekc.lower.branches import of_type
 from sarekc.lower.context import Context
-from sarekc.lower.emitter import NeedsRunTime
+from sarekc.lower.emitter import Emitter, NeedsRunTime
 from sarekc.lower.values import UNIT, Bundle, Cell, Site, Value, holds_tile
 
 
@@ -17,7 +17,9 @@ def new_cell(cx: Context, value: Value, site: Site, is_temporary: bool = False) 
     if contents is None:
         return Cell(None, UNIT, cx.out)
     if not cx.out.has_statements:
-        return Cell(None, cx.out.pin(contents), cx.out)
+        cell = Cell(None, cx.out.pin(contents), cx.out)
+        cell.block = cx.out.statements
+        return cell
     var = ir.Var(site.name or "cell", contents.type, site.span, is_temporary)
     cx.out.mutable.add(var)
     cx.out.emit(ir.Let(var, contents, site.span))
@@ -49,10 +51,13 @@ def write_cell(cx: Context, cell: Value, path: tuple[int, ...], value: Value, sp
     if cell.var is not None:
         cx.out.tile_assignments += holds_tile(contents)
         cx.out.emit(ir.Assign(cell.var, path, contents if path else of_type(contents, cell.var.type), span))
+    elif cell.owner is not cx.out and isinstance(cell.owner, Emitter) and cell.owner.is_on_host:
+        hint = "the kernel has only a copy of its value; keep what changes in a vector"
+        raise error("immutable", "a kernel cannot assign a variable of its pipeline", span, hint)
     elif cell.owner is not cx.out:
         hint = "make the reference inside the kernel, and pass it to the helpers that change it"
         raise error("immutable", "a reference made at the top level is a constant", span, hint)
-    elif cx.out.is_conditional:
+    elif cx.out.is_conditional and not (cx.out.is_on_host and cell.block is cx.out.statements):
         raise NeedsRunTime(span)
     else:
         cell.value = updated(cx.expr(cell.value, span), path, cx.out.pin_expr(contents))

@@ -104,7 +104,8 @@ class Context(ABC):
         self.diagnostics: dict[Diagnostic, None] = {}
         self.out = Emitter(Purpose.CONSTANT, options.modes, 0)
         self.kernel = KernelState()
-        # The length of each temporary of the pipeline being lowered.
+        # The emitter of the pipeline being lowered, and the length of each of its temporaries where that is in scope.
+        self.pipeline_body: Emitter | None = None
         self.temporaries: dict[ir.Memory, ir.Expr] = {}
         self.activations: list[Activation] = []
         # Indexes of `activations`: by function, and by function and the compile-time part of its arguments.
@@ -145,9 +146,28 @@ class Context(ABC):
     def require_on_host(self, fits: ir.Expr, span: Span) -> None:
         """Has the launcher test that the view made at `span` lies inside its source."""
 
+    @abstractmethod
     def pipeline_call(self, form: Form, call: Request) -> Value:
         """Lowers a built-in that only a pipeline can use."""
-        raise NeedsRunTime(call.span)
+
+    @abstractmethod
+    def host_branch(self, condition: ir.Expr, then: list[ir.Step], otherwise: list[ir.Step], span: Span) -> None:
+        """Adds a branch to the pipeline being lowered."""
+
+    @abstractmethod
+    def host_loop(
+        self, first: ir.Expr, last: ir.Expr, body: Callable[[ir.Expr], None], site: Site, descending: bool
+    ) -> None:
+        """Adds a loop to the pipeline being lowered, or its rounds."""
+
+    def host_expr(self, value: Value, span: Span, has_block: bool = False) -> ir.Expr:
+        """Checks that a host can compute a value. Only a kernel's own attributes have a block."""
+        expr = self.expr(value, span)
+        # Fusion compares and hashes it as a tree.
+        self.budget.charge(self.formulas.parts(expr, span) // 4, span)
+        if (part := self.formulas.obstacle(expr, has_block)) is not None:
+            raise NeedsRunTime(part.span)
+        return expr
 
     @contextmanager
     def emitting(self, emitter: Emitter) -> Iterator[Emitter]:

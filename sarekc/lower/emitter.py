@@ -9,6 +9,7 @@ from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import Space
 from sarekc.ir.origins import Chain, Origins, SourceStatement
+from sarekc.ir.paths import Gate, Path
 from sarekc.ir.target import Modes
 from sarekc.ir.types import Scalar, Tile, Type
 from sarekc.lower.statements import Statements, may_fault
@@ -50,8 +51,9 @@ class Emitter:
         self.is_conditional = False
         self.mutable: set[ir.Var] = set()
         self.tile_assignments = 0
-        # On the host, the conditions of the branches around what is being lowered.
-        self.path: tuple[ir.Expr, ...] = ()
+        # On the host, the branches and loops around what is being lowered, and the steps so far in the innermost.
+        self.path: Path = ()
+        self.steps: list[ir.Step] = []
         # The values of the variables that never change, from which the alignment of a view is proved.
         self.definitions: dict[ir.Var, ir.Expr] = {}
         self.origins = Origins()
@@ -109,6 +111,16 @@ class Emitter:
             yield self.statements
         finally:
             self.statements, self.is_conditional = outer
+
+    @contextmanager
+    def behind(self, gate: Gate) -> Iterator[list[ir.Step]]:
+        """Redirects a pipeline's steps into a branch or a loop."""
+        outer = self.path, self.steps
+        self.path, self.steps = (*self.path, gate), []
+        try:
+            yield self.steps
+        finally:
+            self.path, self.steps = outer
 
     def arm(self, evaluate: Callable[[], Outcome]) -> Arm:
         with self.block() as statements:

@@ -19,7 +19,7 @@ from sarekc.lower.context import Context, LowerOptions
 from sarekc.lower.emitter import Emitter, NeedsRunTime, Purpose
 from sarekc.lower.operators import widened
 from sarekc.lower.tail_calls import short_circuit, spine_of
-from sarekc.lower.types import Substitution, arguments_of, bundled_fields, charge_for_type, ground, source_type
+from sarekc.lower.types import Ground, Substitution, arguments_of, bundled_fields, charge_for_type, ground, source_type
 from sarekc.lower.values import (
     UNIT,
     Bundle,
@@ -35,6 +35,7 @@ from sarekc.lower.values import (
     TailCall,
     Value,
 )
+from sarekc.registry.entry import Form
 from sarekc.typecheck import typed
 from sarekc.typecheck.mismatch import no_instance
 from sarekc.typecheck.types import Type as SourceType
@@ -65,6 +66,12 @@ def _operands(element: typed.Index | typed.TensorIndex) -> tuple[typed.Expr, ...
     return (element.memory, element.index) if isinstance(element, typed.Index) else (element.tensor, *element.indices)
 
 
+def _is_unwritten(call: typed.Apply) -> bool:
+    """Whether it is a whole call of `Vector.unwritten`, whose second argument has only a type."""
+    callee = call.function
+    return type(callee) is typed.Builtin and callee.entry.meaning is Form.VECTOR_UNWRITTEN and len(call.arguments) == 2
+
+
 def _encloses(outer: Span, inner: Span) -> bool:
     return outer.source is inner.source and outer.start <= inner.start and inner.end <= outer.end
 
@@ -79,8 +86,8 @@ class Evaluator(Context):
         self._nesting = 0
 
     @abstractmethod
-    def launch(self, kernel: typed.Kernel, arguments: Sequence[Value], span: Span) -> None:
-        """Adds a launch to the pipeline being lowered."""
+    def launch(self, routine: typed.Kernel | typed.Pipeline, arguments: Sequence[Value], span: Span) -> None:
+        """Adds a launch to the pipeline being lowered, or the steps of another pipeline."""
 
     @abstractmethod
     def temporary(self, element: Type, length: ir.Expr, site: Site) -> ir.Memory:
@@ -219,7 +226,7 @@ class Evaluator(Context):
                 assert_never(expr)
         return UNIT
 
-    def _instance(self, launch: typed.Launch, frame: Frame, span: Span) -> typed.Kernel:
+    def _instance(self, launch: typed.Launch, frame: Frame, span: Span) -> typed.Kernel | typed.Pipeline:
         if len(launch.kernels) == 1:
             return launch.kernels[0]
         given = [self.types.ground(argument.type, frame.types, span) for argument in launch.arguments]
@@ -316,6 +323,8 @@ class Evaluator(Context):
             values = dict(zip(written, self.values(written, frame), strict=True))
             return TailCall(tuple([values[argument] for argument in arguments]), site.span)
         function = self.value(node.function, frame)
+        if _is_unwritten(node):
+            return calls.apply(self, function, [self.value(node.arguments[0], frame), UNIT], site)
         return calls.apply(self, function, self.values(node.arguments, frame), site)
 
     def _step(self, step: typed.Let | typed.LetRec, frame: Frame) -> None:
@@ -380,7 +389,10 @@ class Evaluator(Context):
             cells.write_cell(self, holder, tuple(path), contents, span)
 
     def element_type(self, memory_type: SourceType, frame: Frame, span: Span) -> Type:
-        element = self.types.of(arguments_of(ground(memory_type, frame.types))[0], span)
+        return self.ground_element(arguments_of(ground(memory_type, frame.types))[0], span)
+
+    def ground_element(self, type_: Ground, span: Span) -> Type:
+        element = self.types.of(type_, span)
         if element is None:
             raise error("not-data", "the elements of a vector or an array need some data in them", span)
         return element

@@ -4,6 +4,9 @@ A formula has no variables, so each use of a name is the same node again, and as
 work that built it. So nodes are remembered by identity, and each is visited once.
 """
 
+import math
+from collections.abc import Hashable
+
 from sarekc.diagnostics import limits
 from sarekc.diagnostics.diagnostic import error
 from sarekc.diagnostics.span import Span
@@ -13,6 +16,12 @@ from sarekc.ir.host_language import GRID_PLACES, as_host_expr
 
 # A larger value than a formula may be is harmless unless it is used. Folding may still traverse it, so it has a bound.
 _MOST_UNUSED_PARTS = 1 << 20
+
+
+def exactly(formula: ir.Expr) -> Hashable:
+    """A key for a formula. The formula itself is none, since constants are equal if they differ in the sign of zero."""
+    constants = (part for part in walk.subexpressions(formula) if isinstance(part, ir.Const))
+    return (formula, *(math.copysign(1, constant.value) for constant in constants))
 
 
 class Formulas:

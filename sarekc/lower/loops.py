@@ -1,4 +1,4 @@
-"""Lowers `for` and `while`. Constants and host formulas run them at compile time, and other code emits IR loops."""
+"""Lowers `for` and `while`. Constants and attributes run them at compile time, and other code emits IR loops."""
 
 from collections.abc import Callable
 
@@ -24,6 +24,9 @@ def counted_loop(
     unroll: int | None = None,
 ) -> None:
     """Lowers `body` for a counter from `first` to `last`, inclusive."""
+    if cx.out is cx.pipeline_body:
+        cx.host_loop(first, last, body, site, descending)
+        return
     if not cx.out.has_statements:
         if not (isinstance(first, ir.Const) and isinstance(last, ir.Const)):
             raise NeedsRunTime(site.span)

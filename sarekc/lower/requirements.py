@@ -1,26 +1,26 @@
 """Collects the `[@@requires]` conditions of a kernel or a pipeline, as formulas over its parameters.
 
 A pipeline also gets the conditions of its launches and views. Those name no temporary, so that a launcher can test them
-before anything else, and fusion need not touch them:
+before anything else, and fusion need not touch them. One that reads a loop's counter belongs to that loop.
 
     let t = Vector.create Float32 (n / 2) in
     pairs t                                     =>      (n / 2) mod 2 = 0
     (* requires Vector.length v mod 2 = 0 *)
 """
 
-import math
 from collections.abc import Hashable, Sequence
 from itertools import islice
 
 from sarekc.diagnostics import limits
 from sarekc.diagnostics.diagnostic import Note, error
 from sarekc.diagnostics.span import Span
-from sarekc.ir import build, walk
+from sarekc.ir import build, paths, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import DIVISIONS, BinaryOp, Place
 from sarekc.lower import budget
 from sarekc.lower.addressing import as_view
 from sarekc.lower.context import Context
+from sarekc.lower.formulas import exactly
 from sarekc.lower.values import Value
 
 
@@ -32,28 +32,72 @@ class _ViewBounds(Span):
         return f"{super().text} lies inside its source"
 
 
+class _CalledCondition(Span):
+    """A condition of the pipeline `owner`, which another calls."""
+
+    owner: str
+
+    @property
+    def text(self) -> str:
+        return f"{self.owner} requires {super().text}"
+
+
 class Requirements:
-    """The conditions so far, without repeats and without those that always hold."""
+    """The conditions so far, without repeats and without those that always hold.
+
+    The key of each starts with the counter of the loop that it belongs to, or None.
+    """
 
     def __init__(self, cx: Context) -> None:
         self._cx = cx
-        self._found: dict[Hashable, ir.Requirement] = {}
+        self._found: dict[tuple[ir.Var | None, Hashable], ir.Requirement] = {}
         self._lengths: dict[ir.Memory, ir.Expr] = {}
 
-    def in_order(self) -> tuple[ir.Requirement, ...]:
-        return tuple(self._found.values())
+    def __len__(self) -> int:
+        return len(self._found)
+
+    def in_order(self, counter: ir.Var | None = None, start: int = 0) -> tuple[ir.Requirement, ...]:
+        """Those of a loop, or else of the whole routine, but for the first `start` of all."""
+        latest = islice(reversed(self._found.items()), len(self._found) - start)
+        return tuple([requirement for (owner, _), requirement in latest if owner is counter][::-1])
+
+    def keep_first(self, count: int) -> None:
+        while len(self._found) > count:
+            self._found.popitem()
+        while self._lengths and next(reversed(self._lengths)) not in self._cx.temporaries:
+            self._lengths.popitem()
 
     def add_own(self, condition: ir.Expr, span: Span, owner: str) -> None:
         if _never_holds(condition):
             raise error("requirement", f"this never holds, so every call of `{owner}` would be refused", span)
-        self._add(ir.Requirement(condition, span))
+        self._add(None, ir.Requirement(condition, span))
 
     def add_view(self, fits: ir.Expr, span: Span) -> None:
-        condition = walk.rewrite(self._written_out(fits, span), _folded)
+        counter, condition = self._where_reached(self._over_parameters(fits, span), span)
         if _never_holds(condition):
             raise error("requirement", "this view never lies inside its source", span)
         self._require_no_temporary(condition, "written out, the test that this view lies inside its source", span, [])
-        self._add_and_charge(ir.Requirement(condition, _ViewBounds(*span)), span)
+        self._add_and_charge(counter, ir.Requirement(condition, _ViewBounds(*span)), span)
+
+    def add_called(self, holds: ir.Expr, written: Span, owner: str, span: Span) -> None:
+        """Adds a condition of a pipeline that is called at `span`."""
+        counter, condition = self._where_reached(self._over_parameters(holds, span), span)
+        self._check_call(condition, "call", owner, span, Note("the condition is here", written))
+        quoted = _CalledCondition(*written)
+        quoted.owner = owner
+        self._add_and_charge(counter, ir.Requirement(condition, quoted), span)
+
+    def _over_parameters(self, formula: ir.Expr, span: Span) -> ir.Expr:
+        return walk.rewrite(self._written_out(self._cx.host_expr(formula, span), span), _folded)
+
+    def _where_reached(self, condition: ir.Expr, span: Span) -> tuple[ir.Var | None, ir.Expr]:
+        """The loop that a condition belongs to, and a form of it that also holds if the call does not come to it."""
+        cx = self._cx
+        if not cx.out.path or (isinstance(condition, ir.Const) and condition.value):
+            return None, condition
+        path = tuple(paths.Gate(self._over_parameters(gate.condition, span), gate.counter) for gate in cx.out.path)
+        counter, on_the_way = paths.hoisted(condition, path)
+        return counter, build.any_of([*map(build.negation, on_the_way), condition], span)
 
     def add_launch(self, kernel: ir.Kernel, arguments: Sequence[Value], index: int, span: Span) -> None:
         """Puts the launch's arguments into the kernel's conditions, which thus mean what they do for any caller."""
@@ -80,24 +124,24 @@ class Requirements:
             return _folded(part)
 
         for requirement in kernel.requires:
-            condition = walk.rewrite(requirement.condition, restated)
-            cx.formulas.parts(condition, span)
-            self._check_launch(condition, kernel.name, span, Note("the condition is here", requirement.span))
+            cx.formulas.parts(condition := walk.rewrite(requirement.condition, restated), span)
+            counter, condition = self._where_reached(condition, span)
+            self._check_call(condition, "launch", kernel.name, span, Note("the condition is here", requirement.span))
             call = ir.CallSite(index, kernel.family or kernel.name, span)
-            self._add_and_charge(ir.Requirement(condition, requirement.span, call), span)
+            self._add_and_charge(counter, ir.Requirement(condition, requirement.span, call), span)
 
-    def _add_and_charge(self, requirement: ir.Requirement, span: Span) -> None:
+    def _add_and_charge(self, counter: ir.Var | None, requirement: ir.Requirement, span: Span) -> None:
         parts = self._cx.formulas.parts(requirement.condition, span)
-        self._cx.budget.charge(budget.CONDITION_PART * parts if self._add(requirement) else parts // 4, span)
+        self._cx.budget.charge(budget.CONDITION_PART * parts if self._add(counter, requirement) else parts // 4, span)
 
-    def _check_launch(self, condition: ir.Expr, kernel: str, span: Span, note: Note) -> None:
+    def _check_call(self, condition: ir.Expr, noun: str, kernel: str, span: Span, note: Note) -> None:
         if _never_holds(condition):
-            raise error("requirement", f"this launch never meets a condition of `{kernel}`", span, None, [note])
+            raise error("requirement", f"this {noun} never meets a condition of `{kernel}`", span, None, [note])
         for part in walk.subexpressions(condition):
             if isinstance(part, ir.Position):
                 message = f"a pipeline does not know `warp_size`, which a condition of `{kernel}` reads"
                 raise error("not-on-host", message, span, "give the kernel a `[@@warp n]` attribute", [note])
-        self._require_no_temporary(condition, f"written out for this launch, a condition of `{kernel}`", span, [note])
+        self._require_no_temporary(condition, f"written out for this {noun}, a condition of `{kernel}`", span, [note])
 
     def _require_no_temporary(self, condition: ir.Expr, what: str, span: Span, notes: Sequence[Note]) -> None:
         for part in walk.subexpressions(condition):
@@ -120,12 +164,10 @@ class Requirements:
     def _formula_of(self, expr: ir.Expr) -> ir.Expr:
         return self._lengths.get(expr.memory, expr) if isinstance(expr, ir.Length) else expr
 
-    def _add(self, requirement: ir.Requirement) -> bool:
+    def _add(self, counter: ir.Var | None, requirement: ir.Requirement) -> bool:
         """Returns whether the condition is new."""
         condition = requirement.condition
-        # Constants are equal even if they differ in the sign of a zero.
-        constants = (part for part in walk.subexpressions(condition) if isinstance(part, ir.Const))
-        key = (condition, *(math.copysign(1, constant.value) for constant in constants))
+        key = (counter, exactly(condition))
         if key in self._found or (isinstance(condition, ir.Const) and condition.value):
             return False
         self._found[key] = requirement
@@ -137,6 +179,8 @@ def _folded(expr: ir.Expr) -> ir.Expr:
     match expr:
         case ir.Unary():
             return build.unary(expr.op, expr.operand, expr.span)
+        case ir.Binary(BinaryOp.EQUAL, ir.Length() | ir.Measure() as left, right) if left == right:
+            return build.boolean(True, expr.span)
         case ir.Binary():
             return build.binary(expr.op, expr.left, expr.right, expr.span, expr.plain)
         case ir.Select():

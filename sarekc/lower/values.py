@@ -38,16 +38,18 @@ UNIT = Bundle(())
 class Cell:
     """A `ref` or a `mut`. It is the IR variable `var`, or else a `value` in the compile-time evaluation `owner`.
 
-    No struct can hold a tile, so a tuple with tiles in it has a cell for each of its `members` instead.
+    No struct can hold a tile, so a tuple with tiles in it has a cell for each of its `members` instead. A
+    `value` can be assigned only in the `block` that made the cell, since no other is sure to run exactly once.
     """
 
-    __slots__ = ("members", "owner", "value", "var")
+    __slots__ = ("block", "members", "owner", "value", "var")
 
     def __init__(self, var: ir.Var | None, value: Value, owner: object, members: tuple[Cell, ...] = ()) -> None:
         self.var = var
         self.value = value
         self.owner = owner
         self.members = members
+        self.block: Statements | None = None
 
 
 class StaticArray:
@@ -103,11 +105,15 @@ class Frame:
         self.tail_calls: frozenset[typed.Apply] = frozenset()
 
     def find(self, binding: typed.Binding) -> Value | None:
-        frame: Frame | None = self
-        while frame is not None:
-            if binding in frame.values:
-                return frame.values[binding]
+        frame = self
+        while binding not in frame.values:
+            if frame.parent is None:
+                return frame.beyond(binding)
             frame = frame.parent
+        return frame.values[binding]
+
+    def beyond(self, binding: typed.Binding) -> Value | None:
+        """Looks for a name past an outermost frame. Only a kernel that is made inside a pipeline has any there."""
         return None
 
 

@@ -1,6 +1,7 @@
 """Checks names used as values, and applications: of functions, of special forms and of kernels."""
 
 from collections.abc import Sequence
+from pathlib import PurePath
 
 from sarekc.diagnostics.diagnostic import Note
 from sarekc.ir.types import FLOATS
@@ -8,7 +9,7 @@ from sarekc.registry.entry import Entry, Form
 from sarekc.syntax import ast
 from sarekc.typecheck import names, typed
 from sarekc.typecheck.annotations import builtin
-from sarekc.typecheck.context import Context, poisoned
+from sarekc.typecheck.context import Context, Inside, poisoned
 from sarekc.typecheck.describe import TypeWriter, counted, quoted
 from sarekc.typecheck.indexing import slice_of
 from sarekc.typecheck.launches import check_launch
@@ -55,9 +56,13 @@ def check_apply(context: Context, call: ast.Apply, expected: Type) -> typed.Expr
     if not isinstance(call.function, ast.Name):
         return _apply(context, context.infer(call.function), call, expected)
     meaning = names.find(context, "value", call.function)
-    special: typed.Expr | None = None
-    if context.in_pipeline and not (isinstance(meaning, typed.Binding) and meaning.definition is None):
-        special = check_launch(context, call.function, call)
+    special = check_launch(context, call.function, meaning, call)
+    if special is None and context.inside is Inside.PIPELINE and _runs_on_device(meaning):
+        # Its functions are a kernel's code, where a name means a helper even if a kernel has it too.
+        context.inside = Inside.HELPER
+        checked = _apply(context, infer_name(context, call.function, meaning), call, expected)
+        context.inside = Inside.PIPELINE
+        return checked
     if special is None and isinstance(meaning, SpecialForm):
         special = _special(context, meaning, call)
     elif special is None and isinstance(meaning, Entry) and meaning.meaning in _ON_REFERENCES:
@@ -69,6 +74,12 @@ def check_apply(context: Context, call: ast.Apply, expected: Type) -> typed.Expr
     if isinstance(meaning, Entry) and meaning.meaning is Form.TENSOR_SELECT:
         return _select(context, builtin(context, meaning, call.function.span), call, expected)
     return _apply(context, infer_name(context, call.function, meaning), call, expected)
+
+
+def _runs_on_device(meaning: Meaning | None) -> bool:
+    if isinstance(meaning, typed.Binding):
+        return meaning.span.source.is_library and PurePath(meaning.span.source.name).stem == "device"
+    return isinstance(meaning, Entry) and meaning.meaning is Form.DEVICE_LAUNCH
 
 
 def _apply(

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from enum import Enum, auto
 
 from sarekc.diagnostics.diagnostic import CompileError, Diagnostic, Note, error
 from sarekc.diagnostics.limits import MAX_TYPE_SIZE
@@ -56,6 +57,14 @@ class Session:
         return id(definition) in self.broken
 
 
+class Inside(Enum):
+    """Whose body is being checked. Only lowering can tell whether a helper runs on the host or on the device."""
+
+    HELPER = auto()
+    KERNEL = auto()
+    PIPELINE = auto()
+
+
 class Context(ABC):
     """The state of the checker within one file.
 
@@ -77,7 +86,8 @@ class Context(ABC):
         self.exports = Module(source)
         self.level = 0
         self.type_variables: list[tuple[int, dict[str, Type]]] = []
-        self.in_pipeline = False
+        self.inside = Inside.HELPER
+        self.enclosing_functions = 0
         self.parameters_out_of_reach: frozenset[str] = frozenset()
         self.entry_points: dict[str, typed.Kernel | typed.Pipeline] = {}
         self.entry_names: dict[str, Span] = {}

@@ -124,7 +124,9 @@ def check_function(context: Context, written: ast.Function, expected: Type) -> t
         if context.failures == failures:
             coverage.require_irrefutable(context, parameters[-1], matched, parameter.span)
     patterns.bind(Role.PARAMETER)
+    context.enclosing_functions += 1
     body = context.check(written.body, result)
+    context.enclosing_functions -= 1
     context.scope.leave(mark)
     value = typed.Lambda(tuple(parameters), body, type_, written.span)
     return value if fits else context.conform(value, expected)

@@ -5,7 +5,7 @@ from pathlib import PurePath
 from typing import assert_never
 
 from sarekc.syntax import ast
-from sarekc.typecheck import names, typed
+from sarekc.typecheck import names
 from sarekc.typecheck.attributes import own_attributes
 from sarekc.typecheck.bindings import Step, check_let
 from sarekc.typecheck.casts import settle_open_numbers
@@ -123,9 +123,8 @@ def _kernel(context: Context, written: ast.Kernel) -> None:
         held_back = [each for each in diagnostics[start:] if each.span.source is context.source]
         diagnostics[start:] = [each for each in diagnostics[start:] if each.span.source is not context.source]
         context.unknown_modules.clear()
-    if kernels := tuple(entry for entry in entries if isinstance(entry, typed.Kernel)):
-        for name, instances in {written.name: kernels, **{kernel.name: (kernel,) for kernel in kernels}}.items():
-            context.define("kernel", name, LaunchableKernel(instances, tuple(held_back)))
+    for name, instances in {written.name: tuple(entries), **{entry.name: (entry,) for entry in entries}}.items():
+        context.define("kernel", name, LaunchableKernel(instances, tuple(held_back)))
 
 
 def _skipped(context: Context, skipped: ast.Skipped) -> None:

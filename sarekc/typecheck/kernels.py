@@ -13,7 +13,7 @@ from sarekc.typecheck import typed
 from sarekc.typecheck.annotations import annotation
 from sarekc.typecheck.attributes import KERNEL_ATTRIBUTES, PIPELINE_ATTRIBUTES, own_attributes
 from sarekc.typecheck.casts import settle_open_numbers
-from sarekc.typecheck.context import Context
+from sarekc.typecheck.context import Context, Inside
 from sarekc.typecheck.declarations import reject_repeats
 from sarekc.typecheck.describe import kind_of, listed
 from sarekc.typecheck.patterns import PatternGroup
@@ -73,9 +73,9 @@ def _check_entry(
         grid = _sizes(context, attributes.get("grid"), 3)
         cover = _sizes(context, attributes.get("cover"), 3)
         requires = tuple(_requirements(context, written.attributes))
-        context.in_pipeline = written.is_pipeline
+        context.inside = Inside.PIPELINE if written.is_pipeline else Inside.KERNEL
         body = context.check(written.body, UNIT)
-        context.in_pipeline = False
+        context.inside = Inside.HELPER
     context.scope.leave(mark)
     if any(POISON in parts(type_) for type_ in types.values()):
         # The item of `[@@types]` is wrong, and the right one might have decided the casts.

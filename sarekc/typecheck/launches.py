@@ -1,22 +1,45 @@
-"""Checks a pipeline's launch of a kernel, and chooses the instance of a generic one."""
+"""Checks a launch of a kernel or a call of a pipeline, and chooses the instance of a generic one."""
 
 from collections.abc import Sequence
 
 from sarekc.diagnostics.diagnostic import Note
 from sarekc.ir.types import Scalar
+from sarekc.registry.entry import Entry
 from sarekc.syntax import ast
 from sarekc.typecheck import names, typed
-from sarekc.typecheck.context import Context, poisoned
+from sarekc.typecheck.context import Context, Inside, poisoned
 from sarekc.typecheck.describe import counted
 from sarekc.typecheck.mismatch import no_instance
-from sarekc.typecheck.scope import LaunchableKernel
+from sarekc.typecheck.scope import LaunchableKernel, Meaning
 from sarekc.typecheck.types import Applied, Listed, Type, TypeVar, resolve
 from sarekc.typecheck.unify import POISON, UNIT, arguments_of, generics_of, is_poison, substitute
 
+_Entry = typed.Kernel | typed.Pipeline
 
-def check_launch(context: Context, name: ast.Name, call: ast.Apply) -> typed.Expr | None:
-    """Returns None if the name is not that of a kernel."""
-    found = names.find(context, "kernel", name)
+
+def _callee(context: Context, name: ast.Name, value: Meaning | None) -> Meaning | None:
+    """The kernel or pipeline that a call means, if any. `value` is what else has that name.
+
+    In a pipeline, a kernel comes before any value but a local. Otherwise only the built-ins that give way do so.
+    """
+    if context.inside is Inside.KERNEL or (isinstance(value, typed.Binding) and value.definition is None):
+        return None
+    is_free = value is None or (isinstance(value, Entry) and value.gives_way)
+    if not (is_free or context.inside is Inside.PIPELINE):
+        return None
+    pipeline = None
+    for found in names.meanings(context, "kernel", name):
+        if isinstance(found, ast.Skipped) or (
+            isinstance(found, LaunchableKernel) and isinstance(found.instances[0], typed.Kernel)
+        ):
+            return found
+        pipeline = pipeline or found
+    return pipeline if is_free else None
+
+
+def check_launch(context: Context, name: ast.Name, value: Meaning | None, call: ast.Apply) -> typed.Expr | None:
+    """Returns None if the name is not that of a kernel or a pipeline."""
+    found = _callee(context, name, value)
     if isinstance(found, ast.Skipped):
         for argument in call.arguments:
             context.check(argument, POISON)
@@ -30,7 +53,8 @@ def check_launch(context: Context, name: ast.Name, call: ast.Apply) -> typed.Exp
         context.check(written[0], UNIT)
         written = ()
     if len(written) != len(first.parameters):
-        message = f"the kernel `{name}` takes {counted(len(first.parameters), 'argument')}, not {len(written)}"
+        noun = "kernel" if isinstance(first, typed.Kernel) else "pipeline"
+        message = f"the {noun} `{name}` takes {counted(len(first.parameters), 'argument')}, not {len(written)}"
         context.error("wrong-arguments", message, call.span, None, Note("it is defined here", first.span))
         return poisoned(call.span)
     arguments = tuple(map(context.check, written, _common_signature(context, found.instances)))
@@ -46,9 +70,7 @@ def check_launch(context: Context, name: ast.Name, call: ast.Apply) -> typed.Exp
     return typed.Launch(fitting, arguments, UNIT, call.span)
 
 
-def _common_signature(
-    context: Context, instances: Sequence[typed.Kernel], *, prefers_first: bool = False
-) -> list[Type]:
+def _common_signature(context: Context, instances: Sequence[_Entry], *, prefers_first: bool = False) -> list[Type]:
     """The parameters' types, with a variable wherever the instances differ.
 
     Places that differ in the same way share a variable, so that a vector can decide the type of a literal. With
@@ -76,7 +98,7 @@ def _common_signature(
     return signature
 
 
-def _holds_literals(kernel: typed.Kernel, arguments: Sequence[typed.Expr]) -> bool:
+def _holds_literals(kernel: _Entry, arguments: Sequence[typed.Expr]) -> bool:
     return all(
         argument.is_in_range_of(type_)
         for argument, parameter in zip(arguments, kernel.parameters, strict=True)
@@ -85,7 +107,7 @@ def _holds_literals(kernel: typed.Kernel, arguments: Sequence[typed.Expr]) -> bo
     )
 
 
-def _may_take(context: Context, kernel: typed.Kernel, arguments: Sequence[typed.Expr]) -> bool:
+def _may_take(context: Context, kernel: _Entry, arguments: Sequence[typed.Expr]) -> bool:
     """Tries a copy of the arguments' types, so that nothing is decided."""
     variables = generics_of([argument.type for argument in arguments], -1)
     copies = {each: context.fresh(each.choices, excluded=each.excluded) for each in variables}

@@ -7,7 +7,7 @@ from sarekc.syntax import ast
 from sarekc.typecheck import names, typed
 from sarekc.typecheck.annotations import annotation, require_data
 from sarekc.typecheck.attributes import own_attributes
-from sarekc.typecheck.context import Context, poisoned
+from sarekc.typecheck.context import Context, Inside, poisoned
 from sarekc.typecheck.describe import show
 from sarekc.typecheck.modules import scalar_of_module
 from sarekc.typecheck.scope import Role, SpecialForm
@@ -86,10 +86,10 @@ def _shared_value(context: Context, written: ast.Expression, element: Type, span
 
 
 def _new(context: Context, space: Space, element: Type, length: typed.Expr | None, span: Span) -> typed.Expr:
-    if space is Space.VECTOR and not context.in_pipeline:
+    if space is Space.VECTOR and context.inside is Inside.KERNEL:
         hint = "take the vector as a parameter, or make a private array with `Array.make`"
         context.error("misplaced", "only a pipeline can create a vector", span, hint)
-    elif space is not Space.VECTOR and context.in_pipeline:
+    elif space is not Space.VECTOR and context.inside is Inside.PIPELINE and not context.enclosing_functions:
         hint = f"a pipeline's temporary is a vector: `{USAGES[SpecialForm.VECTOR_CREATE]}`"
         context.error("misplaced", "only a kernel can create an array", span, hint)
     if space is Space.SHARED:

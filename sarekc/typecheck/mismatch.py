@@ -44,7 +44,9 @@ def explain(span: Span, found: Type, expected: Type, clash: Clash, literals: Map
     return Diagnostic("type-mismatch", message, span, hint, notes)
 
 
-def no_instance(instances: Sequence[typed.Kernel], arguments: Sequence[Type], span: Span) -> Diagnostic:
+def no_instance(
+    instances: Sequence[typed.Kernel | typed.Pipeline], arguments: Sequence[Type], span: Span
+) -> Diagnostic:
     """Explains that a launch fits none of a generic kernel's instances."""
     first, writer = instances[0], TypeWriter()
     given = listed([writer.noun(argument) for argument in arguments])

@@ -56,12 +56,12 @@ class Label:
 
 @frozen
 class LaunchableKernel:
-    """A kernel as a pipeline sees it. Only a generic one has several `instances`.
+    """A kernel or a pipeline as its callers see it. Only a generic one has several `instances`.
 
     `errors` are those of a kernel in an imported host file, and are reported only if a pipeline launches it.
     """
 
-    instances: tuple[typed.Kernel, ...]
+    instances: tuple[typed.Kernel | typed.Pipeline, ...]
     errors: tuple[Diagnostic, ...] = ()
 
 

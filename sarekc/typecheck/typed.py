@@ -321,13 +321,13 @@ class Native:
 
 @unique
 class Launch:
-    """A kernel applied to all its arguments, in a pipeline.
+    """A kernel or a pipeline applied to all its arguments, in a pipeline or a helper.
 
     `kernels` are the instances that may fit. There are several while an argument's type is a variable, which a use of a
     generic helper or its own default will decide. Lowering then looks up the one that has exactly those types.
     """
 
-    kernels: tuple[Kernel, ...]
+    kernels: tuple[Kernel | Pipeline, ...]
     arguments: tuple[Expr, ...]
     type: Type
     span: Span

@@ -226,16 +226,9 @@ def split_arguments(launch: ir.Launch) -> tuple[dict[ir.Memory, ir.Memory], dict
 
     A view counts as all of its source, so that launches on views of one source conflict.
     """
-    vectors: dict[ir.Memory, ir.Memory] = {}
-    values: dict[ir.Var, ir.Expr] = {}
-    for parameter, argument in zip(launch.kernel.parameters, launch.arguments, strict=True):
-        if isinstance(parameter, ir.Memory):
-            assert isinstance(argument, (ir.Memory, ir.View))
-            vectors[parameter] = argument.memory if isinstance(argument, ir.View) else argument
-        else:
-            assert not isinstance(argument, (ir.Memory, ir.View))
-            values[parameter] = argument
-    return vectors, values
+    pairs = zip(launch.kernel.parameters, launch.arguments, strict=True)
+    values = {var: value for var, value in pairs if isinstance(var, ir.Var) and isinstance(value, ir.Expr)}
+    return launch.sources, values
 
 
 def fixed_position(expr: ir.Expr, shape: ir.Shape, warp: int | None) -> ir.Expr:

@@ -4,14 +4,16 @@ It runs after the guards, and after index arithmetic has been marked. That order
 in a temporary must still wrap when the temporary has become a variable and the next member uses it as an index.
 """
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from enum import StrEnum
-from itertools import count, pairwise
+from itertools import count, groupby, pairwise
 
 from sarekc.frozen import frozen, unique
+from sarekc.ir import build
 from sarekc.ir import nodes as ir
+from sarekc.ir.paths import Gate, Path, hoisted, if_reached, innermost_counter, loop_gate
 from sarekc.passes.fusion.assemble import assemble
 from sarekc.passes.fusion.copy_budget import CopyBudget
 from sarekc.passes.fusion.horizontal import Group, groups_of, horizontal_obstacle, members_of
@@ -84,6 +86,14 @@ class FusedProgram:
     plans: tuple[PipelinePlan, ...]
 
 
+@unique
+class _Run:
+    """Launches that follow each other with no loop or branch between them, as they will be fused."""
+
+    path: Path
+    groups: Sequence[Group]
+
+
 def fuse(program: ir.Program, enabled: bool = True) -> FusedProgram:
     if not enabled or not program.pipelines:
         return FusedProgram(program, tuple(map(_unfused, program.pipelines)))
@@ -115,39 +125,84 @@ def _plan(
     pipeline: ir.Pipeline, facts: Mapping[ir.Kernel, FusionFacts], names: Iterator[str], budget: CopyBudget
 ) -> PipelinePlan:
     lengths = temporary_lengths(pipeline, budget)
-    calls = Counter(launch.kernel for launch in pipeline.launches)
-    members = [
-        member_of(index, launch, facts[launch.kernel], lengths, calls[launch.kernel] > 1, budget)
-        for index, launch in enumerate(pipeline.launches)
-    ]
-    groups = list(_within_budget(groups_of(chains_of(members)), budget))
-    members = sorted((member for group in groups for member in members_of(group)), key=lambda member: member.index)
-    chains = [chain for group in groups for chain in group]
-    passed = {vector for member in members for vector in member.accesses}
-    # A temporary stays if other formulas name its length.
-    named = {length.memory for length in lengths.values() if isinstance(length, ir.Length)}
-    removed = (register_temporaries(chains, lengths.keys()) | (lengths.keys() - passed)) - named
-    launches = [
-        assemble(next(names), group, lengths, removed)
-        if len(members_of(group)) > 1
-        else _with_length_formulas(group[0][0].launch, lengths)
-        for group in groups
-    ]
+    calls, indices = Counter(launch.kernel for launch in pipeline.launches), count()
+    runs: dict[ir.Launch, _Run] = {}
+    for path, launches in _runs_in(pipeline.steps, ()):
+        members = [
+            member_of(next(indices), launch, facts[launch.kernel], lengths, calls[launch.kernel] > 1, budget)
+            for launch in launches
+        ]
+        runs[launches[0]] = _Run(path, list(_within_budget(groups_of(chains_of(members)), budget)))
+    groups = [group for run in runs.values() for group in run.groups]
+    removed = _removable(pipeline, runs.values(), lengths)
+    checks = _checks_for_removed_sizes({each: lengths[each] for each in lengths if each in removed}, runs.values())
+
+    def fused(steps: Sequence[ir.Step]) -> Iterator[ir.Step]:
+        for step in steps:
+            match step:
+                case ir.Launch():
+                    for group in runs[step].groups if step in runs else ():
+                        if len(members_of(group)) > 1:
+                            yield assemble(next(names), group, lengths, removed)
+                        else:
+                            yield _with_length_formulas(group[0][0].launch, lengths)
+                case ir.Branch():
+                    then, otherwise = tuple(fused(step.then)), tuple(fused(step.otherwise))
+                    yield ir.Branch(lengths.put_into(step.condition), then, otherwise, step.span)
+                case ir.Loop():
+                    own = (*step.checks, *checks.get(step.counter, ()))
+                    yield replace(
+                        step,
+                        first=lengths.put_into(step.first),
+                        last=lengths.put_into(step.last),
+                        body=tuple(fused(step.body)),
+                        fresh=tuple(each for each in step.fresh if each not in removed),
+                        checks=_with_size_formulas(own, lengths),
+                    )
+
     kept = tuple(
-        ir.Temporary(temporary.memory, lengths.put_into(temporary.length))
+        replace(temporary, length=lengths.put_into(temporary.length))
         for temporary in pipeline.temporaries
         if temporary.memory not in removed
     )
-    checks = _checks_for_removed_sizes(
-        {memory: length for memory, length in lengths.items() if memory in removed}, groups
-    )
+    steps, own_checks = tuple(fused(pipeline.steps)), _with_size_formulas(checks.get(None, ()), lengths)
     return PipelinePlan(
         pipeline,
-        replace(pipeline, temporaries=kept, steps=tuple(launches), checks=checks),
+        replace(pipeline, temporaries=kept, steps=steps, checks=own_checks),
         tuple(PlannedLaunch(tuple(tuple(member.index for member in chain) for chain in group)) for group in groups),
-        _neighbours(members, groups),
+        tuple(_neighbours(runs.values())),
         tuple(memory for memory in lengths if memory in removed),
     )
+
+
+def _runs_in(steps: Sequence[ir.Step], path: Path) -> Iterator[tuple[Path, list[ir.Launch]]]:
+    """Yields, in source order, each longest run of launches that has no loop or branch in it."""
+    for are_launches, run in groupby(steps, lambda step: isinstance(step, ir.Launch)):
+        if are_launches:
+            yield path, [step for step in run if isinstance(step, ir.Launch)]
+            continue
+        for step in run:
+            if isinstance(step, ir.Loop):
+                gate = loop_gate(step.counter, step.first, step.last, step.descending, step.span)
+                yield from _runs_in(step.body, (*path, gate))
+            elif isinstance(step, ir.Branch):
+                yield from _runs_in(step.then, (*path, Gate(step.condition)))
+                yield from _runs_in(step.otherwise, (*path, Gate(build.negation(step.condition))))
+
+
+def _removable(pipeline: ir.Pipeline, runs: Collection[_Run], lengths: Lengths) -> set[ir.Memory]:
+    """The temporaries that need no memory. A variable starts afresh in each round, so the temporary must do so too."""
+    loops = (step for step in ir.every_step(pipeline.steps) if isinstance(step, ir.Loop))
+    made_in = {memory: loop.counter for loop in loops for memory in loop.fresh}
+    passed, carried = set[ir.Memory](), set[ir.Memory]()
+    for run in runs:
+        used = {vector for group in run.groups for member in members_of(group) for vector in member.accesses}
+        passed |= used
+        carried |= {vector for vector in used if made_in.get(vector) is not innermost_counter(run.path)}
+    chains = [chain for run in runs for group in run.groups for chain in group]
+    # A temporary stays if other formulas name its length.
+    named = {length.memory for length in lengths.values() if isinstance(length, ir.Length)}
+    return (register_temporaries(chains, lengths.keys() - carried) | (lengths.keys() - passed)) - named
 
 
 def _within_budget(groups: Sequence[Group], budget: CopyBudget) -> Iterator[Group]:
@@ -161,17 +216,26 @@ def _within_budget(groups: Sequence[Group], budget: CopyBudget) -> Iterator[Grou
 
 
 def _checks_for_removed_sizes(
-    removed: Mapping[ir.Memory, ir.Expr], groups: Sequence[Group]
-) -> tuple[ir.SizeCheck, ...]:
+    removed: Mapping[ir.Memory, ir.Expr], runs: Iterable[_Run]
+) -> dict[ir.Var | None, list[ir.SizeCheck]]:
     """Returns checks for the sizes that fusion hides from the host, which must still refuse a negative one.
 
-    Those are the length of each removed temporary, and the grid of each chain in a group.
+    Those are the length of each removed temporary, and the grid of each chain in a group. Each is listed under the
+    counter of the loop that it belongs to, or None.
     """
-    checks = [ir.SizeCheck("length", memory.name, length) for memory, length in removed.items()]
-    side_by_side = (chain[0] for group in groups if len(group) > 1 for chain in group)
-    with_own_grids = (first for first in side_by_side if first.kernel.grid and not first.kernel.cover)
-    checks += [ir.SizeCheck("grid", first.kernel.name, first.blocks) for first in with_own_grids]
-    return tuple(check for check in dict.fromkeys(checks) if not _is_never_negative(check.size))
+    checks: dict[ir.Var | None, list[ir.SizeCheck]] = defaultdict(list)
+    checks[None] = [ir.SizeCheck("length", memory.name, length) for memory, length in removed.items()]
+    for run in runs:
+        for first in (chain[0] for group in run.groups if len(group) > 1 for chain in group):
+            if first.kernel.grid and not first.kernel.cover and not _is_never_negative(first.blocks):
+                counter, conditions = hoisted(first.blocks, run.path)
+                checks[counter].append(ir.SizeCheck("grid", first.kernel.name, if_reached(conditions, first.blocks)))
+    return checks
+
+
+def _with_size_formulas(checks: Iterable[ir.SizeCheck], lengths: Lengths) -> tuple[ir.SizeCheck, ...]:
+    restated = dict.fromkeys(replace(check, size=lengths.put_into(check.size)) for check in checks)
+    return tuple(check for check in restated if not _is_never_negative(check.size))
 
 
 def _is_never_negative(size: ir.Expr) -> bool:
@@ -183,10 +247,17 @@ def _with_length_formulas(launch: ir.Launch, lengths: Lengths) -> ir.Launch:
     return replace(launch, arguments=tuple(map(lengths.put_into_argument, launch.arguments)))
 
 
-def _neighbours(members: Sequence[Member], groups: Sequence[Group]) -> tuple[Neighbours, ...]:
+def _neighbours(runs: Iterable[_Run]) -> Iterator[Neighbours]:
+    for run in runs:
+        members = sorted((member for group in run.groups for member in members_of(group)), key=lambda each: each.index)
+        if members[0].index > 0:
+            yield Neighbours(members[0].index - 1, Merge.NONE, "a loop or a branch starts or ends between them")
+        yield from _neighbours_in_run(members, run.groups)
+
+
+def _neighbours_in_run(members: Sequence[Member], groups: Sequence[Group]) -> Iterator[Neighbours]:
     chain_of = {member: chain for group in groups for chain in group for member in chain}
     place_of = {member: place for place, group in enumerate(groups) for member in members_of(group)}
-    found = []
     for first, second in pairwise(members):
         if chain_of[first] is chain_of[second]:
             merge, reason = Merge.VERTICAL, "each thread uses only its own element of what passes along the chain"
@@ -196,8 +267,7 @@ def _neighbours(members: Sequence[Member], groups: Sequence[Group]) -> tuple[Nei
             earlier, later = sorted((first, second), key=place_of.__getitem__)
             span = groups[place_of[earlier] : place_of[later] + 1]
             merge, reason = Merge.NONE, _why_apart(chain_of[earlier], chain_of[later], span)
-        found.append(Neighbours(first.index, merge, reason))
-    return tuple(found)
+        yield Neighbours(first.index, merge, reason)
 
 
 def _why_apart(earlier: Chain, later: Chain, groups: Sequence[Group]) -> str:

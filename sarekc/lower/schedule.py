@@ -1,0 +1,169 @@
+"""Collects a pipeline as it is lowered: its steps, its temporaries, and what a launcher must test first."""
+
+from collections.abc import Callable, Sequence
+from itertools import takewhile
+
+from sarekc.diagnostics import limits
+from sarekc.diagnostics.diagnostic import CompileError, Note, error
+from sarekc.diagnostics.span import Span
+from sarekc.frozen import frozen
+from sarekc.ir import build, paths, walk
+from sarekc.ir import nodes as ir
+from sarekc.ir.operators import DIVISIONS, BinaryOp
+from sarekc.lower import budget
+from sarekc.lower.context import Context
+from sarekc.lower.emitter import NeedsRunTime
+from sarekc.lower.requirements import Requirements
+from sarekc.lower.values import Site
+
+_LONGEST_WITH_OWN_KERNELS = 16
+"""The most rounds of an unrolled loop that makes kernels on the spot, since each round may make new ones."""
+
+
+@frozen
+class _Mark:
+    """How much of each part of a schedule there was at some point."""
+
+    steps: int
+    launches: int
+    temporaries: int
+    checks: int
+    requirements: int
+
+
+class Schedule:
+    """The pipeline so far. Its steps are in the emitter, which keeps those of each branch and loop apart.
+
+    `launches` counts them in source order, and `own_launches` counts those of kernels that were made on the spot.
+    """
+
+    def __init__(self, cx: Context) -> None:
+        self._cx = cx
+        self.requirements = Requirements(cx)
+        self.launches = 0
+        self.own_launches = 0
+        # Each of these stands with the counter of the loop that it belongs to, or None.
+        self._temporaries: list[tuple[ir.Var | None, ir.Temporary]] = []
+        self._checks: list[tuple[ir.Var | None, ir.SizeCheck]] = []
+
+    @property
+    def temporaries(self) -> tuple[ir.Temporary, ...]:
+        return tuple(temporary for _, temporary in self._temporaries)
+
+    def add_launch(self, launch: ir.Launch) -> None:
+        self._cx.out.steps.append(launch)
+        self.launches += 1
+
+    def add_branch(self, condition: ir.Expr, then: Sequence[ir.Step], otherwise: Sequence[ir.Step], span: Span) -> None:
+        self._limit_depth(span)
+        if not then:
+            condition, then, otherwise = build.negation(condition), otherwise, then
+        condition = self._cx.host_expr(condition, span)
+        self._cx.out.steps.append(ir.Branch(condition, tuple(then), tuple(otherwise), span))
+
+    def _limit_depth(self, span: Span) -> None:
+        if len(self._cx.out.path) >= limits.MAX_PIPELINE_DEPTH:
+            message = f"a pipeline's loops and branches can be nested at most {limits.MAX_PIPELINE_DEPTH} deep"
+            raise error("limit", message, span, "each `else if` and each case of a `match` is a level")
+
+    def add_temporary(self, vector: ir.Memory, length: ir.Expr, is_zeroed: bool) -> None:
+        """The host sizes all temporaries before it runs any loop, so a length cannot wait for a counter."""
+        cx, path, span = self._cx, self._cx.out.path, vector.span
+        counters = {gate.counter for gate in path}
+        for counter in counters.intersection(walk.reads([length])):
+            assert counter is not None
+            message = f"the length of a temporary cannot depend on `{counter.name}`, which changes at run time"
+            hint = "make it as long as any round needs, and take a `Vector.sub` of it"
+            raise error("not-on-host", message, span, hint, [Note("the loop is here", counter.span)])
+        cx.temporaries[vector] = length
+        conditions = [cx.host_expr(gate.condition, span) for gate in path]
+        known = list(takewhile(lambda condition: counters.isdisjoint(walk.reads([condition])), conditions))
+        if len(known) < len(conditions):
+            # Only the rounds can tell whether it is made, so they test the length, and the host's own never fails.
+            loop, inner = paths.hoisted(length, path)
+            check = ir.SizeCheck("length", vector.name, cx.host_expr(paths.if_reached(inner, length), span))
+            self._checks.append((loop, check))
+            length = _never_refused(length)
+        length = cx.host_expr(paths.if_reached(known, length), span)
+        self._temporaries.append((paths.innermost_counter(path), ir.Temporary(vector, length, is_zeroed)))
+
+    def add_loop(
+        self, first: ir.Expr, last: ir.Expr, body: Callable[[ir.Expr], None], site: Site, descending: bool
+    ) -> None:
+        """A loop between constants is unrolled, unless its second round shows that it is too long for that."""
+        if not (isinstance(first, ir.Const) and isinstance(last, ir.Const)):
+            self._add_run_time_loop(first, last, body, site, descending)
+            return
+        cx, start, step = self._cx, self._mark(), -1 if descending else 1
+        rounds = (int(last.value) - int(first.value)) * step + 1
+        for done in range(rounds):
+            left, own_launches = cx.budget.left, self.own_launches
+            cx.spend(site.span)
+            body(ir.Const(int(first.value) + step * done, first.type, site.span))
+            if done != 1 or self.launches == start.launches:
+                continue
+            # The first round is no guide, since it may have paid for copies of kernels that the others share.
+            is_too_long = (left - cx.budget.left) * (rounds - 2) > cx.budget.left
+            is_too_long |= rounds > _LONGEST_WITH_OWN_KERNELS and self.own_launches > own_launches
+            if is_too_long and self._can_run(lambda: self._add_run_time_loop(first, last, body, site, descending)):
+                self._go_back_to(start)
+                self._add_run_time_loop(first, last, body, site, descending)
+                return
+
+    def _can_run(self, attempt: Callable[[], None]) -> bool:
+        """A loop that needs its counter to be a constant, or that assigns a variable, can only be unrolled."""
+        mark, diagnostics = self._mark(), dict(self._cx.diagnostics)
+        try:
+            attempt()
+        except budget.OutOfStepsError:
+            raise
+        except (NeedsRunTime, CompileError):
+            return False
+        finally:
+            self._go_back_to(mark)
+            self._cx.diagnostics.clear()
+            self._cx.diagnostics.update(diagnostics)
+        return True
+
+    def _add_run_time_loop(
+        self, first: ir.Expr, last: ir.Expr, body: Callable[[ir.Expr], None], site: Site, descending: bool
+    ) -> None:
+        cx, span, start = self._cx, site.span, self._mark()
+        self._limit_depth(span)
+        cx.budget.charge(budget.LAUNCH, span)
+        first, last = cx.host_expr(first, span), cx.host_expr(last, span)
+        counter = ir.Var(site.name if site.name and site.name != "_" else "round", first.type, span)
+        with cx.out.behind(paths.loop_gate(counter, first, last, descending, span)) as steps, cx.out.block():
+            body(build.read(counter, span))
+        fresh = tuple(each.memory for loop, each in self._temporaries[start.temporaries :] if loop is counter)
+        checks = tuple(check for loop, check in self._checks[start.checks :] if loop is counter)
+        requires = self.requirements.in_order(counter, start.requirements)
+        if steps or requires or checks:
+            cx.out.steps.append(ir.Loop(counter, first, last, descending, tuple(steps), span, fresh, requires, checks))
+
+    def _mark(self) -> _Mark:
+        steps, requirements = len(self._cx.out.steps), len(self.requirements)
+        return _Mark(steps, self.launches, len(self._temporaries), len(self._checks), requirements)
+
+    def _go_back_to(self, mark: _Mark) -> None:
+        for _, temporary in self._temporaries[mark.temporaries :]:
+            del self._cx.temporaries[temporary.memory]
+        del self._cx.out.steps[mark.steps :], self._temporaries[mark.temporaries :], self._checks[mark.checks :]
+        self.launches = mark.launches
+        self.requirements.keep_first(mark.requirements)
+
+
+def _never_refused(length: ir.Expr) -> ir.Expr:
+    """A formula that equals `length` wherever that is valid, and that never divides by zero and is never negative."""
+
+    def total(part: ir.Expr) -> ir.Expr:
+        if not (isinstance(part, ir.Binary) and part.op in DIVISIONS and part.type.is_integer):
+            return part
+        span, zero, one = part.span, build.zero(part.type, part.span), ir.Const(1, part.type, part.span)
+        divisor = build.select(build.binary(BinaryOp.EQUAL, part.right, zero, span), one, part.right, span)
+        return build.binary(part.op, part.left, divisor, span)
+
+    safe, span = walk.rewrite(length, total), length.span
+    if isinstance(safe, (ir.Length, ir.Measure)):
+        return safe
+    return paths.if_reached([build.binary(BinaryOp.GREATER, safe, build.int32(0, span), span)], safe)
