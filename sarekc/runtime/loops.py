@@ -5,7 +5,7 @@ The commands in a plan are first the planner's, and then whatever a device has p
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, repeat
+from itertools import chain, islice
 from typing import Generic, TypeAlias, TypeVar
 
 from sarekc.ir import nodes as ir
@@ -101,12 +101,7 @@ def unrolled(steps: Steps[T]) -> Iterator[T]:
             yield step
 
 
-def chunk_of(loop: Repeat[T], size: int) -> tuple[list[T], int] | None:
-    """Returns as many whole rounds as fit in `size` commands, and their number, or None if not even one does."""
-    body = []
-    for command in unrolled(loop.body):
-        if len(body) == size:
-            return None
-        body.append(command)
-    rounds = min(size // len(body), loop.count)
-    return [*chain.from_iterable(repeat(body, rounds))], rounds
+def short_round(body: Steps[T], most: int) -> list[T] | None:
+    """Returns the commands of a round with its inner loops unrolled, or None if there are more than `most`."""
+    commands = list(islice(unrolled(body), most + 1))
+    return commands if len(commands) <= most else None

@@ -1,9 +1,8 @@
 """Runs CUDA kernels through the driver API, in the primary context, which torch and CuPy also use."""
 
 import os
-import threading
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 from weakref import finalize
@@ -13,8 +12,10 @@ from sarekc.interpreter.dtypes import Array
 from sarekc.ir import nodes as ir
 from sarekc.runtime import installing
 from sarekc.runtime.compilers import nvrtc
-from sarekc.runtime.device import Clear, CompiledDevice, Dispatch, Function, Limits, Step
+from sarekc.runtime.device import CompiledDevice, Function, Limits, Step
 from sarekc.runtime.devices.cuda_arguments import ParameterTable
+from sarekc.runtime.devices.cuda_context import Context, checked
+from sarekc.runtime.devices.cuda_queue import Queue
 from sarekc.runtime.errors import ToolchainError, UnsupportedError
 from sarekc.runtime.worker import rehearse
 
@@ -32,12 +33,12 @@ def find_devices() -> list["CudaDevice"]:
     except ImportError as problem:
         raise ToolchainError("cuda-bindings is missing", installing.NVRTC.here()) from problem
     try:
-        _checked(driver.cuInit(0))
+        checked(driver.cuInit(0))
     except Exception as problem:  # The bindings raise their own exception for a library that they cannot find.
         detail = f" ({problem})" if isinstance(problem, ToolchainError) else ""
         message = f"no NVIDIA GPU with a driver was found{detail}"
         raise ToolchainError(message, installing.NVIDIA_DRIVER.here()) from problem
-    return [CudaDevice(driver, ordinal) for ordinal in range(_checked(driver.cuDeviceGetCount()))]
+    return [CudaDevice(driver, ordinal) for ordinal in range(checked(driver.cuDeviceGetCount()))]
 
 
 def check_support(capability: int, driver_version: int) -> None:
@@ -53,59 +54,18 @@ def check_support(capability: int, driver_version: int) -> None:
         )
 
 
-def _checked(result: tuple[Any, ...]) -> Any:
-    """Checks the status that a CUDA binding returns first, and returns the call's result if it has one."""
-    if result[0]:
-        raise ToolchainError(f"CUDA failed with {getattr(result[0], 'name', result[0])}")
-    return result[-1]
-
-
-class _Context:
-    """A context manager that makes the GPU's primary context current, and excludes other threads.
-
-    The context is retained on first use.
-    """
-
-    def __init__(self, driver: Any, device: Any) -> None:
-        self._driver, self._device = driver, device
-        self._context: Any = None
-        self._lock = threading.RLock()
-
-    def unless_current(self) -> AbstractContextManager[Any]:
-        """In a thread that uses torch or CuPy the context is current already, and then the lock alone is needed."""
-        status, current = self._driver.cuCtxGetCurrent()
-        return self if status or self._context is None or current != self._context else self._lock
-
-    def __enter__(self) -> Any:
-        self._lock.acquire()
-        try:
-            if self._context is None:
-                self._context = _checked(self._driver.cuDevicePrimaryCtxRetain(self._device))
-                finalize(self, self._driver.cuDevicePrimaryCtxRelease, self._device).atexit = False
-            _checked(self._driver.cuCtxPushCurrent(self._context))
-        except BaseException:
-            self._lock.release()
-            raise
-        return self._driver
-
-    def __exit__(self, *_: object) -> None:
-        try:
-            self._driver.cuCtxPopCurrent()
-        finally:
-            self._lock.release()
-
-
 class _Module:
-    def __init__(self, context: _Context, image: bytes) -> None:
+    def __init__(self, context: Context, queue: Queue, image: bytes) -> None:
         with context as driver:
-            self.handle = _checked(driver.cuModuleLoadData(image))
-        finalize(self, _unload, context, self.handle).atexit = False
+            self.handle = checked(driver.cuModuleLoadData(image))
+        finalize(self, _unload, context, queue, self.handle).atexit = False
 
 
-def _unload(context: _Context, module: Any) -> None:
+def _unload(context: Context, queue: Queue, module: Any) -> None:
     """Unloads a module after its queued launches have finished. Errors from a failed context are ignored."""
     with suppress(ToolchainError), context as driver:
         driver.cuCtxSynchronize()
+        queue.forget_graphs()
         driver.cuModuleUnload(module)
 
 
@@ -117,11 +77,11 @@ class CudaDevice(CompiledDevice):
     is_gpu = True
 
     def __init__(self, driver: Any, ordinal: int) -> None:
-        device = _checked(driver.cuDeviceGet(ordinal))
+        device = checked(driver.cuDeviceGet(ordinal))
 
         def attribute(name: str) -> int:
             key = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
-            return int(_checked(driver.cuDeviceGetAttribute(key, device)))
+            return int(checked(driver.cuDeviceGetAttribute(key, device)))
 
         def shape(name: str) -> ir.Shape:
             return attribute(f"{name}_X"), attribute(f"{name}_Y"), attribute(f"{name}_Z")
@@ -129,8 +89,8 @@ class CudaDevice(CompiledDevice):
         self.cuda_ordinal = ordinal
         # These variables decide which GPU an ordinal means, and a running worker may have different values.
         self._numbering = tuple((name, os.environ[name]) for name in _NUMBERING if name in os.environ)
-        self._driver_version = _checked(driver.cuDriverGetVersion())
-        self.description = _checked(driver.cuDeviceGetName(256, device)).partition(b"\0")[0].decode()
+        self._driver_version = checked(driver.cuDriverGetVersion())
+        self.description = checked(driver.cuDeviceGetName(256, device)).partition(b"\0")[0].decode()
         self.capability = 10 * attribute("COMPUTE_CAPABILITY_MAJOR") + attribute("COMPUTE_CAPABILITY_MINOR")
         self.architecture = _OWN_ARCHITECTURES.get(self.capability, f"sm_{self.capability}")
         self.warp_size, self.multiprocessors = attribute("WARP_SIZE"), attribute("MULTIPROCESSOR_COUNT")
@@ -143,7 +103,17 @@ class CudaDevice(CompiledDevice):
         self.features = frozenset(Feature)
         if self.capability < _BFLOAT16_MATRIX_CAPABILITY:
             self.features -= {Feature.BFLOAT16_MATRIX_UNITS}
-        self._driver, self._context = driver, _Context(driver, device)
+        self._driver, self._context = driver, Context(driver, device)
+        self._queue = Queue(driver, self._context)
+
+    @property
+    def uses_graphs(self) -> bool:
+        """Whether a pipeline's loops may be replayed as CUDA graphs."""
+        return self._queue.uses_graphs
+
+    @uses_graphs.setter
+    def uses_graphs(self, wanted: bool) -> None:
+        self._queue.uses_graphs = wanted
 
     def compile(self, file: OutputFile) -> _Module:
         """Compiles to machine code if NVRTC supports the GPU, because a driver rejects PTX from a newer NVRTC."""
@@ -158,60 +128,60 @@ class CudaDevice(CompiledDevice):
             with self._context:
                 crash = f"the CUDA driver's compiler crashed on {file.name}"
                 rehearse(crash, _load_once, self.cuda_ordinal, image, variables=self._numbering)
-        return _Module(self._context, image)
+        return _Module(self._context, self._queue, image)
 
     def function(self, module: _Module, entry: EntryPoint) -> Function:
         with self._context as driver:
             names = driver.CUfunction_attribute
-            handle = _checked(driver.cuModuleGetFunction(module.handle, entry.name.encode()))
+            handle = checked(driver.cuModuleGetFunction(module.handle, entry.name.encode()))
             if entry.dynamic_shared_bytes:
                 most_shared = names.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-                _checked(driver.cuFuncSetAttribute(handle, most_shared, entry.dynamic_shared_bytes))
-            threads = _checked(driver.cuFuncGetAttribute(names.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, handle))
+                checked(driver.cuFuncSetAttribute(handle, most_shared, entry.dynamic_shared_bytes))
+            threads = checked(driver.cuFuncGetAttribute(names.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, handle))
         # The module is included only to keep it loaded.
         parts = handle, ParameterTable(entry.kernel, self._driver), entry.dynamic_shared_bytes, module
         return Function(parts, self.warp_size, threads)
 
     def reserve(self, size: int, stream: int | None) -> int:
         with self._context as driver:
-            return int(_checked(driver.cuMemAlloc(size) if stream is None else driver.cuMemAllocAsync(size, stream)))
+            return int(checked(driver.cuMemAlloc(size) if stream is None else driver.cuMemAllocAsync(size, stream)))
 
     def free(self, handle: int, stream: int | None) -> None:
         """Frees memory. This can fail only in a failed context, whose error the caller is already getting."""
         with suppress(ToolchainError), self._context as driver:
-            _checked(driver.cuMemFree(handle) if stream is None else driver.cuMemFreeAsync(handle, stream))
+            checked(driver.cuMemFree(handle) if stream is None else driver.cuMemFreeAsync(handle, stream))
 
     def copy_in(self, handle: int, data: Array) -> None:
         with self._context as driver:
-            _checked(driver.cuMemcpyHtoD(handle, data.ctypes.data, data.size))
+            checked(driver.cuMemcpyHtoD(handle, data.ctypes.data, data.size))
             # The copy may still be in progress, and the caller's stream need not wait for the default one.
-            _checked(driver.cuStreamSynchronize(_DEFAULT_STREAM))
+            checked(driver.cuStreamSynchronize(_DEFAULT_STREAM))
 
     def copy_out(self, handle: int, data: Array) -> None:
         with self._context as driver:
-            _checked(driver.cuMemcpyDtoH(data.ctypes.data, handle, data.size))
+            checked(driver.cuMemcpyDtoH(data.ctypes.data, handle, data.size))
 
     def wait(self, stream: int) -> None:
         with self._context as driver:
-            _checked(driver.cuStreamSynchronize(stream))
+            checked(driver.cuStreamSynchronize(stream))
 
     def run(self, steps: Sequence[Step], stream: int | None = None) -> None:
         with self._context.unless_current():
-            _queue(self._driver, steps, stream or _DEFAULT_STREAM)
+            self._queue.add(steps, stream or _DEFAULT_STREAM)
             if stream is None:
-                _checked(self._driver.cuStreamSynchronize(_DEFAULT_STREAM))
+                checked(self._driver.cuStreamSynchronize(_DEFAULT_STREAM))
 
     def time(self, steps: Sequence[Step], repeats: int, stream: int | None = None) -> list[float]:
         stream = stream or _DEFAULT_STREAM
         with self._context as driver:
-            events = [_checked(driver.cuEventCreate(0)) for _ in range(repeats + 1)]
+            events = [checked(driver.cuEventCreate(0)) for _ in range(repeats + 1)]
             try:
-                _checked(driver.cuEventRecord(events[0], stream))
+                checked(driver.cuEventRecord(events[0], stream))
                 for event in events[1:]:
-                    _queue(driver, steps, stream)
-                    _checked(driver.cuEventRecord(event, stream))
-                _checked(driver.cuEventSynchronize(events[-1]))
-                return [_checked(driver.cuEventElapsedTime(start, end)) / 1000 for start, end in pairwise(events)]
+                    self._queue.add(steps, stream)
+                    checked(driver.cuEventRecord(event, stream))
+                checked(driver.cuEventSynchronize(events[-1]))
+                return [checked(driver.cuEventElapsedTime(start, end)) / 1000 for start, end in pairwise(events)]
             finally:
                 for event in events:
                     driver.cuEventDestroy(event)
@@ -222,20 +192,5 @@ def _load_once(ordinal: int, ptx: bytes) -> None:
 
     The context is not kept, because it uses hundreds of megabytes of GPU memory.
     """
-    _Module(find_devices()[ordinal]._context, ptx)
-
-
-def _queue(driver: Any, steps: Sequence[Step], stream: int) -> None:
-    for step in steps:
-        if isinstance(step, Dispatch):
-            function, table, shared_bytes, _ = step.function.handle
-            (x, y, z), (width, height, depth), parameters = step.grid, step.block, table.address
-            table.store(*step.values)
-            result = driver.cuLaunchKernel(function, x, y, z, width, height, depth, shared_bytes, stream, parameters, 0)
-            if result[0]:
-                _checked(result)
-        elif isinstance(step, Clear):
-            _checked(driver.cuMemsetD32Async(step.handle, 0, step.size // 4, stream))
-        else:
-            for body in step.rounds():
-                _queue(driver, body, stream)
+    device = find_devices()[ordinal]
+    _Module(device._context, device._queue, ptx)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from sarekc.runtime.loops import Repeat, Rounds, Steps, chunk_of
+from sarekc.runtime.loops import Repeat, Rounds, Steps, short_round
 
 Recorder = Callable[[Any], None]
 """A function that records commands into a command buffer."""
@@ -52,11 +52,12 @@ class Commands:
 
     def _add_repeat(self, loop: Repeat[Recorder], pending: list[Recorder]) -> None:
         left = loop.count
-        chunk = chunk_of(loop, _COMMANDS_PER_CHUNK) or chunk_of(loop, _MOST_RECORDED)
-        if chunk is not None and left >= 2 * chunk[1]:
-            times, left = divmod(left, chunk[1])
-            self._flush(pending)
-            self._submit(chunk[0], times)
+        if commands := short_round(loop.body, _MOST_RECORDED):
+            rounds = max(_COMMANDS_PER_CHUNK // len(commands), 1)
+            if left >= 2 * rounds:
+                self._flush(pending)
+                self._submit(commands * rounds, left // rounds)
+                left %= rounds
         for _ in range(left):
             self._add(loop.body, pending)
 
