@@ -147,6 +147,10 @@ def _host_time(report: Report) -> None:
             peer = times[f"Triton, {change}"]
             ratio = report.ratio(f"host time of a {case}", peer / time, 0 if who == "custom op" else 1)
             report.row(case, f"{time:.1f} µs", f"{peer:.1f} µs", ratio)
+    report.table("Each launch of a loop", "Launches", "Host time", "Until done")
+    for launches in host_time.LOOP_LAUNCHES:
+        for case, (host, whole) in host_time.loop_times(launches).items():
+            report.row(case, f"{launches:,}", f"{host:.2f} µs", f"{whole:.2f} µs")
 
 
 @click.command(help=__doc__)

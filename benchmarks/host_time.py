@@ -4,26 +4,33 @@ Run `python -m benchmarks.host_time`. With `--profile` it also shows where our c
 
 The clock covers only the calls. A batch is far shorter than the driver's queue, and the GPU is idle when it starts, so
 no call ever waits for the GPU. The cases take turns, so that a slow spell of the machine touches them all alike.
+
+A pipeline's loop of small launches is measured apart, on each API. There the GPU may hold the host back.
 """
 
 import argparse
 import cProfile
 import pstats
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from statistics import median
 
+import numpy as np
 import torch
 import triton
 import triton.language as tl
 
 import sarekc
+from sarekc.runtime.devices import open_device
 
 LENGTH = 8192
 ROWS = 32
 CALLS_IN_A_BATCH = 200
 BATCHES = 25
 TRITON_BLOCK = 1024
+LOOP_LAUNCHES = (10_000, 100)
+LOOP_CALLS = 7
 
 SOURCE = """
 let%kernel axpy (a : float32) (x : float32 vector) (y : float32 vector) (out : float32 vector) (n : int32) =
@@ -49,6 +56,17 @@ let%kernel matrices (a : float32) (x : float32 matrix) (y : float32 matrix) (out
   let i = global_idx_y and j = global_idx_x in
   out.{i, j} <- (a *. x.{i, j}) +. y.{i, j}
 [@@cover Matrix.cols out, n] [@@requires n <= Matrix.rows out && Matrix.cols x = Matrix.cols y]
+"""
+
+LOOP_SOURCE = """
+let%kernel step (a : int32 vector) (b : int32 vector) (k : int32) =
+  b.(global_idx_x) <- a.((global_idx_x + 1) mod Vector.length a) + k
+
+let%pipeline steps (a : int32 vector) (b : int32 vector) (n : int32) (k : int32) =
+  for _ = 1 to n / 2 do step a b k; step b a k done
+
+let%pipeline counted (a : int32 vector) (b : int32 vector) (n : int32) (k : int32) =
+  for i = 1 to n / 2 do step a b (k + i); step b a (k - i) done
 """
 
 
@@ -117,6 +135,46 @@ def measure() -> dict[str, float]:
     return {name: median(times) for name, times in samples.items()}
 
 
+def loop_times(launches: int) -> dict[str, tuple[float, float]]:
+    """The microseconds for each launch of a loop, until the call returns and until the GPU has finished."""
+
+    def timed(routine: Callable, vectors: list, scalars: Iterable[int]) -> tuple[float, float]:
+        samples, total = [], 0
+        for k in scalars:
+            torch.cuda.synchronize()
+            start = time.perf_counter()
+            routine(*vectors, launches, k)
+            returned = time.perf_counter()
+            torch.cuda.synchronize()
+            samples.append((returned - start, time.perf_counter() - start))
+            total += launches * k
+        found = vectors[0].tolist() if torch.is_tensor(vectors[0]) else vectors[0].read().tolist()
+        assert found == [total] * LENGTH, "a loop gave a wrong result"
+        host, whole = (median(times) / launches * 1e6 for times in zip(*samples, strict=True))
+        return host, whole
+
+    def tensors() -> list:
+        return [torch.zeros(LENGTH, dtype=torch.int32, device="cuda") for _ in range(2)]
+
+    program, new = sarekc.load_source(LOOP_SOURCE, device="cuda"), range(1, LOOP_CALLS + 1)
+    times = {
+        "CUDA, same arguments": timed(program.steps, tensors(), [-1] * LOOP_CALLS),
+        "CUDA, new scalar": timed(program.steps, tensors(), new),
+        "CUDA, counter as an argument": timed(program.counted, tensors(), new),
+    }
+    program.device.uses_graphs = False
+    try:
+        times["CUDA, without graphs"] = timed(program.steps, tensors(), new)
+    finally:
+        program.device.uses_graphs = True
+    for name in ("OpenCL", "Vulkan"):
+        with suppress(sarekc.ToolchainError):
+            if (device := open_device(name.lower())).is_gpu:
+                buffers = [device.allocate(np.int32, LENGTH) for _ in range(2)]
+                times[name] = timed(sarekc.load_source(LOOP_SOURCE, device).steps, buffers, new)
+    return times
+
+
 def profile() -> None:
     prepared = cases()
     for name in ("kernel, new scalar", "kernel, new grid scalar", "custom op, new scalar"):
@@ -137,6 +195,10 @@ def main() -> None:
         profile()
     for name, microseconds in times.items():
         print(f"{name:32}{microseconds:6.1f} us")
+    for launches in LOOP_LAUNCHES:
+        print(f"\nEach launch of a loop of {launches:,}: until the call returns, and until the GPU has finished")
+        for name, (host, whole) in loop_times(launches).items():
+            print(f"{name:32}{host:6.2f} us{whole:8.2f} us")
 
 
 if __name__ == "__main__":

@@ -6,11 +6,9 @@ from the templates in `frame.py`, `requirements.py` and this file.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
 
-from sarekc.diagnostics.diagnostic import error
 from sarekc.host.evaluation import Input, Script
 from sarekc.host.interface import pipeline_formulas
 from sarekc.ir import build, walk
@@ -24,9 +22,6 @@ from sarekc.runtime.loops import LoopPlanner, Steps
 from sarekc.runtime.requirements import add_requirements
 from sarekc.runtime.shapes import ShapeLike, shape_of, show
 from sarekc.runtime.vectors import VectorParameter
-
-# Python allows 100 levels of indentation.
-_MOST_NESTED_LOOPS = 64
 
 Plan = tuple[list[Any], int | None, bool, list[int], Steps[Dispatch | ir.Memory]]
 """A call's checked arguments, its stream, whether it may need staging, its temporaries' lengths, and its steps.
@@ -70,8 +65,8 @@ def planner(
 class _Steps:
     """Writes the code that appends a routine's steps to `steps`.
 
-    Python limits nesting, and a chain of `else if` may be long. So a branch only sets a flag for each of its arms, and
-    the code of an arm stands under a test of its flag alone. A loop's body is a local function of its counter.
+    A loop's body is a local function of its counter. So Python's limit of 20 nested loops does not apply, and
+    `MAX_PIPELINE_DEPTH` is within its limit of 100 levels of indentation.
     """
 
     def __init__(
@@ -100,7 +95,7 @@ class _Steps:
             self._frame.add_temporary(temporary.memory, lengths[-1])
         for check in pipeline.checks:
             self._add_size(check)
-        self._add_steps(pipeline.steps, None, 0)
+        self._add_steps(pipeline.steps)
         return lengths
 
     def _add_size(self, check: ir.SizeCheck) -> str:
@@ -111,46 +106,35 @@ class _Steps:
         """)
         return size
 
-    def _add_steps(self, steps: Sequence[ir.Step], flag: str | None, depth: int) -> None:
-        """`flag` says whether the steps are reached, unless they always are. `depth` counts the loops around them."""
+    def _add_steps(self, steps: Sequence[ir.Step]) -> None:
         for step in steps:
-            if isinstance(step, ir.Branch):
-                self._add_branch(step, flag, depth)
-            elif isinstance(step, ir.Loop):
-                self._add_loop(step, flag, depth)
-            else:
-                with self._if_reached(flag):
+            match step:
+                case ir.Launch():
                     self._add_launch(step)
+                case ir.Loop():
+                    self._add_loop(step)
+                case ir.Branch():
+                    self._add_arm(f"if {self._frame.text(step.condition)}:", step.then)
+                    self._add_arm("else:", step.otherwise)
 
-    def _if_reached(self, flag: str | None) -> AbstractContextManager[None]:
-        return nullcontext() if flag is None else self._script.under(f"if {flag}:")
+    def _add_arm(self, heading: str, steps: Sequence[ir.Step]) -> None:
+        with self._frame.scope(), self._script.under(heading):
+            self._script.add("pass")
+            self._add_steps(steps)
 
-    def _add_branch(self, branch: ir.Branch, flag: str | None, depth: int) -> None:
-        script = self._script
-        then, otherwise = script.variable("then"), script.variable("otherwise")
-        script.add(f"{then} = {otherwise} = False")
-        with self._if_reached(flag):
-            script.add(f"{otherwise} = not ({then} := {self._frame.text(branch.condition)})")
-        for arm, is_taken in (branch.then, then), (branch.otherwise, otherwise):
-            with self._frame.scope():
-                self._add_steps(arm, is_taken, depth)
-
-    def _add_loop(self, loop: ir.Loop, flag: str | None, depth: int) -> None:
-        if depth == _MOST_NESTED_LOOPS:
-            raise error("limit", f"Python runs a pipeline whose loops nest at most {depth} deep", loop.span)
+    def _add_loop(self, loop: ir.Loop) -> None:
         script, frame, plan = self._script, self._frame, self._script.variable("plan")
+        first, last, step = frame.add_formula(loop.first), frame.add_formula(loop.last), -1 if loop.descending else 1
         with frame.scope(), script.under(f"def {plan}({frame.add_counter(loop.counter)}):"):
             add_requirements(script, self._item, loop.requires, frame.read)
             for check in loop.checks:
                 self._add_size(check)
             script.add("steps = []")
-            self._add_steps(loop.body, None, depth + 1)
+            self._add_steps(loop.body)
             fresh = [each for each in loop.fresh if each in self._renewed]
             script.add(f"return steps and {script.name(fresh)} + steps" if fresh else "return steps")
-        with self._if_reached(flag):
-            first, last, step = frame.add_formula(loop.first), frame.add_formula(loop.last), 1 - 2 * loop.descending
-            method = "each_round" if loop.counter in self._read else "same_rounds"
-            script.add(f"steps += loops.{method}({script.name(loop)}, range({first}, {last} + {step}, {step}), {plan})")
+        method = "each_round" if loop.counter in self._read else "same_rounds"
+        script.add(f"steps += loops.{method}({script.name(loop)}, range({first}, {last} + {step}, {step}), {plan})")
 
     def _add_launch(self, source: ir.Launch) -> None:
         item = self._item

@@ -240,3 +240,87 @@ def test_a_graph_captures_a_product_of_tiles_on_new_tensors(torch):
         a.random_(8), b.random_(8)
         graph.replay()
         assert torch.equal(c.double(), a.double() @ b.double())
+
+
+LOOPS = """
+let%kernel mix (a : int32 vector) (b : int32 vector) (k : int32) =
+  b.(global_idx_x) <- (31 * b.(global_idx_x)) + a.(global_idx_x) + k
+
+let%pipeline rounds (v : int32 vector) (n : int32) (k : int32) =
+  let kept = Vector.create Int32 (Vector.length v) in
+  for _ = 1 to n do
+    let fresh = Vector.create Int32 (Vector.length v) in
+    mix v fresh k;
+    mix fresh kept 1;
+    mix kept v 2
+  done
+"""
+
+
+def after_rounds(v, n, k):
+    kept = 0
+    for _ in range(n):
+        kept = (31 * kept + v + k + 1) % 2**32
+        v = (31 * v + kept + 2) % 2**32
+    return v - (v >> 31 << 32)
+
+
+@pytest.fixture
+def looping():
+    return executor_named("cuda").load(LOOPS, fuse=False, optimise=True)
+
+
+def test_loops_that_are_graphs_keep_their_order_on_the_current_stream(looping, torch):
+    """The GPU is still busy with the first graph when that is destroyed, to make room for later ones."""
+    calls = [(n, k) for k in range(20) for n in (1001, 9, 9, 9)]
+    results = torch.zeros(len(calls), 1000, dtype=torch.int32, device="cuda")
+    looping.rounds(results[0], 1, 0)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream := torch.cuda.Stream()):
+        torch.cuda._sleep(BUSY_CYCLES)
+        v = torch.empty_like(results[0])
+        for place, (n, k) in enumerate(calls):
+            v.fill_(place)
+            looping.rounds(v, n, k)
+            results[place] = v
+    stream.synchronize()
+    assert results.tolist() == [[after_rounds(place, n, k)] * 1000 for place, (n, k) in enumerate(calls)]
+
+
+def test_loops_that_are_graphs_run_on_cupy_arrays(looping):
+    cupy = pytest.importorskip("cupy")
+    with cupy.cuda.Stream(non_blocking=True):
+        for k in (1, 2, 2):
+            looping.rounds(v := cupy.full(77, 5, cupy.int32), 500, k)
+            assert v.tolist() == [after_rounds(5, 500, k)] * 77
+
+
+@pytest.mark.parametrize("warm_up_rounds", [0, 300])
+def test_a_caller_s_graph_captures_a_long_loop(looping, torch, warm_up_rounds):
+    v = torch.zeros(1000, dtype=torch.int32, device="cuda")
+    looping.rounds(v, warm_up_rounds, 3)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        looping.rounds(v, 300, 3)
+    for value in (1, 5):
+        v.fill_(value)
+        graph.replay()
+        assert v.tolist() == [after_rounds(value, 300, 3)] * 1000
+
+
+def test_building_a_graph_does_not_spoil_a_capture_on_another_stream(looping, torch):
+    v, other = (torch.zeros(1000, dtype=torch.int32, device="cuda") for _ in range(2))
+    with torch.cuda.stream(side := torch.cuda.Stream()):
+        looping.rounds(other, 1, 0)
+        v.fill_(0)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        other += 1
+        with torch.cuda.stream(side):
+            for k in range(40):
+                looping.rounds(v, 200, k)
+    other.fill_(0)
+    graph.replay()
+    torch.cuda.synchronize()
+    expected = 0
+    for k in range(40):
+        expected = after_rounds(expected, 200, k)
+    assert (v.tolist(), other.tolist()) == ([expected] * 1000, [1] * 1000)

@@ -4,6 +4,7 @@ import ctypes
 import gc
 import sys
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from threading import local
@@ -165,9 +166,12 @@ class Driver:
     def _launch(self, entry, *arguments):
         # Like the real driver, this lets other threads run before it reads the parameters.
         time.sleep(0)
-        a, _, b, _, n = (ctypes.c_void_p * 5).from_address(arguments[-2])
+        self.launches.append(self._read(entry, arguments[-2]))
+
+    def _read(self, entry, parameters):
+        a, _, b, _, n = (ctypes.c_void_p * 5).from_address(parameters)
         values = ctypes.c_uint64.from_address(a), ctypes.c_uint64.from_address(b), ctypes.c_int32.from_address(n)
-        self.launches.append((entry, self.contexts()[-1], *(each.value for each in values)))
+        return entry, self.contexts()[-1], *(each.value for each in values)
 
 
 @pytest.fixture
@@ -301,3 +305,128 @@ def test_a_tensor_map_follows_the_arguments_and_is_encoded_once(driver):
     assert encoded == [[3, address, [6, 5, 1], [32, 160], [32, 8, 1], [1, 1, 1]] for address in (256, 272)]
     with pytest.raises(sarekc.ToolchainError, match=r"no tensor map of `t`, with the shape \(1, 5, 6\)"):
         table.store(0, 1, 5, 6, 40, 8, 0)
+
+
+LOOPS = (
+    SOURCE
+    + """
+let%pipeline steps (a : int32 vector) (b : int32 vector) (n : int32) (k : int32) =
+  for _ = 1 to n do copy a b k; copy b a 0 done
+
+let%pipeline counted (a : int32 vector) (b : int32 vector) (n : int32) (every : int32) =
+  for i = 1 to n do if i mod every = 0 then copy b a i else copy a b 0 done
+
+let%pipeline cleared (a : int32 vector) (n : int32) =
+  for _ = 1 to n do let t = Vector.create Int32 16 in copy t a 1 done
+"""
+)
+
+
+class GraphDriver(Driver):
+    """Also builds and launches graphs. `launches` has what runs, however it was queued, and `calls` counts the ways."""
+
+    CUDA_KERNEL_NODE_PARAMS = CUDA_MEMSET_NODE_PARAMS = SimpleNamespace
+
+    def __init__(self):
+        super().__init__()
+        self.calls, self.graphs, self.streams, self.capture = Counter(), {}, set(), 0
+
+    def __getattr__(self, name):
+        actions = {
+            "cuStreamIsCapturing": lambda _: self.capture,
+            "cuGraphCreate": lambda _: self._keep([]),
+            "cuGraphAddKernelNode": lambda *given: self._add(given, self._read(given[3].func, given[3].kernelParams)),
+            "cuGraphAddMemsetNode": lambda *given: self._add(given, (given[3].dst, given[3].width)),
+            "cuGraphInstantiate": lambda graph, _: self._keep(tuple(self.graphs[graph])),
+            "cuGraphLaunch": lambda graph, stream: (self.launches.extend(self.graphs[graph]), self.streams.add(stream)),
+            "cuGraphDestroy": self.graphs.pop,
+            "cuGraphExecDestroy": self.graphs.pop,
+            "cuMemsetD32Async": lambda address, _, words, stream: self.launches.append((address, words)),
+        }
+        self.calls[name] += 1
+        return (lambda *given: (0, actions[name](*given))) if name in actions else super().__getattr__(name)
+
+    def _keep(self, nodes):
+        self.graphs[handle := object()] = nodes
+        return handle
+
+    def _add(self, given, node):
+        graph, after, count, *_ = given
+        nodes = self.graphs[graph]
+        assert (after, count) == (([len(nodes)], 1) if nodes else ([], 0))
+        nodes.append(node)
+        return len(nodes)
+
+
+@pytest.fixture
+def graphs(current):
+    require("nvrtc")
+    return GraphDriver()
+
+
+@pytest.fixture
+def looping(graphs):
+    return sarekc.load_source(LOOPS, CudaDevice(graphs, 0), optimise=False, fuse=False)
+
+
+def run_steps(program, driver, a, b, n, k):
+    driver.launches.clear()
+    driver.calls.clear()
+    program.steps(Tensor(address=a), Tensor(address=b), n, k)
+    assert driver.launches == [("copy", "primary", a, b, k), ("copy", "primary", b, a, 0)] * n
+    return driver.calls["cuGraphInstantiate"], driver.calls["cuGraphLaunch"], driver.calls["cuLaunchKernel"]
+
+
+def test_a_long_loop_is_a_graph_with_the_arguments_and_stream_of_each_call(looping, graphs, current):
+    for current.cuda_stream, *call in [(0, 256, 512, 5003, 1), (64, 256, 512, 5003, 2), (128, 768, 512, 5003, 2)]:
+        built, replays, single = run_steps(looping, graphs, *call)
+        assert built == 1
+        assert replays + single < 250
+    assert graphs.streams == {0, 64, 128}
+
+
+def test_a_short_loop_becomes_a_graph_when_the_same_call_is_made_again(looping, graphs):
+    assert [run_steps(looping, graphs, 256, 512, 10, 1) for _ in range(3)] == [(0, 0, 20), (1, 1, 0), (0, 1, 0)]
+    assert run_steps(looping, graphs, 256, 512, 11, 1) == (0, 0, 22)
+    assert [run_steps(looping, graphs, 256, 512, 2, 1) for _ in range(2)] == [(0, 0, 4)] * 2
+
+
+def test_no_graph_is_used_in_a_capture_or_against_the_caller_s_wish(looping, graphs):
+    graphs.capture = 1
+    assert run_steps(looping, graphs, 256, 512, 400, 1) == (0, 0, 800)
+    graphs.capture, looping.device.uses_graphs = 0, False
+    assert run_steps(looping, graphs, 256, 512, 400, 1) == (0, 0, 800)
+
+
+def test_runs_of_equal_rounds_are_graphs_where_a_loop_reads_its_counter(looping, graphs):
+    for every in (1, 2, 100):
+        graphs.launches.clear()
+        graphs.calls.clear()
+        looping.counted(Tensor(address=256), Tensor(address=512), 1000, every)
+        assert [each[2:] for each in graphs.launches] == [
+            (256, 512, 0) if i % every else (512, 256, i) for i in range(1, 1001)
+        ]
+        assert graphs.calls["cuLaunchKernel"] == (10 + 99 if every == 100 else 1000)
+
+
+def test_a_graph_clears_the_temporary_of_each_call(looping, graphs):
+    torch = sys.modules["torch"]
+    for address in (1024, 2048):
+        torch.uint8, torch.empty = None, lambda *_, at=address, **__: Tensor(address=at)
+        graphs.launches.clear()
+        looping.cleared(Tensor(address=256, device="cuda"), 300)
+        assert graphs.launches == [(address, 16), ("copy", "primary", address, 256, 1)] * 300
+    assert graphs.calls["cuGraphInstantiate"] == 2
+
+
+def test_few_graphs_are_kept_and_none_outlives_its_program(graphs):
+    program = sarekc.load_source(LOOPS, CudaDevice(graphs, 0), optimise=False, fuse=False)
+    gc.disable()
+    try:
+        for k in range(80):
+            run_steps(program, graphs, 256, 512, 5, k // 2)
+        assert len(graphs.graphs) == 32
+        del program
+        assert (graphs.graphs, len(graphs.unloaded)) == ({}, 1)
+    finally:
+        gc.enable()
