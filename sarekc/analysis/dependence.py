@@ -8,7 +8,7 @@ from sarekc.analysis.positions import PositionUniformity
 from sarekc.frozen import frozen
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
-from sarekc.ir.operators import ShuffleOp, Space, Uniformity
+from sarekc.ir.operators import ShuffleOp, Space, Uniformity, VoteOp
 
 
 @frozen
@@ -124,6 +124,8 @@ class Dependence(FlowBuilder):
         result: Value = operands
         if isinstance(statement, ir.Shuffle) and statement.op is ShuffleOp.INDEX:
             result = Node(leaves(parts[1]), statement, Uniformity.WARP)
+        elif isinstance(statement, ir.Vote) and statement.op is VoteOp.MATCH_BYTE:
+            result = Node((), statement, Uniformity.VARYING)
         elif isinstance(statement, (ir.Vote, ir.MmaLoad, ir.MmaMad, ir.MmaMap)):
             result = Node((), statement, Uniformity.WARP)
         elif isinstance(statement, ir.TILE_STATEMENTS):

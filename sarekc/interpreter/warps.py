@@ -8,6 +8,7 @@ from sarekc.interpreter.dtypes import Array
 from sarekc.ir.operators import ShuffleOp, VoteOp
 
 WIDEST_BALLOT = 64
+_WIDEST_MATCH = 32
 
 
 def shuffle(op: ShuffleOp, values: Array, operand: Array, width: int) -> Array:
@@ -33,6 +34,10 @@ def shuffle(op: ShuffleOp, values: Array, operand: Array, width: int) -> Array:
 def vote(op: VoteOp, conditions: Array, width: int) -> Array:
     warps = conditions.reshape(-1, width)
     match op:
+        case VoteOp.MATCH_BYTE:
+            parts = conditions.reshape(-1, min(width, _WIDEST_MATCH))
+            bits = np.uint32(1) << np.arange(parts.shape[1], dtype=np.uint32)
+            return np.ravel((parts[:, :, None] == parts[:, None, :]) @ bits)
         case VoteOp.ALL:
             results = warps.all(axis=1)
         case VoteOp.ANY:

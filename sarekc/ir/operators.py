@@ -114,6 +114,7 @@ class VoteOp(Enum):
     ALL = "warp_vote_all"
     ANY = "warp_vote_any"
     BALLOT = "warp_ballot"
+    MATCH_BYTE = "match_byte"
 
 
 class Scope(Enum):

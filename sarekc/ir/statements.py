@@ -294,7 +294,11 @@ class Shuffle:
 
 @unique
 class Vote:
-    """Declares `result` with the warp's vote: a bool, or a uint64 for a ballot."""
+    """Declares `result` with the warp's vote: a bool, or a uint64 for a ballot.
+
+    For `MATCH_BYTE`, `condition` is an int32 from 0 to 255. Each lane gets a uint32 with a bit for each lane that has
+    the same value. A warp of more than 32 lanes is taken in parts of 32.
+    """
 
     result: Var
     op: VoteOp

@@ -6,7 +6,7 @@ from sarekc.diagnostics.span import Span
 from sarekc.ir import bounds, verify_tiles, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.layout import layout_of, raw_record
-from sarekc.ir.operators import COMPARISONS, SHIFTS, BinaryOp, Quantity, Space
+from sarekc.ir.operators import COMPARISONS, SHIFTS, BinaryOp, Quantity, Space, VoteOp
 from sarekc.ir.types import NUMBERS, Record, Scalar, ShortVector, Tile, Type, Variant
 
 _YIELDING = (ir.TileMap, ir.TileReduce, ir.MmaMap)
@@ -147,6 +147,8 @@ class _Verifier:
                 return len(values) in (0, memory.length) and all(value.type == memory.element for value in values)
             case ir.Copy():
                 return statement.source.element == statement.destination.element
+            case ir.Vote(op=VoteOp.MATCH_BYTE):
+                return statement.condition.type is Scalar.INT32
             case ir.If() | ir.While() | ir.Check() | ir.Vote():
                 return statement.condition.type is Scalar.BOOL
             case ir.For():

@@ -68,7 +68,7 @@ def atomic(cx: Context, op: AtomicOp, call: Request, by_one: bool = False) -> Va
 
 def vote(cx: Context, op: VoteOp, call: Request) -> Value:
     condition = cx.expr(call.arguments[0], call.span)
-    type_ = Scalar.UINT64 if op is VoteOp.BALLOT else Scalar.BOOL
+    type_ = {VoteOp.BALLOT: Scalar.UINT64, VoteOp.MATCH_BYTE: Scalar.UINT32}.get(op, Scalar.BOOL)
     return cx.out.declare(type_, call.site, "votes", lambda var: ir.Vote(var, op, condition, call.span))
 
 

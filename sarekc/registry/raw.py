@@ -1,9 +1,10 @@
-"""The module `Sarek_raw`: what the standard library's maths is built on. Edge cases are its caller's business."""
+"""The module `Sarek_raw`: what the standard library is built on. Edge cases are its caller's business."""
 
 import math
 from collections.abc import Callable, Iterator
 
 from sarekc.ir.arithmetic import from_bits, round_float, to_bits
+from sarekc.ir.operators import VoteOp
 from sarekc.ir.types import Number, Scalar
 from sarekc.registry import floats, scalar_maths
 from sarekc.registry.entry import Entry, Form, Overload
@@ -41,3 +42,5 @@ def entries() -> Iterator[Entry]:
     yield _primitive(
         "of_words", "uint32 -> uint32 -> float64", lambda high, low: from_bits(high << 32 | low, Scalar.FLOAT64)
     )
+    # The lanes that have the same value, from 0 to 255. A warp of more than 32 lanes is taken in parts of 32.
+    yield Entry("match_byte", "int32 -> uint32", VoteOp.MATCH_BYTE)

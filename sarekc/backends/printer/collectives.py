@@ -69,6 +69,9 @@ class Collectives(Writer):
         return fill(function, [self.code(shuffle.value), self.code(shuffle.operand)])
 
     def vote(self, vote: ir.Vote) -> Code:
+        if vote.op is VoteOp.MATCH_BYTE:
+            self.file.needs.add("ballots")
+            return call(self.scalars.support("warps", "match_byte", "match_byte"), self.code(vote.condition))
         if vote.op not in self.target.votes:
             raise self.file.lack("this vote")
         self.file.needs.add("ballots" if vote.op is VoteOp.BALLOT else "votes")

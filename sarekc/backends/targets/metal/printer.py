@@ -54,10 +54,14 @@ class MetalStatements(Statements):
         return "_coherent" * _is_coherent(self.routine, memory) + super().pointer_kind(memory)
 
     def vote(self, vote: ir.Vote) -> Code:
-        if vote.op is not VoteOp.BALLOT:
+        if vote.op in self.target.votes:
             return super().vote(vote)
-        width = self.code(build.position(Place.WARP_SIZE, 0, vote.span))
-        return call(self.scalars.support("warps", "ballot", "ballot"), self.code(vote.condition), width)
+        ballot = self.scalars.support("warps", "ballot", "ballot")
+        arguments = [self.code(vote.condition), self.code(build.position(Place.WARP_SIZE, 0, vote.span))]
+        if vote.op is VoteOp.BALLOT:
+            return call(ballot, *arguments)
+        lane = self.code(build.position(Place.LANE, 0, vote.span))
+        return call(self.scalars.support("warps", "match_byte", "match_byte", ballot=ballot), *arguments, lane)
 
     def mma_place(self, access: ir.MmaLoad | ir.MmaStore, tile: object) -> dict[str, object]:
         place, memory = super().mma_place(access, tile), access.memory

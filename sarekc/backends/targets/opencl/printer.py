@@ -41,7 +41,7 @@ class OpenClStatements(Statements):
         return call(function, self.code(shuffle.value), self.code(shuffle.operand), self._exchange())
 
     def vote(self, vote: ir.Vote) -> Code:
-        function = self._function("ballot" if vote.op is VoteOp.BALLOT else "vote_any")
+        function = self._function({VoteOp.BALLOT: "ballot", VoteOp.MATCH_BYTE: "match_byte"}.get(vote.op, "vote_any"))
         if vote.op is VoteOp.ALL:
             return prefix("!", call(function, self.code(build.negation(vote.condition)), self._exchange()))
         return call(function, self.code(vote.condition), self._exchange())
@@ -59,7 +59,7 @@ class OpenClStatements(Statements):
         if self._may_emulate_rows:
             self.file.needs.add("row_test")
         values = {"width": self._kernel.warp, "any_width": any_width, "thread": thread}
-        if macro == "shuffle":
+        if macro in ("shuffle", "match_byte"):
             values["wait"] = support("warps", "exchange_barrier", "exchange_barrier")
         return support("warps", macro, macro + self._suffix(), **values)
 
