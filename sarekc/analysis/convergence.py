@@ -100,6 +100,8 @@ def control_levels(kernel: ir.Kernel) -> dict[ir.Stmt, Uniformity]:
 
 def check_convergence(kernel: ir.Kernel) -> list[Diagnostic]:
     """Reports one error for each divergent condition: at its first block operation, or else its first warp one."""
+    if early_ends := _early_ends(kernel):
+        return early_ends
     if kernel.is_one_thread:
         return []
     outermost = set(kernel.body)
@@ -138,6 +140,17 @@ def check_convergence(kernel: ir.Kernel) -> list[Diagnostic]:
         elif in_operands is not None and not any(note.span in conditions for note in in_operands):
             errors.setdefault(statement.span, _varying_operand(statement, in_operands))
     return sorted(errors.values(), key=lambda error: (error.span.source.name, error.span.start))
+
+
+def _early_ends(kernel: ir.Kernel) -> list[Diagnostic]:
+    """A thread that has ended would leave the others waiting for it."""
+    if not facts.is_cooperative(kernel):
+        return []
+    message = "a thread cannot end early in a kernel whose threads cooperate"
+    hint = "put the work that it should skip under an `if`, and keep barriers, warp operations and tiles outside"
+    notes = (Note("they cooperate here", kernel.inventory.synchronising[0].span),)
+    spans = dict.fromkeys(each.span for each in kernel.inventory.of(ir.Return) if each.is_explicit)
+    return [Diagnostic("early-return", message, span, hint, notes) for span in spans]
 
 
 def _divergence(statement: ir.Stmt, notes: tuple[Note, ...]) -> Diagnostic:

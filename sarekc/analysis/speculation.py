@@ -46,4 +46,6 @@ class SpeculationCheck:
 
 
 def _is_simple(statement: ir.Stmt) -> bool:
-    return isinstance(statement, (ir.Let, ir.Assign, ir.Declare, ir.If, ir.Return, ir.Comment))
+    if isinstance(statement, ir.Return):
+        return not statement.is_explicit
+    return isinstance(statement, (ir.Let, ir.Assign, ir.Declare, ir.If, ir.Comment))

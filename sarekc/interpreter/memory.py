@@ -10,7 +10,7 @@ from sarekc.interpreter import atomics
 from sarekc.interpreter.accesses import Access
 from sarekc.interpreter.async_copies import AsyncCopies, Transfer
 from sarekc.interpreter.columns import Column, allocate, columns_of
-from sarekc.interpreter.dtypes import Array
+from sarekc.interpreter.dtypes import Array, dtype_of
 from sarekc.interpreter.reinterpreting import lanes_of
 from sarekc.interpreter.state import State
 from sarekc.interpreter.tensors import address_of
@@ -153,7 +153,7 @@ class Memories:
 
     def atomic(self, statement: ir.Atomic, access: Access, operands: list[Array], lane: Array | None) -> Array:
         memory, op = statement.memory, statement.op
-        (column,) = self.columns(memory)
+        (column,) = self.columns(memory, statement.path)
         access = _for_each_thread(access)
         operands = [widen(operand, len(access.ids)) for operand in operands]
         self._copies.check_read(memory, access, self._batch)
@@ -165,8 +165,10 @@ class Memories:
         if op is not AtomicOp.LOAD:
             self.count(memory, [column], access, is_store=True)
         data, cells = column.data, access.cells
-        if type_ := statement.as_type or (isinstance(memory.element, ShortVector) and memory.element.lane):
-            data, cells = lanes_of(data, cells, type_, lane)
+        if lane is not None:
+            data, cells = lanes_of(data, cells, statement.as_type or statement.cell_type, lane)
+        elif statement.as_type is not None:
+            data = data.view(dtype_of(statement.as_type))
         found = atomics.apply(op, data, cells, operands)
         if op is not AtomicOp.LOAD and (bits_of(found) != bits_of(data[cells])).any():
             self._state.atomic_changes += 1

@@ -12,7 +12,7 @@ from sarekc.ir.expressions import Expr, Read
 from sarekc.ir.operators import AtomicOp, Scope, ShuffleOp, VoteOp
 from sarekc.ir.symbols import Memory, Primitive, Var
 from sarekc.ir.tiles import TileLoad, TileMad, TileMap, TileReduce, TileStore, TileTranspose, Yield
-from sarekc.ir.types import Scalar
+from sarekc.ir.types import Scalar, ShortVector, member_at
 
 
 @unique
@@ -210,23 +210,28 @@ class Break:
 
 @unique
 class Return:
-    """Gives a function's result. In a kernel it ends the thread, and only an edge guard does that."""
+    """Gives a function's result. In a kernel it ends the thread, and is a part of a guard unless it `is_explicit`.
+
+    An explicit one is the program's `return_unit ()`. It counts as a side effect, since the program may rely on it to
+    keep later code from faulting.
+    """
 
     value: Expr | None
     span: Span
+    is_explicit: bool = False
 
     evaluates, nests = ("value",), ()
 
     def effects(self) -> Effects:
-        return Effects(may_not_continue=True)
+        return Effects(is_observable=self.is_explicit, may_not_continue=True)
 
 
 @unique
 class Atomic:
-    """An atomic access to one element. It declares `result`, if there is one, with the old value.
+    """An atomic access to one number. It declares `result`, if there is one, with the old value.
 
-    A target's passes may set `as_type`, to work on the element's bits as another type of the same width, or `lane`, to
-    work on one lane of a short vector.
+    The number is an element or, if `path` holds member indices, that part of the element. A target's passes may set
+    `as_type`, to work on its bits as another type of the same width, or `lane`, to work on one lane of a short vector.
     """
 
     result: Var | None
@@ -237,8 +242,17 @@ class Atomic:
     span: Span
     as_type: Scalar | None = None
     lane: Expr | None = None
+    path: tuple[int, ...] = ()
 
     evaluates, nests = ("index", "operands", "lane"), ()
+
+    @property
+    def cell_type(self) -> Scalar:
+        """The type that the number has in memory."""
+        part = member_at(self.memory.element, self.path)
+        cell = part.lane if isinstance(part, ShortVector) else part
+        assert isinstance(cell, Scalar)
+        return cell
 
     def effects(self) -> Effects:
         reads = () if self.op is AtomicOp.STORE else (self.memory,)

@@ -176,5 +176,13 @@ def parts_of(type_: Type) -> list[Type]:
     return [member.type for member in type_.members] if isinstance(type_, Record) else []
 
 
+def member_at(type_: Type, path: tuple[int, ...]) -> Type:
+    """The type that is reached by taking each member of a path in turn."""
+    for index in path:
+        assert isinstance(type_, Record)
+        type_ = type_.members[index].type
+    return type_
+
+
 Number = bool | int | float
 """A scalar at compile time: an integer in its type's range, or a float already rounded to its type."""

@@ -7,7 +7,7 @@ from sarekc.ir import bounds, verify_tiles, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.layout import layout_of, raw_record
 from sarekc.ir.operators import COMPARISONS, SHIFTS, BinaryOp, Quantity, Space, VoteOp
-from sarekc.ir.types import NUMBERS, Record, Scalar, ShortVector, Tile, Type, Variant
+from sarekc.ir.types import NUMBERS, Record, Scalar, ShortVector, Tile, Type, Variant, member_at
 
 _YIELDING = (ir.TileMap, ir.TileReduce, ir.MmaMap)
 
@@ -30,13 +30,6 @@ def verify(program: ir.Program, after: str) -> None:
 def _require(holds: bool, rule: str, span: Span) -> None:
     if not holds:
         raise BrokenIR(f"{rule}, at {span!r}")
-
-
-def _part(type_: Type, path: tuple[int, ...]) -> Type:
-    for index in path:
-        assert isinstance(type_, Record)
-        type_ = type_.members[index].type
-    return type_
 
 
 def _is_integer(expr: ir.Expr) -> bool:
@@ -138,9 +131,9 @@ class _Verifier:
             case ir.Let():
                 return statement.value is None or statement.value.type == statement.var.type
             case ir.Assign(var=var):
-                return var not in self.fixed and statement.value.type == _part(var.type, statement.path)
+                return var not in self.fixed and statement.value.type == member_at(var.type, statement.path)
             case ir.Store(memory=memory):
-                cell = _part(_cell_type(statement), statement.path)
+                cell = member_at(_cell_type(statement), statement.path)
                 fits = statement.value.type == cell if statement.chunk is None else _is_chunk(statement.value, memory)
                 return fits and _is_integer(statement.index) and memory.space is not Space.TABLE
             case ir.Declare(memory=memory, values=values):
@@ -158,8 +151,9 @@ class _Verifier:
             case ir.Return():
                 return (statement.value and statement.value.type) == (self.function and self.function.result)
             case ir.Atomic():
-                cell = statement.as_type or _cell_type(statement)
-                is_number = cell in NUMBERS and layout_of(cell) == layout_of(_cell_type(statement))
+                stored = member_at(_cell_type(statement), statement.path)
+                cell = statement.as_type or stored
+                is_number = cell in NUMBERS and layout_of(cell) == layout_of(stored)
                 return is_number and all(
                     each is None or each.type == cell for each in (statement.result, *statement.operands)
                 )
@@ -231,7 +225,7 @@ def _is_well_typed(expr: ir.Expr) -> bool:
         case ir.Select():
             return expr.condition.type is Scalar.BOOL and expr.then.type == expr.otherwise.type == expr.type
         case ir.Field():
-            return expr.type == _part(expr.record.type, (expr.index,))
+            return expr.type == member_at(expr.record.type, (expr.index,))
         case ir.MakeRecord():
             return [member.type for member in expr.members] == [member.type for member in expr.type.members]
         case ir.MakeVariant():

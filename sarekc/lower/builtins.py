@@ -1,6 +1,7 @@
 """Lowers uses of built-ins, by dispatching on the `meaning` of their registry entries."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import assert_never
 
 from sarekc.ir import build
@@ -9,9 +10,9 @@ from sarekc.ir.operators import AtomicOp, BinaryOp, Scope, ShuffleOp, UnaryOp, U
 from sarekc.ir.types import Scalar
 from sarekc.lower import blit, calls, cells, intrinsics, memory, operators, threads
 from sarekc.lower.context import Context
-from sarekc.lower.types import Ground, split_arrows
+from sarekc.lower.types import Ground, instantiation, split_arrows
 from sarekc.lower.values import UNIT, Operation, Outcome, Request, Site, Value
-from sarekc.registry.entry import Constant, Entry, Form, Overloads, ThreadPosition
+from sarekc.registry.entry import AtomicUpdate, Constant, Entry, Form, InLibrary, Overloads, ThreadPosition
 
 # These may return a function, so their arity cannot be found by counting the arrows of their type.
 _ARITIES = {
@@ -23,6 +24,10 @@ _ARITIES = {
 
 def builtin(cx: Context, entry: Entry, type_: Ground, use: Site) -> Outcome:
     meaning = entry.meaning
+    assert not isinstance(meaning, AtomicUpdate), "it is always applied, and its call is lowered as a whole"
+    if isinstance(meaning, InLibrary):
+        binding = cx.library(meaning.path)
+        return cx.top_level(binding, instantiation(binding.type, type_))
     parameters, result = split_arrows(type_, _ARITIES.get(meaning, -1) if isinstance(meaning, Form) else -1)
 
     def run(arguments: Sequence[Value], site: Site) -> Outcome:
@@ -122,7 +127,10 @@ def _form(cx: Context, form: Form, call: Request) -> Outcome:
             return threads.most_warps(cx, call)
         case Form.ATOMIC_INCREMENT | Form.ATOMIC_DECREMENT:
             step = AtomicOp.ADD if form is Form.ATOMIC_INCREMENT else AtomicOp.SUBTRACT
-            return threads.atomic(cx, step, call, by_one=True)
+            return threads.atomic(cx, step, replace(call, arguments=[*arguments, build.int32(1, span)]))
+        case Form.RETURN:
+            cx.out.require_kernel(span)
+            return _statement(cx, ir.Return(None, span, is_explicit=True))
         case Form.BARRIER | Form.WARP_BARRIER:
             return _statement(cx, ir.Barrier(Scope.BLOCK if form is Form.BARRIER else Scope.WARP, span))
         case Form.FENCE_BLOCK | Form.FENCE_DEVICE:

@@ -10,9 +10,9 @@ from sarekc.diagnostics.diagnostic import CompileError, Note, error
 from sarekc.diagnostics.span import Span
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
-from sarekc.ir.operators import COMPARISONS, BinaryOp, Space
+from sarekc.ir.operators import COMPARISONS, AtomicOp, BinaryOp, Space
 from sarekc.ir.types import Record, Type, Variant
-from sarekc.lower import budget, calls, cells, intrinsics, loops, memory, patterns
+from sarekc.lower import budget, calls, cells, intrinsics, loops, memory, patterns, threads
 from sarekc.lower.branches import fork, settle
 from sarekc.lower.builtins import builtin
 from sarekc.lower.context import Context, LowerOptions
@@ -30,12 +30,13 @@ from sarekc.lower.values import (
     Frame,
     Operation,
     Outcome,
+    Request,
     Site,
     StaticArray,
     TailCall,
     Value,
 )
-from sarekc.registry.entry import Form
+from sarekc.registry.entry import AtomicUpdate, Form
 from sarekc.typecheck import typed
 from sarekc.typecheck.mismatch import no_instance
 from sarekc.typecheck.types import Type as SourceType
@@ -70,6 +71,15 @@ def _is_unwritten(call: typed.Apply) -> bool:
     """Whether it is a whole call of `Vector.unwritten`, whose second argument has only a type."""
     callee = call.function
     return type(callee) is typed.Builtin and callee.entry.meaning is Form.VECTOR_UNWRITTEN and len(call.arguments) == 2
+
+
+def _root_and_fields(place: typed.Expr) -> tuple[typed.Expr, list[typed.Field]]:
+    """Takes `root.a.b` apart. The fields are in the order in which they are written."""
+    fields = []
+    while isinstance(place, typed.Field):
+        fields.append(place)
+        place = place.record
+    return place, fields[::-1]
 
 
 def _encloses(outer: Span, inner: Span) -> bool:
@@ -322,6 +332,8 @@ class Evaluator(Context):
             _, arguments, written = spine_of(node)
             values = dict(zip(written, self.values(written, frame), strict=True))
             return TailCall(tuple([values[argument] for argument in arguments]), site.span)
+        if isinstance(node.function, typed.Builtin) and isinstance(update := node.function.entry.meaning, AtomicUpdate):
+            return self._atomic_update(update.op, node, frame, site)
         function = self.value(node.function, frame)
         if _is_unwritten(node):
             return calls.apply(self, function, [self.value(node.arguments[0], frame), UNIT], site)
@@ -359,10 +371,7 @@ class Evaluator(Context):
         return self.record(record, data, span) or UNIT
 
     def _assign(self, node: typed.Assign, frame: Frame, span: Span) -> None:
-        root, fields = node.target, []
-        while isinstance(root, typed.Field):
-            fields.append(root)
-            root = root.record
+        root, fields = _root_and_fields(node.target)
         indices: list[Value] = []
         if isinstance(root, (typed.Index, typed.TensorIndex)):
             holder, *indices, value = self.values((*_operands(root), node.value), frame)
@@ -377,16 +386,29 @@ class Evaluator(Context):
         contents = self.data(value, span)
         if contents is None:
             return
+        path = self._path(fields, frame, span)
+        if indices:
+            memory.store(self, holder, [self.expr(index, span) for index in indices], path, contents, span)
+        else:
+            cells.write_cell(self, holder, path, contents, span)
+
+    def _atomic_update(self, op: AtomicOp, node: typed.Apply, frame: Frame, site: Site) -> Value:
+        element, fields = _root_and_fields(node.arguments[0])
+        assert isinstance(element, (typed.Index, typed.TensorIndex))
+        holder, *indices = _operands(element)
+        arguments = self.values((holder, *indices, *node.arguments[1:]), frame)
+        call = Request(arguments, ground(node.type, frame.types), site)
+        return threads.atomic(self, op, call, len(indices), self._path(fields, frame, site.span))
+
+    def _path(self, fields: Sequence[typed.Field], frame: Frame, span: Span) -> tuple[int, ...]:
+        """The members that lead to a field in the IR, where those without data have been erased."""
         self.budget.charge(len(fields), span)
         path = []
-        for field in reversed(fields):
+        for field in fields:
             record = self.types.of(ground(field.record.type, frame.types), span)
             assert isinstance(record, Record)
             path.append(self.types.slots(record)[field.index] or 0)
-        if indices:
-            memory.store(self, holder, [self.expr(index, span) for index in indices], tuple(path), contents, span)
-        else:
-            cells.write_cell(self, holder, tuple(path), contents, span)
+        return tuple(path)
 
     def element_type(self, memory_type: SourceType, frame: Frame, span: Span) -> Type:
         return self.ground_element(arguments_of(ground(memory_type, frame.types))[0], span)

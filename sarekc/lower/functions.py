@@ -15,6 +15,7 @@ from sarekc.lower.emitter import Emitter, NeedsRunTime, Purpose
 from sarekc.lower.statements import Statements
 from sarekc.lower.threads import only_changes_its_own
 from sarekc.lower.values import UNIT, Arm, Bundle, Faulted, Outcome, Site, TailCall, Value
+from sarekc.typecheck.modules import library_module
 
 # A larger helper is inlined instead, so that one that blows up does not use a whole kernel's allowance twice.
 _MOST_STEPS = limits.MAX_KERNEL_STEPS // 4
@@ -64,6 +65,9 @@ def build_function(
         raise NeedsRunTime(span)
     if name[0] in _SYMBOL_WORDS:
         name = "_".join(["op", *(_SYMBOL_WORDS[symbol] for symbol in name)])
+    elif span.source.is_library and (module := library_module(span.source)).startswith("Vec"):
+        # The three modules have the same names, and most of those are also built-ins of GLSL and OpenCL C.
+        name = f"{module.lower()}_{name}"
     return ir.Function(name, own, results[0], statements, modes, span)
 
 

@@ -10,7 +10,7 @@ from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.host_language import GRID_PLACES
 from sarekc.ir.operators import AtomicOp, BinaryOp, Place, ShuffleOp, Space, Uniformity, VoteOp
-from sarekc.ir.types import FRAGMENT_SIDE, Fragment, Record, Scalar, Tile, Variant
+from sarekc.ir.types import FRAGMENT_SIDE, Fragment, Record, Scalar, Tile, Variant, member_at
 from sarekc.lower import budget, memory
 from sarekc.lower.addressing import index_into
 from sarekc.lower.context import Context
@@ -49,21 +49,23 @@ def _seen_by_others(cx: Context, value: Value, what: str, span: Span) -> ir.Memo
     return found
 
 
-def atomic(cx: Context, op: AtomicOp, call: Request, by_one: bool = False) -> Value:
+def atomic(cx: Context, op: AtomicOp, call: Request, rank: int = 1, path: tuple[int, ...] = ()) -> Value:
+    """The arguments are a memory, `rank` indices and the operands. `path` leads to a field of the element."""
     span = call.span
     target = _seen_by_others(cx, call.arguments[0], "an atomic operation", span)
-    given, *operands = (cx.expr(argument, span) for argument in call.arguments[1:])
-    if by_one:
-        operands = [build.int32(1, span)]
-    if (index := memory.locate(cx, call.arguments[0], [given], span)) is None:
-        cx.out.discard(Bundle(tuple(operands)))
+    numbers = tuple([cx.expr(argument, span) for argument in call.arguments[1:]])
+    indices, operands = numbers[:rank], numbers[rank:]
+    if (index := memory.locate(cx, call.arguments[0], indices, span)) is None:
+        cx.out.discard(Bundle(operands))
         return cx.zero(call.result, span)
+
+    def statement(result: ir.Var | None) -> ir.Atomic:
+        return ir.Atomic(result, op, target, index, operands, span, path=path)
+
     if op is AtomicOp.STORE:
-        cx.out.emit(ir.Atomic(None, op, target, index, tuple(operands), span))
+        cx.out.emit(statement(None))
         return UNIT
-    return cx.out.declare(
-        target.element, call.site, "old", lambda v: ir.Atomic(v, op, target, index, (*operands,), span)
-    )
+    return cx.out.declare(member_at(target.element, path), call.site, "old", statement)
 
 
 def vote(cx: Context, op: VoteOp, call: Request) -> Value:

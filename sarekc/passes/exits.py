@@ -1,4 +1,4 @@
-"""Turns edge guards, which end the thread, into conditions that skip only the rest of a block.
+"""Turns edge guards and `return_unit`, which end the thread, into conditions that skip only the rest of a block.
 
     if (i >= Length(a))             if (i < Length(a))
       return                =>        a[i] <- 0
@@ -14,6 +14,9 @@ from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import BinaryOp
 from sarekc.ir.types import Scalar
+from sarekc.passes.rewriting import named, rounds_of
+
+_MOST_IDLE_ROUNDS = 64
 
 
 def without_returns(body: ir.Block) -> ir.Block:
@@ -64,6 +67,30 @@ def _returns(statement: ir.Stmt) -> bool:
     return any(isinstance(inner, ir.Return) for inner in walk.statements((statement,)))
 
 
+def _is_search(loop: ir.Stmt) -> bool:
+    """Whether the program ends a counted loop itself, and may count on skipping many rounds."""
+    assert isinstance(loop, ir.For)
+    rounds = rounds_of(loop)
+    is_long = rounds is None or rounds > _MOST_IDLE_ROUNDS
+    return is_long and any(isinstance(inner, ir.Return) and inner.is_explicit for inner in walk.statements(loop.body))
+
+
+def _stopping(loop: ir.For, goes_on: ir.Expr) -> ir.Stmt:
+    """The same loop, which also stops once a condition is false. It never steps past its last value."""
+    span, step = loop.span, BinaryOp.SUBTRACT if loop.descending else BinaryOp.ADD
+    start: list[ir.Stmt] = []
+    upcoming, counter = named(loop.first, "next", start), build.read(loop.var, span)
+    one = ir.Const(1, build.scalar_type(counter), span)
+    body = (
+        ir.Let(loop.var, upcoming, span),
+        *loop.body,
+        ir.If(build.binary(BinaryOp.EQUAL, counter, loop.last, span), (ir.Break(span),), (), span),
+        ir.Assign(upcoming.var, (), build.binary(step, counter, one, span, plain=True), span),
+    )
+    order = BinaryOp.GREATER_EQUAL if loop.descending else BinaryOp.LESS_EQUAL
+    return ir.If(build.binary(order, loop.first, loop.last, span), (*start, ir.While(goes_on, body, span)), (), span)
+
+
 def _flagged(block: ir.Block, inside: ir.Var) -> ir.Block:
     """Makes each `Return` clear `inside`, and makes whatever could run after one test that flag."""
     for index, statement in enumerate(block):
@@ -76,6 +103,8 @@ def _flagged(block: ir.Block, inside: ir.Var) -> ir.Block:
         changed = walk.map_blocks(statement, lambda inner: _flagged(inner, inside))
         if isinstance(changed, ir.While):
             changed = replace(changed, condition=build.binary(BinaryOp.AND, is_inside, changed.condition, span))
+        elif isinstance(changed, ir.For) and _is_search(statement):
+            changed = _stopping(changed, is_inside)
         elif isinstance(changed, ir.For):
             changed = replace(changed, body=only_if(is_inside, changed.body, span))
         return (*block[:index], changed, *only_if(is_inside, _flagged(block[index + 1 :], inside), span))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from sarekc.ir.operators import AtomicOp, BinaryOp, Place, ShuffleOp, UnaryOp, VoteOp
-from sarekc.registry.entry import Entry, Form, ThreadPosition
+from sarekc.registry.entry import AtomicUpdate, Entry, Form, ThreadPosition
 
 
 def operators() -> Iterator[Entry]:
@@ -104,6 +104,7 @@ def synchronisation() -> Iterator[Entry]:
     ):
         yield Entry(name, "unit -> unit", form, summary)
     yield Entry("async_wait", "int32 -> unit", Form.ASYNC_WAIT, "Waits for all but the newest n groups of copies.")
+    yield Entry("return_unit", "unit -> unit", Form.RETURN, "Ends the thread.", gives_way=True)
     yield Entry("assume_uniform", "'value -> 'value", Form.ASSUME_UNIFORM, "Claims that a block agrees on a value.")
     yield Entry("assume_warp_uniform", "'value -> 'value", Form.ASSUME_WARP_UNIFORM, "Claims that a warp agrees on it.")
 
@@ -150,6 +151,10 @@ def atomics() -> Iterator[Entry]:
         (AtomicOp.STORE, "'atomic", "Writes a cell that other threads may be using."),
     ):
         yield _atomic(op.value, op, element, summary)
+        if op not in (AtomicOp.LOAD, AtomicOp.STORE):
+            signature = " -> ".join([element] * (4 if op is AtomicOp.COMPARE_EXCHANGE else 3))
+            summary = f"`Atomic.{op.value}` on the element, or the field of one, that is its first argument."
+            yield Entry(f"{op.value}_to", signature, AtomicUpdate(op), summary, gives_way=True)
 
 
 def typed_atomics() -> Iterator[Entry]:

@@ -42,6 +42,7 @@ class Form(Enum):
     MOST_WARPS = auto()
     ATOMIC_INCREMENT = auto()
     ATOMIC_DECREMENT = auto()
+    RETURN = auto()
     BARRIER = auto()
     WARP_BARRIER = auto()
     FENCE_BLOCK = auto()
@@ -81,9 +82,15 @@ class Form(Enum):
     DEVICE_LAUNCH = auto()
 
 
-YIELDING_MODULES = ("Matrix", "Tensor", "Tile", "Device")
-"""The modules that a user's file of the same name hides whole, and all of whose entries give way."""
-_YIELDING_FORMS = (Form.CEIL_DIV, Form.CAST, Form.VECTOR_SUB, Form.VECTOR_MAKE, Form.VECTOR_UNWRITTEN)
+_YIELDING_MODULES = ("Matrix", "Tensor", "Tile", "Device", "Vec2", "Vec3", "Vec4", "Portable_curves")
+
+
+def is_yielding_module(path: str) -> bool:
+    """Whether a built-in module came after release 0.1.0, as did its parts, such as `Device_sort`.
+
+    All its names give way, and a user's file of the same name hides it whole.
+    """
+    return path in _YIELDING_MODULES or path.partition("_")[0] in _YIELDING_MODULES
 
 
 @frozen
@@ -128,7 +135,24 @@ class Overloads:
     is_pure: bool = True
 
 
-Meaning = Form | BinaryOp | UnaryOp | AtomicOp | ShuffleOp | VoteOp | ThreadPosition | Constant | Overloads
+@frozen
+class InLibrary:
+    """A function that the standard library defines at `path`. It is compiled like a user's helper."""
+
+    path: str
+
+
+@frozen
+class AtomicUpdate:
+    """An atomic whose first argument is not a value but a place: an element, or a field of one."""
+
+    op: AtomicOp
+
+
+Meaning = (
+    Form | BinaryOp | UnaryOp | AtomicOp | AtomicUpdate | ShuffleOp | VoteOp | ThreadPosition | Constant | Overloads
+    | InLibrary
+)  # fmt: skip
 
 
 @unique
@@ -140,20 +164,13 @@ class Entry:
     or a storage type), `'value` (data: no function, reference, memory or tile inside), and `'held` (data or tiles).
     Any other is free. `'value memory` is a vector or an array, and `'value vector_or_matrix` may also be a matrix.
     `'value tensor` has any rank, which is the same throughout the signature, and `'value slice` has one axis fewer.
+
+    An entry that `gives_way` hides nothing of the user's, even when its module is opened. Every name that came after
+    release 0.1.0 does, since an earlier program may have a definition with that name.
     """
 
     name: str
     signature: str
     meaning: Meaning
     summary: str = ""
-
-    @property
-    def gives_way(self) -> bool:
-        """Whether it hides nothing of the user's, even when its module is opened.
-
-        Programs that were written before it was added may have a definition with its name.
-        """
-        if not isinstance(self.meaning, Form):
-            return False
-        is_in_yielding_module = self.name.partition(".")[0] in YIELDING_MODULES
-        return is_in_yielding_module or self.meaning in _YIELDING_FORMS
+    gives_way: bool = False

@@ -8,7 +8,7 @@ from sarekc.frozen import unique
 from sarekc.ir.arithmetic import round_float
 from sarekc.ir.types import FLOATS, Scalar
 from sarekc.registry import scalar_maths as maths
-from sarekc.registry.entry import Constant, Entry, Overload, Overloads
+from sarekc.registry.entry import Constant, Entry, InLibrary, Overload, Overloads
 
 F32, F64 = FLOATS
 
@@ -119,6 +119,12 @@ def entries() -> Iterator[Entry]:
         if row.name == "fabs":
             yield Entry("abs_float", signature, meaning, row.summary)
     yield Entry("fma", "'float -> 'float -> 'float -> 'float", overloads("fma", _fma), "`x * y + z`, rounded once.")
+    for name, definition, arity, summary in (
+        ("lerp", "interpolate", 3, "`lerp a b t` is `a + (b - a) * t`, and is exactly a at 0 and b at 1."),
+        ("sigmoid", "sigmoid", 1, "`1 / (1 + exp (-x))`, accurate for any x."),
+    ):
+        signature = " -> ".join(["'float"] * (arity + 1))
+        yield Entry(name, signature, InLibrary(f"Portable_curves.{definition}"), summary, gives_way=True)
     for name, ufunc, evaluate, summary in (
         ("is_nan", "isnan", math.isnan, "Whether x is not a number."),
         ("is_finite", "isfinite", math.isfinite, "Whether x is neither NaN nor infinite."),

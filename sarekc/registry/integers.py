@@ -39,7 +39,8 @@ def entries() -> Iterator[Entry]:
     yield Entry("clz", "'int -> int32", overloads("clz", _clz), "Leading zero bits; the width for 0.")
     yield Entry("ctz", "'int -> int32", overloads("ctz", _ctz), "Trailing zero bits; the width for 0.")
     yield Entry("mul_hi", "'int -> 'int -> 'int", overloads("mul_hi", _mul_hi), "The upper half of the full product.")
-    yield Entry("ceil_div", "'int -> 'int -> 'int", Form.CEIL_DIV, "`a / b` rounded up, for `b > 0`; 0 if `a < 0`.")
+    summary = "`a / b` rounded up, for `b > 0`; 0 if `a < 0`."
+    yield Entry("ceil_div", "'int -> 'int -> 'int", Form.CEIL_DIV, summary, gives_way=True)
     yield Entry("max_int", "'int", Constant({type_: type_.highest for type_ in INTEGERS}), "The greatest value.")
     yield Entry("min_int", "'int", Constant({type_: type_.lowest for type_ in INTEGERS}), "The least value.")
 

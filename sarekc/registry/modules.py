@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cache, partial
 from itertools import chain
 from types import MappingProxyType
@@ -9,7 +10,7 @@ from types import MappingProxyType
 from sarekc.ir.operators import BinaryOp, UnaryOp
 from sarekc.ir.types import NUMBERS, STORAGE, Scalar
 from sarekc.registry import core, floats, integers, pipelines, raw, tensors
-from sarekc.registry.entry import Constant, Entry, Form
+from sarekc.registry.entry import Constant, Entry, Form, is_yielding_module
 
 SCALARS: Mapping[str, Scalar] = MappingProxyType(
     {scalar.value: scalar for scalar in Scalar} | {"int": Scalar.INT32, "float": Scalar.FLOAT32}
@@ -47,7 +48,8 @@ def _generic() -> tuple[tuple[Entry, ...], tuple[Entry, ...]]:
 
 
 def _at(entry: Entry, name: str, type_: Scalar) -> Entry:
-    return Entry(name, re.sub(r"'\w+", type_.value, entry.signature), entry.meaning, f"`{entry.name}`.")
+    signature = re.sub(r"'\w+", type_.value, entry.signature)
+    return Entry(name, signature, entry.meaning, f"`{entry.name}`.", entry.gives_way)
 
 
 def _operator(name: str, symbol: str, type_: Scalar) -> Entry:
@@ -67,13 +69,14 @@ def _scalar_module(type_: Scalar) -> Iterator[Entry]:
     for name, other in _CONVERTIBLE.items():
         yield _conversion(f"of_{name}", other, type_)
         yield _conversion(f"to_{name}", type_, other)
-    yield Entry("cast", f"'scalar -> {type_}", Form.CAST, "Converts from any numeric or storage type.")
+    yield Entry("cast", f"'scalar -> {type_}", Form.CAST, "Converts from any numeric or storage type.", gives_way=True)
     if type_.is_storage:
         if type_.is_float:
             yield from _bitcasts("to_bits", "of_bits", type_, Scalar.UINT16)
         return
     yield from (_at(entry, entry.name, type_) for entry in _generic()[type_.is_integer])
     yield from (_operator(name, symbol, type_) for name, symbol in _ARITHMETIC.items())
+    yield from (replace(entry, gives_way=True) for entry in _suffixed(type_))
     yield Entry("neg", f"{type_} -> {type_}", UnaryOp.NEGATE, "Negation.")
     for value, name in enumerate(("zero", "one")):
         yield Entry(name, type_.value, Constant({type_: float(value) if type_.is_float else value}), f"{value}.")
@@ -87,28 +90,27 @@ def _scalar_module(type_: Scalar) -> Iterator[Entry]:
     yield from _bitcasts("bits_of_float", "float_of_bits", SCALARS[f"float{type_.bits}"], type_)
 
 
-def _suffixed() -> Iterator[Entry]:
-    """Names such as `sqrt_f64` and `add_int32`, which carry their type."""
-    float_maths, integer_maths = _generic()
-    for entry in float_maths:
-        if not isinstance(entry.meaning, Constant):
-            yield _at(entry, f"{entry.name}_f64", Scalar.FLOAT64)
-    for entry in integer_maths:
-        if entry.name in ("abs", "min", "max", "clz", "ctz", "popcount"):
-            yield from (_at(entry, f"{entry.name}_{type_}", type_) for type_ in (Scalar.INT32, Scalar.INT64))
-    for type_ in (Scalar.INT32, Scalar.INT64, Scalar.FLOAT32, Scalar.FLOAT64):
-        yield from (_operator(f"{name}_{type_}", symbol, type_) for name, symbol in _ARITHMETIC.items())
-        if type_.is_integer:
-            yield _operator(f"mod_{type_}", "mod", type_)
+def _suffixed(type_: Scalar) -> Iterator[Entry]:
+    """Names such as `sqrt_f64` and `add_int32`, which carry their type. The unsigned types have none."""
+    if not (type_.is_float or type_.is_signed):
+        return
+    yield from (_operator(f"{name}_{type_}", symbol, type_) for name, symbol in _ARITHMETIC.items())
+    if type_.is_integer:
+        yield _operator(f"mod_{type_}", "mod", type_)
+    for entry in _generic()[type_.is_integer]:
+        if type_ is Scalar.FLOAT64 and not isinstance(entry.meaning, Constant):
+            yield _at(entry, f"{entry.name}_f64", type_)
+        elif type_.is_integer and entry.name in ("abs", "min", "max", "clz", "ctz", "popcount"):
+            yield _at(entry, f"{entry.name}_{type_}", type_)
 
 
 def _gpu() -> Iterator[Entry]:
     yield from chain(core.positions(), core.synchronisation(), core.warps(), core.typed_atomics())
     for result in (Scalar.FLOAT32, Scalar.FLOAT64):
         yield _conversion("float" if result is Scalar.FLOAT32 else "float64", Scalar.INT32, result)
+    yield Entry("int_of_float", "'float -> int32", Form.CONVERT, "Converts; the float is a float32 by default.")
     for name in (
         "float_of_int",
-        "int_of_float",
         "float64_of_int",
         "int_of_float64",
         "float64_of_float",
@@ -119,14 +121,16 @@ def _gpu() -> Iterator[Entry]:
         result_name, source_name = name.split("_of_")
         yield _conversion(name, SCALARS[source_name], SCALARS[result_name])
     yield integers.power_entry("spoc_powint")
-    yield from _suffixed()
+    yield from chain.from_iterable(map(_suffixed, NUMBERS))
 
 
 def _top() -> Iterator[Entry]:
     yield from core.operators()
     power = next(entry for entry in _generic()[0] if entry.name == "pow")
     yield Entry("**", power.signature, power.meaning, "`pow`.")
-    yield Entry("cast", "'scalar1 -> 'scalar2", Form.CAST, "Converts to the type that its context needs.")
+    yield Entry(
+        "cast", "'scalar1 -> 'scalar2", Form.CAST, "Converts to the type that its context needs.", gives_way=True
+    )
     yield from chain(*_generic(), table("Gpu").values())
 
 
@@ -171,9 +175,12 @@ def table(module: str) -> Mapping[str, Entry]:
     entries = _BUILDERS[module]()
     if module in ("", "Gpu"):
         return MappingProxyType({entry.name: entry for entry in entries})
+    yields = is_yielding_module(module)
     return MappingProxyType(
         {
-            entry.name: Entry(f"{module}.{entry.name}", entry.signature, entry.meaning, entry.summary)
+            entry.name: Entry(
+                f"{module}.{entry.name}", entry.signature, entry.meaning, entry.summary, yields or entry.gives_way
+            )
             for entry in entries
         }
     )

@@ -7,9 +7,9 @@ from sarekc.registry.entry import Entry, Form
 
 def temporaries() -> Iterator[Entry]:
     signature = "int32 -> 'value -> 'value vector"
-    yield Entry("make", signature, Form.VECTOR_MAKE, "A pipeline's temporary of n copies of a value.")
+    yield Entry("make", signature, Form.VECTOR_MAKE, "A pipeline's temporary of n copies of a value.", gives_way=True)
     summary = "A pipeline's temporary of n unwritten elements. The value only gives their type, and is not evaluated."
-    yield Entry("unwritten", signature, Form.VECTOR_UNWRITTEN, summary)
+    yield Entry("unwritten", signature, Form.VECTOR_UNWRITTEN, summary, gives_way=True)
 
 
 def launches() -> Iterator[Entry]:

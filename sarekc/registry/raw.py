@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 
 from sarekc.ir.arithmetic import from_bits, round_float, to_bits
 from sarekc.ir.operators import VoteOp
-from sarekc.ir.types import Number, Scalar
+from sarekc.ir.types import NUMBERS, Number, Scalar
 from sarekc.registry import floats, scalar_maths
-from sarekc.registry.entry import Entry, Form, Overload
+from sarekc.registry.entry import Constant, Entry, Form, Overload
 
 
 def _primitive(name: str, signature: str, evaluate: Callable[..., Number]) -> Entry:
@@ -25,6 +25,9 @@ def _clamp(type_: Scalar) -> Overload:
 
 
 def entries() -> Iterator[Entry]:
+    # No literal is both an integer and a float.
+    zeros = Constant({type_: 0.0 if type_.is_float else 0 for type_ in NUMBERS})
+    yield Entry("zero", "'number", zeros, gives_way=True)
     yield Entry("of_int", "int32 -> 'float", Form.CONVERT)
     yield Entry("to_int", "'float -> int32", Form.CONVERT)
     # The floor of log2 |x|, for a finite x other than 0.

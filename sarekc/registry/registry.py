@@ -29,6 +29,12 @@ class Registry:
         module, name = _split(path)
         return self._entries.get(module, {}).get(name) or _built_in(module).get(name)
 
+    @staticmethod
+    def find_built_in(path: str) -> Entry | None:
+        """What a path means without the user's additions."""
+        module, name = _split(path)
+        return _built_in(module).get(name)
+
     def names(self, module: str = "") -> list[str]:
         """The bare names of a module's values."""
         module = modules.canonical(module)

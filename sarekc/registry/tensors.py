@@ -11,7 +11,7 @@ _COMBINE = "('value -> 'value -> 'value) -> 'value tile"
 def vector_views() -> Iterator[Entry]:
     """What the module `Vector` has beyond the accesses that it shares with `Array`."""
     summary = "`sub v first n` is a view of n elements of a vector or an array."
-    yield Entry("sub", "'value memory -> int32 -> int32 -> 'value vector", Form.VECTOR_SUB, summary)
+    yield Entry("sub", "'value memory -> int32 -> int32 -> 'value vector", Form.VECTOR_SUB, summary, gives_way=True)
 
 
 def matrices() -> Iterator[Entry]:

@@ -144,5 +144,6 @@ def _builtin_type(context: Context, name: ast.Name, home: str) -> TypeName | Non
     if found := finder.builtin_type(str(name)):
         return found
     modules = (finder.builtin(path) for path in ([".".join(name.modules)] if name.modules else [home, ""]))
-    meanings = (each for module in modules if module for each in module.find("type", name.name, None))
-    return next((each for each in meanings if isinstance(each, TypeName)), None)
+    meanings = [(each, module) for module in modules if module for each in module.find("type", name.name, None)]
+    meanings.sort(key=lambda found: found[0] in found[1].yielding("type", name.name))
+    return next((each for each, _ in meanings if isinstance(each, TypeName)), None)

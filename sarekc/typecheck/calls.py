@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import PurePath
 
 from sarekc.diagnostics.diagnostic import Note
-from sarekc.ir.types import FLOATS
-from sarekc.registry.entry import Entry, Form
+from sarekc.ir.types import FLOATS, Scalar
+from sarekc.registry.entry import AtomicUpdate, Entry, Form
 from sarekc.syntax import ast
 from sarekc.typecheck import names, typed
 from sarekc.typecheck.annotations import builtin
@@ -37,8 +37,12 @@ def infer_name(context: Context, name: ast.Name, meaning: Meaning | None) -> typ
     if isinstance(meaning, Entry) and meaning.meaning is Form.TENSOR_SELECT:
         hint = "give it the tensor here, as in `fun (t : 'a tensor3) -> Tensor.select t 0 i`"
         context.error("unknown-rank", f"`{name}` must know the rank of its tensor", name.span, hint)
+    elif isinstance(meaning, Entry) and isinstance(meaning.meaning, AtomicUpdate):
+        message = f"`{name}` takes all its arguments at once, so it is not a value"
+        context.error("misplaced", message, name.span, f"it is written as in `{_atomic_usage(meaning)}`")
     elif isinstance(meaning, Entry):
         found = builtin(context, meaning, name.span)
+        _default_to_float32(context, found)
         if meaning.meaning is Form.CAST and (arrow := arguments_of(found.type, "->")):
             context.casts.append((arrow[1], name))
         elif meaning.meaning is Form.TILE_MAD:
@@ -73,7 +77,10 @@ def check_apply(context: Context, call: ast.Apply, expected: Type) -> typed.Expr
         return _remainder(context, builtin(context, meaning, call.function.span), call, expected)
     if isinstance(meaning, Entry) and meaning.meaning is Form.TENSOR_SELECT:
         return _select(context, builtin(context, meaning, call.function.span), call, expected)
-    return _apply(context, infer_name(context, call.function, meaning), call, expected)
+    if isinstance(meaning, Entry) and isinstance(meaning.meaning, AtomicUpdate):
+        return _atomic_update(context, builtin(context, meaning, call.function.span), call, expected)
+    callee = _open_conversion(context, call.function) or infer_name(context, call.function, meaning)
+    return _apply(context, callee, call, expected)
 
 
 def _runs_on_device(meaning: Meaning | None) -> bool:
@@ -98,13 +105,62 @@ def _apply(
             continue
         if rank > 1 and len(parameters) == len(written):
             context.fits(result, expected)
-        checked[position] = context.check(written[position], parameters[position])
+        if conversion := _open_conversion(context, written[position]):
+            checked[position] = context.conform(conversion, parameters[position])
+        else:
+            checked[position] = context.check(written[position], parameters[position])
     arguments = tuple(checked[position] for position in range(len(parameters)))
+    for part in (callee, *arguments):
+        _default_to_float32(context, part)
     if is_overloaded and any(is_poison(argument.type) for argument in arguments):
         result = POISON
     if len(parameters) == len(written):
         return context.conform(typed.Apply(callee, arguments, result, call.span), expected)
     _report_extra_arguments(context, callee, written, len(parameters), result)
+    return context.give_up(call.span, expected)
+
+
+def _open_conversion(context: Context, written: ast.Expression) -> typed.Builtin | None:
+    """`int_of_float` with its float type left open, so that the call in which it stands may show it to be float64."""
+    if not isinstance(written, ast.Name) or written.name != "int_of_float":
+        return None
+    meaning = names.find(context, "value", written)
+    return builtin(context, meaning, written.span) if isinstance(meaning, Entry) else None
+
+
+def _default_to_float32(context: Context, function: typed.Expr) -> None:
+    """`int_of_float` takes a float32 unless it is known by now to take a float64.
+
+    In release 0.1.0 it took nothing else, and a program may rely on that to decide a type.
+    """
+    entry = function.entry if isinstance(function, typed.Builtin) else None
+    if entry and entry.name == "int_of_float" and entry.meaning is Form.CONVERT:
+        context.fits(parameters_of(function.type)[0], Scalar.FLOAT32)
+
+
+def _atomic_usage(entry: Entry) -> str:
+    return f"{entry.name} v.(i).field {'x' if entry.signature.count('->') == 2 else 'expected desired'}"
+
+
+def _atomic_update(context: Context, update: typed.Builtin, call: ast.Apply, expected: Type) -> typed.Expr:
+    """Checks a call such as `Atomic.add_to v.(i).f x`, whose first argument is a place."""
+    parameters, name = parameters_of(update.type), quoted(update.span)
+    usage = f"as in `{_atomic_usage(update.entry)}`"
+    root = place = context.infer(call.arguments[0])
+    while isinstance(root, typed.Field):
+        root = root.record
+    if is_poison(place.type):
+        pass
+    elif not isinstance(root, typed.Index | typed.TensorIndex):
+        message = f"{name} needs an element of a vector, a tensor or a shared array, or a field of one"
+        context.error("wrong-arguments", message, place.span, f"write the element itself here, {usage}")
+    elif len(call.arguments) < len(parameters):
+        message = f"{name} takes its {len(parameters)} arguments at once, and has {len(call.arguments)} here"
+        context.error("wrong-arguments", message, call.span, usage)
+    else:
+        return _apply(context, update, call, expected, context.conform(place, parameters[0]))
+    for argument in call.arguments[1:]:
+        context.check(argument, POISON)
     return context.give_up(call.span, expected)
 
 

@@ -10,8 +10,8 @@ from sarekc.typecheck.attributes import own_attributes
 from sarekc.typecheck.context import Context, Inside, poisoned
 from sarekc.typecheck.describe import show
 from sarekc.typecheck.modules import scalar_of_module
-from sarekc.typecheck.scope import Role, SpecialForm
-from sarekc.typecheck.types import DATA, Applied, Type
+from sarekc.typecheck.scope import Role, SpecialForm, TypeName
+from sarekc.typecheck.types import DATA, Applied, Type, resolve
 from sarekc.typecheck.unify import ARRAY, POISON, VECTOR, arguments_of, rank_of
 
 USAGES = {
@@ -34,7 +34,9 @@ def infer_creation(
         return poisoned(span)
     length, word = arguments if form is SpecialForm.CREATE_ARRAY else arguments[::-1]
     name = word.name.name if isinstance(word, ast.Construct) and word.argument is None else ""
-    element: Type | None = context.fresh(excluded=DATA) if form is SpecialForm.CREATE_ARRAY else scalar_of_module(name)
+    element: Type | None = (
+        context.fresh(excluded=DATA) if form is SpecialForm.CREATE_ARRAY else _scalar_of(context, word)
+    )
     if element is None:
         if form is SpecialForm.ARRAY_CREATE:
             usage += "; `Array.make n x` makes an array of any type"
@@ -47,6 +49,17 @@ def infer_creation(
         space = _SPACES[name]
     space = Space.VECTOR if form is SpecialForm.VECTOR_CREATE else space
     return _new(context, space, element, context.check(length, Scalar.INT32), span)
+
+
+def _scalar_of(context: Context, word: ast.Expression) -> Scalar | None:
+    """The type that a module stands for. A built-in module's own name always means that module, as in release 0.1.0."""
+    if not isinstance(word, ast.Construct) or word.argument is not None:
+        return None
+    if scalar := scalar_of_module(word.name.name):
+        return scalar
+    found = names.find(context, "type", ast.Name((*word.name.modules, word.name.name), "t", word.span))
+    type_ = resolve(found.body) if isinstance(found, TypeName) and found.body else None
+    return type_ if isinstance(type_, Scalar) else None
 
 
 def check_shared(context: Context, written: ast.Shared) -> typed.Let:

@@ -9,7 +9,7 @@ from pathlib import Path
 from sarekc.diagnostics.diagnostic import CompileError, Diagnostic
 from sarekc.diagnostics.span import Source, Span
 from sarekc.ir.types import Opaque, Scalar
-from sarekc.registry.entry import YIELDING_MODULES, Entry
+from sarekc.registry.entry import Entry, is_yielding_module
 from sarekc.registry.modules import SCALARS, WRAPPERS, canonical
 from sarekc.registry.registry import Registry
 from sarekc.syntax.decode import read_source
@@ -18,11 +18,17 @@ from sarekc.typecheck.types import DATA, HELD, Applied, Declaration, TypeVar
 from sarekc.typecheck.unify import ARRAY, FRAGMENT_HEADS, KINDS, UNIT, VECTOR
 
 LIBRARY = Path(__file__).parent.parent / "stdlib"
+_ADDED_TYPES = "<registry>"
 _SPECIAL_FORMS = {special.value: special for special in SpecialForm}
 
 
 def module_name(stem: str) -> str:
     return stem[:1].upper() + stem[1:]
+
+
+def library_module(source: Source) -> str:
+    """The module that a file of the standard library defines."""
+    return module_name(source.name.rpartition("/")[2].removesuffix(".sarek"))
 
 
 def scalar_of_module(name: str) -> Scalar | None:
@@ -40,13 +46,10 @@ class BuiltinModule(Module):
         self._prefix = f"{path}." if path else ""
 
     def find(self, namespace: Namespace, name: str, reader: Source | None) -> list[Meaning]:
-        path, registry = self._prefix + name, self._finder.registry
+        path = self._prefix + name
         found: Meaning | None = None
         if namespace == "value":
-            entry = registry.find(path)
-            if not self._path and (entry is None or entry.gives_way):
-                entry = registry.find(f"Gpu.{name}") or entry
-            found = _SPECIAL_FORMS.get(path) or entry
+            found = _SPECIAL_FORMS.get(path) or self._entry(path, reader)
         elif namespace == "type":
             found = self._finder.builtin_type(path)
         elif namespace == "module" and self._path:
@@ -55,6 +58,24 @@ class BuiltinModule(Module):
             return [found]
         meanings = [each for part in self._finder.sources(self._path) for each in part.find(namespace, name, reader)]
         return meanings + super().find(namespace, name, reader)
+
+    def _entry(self, path: str, reader: Source | None) -> Entry | None:
+        """The user's additions come first, except that they cannot change what the library has gained since 0.1.0."""
+        registry = self._finder.registry
+        if reader is not None and reader.is_library:
+            built_in = registry.find_built_in(path)
+            if is_yielding_module(library_module(reader)) or (built_in and built_in.gives_way):
+                return built_in
+        entry = registry.find(path)
+        if not self._path and (entry is None or entry.gives_way):
+            return registry.find(f"Gpu.{path}") or entry
+        return entry
+
+    def yielding(self, namespace: Namespace, name: str) -> list[Meaning]:
+        if not is_yielding_module(self._path):
+            return []
+        files = (part for part in self._finder.sources(self._path) if part.source and part.source.name != _ADDED_TYPES)
+        return [meaning for file in files for meaning in file.find(namespace, name, None)]
 
     def names(self, namespace: Namespace) -> Iterable[str]:
         names = [name for part in self._finder.sources(self._path) for name in part.names(namespace)]
@@ -99,7 +120,10 @@ class _ExtendedBuiltinModule(Module):
         if found := self._file.find(namespace, name, reader):
             return found
         found = self._builtin.find(namespace, name, reader)
-        return [each for each in found if not (self._is_hidden and isinstance(each, Entry) and each.gives_way)]
+        if not self._is_hidden:
+            return found
+        defined = self._builtin.yielding(namespace, name)
+        return [each for each in found if not (each.gives_way if isinstance(each, Entry) else each in defined)]
 
     def names(self, namespace: Namespace) -> Iterable[str]:
         return [*self._file.names(namespace), *(() if self._is_hidden else self._builtin.names(namespace))]
@@ -149,7 +173,7 @@ class ModuleFinder:
             path = None if span.source.is_library else self._search(_file_names(name), span.source)
             builtin, file = self.builtin(name), path and self._user_file(path, name, span)
             if builtin and file:
-                file = _ExtendedBuiltinModule(builtin, file, is_hidden=name in YIELDING_MODULES)
+                file = _ExtendedBuiltinModule(builtin, file, is_hidden=is_yielding_module(name))
             self._found[key] = file or builtin
         return self._found[key]
 
@@ -186,7 +210,7 @@ class ModuleFinder:
             self._sources[path] = []
             if text := self.registry.declarations(path):
                 text = f"open {path}\n{text}" if path else text
-                self._sources[path].append(self._check(Source("<registry>", text, is_library=True), path))
+                self._sources[path].append(self._check(Source(_ADDED_TYPES, text, is_library=True), path))
             if file := _library_file(path):
                 self._sources[path].append(self._read(file, f"<stdlib>/{file.name}", path, is_library=True))
         return self._sources[path]

@@ -150,6 +150,9 @@ def _hint(context: Context, namespace: Namespace, name: ast.Name) -> str | None:
         return f"did you mean `{_C_TYPE_NAMES[name.name]}`?"
     if hint := _in_module(context, namespace, name, context.scope.names("module")):
         return hint
+    if namespace == "field" and name.name in ("x", "y", "z", "w"):
+        module = "Vec4" if name.name == "w" else "Vec3"
+        return f"for a small vector, annotate its type, as in `(v : float32 {module}.t)`, or `open {module}`"
     if hint := suggestion(context, name.name, context.scope.names(namespace)):
         return hint
     if namespace == "value":

@@ -90,6 +90,10 @@ class Module:
     def names(self, namespace: Namespace) -> Iterable[str]:
         return [name for space, name in self._members if space == namespace]
 
+    def yielding(self, namespace: Namespace, name: str) -> list[Meaning]:
+        """The meanings of a name, other than entries of the registry, that give way when this module is opened."""
+        return []
+
 
 Meaning = typed.Binding | Entry | SpecialForm | TypeName | Label | Module | LaunchableKernel | Skipped
 """A name means a `Skipped` if its definition has a syntax error."""
@@ -143,24 +147,27 @@ class Scope:
     def find(self, namespace: Namespace, name: str) -> Iterator[Meaning]:
         """Every meaning of a name, the innermost first, except that the built-ins which give way come last."""
         last = []
-        for meaning in self._innermost_first(namespace, name):
-            if isinstance(meaning, Entry) and meaning.gives_way:
+        for meaning, is_yielding in self._innermost_first(namespace, name):
+            if is_yielding or (isinstance(meaning, Entry) and meaning.gives_way):
                 last.append(meaning)
             else:
                 yield meaning
         yield from last
 
-    def _innermost_first(self, namespace: Namespace, name: str) -> Iterator[Meaning]:
+    def _innermost_first(self, namespace: Namespace, name: str) -> Iterator[tuple[Meaning, bool]]:
+        """Each meaning, and whether it is a definition of the library that gives way."""
         entries = self._names.get((namespace, name), [])
         remaining = len(entries)
         for opened_at, module in reversed(self._opened):
             while remaining and entries[remaining - 1][0] > opened_at:
                 remaining -= 1
-                yield entries[remaining][1]
-            yield from module.find(namespace, name, self._source)
+                yield entries[remaining][1], False
+            for meaning in module.find(namespace, name, self._source):
+                yield meaning, not self._source.is_library and meaning in module.yielding(namespace, name)
         for position in reversed(range(remaining)):
-            yield entries[position][1]
-        yield from self._outermost.find(namespace, name, self._source)
+            yield entries[position][1], False
+        for meaning in self._outermost.find(namespace, name, self._source):
+            yield meaning, False
 
     def names(self, namespace: Namespace) -> list[str]:
         names = [name for (space, name), entries in self._names.items() if space == namespace and entries]

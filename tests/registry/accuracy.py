@@ -14,7 +14,7 @@ from tests.support.executors import all_executors
 BOUNDS = {
     **dict.fromkeys(("/", "sqrt", "rsqrt", "cbrt", "hypot", "log", "log2", "log10", "log1p"), 3),
     **dict.fromkeys(("exp", "exp2", "expm1", "sin", "cos", "atan", "erf", "pow"), 4),
-    **dict.fromkeys(("tan", "asin", "acos", "atan2", "sinh", "cosh", "tanh"), 6),
+    **dict.fromkeys(("tan", "asin", "acos", "atan2", "sinh", "cosh", "tanh", "sigmoid"), 6),
 }
 _ARITHMETIC = ("+", "-", "*", "/", "fma", "sqrt", "rsqrt", "=", "<>", "<", "<=", ">", ">=")
 

@@ -10,7 +10,7 @@ import numpy as np
 from sarekc.interpreter.dtypes import decode_floats, dtype_of, encode_floats
 from sarekc.ir.operators import BinaryOp, UnaryOp
 from sarekc.ir.types import FLOATS, INTEGERS, NUMBERS, STORAGE, Scalar
-from sarekc.registry.entry import Constant, Entry, Form, Overloads
+from sarekc.registry.entry import Constant, Entry, Form, InLibrary, Overloads
 from sarekc.registry.modules import SCALARS
 from sarekc.registry.registry import Registry
 
@@ -46,6 +46,9 @@ class Case:
 
 def is_scalar_function(entry):
     forms = (Form.IDENTITY, Form.CONVERT, Form.CAST, Form.BITCAST, Form.CEIL_DIV)
+    if isinstance(entry.meaning, InLibrary):
+        # The terms of `lerp` may cancel, so it has no bound in ULPs of its result. See test_curves.py.
+        return "lerp" not in entry.name
     return isinstance(entry.meaning, BinaryOp | UnaryOp | Constant | Overloads) or entry.meaning in forms
 
 

@@ -155,6 +155,7 @@ _ROUNDED = {
     "pow": (np.float_power, operator.pow),
     "rsqrt": (lambda x: 1 / np.sqrt(x), lambda x: 1 / mp.sqrt(x)),
     "cbrt": (np.cbrt, lambda x: mp.sign(x) * mp.cbrt(abs(x))),
+    "sigmoid": (lambda x: np.exp(-np.logaddexp(0, -x)), lambda x: 1 / (1 + mp.exp(-x))),
     "erf": (math.erf, lambda x: mp.erf(x) if abs(x) < 20 else mp.sign(x)),
 }
 

@@ -79,7 +79,7 @@ def test_describe_gives_a_version_for_each_type():
 
 
 def test_describe_takes_globs_and_aliases():
-    assert [row.name for row in describe(Registry(), "Atomic.m*")] == ["Atomic.min", "Atomic.max"]
+    assert [row.name for row in describe(Registry(), "Atomic.m??")] == ["Atomic.min", "Atomic.max"]
     assert [row.name for row in describe(Registry(), "Math.Float32.erf")] == ["Float32.erf"]
     assert len(describe(Registry())) == len({entry.name for entry in Registry().entries()})
 

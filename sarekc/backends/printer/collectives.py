@@ -8,7 +8,7 @@ from sarekc.ir import build
 from sarekc.ir import nodes as ir
 from sarekc.ir.layout import layout_of
 from sarekc.ir.operators import AtomicOp, Scope, ShuffleOp, Space, VoteOp
-from sarekc.ir.types import Fragment, Scalar, ShortVector
+from sarekc.ir.types import Fragment, Scalar
 
 
 class Collectives(Writer):
@@ -16,10 +16,9 @@ class Collectives(Writer):
 
     def atomic(self, atomic: ir.Atomic) -> None:
         memory, op = atomic.memory, atomic.op
-        type_ = atomic.as_type or (memory.element.lane if isinstance(memory.element, ShortVector) else memory.element)
-        assert isinstance(type_, Scalar)
+        type_ = atomic.as_type or atomic.cell_type
         if type_ not in self.target.atomic_types:
-            raise self.file.refusal(f"{self.target.title} has no atomics on {memory.element}", "use a 32-bit type")
+            raise self.file.refusal(f"{self.target.title} has no atomics on {atomic.cell_type}", "use a 32-bit type")
         if type_.bits == 64:
             self.file.features.add(Feature.INT64_ATOMICS)
             self.file.needs.add("int64_atomics")
@@ -36,7 +35,7 @@ class Collectives(Writer):
     def cell(self, atomic: ir.Atomic, type_: Scalar) -> Code:
         """What the target's atomics take as their first argument."""
         pointer = f"{self.expressions.address_space(atomic.memory)}{self.scalars.name(type_)}*"
-        return self.expressions.address(atomic.memory, atomic.index, pointer if atomic.as_type else None)
+        return self.expressions.address(atomic.memory, atomic.index, pointer if atomic.as_type else None, atomic.path)
 
     def pointer_kind(self, memory: ir.Memory) -> str:
         """What tells apart the support functions that differ only in the memory that they point into."""

@@ -29,7 +29,7 @@ from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.layout import WIDEST_ACCESS_BYTES
 from sarekc.ir.operators import COMPARISONS, DIVISIONS, RING, WARP_PLACES, BinaryOp, Place, Quantity, Space, UnaryOp
-from sarekc.ir.types import Fragment, Record, Scalar, ShortVector, Type, Variant
+from sarekc.ir.types import Fragment, Record, Scalar, ShortVector, Type, Variant, member_at
 
 SYMBOLS = {
     **{op: op.value for op in BinaryOp},
@@ -273,7 +273,10 @@ class Expressions:
     def memory(self, memory: ir.Memory) -> Code:
         return Code(table_name(self.types, memory) if memory.space is Space.TABLE else self.routine.names[memory])
 
-    def element(self, memory: ir.Memory, index: ir.Expr, lane: ir.Expr | None = None) -> Code:
+    def element(
+        self, memory: ir.Memory, index: ir.Expr, lane: ir.Expr | None = None, path: tuple[int, ...] = ()
+    ) -> Code:
+        """An element, or one lane of it, or the part of it at a path of members."""
         if isinstance(index, ir.Const):
             # Out of range is a fault if it is reached, but a compiler may refuse it even where it is not.
             at = Code(str(index.value if 0 <= index.value < (memory.length or Scalar.INT32.highest) else 0))
@@ -282,6 +285,8 @@ class Expressions:
             at = self.code(index)
             at = at.uncast if at.uncast and build.scalar_type(index).is_signed else at
         place = subscript(self.memory(memory), at)
+        for depth, number in enumerate(path):
+            place = self.member(place, member_at(memory.element, path[:depth]), number)
         return place if lane is None else subscript(place, self.code(lane))
 
     def address_space(self, memory: ir.Memory) -> str:
@@ -291,10 +296,12 @@ class Expressions:
     def pointer_type(self, memory: ir.Memory, pointee: str) -> str:
         return f"{self.address_space(memory)}{'const ' * self.routine.facts.is_read_only(memory)}{pointee}*"
 
-    def address(self, memory: ir.Memory, index: ir.Expr, pointer_type: str | None = None) -> Code:
-        """A pointer to an element, which is cast if a type is given."""
+    def address(
+        self, memory: ir.Memory, index: ir.Expr, pointer_type: str | None = None, path: tuple[int, ...] = ()
+    ) -> Code:
+        """A pointer to an element or to a part of it, which is cast if a type is given."""
         cast = f"({pointer_type})" if pointer_type else ""
-        return Code(f"{cast}&{self.element(memory, index)}", Level.PREFIX)
+        return Code(f"{cast}&{self.element(memory, index, path=path)}", Level.PREFIX)
 
     def chunk(self, memory: ir.Memory, index: ir.Expr, type_: Type, number: int) -> Code:
         """The place of a wide access."""

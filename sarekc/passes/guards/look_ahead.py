@@ -10,9 +10,9 @@ a.(i) in x * x) else 0)` gets the first three lines here:
     ...
 
 A condition cannot be copied if it needs the result of an effect or of a loop, or anything else that the statement
-changes first. Nor can one that may fault, once an access has been passed over that might have ended the thread
-before it. Each side of such a condition is a *late branch*: it counts as a statement of its own, and gets its own
-look-ahead when it starts.
+changes first. Nor can one that may fault, once an access or a `return_unit` has been passed over that might have ended
+the thread before it. Each side of such a condition is a *late branch*: it counts as a statement of its own, and gets
+its own look-ahead when it starts.
 """
 
 from collections.abc import Iterable
@@ -34,6 +34,7 @@ class _Skipped(NamedTuple):
     changes: set[ir.Symbol]
     edges: set[Edge]
     orders_memory: bool
+    returns: bool
     has_unsafe_operand: bool
 
 
@@ -59,6 +60,7 @@ class SkippedStatements:
                 changes.difference(*map(declared_by, inner)),
                 edges.union(*[part.edges for part in parts]),
                 isinstance(statement, (ir.Fence, ir.Native)) or any(part.orders_memory for part in parts),
+                isinstance(statement, ir.Return) or any(part.returns for part in parts),
                 statement in self.covered.unsafe_operands or any(part.has_unsafe_operand for part in parts),
             )
         return self._found[statement]
@@ -176,7 +178,7 @@ class LookAhead(PastEndConditions):
         """Records that a statement is not copied, so that no later condition may use what it declares or changes."""
         skipped = self._skipped.of(statement)
         self._unknown.update(declared_by(statement), skipped.changes)
-        self._may_have_ended |= not all(is_checked(edge, checked) for edge in skipped.edges)
+        self._may_have_ended |= skipped.returns or not all(is_checked(edge, checked) for edge in skipped.edges)
         self._skips_an_unsafe_operand |= skipped.has_unsafe_operand
         if skipped.orders_memory:
             # What other threads have written may be safe to read only after this.

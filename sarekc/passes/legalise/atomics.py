@@ -46,8 +46,7 @@ def lower_atomics(
     read_only = {vector for vector, access in access_sets(kernel).items() if not access.writes}
 
     def lowered(atomic: ir.Atomic) -> ir.Block:
-        memory, type_, span = atomic.memory, atomic.memory.element, atomic.span
-        assert isinstance(type_, Scalar)
+        memory, type_, span = atomic.memory, atomic.cell_type, atomic.span
         if atomic.op is AtomicOp.LOAD and (atomic.result is None or memory in read_only):
             return (
                 () if atomic.result is None else (ir.Let(atomic.result, build.load(memory, atomic.index, span), span),)

@@ -9,6 +9,7 @@ twice, so it is packed: it is declared as short vectors, and an element becomes 
 """
 
 import math
+from collections.abc import Collection
 from dataclasses import replace
 
 from sarekc.analysis.access import copy_width, wide_accesses
@@ -43,10 +44,7 @@ def pack_storage(kernel: ir.Kernel, cache: FunctionCache | None = None) -> ir.Ke
     as_bits = {atomic.memory for atomic in kernel.inventory.of(ir.Atomic) if atomic.as_type is not None}
     if not (widths or as_bits):
         return kernel
-    for native in kernel.inventory.of(ir.Native):
-        for array in as_bits.intersection(kernel.shared, native.effects().reads):
-            message = f"`{array.name}` is held as integers for its atomics here, so native code cannot use it"
-            raise error("unsupported", message, native.span, "read the element in Sarek, and pass that")
+    refuse_native_use(kernel, as_bits)
     packed = {
         array: _packed(array, widths.get(array, 0), array in as_bits)
         for array in kernel.shared
@@ -54,6 +52,15 @@ def pack_storage(kernel: ir.Kernel, cache: FunctionCache | None = None) -> ir.Ke
     }
     body = _Packer(packed).block(kernel.body)
     return replace(kernel, body=body, shared=tuple([packed.get(array, array) for array in kernel.shared]))
+
+
+def refuse_native_use(kernel: ir.Kernel, as_bits: Collection[ir.Memory]) -> None:
+    """Native code expects a shared array to have the type that the program gave it."""
+    for native in kernel.inventory.of(ir.Native):
+        for array in native.effects().reads:
+            if array.space is Space.SHARED and array in as_bits:
+                message = f"`{array.name}` is held as integers for its atomics here, so native code cannot use it"
+                raise error("unsupported", message, native.span, "read the element in Sarek, and pass that")
 
 
 def _packed(array: ir.Memory, width: int, as_bits: bool) -> ir.Memory:

@@ -135,7 +135,8 @@ def _merge_guards(block: list[ir.Stmt]) -> list[ir.Stmt]:
         ):
             place, guard = earlier
             either = _or_else(guard.condition, statement.condition)
-            earlier = (place, replace(guard, condition=either))
+            ending = statement.then if walk.has_effect(statement.then[0]) else guard.then
+            earlier = (place, replace(guard, condition=either, then=ending))
             merged[place] = earlier[1]
             continue
         else:

@@ -17,10 +17,8 @@ from sarekc.frozen import frozen
 from sarekc.host.abi import abi_of
 from sarekc.interpreter.dtypes import Array
 from sarekc.ir import nodes as ir
-from sarekc.ir import walk
 from sarekc.ir.layout import WIDEST_ACCESS_BYTES, round_up
 from sarekc.ir.operators import Space
-from sarekc.passes.legalise.words import lane_type
 from sarekc.runtime import installing
 from sarekc.runtime.arguments import argument_block
 from sarekc.runtime.compilers import to_spirv
@@ -72,9 +70,8 @@ def find_devices() -> list["VulkanDevice"]:
 
 @on_deep_stack
 def _has_shared_64_bit_atomics(kernel: ir.Kernel) -> bool:
-    cells = (statement.memory for statement in walk.statements(kernel.body) if isinstance(statement, ir.Atomic))
-    numbers = (lane_type(memory.element) for memory in cells if memory.space is Space.SHARED)
-    return any(number.bits == 64 for number in numbers)
+    atomics = kernel.inventory.of(ir.Atomic)
+    return any(atomic.memory.space is Space.SHARED and atomic.cell_type.bits == 64 for atomic in atomics)
 
 
 @frozen

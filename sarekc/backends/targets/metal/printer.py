@@ -48,7 +48,7 @@ class MetalExpressions(Expressions):
 class MetalStatements(Statements):
     def cell(self, atomic: ir.Atomic, type_: Scalar) -> Code:
         pointer = f"{self.expressions.address_space(atomic.memory)}atomic_{self.scalars.name(type_)}*"
-        return self.expressions.address(atomic.memory, atomic.index, pointer)
+        return self.expressions.address(atomic.memory, atomic.index, pointer, atomic.path)
 
     def pointer_kind(self, memory: ir.Memory) -> str:
         return "_coherent" * _is_coherent(self.routine, memory) + super().pointer_kind(memory)

@@ -29,6 +29,7 @@ from sarekc.passes.legalise.absolute_values import hide_absolute_values
 from sarekc.passes.legalise.addresses import write_buffer_addresses
 from sarekc.passes.legalise.atomics import lower_atomics
 from sarekc.passes.legalise.branch_chains import cut_branch_chains
+from sarekc.passes.legalise.field_bits import hold_fields_as_bits
 from sarekc.passes.legalise.fma import fuse_multiply_adds
 from sarekc.passes.legalise.indices import narrow_indices
 from sarekc.passes.legalise.initialisers import initialise_arrays, write_out_zeros
@@ -170,6 +171,7 @@ class Vulkan(Target):
             partial(lower_atomics, can_subtract=False, float_add_macro="SAREK_FLOAT32_ATOMIC_ADD"),
             # Packing may put a definition before a condition, after which its chain could no longer be cut.
             _cut_branch_chains,
+            hold_fields_as_bits,
             pack_storage,
             lower_shuffles,
             write_out_zeros,

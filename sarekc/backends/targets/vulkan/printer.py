@@ -88,7 +88,7 @@ class GlslStatements(Statements):
         return "precise " * self.precise.result
 
     def cell(self, atomic: ir.Atomic, type_: Scalar) -> Code:
-        return self.expressions.element(atomic.memory, atomic.index, atomic.lane)
+        return self.expressions.element(atomic.memory, atomic.index, atomic.lane, atomic.path)
 
 
 @frozen
