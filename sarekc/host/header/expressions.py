@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import assert_never
 
 from sarekc.host.abi import Size
@@ -131,7 +132,7 @@ class Expressions:
 
     def _binary(self, source: ir.Binary, left: str, right: str) -> str:
         symbol, type_ = source.op.value, build.scalar_type(source.left)
-        if source.op in COMPARISONS and left == right and not type_.is_float and "&ok" not in left:
+        if source.op in COMPARISONS and left == right and not type_.is_float and not may_fail(left):
             # Compilers warn of a comparison of a value with itself, which a pipeline's arguments can bring about.
             return str(int(symbol in ("=", "<=", ">=")))
         if source.op in COMPARISONS and (outcome := _decided_by_types(source)) is not None:
@@ -141,8 +142,8 @@ class Expressions:
             return f"({left} {_OPERATORS.get(symbol, symbol)} {right})"
         if source.op in SHIFTS:
             right = f"(uint32_t){right}"
-        may_fail = type_.is_integer and source.op in DIVISIONS
-        return self._helper(_HELPERS[symbol], type_, left, right, *["&ok"] * may_fail)
+        divides = type_.is_integer and source.op in DIVISIONS
+        return self._helper(_HELPERS[symbol], type_, left, right, *["&ok"] * divides)
 
     def _convert(self, source: ir.Convert, operand: str) -> str:
         before, after = build.scalar_type(source.operand), source.type
@@ -164,6 +165,17 @@ class Expressions:
         if name == "clamp":
             return self._helper("min", type_, self._helper("max", type_, *arguments[:2]), arguments[2])
         return self._helper(name, type_, *arguments)
+
+
+def may_fail(*texts: str) -> bool:
+    """Whether any of these printed formulas can clear `ok`."""
+    return any("&ok" in text for text in texts)
+
+
+def unbracketed(text: str) -> str:
+    """A printed formula without the brackets around it, of which clang warns in a condition."""
+    depths = accumulate((character == "(") - (character == ")") for character in text[:-1])
+    return text[1:-1] if text.startswith("(") and all(depths) else text
 
 
 def _decided_by_types(comparison: ir.Binary) -> bool | None:

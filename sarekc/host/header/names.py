@@ -14,10 +14,10 @@ _MACROS = (
 )
 _TYPES = "size_t uintptr_t dim3 cl_int cl_mem cl_kernel cl_program cl_command_queue cl_device_id"
 _LOCALS = (
-    "args block grid is_planned kernels memset parameters plan queue status stream temporaries vectors workspace "
+    "args block call choice described device entries entry grid host is_fast is_ready kernels layout maps max_grid "
+    "memset missing offsets parameters queue slots sources state status stream temporaries vectors workspace "
     "workspace_size"
 )
-_CHOOSING_LOCALS = "choice described device entries entry is_fast is_ready maps max_grid missing offsets"
 
 
 class Names:
@@ -34,7 +34,7 @@ class Names:
     def claim(self, *words: str) -> str:
         stem = self._prefix + "_".join(identifier(word).rstrip("_") for word in words)
         # These beginnings and this ending belong to the support code, to OpenCL and to the C library.
-        if re.match(rf"{GENERATED_PREFIX}(shape|vector)$|cl_|CL_", stem):
+        if re.match(rf"{GENERATED_PREFIX}(shape|vector|step|host|cursor|binding)$|cl_|CL_", stem):
             stem = f"my_{stem}"
         if stem.endswith("_t"):
             stem += "ype"
@@ -49,7 +49,6 @@ class Names:
         """For the members of one struct."""
         return Namer(released_words("cuda"), mentioned=f"{_MACROS} {_TYPES}".split()).scope()
 
-    def parameters(self, chooses: bool) -> Namer:
+    def parameters(self) -> Namer:
         """Its scopes hide nothing that a launcher's body names. Ask once every name at file scope is claimed."""
-        own = f"{_LOCALS} {_CHOOSING_LOCALS}" if chooses else _LOCALS
-        return Namer(released_words("cuda"), mentioned=[*self._taken, *own.split()])
+        return Namer(released_words("cuda"), mentioned=[*self._taken, *_LOCALS.split()])
