@@ -83,6 +83,6 @@ def members_of(sources: Sequence[ir.Parameter], parameters: Sequence[Parameter])
     return found
 
 
-def symbols_of(sources: Sequence[ir.Parameter], parameters: Sequence[Parameter]) -> Symbols:
-    """How a formula reads them, in a function that has `args`."""
-    return {source: f"args->{member}" for source, member in members_of(sources, parameters).items()}
+def symbols_of(sources: Sequence[ir.Parameter], parameters: Sequence[Parameter], block: str = "args->") -> Symbols:
+    """How a formula reads them. `block` is the text before a member of the argument block."""
+    return {source: block + member for source, member in members_of(sources, parameters).items()}

@@ -8,7 +8,7 @@ from sarekc.frozen import unique
 from sarekc.host.abi import Size, sizes_of
 from sarekc.host.header.expressions import Expressions, may_fail
 from sarekc.host.header.names import Names
-from sarekc.host.header.parameters import Parameter
+from sarekc.host.header.parameters import Parameter, symbols_of
 from sarekc.host.header.routines import Kernel, Routine, quoted
 from sarekc.host.header.types import Types
 from sarekc.host.interface import VectorUse, step_formulas
@@ -68,7 +68,7 @@ class Loop:
     """`counter` and `end` are members of the cursor, and go from `first` and `last`.
 
     The rounds differ if anything in them reads the counter. `stale_slots` are those of the launches that read it, and
-    no counter of a loop inside. `requires` and `checks` are as those of `Routine` and `Pipeline`.
+    no counter of a loop inside. `requires` and `checks` are as a `Pipeline`'s.
     """
 
     kind: ClassVar = "loop"
@@ -106,9 +106,10 @@ Step = Clear | Launch | Loop | Branch
 
 @unique
 class Pipeline:
-    """A pipeline's cursor. Each of `checks` is a size that must not be negative, and what it is the size of.
+    """A pipeline's cursor, from which all of its formulas but the temporaries' lengths read.
 
-    The workspace has the `cleared_groups` in order, and then the `unwritten` temporaries.
+    Each of `requires` is a condition and its text. Each of `checks` is a size that must not be negative, and what it is
+    the size of. The workspace has the `cleared_groups` in order, and then the `unwritten` temporaries.
     """
 
     routine: Routine
@@ -116,6 +117,7 @@ class Pipeline:
     cleared_groups: tuple[tuple[Temporary, ...], ...]
     unwritten: tuple[Temporary, ...]
     workspace_alignment: int
+    requires: tuple[tuple[str, str], ...]
     checks: tuple[tuple[str, str], ...]
     steps: tuple[Step, ...]
     launches: tuple[Launch, ...]
@@ -157,6 +159,7 @@ def described_pipeline(
         tuple(tuple(temporaries[memory] for memory in group) for group in writer.groups.values()),
         tuple(temporaries[each.memory] for each in pipeline.temporaries if not each.is_zeroed),
         max((uses[memory].alignment for memory in temporaries), default=1),
+        writer.requires(pipeline),
         writer.checks(pipeline),
         steps,
         tuple(writer.launches),
@@ -192,7 +195,8 @@ class _StepWriter:
         names: Names,
     ) -> None:
         self._kernels, self._expressions, self._types = kernels, expressions, types
-        self._symbols, self._counter_names, self._positions = routine.symbols.copy(), names.members(), count(1)
+        self._symbols = symbols_of(pipeline.parameters, routine.parameters, "state->args.")
+        self._counter_names, self._positions = names.members(), count(1)
         self._vectors = [parameter for parameter in pipeline.parameters if isinstance(parameter, ir.Memory)]
         # The counters of the loops around the current step, outermost first, each with the slots that it makes stale.
         self._stale: dict[ir.Var, set[int]] = {}
@@ -202,17 +206,21 @@ class _StepWriter:
         self.launches: list[Launch] = []
         self.loops: list[Loop] = []
         self.temporaries: dict[ir.Memory, Temporary] = {}
-        fields = names.members()
+        fields, layout_symbols = names.members(), routine.symbols.copy()
         for number, temporary in enumerate(pipeline.temporaries):
             memory = temporary.memory
             members = fields.fresh(f"{memory.name}_len"), fields.fresh(f"{memory.name}_offset")
-            length = self._text(temporary.length)
+            length = expressions.text(temporary.length, layout_symbols)
             self.temporaries[memory] = Temporary(number, types.name(memory.element), *members, length)
-            self._symbols[_length(memory)] = f"layout->{members[0]}"
+            layout_symbols[_length(memory)] = f"layout->{members[0]}"
+            self._symbols[_length(memory)] = f"state->layout.{members[0]}"
 
     def body(self, scope: _Scope, steps: Iterable[ir.Step]) -> tuple[Step, ...]:
         clears = [Clear(next(self._positions), group) for group, scopes in enumerate(self.groups) if scope in scopes]
         return (*clears, *self._steps(steps))
+
+    def requires(self, scope: _Scope) -> tuple[tuple[str, str], ...]:
+        return tuple((self._text(each.condition), quoted(each)) for each in scope.requires)
 
     def checks(self, scope: _Scope) -> tuple[tuple[str, str], ...]:
         return tuple((self._text(check.size), f"The {check.kind} of {check.name}") for check in scope.checks)
@@ -251,7 +259,7 @@ class _StepWriter:
             self._text(loop.first),
             self._text(loop.last),
             loop.descending,
-            tuple((self._text(each.condition), quoted(each)) for each in loop.requires),
+            self.requires(loop),
             self.checks(loop),
             body,
             loop.counter in self._counters_read,
