@@ -129,7 +129,7 @@ def _argument(parameter: ir.Parameter, values: Iterator[Any]) -> Argument:
     return Tensor(next(values), tuple(islice(values, rank)), (*islice(values, rank - 1), 1), next(values))
 
 
-@frozen
+@dataclass(slots=True)
 class Clear:
     """A step that zeroes `size` bytes of device memory.
 

@@ -6,6 +6,7 @@ The commands in a plan are first the planner's, and then whatever a device has p
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
+from math import isqrt
 from typing import Generic, TypeAlias, TypeVar
 
 from sarekc.ir import nodes as ir
@@ -16,6 +17,8 @@ U = TypeVar("U")
 
 # A step takes about 400 bytes.
 _MOST_KEPT_STEPS = 1 << 16
+_SHORTEST_CHUNK = 8
+_LONGEST_CHUNK = 1024
 
 
 @dataclass(slots=True)
@@ -81,14 +84,14 @@ class LoopPlanner:
 
 def map_commands(steps: Steps[T], change: Callable[[T], U]) -> Steps[U]:
     """Changes each command. A round that is not kept is changed when it is made."""
+    return [_map_loop(step, change) if isinstance(step, LOOPS) else change(step) for step in steps]
 
-    def changed(loop: Repeat[T] | Rounds[T]) -> Repeat[U] | Rounds[U]:
-        if isinstance(loop, Repeat):
-            return Repeat(loop.source, loop.counters, map_commands(loop.body, change))
-        kept, plan = [map_commands(body, change) for body in loop.kept], loop.plan
-        return Rounds(loop.source, loop.counters, kept, lambda counter: map_commands(plan(counter), change))
 
-    return [changed(step) if isinstance(step, LOOPS) else change(step) for step in steps]
+def _map_loop(loop: Repeat[T] | Rounds[T], change: Callable[[T], U]) -> Repeat[U] | Rounds[U]:
+    if isinstance(loop, Repeat):
+        return Repeat(loop.source, loop.counters, map_commands(loop.body, change))
+    kept, plan = [map_commands(body, change) for body in loop.kept], loop.plan
+    return Rounds(loop.source, loop.counters, kept, lambda counter: map_commands(plan(counter), change))
 
 
 def unrolled(steps: Steps[T]) -> Iterator[T]:
@@ -101,7 +104,15 @@ def unrolled(steps: Steps[T]) -> Iterator[T]:
             yield step
 
 
-def short_round(body: Steps[T], most: int) -> list[T] | None:
-    """Returns the commands of a round with its inner loops unrolled, or None if there are more than `most`."""
-    commands = list(islice(unrolled(body), most + 1))
-    return commands if len(commands) <= most else None
+def chunk_of(body: Steps[T], count: int) -> tuple[list[T], int] | None:
+    """Divides `count` equal rounds into chunks, for a device that records one chunk and replays it.
+
+    Returns the commands of one round, with its inner loops unrolled, and the number of rounds in a chunk. It returns
+    None if the round is too long. To replay a chunk costs the host about as much as to record one command, so the sum
+    is least where a chunk has the square root of all the commands.
+    """
+    commands = list(islice(unrolled(body), _LONGEST_CHUNK + 1))
+    if len(commands) > _LONGEST_CHUNK:
+        return None
+    size = min(max(isqrt(count * len(commands)), _SHORTEST_CHUNK), _LONGEST_CHUNK)
+    return commands, min(max(size // len(commands), 1), count)

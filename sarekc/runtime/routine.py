@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 from sarekc.analysis.access import access_sets
@@ -166,7 +167,9 @@ class Routine(Launcher):
         planned: Steps[Dispatch | ir.Memory],
     ) -> list[Step]:
         """Replaces the stand-ins of a plan, and returns its steps after those that clear the temporaries."""
-        handles, clears, steps = {}, dict[ir.Memory, Clear](), list[Step]()
+        handles: dict[ir.Memory, Any] = {}
+        clears: dict[ir.Memory, Clear] = {}
+        steps: list[Step] = []
         for place, parameter in self._vectors.items():
             if checked[place][ARRAY] is not None:
                 handles[parameter.memory] = staging.place(checked[place][ARRAY], parameter)
@@ -177,14 +180,14 @@ class Routine(Launcher):
             handles[temporary.memory] = clear.handle
             if temporary.memory in self._cleared_first:
                 steps.append(clear)
+        return [*steps, *map_commands(planned, partial(_staged, handles, clears))]
 
-        def staged(step: Dispatch | ir.Memory) -> Command:
-            if isinstance(step, ir.Memory):
-                return clears[step]
-            step.values = [handles[value] if type(value) is ir.Memory else value for value in step.values]
-            return step
 
-        return [*steps, *map_commands(planned, staged)]
+def _staged(handles: dict[ir.Memory, Any], clears: dict[ir.Memory, Clear], step: Dispatch | ir.Memory) -> Command:
+    if isinstance(step, ir.Memory):
+        return clears[step]
+    step.values = [handles[value] if type(value) is ir.Memory else value for value in step.values]
+    return step
 
 
 def _as_pipeline(kernel: ir.Kernel) -> ir.Pipeline:

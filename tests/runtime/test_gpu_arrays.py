@@ -254,6 +254,8 @@ let%pipeline rounds (v : int32 vector) (n : int32) (k : int32) =
     mix fresh kept 1;
     mix kept v 2
   done
+
+let%pipeline in_place (a : int32 vector) (b : int32 vector) (n : int32) (k : int32) = for _ = 1 to n do mix a b k done
 """
 
 
@@ -308,19 +310,16 @@ def test_a_caller_s_graph_captures_a_long_loop(looping, torch, warm_up_rounds):
 
 
 def test_building_a_graph_does_not_spoil_a_capture_on_another_stream(looping, torch):
-    v, other = (torch.zeros(1000, dtype=torch.int32, device="cuda") for _ in range(2))
-    with torch.cuda.stream(side := torch.cuda.Stream()):
-        looping.rounds(other, 1, 0)
-        v.fill_(0)
+    zeros, v, other = (torch.zeros(1000, dtype=torch.int32, device="cuda") for _ in range(3))
+    looping.in_place(zeros, other, 1, 0)
+    side, expected = torch.cuda.Stream(), 0
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
         other += 1
         with torch.cuda.stream(side):
             for k in range(40):
-                looping.rounds(v, 200, k)
-    other.fill_(0)
+                looping.in_place(zeros, v, 200, k)
     graph.replay()
     torch.cuda.synchronize()
-    expected = 0
-    for k in range(40):
-        expected = after_rounds(expected, 200, k)
-    assert (v.tolist(), other.tolist()) == ([expected] * 1000, [1] * 1000)
+    for k in np.arange(40).repeat(200).tolist():
+        expected = (31 * expected + k) % 2**32
+    assert ((v.long() % 2**32).tolist(), other.tolist()) == ([expected] * 1000, [1] * 1000)

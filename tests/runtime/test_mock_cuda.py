@@ -386,9 +386,8 @@ def test_a_long_loop_is_a_graph_with_the_arguments_and_stream_of_each_call(loopi
 
 
 def test_a_short_loop_becomes_a_graph_when_the_same_call_is_made_again(looping, graphs):
-    assert [run_steps(looping, graphs, 256, 512, 10, 1) for _ in range(3)] == [(0, 0, 20), (1, 1, 0), (0, 1, 0)]
-    assert run_steps(looping, graphs, 256, 512, 11, 1) == (0, 0, 22)
-    assert [run_steps(looping, graphs, 256, 512, 2, 1) for _ in range(2)] == [(0, 0, 4)] * 2
+    assert [run_steps(looping, graphs, 256, 512, 9, 1) for _ in range(3)] == [(0, 0, 18), (1, 2, 2), (0, 2, 2)]
+    assert run_steps(looping, graphs, 256, 512, 9, 2) == (0, 0, 18)
 
 
 def test_no_graph_is_used_in_a_capture_or_against_the_caller_s_wish(looping, graphs):
@@ -406,7 +405,7 @@ def test_runs_of_equal_rounds_are_graphs_where_a_loop_reads_its_counter(looping,
         assert [each[2:] for each in graphs.launches] == [
             (256, 512, 0) if i % every else (512, 256, i) for i in range(1, 1001)
         ]
-        assert graphs.calls["cuLaunchKernel"] == (10 + 99 if every == 100 else 1000)
+        assert graphs.calls["cuLaunchKernel"] == (10 if every == 100 else 1000)
 
 
 def test_a_graph_clears_the_temporary_of_each_call(looping, graphs):

@@ -13,13 +13,10 @@ from weakref import finalize
 from sarekc.runtime.device import Clear, Command, Dispatch, Step
 from sarekc.runtime.devices.cuda_context import Context, checked
 from sarekc.runtime.errors import ToolchainError
-from sarekc.runtime.loops import Repeat, Rounds, short_round
+from sarekc.runtime.loops import Repeat, Rounds, chunk_of
 
-# These three count commands. benchmarks/host_time.py measures the choice.
-_CHUNK = 128
-_PAYS_AT_ONCE = 512
-_PAYS_IF_MET_AGAIN = 8
-_LONGEST_ROUND = 4096
+# On an H200, a node costs the host as much as a launch does, and the rest of a graph as much as five more.
+_REPLAYS_THAT_PAY = 4
 _MOST_REMEMBERED = 32
 
 
@@ -117,10 +114,10 @@ class Queue:
                 self._add_repeated(body, count, stream)
 
     def _add_repeated(self, body: Sequence[Step], count: int, stream: int) -> None:
-        commands = short_round(body, _LONGEST_ROUND) if self.uses_graphs and count > 1 else None
-        if commands and count * len(commands) >= _PAYS_IF_MET_AGAIN and not self._is_capturing(stream):
-            rounds = max(count // -(-count * len(commands) // _CHUNK), 1)
-            if (graph := self._graph(commands, rounds, count)) is not None:
+        chunk = chunk_of(body, count) if self.uses_graphs and count > 1 and not self._is_capturing(stream) else None
+        if chunk is not None:
+            commands, rounds = chunk
+            if (graph := self._graph(commands, rounds, count // rounds)) is not None:
                 for _ in range(count // rounds):
                     checked(self._driver.cuGraphLaunch(graph.handle, stream))
                 count %= rounds
@@ -132,9 +129,10 @@ class Queue:
         status, capture = self._driver.cuStreamIsCapturing(stream)
         return bool(status or capture)
 
-    def _graph(self, commands: list[Command], rounds: int, count: int) -> _Graph | None:
+    def _graph(self, commands: list[Command], rounds: int, replays: int) -> _Graph | None:
+        """A chunk gets a graph if that pays in this call, or if the chunk has been met before."""
         chunks, key = self._chunks, (rounds, *map(_key, commands))
-        pays = key in chunks or (count * len(commands) >= _PAYS_AT_ONCE and count >= 4 * rounds)
+        pays = key in chunks or replays >= _REPLAYS_THAT_PAY
         graph = chunks.pop(key, None) or (_Graph(self._context, commands * rounds) if pays else None)
         chunks[key] = graph
         if len(chunks) > _MOST_REMEMBERED:

@@ -115,6 +115,20 @@ class _Build:
     def __init__(self, source: _Source, kernel: Any) -> None:
         self.source, self.kernel = source, kernel
         self.rehearsed: set[tuple[ir.Shape, bool]] = set()
+        self._values: dict[int, bytes] = {}
+
+    def launch(
+        self, cl: Any, values: Sequence[Any], threads: Sequence[int], block: ir.Shape, queue: Any, *after: Any
+    ) -> Any:
+        """A kernel keeps its arguments, and pyopencl takes a hundred times as long to set a value as a buffer."""
+        for index, value in enumerate(values):
+            if type(value) is not bytes:
+                self.kernel.set_arg(index, value)
+            elif self._values.get(index) != value:
+                self._values.pop(index, None)
+                self.kernel.set_arg(index, value)
+                self._values[index] = value
+        return cl.enqueue_nd_range_kernel(queue, self.kernel, threads, block, wait_for=after or None)
 
 
 @unique
@@ -341,14 +355,7 @@ class OpenClDevice(CompiledDevice):
             without_buffers = [value if isinstance(value, bytes) else None for value in values]
             self._rehearse(where, _hold_launch, build.source, handle.entry.name, without_buffers, threads, block)
             build.rehearsed.add(kind)
-        return partial(self._launch, build.kernel, values, threads, block)
-
-    def _launch(
-        self, kernel: Any, values: Sequence[Any], threads: Sequence[int], block: ir.Shape, queue: Any, *after: Any
-    ) -> Any:
-        for index, value in enumerate(values):
-            kernel.set_arg(index, value)
-        return self._cl.enqueue_nd_range_kernel(queue, kernel, threads, block, wait_for=after or None)
+        return partial(build.launch, self._cl, values, threads, block)
 
 
 def _enqueue(commands: Steps[Callable[[Any], Any]], queue: Any) -> tuple[Any, Any]:
@@ -399,4 +406,4 @@ def _hold_launch(
         retire()
     # The real launch is compiled on one of PoCL's threads, whose stack may be smaller than the main thread's.
     with ThreadPoolExecutor(1) as thread:
-        thread.submit(device._launch, kernel, values, threads, block, queue, never).result()
+        thread.submit(_Build(source, kernel).launch, cl, values, threads, block, queue, never).result()

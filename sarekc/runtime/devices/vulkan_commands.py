@@ -4,14 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from sarekc.runtime.loops import Repeat, Rounds, Steps, short_round
+from sarekc.runtime.loops import Repeat, Rounds, Steps, chunk_of
 
 Recorder = Callable[[Any], None]
 """A function that records commands into a command buffer."""
 
 _MOST_RECORDED = 1024
-# Recording through the Python binding takes far longer than a submission, so a long loop submits one buffer many times.
-_COMMANDS_PER_CHUNK = 128
 
 
 class Commands:
@@ -51,9 +49,10 @@ class Commands:
                     self._flush(pending)
 
     def _add_repeat(self, loop: Repeat[Recorder], pending: list[Recorder]) -> None:
+        """Recording through the Python binding is slow, so a long loop submits one buffer many times."""
         left = loop.count
-        if commands := short_round(loop.body, _MOST_RECORDED):
-            rounds = max(_COMMANDS_PER_CHUNK // len(commands), 1)
+        if chunk := chunk_of(loop.body, left):
+            commands, rounds = chunk
             if left >= 2 * rounds:
                 self._flush(pending)
                 self._submit(commands * rounds, left // rounds)
