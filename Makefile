@@ -7,7 +7,7 @@ ARGS ?=
 CUDA := $(if $(filter Darwin,$(shell uname -s)),,,cuda)
 SECOND_DRIVER_TESTS := tests/traps tests/programs tests/backends/test_warps.py tests/registry/test_warp_table.py \
 	tests/stdlib/test_collectives.py tests/backends/header/test_opencl_warps.py tests/runtime/test_second_drivers.py \
-	tests/runtime/test_known_faults.py tests/runtime/test_rehearsals.py tests/runtime/test_vulkan.py
+	tests/runtime/test_known_faults.py tests/runtime/test_rehearsals.py tests/runtime/test_vulkan.py tests/backends/launcher
 
 .PHONY: help demo test test-second-drivers golden bench lint clean
 

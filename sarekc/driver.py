@@ -19,6 +19,7 @@ from sarekc.passes.manager import PassManager, report
 
 if TYPE_CHECKING:
     from sarekc.backends.output import OutputFile
+    from sarekc.host.header.text import Header
     from sarekc.passes.fast_entries import FastEntries
     from sarekc.passes.fusion.plan import FusedProgram
 
@@ -153,9 +154,14 @@ def manifest(analysed: Analysed) -> dict[str, Any]:
 
 def header(analysed: Analysed) -> str:
     """The text of `STEM.h`."""
-    from sarekc.host.header.text import header_text
+    return described_header(analysed).text()
+
+
+def described_header(analysed: Analysed) -> Header:
+    """What `STEM.h` declares, for the files that build on it."""
+    from sarekc.host.header.text import described_header as describe
 
     options = analysed.options
     differs_by_target = options.optimise or any(kernel.is_one_thread for kernel in analysed.launched.kernels)
     outputs = generate_all(analysed, target_names() if differs_by_target else ("cuda", "opencl"))
-    return header_text(analysed.launched, outputs, analysed.stem, options.prefix, options.optimise)
+    return describe(analysed.launched, outputs, analysed.stem, options.prefix, options.optimise)

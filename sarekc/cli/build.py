@@ -35,7 +35,7 @@ _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
     default=[Kind.SOURCE.value],
     callback=merge_words,
     metavar="KIND,...",
-    help="source (the default), manifest, header, embed, spirv, ptx, ast or ir.",
+    help="source (the default), manifest, header, embed, launcher, spirv, ptx, ast or ir.",
 )
 @click.option("-O", "--optimise", is_flag=True, help="Add fast entries, which launchers take where they apply.")
 @click.option("--arch", metavar="sm_NN", help="The NVIDIA architecture, for CUDA code, ptx and --validate.")

@@ -12,6 +12,7 @@ from sarekc import driver
 from sarekc.diagnostics.diagnostic import CompileError
 from sarekc.frozen import unique
 from sarekc.ir.target import target_names
+from sarekc.outputs.launchers import LAUNCHERS
 
 if TYPE_CHECKING:
     from sarekc.backends.output import OutputFile
@@ -22,6 +23,7 @@ class Kind(StrEnum):
     MANIFEST = "manifest"
     HEADER = "header"
     EMBED = "embed"
+    LAUNCHER = "launcher"
     SPIRV = "spirv"
     PTX = "ptx"
     AST = "ast"
@@ -51,12 +53,17 @@ def targets_for(kinds: Collection[Kind], asked: Sequence[str]) -> Sequence[str]:
     """The targets to generate. SPIR-V and PTX imply theirs, and some kinds need none."""
     implied = {kind: next(_makers(kind, target_names())) for kind in kinds if kind in _COMPILED_KINDS}
     if not asked:
-        if Kind.SOURCE in kinds or Kind.EMBED in kinds:
+        if not {Kind.SOURCE, Kind.EMBED, Kind.LAUNCHER}.isdisjoint(kinds):
             raise driver.OptionError(f"say what to build for, with --target {', '.join(target_names())} or all")
         return tuple(implied.values())
     for kind, target in implied.items():
         if not any(_makers(kind, asked)):
             raise driver.OptionError(f"--emit {kind} needs --target {target}")
+    if set(kinds) == {Kind.LAUNCHER} and LAUNCHERS.keys().isdisjoint(asked):
+        raise driver.OptionError(
+            f"--emit launcher writes a file only for {', '.join(LAUNCHERS)}; "
+            f"what a host needs for {', '.join(asked)} is in STEM.h, so use --emit header"
+        )
     return asked
 
 
@@ -91,6 +98,12 @@ class Compilation:
                 return [Artifact(_renamed(file, ".ptx"), partial(_ptx, file, arch)) for file in self._files_for(kind)]
             case Kind.EMBED:
                 return [Artifact(f"{stem}_{target}.h", partial(self._embedded, target)) for target in self.files]
+            case Kind.LAUNCHER:
+                return [
+                    Artifact(f"{stem}_{target}_launcher.h", partial(LAUNCHERS[target], self.analysed, files))
+                    for target, files in self.files.items()
+                    if target in LAUNCHERS
+                ]
             case Kind.MANIFEST:
                 return [Artifact(f"{stem}.json", self.manifest_text)]
             case Kind.HEADER:

@@ -29,13 +29,12 @@ def embedded(
     # The portable entries have the first claim on their names.
     for file in sorted(files, key=lambda file: all(point.fast for point in file.entry_points)):
         if not target_named(target).hosts_load_source:
-            words = [f"0x{word:08x}" for (word,) in struct.iter_unpack("<I", to_spirv(file))]
             modules[file] = names.claim(file.entry_points[0].kernel.name, "spirv")
-            arrays.append(("uint32_t", modules[file], _rows(words, 9)))
+            arrays.append(("uint32_t", modules[file], word_rows(to_spirv(file))))
         else:
             # A string literal would be easier to read, but C99 promises only 4,095 characters in one.
             codes = [str(code) if code < 128 else f"'\\x{code:x}'" for code in file.text.encode() + b"\0"]
-            arrays.append(("char", names.claim(stem, target, "source"), _rows(codes, 22)))
+            arrays.append(("char", names.claim(stem, target, "source"), rows_of(codes, 22)))
     tables, fast = {}, fast_entry_points(modules)
     for kernel, (file, _) in entry_points(modules if optimise else ()).items():
         own = (file, *(each.file for each in fast.get(kernel, ())))
@@ -45,5 +44,9 @@ def embedded(
     return f"{stem}_{target}.h", template.render(stem=comment_text(stem), guard=guard, arrays=arrays, tables=tables)
 
 
-def _rows(items: list[str], width: int) -> list[str]:
+def word_rows(spirv: bytes) -> list[str]:
+    return rows_of([f"0x{word:08x}" for (word,) in struct.iter_unpack("<I", spirv)], 9)
+
+
+def rows_of(items: list[str], width: int) -> list[str]:
     return [", ".join(items[start : start + width]) for start in range(0, len(items), width)]

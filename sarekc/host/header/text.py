@@ -57,10 +57,6 @@ def described_header(
     return Header(program, outputs, stem, prefix, optimise)
 
 
-def header_text(program: ir.Program, outputs: Outputs, stem: str, prefix: str = "", optimise: bool = False) -> str:
-    return described_header(program, outputs, stem, prefix, optimise).text()
-
-
 class Header:
     """All that one header declares. A file that builds on it claims its own identifiers from `names`."""
 
