@@ -37,7 +37,7 @@ def formula_text(node: Json, types: Json) -> str:
             return f"{text(left) if is_run else operand(left, rank)} {operation} {operand(right, rank)}"
         case "const":
             return str(node["value"]).lower()
-        case "param":
+        case "param" | "counter":
             return str(node["name"])
         case "length" | "misalignment":
             return f"{operation}({node['name']})"

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import count
 from pathlib import Path
 from typing import Any, TypeVar, assert_never
 
@@ -120,6 +121,7 @@ class _Writer:
         self, program: ir.Program, outputs: Outputs, prefix: str, not_widened: Mapping[str, str] | None
     ) -> None:
         self._prefix, self._not_widened = prefix, not_widened
+        self._counters: set[ir.Var] = set()
         self._type_names = _distinct_names((type_, str(type_)) for type_ in host_types(program, outputs))
         self._uses = {kernel: kernel_uses(kernel) for kernel in program.kernels}
         self._outputs = {
@@ -189,14 +191,14 @@ class _Writer:
             "targets": {target: self._target(kernel, target, names) for target in target_names()},
         }
 
-    def _requires(self, routine: ir.Kernel | ir.Pipeline, names: Mapping[ir.Parameter, str]) -> list[Json]:
+    def _requires(self, scope: ir.Kernel | ir.Pipeline | ir.Loop, names: Mapping[ir.Parameter, str]) -> list[Json]:
         return [
             {
                 "text": each.span.text,
                 **({"kernel": each.call.kernel, "call": each.call.index} if each.call else {}),
                 "formula": self._formula(formula_of(each.condition), names),
             }
-            for each in routine.requires
+            for each in scope.requires
         ]
 
     def _target(self, kernel: ir.Kernel, target: str, names: Mapping[ir.Parameter, str]) -> Json:
@@ -277,8 +279,10 @@ class _Writer:
 
     def pipeline(self, plan: PipelinePlan) -> Json:
         pipeline, source = plan.fused, plan.source
-        symbols = [*source.parameters, *(temporary.memory for temporary in source.temporaries)]
-        names = _distinct_names((symbol, symbol.name) for symbol in symbols)
+        symbols: list[ir.Parameter] = [*source.parameters, *(temporary.memory for temporary in source.temporaries)]
+        counters = dict.fromkeys(step.counter for step in ir.every_step(pipeline.steps) if isinstance(step, ir.Loop))
+        names = _distinct_names((symbol, symbol.name) for symbol in [*symbols, *counters])
+        self._counters.update(counters)
         uses = pipeline_uses(pipeline, self._uses)
         calls = [launch.kernel.name for launch in source.launches]
         return {
@@ -288,14 +292,12 @@ class _Writer:
             "params": [self._parameter(parameter, names, uses) for parameter in pipeline.parameters],
             "temporaries": [
                 self._parameter(temporary.memory, names, uses)
-                | {"length": self._formula(formula_of(temporary.length), names)}
+                | {"length": self._formula(formula_of(temporary.length), names), "zeroed": temporary.is_zeroed}
                 for temporary in pipeline.temporaries
             ],
             "removed_temporaries": [names[memory] for memory in plan.removed],
-            "checks": [
-                {"kind": check.kind, "name": check.name, "size": self._formula(formula_of(check.size), names)}
-                for check in pipeline.checks
-            ],
+            "checks": self._checks(pipeline, names),
+            "steps": self._steps(pipeline.steps, names, count()),
             "launches": [
                 {
                     "kernel": launch.kernel.name,
@@ -312,6 +314,40 @@ class _Writer:
                 for pair in plan.neighbours
             ],
         }
+
+    def _checks(self, scope: ir.Pipeline | ir.Loop, names: Mapping[ir.Parameter, str]) -> list[Json]:
+        return [
+            {"kind": check.kind, "name": check.name, "size": self._formula(formula_of(check.size), names)}
+            for check in scope.checks
+        ]
+
+    def _steps(self, steps: Iterable[ir.Step], names: Mapping[ir.Parameter, str], numbers: Iterator[int]) -> list[Json]:
+        return [self._step(step, names, numbers) for step in steps]
+
+    def _step(self, step: ir.Step, names: Mapping[ir.Parameter, str], numbers: Iterator[int]) -> Json:
+        """`numbers` counts the launches, in the order of the flat list."""
+        match step:
+            case ir.Launch():
+                return {"kind": "launch", "launch": next(numbers)}
+            case ir.Loop():
+                return {
+                    "kind": "loop",
+                    "counter": names[step.counter],
+                    "first": self._formula(formula_of(step.first), names),
+                    "last": self._formula(formula_of(step.last), names),
+                    "descending": step.descending,
+                    "requires": self._requires(step, names),
+                    "checks": self._checks(step, names),
+                    "fresh": [names[memory] for memory in step.fresh],
+                    "body": self._steps(step.body, names, numbers),
+                }
+            case ir.Branch():
+                return {
+                    "kind": "branch",
+                    "condition": self._formula(formula_of(step.condition), names),
+                    "then": self._steps(step.then, names, numbers),
+                    "else": self._steps(step.otherwise, names, numbers),
+                }
 
     def _argument(self, argument: ir.Expr | ir.Memory | ir.View, names: Mapping[ir.Parameter, str]) -> Json:
         if isinstance(argument, ir.Memory):
@@ -334,6 +370,8 @@ class _Writer:
         match source:
             case ir.Const():
                 tree["value"] = _constant(source)
+            case ir.Read() if source.var in self._counters:
+                tree |= {"op": "counter", "name": names[source.var]}
             case ir.Read():
                 tree["name"] = names[source.var]
             case ir.Measure(quantity=Quantity.DIMENSION | Quantity.STRIDE):

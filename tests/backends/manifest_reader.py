@@ -52,6 +52,12 @@ class Launch(NamedTuple):
     arguments: list
 
 
+class Clear(NamedTuple):
+    """The start of a round, for one of the loop's `fresh` temporaries that is zeroed."""
+
+    temporary: str
+
+
 def quotient(a, b):
     return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
 
@@ -74,8 +80,8 @@ def evaluate(formula, values, block=None, grid=None, addresses=None, device=PLAI
 
     match op:
         case "const":
-            return formula["value"]
-        case "param" | "length":
+            return formula["value"] if "int" not in formula["type"] else int(formula["value"])
+        case "param" | "length" | "counter":
             return values[formula["name"]]
         case "block_dim" | "grid_dim":
             return (block if op == "block_dim" else grid)[formula["axis"]]
@@ -109,6 +115,11 @@ def check_requires(routine, values, block=None):
     for requirement in routine["requires"]:
         if not is_true(requirement["formula"], values, block):
             raise RefusedError(requirement["text"])
+
+
+def check_sizes(scope, values):
+    if any(evaluate(check["size"], values) < 0 for check in scope["checks"]):
+        raise RefusedError(None)
 
 
 def grid_of(described, *context):
@@ -170,28 +181,44 @@ class Reader:
         self.pipelines = {pipeline["name"]: pipeline for pipeline in manifest["pipelines"]}
 
     def plan(self, name, values, offsets):
-        """Returns the launches, and adds the temporaries' lengths to `values`."""
+        """Returns the launches and clears, and adds the temporaries' lengths to `values`."""
         try:
             if name in self.pipelines:
-                calls = self._calls(self.pipelines[name], values)
+                steps = self._pipeline(self.pipelines[name], values, offsets)
             else:
-                calls = [(name, [own_argument(each, values) for each in self.kernels[name]["params"]])]
-            launches = [self._launch(self.kernels[kernel], given, values, offsets) for kernel, given in calls]
+                arguments = [own_argument(each, values) for each in self.kernels[name]["params"]]
+                steps = [self._launch(self.kernels[name], arguments, values, offsets)]
+            return [step for step in steps if step]
         except ZeroDivisionError:
             raise RefusedError(None) from None
-        return [launch for launch in launches if launch]
 
-    def _calls(self, pipeline, values):
+    def _pipeline(self, pipeline, values, offsets):
         check_requires(pipeline, values)
         for temporary in pipeline["temporaries"]:
             values[temporary["name"]] = evaluate(temporary["length"], values)
-        sizes = [values[each["name"]] for each in pipeline["temporaries"]]
-        if any(size < 0 for size in sizes + [evaluate(check["size"], values) for check in pipeline["checks"]]):
+        if any(values[each["name"]] < 0 for each in pipeline["temporaries"]):
             raise RefusedError(None)
-        return [
-            (launch["kernel"], [argument_of(each, values) for each in launch["args"]])
-            for launch in pipeline["launches"]
-        ]
+        check_sizes(pipeline, values)
+        return self._steps(pipeline, pipeline["steps"], values, offsets)
+
+    def _steps(self, pipeline, steps, values, offsets):
+        zeroed = {each["name"] for each in pipeline["temporaries"] if each["zeroed"] and values[each["name"]]}
+        for step in steps:
+            if step["kind"] == "launch":
+                launch = pipeline["launches"][step["launch"]]
+                arguments = [argument_of(each, values) for each in launch["args"]]
+                yield self._launch(self.kernels[launch["kernel"]], arguments, values, offsets)
+            elif step["kind"] == "branch":
+                taken = step["then" if evaluate(step["condition"], values) else "else"]
+                yield from self._steps(pipeline, taken, values, offsets)
+            else:
+                stride = -1 if step["descending"] else 1
+                for counter in range(evaluate(step["first"], values), evaluate(step["last"], values) + stride, stride):
+                    inside = values | {step["counter"]: counter}
+                    check_requires(step, inside)
+                    check_sizes(step, inside)
+                    yield from (Clear(name) for name in step["fresh"] if name in zeroed)
+                    yield from self._steps(pipeline, step["body"], inside, offsets)
 
     def _launch(self, kernel, arguments, values, offsets):
         given = {p["name"]: argument for p, argument in zip(kernel["params"], arguments, strict=True)}
@@ -246,9 +273,13 @@ class OpenCLHost(Reader):
         flags = cl.mem_flags
         buffers = {key: cl.Buffer(self.context, flags.USE_HOST_PTR, hostbuf=a) for key, a in arrays.items() if a.size}
         for temporary in self.pipelines[name]["temporaries"] if name in self.pipelines else ():
-            if zeros := bytes(values[temporary["name"]] * self.manifest["types"][temporary["element"]]["size"]):
-                buffers[temporary["name"]] = cl.Buffer(self.context, flags.COPY_HOST_PTR, hostbuf=zeros)
+            if size := values[temporary["name"]] * self.manifest["types"][temporary["element"]]["size"]:
+                contents = (b"\0" if temporary["zeroed"] else b"\xa5") * size
+                buffers[temporary["name"]] = cl.Buffer(self.context, flags.COPY_HOST_PTR, hostbuf=contents)
         for launch in launches:
+            if isinstance(launch, Clear):
+                cl.enqueue_copy(self.queue, buffers[launch.temporary], bytes(buffers[launch.temporary].size))
+                continue
             passed = []
             for parameter, argument in zip(launch.kernel["params"], launch.arguments, strict=True):
                 if "rank" in parameter:

@@ -69,7 +69,8 @@ def test_the_manifest_its_schema_and_the_manual_name_the_same_operations(analyse
     _, *rows = re.findall(r"(?m)^\| (`.*?`) \|", section)
     in_manual = re.sub(r"[`,\\]", "", " ".join(rows)).split()
     # No grid that a user writes has these. test_tensors.py and test_device_entries.py evaluate the last three.
-    assert in_manifest | {"grid_dim", "stride", "misalignment", "multiprocessors"} == set(in_schema) == set(in_manual)
+    elsewhere = {"grid_dim", "stride", "misalignment", "multiprocessors", "counter"}
+    assert in_manifest | elsewhere == set(in_schema) == set(in_manual)
 
 
 def test_the_header_and_the_evaluator_agree_on_every_operation(analysed, tmp_path):
