@@ -73,7 +73,7 @@ def run_kernel(
             for var, value in scalars.items():
                 state.variables.declare(var, value, batch.everyone)
             executor = Executor(state)
-            Scheduler(flow, executor).run(batch.everyone)
+            Scheduler(flow, executor, settings.later_blocks_first).run(batch.everyone)
             executor.memories.abandon_copies()
             launch.report_progress(first + batch.blocks)
     return None if launch.profiler is None else launch.profiler.result()

@@ -3,6 +3,9 @@
 The threads at the lowest-numbered segment run first, which gives lockstep execution. That alone would deadlock if a
 loop spins on a flag that is set later in the program, so a spinning block yields until the other blocks have run as far
 as they can. If that does not help, the threads within a block are also allowed to overtake each other.
+
+With `later_blocks_first`, the blocks keep together only up to the first atomic, which lets them take tickets in order.
+Each then runs to its end alone, from the last to the first, and so a block that waits for an earlier one never ends.
 """
 
 import heapq
@@ -47,7 +50,7 @@ class _Group(NamedTuple):
 class Scheduler:
     """Runs a set of threads through one control-flow graph."""
 
-    def __init__(self, flow: Flow, worker: Worker) -> None:
+    def __init__(self, flow: Flow, worker: Worker, later_blocks_first: bool = False) -> None:
         self._flow = flow
         self._worker = worker
         self._state = worker.state
@@ -56,6 +59,8 @@ class Scheduler:
         self._ready_segments: list[int] = []
         self._yielded: list[_Group] = []
         self._postponed: list[_Group] = []
+        self._parts_at_an_atomic = later_blocks_first
+        self._stalled: list[list[_Group]] = []
         self._meeting: dict[int, _Group] = {}
         self._turns = 0
         self._idle_turns = 0
@@ -98,6 +103,10 @@ class Scheduler:
                     self._queue(_Group(segment.otherwise, failed, state.steps))
             elif segment.loop is not None and self._steps_aside(segment.loop, index, threads):
                 return
+            if self._parts_at_an_atomic and any(isinstance(each, ir.Atomic) for each in segment.statements):
+                self._queue(_Group(index, threads, state.steps))
+                self._stall_blocks()
+                return
             if waiting and waiting[0] <= index:
                 self._queue(_Group(index, threads, state.steps))
                 return
@@ -113,7 +122,7 @@ class Scheduler:
         return _Group(groups[0].segment, threads, max(group.steps for group in groups))
 
     def _wake(self) -> bool:
-        sleepers = self._yielded or self._postponed
+        sleepers = self._yielded or self._postponed or (self._stalled.pop() if self._stalled else [])
         for group in sleepers:
             self._queue(group)
         sleepers.clear()
@@ -210,6 +219,16 @@ class Scheduler:
             if is_wide:
                 self._hold(blocks[blocks != blocks[0]], self._postponed)
             self._hold(blocks, self._yielded)
+
+    def _stall_blocks(self) -> None:
+        """Suspends every block. The last one resumes first, and each other once all the later ones have finished."""
+        self._parts_at_an_atomic = False
+        self._state.variables.is_interleaved = True
+        for block in range(self._batch.blocks):
+            groups: list[_Group] = []
+            self._hold(np.array([block]), groups)
+            if groups:
+                self._stalled.append(groups)
 
     def _hold(self, blocks: Array, sleepers: list[_Group]) -> None:
         """Moves the ready threads of `blocks` to the list `sleepers`."""

@@ -19,6 +19,9 @@ class Settings:
     `printf`, a tile call, and an iteration of a loop with an atomic. A thread that waits for others is charged for
     their steps.
 
+    `later_blocks_first` imitates a device that gives no guarantee of progress: it never runs an earlier block while a
+    later one waits. A kernel that needs such progress then reaches the step limit.
+
     `on_print` receives the text of `printf`, which otherwise goes to standard output. `on_progress` is called
     periodically with the number of finished blocks and the total number of blocks.
     """
@@ -29,6 +32,7 @@ class Settings:
     profile: bool = False
     on_print: Callable[[str], object] | None = None
     on_progress: Callable[[int, int], object] | None = None
+    later_blocks_first: bool = False
 
     def __post_init__(self) -> None:
         if not 1 <= self.warp_size <= WIDEST_WARP or self.warp_size & (self.warp_size - 1):
