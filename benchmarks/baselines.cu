@@ -1,10 +1,16 @@
 // The baselines that the examples are measured against: CUB, and hand-written CUDA for three of the examples.
 // The hand-written kernels support only the sizes that the benchmark uses, so they have no bounds checks.
 #include <cub/device/device_histogram.cuh>
+#include <cub/device/device_radix_sort.cuh>
 #include <cub/device/device_reduce.cuh>
 #include <cub/device/device_scan.cuh>
+#include <cub/device/device_select.cuh>
 
 namespace {
+
+struct IsBelowAHalf {
+    __device__ bool operator()(float value) const { return value < 0.5f; }
+};
 
 __global__ void add(const float4* __restrict__ a, const float4* __restrict__ b, float4* __restrict__ c) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
@@ -59,6 +65,14 @@ int cub_sum(const float* x, float* total, int n, void* scratch, size_t bytes) {
 
 int cub_scan(const float* x, float* out, int n, void* scratch, size_t bytes) {
     return cub::DeviceScan::InclusiveSum(scratch, bytes, x, out, n);
+}
+
+int cub_filter(const float* x, float* out, int* count, int n, void* scratch, size_t bytes) {
+    return cub::DeviceSelect::If(scratch, bytes, x, out, count, n, IsBelowAHalf());
+}
+
+int cub_sort(const unsigned* keys, unsigned* out, int n, void* scratch, size_t bytes) {
+    return cub::DeviceRadixSort::SortKeys(scratch, bytes, keys, out, n);
 }
 
 int cub_histogram(const float* samples, int* counts, int n, void* scratch, size_t bytes) {

@@ -11,6 +11,7 @@ import click
 import torch
 
 import sarekc
+from benchmarks import device as whole_device
 from benchmarks import host_time, tiles
 from benchmarks.chart import Bar, chart
 from benchmarks.measure import EXAMPLES, Contender, cuda_seconds, tuning
@@ -26,6 +27,7 @@ _PORTABLE_THRESHOLDS = {"bias_gelu": 0.50, "dequantise": 0.80}
 _MEMORY_BOUND_THRESHOLD = 0.93
 _PEER_THRESHOLD = 0.98
 _SMALL = 4096
+_TABLES = ("plain", "device", "fusion", "host")
 
 
 def _example(name: str, workload: Workload, device: str) -> Contender:
@@ -154,7 +156,7 @@ def _host_time(report: Report) -> None:
 
 
 @click.command(help=__doc__)
-@click.argument("names", nargs=-1, type=click.Choice([*WORKLOADS, *TILE_WORKLOADS, "plain", "fusion", "host"]))
+@click.argument("names", nargs=-1, type=click.Choice([*WORKLOADS, *TILE_WORKLOADS, *_TABLES]))
 @click.option("--chart", "chart_path", type=click.Path(path_type=Path), help="Draw the ratios in this SVG file.")
 def main(names: tuple[str, ...], chart_path: Path | None) -> None:
     report, card = Report(), torch.cuda.get_device_name()
@@ -169,6 +171,8 @@ def main(names: tuple[str, ...], chart_path: Path | None) -> None:
         bars += _plain_kernels(report)
     if chart_path:
         chart_path.write_text(chart(bars, card), encoding="utf-8")
+    if "device" in names or not names:
+        whole_device.table(report)
     if "fusion" in names or not names:
         _fusion(report)
     if "host" in names or not names:
