@@ -123,6 +123,10 @@ def _form(cx: Context, form: Form, call: Request) -> Outcome:
             return threads.async_wait(cx, call)
         case Form.ELEMENT_BYTES:
             return memory.element_bytes(cx, call)
+        case Form.PACK | Form.UNPACK:
+            from sarekc.lower.words import pack, unpack
+
+            return (pack if form is Form.PACK else unpack)(cx, call)
         case Form.MOST_WARPS:
             return threads.most_warps(cx, call)
         case Form.ATOMIC_INCREMENT | Form.ATOMIC_DECREMENT:

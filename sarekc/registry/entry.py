@@ -39,6 +39,8 @@ class Form(Enum):
     ASYNC_COMMIT = auto()
     ASYNC_WAIT = auto()
     ELEMENT_BYTES = auto()
+    PACK = auto()
+    UNPACK = auto()
     MOST_WARPS = auto()
     ATOMIC_INCREMENT = auto()
     ATOMIC_DECREMENT = auto()

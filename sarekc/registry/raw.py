@@ -30,6 +30,9 @@ def entries() -> Iterator[Entry]:
     yield Entry("zero", "'number", zeros, gives_way=True)
     yield Entry("of_int", "int32 -> 'float", Form.CONVERT)
     yield Entry("to_int", "'float -> int32", Form.CONVERT)
+    # Any data as a private array of words, and back again.
+    yield Entry("pack", "'value -> uint32 array", Form.PACK, gives_way=True)
+    yield Entry("unpack", "uint32 memory -> 'value", Form.UNPACK, gives_way=True)
     # The floor of log2 |x|, for a finite x other than 0.
     yield _by_width("exponent", "'float -> int32")
     # x times 2^k, for k up to twice the range of exponents.

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from sarekc.backends.output import EntryPoint, Feature
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import Space
-from sarekc.passes.legalise.words import lane_type
+from sarekc.ir.words import lane_type
 
 
 class Switch(NamedTuple):
@@ -58,7 +58,7 @@ SWITCHES = (
 
 # These are in the order of VkSubgroupFeatureFlagBits, and of their SPIR-V capabilities.
 _SUBGROUP_OPERATIONS = tuple(
-    f"subgroup{name}" for name in "Basic Vote Arithmetic Ballot Shuffle ShuffleRelative Clustered Quad".split()
+    f"subgroup{name}" for name in ["Basic", "Vote", "Arithmetic", "Ballot", "Shuffle", "ShuffleRelative", "Clustered", "Quad"]
 )
 PACKS_HALVES_EXACTLY, LOSES_VALUES_IN_LOOPS = "packsHalvesExactly", "losesValuesInLoops"
 _FLOAT16_PRODUCTS, _BFLOAT16_PRODUCTS = "float16Products16x16x16", "bfloat16Products16x16x16"

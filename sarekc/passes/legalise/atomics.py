@@ -19,7 +19,7 @@ from sarekc.ir import arithmetic, build
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import AtomicOp, BinaryOp, Space, UnaryOp
 from sarekc.ir.types import Scalar
-from sarekc.passes.legalise.words import reinterpreted
+from sarekc.ir.words import reinterpreted
 from sarekc.passes.rewriting import FunctionCache, named, repeatable, replace_statements
 
 Carrier = Callable[[AtomicOp, Scalar], Scalar]

@@ -15,12 +15,11 @@ from dataclasses import replace
 from sarekc.analysis.access import copy_width, wide_accesses
 from sarekc.analysis.shared_layout import size_of
 from sarekc.diagnostics.diagnostic import error
-from sarekc.ir import build, walk
+from sarekc.ir import build, walk, words
 from sarekc.ir import nodes as ir
 from sarekc.ir.layout import WORD_BYTES, layout_of
 from sarekc.ir.operators import AtomicOp, BinaryOp, Space, UnaryOp
 from sarekc.ir.types import Scalar, ShortVector, Type
-from sarekc.passes.legalise import words
 from sarekc.passes.legalise.operands import with_operands_named
 from sarekc.passes.rewriting import FunctionCache, advanced, is_cheap, named
 

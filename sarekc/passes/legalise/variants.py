@@ -7,12 +7,11 @@ shape as Circle     =>      as_Circle(shape)      which gives   float shape.word
 from functools import lru_cache
 
 from sarekc.diagnostics.diagnostic import error
-from sarekc.ir import build
+from sarekc.ir import build, words
 from sarekc.ir import nodes as ir
 from sarekc.ir.layout import raw_record, word_type
 from sarekc.ir.target import Modes
 from sarekc.ir.types import Opaque, Variant
-from sarekc.passes.legalise import words
 from sarekc.passes.rewriting import GENERATED, FunctionCache, replace_expressions
 
 

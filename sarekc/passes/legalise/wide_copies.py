@@ -14,12 +14,11 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from sarekc.analysis.access import chunk_type, copy_width
-from sarekc.ir import build
+from sarekc.ir import build, words
 from sarekc.ir import nodes as ir
 from sarekc.ir.layout import WORD_BYTES, layout_of
 from sarekc.ir.operators import BinaryOp, Space
 from sarekc.ir.types import Opaque, Scalar, ShortVector, Variant
-from sarekc.passes.legalise import words
 from sarekc.passes.rewriting import FunctionCache, advanced, named, repeatable, replace_statements
 
 _MOST_GROUPS_WRITTEN_OUT = 16

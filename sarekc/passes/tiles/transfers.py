@@ -13,12 +13,11 @@ from dataclasses import replace
 from functools import reduce
 from typing import TypeVar
 
-from sarekc.ir import build
+from sarekc.ir import build, words
 from sarekc.ir import nodes as ir
 from sarekc.ir.layout import WIDEST_ACCESS_BYTES, WORD_BYTES, layout_of
 from sarekc.ir.operators import Quantity, Space
 from sarekc.ir.types import Scalar, Type
-from sarekc.passes.legalise import words
 from sarekc.passes.tiles.code import Code, Index
 from sarekc.passes.tiles.layouts import COL, ROW, Layout
 from sarekc.passes.tiles.workspace import Held, Workspace

@@ -5,9 +5,9 @@ later kernel that works within L2 runs no slower for it.
 """
 
 from sarekc.ir import nodes as ir
+from sarekc.ir import words
 from sarekc.ir.layout import WIDEST_ACCESS_BYTES, WORD_BYTES, layout_of
 from sarekc.ir.types import Scalar, ShortVector
-from sarekc.passes.legalise import words
 from sarekc.passes.tiles.code import Code
 
 _CHUNK = ShortVector(Scalar.UINT32, WIDEST_ACCESS_BYTES // WORD_BYTES)
