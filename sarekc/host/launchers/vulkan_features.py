@@ -58,7 +58,7 @@ SWITCHES = (
 
 # These are in the order of VkSubgroupFeatureFlagBits, and of their SPIR-V capabilities.
 _SUBGROUP_OPERATIONS = tuple(
-    f"subgroup{name}" for name in ["Basic", "Vote", "Arithmetic", "Ballot", "Shuffle", "ShuffleRelative", "Clustered", "Quad"]
+    f"subgroup{name}" for name in "Basic Vote Arithmetic Ballot Shuffle ShuffleRelative Clustered Quad".split()
 )
 PACKS_HALVES_EXACTLY, LOSES_VALUES_IN_LOOPS = "packsHalvesExactly", "losesValuesInLoops"
 _FLOAT16_PRODUCTS, _BFLOAT16_PRODUCTS = "float16Products16x16x16", "bfloat16Products16x16x16"
