@@ -92,11 +92,20 @@ def settle(cx: Context, outcome: Outcome, site: Site) -> Value:
     every = arms(root)
     if cx.out.is_on_host and _ends_in_views(every, site.span):
         return _select_view(cx, outcome, site)
+    if cx.out is cx.pipeline_body and any(_holds_memory(arm.outcome) for arm in every):
+        hint = "launch in each branch, as in `if even then step a b else step b a`"
+        raise error("run-time-choice", "a pipeline cannot choose between vectors at run time", site.span, hint)
     if _reads_as_select(cx, every):
         return _select(cx, outcome) or UNIT
     result = join(cx, root, site)
     close(cx, outcome, lambda _: None)
     return result
+
+
+def _holds_memory(outcome: Outcome) -> bool:
+    if isinstance(outcome, Bundle):
+        return any(map(_holds_memory, outcome.members))
+    return isinstance(outcome, (ir.Memory, View))
 
 
 def _ends_in_views(every: list[Arm], span: Span) -> bool:

@@ -40,6 +40,8 @@ CONDITION_PART = 30
 """The cost of one node of a condition that a launch adds to its pipeline. Every launcher writes those out as trees."""
 LAUNCH = 150
 """The cost of a launch or a temporary in a pipeline."""
+OWN_KERNEL = 3_000
+"""The extra cost of a kernel that a pipeline makes on the spot, which every target then prints and every host binds."""
 
 
 class OutOfStepsError(CompileError):

@@ -70,7 +70,7 @@ class Captures:
     def value(self, value: Value, name: str) -> Value:
         """What stands in the kernel for one of the pipeline's values."""
         self._cx.budget.charge(2, self._span)
-        self.trace.append(type(value))
+        self.trace.append(type(value).__name__)
         if isinstance(value, ir.Expr):
             return self.formula(value, name)
         match value:

@@ -72,6 +72,9 @@ class KernelLowering(Evaluator):
                     raise budget.OutOfStepsError(message, node.span, "list fewer types, or make the body smaller")
         except CompileError as problem:
             self._record_failure(problem)
+        except RecursionError:
+            message = f"the calls of `{node.name}` nest too deeply to be inlined"
+            self.diagnostics[Diagnostic("limit", message, node.span, "use a loop in place of repeated calls")] = None
         finally:
             self.diagnostics = outer
 
@@ -93,10 +96,6 @@ class KernelLowering(Evaluator):
             try:
                 with self._entry_point(node):
                     self._kernels[node] = self._attributed_kernel(node)
-            except RecursionError:
-                message = f"the calls of `{node.name}` nest too deeply to be inlined"
-                hint = "use a loop in place of repeated calls"
-                self.diagnostics[Diagnostic("limit", message, node.span, hint)] = None
             finally:
                 self.kernel = outer
         return self._kernels.get(node)

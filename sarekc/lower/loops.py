@@ -95,6 +95,9 @@ def lower_while(cx: Context, node: typed.While, frame: Frame, span: Span) -> Non
             if not condition.value:
                 return
             cx.value(node.body, frame)
+        if cx.out is cx.pipeline_body:
+            message = "a pipeline cannot run a `while` whose condition is known only at run time"
+            raise error("not-on-host", message, span, "write a `for`, with the most rounds that it may need")
         raise NeedsRunTime(span)
     with cx.out.block() as statements:
         with cx.out.afresh():

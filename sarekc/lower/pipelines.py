@@ -104,6 +104,7 @@ class PipelineLowering(KernelLowering):
     def _launch_own(self, launch: ir.Launch, key: Hashable) -> None:
         """Adds the launch of a kernel that was made on the spot. Those with equal keys are one kernel."""
         if key not in self._own_kernels:
+            self.budget.charge(budget.OWN_KERNEL, launch.span)
             name = self._unused_name(f"{self._name}_{launch.kernel.name}", launch.span)
             self._own_kernels[key] = replace(launch.kernel, name=name)
         self._schedule.add_launch(replace(launch, kernel=self._own_kernels[key]))

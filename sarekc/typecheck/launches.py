@@ -65,8 +65,8 @@ def check_launch(context: Context, name: ast.Name, value: Meaning | None, call: 
         return poisoned(call.span)
     # If no instance holds a literal, lowering reports its range.
     fitting = tuple(each for each in fitting if _holds_literals(each, arguments)) or fitting
-    for value, parameter in zip(arguments, _common_signature(context, fitting, prefers_first=True), strict=True):
-        context.fits(value.type, parameter)
+    for given, parameter in zip(arguments, _common_signature(context, fitting, prefers_first=True), strict=True):
+        context.fits(given.type, parameter)
     return typed.Launch(fitting, arguments, UNIT, call.span)
 
 
