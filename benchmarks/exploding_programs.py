@@ -54,6 +54,11 @@ def _repeatedly(parameters: str, body: str) -> str:
     )
 
 
+def _unrolled(count: int, body: str) -> str:
+    """A pipeline's loop that cannot be left to the host, since it assigns a variable."""
+    return f"let i = mut 0 in for _ = 1 to {count} do i := i + 1; {body} done"
+
+
 def no_base_case() -> str:
     return f"let rec f n = 1 + f (n + 1)\n{_KERNEL}v.(0) <- f 0"
 
@@ -398,7 +403,7 @@ def formulas_in_grids(depth: int = 9) -> str:
 def repeated_formulas(count: int = 2000) -> str:
     sums = _levels(9, "let n{n} = n{p} lor n{p} in")
     kernel = "let%kernel add (a : int32 vector) (n : int32) = a.(global_idx_x) <- n\n"
-    return f"{kernel}{_PIPELINE}let n0 = Vector.length t0 in\n{sums}for i = 1 to {count} do add v n9 done"
+    return f"{kernel}{_PIPELINE}let n0 = Vector.length t0 in\n{sums}{_unrolled(count, 'add v n9')}"
 
 
 def running_sum(rounds: int = 1000, argument: str = "s") -> str:
@@ -455,11 +460,40 @@ def endless_sum() -> str:
 
 
 def many_launches(count: int = 50_000) -> str:
-    return f"{_STEP}{_PIPELINE}for i = 1 to {count} do step t0 v; step v t0 done"
+    return f"{_STEP}{_PIPELINE}{_unrolled(count, 'step t0 v; step v t0')}"
 
 
 def many_temporaries(count: int = 50_000) -> str:
     return f"{_STEP}{_PIPELINE}for i = 1 to {count} do step t0 (Vector.create Int32 i) done"
+
+
+def many_own_kernels(count: int = 50_000) -> str:
+    return _PIPELINE + _unrolled(count, "Device.launch 1 32 (fun () -> v.(global_idx_x) <- i)")
+
+
+def almost_too_many_own_kernels() -> str:
+    return many_own_kernels(350)
+
+
+def doubling_pipelines(depth: int = 30) -> str:
+    calls = "let%pipeline p{n} (v : int32 vector) (n : int32) = for _ = 1 to n do p{p} v n; p{p} v n done"
+    first = "let%pipeline p0 (v : int32 vector) (n : int32) = step (Vector.make n 0) v\n"
+    return f"{_STEP}{first}{_levels(depth, calls)}"
+
+
+def nested_long_loops(depth: int = 30) -> str:
+    """Each loop is lowered four times before it is left to the host."""
+    return f"{_STEP}{_PIPELINE}{'for _ = 1 to 100000 do ' * depth}step t0 v{' done' * depth}"
+
+
+def views_in_deep_branches(depth: int = 60, count: int = 50_000) -> str:
+    """The condition of each view repeats those of all the branches around it."""
+    branches = _levels(depth, "if Vector.length v * {n} > Vector.length t0 then")
+    return f"{_STEP}{_PIPELINE}{branches}{_unrolled(count, 'step (Vector.sub t0 i 1) v')}"
+
+
+def deep_branches(depth: int = 500) -> str:
+    return f"{_STEP}{_PIPELINE}{_levels(depth, 'if Vector.length v = {n} then step t0 v else')}()"
 
 
 def large_fused_members(count: int = 100) -> str:

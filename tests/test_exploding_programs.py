@@ -28,6 +28,7 @@ many_endless_constants retried_endless_constant definitions_under_operators unwr
 growing_instances doubling_instances doubling_constants doubling_tuples large_zeros nested_or_patterns
 repeated_patterns nested_arrays nested_loop_retries repeated_formulas many_launches many_temporaries endless_pipeline
 constant_closures shuffled_variants constants_in_branches many_unused_tail_calls repeated_requirements
+many_own_kernels doubling_pipelines nested_long_loops views_in_deep_branches
 """.split()  # noqa: SIM905
 WIDE = """
 branches_after_loops definitions_under_chosen_closures wide_sum_under_operators wide_sum_under_calls large_loop_state

@@ -100,8 +100,8 @@ class Maker:
         descends = rng.random() < 0.3
 
         def run(env):
-            for env[name] in range(low, min(high_of(env), 3) + 1)[:: -1 if descends else 1]:
-                run_body(env)
+            for counter in range(low, min(high_of(env), 3) + 1)[:: -1 if descends else 1]:
+                run_body(env | {name: counter})
 
         ends = f"min {high} 3 downto {low}" if descends else f"{low} to min {high} 3"
         return f"for {name} = {ends} do {body} done", run
