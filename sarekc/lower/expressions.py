@@ -67,19 +67,8 @@ def _operands(element: typed.Index | typed.TensorIndex) -> tuple[typed.Expr, ...
     return (element.memory, element.index) if isinstance(element, typed.Index) else (element.tensor, *element.indices)
 
 
-def _is_unwritten(call: typed.Apply) -> bool:
-    """Whether it is a whole call of `Vector.unwritten`, whose second argument has only a type."""
-    callee = call.function
-    return type(callee) is typed.Builtin and callee.entry.meaning is Form.VECTOR_UNWRITTEN and len(call.arguments) == 2
-
-
-def _root_and_fields(place: typed.Expr) -> tuple[typed.Expr, list[typed.Field]]:
-    """Takes `root.a.b` apart. The fields are in the order in which they are written."""
-    fields = []
-    while isinstance(place, typed.Field):
-        fields.append(place)
-        place = place.record
-    return place, fields[::-1]
+def _form_of(callee: typed.Expr) -> object:
+    return callee.entry.meaning if type(callee) is typed.Builtin else None
 
 
 def _encloses(outer: Span, inner: Span) -> bool:
@@ -335,9 +324,17 @@ class Evaluator(Context):
         if isinstance(node.function, typed.Builtin) and isinstance(update := node.function.entry.meaning, AtomicUpdate):
             return self._atomic_update(update.op, node, frame, site)
         function = self.value(node.function, frame)
-        if _is_unwritten(node):
-            return calls.apply(self, function, [self.value(node.arguments[0], frame), UNIT], site)
-        return calls.apply(self, function, self.values(node.arguments, frame), site)
+        return calls.apply(self, function, self._arguments(node, frame, site.name), site)
+
+    def _arguments(self, call: typed.Apply, frame: Frame, name: str | None) -> list[Value]:
+        form, first = _form_of(call.function), call.arguments[0]
+        if form is Form.VECTOR_UNWRITTEN and len(call.arguments) == 2:
+            # The second argument has only a type.
+            return [self.value(first, frame), UNIT]
+        if form is Form.MATRIX_OF_VECTOR and self.out is self.pipeline_body:
+            # A temporary that is made only to be viewed takes the view's name.
+            return [self.value(first, frame, name), *self.values(call.arguments[1:], frame)]
+        return self.values(call.arguments, frame)
 
     def _step(self, step: typed.Let | typed.LetRec, frame: Frame) -> None:
         if isinstance(step, typed.LetRec):
