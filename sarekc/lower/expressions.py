@@ -71,6 +71,15 @@ def _form_of(callee: typed.Expr) -> object:
     return callee.entry.meaning if type(callee) is typed.Builtin else None
 
 
+def _root_and_fields(place: typed.Expr) -> tuple[typed.Expr, list[typed.Field]]:
+    """Takes `root.a.b` apart. The fields are in the order in which they are written."""
+    fields = []
+    while isinstance(place, typed.Field):
+        fields.append(place)
+        place = place.record
+    return place, fields[::-1]
+
+
 def _encloses(outer: Span, inner: Span) -> bool:
     return outer.source is inner.source and outer.start <= inner.start and inner.end <= outer.end
 
