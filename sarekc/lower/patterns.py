@@ -169,7 +169,8 @@ def bind(cx: Context, pattern: typed.Pattern, value: Value, frame: Frame, span: 
 def _bind_name(cx: Context, binding: typed.Binding, value: Value, frame: Frame, span: Span, keep_name: bool) -> None:
     if binding.is_variable:
         value = cells.new_cell(cx, value, Site(span, binding.name), is_temporary=frame.caller is not None)
-    elif keep_name and frame.caller is None and isinstance(value, ir.Expr):
+    # The library's names are dropped, except that of a position, which it gives to the user's function.
+    elif keep_name and isinstance(value, ir.Expr if frame.caller is None else ir.Position):
         has_name = isinstance(value, ir.Read) and cx.out.is_atom(value) and not value.var.is_temporary
         if not (has_name or ir.is_constant(value)):
             value = cx.out.define(value, ir.Var(binding.name, value.type, span))
