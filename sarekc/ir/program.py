@@ -100,7 +100,8 @@ class Kernel(Routine):
 
     Launchers test `requires` in order, before the grid. `family` names the generic kernel that this is an instance of.
     If independent threads have a `[@@cover]`, lowering has made it into `grid` and guards, and `cover` tells fusion the
-    extents that they came from. A private copy that takes views has the name of its `original`, for messages.
+    extents that they came from. A private copy that takes views has the name of its `original`, for messages. A
+    kernel that a pipeline made on the spot `is_anonymous`: only that pipeline launches it, so it needs no launchers.
 
     A kernel that has tiles and no `[@@block]` `is_one_thread`: its block is 1 by 1 by 1, until a target's pass lowers
     its tiles and chooses another. A host takes the block from the target's `EntryPoint`. `tensor_maps` are passed after
@@ -129,6 +130,7 @@ class Kernel(Routine):
     tensor_maps: tuple[TensorMap, ...] = ()
     cluster: int = 1
     original: str | None = None
+    is_anonymous: bool = False
 
 
 @unique

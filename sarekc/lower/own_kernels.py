@@ -85,6 +85,7 @@ def _made(
         (grid,),
         origins=out.origins,
         cover=None if extent is None else (extent,),
+        is_anonymous=True,
     )
     key = (tuple(span), job, threads, extent is None, *captures.trace, *(each.name for each in signature))
     return ir.Launch(kernel, tuple(signature.values()), span), key

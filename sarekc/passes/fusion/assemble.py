@@ -62,6 +62,7 @@ def assemble(name: str, group: Group, lengths: Lengths, in_registers: Set[ir.Mem
         warp=next((kernel.warp for kernel in kernels if kernel.warp is not None), None),
         min_blocks=min(hints) or None,
         members=tuple(kernel.name for kernel in kernels),
+        is_anonymous=any(kernel.is_anonymous for kernel in kernels),
     )
     return ir.Launch(kernel, tuple(signature.arguments), span)
 
