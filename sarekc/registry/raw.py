@@ -49,4 +49,4 @@ def entries() -> Iterator[Entry]:
         "of_words", "uint32 -> uint32 -> float64", lambda high, low: from_bits(high << 32 | low, Scalar.FLOAT64)
     )
     # The lanes that have the same value, from 0 to 255. A warp of more than 32 lanes is taken in parts of 32.
-    yield Entry("match_byte", "int32 -> uint32", VoteOp.MATCH_BYTE)
+    yield Entry("match_byte", "int32 -> uint32", VoteOp.MATCH_BYTE, gives_way=True)
