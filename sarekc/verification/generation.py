@@ -5,11 +5,14 @@ size if it can, and else a number that the conditions suggest: one of their cons
 quotient of those.
 
     requires Vector.length a = m * k          m=37 k=43 a=random:1591
+
+In a pipeline, a number that a loop's bound reads is small, and the sizes keep the rounds few if they can.
 """
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain, combinations_with_replacement, product
 from math import prod
 from typing import Any
@@ -21,6 +24,7 @@ from sarekc.interpreter.dtypes import Array
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
 from sarekc.ir.operators import BinaryOp, Quantity
+from sarekc.ir.program import every_step
 from sarekc.ir.target import DEFAULT_BLOCK
 from sarekc.ir.types import Record, Scalar, Type
 from sarekc.runtime import elements
@@ -28,6 +32,7 @@ from sarekc.runtime.errors import LaunchError
 from sarekc.runtime.values import decode, encode
 from sarekc.verification import fills
 from sarekc.verification.inputs import Item, Words, read_arguments, size_text
+from sarekc.verification.rounds import LoopTest
 
 _LENGTHS = (1003, 1024)
 # By rank. The last two sides pass those of a large tile, and the last keeps rows aligned for the fast entries.
@@ -38,6 +43,9 @@ _FLOATS = (0.75, 1.5, 0.125, 10.0, -0.75, 1.0, 0.0)
 _LARGEST = 1 << 20
 _MOST_TRIES = 20_000
 _MOST_HINTS = 12
+
+_Test = Callable[[], ir.Requirement | ir.Step | None]
+"""Returns what the values so far break, if anything."""
 
 
 def missing_words(item: Item, words: Words, seed: int, warp_size: int) -> list[tuple[str, str]]:
@@ -54,8 +62,19 @@ def missing_words(item: Item, words: Words, seed: int, warp_size: int) -> list[t
         elif not isinstance(parameter.type, Scalar):
             samples[parameter] = fills.random(parameter.type, 1, np.random.default_rng(seed))
     fields = _Fields(samples)
-    requires = [replace(each, condition=axes.separated(fields.separated(each.condition))) for each in item.requires]
-    constrained = set().union(*(_inputs(each.condition) for each in requires))
+    lengths = {each.memory: each.length for each in item.temporaries} if isinstance(item, ir.Pipeline) else {}
+
+    def without_temporaries(expr: ir.Expr) -> ir.Expr:
+        if isinstance(expr, ir.Length) and expr.memory in lengths:
+            return walk.rewrite(lengths[expr.memory], without_temporaries)
+        return expr
+
+    def separated(formula: ir.Expr) -> ir.Expr:
+        return axes.separated(fields.separated(walk.rewrite(formula, without_temporaries)))
+
+    requires = [replace(each, condition=separated(each.condition)) for each in item.requires]
+    loops = [LoopTest(step, separated, warp_size) for step in _steps_with_loops(item)]
+    constrained = _inputs(*(each.condition for each in requires), *(each for loop in loops for each in loop.formulas))
     unknown = [part for each in item.parameters for part in axes.of(each) if part not in known and each not in samples]
     for field, view in fields.views.items():
         if not isinstance(field.type, Scalar):
@@ -63,7 +82,7 @@ def missing_words(item: Item, words: Words, seed: int, warp_size: int) -> list[t
         elif field in constrained:
             unknown.append(field)
     texts: dict[ir.Parameter, str] = {}
-    solution = _Search(item, requires, known, unknown, axes, warp_size).solve()
+    solution = _Search(item, requires, loops, known, unknown, axes, warp_size).solve()
     for parameter, value in solution.items():
         if isinstance(memory := axes.tensors.get(parameter, parameter), ir.Memory):
             texts[memory] = f"random:{size_text([solution[each] for each in axes.of(memory)])}"
@@ -133,18 +152,24 @@ def _host_value(value: Any, parameter: ir.Var) -> Any:
     return decode(encode(value, parameter.type, parameter.name), parameter.type)
 
 
-def _inputs(condition: ir.Expr) -> set[ir.Parameter]:
-    lengths = (part.memory for part in walk.subexpressions(condition) if isinstance(part, ir.Length))
-    return {*lengths, *walk.reads([condition])}
+def _inputs(*formulas: ir.Expr) -> set[ir.Parameter]:
+    parts = chain.from_iterable(map(walk.subexpressions, formulas))
+    return {*(part.memory for part in parts if isinstance(part, ir.Length)), *walk.reads(formulas)}
+
+
+def _steps_with_loops(item: Item) -> list[ir.Step]:
+    steps = item.steps if isinstance(item, ir.Pipeline) else ()
+    return [step for step in steps if any(isinstance(each, ir.Loop) for each in every_step([step]))]
 
 
 class _Search:
-    """Each part of a conjunction is tested as soon as its last unknown has a value."""
+    """Each part of a conjunction is tested as soon as its last unknown has a value, and so is each loop."""
 
     def __init__(
         self,
         item: Item,
         requires: Iterable[ir.Requirement],
+        loops: Sequence[LoopTest],
         known: dict[ir.Parameter, Any],
         unknown: list[ir.Parameter],
         axes: _Axes,
@@ -153,26 +178,38 @@ class _Search:
         self._item, self._values, self._axes, self._warp_size = item, dict(known), axes, warp_size
         self._block = (item.block or item.default_block) if isinstance(item, ir.Kernel) else DEFAULT_BLOCK
         self._unknown = sorted(unknown, key=lambda each: (isinstance(each, ir.Memory), each in axes.tensors))
-        self._tests: list[list[tuple[ir.Expr, ir.Requirement]]] = [[] for _ in unknown]
+        self._tests: list[list[tuple[_Test, set[ir.Parameter]]]] = [[] for _ in unknown]
         self._constrained: set[ir.Parameter] = set()
         self._constants: list[int | float] = []
         for requirement in requires:
             for part in walk.chained(BinaryOp.AND, requirement.condition):
-                # A condition on given values alone is left to the launch, which says what breaks it.
-                if own := _inputs(part).intersection(unknown):
-                    self._constrained |= own
-                    self._tests[max(map(self._unknown.index, own))].append((part, requirement))
-                    constants = (each for each in walk.subexpressions(part) if isinstance(each, ir.Const))
-                    self._constants += [each.value for each in constants if each.type is not Scalar.BOOL]
-        self._tries = 0
-        self._obstacle: tuple[int, ir.Requirement] | None = None
+                self._add_test(partial(self._test_part, part, requirement), [part], _inputs(requirement.condition))
+        for loop in loops:
+            self._add_test(partial(self._test_loop, loop), loop.formulas, _inputs(*loop.formulas))
+        counts = _inputs(*(bound for loop in loops for bound in loop.bounds))
+        self._counts = [each for each in self._unknown if each in counts]
+        self._tries, self._limits_rounds = 0, bool(loops)
+        self._obstacle: tuple[int, ir.Requirement | ir.Step, set[ir.Parameter]] | None = None
+
+    def _add_test(self, test: _Test, formulas: Sequence[ir.Expr], suspects: set[ir.Parameter]) -> None:
+        """A condition on given values alone is left to the launch, which says what breaks it."""
+        if own := _inputs(*formulas).intersection(self._unknown):
+            self._constrained |= own
+            self._tests[max(map(self._unknown.index, own))].append((test, suspects))
+            parts = chain.from_iterable(map(walk.subexpressions, formulas))
+            self._constants += [p.value for p in parts if isinstance(p, ir.Const) and p.type is not Scalar.BOOL]
 
     def solve(self) -> dict[ir.Parameter, Any]:
         if self._extend(0):
             return {parameter: self._values[parameter] for parameter in self._unknown}
+        if self._limits_rounds:
+            # The program, or a value that was given, may insist on a long loop.
+            self._tries, self._limits_rounds, self._obstacle = 0, False, None
+            return self.solve()
         assert self._obstacle is not None
-        requirement = self._obstacle[1]
-        names = dict.fromkeys(each.name for each in self._unknown if each in _inputs(requirement.condition))
+        _, requirement, suspects = self._obstacle
+        assert isinstance(requirement, ir.Requirement)
+        names = dict.fromkeys(each.name for each in self._unknown if each in suspects)
         owner = self._item.name if requirement.call is None else requirement.call.kernel
         raise LaunchError(
             f"`{owner}` requires `{' '.join(requirement.span.text.split())}`, and --generate found no "
@@ -194,16 +231,23 @@ class _Search:
         return False
 
     def _passes(self, depth: int) -> bool:
-        for condition, requirement in self._tests[depth]:
-            try:
-                if evaluate(condition, self._values, self._block, self._warp_size):
-                    continue
-            except ZeroDivisionError:
-                pass
-            if self._obstacle is None or depth >= self._obstacle[0]:
-                self._obstacle = depth, requirement
-            return False
+        for test, suspects in self._tests[depth]:
+            if (broken := test()) is not None:
+                if self._obstacle is None or depth >= self._obstacle[0]:
+                    self._obstacle = depth, broken, suspects
+                return False
         return True
+
+    def _test_part(self, part: ir.Expr, requirement: ir.Requirement) -> ir.Requirement | None:
+        try:
+            return None if evaluate(part, self._values, self._block, self._warp_size) else requirement
+        except ZeroDivisionError:
+            return requirement
+
+    def _test_loop(self, loop: LoopTest) -> ir.Requirement | ir.Step | None:
+        found = loop.obstacle(self._values)
+        self._tries += loop.rounds
+        return found if self._limits_rounds or isinstance(found, ir.Requirement) else None
 
     def _choices(self, parameter: ir.Parameter) -> list[Any]:
         if isinstance(parameter, ir.Memory):
@@ -218,9 +262,10 @@ class _Search:
             near = (constant * factor for constant in self._constants for factor in (0.5, 2, 1))
             return [_host_value(value, parameter) for value in (*_FLOATS, *near) if abs(value) < 65504]
         # Equal sides would hide a mistake of one for the other.
-        own = 37 + 6 * self._unknown.index(parameter)
+        is_count = parameter in self._counts
+        own = 5 + 2 * self._counts.index(parameter) if is_count else 37 + 6 * self._unknown.index(parameter)
         lowest, highest = max(type_.lowest, -_LARGEST), min(type_.highest, _LARGEST)
-        return _distinct(chain([own, _INTEGERS[0]], self._suggested(), _INTEGERS, _LENGTHS), lowest, highest)
+        return _distinct(chain([own, 4 if is_count else _INTEGERS[0]], self._suggested(), _INTEGERS, _LENGTHS), lowest, highest)
 
     def _dimensions(self, axis: ir.Var) -> list[int]:
         """A tensor is shaped like the first of its rank, which may be a given one.
