@@ -25,6 +25,40 @@ class FastEntry(NamedTuple):
     conditions: tuple[str, ...]
 
 
+class Scope(NamedTuple):
+    """A loop, or one arm of a branch. `remarks` say what a loop does at the start of each round."""
+
+    heading: str
+    remarks: list[str]
+    steps: "list[Scope | int]"
+
+
+def outline(steps: list[Json], types: Json) -> list[Scope | int]:
+    """Arranges a pipeline's steps for a reader, with `else if` where it applies. A launch is given by its index."""
+    parts: list[Scope | int] = []
+    for step in steps:
+        if step["kind"] == "launch":
+            parts.append(step["launch"])
+        elif step["kind"] == "loop":
+            first, last = formula(step["first"], types), formula(step["last"], types)
+            heading = f"for {step['counter']} = {first} {'downto' if step['descending'] else 'to'} {last}"
+            remarks = [f"makes {', '.join(step['fresh'])} anew"] if step["fresh"] else []
+            remarks += (f"requires {each}" for each in requires(step, types))
+            parts.append(Scope(heading, remarks, outline(step["body"], types)))
+        else:
+            parts.append(Scope(f"if {formula(step['condition'], types)}", [], outline(step["then"], types)))
+            otherwise = outline(step["else"], types)
+            if [each["kind"] for each in step["else"]] == ["branch"] and isinstance(inner := otherwise[0], Scope):
+                parts += [inner._replace(heading=f"else {inner.heading}"), *otherwise[1:]]
+            elif otherwise:
+                parts.append(Scope("else", [], otherwise))
+    return parts
+
+
+def temporary(described: Json, types: Json) -> str:
+    return f"{described['type']} of {formula(described['length'], types)}{'' if described['zeroed'] else ', unwritten'}"
+
+
 def counted(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 

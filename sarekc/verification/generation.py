@@ -265,7 +265,9 @@ class _Search:
         is_count = parameter in self._counts
         own = 5 + 2 * self._counts.index(parameter) if is_count else 37 + 6 * self._unknown.index(parameter)
         lowest, highest = max(type_.lowest, -_LARGEST), min(type_.highest, _LARGEST)
-        return _distinct(chain([own, 4 if is_count else _INTEGERS[0]], self._suggested(), _INTEGERS, _LENGTHS), lowest, highest)
+        return _distinct(
+            chain([own, 4 if is_count else _INTEGERS[0]], self._suggested(), _INTEGERS, _LENGTHS), lowest, highest
+        )
 
     def _dimensions(self, axis: ir.Var) -> list[int]:
         """A tensor is shaped like the first of its rank, which may be a given one.

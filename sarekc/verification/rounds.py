@@ -1,4 +1,4 @@
-"""Follows a pipeline's loops for the values that `--generate` tries, so that it chooses a call that is valid and short."""
+"""Follows a pipeline's loops for the values that `--generate` tries, so that its call is valid and short."""
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -15,8 +15,8 @@ _MOST_ROUNDS = 300
 class LoopTest:
     """A test of one of a pipeline's outermost steps, which has loops.
 
-    `separated` puts a formula in terms of the values that are tried. `bounds` are those of the loops, and `formulas` has
-    all that the test may evaluate. `rounds` counts the rounds that the last test followed.
+    `separated` puts a formula in terms of the values that are tried. `bounds` are those of the loops, and `formulas`
+    has all that the test may evaluate. `rounds` counts the rounds that the last test followed.
     """
 
     def __init__(self, step: ir.Step, separated: Callable[[ir.Expr], ir.Expr], warp_size: int) -> None:

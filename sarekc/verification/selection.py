@@ -12,7 +12,7 @@ from sarekc.verification.inputs import Item, Words, is_array_file, read_argument
 
 
 def selected(analysed: driver.Analysed) -> list[Item]:
-    """Returns what `--kernel` names, or else all that no pipeline launches, which must be one name in the source."""
+    """Returns what `--kernel` names, or else all that no pipeline calls, which must be one name in the source."""
     program, name = analysed.program, analysed.options.kernel
     items = _items(program)
     if not items:
@@ -20,12 +20,16 @@ def selected(analysed: driver.Analysed) -> list[Item]:
     if name:
         return [item for item in items if item.name == name] or [item for item in items if item.family == name]
     # The instances of a kernel, and the private copies that take its views, all have its span.
-    launched = {launch.kernel.span for pipeline in program.pipelines for launch in pipeline.launches}
-    roots = [item for item in items if item.span not in launched]
+    launches = [launch for pipeline in program.pipelines for launch in pipeline.launches]
+    used = {launch.kernel.span for launch in launches}.union(*(pipeline.callees for pipeline in program.pipelines))
+    roots = [item for item in items if item.span not in used]
     if len(set(map(_source_name, roots))) > 1:
         names: dict[Span, str] = {}
+        # A kernel that a pipeline makes on the spot has the span of its launch, and no name in the source.
+        unnamed = {launch.span for launch in launches}
         for item in items:
-            names.setdefault(item.span, _source_name(item))
+            if item.span not in unnamed:
+                names.setdefault(item.span, _source_name(item))
         raise driver.OptionError(f"choose what to run with --kernel: {', '.join(names.values())}")
     return roots
 

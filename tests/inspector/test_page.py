@@ -31,6 +31,14 @@ let%pipeline both (x : float32 vector) (y : float32 vector) (spare : int32 vecto
   reverse x between spare;
   reverse between y spare
 """
+LOOPS = """
+let%kernel add (x : int32 vector) (k : int32) = x.(global_idx_x) <- x.(global_idx_x) + k [@@requires k < 9]
+let%pipeline rounds (x : int32 vector) (n : int32) =
+  for i = n downto 1 do
+    if i < 3 then add x i else if i < 5 then add x 1 else add x 2
+  done;
+  add x 3
+"""
 
 
 @pytest.fixture(scope="module")
@@ -39,8 +47,10 @@ def pages(tmp_path_factory):
     own = folder / "<b>&'own.sarek"
     own.write_text(SOURCE)
     (folder / "shapes.sarek").write_text("let bend (v : float32) =\n  v *. v +. 22.0\n")
+    (folder / "loops.sarek").write_text(LOOPS)
     sources = {
         "own": own,
+        "loops": folder / "loops.sarek",
         **{name: EXAMPLES / f"{name}.sarek" for name in ("fused_chain", "fused_batch", "matmul_mma")},
     }
     for name, source in sources.items():
@@ -266,3 +276,13 @@ def test_the_architecture_selects_fast_entries(capfd):
         shown.append({entry["name"] for entry in kernel["targets"]["cuda"]["fast_entries"]})
     assert ["matmul_float16_groups" in names for names in shown] == [False, True]
     assert main([*command, "--arch", "hopper"]) == 2
+
+
+@pytest.mark.parametrize("width", [1280, 360])
+def test_a_plan_shows_its_loops_and_branches(visit, width):
+    page = visit("loops", width)
+    headings = page.locator(".scope > .heading code").all_inner_texts()
+    assert headings == ["for i = n downto 1", "if i < 3", "else if i < 5", "else"]
+    assert page.locator(".scope .scope .launch b").all_inner_texts() == ["1", "2", "3"]
+    assert page.locator(".plan > .launches > li > .launch b").all_inner_texts() == ["4"]
+    assert page.evaluate("document.documentElement.scrollWidth") <= width

@@ -1,10 +1,10 @@
 """Formats a manifest as text, for `sarekc inspect`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from sarekc.cli.console import bold, doubtful, faint, good, table
 from sarekc.inspector import wording
-from sarekc.inspector.wording import ACCESSES, FUSIONS, Json, counted, formula
+from sarekc.inspector.wording import ACCESSES, FUSIONS, Json, Scope, counted
 
 
 def manifest_lines(manifest: Json) -> list[str]:
@@ -52,9 +52,8 @@ def _fast_entries(kernel: Json) -> list[str]:
 
 def _pipeline(pipeline: Json, types: Json) -> list[str]:
     calls = pipeline["calls"]
-    temporaries = [
-        [each["name"], f"{each['type']} of {formula(each['length'], types)}"] for each in pipeline["temporaries"]
-    ] + [[name, good("removed by fusion")] for name in pipeline["removed_temporaries"]]
+    temporaries = [[each["name"], wording.temporary(each, types)] for each in pipeline["temporaries"]]
+    temporaries += ([name, good("removed by fusion")] for name in pipeline["removed_temporaries"])
     launches = [
         [f"{number}.", bold(launch["kernel"]), _members(launch, calls)]
         for number, launch in enumerate(pipeline["launches"], 1)
@@ -73,10 +72,19 @@ def _pipeline(pipeline: Json, types: Json) -> list[str]:
         "parameters": _parameters(pipeline["params"]),
         "requires": wording.requires(pipeline, types),
         "temporaries": table(temporaries),
-        "plan": [summary, *table(launches, right=[0])],
+        "plan": [summary, *_plan(wording.outline(pipeline["steps"], types), table(launches, right=[0]))],
         "neighbours": table(neighbours),
     }
     return _section("pipeline", pipeline["name"], facts)
+
+
+def _plan(steps: Sequence[Scope | int], launches: Sequence[str]) -> Iterator[str]:
+    for step in steps:
+        if isinstance(step, Scope):
+            yield step.heading
+            yield from (f"  {line}" for line in (*map(faint, step.remarks), *_plan(step.steps, launches)))
+        else:
+            yield launches[step]
 
 
 def _members(launch: Json, calls: Sequence[str]) -> str:
