@@ -42,7 +42,6 @@ SCHEMA_PATH = Path(__file__).parents[1] / "backends" / "manifest.schema.json"
 
 T = TypeVar("T")
 _LINE_WIDTH = 120
-_KINDS_BY_RANK = {1: "vector", 2: "matrix", 3: "tensor3", 4: "tensor4"}
 
 
 def manifest(
@@ -267,7 +266,7 @@ class _Writer:
             return {"name": names[parameter], "type": self._type_names[parameter.type], "access": None}
         element = self._type_names[parameter.element]
         is_bare_tuple = isinstance(parameter.element, Record) and parameter.element.is_tuple and element[-1] != ")"
-        kind = _KINDS_BY_RANK[parameter.rank]
+        kind = parameter.kind
         return {
             "name": names[parameter],
             "type": f"({element}) {kind}" if is_bare_tuple else f"{element} {kind}",

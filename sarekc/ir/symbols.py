@@ -53,6 +53,11 @@ class Memory:
         """The memory that owns the bytes."""
         return self.view_of or self
 
+    @property
+    def kind(self) -> str:
+        """The name of a parameter's type constructor in the source."""
+        return {1: "vector", 2: "matrix"}.get(self.rank, f"tensor{self.rank}")
+
 
 @unique
 class Primitive:

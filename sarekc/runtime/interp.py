@@ -72,7 +72,7 @@ class InterpreterDevice(HostDevice):
         }
         arguments = [_view(*pair) for pair in pairs]
         settings = replace(self.settings, warp_size=step.function.warp_size)
-        with _explained(step.source and Note("in this launch", step.source.span)):
+        with _explained(None if step.source is None else Note("in this launch", step.source.span)):
             profile = run_kernel(kernel, arguments, step.grid, step.block, settings, written)
         if profile is not None:
             self.profiles.append((kernel.name, profile))

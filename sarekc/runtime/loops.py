@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from math import isqrt
-from typing import Generic, TypeAlias, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
 from sarekc.ir import nodes as ir
 from sarekc.runtime.errors import LaunchError
@@ -82,7 +82,7 @@ class LoopPlanner:
         return [Rounds(source, counters, kept, plan)] if has_steps else []
 
 
-def map_commands(steps: Steps[T], change: Callable[[T], U]) -> Steps[U]:
+def map_commands(steps: Steps[Any], change: Callable[[Any], U]) -> Steps[U]:
     """Changes each command. A round that is not kept is changed when it is made."""
     return [_map_loop(step, change) if isinstance(step, LOOPS) else change(step) for step in steps]
 

@@ -33,10 +33,6 @@ space `SPACE`. After a write, `FINISH` is called with the caller's value.
 HANDLE, SIZES, MISALIGNMENT, STREAM_OF, START, END, SPACE, FINISH, ARRAY = GIVEN_ITEMS = range(9)
 
 
-def kind_of(memory: ir.Memory) -> str:
-    return {1: "vector", 2: "matrix"}.get(memory.rank, f"tensor{memory.rank}")
-
-
 class VectorParameter:
     """A vector parameter on a device. Every launch needs `alignment`, and no fast entry needs over `fast_alignment`."""
 
@@ -46,7 +42,7 @@ class VectorParameter:
         self.memory, self.name, self.element = memory, memory.name, memory.element
         self.alignment, self.fast_alignment, self.is_written = alignment, fast_alignment, is_written
         self._device, self._element_bytes = device, layout_of(memory.element).size
-        self._subject = f"`{self.name} : {self.element} {kind_of(memory)}`"
+        self._subject = f"`{self.name} : {self.element} {memory.kind}`"
 
     def acceptor(self, value: object) -> Callable[[Any], Given]:
         """Returns the function that checks every value of the same class as `value`."""

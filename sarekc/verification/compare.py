@@ -4,9 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from sarekc.diagnostics.span import LibraryCall
 from sarekc.frozen import frozen, unique
 from sarekc.interpreter.dtypes import Array
 from sarekc.ir import nodes as ir
+from sarekc.ir.program import every_step
 from sarekc.ir.types import Scalar, Type
 from sarekc.runtime.elements import columns
 
@@ -19,14 +21,16 @@ DEFAULT_TOLERANCES = {
     Scalar.BFLOAT16: (2e-2, 1e-3),
 }
 _TYPICAL = 0.25
+_FREE_SUMS = ("Device.reduce", "Device.scan", "Device.exclusive_scan")
 
 
 @frozen
 class Tolerance:
     """The tolerances for comparing floats, where None selects the type's default. Other types must be equal.
 
-    A sum that `may_regroup` has an error in proportion to its terms, even where they cancel. So the default absolute
-    tolerance is then the relative one of a typical element, if that is more.
+    A sum that `may_regroup` has an error in proportion to its terms, even where they cancel. So has an element that a
+    pipeline's loop computes from those of earlier rounds. The default absolute tolerance is then the relative one of a
+    typical element, if that is more.
     """
 
     relative: float | None = None
@@ -35,7 +39,8 @@ class Tolerance:
 
     def for_item(self, item: ir.Kernel | ir.Pipeline) -> "Tolerance":
         kernels = [item] if isinstance(item, ir.Kernel) else [launch.kernel for launch in item.launches]
-        return replace(self, may_regroup=any(each.inventory.has(ir.TileMad, ir.TileReduce) for each in kernels))
+        loops = isinstance(item, ir.Pipeline) and any(isinstance(step, ir.Loop) for step in every_step(item.steps))
+        return replace(self, may_regroup=loops or any(map(_has_free_sums, kernels)))
 
     def of(self, type_: Scalar, expected: Array) -> tuple[float, float]:
         relative, absolute = DEFAULT_TOLERANCES[type_]
@@ -46,6 +51,11 @@ class Tolerance:
             # A few huge elements, such as the marks of masked places, must not hide errors in all the others.
             absolute = max(absolute, relative * float(np.quantile(sizes, _TYPICAL, method="lower")))
         return relative, absolute
+
+
+def _has_free_sums(kernel: ir.Kernel) -> bool:
+    is_library_sum = isinstance(kernel.span, LibraryCall) and kernel.span.callee in _FREE_SUMS
+    return is_library_sum or kernel.inventory.has(ir.TileMad, ir.TileReduce)
 
 
 @unique

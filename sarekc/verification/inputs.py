@@ -21,7 +21,6 @@ from sarekc.runtime import elements
 from sarekc.runtime.device import INT32_MAX
 from sarekc.runtime.errors import LaunchError
 from sarekc.runtime.values import encode, has_layout
-from sarekc.runtime.vectors import kind_of
 from sarekc.verification import fills
 
 _NOT_FINITE = ("nan", "inf", "-inf", "+inf", "infinity", "-infinity", "+infinity")
@@ -66,7 +65,7 @@ def type_text(parameter: ir.Parameter) -> str:
         return str(parameter.type)
     element = str(parameter.element)
     is_bare_tuple = isinstance(parameter.element, Record) and parameter.element.is_tuple and element[-1] != ")"
-    return f"({element}) {kind_of(parameter)}" if is_bare_tuple else f"{element} {kind_of(parameter)}"
+    return f"({element}) {parameter.kind}" if is_bare_tuple else f"{element} {parameter.kind}"
 
 
 def size_text(shape: Sequence[int]) -> str:
@@ -92,7 +91,7 @@ def _array(memory: ir.Memory, text: str, seed: int) -> Array:
         array = _load(name, element, text)
         if memory.rank > 1 and array.ndim != memory.rank:
             raise LaunchError(
-                f"`{name}` is a {kind_of(memory)}, with {memory.rank} axes, but {text} has the shape {array.shape}"
+                f"`{name}` is a {memory.kind}, with {memory.rank} axes, but {text} has the shape {array.shape}"
             )
         return array if memory.rank > 1 else array.reshape(-1)
     pattern, _, size = text.partition(":")
@@ -116,7 +115,7 @@ def _shape(memory: ir.Memory, pattern: str, size: str) -> list[int]:
         if memory.rank == 1:
             raise LaunchError(f"{word}: the length must be a whole number from 0 to {INT32_MAX}, as in {pattern}:8")
         raise LaunchError(
-            f"{word}: the size of a {kind_of(memory)} is {memory.rank} whole numbers from 0 to {INT32_MAX}, "
+            f"{word}: the size of a {memory.kind} is {memory.rank} whole numbers from 0 to {INT32_MAX}, "
             f"as in {pattern}:{_example_size(memory)}"
         )
     shape = list(map(int, sides))
@@ -133,12 +132,12 @@ def _listed(memory: ir.Memory, text: str) -> Array:
         example = "[" * memory.rank + "1,2],[3,4" + "]" * memory.rank
         forms = f"nested JSON lists such as {example}, zeros, iota or random with a size such as "
         forms = _VECTOR_FORMS if memory.rank == 1 else f"{forms}random:{_example_size(memory)}, or a .npy file"
-        raise LaunchError(f"`{name}` is a {kind_of(memory)}, so it takes {forms}, not `{text[:60]}`")
+        raise LaunchError(f"`{name}` is a {memory.kind}, so it takes {forms}, not `{text[:60]}`")
     shape, parts = [], {name: whole}
     for _ in range(memory.rank):
         for label, part in parts.items():
             if not isinstance(part, list):
-                raise LaunchError(f"`{name}` is a {kind_of(memory)}, so `{label}` must be a list")
+                raise LaunchError(f"`{name}` is a {memory.kind}, so `{label}` must be a list")
         first, length = next(((label, len(part)) for label, part in parts.items()), ("", 0))
         for label, part in parts.items():
             if len(part) != length:

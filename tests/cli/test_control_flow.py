@@ -6,6 +6,7 @@ import pytest
 
 from sarekc import driver
 from sarekc.syntax.decode import source_from_text
+from sarekc.verification.compare import Tolerance
 from sarekc.verification.generation import missing_words
 from tests.cli.calling import write
 from tests.support.tools import require
@@ -19,6 +20,11 @@ let%pipeline rounds (v : int32 vector) (n : int32) =
     if i mod 3 = 0 then once v else if i = 1 then below v i else add v i
   done
 """
+
+
+def pipeline_of(body):
+    text = f"{KERNELS}let%pipeline p (v : int32 vector) (n : int32) = {body}"
+    return driver.analyse(source_from_text("k.sarek", text), driver.Options()).program.pipelines[0]
 
 
 def test_run_takes_the_pipeline_that_no_other_calls(sarekc):
@@ -72,7 +78,17 @@ def test_inspect_shows_the_loops_and_branches(sarekc):
     ],
 )
 def test_generated_values_keep_the_rounds_few_and_meet_their_requirements(body, given, holds):
-    text = f"{KERNELS}let%pipeline p (v : int32 vector) (n : int32) = {body}"
-    (pipeline,) = driver.analyse(source_from_text("k.sarek", text), driver.Options()).program.pipelines
-    chosen = given | dict(missing_words(pipeline, list(given.items()), 0, 32))
+    chosen = given | dict(missing_words(pipeline_of(body), list(given.items()), 0, 32))
     assert holds(int(chosen["v"].partition(":")[2]), int(chosen["n"])), chosen
+
+
+@pytest.mark.parametrize(
+    ("body", "is_wider"),
+    [
+        ("for _ = 1 to n do add v 1 done", True),
+        ("Device.scan ( + ) 0 n (fun i -> i) v", True),
+        ("if n > 0 then Device.iter n (fun i -> v.(i) <- i)", False),
+    ],
+)
+def test_errors_may_build_up_in_a_loop_or_a_scan(body, is_wider):
+    assert Tolerance().for_item(pipeline_of(body)).may_regroup == is_wider

@@ -379,3 +379,12 @@ def test_the_numbers_in_an_operators_tuple_choose_the_instance(torch):
     assert out.item() == 16777217
     first(out, 0.5, 1.0)
     assert out.item() == 0.5
+
+
+def test_an_operator_may_be_a_pipeline_with_a_loop(torch):
+    source = """let%pipeline count (v : int32 vector) (n : int32) =
+      for i = 1 to n do Device.iter (Vector.length v) (fun j -> v.(j) <- v.(j) + i) done"""
+    count, v = sarekc.custom_op("tests::count", sarekc.load_source(source).count), torch.zeros(3, dtype=torch.int32)
+    count(v, 4)
+    assert v.tolist() == [10] * 3
+    torch.library.opcheck(count, (v, 3))

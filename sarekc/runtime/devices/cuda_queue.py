@@ -25,7 +25,7 @@ class _Graph:
 
     def __init__(self, context: Context, commands: Sequence[Command]) -> None:
         with context as driver:
-            graph, last = checked(driver.cuGraphCreate(0)), []
+            graph, last = checked(driver.cuGraphCreate(0)), list[Any]()
             try:
                 for command in commands:
                     if isinstance(command, Clear):
@@ -114,6 +114,7 @@ class Queue:
                 self._add_repeated(body, count, stream)
 
     def _add_repeated(self, body: Sequence[Step], count: int, stream: int) -> None:
+        chunk: tuple[list[Command], int] | None
         chunk = chunk_of(body, count) if self.uses_graphs and count > 1 and not self._is_capturing(stream) else None
         if chunk is not None:
             commands, rounds = chunk
