@@ -14,6 +14,7 @@ ACCESSES = MappingProxyType(
 FUSIONS = MappingProxyType(
     {"vertical": "fused vertically", "horizontal": "fused horizontally", "both": "fused both ways"}
 )
+_LONGEST_FORMULA = 120
 
 
 class FastEntry(NamedTuple):
@@ -40,13 +41,13 @@ def outline(steps: list[Json], types: Json) -> list[Scope | int]:
         if step["kind"] == "launch":
             parts.append(step["launch"])
         elif step["kind"] == "loop":
-            first, last = formula(step["first"], types), formula(step["last"], types)
+            first, last = _brief(step["first"], types), _brief(step["last"], types)
             heading = f"for {step['counter']} = {first} {'downto' if step['descending'] else 'to'} {last}"
             remarks = [f"makes {', '.join(step['fresh'])} anew"] if step["fresh"] else []
             remarks += (f"requires {each}" for each in requires(step, types))
             parts.append(Scope(heading, remarks, outline(step["body"], types)))
         else:
-            parts.append(Scope(f"if {formula(step['condition'], types)}", [], outline(step["then"], types)))
+            parts.append(Scope(f"if {_brief(step['condition'], types)}", [], outline(step["then"], types)))
             otherwise = outline(step["else"], types)
             if [each["kind"] for each in step["else"]] == ["branch"] and isinstance(inner := otherwise[0], Scope):
                 parts += [inner._replace(heading=f"else {inner.heading}"), *otherwise[1:]]
@@ -56,7 +57,20 @@ def outline(steps: list[Json], types: Json) -> list[Scope | int]:
 
 
 def temporary(described: Json, types: Json) -> str:
-    return f"{described['type']} of {formula(described['length'], types)}{'' if described['zeroed'] else ', unwritten'}"
+    return f"{described['type']} of {_brief(described['length'], types)}{'' if described['zeroed'] else ', unwritten'}"
+
+
+def _brief(node: Json, types: Json) -> str:
+    """The library's algorithms compute their sizes by formulas that nobody can read. The manifest has them in full."""
+    if len(text := formula(node, types)) <= _LONGEST_FORMULA:
+        return text
+    inputs, pending = [], [node]
+    while pending:
+        part = pending.pop()
+        pending += part.get("args", [])[::-1]
+        if "name" in part and "args" not in part:
+            inputs.append(formula_text(part, types))
+    return f"(a long formula of {', '.join(dict.fromkeys(inputs))})"
 
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:

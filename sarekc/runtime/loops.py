@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from math import isqrt
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar, cast
 
 from sarekc.ir import nodes as ir
 from sarekc.runtime.errors import LaunchError
@@ -99,7 +99,7 @@ def unrolled(steps: Steps[T]) -> Iterator[T]:
     for step in steps:
         if isinstance(step, LOOPS):
             for body in step.rounds():
-                yield from unrolled(body)
+                yield from cast("Iterator[T]", unrolled(body))
         else:
             yield step
 

@@ -19,7 +19,8 @@ def _visible_kernels(program: ir.Program) -> list[ir.Kernel]:
     main = {pipeline.span.source for pipeline in program.pipelines}
     routines: list[ir.Kernel | ir.Pipeline] = [*program.kernels, *program.pipelines]
     own = {name for each in routines if each.span.source in main for name in (each.name, each.family)}
-    return [kernel for kernel in program.kernels if kernel.span.source in main or kernel.name not in own]
+    named = (kernel for kernel in program.kernels if not kernel.is_anonymous)
+    return [kernel for kernel in named if kernel.span.source in main or kernel.name not in own]
 
 
 class Program:

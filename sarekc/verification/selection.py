@@ -20,16 +20,13 @@ def selected(analysed: driver.Analysed) -> list[Item]:
     if name:
         return [item for item in items if item.name == name] or [item for item in items if item.family == name]
     # The instances of a kernel, and the private copies that take its views, all have its span.
-    launches = [launch for pipeline in program.pipelines for launch in pipeline.launches]
-    used = {launch.kernel.span for launch in launches}.union(*(pipeline.callees for pipeline in program.pipelines))
+    used = {launch.kernel.span for pipeline in program.pipelines for launch in pipeline.launches}
+    used.update(*(pipeline.callees for pipeline in program.pipelines))
     roots = [item for item in items if item.span not in used]
     if len(set(map(_source_name, roots))) > 1:
         names: dict[Span, str] = {}
-        # A kernel that a pipeline makes on the spot has the span of its launch, and no name in the source.
-        unnamed = {launch.span for launch in launches}
         for item in items:
-            if item.span not in unnamed:
-                names.setdefault(item.span, _source_name(item))
+            names.setdefault(item.span, _source_name(item))
         raise driver.OptionError(f"choose what to run with --kernel: {', '.join(names.values())}")
     return roots
 
@@ -80,7 +77,7 @@ def vector_named(item: Item, name: str, option: str) -> ir.Memory:
 
 
 def _items(program: ir.Program) -> list[Item]:
-    return [*program.pipelines, *program.kernels]
+    return [*program.pipelines, *(kernel for kernel in program.kernels if not kernel.is_anonymous)]
 
 
 def _source_name(item: Item) -> str:

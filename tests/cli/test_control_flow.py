@@ -92,3 +92,9 @@ def test_generated_values_keep_the_rounds_few_and_meet_their_requirements(body, 
 )
 def test_errors_may_build_up_in_a_loop_or_a_scan(body, is_wider):
     assert Tolerance().for_item(pipeline_of(body)).may_regroup == is_wider
+
+
+def test_inspect_gives_only_the_inputs_of_a_long_formula(sarekc):
+    bound = " + ".join(f"(n / {k}) * Vector.length v" for k in range(2, 12))
+    write("k.sarek", f"{KERNELS}let%pipeline p (v : int32 vector) (n : int32) = for i = 1 to {bound} do add v i done")
+    assert "for i = 1 to (a long formula of n, length(v))\n" in sarekc("inspect", "k.sarek").out

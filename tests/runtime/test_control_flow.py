@@ -223,3 +223,8 @@ def test_a_fault_says_which_launch_and_round_it_is_in():
         ("in this launch", "read"),
         ("in round 2 of this loop, where `i` is 8", "for"),
     ]
+
+
+def test_a_kernel_that_is_made_on_the_spot_is_not_listed():
+    source = "let%pipeline p (v : int32 vector) = Device.launch 1 1 (fun () -> v.(0) <- 1)"
+    assert list(sarekc.load_source(source)) == ["p"]
