@@ -49,6 +49,14 @@ def write_files(contents: Mapping[Path, bytes], folder: Path | None = None) -> N
         _replace_all({path: data for path, data in contents.items() if path not in in_place}, folder)
 
 
+def holds(path: Path, data: bytes) -> bool:
+    """Tests whether a path is a regular file that already has these contents."""
+    try:
+        return path.is_file() and not str(path).startswith(_DESCRIPTORS) and path.read_bytes() == data
+    except OSError:
+        return False
+
+
 def check_writable(path: Path) -> None:
     """Raises the `FileError` that `write_files` is likely to, for a command that has long work to do first."""
     if not _is_written_in_place(path):

@@ -14,7 +14,7 @@ from sarekc.cli.parameters import Words, merge_words
 from sarekc.cli.program import FOLDER, PATH, analyse_file, files_argument, prefix_option, program_options, target_option
 from sarekc.cli.reporter import Reporter
 from sarekc.driver import Analysed, OptionError, Options
-from sarekc.files import write_files
+from sarekc.files import holds, write_files
 from sarekc.ir.target import target_names
 from sarekc.outputs import places
 from sarekc.outputs.artifacts import Compilation, Kind, targets_for
@@ -42,6 +42,7 @@ _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 @click.option("--validate", is_flag=True, help="Also give the code to each target's real compiler.")
 @click.option("--check", "only_check", is_flag=True, help="Write nothing; print a diff and fail if a file is stale.")
 @click.option("--depfile", type=PATH, help="Write the dependencies, for Make, Ninja or CMake.")
+@click.option("--stamp", type=PATH, help="For GNU Make: renew this file, and only the outputs that change.")
 @click.option("--list-outputs", is_flag=True, help="Write nothing; print the path of each output.")
 @prefix_option
 @click.option("--line-directives", is_flag=True, help="Add #line back to the source, for profilers and debuggers.")
@@ -56,6 +57,7 @@ def build(
     validate: bool,
     only_check: bool,
     depfile: Path | None,
+    stamp: Path | None,
     list_outputs: bool,
     options: Options,
     reporter: Reporter,
@@ -72,7 +74,7 @@ def build(
       sarekc build kernels/*.sarek -t all --out-dir golden --check
     """
     targets = targets_for(kinds, targets)
-    _check_call(files, output, out_dir, depfile, only_check, list_outputs)
+    _check_call(files, output, out_dir, depfile, stamp, only_check, list_outputs)
     if validate and not targets:
         raise OptionError("--validate needs a --target")
     options, compilations = for_architecture(options, arch), []
@@ -87,7 +89,7 @@ def build(
         places.check_single(artifacts)
     paths = {artifact: places.place(artifact, output, out_dir) for artifact in artifacts}
     inputs = [name for each in compilations for name in places.inputs_of(each.analysed)]
-    places.check_apart(filter(None, (*paths.values(), depfile)), inputs)
+    places.check_apart(filter(None, (*paths.values(), depfile, stamp)), inputs)
     if list_outputs:
         say_bytes(b"".join(os.fsencode(path.as_posix()) + b"\n" for path in paths.values()))
         return
@@ -103,10 +105,13 @@ def build(
         gone = _left_over(compilations, kinds, targets, out_dir or Path(), contents) if is_whole else ()
         _compare({**contents, **dict.fromkeys(gone)}, reporter)
         return
+    if stamp:
+        contents = {path: data for path, data in contents.items() if not holds(path, data)} | {stamp: b""}
     if depfile:
         from sarekc.outputs.depfile import depfile as rules
 
-        contents[depfile] = rules((each.analysed, [paths[artifact] for artifact in own]) for each, own in made.items())
+        builds = [(each.analysed, [paths[artifact] for artifact in own]) for each, own in made.items()]
+        contents[depfile] = rules(builds, stamp)
     if places.STANDARD_OUTPUT in contents:
         say_bytes(contents.pop(places.STANDARD_OUTPUT))
     write_files(contents, out_dir)
@@ -137,6 +142,7 @@ def _check_call(
     output: Path | None,
     out_dir: Path | None,
     depfile: Path | None,
+    stamp: Path | None,
     only_check: bool,
     list_outputs: bool,
 ) -> None:
@@ -144,8 +150,11 @@ def _check_call(
         raise OptionError("give either -o or --out-dir, not both")
     if only_check and list_outputs:
         raise OptionError("give either --check or --list-outputs, not both")
-    if output == places.STANDARD_OUTPUT and (only_check or depfile):
-        raise OptionError(f"{'--check' if only_check else '--depfile'} needs an output that is a file, not -o -")
+    for option, given in {"--check": only_check, "--depfile": depfile, "--stamp": stamp}.items():
+        if given and output == places.STANDARD_OUTPUT:
+            raise OptionError(f"{option} needs an output that is a file, not -o -")
+    if stamp == places.STANDARD_OUTPUT:
+        raise OptionError("--stamp needs a file, not -")
     stems: dict[str, str] = {}
     for file in files:
         stem = "stdin" if file == "-" else Path(file).stem

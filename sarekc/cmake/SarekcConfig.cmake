@@ -2,7 +2,8 @@
 #
 #   sarekc_add_kernels(<target> SOURCES <file>... TARGETS <cuda|opencl|vulkan|metal|all>...
 #                      [EMIT <kind>...] [DEFINES <name>=<value>...] [INCLUDE_DIRECTORIES <dir>...]
-#                      [OPTIMISE] [TUNING <file>] [PREFIX <text>] [OPTIONS <option>...] [OUTPUT_DIRECTORY <dir>])
+#                      [OPTIMISE] [TUNING <file>] [PREFIX <text>] [OPTIONS <option>...] [OUTPUT_DIRECTORY <dir>]
+#                      [PUBLIC_HEADERS])
 #
 # Sarekc_COMMAND is the compiler. It may be set to a list, such as "python;-m;sarekc".
 
@@ -25,7 +26,7 @@ if(NOT Sarekc_COMMAND)
 endif()
 
 function(sarekc_add_kernels target)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "OPTIMISE" "PREFIX;TUNING;OUTPUT_DIRECTORY"
+  cmake_parse_arguments(PARSE_ARGV 1 arg "OPTIMISE;PUBLIC_HEADERS" "PREFIX;TUNING;OUTPUT_DIRECTORY"
     "SOURCES;TARGETS;EMIT;DEFINES;INCLUDE_DIRECTORIES;OPTIONS")
   if(NOT TARGET "${target}")
     message(FATAL_ERROR "sarekc_add_kernels: `${target}` is not a target; define it first.")
@@ -51,10 +52,18 @@ function(sarekc_add_kernels target)
   endif()
   cmake_path(ABSOLUTE_PATH folder BASE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}" NORMALIZE)
   string(REGEX REPLACE "/$" "" folder "${folder}")
+  # Configurations share one folder and one run of sarekc, unless a generator expression can make their code differ.
+  get_property(is_multi_config GLOBAL PROPERTY GENERATOR_IS_MULTI_CONFIG)
+  string(REPLACE "$<SEMICOLON>" "" settings "${arg_DEFINES};${arg_INCLUDE_DIRECTORIES};${arg_OPTIONS};${arg_PREFIX}")
+  if(is_multi_config AND folder MATCHES "\\$<CONFIG:")
+    message(FATAL_ERROR "sarekc_add_kernels: OUTPUT_DIRECTORY may use $<CONFIG>, but not $<CONFIG:...>.")
+  elseif(is_multi_config AND settings MATCHES "\\$<" AND NOT folder MATCHES "\\$<CONFIG>")
+    string(APPEND folder "/$<CONFIG>")
+  endif()
 
   list(JOIN arg_TARGETS "," targets)
   list(JOIN arg_EMIT "," kinds)
-  set(options --target "${targets}" --emit "${kinds}" --out-dir "${folder}")
+  set(options --target "${targets}" --emit "${kinds}")
   if(arg_OPTIMISE)
     list(APPEND options --optimise)
   endif()
@@ -90,41 +99,126 @@ function(sarekc_add_kernels target)
   string(SHA1 call "${folder};${arg_SOURCES}")
   string(SUBSTRING "${call}" 0 8 call)
   set(generator "${target}_sarekc_${call}")
+  # An output must keep one stamp however the call is edited, or an old stamp could vouch for another build's text.
+  string(SHA1 stages "${folder}")
+  string(SUBSTRING "${stages}" 0 12 stages)
+  set(stages "${CMAKE_BINARY_DIR}/CMakeFiles/sarekc/${stages}")
+  set(configurations any)
+  if(is_multi_config AND folder MATCHES "\\$<CONFIG>")
+    string(APPEND stages "/$<CONFIG>")
+    set(configurations ${CMAKE_CONFIGURATION_TYPES})
+  endif()
+
   get_property(languages GLOBAL PROPERTY ENABLED_LANGUAGES)
   get_target_property(type "${target}" TYPE)
+  set(compiles_cuda FALSE)
+  set(public "\\.(h|cu)$")
+  if(".cu" IN_LIST suffixes AND "CUDA" IN_LIST languages AND NOT type MATCHES "^(UTILITY|INTERFACE_LIBRARY)$")
+    set(compiles_cuda TRUE)
+    set(public "\\.h$")
+  endif()
+
   set(stamps "")
+  set(target_byproducts "")
   foreach(source IN LISTS arg_SOURCES)
     cmake_path(ABSOLUTE_PATH source NORMALIZE)
     cmake_path(GET source STEM LAST_ONLY stem)
-    cmake_path(GET source FILENAME name)
     _sarekc_claim("${folder}/${stem}" "${source}")
     list(TRANSFORM suffixes PREPEND "${folder}/${stem}" OUTPUT_VARIABLE outputs)
-    set(notes "${folder}/.${stem}")
-    add_custom_command(
-      OUTPUT "${notes}.stamp" ${outputs}
-      COMMAND ${Sarekc_COMMAND} build "${source}" "${options}" --depfile "${notes}.rules"
-      COMMAND "${CMAKE_COMMAND}" "-DNOTES=${notes}"
-              "-DCOLLECTED=${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/${generator}.dir/compiler_depend.internal"
-              -P "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/SarekcFinish.cmake"
-      # Installing another sarekc renews the second of these.
-      DEPENDS "${source}" "${CMAKE_CURRENT_FUNCTION_LIST_FILE}" ${arg_TUNING}
-      DEPFILE "${notes}.d"
-      COMMENT "Compiling Sarek ${name}"
-      COMMAND_EXPAND_LISTS
-      VERBATIM)
-    list(APPEND stamps "${notes}.stamp")
-    if(".cu" IN_LIST suffixes AND "CUDA" IN_LIST languages AND NOT type MATCHES "^(UTILITY|INTERFACE_LIBRARY)$")
+    # As OUTPUT, these would be touched by each run. Only Ninja leads from a byproduct to the command that makes it; the
+    # other generators lead from a byproduct to a target.
+    set(byproducts "")
+    if(CMAKE_GENERATOR MATCHES "Ninja")
+      set(byproducts ${outputs})
+    else()
+      list(APPEND target_byproducts ${outputs})
+    endif()
+
+    set(stage "${stages}/${stem}")
+    set(command "${Sarekc_COMMAND};build;${source};${options};--out-dir=${stage}.files;--depfile=${stage}.rules")
+    # Installing another sarekc renews the second of these.
+    set(inputs "${source}" "${CMAKE_CURRENT_FUNCTION_LIST_FILE}" ${arg_TUNING})
+    if(NOT configurations STREQUAL "any")
+      # One rule cannot serve all configurations: CMake 3.20 takes no generator expression in DEPFILE, and 3.25 crashes
+      # on such a rule in a cross-config build. So each has its own rule, and this script has its own options.
+      file(GENERATE OUTPUT "${stage}.cmake" CONTENT
+        "set(command [====[${command}]====])\nexecute_process(COMMAND \${command} COMMAND_ERROR_IS_FATAL ANY)\n")
+      set(command "${CMAKE_COMMAND};-P;${stage}.cmake")
+      list(APPEND inputs "${stage}.cmake")
+    endif()
+    foreach(configuration IN LISTS configurations)
+      _sarekc_add_rules("${configuration}")
+    endforeach()
+    list(APPEND stamps "${stage}.complete")
+
+    if(compiles_cuda)
       target_sources("${target}" PRIVATE "${folder}/${stem}.cu")
-      set_source_files_properties("${folder}/${stem}.cu" TARGET_DIRECTORY "${target}" PROPERTIES GENERATED TRUE)
+    endif()
+    if(arg_PUBLIC_HEADERS)
+      list(FILTER outputs INCLUDE REGEX "${public}")
+      set_property(TARGET "${target}" APPEND PROPERTY PUBLIC_HEADER ${outputs})
     endif()
   endforeach()
-  add_custom_target("${generator}" DEPENDS ${stamps})
+  # Nothing builds an INTERFACE library that has no user in the project, but installing it needs its headers.
+  set(all "")
+  if(arg_PUBLIC_HEADERS AND type STREQUAL "INTERFACE_LIBRARY")
+    set(all ALL)
+  endif()
+  if(target_byproducts)
+    # BYPRODUCTS needs a COMMAND, which may be empty.
+    add_custom_target("${generator}" ${all} DEPENDS ${stamps} COMMAND "" BYPRODUCTS ${target_byproducts})
+  else()
+    add_custom_target("${generator}" ${all} DEPENDS ${stamps})
+  endif()
   add_dependencies("${target}" "${generator}")
 
   if(type STREQUAL "INTERFACE_LIBRARY")
     target_include_directories("${target}" INTERFACE "$<BUILD_INTERFACE:${folder}>")
   elseif(NOT type STREQUAL "UTILITY")
     target_include_directories("${target}" PUBLIC "$<BUILD_INTERFACE:${folder}>")
+  endif()
+endfunction()
+
+# Adds the two rules that SarekcPublish.cmake describes, for one configuration or for `any`. The source, its paths and
+# its command are the variables of sarekc_add_kernels.
+function(_sarekc_add_rules configuration)
+  if(NOT configuration STREQUAL "any")
+    foreach(variable IN ITEMS folder stage command inputs byproducts)
+      string(REPLACE "$<CONFIG>" "${configuration}" "${variable}" "${${variable}}")
+    endforeach()
+  endif()
+  set(built "${stage}.built")
+  set(complete "${stage}.complete")
+  # A target runs every rule that has an output in its configuration. A cross-config build runs them all, because this
+  # expression is another that crashes CMake 3.25 there.
+  if(NOT configuration STREQUAL "any" AND NOT CMAKE_CROSS_CONFIGS)
+    foreach(variable IN ITEMS built complete byproducts)
+      list(TRANSFORM "${variable}" REPLACE ".+" "$<$<CONFIG:${configuration}>:\\0>")
+    endforeach()
+  endif()
+  cmake_path(GET source FILENAME name)
+  set(publish "-DSTAGE=${stage}" "-DFOLDER=${folder}"
+    "-DCOLLECTED=${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/${generator}.dir/compiler_depend.internal"
+    -P "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/SarekcPublish.cmake")
+  add_custom_command(
+    OUTPUT "${built}"
+    BYPRODUCTS ${byproducts}
+    COMMAND "${command}"
+    COMMAND "${CMAKE_COMMAND}" -DRULE=built ${publish}
+    DEPENDS ${inputs}
+    DEPFILE "${stage}.built.d"
+    COMMENT "Compiling Sarek ${name}"
+    COMMAND_EXPAND_LISTS
+    VERBATIM)
+  add_custom_command(
+    OUTPUT "${complete}"
+    COMMAND "${CMAKE_COMMAND}" -DRULE=complete ${publish}
+    DEPENDS "${stage}.built"
+    DEPFILE "${stage}.complete.d"
+    COMMENT "Checking the outputs of ${name}"
+    VERBATIM)
+  if(compiles_cuda)
+    set_source_files_properties("${folder}/${stem}.cu" TARGET_DIRECTORY "${target}" PROPERTIES GENERATED TRUE)
   endif()
 endfunction()
 

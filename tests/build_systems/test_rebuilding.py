@@ -1,5 +1,7 @@
 """What is rebuilt after each kind of edit, under CMake's two generators and plain Make."""
 
+import re
+
 import pytest
 
 from tests.support.tools import require
@@ -26,17 +28,27 @@ gen/%.h gen/%_opencl.h: %.sarek
 \tsarekc build "$<" -t opencl,vulkan --emit source,header,embed -I "my lib" --out-dir gen --depfile "gen/$*.d"
 -include $(wildcard gen/*.d)
 """
+STAMPED_MAKEFILE = """\
+app: main.c gen/a.h gen/a_opencl.h gen/b.h gen/b_opencl.h
+\t$(CC) -Igen main.c -o $@
+gen/a.h gen/a_opencl.h: gen/a.stamp ;
+gen/b.h gen/b_opencl.h: gen/b.stamp ;
+gen/%.stamp: %.sarek
+\tsarekc build "$<" -t opencl,vulkan --emit source,header,embed -I "my lib" --out-dir gen --depfile gen/$*.d --stamp $@
+-include $(wildcard gen/*.d)
+"""
+
+
+def assert_settled(project, build, program):
+    before = project.times(program)
+    assert project.rebuilt_by(build) == []
+    assert project.times(program) == before
 
 
 def follow_edits(project, build, program):
-    def assert_settled():
-        before = project.times(program)
-        assert project.rebuilt_by(build) == []
-        assert project.times(program) == before
-
     assert project.rebuilt_by(build) == ["a.sarek", "b.sarek"]
     assert "4101" in project.run(f"./{program}")
-    assert_settled()
+    assert_settled(project, build, program)
 
     project.write({"my lib/far.sarek": "let value = nothing\n"})
     for _ in range(2):
@@ -51,13 +63,51 @@ def follow_edits(project, build, program):
     assert project.rebuilt_by(build) == ["a.sarek"]
     assert "4300" in project.run(f"./{program}")
     project.write({"my lib/far.sarek": "let value = 0\n"})
-    assert_settled()
+    assert_settled(project, build, program)
 
 
-def test_make(project):
+def follow_an_edit_that_changes_no_output(project, build, program):
+    before = project.times(program)
+    project.write({"a.sarek": (project.root / "a.sarek").read_text() + "(* Only a comment. *)\n"})
+    assert project.rebuilt_by(build) == ["a.sarek"]
+    assert project.times(program) == before
+    assert_settled(project, build, program)
+
+
+def follow_a_deletion(project, build, program, output):
+    path = project.root / output
+    contents = path.read_bytes()
+    path.unlink()
+    project.run(build)
+    assert path.read_bytes() == contents
+    assert_settled(project, build, program)
+
+
+def test_make_without_a_stamp(project):
+    """This is the recipe of release 0.1.0, which settles only because every output is renewed."""
     require("make", "cc", "shaderc")
     project.write({**SOURCES, "Makefile": MAKEFILE})
     follow_edits(project, "make -j4", "app")
+    project.run("touch a.sarek")
+    assert [project.rebuilt_by("make -j4") for _ in range(2)] == [["a.sarek"], []]
+
+
+def test_make_with_a_stamp(project):
+    require("make", "cc", "shaderc")
+    project.write({**SOURCES, "Makefile": STAMPED_MAKEFILE})
+    follow_edits(project, "make -j4", "app")
+    follow_an_edit_that_changes_no_output(project, "make -j4", "app")
+    for output in ("gen/a_opencl.h", "gen/b.comp"):
+        follow_a_deletion(project, "make -j4", "app", output)
+    assert "is up to date" in project.run("make")
+
+
+def test_make_sees_that_an_output_with_an_awkward_name_is_missing(project):
+    require("make")
+    rules = "k.stamp: k.sarek\n\tsarekc build $< -t cuda --out-dir 'a (b, [c] #$$%é' --depfile k.d --stamp $@\n"
+    project.write({"Makefile": rules + "-include k.d\n", "k.sarek": kernel("fill", "7")})
+    assert [project.rebuilt_by("make") for _ in range(2)] == [["k.sarek"], []]
+    follow_a_deletion(project, "make", "k.stamp", "a (b, [c] #$%é/k.cu")
 
 
 @pytest.mark.parametrize("generator", GENERATORS)
@@ -76,15 +126,37 @@ def test_cmake(project, generator):
     project.configure(f"-G '{generator}'")
     build = "cmake --build build -j4"
     follow_edits(project, build, "build/app")
+    follow_an_edit_that_changes_no_output(project, build, "build/app")
+    for output in ("a_opencl.h", "a.first.spv"):
+        follow_a_deletion(project, build, "build/app", f"build/kernels_sarekc/{output}")
 
     def shaders(suffix):
         return sorted(project.times(f"build/kernels_sarekc/*{suffix}"))
 
     assert shaders(".spv") == ["a.first.spv", "a.second.spv", "b.spv"]
     project.write({"a.sarek": kernel("second", "1")})
-    (project.root / "build/kernels_sarekc/b.h").unlink()
-    assert project.rebuilt_by(build) == ["a.sarek", "b.sarek"]
+    assert project.rebuilt_by(build) == ["a.sarek"]
     assert shaders(".spv") + shaders(".comp") == ["a.spv", "b.spv", "a.comp", "b.comp"]
+    assert all(re.search("no work to do|Built target", line) for line in project.run(build).splitlines())
+
+
+@pytest.mark.parametrize("generator", GENERATORS)
+def test_a_rule_of_the_project_may_depend_on_an_output(project, generator):
+    require("cmake", GENERATORS[generator])
+    lists = """
+        add_custom_target(code)
+        sarekc_add_kernels(code SOURCES k.sarek ${MORE} TARGETS opencl EMIT source DEFINES n=${N})
+        set(output ${CMAKE_BINARY_DIR}/code_sarekc/k.cl)
+        add_custom_command(OUTPUT shipped.cl COMMAND cp ${output} shipped.cl DEPENDS ${output} VERBATIM)
+        add_custom_target(ship ALL DEPENDS shipped.cl)
+    """
+    project.write({"CMakeLists.txt": HEAD.format("NONE") + lists, "k.sarek": "let n = 1\n" + kernel("fill", "n")})
+    project.write({"more.sarek": "let n = 1\n"})
+    # The last call is the first again, and must not be satisfied by what the first left behind.
+    for value, more in (("4100", ""), ("4200", "more.sarek"), ("4100", "")):
+        project.configure(f"-G '{generator}' -DN={value} -DMORE={more}")
+        project.run("cmake --build build")
+        assert value in (project.root / "build/shipped.cl").read_text()
 
 
 @pytest.mark.parametrize("generator", GENERATORS)
