@@ -11,7 +11,8 @@ MANUAL = Path(__file__).parents[2] / "docs" / "build-systems.md"
 
 
 @pytest.mark.parametrize(
-    ("heading", "endings"), [("CMake", ["\n4 blocks\n"]), ("Make", ["\n4 blocks\n", "gen/scale.spv\n"])]
+    ("heading", "endings"),
+    [("CMake", ["\n4 blocks\n"]), ("Installing", ["\n4 blocks\n"]), ("Make", ["\n4 blocks\n", "gen/scale.spv\n"])],
 )
 def test_recipe(project, heading, endings):
     require("cmake", "make", "cc")

@@ -267,6 +267,15 @@ def test_cmake_follows_a_tuning_file(project, generator):
         assert value in (project.root / "build/code_sarekc/k.cu").read_text()
 
 
+def test_cmake_emits_the_vulkan_launcher_by_default(project):
+    require("cmake", "ninja", "cc", "shaderc", "vulkan/vulkan.h")
+    lists = "add_library(app main.c)\nsarekc_add_kernels(app SOURCES k.sarek TARGETS vulkan)\n"
+    main = '#include "k_vulkan.h"\n#include "k_vulkan_launcher.h"\nk_vulkan_kernels kernels;\n'
+    project.write({"CMakeLists.txt": HEAD.format("C") + lists, "k.sarek": kernel("fill", "7"), "main.c": main})
+    project.configure("-G Ninja")
+    assert [project.rebuilt_by("cmake --build build") for _ in range(2)] == [["k.sarek"], []]
+
+
 def test_cmake_settles_when_a_file_gives_no_output(project):
     require("cmake", "ninja")
     lists = "add_custom_target(code ALL)\nsarekc_add_kernels(code SOURCES none.sarek TARGETS vulkan EMIT spirv)\n"
