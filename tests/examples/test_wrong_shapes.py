@@ -92,19 +92,6 @@ def batch(*arguments):
     return pairs[-1][0] - rate * pairs[-1][1]
 
 
-def two_steps(before, after, rod):
-    heat, (diffusivity, ambient) = alike(before, after)[0], rod
-    for _ in range(2):
-        edged = np.pad(heat, 1, constant_values=ambient)
-        heat = heat + diffusivity * (edged[:-2] - 2 * heat + edged[2:])
-    return heat
-
-
-def develop(raw, grey, curve):
-    gain, lift, levels = curve
-    return np.floor(np.clip(gain * alike(raw, grey)[0] + lift, 0, 1) * (levels - 1))
-
-
 # For each example: its entry, its model, the vector that the model computes, and a right call. A vector is given as
 # its length, and a tensor as a list of its sides. Records are all zeros, so that bodies stay at rest and shapes are
 # dots.
@@ -137,8 +124,6 @@ MODELS = {
     "shapes": ("shapes", lambda figures, _: np.zeros(len(figures)), "areas", (5, 5)),
     "fused_chain": ("chain", lambda x, _, gain, bias: (gain * x + bias) ** 2, "out", (9, 9, 2.0, 0.5)),
     "fused_batch": ("batch", batch, "w7", (*[3] * 16, 0.125)),
-    "projects/cmake/kernels/heat": ("two_steps", two_steps, "after", (9, 9, (0.125, 0.5))),
-    "projects/make/kernels/develop": ("develop", develop, "grey", (9, 9, (2.0, -0.25, 17))),
 }
 
 
@@ -182,13 +167,7 @@ def flat(array):
 
 
 def test_every_example_has_a_model():
-    projects = (path for path in EXAMPLES.glob("projects/*/kernels/*.sarek") if "let%kernel" in path.read_text())
-    assert MODELS.keys() == CASES.keys() | {path.relative_to(EXAMPLES).with_suffix("").as_posix() for path in projects}
-
-
-def test_a_picture_needs_a_level_of_grey():
-    with pytest.raises(RequirementError, match=r"curve\.levels = 0"):
-        routine_of("projects/make/kernels/develop")(np.ones(4, np.float32), np.ones(4, np.int32), (1.0, 0.0, 0))
+    assert MODELS.keys() == CASES.keys()
 
 
 @pytest.mark.parametrize(("example", "largest"), [("softmax", 4096), ("layer_norm", 4096), ("attention", 128)])

@@ -1,36 +1,36 @@
-# A program for each API that this machine has. Each warms a rod and checks the result.
+# A particle simulation, with a program for each API that this machine has.
 #
 #   cmake -B build -DSarekc_DIR="$(sarekc cmake-dir)" && cmake --build build && ctest --test-dir build
 cmake_minimum_required(VERSION 3.20)
-project(heat CXX)
+project(gas CXX)
 set(CMAKE_CXX_STANDARD 17)
 enable_testing()
 
 find_package(Sarekc REQUIRED)
 
-# OPTIMISE adds fast entries, which the launchers for OpenCL and CUDA take where they apply.
+# gas.sarek imports cells.sarek, so editing either rebuilds the kernels. OPTIMISE adds fast entries, which the launchers
+# take where they apply.
+function(add_host api)
+  add_executable(${api} ${api}.cpp)
+  sarekc_add_kernels(${api} SOURCES kernels/gas.sarek TARGETS ${api} OPTIMISE)
+  target_link_libraries(${api} PRIVATE ${ARGN})
+  add_test(NAME ${api} COMMAND ${api})
+endfunction()
+
 find_package(OpenCL)
 if(OpenCL_FOUND)
-  add_executable(opencl opencl.cpp)
-  sarekc_add_kernels(opencl SOURCES kernels/heat.sarek TARGETS opencl OPTIMISE)
-  target_link_libraries(opencl PRIVATE OpenCL::OpenCL)
-  add_test(NAME opencl COMMAND opencl)
+  add_host(opencl OpenCL::OpenCL)
 endif()
 
 find_package(Vulkan)
 if(Vulkan_FOUND)
-  add_executable(vulkan vulkan.cpp)
-  sarekc_add_kernels(vulkan SOURCES kernels/heat.sarek TARGETS vulkan)
-  target_link_libraries(vulkan PRIVATE Vulkan::Vulkan)
-  add_test(NAME vulkan COMMAND vulkan)
+  add_host(vulkan Vulkan::Vulkan)
 endif()
 
 include(CheckLanguage)
 check_language(CUDA)
 if(CMAKE_CUDA_COMPILER)
   enable_language(CUDA)
-  add_executable(cuda cuda.cpp)
-  sarekc_add_kernels(cuda SOURCES kernels/heat.sarek TARGETS cuda OPTIMISE)
+  add_host(cuda)
   target_include_directories(cuda SYSTEM PRIVATE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
-  add_test(NAME cuda COMMAND cuda)
 endif()

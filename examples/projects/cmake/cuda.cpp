@@ -1,23 +1,19 @@
-// Runs the pipeline on CUDA. It is plain C++: nvcc compiles the kernels from heat.cu.
-#include <cuda_runtime.h>
+// Runs the simulation on CUDA. This is plain C++: nvcc compiles the kernels from gas.cu.
+#include "devices/cuda.hpp"
+#include "experiment.hpp"
 
-#include "rod.hpp"
+int main(int argc, char** argv) {
+    Experiment gas(argc, argv);
+    const size_t n = gas.particles.size(), steps = gas.energies.size();
+    Device device;
+    const auto particles = device.upload(gas.particles);
+    const auto energies = device.upload(gas.energies);
+    const size_t workspace_size = simulate_workspace_size(n, steps, gas.side, gas.dt);
+    const auto workspace = device.allocate(workspace_size);
 
-int main() {
-    std::vector<float> temperatures = first_temperatures();
-    const size_t workspace_size = two_steps_workspace_size(cells, cells, rod);
-    float *before, *after;
-    void* workspace;
-    CHECK(cudaMalloc(&before, bytes));
-    CHECK(cudaMalloc(&after, bytes));
-    CHECK(cudaMalloc(&workspace, workspace_size));
+    CHECK(simulate_launch(device.stream, particles, n, energies, steps, gas.side, gas.dt, workspace, workspace_size));
 
-    CHECK(cudaMemcpy(before, temperatures.data(), bytes, cudaMemcpyHostToDevice));
-    CHECK(two_steps_launch(nullptr, before, cells, after, cells, rod, workspace, workspace_size));
-    CHECK(cudaMemcpy(temperatures.data(), after, bytes, cudaMemcpyDeviceToHost));
-
-    cudaFree(workspace);
-    cudaFree(after);
-    cudaFree(before);
-    return check_rod("CUDA", temperatures.data());
+    device.download(particles, gas.particles);
+    device.download(energies, gas.energies);
+    return gas.report();
 }

@@ -1,47 +1,23 @@
-// Runs the pipeline on the first OpenCL device, from source that is embedded in the program.
-#define CL_TARGET_OPENCL_VERSION 120
-#include <CL/cl.h>
+// Runs the simulation on OpenCL, from source that is embedded in the program.
+#include "devices/opencl.hpp"
+#include "experiment.hpp"
+#include "gas_opencl.h"
 
-#include "heat_opencl.h"
-#include "rod.hpp"
+int main(int argc, char** argv) {
+    Experiment gas(argc, argv);
+    const size_t n = gas.particles.size(), steps = gas.energies.size();
+    Device device(gas_opencl_source);
+    const auto particles = device.upload(gas.particles);
+    const auto energies = device.upload(gas.energies);
+    const auto workspace = device.allocate(simulate_workspace_size(n, steps, gas.side, gas.dt));
 
-static cl_mem make_buffer(cl_context context, size_t size, void* contents = nullptr) {
-    cl_int status;
-    cl_mem buffer = clCreateBuffer(context, contents ? CL_MEM_COPY_HOST_PTR : 0, size, contents, &status);
-    check(status, "clCreateBuffer");
-    return buffer;
-}
+    gas_opencl_kernels kernels;
+    CHECK(gas_opencl_build(device.program, device.id));
+    CHECK(gas_opencl_create(device.program, &kernels));
+    CHECK(simulate_enqueue(device.queue, &kernels, particles, n, energies, steps, gas.side, gas.dt, workspace));
 
-int main() {
-    cl_int status;
-    cl_platform_id platform;
-    cl_device_id device;
-    CHECK(clGetPlatformIDs(1, &platform, nullptr));
-    CHECK(clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device, nullptr));
-    cl_context context = clCreateContext(nullptr, 1, &device, nullptr, nullptr, &status);
-    check(status, "clCreateContext");
-    cl_command_queue queue = clCreateCommandQueue(context, device, 0, &status);
-    check(status, "clCreateCommandQueue");
-
-    const char* source = heat_opencl_source;
-    cl_program program = clCreateProgramWithSource(context, 1, &source, nullptr, &status);
-    check(status, "clCreateProgramWithSource");
-    CHECK(heat_opencl_build(program, device));
-    heat_opencl_kernels kernels;
-    CHECK(heat_opencl_create(program, &kernels));
-
-    std::vector<float> temperatures = first_temperatures();
-    cl_mem before = make_buffer(context, bytes, temperatures.data());
-    cl_mem after = make_buffer(context, bytes);
-    cl_mem workspace = make_buffer(context, two_steps_workspace_size(cells, cells, rod));
-
-    CHECK(two_steps_enqueue(queue, &kernels, before, cells, after, cells, rod, workspace));
-    CHECK(clEnqueueReadBuffer(queue, after, CL_TRUE, 0, bytes, temperatures.data(), 0, nullptr, nullptr));
-
-    for (cl_mem buffer : {workspace, after, before}) clReleaseMemObject(buffer);
-    heat_opencl_release(&kernels);
-    clReleaseProgram(program);
-    clReleaseCommandQueue(queue);
-    clReleaseContext(context);
-    return check_rod("OpenCL", temperatures.data());
+    device.download(particles, gas.particles);
+    device.download(energies, gas.energies);
+    gas_opencl_release(&kernels);
+    return gas.report();
 }

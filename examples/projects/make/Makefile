@@ -1,31 +1,46 @@
-# `make` builds three programs that each develop a picture and check it. `make build/opencl` builds one.
+# An image filter, with a program for each API. `make` builds all three, and `make build/opencl` builds one.
+#
+#   make build/opencl build/hazy.ppm && build/opencl build/hazy.ppm clear.ppm
 SAREKC ?= sarekc
 NVCC ?= nvcc
 CFLAGS ?= -std=c11 -O2 -Wall -Wextra
 NVCCFLAGS ?= -O2
 
 .PHONY: all clean
-all: build/opencl build/vulkan build/cuda
+all: build/opencl build/vulkan build/cuda build/hazy.ppm
 
-# One run of sarekc makes all the targets of a pattern rule, so `make -j` is safe. -O adds fast entries, which the
-# launchers for CUDA and OpenCL take where they apply.
-build/%.h build/%.cu build/%_opencl.h: kernels/%.sarek
-	$(SAREKC) build $< -O -t cuda,opencl --emit source,header,embed --out-dir build --depfile build/$*.d
+# Each API has a folder of generated code. sarekc renews the stamp, and only those outputs that change. The depfile adds
+# the imports. -O adds fast entries, which the launchers take where they apply.
+build/gen_%/stamp: kernels/enhance.sarek
+	$(SAREKC) build $< -O --target $* --emit $(EMIT_$*) --out-dir $(@D) --stamp $@ --depfile $(@D)/stamp.d
 
-# A rule of its own, because only this one needs shaderc. It has -O too, since the header names the fast entries.
-build/%_vulkan.h: kernels/%.sarek
-	$(SAREKC) build $< -O -t vulkan --emit embed --out-dir build --depfile build/$*_vulkan.d
+EMIT_opencl = header,embed
+EMIT_vulkan = header,launcher
+EMIT_cuda = header,source
+OPENCL = build/gen_opencl/enhance.h build/gen_opencl/enhance_opencl.h
+VULKAN = build/gen_vulkan/enhance.h build/gen_vulkan/enhance_vulkan_launcher.h
+CUDA = build/gen_cuda/enhance.h build/gen_cuda/enhance.cu
+$(OPENCL): build/gen_opencl/stamp ;
+$(VULKAN): build/gen_vulkan/stamp ;
+$(CUDA): build/gen_cuda/stamp ;
 
-build/opencl: opencl.c picture.h build/develop.h build/develop_opencl.h
-	$(CC) $(CFLAGS) -Ibuild $< -o $@ -lOpenCL
+COMMON = job.h ppm.h devices/check.h
 
-build/vulkan: vulkan.c picture.h build/develop.h build/develop_vulkan.h
-	$(CC) $(CFLAGS) -Ibuild $< -o $@ -lvulkan
+build/opencl: opencl.c devices/opencl.h $(COMMON) $(OPENCL)
+	$(CC) $(CFLAGS) -Ibuild/gen_opencl $< -o $@ -lOpenCL
 
-build/cuda: cuda.c picture.h build/develop.h build/develop.cu
-	$(NVCC) $(NVCCFLAGS) -Ibuild $< build/develop.cu -o $@
+build/vulkan: vulkan.c devices/vulkan.h $(COMMON) $(VULKAN)
+	$(CC) $(CFLAGS) -Ibuild/gen_vulkan $< -o $@ -lvulkan
+
+build/cuda: cuda.c devices/cuda.h $(COMMON) $(CUDA)
+	$(NVCC) $(NVCCFLAGS) -Ibuild/gen_cuda $< build/gen_cuda/enhance.cu -o $@
+
+build/hazy.ppm: hazy.c ppm.h
+	mkdir -p build
+	$(CC) $(CFLAGS) $< -o build/hazy -lm
+	build/hazy $@
 
 clean:
 	rm -rf build
 
--include $(wildcard build/*.d)
+-include $(wildcard build/*/stamp.d)

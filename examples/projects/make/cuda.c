@@ -1,25 +1,19 @@
-/* Runs the pipeline on CUDA. It is plain C: nvcc compiles the kernels from develop.cu. */
-#include <cuda_runtime.h>
+/* Runs the filter on CUDA. This is plain C: nvcc compiles the kernels from enhance.cu. */
+#include "devices/cuda.h"
+#include "enhance.h"
+#include "job.h"
 
-#include "picture.h"
+int main(int argc, char** argv) {
+    const Job job = start_job(argc, argv);
+    const size_t rows = job.photo.rows, cols = job.photo.cols, stride = cols;
+    const size_t workspace_size = enhance_workspace_size(rows, cols, stride, 0, job.rounds, job.amount);
+    void* photo = upload(job.photo.pixels, job.photo.size);
+    void* workspace = allocate(workspace_size);
 
-int main(void) {
-    static float raw[PIXELS];
-    static int32_t grey[PIXELS];
-    take_picture(raw);
+    CHECK(enhance_launch(NULL, photo, rows, cols, stride, job.rounds, job.amount, workspace, workspace_size));
 
-    const size_t workspace_size = develop_workspace_size(PIXELS, PIXELS, curve);
-    void *device_raw, *device_grey, *workspace = NULL;
-    CHECK(cudaMalloc(&device_raw, sizeof raw));
-    CHECK(cudaMalloc(&device_grey, sizeof grey));
-    if (workspace_size) CHECK(cudaMalloc(&workspace, workspace_size));
-
-    CHECK(cudaMemcpy(device_raw, raw, sizeof raw, cudaMemcpyHostToDevice));
-    CHECK(develop_launch(0, device_raw, PIXELS, device_grey, PIXELS, curve, workspace, workspace_size));
-    CHECK(cudaMemcpy(grey, device_grey, sizeof grey, cudaMemcpyDeviceToHost));
-
+    download(photo, job.photo.pixels, job.photo.size);
     cudaFree(workspace);
-    cudaFree(device_grey);
-    cudaFree(device_raw);
-    return check_picture("CUDA", grey);
+    cudaFree(photo);
+    return finish_job(job);
 }
