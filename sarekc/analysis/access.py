@@ -5,11 +5,9 @@ from enum import StrEnum
 
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
-from sarekc.ir.layout import layout_of, widest_access, word_type
+from sarekc.ir.layout import FRAGMENT_ALIGNMENT, layout_of, widest_access, word_type
 from sarekc.ir.operators import Space
 from sarekc.ir.types import NUMBERS, Scalar, ShortVector, Type
-
-FRAGMENT_ALIGNMENT = 32
 
 
 class Access(StrEnum):

@@ -10,11 +10,10 @@ from sarekc.interpreter.reinterpreting import read_lane
 from sarekc.interpreter.threads import Batch, Threads
 from sarekc.interpreter.values import first_true, from_matrices, widen
 from sarekc.ir import nodes as ir
-from sarekc.ir.layout import layout_of
+from sarekc.ir.layout import FRAGMENT_ALIGNMENT, layout_of
 from sarekc.ir.types import FRAGMENT_SIDE, Fragment, Scalar, Type
 
 FRAGMENT_CELLS = FRAGMENT_SIDE * FRAGMENT_SIDE
-_START_ALIGNMENT = 32
 _STRIDE_ALIGNMENT = 16
 
 
@@ -65,7 +64,7 @@ class Fragments:
     ) -> tuple[Access, Array | None]:
         """Returns the access and, for a packed array, whose offset and stride count items, each element's lane."""
         memory = statement.memory
-        offsets = self._for_each_warp(statement, "offset", offset, _START_ALIGNMENT)
+        offsets = self._for_each_warp(statement, "offset", offset, FRAGMENT_ALIGNMENT)
         strides = self._for_each_warp(statement, "stride", stride, _STRIDE_ALIGNMENT)
         rows, columns = np.divmod(np.arange(FRAGMENT_CELLS), FRAGMENT_SIDE)
         if statement.transposed:

@@ -15,6 +15,8 @@ LONGEST_WRITTEN_OUT = 8
 LONGEST_UNROLLED = 128
 
 WIDEST_ACCESS_BYTES = 16
+FRAGMENT_ALIGNMENT = 32
+"""A fragment starts at a multiple of this many bytes."""
 
 
 @frozen
@@ -57,7 +59,7 @@ def layout_of(type_: Type) -> Layout:
         case Opaque():
             return Layout(type_.size, widest_access(type_.size))
         case Fragment():
-            return Layout(FRAGMENT_SIDE * FRAGMENT_SIDE * type_.element.bits // 8, 32)
+            return Layout(FRAGMENT_SIDE * FRAGMENT_SIDE * type_.element.bits // 8, FRAGMENT_ALIGNMENT)
         case ShortVector():
             return Layout(type_.lanes * type_.lane.bits // 8, type_.lanes * type_.lane.bits // 8)
         case Tile():

@@ -22,6 +22,7 @@ from sarekc.ir.grids import default_grid
 from sarekc.ir.host_language import rounded_differently_on_device
 from sarekc.ir.operators import BinaryOp, Place
 from sarekc.ir.types import Scalar
+from sarekc.passes.rewriting import index_operation
 from sarekc.passes.simplify import simplify
 from sarekc.passes.widen import Widened, widen
 from sarekc.passes.widen.interior import SHORTEST_ROW, SLACK
@@ -240,8 +241,7 @@ class _Builder:
         return sizes[0] if len(sizes) == 1 else self._op("*", self._product(sizes[:-1]), sizes[-1])
 
     def _op(self, op: str, left: ir.Expr | int, right: ir.Expr | int) -> ir.Expr:
-        first, second = (build.int32(each, self._span) if isinstance(each, int) else each for each in (left, right))
-        return build.binary(BinaryOp(op), first, second, self._span, plain=op in ("+", "-", "*", "/", "mod"))
+        return index_operation(left, op, right, self._span)
 
     def _named(self, name: str, value: ir.Expr, out: list[ir.Stmt]) -> ir.Expr:
         if isinstance(value, (ir.Const, ir.Read)):

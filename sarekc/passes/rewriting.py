@@ -8,10 +8,12 @@ from sarekc.analysis.ranges import Proofs
 from sarekc.diagnostics.span import Source, Span
 from sarekc.ir import bounds, build, walk
 from sarekc.ir import nodes as ir
+from sarekc.ir.operators import BinaryOp
 from sarekc.ir.types import Scalar
 
 Owner = TypeVar("Owner", ir.Kernel, ir.Function)
 _CHEAP_NODES = 5
+_ARITHMETIC = frozenset({"+", "-", "*", "/", "mod", "lsl"})
 
 GENERATED = Span(Source("<generated>", "", is_library=True), 0, 0)
 """The span of a function that a pass makes up. Like the library's code, it is reported at its caller."""
@@ -98,6 +100,12 @@ def repeatable(value: ir.Expr, name: str, out: list[ir.Stmt]) -> ir.Expr:
 def advanced(index: ir.Expr, step: ir.Expr | int) -> ir.Expr:
     """An index further on in the same access, so that the sum cannot overflow. An address moves along its last axis."""
     return bounds.further(index, build.int32(step, index.span) if isinstance(step, int) else step, plain=True)
+
+
+def index_operation(left: ir.Expr | int, op: str, right: ir.Expr | int, span: Span) -> ir.Expr:
+    """An operation on int32s that are not negative, and whose arithmetic cannot overflow. `op` is as in Sarek."""
+    first, second = (build.int32(each, span) if isinstance(each, int) else each for each in (left, right))
+    return build.binary(BinaryOp(op), first, second, span, plain=op in _ARITHMETIC)
 
 
 def rounds_of(loop: ir.For | ir.While) -> int | None:

@@ -2,7 +2,7 @@
 
 import math
 
-from sarekc.analysis.access import FRAGMENT_ALIGNMENT, Access
+from sarekc.analysis.access import Access
 from sarekc.analysis.facts import uses_warps
 from sarekc.backends import limits
 from sarekc.backends.output import EntryPoint, Feature
@@ -14,7 +14,7 @@ from sarekc.frozen import frozen
 from sarekc.host.abi import Size, abi_of, size_suffix, sizes_of
 from sarekc.ir import build
 from sarekc.ir import nodes as ir
-from sarekc.ir.layout import layout_of
+from sarekc.ir.layout import FRAGMENT_ALIGNMENT, layout_of
 from sarekc.ir.operators import Place, Quantity
 
 

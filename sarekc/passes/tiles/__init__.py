@@ -18,6 +18,7 @@ This module loads none of them for a kernel that has no tiles.
 
 from typing import TYPE_CHECKING
 
+from sarekc.analysis.facts import has_tiles
 from sarekc.frozen import frozen
 from sarekc.ir import nodes as ir
 from sarekc.passes.rewriting import FunctionCache
@@ -54,7 +55,7 @@ class TileDevice:
 def lower_tiles(
     kernel: ir.Kernel, cache: FunctionCache | None = None, *, device: "Callable[[], TileDevice]"
 ) -> ir.Kernel:
-    if not kernel.inventory.has(*ir.TILE_STATEMENTS):
+    if not has_tiles(kernel):
         return kernel
     from sarekc.passes.tiles.lowering import portable
 

@@ -10,12 +10,12 @@ from sarekc.ir import nodes as ir
 from sarekc.ir.operators import BinaryOp, Scope, Space
 from sarekc.ir.types import Scalar, Type
 from sarekc.passes.renaming import Renaming
+from sarekc.passes.rewriting import index_operation
 
 Index = ir.Expr | int
 
 # An array stays in registers only if every loop over it is unrolled. No device has registers for a longer one.
 _MOST_UNROLLED = 256
-_ARITHMETIC = frozenset({"+", "-", "*", "/", "mod", "lsl"})
 
 
 class Code:
@@ -35,7 +35,7 @@ class Code:
         return build.int32(value, self.span) if isinstance(value, int) else value
 
     def op(self, left: Index, op: str, right: Index) -> ir.Expr:
-        return build.binary(BinaryOp(op), self.index(left), self.index(right), self.span, plain=op in _ARITHMETIC)
+        return index_operation(left, op, right, self.span)
 
     def add(self, *terms: Index) -> ir.Expr:
         return reduce(lambda total, term: self.op(total, "+", term), terms, self.index(0))

@@ -47,7 +47,7 @@ class _Access(NamedTuple):
         )
 
 
-def has_tiles(block: ir.Block) -> bool:
+def contains_tile_statement(block: ir.Block) -> bool:
     return any(isinstance(statement, ir.TILE_STATEMENTS) for statement in walk.statements(block))
 
 
@@ -116,7 +116,7 @@ class _Barriers:
     def _is_entered(self, statement: ir.Stmt) -> bool:
         """Whether it has blocks that all threads run together, so that a barrier may stand there."""
         is_control = isinstance(statement, (ir.If, ir.For, ir.While))
-        return is_control and (self._is_one_thread or has_tiles((statement,)))
+        return is_control and (self._is_one_thread or contains_tile_statement((statement,)))
 
     def _inside(self, statement: ir.Stmt, pending: frozenset[_Access]) -> tuple[ir.Stmt, frozenset[_Access]]:
         if isinstance(statement, ir.If):

@@ -10,7 +10,7 @@ from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.types import Tile
 from sarekc.passes.rewriting import named
-from sarekc.passes.tiles.ordering import has_tiles
+from sarekc.passes.tiles.ordering import contains_tile_statement
 
 
 def prepared(kernel: ir.Kernel) -> ir.Kernel:
@@ -44,7 +44,7 @@ def prepared(kernel: ir.Kernel) -> ir.Kernel:
                     continue
                 case ir.TileLoad() | ir.TileStore():
                     statement = pinned(statement, ["start"] * (len(statement.start) - 1) + [*statement.evaluates], out)
-                case ir.For() if has_tiles(statement.body):
+                case ir.For() if contains_tile_statement(statement.body):
                     statement = pinned(statement, ["first", "last"], out)
             out.append(walk.map_blocks(statement, visit))
         return tuple(out)
