@@ -10,7 +10,7 @@ from sarekc.diagnostics.diagnostic import CompileError, Diagnostic, Note, error
 from sarekc.diagnostics.span import LibraryCall, Span
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
-from sarekc.ir.operators import THREAD_PLACES, Place, Scope, Space
+from sarekc.ir.operators import THREAD_PLACES, WARP_PLACES, Place, Scope, Space
 from sarekc.ir.types import Fragment, Tile
 from sarekc.lower.context import Context
 from sarekc.typecheck import typed
@@ -22,7 +22,7 @@ _UNOWNED = "the compiler decides which thread has which element"
 
 
 def _spelling(position: ir.Position) -> str:
-    has_axis = position.place not in (Place.WARP_SIZE, Place.LANE, Place.WARP)
+    has_axis = position.place not in WARP_PLACES
     return f"`{position.place.value}_{'xyz'[position.axis]}`" if has_axis else f"`{position.place.value}`"
 
 
@@ -43,6 +43,8 @@ def _breaches(cx: Context, body: ir.Block, may_write: bool) -> Iterator[tuple[st
             yield "use a tile", span, "give the call all the tiles that it needs, as with `Tile.map2`"
         if effects.synchronises is not None or any(isinstance(part.type, Fragment) for part in parts):
             yield "cooperate with other threads", span, _UNOWNED
+        if isinstance(statement, ir.Return):
+            yield "end the thread", span, _UNOWNED
         if isinstance(statement, (ir.AsyncCommit, ir.AsyncWait)) or (
             isinstance(statement, ir.Copy) and statement.is_async
         ):

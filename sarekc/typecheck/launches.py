@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from sarekc.diagnostics.diagnostic import Note
 from sarekc.ir.types import Scalar
-from sarekc.registry.entry import Entry
 from sarekc.syntax import ast
 from sarekc.typecheck import names, typed
 from sarekc.typecheck.context import Context, Inside, poisoned
 from sarekc.typecheck.describe import counted
 from sarekc.typecheck.mismatch import no_instance
+from sarekc.typecheck.modules import is_yielding_value
 from sarekc.typecheck.scope import LaunchableKernel, Meaning
 from sarekc.typecheck.types import Applied, Listed, Type, TypeVar, resolve
 from sarekc.typecheck.unify import POISON, UNIT, arguments_of, generics_of, is_poison, substitute
@@ -24,7 +24,7 @@ def _callee(context: Context, name: ast.Name, value: Meaning | None) -> Meaning 
     """
     if context.inside is Inside.KERNEL or (isinstance(value, typed.Binding) and value.definition is None):
         return None
-    is_free = value is None or (isinstance(value, Entry) and value.gives_way)
+    is_free = value is None or is_yielding_value(value)
     if not (is_free or context.inside is Inside.PIPELINE):
         return None
     pipeline = None

@@ -11,6 +11,7 @@ from sarekc.typecheck.describe import TypeWriter, counted, kind_of, listed, quot
 from sarekc.typecheck.types import Type, TypeVar, resolve
 from sarekc.typecheck.unify import ARRAY, UNIT, VECTOR, Clash, arguments_of, declaration_of, parameters_of, rank_of
 
+_ATOMIC_UPDATE = re.compile(r"(?P<name>\bAtomic\.(?!load|store)\w+?)(?P<to>_to)?\s+$")
 _NEGATIVE_ARGUMENT = re.compile(r" +(-\.?\w[\w.']*)(?![\w.'(])")
 # A conversion from an integer to a float, up to the start of its argument. The second group is the float's width.
 _FROM_INTEGER = re.compile(r"(?<![\w'])([Ff]loat(\d*)(?:[._]of_u?int\d*)?)[\s(]*\Z")
@@ -104,6 +105,25 @@ def _as_float(text: str) -> str:
     return f"{text.strip('()')}.0"
 
 
+def _atomic_hint(span: Span, found: Type, expected: Type) -> str | None:
+    """For the first argument of an atomic."""
+    if (call := _ATOMIC_UPDATE.search(_text_before(span))) is None:
+        return None
+    if call["to"]:
+        return "an atomic works on one integer or float of 32 or 64 bits: an element, or a single field of one"
+    is_place = _scalar(found) and arguments_of(expected, "memory")
+    return f"to update an element or a field of one, write `{call['name']}_to {span.text} ...`" if is_place else None
+
+
+def _small_vector_hint(found: Type, expected: Type) -> str | None:
+    declaration = declaration_of(found)
+    if not (declaration and declaration.span and declaration.span.source.is_library and _scalar(expected)):
+        return None
+    if (module := ".".join(declaration.path)) not in ("Vec2", "Vec3", "Vec4"):
+        return None
+    return f"take one field, or use a function such as `{module}.add`, `{module}.min` or `{module}.scale k v`"
+
+
 def _hint(span: Span, found: Type, expected: Type, clash: Clash) -> str | None:
     if arguments_of(found, "ref") and not arguments_of(expected, "ref"):
         return f"to read the reference, write {_applied('!', span)}"
@@ -119,6 +139,8 @@ def _hint(span: Span, found: Type, expected: Type, clash: Clash) -> str | None:
         return "to throw the value away, write `ignore (...)`"
     if arguments_of(found, "memory") and _scalar(expected):
         return f"to read an element, write {element_syntax(found)}"
+    if hint := _atomic_hint(span, found, expected) or _small_vector_hint(found, expected):
+        return hint
     if hint := _tile_hint(found, expected) or _rank_hint(found, expected):
         return hint
     are_scalars = all(side is not None and _scalar(side) for side in (clash.found, clash.expected))

@@ -13,6 +13,7 @@ from sarekc.registry.entry import Entry, is_yielding_module
 from sarekc.registry.modules import SCALARS, WRAPPERS, canonical
 from sarekc.registry.registry import Registry
 from sarekc.syntax.decode import read_source
+from sarekc.typecheck import typed
 from sarekc.typecheck.scope import Label, Meaning, Module, Namespace, SpecialForm, TypeName
 from sarekc.typecheck.types import DATA, HELD, Applied, Declaration, TypeVar
 from sarekc.typecheck.unify import ARRAY, FRAGMENT_HEADS, KINDS, UNIT, VECTOR
@@ -31,6 +32,13 @@ def library_module(source: Source) -> str:
     return module_name(source.name.rpartition("/")[2].removesuffix(".sarek"))
 
 
+def is_yielding_value(meaning: Meaning | None) -> bool:
+    """Whether a value is a built-in or a definition of the library that gives way to the user's names."""
+    if isinstance(meaning, typed.Binding):
+        return meaning.span.source.is_library and is_yielding_module(library_module(meaning.span.source))
+    return isinstance(meaning, Entry) and meaning.gives_way
+
+
 def scalar_of_module(name: str) -> Scalar | None:
     """The scalar type that a module is named after, such as float32 for `Float32`."""
     return SCALARS.get(name.lower()) if name == name.capitalize() else None
@@ -46,6 +54,9 @@ class BuiltinModule(Module):
         self._prefix = f"{path}." if path else ""
 
     def find(self, namespace: Namespace, name: str, reader: Source | None) -> list[Meaning]:
+        if namespace == "kernel":
+            # It has none, and finding that out from its source would load the library's files for nothing.
+            return []
         path = self._prefix + name
         found: Meaning | None = None
         if namespace == "value":

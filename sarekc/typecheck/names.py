@@ -6,13 +6,14 @@ from pathlib import PurePath
 from sarekc.diagnostics.span import Span
 from sarekc.diagnostics.suggest import did_you_mean
 from sarekc.syntax import ast
+from sarekc.typecheck import typed
 from sarekc.typecheck.context import Context
 from sarekc.typecheck.modules import BuiltinModule
-from sarekc.typecheck.scope import Meaning, Module, Namespace
+from sarekc.typecheck.scope import LaunchableKernel, Meaning, Module, Namespace
 
 # Each suggestion compares a name with all in scope, so a file with thousands of errors would take quadratic time.
 _MOST_SUGGESTIONS = 100
-_USUAL_MODULES = ("Array", "Vector", "Atomic", "Float32", "Int32", "Printf", "Matrix", "Tensor", "Tile")
+_USUAL_MODULES = ("Array", "Vector", "Atomic", "Float32", "Int32", "Printf", "Matrix", "Tensor", "Tile", "Vec3")
 _C_TYPE_NAMES = {"double": "float64", "half": "float16", "long": "int64", "uint": "uint32", "char": "uint8"}
 _MISSING_MODULE_HINTS = {
     "List": "Sarek has no lists; use an array, and `Array`",
@@ -91,9 +92,11 @@ def report_unknown(context: Context, namespace: Namespace, name: ast.Name) -> No
     if isinstance(find(context, namespace, name), ast.Skipped) or _may_be_skipped(context, name.name):
         return
     noun = "name" if namespace == "value" else namespace
-    if namespace == "value" and find(context, "kernel", name):
-        hint = "only a `let%pipeline` launches a kernel, with all its arguments; put shared code in a helper"
-        context.error("not-a-value", f"`{name}` is a kernel, so it cannot be used here", name.span, hint)
+    if namespace == "value" and (entry := find(context, "kernel", name)):
+        is_pipeline = isinstance(entry, LaunchableKernel) and isinstance(entry.instances[0], typed.Pipeline)
+        kind, verb = ("pipeline", "call") if is_pipeline else ("kernel", "launch")
+        hint = f"a pipeline or its helpers can {verb} it, with all its arguments; kernels share code through helpers"
+        context.error("not-a-value", f"`{name}` is a {kind}, so it cannot be used here", name.span, hint)
     elif name.modules:
         _report_unknown_member(context, namespace, name, noun)
     elif context.scope.has_broken_module_open():

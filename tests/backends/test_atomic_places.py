@@ -161,14 +161,13 @@ def test_refusals(body, place, message):
 
 
 def test_it_counts_as_an_atomic_write_in_a_pipeline(executor):
-    """The sum is not fused with its reader, and is not widened."""
+    """So the sum is not fused with its reader, and is not widened."""
     x, out = np.arange(600, dtype=np.float32), np.zeros(600, np.float32)
     executor.load(
-        """let%kernel sum (x : float32 vector) (total : float32 Vec2.t vector) =
-          ignore (Atomic.add_to total.(0).y x.(global_idx_x))
-        let%kernel spread (total : float32 Vec2.t vector) (out : float32 vector) = out.(global_idx_x) <- total.(0).y
-        let%pipeline both (x : float32 vector) (total : float32 Vec2.t vector) (out : float32 vector) =
-          sum x total; spread total out""",
+        """let%pipeline both (x : float32 vector) (out : float32 vector) =
+          let n = Vector.length x and total = Vector.make 1 (Vec2.make 0.0 100.0) in
+          Device.iter n (fun i -> ignore (Atomic.add_to total.(0).y x.(i)));
+          Device.iter n (fun i -> out.(i) <- total.(0).y)""",
         optimise=True,
-    ).both(x, np.zeros(1, [("x", "f4"), ("y", "f4")]), out)
-    assert set(out) == {x.sum()}
+    ).both(x, out)
+    assert set(out) == {x.sum() + 100}

@@ -25,6 +25,16 @@ PROGRAMS = {
     "a divisor that folds to zero": """
         let%kernel k (x : uint32) (o : uint32 vector) = let z = x land 0u in if x > 9u then o.(0) <- x / z""",
     "an update over zero": "let%kernel k (o : float32 vector) = o.(0) <- o.(0) /. (-0.0)",
+    "code after the end of a thread": """
+        let%kernel k (v : int32 vector) =
+          let x = match v.(0) with 0 -> return_unit (); 1 | 1 -> return_unit (); assert false | n -> n in
+          v.(0) <- x; return_unit (); v.(0) <- 7""",
+    "atomics on the fields of a padded record": """
+        type cell = { tag : uint8; v : float32 Vec2.t; n : int32 }
+        let%kernel k (c : cell vector) =
+          c.(1).v <- Vec2.(lerp (normalize c.(1).v) zero (sigmoid (Atomic.add_to c.(0).v.x 1.0)));
+          ignore (Atomic.min_to c.(0).v.y 2.0);
+          ignore (Atomic.logor_to c.(0).n 2)""",
     "names that end in an underscore": """
         type t_ = A_ of int32 | B_
         let t_ = Array.init 100 (fun i -> i)

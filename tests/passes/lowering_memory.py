@@ -220,6 +220,38 @@ _ON_ANY_NUMBER = {"add": np.add, "sub": np.subtract, "min": np.fmin, "max": np.f
 _ON_INTEGERS = {"logand": np.bitwise_and, "logor": np.bitwise_or, "logxor": np.bitwise_xor}
 
 
+def atomics_on_fields():
+    """Four threads update fields of one record in a vector and one in a shared array, and a fifth uses other fields."""
+    text = """
+        type body = { alive : bool; force : float32 Vec2.t; hits : int32 }
+        let%kernel k (v : body vector) (old : float32 vector) =
+          let%shared (s : body) = 1 in
+          let t = thread_idx_x in
+          if t = 0 then s.(0) <- v.(1);
+          barrier ();
+          let update m =
+            if t = 4 then m.(0).force.x <- m.(0).force.x +. 1.0
+            else begin
+              ignore (Atomic.add_to m.(0).force.y (float t));
+              ignore (Atomic.sub_to m.(0).hits 1)
+            end
+          in
+          update v;
+          update s;
+          barrier ();
+          if t = 0 then begin
+            old.(0) <- Atomic.add_to v.(0).force.y s.(0).force.y;
+            s.(0).force <- Vec2.scale 2.0 s.(0).force;
+            old.(1) <- Atomic.exchange_to s.(0).force.y 0.5;
+            v.(1) <- s.(0)
+          end
+        [@@block 5]"""
+    body = np.dtype([("alive", "i4"), ("force", [("x", "f4"), ("y", "f4")]), ("hits", "i4")])
+    before = np.array([(1, (1, 2), 10), (1, (3, 4), 20)], body)
+    after = np.array([(1, (2, 18), 6), (1, (8, 0.5), 16)], body)
+    return Example(text, {"v": before}, {"v": after, "old": np.array([8, 20], np.float32)})
+
+
 def atomics(type_, memory):
     """Each operation has a row of 8 cells, one for each thread, and a row in which four threads share each of two.
 
@@ -397,6 +429,7 @@ EXAMPLES = {
         for type_ in ("int32", "uint32", "int64", "uint64", "float32", "float64")
         for memory in ("vector", "shared", "packed")
     },
+    "atomics on fields": atomics_on_fields,
     "tensors": tensors,
     "tiles": tiles,
     "variants": variants,

@@ -1,9 +1,12 @@
 """`Vec2`, `Vec3` and `Vec4`."""
 
+import json
+
 import numpy as np
 import pytest
 from numpy.lib.recfunctions import structured_to_unstructured, unstructured_to_structured
 
+from sarekc.cli.main import main
 from tests.typecheck.checking import messages, type_of
 
 ON_NUMBERS = {
@@ -86,6 +89,17 @@ def test_any_data_has_the_layout_of_c(executor):
         ((12, 12, 19), (7, 8, 10), (8, 7)),
     ]
     assert nested.tolist() == [((1, 2, 3), (0, 0, 0)), ((1, 2, 3), (0, 1, 0)), ((1, 2, 3), (1, 1, 0))]
+
+
+def test_the_header_and_the_manifest_name_each_type(tmp_path):
+    """A user's own `Vec3` may stand beside the library's."""
+    (tmp_path / "vec3.sarek").write_text("type 'a t = { x : 'a; pad : int64 }")
+    (tmp_path / "k.sarek").write_text("let%kernel k (a : float32 Sarek.Vec3.t vector) (b : float32 Vec3.t vector) = ()")
+    assert main(["build", str(tmp_path / "k.sarek"), "--emit", "header,manifest", "--out-dir", str(tmp_path)]) == 0
+    manifest = json.loads((tmp_path / "k.json").read_text())
+    parameters = manifest["kernels"][0]["params"]
+    assert [manifest["types"][each["element"]]["size"] for each in parameters] == [12, 16]
+    assert "sizeof(k_vec3_float32) == 12" in (tmp_path / "k.h").read_text()
 
 
 @pytest.mark.parametrize(

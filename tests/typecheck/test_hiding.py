@@ -14,7 +14,7 @@ def result(text, **options):
     return v[0]
 
 
-@pytest.mark.parametrize("name", ["cast", "ceil_div"])
+@pytest.mark.parametrize("name", ["cast", "ceil_div", "lerp", "sigmoid", "return_unit", "add_int32", "sigmoid_f64"])
 @pytest.mark.parametrize(
     ("before", "use"),
     [
@@ -33,18 +33,44 @@ def test_a_definition(tmp_path, name, before, use):
     assert result(text, include_dirs=[tmp_path]) == 107
 
 
-@pytest.mark.parametrize("path", ["cast", "Gpu.cast", "Int32.cast"])
-def test_an_addition_to_the_registry(path):
+@pytest.mark.parametrize("name", ["cast", "lerp", "sigmoid", "return_unit", "normalize"])
+@pytest.mark.parametrize("module", ["", "Gpu.", "Float32.", "Vec3."])
+def test_an_addition_to_the_registry(module, name):
     registry = sarekc.Registry()
-    registry.add_intrinsic(path, "int32 -> int32", host=lambda x: x + 100, pure=True)
-    assert (
-        result("open Int32 let%kernel k (v : int32 vector) = v.(0) <- cast v.(0) [@@block 1]", registry=registry) == 107
-    )
+    registry.add_intrinsic(module + name, "int32 -> int32", host=lambda x: x + 100, pure=True)
+    text = f"open Float32 open Vec3 let%kernel k (v : int32 vector) = v.(0) <- {name} v.(0) [@@block 1]"
+    assert result(text, registry=registry) == 107
 
 
-def test_a_kernel():
-    text = "let%kernel cast (v : int32 vector) = v.(0) <- 107 let%pipeline k (v : int32 vector) = cast v"
+def test_the_new_library_does_not_see_additions_or_files(tmp_path):
+    registry = sarekc.Registry()
+    for name in ("lerp", "min", "exp", "ceil_div", "Vec2.map2"):
+        registry.add_intrinsic(name, "bool -> bool", host=lambda x: x, pure=True)
+    registry.add_record("Vec2.t", {"x": "bool"})
+    for stem in ("vec2", "portable_curves", "sarek_raw"):
+        (tmp_path / f"{stem}.sarek").write_text("let zero = true let interpolate = true")
+    text = """module V = Sarek.Vec2
+        let%kernel k (v : int32 vector) =
+          let far = V.min (V.splat 400.0) (V.splat (float v.(0) *. 100.0)) in
+          v.(0) <- int_of_float (V.lerp V.zero far (sigmoid 0.0)).y
+        [@@block 1]"""
+    assert result(text, registry=registry, include_dirs=[tmp_path]) == 200
+
+
+@pytest.mark.parametrize("name", ["cast", "sigmoid", "lerp", "scale"])
+def test_a_kernel(name):
+    text = f"""let%kernel {name} (v : int32 vector) = v.(0) <- v.(0) + 50 [@@block 1]
+        open Vec3
+        let helper v = {name} v
+        let%pipeline k (v : int32 vector) = {name} v; helper v"""
     assert result(text) == 107
+
+
+def test_a_kernel_keeps_its_entry_name_beside_the_built_in(executor):
+    v = np.array([0, 0], np.float32)
+    program = executor.load("let%kernel sigmoid (v : float32 vector) = v.(global_idx_x) <- sigmoid v.(global_idx_x)")
+    program.sigmoid(v)
+    assert v.tolist() == [0.5, 0.5]
 
 
 def test_without_one_the_innermost_built_in_is_used():
@@ -75,7 +101,54 @@ def test_the_names_of_tensors_and_tiles(text, expected):
     assert type_of(text) == expected
 
 
-@pytest.mark.parametrize(("module", "member"), [("Matrix", "rows"), ("Tensor", "dim"), ("Tile", "make")])
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("let dot a = not a open Vec3 let it = dot", "bool -> bool"),
+        ("let it (length : bool) = Vec3.(length, make true true true)", "bool -> bool * bool Vec3.t"),
+        ("let it = Vec2.(min 1L 2L)", "int64"),
+        ("open Int64 open Vec2 let it = add zero", "int64 -> int64"),
+        ("open Vec2 open Vec4 let it = splat true", "bool Vec4.t"),
+        ("type t = { x : bool; y : bool } open Vec2 let it (a : t) b = (a, b.x, { x = true; y = true })", None),
+        ("let add_to = true open Atomic let it = add_to", "bool"),
+        ("open Array open Vector let it = make 2 true", "bool array"),
+        ("let unwritten = true and launch = true open Vector open Device let it = unwritten && launch", "bool"),
+    ],
+)
+def test_the_names_of_small_vectors_and_pipelines(text, expected):
+    assert type_of(text) == (expected or "t -> t -> t * bool * t")
+
+
+def test_the_definitions_of_device():
+    assert type_of("let scan = true open Array open Device let it = iter (fun (_ : bool) -> ignore scan)").startswith(
+        "bool "
+    )
+
+
+def test_a_file_hides_the_types_and_fields_of_a_new_module(tmp_path):
+    (tmp_path / "vec3.sarek").write_text("let size = true")
+    assert messages("let it (v : bool Vec3.t) = v", include_dirs=[tmp_path]) == ["`Vec3` has no type `t`"]
+    assert messages("open Vec3 let it v = v.x", include_dirs=[tmp_path]) == ["unknown field `x`"]
+
+
+def test_a_signature_in_the_registry_keeps_its_type():
+    registry = sarekc.Registry()
+    registry.add_record("t", {"a": "float32"})
+    registry.add_intrinsic("Vec3.pack", "t -> bool", cuda="pack")
+    assert type_of("let it = Vec3.pack", registry=registry) == "t -> bool"
+
+
+@pytest.mark.parametrize(
+    ("module", "member"),
+    [
+        ("Matrix", "rows"),
+        ("Tensor", "dim"),
+        ("Tile", "make"),
+        ("Vec3", "dot"),
+        ("Device", "launch"),
+        ("Device", "iter"),
+    ],
+)
 def test_a_file_hides_a_new_module_whole(tmp_path, module, member):
     (tmp_path / f"{module.lower()}.sarek").write_text("let size = true")
     assert type_of(f"let it = {module}.size", include_dirs=[tmp_path]) == "bool"
