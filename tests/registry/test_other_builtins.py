@@ -7,7 +7,7 @@ import re
 import numpy as np
 
 from sarekc.ir.operators import WARP_PLACES, AtomicOp, ShuffleOp, VoteOp
-from sarekc.registry.entry import Form, ThreadPosition
+from sarekc.registry.entry import AtomicUpdate, Form, ThreadPosition
 from sarekc.registry.registry import Registry
 from tests.registry.cases import is_scalar_function
 from tests.support.executors import executor_named
@@ -17,7 +17,8 @@ POSITIONS = [e for e in ENTRIES if isinstance(e.meaning, ThreadPosition) and e.m
 ATOMICS = [
     entry
     for entry in ENTRIES
-    if isinstance(entry.meaning, AtomicOp) or entry.meaning in (Form.ATOMIC_INCREMENT, Form.ATOMIC_DECREMENT)
+    if isinstance(entry.meaning, AtomicOp | AtomicUpdate)
+    or entry.meaning in (Form.ATOMIC_INCREMENT, Form.ATOMIC_DECREMENT)
 ]
 
 # Each is run by one block of 64 threads. `v` holds 10, 11, ..., 17, `t` is the thread, `s` is a shared array, and
@@ -27,6 +28,7 @@ SNIPPETS = {
     "( * ) 2 @@ v.(1)": 22,
     "let r = ref 1 in ignore (r := v.(0); 0); incr r; incr r; decr r; !r": 11,
     "fst (v.(0), 1) - snd (1, v.(3))": -3,
+    "int_of_float (lerp 2.0 (float v.(0)) 0.25 +. Float32.lerp 0.0 100.0 0.5)": 54,
     "Vector.length v + Array.length s": 8 + 64,
     "let a = Array.make 3 7 in Array.set a 0 v.(0); Vector.set a 1 (Array.get v 1); Vector.get a 0 + a.(1) + a.(2)": 28,
     "let a = Array.init 4 (fun i -> v.(i)) and n = mut 0 in Array.for_range a 1 2 (fun i -> n := n + a.(i)); n": 23,
@@ -112,7 +114,8 @@ def test_atomics(executor):
             name = entry.name.replace("Atomic.log", "_").replace(".", "_")
             operands, update = next(row for key, row in UPDATES.items() if re.search(f"_({key})", name))
             cell, point = len(expected[type_]), ".0" if "float" in type_ else ""
-            call = " ".join([entry.name, f"v_{type_}", str(cell), *(f"{x}{point}" for x in operands)])
+            place = f"v_{type_}.({cell})" if isinstance(entry.meaning, AtomicUpdate) else f"v_{type_} {cell}"
+            call = " ".join([entry.name, place, *(f"{x}{point}" for x in operands)])
             lines.append(call if entry.signature.endswith("unit") else f"old_{type_}.({cell}) <- {call}")
             expected[type_].append((update(12, *operands), 0 if entry.signature.endswith("unit") else 12))
     arrays = {t: (np.full(len(cells), 12, t), np.zeros(len(cells), t)) for t, cells in expected.items()}
@@ -140,8 +143,24 @@ def test_mma():
     np.testing.assert_array_equal(out, [a @ b + c, b @ a + c, np.full((16, 16), 3)])
 
 
+PIPELINE = """
+let%pipeline p (out : float64 vector) =
+  let made = Vector.make 2 8.0 and unwritten = Vector.unwritten 2 0.0 in
+  Device.launch 1 2 (fun () -> unwritten.(thread_idx_x) <- Float64.lerp 0.0 made.(thread_idx_x) 0.5);
+  Device.launch 1 2 (fun () ->
+      if thread_idx_x = 0 then return_unit ();
+      out.(thread_idx_x) <- lerp_f64 unwritten.(0) (Float64.lerp_f64 made.(1) 0.0 0.25) 0.5)
+"""
+
+
+def test_pipeline():
+    out = np.zeros(2)
+    executor_named("interp").load(PIPELINE).p(out)
+    assert out.tolist() == [0, 5]
+
+
 def test_no_entry_is_left_out():
     """The shuffles and votes are in test_warp_table.py, which walks them too."""
-    words = set(re.findall(r"[A-Za-z][\w.]*\w|\|>|@@|:=|!", " ".join([*SNIPPETS, MMA_KERNEL])))
+    words = set(re.findall(r"[A-Za-z][\w.]*\w|\|>|@@|:=|!", " ".join([*SNIPPETS, MMA_KERNEL, PIPELINE])))
     walked = [entry for entry in ENTRIES if is_scalar_function(entry) or isinstance(entry.meaning, ShuffleOp | VoteOp)]
     assert {entry.name for entry in {*ENTRIES} - {*walked, *POSITIONS, *ATOMICS}} - words == set()

@@ -63,7 +63,7 @@ def check_votes(executor, width, **options):
             [sum(int(flag) << lane for lane, flag in enumerate(warp)) for warp in warps], np.uint64
         ),
     }
-    outputs = [np.zeros(flags.size, np.uint64 if op is VoteOp.BALLOT else np.int32) for op in VoteOp]
+    outputs = [np.zeros(flags.size, np.uint64 if op is VoteOp.BALLOT else np.int32) for op in by_op]
     executor.load(
         """let%kernel k (flags : bool vector) (all : bool vector) (any : bool vector) (ballot : uint64 vector) =
              let i = global_idx_x in
@@ -72,7 +72,7 @@ def check_votes(executor, width, **options):
              ballot.(i) <- warp_ballot flags.(i)""",
         **options,
     ).k(flags.ravel(), *outputs, grid=len(flags), block=THREADS)
-    for op, out in zip(VoteOp, outputs, strict=True):
+    for op, out in zip(by_op, outputs, strict=True):
         np.testing.assert_array_equal(out, np.repeat(by_op[op], width), op.value)
 
 
