@@ -66,13 +66,13 @@ OPERATIONS = {
     "+": operator.add, "-": operator.sub, "*": operator.mul, "/": quotient, "mod": lambda a, b: a - b * quotient(a, b),
     "land": operator.and_, "lor": operator.or_, "lsl": operator.lshift, "asr": operator.rshift, "neg": operator.neg,
     "=": operator.eq, "<>": operator.ne, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
-    "not": operator.not_, "min": min, "max": max, "convert": int,
+    "not": operator.not_, "lnot": operator.invert, "min": min, "max": max, "convert": int,
     "cover": lambda width, *lengths: -(-max(0, *lengths) // width),
 }  # fmt: skip
 
 
 def evaluate(formula, values, block=None, grid=None, addresses=None, device=PLAIN_DEVICE):
-    """Reads formulas as far as the tests need. Of floats, it takes only constants and parameters."""
+    """Reads formulas as far as the tests need. Of floats, it takes only constants, parameters and small integers."""
     op, arguments = formula["op"], formula.get("args", ())
 
     def value(index):
@@ -98,7 +98,7 @@ def evaluate(formula, values, block=None, grid=None, addresses=None, device=PLAI
         case "||":
             return value(0) or value(1)
     result = OPERATIONS[formula.get("name", op)](*map(value, range(len(arguments))))
-    if formula["type"] == "bool":
+    if "int" not in formula["type"]:
         return result
     limits = np.iinfo(formula["type"])
     return (result - limits.min) % 2**limits.bits + limits.min

@@ -36,10 +36,10 @@ void download(void* buffer, void* data, size_t size) {
     CHECK(cudaMemcpy(data, buffer, size, cudaMemcpyDeviceToHost) == cudaSuccess && cudaFree(buffer) == cudaSuccess);
 }
 
-#define cudaLaunchKernel(...) (count_launch("?"), cudaLaunchKernel(__VA_ARGS__))
+#define cudaLaunchKernel(...) (saw_launch("?"), cudaLaunchKernel(__VA_ARGS__))
 #endif
 
-#define cudaMemsetAsync(address, value, size, stream) (count_clear(size), cudaMemsetAsync(address, value, size, stream))
+#define cudaMemsetAsync(address, value, size, stream) (saw_clear(size), cudaMemsetAsync(address, value, size, stream))
 #include "program.h"
 
 #define CALL(name, ...) \

@@ -7,12 +7,12 @@
 /* How often the host has done each thing, and the names of the entries that it has launched. */
 struct { long launches, clears, cleared_bytes, prepared; char entries[1 << 16]; } noted;
 
-static void count_launch(const char* name) {
+static void saw_launch(const char* name) {
     noted.launches++;
     if (strlen(noted.entries) + strlen(name) + 2 < sizeof noted.entries) strcat(strcat(noted.entries, name), " ");
 }
 
-static void count_clear(uint64_t size) { noted.clears++, noted.cleared_bytes += (long)size; }
+static void saw_clear(uint64_t size) { noted.clears++, noted.cleared_bytes += (long)size; }
 
 #ifdef RUNS_ON_STUBS
 #include <dlfcn.h>
@@ -29,7 +29,7 @@ void start(void* kernels, uintptr_t launch) {
 static void dispatch(const char* name, void** table, const unsigned shapes[6]) {
     char caller[256];
     sprintf(caller, "stub_run_%s", name);
-    count_launch(name);
+    saw_launch(name);
     CHECK(dlsym(module, caller) && !stub_launch(dlsym(module, caller), table, shapes, 32));
 }
 

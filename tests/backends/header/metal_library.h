@@ -27,7 +27,7 @@ static int run(sarek_cursor* cursor, void* const* buffers, const size_t* sizes, 
             before[n] = upload(buffers[source], sizes[source]);
         }
         if (step->kernel == SAREK_CLEAR) {
-            count_clear(step->bindings->size);
+            saw_clear(step->bindings->size);
             memset(table[0], 0, step->bindings->size);
         } else {
             table[step->binding_count] = upload(step->args, step->args_size);

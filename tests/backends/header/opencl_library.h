@@ -7,13 +7,13 @@
 static cl_kernel noted_kernel(cl_kernel kernel) {
     char name[256];
     CHECK(clGetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME, sizeof name, name, NULL) == CL_SUCCESS);
-    count_launch(name);
+    saw_launch(name);
     return kernel;
 }
 
 #define clEnqueueNDRangeKernel(queue, kernel, ...) clEnqueueNDRangeKernel(queue, noted_kernel(kernel), __VA_ARGS__)
 #define clEnqueueFillBuffer(queue, buffer, pattern, width, offset, size, ...) \
-    (count_clear(size), clEnqueueFillBuffer(queue, buffer, pattern, width, offset, size, __VA_ARGS__))
+    (saw_clear(size), clEnqueueFillBuffer(queue, buffer, pattern, width, offset, size, __VA_ARGS__))
 #define clSetKernelArg(...) (noted.prepared++, clSetKernelArg(__VA_ARGS__))
 #include "program.h"
 #include "program_opencl.h"
