@@ -12,7 +12,7 @@ import torch
 
 import sarekc
 from benchmarks import device as whole_device
-from benchmarks import host_time, tiles
+from benchmarks import host_time, launcher_time, tiles
 from benchmarks.chart import Bar, chart
 from benchmarks.measure import EXAMPLES, Contender, cuda_seconds, tuning
 from benchmarks.plain import PLAIN
@@ -177,6 +177,7 @@ def main(names: tuple[str, ...], chart_path: Path | None) -> None:
         _fusion(report)
     if "host" in names or not names:
         _host_time(report)
+        launcher_time.measure(report)
     report.finish()
 
 

@@ -47,7 +47,9 @@ class Clear:
 class Launch:
     """`values` go to the kernel's `pack`. A source is a temporary, or the number of one of the pipeline's vectors.
 
-    `starts` has the number of elements before each view in its source's buffer, unless that is always 0.
+    `starts` has the number of elements before each view in its source's buffer, unless that is always 0. Each of `updates`
+    is a member of the argument block and its value, which reads a counter but on which no test depends. Storing those
+    is much quicker than planning the launch again.
     """
 
     kind: ClassVar = "launch"
@@ -57,6 +59,7 @@ class Launch:
     values: tuple[str, ...]
     sources: Mapping[Parameter, Temporary | int]
     starts: Mapping[Parameter, str]
+    updates: tuple[tuple[str, str], ...]
 
     @property
     def may_fail(self) -> bool:
@@ -67,8 +70,8 @@ class Launch:
 class Loop:
     """`counter` and `end` are members of the cursor, and go from `first` and `last`.
 
-    The rounds differ if anything in them reads the counter. `stale_slots` are those of the launches that read it, and
-    no counter of a loop inside. `requires` and `checks` are as a `Pipeline`'s.
+    The rounds differ if anything in them reads the counter, apart from `updates`. `stale_slots` are those of the
+    launches that so read it, and no counter of a loop inside. `requires` and `checks` are as a `Pipeline`'s.
     """
 
     kind: ClassVar = "loop"
@@ -230,20 +233,17 @@ class _StepWriter:
 
     def _steps(self, steps: Iterable[ir.Step]) -> Iterator[Step]:
         for step in steps:
-            reads = set(walk.reads(step_formulas(step)))
-            if isinstance(step, ir.Loop):
-                self._counters_read.discard(step.counter)
-            self._counters_read |= reads
             match step:
                 case ir.Launch():
-                    if counters := [counter for counter in self._stale if counter in reads]:
-                        self._stale[counters[-1]].add(len(self.launches) % self.slots)
                     self.launches.append(self._launch(step))
                     yield self.launches[-1]
                 case ir.Loop():
+                    self._counters_read.discard(step.counter)
+                    self._counters_read.update(walk.reads(step_formulas(step)))
                     self.loops.append(self._loop(step))
                     yield self.loops[-1]
                 case ir.Branch():
+                    self._counters_read.update(walk.reads([step.condition]))
                     condition = self._text(step.condition)
                     yield Branch(condition, tuple(self._steps(step.then)), tuple(self._steps(step.otherwise)))
 
@@ -267,22 +267,39 @@ class _StepWriter:
         )
 
     def _launch(self, launch: ir.Launch) -> Launch:
-        kernel, values, starts = self._kernels[launch.kernel], [], {}
-        for parameter, given in zip(kernel.routine.parameters, launch.arguments, strict=True):
+        kernel, number = self._kernels[launch.kernel], len(self.launches)
+        values, starts, updates = [], {}, []
+        planned_from: list[ir.Expr] = []
+        for source, parameter, given in zip(
+            launch.kernel.parameters, kernel.routine.parameters, launch.arguments, strict=True
+        ):
             if isinstance(given, ir.Memory):
                 values.append(f"(size_t){self._symbols[_length(given)]}")
             elif isinstance(given, ir.View):
                 sizes = (*given.dimensions, *given.strides)
                 values.append(", ".join([*(f"(size_t){self._text(each)}" for each in sizes), "0"]))
+                planned_from += (*given.start, *sizes)
                 if start := self._start(given):
                     starts[parameter] = start
             else:
                 values.append(self._text(given))
+                if source in kernel.tested or may_fail(values[-1]):
+                    planned_from.append(given)
+                elif self._counters_in([given]):
+                    updates.append((parameter.member, values[-1]))
+        if counters := self._counters_in(planned_from):
+            self._counters_read.update(counters)
+            self._stale[counters[-1]].add(number % self.slots)
         sources: dict[Parameter, Temporary | int] = {
             parameter: self.temporaries.get(memory) or self._vectors.index(memory)
             for parameter, memory in zip(kernel.routine.vectors, launch.sources.values(), strict=True)
         }
-        return Launch(next(self._positions), len(self.launches), kernel, tuple(values), sources, starts)
+        return Launch(next(self._positions), number, kernel, tuple(values), sources, starts, tuple(updates))
+
+    def _counters_in(self, formulas: Iterable[ir.Expr]) -> list[ir.Var]:
+        """Those that the formulas read, outermost first."""
+        read = set(walk.reads(formulas))
+        return [counter for counter in self._stale if counter in read]
 
     def _start(self, view: ir.View) -> str:
         """The sum is unsigned, so that arguments which a precondition refuses cannot make it overflow."""

@@ -42,7 +42,8 @@ class Kernel:
     """A kernel's launchers. `grid` is None if it has no default. `field` names it in the struct of OpenCL kernels.
 
     Under `-O`, one with a default grid has a chooser for each target that takes the program. If the compiler chose its
-    block, `chosen_blocks` has the function that gives it, and its shape, for each such target.
+    block, `chosen_blocks` has the function that gives it, and its shape, for each such target. `tested` has the value
+    parameters that its grid, its preconditions or the choice of an entry read.
     """
 
     routine: Routine
@@ -57,6 +58,7 @@ class Kernel:
     whole_warps: bool
     choosers: Mapping[str, Chooser]
     chosen_blocks: Mapping[str, tuple[str, ir.Shape | None]]
+    tested: frozenset[ir.Parameter]
 
     def block(self, target: str | None = None) -> str:
         """The default block in C. A chosen block is one thread wherever the target is not known."""

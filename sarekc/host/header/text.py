@@ -1,6 +1,6 @@
 """Works out what `STEM.h` declares for each kernel and pipeline. `templates/host/` has its shape."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from sarekc.analysis.facts import uses_warps
 from sarekc.backends.entry_names import entry_name, host_stub_name, identifier
@@ -29,6 +29,7 @@ from sarekc.host.interface import (
     reads_place,
 )
 from sarekc.ir import nodes as ir
+from sarekc.ir import walk
 from sarekc.ir.grids import default_grid
 from sarekc.ir.host_language import C_LIBRARY_CALLS
 from sarekc.ir.operators import Place
@@ -172,7 +173,14 @@ class Header:
                 target: (name, self._portable[target][kernel.name][1].kernel.block)
                 for target, name in self._block_names[kernel].items()
             },
+            frozenset({*walk.reads([*(grid or ()), *conditions]), *self._read_by_fast_entries(kernel)}),
         )
+
+    def _read_by_fast_entries(self, kernel: ir.Kernel) -> Iterator[ir.Parameter]:
+        for point in (point for found in self._fast.values() for point in found.get(kernel.name, ())):
+            read = set(walk.reads(point.formulas))
+            pairs = zip(kernel.parameters, point.fast.kernel.parameters, strict=True)
+            yield from (parameter for parameter, own in pairs if parameter in read or own in read)
 
     def _chooser(self, kernel: ir.Kernel, target: str, routine: Routine) -> Chooser:
         portable, fast = self._portable[target][kernel.name], self._fast[target].get(kernel.name, ())

@@ -148,6 +148,12 @@ def test_rounds_that_are_alike_are_planned_once(library):
     assert (often.launches, often.prepared) == (300, once.prepared)
 
 
+def test_a_counter_that_a_grid_reads_gives_each_round_its_own(library):
+    out = np.zeros(6, np.int32)
+    assert library.call("widening", out, 4).noted.launches == 8
+    assert out.tolist() == [12, 9, 6, 3, 0, 0]
+
+
 def test_a_launch_has_the_block_that_the_compiler_chose(library):
     x, y = matrices(9, 3, 2)
     assert library.call("prefixes", x, y).status == "done"
