@@ -13,12 +13,12 @@ from sarekc.diagnostics.diagnostic import Note, error
 from sarekc.host.abi import abi_of, sizes_of
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
-from sarekc.ir.layout import Layout, layout_of, struct_layout
+from sarekc.ir.layout import TENSOR_MAP_BYTES, Layout, layout_of, struct_layout
 
 if TYPE_CHECKING:
     from sarekc.backends.target import Target
 
-_POINTER, _TENSOR_MAP = Layout(8, 8), Layout(128, 64)
+_POINTER, _TENSOR_MAP = Layout(8, 8), Layout(TENSOR_MAP_BYTES, 64)
 
 
 def check_signature(kernel: ir.Kernel, target: Target) -> None:

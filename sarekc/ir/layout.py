@@ -18,6 +18,9 @@ WIDEST_ACCESS_BYTES = 16
 FRAGMENT_ALIGNMENT = 32
 """A fragment starts at a multiple of this many bytes."""
 
+TENSOR_MAP_BYTES = 128
+"""The size of CUDA's `CUtensorMap`."""
+
 
 @frozen
 class Layout:

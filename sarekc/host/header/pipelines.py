@@ -47,9 +47,9 @@ class Clear:
 class Launch:
     """`values` go to the kernel's `pack`. A source is a temporary, or the number of one of the pipeline's vectors.
 
-    `starts` has the number of elements before each view in its source's buffer, unless that is always 0. Each of `updates`
-    is a member of the argument block and its value, which reads a counter but on which no test depends. Storing those
-    is much quicker than planning the launch again.
+    `starts` has the number of elements before each view in its source's buffer, unless that is always 0. Each of
+    `updates` is a member of the argument block and its value, which reads a counter but on which no test depends.
+    Storing those is much quicker than planning the launch again.
     """
 
     kind: ClassVar = "launch"

@@ -32,6 +32,7 @@ from sarekc.ir import nodes as ir
 from sarekc.ir import walk
 from sarekc.ir.grids import default_grid
 from sarekc.ir.host_language import C_LIBRARY_CALLS
+from sarekc.ir.layout import TENSOR_MAP_BYTES
 from sarekc.ir.operators import Place
 from sarekc.ir.target import target_names
 
@@ -130,6 +131,7 @@ class Header:
             most_slots=MOST_SLOTS,
             most_bindings=max([1, *(len(each.vectors) for each in signatures)]),
             most_arguments=max([1, *(len(each.vectors) + len(each.members) for each in signatures)]),
+            tensor_map_bytes=TENSOR_MAP_BYTES,
             targets=target_names(),
             has_tensors=any(each.routine.tensors for each in routines),
             features=list(Feature),

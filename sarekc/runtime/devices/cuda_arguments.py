@@ -10,10 +10,9 @@ from typing import Any
 from sarekc.host.abi import sizes_of
 from sarekc.host.evaluation import Script
 from sarekc.ir import nodes as ir
-from sarekc.ir.layout import layout_of
+from sarekc.ir.layout import TENSOR_MAP_BYTES, layout_of
 from sarekc.runtime.errors import ToolchainError
 
-_TENSOR_MAP_BYTES = 128
 # A model gives one kernel the weights and the activations of each of its layers.
 _MOST_REMEMBERED_MAPS = 1024
 
@@ -32,7 +31,7 @@ class ParameterTable:
                 fields += ["Q", *("i" for _ in sizes_of(parameter, is_buffer=False))]
             else:
                 fields.append(f"{layout_of(parameter.type).size}s")
-        fields += [f"{_TENSOR_MAP_BYTES}s" for _ in kernel.tensor_maps]
+        fields += [f"{TENSOR_MAP_BYTES}s" for _ in kernel.tensor_maps]
         fields = [f"{field}{-struct.calcsize(field) % 16}x" for field in fields]
         layout = struct.Struct("<" + "".join(fields))
         values = ctypes.create_string_buffer(layout.size)
@@ -91,4 +90,4 @@ def _tensor_map(driver: Any, wanted: ir.TensorMap, address: int, *sizes: int) ->
             f"CUDA made no tensor map of `{wanted.memory.name}`, with the shape {shape} and the strides "
             f"{strides}: {getattr(status, 'name', status)}"
         )
-    return ctypes.string_at(encoded.getPtr(), _TENSOR_MAP_BYTES)
+    return ctypes.string_at(encoded.getPtr(), TENSOR_MAP_BYTES)

@@ -30,7 +30,7 @@ class Noted(ctypes.Structure):
 
 
 class Outcome(NamedTuple):
-    """`status` is `done`, or the kind of refusal: `value` or `shape`. `unmet` is what the function of that name gave."""
+    """`status` is `done`, or the kind of refusal: `value` or `shape`. `unmet` is the result of `NAME_unmet`."""
 
     status: str
     unmet: str | None
@@ -50,7 +50,10 @@ class Library:
         self.pipelines = {each["name"]: each for each in driver.manifest(analysed)["pipelines"]}
         write_code(analysed, target, folder)
         header, (file,) = (folder / "program.h").read_text(), driver.generate(analysed, target)
-        lines = [f'#include "{target}_library.h"', *(_wrappers(each, target, header) for each in self.pipelines.values())]
+        lines = [
+            f'#include "{target}_library.h"',
+            *(_wrappers(each, target, header) for each in self.pipelines.values()),
+        ]
         flags = ["-O1", "-fPIC", "-fsanitize=undefined", "-fsanitize-undefined-trap-on-error", "-I.", f"-I{HERE}"]
         if target == "cuda":
             flags += [f"-isystem{each}" for each in include_folders()]

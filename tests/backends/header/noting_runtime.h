@@ -5,7 +5,7 @@
 
 #include "check.h"
 
-static int capability = 90, most_shared_bytes = 232448, compiled_threads = 1024, refuses_maps;
+static int capability = 90, most_shared_bytes = 232448, compiled_threads = 1024, refuses_maps, encoded_maps;
 static void note_launch(const void* kernel, dim3 grid, dim3 block, void** parameters, size_t shared);
 
 /* A map holds its own description, as text. Each axis is `box/dimension*stride`. */
@@ -24,6 +24,7 @@ static CUresult encode(
         text += sprintf(text, " %d/%d", (int)box[axis], (int)dimensions[axis]);
         if (axis > 0) text += sprintf(text, "*%d", (int)strides[axis - 1]);
     }
+    encoded_maps++;
     return refuses_maps ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
 }
 

@@ -1,6 +1,7 @@
 """Fast entries that only some devices can run: those with an architecture, tensor maps, features or a warp size."""
 
 import json
+import re
 from dataclasses import replace
 
 import jsonschema
@@ -26,6 +27,9 @@ PROGRAM = """
 let%kernel k (a : float16 tensor3) (c : float32 matrix) = ignore (Atomic.add (Matrix.row c 0) 0 1.0)
 [@@block 32] [@@grid Matrix.rows c]
 let%pipeline p (a : float16 tensor3) (c : float32 matrix) (left : int32) = k (Tensor.narrow a 2 left 40) c
+let%pipeline looped (a : float16 tensor3) (c : float32 matrix) (n : int32) = for _ = 1 to n do k a c done
+let%pipeline moving (a : float16 tensor3) (c : float32 matrix) (n : int32) =
+  for i = 0 to n do k (Tensor.narrow a 2 (4 * i) 40) c done
 """
 MATMUL = (HERE.parents[2] / "examples" / "matmul.sarek").read_text()
 
@@ -75,6 +79,21 @@ def test_the_cuda_launcher_encodes_the_maps_or_goes_on(analysed, tmp_path):
     portable = f"k({arguments}) 5,1,1 of 32 with 0, done"
     misaligned = portable.replace("@1000", "@1008")
     assert noted(analysed, calls, tmp_path) == [fast, fast, *[portable] * 5, misaligned, "value"]
+
+
+def test_a_loop_encodes_a_map_again_only_if_its_view_moves(analysed, tmp_path):
+    c = "AT(0x9000), 5, 6, 8"
+    calls = [
+        f"looped_launch(0, AT(0x1000), 1, 3, 40, 7, 48, {c}, 3, NULL, 0)",
+        '(printf("%d ", encoded_maps), cudaSuccess)',
+        f"moving_launch(0, AT(0x1000), 1, 3, 48, 7, 48, {c}, 2, NULL, 0)",
+        f"(refuses_maps = 1, looped_launch(0, AT(0x1000), 1, 3, 40, 7, 48, {c}, 2, NULL, 0))",
+    ]
+    looped, encoded, moving, refused = noted(analysed, calls, tmp_path)
+    assert (looped.count("allow"), looped.count("k_units("), encoded) == (1, 3, "2 done")
+    launches = re.findall(r"(\w+)\(@(\w+)[^[)]*(?:\[(\w+))?", moving)
+    assert launches == [("k_units", "1000", "1000"), ("k", "1008", ""), ("k_units", "1010", "1010")]
+    assert re.findall(r"(\w+)\(", refused) == ["k", "k"]
 
 
 def test_a_host_that_launches_by_itself_gets_only_what_it_can_run(analysed, tmp_path):

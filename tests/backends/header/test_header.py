@@ -154,14 +154,14 @@ def test_embedded_spirv_is_the_compiled_module(tmp_path):
 
 
 def test_the_examples_of_the_manual_compile(tmp_path):
-    require("nvrtc", "CL/cl.h", "vulkan/vulkan.h")
+    require("nvrtc", "CL/cl.h")
     manual = (HERE.parents[2] / "docs" / "embedding.md").read_text()
     analysed = analyse("".join(re.findall(r"```ocaml\n(.*?)```", manual, re.DOTALL)), "k", optimise=True)
     (tmp_path / "k.h").write_text(driver.header(analysed))
     name, text = embedded(driver.generate(analysed, "opencl"), "opencl", "k", "", to_spirv)
     (tmp_path / name).write_text(text)
     flags = ["-DCL_TARGET_OPENCL_VERSION=120", *(f"-isystem{folder}" for folder in include_folders())]
-    cuda, opencl, tensors, vulkan = re.findall(r"```c\n(.*?)```", manual, re.DOTALL)
-    for example in (cuda, opencl, tensors, vulkan):
+    cuda, opencl, tensors, steps = re.findall(r"```c\n(.*?)```", manual, re.DOTALL)
+    for example in (cuda, opencl, tensors, steps):
         (tmp_path / "example.c").write_text(example)
         assert run(*C, *flags, "-fsyntax-only", "example.c", cwd=tmp_path) == ""

@@ -19,7 +19,7 @@ from tests.backends.test_manifest import SCHEMA
 from tests.support.tools import require
 
 STEPS = (HERE / "steps.sarek").read_text()
-APPLICATIONS = [HERE.parents[1] / "programs" / f"{name}.sarek" for name in ("heat_steps",)]
+APPLICATIONS = [HERE.parents[1] / "programs" / f"{name}.sarek" for name in ("heat_steps", "cg_solve")]
 INT64_MAX = 2**63 - 1
 
 
@@ -204,6 +204,14 @@ def test_a_cursor_needs_no_time_or_room_for_its_rounds_and_a_kernel_is_one_step(
         CHECK(!sarek_next(add_begin(&kernel, &broken, &host)) && strstr(kernel.cursor.unmet, "k <> 7"));
     """
     assert printed(analysed, [lines], tmp_path).splitlines() == ["add 5 2, 0 36 0, 1 24 1"] * 2
+
+
+def test_a_kernel_that_a_pipeline_makes_has_no_launchers(analysed):
+    header = driver.header(analysed)
+    assert {kernel.is_anonymous for kernel in analysed.launched.kernels} == {False, True}
+    for kernel in analysed.launched.kernels:
+        declared = [f" {kernel.name}_{word}(" in header for word in ("launch", "enqueue", "begin_on")]
+        assert declared == [not kernel.is_anonymous] * 3, kernel.name
 
 
 BARE = """

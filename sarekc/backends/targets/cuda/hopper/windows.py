@@ -12,7 +12,7 @@ from sarekc.backends.targets.cuda.hopper.panels import PIECE_BYTES, Panels
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.host_language import as_host_expr
-from sarekc.ir.layout import layout_of
+from sarekc.ir.layout import TENSOR_MAP_BYTES, layout_of
 from sarekc.ir.operators import BinaryOp, Quantity
 from sarekc.ir.types import Opaque, Scalar
 from sarekc.passes.rewriting import size_within
@@ -21,7 +21,7 @@ from sarekc.passes.tiles.transfers import Window
 
 Conditions = tuple[ir.Expr, ...]
 
-_MAP = Opaque("tensor_map", 128, ())
+_MAP = Opaque("tensor_map", TENSOR_MAP_BYTES, ())
 _LARGEST_CONDITION = 50
 _MOST_STEPS = 200
 
