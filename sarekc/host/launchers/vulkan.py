@@ -110,7 +110,8 @@ def _launchers(program: ir.Program, header: Header) -> list[_Launcher]:
     def commands(routine: Routine) -> str:
         return "sarek_commands" if any(each.name == "commands" for each in routine.parameters) else "commands"
 
-    launchers = [_Launcher(each.routine, names[each.routine], commands(each.routine), each) for each in header.kernels]
+    public = [kernel for kernel in header.kernels if not kernel.source.is_anonymous]
+    launchers = [_Launcher(each.routine, names[each.routine], commands(each.routine), each) for each in public]
     for source, pipeline in zip(program.pipelines, header.pipelines, strict=True):
         routine, may_clear = pipeline.routine, any(temporary.is_zeroed for temporary in source.temporaries)
         launches, alignment = len(source.launches), pipeline.workspace_alignment
