@@ -175,9 +175,9 @@ def described_pipeline(
 def _cleared_groups(pipeline: ir.Pipeline) -> dict[tuple[_Scope, ...], list[ir.Memory]]:
     """The zeroed temporaries, by the scopes that clear them. A loop's own need no clearing before its first round."""
     loops: dict[ir.Memory, list[_Scope]] = {}
-    for step in ir.every_step(pipeline.steps):
-        for memory in step.fresh if isinstance(step, ir.Loop) else ():
-            loops.setdefault(memory, []).append(step)
+    for loop in (step for step in ir.every_step(pipeline.steps) if isinstance(step, ir.Loop)):
+        for memory in loop.fresh:
+            loops.setdefault(memory, []).append(loop)
     groups: dict[tuple[_Scope, ...], list[ir.Memory]] = {}
     for temporary in pipeline.temporaries:
         if temporary.is_zeroed:
