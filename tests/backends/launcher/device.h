@@ -30,15 +30,20 @@ static inline void find_device(uint32_t version) {
     }
 }
 
-static inline void open_device(VkDeviceCreateInfo request, size_t size) {
+static inline VkDeviceCreateInfo with_a_queue(VkDeviceCreateInfo request) {
+    static const float priority = 1;
+    static const VkDeviceQueueCreateInfo first = {TYPE(DEVICE_QUEUE_CREATE_INFO), .queueCount = 1, .pQueuePriorities = &priority};
+    request.queueCreateInfoCount = 1;
+    request.pQueueCreateInfos = &first;
+    return request;
+}
+
+static inline void furnish_device(size_t size) {
     const VkFlags mappable = VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
     const VkFlags usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT | VK_BUFFER_USAGE_TRANSFER_SRC_BIT;
     VkPhysicalDeviceMemoryProperties types;
     VkMemoryRequirements needs;
     uint32_t type = 0;
-    request.queueCreateInfoCount = 1;
-    request.pQueueCreateInfos = &(VkDeviceQueueCreateInfo){TYPE(DEVICE_QUEUE_CREATE_INFO), .queueCount = 1, .pQueuePriorities = &(float){1}};
-    OK(vkCreateDevice(physical, &request, NULL, &device));
     vkGetDeviceQueue(device, 0, 0, &queue);
     OK(vkCreateCommandPool(device, &(VkCommandPoolCreateInfo){
         TYPE(COMMAND_POOL_CREATE_INFO), .flags = VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT}, NULL, &command_pool));
@@ -50,6 +55,12 @@ static inline void open_device(VkDeviceCreateInfo request, size_t size) {
         TYPE(MEMORY_ALLOCATE_INFO), .allocationSize = needs.size, .memoryTypeIndex = type}, NULL, &buffer_memory));
     OK(vkBindBufferMemory(device, buffer, buffer_memory, 0));
     OK(vkMapMemory(device, buffer_memory, 0, size, 0, (void**)&contents));
+}
+
+static inline void open_device(VkDeviceCreateInfo request, size_t size) {
+    request = with_a_queue(request);
+    OK(vkCreateDevice(physical, &request, NULL, &device));
+    furnish_device(size);
 }
 
 /* The validation layer reports whatever is left on the device. */

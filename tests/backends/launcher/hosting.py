@@ -1,5 +1,6 @@
 """Writes a C host that makes calls on NumPy arrays through the Vulkan launcher, all in one command buffer."""
 
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -69,7 +70,7 @@ def write_launcher(analysed, folder):
 def build_and_run(source, folder, *flags):
     require("vulkan")
     run(*C, *flags, "-I.", f"-I{HERE}", source, "-o", "host", "-lvulkan", "-lm", cwd=folder)
-    return run("./host", cwd=folder)
+    return re.sub(r"(?m)^Validation Layer Info.*\n", "", run("./host", cwd=folder))
 
 
 class Host:

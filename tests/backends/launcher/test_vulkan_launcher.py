@@ -8,9 +8,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from sarekc.backends.output import Feature
 from sarekc.cli.main import main
+from sarekc.runtime.devices import open_device
 from tests.backends.header.test_header import CXX, C, analyse, run
 from tests.backends.launcher.hosting import HERE, NO_BUFFER, Host, build_and_run, write_launcher
+from tests.docs.pages import blocks
 
 ROOT = HERE.parents[2]
 CALLS, NEEDS = ((HERE / f"{stem}.sarek").read_text() for stem in ("calls", "needs"))
@@ -67,7 +70,7 @@ def test_calls_in_one_command_buffer(tmp_path, optimise):
     host.call("nothing")
     outcomes = host.run()
 
-    rounds = "|F|D|DF|D|DF|D|D|".replace("DF", "D|F")
+    rounds = "|F|D|D" * 3 + "|"
     assert traces(outcomes) == ["|DD|D|", "|D|", rounds, "|D" * 500 + "|", "|D|D|D|D|", *["|D|"] * 4, "", "|D|"]
     assert [each.sets for each in outcomes[:5]] == [3, 1, 2, 1, 1]
     assert host.unsuited == [""]
@@ -161,6 +164,32 @@ def test_features_and_two_launchers_in_one_unit(tmp_path):
     assert (c == a.astype(np.float32) @ b.astype(np.float32)).all()
 
 
+def test_matrix_units_work_or_are_named_as_lacking(tmp_path):
+    host = Host(tmp_path, analyse((ROOT / "examples" / "matmul_mma.sarek").read_text()))
+    a, b = np.random.default_rng(2).integers(-3, 4, (2, 32 * 32)).astype(np.float16)
+    c = zeros(32 * 32, dtype=np.float32)
+    host.call("matmul_mma", a, b, c, 32, 32, 32)
+    (outcome,) = host.run()
+    if Feature.MATRIX_UNITS in open_device("vulkan").features:
+        assert traces([outcome]) == ["|D|"] and (c == (a.reshape(32, 32) @ b.reshape(32, 32)).ravel()).all()
+    else:
+        assert [outcome.refusal] == host.unsuited and "needs float16Products16x16x16" in outcome.refusal
+
+
+def test_device_wide_algorithms(tmp_path):
+    text = """
+    let%pipeline sorted_sums (v : int32 vector) (sums : int32 vector) =
+      Device.sort_by (fun x -> x) v;
+      Device.scan ( + ) 0 (Vector.length v) (fun i -> v.(i)) sums
+    """
+    host = Host(tmp_path, analyse(text))
+    given = np.random.default_rng(3).integers(-1000, 1000, 20_001, np.int32)
+    v, sums = given.copy(), zeros(given.size)
+    host.call("sorted_sums", v, sums)
+    traces(host.run())
+    assert (v == np.sort(given)).all() and (sums == np.cumsum(v)).all()
+
+
 def test_a_lesser_device_runs_what_it_can(tmp_path):
     odd = "let%kernel odd (x : int32 vector) = x.(global_idx_x) <- lane_id [@@warp 2]"
     lacks = "features.supported &= ~(SAREK_VULKAN_shaderFloat64 | SAREK_VULKAN_shaderSharedFloat32AtomicAdd);"
@@ -178,6 +207,14 @@ def test_a_lesser_device_runs_what_it_can(tmp_path):
 def test_frames_in_flight_stop_growing(tmp_path):
     write_launcher(analyse(CALLS, "calls"), tmp_path)
     assert build_and_run(HERE / "frames_host.c", tmp_path, "-O2") == ""
+
+
+def test_the_example_of_the_manual(tmp_path):
+    examples = {block.language: block.text for block in blocks((ROOT / "docs" / "vulkan.md").read_text())}
+    write_launcher(analyse(examples["ocaml"], "decay", optimise=True), tmp_path)
+    (tmp_path / "example.c").write_text(examples["c"])
+    refusal, *values = build_and_run(HERE / "manual_host.c", tmp_path).splitlines()
+    assert refusal.endswith("requires rate <= 1.0") and values == ["1", "3", "7"]
 
 
 @pytest.mark.parametrize("compiler", [C, CXX], ids=["c", "c++"])
