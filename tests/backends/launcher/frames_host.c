@@ -35,7 +35,7 @@ static void run_frames(void) {
     int made = 0;
     for (int frame = 0; frame < FRAMES + IN_FLIGHT; frame++) {
         const int slot = frame % IN_FLIGHT;
-        if (frame == IN_FLIGHT) made = counts.pools + counts.allocations + counts.pipelines;
+        if (frame == IN_FLIGHT) made = noted.pools + noted.allocations + noted.pipelines;
         if (frame >= IN_FLIGHT) {
             OK(vkWaitForFences(device, 1, &fences[slot], VK_TRUE, UINT64_MAX));
             CHECK(vector(slot)[LENGTH - 1] == expected[slot] && vector(IN_FLIGHT + slot)[0] == expected[slot] + frame - IN_FLIGHT);
@@ -49,7 +49,7 @@ static void run_frames(void) {
         OK(vkCreateFence(device, &(VkFenceCreateInfo){TYPE(FENCE_CREATE_INFO)}, NULL, &fences[slot]));
         submit(commands[slot], fences[slot]);
     }
-    CHECK(made > 4 * IN_FLIGHT && made == counts.pools + counts.allocations + counts.pipelines);
+    CHECK(made > 4 * IN_FLIGHT && made == noted.pools + noted.allocations + noted.pipelines);
 }
 
 /* The host's own transfers need no barriers around a call, and a command buffer can be submitted again. */

@@ -19,10 +19,10 @@ _MAIN = """
 #include "device.h"
 
 #define CALL(stem, call) do {{ \\
-    trace[0] = 0, counts.commands = counts.sets = 0; \\
+    trace[0] = 0, noted.commands = noted.sets = 0; \\
     const VkResult result = call; \\
-    CHECK(stem.refusal ? result == VK_ERROR_VALIDATION_FAILED_EXT && !counts.commands : result == VK_SUCCESS); \\
-    printf("%s\\t%d\\t%s\\n", trace, counts.sets, stem.refusal ? stem.refusal : ""); \\
+    CHECK(stem.refusal ? result == VK_ERROR_VALIDATION_FAILED_EXT && !noted.commands : result == VK_SUCCESS); \\
+    printf("%s\\t%d\\t%s\\n", trace, noted.sets, stem.refusal ? stem.refusal : ""); \\
 }} while (0)
 #define EACH_FILE(X) {files}
 #define REQUIRE(stem) {{ const char* why = stem##_vulkan_require(&features); puts(why ? why : ""); }}
@@ -101,8 +101,10 @@ class Host:
         self._calls.append(f"CALL({prefix}{analysed.stem}_, {prefix}{name}_record{'_on' * bool(block)}({passed}));")
 
     def text(self, argument):
+        if isinstance(argument, str):
+            return argument
         if not isinstance(argument, np.ndarray):
-            return f"{float(argument)!r}f" if isinstance(argument, (float, np.floating)) else str(argument)
+            return f"{float(argument)!r}f" if isinstance(argument, (float, np.floating)) else str(int(argument))
         base = argument if argument.base is None else argument.base
         if id(base) not in self._bases:
             self._bases[id(base)] = base, self._size

@@ -3,10 +3,10 @@
 #include <vulkan/vulkan.h>
 
 static char trace[1 << 16];
-static struct { int commands, sets, pools, allocations, pipelines; } counts;
+static struct { int commands, sets, pools, allocations, pipelines; } noted;
 
 static inline void note(char letter) {
-    counts.commands++;
+    noted.commands++;
     if (letter && strlen(trace) + 1 < sizeof trace) strncat(trace, (char[]){letter, 0}, 2);
 }
 
@@ -16,7 +16,7 @@ static inline void note(char letter) {
 #define vkCmdBindPipeline(...) (note(0), vkCmdBindPipeline(__VA_ARGS__))
 #define vkCmdBindDescriptorSets(...) (note(0), vkCmdBindDescriptorSets(__VA_ARGS__))
 #define vkCmdPushConstants(...) (note(0), vkCmdPushConstants(__VA_ARGS__))
-#define vkAllocateDescriptorSets(...) (counts.sets++, vkAllocateDescriptorSets(__VA_ARGS__))
-#define vkCreateDescriptorPool(...) (counts.pools++, vkCreateDescriptorPool(__VA_ARGS__))
-#define vkAllocateMemory(...) (counts.allocations++, vkAllocateMemory(__VA_ARGS__))
-#define vkCreateComputePipelines(...) (counts.pipelines++, vkCreateComputePipelines(__VA_ARGS__))
+#define vkAllocateDescriptorSets(...) (noted.sets++, vkAllocateDescriptorSets(__VA_ARGS__))
+#define vkCreateDescriptorPool(...) (noted.pools++, vkCreateDescriptorPool(__VA_ARGS__))
+#define vkAllocateMemory(...) (noted.allocations++, vkAllocateMemory(__VA_ARGS__))
+#define vkCreateComputePipelines(...) (noted.pipelines++, vkCreateComputePipelines(__VA_ARGS__))
