@@ -10,11 +10,10 @@ from typing import NamedTuple
 from sarekc.backends.output import EntryPoint, Feature
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import Space
-from sarekc.ir.words import lane_type
 
 
 class Switch(NamedTuple):
-    """A feature that a host must enable. It is member number `index` of the structure whose `sType` is `structure`.
+    """A feature that a host must enable. It is the boolean number `member` of the structure whose `sType` is `structure`.
 
     That is a number because a host's Vulkan header may be older than the structure. If `version` is not None, the
     feature is also a member of that version's structure, such as `VkPhysicalDeviceVulkan12Features`.
@@ -23,7 +22,7 @@ class Switch(NamedTuple):
     name: str
     extension: str | None
     structure: int
-    index: int
+    member: int
     version: int | None
 
 
@@ -58,7 +57,8 @@ SWITCHES = (
 
 # These are in the order of VkSubgroupFeatureFlagBits, and of their SPIR-V capabilities.
 _SUBGROUP_OPERATIONS = tuple(
-    f"subgroup{name}" for name in "Basic Vote Arithmetic Ballot Shuffle ShuffleRelative Clustered Quad".split()
+    f"subgroup{name}"
+    for name in ["Basic", "Vote", "Arithmetic", "Ballot", "Shuffle", "ShuffleRelative", "Clustered", "Quad"]
 )
 PACKS_HALVES_EXACTLY, LOSES_VALUES_IN_LOOPS = "packsHalvesExactly", "losesValuesInLoops"
 _FLOAT16_PRODUCTS, _BFLOAT16_PRODUCTS = "float16Products16x16x16", "bfloat16Products16x16x16"
@@ -107,8 +107,8 @@ def needs_of(entry: EntryPoint, spirv: bytes) -> set[str]:
 
 
 def has_shared_64_bit_atomics(kernel: ir.Kernel) -> bool:
-    cells = (atomic.memory for atomic in kernel.inventory.of(ir.Atomic))
-    return any(lane_type(memory.element).bits == 64 for memory in cells if memory.space is Space.SHARED)
+    atomics = kernel.inventory.of(ir.Atomic)
+    return any(atomic.memory.space is Space.SHARED and atomic.cell_type.bits == 64 for atomic in atomics)
 
 
 def _capabilities(spirv: bytes) -> Iterator[int]:

@@ -15,10 +15,10 @@ from sarekc.backends.output import EntryPoint, Feature, OutputFile
 from sarekc.backends.printer.tables import table_buffer
 from sarekc.frozen import frozen
 from sarekc.host.abi import abi_of
+from sarekc.host.launchers.vulkan_features import has_shared_64_bit_atomics
 from sarekc.interpreter.dtypes import Array
 from sarekc.ir import nodes as ir
 from sarekc.ir.layout import WIDEST_ACCESS_BYTES, round_up
-from sarekc.ir.operators import Space
 from sarekc.runtime import installing
 from sarekc.runtime.arguments import argument_block
 from sarekc.runtime.compilers import to_spirv
@@ -38,6 +38,7 @@ _MOST_UPDATED_BYTES = 65_536
 # The initial iteration count and alarm flag of templates/vulkan/loop_watch.jinja.
 _QUIET_WATCH = np.array([2, 0], np.uint32)
 _PORTABILITY = "VK_KHR_portability_enumeration"
+_has_shared_64_bit_atomics = on_deep_stack(has_shared_64_bit_atomics)
 
 
 def find_devices() -> list["VulkanDevice"]:
@@ -66,12 +67,6 @@ def find_devices() -> list["VulkanDevice"]:
         raise ToolchainError("no Vulkan 1.1 driver was found", installing.VULKAN_DRIVER.here())
     adapters = sorted((Adapter(vk, instance, each) for each in recent), key=lambda adapter: not adapter.is_discrete)
     return [VulkanDevice(vk, adapter) for adapter in adapters]
-
-
-@on_deep_stack
-def _has_shared_64_bit_atomics(kernel: ir.Kernel) -> bool:
-    atomics = kernel.inventory.of(ir.Atomic)
-    return any(atomic.memory.space is Space.SHARED and atomic.cell_type.bits == 64 for atomic in atomics)
 
 
 @frozen

@@ -139,7 +139,10 @@ def test_a_fast_entry_is_taken_where_it_applies(tmp_path):
 
 def test_features_and_two_launchers_in_one_unit(tmp_path):
     tiles = (ROOT / "examples" / "matmul.sarek").read_text().replace("float16, bfloat16, float32", "float16")
-    programs = analyse(NEEDS, "needs"), analyse(tiles.replace("= 128", "= 16").replace("tile_k = 32", "tile_k = 16"), prefix="b_", optimise=True)
+    programs = (
+        analyse(NEEDS, "needs"),
+        analyse(tiles.replace("= 128", "= 16").replace("tile_k = 32", "tile_k = 16"), prefix="b_", optimise=True),
+    )
     host, random = Host(tmp_path, *programs), np.random.default_rng(1)
     indices, narrow, wide = numbers(30), np.arange(-5, 6, dtype=np.int8), zeros(11, dtype=np.float64)
     floats, halves, total = np.float32([1.00048828125, 0.1, 65520, -3]), zeros(4, dtype=np.float16), np.float32([2])
