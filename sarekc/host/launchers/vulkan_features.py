@@ -13,7 +13,7 @@ from sarekc.ir.operators import Space
 
 
 class Switch(NamedTuple):
-    """A feature that a host must enable. It is the boolean number `member` of the structure whose `sType` is `structure`.
+    """A feature that a host must enable: boolean number `member` of the structure whose `sType` is `structure`.
 
     That is a number because a host's Vulkan header may be older than the structure. If `version` is not None, the
     feature is also a member of that version's structure, such as `VkPhysicalDeviceVulkan12Features`.
