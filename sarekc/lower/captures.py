@@ -11,7 +11,6 @@ functions stay what they are. All the views of one source share one parameter, a
 from collections.abc import Hashable
 from dataclasses import replace
 
-from sarekc.analysis.access import symbols_in
 from sarekc.diagnostics.diagnostic import Note, error
 from sarekc.diagnostics.span import Span
 from sarekc.ir import build, walk
@@ -27,7 +26,7 @@ from sarekc.lower.operators import widened
 from sarekc.lower.values import Bundle, Cell, Closure, Definition, Frame, Partial, StaticArray, Value, View
 from sarekc.typecheck import typed
 
-_ON_MEMORY = (ir.Length, ir.Measure, ir.Address)
+_ON_MEMORY = (ir.Load, ir.Length, ir.Measure, ir.Address)
 
 
 class Captures:
@@ -201,5 +200,8 @@ def _is_storage(formula: ir.Expr) -> bool:
 
 
 def _symbols_in(body: ir.Block) -> set[ir.Symbol]:
-    measured = (part.memory for part in walk.all_expressions(body) if isinstance(part, _ON_MEMORY))
-    return {*measured, *(symbol for statement in walk.statements(body) for symbol in symbols_in(statement))}
+    found: set[ir.Symbol] = {part.memory for part in walk.all_expressions(body) if isinstance(part, _ON_MEMORY)}
+    for statement in walk.statements(body):
+        effects = statement.effects()
+        found.update(walk.mentions(statement), effects.reads, effects.writes)
+    return found

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from sarekc.analysis.facts import has_tiles
 from sarekc.diagnostics import limits
 from sarekc.diagnostics.diagnostic import CompileError, Diagnostic, error
 from sarekc.diagnostics.instances import FamilyReports, InstanceReport
@@ -175,7 +174,7 @@ class KernelLowering(Evaluator):
             family=self._family_name(node) if copy is None else None,
             original=None if copy is None else node.name,
         )
-        if node.block is None and has_tiles(kernel):
+        if node.block is None and kernel.inventory.has(*ir.TILE_STATEMENTS):
             from sarekc.lower.tile_rules import as_one_thread
 
             return as_one_thread(kernel, node)
