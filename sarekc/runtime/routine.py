@@ -180,7 +180,12 @@ class Routine(Launcher):
             handles[temporary.memory] = clear.handle
             if temporary.memory in self._cleared_first:
                 steps.append(clear)
-        return [*steps, *map_commands(planned, partial(_staged, handles, clears))]
+        for step in planned:
+            if type(step) is Dispatch:
+                steps.append(_staged(handles, clears, step))
+            else:
+                steps += map_commands([step], partial(_staged, handles, clears))
+        return steps
 
 
 def _staged(handles: dict[ir.Memory, Any], clears: dict[ir.Memory, Clear], step: Dispatch | ir.Memory) -> Command:

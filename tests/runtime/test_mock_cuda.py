@@ -326,14 +326,17 @@ class GraphDriver(Driver):
     """Also builds and launches graphs. `launches` has what runs, however it was queued, and `calls` counts the ways."""
 
     CUDA_KERNEL_NODE_PARAMS = CUDA_MEMSET_NODE_PARAMS = SimpleNamespace
+    CUstreamCaptureMode = Names()
 
     def __init__(self):
         super().__init__()
         self.calls, self.graphs, self.streams, self.capture = Counter(), {}, set(), 0
+        self.modes = ["global"]
 
     def __getattr__(self, name):
         actions = {
             "cuStreamIsCapturing": lambda _: self.capture,
+            "cuThreadExchangeStreamCaptureMode": lambda mode: self.modes.append(mode) or self.modes.pop(0),
             "cuGraphCreate": lambda _: self._keep([]),
             "cuGraphAddKernelNode": lambda *given: self._add(given, self._read(given[3].func, given[3].kernelParams)),
             "cuGraphAddMemsetNode": lambda *given: self._add(given, (given[3].dst, given[3].width)),
@@ -347,6 +350,7 @@ class GraphDriver(Driver):
         return (lambda *given: (0, actions[name](*given))) if name in actions else super().__getattr__(name)
 
     def _keep(self, nodes):
+        assert self.modes == ["CU_STREAM_CAPTURE_MODE_RELAXED"]
         self.graphs[handle := object()] = nodes
         return handle
 
@@ -382,7 +386,7 @@ def test_a_long_loop_is_a_graph_with_the_arguments_and_stream_of_each_call(loopi
         built, replays, single = run_steps(looping, graphs, *call)
         assert built == 1
         assert replays + single < 250
-    assert graphs.streams == {0, 64, 128}
+    assert (graphs.streams, graphs.modes) == ({0, 64, 128}, ["global"])
 
 
 def test_a_short_loop_becomes_a_graph_when_the_same_call_is_made_again(looping, graphs):

@@ -4,8 +4,8 @@ A graph holds a chunk of equal rounds, and is launched as often as it fits in th
 capture it would be simpler, but would make a synchronisation in any other thread fail meanwhile.
 """
 
-from collections.abc import Hashable, Sequence
-from contextlib import suppress
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from itertools import groupby
 from typing import Any
 from weakref import finalize
@@ -15,8 +15,8 @@ from sarekc.runtime.devices.cuda_context import Context, checked
 from sarekc.runtime.errors import ToolchainError
 from sarekc.runtime.loops import Repeat, Rounds, chunk_of
 
-# On an H200, a node costs the host as much as a launch does, and the rest of a graph as much as five more.
-_REPLAYS_THAT_PAY = 4
+# On an H200, a node costs the host as much as a launch does, and the rest of a graph as much as ten or twenty more.
+_REPLAYS_THAT_PAY = 6
 _MOST_REMEMBERED = 32
 
 
@@ -24,7 +24,7 @@ class _Graph:
     """An executable graph that runs some commands in order. The driver keeps it until its launches have finished."""
 
     def __init__(self, context: Context, commands: Sequence[Command]) -> None:
-        with context as driver:
+        with _beside_captures(context) as driver:
             graph, last = checked(driver.cuGraphCreate(0)), list[Any]()
             try:
                 for command in commands:
@@ -41,8 +41,20 @@ class _Graph:
                 driver.cuGraphDestroy(graph)
 
 
+@contextmanager
+def _beside_captures(context: Context) -> Iterator[Any]:
+    """By default, to instantiate a graph fails while any other stream is being captured, and spoils that capture."""
+    with context as driver:
+        relaxed = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+        mode = checked(driver.cuThreadExchangeStreamCaptureMode(relaxed))
+        try:
+            yield driver
+        finally:
+            driver.cuThreadExchangeStreamCaptureMode(mode)
+
+
 def _destroy(context: Context, graph: Any) -> None:
-    with suppress(ToolchainError), context as driver:
+    with suppress(ToolchainError), _beside_captures(context) as driver:
         driver.cuGraphExecDestroy(graph)
 
 
