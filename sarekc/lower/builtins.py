@@ -123,6 +123,8 @@ def _form(cx: Context, form: Form, call: Request) -> Outcome:
             return threads.async_wait(cx, call)
         case Form.ELEMENT_BYTES:
             return memory.element_bytes(cx, call)
+        case Form.BLANK:
+            return cx.zero(call.result, span)
         case Form.PACK | Form.UNPACK:
             from sarekc.lower.words import pack, unpack
 

@@ -39,6 +39,7 @@ class Form(Enum):
     ASYNC_COMMIT = auto()
     ASYNC_WAIT = auto()
     ELEMENT_BYTES = auto()
+    BLANK = auto()
     PACK = auto()
     UNPACK = auto()
     MOST_WARPS = auto()

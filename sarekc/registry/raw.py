@@ -30,6 +30,8 @@ def entries() -> Iterator[Entry]:
     yield Entry("zero", "'number", zeros, gives_way=True)
     yield Entry("of_int", "int32 -> 'float", Form.CONVERT)
     yield Entry("to_int", "'float -> int32", Form.CONVERT)
+    # A value of any data type, with all its bits zero.
+    yield Entry("blank", "unit -> 'value", Form.BLANK, gives_way=True)
     # Any data as a private array of words, and back again.
     yield Entry("pack", "'value -> uint32 array", Form.PACK, gives_way=True)
     yield Entry("unpack", "uint32 memory -> 'value", Form.UNPACK, gives_way=True)

@@ -161,6 +161,18 @@ def test_blocks_wait_for_earlier_ones(turn, spinners):
     assert (v.reshape(20, 2, 8) == np.arange(20)[:, None, None] + np.array([[1], [2]])).all()
 
 
+def test_later_blocks_can_run_first():
+    body = "if t = 0 then (v.(2 + b) <- Atomic.add v 0 1; for _ = 1 to 3 do v.(6 + b) <- Atomic.add v 1 1 done)"
+    run(on_vector(body + "; barrier ()"), v := ints(10), grid=4, block=8, later_blocks_first=True)
+    assert v[2:].tolist() == [0, 1, 2, 3, 11, 8, 5, 2]
+
+
+@pytest.mark.parametrize("turn", ["block_idx_x", "Atomic.add ticket 0 1"])
+def test_waiting_for_an_earlier_block_never_ends_if_later_ones_run_first(turn):
+    launch = {"grid": 3, "block": 8, "warp_size": 4, "max_steps": 20_000, "later_blocks_first": True}
+    assert fault(CHAIN.format(turn, "= 3"), ints(48), ints(3), ints(1), **launch).code == "step-limit"
+
+
 def test_a_warp_waits_for_another_of_its_block():
     body = """if warp_id = 1 then while Atomic.load v 0 = 0 do ignore (Atomic.add v 1 1) done;
       if t = 0 then Atomic.store v 0 5;

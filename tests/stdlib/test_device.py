@@ -10,7 +10,6 @@ import pytest
 import sarekc
 from sarekc.interpreter.settings import Settings
 from sarekc.runtime.interp import InterpreterDevice
-from tests.support.executors import executor_named
 from tests.support.library_constants import library_with
 
 LINE = np.dtype([("slope", np.uint32), ("offset", np.uint32)])
@@ -33,17 +32,22 @@ let%pipeline filter (lines : line vector) (n : int32) (out : line vector) (count
   Device.filter (fun line -> line.offset mod 4 < limit) n (fun i -> lines.(i)) out count
 """
 
-# With these, a few hundred elements cross every boundary: a tile has 24, and a window has 16 tiles. A block takes a
-# second tile beyond 20, and the second launch of a reduction has a second tile beyond 24.
+# With these, a thousand elements cross every boundary. A tile has 24 elements, a slice 48, and a window 384. A block
+# takes a second slice beyond 960. In a reduction, a thread has a second total beyond 192 and a second batch of them
+# beyond 384, and a block has a second tile beyond 480.
 SMALL = {
-    "Device_tile.most_threads": 8,
     "Device_tile.most_items": 3,
-    "Device_look_back.messages_a_thread": 2,
-    "Device_look_back.polls_before_helping": 3,
+    "Device_reduce.most_threads": 8,
+    "Device_reduce.most_blocks": 20,
+    "Device_reduce.batch_bytes": 16,
+    "Device_scan.most_threads": 8,
+    "Device_scan.most_tiles": 2,
+    "Device_look_back.patience": 4,
     "Device_look_back.most_blocks": 20,
-    "Device.most_ranges": 30,
 }
-TILE, WINDOW = 128 * 13, 512
+# The real sizes, for a `line`.
+REDUCED_TILE, TILE, SLICE, WINDOW = 256 * 5, 128 * 13, 3 * 128 * 13, 128 * 3 * 128 * 13
+IS_THOROUGH = os.environ.get("SAREKC_LONG_SCANS") == "1"
 
 
 def small(text, device):
@@ -89,21 +93,45 @@ def unfair(**settings):
     return InterpreterDevice(Settings(later_blocks_first=True, **settings))
 
 
-def test_lengths_around_a_run_a_row_a_block_and_a_tile(executor):
-    program = executor.load(LINES)
-    check_lines(program, [-(2**31), -1, 0, 1, 13, 14, 16 * 13 + 1, *around(128, TILE), 3 * TILE + 5])
-    check_lines(program, [2 * TILE + 1], limits=(0, 4))
-    if executor.name in ("opencl", "vulkan", "cuda") or os.environ.get("SAREKC_LONG_SCANS"):
-        check_lines(program, around(WINDOW * TILE))
+def test_lengths_around_every_boundary(executor):
+    program = small(LINES, executor.device)
+    check_lines(program, [-(2**31), -1, 0, 1, 3, 4, *around(24, 48), 193, 7 * 48 + 1, *around(384), 481, 961, 1200])
+    check_lines(program, [100], limits=(0, 4))
 
 
-def test_lengths_around_windows_rounds_and_ranges(executor):
-    check_lines(small(LINES, executor.device), [15 * 24 + 1, *around(16 * 24), 20 * 24 + 1, 24 * 24 + 1, 1500])
+def test_lengths_around_the_real_boundaries(executor):
+    if executor.name != "cuda_cpu" and not IS_THOROUGH:
+        pytest.skip("set SAREKC_LONG_SCANS=1")
+    lengths = [0, 1, 13, 14, *around(32, 128, 16 * 13, 256, REDUCED_TILE, TILE, SLICE), 3 * SLICE + 5]
+    check_lines(executor.load(LINES), lengths + IS_THOROUGH * around(256 * REDUCED_TILE, WINDOW))
 
 
 def test_a_block_does_the_work_of_stalled_ones():
-    check_lines(small(LINES, unfair()), [25, 16 * 24, 16 * 24 + 1, 34 * 24])
-    check_lines(sarekc.load_source(LINES, unfair()), [2 * TILE + 1])
+    check_lines(small(LINES, unfair()), [49, 384, 17 * 48 + 1])
+    check_lines(sarekc.load_source(LINES, unfair()), [SLICE + 1])
+
+
+def test_a_block_that_only_waited_would_never_finish():
+    """So the schedule of the test above does reach the code that helps."""
+    with library_with(SMALL | {"Device_look_back.patience": 2**30}):
+        program = sarekc.load_source(LINES, unfair(max_steps=20_000))
+    with pytest.raises(sarekc.Fault, match="still running"):
+        program.scan(filled(49), 49, filled(49))
+
+
+LONGEST = """
+let%pipeline longest (sum : int64 vector) (last : int32 vector) (count : int32 vector) =
+  Device.reduce ( + ) 0L max_int Int64.of_int32 sum;
+  Device.filter (fun i -> i land 0xFFFFFF = 0xFFFFFE) max_int (fun i -> i) last count
+"""
+
+
+def test_the_greatest_length(executor):
+    if executor.name == "interp" or not IS_THOROUGH:
+        pytest.skip("set SAREKC_LONG_SCANS=1, and use a compiled device")
+    executor.load(LONGEST).longest(total := np.int64([0]), last := np.zeros(128, np.int32), count := np.int32([0]))
+    assert (total[0], count[0]) == ((2**31 - 1) * (2**30 - 1), 128)
+    assert last.tolist() == list(range(2**24 - 2, 2**31, 2**24))
 
 
 FLOATS = """
@@ -120,8 +148,13 @@ def float_sums(program, n):
     return np.append(out, total).tobytes()
 
 
+@cache
+def interpreted_float_sums(n):
+    return float_sums(sarekc.load_source(FLOATS), n)
+
+
 def test_float_sums_have_the_same_bits_on_every_device(executor):
-    assert float_sums(executor.load(FLOATS), 9000) == float_sums(executor_named("interp").load(FLOATS), 9000)
+    assert float_sums(executor.load(FLOATS), 12000) == interpreted_float_sums(12000)
 
 
 def test_float_sums_depend_on_neither_the_schedule_nor_the_warp_size():
