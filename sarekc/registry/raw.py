@@ -24,6 +24,10 @@ def _clamp(type_: Scalar) -> Overload:
     return Overload(floats.clamp(type_).evaluate)
 
 
+def _by_type(name: str, value: Callable[[Scalar], Number]) -> Entry:
+    return Entry(name, "'number", Constant({type_: value(type_) for type_ in NUMBERS}), gives_way=True)
+
+
 def entries() -> Iterator[Entry]:
     # No literal is both an integer and a float.
     zeros = Constant({type_: 0.0 if type_.is_float else 0 for type_ in NUMBERS})
@@ -52,3 +56,6 @@ def entries() -> Iterator[Entry]:
     )
     # The lanes that have the same value, from 0 to 255. A warp of more than 32 lanes is taken in parts of 32.
     yield Entry("match_byte", "int32 -> uint32", VoteOp.MATCH_BYTE, gives_way=True)
+    # By these, generic code can tell the numeric types apart at compile time.
+    yield _by_type("bits", lambda type_: float(type_.bits) if type_.is_float else type_.bits)
+    yield _by_type("least", lambda type_: -math.inf if type_.is_float else type_.lowest)

@@ -166,6 +166,12 @@ def test_records_with_variants(chosen, words):
         np.testing.assert_array_equal(v, expected)
 
 
+def test_a_key_whose_type_only_a_literal_decides():
+    v = np.array([True, False, True, False])
+    sarekc.load_source("let%pipeline k (v : bool vector) = Device.sort_by (fun x -> if x then 1 else 0) v").k(v)
+    assert v.tolist() == [False, False, True, True]
+
+
 def test_in_a_time_loop(chosen):
     text = """
     let%pipeline sort (v : int32 vector) (steps : int32) =
