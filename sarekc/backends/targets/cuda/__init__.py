@@ -20,6 +20,7 @@ from sarekc.passes.legalise.absolute_values import hide_absolute_values
 from sarekc.passes.legalise.addresses import write_addresses
 from sarekc.passes.legalise.atomics import lower_atomics
 from sarekc.passes.legalise.branch_chains import cut_branch_chains
+from sarekc.passes.legalise.clamp_tests import hide_clamp_tests
 from sarekc.passes.legalise.indices import widen_shared_offsets
 from sarekc.passes.legalise.initialisers import initialise_arrays, write_out_zeros
 from sarekc.passes.legalise.operands import limit_expression_depth
@@ -178,6 +179,7 @@ class Cuda(Target):
             partial(lower_shuffles, direct=frozenset(self.shuffles)),
             write_out_zeros,
             simplify,
+            hide_clamp_tests,
             comment_library_calls,
             cut_branch_chains,
             limit_expression_depth,

@@ -4,6 +4,7 @@ from sarekc.backends.printer.source_file import Support
 from sarekc.backends.target import BuiltIns, by_name, each_type
 from sarekc.ir.types import FLOATS, INTEGERS, Scalar
 from sarekc.passes.legalise.absolute_values import HIDDEN_OPERATIONS
+from sarekc.passes.legalise.clamp_tests import DIFFERING_BITS
 
 _F32, _F64 = FLOATS
 _LIBRARY = (
@@ -31,6 +32,7 @@ BUILT_INS: BuiltIns = {
     **{key: code for type_ in INTEGERS for key, code in _integers(type_).items()},
     ("sign_extend", Scalar.INT64): Support("numbers", "sign_extend"),
     **{key: Support("numbers", macro) for key, macro in HIDDEN_OPERATIONS.items()},
+    **dict.fromkeys(DIFFERING_BITS, Support("numbers", "differing_bits")),
     # The log2 of a double misses at a power of two.
     ("log2", _F32): "log2f",
     ("raw_exp2", _F32): "exp2f",

@@ -4,6 +4,7 @@ from sarekc.backends.printer.source_file import Support
 from sarekc.backends.target import BuiltIns, by_name, each_type
 from sarekc.ir.types import FLOATS, INTEGERS, Scalar
 from sarekc.passes.legalise.absolute_values import HIDDEN_OPERATIONS
+from sarekc.passes.legalise.clamp_tests import DIFFERING_BITS
 
 _F32, _F64 = FLOATS
 _LIBRARY = (
@@ -28,6 +29,7 @@ BUILT_INS: BuiltIns = {
     # These are for the passes that work round drivers.
     ("sign_extend", Scalar.INT64): Support("numbers", "sign_extend"),
     **{key: Support("numbers", macro) for key, macro in HIDDEN_OPERATIONS.items()},
+    **dict.fromkeys(DIFFERING_BITS, Support("numbers", "differing_bits")),
     ("index", Scalar.INT32): Support("numbers", "wrapped_index"),
     ("index64", Scalar.INT64): Support("numbers", "wrapped_index"),
     ("begin_phase", None): "SAREK_BEGIN_PHASE",
