@@ -16,6 +16,7 @@ static inline bool sarek_never(void) {
 // PoCL 3 also mixes them up if it has made a vector version of a loop that no thread reaches.
 #if defined(POCL_DEVICE_ADDRESS_BITS) && __clang_major__ <= 16
 #define SAREK_PLAIN_LOOPS __attribute__((minsize))
+#pragma clang diagnostic ignored "-Wpass-failed"
 #else
 #define SAREK_PLAIN_LOOPS
 #endif

@@ -34,7 +34,7 @@ _Holder = ir.Var | ir.Function | None
 
 def hide_clamp_tests(kernel: ir.Kernel, cache: FunctionCache | None = None) -> ir.Kernel:
     """What becomes of a function depends on its callers, so `cache` is not used."""
-    routines = [kernel, *walk.called_functions([kernel.body])]
+    routines: list[ir.Kernel | ir.Function] = [kernel, *walk.called_functions([kernel.body])]
     if not any(_is_equality(expr) for routine in routines for expr in routine.inventory.of(ir.Binary)):
         return kernel
     clamped = _reached_by_clamps(routines)
