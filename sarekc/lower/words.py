@@ -75,7 +75,7 @@ def _assembled(type_: Type, offset: int, held: Sequence[ir.Expr], span: Span) ->
         return ir.MakeRecord(tuple(members), type_, span)
     if isinstance(type_, Variant):
         start = offset + layout.offsets[0]
-        payloads = (case.payload and _assembled(case.payload, start, held, span) for case in type_.cases)
+        payloads = (_assembled(case.payload, start, held, span) if case.payload else None for case in type_.cases)
         cases: list[ir.Expr] = [ir.MakeVariant(tag, payload, type_, span) for tag, payload in enumerate(payloads)]
         return _chosen(held[index], cases, 0)
     if layout.size > WORD_BYTES:
