@@ -112,6 +112,7 @@ class Scalars:
         if isinstance(own := self.target.conversions.get((source, result)), Support):
             return call(self.support(*own, f"{result}_of_{source}", result=result), operand)
         if own is not None:
+            self.file.needs.add(f"{result}_of_{source}")
             return fill(own, [operand])
         if source.is_float and source.is_storage:
             if result is not single:

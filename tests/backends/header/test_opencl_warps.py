@@ -23,7 +23,10 @@ let%kernel square (o : int32 vector) = work o [@@block 8, 8] [@@grid 1]
 ONE_WARP = """
 let%kernel one_warp (o : int32 vector) =
   let t = thread_idx_x + block_dim_x * thread_idx_y in
-  if warp_id = 0 then o.(t) <- warp_shuffle_xor t 1
+  (* This is t, by way of each case of a conversion that Intel's driver lacks for sub-groups of 32. *)
+  let times x = int_of_float (float (t + 1) *. x) in
+  let same = times 1.001 - 1 + times nan + (times 1e30 - max_int) + (times (-1e30) - min_int) in
+  if warp_id = 0 then o.(t) <- warp_shuffle_xor same 1
 """
 
 
