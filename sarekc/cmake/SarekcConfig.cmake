@@ -118,6 +118,12 @@ function(sarekc_add_kernels target)
     set(public "\\.h$")
   endif()
 
+  if(compiles_cuda AND arg_PUBLIC_HEADERS AND type STREQUAL "SHARED_LIBRARY"
+      AND CMAKE_CUDA_COMPILER_ID STREQUAL "NVIDIA" AND CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+    # The header's launchers name the entry points, which CUDA 13 hides from a library's users by default.
+    target_compile_options("${target}" PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:-device-entity-has-hidden-visibility=false>")
+  endif()
+
   set(stamps "")
   set(target_byproducts "")
   foreach(source IN LISTS arg_SOURCES)

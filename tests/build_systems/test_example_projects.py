@@ -1,5 +1,6 @@
 """Builds copies of examples/projects, and runs each host that has a device. CUDA's is only built if it has none."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -105,10 +106,9 @@ def test_the_particle_simulation_under_cmake(project):
     build(project, "cmake --build build -j2 --target " + " ".join(BUILT))
 
     def run(host, side, steps):
-        project.run(f"build/{host} {side} {steps} gas.xyz > table")
-        lines = (project.root / "table").read_text().splitlines()
+        printed = project.run(f"build/{host} {side} {steps} gas.xyz")
         state = np.loadtxt(project.root / "gas.xyz", skiprows=2, usecols=range(1, 7))
-        return state, np.array([line.split() for line in lines[2:]], float)
+        return state, np.array(re.findall(r"^ +(\d+) +(\S+) +(\S+) +\S+$", printed, re.MULTILINE), float)
 
     side, steps = 7, 60
     for host in RUN:

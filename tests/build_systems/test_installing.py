@@ -2,6 +2,9 @@
 
 import shutil
 
+import pytest
+
+from tests.build_systems.test_example_projects import BUILT, HAS_GPU
 from tests.build_systems.test_rebuilding import HEAD, kernel
 from tests.support.tools import require
 
@@ -12,7 +15,7 @@ EXPORT = """
 """
 CONSUMER = """
     cmake_minimum_required(VERSION 3.20)
-    project(consumer {languages})
+    project(consumer C)
     find_package(Kernels REQUIRED)
     foreach(kind {kinds})
       add_executable(${{kind}} ${{kind}}.c)
@@ -30,8 +33,8 @@ def install_and_move(project, configuration=""):
     return sorted(project.times("moved here/include/kernels/*"))
 
 
-def build_consumer(project, options=""):
-    project.run(f'cmake -S consumer -B used -G Ninja -DCMAKE_PREFIX_PATH="$PWD/moved here" {options}; ninja -C used')
+def build_consumer(project):
+    project.run(f'cmake -S consumer -B used -G Ninja -DCMAKE_PREFIX_PATH="$PWD/moved here"; ninja -C used')
 
 
 def test_each_kind_of_library_is_exported_with_the_headers_of_its_configuration(project):
@@ -57,7 +60,7 @@ def test_each_kind_of_library_is_exported_with_the_headers_of_its_configuration(
     """
     project.write({"CMakeLists.txt": HEAD.format("C") + lists + EXPORT.format(" ".join(KINDS)), "own.h": ""})
     project.write({"library.c": "int library(void) { return 0; }\n"})
-    project.write({"consumer/CMakeLists.txt": CONSUMER.format(languages="C", kinds=" ".join(KINDS))})
+    project.write({"consumer/CMakeLists.txt": CONSUMER.format(kinds=" ".join(KINDS))})
     for kind in KINDS:
         project.write({f"k_{kind}.sarek": "let n = 1\n" + kernel("fill", "n"), f"consumer/{kind}.c": main.format(kind)})
     project.configure("-G 'Ninja Multi-Config'")
@@ -83,3 +86,31 @@ def test_only_the_targets_that_ask_install_their_headers(project):
     project.configure()
     # Nothing compiles b.cu, so its users must.
     assert install_and_move(project) == ["b.cu", "b.h"]
+
+
+@pytest.mark.skipif("cuda" not in BUILT, reason="SAREKC_TEST_DEVICES leaves out CUDA")
+def test_a_shared_library_exports_its_cuda_kernels(project):
+    require("cmake", "ninja", "cc", "nvcc")
+    lists = """
+        add_library(SHARED SHARED)
+        set_target_properties(SHARED PROPERTIES CUDA_RUNTIME_LIBRARY Shared)
+        sarekc_add_kernels(SHARED SOURCES k.sarek TARGETS cuda PUBLIC_HEADERS)
+    """
+    runtime = "find_package(CUDAToolkit REQUIRED)\ntarget_link_libraries(SHARED CUDA::cudart)\n"
+    main = """
+        #include <cuda_runtime.h>
+        #include "k.h"
+        int main(void) {
+            int32_t *x, found = 0;
+            return cudaMalloc((void**)&x, sizeof found) || fill_launch(NULL, x, 1)
+                || cudaMemcpy(&found, x, sizeof found, cudaMemcpyDeviceToHost) || found != 7;
+        }
+    """
+    project.write({"CMakeLists.txt": HEAD.format("CUDA") + lists + EXPORT.format("SHARED")})
+    project.write({"consumer/CMakeLists.txt": CONSUMER.format(kinds="SHARED") + runtime, "consumer/SHARED.c": main})
+    project.write({"k.sarek": kernel("fill", "7")})
+    project.configure("-G Ninja" + " -DCMAKE_CUDA_ARCHITECTURES=native" * HAS_GPU)
+    assert install_and_move(project) == ["k.h", "k_cuda.h"]
+    build_consumer(project)
+    if HAS_GPU:
+        project.run("used/SHARED")
