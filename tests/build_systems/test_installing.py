@@ -34,7 +34,7 @@ def install_and_move(project, configuration=""):
 
 
 def build_consumer(project):
-    project.run(f'cmake -S consumer -B used -G Ninja -DCMAKE_PREFIX_PATH="$PWD/moved here"; ninja -C used')
+    project.run('cmake -S consumer -B used -G Ninja -DCMAKE_PREFIX_PATH="$PWD/moved here"; ninja -C used')
 
 
 def test_each_kind_of_library_is_exported_with_the_headers_of_its_configuration(project):

@@ -137,7 +137,8 @@ def test_cmake(project, generator):
     project.write({"a.sarek": kernel("second", "1")})
     assert project.rebuilt_by(build) == ["a.sarek"]
     assert shaders(".spv") + shaders(".comp") == ["a.spv", "b.spv", "a.comp", "b.comp"]
-    assert all(re.search("no work to do|Built target|dependencies of target", line) for line in project.run(build).splitlines())
+    nothing_done = re.compile("no work to do|Built target|dependencies of target")
+    assert all(nothing_done.search(line) for line in project.run(build).splitlines())
 
 
 @pytest.mark.parametrize("generator", GENERATORS)
