@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from pathlib import PurePath
 
 from sarekc.diagnostics import limits
 from sarekc.diagnostics.diagnostic import CompileError, Diagnostic
@@ -35,6 +34,7 @@ from sarekc.lower.values import (
     View,
 )
 from sarekc.typecheck import typed
+from sarekc.typecheck.modules import library_module
 
 _PROBE_STEPS = 20_000
 
@@ -44,6 +44,7 @@ _UNDECIDED = (
     "constants do not decide how deep it goes",
     'make it call only itself, in tail position, or put its body inside `pragma ["sarek.inline 8"] (...)`',
 )
+_ON_HOST = (_UNDECIDED[0], "in a pipeline, repeat launches with a `for`")
 _TOO_DEEP = (
     f"the recursion never ends, or goes more than {limits.MAX_CALL_DEPTH:,} calls deep",
     f"see that constants bring it to a case that returns; if they cannot, {_UNDECIDED[1]}",
@@ -181,7 +182,7 @@ def _library_call(definition: Definition, span: Span) -> Span:
     if isinstance(span, LibraryCall) or definition.name is None:
         return span
     call = LibraryCall(*span)
-    call.callee = f"{PurePath(definition.span.source.name).stem.capitalize()}.{definition.name}"
+    call.callee = f"{library_module(definition.span.source)}.{definition.name}"
     return call
 
 
@@ -218,7 +219,8 @@ def inline(cx: Context, closure: Closure, arguments: Sequence[Value], site: Site
     if same is not None and not cx.inline_limits:
         # With no branch between two calls on the same data, nothing can stop a third.
         is_endless = same.block is cx.out.statements and all(map(is_plain, arguments))
-        raise _cannot_unfold(definition, _ENDLESS if is_endless else _UNDECIDED, site)
+        undecided = _ON_HOST if cx.out is cx.pipeline_body else _UNDECIDED
+        raise _cannot_unfold(definition, _ENDLESS if is_endless else undecided, site)
     cx.active.setdefault(key, _activate(cx, definition, site))
     cx.depths[definition] = depth + 1
     try:

@@ -23,7 +23,7 @@ from sarekc.lower.addressing import as_view, known_factor, scalar_names
 from sarekc.lower.context import Context
 from sarekc.lower.formulas import exactly
 from sarekc.lower.operators import widened
-from sarekc.lower.values import Bundle, Cell, Closure, Definition, Frame, Partial, StaticArray, Value, View
+from sarekc.lower.values import Bundle, Cell, Closure, Definition, Frame, Operation, Partial, StaticArray, Value, View
 from sarekc.typecheck import typed
 
 _ON_MEMORY = (ir.Load, ir.Length, ir.Measure, ir.Address)
@@ -87,7 +87,7 @@ class Captures:
                 return Closure(self._definition(value.definition), value.types)
             case Partial():
                 function = self.value(value.function, name)
-                assert isinstance(function, type(value.function))
+                assert isinstance(function, (Closure, Operation))
                 self.trace.append(len(value.arguments))
                 return Partial(function, tuple([self.value(each, "argument") for each in value.arguments]))
             case StaticArray():

@@ -57,13 +57,13 @@ def write_cell(cx: Context, cell: Value, path: tuple[int, ...], value: Value, sp
     elif cell.owner is not cx.out:
         hint = "make the reference inside the kernel, and pass it to the helpers that change it"
         raise error("immutable", "a reference made at the top level is a constant", span, hint)
-    elif cx.out is cx.pipeline_body and cell.block is not cx.out.statements:
+    elif cx.out.may_change(cell.block):
+        cell.value = updated(cx.expr(cell.value, span), path, cx.out.pin_expr(contents))
+    elif cx.out is cx.pipeline_body:
         message = "a pipeline cannot assign a variable from inside a loop or a branch that is decided at run time"
         raise error("not-on-host", message, span, "compute the value from the loop's counter, or keep it in a vector")
-    elif cx.out.is_conditional and cx.out is not cx.pipeline_body:
-        raise NeedsRunTime(span)
     else:
-        cell.value = updated(cx.expr(cell.value, span), path, cx.out.pin_expr(contents))
+        raise NeedsRunTime(span)
 
 
 def updated(whole: ir.Expr | None, path: tuple[int, ...], part: ir.Expr) -> ir.Expr:

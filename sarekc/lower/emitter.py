@@ -98,6 +98,10 @@ class Emitter:
         finally:
             self._source = chain.outer
 
+    def may_change(self, made_in: Statements | None) -> bool:
+        """Whether this point runs exactly once after a compile-time variable or array was made, in that block."""
+        return made_in is self.statements if self.is_on_host else not self.is_conditional
+
     def require_kernel(self, span: Span) -> None:
         if self.purpose is not Purpose.KERNEL:
             raise NeedsRunTime(span)

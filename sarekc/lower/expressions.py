@@ -455,6 +455,9 @@ class Evaluator(Context):
 
     def _assert(self, node: typed.Assert, frame: Frame, span: Span) -> Outcome:
         condition = self.expr(self.value(node.condition, frame), span)
+        if self.out is self.pipeline_body and not (isinstance(condition, ir.Const) and condition.value):
+            hint = "to refuse a call, give the pipeline a `[@@requires]` attribute"
+            raise error("not-on-host", "a pipeline cannot assert this", span, hint)
         message = "assertion failed"
         shown: tuple[ir.Expr, ...] = ()
         if isinstance(condition, ir.Binary) and condition.op in COMPARISONS:

@@ -51,7 +51,8 @@ def writable(cx: Context, value: Value, span: Span) -> ir.Memory:
         hint = "copy it into a private array first, with `Array.init` or `Array.blit`"
         if cx.out.purpose is Purpose.CONSTANT:
             hint = f"fill it where it is defined: `let {memory.name} = let a = ... in a.(0) <- ...; a`"
-        raise error("immutable", f"`{memory.name}` is a top-level array, which is a read-only table", span, hint)
+        place = "a pipeline's" if isinstance(value, StaticArray) and value.owner is cx.pipeline_body else "a top-level"
+        raise error("immutable", f"`{memory.name}` is {place} array, which is a read-only table", span, hint)
     return memory
 
 
@@ -89,7 +90,7 @@ def new_array(cx: Context, space: Space, element: Type, size: Value | None, site
         count = math.prod(cx.kernel.block)
     memory = _array(space, element, count, site)
     if not cx.out.has_statements:
-        return StaticArray([None] * count, site, cx.out)
+        return StaticArray([None] * count, site, cx.out, cx.out.statements)
     if space is Space.SHARED:
         cx.kernel.shared.append(memory)
     else:
@@ -214,7 +215,7 @@ def store(
     cx: Context, array: Value, indices: Sequence[ir.Expr], path: tuple[int, ...], value: ir.Expr, span: Span
 ) -> None:
     if own := _own(cx, source_of(array)):
-        if cx.out.is_conditional or not isinstance(index := locate(cx, array, indices, span), ir.Const):
+        if not cx.out.may_change(own.block) or not isinstance(index := locate(cx, array, indices, span), ir.Const):
             raise NeedsRunTime(span)
         own.elements[int(index.value)] = updated(own.elements[int(index.value)], path, cx.out.pin_expr(value))
         own.table = None

@@ -1,12 +1,15 @@
 """Makes the kernels that a pipeline has no names for: those of `Device.launch`, and those that fill a `Vector.make`.
 
-Each function returns a launch, whose kernel is named only after its job, and a key that equal kernels share.
+`launch` and `fill` each return a launch, whose kernel is named only after its job, and a key that equal
+kernels share.
 """
 
-from collections.abc import Callable, Hashable
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 
 from sarekc.diagnostics import limits
-from sarekc.diagnostics.diagnostic import error
+from sarekc.diagnostics.diagnostic import Diagnostic, Note, error
 from sarekc.diagnostics.span import LibraryCall, Span
 from sarekc.ir import arithmetic, build, walk
 from sarekc.ir import nodes as ir
@@ -18,7 +21,8 @@ from sarekc.lower.captures import Captures
 from sarekc.lower.ceil_div import ceil_div
 from sarekc.lower.context import Context, KernelState
 from sarekc.lower.emitter import Emitter, Purpose
-from sarekc.lower.values import UNIT, Request, Site, Value
+from sarekc.lower.tile_rules import effect_of
+from sarekc.lower.values import UNIT, Request, Site, Value, source_of
 
 
 def launch(cx: Context, blocks: ir.Expr, threads: Value, function: Value, span: Span) -> tuple[ir.Launch, Hashable]:
@@ -43,6 +47,39 @@ def fill(cx: Context, vector: ir.Memory, value: ir.Expr, span: Span) -> tuple[ir
     return _made(cx, "fill", _covering_blocks(cx, length, threads, span), threads, body, span)
 
 
+def check_only_reads(cx: Context, written: Value, function: Value, span: Span) -> None:
+    """Holds the functions of `Device.scan` and its like to their rules, since a late block runs them again."""
+    captures = Captures(cx, span)
+    with _in_kernel(cx, KernelState(DEFAULT_BLOCK)) as out:
+        out.discard(cx.call(captures.value(function, "function"), [UNIT], Site(span)))
+    body = tuple(out.statements)
+    callee = f"`{span.callee}`" if isinstance(span, LibraryCall) else "this call"
+
+    def notes(place: Span) -> tuple[Note, ...]:
+        return () if place == span else (Note("it is given to this call", span),)
+
+    for action, place in _effects_in(body):
+        hint = "it may run more than once, in any thread; use `Device.iter` for effects"
+        raise error("device-function", f"a function of {callee} cannot {action}", place, hint, notes(place))
+    output = source_of(captures.value(written, "out"))
+    loads = [part.span for part in walk.all_expressions(body) if isinstance(part, ir.Load) and part.memory is output]
+    loads += [statement.span for statement in walk.statements(body) if output in statement.effects().reads]
+    for place in loads[:1]:
+        message = f"this reads the vector that {callee} writes, which is wrong unless the elements differ"
+        hint = "write to a temporary, and copy it back with `Device.iter`"
+        cx.diagnostics[Diagnostic("reads-output", message, place, hint, notes(place), severity="warning")] = None
+
+
+def _effects_in(body: ir.Block) -> Iterator[tuple[str, Span]]:
+    for statement in walk.statements(body):
+        if statement.effects().synchronises is not None:
+            yield "cooperate with other threads", statement.span
+        elif action := "end the thread" if isinstance(statement, ir.Return) else effect_of(statement):
+            yield action, statement.span
+    positions = (part for part in walk.all_expressions(body) if isinstance(part, ir.Position))
+    yield from (("read a thread's position", part.span) for part in positions if part.place is not Place.WARP_SIZE)
+
+
 def has_only_zero_bytes(value: ir.Expr) -> bool:
     return all(
         isinstance(part, (ir.Zero, ir.MakeRecord))
@@ -57,13 +94,9 @@ def _made(
 ) -> tuple[ir.Launch, Hashable]:
     _check_block(threads, limits.MAX_BLOCK_THREADS, span)
     blocks, shape = cx.host_expr(blocks, span), (threads, 1, 1)
-    captures, outer, state = Captures(cx, span), cx.kernel, KernelState(shape)
-    cx.kernel = state
-    try:
-        with cx.emitting(Emitter(Purpose.KERNEL, cx.options.modes, limits.MAX_KERNEL_STEPS)) as out, out.afresh():
-            body(captures)
-    finally:
-        cx.kernel = outer
+    captures, state = Captures(cx, span), KernelState(shape)
+    with _in_kernel(cx, state) as out:
+        body(captures)
     _check_block(threads, state.max_threads or threads, span)
     statements = tuple(out.statements)
     extent = _extent_of(statements)
@@ -87,8 +120,21 @@ def _made(
         cover=None if extent is None else (extent,),
         is_anonymous=True,
     )
-    key = (tuple(span), job, threads, extent is None, *captures.trace, *(each.name for each in signature))
+    names, pragmas = tuple(each.name for each in signature), frozenset(cx.inline_limits.items())
+    key = (tuple(span), job, threads, extent is None, names, pragmas, *captures.trace)
     return ir.Launch(kernel, tuple(signature.values()), span), key
+
+
+@contextmanager
+def _in_kernel(cx: Context, state: KernelState) -> Iterator[Emitter]:
+    """A recursion that the pipeline is in the middle of is none of the kernel's."""
+    outer = cx.kernel, cx.activations, cx.depths, cx.active
+    cx.kernel, cx.activations, cx.depths, cx.active = state, [], Counter(), {}
+    try:
+        with cx.emitting(Emitter(Purpose.KERNEL, cx.options.modes, limits.MAX_KERNEL_STEPS)) as out, out.afresh():
+            yield out
+    finally:
+        cx.kernel, cx.activations, cx.depths, cx.active = outer
 
 
 def _check_block(threads: int, most: int, span: Span) -> None:

@@ -22,7 +22,7 @@ from sarekc.typecheck import typed
 
 _WHAT_A_HOST_DOES = (
     "a pipeline has launches, `for`, `if`, and `let` for numbers and temporaries; "
-    "to use memory, write `Device.iter 1 (fun _ -> ...)`"
+    "for device code, write `Device.iter 1 (fun _ -> ...)`"
 )
 
 
@@ -87,6 +87,10 @@ class PipelineLowering(KernelLowering):
     def pipeline_call(self, form: Form, call: Request) -> Value:
         from sarekc.lower import own_kernels
 
+        if form is Form.ONLY_READS:
+            self._require_pipeline("call `Device`", call.span)
+            own_kernels.check_only_reads(self, call.arguments[0], call.arguments[1], call.span)
+            return UNIT
         span, size = call.span, self.expr(call.arguments[0], call.span)
         if form is Form.DEVICE_LAUNCH:
             self._require_pipeline("launch a kernel", span)
@@ -96,8 +100,9 @@ class PipelineLowering(KernelLowering):
         if form is Form.VECTOR_UNWRITTEN:
             return self.temporary(element, size, call.site, is_zeroed=False)
         value = self.expr(call.arguments[1], span)
-        vector = self.temporary(element, size, call.site, is_zeroed=own_kernels.has_only_zero_bytes(value))
-        if not own_kernels.has_only_zero_bytes(value):
+        is_zeroed = own_kernels.has_only_zero_bytes(value)
+        vector = self.temporary(element, size, call.site, is_zeroed)
+        if not is_zeroed:
             self._launch_own(*own_kernels.fill(self, vector, value, span))
         return vector
 

@@ -29,6 +29,9 @@ class _Mark:
     temporaries: int
     checks: int
     requirements: int
+    own_launches: int
+    steps_left: int
+    budget_left: int
 
 
 class Schedule:
@@ -90,25 +93,30 @@ class Schedule:
     def add_loop(
         self, first: ir.Expr, last: ir.Expr, body: Callable[[ir.Expr], None], site: Site, descending: bool
     ) -> None:
-        """A loop between constants is unrolled, unless its second round shows that it is too long for that."""
-        if not (isinstance(first, ir.Const) and isinstance(last, ir.Const)):
+        """A loop between constants is unrolled, unless its rounds so far show that it is too long for that."""
+
+        def keep() -> None:
             self._add_run_time_loop(first, last, body, site, descending)
+
+        if not (isinstance(first, ir.Const) and isinstance(last, ir.Const)):
+            keep()
             return
-        cx, start, step = self._cx, self._mark(), -1 if descending else 1
+        cx, start, step, may_keep = self._cx, self._mark(), -1 if descending else 1, True
         rounds = (int(last.value) - int(first.value)) * step + 1
-        for done in range(rounds):
-            left, own_launches = cx.budget.left, self.own_launches
+        for done in range(1, rounds + 1):
             cx.spend(site.span)
-            body(ir.Const(int(first.value) + step * done, first.type, site.span))
-            if done != 1 or self.launches == start.launches:
-                continue
-            # The first round is no guide, since it may have paid for copies of kernels that the others share.
-            is_too_long = (left - cx.budget.left) * (rounds - 2) > cx.budget.left
-            is_too_long |= rounds > _LONGEST_WITH_OWN_KERNELS and self.own_launches > own_launches
-            if is_too_long and self._can_run(lambda: self._add_run_time_loop(first, last, body, site, descending)):
+            body(ir.Const(int(first.value) + step * (done - 1), first.type, site.span))
+            if may_keep and self._is_too_long(start, done, rounds) and (may_keep := self._can_run(keep)):
                 self._go_back_to(start)
-                self._add_run_time_loop(first, last, body, site, descending)
+                keep()
                 return
+
+    def _is_too_long(self, start: _Mark, done: int, rounds: int) -> bool:
+        """A host that reads only version 1 of the manifest cannot run a loop, so a few rounds must not decide this."""
+        if rounds > _LONGEST_WITH_OWN_KERNELS and self.own_launches > start.own_launches:
+            return True
+        allowances = ((start.budget_left, self._cx.budget.left), (start.steps_left, self._cx.out.steps_left))
+        return any(4 * (was - left) > was and (was - left) * (rounds - done) > left * done for was, left in allowances)
 
     def _can_run(self, attempt: Callable[[], None]) -> bool:
         """A loop that needs its counter to be a constant, or that assigns a variable, can only be unrolled."""
@@ -142,14 +150,15 @@ class Schedule:
             cx.out.steps.append(ir.Loop(counter, first, last, descending, tuple(steps), span, fresh, requires, checks))
 
     def _mark(self) -> _Mark:
-        steps, requirements = len(self._cx.out.steps), len(self.requirements)
-        return _Mark(steps, self.launches, len(self._temporaries), len(self._checks), requirements)
+        out, sizes = self._cx.out, (len(self._temporaries), len(self._checks), len(self.requirements))
+        return _Mark(len(out.steps), self.launches, *sizes, self.own_launches, out.steps_left, self._cx.budget.left)
 
     def _go_back_to(self, mark: _Mark) -> None:
+        """The budget stays spent, since it bounds the time of lowering."""
         for _, temporary in self._temporaries[mark.temporaries :]:
             del self._cx.temporaries[temporary.memory]
         del self._cx.out.steps[mark.steps :], self._temporaries[mark.temporaries :], self._checks[mark.checks :]
-        self.launches = mark.launches
+        self.launches, self.own_launches, self._cx.out.steps_left = mark.launches, mark.own_launches, mark.steps_left
         self.requirements.keep_first(mark.requirements)
 
 

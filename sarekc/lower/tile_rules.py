@@ -57,11 +57,12 @@ def _breaches(cx: Context, body: ir.Block, may_write: bool) -> Iterator[tuple[st
         for symbol in changed:
             if symbol not in own:
                 yield f"assign `{symbol.name}`, which is declared outside it", span, "`Tile.reduce` combines elements"
-        if not may_write and (action := _effect_of(statement)) is not None:
+        if not may_write and (action := effect_of(statement)) is not None:
             yield action, span, _ONLY_ITERI
 
 
-def _effect_of(statement: ir.Stmt) -> str | None:
+def effect_of(statement: ir.Stmt) -> str | None:
+    """What a statement does that another thread or the user could notice, as a verb phrase."""
     match statement:
         case ir.Atomic():
             return "use an atomic"

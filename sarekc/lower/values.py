@@ -55,9 +55,10 @@ class Cell:
 class StaticArray:
     """An array that is built at compile time. Only its `owner` may write it; elsewhere it is a read-only table."""
 
-    __slots__ = ("elements", "owner", "site", "table")
+    __slots__ = ("block", "elements", "owner", "site", "table")
 
-    def __init__(self, elements: list[ir.Expr | None], site: Site, owner: object) -> None:
+    def __init__(self, elements: list[ir.Expr | None], site: Site, owner: object, block: Statements) -> None:
+        self.block = block
         self.elements = elements
         self.site = site
         self.owner = owner

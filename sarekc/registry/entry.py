@@ -83,6 +83,7 @@ class Form(Enum):
     VECTOR_MAKE = auto()
     VECTOR_UNWRITTEN = auto()
     DEVICE_LAUNCH = auto()
+    ONLY_READS = auto()
 
 
 _YIELDING_MODULES = ("Matrix", "Tensor", "Tile", "Device", "Vec2", "Vec3", "Vec4", "Portable_curves")

@@ -92,7 +92,7 @@ def _explained(note: Note | None) -> Iterator[None]:
     try:
         yield
     except Fault as fault:
-        if note is not None:
+        if note is not None and note.span != fault.diagnostic.span:
             fault.diagnostic = replace(fault.diagnostic, notes=(*fault.diagnostic.notes, note))
             fault.args = (fault.diagnostic,)
         raise

@@ -1,7 +1,6 @@
 """Checks names used as values, and applications: of functions, of special forms and of kernels."""
 
 from collections.abc import Sequence
-from pathlib import PurePath
 
 from sarekc.diagnostics.diagnostic import Note
 from sarekc.ir.types import FLOATS, Scalar
@@ -15,6 +14,7 @@ from sarekc.typecheck.indexing import slice_of
 from sarekc.typecheck.launches import check_launch
 from sarekc.typecheck.memory import USAGES, infer_creation
 from sarekc.typecheck.mismatch import element_syntax
+from sarekc.typecheck.modules import library_module
 from sarekc.typecheck.printf import infer_printf
 from sarekc.typecheck.scope import Meaning, Role, SpecialForm
 from sarekc.typecheck.types import Type, TypeVar, resolve
@@ -85,7 +85,7 @@ def check_apply(context: Context, call: ast.Apply, expected: Type) -> typed.Expr
 
 def _runs_on_device(meaning: Meaning | None) -> bool:
     if isinstance(meaning, typed.Binding):
-        return meaning.span.source.is_library and PurePath(meaning.span.source.name).stem == "device"
+        return meaning.span.source.is_library and library_module(meaning.span.source) == "Device"
     return isinstance(meaning, Entry) and meaning.meaning is Form.DEVICE_LAUNCH
 
 

@@ -63,6 +63,7 @@ def _check_entry(
     with context.definition(types):
         parameters = tuple(binding for pattern in written.parameters for binding in _parameter(context, pattern))
         reject_repeats(context, "parameter", ((each.name, each.span) for each in parameters))
+        context.inside = Inside.KERNEL
         context.parameters_out_of_reach = frozenset(each.name for each in parameters)
         block = _sizes(context, attributes.get("block"), 3)
         warp = _sizes(context, attributes.get("warp"), 1)

@@ -46,6 +46,8 @@ def check_launch(context: Context, name: ast.Name, value: Meaning | None, call: 
         return poisoned(call.span)
     if not isinstance(found, LaunchableKernel):
         return None
+    if value is not None and len(call.arguments) != max(len(found.instances[0].parameters), 1):
+        return None
     for diagnostic in found.errors:
         context.report(diagnostic)
     first, written = found.instances[0], call.arguments

@@ -150,6 +150,11 @@ def shape(steps):
         ("for i = 1 to 3 do bump v i done", ["bump"] * 3),
         ("for i = 1 to 200 do bump v i done", ["bump"] * 200),
         ("for i = 1 to 100000 do if i mod 2 = 0 then bump v i else bump w i done", [[["bump"]]]),
+        ("for i = 1 to 8192 do if i land (i - 1) = 0 then bump v i done", ["bump"] * 14),
+        ("for i = 1 to 100000 do if i mod 1000 = 999 then bump v i done", [[["bump"]]]),
+        ("for i = 1 to 99 do bump v i; if i mod 10 = 0 then Device.iter n (fun i -> v.(i) <- 1) done",
+         [["bump", ["p_iter"]]]),
+        ("for _ = 1 to n do let w = [| 1; 2 |] in Device.iter n (fun i -> v.(i) <- w.(i land 1)) done", [["p_iter"]]),
         ("for _ = 1 to 17 do Device.iter n (fun i -> v.(i) <- 1) done", [["p_iter"]]),
         ("for _ = 1 to 3 do Device.iter n (fun i -> v.(i) <- 1) done", ["p_iter"] * 3),
         ("for k = 1 to 2 do Device.iter n (fun i -> v.(i) <- k) done", ["p_iter", "p_iter2"]),
@@ -196,6 +201,28 @@ def test_a_temporary_that_no_round_makes_is_not_refused():
         with pytest.raises(LaunchError):
             program.p(v, n, k)
     assert v.tolist() == [1]
+
+
+def test_launches_under_different_pragmas_share_no_kernel():
+    program = executor_named("interp").load(
+        """let rec sum n = if n = 0 then 0 else n + sum (n - 1)
+        let sums v = Device.iter 1 (fun i -> v.(i) <- sum v.(i))
+        let%pipeline p (v : int32 vector) (w : int32 vector) =
+          pragma ["sarek.inline 1"] (sums v); pragma ["sarek.inline 8"] (sums w)"""
+    )
+    program.p(v := ints(1), w := ints(4))
+    assert (v.tolist(), w.tolist()) == ([1], [10])
+
+
+def test_a_call_with_other_arguments_than_a_kernel_takes_means_the_built_in():
+    program = executor_named("interp").load(
+        """let%kernel sigmoid (x : float32 vector) (y : float32 vector) = y.(global_idx_x) <- x.(global_idx_x) -. 1.0
+        let%pipeline p (x : float32 vector) (y : float32 vector) =
+          let squash i = x.(i) <- sigmoid y.(i) in
+          sigmoid x y; Device.iter 1 squash"""
+    )
+    program.p(x := np.ones(1, np.float32), np.ones(1, np.float32))
+    assert x.tolist() == [0.5]
 
 
 def test_a_name_means_the_helper_in_device_code_and_the_kernel_in_the_pipeline():
