@@ -117,33 +117,58 @@ def added_alignments(portable: ir.Kernel, fast: ir.FastEntry) -> dict[ir.Memory,
 def host_types(program: ir.Program, outputs: Outputs) -> list[Type]:
     """Every type that a host stores, passes or computes with, each after those that it holds.
 
-    Those that only fast entries need come last, so that they change no other type's name.
+    The public ones come first, and those that only fast entries need come last, so that they change no other's name.
     """
+    stored = [each.memory for pipeline in program.pipelines for each in pipeline.temporaries]
+    passed = [parameter for kernel in program.kernels for parameter in kernel.parameters]
+    return _with_parts([*public_types(program), *map(_type_of, (*passed, *stored)), *computed_types(program, outputs)])
+
+
+def public_types(program: ir.Program) -> list[Type]:
+    """Those that a host's own code may name: the types in the signatures of what it can call.
+
+    Release 0.1.0 also named the types of temporaries and formulas, so a pipeline that it could have built keeps those.
+    """
+    kernels = [kernel for kernel in program.kernels if not kernel.is_anonymous]
+    routines: list[ir.Kernel | ir.Pipeline] = [*kernels, *program.pipelines]
+    plain = [each for each in program.pipelines if not any(launch.kernel.is_anonymous for launch in each.launches)]
+    passed = [parameter for routine in routines for parameter in routine.parameters]
+    stored = [each.memory for pipeline in plain for each in pipeline.temporaries]
+    return _with_parts([*map(_type_of, (*passed, *stored)), *_types_in(_launch_formulas(kernels, plain))])
+
+
+def computed_types(program: ir.Program, outputs: Outputs) -> list[Type]:
+    """Those of which a host has values. Of a type that is only in vectors, it needs no more than the size."""
+    values = [each.type for kernel in program.kernels for each in kernel.parameters if isinstance(each, ir.Var)]
+    return _with_parts([*values, *_types_in(_host_expressions(program, outputs))])
+
+
+def held_types(type_: Type) -> list[Type]:
+    if isinstance(type_, Record):
+        return [member.type for member in type_.members]
+    return [case.payload for case in type_.cases if case.payload is not None] if isinstance(type_, Variant) else []
+
+
+def _with_parts(types: Iterable[Type]) -> list[Type]:
     found: dict[Type, None] = {}
 
     def visit(type_: Type) -> None:
-        if type_ in found:
-            return
-        if isinstance(type_, Record):
-            for member in type_.members:
-                visit(member.type)
-        elif isinstance(type_, Variant):
-            for case in type_.cases:
-                if case.payload is not None:
-                    visit(case.payload)
-        found[type_] = None
+        if type_ not in found:
+            for part in held_types(type_):
+                visit(part)
+            found[type_] = None
 
-    routines: list[ir.Kernel | ir.Pipeline] = [*program.kernels, *program.pipelines]
-    for routine in routines:
-        for parameter in routine.parameters:
-            visit(parameter.element if isinstance(parameter, ir.Memory) else parameter.type)
-    for pipeline in program.pipelines:
-        for temporary in pipeline.temporaries:
-            visit(temporary.memory.element)
-    for root in _host_expressions(program, outputs):
-        for expr in walk.subexpressions(root):
-            visit(expr.type)
+    for type_ in types:
+        visit(type_)
     return list(found)
+
+
+def _type_of(parameter: ir.Parameter) -> Type:
+    return parameter.element if isinstance(parameter, ir.Memory) else parameter.type
+
+
+def _types_in(formulas: Iterable[ir.Expr]) -> Iterator[Type]:
+    return (part.type for formula in formulas for part in walk.subexpressions(formula))
 
 
 def pipeline_formulas(pipeline: ir.Pipeline) -> Iterator[ir.Expr]:
@@ -183,11 +208,15 @@ def limit_written_formulas(program: ir.Program) -> None:
                 raise error("limit", message, pipeline.span, hint)
 
 
-def _host_expressions(program: ir.Program, outputs: Outputs) -> Iterator[ir.Expr]:
-    for kernel in program.kernels:
+def _launch_formulas(kernels: Iterable[ir.Kernel], pipelines: Iterable[ir.Pipeline]) -> Iterator[ir.Expr]:
+    for kernel in kernels:
         yield from default_grid(kernel) or ()
-    for pipeline in program.pipelines:
+    for pipeline in pipelines:
         yield from pipeline_formulas(pipeline)
+
+
+def _host_expressions(program: ir.Program, outputs: Outputs) -> Iterator[ir.Expr]:
+    yield from _launch_formulas(program.kernels, program.pipelines)
     routines: list[ir.Kernel | ir.Pipeline] = [*program.kernels, *program.pipelines]
     yield from (requirement.condition for routine in routines for requirement in routine.requires)
     files = (file for output in outputs.values() if not isinstance(output, CompileError) for file in output)

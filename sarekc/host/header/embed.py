@@ -26,10 +26,10 @@ def embedded(
     """
     names = Names(prefix, ())
     arrays, modules = [], {}
-    # The portable entries have the first claim on their names.
-    for file in sorted(files, key=lambda file: all(point.fast for point in file.entry_points)):
+    for file in files:
         if not target_named(target).hosts_load_source:
-            modules[file] = names.claim(file.entry_points[0].kernel.name, "spirv")
+            (point,) = file.entry_points
+            modules[file] = (names.internal if point.fast else names.claim)(point.kernel.name, "spirv")
             arrays.append(("uint32_t", modules[file], word_rows(to_spirv(file))))
         else:
             # A string literal would be easier to read, but C99 promises only 4,095 characters in one.

@@ -65,10 +65,9 @@ class Chooser:
 
 def chooser_names(kernel: ir.Kernel, target: str, fast: Sequence[FastPoint], names: Names) -> dict[str, str]:
     """Claims the identifiers of a chooser. That of a fast entry's function is under the entry's own name."""
-    claimed = {
-        word: names.claim(kernel.name, target, word) for word in ("choose", "entry", "ENTRIES", "run", "choose_on")
-    }
-    return claimed | {f"symbol of {each.point.name}": names.claim(each.fast.kernel.name, target) for each in fast}
+    claimed = {word: names.claim(kernel.name, target, word) for word in ("choose", "entry", "ENTRIES")}
+    claimed |= {word: names.internal(kernel.name, target, word) for word in ("run", "choose_on")}
+    return claimed | {f"symbol of {each.point.name}": names.internal(each.fast.kernel.name, target) for each in fast}
 
 
 def chooser(

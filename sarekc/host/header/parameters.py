@@ -67,7 +67,7 @@ def named_parameters(
         stems = (f"{source.name}_{size_suffix(size)}" for size in sizes_of(source, is_buffer=True))
         sizes, use = tuple(Size(scope.fresh(stem), fields.fresh(stem)) for stem in stems), uses[source]
         is_overaligned = use.alignment > layout_of(source.element).alignment
-        return Parameter(names[source], types.name(source.element), "", use, source.rank, sizes, is_overaligned)
+        return Parameter(names[source], types.element(source.element), "", use, source.rank, sizes, is_overaligned)
 
     return tuple(map(named, sources))
 

@@ -7,7 +7,7 @@ from typing import ClassVar
 from sarekc.frozen import unique
 from sarekc.host.abi import Size, sizes_of
 from sarekc.host.header.expressions import Expressions, may_fail
-from sarekc.host.header.names import Names
+from sarekc.host.header.names import INTEGER_TYPES, Names
 from sarekc.host.header.parameters import Parameter, symbols_of
 from sarekc.host.header.routines import Kernel, Routine, quoted
 from sarekc.host.header.types import Types
@@ -199,7 +199,7 @@ class _StepWriter:
     ) -> None:
         self._kernels, self._expressions, self._types = kernels, expressions, types
         self._symbols = symbols_of(pipeline.parameters, routine.parameters, "state->args.")
-        self._counter_names, self._positions = names.members(), count(1)
+        self._counter_names, self._positions = names.members(INTEGER_TYPES), count(1)
         self._vectors = [parameter for parameter in pipeline.parameters if isinstance(parameter, ir.Memory)]
         # The counters of the loops around the current step, outermost first, each with the slots that it makes stale.
         self._stale: dict[ir.Var, set[int]] = {}
@@ -214,7 +214,7 @@ class _StepWriter:
             memory = temporary.memory
             members = fields.fresh(f"{memory.name}_len"), fields.fresh(f"{memory.name}_offset")
             length = expressions.text(temporary.length, layout_symbols)
-            self.temporaries[memory] = Temporary(number, types.name(memory.element), *members, length)
+            self.temporaries[memory] = Temporary(number, types.element(memory.element), *members, length)
             layout_symbols[_length(memory)] = f"layout->{members[0]}"
             self._symbols[_length(memory)] = f"state->layout.{members[0]}"
 

@@ -1,6 +1,8 @@
 """Works out what `STEM.h` declares for each kernel and pipeline. `templates/host/` has its shape."""
 
 from collections.abc import Iterator, Mapping
+from functools import cached_property
+from hashlib import sha256
 
 from sarekc.analysis.facts import uses_warps
 from sarekc.backends.entry_names import entry_name, host_stub_name, identifier
@@ -20,12 +22,13 @@ from sarekc.host.header.types import Member, Types
 from sarekc.host.interface import (
     Outputs,
     VectorUse,
+    computed_types,
     entry_points,
     fast_entry_points,
-    host_types,
     kernel_uses,
     limit_written_formulas,
     pipeline_uses,
+    public_types,
     reads_place,
 )
 from sarekc.ir import nodes as ir
@@ -43,9 +46,14 @@ _KERNEL_NAMES = (
 )
 _PIPELINE_NAMES = "launch enqueue workspace_size args pack plan make_plan"
 _OPENCL_NAMES = "kernels create release OPTIONS build"
-_KERNEL_STEP_NAMES = "begin begin_on cursor INDEX plan_step"
-_PIPELINE_STEP_NAMES = "begin cursor layout lay_out plan_step resume test"
-_FILE_NAMES = "KERNELS cuda_slot cuda_call cuda_prepare cuda_run opencl_call opencl_prepare opencl_launch opencl_run"
+# Each pair has the names that the manual gives, and those that are internal.
+_KERNEL_STEP_NAMES = "begin begin_on cursor INDEX", "plan_step"
+_PIPELINE_STEP_NAMES = "begin cursor", "layout lay_out plan_step resume start"
+_FILE_NAMES = (
+    "KERNELS vulkan_kernels",
+    "cuda_slot cuda_call cuda_prepare cuda_run opencl_call opencl_prepare opencl_launch opencl_run",
+)
+_FINGERPRINT_MARK = "\0"
 
 
 def described_header(
@@ -64,6 +72,7 @@ class Header:
 
     def __init__(self, program: ir.Program, outputs: Outputs, stem: str, prefix: str, optimise: bool) -> None:
         self._outputs, self.stem, self._prefix = outputs, stem, prefix
+        self.guard = f"SAREK_{prefix}{identifier(stem).rstrip('_')}_H"
         built = {target: files for target, files in outputs.items() if not isinstance(files, CompileError)}
         self._portable = {target: entry_points(files) for target, files in built.items()}
         self._fast = {target: fast_entry_points(files) for target, files in built.items() if optimise}
@@ -73,13 +82,15 @@ class Header:
             self._declared[pipeline] = {word: names.claim(pipeline.name, word) for word in _PIPELINE_NAMES.split()}
         for kernel in program.kernels:
             self._declared[kernel] = {word: names.claim(kernel.name, word) for word in _KERNEL_NAMES.split()}
+            if kernel.is_anonymous:
+                self._declared[kernel]["symbol"] = names.internal(kernel.name, "symbol")
         self._uses = {kernel: kernel_uses(kernel) for kernel in program.kernels}
         self._bindings = {
             kernel: tuple(names.claim(kernel.name, vector.name, "BINDING") for vector in uses)
             for kernel, uses in self._uses.items()
         }
         self._opencl = {word: names.claim(stem, "opencl", word) for word in _OPENCL_NAMES.split()}
-        self._types = Types(host_types(program, outputs), stem, names)
+        self._types = Types(public_types(program), computed_types(program, outputs), stem, names)
         # What only some headers have is named last, so that it takes no name that a host already uses.
         for routine, declared in self._declared.items():
             if routine.requires or (isinstance(routine, ir.Pipeline) and has_loop_requires(routine)):
@@ -99,8 +110,8 @@ class Header:
         }
         for routine, declared in self._declared.items():
             words = _KERNEL_STEP_NAMES if isinstance(routine, ir.Kernel) else _PIPELINE_STEP_NAMES
-            declared |= {word: names.claim(routine.name, word) for word in words.split()}
-        self.file_names = {word: names.claim(stem, word) for word in _FILE_NAMES.split()}
+            declared |= self._named(routine.name, *words)
+        self.file_names = self._named(stem, *_FILE_NAMES)
         self._expressions = Expressions(self._types)
         self._parameter_names: Namer = names.parameters()
         self._fields = names.members()
@@ -109,13 +120,26 @@ class Header:
         self.pipelines = [self._pipeline(pipeline, kernels) for pipeline in program.pipelines]
 
     def text(self) -> str:
+        return self._unmarked_text.replace(_FINGERPRINT_MARK, self.fingerprint)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A C constant by which a file that builds on this header knows it.
+
+        It is a hash of all the rest, which is the program's interface and has nothing else of a kernel's body.
+        """
+        return f"0x{sha256(self._unmarked_text.encode()).hexdigest()[:16]}ull"
+
+    @cached_property
+    def _unmarked_text(self) -> str:
         routines: list[Kernel | Pipeline] = [*self.kernels, *self.pipelines]
         launched = list(dict.fromkeys(kernel for pipeline in self.pipelines for kernel in pipeline.kernels))
         signatures = [kernel.routine for kernel in launched]
         cuda, opencl, built = self._outputs["cuda"], self._outputs["opencl"], self._portable.get("opencl", {})
         return environment().get_template("host/header.h.jinja").render(
             stem=self.stem,
-            guard=f"SAREK_{self._prefix}{identifier(self.stem).rstrip('_')}_H",
+            guard=self.guard,
+            fingerprint=_FINGERPRINT_MARK,
             comment=comment_text,
             string=string_literal,
             types=list(self._types.declarations.values()),
@@ -146,8 +170,13 @@ class Header:
             opencl=self._opencl,
         )  # fmt: skip
 
+    def _named(self, owner: str, public: str, internal: str) -> dict[str, str]:
+        named = {word: self.names.claim(owner, word) for word in public.split()}
+        return named | {word: self.names.internal(owner, word) for word in internal.split()}
+
     def _routine(self, source: ir.Kernel | ir.Pipeline, uses: Mapping[ir.Memory, VectorUse]) -> Routine:
-        abi, scope, fields = abi_of(source.parameters), self._parameter_names.scope(), self.names.members()
+        abi, scope = abi_of(source.parameters), self._parameter_names.scope()
+        fields = self.names.members(self._types.name(slot.type) for slot in abi.slots)
         parameters = named_parameters(source.parameters, uses, self._types, scope, fields)
         members, symbols = members_of(source.parameters, parameters), symbols_of(source.parameters, parameters)
         block = tuple(

@@ -21,7 +21,7 @@ from sarekc.host.interface import entry_points, fast_entry_points
 from sarekc.host.launchers.vulkan_features import PROPERTIES, SWITCHES, needs_of
 from sarekc.ir import nodes as ir
 
-_FILE_NAMES = ("kernels", "require", "create", "recycle", "destroy", "program")
+_FILE_NAMES = ("require", "create", "recycle", "destroy")
 
 
 class Variant(NamedTuple):
@@ -72,8 +72,12 @@ def launcher_text(
     portable, fast = entry_points(files), fast_entry_points(files)
     entries = [[portable[each.name][0], *(own.file for own in fast.get(each.name, ()))] for each in program.kernels]
     launchers = _launchers(program, header)
+    file_names = {word: header.names.claim(header.stem, "vulkan", word) for word in _FILE_NAMES}
+    file_names["kernels"] = header.file_names["vulkan_kernels"]
+    file_names["program"] = header.names.internal(header.stem, "vulkan", "program")
     return environment().get_template("host/vulkan/launcher.h.jinja").render(
         stem=header.stem,
+        header=header,
         guard=f"SAREK_{prefix}{identifier(header.stem).rstrip('_')}_VULKAN_LAUNCHER",
         comment=comment_text,
         string=string_literal,
@@ -81,7 +85,7 @@ def launcher_text(
         switches=SWITCHES,
         feature_names=[*PROPERTIES, *(switch.name for switch in SWITCHES)],
         push_constant_bytes=PUSH_CONSTANT_BYTES,
-        own={word: header.names.claim(header.stem, "vulkan", word) for word in _FILE_NAMES},
+        own=file_names,
         shaders=[_shader(file, variants_of(file)) for own in entries for file in own],
         first_shaders=[0, *accumulate(map(len, entries))][:-1],
         most_entries=max(map(len, entries), default=1),
@@ -102,10 +106,8 @@ def _launchers(program: ir.Program, header: Header) -> list[_Launcher]:
     names = {routine: {"record": header.names.claim(routine.title, "record")} for routine in routines}
     for kernel in header.kernels:
         names[kernel.routine]["record_on"] = header.names.claim(kernel.routine.title, "record_on")
-    # The functions above name what is claimed from here on, so no parameter may hide that.
-    header.names.avoid(parameter.name for routine in routines for parameter in routine.parameters)
     for routine in routines:
-        names[routine]["routine"] = header.names.claim(routine.title, "vulkan", "routine")
+        names[routine]["routine"] = header.names.internal(routine.title, "vulkan", "routine")
 
     def commands(routine: Routine) -> str:
         return "sarek_commands" if any(each.name == "commands" for each in routine.parameters) else "commands"

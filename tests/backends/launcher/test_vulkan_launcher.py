@@ -3,11 +3,13 @@
 import os
 import re
 import runpy
+import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from sarekc import driver
 from sarekc.backends.output import Feature
 from sarekc.cli.main import main
 from sarekc.runtime.devices import open_device
@@ -248,3 +250,27 @@ def test_only_some_targets_have_a_launcher_file(tmp_path, monkeypatch, capfd):
     assert status == 2 and "use --emit header" in message
     status, message = listed("--emit", "launcher")
     assert status == 2 and "--target" in message
+
+
+def test_a_launcher_compiles_only_beside_a_header_with_its_interface(tmp_path):
+    first = "let%kernel k (v : int32 vector) (a : int32) (b : float32) = v.(global_idx_x) <- v.(global_idx_x) + 1\n"
+    second = "let%kernel z (v : int32 vector) = v.(global_idx_x) <- 0\n"
+    write_launcher(analyse(first + second, "d"), tmp_path)
+    (tmp_path / "host.c").write_text('#include "d_vulkan_launcher.h"\n')
+
+    def errors(text, **options):
+        (tmp_path / "d.h").write_text(driver.header(analyse(text, "d", **options)))
+        finished = subprocess.run([*C, "-fsyntax-only", "host.c"], cwd=tmp_path, capture_output=True, check=False)
+        return re.findall(r"error: (.*)", finished.stderr.decode())
+
+    header = (tmp_path / "d.h").read_text()
+    assert errors(first.replace("+ 1", "* a - 7") + second) == []
+    assert (tmp_path / "d.h").read_text() == header
+    for found in (
+        errors(first + second, optimise=True),
+        errors(first + second, prefix="my_"),
+        errors(first + second, block=(64, 1, 1)),
+        errors(second + first),
+        errors(first.replace("(a : int32) (b : float32)", "(b : float32) (a : int32)") + second),
+    ):
+        assert len(found) == 1 and "d.h and d_vulkan_launcher.h do not belong together" in found[0]
