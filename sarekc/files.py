@@ -5,7 +5,7 @@ import os
 import signal
 import stat
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -35,10 +35,10 @@ def accessing(verb: str, path: str | Path) -> Iterator[None]:
 
 @on_calling_thread
 def write_files(contents: Mapping[Path, bytes], folder: Path | None = None) -> None:
-    """Writes each file under a temporary name, and renames them once all are complete.
+    """Writes each file under a temporary name, and renames them in order once all are complete.
 
     `folder` is created first if necessary. A symbolic link is followed, a device or a pipe is written in place, and a
-    file that is replaced keeps its mode.
+    file that is replaced keeps its mode. All get the same time, so that Make finds none older than another.
     """
     in_place = [path for path in contents if _is_written_in_place(path)]
     # These come first because a pipe may block, and Ctrl-C must work while it does.
@@ -80,6 +80,7 @@ def _replace_all(contents: Mapping[Path, bytes], folder: Path | None) -> None:
             staged[path] = place.with_name(f".sarekc-{os.urandom(8).hex()}.tmp"), place
             with accessing("write", path):
                 _stage(*staged[path], data)
+        _give_one_time([temporary for temporary, _ in staged.values()])
         for path, (temporary, place) in staged.items():
             with accessing("write", path):
                 temporary.replace(place)
@@ -110,6 +111,14 @@ def _stage(temporary: Path, place: Path, data: bytes) -> None:
     # There may be no old file, and some file systems have no modes.
     with suppress(OSError):
         temporary.chmod(stat.S_IMODE(place.stat().st_mode))
+
+
+def _give_one_time(paths: Sequence[Path]) -> None:
+    # The time is the file system's own, since a server's clock may differ from ours. Some do not let it be set.
+    with suppress(OSError):
+        for path in paths[:-1]:
+            last = paths[-1].stat()
+            os.utime(path, ns=(last.st_atime_ns, last.st_mtime_ns))
 
 
 @contextmanager

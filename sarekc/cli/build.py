@@ -106,12 +106,15 @@ def build(
         _compare({**contents, **dict.fromkeys(gone)}, reporter)
         return
     if stamp:
-        contents = {path: data for path, data in contents.items() if not holds(path, data)} | {stamp: b""}
+        contents = {path: data for path, data in contents.items() if not holds(path, data)}
     if depfile:
         from sarekc.outputs.depfile import depfile as rules
 
         builds = [(each.analysed, [paths[artifact] for artifact in own]) for each, own in made.items()]
         contents[depfile] = rules(builds, stamp)
+    if stamp:
+        # The stamp vouches for the other files, so it is put in place last.
+        contents[stamp] = b""
     if places.STANDARD_OUTPUT in contents:
         say_bytes(contents.pop(places.STANDARD_OUTPUT))
     write_files(contents, out_dir)

@@ -25,6 +25,8 @@ if(NOT Sarekc_COMMAND)
   return()
 endif()
 
+include("${CMAKE_CURRENT_LIST_DIR}/SarekcRelink.cmake")
+
 function(sarekc_add_kernels target)
   cmake_parse_arguments(PARSE_ARGV 1 arg "OPTIMISE;PUBLIC_HEADERS" "PREFIX;TUNING;OUTPUT_DIRECTORY"
     "SOURCES;TARGETS;EMIT;DEFINES;INCLUDE_DIRECTORIES;OPTIONS")
@@ -131,16 +133,16 @@ function(sarekc_add_kernels target)
     cmake_path(GET source STEM LAST_ONLY stem)
     _sarekc_claim("${folder}/${stem}" "${source}")
     list(TRANSFORM suffixes PREPEND "${folder}/${stem}" OUTPUT_VARIABLE outputs)
-    # As OUTPUT, these would be touched by each run. Only Ninja leads from a byproduct to the command that makes it; the
-    # other generators lead from a byproduct to a target.
-    set(byproducts "")
+    set(stage "${stages}/${stem}")
+    # Only Ninja lets a rule leave an OUTPUT untouched. Elsewhere these are byproducts of a target, which CMake then
+    # builds before any target or rule that names one.
+    set(rule_outputs "")
     if(CMAKE_GENERATOR MATCHES "Ninja")
-      set(byproducts ${outputs})
+      set(rule_outputs ${outputs} "${stage}.digest")
     else()
-      list(APPEND target_byproducts ${outputs})
+      list(APPEND target_byproducts ${outputs} "${stage}.digest")
     endif()
 
-    set(stage "${stages}/${stem}")
     set(command "${Sarekc_COMMAND};build;${source};${options};--out-dir=${stage}.files;--depfile=${stage}.rules")
     # Installing another sarekc renews the second of these.
     set(inputs "${source}" "${CMAKE_CURRENT_FUNCTION_LIST_FILE}" ${arg_TUNING})
@@ -156,6 +158,7 @@ function(sarekc_add_kernels target)
       _sarekc_add_rules("${configuration}")
     endforeach()
     list(APPEND stamps "${stage}.complete")
+    _sarekc_relink_on_change("${target}" "${stage}.digest" "${configurations}")
 
     if(compiles_cuda)
       target_sources("${target}" PRIVATE "${folder}/${stem}.cu")
@@ -189,7 +192,7 @@ endfunction()
 # its command are the variables of sarekc_add_kernels.
 function(_sarekc_add_rules configuration)
   if(NOT configuration STREQUAL "any")
-    foreach(variable IN ITEMS folder stage command inputs byproducts)
+    foreach(variable IN ITEMS folder stage command inputs rule_outputs)
       string(REPLACE "$<CONFIG>" "${configuration}" "${variable}" "${${variable}}")
     endforeach()
   endif()
@@ -198,7 +201,7 @@ function(_sarekc_add_rules configuration)
   # A target runs every rule that has an output in its configuration. A cross-config build runs them all, because this
   # expression is another that crashes CMake 3.25 there.
   if(NOT configuration STREQUAL "any" AND NOT CMAKE_CROSS_CONFIGS)
-    foreach(variable IN ITEMS built complete byproducts)
+    foreach(variable IN ITEMS built complete rule_outputs)
       list(TRANSFORM "${variable}" REPLACE ".+" "$<$<CONFIG:${configuration}>:\\0>")
     endforeach()
   endif()
@@ -207,8 +210,7 @@ function(_sarekc_add_rules configuration)
     "-DCOLLECTED=${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/${generator}.dir/compiler_depend.internal"
     -P "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/SarekcPublish.cmake")
   add_custom_command(
-    OUTPUT "${built}"
-    BYPRODUCTS ${byproducts}
+    OUTPUT "${built}" ${rule_outputs}
     COMMAND "${command}"
     COMMAND "${CMAKE_COMMAND}" -DRULE=built ${publish}
     DEPENDS ${inputs}

@@ -2,7 +2,7 @@
 # renews the stamp STAGE.RULE, and writes that stamp's depfile. There are two rules:
 #
 #   built     Runs after sarekc, and depends on the source and its imports. It copies only the outputs that changed, so
-#             that the users of the others are not compiled again.
+#             that the users of the others are not compiled again. STAGE.digest changes if any output does.
 #   complete  Depends on the outputs, and puts back any that was deleted. The build system cannot do that alone, because
 #             Makefiles ignore a missing byproduct, and Vulkan's files have names that are not known in advance.
 cmake_policy(VERSION 3.20...3.25)
@@ -31,6 +31,7 @@ if(colon GREATER 0)
   endif()
 endif()
 
+set(hashes "")
 foreach(name IN LISTS names)
   if(RULE STREQUAL "built" OR NOT EXISTS "${FOLDER}/${name}")
     # This leaves a file alone if it has the same contents.
@@ -39,8 +40,16 @@ foreach(name IN LISTS names)
   if(RULE STREQUAL "complete")
     escape_for_depfile(path "${FOLDER}/${name}")
     string(APPEND needs " ${path}")
+  else()
+    file(SHA1 "${STAGE}.files/${name}" hash)
+    list(APPEND hashes "${name}" "${hash}")
   endif()
 endforeach()
+if(RULE STREQUAL "built")
+  # It is a comment, because a static library compiles it. This too leaves the file alone if it has the same contents.
+  string(SHA1 digest "${hashes}")
+  file(CONFIGURE OUTPUT "${STAGE}.digest" CONTENT "/* ${digest} */\n")
+endif()
 
 # Vulkan's files are named after kernels, so those of kernels that are gone must be deleted. The list is kept with the
 # files, because `cmake --fresh` deletes the stage.

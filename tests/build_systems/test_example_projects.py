@@ -86,6 +86,10 @@ def test_the_image_filter_under_make(project):
         project.run(f"build/{host} build/hazy.ppm {host}.ppm; build/{host} 'my noise.ppm' {host}-noise.ppm 3 0.5")
         assert_enhanced(read_picture(project.root / f"{host}.ppm"), hazy, 8, 1)
         assert_enhanced(read_picture(project.root / f"{host}-noise.ppm"), noise, 3, 0.5)
+    if "vulkan" in RUN:
+        # Its temporaries are larger than lavapipe can bind, though most GPUs can.
+        (project.root / "large.ppm").write_bytes(b"P6\n4000 3000\n255\n" + bytes(4000 * 3000 * 3))
+        assert re.search("maxStorageBufferRange|done", project.run("build/vulkan large.ppm large.ppm && echo done; :"))
 
     # A host reads its arguments before it looks for a device.
     program = f"build/{BUILT[0]}"

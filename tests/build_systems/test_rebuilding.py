@@ -33,7 +33,8 @@ app: main.c gen/a.h gen/a_opencl.h gen/b.h gen/b_opencl.h
 \t$(CC) -Igen main.c -o $@
 gen/a.h gen/a_opencl.h: gen/a.stamp ;
 gen/b.h gen/b_opencl.h: gen/b.stamp ;
-gen/%.stamp: %.sarek
+gen/a.d gen/b.d:
+gen/%.stamp: %.sarek gen/%.d
 \tsarekc build "$<" -t opencl,vulkan --emit source,header,embed -I "my lib" --out-dir gen --depfile gen/$*.d --stamp $@
 -include $(wildcard gen/*.d)
 """
@@ -97,6 +98,8 @@ def test_make_with_a_stamp(project):
     project.write({**SOURCES, "Makefile": STAMPED_MAKEFILE})
     follow_edits(project, "make -j4", "app")
     follow_an_edit_that_changes_no_output(project, "make -j4", "app")
+    project.run("rm gen/a.d gen/a.h gen/a_opencl.h")
+    assert [project.rebuilt_by(command) for command in ("make -j4", "make -q")] == [["a.sarek"], []]
     for output in ("gen/a_opencl.h", "gen/b.comp"):
         follow_a_deletion(project, "make -j4", "app", output)
     assert "is up to date" in project.run("make")
@@ -139,6 +142,48 @@ def test_cmake(project, generator):
     assert shaders(".spv") + shaders(".comp") == ["a.spv", "b.spv", "a.comp", "b.comp"]
     nothing_done = re.compile("no work to do|Built target|dependencies of target")
     assert all(nothing_done.search(line) for line in project.run(build).splitlines())
+
+
+@pytest.mark.parametrize("generator", GENERATORS)
+def test_what_depends_on_a_target_follows_outputs_that_it_does_not_include(project, generator):
+    """These are recipes of release 0.1.0, in which every edit renewed the header."""
+    require("cmake", GENERATORS[generator], "cc")
+    lists = """
+        add_executable(app main.c)
+        add_library(static STATIC)
+        add_library(shared SHARED main.c)
+        add_library(interface INTERFACE)
+        foreach(name app static shared interface)
+          sarekc_add_kernels(${name} SOURCES k.sarek TARGETS opencl EMIT source header)
+        endforeach()
+        target_sources(static PRIVATE main.c)
+        add_executable(user main.c)
+        target_link_libraries(user interface)
+        add_executable(lister main.c ${CMAKE_BINARY_DIR}/interface_sarekc/k.h)
+        target_include_directories(lister PRIVATE ${CMAKE_BINARY_DIR}/interface_sarekc)
+
+        set(names app static shared user)
+        set(folders app_sarekc static_sarekc shared_sarekc interface_sarekc)
+        foreach(name folder IN ZIP_LISTS names folders)
+          add_custom_command(TARGET ${name} POST_BUILD COMMAND cp ${folder}/k.cl ${name}-after.cl)
+          add_custom_command(OUTPUT ${name}-rule.cl COMMAND cp ${folder}/k.cl ${name}-rule.cl DEPENDS ${name})
+          add_custom_target(ship_${name} ALL DEPENDS ${name}-rule.cl)
+        endforeach()
+    """
+    main = '#include "k.h"\nint main(void) { return 0; }\n'
+    project.write({"CMakeLists.txt": HEAD.format("C") + lists, "main.c": main, "k.sarek": kernel("fill", "4100")})
+    project.configure(f"-G '{generator}'")
+    build = "cmake --build build -j4"
+    project.run(f"{build} --target lister; {build}")
+
+    project.write({"k.sarek": kernel("fill", "4200")})
+    assert "main.c" not in project.run(build)
+    assert ["4200" in path.read_text() for path in project.root.glob("build/*.cl")] == [True] * 8
+
+    before = project.times("build/*.cl")
+    project.write({"k.sarek": kernel("fill", "4200") + "(* Only a comment. *)\n"})
+    assert not re.search("Building|Linking", project.run(build))
+    assert project.rebuilt_by(build) == [] and project.times("build/*.cl") == before
 
 
 @pytest.mark.parametrize("generator", GENERATORS)

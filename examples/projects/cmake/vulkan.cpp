@@ -14,7 +14,8 @@ int main(int argc, char** argv) {
 
     gas_vulkan_kernels kernels;
     CHECK(gas_vulkan_create(&device.features, device.handle, &kernels));
-    CHECK(simulate_record(device.commands, &kernels, particles, n, energies, steps, gas.side, gas.dt, workspace));
+    if (simulate_record(device.commands, &kernels, particles, n, energies, steps, gas.side, gas.dt, workspace))
+        refuse(kernels.refusal);
     device.run_commands();
 
     device.download(particles, gas.particles);

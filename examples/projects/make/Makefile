@@ -10,8 +10,8 @@ NVCCFLAGS ?= -O2
 all: build/opencl build/vulkan build/cuda build/hazy.ppm
 
 # Each API has a folder of generated code. sarekc renews the stamp, and only those outputs that change. The depfile adds
-# the imports. -O adds fast entries, which the launchers take where they apply.
-build/gen_%/stamp: kernels/enhance.sarek
+# the imports, and is made again if it is lost. -O adds fast entries, which the launchers take where they apply.
+build/gen_%/stamp: kernels/enhance.sarek build/gen_%/stamp.d
 	$(SAREKC) build $< -O --target $* --emit $(EMIT_$*) --out-dir $(@D) --stamp $@ --depfile $(@D)/stamp.d
 
 EMIT_opencl = header,embed
@@ -23,6 +23,7 @@ CUDA = build/gen_cuda/enhance.h build/gen_cuda/enhance.cu
 $(OPENCL): build/gen_opencl/stamp ;
 $(VULKAN): build/gen_vulkan/stamp ;
 $(CUDA): build/gen_cuda/stamp ;
+build/gen_opencl/stamp.d build/gen_vulkan/stamp.d build/gen_cuda/stamp.d:
 
 COMMON = job.h ppm.h devices/check.h
 

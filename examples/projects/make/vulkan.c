@@ -13,7 +13,8 @@ int main(int argc, char** argv) {
 
     enhance_vulkan_kernels kernels;
     CHECK(enhance_vulkan_create(&device.features, device.handle, &kernels));
-    CHECK(enhance_record(device.commands, &kernels, photo, rows, cols, stride, 0, job.rounds, job.amount, workspace));
+    if (enhance_record(device.commands, &kernels, photo, rows, cols, stride, 0, job.rounds, job.amount, workspace))
+        refuse(kernels.refusal);
     run_commands(&device);
 
     download(&device, photo, job.photo.pixels, job.photo.size);

@@ -11,3 +11,8 @@ inline void check(int status, const char* what) {
     std::fprintf(stderr, "%s failed with %d\n", what, status);
     std::exit(EXIT_FAILURE);
 }
+
+[[noreturn]] inline void refuse(const char* reason) {
+    std::fprintf(stderr, "%s\n", reason);
+    std::exit(EXIT_FAILURE);
+}

@@ -20,10 +20,7 @@ public:
         uint32_t count = 1;
         check(vkEnumeratePhysicalDevices(instance, &count, &physical) < 0 || count == 0, "looking for a device");
         features = sarek_vulkan_query(instance, physical);
-        if (const char* why_not = require(&features)) {
-            std::fprintf(stderr, "%s\n", why_not);
-            std::exit(EXIT_FAILURE);
-        }
+        if (const char* why_not = require(&features)) refuse(why_not);
         create_device();
         begin_commands();
     }

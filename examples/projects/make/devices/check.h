@@ -13,4 +13,9 @@ static inline void check(int status, const char* what) {
     exit(EXIT_FAILURE);
 }
 
+static inline void refuse(const char* reason) {
+    fprintf(stderr, "%s\n", reason);
+    exit(EXIT_FAILURE);
+}
+
 #endif

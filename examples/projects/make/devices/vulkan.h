@@ -55,10 +55,7 @@ static inline Device open_device(const char* (*require)(sarek_vulkan_features*))
     check(vkEnumeratePhysicalDevices(device.instance, &count, &device.physical) < 0 || !count, "looking for a device");
     device.features = sarek_vulkan_query(device.instance, device.physical);
     const char* why_not = require(&device.features);
-    if (why_not) {
-        fprintf(stderr, "%s\n", why_not);
-        exit(EXIT_FAILURE);
-    }
+    if (why_not) refuse(why_not);
 
     device.family = compute_family(device.physical);
     const VkDeviceQueueCreateInfo queue = {
