@@ -21,12 +21,14 @@ THRESHOLD = 0.95
 
 def nanoseconds(uses_gpu: bool) -> dict[str, tuple[float, float]]:
     """For each loop, the time of a launch by hand and through the launcher."""
-    analysed = driver.analyse(source_from_text(SOURCE.name, SOURCE.read_text()), driver.Options(optimise=True))
+    # Fusion would halve the launches of a round, which the loops by hand do not do.
+    options = driver.Options(optimise=True, fuse=False)
+    analysed = driver.analyse(source_from_text(SOURCE.name, SOURCE.read_text()), options)
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "launcher_time.h").write_text(driver.header(analysed))
         Path(folder, "launcher_time_kernels.cu").write_text(driver.generate(analysed, "cuda")[0].text)
-        options = ["-O2", "-I.", "-arch=native" if uses_gpu else "-DNO_DRIVER"]
-        subprocess.run(["nvcc", *options, str(SOURCE.with_suffix(".cu")), "-o", "host"], cwd=folder, check=True)
+        flags = ["-O2", "-I.", "-arch=native" if uses_gpu else "-DNO_DRIVER"]
+        subprocess.run(["nvcc", *flags, str(SOURCE.with_suffix(".cu")), "-o", "host"], cwd=folder, check=True)
         printed = subprocess.run(["./host"], cwd=folder, check=True, stdout=subprocess.PIPE, text=True).stdout
     return {name: (float(by_hand), float(ours)) for name, by_hand, ours in map(str.split, printed.splitlines())}
 

@@ -168,7 +168,7 @@ def _form(cx: Context, form: Form, call: Request) -> Outcome:
             from sarekc.lower.tiles import lower_tile_call
 
             return lower_tile_call(cx, form, call)
-        case Form.VECTOR_MAKE | Form.VECTOR_UNWRITTEN | Form.DEVICE_LAUNCH | Form.ONLY_READS:
+        case Form.VECTOR_MAKE | Form.VECTOR_UNWRITTEN | Form.DEVICE_LAUNCH | Form.STRICT_LAUNCH | Form.ONLY_READS:
             return cx.pipeline_call(form, call)
         case _:
             assert_never(form)

@@ -14,7 +14,7 @@ from sarekc.diagnostics.span import LibraryCall, Span
 from sarekc.ir import arithmetic, build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import BinaryOp, Place
-from sarekc.ir.target import DEFAULT_BLOCK
+from sarekc.ir.target import DEFAULT_BLOCK, Modes
 from sarekc.ir.types import Scalar
 from sarekc.lower import memory
 from sarekc.lower.captures import Captures
@@ -25,13 +25,15 @@ from sarekc.lower.tile_rules import effect_of
 from sarekc.lower.values import UNIT, Request, Site, Value, source_of
 
 
-def launch(cx: Context, blocks: ir.Expr, threads: Value, function: Value, span: Span) -> tuple[ir.Launch, Hashable]:
+def launch(
+    cx: Context, blocks: ir.Expr, threads: Value, function: Value, modes: Modes, span: Span
+) -> tuple[ir.Launch, Hashable]:
     def body(captures: Captures) -> None:
         cx.call(captures.value(function, "function"), [UNIT], Site(span))
 
     # A kernel of a pipeline `p` cannot be called `p_launch`, which is the header's name for its launcher.
     job = span.callee.rpartition(".")[2] if isinstance(span, LibraryCall) else "kernel"
-    return _made(cx, job, blocks, cx.constant(threads, "the number of threads in a block", span), body, span)
+    return _made(cx, job, blocks, cx.constant(threads, "the number of threads in a block", span), body, modes, span)
 
 
 def fill(cx: Context, vector: ir.Memory, value: ir.Expr, span: Span) -> tuple[ir.Launch, Hashable]:
@@ -44,13 +46,13 @@ def fill(cx: Context, vector: ir.Memory, value: ir.Expr, span: Span) -> tuple[ir
             memory.store(cx, captures.value(vector, vector.name), [i], (), captures.formula(value, "value"), span)
         cx.out.emit(ir.If(is_inside, tuple(store), (), span))
 
-    return _made(cx, "fill", _covering_blocks(cx, length, threads, span), threads, body, span)
+    return _made(cx, "fill", _covering_blocks(cx, length, threads, span), threads, body, cx.options.modes, span)
 
 
 def check_only_reads(cx: Context, written: Value, function: Value, span: Span) -> None:
     """Holds the functions of `Device.scan` and its like to their rules, since a late block runs them again."""
     captures = Captures(cx, span)
-    with _in_kernel(cx, KernelState(DEFAULT_BLOCK)) as out:
+    with _in_kernel(cx, KernelState(DEFAULT_BLOCK), cx.options.modes) as out:
         out.discard(cx.call(captures.value(function, "function"), [UNIT], Site(span)))
     body = tuple(out.statements)
     callee = f"`{span.callee}`" if isinstance(span, LibraryCall) else "this call"
@@ -90,12 +92,12 @@ def has_only_zero_bytes(value: ir.Expr) -> bool:
 
 
 def _made(
-    cx: Context, job: str, blocks: ir.Expr, threads: int, body: Callable[[Captures], None], span: Span
+    cx: Context, job: str, blocks: ir.Expr, threads: int, body: Callable[[Captures], None], modes: Modes, span: Span
 ) -> tuple[ir.Launch, Hashable]:
     _check_block(threads, limits.MAX_BLOCK_THREADS, span)
     blocks, shape = cx.host_expr(blocks, span), (threads, 1, 1)
     captures, state = Captures(cx, span), KernelState(shape)
-    with _in_kernel(cx, state) as out:
+    with _in_kernel(cx, state, modes) as out:
         body(captures)
     _check_block(threads, state.max_threads or threads, span)
     statements = tuple(out.statements)
@@ -111,7 +113,7 @@ def _made(
         tuple(signature),
         tuple(state.shared),
         statements,
-        cx.options.modes,
+        modes,
         span,
         shape,
         shape,
@@ -121,17 +123,17 @@ def _made(
         is_anonymous=True,
     )
     names, pragmas = tuple(each.name for each in signature), frozenset(cx.inline_limits.items())
-    key = (tuple(span), job, threads, extent is None, names, pragmas, *captures.trace)
+    key = (tuple(span), job, threads, modes, extent is None, names, pragmas, *captures.trace)
     return ir.Launch(kernel, tuple(signature.values()), span), key
 
 
 @contextmanager
-def _in_kernel(cx: Context, state: KernelState) -> Iterator[Emitter]:
+def _in_kernel(cx: Context, state: KernelState, modes: Modes) -> Iterator[Emitter]:
     """A recursion that the pipeline is in the middle of is none of the kernel's."""
     outer = cx.kernel, cx.activations, cx.depths, cx.active
     cx.kernel, cx.activations, cx.depths, cx.active = state, [], Counter(), {}
     try:
-        with cx.emitting(Emitter(Purpose.KERNEL, cx.options.modes, limits.MAX_KERNEL_STEPS)) as out, out.afresh():
+        with cx.emitting(Emitter(Purpose.KERNEL, modes, limits.MAX_KERNEL_STEPS)) as out, out.afresh():
             yield out
     finally:
         cx.kernel, cx.activations, cx.depths, cx.active = outer

@@ -8,6 +8,7 @@ from sarekc.diagnostics.diagnostic import CompileError, Note, error
 from sarekc.diagnostics.span import Span
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import Space
+from sarekc.ir.target import FloatMode
 from sarekc.ir.types import Type
 from sarekc.lower import budget, launch_views
 from sarekc.lower.context import LowerOptions
@@ -92,9 +93,12 @@ class PipelineLowering(KernelLowering):
             own_kernels.check_only_reads(self, call.arguments[0], call.arguments[1], call.span)
             return UNIT
         span, size = call.span, self.expr(call.arguments[0], call.span)
-        if form is Form.DEVICE_LAUNCH:
+        if form in (Form.DEVICE_LAUNCH, Form.STRICT_LAUNCH):
             self._require_pipeline("launch a kernel", span)
-            self._launch_own(*own_kernels.launch(self, size, call.arguments[1], call.arguments[2], span))
+            modes = (
+                self.options.modes if form is Form.DEVICE_LAUNCH else replace(self.options.modes, fp=FloatMode.STRICT)
+            )
+            self._launch_own(*own_kernels.launch(self, size, call.arguments[1], call.arguments[2], modes, span))
             return UNIT
         element = self.ground_element(arguments_of(call.result)[0], span)
         if form is Form.VECTOR_UNWRITTEN:

@@ -5,7 +5,7 @@ from itertools import takewhile
 
 from sarekc.diagnostics import limits
 from sarekc.diagnostics.diagnostic import CompileError, Note, error
-from sarekc.diagnostics.span import Span
+from sarekc.diagnostics.span import LibraryCall, Span
 from sarekc.frozen import frozen
 from sarekc.ir import build, paths, walk
 from sarekc.ir import nodes as ir
@@ -77,6 +77,9 @@ class Schedule:
             assert counter is not None
             message = f"the length of a temporary cannot depend on `{counter.name}`, which changes at run time"
             hint = "make it as long as any round needs, and take a `Vector.sub` of it"
+            if isinstance(span, LibraryCall):
+                message = f"the length of this `{span.callee}` cannot depend on `{counter.name}`, a run-time counter"
+                hint = "it decides the size of the call's workspace; use the longest length, and pad the elements"
             raise error("not-on-host", message, span, hint, [Note("the loop is here", counter.span)])
         cx.temporaries[vector] = length
         conditions = [cx.host_expr(gate.condition, span) for gate in path]

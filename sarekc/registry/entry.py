@@ -83,6 +83,7 @@ class Form(Enum):
     VECTOR_MAKE = auto()
     VECTOR_UNWRITTEN = auto()
     DEVICE_LAUNCH = auto()
+    STRICT_LAUNCH = auto()
     ONLY_READS = auto()
 
 

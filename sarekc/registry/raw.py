@@ -39,6 +39,8 @@ def entries() -> Iterator[Entry]:
     # Any data as a private array of words, and back again.
     yield Entry("pack", "'value -> uint32 array", Form.PACK, gives_way=True)
     yield Entry("unpack", "uint32 memory -> 'value", Form.UNPACK, gives_way=True)
+    # `Device.launch` under `--fp strict`, so that a function gives the same floats wherever it is inlined.
+    yield Entry("strict_launch", "int32 -> int32 -> (unit -> unit) -> unit", Form.STRICT_LAUNCH, gives_way=True)
     # Runs nothing. It refuses a function that has an effect, and warns of one that reads the vector.
     yield Entry("only_reads", "'value memory -> (unit -> unit) -> unit", Form.ONLY_READS, gives_way=True)
     # The floor of log2 |x|, for a finite x other than 0.

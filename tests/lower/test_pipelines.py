@@ -235,3 +235,19 @@ def test_a_name_means_the_helper_in_device_code_and_the_kernel_in_the_pipeline()
     )
     program.p(v := ints(1, 1))
     assert v.tolist() == [4, 2]
+
+
+def test_the_length_of_a_reduction_may_be_a_counter():
+    program = executor_named("interp").load(
+        """let%pipeline p (sums : int32 vector) =
+          for k = 0 to Vector.length sums - 1 do
+            Device.reduce ( + ) 0 (2000 * k) (fun _ -> 1) (Vector.sub sums k 1)
+          done"""
+    )
+    program.p(sums := ints(9, 9, 9))
+    assert sums.tolist() == [0, 2000, 4000]
+
+
+def test_independent_scans_keep_their_own_grids():
+    pipeline = pipeline_of("Device.scan ( + ) 0 n (fun i -> i) v; Device.scan max 0 n (fun i -> i) w", fused=True)
+    assert shape(pipeline.steps) == ["p_scan", "p_scan2"]

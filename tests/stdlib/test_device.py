@@ -42,8 +42,8 @@ SMALL = {
     "Device_reduce.batch_bytes": 16,
     "Device_scan.most_threads": 8,
     "Device_scan.most_tiles": 2,
-    "Device_look_back.patience": 4,
-    "Device_look_back.most_blocks": 20,
+    "Device_look_back.most_polls": 4,
+    "Device_tile.longest_grid": 20,
 }
 # The real sizes, for a `line`.
 REDUCED_TILE, TILE, SLICE, WINDOW = 256 * 5, 128 * 13, 3 * 128 * 13, 128 * 3 * 128 * 13
@@ -113,7 +113,7 @@ def test_a_block_does_the_work_of_stalled_ones():
 
 def test_a_block_that_only_waited_would_never_finish():
     """So the schedule of the test above does reach the code that helps."""
-    with library_with(SMALL | {"Device_look_back.patience": 2**30}):
+    with library_with(SMALL | {"Device_look_back.most_polls": 2**30}):
         program = sarekc.load_source(LINES, unfair(max_steps=20_000))
     with pytest.raises(sarekc.Fault, match="still running"):
         program.scan(filled(49), 49, filled(49))

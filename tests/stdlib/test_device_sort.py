@@ -13,7 +13,7 @@ import sarekc
 from sarekc import driver
 from sarekc.backends.output import Feature
 from sarekc.interpreter.settings import Settings
-from sarekc.ir.target import target_names
+from sarekc.ir.target import FloatMode, target_names
 from sarekc.runtime.interp import InterpreterDevice
 from sarekc.syntax.decode import source_from_text
 from tests.support.cpu import MetalOnCpu
@@ -30,7 +30,7 @@ SHORT_TILES = {
     "Device_sort.longest_merged": 300,
     "Device_sort_tile.most_items": 2,
     "Device_sort_radix.most_chunks": 2,
-    "Device_sort_radix.most_blocks": 3,
+    "Device_tile.longest_grid": 3,
 }
 
 # `index` shows any loss of stability.
@@ -237,3 +237,18 @@ def test_the_greatest_length(chosen):
         assert np.array_equal(v[:count], np.tile(alike, n // 251 + 1)[:count])
         v = v[count:]
     assert len(v) == 0
+
+
+@pytest.mark.parametrize("fp", ["contract", "fast"])
+def test_every_kernel_rounds_a_key_alike(chosen, fp):
+    """A GPU's compiler may contract this sum in either way, and would choose differently from place to place."""
+    text = """let%pipeline p (v : float32 vector) (a : float32) (b : float32) =
+      Device.sort_by (fun x -> (a *. b) +. (x *. a)) v"""
+    kernels = driver.analyse(source_from_text("p.sarek", text), driver.Options(fp=FloatMode(fp))).program.kernels
+    takes_keys = [kernel for kernel in kernels if "a" in [each.name for each in kernel.parameters]]
+    assert {kernel.modes.fp for kernel in takes_keys} == {FloatMode.STRICT}
+    a, b = np.float32(1.7), np.float32(-0.3)
+    v = np.random.default_rng(5).standard_normal(100_000 if chosen.device.is_gpu else 300).astype(np.float32)
+    expected = v[np.argsort(a * b + v * a, kind="stable")]
+    chosen.load(text, fp=fp).p(v, a, b)
+    np.testing.assert_array_equal(v, expected)

@@ -18,6 +18,9 @@ CLAMPS = [
     "if x < 0 then 0 else if x > 255 then 255 else x",
     "let r = mut x in if r > 255 then r := 255; if r < 0 then r := 0; r",
     "let r = mut 0 in if x > 0 then r := min x 255; r",
+    "clamped.(i) <- max (min x 255) 0; clamped.(i)",
+    "(Array.init 2 (fun k -> max (min x (255 + k)) 0)).(0)",
+    "match (if top > 5 then Some (max (min x 255) 0) else None) with Some y -> y | None -> 1",
 ]
 X = np.array([-(2**31), -300, -1, 0, 1, 100, 254, 255, 256, 1000, 2**31 - 1], np.int32)
 Y = X.clip(0, 255)
@@ -48,6 +51,15 @@ def test_the_answers_are_right(executor):
         if not (np.array_equal(clamped, Y) and np.array_equal(answers, np.where(TESTS[test], 7, 255))):
             wrong.append((clamp, test, answers.tolist()))
     assert not wrong
+
+
+def test_a_clamp_is_followed_from_one_fused_launch_to_the_next(executor):
+    text = """let%pipeline p (a : int32 vector) (clamped : int32 vector) (answers : int32 vector) (top : int32) =
+      Device.iter (Vector.length a) (fun i -> clamped.(i) <- max (min a.(i) 255) 0);
+      Device.iter (Vector.length a) (fun i -> answers.(i) <- if clamped.(i) = 255 then 7 else top)"""
+    assert "differing_bits" in text_of(text, "cuda")
+    executor.load(text, optimise=True).p(X, np.zeros_like(X), answers := np.zeros_like(X), 255)
+    assert answers.tolist() == np.where(Y == 255, 7, 255).tolist()
 
 
 @pytest.mark.parametrize("target", ["cuda", "opencl"])

@@ -1,6 +1,7 @@
 """Decides whether a kernel can be a member of a fused kernel at all."""
 
 from sarekc.analysis.facts import has_tiles
+from sarekc.diagnostics.span import LibraryCall
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
 from sarekc.ir.grids import default_grid, has_tensors
@@ -20,6 +21,8 @@ def fusion_refusal(kernel: ir.Kernel) -> str | None:
         return "it has tiles"
     if has_tensors(kernel):
         return "it has a tensor parameter"
+    if isinstance(kernel.span, LibraryCall) and kernel.is_anonymous and kernel.cover is None:
+        return f"it is a part of `{kernel.span.callee}`, which keeps its grid within every device's limit"
     for body in (kernel.body, *(function.body for function in walk.called_functions([kernel.body]))):
         if refusal := _body_refusal(body):
             return refusal

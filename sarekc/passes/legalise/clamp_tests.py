@@ -7,8 +7,9 @@ operand may come from such a clamp is written in a way that the assembler does n
     let y = max(min(x, 255), 0)
     if (y = x) ...                   =>      if (differing_bits(y, x) = 0) ...
 
-A value is followed through variables, records, sums, conversions and calls, but not through memory. That is so in CUDA
-13.0, and in the OpenCL of driver 580. The test is tests/traps/test_clamp_tests.py.
+A value is followed through variables, data, sums, conversions and calls, and through memory, since the vendor's
+compiler forwards a store to a later load. The fault is in CUDA 13.0, and in the OpenCL of driver 580. The test is
+tests/traps/test_clamp_tests.py.
 """
 
 from collections import defaultdict
@@ -27,9 +28,13 @@ DIFFERING_BITS = [(f"differing_bits_{type_}", type_) for type_ in INTEGERS]
 
 _EQUALITIES = (BinaryOp.EQUAL, BinaryOp.NOT_EQUAL)
 _CHOICES = ("min", "max", "clamp")
+_CARRIERS = (
+    ir.Convert, ir.Bitcast, ir.Reinterpret, ir.Unary, ir.MakeRecord, ir.Field, ir.MakeVariant, ir.Payload,
+    ir.MakeVector, ir.Lane,
+)  # fmt: skip
 
 # A function stands for its result, and None for a clamp at zero.
-_Holder = ir.Var | ir.Function | None
+_Holder = ir.Var | ir.Memory | ir.Function | None
 
 
 def hide_clamp_tests(kernel: ir.Kernel, cache: FunctionCache | None = None) -> ir.Kernel:
@@ -63,6 +68,8 @@ def _reached_by_clamps(routines: list[ir.Kernel | ir.Function]) -> set[_Holder]:
         for holder, value in flows:
             for source in _sources(value):
                 receivers[source].append(holder)
+        for copy in routine.inventory.of(ir.Copy):
+            receivers[copy.source.storage].append(copy.destination.storage)
         zeroed = {holder for holder, value in flows if _is_zero(value)}
         for branch in routine.inventory.of(ir.If):
             if _tests_sign(branch.condition):
@@ -81,6 +88,8 @@ def _flows(routine: ir.Kernel | ir.Function, statements: list[ir.Stmt]) -> Itera
     for statement in statements:
         if isinstance(statement, (ir.Let, ir.Assign)) and statement.value is not None:
             yield statement.var, statement.value
+        elif isinstance(statement, ir.Store):
+            yield statement.memory.storage, statement.value
         elif isinstance(statement, ir.Return) and isinstance(routine, ir.Function):
             yield from ((routine, value) for value in walk.expressions(statement))
 
@@ -92,6 +101,8 @@ def _sources(value: ir.Expr) -> Iterator[_Holder]:
         match expr := pending.pop():
             case ir.Read():
                 yield expr.var
+            case ir.Load():
+                yield expr.memory.storage
             case ir.Call():
                 yield expr.function
             case ir.Select(condition, then, otherwise):
@@ -104,12 +115,9 @@ def _sources(value: ir.Expr) -> Iterator[_Holder]:
                 if expr.primitive.name != "min" and any(map(_is_zero, expr.arguments)):
                     yield None
                 pending += expr.arguments
-            case (
-                ir.Binary(BinaryOp.ADD | BinaryOp.SUBTRACT | BinaryOp.BIT_XOR)
-                | ir.Convert()
-                | ir.MakeRecord()
-                | ir.Field()
-            ):
+            case ir.Binary(BinaryOp.ADD | BinaryOp.SUBTRACT | BinaryOp.BIT_XOR):
+                pending += walk.operands(expr)
+            case _ if isinstance(expr, _CARRIERS):
                 pending += walk.operands(expr)
 
 
