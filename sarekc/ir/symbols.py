@@ -85,3 +85,13 @@ class Primitive:
 
 Symbol = Var | Memory
 Parameter = Symbol
+
+
+def claim_name(wanted: str, taken: set[str]) -> str:
+    """Adds to `taken` the first of `wanted`, `wanted_2` and so on that it lacks, and returns that."""
+    name, number = wanted, 1
+    while name in taken:
+        number += 1
+        name = f"{wanted}_{number}"
+    taken.add(name)
+    return name

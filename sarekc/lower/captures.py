@@ -17,6 +17,7 @@ from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.layout import WIDEST_ACCESS_BYTES
 from sarekc.ir.operators import BinaryOp, Space
+from sarekc.ir.symbols import claim_name
 from sarekc.ir.types import Scalar
 from sarekc.lower import launch_views
 from sarekc.lower.addressing import as_view, known_factor, scalar_names
@@ -105,7 +106,7 @@ class Captures:
         if key not in self._formulas:
             # A kernel cannot take a single value of a storage type, so it takes the wider number that equals it.
             passed = widened(formula) if _is_storage(formula) else formula
-            parameter = ir.Var(self._unused(name), passed.type, span)
+            parameter = ir.Var(claim_name(name, self._names), passed.type, span)
             self._formulas[key], self._given[parameter] = (formula, parameter), passed
         parameter = self._formulas[key][1]
         self.trace.append((formula.type, self._number(parameter)))
@@ -120,7 +121,7 @@ class Captures:
             self.trace.append(memory)
             return memory
         if memory not in self._memories:
-            self._memories[memory] = parameter = replace(memory, name=self._unused(name))
+            self._memories[memory] = parameter = replace(memory, name=claim_name(name, self._names))
             self._given[parameter] = memory
         self.trace.append((memory.element, memory.rank, self._number(memory)))
         return self._memories[memory]
@@ -168,14 +169,6 @@ class Captures:
             message = "a kernel cannot capture an array of values that the host computes"
             notes = [Note("the array is made here", array.site.span)]
             raise error("not-constant", message, self._span, "make the array inside the kernel's function", notes)
-
-    def _unused(self, wanted: str) -> str:
-        name, number = wanted, 1
-        while name in self._names:
-            number += 1
-            name = f"{wanted}_{number}"
-        self._names.add(name)
-        return name
 
 
 class _CapturingFrame(Frame):

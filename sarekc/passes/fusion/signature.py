@@ -6,6 +6,7 @@ from dataclasses import replace
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import Place
+from sarekc.ir.symbols import claim_name
 from sarekc.passes.fusion.member import Lengths, has_float_zero
 
 
@@ -24,7 +25,7 @@ class Signature:
         self._names: set[str] = set()
         self._known: dict[ir.Expr, ir.Expr] = {}
         for vector in vectors:
-            parameter = self.vectors[vector] = replace(vector, name=self._unused_name(vector.name))
+            parameter = self.vectors[vector] = replace(vector, name=claim_name(vector.name, self._names))
             self.parameters.append(parameter)
             self.arguments.append(vector)
             length = lengths.put_into(build.length(vector, vector.span))
@@ -42,7 +43,7 @@ class Signature:
             name = f"{expr.memory.name}_length"
         elif isinstance(expr, ir.Measure):
             name = f"{expr.memory.name}_{expr.quantity.value}_{expr.axis}"
-        parameter = ir.Var(self._unused_name(name), expr.type, expr.span)
+        parameter = ir.Var(claim_name(name, self._names), expr.type, expr.span)
         self.parameters.append(parameter)
         self.arguments.append(expr)
         value = build.read(parameter, expr.span)
@@ -74,11 +75,3 @@ class Signature:
         if isinstance(expr, (ir.Read, ir.Length, ir.Measure)):
             return self.value(expr, "size")
         return walk.map_operands(expr, self.formula)
-
-    def _unused_name(self, wanted: str) -> str:
-        name, number = wanted, 1
-        while name in self._names:
-            number += 1
-            name = f"{wanted}_{number}"
-        self._names.add(name)
-        return name
