@@ -9,7 +9,8 @@ function(_sarekc_relink_on_change target digest configurations)
   endif()
   if(type MATCHES "^(EXECUTABLE|SHARED_LIBRARY|MODULE_LIBRARY)$")
     set_property(TARGET "${target}" APPEND PROPERTY LINK_DEPENDS "${digest}")
-  elseif(type MATCHES "^(STATIC|OBJECT)_LIBRARY$")
+  elseif(type STREQUAL "STATIC_LIBRARY")
+    # An object library gets no such object, since its users may count on the list in $<TARGET_OBJECTS>.
     # The target may get more sources later. EVAL expands the arguments now, which DEFER alone would not.
     cmake_language(EVAL CODE "cmake_language(DEFER DIRECTORY [====[${CMAKE_SOURCE_DIR}]====]
       CALL _sarekc_add_digest_source [====[${target}]====] [====[${digest}]====] [====[${configurations}]====])")

@@ -18,7 +18,7 @@ def new_cell(cx: Context, value: Value, site: Site, is_temporary: bool = False) 
         return Cell(None, UNIT, cx.out)
     if not cx.out.has_statements:
         cell = Cell(None, cx.out.pin(contents), cx.out)
-        cell.block = cx.out.statements
+        cell.birth = cx.out.birth()
         return cell
     var = ir.Var(site.name or "cell", contents.type, site.span, is_temporary)
     cx.out.mutable.add(var)
@@ -57,7 +57,7 @@ def write_cell(cx: Context, cell: Value, path: tuple[int, ...], value: Value, sp
     elif cell.owner is not cx.out:
         hint = "make the reference inside the kernel, and pass it to the helpers that change it"
         raise error("immutable", "a reference made at the top level is a constant", span, hint)
-    elif cx.out.may_change(cell.block):
+    elif cell.birth is not None and cx.out.try_to_change(cell.birth):
         cell.value = updated(cx.expr(cell.value, span), path, cx.out.pin_expr(contents))
     elif cx.out is cx.pipeline_body:
         message = "a pipeline cannot assign a variable from inside a loop or a branch that is decided at run time"

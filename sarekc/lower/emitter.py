@@ -13,7 +13,7 @@ from sarekc.ir.paths import Gate, Path
 from sarekc.ir.target import Modes
 from sarekc.ir.types import Scalar, Tile, Type
 from sarekc.lower.statements import Statements, may_fault
-from sarekc.lower.values import Arm, Bundle, Outcome, Site, Value
+from sarekc.lower.values import Arm, Birth, Bundle, Outcome, Site, Value
 
 
 class Purpose(Enum):
@@ -54,6 +54,9 @@ class Emitter:
         # On the host, the branches and loops around what is being lowered, and the steps so far in the innermost.
         self.path: Path = ()
         self.steps: list[ir.Step] = []
+        # The number of compile-time variables and arrays so far, and on the host the number of each that was changed.
+        self.births = 0
+        self.changed: list[int] = []
         # The values of the variables that never change, from which the alignment of a view is proved.
         self.definitions: dict[ir.Var, ir.Expr] = {}
         self.origins = Origins()
@@ -98,9 +101,18 @@ class Emitter:
         finally:
             self._source = chain.outer
 
-    def may_change(self, made_in: Statements | None) -> bool:
-        """Whether this point runs exactly once after a compile-time variable or array was made, in that block."""
-        return made_in is self.statements if self.is_on_host else not self.is_conditional
+    def birth(self) -> Birth:
+        self.births += 1
+        return Birth(self.statements, self.births)
+
+    def try_to_change(self, birth: Birth) -> bool:
+        """Notes a change of a compile-time variable or array, unless this point may not run once for each of those."""
+        if not self.is_on_host:
+            return not self.is_conditional
+        if birth.block is not self.statements:
+            return False
+        self.changed.append(birth.number)
+        return True
 
     def require_kernel(self, span: Span) -> None:
         if self.purpose is not Purpose.KERNEL:

@@ -90,7 +90,7 @@ def new_array(cx: Context, space: Space, element: Type, size: Value | None, site
         count = math.prod(cx.kernel.block)
     memory = _array(space, element, count, site)
     if not cx.out.has_statements:
-        return StaticArray([None] * count, site, cx.out, cx.out.statements)
+        return StaticArray([None] * count, site, cx.out, cx.out.birth())
     if space is Space.SHARED:
         cx.kernel.shared.append(memory)
     else:
@@ -215,7 +215,7 @@ def store(
     cx: Context, array: Value, indices: Sequence[ir.Expr], path: tuple[int, ...], value: ir.Expr, span: Span
 ) -> None:
     if own := _own(cx, source_of(array)):
-        if not cx.out.may_change(own.block) or not isinstance(index := locate(cx, array, indices, span), ir.Const):
+        if not cx.out.try_to_change(own.birth) or not isinstance(index := locate(cx, array, indices, span), ir.Const):
             raise NeedsRunTime(span)
         own.elements[int(index.value)] = updated(own.elements[int(index.value)], path, cx.out.pin_expr(value))
         own.table = None

@@ -62,6 +62,8 @@ def check_only_reads(cx: Context, written: Value, function: Value, span: Span) -
 
     for action, place in _effects_in(body):
         hint = "it may run more than once, in any thread; use `Device.iter` for effects"
+        if action == "run native code":
+            hint = "if the intrinsic has no effect, mark it `[@@pure]`"
         raise error("device-function", f"a function of {callee} cannot {action}", place, hint, notes(place))
     output = source_of(captures.value(written, "out"))
     loads = [part.span for part in walk.all_expressions(body) if isinstance(part, ir.Load) and part.memory is output]

@@ -1,6 +1,7 @@
 """Collects a pipeline as it is lowered: its steps, its temporaries, and what a launcher must test first."""
 
 from collections.abc import Callable, Sequence
+from enum import Enum, auto
 from itertools import takewhile
 
 from sarekc.diagnostics import limits
@@ -20,6 +21,17 @@ _LONGEST_WITH_OWN_KERNELS = 16
 """The most rounds of an unrolled loop that makes kernels on the spot, since each round may make new ones."""
 
 
+class _Rounds(Enum):
+    """What a constant loop's rounds are like, if the host runs it. Only if they are alike do a few predict the rest.
+
+    A wrong prediction would not change a result, but a host that reads version 1 of the manifest cannot run a loop.
+    """
+
+    ALIKE = auto()
+    UNEQUAL = auto()
+    ONLY_UNROLLED = auto()
+
+
 @frozen
 class _Mark:
     """How much of each part of a schedule there was at some point."""
@@ -32,6 +44,8 @@ class _Mark:
     own_launches: int
     steps_left: int
     budget_left: int
+    births: int
+    changes: int
 
 
 class Schedule:
@@ -45,6 +59,7 @@ class Schedule:
         self.requirements = Requirements(cx)
         self.launches = 0
         self.own_launches = 0
+        self._refundable = cx.budget.allowance
         # Each of these stands with the counter of the loop that it belongs to, or None.
         self._temporaries: list[tuple[ir.Var | None, ir.Temporary]] = []
         self._checks: list[tuple[ir.Var | None, ir.SizeCheck]] = []
@@ -96,7 +111,7 @@ class Schedule:
     def add_loop(
         self, first: ir.Expr, last: ir.Expr, body: Callable[[ir.Expr], None], site: Site, descending: bool
     ) -> None:
-        """A loop between constants is unrolled, unless its rounds so far show that it is too long for that."""
+        """A loop between constants is unrolled, unless it turns out to be too long for that."""
 
         def keep() -> None:
             self._add_run_time_loop(first, last, body, site, descending)
@@ -104,37 +119,48 @@ class Schedule:
         if not (isinstance(first, ir.Const) and isinstance(last, ir.Const)):
             keep()
             return
-        cx, start, step, may_keep = self._cx, self._mark(), -1 if descending else 1, True
-        rounds = (int(last.value) - int(first.value)) * step + 1
+        cx, start, step = self._cx, self._mark(), -1 if descending else 1
+        rounds, verdict = (int(last.value) - int(first.value)) * step + 1, None
         for done in range(1, rounds + 1):
             cx.spend(site.span)
             body(ir.Const(int(first.value) + step * (done - 1), first.type, site.span))
-            if may_keep and self._is_too_long(start, done, rounds) and (may_keep := self._can_run(keep)):
-                self._go_back_to(start)
-                keep()
-                return
+            makes_kernels = rounds > _LONGEST_WITH_OWN_KERNELS and self.own_launches > start.own_launches
+            allowances = ((start.budget_left, cx.budget.left), (start.steps_left, cx.out.steps_left))
+            is_spent = done < rounds and any(16 * left < was for was, left in allowances)
+            if not (makes_kernels or is_spent or any(_will_run_out(*each, done, rounds) for each in allowances)):
+                continue
+            verdict = verdict or self._trial(keep)
+            if verdict is _Rounds.ALIKE or (verdict is _Rounds.UNEQUAL and (makes_kernels or is_spent)):
+                # The rounds so far are discarded, which cannot undo what they did to the variables outside the loop.
+                if min(cx.out.changed[start.changes :], default=start.births + 1) > start.births:
+                    self._refund(start.budget_left - cx.budget.left)
+                    self._go_back_to(start)
+                    keep()
+                    return
+                verdict = _Rounds.ONLY_UNROLLED
 
-    def _is_too_long(self, start: _Mark, done: int, rounds: int) -> bool:
-        """A host that reads only version 1 of the manifest cannot run a loop, so a few rounds must not decide this."""
-        if rounds > _LONGEST_WITH_OWN_KERNELS and self.own_launches > start.own_launches:
-            return True
-        allowances = ((start.budget_left, self._cx.budget.left), (start.steps_left, self._cx.out.steps_left))
-        return any(4 * (was - left) > was and (was - left) * (rounds - done) > left * done for was, left in allowances)
-
-    def _can_run(self, attempt: Callable[[], None]) -> bool:
-        """A loop that needs its counter to be a constant, or that assigns a variable, can only be unrolled."""
-        mark, diagnostics = self._mark(), dict(self._cx.diagnostics)
+    def _trial(self, keep: Callable[[], None]) -> _Rounds:
+        """Lowers a loop as one that the host runs, and discards that."""
+        cx = self._cx
+        mark, diagnostics = self._mark(), dict(cx.diagnostics)
         try:
-            attempt()
+            keep()
+            loops = [step for step in cx.out.steps[mark.steps :] if isinstance(step, ir.Loop)]
+            return _Rounds.UNEQUAL if any(map(_counter_decides_steps, loops)) else _Rounds.ALIKE
         except budget.OutOfStepsError:
             raise
         except (NeedsRunTime, CompileError):
-            return False
+            return _Rounds.ONLY_UNROLLED
         finally:
             self._go_back_to(mark)
-            self._cx.diagnostics.clear()
-            self._cx.diagnostics.update(diagnostics)
-        return True
+            cx.diagnostics.clear()
+            cx.diagnostics.update(diagnostics)
+
+    def _refund(self, steps: int) -> None:
+        """Gives back the steps of discarded rounds. The total is limited, so that lowering takes a bounded time."""
+        steps = min(steps, self._refundable)
+        self._refundable -= steps
+        self._cx.budget.left += steps
 
     def _add_run_time_loop(
         self, first: ir.Expr, last: ir.Expr, body: Callable[[ir.Expr], None], site: Site, descending: bool
@@ -154,15 +180,27 @@ class Schedule:
 
     def _mark(self) -> _Mark:
         out, sizes = self._cx.out, (len(self._temporaries), len(self._checks), len(self.requirements))
-        return _Mark(len(out.steps), self.launches, *sizes, self.own_launches, out.steps_left, self._cx.budget.left)
+        left, variables = (out.steps_left, self._cx.budget.left), (out.births, len(out.changed))
+        return _Mark(len(out.steps), self.launches, *sizes, self.own_launches, *left, *variables)
 
     def _go_back_to(self, mark: _Mark) -> None:
-        """The budget stays spent, since it bounds the time of lowering."""
         for _, temporary in self._temporaries[mark.temporaries :]:
             del self._cx.temporaries[temporary.memory]
         del self._cx.out.steps[mark.steps :], self._temporaries[mark.temporaries :], self._checks[mark.checks :]
         self.launches, self.own_launches, self._cx.out.steps_left = mark.launches, mark.own_launches, mark.steps_left
         self.requirements.keep_first(mark.requirements)
+
+
+def _will_run_out(allowance: int, left: int, done: int, rounds: int) -> bool:
+    """The first rounds may pay for copies of kernels that the others share, so a quarter must have been spent."""
+    spent = allowance - left
+    return 4 * spent > allowance and spent * (rounds - done) > left * done
+
+
+def _counter_decides_steps(loop: ir.Loop) -> bool:
+    conditions = (step.condition for step in ir.every_step(loop.body) if isinstance(step, ir.Branch))
+    ends = (end for step in ir.every_step(loop.body) if isinstance(step, ir.Loop) for end in (step.first, step.last))
+    return loop.counter in walk.reads([*conditions, *ends])
 
 
 def _never_refused(length: ir.Expr) -> ir.Expr:

@@ -35,30 +35,38 @@ UNIT = Bundle(())
 """The unit value, which also represents every tuple and record that contains no data."""
 
 
+@unique
+class Birth:
+    """Where a compile-time variable or array was made, and its number among those of its emitter."""
+
+    block: Statements
+    number: int
+
+
 class Cell:
     """A `ref` or a `mut`. It is the IR variable `var`, or else a `value` in the compile-time evaluation `owner`.
 
-    No struct can hold a tile, so a tuple with tiles in it has a cell for each of its `members` instead. A
-    `value` can be assigned only in the `block` that made the cell, since no other is sure to run exactly once.
+    No struct can hold a tile, so a tuple with tiles in it has a cell for each of its `members` instead. Only one
+    with a `value` has a `birth`.
     """
 
-    __slots__ = ("block", "members", "owner", "value", "var")
+    __slots__ = ("birth", "members", "owner", "value", "var")
 
     def __init__(self, var: ir.Var | None, value: Value, owner: object, members: tuple[Cell, ...] = ()) -> None:
         self.var = var
         self.value = value
         self.owner = owner
         self.members = members
-        self.block: Statements | None = None
+        self.birth: Birth | None = None
 
 
 class StaticArray:
     """An array that is built at compile time. Only its `owner` may write it; elsewhere it is a read-only table."""
 
-    __slots__ = ("block", "elements", "owner", "site", "table")
+    __slots__ = ("birth", "elements", "owner", "site", "table")
 
-    def __init__(self, elements: list[ir.Expr | None], site: Site, owner: object, block: Statements) -> None:
-        self.block = block
+    def __init__(self, elements: list[ir.Expr | None], site: Site, owner: object, birth: Birth) -> None:
+        self.birth = birth
         self.elements = elements
         self.site = site
         self.owner = owner

@@ -151,6 +151,9 @@ def shape(steps):
         ("for i = 1 to 200 do bump v i done", ["bump"] * 200),
         ("for i = 1 to 100000 do if i mod 2 = 0 then bump v i else bump w i done", [[["bump"]]]),
         ("for i = 1 to 8192 do if i land (i - 1) = 0 then bump v i done", ["bump"] * 14),
+        ("for i = 1 to 100 do for j = i to 100 do bump v j done done", ["bump"] * 5050),
+        ("for i = 1 to 10 do if i = 1 then for _ = 1 to 2500 do bump v i done done", ["bump"] * 2500),
+        ("for _ = 1 to 10000 do for _ = 1 to 10000 do bump v 1 done done", [[["bump"]]]),
         ("for i = 1 to 100000 do if i mod 1000 = 999 then bump v i done", [[["bump"]]]),
         ("for i = 1 to 99 do bump v i; if i mod 10 = 0 then Device.iter n (fun i -> v.(i) <- 1) done",
          [["bump", ["p_iter"]]]),
@@ -201,6 +204,23 @@ def test_a_temporary_that_no_round_makes_is_not_refused():
         with pytest.raises(LaunchError):
             program.p(v, n, k)
     assert v.tolist() == [1]
+
+
+@pytest.mark.parametrize(
+    ("made", "is_first", "changed"),
+    [("mut true", "first", "first := false"), ("[| 1 |]", "first.(0) = 1", "first.(0) <- 0")],
+)
+def test_a_loop_whose_first_round_changes_a_variable_stays_unrolled(made, is_first, changed):
+    program = executor_named("interp").load(
+        f"""let%pipeline p (out : int32 vector) =
+          let first = {made} in
+          for _ = 1 to 17 do
+            if {is_first} then begin Device.iter 1 (fun i -> out.(i) <- 100); {changed} end;
+            Device.iter 1 (fun i -> out.(i) <- out.(i) + 1)
+          done"""
+    )
+    program.p(out := ints(0))
+    assert out.tolist() == [117]
 
 
 def test_launches_under_different_pragmas_share_no_kernel():

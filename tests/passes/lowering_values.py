@@ -254,6 +254,16 @@ let%kernel k (a : int32 vector) (out : int64 vector) =
     return Example(text, {"a": [-(2**31), -5, 0, 7]}, {"out": out})
 
 
+def clamp_tests():
+    text = """
+let%kernel k (a : int32 vector) (out : int32 vector) =
+  let i = global_idx_x in
+  let level = max (min a.(i) 255) 0 in
+  out.(i) <- (if level = 255 then 1000 else level)
+[@@block 4]"""
+    return Example(text, {"a": [-7, 100, 255, 256]}, {"out": [0, 100, 1000, 1000]})
+
+
 def wrapping_counters():
     text = """
 let widened x = Int64.of_int32 (x + 1)
@@ -351,6 +361,7 @@ EXAMPLES = {
     "grid loop": grid_loop,
     **{f"loops to the end of {type_}": partial(loops_to_the_end, type_) for type_ in _INTEGERS},
     "absolute values": absolute_values,
+    "clamp tests": clamp_tests,
     "wrapping counters": wrapping_counters,
     "private arrays": private_arrays,
     "native widenings": native_widenings,
