@@ -279,7 +279,7 @@ class _Writer:
     def pipeline(self, plan: PipelinePlan) -> Json:
         pipeline, source = plan.fused, plan.source
         symbols: list[ir.Parameter] = [*source.parameters, *(temporary.memory for temporary in source.temporaries)]
-        counters = dict.fromkeys(step.counter for step in ir.every_step(pipeline.steps) if isinstance(step, ir.Loop))
+        counters = dict.fromkeys(loop.counter for loop in pipeline.loops)
         names = _distinct_names((symbol, symbol.name) for symbol in [*symbols, *counters])
         self._counters.update(counters)
         uses = pipeline_uses(pipeline, self._uses)

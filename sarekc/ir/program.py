@@ -285,6 +285,11 @@ class Pipeline:
         return tuple([step for step in every_step(self.steps) if isinstance(step, Launch)])
 
     @property
+    def loops(self) -> tuple[Loop, ...]:
+        """Each loop at any depth, in source order."""
+        return tuple([step for step in every_step(self.steps) if isinstance(step, Loop)])
+
+    @property
     def has_control_flow(self) -> bool:
         return not all(isinstance(step, Launch) for step in self.steps)
 

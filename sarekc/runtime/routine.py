@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 from sarekc.analysis.access import access_sets
 from sarekc.ir import nodes as ir
 from sarekc.ir.layout import WIDEST_ACCESS_BYTES
-from sarekc.ir.program import every_step
 from sarekc.runtime.device import Clear, Command, Device, Dispatch, Step
 from sarekc.runtime.entries import Entries
 from sarekc.runtime.errors import LaunchError
@@ -126,7 +125,7 @@ class Routine(Launcher):
         self.parameters, self.is_kernel, self.device = item.parameters, isinstance(item, ir.Kernel), device
         pipeline = _as_pipeline(item) if isinstance(item, ir.Kernel) else item
         self._temporaries = pipeline.temporaries
-        fresh = {each for step in every_step(pipeline.steps) if isinstance(step, ir.Loop) for each in step.fresh}
+        fresh = {each for loop in pipeline.loops for each in loop.fresh}
         self._cleared_first = renewed_temporaries(pipeline, device) - fresh
         self._vectors = _vector_parameters(pipeline, device, entries_of)
         self._written = [place for place, vector in self._vectors.items() if vector.is_written]

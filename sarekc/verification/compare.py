@@ -8,7 +8,6 @@ from sarekc.diagnostics.span import LibraryCall
 from sarekc.frozen import frozen, unique
 from sarekc.interpreter.dtypes import Array
 from sarekc.ir import nodes as ir
-from sarekc.ir.program import every_step
 from sarekc.ir.types import Scalar, Type
 from sarekc.runtime.elements import columns
 
@@ -39,7 +38,7 @@ class Tolerance:
 
     def for_item(self, item: ir.Kernel | ir.Pipeline) -> "Tolerance":
         kernels = [item] if isinstance(item, ir.Kernel) else [launch.kernel for launch in item.launches]
-        loops = isinstance(item, ir.Pipeline) and any(isinstance(step, ir.Loop) for step in every_step(item.steps))
+        loops = isinstance(item, ir.Pipeline) and bool(item.loops)
         return replace(self, may_regroup=loops or any(map(_has_free_sums, kernels)))
 
     def of(self, type_: Scalar, expected: Array) -> tuple[float, float]:

@@ -142,7 +142,7 @@ class Pipeline:
 
 
 def has_loop_requires(pipeline: ir.Pipeline) -> bool:
-    return any(isinstance(step, ir.Loop) and step.requires for step in ir.every_step(pipeline.steps))
+    return any(loop.requires for loop in pipeline.loops)
 
 
 def described_pipeline(
@@ -175,7 +175,7 @@ def described_pipeline(
 def _cleared_groups(pipeline: ir.Pipeline) -> dict[tuple[_Scope, ...], list[ir.Memory]]:
     """The zeroed temporaries, by the scopes that clear them. A loop's own need no clearing before its first round."""
     loops: dict[ir.Memory, list[_Scope]] = {}
-    for loop in (step for step in ir.every_step(pipeline.steps) if isinstance(step, ir.Loop)):
+    for loop in pipeline.loops:
         for memory in loop.fresh:
             loops.setdefault(memory, []).append(loop)
     groups: dict[tuple[_Scope, ...], list[ir.Memory]] = {}

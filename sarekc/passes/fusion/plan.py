@@ -192,8 +192,7 @@ def _runs_in(steps: Sequence[ir.Step], path: Path) -> Iterator[tuple[Path, list[
 
 def _removable(pipeline: ir.Pipeline, runs: Collection[_Run], lengths: Lengths) -> set[ir.Memory]:
     """The temporaries that need no memory. A variable starts afresh in each round, so the temporary must do so too."""
-    loops = (step for step in ir.every_step(pipeline.steps) if isinstance(step, ir.Loop))
-    made_in = {memory: loop.counter for loop in loops for memory in loop.fresh}
+    made_in = {memory: loop.counter for loop in pipeline.loops for memory in loop.fresh}
     passed, carried = set[ir.Memory](), set[ir.Memory]()
     for run in runs:
         used = {vector for group in run.groups for member in members_of(group) for vector in member.accesses}
