@@ -14,7 +14,7 @@ from sarekc.diagnostics.span import Source
 from sarekc.driver import OptionError
 from sarekc.frozen import unique
 from sarekc.interpreter.fault import Fault
-from sarekc.ir.target import DEFAULT_BLOCK, BoundsMode, FloatMode, target_names
+from sarekc.ir.target import DEFAULT_BLOCK, BoundsMode, FloatMode, target_names, target_words
 from sarekc.registry.registry import Registry
 from sarekc.runtime.errors import LaunchError, ToolchainError
 from sarekc.runtime.shapes import ShapeLike, shape_of
@@ -81,7 +81,10 @@ class Compilation:
 
 
 def compile_file(path: StrPath, target: str | Iterable[str] = "all", **options: Unpack[Options]) -> Compilation:
-    """`target` is `cuda`, `opencl`, `vulkan` (or `glsl`), `metal`, `all`, or several. Raises `CompileError`."""
+    """`target` is one name or several, as for `--target`. Raises `CompileError`.
+
+    `all` is `cuda`, `opencl`, `vulkan` (or `glsl`) and `metal`. It leaves out `cpu`, `hip` and `wgsl`.
+    """
     return _compile(read_source(Path(path)), target, options)
 
 
@@ -167,7 +170,7 @@ def _load(source: Source, device: str | Device, options: Options) -> Program:
 
 
 def _targets(names: Iterable[str]) -> list[str]:
-    choices = {"all": list(target_names()), "glsl": ["vulkan"]} | {target: [target] for target in target_names()}
+    choices = target_words()
     try:
         return list(dict.fromkeys(target for name in names for target in choices[name.strip()]))
     except KeyError as unknown:

@@ -14,7 +14,7 @@ from sarekc.frontend import OptionError as OptionError
 from sarekc.frontend import Options as Options
 from sarekc.frontend import Tunable, lower_source
 from sarekc.ir import nodes as ir
-from sarekc.ir.target import target_names
+from sarekc.ir.target import described_targets
 from sarekc.passes.manager import PassManager, report
 
 if TYPE_CHECKING:
@@ -58,6 +58,11 @@ class Analysed:
     def stem(self) -> str:
         """What output files are named after."""
         return "stdin" if self.source.name == STANDARD_INPUT else PurePath(self.source.name).stem
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        """Those that its manifest and its header describe."""
+        return described_targets(self.options.targets)
 
     @property
     def fused(self) -> FusedProgram:
@@ -129,10 +134,10 @@ def generate(analysed: Analysed, target: str, arch: str | None = None) -> tuple[
 
 
 def generate_all(
-    analysed: Analysed, targets: Iterable[str] = target_names()
+    analysed: Analysed, targets: Iterable[str] | None = None
 ) -> dict[str, tuple[OutputFile, ...] | CompileError]:
-    """Each target's files, or its refusal. No target is generated twice for one program."""
-    return {target: _outcome(analysed, target) for target in targets}
+    """Each target's files, or its refusal: by default, for `analysed.targets`. None is generated twice."""
+    return {target: _outcome(analysed, target) for target in (analysed.targets if targets is None else targets)}
 
 
 def _outcome(analysed: Analysed, target: str) -> tuple[OutputFile, ...] | CompileError:
@@ -163,5 +168,5 @@ def described_header(analysed: Analysed) -> Header:
 
     options = analysed.options
     differs_by_target = options.optimise or any(kernel.is_one_thread for kernel in analysed.launched.kernels)
-    outputs = generate_all(analysed, target_names() if differs_by_target else ("cuda", "opencl"))
-    return describe(analysed.launched, outputs, analysed.stem, options.prefix, options.optimise)
+    outputs = generate_all(analysed, analysed.targets if differs_by_target else ("cuda", "opencl"))
+    return describe(analysed.launched, outputs, analysed.stem, options.prefix, options.optimise, analysed.targets)

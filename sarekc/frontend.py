@@ -35,6 +35,7 @@ class Options:
 
     `kernel` names the only kernel or pipeline to compile, with all its instances if it is generic. `warp_size` is that
     of the interpreter. `optimise` adds fast entries. `tuned` has the file of each of `defines` that came from one.
+    `targets` are those that were asked for, which the manifest and the header describe besides the released ones.
     """
 
     defines: Mapping[str, str] = field(default_factory=dict)
@@ -52,6 +53,7 @@ class Options:
     arch: str | None = None
     optimise: bool = False
     tuned: Mapping[str, str] = field(default_factory=dict)
+    targets: Sequence[str] = ()
 
 
 @unique

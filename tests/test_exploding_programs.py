@@ -13,6 +13,7 @@ from sarekc.diagnostics.diagnostic import CompileError
 from sarekc.host.manifest import manifest_text
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
+from sarekc.ir.target import target_names
 from sarekc.lower import statements
 from sarekc.lower.budget import Budget
 from sarekc.runtime.elements import to_json
@@ -213,7 +214,7 @@ def test_calls_that_outgrow_the_stack_give_a_located_error():
 
 def characters_written(text):
     program = analysed(text)
-    files = [file.text for files in driver.generate_all(program).values() for file in files]
+    files = [file.text for files in driver.generate_all(program, target_names()).values() for file in files]
     return sum(map(len, [*files, driver.header(program), manifest_text(driver.manifest(program))]))
 
 

@@ -41,15 +41,16 @@ def generate(
     origins: list[ir.Kernel | ir.FastEntry] = [*program.kernels, *fast_entries]
     sources = dict(zip(lowered, origins, strict=True))
     errors = _clashes(lowered, target, options.prefix)
+    stem = options.stem + target.stem_suffix
     if target.kernel_per_file:
-        files = [(f"{options.stem}.{identifier(kernel.name)}", [kernel]) for kernel in lowered]
+        files = [(f"{stem}.{identifier(kernel.name)}", [kernel]) for kernel in lowered]
         if len(program.kernels) == 1:
-            files[0] = (options.stem, files[0][1])
+            files[0] = (stem, files[0][1])
     else:
-        files = [(options.stem, list(lowered))]
+        files = [(stem, list(lowered))]
     outputs = tuple(
-        _file(f"{stem}.{target.extension}", {kernel: sources[kernel] for kernel in held}, target, options, errors)
-        for stem, held in files
+        _file(f"{name}.{target.extension}", {kernel: sources[kernel] for kernel in held}, target, options, errors)
+        for name, held in files
     )
     if errors:
         raise CompileError(dict.fromkeys(errors))

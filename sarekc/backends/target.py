@@ -82,6 +82,8 @@ class Target:
     name: ClassVar[str]
     title: ClassVar[str]
     extension: ClassVar[str]
+    stem_suffix: ClassVar[str] = ""
+    """It goes before the extension, where a user's own `STEM.EXTENSION` is likely: `_cpu` gives `STEM_cpu.c`."""
     default_architecture: ClassVar[Architecture]
     kernel_per_file: ClassVar[bool] = False
     compiler: ClassVar[str | None] = None

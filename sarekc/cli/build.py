@@ -15,7 +15,7 @@ from sarekc.cli.program import FOLDER, PATH, analyse_file, files_argument, prefi
 from sarekc.cli.reporter import Reporter
 from sarekc.driver import Analysed, OptionError, Options
 from sarekc.files import holds, write_files
-from sarekc.ir.target import target_names
+from sarekc.ir.target import described_targets
 from sarekc.outputs import places
 from sarekc.outputs.artifacts import Compilation, Kind, targets_for
 
@@ -49,7 +49,6 @@ _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 @program_options
 def build(
     files: Sequence[str],
-    targets: Sequence[str],
     output: Path | None,
     out_dir: Path | None,
     kinds: Sequence[Kind],
@@ -73,7 +72,7 @@ def build(
       sarekc build kernels/*.sarek -O -t all --emit source,header --out-dir gen
       sarekc build kernels/*.sarek -t all --out-dir golden --check
     """
-    targets = targets_for(kinds, targets)
+    targets = targets_for(kinds, options.targets)
     _check_call(files, output, out_dir, depfile, stamp, only_check, list_outputs)
     if validate and not targets:
         raise OptionError("--validate needs a --target")
@@ -134,7 +133,7 @@ def for_architecture(options: Options, arch: str | None) -> Options:
     if arch is not None:
         from sarekc.backends.target import target_named
 
-        targets = (target_named(target, arch) for target in target_names())
+        targets = (target_named(target, arch) for target in described_targets(options.targets))
         if all(target.architecture is target.default_architecture for target in targets):
             raise OptionError(f"--arch takes an NVIDIA architecture such as sm_90, not `{arch}`")
     return replace(options, arch=arch)

@@ -14,7 +14,7 @@ from sarekc.outputs.artifacts import Compilation
 @files_argument
 @target_option
 @program_options
-def check(files: Sequence[str], targets: Sequence[str], options: Options, reporter: Reporter) -> None:
+def check(files: Sequence[str], options: Options, reporter: Reporter) -> None:
     """Report errors and warnings, and write nothing.
 
     With --target, also report what those targets would refuse. FILE may be - for standard input.
@@ -26,4 +26,4 @@ def check(files: Sequence[str], targets: Sequence[str], options: Options, report
     """
     for file in dict.fromkeys(files):
         with reporter.carrying_on():
-            Compilation(analyse_file(file, options, reporter), targets)
+            Compilation(analyse_file(file, options, reporter), options.targets)

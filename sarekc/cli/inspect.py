@@ -6,7 +6,7 @@ import click
 
 from sarekc.cli.build import for_architecture
 from sarekc.cli.console import say_bytes, say_lines
-from sarekc.cli.program import FILE, PATH, analyse_file, prefix_option, program_options
+from sarekc.cli.program import FILE, PATH, analyse_file, prefix_option, program_options, target_option
 from sarekc.cli.reporter import Reporter
 from sarekc.cli.views.manifest import manifest_lines
 from sarekc.driver import Analysed, OptionError, Options, manifest
@@ -17,6 +17,7 @@ from sarekc.outputs.artifacts import Compilation
 
 @click.command()
 @click.argument("file", type=FILE)
+@target_option
 @click.option("--json", "as_json", is_flag=True, help="Print the manifest.")
 @click.option("--html", type=PATH, metavar="OUT", help="Write the Inspector page; - is standard output.")
 @click.option("-O", "--optimise", is_flag=True, help="Also show the fast entries, or why a kernel has none.")
@@ -30,12 +31,14 @@ def inspect(
 
     For each kernel: its parameters and how they are accessed, its preconditions, its shared memory, what it needs of
     each target, and whether it can be fused. For each pipeline: its launches, and why neighbours did or did not merge.
-    The Inspector page also has the source beside the code that it became.
+    The Inspector page also has the source beside the code that it became. cpu, hip and wgsl are shown only if
+    --target names them.
 
     \b
     Examples:
       sarekc inspect layer.sarek
       sarekc inspect layer.sarek -O
+      sarekc inspect layer.sarek --target wgsl
       sarekc inspect layer.sarek --json
       sarekc inspect layer.sarek --html layer.html
     """

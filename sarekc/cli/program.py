@@ -15,7 +15,7 @@ from sarekc.cli.reporter import Reporter
 from sarekc.diagnostics.limits import MAX_FILE_BYTES
 from sarekc.diagnostics.span import Source
 from sarekc.files import FileError, accessing
-from sarekc.ir.target import DEFAULT_BLOCK, BoundsMode, FloatMode, target_names
+from sarekc.ir.target import DEFAULT_BLOCK, RELEASED_TARGETS, BoundsMode, FloatMode, target_names, target_words
 from sarekc.syntax.decode import decode_source, read_source
 
 Command = Callable[..., None]
@@ -41,11 +41,11 @@ target_option = click.option(
     "-t",
     "--target",
     "targets",
-    type=Words({**{target: [target] for target in target_names()}, "glsl": ["vulkan"], "all": list(target_names())}),
+    type=Words(target_words()),
     multiple=True,
     callback=merge_words,
     metavar="T,...",
-    help=f"{', '.join(target_names())} or all; glsl means vulkan. Repeatable.",
+    help=f"{', '.join(target_names())} or all, which is {', '.join(RELEASED_TARGETS)}. glsl means vulkan. Repeatable.",
 )
 prefix_option = click.option("--prefix", default="", help="Put TEXT before every entry name.")
 
@@ -110,6 +110,7 @@ def program_options(command: Command) -> Command:
                 prefix=given.pop("prefix", ""),
                 line_directives=given.pop("line_directives", False),
                 optimise=given.pop("optimise", False),
+                targets=given.pop("targets", ()),
             )
             options = _tuned(options, given.pop("tuning"))
             with reporter.carrying_on():

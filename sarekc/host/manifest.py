@@ -33,7 +33,6 @@ from sarekc.ir import walk
 from sarekc.ir.grids import default_grid, has_tensors
 from sarekc.ir.layout import layout_of
 from sarekc.ir.operators import Quantity
-from sarekc.ir.target import target_names
 from sarekc.ir.types import Opaque, Record, Scalar, Type, Variant
 from sarekc.passes.fusion.plan import FusedProgram, PipelinePlan
 from sarekc.passes.fusion.verdict import fusion_refusal
@@ -47,7 +46,7 @@ _LINE_WIDTH = 120
 def manifest(
     fused: FusedProgram, outputs: Outputs, prefix: str = "", not_widened: Mapping[str, str] | None = None
 ) -> Json:
-    """`outputs` has every target, so that the result does not depend on which ones a build asked for.
+    """`outputs` has every target to describe, in order.
 
     `not_widened` has the reason for each kernel that is not widened, and is None unless the build has `-O`.
     """
@@ -124,8 +123,8 @@ class _Writer:
         self._type_names = _distinct_names((type_, str(type_)) for type_ in host_types(program, outputs))
         self._uses = {kernel: kernel_uses(kernel) for kernel in program.kernels}
         self._outputs = {
-            target: files if isinstance(files := outputs[target], CompileError) else entry_points(files)
-            for target in target_names()
+            target: files if isinstance(files, CompileError) else entry_points(files)
+            for target, files in outputs.items()
         }
         built = {target: files for target, files in outputs.items() if not isinstance(files, CompileError)}
         self._fast = {target: fast_entry_points(files) for target, files in built.items()}
@@ -187,7 +186,7 @@ class _Writer:
                 "binding": len(abi.vectors),
                 "push_constants": abi.uses_push_constants,
             },
-            "targets": {target: self._target(kernel, target, names) for target in target_names()},
+            "targets": {target: self._target(kernel, target, names) for target in self._outputs},
         }
 
     def _requires(self, scope: ir.Kernel | ir.Pipeline | ir.Loop, names: Mapping[ir.Parameter, str]) -> list[Json]:

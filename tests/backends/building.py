@@ -7,9 +7,7 @@ from sarekc.ir import arithmetic
 from sarekc.runtime import compilers
 from sarekc.stack import on_deep_stack
 from sarekc.syntax.decode import source_from_text
-from tests.support.tools import require
-
-COMPILERS = {"cuda": "nvrtc", "opencl": "clang", "vulkan": "shaderc", "metal": "clang"}
+from tests.support.tools import require_compiler
 
 
 @on_deep_stack
@@ -24,7 +22,7 @@ def text_of(text, target, **options):
 
 def accepted(text, target, **options):
     """The files, once the target's real compiler has taken them without a warning."""
-    require(COMPILERS[target])
+    require_compiler(target)
     files = files_of(text, target, **options)
     assert [compilers.validate(file) for file in files] == [""] * len(files)
     return files

@@ -6,7 +6,7 @@ import pytest
 from sarekc.backends.output import Feature
 from sarekc.backends.printer.lines import Bodies, Piece, comment_text
 from sarekc.diagnostics.diagnostic import CompileError
-from sarekc.ir.target import target_names
+from sarekc.ir.target import RELEASED_TARGETS, target_names
 from tests.backends.building import accepted, files_of, text_of
 
 ADD = """let%kernel add (a : float32 vector) (b : float32 vector) (c : float32 vector) =
@@ -27,7 +27,7 @@ def test_a_vector_add_is_short_and_knows_its_origins(target):
 
 def test_file_names():
     two = ADD + ADD.replace("add", "add'")
-    names = [file.name for target in target_names() for file in files_of(two, target)]
+    names = [file.name for target in RELEASED_TARGETS for file in files_of(two, target)]
     assert names == ["k.cu", "k.cl", "k.add.comp", "k.add_prime.comp", "k.metal"]
 
 

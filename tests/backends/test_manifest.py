@@ -10,7 +10,7 @@ import pytest
 from sarekc import driver
 from sarekc.backends.output import Feature
 from sarekc.host.manifest import SCHEMA_PATH, manifest_text
-from sarekc.ir.target import target_names
+from sarekc.ir.target import RELEASED_TARGETS
 from sarekc.syntax.decode import source_from_text
 from tests.backends.manifest_reader import OpenCLHost, Reader
 from tests.support.tools import require
@@ -241,4 +241,4 @@ def test_the_manifest_and_the_header_generate_no_target_again(monkeypatch):
     driver.generate_all(analysed, ["cuda"])
     driver.manifest(analysed)
     driver.header(analysed)
-    assert generated == list(target_names())
+    assert generated == list(RELEASED_TARGETS)

@@ -52,9 +52,9 @@ def build(tmp_path_factory):
         (root / path).parent.mkdir()
         (root / path).write_text(text)
 
-    def run(*arguments, status=0):
-        command = [sys.executable, "-m", "sarekc", "build", *map(str, arguments)]
-        result = subprocess.run(command, cwd=root, env=environment(), capture_output=True, text=True, check=False)
+    def run(*arguments, status=0, command="build"):
+        words = [sys.executable, "-m", "sarekc", command, *map(str, arguments)]
+        result = subprocess.run(words, cwd=root, env=environment(), capture_output=True, text=True, check=False)
         assert result.returncode == status, result.stderr
         return result
 
@@ -118,7 +118,7 @@ def test_the_toy_refuses_what_it_lacks_and_other_targets_still_build(build, tmp_
     refusal = build(tmp_path / "k.sarek", "-t", "toy", "-o", "-", status=1).stderr
     assert "error[unsupported]: Toy cannot do this: it lacks" in refusal
     build(tmp_path / "k.sarek", "-t", "cuda", "--emit", "source,manifest", "--out-dir", tmp_path)
-    (kernel,) = json.loads((tmp_path / "k.json").read_text())["kernels"]
+    (kernel,) = json.loads(build(tmp_path / "k.sarek", "-t", "toy", "--json", command="inspect").stdout)["kernels"]
     assert [name for name, entry in kernel["targets"].items() if entry["refusal"]] == ["toy"]
 
 

@@ -5,7 +5,8 @@ import pytest
 
 from sarekc.backends.output import Feature
 from sarekc.host.abi import abi_of, size_suffix
-from tests.backends.building import COMPILERS, accepted, files_of, text_of
+from sarekc.ir.target import target_names
+from tests.backends.building import accepted, files_of, text_of
 from tests.passes.helpers import kernel_of
 
 MIXED = """
@@ -28,7 +29,7 @@ def test_the_argument_block_has_each_tensors_sizes_where_a_length_would_be():
     assert [slot.offset for slot in slots] == list(range(0, 52, 4))
 
 
-@pytest.mark.parametrize("target", COMPILERS)
+@pytest.mark.parametrize("target", target_names())
 def test_only_a_target_that_is_given_buffers_has_an_offset(target):
     (file,) = accepted(MIXED, target)
     assert ("a_offset" in file.text) == (target != "cuda")

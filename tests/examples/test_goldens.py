@@ -12,10 +12,11 @@ from sarekc.ir.target import target_names
 from sarekc.runtime.compilers import validate
 from sarekc.syntax.decode import read_source
 from tests.examples.cases import CASES, EXAMPLES
-from tests.support.tools import require
+from tests.support.tools import require_compiler
 
 GOLDEN = EXAMPLES.parent / "golden"
-COMPILERS = {"cuda": "nvrtc", "opencl": "clang", "vulkan": "shaderc", "metal": "clang"}
+# The builds that a target refuses. Their goldens have the error.
+REFUSED = {"opencl": {"matmul_mma"}, "wgsl": {"matmul_mma"}}
 # Each has a folder in golden/. Those that end in -O are built with fast entries.
 BUILDS = [*sorted(CASES), "stencil-O", "vector_add-O"]
 
@@ -47,7 +48,7 @@ def outputs_of(example):
     source = read_source(EXAMPLES / f"{example.removesuffix('-O')}.sarek")
     analysed = driver.analyse(source, driver.Options(optimise=example.endswith("-O")))
     assert analysed.warnings == ()
-    return driver.generate_all(analysed)
+    return driver.generate_all(analysed, target_names())
 
 
 @pytest.mark.parametrize("example", BUILDS)
@@ -71,11 +72,11 @@ def test_every_golden_has_an_example():
 @pytest.mark.parametrize("target", target_names())
 @pytest.mark.parametrize("example", BUILDS)
 def test_the_real_compiler_accepts_it_without_warnings(example, target):
-    require(COMPILERS[target])
     output = outputs_of(example)[target]
-    if (example, target) == ("matmul_mma", "opencl"):
+    if example in REFUSED.get(target, ()):
         assert isinstance(output, CompileError)
     else:
+        require_compiler(target)
         assert [validate(file) for file in output] == [""] * len(output)
 
 

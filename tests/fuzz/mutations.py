@@ -12,7 +12,7 @@ from pathlib import Path
 
 from sarekc import driver
 from sarekc.diagnostics.diagnostic import CompileError
-from sarekc.ir.target import BoundsMode, FloatMode
+from sarekc.ir.target import BoundsMode, FloatMode, target_names
 from sarekc.runtime.compilers import validate
 from sarekc.stack import on_deep_stack
 from sarekc.syntax.decode import decode_source
@@ -92,7 +92,7 @@ def try_mutant(seed):
     except CompileError as refusal:
         assert re.match(r".+:\d+:\d+: (error|warning)\[[a-z0-9-]+\]: ", str(refusal))
         return "refused"
-    for output in driver.generate_all(analysed).values():
+    for output in driver.generate_all(analysed, target_names()).values():
         for file in () if isinstance(output, CompileError) else output:
             validate(file)
     return "built"

@@ -9,10 +9,9 @@ from sarekc.backends.output import OutputFile
 from sarekc.ir.target import target_names
 from sarekc.runtime import compilers, installing
 from sarekc.runtime.compilers import shaderc
-from tests.support.tools import require
+from tests.support.tools import require, require_compiler
 
 SPIRV_MAGIC = b"\x03\x02\x23\x07"
-TOOLS = {"cuda": "nvrtc", "opencl": "clang", "vulkan": "shaderc", "metal": "clang"}
 KERNELS = {
     "cuda": '#include <cuda_fp16.h>\nextern "C" __global__ void k(float* a) { BODY }',
     "opencl": "__kernel void k(__global float* a) { BODY }",
@@ -22,7 +21,7 @@ KERNELS = {
 
 
 def file_for(target, body="a[0] = 1.0f;", options=()):
-    require(TOOLS[target])
+    require_compiler(target)
     return OutputFile("sample", target, KERNELS[target].replace("BODY", body) + "\n", (), options, ())
 
 

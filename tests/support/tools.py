@@ -26,6 +26,14 @@ def require(*tools):
             missing(str(absence))
 
 
+def require_compiler(target):
+    """The real compiler of a target, which `--validate` runs."""
+    try:
+        describe_compiler(target)
+    except ToolchainError as absence:
+        missing(str(absence))
+
+
 def missing(reason):
     if os.environ.get("CI", "").lower() in ("true", "1"):
         pytest.fail(reason, pytrace=False)

@@ -1,6 +1,6 @@
 """Works out what `STEM.h` declares for each kernel and pipeline. `templates/host/` has its shape."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from hashlib import sha256
 
@@ -37,7 +37,7 @@ from sarekc.ir.grids import default_grid
 from sarekc.ir.host_language import C_LIBRARY_CALLS
 from sarekc.ir.layout import TENSOR_MAP_BYTES
 from sarekc.ir.operators import Place
-from sarekc.ir.target import target_names
+from sarekc.ir.target import RELEASED_TARGETS, target_names
 
 # The launchers come first, so that they have the first claim on their names.
 _KERNEL_NAMES = (
@@ -57,21 +57,23 @@ _FINGERPRINT_MARK = "\0"
 
 
 def described_header(
-    program: ir.Program, outputs: Outputs, stem: str, prefix: str = "", optimise: bool = False
+    program: ir.Program, outputs: Outputs, stem: str, prefix: str, optimise: bool, targets: Sequence[str]
 ) -> "Header":
     """`program` is the fused one.
 
-    Whatever a build asked for, `outputs` has CUDA and OpenCL. It has all under `-O`, or if the compiler chose a block.
+    `outputs` always has CUDA and OpenCL. It has all of `targets` under `-O`, or if the compiler chose a block.
     """
     limit_written_formulas(program)
-    return Header(program, outputs, stem, prefix, optimise)
+    return Header(program, outputs, stem, prefix, optimise, targets)
 
 
 class Header:
     """All that one header declares. A file that builds on it claims its own identifiers from `names`."""
 
-    def __init__(self, program: ir.Program, outputs: Outputs, stem: str, prefix: str, optimise: bool) -> None:
-        self._outputs, self.stem, self._prefix = outputs, stem, prefix
+    def __init__(
+        self, program: ir.Program, outputs: Outputs, stem: str, prefix: str, optimise: bool, targets: Sequence[str]
+    ) -> None:
+        self._outputs, self.stem, self._prefix, self._targets = outputs, stem, prefix, targets
         self.guard = f"SAREK_{prefix}{identifier(stem).rstrip('_')}_H"
         built = {target: files for target, files in outputs.items() if not isinstance(files, CompileError)}
         self._portable = {target: entry_points(files) for target, files in built.items()}
@@ -156,7 +158,8 @@ class Header:
             most_bindings=max([1, *(len(each.vectors) for each in signatures)]),
             most_arguments=max([1, *(len(each.vectors) + len(each.members) for each in signatures)]),
             tensor_map_bytes=TENSOR_MAP_BYTES,
-            targets=target_names(),
+            released_targets=RELEASED_TARGETS,
+            later_targets={each: target_names().index(each) + 1 for each in self._targets[len(RELEASED_TARGETS) :]},
             has_tensors=any(each.routine.tensors for each in routines),
             features=list(Feature),
             host_stub_name=host_stub_name,

@@ -12,7 +12,7 @@ from sarekc import driver
 from sarekc.backends.output import Feature
 from sarekc.ir import build
 from sarekc.ir.operators import BinaryOp
-from sarekc.ir.target import target_names
+from sarekc.ir.target import RELEASED_TARGETS
 from sarekc.outputs.artifacts import Compilation, Kind
 from sarekc.runtime.compilers.nvrtc import include_folders
 from sarekc.runtime.program import Program
@@ -161,7 +161,7 @@ def test_a_vulkan_host_launches_what_the_helper_chooses(analysed, tmp_path):
         assert (outcome.status, outcome.entries, outcome.y) == ("done", entries_of(call, "vulkan"), values_of(call))
 
 
-@pytest.mark.parametrize("target", target_names())
+@pytest.mark.parametrize("target", RELEASED_TARGETS)
 def test_the_helpers_need_no_sdk_and_agree_with_the_manifest(analysed, target, tmp_path):
     reader, lines, expected = Reader(driver.manifest(analysed), target, MAX_GRIDS[target]), [], []
     long = [Call("shift", length, 0, 0, y_skew=4, x_skew=skew) for length in (2**25, INT32_MAX) for skew in (0, 4)]

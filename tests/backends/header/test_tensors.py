@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from sarekc import driver
-from sarekc.ir.target import target_names
+from sarekc.ir.target import RELEASED_TARGETS
 from sarekc.outputs.artifacts import Compilation, Kind
 from tests.backends.header.calls import HAS_GPU
 from tests.backends.header.noted import noted
@@ -135,7 +135,7 @@ def test_the_header_and_the_manifest_have_each_target_s_block(optimised, tmp_pat
     kernel, lines, expected = manifest["kernels"][2], ["sarek_shape b;"], []
     assert (kernel["name"], kernel["block"], kernel["default_block"]) == ("row_sums", None, None)
     lines.append("const row_sums_args args = row_sums_pack(9, 9, 9, 0, 9, 1, 1, 0);")
-    for target in target_names():
+    for target in RELEASED_TARGETS:
         for block in (f"row_sums_{target}_block()", f"row_sums_{target}_choose(&args, NULL, NULL, 32, 0).block"):
             lines.append(f'b = {block}; printf("[%d, %d, %d]\\n", b.x, b.y, b.z);')
             expected.append(str(kernel["targets"][target]["block"]))
