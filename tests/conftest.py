@@ -17,7 +17,12 @@ def pytest_configure():
         os.environ.setdefault("SAREKC_SHADERC", str(CI_SHADERC))
 
 
-@pytest.fixture(scope="session", params=executor_names())
+def pytest_generate_tests(metafunc):
+    if "executor" in metafunc.fixturenames:
+        metafunc.parametrize("executor", executor_names(metafunc.definition.path), indirect=True)
+
+
+@pytest.fixture(scope="module")
 def executor(request):
     """Each executor in turn: see tests/support/executors.py."""
     return executor_named(request.param)

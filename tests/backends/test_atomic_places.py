@@ -9,6 +9,7 @@ import sarekc
 from sarekc.diagnostics.diagnostic import CompileError
 from sarekc.interpreter.fault import Fault
 from tests.lower.lowering import analysed
+from tests.support.capabilities import skip_without
 
 ON_NUMBERS = {"add": operator.add, "sub": operator.sub, "min": min, "max": max}
 ON_INTEGERS = {"logand": operator.and_, "logor": operator.or_, "logxor": operator.xor}
@@ -24,8 +25,8 @@ def record_of(type_, names):
 @pytest.mark.parametrize("types", [("int32", "uint32", "float32"), ("int64", "uint64", "float64")], ids=["32", "64"])
 def test_every_update_of_a_nested_field(executor, types):
     """Two records, in a vector and in a shared array, each take half of the threads' updates."""
-    if executor.target == "metal" and "int64" in types:
-        pytest.skip("Metal has no 64-bit atomics")
+    if "int64" in types:
+        skip_without(executor.target, "64-bit atomics")
     text, arguments, expected = "", [], []
     for type_ in types:
         updates = ON_NUMBERS | ({} if "float" in type_ else ON_INTEGERS)

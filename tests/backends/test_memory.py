@@ -9,6 +9,7 @@ from sarekc.diagnostics.diagnostic import CompileError
 from sarekc.ir.target import target_names
 from sarekc.runtime import compilers
 from tests.backends.building import accepted, files_of, text_of
+from tests.support.capabilities import has
 from tests.support.tools import require
 
 LAYOUT = """
@@ -179,7 +180,7 @@ let%kernel on_{type_} (xs : {type_} vector) (value : {type_} vector) (copy : {ty
 
 
 def atomic_types(target):
-    return ["int32", "uint32", "float32", *(() if target == "metal" else ("int64", "uint64", "float64"))]
+    return ["int32", "uint32", "float32", *["int64", "uint64", "float64"] * has(target, "64-bit atomics")]
 
 
 def test_atomics(executor):

@@ -14,6 +14,7 @@ from sarekc.ir.target import target_names
 from sarekc.ir.types import INTEGERS, Scalar
 from sarekc.runtime import compilers
 from tests.backends.building import accepted, array_of, files_of, module_of, text_of, values_of
+from tests.support.capabilities import has
 from tests.support.tools import require
 
 OPERATORS = ("+", "-", "*", "/", "mod", "land", "lor", "lxor", "lsl", "lsr", "asr")
@@ -73,7 +74,7 @@ def test_spirv_has_no_signed_remainder():
 
 
 def convertible(target):
-    return [t for t in Scalar if t is not Scalar.BOOL and not (t is Scalar.FLOAT64 and target == "metal")]
+    return [t for t in Scalar if t is not Scalar.BOOL and (t is not Scalar.FLOAT64 or has(target, "float64"))]
 
 
 def conversion_kernel(source, types):

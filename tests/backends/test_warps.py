@@ -8,6 +8,7 @@ from sarekc.diagnostics.diagnostic import CompileError
 from sarekc.ir.target import target_names
 from sarekc.runtime import compilers
 from tests.backends.building import accepted, files_of, text_of
+from tests.support.capabilities import has
 from tests.support.tools import require
 
 SHUFFLES = ("warp_shuffle", "warp_shuffle_down", "warp_shuffle_up", "warp_shuffle_xor")
@@ -37,7 +38,7 @@ let%kernel on_{type_} (xs : {type_} vector) (operands : int32 vector) (out : {ty
 def shuffle_cases(target):
     cases = [("int32", CONSTANTS, "64"), ("uint32", (), "4, 16"), ("float32", (), "2, 4, 8")]
     cases += [("int64", (), "64"), ("uint64", (), "32, 2")]
-    return cases if target == "metal" else [*cases, ("float64", (), "64")]
+    return [*cases, ("float64", (), "64")] if has(target, "float64") else cases
 
 
 def test_the_shuffle_table(executor):

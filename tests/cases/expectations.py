@@ -19,6 +19,7 @@ import pytest
 from sarekc.diagnostics.diagnostic import CompileError
 from sarekc.interpreter.dtypes import dtype_of
 from sarekc.ir import nodes as ir
+from tests.support.capabilities import has
 
 _DEFINITION = re.compile(r"((?:\(\*=.*?\*\)\s*)+)let(%kernel)? (?:rec )?([\w']+)", re.DOTALL)
 _COMMENT = re.compile(r"\(\*=(.*?)->(.*?)\*\)", re.DOTALL)
@@ -158,7 +159,7 @@ def _check_kernel(executor, case):
 
 
 def check(executor, case):
-    if executor.target == "metal" and case.path.stem.startswith("float64"):
+    if not has(executor.target, "float64") and case.path.stem.startswith("float64"):
         with pytest.raises(CompileError, match="float64"):
             _loaded(executor, case.path)
     else:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from tests.support.capabilities import skip_without
 from tests.typecheck.checking import check, messages, type_of
 
 
@@ -67,8 +68,7 @@ def test_an_alias_in_a_host_file():
 
 
 def test_int_of_float_keeps_the_digits_of_a_float64_and_rounds_a_literal_to_float32(executor):
-    if executor.target == "metal":
-        pytest.skip("Metal has no float64")
+    skip_without(executor.target, "float64")
     out = np.zeros(2, np.int32)
     executor.load(
         """let%kernel k (x : float64) (out : int32 vector) =

@@ -3,6 +3,7 @@ import pytest
 import sarekc
 from sarekc.runtime.errors import UnsupportedError
 from tests.examples.cases import CASES, EXAMPLES, MODULES, PLAIN, TILED
+from tests.support.capabilities import has
 from tests.support.executors import executor_names
 
 # Fast entries with tiles are slow to build for a CPU, and gain nothing there, so one example stands for all.
@@ -27,7 +28,7 @@ def run_cases(executor, name, optimise):
     ("name", "optimise"), [*((name, False) for name in sorted(CASES)), *((name, True) for name in OPTIMISED)]
 )
 def test_example_matches_numpy(executor, name, optimise):
-    if name == "matmul_mma" and executor.name == "opencl":
+    if name == "matmul_mma" and not has(executor.target, "Mma"):
         with pytest.raises(sarekc.CompileError, match="matrix"):
             run_cases(executor, name, optimise)
     elif name == "matmul_mma" and executor.name == "vulkan" and not executor.device.is_gpu:

@@ -12,11 +12,12 @@ from sarekc.ir.target import target_names
 from sarekc.runtime.compilers import validate
 from sarekc.syntax.decode import read_source
 from tests.examples.cases import CASES, EXAMPLES
+from tests.support.capabilities import has
 from tests.support.tools import require_compiler
 
 GOLDEN = EXAMPLES.parent / "golden"
-# The builds that a target refuses. Their goldens have the error.
-REFUSED = {"opencl": {"matmul_mma"}, "wgsl": {"matmul_mma"}}
+# What not every target has. The golden of one that lacks it is the refusal.
+NEEDS = {"matmul_mma": "Mma"}
 # Each has a folder in golden/. Those that end in -O are built with fast entries.
 BUILDS = [*sorted(CASES), "stencil-O", "vector_add-O"]
 
@@ -73,7 +74,7 @@ def test_every_golden_has_an_example():
 @pytest.mark.parametrize("example", BUILDS)
 def test_the_real_compiler_accepts_it_without_warnings(example, target):
     output = outputs_of(example)[target]
-    if example in REFUSED.get(target, ()):
+    if example in NEEDS and not has(target, NEEDS[example]):
         assert isinstance(output, CompileError)
     else:
         require_compiler(target)

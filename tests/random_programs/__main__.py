@@ -44,7 +44,7 @@ def _run_kind(pool, run, kind, numbers):
         if batch.stop % 100 == 0 and batch.stop < end:
             click.echo(f"{agreed} of {batch.stop - first} so far", err=True)
     click.echo(
-        f"{kind}: {agreed} of {len(numbers)} programs agree on {', '.join(executor_names())}; "
+        f"{kind}: {agreed} of {len(numbers)} programs agree on {', '.join(executor_names(__file__))}; "
         f"{sum(map(KINDS[kind].has_float64, numbers))} may use float64, and skip Metal."
     )
     return agreed == len(numbers)

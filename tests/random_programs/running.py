@@ -13,6 +13,7 @@ from sarekc.interpreter.fault import Fault
 from sarekc.syntax.decode import source_from_text
 from tests.random_programs.effects import ATOMICS
 from tests.random_programs.programs import ROUNDS, THREADS, file_text, inputs, seeded_program
+from tests.support.capabilities import has
 
 BATCH = 10
 
@@ -101,7 +102,7 @@ def checked(text, executors, allows_float64, check):
     try:
         analysed = driver.analyse(source_from_text("random.sarek", text), driver.Options())
         for executor in executors:
-            if allows_float64 and executor.target == "metal":
+            if allows_float64 and not has(executor.target, "float64"):
                 continue
             if found := check(load_analysed(analysed, executor.device), executor):
                 return Failure(executor, *found)

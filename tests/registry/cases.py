@@ -13,6 +13,7 @@ from sarekc.ir.types import FLOATS, INTEGERS, NUMBERS, STORAGE, Scalar
 from sarekc.registry.entry import Constant, Entry, Form, InLibrary, Overloads
 from sarekc.registry.modules import SCALARS
 from sarekc.registry.registry import Registry
+from tests.support.capabilities import has
 
 CHOICES = {
     "int": INTEGERS,
@@ -76,7 +77,7 @@ def distinct(cases):
 def cases_for(executor):
     if executor.target is None:
         return list(all_cases())
-    return [case for case in distinct(all_cases()) if not (executor.target == "metal" and case.has_float64)]
+    return [case for case in distinct(all_cases()) if has(executor.target, "float64") or not case.has_float64]
 
 
 def encode(values, type_):

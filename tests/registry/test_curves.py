@@ -5,11 +5,13 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+from tests.support.capabilities import skip_without
+
 
 @pytest.mark.parametrize("type_", ["float32", "float64"])
 def test_lerp(executor, type_):
-    if (executor.target, type_) == ("metal", "float64"):
-        pytest.skip("Metal has no float64")
+    if type_ == "float64":
+        skip_without(executor.target, "float64")
     rng, greatest = np.random.default_rng(3), np.finfo(type_).max
     a, b = (np.ldexp(rng.uniform(-1, 1, 300), rng.integers(-12, 12, 300)).astype(type_) for _ in range(2))
     a[:2], b[:2], b[2:20] = (greatest, -greatest), (-greatest, 1), a[2:20]

@@ -10,6 +10,7 @@ from sarekc.ir.operators import WARP_PLACES, AtomicOp, ShuffleOp, VoteOp
 from sarekc.registry.entry import AtomicUpdate, Form, ThreadPosition
 from sarekc.registry.registry import Registry
 from tests.registry.cases import is_scalar_function
+from tests.support.capabilities import has
 from tests.support.executors import executor_named
 
 ENTRIES = list(Registry().entries())
@@ -106,7 +107,7 @@ UPDATES = {
 
 
 def test_atomics(executor):
-    types = ["int32", "uint32", "float32"] + (["int64", "uint64", "float64"] if executor.target != "metal" else [])
+    types = ["int32", "uint32", "float32"] + ["int64", "uint64", "float64"] * has(executor.target, "64-bit atomics")
     lines, expected = [], {type_: [] for type_ in types}
     for entry, type_ in itertools.product(ATOMICS, types):
         element = entry.signature.split()[0]

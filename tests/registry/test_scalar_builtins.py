@@ -14,6 +14,7 @@ from sarekc.registry.entry import Overloads
 from tests.registry.accuracy import BOUNDS, sample
 from tests.registry.cases import all_cases, cases_for, decode, distinct, run
 from tests.registry.references import function_of, reference
+from tests.support.capabilities import has
 from tests.support.executors import executor_named
 
 SAMPLE = sample(200)
@@ -106,7 +107,7 @@ def test_fast_approximations_are_close(executor):
 @pytest.mark.parametrize("target", target_names())
 def test_every_cell_has_an_implementation_or_a_default(target):
     for case in distinct(all_cases()):
-        if (overload := overload_of(case)) and not (target == "metal" and case.has_float64):
+        if (overload := overload_of(case)) and (has(target, "float64") or not case.has_float64):
             code = target_named(target).built_ins.get(key_of(case))
             assert overload.default if code is None else code.count("%s") in (0, len(case.parameters)), case
 

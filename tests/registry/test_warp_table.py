@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from sarekc.ir.operators import ShuffleOp, VoteOp
+from tests.support.capabilities import has
 from tests.support.executors import executor_named
 
 THREADS = 128
@@ -90,7 +91,7 @@ def test_votes(executor):
 
 
 def test_every_value_type_is_shuffled(executor):
-    real = "float32" if executor.target == "metal" else "float64"
+    real = "float64" if has(executor.target, "float64") else "float32"
     dtype = np.dtype([("a", "i8"), ("b", real), ("c", "f2"), ("d", "i1"), ("e", "i4"), ("f", "u4")], align=True)
     values, t = np.zeros(THREADS, dtype), np.arange(THREADS)
     for name, column in zip(dtype.names, (-(t << 33) - t, t / 3, t / 4, t - 100, t % 2, 2**31 + t), strict=True):

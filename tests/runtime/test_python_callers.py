@@ -10,7 +10,6 @@ import pytest
 import sarekc
 from sarekc import LaunchError
 from tests.cli.calling import environment
-from tests.support.executors import STUB_DEVICES
 
 SOURCE = """
 type point = { x : float32; y : float32 }
@@ -122,7 +121,7 @@ print(*buffer.read())
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="this system has no fork")
 def test_after_a_fork_only_the_parent_may_use_a_driver(executor):
-    if executor.name in STUB_DEVICES:
+    if executor.is_stand_in:
         pytest.skip("a stub device has no driver")
     command = [sys.executable, "-u", "-c", FORKING, SOURCE, executor.device.name]
     in_child = "works" if executor.name == "interp" else "refused"
@@ -151,7 +150,7 @@ print(*values)
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="this system has no fork")
 def test_a_program_that_was_only_loaded_before_a_fork(executor):
-    if executor.name in STUB_DEVICES:
+    if executor.is_stand_in:
         pytest.skip("a stub device has no driver")
     command = [sys.executable, "-u", "-c", LOADING_BEFORE_A_FORK, SOURCE, executor.device.name]
     can_start = executor.device.name in ("interp", "vulkan") and "NVIDIA" not in executor.device.description

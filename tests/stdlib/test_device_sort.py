@@ -16,6 +16,7 @@ from sarekc.interpreter.settings import Settings
 from sarekc.ir.target import FloatMode, target_names
 from sarekc.runtime.interp import InterpreterDevice
 from sarekc.syntax.decode import source_from_text
+from tests.support.capabilities import skip_without
 from tests.support.cpu import MetalOnCpu
 from tests.support.executors import executor_named, executor_names
 from tests.support.library_constants import library_with
@@ -93,8 +94,8 @@ def test_a_view_of_records(executor):
 
 @pytest.mark.parametrize("type_", ["int32", "uint32", "int64", "uint64", "float64"])
 def test_other_key_types(chosen, type_):
-    if (type_, chosen.target) == ("float64", "metal"):
-        pytest.skip("Metal has no float64")
+    if type_ == "float64":
+        skip_without(chosen.target, "float64")
     program = with_short_tiles(chosen.load, PAIRS.replace("KEY", type_))
     for n in (300, 700):
         check_pairs(program, mixed_keys(type_, n))

@@ -7,6 +7,7 @@ import pytest
 from numpy.lib.recfunctions import structured_to_unstructured, unstructured_to_structured
 
 from sarekc.cli.main import main
+from tests.support.capabilities import has
 from tests.typecheck.checking import messages, type_of
 
 ON_NUMBERS = {
@@ -38,7 +39,7 @@ def calls_for(size, type_):
 
 def test_arithmetic(executor):
     kinds = [(2, "float32"), (4, "float32"), (2, "uint64"), (3, "int32")]
-    kinds.append((3, "float32" if executor.target == "metal" else "float64"))
+    kinds.append((3, "float64" if has(executor.target, "float64") else "float32"))
     text, arguments, expected = "", [], []
     rng = np.random.default_rng(1)
     for number, (size, type_) in enumerate(kinds):

@@ -1,19 +1,49 @@
 """The things that run a program in the tests, each behind the same two calls.
 
-By default they are the five that need no GPU. `SAREKC_TEST_DEVICES=cuda,opencl,vulkan` names others to use instead;
-`opencl` and `vulkan` take a GPU wherever there is one.
+By default they are those of `EVERYWHERE`, which need no GPU, and those of `SPECIALISTS` too in `SPECIALISTS_TESTS`.
+`SAREKC_TEST_DEVICES=cuda,opencl,vulkan` names others to use instead, in every test; `opencl` and `vulkan` take a GPU
+wherever there is one.
 """
 
 import os
+from collections.abc import Callable
 from functools import cache, cached_property
+from pathlib import Path
+from typing import NamedTuple
 
 import sarekc
 from sarekc.runtime.devices import open_device
 from tests.support.cpu import CudaOnCpu, MetalOnCpu
 from tests.support.tools import require
 
-CPU_EXECUTORS = ("interp", "opencl", "vulkan", "cuda_cpu", "metal_cpu")
-STUB_DEVICES = {"cuda_cpu": CudaOnCpu, "metal_cpu": MetalOnCpu}
+
+class Row(NamedTuple):
+    """An executor's target, the `tools` to `require`, and what makes its device if `open_device` does not know it."""
+
+    target: str | None
+    tools: tuple[str, ...] = ()
+    stand_in: Callable | None = None
+
+
+EVERYWHERE = {
+    "interp": Row(None),
+    "opencl": Row("opencl"),
+    "vulkan": Row("vulkan"),
+    "cuda_cpu": Row("cuda", ("clang",), CudaOnCpu),
+    "metal_cpu": Row("metal", ("clang",), MetalOnCpu),
+}
+# Running the whole suite on these too would take too long. Their tests are those that tell targets apart best.
+SPECIALISTS = {}
+SPECIALISTS_TESTS = (
+    "traps",
+    "programs",
+    "examples",
+    "random_programs",
+    "registry/test_scalar_builtins.py",
+    "registry/test_warp_table.py",
+)
+ROWS = {**EVERYWHERE, **SPECIALISTS, "cuda": Row("cuda")}
+_TESTS = Path(__file__).resolve().parents[1]
 _DEFAULTS = {"optimise": os.environ.get("SAREKC_TEST_OPTIMISE") == "1"}
 
 
@@ -25,15 +55,20 @@ class Executor:
 
     def __init__(self, name):
         self.name = name
-        self.target = None if name == "interp" else name.removesuffix("_cpu")
+        self._row = ROWS[name.partition(":")[0]]
+        self.target = self._row.target
+        self.is_stand_in = self._row.stand_in is not None
 
     def __repr__(self):
         return self.name
 
     @cached_property
     def device(self):
-        require("clang" if self.name in STUB_DEVICES else self.name)
-        return STUB_DEVICES[self.name]() if self.name in STUB_DEVICES else open_device(self.name)
+        if self.is_stand_in:
+            require(*self._row.tools)
+            return self._row.stand_in()
+        require(self.name.partition(":")[0], *self._row.tools)
+        return open_device(self.name)
 
     @property
     def warp_size(self):
@@ -46,9 +81,12 @@ class Executor:
         return sarekc.load(path, device=self.device, **_DEFAULTS | options)
 
 
-def executor_names():
-    chosen = os.environ.get("SAREKC_TEST_DEVICES")
-    return tuple(name.strip() for name in chosen.split(",")) if chosen else CPU_EXECUTORS
+def executor_names(file=None):
+    """Those for the tests of a file. Without a file, the specialists are left out."""
+    if chosen := os.environ.get("SAREKC_TEST_DEVICES"):
+        return tuple(name.strip() for name in chosen.split(","))
+    is_theirs = file and any(Path(file).resolve().is_relative_to(_TESTS / each) for each in SPECIALISTS_TESTS)
+    return (*EVERYWHERE, *SPECIALISTS) if is_theirs else (*EVERYWHERE,)
 
 
 @cache
@@ -57,4 +95,5 @@ def executor_named(name):
 
 
 def all_executors():
-    return [executor_named(name) for name in executor_names()]
+    """With the specialists, for the long runs."""
+    return [executor_named(name) for name in executor_names(_TESTS / SPECIALISTS_TESTS[0])]

@@ -6,6 +6,8 @@ from itertools import pairwise, product
 import numpy as np
 import pytest
 
+from tests.support.capabilities import skip_without
+
 INTEGERS = [0, 5, -1, -3, 200, -129, 40000, 2**24 + 1, 2**31 - 1, -(2**31), 2**40 + 1, -(2**60) - 1]
 # As a float64 this is a tie of float32, so rounding twice differs from rounding once.
 INTEGERS += [2**60 + 2**36 + 1]
@@ -90,8 +92,7 @@ def test_abs_of_an_integer_that_native_code_widens_into_memory(executor):
 @pytest.mark.parametrize("source", ["float64", "float32", "int32", "int64", "uint32", "uint64"])
 def test_a_trip_through_a_narrower_float_rounds(executor, source):
     """Mesa 26 would drop a rounding to float32 whose result is widened."""
-    if executor.target == "metal":
-        pytest.skip("Metal has no float64")
+    skip_without(executor.target, "float64")
     is_float = source.startswith("float")
     values = np.array(FLOATS if is_float else INTEGERS).astype(source)
     paths = [["float32"], ["float64", "float32"], ["float32", "float64", "float32"]]

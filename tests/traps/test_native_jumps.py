@@ -15,7 +15,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("keyword", ["break", "continue", "LEAVE"])
-@pytest.mark.parametrize("name", [name for name in executor_names() if name != "interp"])
+@pytest.mark.parametrize("name", [name for name in executor_names(__file__) if name != "interp"])
 @pytest.mark.parametrize("body", CASES)
 def test_a_jump_in_native_code_belongs_to_the_loop_around_it(name, body, keyword):
     executor = executor_named(name)

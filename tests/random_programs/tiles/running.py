@@ -11,6 +11,7 @@ from sarekc.api import load_analysed
 from sarekc.syntax.decode import source_from_text
 from tests.random_programs import running
 from tests.random_programs.tiles.programs import numbered_program
+from tests.support.capabilities import has
 from tests.support.lowered_tiles import TILE_DEVICES, LoweredTilesInterpreted
 
 
@@ -87,7 +88,7 @@ def first_failure(programs, executors, number=0, tally=None):
         except Exception as problem:
             return running.raised(None, problem)
         for executor in executors:
-            is_refused = "float64" in program.text and executor.target == "metal"
+            is_refused = "float64" in program.text and not has(executor.target, "float64")
             if not is_refused and (failure := _checks(program, analysed, executor, tally)):
                 return failure
     return None

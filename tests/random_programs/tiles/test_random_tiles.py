@@ -31,7 +31,7 @@ def first_quick(first):
 
 def test_each_executor_agrees_with_the_model(executor):
     """A driver takes a second or two even for a small kernel, so each executor has its own three."""
-    first = 100 * executor_names().index(executor.name)
+    first = 100 * executor_names(__file__).index(executor.name)
     check(executor, [first_quick(first + FAMILIES.index(family)) for family in ("free", "matmul", "threads")])
 
 

@@ -1,0 +1,21 @@
+"""What each target refuses, as the manual says. The compiler's own tables are not read, since they are under test."""
+
+import pytest
+
+CAPABILITIES = {"float64", "64-bit atomics", "device fences", "Mma"}
+LACKED = {
+    "opencl": {"Mma"},
+    "metal": {"float64", "64-bit atomics"},
+    "wgsl": {"float64", "64-bit atomics", "device fences", "Mma"},
+}
+
+
+def has(target, capability):
+    """`target` is None for the interpreter, which has everything."""
+    assert capability in CAPABILITIES, capability
+    return capability not in LACKED.get(target, ())
+
+
+def skip_without(target, capability):
+    if not has(target, capability):
+        pytest.skip(f"{target} has no {capability}")
