@@ -1,6 +1,6 @@
 # find_package(Sarekc) defines
 #
-#   sarekc_add_kernels(<target> SOURCES <file>... TARGETS <cuda|opencl|vulkan|metal|all>...
+#   sarekc_add_kernels(<target> SOURCES <file>... TARGETS <cuda|opencl|vulkan|metal|all|cpu|hip|wgsl>...
 #                      [EMIT <kind>...] [DEFINES <name>=<value>...] [INCLUDE_DIRECTORIES <dir>...]
 #                      [OPTIMISE] [TUNING <file>] [PREFIX <text>] [OPTIONS <option>...] [OUTPUT_DIRECTORY <dir>]
 #                      [PUBLIC_HEADERS])
@@ -25,6 +25,7 @@ if(NOT Sarekc_COMMAND)
   return()
 endif()
 
+include("${CMAKE_CURRENT_LIST_DIR}/SarekcCpu.cmake")
 include("${CMAKE_CURRENT_LIST_DIR}/SarekcRelink.cmake")
 
 function(sarekc_add_kernels target)
@@ -42,9 +43,18 @@ function(sarekc_add_kernels target)
   endif()
   list(TRANSFORM arg_TARGETS REPLACE "^glsl$" vulkan)
   if("all" IN_LIST arg_TARGETS)
-    set(arg_TARGETS cuda opencl vulkan metal)
+    list(REMOVE_ITEM arg_TARGETS all)
+    list(PREPEND arg_TARGETS cuda opencl vulkan metal)
   endif()
   list(REMOVE_DUPLICATES arg_TARGETS)
+  get_target_property(type "${target}" TYPE)
+  _sarekc_compiled_suffixes(compiled "${type}" "${arg_TARGETS}" "${arg_EMIT}")
+  set(own_files .digest)
+  if("_cpu.c" IN_LIST compiled)
+    _sarekc_link_cpu(openmp_options "${target}")
+    list(APPEND arg_EMIT manifest)
+    list(APPEND own_files .options)
+  endif()
   list(REMOVE_DUPLICATES arg_EMIT)
   _sarekc_fixed_suffixes(suffixes "${arg_TARGETS}" "${arg_EMIT}")
 
@@ -111,16 +121,12 @@ function(sarekc_add_kernels target)
     set(configurations ${CMAKE_CONFIGURATION_TYPES})
   endif()
 
-  get_property(languages GLOBAL PROPERTY ENABLED_LANGUAGES)
-  get_target_property(type "${target}" TYPE)
-  set(compiles_cuda FALSE)
-  set(public "\\.(h|cu)$")
-  if(".cu" IN_LIST suffixes AND "CUDA" IN_LIST languages AND NOT type MATCHES "^(UTILITY|INTERFACE_LIBRARY)$")
-    set(compiles_cuda TRUE)
-    set(public "\\.h$")
-  endif()
+  # Code that a host must compile counts as a header, unless it is compiled here.
+  set(public ${suffixes})
+  list(FILTER public INCLUDE REGEX "\\.(h|cu|hip|c)$")
+  list(REMOVE_ITEM public "" ${compiled})
 
-  if(compiles_cuda AND arg_PUBLIC_HEADERS AND type STREQUAL "SHARED_LIBRARY"
+  if(".cu" IN_LIST compiled AND arg_PUBLIC_HEADERS AND type STREQUAL "SHARED_LIBRARY"
       AND CMAKE_CUDA_COMPILER_ID STREQUAL "NVIDIA" AND CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
     # The header's launchers name the entry points, which CUDA 13 hides from a library's users by default.
     target_compile_options("${target}" PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:-device-entity-has-hidden-visibility=false>")
@@ -134,13 +140,14 @@ function(sarekc_add_kernels target)
     _sarekc_claim("${folder}/${stem}" "${source}")
     list(TRANSFORM suffixes PREPEND "${folder}/${stem}" OUTPUT_VARIABLE outputs)
     set(stage "${stages}/${stem}")
+    list(TRANSFORM own_files PREPEND "${stage}" OUTPUT_VARIABLE staged)
     # Only Ninja lets a rule leave an OUTPUT untouched. Elsewhere these are byproducts of a target, which CMake then
     # builds before any target or rule that names one.
     set(rule_outputs "")
     if(CMAKE_GENERATOR MATCHES "Ninja")
-      set(rule_outputs ${outputs} "${stage}.digest")
+      set(rule_outputs ${outputs} ${staged})
     else()
-      list(APPEND target_byproducts ${outputs} "${stage}.digest")
+      list(APPEND target_byproducts ${outputs} ${staged})
     endif()
 
     set(command "${Sarekc_COMMAND};build;${source};${options};--out-dir=${stage}.files;--depfile=${stage}.rules")
@@ -160,12 +167,12 @@ function(sarekc_add_kernels target)
     list(APPEND stamps "${stage}.complete")
     _sarekc_relink_on_change("${target}" "${stage}.digest" "${configurations}")
 
-    if(compiles_cuda)
-      target_sources("${target}" PRIVATE "${folder}/${stem}.cu")
-    endif()
+    foreach(suffix IN LISTS compiled)
+      target_sources("${target}" PRIVATE "${folder}/${stem}${suffix}")
+    endforeach()
     if(arg_PUBLIC_HEADERS)
-      list(FILTER outputs INCLUDE REGEX "${public}")
-      set_property(TARGET "${target}" APPEND PROPERTY PUBLIC_HEADER ${outputs})
+      list(TRANSFORM public PREPEND "${folder}/${stem}" OUTPUT_VARIABLE headers)
+      set_property(TARGET "${target}" APPEND PROPERTY PUBLIC_HEADER ${headers})
     endif()
   endforeach()
   # Nothing builds an INTERFACE library that has no user in the project, but installing it needs its headers.
@@ -209,6 +216,10 @@ function(_sarekc_add_rules configuration)
   set(publish "-DSTAGE=${stage}" "-DFOLDER=${folder}"
     "-DCOLLECTED=${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/${generator}.dir/compiler_depend.internal"
     -P "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/SarekcPublish.cmake")
+  if("_cpu.c" IN_LIST compiled)
+    list(PREPEND publish -DCOMPILES_CPU=TRUE)
+    _sarekc_set_cpu_options("${target}" "${folder}/${stem}_cpu.c" "${stage}.options" "${openmp_options}")
+  endif()
   add_custom_command(
     OUTPUT "${built}" ${rule_outputs}
     COMMAND "${command}"
@@ -225,9 +236,27 @@ function(_sarekc_add_rules configuration)
     DEPFILE "${stage}.complete.d"
     COMMENT "Checking the outputs of ${name}"
     VERBATIM)
-  if(compiles_cuda)
-    set_source_files_properties("${folder}/${stem}.cu" TARGET_DIRECTORY "${target}" PROPERTIES GENERATED TRUE)
+  foreach(suffix IN LISTS compiled)
+    set_source_files_properties("${folder}/${stem}${suffix}" TARGET_DIRECTORY "${target}" PROPERTIES GENERATED TRUE)
+  endforeach()
+endfunction()
+
+# What follows STEM in each output that is compiled into a target of this type.
+function(_sarekc_compiled_suffixes result type targets kinds)
+  get_property(languages GLOBAL PROPERTY ENABLED_LANGUAGES)
+  set(suffixes "")
+  if("source" IN_LIST kinds AND NOT type MATCHES "^(UTILITY|INTERFACE_LIBRARY)$")
+    if("cuda" IN_LIST targets AND "CUDA" IN_LIST languages)
+      list(APPEND suffixes .cu)
+    endif()
+    if("hip" IN_LIST targets AND "HIP" IN_LIST languages)
+      list(APPEND suffixes .hip)
+    endif()
+    if("cpu" IN_LIST targets)
+      list(APPEND suffixes _cpu.c)
+    endif()
   endif()
+  set("${result}" "${suffixes}" PARENT_SCOPE)
 endfunction()
 
 # Escapes each `;` of an item, whether it is written out or comes from a generator expression.
@@ -260,16 +289,20 @@ function(_sarekc_include_options result item)
   set("${result}" "${options}" PARENT_SCOPE)
 endfunction()
 
-# What follows STEM in each output whose name does not depend on the kernels: all but .comp and .spv.
+# What follows STEM in each output whose name does not depend on the kernels: all but .comp, .spv and .wgsl.
 function(_sarekc_fixed_suffixes result targets kinds)
   set(source_cuda .cu)
   set(source_opencl .cl)
   set(source_vulkan "")
   set(source_metal .metal)
+  set(source_cpu _cpu.c)
+  set(source_hip .hip)
+  set(source_wgsl "")
   set(suffixes "")
   foreach(target IN LISTS targets)
-    if(NOT target MATCHES "^(cuda|opencl|vulkan|metal)$")
-      message(FATAL_ERROR "sarekc_add_kernels: TARGETS takes cuda, opencl, vulkan, metal or all, not `${target}`.")
+    if(NOT target MATCHES "^(cuda|opencl|vulkan|metal|cpu|hip|wgsl)$")
+      message(FATAL_ERROR "sarekc_add_kernels: "
+        "TARGETS takes cuda, opencl, vulkan, metal, all, cpu, hip or wgsl, not `${target}`.")
     endif()
     if("source" IN_LIST kinds)
       list(APPEND suffixes ${source_${target}})
@@ -277,7 +310,7 @@ function(_sarekc_fixed_suffixes result targets kinds)
     if("embed" IN_LIST kinds)
       list(APPEND suffixes "_${target}.h")
     endif()
-    if("launcher" IN_LIST kinds AND target STREQUAL "vulkan")
+    if("launcher" IN_LIST kinds AND target MATCHES "^(vulkan|cpu|hip)$")
       list(APPEND suffixes "_${target}_launcher.h")
     endif()
   endforeach()

@@ -336,7 +336,7 @@ def test_cmake_settles_when_a_file_gives_no_output(project):
         ("nothing SOURCES a.sarek TARGETS cuda", "`nothing` is not a target"),
         ("code a.sarek TARGETS cuda", "expected a keyword such as SOURCES before `a.sarek`"),
         ("code SOURCES a.sarek", "SOURCES and TARGETS are both needed"),
-        ("code SOURCES a.sarek TARGETS hip", "not `hip`"),
+        ("code SOURCES a.sarek TARGETS sycl", "not `sycl`"),
         ("code SOURCES a.sarek TARGETS cuda EMIT cubin", "not `cubin`"),
         ("code SOURCES a.sarek sub/a.sarek TARGETS cuda", "give one another OUTPUT_DIRECTORY"),
     ],
