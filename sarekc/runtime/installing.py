@@ -48,3 +48,10 @@ VULKAN_DRIVER = Commands(
     "brew install vulkan-loader molten-vk",
     "your GPU maker's driver",
 )
+WEBGPU_DRIVER = VULKAN_DRIVER._replace(macos=None)
+CHROMIUM = Commands(
+    "apt install chromium",
+    "your distribution's package of Chromium",
+    "brew install --cask google-chrome",
+    "winget install Google.Chrome",
+)

@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import sarekc
-from sarekc.runtime.devices import open_device
+from sarekc.runtime.devices import open_device, webgpu
+from tests.support.chromium import Chromium
 from tests.support.cpu import CudaOnCpu, MetalOnCpu
 from tests.support.tools import require
 
@@ -42,7 +43,14 @@ SPECIALISTS_TESTS = (
     "registry/test_scalar_builtins.py",
     "registry/test_warp_table.py",
 )
-ROWS = {**EVERYWHERE, **SPECIALISTS, "cuda": Row("cuda")}
+# These run only in the tests that name them, or by `SAREKC_TEST_DEVICES`.
+ON_REQUEST = {
+    "webgpu": Row("wgsl", (), lambda: webgpu.find_devices()[0]),
+    "webgpu_emulated": Row("wgsl", (), lambda: webgpu.find_devices(emulates_warps=True)[0]),
+    "chromium": Row("wgsl", ("chromium",), Chromium),
+    "chromium_emulated": Row("wgsl", ("chromium",), lambda: Chromium(emulates_warps=True)),
+}
+ROWS = {**EVERYWHERE, **SPECIALISTS, **ON_REQUEST, "cuda": Row("cuda")}
 _TESTS = Path(__file__).resolve().parents[1]
 _DEFAULTS = {"optimise": os.environ.get("SAREKC_TEST_OPTIMISE") == "1"}
 

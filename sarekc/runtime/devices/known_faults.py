@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterable
 from itertools import count, pairwise
 
+import numpy as np
+
 from sarekc.analysis.facts import routines_of
 from sarekc.backends.printer.precedence import COMMENT
 from sarekc.backends.targets.vulkan import NESTING_PASSES
@@ -14,12 +16,16 @@ from sarekc.backends.templates import environment
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
 from sarekc.passes.manager import PassManager
+from sarekc.runtime.errors import UnsupportedError
 from sarekc.stack import on_deep_stack
 
 LOOP_LIMIT = "lavapipe 22.3 ends a thread's loops after 65,535 rounds in all"
 NESTING_LIMIT = "lavapipe ignores a condition that is nested more than 80 deep"
 LOST_VALUES = "lavapipe 22.3 can lose a value that a loop in native code has loaded"
 BRANCHING_LOOPS = "PoCL 7 gets a few loops with branches in them wrong"
+
+QUIET_WATCH = np.array([2, 0], np.uint32)
+"""The initial iteration count and alarm flag of templates/vulkan/loop_watch.jinja."""
 
 # The margin is for library functions and the operators `&&`, `||` and `?:`, which add levels that the IR lacks.
 _SAFE_DEPTH = 72
@@ -38,6 +44,23 @@ _TOKENS = re.compile(
 )
 _DECLARATION = re.compile(r"\s*\w+\s+\w")
 _NEXT_TOKEN = re.compile(rf"{_GAP}(\w+|.?)")
+
+
+def may_limit_loops(lavapipe_version: int) -> bool:
+    """Lavapipe 26.2 has no loop limit, and the versions since 22.3 are untested."""
+    return lavapipe_version < 26
+
+
+def unwatched_loops(kernel: ir.Kernel) -> str:
+    return f"`{kernel.name}` leaves no buffer free to check its loops, and {LOOP_LIMIT}, a known fault"
+
+
+def loop_limit_refusal(kernels: Iterable[str], device: str) -> UnsupportedError:
+    """The error for a run in which one of these kernels raised the alarm of the loop watch."""
+    suspects = " or ".join(f"`{name}`" for name in dict.fromkeys(kernels))
+    return UnsupportedError(
+        f"{suspects} met a known limit of the {device} device, and its results are wrong: {LOOP_LIMIT}"
+    )
 
 
 @on_deep_stack

@@ -35,8 +35,6 @@ from sarekc.stack import on_deep_stack
 
 _STAGING_BYTES = 32 << 20
 _MOST_UPDATED_BYTES = 65_536
-# The initial iteration count and alarm flag of templates/vulkan/loop_watch.jinja.
-_QUIET_WATCH = np.array([2, 0], np.uint32)
 _PORTABILITY = "VK_KHR_portability_enumeration"
 _has_shared_64_bit_atomics = on_deep_stack(has_shared_64_bit_atomics)
 
@@ -118,7 +116,7 @@ class VulkanDevice(CompiledDevice):
 
     @cached_property
     def _loop_watch(self) -> Buffer:
-        return self.upload(_QUIET_WATCH)
+        return self.upload(known_faults.QUIET_WATCH)
 
     @contextmanager
     def _using(self) -> Iterator[ExitStack]:
@@ -176,7 +174,7 @@ class VulkanDevice(CompiledDevice):
 
     def suspected_faults(self, kernels: Sequence[ir.Kernel]) -> list[str]:
         unwatched = [
-            f"`{kernel.name}` leaves no buffer free to check its loops, and {known_faults.LOOP_LIMIT}, a known fault"
+            known_faults.unwatched_loops(kernel)
             for kernel in dict.fromkeys(kernels)
             if self._needs_loop_watch(kernel) and not self._watches_loops(kernel)
         ]
@@ -254,13 +252,10 @@ class VulkanDevice(CompiledDevice):
     def _check_loops(self, call: "_Call") -> None:
         if not self._adapter.may_limit_loops:
             return
-        watched = dict.fromkeys(f"`{shader.name}`" for shader in call.shaders() if self._loop_watch in shader.extras)
-        if watched and not np.array_equal(self._loop_watch.read(), _QUIET_WATCH):
-            self._loop_watch.write(_QUIET_WATCH)
-            raise UnsupportedError(
-                f"{' or '.join(watched)} met a known limit of the vulkan device, and its results are wrong: "
-                f"{known_faults.LOOP_LIMIT}"
-            )
+        watched = [shader.name for shader in call.shaders() if self._loop_watch in shader.extras]
+        if watched and not np.array_equal(self._loop_watch.read(), known_faults.QUIET_WATCH):
+            self._loop_watch.write(known_faults.QUIET_WATCH)
+            raise known_faults.loop_limit_refusal(watched, self.name)
 
     def time(self, steps: Sequence[Step], repeats: int, stream: int | None = None) -> list[float]:
         vk, adapter, count = self._vk, self._adapter, repeats + 1

@@ -7,6 +7,7 @@ import numpy as np
 from sarekc.backends.output import Feature
 from sarekc.frozen import frozen
 from sarekc.runtime.device import INT32_MAX, Limits
+from sarekc.runtime.devices.known_faults import may_limit_loops
 
 
 def api_version(minor: int) -> int:
@@ -80,8 +81,8 @@ class Adapter:
         self.name: str = basics.deviceName
         self.version: int = basics.apiVersion
         self.is_lavapipe = basics.vendorID == _MESA and self.name.startswith("llvmpipe")
-        # Lavapipe 26.2 has no loop limit, and the versions in between are untested. Version 22.3 reports 0.0.1.
-        self.may_limit_loops = self.is_lavapipe and basics.driverVersion >> 22 < 26
+        # Version 22.3 reports 0.0.1.
+        self.may_limit_loops = self.is_lavapipe and may_limit_loops(basics.driverVersion >> 22)
         # Vulkan leaves the rounding of packHalf2x16 open. NVIDIA's own driver is known to round to nearest even.
         self.packs_halves_exactly = basics.vendorID == _NVIDIA and "NVK" not in self.name
         self.is_discrete = basics.deviceType == vk.VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU

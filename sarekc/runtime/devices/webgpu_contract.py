@@ -1,0 +1,192 @@
+"""Follows the host's side of docs/wgsl.md, for any implementation of WebGPU: limits, warps, constants and bindings."""
+
+import time
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import islice
+from typing import Any, NamedTuple
+
+from sarekc.backends.output import EntryPoint, Feature, OutputFile
+from sarekc.frozen import unique
+from sarekc.host.abi import Abi, abi_of
+from sarekc.ir import nodes as ir
+from sarekc.ir.layout import WIDEST_ACCESS_BYTES, layout_of, round_up
+from sarekc.runtime.arguments import argument_block
+from sarekc.runtime.compilers.tint import with_subgroups
+from sarekc.runtime.device import (
+    INT32_MAX,
+    Clear,
+    Command,
+    CompiledDevice,
+    Function,
+    Limits,
+    Step,
+    Tensor,
+    Vector,
+    capacity_for,
+)
+from sarekc.runtime.errors import UnsupportedError
+from sarekc.runtime.loops import map_commands, unrolled
+
+_EMULATED_WARP_SIZE = 32
+_MOST_SUBMITTED = 1024
+# The generated code builds these from 32-bit words.
+_ALWAYS_THERE = frozenset(
+    {
+        *(Feature.INT64, Feature.STORAGE_8BIT, Feature.STORAGE_16BIT, Feature.FLOAT16),
+        *(Feature.FLOAT32_ATOMIC_ADD, Feature.WARPS),
+    }
+)
+
+
+@unique
+class Shader:
+    """A kernel as one device runs it. `module` is what `create_module` gave.
+
+    `least_sizes` has, for each vector, the size of the smallest buffer that may be bound to it.
+    """
+
+    module: Any
+    entry: EntryPoint
+    abi: Abi
+    least_sizes: tuple[int, ...]
+    warp_size: int
+
+    def constants(self, block: ir.Shape) -> dict[str, int]:
+        """The values of the shader's override constants."""
+        sides = {f"sarek_block_{axis}": side for axis, side in zip("xyz", block, strict=True)}
+        has_any_warp = Feature.WARPS in self.entry.features and self.entry.kernel.warp is None
+        return ({} if self.entry.kernel.block else sides) | (
+            {"sarek_warp_size": self.warp_size} if has_any_warp else {}
+        )
+
+
+class Launch(NamedTuple):
+    """A dispatch in WebGPU's terms. `pipeline` is what `create_pipeline` gave.
+
+    `arguments` are for a uniform buffer after the `buffers`, unless they are empty.
+    """
+
+    pipeline: Any
+    buffers: tuple[Any, ...]
+    arguments: bytes
+    grid: ir.Shape
+
+
+class WebGpuDevice(CompiledDevice):
+    """A device that runs WGSL. `limits` are the adapter's, by WebGPU's names. A buffer's handle has a `size`."""
+
+    target = "wgsl"
+
+    def __init__(self, limits: Mapping[str, int]) -> None:
+        x, y, z = (limits[f"maxComputeWorkgroupSize{axis}"] for axis in "XYZ")
+        blocks = limits["maxComputeWorkgroupsPerDimension"]
+        largest = min(limits["maxStorageBufferBindingSize"], limits["maxBufferSize"])
+        self.limits = Limits(
+            threads=limits["maxComputeInvocationsPerWorkgroup"],
+            block=(x, y, z),
+            grid=(blocks, blocks, blocks),
+            shared_bytes=limits["maxComputeWorkgroupStorageSize"],
+            vector_bytes=largest - largest % WIDEST_ACCESS_BYTES,
+            vectors=limits["maxStorageBuffersPerShaderStage"],
+            tensor_offset=INT32_MAX,
+            tensor_span=INT32_MAX,
+        )
+        self._most_argument_bytes = limits["maxUniformBufferBindingSize"]
+        self._stand_ins: dict[tuple[int, int], Any] = {}
+
+    @abstractmethod
+    def find_subgroup_size(self) -> int | None:
+        """The one size of this device's subgroups, or None if warps are to be emulated."""
+
+    @abstractmethod
+    def create_module(self, file: OutputFile, text: str) -> Any:
+        """Compiles `text`, which is that of the file, with the same lines."""
+
+    @abstractmethod
+    def create_pipeline(self, shader: Shader, block: ir.Shape) -> Any: ...
+
+    @abstractmethod
+    def submit(self, commands: Sequence[Launch | Clear]) -> None:
+        """Returns when the commands are done."""
+
+    @cached_property
+    def _subgroup_size(self) -> int | None:
+        return self.find_subgroup_size()
+
+    @cached_property
+    def warp_size(self) -> int:  # type: ignore[override]
+        return self._subgroup_size or _EMULATED_WARP_SIZE
+
+    @cached_property
+    def features(self) -> frozenset[Feature]:  # type: ignore[override]
+        return _ALWAYS_THERE | {Feature.NATIVE_WARPS} if self._subgroup_size else _ALWAYS_THERE
+
+    def warp_sizes(self) -> Sequence[int]:
+        """Any size but the device's own is emulated."""
+        return [1 << power for power in range(self.limits.threads.bit_length())]
+
+    def compile(self, file: OutputFile) -> Any:
+        (entry,) = file.entry_points
+        kernel, abi = entry.kernel, abi_of(entry.kernel.parameters)
+        has_subgroups = Feature.WARPS in entry.features and self._subgroup_size == (kernel.warp or self.warp_size)
+        if len(abi.vectors) > self.limits.vectors:
+            need, lack = f"takes {len(abi.vectors)} vectors", f"allows {self.limits.vectors} buffers"
+        elif abi.block_bytes > self._most_argument_bytes:
+            need, lack = f"takes {abi.block_bytes:,} bytes of arguments", f"allows {self._most_argument_bytes:,}"
+        elif Feature.NATIVE_WARPS in entry.features and not has_subgroups:
+            need = "has a warp operation under control that is not the same for the whole block"
+            lack = f"emulates warps of {kernel.warp} lanes, which takes the whole block"
+        else:
+            return self.create_module(file, with_subgroups(file.text) if has_subgroups else file.text)
+        raise UnsupportedError(f"`{kernel.name}` {need}, but the {self.name} device ({self.description}) {lack}")
+
+    def function(self, module: Any, entry: EntryPoint) -> Function:
+        abi, warp_size = abi_of(entry.kernel.parameters), entry.kernel.warp or self.warp_size
+        least_sizes = tuple(capacity_for(layout_of(vector.element).size) for vector in abi.vectors)
+        # A kernel that uses warps runs as one row.
+        row = self.limits.block[0] if Feature.WARPS in entry.features else INT32_MAX
+        shader = Shader(module, entry, abi, least_sizes, warp_size)
+        return Function((shader, {}), warp_size, min(self.limits.threads, row))
+
+    def run(self, steps: Sequence[Step], stream: int | None = None) -> None:
+        self._submit_all(unrolled(map_commands(steps, self._prepare)))
+
+    def time(self, steps: Sequence[Step], repeats: int, stream: int | None = None) -> list[float]:
+        """The host keeps the time, since wgpu does not say how long a tick of its timestamps is."""
+        prepared, seconds = map_commands(steps, self._prepare), []
+        for _ in range(repeats):
+            start = time.perf_counter()
+            self._submit_all(unrolled(prepared))
+            seconds.append(time.perf_counter() - start)
+        return seconds
+
+    def _submit_all(self, commands: Iterator[Launch | Clear]) -> None:
+        while batch := list(islice(commands, _MOST_SUBMITTED)):
+            self.submit(batch)
+
+    def _prepare(self, step: Command) -> Launch | Clear:
+        if isinstance(step, Clear):
+            return step
+        (shader, pipelines), arguments = step.function.handle, step.arguments
+        if step.block not in pipelines:
+            pipelines[step.block] = self.create_pipeline(shader, step.block)
+        block = argument_block(shader.abi, shader.entry.kernel.parameters, arguments)
+        memories = (each for each in arguments if not isinstance(each, bytes))
+        buffers = (
+            self._stand_in(binding, least) if _is_empty(memory) else memory.handle
+            for binding, (memory, least) in enumerate(zip(memories, shader.least_sizes, strict=True))
+        )
+        padded = block.ljust(round_up(len(block), WIDEST_ACCESS_BYTES), b"\0")
+        return Launch(pipelines[step.block], tuple(buffers), padded, step.grid)
+
+    def _stand_in(self, binding: int, size: int) -> Any:
+        """A buffer for an empty vector. Its own may lack room for an element, or be bound to another vector too."""
+        if (binding, size) not in self._stand_ins:
+            self._stand_ins[binding, size] = self.reserve(size, None)
+        return self._stand_ins[binding, size]
+
+
+def _is_empty(memory: Vector | Tensor) -> bool:
+    return 0 in memory.shape if isinstance(memory, Tensor) else memory.length == 0
