@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
@@ -96,7 +95,7 @@ def compile_source(
 
 
 def load(path: StrPath, device: str | Device = "interp", **options: Unpack[Options]) -> Program:
-    """`device` is `interp`, `cuda`, `opencl` or `vulkan`; `cuda:1` is the second of its kind.
+    """`device` is `interp`, `cpu`, `cuda`, `opencl` or `vulkan`; `cuda:1` is the second of its kind.
 
     Raises `CompileError` for a wrong program, and `ToolchainError` where the device is missing.
     """
@@ -127,6 +126,9 @@ def load_analysed(analysed: driver.Analysed, device: Device, *, optimise: bool =
     """
     from sarekc.runtime.program import Program
 
+    if device.target is not None:
+        # Its code is generated for that width.
+        device = device.with_warp_size(analysed.options.warp_size)
     # A driver may keep state for each thread, so the device is used only from the caller's.
     return Program(*_prepare(analysed, device.target, device.architecture), device, analysed.warnings, optimise)
 
@@ -160,13 +162,10 @@ def _load(source: Source, device: str | Device, options: Options) -> Program:
     options.setdefault("optimise", True)
     if isinstance(device, str):
         device = open_device(device)
-    if device.target is None:
-        from sarekc.runtime.interp import InterpreterDevice
-
+    if device.target is None or device.simulates_warps:
         options.setdefault("warp_size", device.warp_size)
-        if isinstance(device, InterpreterDevice) and options["warp_size"] != device.warp_size:
-            device = InterpreterDevice(replace(device.settings, warp_size=options["warp_size"]))
-    return load_analysed(on_deep_stack(driver.analyse)(source, _driver_options(options)), device)
+    analysed = on_deep_stack(driver.analyse)(source, _driver_options(options))
+    return load_analysed(analysed, device.with_warp_size(analysed.options.warp_size))
 
 
 def _targets(names: Iterable[str]) -> list[str]:

@@ -17,7 +17,7 @@ from sarekc.cli.console import faint, is_terminal, say
 from sarekc.cli.parameters import Assignment, Shape
 from sarekc.cli.program import FILE, Command, analyse_file, program_options
 from sarekc.cli.reporter import Reporter
-from sarekc.driver import Analysed, Options
+from sarekc.driver import Analysed, OptionError, Options
 from sarekc.frozen import frozen
 from sarekc.interpreter.fault import Fault
 from sarekc.interpreter.settings import DEFAULT_MAX_STEPS, Settings
@@ -80,7 +80,7 @@ _LAUNCH_OPTIONS = (
     click.option("--grid", type=Shape(is_block=False), help="The number of blocks, in place of the kernel's own."),
     click.option("--no-optimise", is_flag=True, help="Use only the portable entries, and no fast ones."),
     click.option("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="For random:N (0)."),
-    click.option("--warp-size", type=int, callback=_check_warp_size, metavar="W", help="The interpreter's (32)."),
+    click.option("--warp-size", type=int, callback=_check_warp_size, metavar="W", help="For interp and cpu (32)."),
     click.option(
         "--max-steps",
         type=click.IntRange(min=1),
@@ -104,6 +104,10 @@ class Request:
     warp_size: int | None
     settings: Settings
     options: Options
+
+    def check_warp_size(self, device_name: str) -> None:
+        if self.warp_size and device_name.partition(":")[0] not in ("interp", "cpu"):
+            raise OptionError(f"--warp-size is for the interpreter and cpu, not for {device_name}")
 
     def analyse(self, reporter: Reporter) -> Analysed:
         """Also checks that NumPy is installed, so that the modules that need it can then be imported."""

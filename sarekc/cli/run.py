@@ -39,7 +39,7 @@ _REPEATS = 20
     default="interp",
     metavar="NAME",
     shell_complete=complete_device,
-    help="interp (the default), cuda, opencl or vulkan.",
+    help="interp (the default), cpu, cuda, opencl or vulkan.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print every vector whole, as one JSON object.")
 @click.option("--save", "saves", type=Assignment("NAME=FILE.npy"), multiple=True, help="Store a vector. Repeatable.")
@@ -66,8 +66,9 @@ def run(
       sarekc run add.sarek a=iota:8 b=iota:8 c=zeros:8
       sarekc run add.sarek a=a.npy b=random:4096 c=zeros:4096 --save c=c.npy --device cuda --time
     """
-    if device_name != "interp" and (profile or request.warp_size):
-        raise OptionError(f"{'--profile' if profile else '--warp-size'} is for the interpreter, not for {device_name}")
+    if device_name != "interp" and profile:
+        raise OptionError(f"--profile is for the interpreter, not for {device_name}")
+    request.check_warp_size(device_name)
     analysed = request.analyse(reporter)
     from sarekc.cli.views.vectors import vector_lines
     from sarekc.runtime.interp import InterpreterDevice

@@ -49,7 +49,7 @@ def _check_timeout(_context: click.Context, _option: click.Parameter, value: flo
     required=True,
     metavar="NAME",
     shell_complete=complete_device,
-    help="cuda, opencl, vulkan or interp.",
+    help="cuda, opencl, vulkan, cpu or interp.",
 )
 @click.option("-o", "--output", type=PATH, required=True, metavar="OUT.toml", help="- is standard output.")
 @click.option(
@@ -85,8 +85,7 @@ def tune(
       sarekc tune sum.sarek x=random:100000000 total=zeros:1 -d cuda -o sum.toml
       sarekc build sum.sarek --tuning sum.toml -O --target cuda
     """
-    if device_name != "interp" and request.warp_size:
-        raise OptionError(f"--warp-size is for the interpreter, not for {device_name}")
+    request.check_warp_size(device_name)
     analysed = request.analyse(reporter)
     from sarekc.tuner.bench import Job
     from sarekc.tuner.isolation import IsolatedBench

@@ -253,7 +253,8 @@ class Device(ABC):
 
     `name` is the kind of device, and `description` identifies the particular one. The interpreter has no `target`. A
     `stream` argument is a CUDA stream, on which work is only enqueued. Without one, a call blocks until its work is
-    done. Code is generated for `architecture`, if the device has one.
+    done. Code is generated for `architecture`, if the device has one. One that `shares_host_memory` takes the address
+    of a caller's array as a handle.
     """
 
     name: str
@@ -266,6 +267,8 @@ class Device(ABC):
     architecture: str | None = None
     multiprocessors: int = 1
     finds_unwritten_reads: bool = False
+    simulates_warps: bool = False
+    shares_host_memory: bool = False
 
     @property
     def is_inherited(self) -> bool:
@@ -295,6 +298,10 @@ class Device(ABC):
         buffer = Buffer(self, elements.dtype, elements.shape)
         buffer.write(array)
         return buffer
+
+    def with_warp_size(self, width: int) -> "Device":
+        """The device that has warps of this width, if this one `simulates_warps`. Any other has only its own."""
+        return self
 
     def borrow(self, data: Array) -> Any | None:
         """Returns a handle to this host memory if the device can use it in place, and None otherwise."""

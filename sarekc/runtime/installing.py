@@ -33,6 +33,7 @@ def extra(name: str) -> Commands:
 
 
 CLANG = Commands("apt install clang-19", f"{_CONDA} clang", "xcode-select --install", "winget install LLVM.LLVM")
+C_COMPILER = CLANG._replace(debian="apt install gcc", other_linux="your distribution's package of gcc")
 SHADERC = Commands(
     f"apt install glslc (for Mma: {_CONDA} shaderc)",
     _SHADERC,

@@ -32,6 +32,7 @@ class InterpreterDevice(HostDevice):
     target = None
     limits = Limits()
     finds_unwritten_reads = True
+    simulates_warps = True
 
     def __init__(self, settings: Settings | None = None) -> None:
         self.settings = settings or Settings()
@@ -40,6 +41,9 @@ class InterpreterDevice(HostDevice):
         self.profiles: list[tuple[str, Profile]] = []
         self._written: dict[int, Array | None] = {}
         """For the `id` of each unwritten temporary's handle, which fields of which elements have been written since."""
+
+    def with_warp_size(self, width: int) -> "InterpreterDevice":
+        return self if width == self.warp_size else InterpreterDevice(replace(self.settings, warp_size=width))
 
     def load(self, files: Sequence[OutputFile]) -> Linker:
         return lambda kernel: Function(kernel, kernel.warp or self.warp_size, self.limits.threads)

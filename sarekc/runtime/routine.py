@@ -11,12 +11,13 @@ from sarekc.ir.layout import WIDEST_ACCESS_BYTES
 from sarekc.runtime.device import Clear, Command, Device, Dispatch, Step
 from sarekc.runtime.entries import Entries
 from sarekc.runtime.errors import LaunchError
+from sarekc.runtime.in_place import InPlaceTensor, InPlaceVector, restored
 from sarekc.runtime.launch import planner, renewed_temporaries
 from sarekc.runtime.loops import Steps, map_commands, unrolled
 from sarekc.runtime.shapes import ShapeLike
 from sarekc.runtime.staging import Staging
 from sarekc.runtime.tensors import TensorParameter
-from sarekc.runtime.vectors import ARRAY, FINISH, STREAM_OF, VectorParameter
+from sarekc.runtime.vectors import ARRAY, FINISH, SPACE, VectorParameter
 
 T = TypeVar("T")
 _Action = Callable[[Sequence[Step], int | None], T]
@@ -145,7 +146,11 @@ class Routine(Launcher):
         try:
             # Without staging there are no stand-ins.
             steps: Any = self._stage(staging, checked, arguments, lengths, planned) if staging else planned
-            outcome = action(steps, stream)
+            if keeps_results:
+                outcome = action(steps, stream)
+            else:
+                with restored([checked[place] for place in self._written]):
+                    outcome = action(steps, stream)
             if staging:
                 staging.copy_back()
         finally:
@@ -153,7 +158,7 @@ class Routine(Launcher):
                 staging.release()
         for place in self._written:
             given = checked[place]
-            if (finish := given[FINISH]) and (keeps_results or given[ARRAY] is None):
+            if (finish := given[FINISH]) and (keeps_results or given[SPACE] is not None):
                 finish(arguments[place])
         return outcome
 
@@ -172,7 +177,7 @@ class Routine(Launcher):
         for place, parameter in self._vectors.items():
             if checked[place][ARRAY] is not None:
                 handles[parameter.memory] = staging.place(checked[place][ARRAY], parameter)
-            elif checked[place][STREAM_OF] is not None:
+            elif checked[place][SPACE] is self.device:
                 staging.note_library(arguments[place])
         for temporary, length in zip(self._temporaries, lengths, strict=True):
             clear = clears[temporary.memory] = staging.temporary(temporary, length)
@@ -221,8 +226,9 @@ def _vector_parameters(
             fast_alignment[memory] = max([fast_alignment.get(memory, 1), *needs])
             if accesses[parameter].writes:
                 written.add(memory)
+    vector, tensor = (InPlaceVector, InPlaceTensor) if device.shares_host_memory else (VectorParameter, TensorParameter)
     return {
-        place: (VectorParameter if each.rank == 1 else TensorParameter)(
+        place: (vector if each.rank == 1 else tensor)(
             each, device, alignment.get(each, 1), fast_alignment.get(each, 1), each in written
         )
         for place, each in enumerate(pipeline.parameters)

@@ -1,6 +1,7 @@
 """The arithmetic of strided arrays. Strides count elements unless a name says otherwise."""
 
 from collections.abc import Sequence
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -33,3 +34,15 @@ def strided(memory: Array, dtype: np.dtype[np.generic], shape: Sequence[int], st
     """A view of contiguous memory that starts at its element `at`. NumPy checks that it lies inside."""
     size = dtype.itemsize
     return np.ndarray(shape, dtype, memory, 0 if 0 in shape else at * size, [stride * size for stride in strides])
+
+
+def addresses_only(start: int, shape: Sequence[int], byte_strides: Sequence[int], item_bytes: int) -> Array:
+    """An array for NumPy's arithmetic on layouts. It must never be read, since this process may lack its memory."""
+    interface = {
+        "version": 3,
+        "data": (start, True),
+        "typestr": f"|V{item_bytes}",
+        "shape": tuple(shape),
+        "strides": tuple(byte_strides),
+    }
+    return np.asarray(SimpleNamespace(__array_interface__=interface))

@@ -62,7 +62,7 @@ class TensorParameter(VectorParameter):
         item_bytes = buffer.dtype.itemsize
         return self._measure(buffer.shape, [item_bytes * each for each in dense_strides(buffer.shape)], item_bytes)[0]
 
-    def _cupy_sizes(self, array: Any) -> tuple[Sizes, int]:
+    def _own_sizes(self, array: Any) -> tuple[Sizes, int]:
         return self._measure(array.shape, array.strides, array.dtype.itemsize)
 
     def _cuda_acceptor(

@@ -1,7 +1,6 @@
 """What the runtime needs of torch tensors. It never imports torch, since a caller who has a tensor has done so."""
 
 import sys
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from sarekc.interpreter.dtypes import Array
 from sarekc.ir.types import Scalar, Type
 from sarekc.runtime.errors import LaunchError
+from sarekc.runtime.strides import addresses_only
 
 # NumPy documents any number here, but its stubs allow only two.
 _MOST_OVERLAP_WORK: Any = 100_000
@@ -57,13 +57,5 @@ def may_overlap(first: Any, second: Any) -> bool:
 
 
 def _addresses(tensor: Any) -> Array:
-    """An array with the tensor's addresses. It must never be read, since they may be a GPU's."""
     size = tensor.element_size()
-    interface = {
-        "version": 3,
-        "data": (tensor.data_ptr() or size, True),
-        "typestr": f"|V{size}",
-        "shape": tuple(tensor.shape),
-        "strides": tuple(size * stride for stride in tensor.stride()),
-    }
-    return np.asarray(SimpleNamespace(__array_interface__=interface))
+    return addresses_only(tensor.data_ptr() or size, tensor.shape, [size * stride for stride in tensor.stride()], size)

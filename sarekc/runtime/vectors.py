@@ -27,7 +27,7 @@ Its data is at `HANDLE` on the device, or else in `ARRAY` on the host, and then 
 for the handle. `SIZES` is a vector's length, or the sizes that a `Dispatch` has for a tensor. `MISALIGNMENT` is the
 address of the first element that the kernel gets, modulo the parameter's `fast_alignment`. `STREAM_OF` gives the stream
 on which its library enqueues work, for a GPU's ordinal. It spans the addresses from `START` to `END` of the address
-space `SPACE`. After a write, `FINISH` is called with the caller's value.
+space `SPACE`, which is None for the host's. After a write, `FINISH` is called with the caller's value.
 """
 
 HANDLE, SIZES, MISALIGNMENT, STREAM_OF, START, END, SPACE, FINISH, ARRAY = GIVEN_ITEMS = range(9)
@@ -157,12 +157,12 @@ class VectorParameter:
         if array.device.id != self._device.cuda_ordinal:
             self._refuse_ordinal(array.device.id)
         self._check_dtype(array.dtype)
-        start, (sizes, size) = array.data.ptr, self._cupy_sizes(array)
+        start, (sizes, size) = array.data.ptr, self._own_sizes(array)
         self._check_alignment(start, self.alignment)
         return start, sizes, start % self.fast_alignment, _cupy_stream, start, start + size, self._device, None, None
 
-    def _cupy_sizes(self, array: Any) -> tuple[Sizes, int]:
-        """Also returns the number of bytes that the array spans."""
+    def _own_sizes(self, array: Any) -> tuple[Sizes, int]:
+        """The sizes of an array that is used where it lies, and the number of bytes that it spans."""
         self._check_placement(array.flags.c_contiguous, 0, 1, length := prod(array.shape))
         return length, array.nbytes
 

@@ -7,6 +7,7 @@ tensor each raise `StubError`.
 import ctypes
 import re
 import tempfile
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -56,16 +57,30 @@ def launcher():
     return launch
 
 
-class StubDevice(HostDevice, CompiledDevice):
-    """A subclass says how to adapt the text, how to call a kernel from a table of pointers, and how to fill that."""
-
-    warp_size = 32
-    features = frozenset(Feature)
+class Margins(HostDevice):
+    """Surrounds each buffer with margins, so that `stores_checked` can find a store just outside it."""
 
     def reserve(self, size, stream):
         padded = super().reserve(size + 2 * MARGIN_BYTES, stream)
         padded.base.fill(MARGIN_VALUE)
         return padded[MARGIN_BYTES:-MARGIN_BYTES]
+
+    @contextmanager
+    def stores_checked(self, step):
+        pairs = zip(step.kernel.parameters, step.arguments, strict=True)
+        memories = [pair for pair in pairs if isinstance(pair[0], ir.Memory)]
+        gaps = [gaps_of(*pair) for pair in memories]
+        yield
+        for (parameter, argument), before in zip(memories, gaps, strict=True):
+            if not margins_are_intact(argument.handle) or gaps_of(parameter, argument) != before:
+                raise StubError(f"`{step.kernel.name}` on {self.name}: a store outside `{parameter.name}`")
+
+
+class StubDevice(Margins, CompiledDevice):
+    """A subclass says how to adapt the text, how to call a kernel from a table of pointers, and how to fill that."""
+
+    warp_size = 32
+    features = frozenset(Feature)
 
     def compile(self, file):
         launcher()
@@ -83,15 +98,9 @@ class StubDevice(HostDevice, CompiledDevice):
         caller, kernel = step.function.handle
         shape = (ctypes.c_uint * 6)(*step.grid, *step.block)
         table, _owner = self.table(kernel, step.arguments)
-        memories = [
-            pair for pair in zip(kernel.parameters, step.arguments, strict=True) if isinstance(pair[0], ir.Memory)
-        ]
-        gaps = [gaps_of(*pair) for pair in memories]
-        if failure := launcher()(ctypes.cast(caller, ctypes.c_void_p), table, shape, self.warp_size):
-            raise StubError(f"`{kernel.name}` on {self.name}: {failure.decode()}")
-        for (parameter, argument), before in zip(memories, gaps, strict=True):
-            if not margins_are_intact(argument.handle) or gaps_of(parameter, argument) != before:
-                raise StubError(f"`{kernel.name}` on {self.name}: a store outside `{parameter.name}`")
+        with self.stores_checked(step):
+            if failure := launcher()(ctypes.cast(caller, ctypes.c_void_p), table, shape, self.warp_size):
+                raise StubError(f"`{kernel.name}` on {self.name}: {failure.decode()}")
 
 
 def gaps_of(parameter, argument):

@@ -15,6 +15,7 @@ import sarekc
 from sarekc.runtime.devices import open_device, webgpu
 from tests.support.chromium import Chromium
 from tests.support.cpu import CudaOnCpu, MetalOnCpu
+from tests.support.native_cpu import SanitisedCpu, StrictCpu
 from tests.support.tools import require
 
 
@@ -45,6 +46,8 @@ SPECIALISTS_TESTS = (
 )
 # These run only in the tests that name them, or by `SAREKC_TEST_DEVICES`.
 ON_REQUEST = {
+    "cpu": Row("cpu", ("cc",), StrictCpu),
+    "cpu_ubsan": Row("cpu", ("clang",), SanitisedCpu),
     "webgpu": Row("wgsl", (), lambda: webgpu.find_devices()[0]),
     "webgpu_emulated": Row("wgsl", (), lambda: webgpu.find_devices(emulates_warps=True)[0]),
     "chromium": Row("wgsl", ("chromium",), Chromium),

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sarekc.backends.output import OutputFile
 from sarekc.backends.target import target_named
-from sarekc.runtime.compilers import clang, nvrtc, shaderc, tint
+from sarekc.runtime.compilers import cc, clang, nvrtc, shaderc, tint
 from sarekc.runtime.errors import ToolchainError
 
 
@@ -22,6 +22,7 @@ COMPILERS = {
     "shaderc": Compiler(lambda file, _: shaderc.compile_glsl(file)[1], shaderc.describe),
     "Metal": Compiler(lambda file, _: clang.check_metal(file), clang.describe_metal),
     "Tint": Compiler(lambda file, _: tint.check_wgsl(file), tint.describe),
+    "cc": Compiler(lambda file, _: cc.find_compiler().warnings(file), cc.describe),
 }
 
 

@@ -74,7 +74,7 @@ def require_numpy(extra: str = "run") -> None:
 
 @cache
 def _devices(kind: str) -> Sequence["Device"]:
-    require_numpy("run" if kind == "interp" else kind)
+    require_numpy("run" if kind in ("interp", "cpu") else kind)
     module = "sarekc.runtime.interp" if kind == "interp" else f"{__name__}.{kind}"
     find: Callable[[], Sequence[Device]] = import_module(module).find_devices
     return sorted(find(), key=lambda device: not device.is_gpu)
