@@ -11,16 +11,26 @@ from sarekc import driver
 
 if TYPE_CHECKING:
     from sarekc.backends.output import OutputFile
+    from sarekc.host.header.text import Header
     from sarekc.host.launchers.vulkan import Variant
+
+
+def _header(analysed: driver.Analysed) -> Header:
+    if set(analysed.stem) & set('"\\\n\r') or "??" in analysed.stem:
+        raise driver.OptionError(f"a launcher cannot include {analysed.stem}.h, because of its name; rename the source")
+    return driver.described_header(analysed)
+
+
+def _cpu_launcher(analysed: driver.Analysed, files: Sequence[OutputFile]) -> str:
+    from sarekc.host.launchers.cpu import launcher_text
+
+    return launcher_text(_header(analysed), files, analysed.options.warp_size)
 
 
 def _vulkan_launcher(analysed: driver.Analysed, files: Sequence[OutputFile]) -> str:
     from sarekc.host.launchers.vulkan import launcher_text
 
-    if set(analysed.stem) & set('"\\\n\r') or "??" in analysed.stem:
-        raise driver.OptionError(f"a launcher cannot include {analysed.stem}.h, because of its name; rename the source")
-    header = driver.described_header(analysed)
-    return launcher_text(analysed.launched, header, files, analysed.options.prefix, _vulkan_variants)
+    return launcher_text(analysed.launched, _header(analysed), files, _vulkan_variants)
 
 
 def _vulkan_variants(file: OutputFile) -> Iterator[Variant]:
@@ -44,5 +54,8 @@ def _vulkan_variants(file: OutputFile) -> Iterator[Variant]:
         yield Variant(to_spirv(compiled), properties)
 
 
-LAUNCHERS: dict[str, Callable[[driver.Analysed, Sequence[OutputFile]], str]] = {"vulkan": _vulkan_launcher}
+LAUNCHERS: dict[str, Callable[[driver.Analysed, Sequence[OutputFile]], str]] = {
+    "vulkan": _vulkan_launcher,
+    "cpu": _cpu_launcher,
+}
 """By target, what makes the file's text from the program and that target's code."""

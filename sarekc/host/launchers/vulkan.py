@@ -7,17 +7,15 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-from sarekc.backends.entry_names import identifier
 from sarekc.backends.output import EntryPoint, Feature, OutputFile
 from sarekc.backends.printer.tables import table_buffer
-from sarekc.backends.templates import environment
 from sarekc.frozen import unique
 from sarekc.host.abi import PUSH_CONSTANT_BYTES, Abi, abi_of
 from sarekc.host.header.embed import rows_of, word_rows
-from sarekc.host.header.quoting import comment_text, string_literal
 from sarekc.host.header.routines import Kernel, Routine
 from sarekc.host.header.text import Header
 from sarekc.host.interface import entry_points, fast_entry_points
+from sarekc.host.launchers.rendering import render_launcher
 from sarekc.host.launchers.vulkan_features import PROPERTIES, SWITCHES, needs_of
 from sarekc.ir import nodes as ir
 
@@ -65,7 +63,6 @@ def launcher_text(
     program: ir.Program,
     header: Header,
     files: Sequence[OutputFile],
-    prefix: str,
     variants_of: Callable[[OutputFile], Iterable[Variant]],
 ) -> str:
     """`variants_of` gives the best first, and must compile with `SAREK_TABLE_BUFFER`."""
@@ -75,12 +72,9 @@ def launcher_text(
     file_names = {word: header.names.claim(header.stem, "vulkan", word) for word in _FILE_NAMES}
     file_names["kernels"] = header.file_names["vulkan_kernels"]
     file_names["program"] = header.names.internal(header.stem, "vulkan", "program")
-    return environment().get_template("host/vulkan/launcher.h.jinja").render(
-        stem=header.stem,
-        header=header,
-        guard=f"SAREK_{prefix}{identifier(header.stem).rstrip('_')}_VULKAN_LAUNCHER",
-        comment=comment_text,
-        string=string_literal,
+    return render_launcher(
+        header,
+        "vulkan",
         properties=PROPERTIES,
         switches=SWITCHES,
         feature_names=[*PROPERTIES, *(switch.name for switch in SWITCHES)],
@@ -91,7 +85,7 @@ def launcher_text(
         most_entries=max(map(len, entries), default=1),
         most_launches=max([1, *(launcher.launches for launcher in launchers)]),
         launchers=launchers,
-    )  # fmt: skip
+    )
 
 
 def _shader(file: OutputFile, variants: Iterable[Variant]) -> _Shader:
