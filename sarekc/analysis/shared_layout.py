@@ -1,5 +1,8 @@
 """Places a kernel's shared arrays in the block's shared memory. Every count of shared bytes comes from here."""
 
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable
+
 from sarekc.analysis.access import alignments
 from sarekc.ir import nodes as ir
 from sarekc.ir.layout import layout_of, round_up
@@ -8,6 +11,20 @@ from sarekc.ir.layout import layout_of, round_up
 def size_of(array: ir.Memory) -> int:
     """The bytes of an array or a table."""
     return (array.length or 0) * layout_of(array.element).size
+
+
+def in_turns(arrays: Iterable[ir.Memory], kind: Callable[[ir.Memory], Hashable]) -> dict[ir.Memory, list[ir.Memory]]:
+    """For a language that cannot cut arrays from one block of bytes: overlays of one kind take turns in one array.
+
+    Each group is listed under its largest array.
+    """
+    groups: dict[Hashable, list[ir.Memory]] = {}
+    turns: Counter[Hashable] = Counter()
+    for array in arrays:
+        turns[kind(array), array.overlay] += 1
+        key = (kind(array), turns[kind(array), array.overlay]) if array.overlay else array
+        groups.setdefault(key, []).append(array)
+    return {max(group, key=size_of): group for group in groups.values()}
 
 
 class SharedLayout:

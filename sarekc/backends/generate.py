@@ -78,7 +78,8 @@ def _file(
     """`kernels` has, for each lowered kernel, the kernel or the fast entry that it came from."""
     entries = [target.entry_name(kernel.name, options.prefix) for kernel in kernels]
     words = _implementation_words(list(kernels), target)
-    namer = target.namer(target.reserved_words, () if target.kernel_per_file else entries, words)
+    declared = [entry for entry in entries if target.launched_entry(entry) == entry]
+    namer = target.namer(target.reserved_words, declared, words)
     file = SourceFile(target, namer, Span(Source(name, ""), 0, 0))
     file.needs |= target.needs_of(" ".join(words))
     types = target.type_printer(target.scalar_printer(file))
@@ -105,7 +106,7 @@ def _file(
         definitions=[definition for section in Section for definition in file.sections[section]],
     )
     lines = file.bodies.lines(Piece(text.rstrip("\n"), None))
-    if options.line_directives:
+    if options.line_directives and target.has_line_directives:
         lines = list(with_line_directives(lines))
     text = "".join([f"{line.text}\n" for line in lines])
     compiler_options = target.compiler_options(features, file.needs)

@@ -1,5 +1,6 @@
 """What a backend gives: files, and what a host must know to compile and launch them."""
 
+from collections.abc import Mapping
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -38,7 +39,7 @@ class EntryPoint:
 
     `shared_bytes` is all that the kernel uses, and the host passes `dynamic_shared_bytes` of that at launch. If
     the kernel is a fast entry, `fast` says when and how to launch it. A host tries those of one kernel in the order of
-    the files and their entry points.
+    the files and their entry points. `limits` are what to ask of a device, under the names that its API gives them.
     """
 
     kernel: ir.Kernel
@@ -48,6 +49,7 @@ class EntryPoint:
     dynamic_shared_bytes: int = 0
     large_tables: tuple[PlacedTable, ...] = ()
     fast: ir.FastEntry | None = None
+    limits: Mapping[str, int] | None = None
 
 
 @unique

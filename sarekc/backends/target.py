@@ -8,6 +8,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import ClassVar, final
 
+from sarekc.analysis.facts import routines_of
 from sarekc.backends.entry_names import GENERATED_PREFIX, entry_name, words_in
 from sarekc.backends.output import Feature
 from sarekc.backends.printer.expressions import Expressions
@@ -91,6 +92,7 @@ class Target:
     compiled_form: ClassVar[str | None] = None
     """The kind of `--emit` that its compiler makes."""
     hosts_load_source: ClassVar[bool] = True
+    has_line_directives: ClassVar[bool] = True
     needless_passes: ClassVar[Sequence[Pass]] = ()
     """Those whose work the language's own operators already do."""
     lexer: ClassVar[str] = "cpp"
@@ -118,6 +120,8 @@ class Target:
     built_ins: ClassVar[BuiltIns]
     fast_built_ins: ClassVar[BuiltIns] = {}
     """These take precedence under `--fp fast`."""
+    inexact: ClassVar[Set[str]] = frozenset()
+    """The built-ins that a driver may round more often than the language says."""
     bitcasts: ClassVar[Mapping[tuple[Scalar, Scalar], str]]
     conversions: ClassVar[Mapping[tuple[Scalar, Scalar], Implementation]] = {}
     """By the operand's type and the result's. Each has this language's rounding and saturation."""
@@ -239,7 +243,9 @@ class Target:
 
     def inexact_built_ins(self, kernel: ir.Kernel) -> list[str]:
         """Those that the kernel calls, and that a driver may round otherwise than the language says."""
-        return []
+        routines = routines_of([kernel]) if self.inexact else []
+        primitives = (call.primitive for routine in routines for call in routine.inventory.of(ir.Intrinsic))
+        return sorted({primitive.name for primitive in primitives if primitive.is_builtin} & self.inexact)
 
 
 @cache

@@ -256,6 +256,7 @@ class _Writer:
             "options": list(self._options[file]),
             "shared_bytes": point.shared_bytes,
             "dynamic_shared_bytes": point.dynamic_shared_bytes,
+            **({"limits": dict(point.limits)} if point.limits else {}),
         }
 
     def _parameter(

@@ -75,7 +75,7 @@ def _is_search(loop: ir.Stmt) -> bool:
     return is_long and any(isinstance(inner, ir.Return) and inner.is_explicit for inner in walk.statements(loop.body))
 
 
-def _stopping(loop: ir.For, goes_on: ir.Expr) -> ir.Stmt:
+def stopping(loop: ir.For, goes_on: ir.Expr) -> ir.Stmt:
     """The same loop, which also stops once a condition is false. It never steps past its last value."""
     span, step = loop.span, BinaryOp.SUBTRACT if loop.descending else BinaryOp.ADD
     start: list[ir.Stmt] = []
@@ -104,7 +104,7 @@ def _flagged(block: ir.Block, inside: ir.Var) -> ir.Block:
         if isinstance(changed, ir.While):
             changed = replace(changed, condition=build.binary(BinaryOp.AND, is_inside, changed.condition, span))
         elif isinstance(changed, ir.For) and _is_search(statement):
-            changed = _stopping(changed, is_inside)
+            changed = stopping(changed, is_inside)
         elif isinstance(changed, ir.For):
             changed = replace(changed, body=only_if(is_inside, changed.body, span))
         return (*block[:index], changed, *only_if(is_inside, _flagged(block[index + 1 :], inside), span))

@@ -40,7 +40,7 @@ def _name_of(types: Types, function: ir.Function) -> str:
             qualifiers=printer.function_qualifiers(),
             type=types.name(function.result),
             name=name,
-            parameters=[f"{types.name(var.type)} {printer.bind(var)}" for var in function.parameters],
+            parameters=[printer.parameter(var) for var in function.parameters],
             body=printer.body(function.body),
         )
         file.define_code(text, function.modes.fp, origin)

@@ -62,6 +62,9 @@ class Writer:
     def function_qualifiers(self) -> str:
         return self.target.function_prefix
 
+    def parameter(self, var: ir.Var) -> str:
+        return f"{self.types.name(var.type)} {self.bind(var)}"
+
     def declare(self, var: ir.Var, value: Code | None) -> str:
         type_ = self.qualifiers(var) + self.types.name(var.type)
         name = self.bind(var)

@@ -60,7 +60,7 @@ def lower_atomics(
             return _on_bits(atomic, cell)
         if float_add_macro and atomic.op is AtomicOp.ADD and type_ is Scalar.FLOAT32 and memory.space is Space.VECTOR:
             return _either_way(atomic, float_add_macro)
-        return _retry_loop(atomic, type_)
+        return retry_loop(atomic, type_)
 
     return replace_statements(kernel, cache, (ir.Atomic,), lowered)
 
@@ -81,10 +81,10 @@ def _either_way(atomic: ir.Atomic, macro: str) -> ir.Block:
     out: list[ir.Stmt] = []
     atomic = _with_simple_operands(atomic, out)
     if result is None:
-        return (*out, ir.IfDefined(macro, (atomic,), _retry_loop(atomic, Scalar.FLOAT32), span))
+        return (*out, ir.IfDefined(macro, (atomic,), retry_loop(atomic, Scalar.FLOAT32), span))
     direct, looped = (ir.Var("old", result.type, span, is_temporary=True) for _ in range(2))
     then = (replace(atomic, result=direct), ir.Assign(result, (), build.read(direct, span), span))
-    loop = _retry_loop(replace(atomic, result=looped), Scalar.FLOAT32)
+    loop = retry_loop(replace(atomic, result=looped), Scalar.FLOAT32)
     otherwise = (*loop, ir.Assign(result, (), build.read(looped, span), span))
     return (*out, ir.Let(result, None, span), ir.IfDefined(macro, then, otherwise, span))
 
@@ -95,13 +95,14 @@ def _with_simple_operands(atomic: ir.Atomic, out: list[ir.Stmt]) -> ir.Atomic:
     return replace(atomic, index=index, operands=(operand,))
 
 
-def _retry_loop(atomic: ir.Atomic, type_: Scalar) -> ir.Block:
+def retry_loop(atomic: ir.Atomic, type_: Scalar) -> ir.Block:
+    """An add, a minimum or a maximum at `type_`, on a cell that the target treats as unsigned."""
     span, word = atomic.span, type_.unsigned
     out: list[ir.Stmt] = [ir.Comment(f"Atomic.{atomic.op.value}, by compare and swap", span)]
     atomic = _with_simple_operands(atomic, out)
     expected, seen = ir.Var("expected", word, span), ir.Var("seen", word, span)
     bits, seen_bits = build.read(expected, span), build.read(seen, span)
-    desired = build.bitcast(_updated(atomic, bits, type_), word, span)
+    desired = reinterpreted(_updated(atomic, bits, type_), word)
     attempt = (
         replace(atomic, result=seen, op=AtomicOp.COMPARE_EXCHANGE, operands=(bits, desired), as_type=word),
         ir.If(build.binary(BinaryOp.EQUAL, seen_bits, bits, span), (ir.Break(span),), (), span),
@@ -109,17 +110,19 @@ def _retry_loop(atomic: ir.Atomic, type_: Scalar) -> ir.Block:
     )
     out.append(replace(atomic, result=expected, op=AtomicOp.LOAD, operands=(), as_type=word))
     out.append(ir.While(build.boolean(True, span), attempt, span))
-    return (*out,) if atomic.result is None else (*out, ir.Let(atomic.result, build.bitcast(bits, type_, span), span))
+    return (*out,) if atomic.result is None else (*out, ir.Let(atomic.result, reinterpreted(bits, type_), span))
 
 
 def _updated(atomic: ir.Atomic, bits: ir.Expr, type_: Scalar) -> ir.Expr:
     span, (value,) = atomic.span, atomic.operands
-    old = build.bitcast(bits, type_, span)
+    old = reinterpreted(bits, type_)
     if atomic.op is AtomicOp.ADD:
         return build.binary(BinaryOp.ADD, old, value, span)
+    is_better = build.binary(BinaryOp.LESS if atomic.op is AtomicOp.MIN else BinaryOp.GREATER, value, old, span)
+    if type_.is_integer:
+        return build.select(is_better, value, old, span)
     # A driver may assume that no float is a NaN, so the bits are asked.
     magnitude = build.binary(BinaryOp.BIT_AND, bits, ir.Const(type_.signed.highest, type_.unsigned, span), span)
     infinity = ir.Const(arithmetic.to_bits(math.inf, type_), type_.unsigned, span)
-    is_better = build.binary(BinaryOp.LESS if atomic.op is AtomicOp.MIN else BinaryOp.GREATER, value, old, span)
     replaces = build.any_of([is_better, build.binary(BinaryOp.GREATER, magnitude, infinity, span)], span)
     return build.select(replaces, value, old, span)

@@ -17,6 +17,8 @@ from sarekc.ir.types import Scalar
 from sarekc.passes.legalise.wrapping import converted, without_round_trip
 from sarekc.passes.rewriting import FunctionCache
 
+_THREAD_NUMBER = ir.Primitive("thread_number", Scalar.UINT32, {}, None, None, is_builtin=True)
+
 
 def unsigned_position(kernel: ir.Kernel, place: Place, axis: int, span: Span) -> ir.Expr:
     if kernel.block is not None and place is Place.BLOCK_DIM:
@@ -42,6 +44,11 @@ def linear_thread_id(kernel: ir.Kernel) -> ir.Expr:
         number = own
     assert number is not None
     return number
+
+
+def given_thread_id(kernel: ir.Kernel) -> ir.Expr:
+    """The same number, from a target that has it as the built-in `thread_number`."""
+    return ir.Intrinsic(_THREAD_NUMBER, (), Scalar.UINT32, kernel.span)
 
 
 def lower_positions(

@@ -18,7 +18,7 @@ from sarekc.ir import build, words
 from sarekc.ir import nodes as ir
 from sarekc.ir.layout import WORD_BYTES, layout_of
 from sarekc.ir.operators import BinaryOp, Space
-from sarekc.ir.types import Opaque, Scalar, ShortVector, Variant
+from sarekc.ir.types import Opaque, Scalar, ShortVector, Type, Variant
 from sarekc.passes.rewriting import FunctionCache, advanced, named, repeatable, replace_statements
 
 _MOST_GROUPS_WRITTEN_OUT = 16
@@ -45,19 +45,27 @@ def widen_copies(
     cache: FunctionCache | None = None,
     *,
     wide_arrays: Callable[[ir.Kernel], Collection[ir.Memory]] = _all_shared_arrays,
+    is_wide: Callable[[Type], bool] = lambda element: True,
 ) -> ir.Kernel:
-    """`wide_arrays` gives the shared arrays that can take a wide access. An asynchronous copy is cut into groups."""
+    """`wide_arrays` gives the shared arrays that can take a wide access, and `is_wide` picks the elements that can.
+
+    An asynchronous copy is cut into groups.
+    """
     arrays = wide_arrays(kernel)
-    return replace_statements(kernel, cache, (ir.Copy,), lambda copy: _Copier(copy, arrays).statements())
+
+    def lowered(copy: ir.Copy) -> ir.Block:
+        return _Copier(copy, arrays, is_wide(copy.source.element)).statements()
+
+    return replace_statements(kernel, cache, (ir.Copy,), lowered)
 
 
 class _Copier:
-    def __init__(self, copy: ir.Copy, wide_arrays: Collection[ir.Memory]) -> None:
+    def __init__(self, copy: ir.Copy, wide_arrays: Collection[ir.Memory], may_be_wide: bool) -> None:
         self._copy = copy
         self._element = element = copy.source.element
         self._chunk = chunk_type(copy)
         size, width = layout_of(element).size, copy_width(copy)
-        is_worthwhile = width >= WORD_BYTES and width > layout_of(element).alignment
+        is_worthwhile = may_be_wide and width >= WORD_BYTES and width > layout_of(element).alignment
         reads, writes = (
             is_worthwhile and (side.space is Space.VECTOR or side in wide_arrays)
             for side in (copy.source, copy.destination)

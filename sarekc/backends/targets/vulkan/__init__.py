@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence, Set
 from dataclasses import replace
 from functools import partial
 
-from sarekc.analysis.facts import routines_of
 from sarekc.backends.output import Feature
 from sarekc.backends.printer.source_file import Support
 from sarekc.backends.target import INTEGER_BUILT_INS, Architecture, Target
@@ -19,7 +18,6 @@ from sarekc.backends.targets.vulkan.printer import (
     GlslStatements,
     GlslTypes,
 )
-from sarekc.backends.targets.vulkan.private_indices import copy_private_indices
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import AtomicOp, Place, ShuffleOp, VoteOp
 from sarekc.ir.types import NUMBERS, Scalar
@@ -36,6 +34,7 @@ from sarekc.passes.legalise.initialisers import initialise_arrays, write_out_zer
 from sarekc.passes.legalise.operands import limit_expression_depth
 from sarekc.passes.legalise.packed_storage import pack_storage, packable_arrays
 from sarekc.passes.legalise.positions import lower_positions
+from sarekc.passes.legalise.private_indices import copy_private_indices
 from sarekc.passes.legalise.shuffles import lower_shuffles
 from sarekc.passes.legalise.variants import pack_variants
 from sarekc.passes.legalise.wide_copies import make_copies_synchronous, widen_copies
@@ -106,6 +105,7 @@ class Vulkan(Target):
 
     built_ins = {**INTEGER_BUILT_INS, **BUILT_INS}
     fast_built_ins = FAST_BUILT_INS
+    inexact = frozenset({"fma"})
     bitcasts = {
         (Scalar.FLOAT32, Scalar.INT32): "floatBitsToInt",
         (Scalar.FLOAT32, Scalar.UINT32): "floatBitsToUint",
@@ -207,11 +207,6 @@ class Vulkan(Target):
 
     def compiler_options(self, features: Set[Feature], needs: Set[str]) -> tuple[str, ...]:
         return ("-fshader-stage=compute", "--target-env=vulkan1.1")
-
-    def inexact_built_ins(self, kernel: ir.Kernel) -> list[str]:
-        """A driver may round an `fma` twice."""
-        calls = (call for routine in routines_of([kernel]) for call in routine.inventory.of(ir.Intrinsic))
-        return ["fma"] if any(call.primitive.is_builtin and call.primitive.name == "fma" for call in calls) else []
 
 
 TARGET = Vulkan

@@ -16,11 +16,9 @@ from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import BinaryOp, Place
 from sarekc.ir.types import Scalar
-from sarekc.passes.legalise.positions import global_id, linear_thread_id, unsigned_position
+from sarekc.passes.legalise.positions import given_thread_id, global_id, linear_thread_id, unsigned_position
 from sarekc.passes.legalise.wrapping import converted, without_round_trip
 from sarekc.passes.rewriting import FunctionCache
-
-_THREAD_NUMBER = ir.Primitive("thread_number", Scalar.UINT32, {}, None, None, is_builtin=True)
 
 
 def _needs_whole_warps(kernel: ir.Kernel) -> bool:
@@ -34,7 +32,7 @@ def may_be_flattened(kernel: ir.Kernel) -> bool:
 
 def thread_number(kernel: ir.Kernel) -> ir.Expr:
     """The thread's number in its block, as a uint32, which is the same however the block is launched."""
-    return linear_thread_id(kernel) if kernel.block else ir.Intrinsic(_THREAD_NUMBER, (), Scalar.UINT32, kernel.span)
+    return linear_thread_id(kernel) if kernel.block else given_thread_id(kernel)
 
 
 def flatten_blocks(kernel: ir.Kernel, cache: FunctionCache | None = None) -> ir.Kernel:

@@ -1,11 +1,10 @@
 """Where GLSL's printer differs from the C family's. GLSL has no pointers, unions, C casts or implicit narrowing."""
 
 import math
-from collections import Counter
 from functools import cached_property
 
 from sarekc.analysis.access import Access
-from sarekc.analysis.shared_layout import size_of
+from sarekc.analysis.shared_layout import in_turns, size_of
 from sarekc.backends.printer.expressions import Expressions, whole_of
 from sarekc.backends.printer.kernels import KernelPrinter, SharedArray
 from sarekc.backends.printer.precedence import Code, call, infix
@@ -122,14 +121,7 @@ class GlslKernelPrinter(KernelPrinter):
             self.routine.names[view] = self.file.namer.fresh(stem)
 
     def shared_arrays(self) -> tuple[list[SharedArray], int]:
-        """GLSL cannot cut arrays from one block of bytes, but overlays of one type can take turns in one array."""
-        groups: dict[object, list[ir.Memory]] = {}
-        turns: Counter[object] = Counter()
-        for array in self.kernel.shared:
-            turns[array.element, array.overlay] += 1
-            key = (array.element, turns[array.element, array.overlay]) if array.overlay else array
-            groups.setdefault(key, []).append(array)
-        largest = {max(group, key=size_of): group for group in groups.values()}
+        largest = in_turns(self.kernel.shared, lambda array: array.element)
         precise, declarations = self.statements.precise.symbols, []
         for array, group in largest.items():
             precise.update([array] * (not precise.isdisjoint(group)))
