@@ -35,7 +35,7 @@ def uses_warps(kernel: ir.Kernel) -> bool:
     return makes_fragments or reads_places or any(map(is_warp_operation, inventory.synchronising))
 
 
-def routines_of(kernels: Iterable[ir.Kernel]) -> list[ir.Kernel | ir.Function]:
+def routines_of(kernels: Iterable[ir.Kernel | ir.Function]) -> list[ir.Kernel | ir.Function]:
     """Some kernels, and each function that they reach."""
     found: list[ir.Kernel | ir.Function] = list(kernels)
     seen = set(found)

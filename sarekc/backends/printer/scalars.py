@@ -167,6 +167,10 @@ class TemplateContext:
         code = self._scalars.bitcast(_operand(operand), _scalar(source), _scalar(result))
         return code if code.level <= Level.PREFIX else Code(f"({code})")
 
+    def support(self, topic: str, template: str, stem: str, /, **values: object) -> str:
+        """The name of another support function."""
+        return self._scalars.support(topic, template, stem, **values)
+
     def call(self, function: str, *arguments: Code | str) -> Code:
         return fill(function, [_operand(argument) for argument in arguments])
 

@@ -12,10 +12,11 @@ from sarekc.backends.output import PlacedTable
 from sarekc.backends.printer.precedence import rows
 from sarekc.backends.printer.source_file import Section
 from sarekc.backends.printer.types import Types
-from sarekc.ir import arithmetic, build
+from sarekc.ir import build
 from sarekc.ir import nodes as ir
 from sarekc.ir.layout import layout_of, raw_record, round_up, word_type
 from sarekc.ir.types import Record, Variant
+from sarekc.ir.words import constant_bits
 
 _ROW_WIDTH = 112
 _LARGEST_SMALL_TABLE_BYTES = 128
@@ -60,7 +61,7 @@ def table_buffer(tables: Sequence[PlacedTable]) -> bytes:
     for table, offset in tables:
         size = layout_of(table.element).size
         data += bytes(offset - len(data))
-        data += b"".join([_constant_bits(value).to_bytes(size, "little") for value in table.contents])
+        data += b"".join([constant_bits(value).to_bytes(size, "little") for value in table.contents])
     return bytes(data)
 
 
@@ -90,15 +91,5 @@ def _initialiser(types: Types, value: ir.Expr) -> str:
 def _constant_words(value: ir.MakeVariant) -> list[int]:
     """The payload of a constant variant, as the words of its raw record."""
     size = word_type(value.type).bits
-    bits = 0 if value.payload is None else _constant_bits(value.payload)
+    bits = 0 if value.payload is None else constant_bits(value.payload)
     return [bits >> (size * number) & ((1 << size) - 1) for number in range(len(raw_record(value.type).members) - 1)]
-
-
-def _constant_bits(value: ir.Expr) -> int:
-    """The bytes of a constant in memory, as one little-endian number."""
-    offsets = layout_of(value.type).offsets
-    if isinstance(value, ir.MakeRecord):
-        return sum(_constant_bits(member) << 8 * start for member, start in zip(value.members, offsets, strict=True))
-    if isinstance(value, ir.MakeVariant):
-        return value.tag | (0 if value.payload is None else _constant_bits(value.payload) << 8 * offsets[0])
-    return arithmetic.to_bits(value.value, value.type) if isinstance(value, ir.Const) else 0

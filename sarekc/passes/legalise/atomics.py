@@ -57,7 +57,7 @@ def lower_atomics(
         if cell is type_:
             return (atomic,)
         if not (type_.is_float and atomic.op in _ARITHMETIC):
-            return _on_bits(atomic, cell)
+            return on_bits(atomic, cell)
         if float_add_macro and atomic.op is AtomicOp.ADD and type_ is Scalar.FLOAT32 and memory.space is Space.VECTOR:
             return _either_way(atomic, float_add_macro)
         return retry_loop(atomic, type_)
@@ -65,7 +65,7 @@ def lower_atomics(
     return replace_statements(kernel, cache, (ir.Atomic,), lowered)
 
 
-def _on_bits(atomic: ir.Atomic, cell: Scalar) -> ir.Block:
+def on_bits(atomic: ir.Atomic, cell: Scalar) -> ir.Block:
     span, result = atomic.span, atomic.result
     operands = tuple([reinterpreted(operand, cell) for operand in atomic.operands])
     if result is None:
