@@ -7,6 +7,7 @@ from tests.support.executors import executor_named, executor_names
 
 # Where .ci/run installs a shaderc that has cooperative matrices.
 CI_SHADERC = Path("/opt/shaderc")
+CI_HIP = Path("/opt/hip")
 
 
 def pytest_configure():
@@ -15,6 +16,8 @@ def pytest_configure():
     os.environ.setdefault("SAREKC_REHEARSE", "0")
     if CI_SHADERC.is_dir():
         os.environ.setdefault("SAREKC_SHADERC", str(CI_SHADERC))
+    if CI_HIP.is_dir():
+        os.environ.setdefault("SAREKC_HIP", str(CI_HIP))
 
 
 def pytest_generate_tests(metafunc):

@@ -26,7 +26,7 @@ def check_signature(kernel: ir.Kernel, target: Target) -> None:
     limits = target.architecture
     if kernel.warp is not None and kernel.warp not in limits.warp_sizes:
         sizes = limits.warp_sizes
-        given = str(sizes[0]) if len(sizes) == 1 else f"a power of two up to {sizes[-1]}"
+        given = " or ".join(map(str, sizes)) if len(sizes) <= 2 else f"a power of two up to {sizes[-1]}"
         message = f"{name} needs warps of {kernel.warp} lanes, and a warp on {title} has {given}"
         raise error("unsupported", message, kernel.span, "drop [@@warp], and read `warp_size` instead")
     _check_whole_warps(kernel, target)

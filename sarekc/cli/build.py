@@ -38,7 +38,7 @@ _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
     help="source (the default), manifest, header, embed, launcher, spirv, ptx, ast or ir.",
 )
 @click.option("-O", "--optimise", is_flag=True, help="Add fast entries, which launchers take where they apply.")
-@click.option("--arch", metavar="sm_NN", help="The NVIDIA architecture, for CUDA code, ptx and --validate.")
+@click.option("--arch", metavar="NAME", help="The GPU to build and validate for: sm_NN for CUDA, gfxNNN for HIP.")
 @click.option("--validate", is_flag=True, help="Also give the code to each target's real compiler.")
 @click.option("--check", "only_check", is_flag=True, help="Write nothing; print a diff and fail if a file is stale.")
 @click.option("--depfile", type=PATH, help="Write the dependencies, for Make, Ninja or CMake.")
@@ -135,7 +135,8 @@ def for_architecture(options: Options, arch: str | None) -> Options:
 
         targets = (target_named(target, arch) for target in described_targets(options.targets))
         if all(target.architecture is target.default_architecture for target in targets):
-            raise OptionError(f"--arch takes an NVIDIA architecture such as sm_90, not `{arch}`")
+            known = "an NVIDIA architecture such as sm_90, or with --target hip an AMD one such as gfx942"
+            raise OptionError(f"--arch takes {known}, not `{arch}`")
     return replace(options, arch=arch)
 
 

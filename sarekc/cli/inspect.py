@@ -21,7 +21,7 @@ from sarekc.outputs.artifacts import Compilation
 @click.option("--json", "as_json", is_flag=True, help="Print the manifest.")
 @click.option("--html", type=PATH, metavar="OUT", help="Write the Inspector page; - is standard output.")
 @click.option("-O", "--optimise", is_flag=True, help="Also show the fast entries, or why a kernel has none.")
-@click.option("--arch", metavar="sm_NN", help="The NVIDIA architecture, as for build.")
+@click.option("--arch", metavar="NAME", help="The GPU's architecture, as for build.")
 @prefix_option
 @program_options
 def inspect(

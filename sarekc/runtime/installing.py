@@ -41,6 +41,8 @@ SHADERC = Commands(
     "winget install KhronosGroup.VulkanSDK",
 )
 NVRTC = extra("cuda")._replace(macos=None)
+_HIPRTC = f"{_CONDA} hip-runtime-amd, then set SAREKC_HIP to that environment's folder; or install AMD's ROCm"
+HIPRTC = Commands(_HIPRTC, _HIPRTC, None, "AMD's HIP SDK")
 NVIDIA_DRIVER = Commands("apt install nvidia-driver", NEWER_NVIDIA_DRIVER, None, NEWER_NVIDIA_DRIVER)
 OPENCL_DRIVER = Commands("apt install pocl-opencl-icd", f"{_CONDA} pocl", f"{_CONDA} pocl", "your GPU maker's driver")
 VULKAN_DRIVER = Commands(

@@ -1,10 +1,11 @@
-"""Devices that run generated CUDA and Metal on the CPU, compiled by clang against the headers in `stubs/`.
+"""Devices that run generated CUDA, HIP and Metal on the CPU, compiled by clang against the headers in `stubs/`.
 
 Undefined behaviour, a barrier that some threads miss, and a store just outside a vector or between the rows of a
 tensor each raise `StubError`.
 """
 
 import ctypes
+import os
 import re
 import tempfile
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ from sarekc.host.abi import abi_of, sizes_of
 from sarekc.ir import nodes as ir
 from sarekc.ir.layout import layout_of
 from sarekc.runtime.arguments import argument_block
+from sarekc.runtime.compilers import hiprtc
 from sarekc.runtime.compilers.clang import INCLUDE_FOLDER, find_clang
 from sarekc.runtime.compilers.tools import run_tool
 from sarekc.runtime.device import INT32_MAX, CompiledDevice, Function, Limits, Tensor
@@ -32,6 +34,7 @@ KERNEL_FLAGS = (
     *("-fno-strict-aliasing", "-fno-math-errno", "-fvisibility-inlines-hidden", "-Wl,-Bsymbolic"),
     *(f"-fsanitize={CHECKS}", "-fsanitize-minimal-runtime", "-fno-sanitize-link-runtime"),
 )
+AMD_ARCHITECTURES = {32: ("gfx1100",), 64: ("gfx90a", "gfx942")}
 MARGIN_BYTES = 4096
 MARGIN_VALUE = 0xA5
 
@@ -92,14 +95,15 @@ class StubDevice(Margins, CompiledDevice):
         return build_library(self.adapt(file.text) + "\n" + "".join(callers), [*KERNEL_FLAGS, *self.flags], file.name)
 
     def function(self, module, entry):
-        return Function((module[f"stub_run_{entry.name}"], entry.kernel), self.warp_size, self.limits.threads)
+        handle = module[f"stub_run_{entry.name}"], entry.kernel
+        return Function(handle, entry.kernel.warp or self.warp_size, self.limits.threads)
 
     def dispatch(self, step):
         caller, kernel = step.function.handle
         shape = (ctypes.c_uint * 6)(*step.grid, *step.block)
         table, _owner = self.table(kernel, step.arguments)
         with self.stores_checked(step):
-            if failure := launcher()(ctypes.cast(caller, ctypes.c_void_p), table, shape, self.warp_size):
+            if failure := launcher()(ctypes.cast(caller, ctypes.c_void_p), table, shape, step.function.warp_size):
                 raise StubError(f"`{kernel.name}` on {self.name}: {failure.decode()}")
 
 
@@ -139,6 +143,30 @@ class CudaOnCpu(StubDevice):
         parts = ((each,) if isinstance(each, bytes) else (each.handle.ctypes.data, *each.sizes) for each in arguments)
         table.store(*(value for part in parts for value in part))
         return table.address, table
+
+
+class HipOnCpu(CudaOnCpu):
+    """Wavefronts of 32 or 64 lanes. The halves of one run apart if the kernel's warps have 32, as they may diverge.
+
+    Under `SAREKC_TEST_HIPRTC=1`, hiprtc must also compile each file, for the architectures of that width.
+    """
+
+    target = "hip"
+    limits = Limits(shared_bytes=64 << 10)
+
+    def __init__(self, warp_size):
+        self.name, self.description = f"hip{warp_size}_cpu", f"generated HIP on the CPU, with {warp_size} lanes"
+        self.warp_size = warp_size
+        self.flags = (f"-I{HEADERS / 'hip'}", "-D__HIP_DEVICE_COMPILE__", f"-D__AMDGCN_WAVEFRONT_SIZE__={warp_size}")
+
+    def warp_sizes(self):
+        return sorted({32, self.warp_size})
+
+    def compile(self, file):
+        if os.environ.get("SAREKC_TEST_HIPRTC") == "1":
+            for arch in AMD_ARCHITECTURES[self.warp_size]:
+                hiprtc.compile_hip(file, arch)
+        return super().compile(file)
 
 
 class MetalOnCpu(StubDevice):

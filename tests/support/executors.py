@@ -7,14 +7,15 @@ wherever there is one.
 
 import os
 from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
 import sarekc
 from sarekc.runtime.devices import open_device, webgpu
 from tests.support.chromium import Chromium
-from tests.support.cpu import CudaOnCpu, MetalOnCpu
+from tests.support.cpu import CudaOnCpu, HipOnCpu, MetalOnCpu
+from tests.support.hip_on_cuda import HipOnCuda
 from tests.support.native_cpu import SanitisedCpu, StrictCpu
 from tests.support.tools import require
 
@@ -35,7 +36,9 @@ EVERYWHERE = {
     "metal_cpu": Row("metal", ("clang",), MetalOnCpu),
 }
 # Running the whole suite on these too would take too long. Their tests are those that tell targets apart best.
-SPECIALISTS = {}
+SPECIALISTS = {
+    "hip64_cpu": Row("hip", ("clang",), partial(HipOnCpu, 64)),
+}
 SPECIALISTS_TESTS = (
     "traps",
     "programs",
@@ -46,6 +49,8 @@ SPECIALISTS_TESTS = (
 )
 # These run only in the tests that name them, or by `SAREKC_TEST_DEVICES`.
 ON_REQUEST = {
+    "hip32_cpu": Row("hip", ("clang",), partial(HipOnCpu, 32)),
+    "hip_cuda": Row("hip", ("cuda",), HipOnCuda),
     "cpu": Row("cpu", ("cc",), StrictCpu),
     "cpu_ubsan": Row("cpu", ("clang",), SanitisedCpu),
     "webgpu": Row("wgsl", (), lambda: webgpu.find_devices()[0]),

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from sarekc.backends.output import Feature
+from sarekc.runtime.errors import LaunchError
 
 SHAPES = [(4, 16, 1), (8, 8, 1), (1, 64, 1), (2, 4, 8), (12, 8, 1), (32, 2, 1)]
 GRID = (2, 1, 2)
@@ -52,7 +53,11 @@ def check_together(kernel, shape, width):
 def test_one_kernel_runs_at_every_shape(executor):
     kernel = executor.load(TOGETHER).k
     for shape in SHAPES:
-        check_together(kernel, shape, executor.warp_size)
+        if executor.warp_size == 64 and prod(shape) % 64:
+            with pytest.raises(LaunchError, match="a whole number of warps of 64"):
+                check_together(kernel, shape, 64)
+        else:
+            check_together(kernel, shape, executor.warp_size)
 
 
 @pytest.mark.parametrize("shape", [(8, 8, 1), (2, 4, 8)], ids=str)

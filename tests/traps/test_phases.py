@@ -44,6 +44,11 @@ SEEDS = [12, 31, 32, 38, 39, 75, 83, 146, 147]
 LINES = {"x": (32, 1, 1), "y": (1, 32, 1), "z": (1, 1, 32)}
 
 
+def whole_warps(executor):
+    """What a kernel that uses warps needs after it, to run on 32 threads."""
+    return " [@@warp 32]\n" if executor.warp_size > 32 else ""
+
+
 @cache
 def module_on(executor, axis):
     head = f"(o : int32 vector) (n : int32) = let t = thread_idx_{axis} and x = mut 5 in"
@@ -101,7 +106,9 @@ def test_a_loop_that_is_too_short_for_its_vector_version(executor, before, round
 @pytest.mark.parametrize("axis", ["x", "y"])
 def test_random_branches_and_loops_between_barriers(executor, axis):
     kernels = {f"k{seed}": mixed_control.kernel(f"k{seed}", seed, axis) for seed in SEEDS}
-    module = executor.load(mixed_control.PRELUDE + "".join(text for text, _, _ in kernels.values()))
+    module = executor.load(
+        mixed_control.PRELUDE + "".join(text + whole_warps(executor) for text, _, _ in kernels.values())
+    )
     for name, (text, *expected) in kernels.items():
         o, w = np.zeros(mixed_control.THREADS, np.int32), np.zeros(mixed_control.THREADS, np.int32)
         getattr(module, name)(o, w, mixed_control.DATA, mixed_control.N, grid=1, block=LINES[axis])
@@ -121,5 +128,5 @@ def test_random_branches_and_loops_between_barriers(executor, axis):
 def test_each_thread_computes_its_own_operands_of_a_shuffle(executor, axis, shuffle, expected):
     head = f"let%kernel k (o : int32 vector) (d : int32 vector) (n : int32) = let t = thread_idx_{axis} in"
     o, d = np.zeros(32, np.int32), np.arange(32, dtype=np.int32) % 2
-    executor.load(f"{PRELUDE}{head} o.(t) <- ({shuffle})").k(o, d, 2, grid=1, block=LINES[axis])
+    executor.load(f"{PRELUDE}{head} o.(t) <- ({shuffle}){whole_warps(executor)}").k(o, d, 2, grid=1, block=LINES[axis])
     assert o.tolist() == [expected(t, t % executor.warp_size) for t in range(32)]

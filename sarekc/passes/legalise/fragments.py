@@ -196,17 +196,18 @@ class _Lowering:
         a, b = self._elements(mad.a), self._elements(mad.b)
         self._declare(mad.result)
         self._fill(mad.result, self._elements(mad.accumulator))
-        sums = self._arrays[mad.result]
+        sums, width, has_whole_rows = self._arrays[mad.result], self._width, self._narrowest >= _SIDE
 
-        def fetched(name: str, elements: _Elements, slot: ir.Expr, cell_of: Callable[[ir.Expr], ir.Expr]) -> ir.Expr:
-            """`cell_of` gives the element that another needs. All lanes find theirs in the slot where lane 0 does."""
-            holder = code.op(cell_of(code.op(slot, "*", self._width)), "/", self._width)
-            lane = code.op(cell_of(self._cell(slot)), "land", code.op(self._width, "-", 1))
-            result = ir.Var(name, Scalar.FLOAT32, code.span)
-            code.emit(ir.Shuffle(result, ShuffleOp.INDEX, elements(holder), lane, code.span, plain=True))
+        def fetched(name: str, value: ir.Expr, cell: ir.Expr) -> ir.Expr:
+            """The element `cell`, from the lane whose `value` it is."""
+            result, lane = ir.Var(name, Scalar.FLOAT32, code.span), code.op(cell, "land", code.op(width, "-", 1))
+            code.emit(ir.Shuffle(result, ShuffleOp.INDEX, value, lane, code.span, plain=True))
             return code.read(result)
 
-        with code.loop("k", _SIDE, is_unrolled=self._narrowest >= _SIDE) as k:
+        def slot_of(cell: ir.Expr) -> ir.Expr:
+            return code.op(cell, "/", width)
+
+        with code.loop("k", _SIDE, is_unrolled=has_whole_rows) as k:
 
             def in_row(cell: ir.Expr) -> ir.Expr:
                 return code.add(code.op(cell, "land", -_SIDE), k)
@@ -214,9 +215,16 @@ class _Lowering:
             def in_column(cell: ir.Expr) -> ir.Expr:
                 return code.add(code.times(_SIDE, k), code.op(cell, "mod", _SIDE))
 
-            # In a warp that is at least as wide as a row, all of a lane's elements are in one column.
-            common = fetched("right", b, code.index(0), in_column) if self._narrowest >= _SIDE else None
+            if has_whole_rows:
+                # All of a lane's elements are in one column, and the rest of each one's row is in the same slot.
+                right = fetched("right", b(slot_of(code.times(_SIDE, k))), in_column(self._lane))
             with self._each_slot() as slot:
-                left, right = fetched("left", a, slot, in_row), common or fetched("right", b, slot, in_column)
+                if has_whole_rows:
+                    left = fetched("left", a(slot), in_row(self._lane))
+                else:
+                    # All lanes find their factors in the slots where the first lane does.
+                    first, own = code.op(slot, "*", width), self._cell(slot)
+                    left = fetched("left", a(slot_of(in_row(first))), in_row(own))
+                    right = fetched("right", b(slot_of(in_column(first))), in_column(own))
                 product = build.binary(BinaryOp.MULTIPLY, left, right, code.span)
                 code.store(sums, slot, build.binary(BinaryOp.ADD, code.load(sums, slot), product, code.span))

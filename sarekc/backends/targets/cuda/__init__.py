@@ -5,15 +5,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from sarekc.backends.target import C_VECTOR_TYPES, INTEGER_BUILT_INS, Architecture, Target
+from sarekc.backends.target import Architecture
 from sarekc.backends.targets.cuda import hopper
 from sarekc.backends.targets.cuda.built_ins import BUILT_INS, FAST_BUILT_INS
+from sarekc.backends.targets.cuda.family import CudaFamily, atomic_carrier
 from sarekc.backends.targets.cuda.printer import CudaExpressions
 from sarekc.backends.targets.cuda.struct_choices import name_struct_choices
 from sarekc.ir import nodes as ir
-from sarekc.ir.operators import AtomicOp, BinaryOp, Place, ShuffleOp, VoteOp
+from sarekc.ir.operators import BinaryOp, ShuffleOp, VoteOp
 from sarekc.ir.target import FloatMode
-from sarekc.ir.types import NUMBERS, Scalar
+from sarekc.ir.types import Scalar
 from sarekc.passes.checks import drop_assumptions
 from sarekc.passes.comments import comment_library_calls
 from sarekc.passes.legalise.absolute_values import hide_absolute_values
@@ -45,7 +46,7 @@ _SURE_SHARED_BYTES_FROM_SM_80 = 99 * 1024
 _HEADER_WORDS = {"float16": r"\b(__\w*half|(make_)?half2?\b)", "bfloat16": r"\b(__\w*|nv_|make_)bfloat16"}
 
 
-class Cuda(Target):
+class Cuda(CudaFamily):
     name = "cuda"
     title = "CUDA"
     extension = "cu"
@@ -61,44 +62,15 @@ class Cuda(Target):
     )
     compiler = "nvrtc"
     compiled_form = "ptx"
-    highlights = (
-        rf"(?P<keyword>__\w+__)|(?P<type>{C_VECTOR_TYPES}|__half)"
-        r"|(?P<builtin>threadIdx|blockIdx|blockDim|gridDim|__\w+)"
-    )
 
-    scalars = {
-        Scalar.BOOL: "bool",
-        Scalar.INT8: "signed char",
-        Scalar.UINT8: "unsigned char",
-        Scalar.INT16: "short",
-        Scalar.UINT16: "unsigned short",
-        Scalar.INT32: "int",
-        Scalar.UINT32: "unsigned",
-        Scalar.INT64: "long long",
-        Scalar.UINT64: "unsigned long long",
-        Scalar.FLOAT16: "__half",
-        Scalar.BFLOAT16: "__nv_bfloat16",
-        Scalar.FLOAT32: "float",
-        Scalar.FLOAT64: "double",
-    }
-    literal_suffixes = {Scalar.UINT32: "u", Scalar.INT64: "LL", Scalar.UINT64: "ULL", Scalar.FLOAT32: "f"}
-    vector_stems = dict(zip(NUMBERS, ("int", "uint", "longlong", "ulonglong", "float", "double"), strict=True))
+    scalars = {**CudaFamily.scalars, Scalar.FLOAT16: "__half", Scalar.BFLOAT16: "__nv_bfloat16"}
     fragment_elements = frozenset({Scalar.FLOAT16, Scalar.BFLOAT16, Scalar.FLOAT32})
     constant_half = "{type}_raw{{{bits}}}"
 
-    vector_form = "make_{type}({items})"
-    function_prefix = "static __device__ inline "
-    long_format = "ll"
-
-    built_ins = {**INTEGER_BUILT_INS, **BUILT_INS}
-    fast_built_ins = FAST_BUILT_INS
+    built_ins = {**CudaFamily.built_ins, **BUILT_INS}
+    fast_built_ins = {**CudaFamily.fast_built_ins, **FAST_BUILT_INS}
     bitcasts = {
-        (Scalar.FLOAT32, Scalar.INT32): "__float_as_int",
-        (Scalar.FLOAT32, Scalar.UINT32): "__float_as_uint",
-        (Scalar.INT32, Scalar.FLOAT32): "__int_as_float",
-        (Scalar.UINT32, Scalar.FLOAT32): "__uint_as_float",
-        (Scalar.FLOAT64, Scalar.INT64): "__double_as_longlong",
-        (Scalar.INT64, Scalar.FLOAT64): "__longlong_as_double",
+        **CudaFamily.bitcasts,
         (Scalar.FLOAT16, Scalar.UINT16): "__half_as_ushort",
         (Scalar.UINT16, Scalar.FLOAT16): "__ushort_as_half",
         (Scalar.BFLOAT16, Scalar.UINT16): "__bfloat16_as_ushort",
@@ -122,29 +94,12 @@ class Cuda(Target):
         (FloatMode.STRICT, BinaryOp.MULTIPLY, Scalar.FLOAT64): "__dmul_rn",
         (FloatMode.FAST, BinaryOp.DIVIDE, Scalar.FLOAT32): "__fdividef",
     }
-    places = {
-        Place.THREAD: "threadIdx.{letter}",
-        Place.BLOCK: "blockIdx.{letter}",
-        Place.BLOCK_DIM: "blockDim.{letter}",
-        Place.GRID_DIM: "gridDim.{letter}",
-    }
-    atomics = {
-        AtomicOp.ADD: "atomicAdd",
-        AtomicOp.MIN: "atomicMin",
-        AtomicOp.MAX: "atomicMax",
-        AtomicOp.AND: "atomicAnd",
-        AtomicOp.OR: "atomicOr",
-        AtomicOp.XOR: "atomicXor",
-        AtomicOp.EXCHANGE: "atomicExch",
-        AtomicOp.COMPARE_EXCHANGE: "atomicCAS",
-    }
     shuffles = {
         ShuffleOp.INDEX: "__shfl_sync(0xFFFFFFFFu, %s, %s)",
         ShuffleOp.DOWN: "__shfl_down_sync(0xFFFFFFFFu, %s, %s)",
         ShuffleOp.UP: "__shfl_up_sync(0xFFFFFFFFu, %s, %s)",
         ShuffleOp.XOR: "__shfl_xor_sync(0xFFFFFFFFu, %s, %s)",
     }
-    shuffled_types = frozenset(NUMBERS)
     votes = {
         VoteOp.ALL: "__all_sync(0xFFFFFFFFu, %s)",
         VoteOp.ANY: "__any_sync(0xFFFFFFFFu, %s)",
@@ -175,7 +130,7 @@ class Cuda(Target):
             *([] if self.architecture.has_async_copies else [make_copies_synchronous]),
             widen_copies,
             # CUDA 13.0's atomicSub negates its operand as a signed int, and drops the call if that must overflow.
-            partial(lower_atomics, carrier=_atomic_carrier, can_subtract=False),
+            partial(lower_atomics, carrier=atomic_carrier, can_subtract=False),
             partial(lower_shuffles, direct=frozenset(self.shuffles)),
             write_out_zeros,
             simplify,
@@ -219,14 +174,6 @@ class Cuda(Target):
 
     def needs_of(self, code: str) -> set[str]:
         return {need for need, words in _HEADER_WORDS.items() if re.search(words, code)}
-
-
-def _atomic_carrier(op: AtomicOp, type_: Scalar) -> Scalar:
-    if op in (AtomicOp.LOAD, AtomicOp.STORE):
-        return type_
-    if type_.is_float:
-        return type_ if op is AtomicOp.ADD else type_.unsigned
-    return Scalar.UINT64 if type_.bits == 64 and op not in (AtomicOp.MIN, AtomicOp.MAX) else type_
 
 
 TARGET = Cuda
