@@ -1,9 +1,12 @@
+import gc
 import os
 from pathlib import Path
 
 import pytest
 
 from tests.support.executors import executor_named, executor_names
+
+pytest_plugins = ["tests.support.repeats"]
 
 # Where .ci/run installs a shaderc that has cooperative matrices.
 CI_SHADERC = Path("/opt/shaderc")
@@ -18,6 +21,12 @@ def pytest_configure():
         os.environ.setdefault("SAREKC_SHADERC", str(CI_SHADERC))
     if CI_HIP.is_dir():
         os.environ.setdefault("SAREKC_HIP", str(CI_HIP))
+
+
+def pytest_collection_finish():
+    """Python's collector would otherwise take a tenth of the run, mostly to look through the tests' own objects."""
+    gc.freeze()
+    gc.set_threshold(50_000, 10, 50)
 
 
 def pytest_generate_tests(metafunc):

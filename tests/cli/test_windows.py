@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks import programs
+from sarekc.ir.target import target_names
 from tests.cli.calling import ADD, ROOT, TWO, WRONG, finish, tree, write
 from tests.support.tools import missing, require
 
@@ -57,15 +58,18 @@ def windows(tmp_path_factory):
 def test_the_examples_match_their_goldens(windows):
     copy_with_crlf(ROOT / "examples", "examples")
     goldens = {path.name: path.read_bytes() for path in ROOT.glob("golden/*/*") if "-O" not in path.parent.name}
-    examples = {name.partition(".")[0] for name in goldens}
-    for target in ("cuda", "opencl", "vulkan", "metal"):
-        refused = {example for example in examples if f"{example}.{target}.txt" in goldens}
-        windows("build", *(f"examples\\{name}.sarek" for name in examples - refused), "-t", target, "--out-dir", "gen")
-        for example in refused:
+    builds = {}
+    for example in sorted(path.name for path in ROOT.glob("golden/[!.]*") if "-O" not in path.name):
+        refusing = [target for target in target_names() if f"{example}.{target}.txt" in goldens]
+        others = ",".join(target for target in target_names() if target not in refusing)
+        builds.setdefault(others, []).append(f"examples\\{example}.sarek")
+        for target in refusing:
             refusal = windows("build", f"examples\\{example}.sarek", "-t", target, status=1).err
             write(f"gen/{example}.{target}.txt", refusal.replace("examples\\", "").replace("\r\n", "\n"))
+    for targets, files in builds.items():
+        windows("build", *files, "-t", targets, "--out-dir", "gen")
     assert tree("gen") == goldens
-    windows("build", "examples\\stencil.sarek", "-O", "-t", "all", "--out-dir", "fast")
+    windows("build", "examples\\stencil.sarek", "-O", "-t", ",".join(target_names()), "--out-dir", "fast")
     assert tree("fast") == tree(ROOT / "golden/stencil-O")
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from sarekc import driver
 from sarekc.diagnostics.diagnostic import CompileError
-from sarekc.ir.target import BoundsMode, FloatMode, target_names
+from sarekc.ir.target import RELEASED_TARGETS, BoundsMode, FloatMode, target_names
 from sarekc.runtime.compilers import validate
 from sarekc.stack import on_deep_stack
 from sarekc.syntax.decode import decode_source
@@ -80,7 +80,9 @@ def mutant(seed):
     while text == original:
         text = mutate(original, rng)
     options = {"fp": rng.choice(list(FloatMode)), "bounds": rng.choice(list(BoundsMode)), "debug": rng.random() < 0.2}
-    return path, text, driver.Options(**options)
+    # The later targets take turns, because their compilers are slow to start.
+    later = target_names()[len(RELEASED_TARGETS) :]
+    return path, text, driver.Options(**options, targets=later[seed % len(later) :][:1] if later else ())
 
 
 @on_deep_stack
@@ -92,7 +94,7 @@ def try_mutant(seed):
     except CompileError as refusal:
         assert re.match(r".+:\d+:\d+: (error|warning)\[[a-z0-9-]+\]: ", str(refusal))
         return "refused"
-    for output in driver.generate_all(analysed, target_names()).values():
+    for output in driver.generate_all(analysed).values():
         for file in () if isinstance(output, CompileError) else output:
             validate(file)
     return "built"
