@@ -12,7 +12,7 @@ SECOND_DRIVER_TESTS := tests/traps tests/programs tests/backends/test_warps.py t
 .PHONY: help demo test test-second-drivers golden bench lint clean
 
 help:
-	@echo "make demo     build the examples for all four targets, and run two of them"
+	@echo "make demo     build the examples for every target, and run two of them"
 	@echo "make test     run the tests; those whose toolchain is missing are skipped"
 	@echo "make test-second-drivers   run the traps, programs and warp tests on Intel's OpenCL and a validated lavapipe"
 	@echo "make golden   refresh golden/ and the other snapshots"
