@@ -45,7 +45,8 @@ class Recorder:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item):
-        self._is_done = True
+        # Syrupy would take the snapshot of a test that is left out for an unused one, and fail the run.
+        self._is_done = "snapshot" not in item.fixturenames
         with pytest.MonkeyPatch.context() as patch:
             self._watch(patch, ToolchainError, lambda *_, **__: True)
             self._watch(patch, subprocess.Popen, lambda args, *_, **__: SURVEYS.search(str(args)))
