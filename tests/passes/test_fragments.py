@@ -31,6 +31,16 @@ let%kernel k (a : float16 vector) (b : float16 vector) (c : float32 matrix) (out
 """
 
 
+def check_products(launch):
+    """`launch` takes the vectors of `PRODUCTS`, and must pass 1 for `pick`."""
+    random = np.random.default_rng(0)
+    a, b, c = (random.integers(-4, 5, shape).astype(np.float32) for shape in ((2, 16, 16), (16, 32), (2, 256)))
+    out = np.zeros((2, 16, 16), np.float32)
+    launch(a.astype(np.float16).ravel(), b.astype(np.float16).ravel(), c, out.ravel())
+    np.testing.assert_array_equal(out[0], 2 * np.maximum(a[1] @ b[:, 16:] + c[1].reshape(16, 16).T, 0))
+    np.testing.assert_array_equal(out[1], a[0].T @ b[:, :16].T + (a[1] @ b[:, :16]).T)
+
+
 @pytest.mark.parametrize(
     ("width", "is_fixed"),
     [(1, True), (4, True), (16, True), (32, True), (256, True), (512, True), (8, False), (64, False)],
@@ -41,10 +51,5 @@ def test_products_at_any_width(width, is_fixed):
     kernel = drop_assumptions(write_addresses(fix_warp_size(kernel, width=width) if is_fixed else kernel))
     kernel = simplify(lower_fragments(kernel, warp_sizes=(8, 64)))
     assert not kernel.inventory.has(ir.MmaLoad, ir.MmaStore, ir.MmaMad, ir.MmaMap, ir.Zero)
-    random = np.random.default_rng(width)
-    a, b, c = (random.integers(-4, 5, shape).astype(np.float32) for shape in ((2, 16, 16), (16, 32), (2, 256)))
-    out = np.zeros((2, 16, 16), np.float32)
-    arguments = [a.astype(np.float16).ravel(), b.astype(np.float16).ravel(), c, out.ravel(), np.array([1], np.int32)]
-    run_kernel(kernel, arguments, (1, 1, 1), (width, 1, 1), Settings(warp_size=width))
-    np.testing.assert_array_equal(out[0], 2 * np.maximum(a[1] @ b[:, 16:] + c[1].reshape(16, 16).T, 0))
-    np.testing.assert_array_equal(out[1], a[0].T @ b[:, :16].T + (a[1] @ b[:, :16]).T)
+    shapes, pick, settings = ((1, 1, 1), (width, 1, 1)), np.array([1], np.int32), Settings(warp_size=width)
+    check_products(lambda *vectors: run_kernel(kernel, [*vectors, pick], *shapes, settings))

@@ -1,9 +1,9 @@
 /* Calls the CUDA launchers, on a GPU or, with RUNS_ON_STUBS, through a runtime that runs the kernels on the CPU. */
 #include <cuda_runtime.h>
 
+#ifdef RUNS_ON_STUBS
 #include "library.h"
 
-#ifdef RUNS_ON_STUBS
 /* library.py defines each kernel's symbol as a function that sets this. */
 static const char* named;
 
@@ -17,6 +17,7 @@ cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** p
 
 cudaError_t cudaMemsetAsync(void* address, int value, size_t size, cudaStream_t stream) {
     (void)stream;
+    saw_clear(size);
     return memset(address, value, size), cudaSuccess;
 }
 
@@ -24,22 +25,9 @@ cudaError_t cudaFuncSetAttribute(const void* kernel, enum cudaFuncAttribute whic
     return (void)kernel, (void)which, (void)value, cudaSuccess;
 }
 #else
-void start(void) {}
-
-void* upload(const void* data, size_t size) {
-    void* buffer;
-    CHECK(cudaMalloc(&buffer, size + 1) == cudaSuccess && cudaMemcpy(buffer, data, size, cudaMemcpyHostToDevice) == cudaSuccess);
-    return buffer;
-}
-
-void download(void* buffer, void* data, size_t size) {
-    CHECK(cudaMemcpy(data, buffer, size, cudaMemcpyDeviceToHost) == cudaSuccess && cudaFree(buffer) == cudaSuccess);
-}
-
-#define cudaLaunchKernel(...) (saw_launch("?"), cudaLaunchKernel(__VA_ARGS__))
+#include "cuda_runtime_library.h"
 #endif
 
-#define cudaMemsetAsync(address, value, size, stream) (saw_clear(size), cudaMemsetAsync(address, value, size, stream))
 #include "program.h"
 
 #define CALL(name, ...) \

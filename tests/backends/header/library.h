@@ -19,6 +19,7 @@ static void saw_clear(uint64_t size) { noted.clears++, noted.cleared_bytes += (l
 
 /* The kernels, and the function of tests/support/stubs/threads.cpp that runs one. */
 static void* module;
+static unsigned stub_lanes = 32;
 static const char* (*stub_launch)(void* entry, void** table, const unsigned* shapes, unsigned warp_size);
 
 void start(void* kernels, uintptr_t launch) {
@@ -30,7 +31,7 @@ static void dispatch(const char* name, void** table, const unsigned shapes[6]) {
     char caller[256];
     sprintf(caller, "stub_run_%s", name);
     saw_launch(name);
-    CHECK(dlsym(module, caller) && !stub_launch(dlsym(module, caller), table, shapes, 32));
+    CHECK(dlsym(module, caller) && !stub_launch(dlsym(module, caller), table, shapes, stub_lanes));
 }
 
 void* upload(const void* data, size_t size) { return memcpy(malloc(size + 1), data, size); }

@@ -7,10 +7,13 @@ import numpy as np
 
 from sarekc import driver
 from sarekc.backends.entry_names import host_stub_name
+from sarekc.outputs.artifacts import Compilation, Kind
 from sarekc.runtime.compilers.nvrtc import include_folders
 from tests.backends.header.test_header import HERE, C, run
 from tests.backends.header.test_tensors import write_code
 from tests.support import cpu
+from tests.support.executors import executor_named, executor_names
+from tests.support.hip_on_cuda import shimmed
 from tests.support.tools import require
 
 NEEDS = {
@@ -18,7 +21,11 @@ NEEDS = {
     "cuda_cpu": ["clang", "nvrtc"],
     "opencl": ["opencl", "CL/cl.h"],
     "cuda": ["nvrtc", "nvcc"],
+    "hip32_cpu": ["clang"],
+    "hip64_cpu": ["clang"],
+    "hip_cuda": ["nvrtc", "nvcc"],
 }
+HIP_DEVICES = ["hip64_cpu", *{"hip_cuda"}.intersection(executor_names())]
 TENSOR_OFFSET = 4
 
 
@@ -42,11 +49,14 @@ class Outcome(NamedTuple):
 
 
 class Library:
-    """`device` is a key of `NEEDS`. Each workspace starts full of rubbish, and each tensor lies at an offset."""
+    """`device` is a key of `NEEDS`. Each workspace starts full of rubbish, and each tensor lies at an offset.
 
-    def __init__(self, analysed, device, folder):
+    `more` is a file of C to add to the host.
+    """
+
+    def __init__(self, analysed, device, folder, more=None):
         require(*NEEDS[device])
-        self.device, target = device, device.removesuffix("_cpu")
+        self.device, target = device, executor_named(device).target
         self.pipelines = {each["name"]: each for each in driver.manifest(analysed)["pipelines"]}
         write_code(analysed, target, folder)
         header, (file,) = (folder / "program.h").read_text(), driver.generate(analysed, target)
@@ -55,16 +65,25 @@ class Library:
             *(_wrappers(each, target, header) for each in self.pipelines.values()),
         ]
         flags = ["-O1", "-fPIC", "-fsanitize=undefined", "-fsanitize-undefined-trap-on-error", "-I.", f"-I{HERE}"]
-        if target == "cuda":
+        width = 64 if device == "hip64_cpu" else 32
+        if "cuda" in device:
             flags += [f"-isystem{each}" for each in include_folders()]
-        if device == "cuda_cpu":
+        if target == "hip":
+            write_hip_launcher(analysed, folder)
+            flags += [f"-I{cpu.HEADERS / 'hip'}", f"-DWAVEFRONT={width}"]
+        if device == "hip_cuda":
+            flags.append("-D__HIP_PLATFORM_NVIDIA__")
+            (folder / "program.cu").write_text(shimmed(file).text)
+        if device.endswith("_cpu") and target != "metal":
             flags.append("-DRUNS_ON_STUBS")
-            for number, name in enumerate(point.name for point in file.entry_points):
+            for number, point in enumerate(file.entry_points):
+                name, lanes = point.name, point.kernel.warp or width
                 lines.append(f'SAREK_KERNEL_SYMBOL(stub_{number}, "{host_stub_name(name)}");')
-                lines.append(f'void stub_{number}(void) {{ named = "{name}"; }}')
+                lines.append(f'void stub_{number}(void) {{ named = "{name}", stub_lanes = {lanes}; }}')
+        lines += [f'#include "{more}"'] if more else []
         (folder / "host.c").write_text("\n".join(lines) + "\n")
         run(*C, *flags, "-c", "host.c", cwd=folder)
-        if device == "cuda":
+        if device.endswith("cuda"):
             linker = ["nvcc", "-arch=native", "-Xcompiler=-fPIC", "-Xlinker=-Bsymbolic", "host.o", "program.cu"]
         else:
             linker = ["gcc", "-Wl,-Bsymbolic", "host.o", "-lOpenCL" if device == "opencl" else "-ldl"]
@@ -72,7 +91,7 @@ class Library:
         self.host = ctypes.CDLL(str(folder / "host.so"))
         self.host.upload.restype = ctypes.c_void_p
         if device.endswith("_cpu"):
-            self._module = (cpu.CudaOnCpu if target == "cuda" else cpu.MetalOnCpu)().compile(file)
+            self._module = executor_named(device).device.compile(file)
             self.host.start(ctypes.c_void_p(self._module._handle), cpu.launcher())
         else:
             self.host.start()
@@ -106,6 +125,11 @@ class Library:
         return Outcome(("done", "value", "shape")[status], text, Noted.from_buffer_copy(noted))
 
 
+def write_hip_launcher(analysed, folder):
+    (artifact,) = Compilation(analysed, ["hip"]).artifacts(Kind.LAUNCHER)
+    (folder / artifact.name).write_bytes(artifact.content())
+
+
 def _inside(store, array):
     return np.lib.stride_tricks.as_strided(store[TENSOR_OFFSET * (array.ndim > 1) :], array.shape, array.strides)
 
@@ -121,7 +145,7 @@ def _wrappers(pipeline, target, header):
             continue
         sizes = [f"n[{len(packed) + each}]" for each in range(2 * parameter["rank"] if "rank" in parameter else 1)]
         packed += sizes
-        if target == "cuda" and "rank" in parameter:
+        if target in ("cuda", "hip") and "rank" in parameter:
             passed += [f"(void*)((int32_t*)buffers[{buffer}] + {sizes[-1]})", *sizes[:-1]]
         else:
             passed += [f"buffers[{buffer}]", *sizes]

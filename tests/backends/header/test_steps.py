@@ -11,7 +11,7 @@ from sarekc import driver
 from sarekc.runtime.compilers.clang import find_clang
 from sarekc.runtime.compilers.nvrtc import include_folders
 from tests.backends.header.calls import HAS_GPU
-from tests.backends.header.library import Library
+from tests.backends.header.library import HIP_DEVICES, Library
 from tests.backends.header.test_header import CXX, HERE, STRICT, analyse, run
 from tests.backends.header.test_requires import printed
 from tests.backends.manifest_reader import INT32_MAX, Clear, OpenCLHost, Reader, RefusedError, Tensor
@@ -33,8 +33,10 @@ def manifest(analysed):
     return driver.manifest(analysed)
 
 
-@pytest.fixture(scope="module", params=["metal_cpu", "cuda_cpu", "opencl", *["cuda"] * HAS_GPU])
+@pytest.fixture(scope="module", params=["metal_cpu", "cuda_cpu", "opencl", *["cuda"] * HAS_GPU, *HIP_DEVICES])
 def library(request, analysed, tmp_path_factory):
+    if request.param in HIP_DEVICES:
+        analysed = analyse(analysed.source.text, "program", optimise=True, targets=("hip",))
     return Library(analysed, request.param, tmp_path_factory.mktemp(request.param))
 
 
@@ -123,7 +125,7 @@ def test_each_round_has_its_own_view_and_entry(library):
     x, y = matrices(64, 1024, 8)
     outcome = library.call("windows", x, y, 6)
     assert np.array_equal(y, 1 + sum((i + 1) * x[:, i : i + 1024] for i in range(6)))
-    if library.device != "cuda":  # The host for a GPU does not know the entries' names.
+    if not library.device.endswith("cuda"):  # The host for a GPU does not know the entries' names.
         assert [name == "add_widened" for name in outcome.entries] == [i % 4 == 0 for i in range(6)]
 
 

@@ -1,0 +1,61 @@
+"""HIP at both widths. `hip64_cpu` is also an executor of the traps, the examples and the programs."""
+
+import numpy as np
+import pytest
+
+from tests.backends.test_warps import test_tiles as check_fragments
+from tests.examples.cases import CASES
+from tests.examples.test_examples import run_cases
+from tests.passes.test_fragments import PRODUCTS, check_products
+from tests.programs.test_programs import check, each_program
+from tests.stdlib.test_device_sort import MATCH, check_match
+from tests.support.executors import executor_named, executor_names
+
+NAMES = ["hip32_cpu", "hip64_cpu", *{"hip_cuda"}.intersection(executor_names())]
+
+
+@pytest.fixture(params=NAMES)
+def hip(request):
+    return executor_named(request.param)
+
+
+@each_program
+def test_every_program_at_32_lanes(path):
+    check(executor_named("hip32_cpu").load_file(path), path)
+
+
+@pytest.mark.parametrize("name", sorted(CASES))
+def test_every_example_at_32_lanes(name):
+    run_cases(executor_named("hip32_cpu"), name, optimise=False)
+
+
+def test_fragments_in_a_whole_wavefront(hip):
+    kernel = hip.load(PRODUCTS).k
+    check_products(lambda a, b, c, out: kernel(a, b, c, out, 1, grid=1, block=hip.warp_size))
+
+
+def test_fragments_in_warps_of_32(hip):
+    check_fragments(hip)
+
+
+def test_matching_bytes(hip):
+    check_match(hip.load(MATCH), hip.warp_size)
+
+
+@pytest.mark.parametrize("attributes", ["[@@block 96]", "[@@block 128] [@@warp 32]"])
+def test_the_halves_of_a_wavefront_are_warps_that_may_diverge(hip, attributes):
+    text = """let%kernel k (o : int64 vector) =
+      let t = thread_idx_x in
+      if warp_id <> 2 then begin
+        let flag c = if c then 1L else 0L in
+        o.(4 * t) <- Int64.of_uint64 (warp_ballot (t mod 3 = 0));
+        o.(4 * t + 1) <- flag (warp_vote_all (t < 40)) + 2L * flag (warp_vote_any (t = 40));
+        o.(4 * t + 2) <- warp_shuffle_down (Int64.of_int32 t) 5;
+        o.(4 * t + 3) <- Int64.of_int32 (warp_size + 100 * lane_id)
+      end """
+    found = np.zeros((128, 4), np.int64)
+    hip.load(text + attributes).k(found.ravel(), grid=1)
+    for t, row in enumerate(found[:64].tolist()):
+        first = t - t % 32
+        ballot = sum(1 << lane for lane in range(32) if (first + lane) % 3 == 0)
+        assert row == [ballot, 2 if first else 1, t + 5 if t % 32 < 27 else t, 32 + 100 * (t % 32)], t
