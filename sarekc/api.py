@@ -95,7 +95,7 @@ def compile_source(
 
 
 def load(path: StrPath, device: str | Device = "interp", **options: Unpack[Options]) -> Program:
-    """`device` is `interp`, `cpu`, `cuda`, `opencl` or `vulkan`; `cuda:1` is the second of its kind.
+    """`device` is `interp`, `cpu`, `cuda`, `opencl`, `vulkan` or `webgpu`; `cuda:1` is the second of its kind.
 
     Raises `CompileError` for a wrong program, and `ToolchainError` where the device is missing.
     """

@@ -39,7 +39,7 @@ _REPEATS = 20
     default="interp",
     metavar="NAME",
     shell_complete=complete_device,
-    help="interp (the default), cpu, cuda, opencl or vulkan.",
+    help="interp (the default), cpu, cuda, opencl, vulkan or webgpu.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print every vector whole, as one JSON object.")
 @click.option("--save", "saves", type=Assignment("NAME=FILE.npy"), multiple=True, help="Store a vector. Repeatable.")

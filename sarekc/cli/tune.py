@@ -49,7 +49,7 @@ def _check_timeout(_context: click.Context, _option: click.Parameter, value: flo
     required=True,
     metavar="NAME",
     shell_complete=complete_device,
-    help="cuda, opencl, vulkan, cpu or interp.",
+    help="cuda, opencl, vulkan, webgpu, cpu or interp.",
 )
 @click.option("-o", "--output", type=PATH, required=True, metavar="OUT.toml", help="- is standard output.")
 @click.option(

@@ -16,6 +16,7 @@ KERNELS = {
     "cuda": '#include <cuda_fp16.h>\nextern "C" __global__ void k(float* a) { BODY }',
     "opencl": "__kernel void k(__global float* a) { BODY }",
     "vulkan": "#version 450\nlayout(binding = 0) buffer A { float a[]; };\nvoid main() { BODY }",
+    "wgsl": "var<private> a: array<f32, 1>;\n@compute @workgroup_size(1) fn k() { BODY }",
     "metal": "#include <metal_stdlib>\nkernel void k(device float* a [[buffer(0)]]) { BODY }",
 }
 

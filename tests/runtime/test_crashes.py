@@ -26,7 +26,7 @@ CRASHES_GLSLANG = "{\nstruct P { float x, y, z; }; P p[1] = {P(${x}, ${x}, ${x})
 
 
 def kernel_with(target, code):
-    native = f'[%native {{ {target} = "{code}"; default = () }}]'
+    native = f'[%native {{ {target.replace("webgpu", "wgsl")} = "{code}"; default = () }}]'
     return f"let%kernel k (v : float32 vector) = let x = v.(0) in {native}; v.(0) <- x +. 1.0 [@@block 1] [@@grid 1]"
 
 

@@ -146,7 +146,13 @@ def test_a_device_refuses_a_warp_size_that_it_lacks():
 
 
 def test_every_kind_is_listed_and_a_missing_one_says_how_to_install_it():
-    assert [each.name for each in list_devices() if ":" not in each.name] == ["interp", "cuda", "opencl", "vulkan"]
+    assert [each.name for each in list_devices() if ":" not in each.name] == [
+        "interp",
+        "cuda",
+        "opencl",
+        "vulkan",
+        "webgpu",
+    ]
     assert [each.name for each in list_compilers()] == ["cuda", "opencl", "vulkan", "metal"]
     assert all(each.is_present or each.install for each in list_devices() + list_compilers())
 
@@ -165,6 +171,7 @@ def test_a_wrong_device_name_is_refused():
         ("cuda", "cuda", "cuda"),
         ("pyopencl", "opencl", "opencl"),
         ("vulkan", "vulkan", "vulkan"),
+        ("wgpu", "webgpu", "webgpu"),
     ],
 )
 def test_a_missing_library_names_its_extra(module, device, extra):

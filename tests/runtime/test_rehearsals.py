@@ -45,6 +45,7 @@ def require_pocl():
     [
         ("opencl", "opencl", "OpenClDevice._program", ""),
         ("vulkan", "vulkan_pipeline", "Pipelines._create_pipeline", " on `k`, with a block of 1"),
+        ("webgpu", "webgpu", "WgpuDevice._build", " on `k`, with a block of 1"),
     ],
 )
 def test_a_drivers_compiler_is_tried_in_the_worker_first(device, module, name, where):

@@ -31,9 +31,8 @@ class Chromium(WebGpuDevice):
 
     def __init__(self, emulates_warps=False):
         self.numbers, self.deferred, self.browser = count(), [], None
-        limits, self.subgroup_size = self.call("describe")
-        super().__init__(limits)
-        self.emulates_warps = emulates_warps
+        limits, subgroup_size = self.call("describe")
+        super().__init__(limits, None if emulates_warps else subgroup_size)
 
     def call(self, *request):
         """Requests that have no result are deferred, and go along with the next one that has."""
@@ -42,9 +41,6 @@ class Chromium(WebGpuDevice):
             browser.call(f"async () => {{ globalThis.executor ??= await (async () => {{ {SCRIPT.read_text()} }})(); }}")
         requests, self.deferred = [*self.deferred, request], []
         return browser.call("(requests) => executor(requests)", requests)
-
-    def find_subgroup_size(self):
-        return None if self.emulates_warps else self.subgroup_size
 
     def create_module(self, file, text):
         if self.call("module", number := next(self.numbers), text):

@@ -53,8 +53,8 @@ ON_REQUEST = {
     "hip_cuda": Row("hip", ("cuda",), HipOnCuda),
     "cpu": Row("cpu", ("cc",), StrictCpu),
     "cpu_ubsan": Row("cpu", ("clang",), SanitisedCpu),
-    "webgpu": Row("wgsl", (), lambda: webgpu.find_devices()[0]),
-    "webgpu_emulated": Row("wgsl", (), lambda: webgpu.find_devices(emulates_warps=True)[0]),
+    "webgpu": Row("wgsl"),
+    "webgpu_emulated": Row("wgsl", ("webgpu",), lambda: webgpu.find_devices(emulates_warps=True)[0]),
     "chromium": Row("wgsl", ("chromium",), Chromium),
     "chromium_emulated": Row("wgsl", ("chromium",), lambda: Chromium(emulates_warps=True)),
 }

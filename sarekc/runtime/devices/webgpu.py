@@ -28,10 +28,6 @@ EMULATION_VARIABLE = "SAREKC_WEBGPU_EMULATE_WARPS"
 _WORD = 4
 _MOST_STAGED_BYTES = 32 << 20
 _MESA, _NVIDIA = 0x10005, 0x10DE
-_SUBGROUP_PROBE = """
-@group(0) @binding(0) var<storage, read_write> found: u32;
-@compute @workgroup_size(1) fn probe(@builtin(subgroup_size) size: u32) { found = size; }
-"""
 
 
 def find_devices(*, emulates_warps: bool = False) -> list["WgpuDevice"]:
@@ -66,6 +62,17 @@ def _without_display() -> Iterator[None]:
             del os.environ["NODEVICE_SELECT"]
 
 
+def _is_lavapipe(info: Mapping[str, Any]) -> bool:
+    return bool(info["vendor_id"] == _MESA and info["device"].startswith("llvmpipe"))
+
+
+def _only_subgroup_size(info: Mapping[str, Any]) -> int | None:
+    """wgpu lets a driver vary the size from one pipeline to the next, and does not say if it will. These never do."""
+    if _is_lavapipe(info) and (vector := re.search(r"(\d+) bits", info["device"])):
+        return int(vector[1]) // 32
+    return 32 if info["vendor_id"] == _NVIDIA or info["device"].startswith("Apple") else None
+
+
 class _Module(NamedTuple):
     file: OutputFile
     text: str
@@ -92,16 +99,14 @@ class WgpuDevice(WebGpuDevice):
     name = "webgpu"
 
     def __init__(self, wgpu: Any, adapter: Any, emulates_warps: bool) -> None:
-        super().__init__({re.sub("-(.)", lambda m: m[1].upper(), name): n for name, n in adapter.limits.items()})
         self._wgpu, self._adapter, self._lock, info = wgpu, adapter, threading.RLock(), adapter.info
+        self._lanes = _only_subgroup_size(info)
+        limits = {re.sub("-(.)", lambda dash: dash[1].upper(), name): n for name, n in adapter.limits.items()}
+        super().__init__(limits, self._lanes if "subgroup" in adapter.features and not emulates_warps else None)
         self.description = f"{info['device']}, by wgpu on {info['backend_type']}"
-        self.is_gpu = info["adapter_type"] != "CPU"
-        self.is_lavapipe = info["vendor_id"] == _MESA and info["device"].startswith("llvmpipe")
+        self.is_gpu, self.is_lavapipe = info["adapter_type"] != "CPU", _is_lavapipe(info)
         version = re.search(r"Mesa (\d+)", info["description"])
         self.may_limit_loops = self.is_lavapipe and known_faults.may_limit_loops(int(version[1]) if version else 0)
-        # wgpu lets the driver vary the size from one pipeline to the next, and does not say if it will. These never do.
-        has_one_size = self.is_lavapipe or info["vendor_id"] == _NVIDIA or info["device"].startswith("Apple")
-        self._has_subgroups = has_one_size and "subgroup" in adapter.features and not emulates_warps
 
     @property
     def is_inherited(self) -> bool:
@@ -111,7 +116,7 @@ class WgpuDevice(WebGpuDevice):
     @cached_property
     def _device(self) -> Any:
         try:
-            device = self._adapter.request_device_sync(required_features=["subgroup"] * self._has_subgroups)
+            device = self._adapter.request_device_sync(required_features=["subgroup"] if self.subgroup_size else [])
         except RuntimeError as problem:
             if self._process != os.getpid():
                 raise self.fork_refusal() from None
@@ -127,30 +132,13 @@ class WgpuDevice(WebGpuDevice):
             except (self._wgpu.GPUError, self._wgpu.GPUPipelineError, RuntimeError) as problem:
                 raise ToolchainError(f"wgpu failed on {self.description}: {_cause(problem)}") from problem
 
-    def find_subgroup_size(self) -> int | None:
-        if not self._has_subgroups:
-            return None
-        with self._using():
-            found = self.reserve(_WORD, None)
-            self.submit([Launch(self._build(_Recipe(_SUBGROUP_PROBE, "probe", {}, False)), (found,), b"", (1, 1, 1))])
-            return self._word(found, 0)
-
-    def _word(self, buffer: Any, index: int) -> int:
-        return int.from_bytes(self._device.queue.read_buffer(buffer, index * _WORD, _WORD), "little")
-
     def create_module(self, file: OutputFile, text: str) -> _Module:
         """Only adapts the text. naga may crash, so it first sees that in a rehearsal, when the block is known."""
         (entry,), text = file.entry_points, webgpu_text.for_naga(text)
         is_watched = self.may_limit_loops and webgpu_text.has_loop(text) and self._has_spare_buffer(entry.kernel)
         if is_watched:
-            text = webgpu_text.with_loop_watch(text, entry.name, self._lanes)
+            text = webgpu_text.with_loop_watch(text, entry.name, self._lanes or 1)
         return _Module(file, text, is_watched)
-
-    @property
-    def _lanes(self) -> int:
-        """Lavapipe's name has the width of its vectors."""
-        bits = re.search(r"(\d+) bits", self.description)
-        return int(bits[1]) // 32 if bits else 16
 
     def _has_spare_buffer(self, kernel: ir.Kernel) -> bool:
         return sum(isinstance(each, ir.Memory) for each in kernel.parameters) < self.limits.vectors
@@ -208,9 +196,8 @@ class WgpuDevice(WebGpuDevice):
         with self._using() as device:
             for start in range(0, data.size, _MOST_STAGED_BYTES):
                 piece = data[start : start + _MOST_STAGED_BYTES]
-                device.queue.write_buffer(
-                    handle, start, np.pad(piece, (0, -piece.size % _WORD)) if piece.size % _WORD else piece
-                )
+                words = np.pad(piece, (0, -piece.size % _WORD)) if piece.size % _WORD else piece
+                device.queue.write_buffer(handle, start, words)
                 # Without a submission, wgpu would hold on to every piece.
                 device.queue.submit([])
 
@@ -222,27 +209,24 @@ class WgpuDevice(WebGpuDevice):
                 piece[:] = np.frombuffer(words, np.uint8, piece.size)
 
     def submit(self, commands: Sequence[Launch | Clear]) -> None:
-        launches = dict.fromkeys(each for each in commands if isinstance(each, Launch))
+        launches = list(dict.fromkeys(each for each in commands if isinstance(each, Launch)))
         with self._using() as device:
-            groups, encoder, recorder = self._groups(list(launches)), device.create_command_encoder(), None
+            groups, encoder = self._groups(launches), device.create_command_encoder()
             for command in commands:
-                if isinstance(command, Launch):
-                    recorder = recorder or encoder.begin_compute_pass()
-                    recorder.set_pipeline(command.pipeline.handle)
-                    for index, group in enumerate([groups[command], command.pipeline.watch]):
-                        if group is not None:
-                            recorder.set_bind_group(index, group)
-                    recorder.dispatch_workgroups(*command.grid)
-                else:
-                    recorder = recorder and recorder.end()
+                if isinstance(command, Clear):
                     encoder.clear_buffer(command.handle, 0, command.size)
-            if recorder:
+                    continue
+                recorder = encoder.begin_compute_pass()
+                recorder.set_pipeline(command.pipeline.handle)
+                for index, group in groups[command].items():
+                    recorder.set_bind_group(index, group)
+                recorder.dispatch_workgroups(*command.grid)
                 recorder.end()
             device.queue.submit([encoder.finish()])
             device.queue.on_submitted_work_done_sync()
             self._check_loops([each.pipeline for each in launches])
 
-    def _groups(self, launches: Sequence[Launch]) -> dict[Launch, Any]:
+    def _groups(self, launches: Sequence[Launch]) -> dict[Launch, dict[int, Any]]:
         """Binds each launch. Their argument blocks share one buffer, which lasts as long as the groups."""
         device, contents, offsets = self._device, bytearray(), dict[bytes, int]()
         for block in dict.fromkeys(each.arguments for each in launches):
@@ -254,15 +238,14 @@ class WgpuDevice(WebGpuDevice):
             resources: list[dict[str, Any]] = [{"buffer": buffer} for buffer in launch.buffers]
             if launch.arguments:
                 resources.append({"buffer": blocks, "offset": offsets[launch.arguments], "size": len(launch.arguments)})
-            needs_group = resources or launch.pipeline.watch
-            groups[launch] = (
-                self._bind(launch.pipeline.handle.get_bind_group_layout(0), resources) if needs_group else None
-            )
+            handle, watch = launch.pipeline
+            own = resources and self._bind(handle.get_bind_group_layout(0), resources)
+            groups[launch] = {index: group for index, group in enumerate([own, watch]) if group}
         return groups
 
     def _check_loops(self, pipelines: Sequence[_Pipeline]) -> None:
         watched = [each.handle.label for each in pipelines if each.watch is not None]
-        if watched and self._word(self._watch, 1):
+        if watched and self._device.queue.read_buffer(self._watch) != known_faults.QUIET_WATCH.tobytes():
             self._device.queue.write_buffer(self._watch, 0, known_faults.QUIET_WATCH)
             raise known_faults.loop_limit_refusal(watched, self.name)
 

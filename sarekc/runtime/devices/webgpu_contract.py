@@ -3,7 +3,6 @@
 import time
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -79,7 +78,10 @@ class WebGpuDevice(CompiledDevice):
 
     target = "wgsl"
 
-    def __init__(self, limits: Mapping[str, int]) -> None:
+    def __init__(self, limits: Mapping[str, int], subgroup_size: int | None) -> None:
+        """Warps are emulated if there is no `subgroup_size`."""
+        self.subgroup_size, self.warp_size = subgroup_size, subgroup_size or _EMULATED_WARP_SIZE
+        self.features = _ALWAYS_THERE | {Feature.NATIVE_WARPS} if subgroup_size else _ALWAYS_THERE
         x, y, z = (limits[f"maxComputeWorkgroupSize{axis}"] for axis in "XYZ")
         blocks = limits["maxComputeWorkgroupsPerDimension"]
         largest = min(limits["maxStorageBufferBindingSize"], limits["maxBufferSize"])
@@ -97,10 +99,6 @@ class WebGpuDevice(CompiledDevice):
         self._stand_ins: dict[tuple[int, int], Any] = {}
 
     @abstractmethod
-    def find_subgroup_size(self) -> int | None:
-        """The one size of this device's subgroups, or None if warps are to be emulated."""
-
-    @abstractmethod
     def create_module(self, file: OutputFile, text: str) -> Any:
         """Compiles `text`, which is that of the file, with the same lines."""
 
@@ -111,18 +109,6 @@ class WebGpuDevice(CompiledDevice):
     def submit(self, commands: Sequence[Launch | Clear]) -> None:
         """Returns when the commands are done."""
 
-    @cached_property
-    def _subgroup_size(self) -> int | None:
-        return self.find_subgroup_size()
-
-    @cached_property
-    def warp_size(self) -> int:  # type: ignore[override]
-        return self._subgroup_size or _EMULATED_WARP_SIZE
-
-    @cached_property
-    def features(self) -> frozenset[Feature]:  # type: ignore[override]
-        return _ALWAYS_THERE | {Feature.NATIVE_WARPS} if self._subgroup_size else _ALWAYS_THERE
-
     def warp_sizes(self) -> Sequence[int]:
         """Any size but the device's own is emulated."""
         return [1 << power for power in range(self.limits.threads.bit_length())]
@@ -130,7 +116,7 @@ class WebGpuDevice(CompiledDevice):
     def compile(self, file: OutputFile) -> Any:
         (entry,) = file.entry_points
         kernel, abi = entry.kernel, abi_of(entry.kernel.parameters)
-        has_subgroups = Feature.WARPS in entry.features and self._subgroup_size == (kernel.warp or self.warp_size)
+        has_subgroups = Feature.WARPS in entry.features and self.subgroup_size == (kernel.warp or self.warp_size)
         if len(abi.vectors) > self.limits.vectors:
             need, lack = f"takes {len(abi.vectors)} vectors", f"allows {self.limits.vectors} buffers"
         elif abi.block_bytes > self._most_argument_bytes:
