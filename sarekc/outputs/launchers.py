@@ -27,6 +27,12 @@ def _cpu_launcher(analysed: driver.Analysed, files: Sequence[OutputFile]) -> str
     return launcher_text(_header(analysed), files, analysed.options.warp_size)
 
 
+def _hip_launcher(analysed: driver.Analysed, files: Sequence[OutputFile]) -> str:
+    from sarekc.host.launchers.hip import launcher_text
+
+    return launcher_text(_header(analysed), files)
+
+
 def _vulkan_launcher(analysed: driver.Analysed, files: Sequence[OutputFile]) -> str:
     from sarekc.host.launchers.vulkan import launcher_text
 
@@ -57,5 +63,6 @@ def _vulkan_variants(file: OutputFile) -> Iterator[Variant]:
 LAUNCHERS: dict[str, Callable[[driver.Analysed, Sequence[OutputFile]], str]] = {
     "vulkan": _vulkan_launcher,
     "cpu": _cpu_launcher,
+    "hip": _hip_launcher,
 }
 """By target, what makes the file's text from the program and that target's code."""

@@ -331,6 +331,10 @@ print(torch.compile(model, fullgraph=True)(torch.ones(1)).item())
 
 def test_the_cache_of_compiled_code_follows_what_a_kernel_writes(torch, tmp_path, monkeypatch):
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
+    # With an empty cache, torch would first try out each set of vector instructions, and precompile its headers.
+    monkeypatch.setenv("ATEN_CPU_CAPABILITY", "default")
+    monkeypatch.setenv("TORCHINDUCTOR_VEC_ISA_OK", "1")
+    monkeypatch.setenv("TORCHINDUCTOR_CPP_CACHE_PRECOMPILE_HEADERS", "0")
     for more, total in [("", 4), ("; a.(0) <- 100.0", 102)]:
         assert float(subprocess.check_output([sys.executable, "-c", CACHED, more])) == total
 

@@ -10,10 +10,12 @@ import re
 import tempfile
 from contextlib import contextmanager
 from functools import cache
+from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
 
+from sarekc import cache as disk_cache
 from sarekc.backends.output import Feature
 from sarekc.host.abi import abi_of, sizes_of
 from sarekc.ir import nodes as ir
@@ -21,12 +23,13 @@ from sarekc.ir.layout import layout_of
 from sarekc.runtime.arguments import argument_block
 from sarekc.runtime.compilers import hiprtc
 from sarekc.runtime.compilers.clang import INCLUDE_FOLDER, find_clang
-from sarekc.runtime.compilers.tools import run_tool
+from sarekc.runtime.compilers.tools import run_tool, version_of
 from sarekc.runtime.device import INT32_MAX, CompiledDevice, Function, Limits, Tensor
 from sarekc.runtime.devices.cuda_arguments import ParameterTable
 from sarekc.runtime.devices.host_memory import HostDevice
 from sarekc.runtime.strides import strided
 
+CHECKOUT = Path(__file__).parents[2]
 HEADERS = Path(__file__).parent / "stubs"
 COMMON_FLAGS = ("-x", "c++", "-std=c++17", "-O1", "-w", "-fPIC", "-shared", "-fno-exceptions", "-ffp-contract=off")
 CHECKS = "signed-integer-overflow,integer-divide-by-zero,shift-exponent,float-cast-overflow,array-bounds,alignment"
@@ -43,12 +46,29 @@ class StubError(AssertionError):
     """Generated code did something that a GPU's compiler or hardware need not forgive."""
 
 
+@cache
+def toolchain():
+    """What a library depends on besides its text and its flags: clang, and every header that it may include."""
+    files = sorted(path for folder in (HEADERS, INCLUDE_FOLDER) for path in folder.rglob("*") if path.is_file())
+    return (
+        version_of(find_clang())
+        + sha256(b"".join(path.name.encode() + path.read_bytes() for path in files)).hexdigest()
+    )
+
+
 def build_library(text, flags, name, mode=ctypes.RTLD_LOCAL):
+    """Most changes leave most generated code as it was, so libraries are kept in the cache, for every checkout."""
+    flags = [*COMMON_FLAGS, *flags]
+    key = sha256("\n".join([toolchain(), " ".join(flags).replace(str(CHECKOUT), ""), text]).encode()).hexdigest()
     with tempfile.TemporaryDirectory() as folder:
-        path = str(Path(folder, "library.so"))
-        command = [find_clang(), *COMMON_FLAGS, *flags, "-o", path, "-", "-lm"]
-        run_tool(command, text, f"clang, with stub headers, refused {name}")
-        return ctypes.CDLL(path, mode)
+        path = Path(folder, "library.so")
+        if library := disk_cache.load("stub", key):
+            path.write_bytes(library)
+        else:
+            command = [find_clang(), *flags, "-o", str(path), "-", "-lm"]
+            run_tool(command, text, f"clang, with stub headers, refused {name}")
+            disk_cache.store("stub", key, path.read_bytes())
+        return ctypes.CDLL(str(path), mode)
 
 
 @cache

@@ -156,7 +156,6 @@ class Header:
             launched=launched,
             most_slots=MOST_SLOTS,
             most_bindings=max([1, *(len(each.vectors) for each in signatures)]),
-            most_arguments=max([1, *(len(each.vectors) + len(each.members) for each in signatures)]),
             tensor_map_bytes=TENSOR_MAP_BYTES,
             released_targets=RELEASED_TARGETS,
             later_targets={each: target_names().index(each) + 1 for each in self._targets[len(RELEASED_TARGETS) :]},

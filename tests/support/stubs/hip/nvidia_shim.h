@@ -4,6 +4,7 @@
 
 #define __HIPCC_RTC__
 #define _Float16 __half
+#define may_alias
 #ifndef __CUDACC_RTC__
 #include <stdio.h>
 #endif
