@@ -2,7 +2,7 @@
 
 For a helper, `(*= -7l, 2l -> -1l *)` gives its arguments and its result, or the members of its result. It is called
 twice: with constants, and with the same values loaded from vectors. Floats must have the same bits, but `~0.5` allows
-a small error, and `1.0 (vulkan: 0.0)` allows that target another value, where the manual does.
+a small error, and `1.0 (vulkan wgsl: 0.0)` allows those targets another value, where the manual does.
 
 For a kernel, `(*= out=[0] * 4, block=4 -> out=[1, 2, 3, 4] *)` gives Python keyword arguments, and what the vectors
 hold afterwards. `W` is the warp size. The default launch is one thread.
@@ -23,7 +23,7 @@ from tests.support.capabilities import has
 
 _DEFINITION = re.compile(r"((?:\(\*=.*?\*\)\s*)+)let(%kernel)? (?:rec )?([\w']+)", re.DOTALL)
 _COMMENT = re.compile(r"\(\*=(.*?)->(.*?)\*\)", re.DOTALL)
-_ALTERNATIVE = re.compile(r"(\S+)(?: \((\w+): (\S+)\))?")
+_ALTERNATIVE = re.compile(r"(\S+)(?: \(([\w ]+): (\S+)\))?")
 _SUFFIXES = {"l": "int32", "u": "uint32", "L": "int64", "U": "uint64", "G": "float64"}
 _FLOAT_NAMES = {"nan": math.nan, "infinity": math.inf, "neg_infinity": -math.inf}
 
@@ -70,9 +70,13 @@ def _items(text):
 
 
 class _Harness:
-    """One kernel that makes all of a file's calls. Each type has a vector for operands and one for results."""
+    """One kernel that makes all of a file's calls. Each type has a vector for operands and one for results.
 
-    def __init__(self, cases):
+    For a target whose devices bind few buffers, those two are `merged`.
+    """
+
+    def __init__(self, cases, merged):
+        self._merged = merged
         self.vectors, self.lines, self.results = {}, [], {}
         for case in cases:
             for arguments, expected in case.expectations:
@@ -80,6 +84,7 @@ class _Harness:
                     self._call(case, [operand(item) for item in _items(arguments)], expected, f"{arguments}, as {way}")
 
     def _cell(self, role, type_, value):
+        role = "all" if self._merged else role
         cells = self.vectors.setdefault((f"{role}_{type_}", type_), [])
         cells.append(value)
         return f"{role}_{type_}", len(cells) - 1
@@ -110,23 +115,23 @@ def _arguments(routine, given):
     }
 
 
-def _harness_of(path):
-    return _Harness([case for case in _cases_of(path) if not case.is_kernel])
+def _harness_of(path, target):
+    return _Harness([case for case in _cases_of(path) if not case.is_kernel], merged=target == "wgsl")
 
 
-def whole_text(path):
+def whole_text(path, target=None):
     """The file with the kernel that calls its helpers."""
-    return path.read_text() + _harness_of(path).text()
+    return path.read_text() + _harness_of(path, target).text()
 
 
 @cache
 def _loaded(executor, path):
-    return executor.load(whole_text(path), fp="strict")
+    return executor.load(whole_text(path, executor.target), fp="strict")
 
 
 @cache
 def _results(executor, path):
-    harness, routine = _harness_of(path), _loaded(executor, path).every_call
+    harness, routine = _harness_of(path, executor.target), _loaded(executor, path).every_call
     vectors = _arguments(routine, {name: cells for (name, _), cells in harness.vectors.items()})
     routine(**vectors, grid=1, block=1)
     return harness.results, vectors
@@ -141,9 +146,9 @@ def _agrees(got, literal):
 
 def _check_helper(executor, case):
     results, vectors = _results(executor, case.path)
-    for label, (vector, index), (literal, target, other) in results[case.name]:
+    for label, (vector, index), (literal, targets, other) in results[case.name]:
         got = vectors[vector][index]
-        allowed = [literal, other] if executor.target and target == executor.target else [literal]
+        allowed = [literal, other] if executor.target in (targets or "").split() else [literal]
         assert any(_agrees(got, value) for value in allowed), f"{case.name}{label}: {got}, not {literal}"
 
 

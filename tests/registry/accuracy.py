@@ -83,7 +83,7 @@ def _is_promised(case, target, arguments, nearest, result):
     name = function_of(case)
     if name in ("min", "max", "clamp") and result == nearest == 0:
         return False
-    if target != "vulkan":
+    if target not in ("vulkan", "wgsl"):
         return True
     typed = [*zip(arguments, case.parameters, strict=True), (nearest, case.result)]
     if any(_is_subnormal(value, type_) for value, type_ in typed):

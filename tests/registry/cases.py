@@ -1,6 +1,7 @@
 """Walks the registry for every function of scalars, at every type, and runs them many to a kernel."""
 
 import itertools
+import math
 import re
 from dataclasses import dataclass
 from functools import cache
@@ -24,6 +25,7 @@ CHOICES = {
     "value": (*NUMBERS, Scalar.BOOL),
 }
 CASES_IN_A_KERNEL = 48
+_WGSL_VECTORS = 10  # Chromium binds no more.
 
 
 @dataclass(frozen=True)
@@ -96,9 +98,21 @@ def decode(array, type_):
 def run(executor, cases, inputs, **options):
     """Each case's results on the argument tuples `inputs(case)`, which come from buffers."""
     results = {}
-    for first in range(0, len(cases), CASES_IN_A_KERNEL):
-        results |= _run_kernel(executor, cases[first : first + CASES_IN_A_KERNEL], inputs, options)
+    for batch in _batches(cases, _WGSL_VECTORS if executor.target == "wgsl" else math.inf):
+        results |= _run_kernel(executor, batch, inputs, options)
     return results
+
+
+def _batches(cases, most_vectors):
+    batches = []
+    for case in cases:
+        more = [*batches[-1], case] if batches else []
+        vectors = len({type_ for each in more for type_ in each.parameters}) + len({each.result for each in more})
+        if more and len(more) <= CASES_IN_A_KERNEL and vectors <= most_vectors:
+            batches[-1] = more
+        else:
+            batches.append([case])
+    return batches
 
 
 def _run_kernel(executor, cases, inputs, options):

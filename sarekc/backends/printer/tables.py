@@ -22,6 +22,10 @@ _ROW_WIDTH = 112
 _LARGEST_SMALL_TABLE_BYTES = 128
 
 
+def is_large(table: ir.Memory) -> bool:
+    return size_of(table) > _LARGEST_SMALL_TABLE_BYTES
+
+
 def table_name(types: Types, table: ir.Memory) -> str:
     """Declares the table on its first use."""
     file = types.file
@@ -30,9 +34,8 @@ def table_name(types: Types, table: ir.Memory) -> str:
         type_ = types.stored_name(table.element)
         filled = rows((_initialiser(types, value) for value in table.contents), _ROW_WIDTH)
         name = file.namer.fresh(table.name)
-        is_large = size_of(table) > _LARGEST_SMALL_TABLE_BYTES
         placed = file.large_tables
-        if is_large:
+        if is_large(table):
             placed.append(PlacedTable(table, round_up(_end_of(placed), layout_of(table.element).alignment)))
         else:
             file.small_table_bytes += size_of(table)
@@ -43,11 +46,11 @@ def table_name(types: Types, table: ir.Memory) -> str:
             name=name,
             length=len(table.contents),
             rows=filled,
-            is_large=is_large,
+            is_large=is_large(table),
             small_bytes=file.small_table_bytes,
             binding=file.table_binding,
-            offset=placed[-1].offset if is_large else None,
-            block=file.namer.generated(f"{name}_buffer") if is_large else None,
+            offset=placed[-1].offset if is_large(table) else None,
+            block=file.namer.generated(f"{name}_buffer") if is_large(table) else None,
         )
         file.define(Section.TABLES, text, file.origin if table.span.source.is_library else table.span)
         return name

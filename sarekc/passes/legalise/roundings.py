@@ -48,12 +48,14 @@ def _rounds(expr: ir.Expr) -> bool:
 
 
 def _strictly(expr: ir.Expr) -> ir.Expr:
-    """A driver would multiply by the reciprocal of a constant divisor."""
-    if not _rounds(expr):
-        return expr
-    if isinstance(expr, ir.Binary) and expr.op is BinaryOp.DIVIDE and isinstance(expr.right, ir.Const):
-        expr = ir.Binary(expr.op, expr.left, _rounded(expr.right), expr.type, expr.span)
-    return _rounded(expr)
+    """A driver would also fold an operation with a zero, and multiply by the reciprocal of a constant divisor."""
+    divisor = expr.right if isinstance(expr, ir.Binary) and expr.op is BinaryOp.DIVIDE else None
+
+    def kept(operand: ir.Expr) -> ir.Expr:
+        is_tempting = isinstance(operand, ir.Const) and (operand is divisor or operand.value == 0)
+        return _rounded(operand) if is_tempting else operand
+
+    return _rounded(walk.map_operands(expr, kept)) if _rounds(expr) else expr
 
 
 class _Contracted:

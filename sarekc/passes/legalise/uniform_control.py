@@ -7,6 +7,7 @@ telling the others, which its analysis accepts. That costs barriers, so only the
 
 The doubts here include all those of WGSL's analysis. A variable is doubted as a whole, and for its whole life, if it is
 ever given a doubted value, or any value under a doubted condition. Memory that the kernel may write is always doubted.
+So is what a target may keep in a variable of each thread's own: tables, and the state of some built-ins.
 """
 
 from collections.abc import Iterator
@@ -15,12 +16,14 @@ from dataclasses import replace
 from sarekc.analysis import flow
 from sarekc.analysis.access import access_sets
 from sarekc.analysis.convergence import control_levels
-from sarekc.analysis.facts import is_collective, routines_of
+from sarekc.analysis.facts import is_collective
 from sarekc.diagnostics.diagnostic import error
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
 from sarekc.ir.operators import THREAD_PLACES, Scope, Space, Uniformity
 from sarekc.passes.rewriting import FunctionCache, named, replace_statements
+
+_STATEFUL_BUILT_INS = frozenset({"thread_number", "rounded"})
 
 
 def order_by_barriers(kernel: ir.Kernel, cache: FunctionCache | None = None, *, title: str) -> ir.Kernel:
@@ -122,7 +125,7 @@ class _Doubts:
         self._written = {vector for vector, access in access_sets(kernel).items() if access.writes}
         self._varying = flow.Node()
         self._nodes: dict[ir.Symbol, flow.Node] = {}
-        self._has_native_code: dict[ir.Function, bool] = {}
+        self._functions: dict[ir.Function, bool] = {}
         self._block(kernel.body, flow.Node(), flow.Node())
         users = flow.users_of(self._nodes.values())
         self._doubted = {self._varying}
@@ -150,16 +153,16 @@ class _Doubts:
     def _varies(self, expr: ir.Expr) -> bool:
         match expr:
             case ir.Load(memory):
-                return memory.space is Space.SHARED or memory.storage in self._written
+                return memory.space in (Space.SHARED, Space.TABLE) or memory.storage in self._written
             case ir.Position():
                 return expr.place in THREAD_PLACES
             case ir.Intrinsic():
-                return not (expr.primitive.is_builtin and expr.arguments)
+                return not expr.primitive.is_builtin or expr.primitive.name in _STATEFUL_BUILT_INS
             case ir.Call(function):
-                if function not in self._has_native_code:
-                    calls = (call for each in routines_of([function]) for call in each.inventory.of(ir.Intrinsic))
-                    self._has_native_code[function] = any(map(self._varies, calls))
-                return self._has_native_code[function]
+                if function not in self._functions:
+                    parts = function.inventory.of(ir.Load, ir.Intrinsic, ir.Call)
+                    self._functions[function] = True in [self._varies(part) for part in parts]
+                return self._functions[function]
         return False
 
     def _block(self, block: ir.Block, control: flow.Node, loop: flow.Node) -> None:

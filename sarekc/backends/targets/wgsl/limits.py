@@ -70,7 +70,8 @@ def _must_not_be_constant(operand: ir.Expr, parent: ir.Expr | ir.Stmt) -> bool:
         return False
     if not isinstance(operand, ir.Const):
         return isinstance(operand.type, Scalar) or isinstance(parent, ir.Expr)
-    if not isinstance(parent, ir.Expr) or isinstance(parent, ir.Load):
+    is_hidden = isinstance(parent, ir.Intrinsic) and parent.primitive.name == "rounded"
+    if is_hidden or not isinstance(parent, ir.Expr) or isinstance(parent, ir.Load):
         return False
     if isinstance(parent, ir.Binary) and parent.op in DIVISIONS and operand is parent.right and operand.value == 0:
         return True

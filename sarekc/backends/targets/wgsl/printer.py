@@ -8,6 +8,7 @@ from sarekc.backends.printer.names import Namer
 from sarekc.backends.printer.precedence import Code, Level, call, infix, prefix, rows
 from sarekc.backends.printer.source_file import Section
 from sarekc.backends.printer.statements import Statements
+from sarekc.backends.printer.tables import is_large
 from sarekc.backends.printer.types import Types
 from sarekc.backends.targets.wgsl.scalars import is_pair
 from sarekc.ir import build, walk
@@ -110,7 +111,7 @@ class WgslExpressions(Expressions):
 
     def _declare_table(self, table: ir.Memory) -> str:
         file, name = self.file, self.file.namer.fresh(table.name)
-        text = file.render("definitions", "table", name=name, **self.array(table, table.contents))
+        text = file.render("definitions", "table", name=name, is_large=is_large(table), **self.array(table, table.contents))
         file.define(Section.TABLES, text, file.origin if table.span.source.is_library else table.span)
         return name
 
