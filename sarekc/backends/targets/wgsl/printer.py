@@ -111,7 +111,9 @@ class WgslExpressions(Expressions):
 
     def _declare_table(self, table: ir.Memory) -> str:
         file, name = self.file, self.file.namer.fresh(table.name)
-        text = file.render("definitions", "table", name=name, is_large=is_large(table), **self.array(table, table.contents))
+        text = file.render(
+            "definitions", "table", name=name, is_large=is_large(table), **self.array(table, table.contents)
+        )
         file.define(Section.TABLES, text, file.origin if table.span.source.is_library else table.span)
         return name
 
