@@ -113,13 +113,11 @@ fn attention(
             } else {
                 var run = array<float16, 4>();
                 for (var j = 0; j < 4; j++) {
-                    var chosen = float16();
+                    var chosen = 0u;
                     if (u32(row) < u32(args.q_dim2) && u32(j) < u32(args.q_dim3)) {
                         let at = args.q_offset + start * args.q_stride0 + start_2 * args.q_stride1
                                 + row * args.q_stride2 + j;
                         chosen = (q[at >> 1] >> u32((at & 1) * 16)) & 0xFFFFu;
-                    } else {
-                        chosen = 0u;
                     }
                     run[j] = chosen;
                 }
@@ -137,13 +135,11 @@ fn attention(
         } else {
             var run = array<float16, 4>();
             for (var j = 0; j < 4; j++) {
-                var chosen = float16();
+                var chosen = 0u;
                 if (u32(first_row_2) < u32(args.k_dim2) && u32(j) < u32(args.k_dim3)) {
                     let at = args.k_offset + start_3 * args.k_stride0 + start_4 * args.k_stride1
                             + first_row_2 * args.k_stride2 + j;
                     chosen = (k[at >> 1] >> u32((at & 1) * 16)) & 0xFFFFu;
-                } else {
-                    chosen = 0u;
                 }
                 run[j] = chosen;
             }
@@ -168,13 +164,11 @@ fn attention(
         } else {
             var run = array<float16, 8>();
             for (var j = 0; j < 8; j++) {
-                var chosen = float16();
+                var chosen = 0u;
                 if (u32(first_row_3) < u32(args.v_dim2) && u32(first_col_2 + j) < u32(args.v_dim3)) {
                     let at = args.v_offset + start_3 * args.v_stride0 + start_4 * args.v_stride1
                             + first_row_3 * args.v_stride2 + (first_col_2 + j);
                     chosen = (v[at >> 1] >> u32((at & 1) * 16)) & 0xFFFFu;
-                } else {
-                    chosen = 0u;
                 }
                 run[j] = chosen;
             }
@@ -234,13 +228,11 @@ fn attention(
                     } else {
                         var run = array<float16, 4>();
                         for (var j = 0; j < 4; j++) {
-                            var chosen = float16();
+                            var chosen = 0u;
                             if (u32(row) < u32(args.q_dim2) && u32(left_2 + j) < u32(args.q_dim3)) {
                                 let at = args.q_offset + start * args.q_stride0 + start_2 * args.q_stride1
                                         + row * args.q_stride2 + (left_2 + j);
                                 chosen = (q[at >> 1] >> u32((at & 1) * 16)) & 0xFFFFu;
-                            } else {
-                                chosen = 0u;
                             }
                             run[j] = chosen;
                         }
@@ -262,13 +254,11 @@ fn attention(
                     } else {
                         var run = array<float16, 4>();
                         for (var j = 0; j < 4; j++) {
-                            var chosen = float16();
+                            var chosen = 0u;
                             if (u32(row) < u32(args.k_dim2) && u32(left_2 + j) < u32(args.k_dim3)) {
                                 let at = args.k_offset + start_3 * args.k_stride0 + start_4 * args.k_stride1
                                         + row * args.k_stride2 + (left_2 + j);
                                 chosen = (k[at >> 1] >> u32((at & 1) * 16)) & 0xFFFFu;
-                            } else {
-                                chosen = 0u;
                             }
                             run[j] = chosen;
                         }
@@ -434,13 +424,11 @@ fn attention(
                     } else {
                         var run = array<float16, 8>();
                         for (var j = 0; j < 8; j++) {
-                            var chosen = float16();
+                            var chosen = 0u;
                             if (u32(row) < u32(args.v_dim2) && u32(first_col_2 + j) < u32(args.v_dim3)) {
                                 let at = args.v_offset + start_3 * args.v_stride0 + start_4 * args.v_stride1
                                         + row * args.v_stride2 + (first_col_2 + j);
                                 chosen = (v[at >> 1] >> u32((at & 1) * 16)) & 0xFFFFu;
-                            } else {
-                                chosen = 0u;
                             }
                             run[j] = chosen;
                         }
@@ -500,13 +488,11 @@ fn attention(
             } else {
                 var run = array<float16, 4>();
                 for (var j = 0; j < 4; j++) {
-                    var chosen = float16();
+                    var chosen = 0u;
                     if (u32(row) < u32(args.q_dim2) && u32(j) < u32(args.q_dim3)) {
                         let at = args.q_offset + start * args.q_stride0 + start_2 * args.q_stride1
                                 + row * args.q_stride2 + j;
                         chosen = (q[at >> 1] >> u32((at & 1) * 16)) & 0xFFFFu;
-                    } else {
-                        chosen = 0u;
                     }
                     run[j] = chosen;
                 }
@@ -527,13 +513,11 @@ fn attention(
             } else {
                 var run = array<float16, 4>();
                 for (var j = 0; j < 4; j++) {
-                    var chosen = float16();
+                    var chosen = 0u;
                     if (u32(row) < u32(args.k_dim2) && u32(j) < u32(args.k_dim3)) {
                         let at = args.k_offset + start_3 * args.k_stride0 + start_4 * args.k_stride1
                                 + row * args.k_stride2 + j;
                         chosen = (k[at >> 1] >> u32((at & 1) * 16)) & 0xFFFFu;
-                    } else {
-                        chosen = 0u;
                     }
                     run[j] = chosen;
                 }
@@ -562,13 +546,11 @@ fn attention(
             } else {
                 var run = array<float16, 8>();
                 for (var j = 0; j < 8; j++) {
-                    var chosen = float16();
+                    var chosen = 0u;
                     if (u32(row) < u32(args.v_dim2) && u32(first_col_2 + j) < u32(args.v_dim3)) {
                         let at = args.v_offset + start_3 * args.v_stride0 + start_4 * args.v_stride1
                                 + row * args.v_stride2 + (first_col_2 + j);
                         chosen = (v[at >> 1] >> u32((at & 1) * 16)) & 0xFFFFu;
-                    } else {
-                        chosen = 0u;
                     }
                     run[j] = chosen;
                 }
@@ -630,13 +612,11 @@ fn attention(
                     } else {
                         var run = array<float16, 4>();
                         for (var j = 0; j < 4; j++) {
-                            var chosen = float16();
+                            var chosen = 0u;
                             if (u32(row) < u32(args.q_dim2) && u32(left_3 + j) < u32(args.q_dim3)) {
                                 let at = args.q_offset + start * args.q_stride0 + start_2 * args.q_stride1
                                         + row * args.q_stride2 + (left_3 + j);
                                 chosen = (q[at >> 1] >> u32((at & 1) * 16)) & 0xFFFFu;
-                            } else {
-                                chosen = 0u;
                             }
                             run[j] = chosen;
                         }
@@ -658,13 +638,11 @@ fn attention(
                     } else {
                         var run = array<float16, 4>();
                         for (var j = 0; j < 4; j++) {
-                            var chosen = float16();
+                            var chosen = 0u;
                             if (u32(row) < u32(args.k_dim2) && u32(left_3 + j) < u32(args.k_dim3)) {
                                 let at = args.k_offset + start_3 * args.k_stride0 + start_4 * args.k_stride1
                                         + row * args.k_stride2 + (left_3 + j);
                                 chosen = (k[at >> 1] >> u32((at & 1) * 16)) & 0xFFFFu;
-                            } else {
-                                chosen = 0u;
                             }
                             run[j] = chosen;
                         }
@@ -832,13 +810,11 @@ fn attention(
                     } else {
                         var run = array<float16, 8>();
                         for (var j = 0; j < 8; j++) {
-                            var chosen = float16();
+                            var chosen = 0u;
                             if (u32(row) < u32(args.v_dim2) && u32(first_col_2 + j) < u32(args.v_dim3)) {
                                 let at = args.v_offset + start_3 * args.v_stride0 + start_4 * args.v_stride1
                                         + row * args.v_stride2 + (first_col_2 + j);
                                 chosen = (v[at >> 1] >> u32((at & 1) * 16)) & 0xFFFFu;
-                            } else {
-                                chosen = 0u;
                             }
                             run[j] = chosen;
                         }

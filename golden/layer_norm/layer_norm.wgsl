@@ -60,11 +60,9 @@ fn layer_norm(
                 row[4 * e + 3] = x[from_ + 3];
             } else {
                 for (var j = 0; j < 4; j++) {
-                    var chosen = f32();
+                    var chosen = 0.0;
                     if (u32(top) < u32(args.x_rows) && u32(col + j) < u32(args.x_cols)) {
                         chosen = x[args.x_offset + top * args.x_stride + (col + j)];
-                    } else {
-                        chosen = 0.0;
                     }
                     row[4 * e + j] = chosen;
                 }
@@ -156,11 +154,9 @@ fn layer_norm(
                 gains[4 * e + 3] = gain[col + 3];
             } else {
                 for (var j = 0; j < 4; j++) {
-                    var chosen = f32();
+                    var chosen = 0.0;
                     if (u32(col + j) < u32(args.sarek_gain_len)) {
                         chosen = gain[col + j];
-                    } else {
-                        chosen = 0.0;
                     }
                     gains[4 * e + j] = chosen;
                 }
@@ -185,11 +181,9 @@ fn layer_norm(
                 biases[4 * e + 3] = bias[col + 3];
             } else {
                 for (var j = 0; j < 4; j++) {
-                    var chosen = f32();
+                    var chosen = 0.0;
                     if (u32(col + j) < u32(args.sarek_bias_len)) {
                         chosen = bias[col + j];
-                    } else {
-                        chosen = 0.0;
                     }
                     biases[4 * e + j] = chosen;
                 }

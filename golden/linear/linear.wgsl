@@ -130,12 +130,10 @@ fn linear(
             } else {
                 var run = array<float16, 8>();
                 for (var j = 0; j < 8; j++) {
-                    var chosen = float16();
+                    var chosen = 0u;
                     if (u32(row) < u32(args.x_rows) && u32(j) < u32(args.x_cols)) {
                         let at = args.x_offset + row * args.x_stride + j;
                         chosen = (x[at >> 1] >> u32((at & 1) * 16)) & 0xFFFFu;
-                    } else {
-                        chosen = 0u;
                     }
                     run[j] = chosen;
                 }
@@ -155,12 +153,10 @@ fn linear(
             } else {
                 var run = array<float16, 8>();
                 for (var j = 0; j < 8; j++) {
-                    var chosen = float16();
+                    var chosen = 0u;
                     if (u32(row) < u32(args.w_rows) && u32(j) < u32(args.w_cols)) {
                         let at = args.w_offset + row * args.w_stride + j;
                         chosen = (w[at >> 1] >> u32((at & 1) * 16)) & 0xFFFFu;
-                    } else {
-                        chosen = 0u;
                     }
                     run[j] = chosen;
                 }
@@ -220,12 +216,10 @@ fn linear(
                     } else {
                         var run = array<float16, 8>();
                         for (var j = 0; j < 8; j++) {
-                            var chosen = float16();
+                            var chosen = 0u;
                             if (u32(row) < u32(args.x_rows) && u32(left_2 + j) < u32(args.x_cols)) {
                                 let at = args.x_offset + row * args.x_stride + (left_2 + j);
                                 chosen = (x[at >> 1] >> u32((at & 1) * 16)) & 0xFFFFu;
-                            } else {
-                                chosen = 0u;
                             }
                             run[j] = chosen;
                         }
@@ -245,12 +239,10 @@ fn linear(
                     } else {
                         var run = array<float16, 8>();
                         for (var j = 0; j < 8; j++) {
-                            var chosen = float16();
+                            var chosen = 0u;
                             if (u32(row) < u32(args.w_rows) && u32(left_2 + j) < u32(args.w_cols)) {
                                 let at = args.w_offset + row * args.w_stride + (left_2 + j);
                                 chosen = (w[at >> 1] >> u32((at & 1) * 16)) & 0xFFFFu;
-                            } else {
-                                chosen = 0u;
                             }
                             run[j] = chosen;
                         }
@@ -309,11 +301,9 @@ fn linear(
                 biases[4 * e + 3] = (chunk.y >> 16) & 0xFFFFu;
             } else {
                 for (var j = 0; j < 4; j++) {
-                    var chosen = float16();
+                    var chosen = 0u;
                     if (u32(col + j) < u32(args.sarek_bias_len)) {
                         chosen = (bias[(col + j) >> 1] >> u32(((col + j) & 1) * 16)) & 0xFFFFu;
-                    } else {
-                        chosen = 0u;
                     }
                     biases[4 * e + j] = chosen;
                 }

@@ -19,7 +19,6 @@ struct sarek_mandelbrot_arguments {
 @group(0) @binding(0) var<storage, read_write> steps: array<i32>;
 @group(0) @binding(1) var<uniform> args: sarek_mandelbrot_arguments;
 
-
 // Returns x. A driver cannot see that, so it cannot rearrange the arithmetic around a call.
 var<private> sarek_zero: i32;
 fn sarek_rounded(x: f32) -> f32 {

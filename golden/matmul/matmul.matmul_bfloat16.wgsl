@@ -65,12 +65,10 @@ fn matmul_bfloat16(
             } else {
                 var run = array<bfloat16, 8>();
                 for (var j = 0; j < 8; j++) {
-                    var chosen = bfloat16();
+                    var chosen = 0u;
                     if (u32(row) < u32(args.a_rows) && u32(j) < u32(args.a_cols)) {
                         let at = args.a_offset + row * args.a_stride + j;
                         chosen = (a[at >> 1] >> u32((at & 1) * 16)) & 0xFFFFu;
-                    } else {
-                        chosen = 0u;
                     }
                     run[j] = chosen;
                 }
@@ -90,12 +88,10 @@ fn matmul_bfloat16(
             } else {
                 var run = array<bfloat16, 8>();
                 for (var j = 0; j < 8; j++) {
-                    var chosen = bfloat16();
+                    var chosen = 0u;
                     if (u32(first_row_3) < u32(args.b_rows) && u32(col + j) < u32(args.b_cols)) {
                         let at = args.b_offset + first_row_3 * args.b_stride + (col + j);
                         chosen = (b[at >> 1] >> u32((at & 1) * 16)) & 0xFFFFu;
-                    } else {
-                        chosen = 0u;
                     }
                     run[j] = chosen;
                 }
@@ -162,12 +158,10 @@ fn matmul_bfloat16(
                     } else {
                         var run = array<bfloat16, 8>();
                         for (var j = 0; j < 8; j++) {
-                            var chosen = bfloat16();
+                            var chosen = 0u;
                             if (u32(row) < u32(args.a_rows) && u32(left_2 + j) < u32(args.a_cols)) {
                                 let at = args.a_offset + row * args.a_stride + (left_2 + j);
                                 chosen = (a[at >> 1] >> u32((at & 1) * 16)) & 0xFFFFu;
-                            } else {
-                                chosen = 0u;
                             }
                             run[j] = chosen;
                         }
@@ -188,12 +182,10 @@ fn matmul_bfloat16(
                     } else {
                         var run = array<bfloat16, 8>();
                         for (var j = 0; j < 8; j++) {
-                            var chosen = bfloat16();
+                            var chosen = 0u;
                             if (u32(row) < u32(args.b_rows) && u32(col + j) < u32(args.b_cols)) {
                                 let at = args.b_offset + row * args.b_stride + (col + j);
                                 chosen = (b[at >> 1] >> u32((at & 1) * 16)) & 0xFFFFu;
-                            } else {
-                                chosen = 0u;
                             }
                             run[j] = chosen;
                         }

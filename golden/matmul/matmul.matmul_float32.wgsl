@@ -63,11 +63,9 @@ fn matmul_float32(
                 a_next[3] = a[from_ + 3];
             } else {
                 for (var j = 0; j < 4; j++) {
-                    var chosen = f32();
+                    var chosen = 0.0;
                     if (u32(row) < u32(args.a_rows) && u32(first_col_2 + j) < u32(args.a_cols)) {
                         chosen = a[args.a_offset + row * args.a_stride + (first_col_2 + j)];
-                    } else {
-                        chosen = 0.0;
                     }
                     a_next[j] = chosen;
                 }
@@ -90,11 +88,9 @@ fn matmul_float32(
                 b_next[3] = b[from_ + 3];
             } else {
                 for (var j = 0; j < 4; j++) {
-                    var chosen = f32();
+                    var chosen = 0.0;
                     if (u32(first_row_3) < u32(args.b_rows) && u32(col + j) < u32(args.b_cols)) {
                         chosen = b[args.b_offset + first_row_3 * args.b_stride + (col + j)];
-                    } else {
-                        chosen = 0.0;
                     }
                     b_next[j] = chosen;
                 }
@@ -134,11 +130,9 @@ fn matmul_float32(
                         a_next[3] = a[from_ + 3];
                     } else {
                         for (var j = 0; j < 4; j++) {
-                            var chosen = f32();
+                            var chosen = 0.0;
                             if (u32(row) < u32(args.a_rows) && u32(col + j) < u32(args.a_cols)) {
                                 chosen = a[args.a_offset + row * args.a_stride + (col + j)];
-                            } else {
-                                chosen = 0.0;
                             }
                             a_next[j] = chosen;
                         }
@@ -162,11 +156,9 @@ fn matmul_float32(
                         b_next[3] = b[from_ + 3];
                     } else {
                         for (var j = 0; j < 4; j++) {
-                            var chosen = f32();
+                            var chosen = 0.0;
                             if (u32(row) < u32(args.b_rows) && u32(col + j) < u32(args.b_cols)) {
                                 chosen = b[args.b_offset + row * args.b_stride + (col + j)];
-                            } else {
-                                chosen = 0.0;
                             }
                             b_next[j] = chosen;
                         }

@@ -43,19 +43,15 @@ fn matmul_threads(
     let count = select(0, ((args.a_cols - 1) >> 4) + 1, args.a_cols > 0);
     for (var step = 0; step < count; step++) {
         let j = step * 16 + x;
-        var chosen = f32();
+        var chosen = 0.0;
         if (row < args.a_rows && j < args.a_cols) {
             chosen = a[args.a_offset + row * args.a_stride + j];
-        } else {
-            chosen = 0.0;
         }
         a_cells[y * 16 + x] = chosen;
         let i = step * 16 + y;
-        var chosen_2 = f32();
+        var chosen_2 = 0.0;
         if (i < args.b_rows && col < args.b_cols) {
             chosen_2 = b[args.b_offset + i * args.b_stride + col];
-        } else {
-            chosen_2 = 0.0;
         }
         b_cells[y * 16 + x] = chosen_2;
         workgroupBarrier();

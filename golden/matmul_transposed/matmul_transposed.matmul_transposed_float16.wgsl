@@ -59,12 +59,10 @@ fn matmul_transposed_float16(
             } else {
                 var run = array<float16, 8>();
                 for (var j = 0; j < 8; j++) {
-                    var chosen = float16();
+                    var chosen = 0u;
                     if (u32(row) < u32(args.a_rows) && u32(j) < u32(args.a_cols)) {
                         let at = args.a_offset + row * args.a_stride + j;
                         chosen = (a[at >> 1] >> u32((at & 1) * 16)) & 0xFFFFu;
-                    } else {
-                        chosen = 0u;
                     }
                     run[j] = chosen;
                 }
@@ -84,12 +82,10 @@ fn matmul_transposed_float16(
             } else {
                 var run = array<float16, 8>();
                 for (var j = 0; j < 8; j++) {
-                    var chosen = float16();
+                    var chosen = 0u;
                     if (u32(row) < u32(args.b_rows) && u32(j) < u32(args.b_cols)) {
                         let at = args.b_offset + row * args.b_stride + j;
                         chosen = (b[at >> 1] >> u32((at & 1) * 16)) & 0xFFFFu;
-                    } else {
-                        chosen = 0u;
                     }
                     run[j] = chosen;
                 }
@@ -149,12 +145,10 @@ fn matmul_transposed_float16(
                     } else {
                         var run = array<float16, 8>();
                         for (var j = 0; j < 8; j++) {
-                            var chosen = float16();
+                            var chosen = 0u;
                             if (u32(row) < u32(args.a_rows) && u32(left_2 + j) < u32(args.a_cols)) {
                                 let at = args.a_offset + row * args.a_stride + (left_2 + j);
                                 chosen = (a[at >> 1] >> u32((at & 1) * 16)) & 0xFFFFu;
-                            } else {
-                                chosen = 0u;
                             }
                             run[j] = chosen;
                         }
@@ -174,12 +168,10 @@ fn matmul_transposed_float16(
                     } else {
                         var run = array<float16, 8>();
                         for (var j = 0; j < 8; j++) {
-                            var chosen = float16();
+                            var chosen = 0u;
                             if (u32(row) < u32(args.b_rows) && u32(left_2 + j) < u32(args.b_cols)) {
                                 let at = args.b_offset + row * args.b_stride + (left_2 + j);
                                 chosen = (b[at >> 1] >> u32((at & 1) * 16)) & 0xFFFFu;
-                            } else {
-                                chosen = 0u;
                             }
                             run[j] = chosen;
                         }

@@ -106,7 +106,7 @@ fn matvec(
     }
     workgroupBarrier();
     let quotient = 512 / warp_size;
-    var total = f32();
+    var total = 0.0;
     if (8 < quotient && quotient <= warp_size) {
         var prefix = totals[min(lane_id, quotient - 1)];
         for (var step = 0; step < count; step++) {

@@ -87,11 +87,9 @@ fn scan_tiles(
     let warp_size = i32(sarek_warp_size);
     let warp_id = i32(thread_number / u32(warp_size));
     let lane_id = i32(thread_number & u32(warp_size - 1));
-    var ticket = i32();
+    var ticket = 0;
     if (i32(thread_idx.x) == 0) {
         ticket = atomicAdd(&status[2 * (args.sarek_x_len / 49152 + 1)], 1);
-    } else {
-        ticket = 0;
     }
     // Block.broadcast
     if (warp_id * warp_size + lane_id == 0) {
@@ -167,8 +165,8 @@ fn scan_tiles(
     storageBarrier();
     workgroupBarrier();
     let quotient = 512 / warp_size;
-    var result = f32();
-    var in_tile = f32();
+    var result = 0.0;
+    var in_tile = 0.0;
     if (8 < quotient && quotient <= warp_size) {
         var prefix_2 = totals[min(lane_id, quotient - 1)];
         for (var step = 0; step < count; step++) {
@@ -194,7 +192,7 @@ fn scan_tiles(
     }
     storageBarrier();
     workgroupBarrier();
-    var prefix_2 = f32();
+    var prefix_2 = 0.0;
     if (warp_id == 0) {
         if (lane_id == 0) {
             prefix_2 = 0.0;
@@ -241,17 +239,13 @@ fn scan_tiles(
             let other_2 = sarek_shuffle_int32(select(0, 1, mine.complete != 0), lane_across_result);
             let other_3 = Reach(other, i32(other_2 != 0));
             let is_left = (lane_id & distance) == 0;
-            var chosen = Reach();
+            var chosen = other_3;
             if (is_left) {
                 chosen = mine;
-            } else {
-                chosen = other_3;
             }
-            var chosen_2 = Reach();
+            var chosen_2 = mine;
             if (is_left) {
                 chosen_2 = other_3;
-            } else {
-                chosen_2 = mine;
             }
             mine = extend(chosen, chosen_2);
         }

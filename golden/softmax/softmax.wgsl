@@ -78,11 +78,9 @@ fn softmax(
                 row[4 * e + 3] = x[from_ + 3];
             } else {
                 for (var j = 0; j < 4; j++) {
-                    var chosen = f32();
+                    var chosen = sarek_float_of_bits(0xFF800000u);
                     if (u32(top) < u32(args.x_rows) && u32(col + j) < u32(args.x_cols)) {
                         chosen = x[args.x_offset + top * args.x_stride + (col + j)];
-                    } else {
-                        chosen = sarek_float_of_bits(0xFF800000u);
                     }
                     row[4 * e + j] = chosen;
                 }

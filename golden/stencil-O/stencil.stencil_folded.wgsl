@@ -16,7 +16,6 @@ struct sarek_stencil_folded_arguments {
 @group(0) @binding(1) var<storage, read_write> next: array<f32>;
 @group(0) @binding(2) var<uniform> args: sarek_stencil_folded_arguments;
 
-
 // Returns x. A driver cannot see that, so it cannot rearrange the arithmetic around a call.
 var<private> sarek_zero: i32;
 fn sarek_rounded(x: f32) -> f32 {
@@ -33,7 +32,7 @@ fn stencil_folded(
     // These blocks stand for those of a grid that is too long to launch.
     let blocks_x = select(0, ((args.heat_cols - 1) >> 5) + 1, args.heat_cols > 0);
     let number = i32(block_idx.y) * i32(grid_dim.x) + i32(block_idx.x);
-    let block_x = number % blocks_x;
+    let block_x = i32(u32(number) % u32(blocks_x));
     let block_y = number / blocks_x;
     if (block_y >= select(0, ((args.heat_rows - 1) >> 3) + 1, args.heat_rows > 0)) { return; }
     let x = block_x * 32 + i32(thread_idx.x);

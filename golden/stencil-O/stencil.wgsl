@@ -16,7 +16,6 @@ struct sarek_stencil_arguments {
 @group(0) @binding(1) var<storage, read_write> next: array<f32>;
 @group(0) @binding(2) var<uniform> args: sarek_stencil_arguments;
 
-
 // Returns x. A driver cannot see that, so it cannot rearrange the arithmetic around a call.
 var<private> sarek_zero: i32;
 fn sarek_rounded(x: f32) -> f32 {

@@ -111,7 +111,7 @@ fn add_up(
     }
     workgroupBarrier();
     let quotient = 512 / warp_size;
-    var ours = f32();
+    var ours = 0.0;
     if (8 < quotient && quotient <= warp_size) {
         var prefix = totals[min(lane_id, quotient - 1)];
         for (var step = 0; step < count; step++) {

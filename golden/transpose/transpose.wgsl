@@ -49,11 +49,9 @@ fn sarek_transpose(
                 src_tile[4 * e + 3] = src[from_ + 3];
             } else {
                 for (var j = 0; j < 4; j++) {
-                    var chosen = f32();
+                    var chosen = 0.0;
                     if (u32(row) < u32(args.src_rows) && u32(col + j) < u32(args.src_cols)) {
                         chosen = src[args.src_offset + row * args.src_stride + (col + j)];
-                    } else {
-                        chosen = 0.0;
                     }
                     src_tile[4 * e + j] = chosen;
                 }

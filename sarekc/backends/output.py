@@ -27,7 +27,7 @@ class Feature(StrEnum):
 
 
 class PlacedTable(NamedTuple):
-    """A large table, and its offset in the buffer that a Vulkan host may bind for such tables."""
+    """A large table, and its offset in the buffer that a host may bind in its place."""
 
     table: ir.Memory
     offset: int

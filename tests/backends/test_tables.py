@@ -10,7 +10,9 @@ import sarekc
 from sarekc.ir.target import target_names
 from sarekc.runtime import compilers
 from sarekc.runtime.devices.vulkan import VulkanDevice
+from sarekc.runtime.devices.webgpu_contract import WebGpuDevice
 from tests.backends.building import accepted, files_of, text_of
+from tests.support.executors import executor_named
 from tests.support.tools import require
 
 SQUARES = """let squares = Array.init 5000 (fun i -> i * i mod 1009)
@@ -69,6 +71,16 @@ def test_a_vulkan_host_need_not_bind_the_tables(monkeypatch):
     require("vulkan")
     monkeypatch.setattr(VulkanDevice, "_binds_tables", lambda *_: False)
     check_every_type(sarekc.load_source(EVERY_TYPE, device="vulkan"))
+
+
+def test_a_webgpu_host_need_not_bind_the_tables(monkeypatch):
+    monkeypatch.setattr(WebGpuDevice, "_binds_tables", lambda *_: False)
+    check_every_type(executor_named("chromium").load(EVERY_TYPE))
+
+
+@pytest.mark.parametrize("name", ["webgpu", "chromium"])
+def test_the_webgpu_runner_binds_the_tables(name):
+    check_every_type(executor_named(name).load(EVERY_TYPE))
 
 
 @pytest.mark.parametrize("target", target_names())

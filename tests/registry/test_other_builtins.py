@@ -54,6 +54,8 @@ SNIPPETS = {
 
 def test_forms(executor):
     steps = "".join(f"  out.({64 * k} + t) <- ({snippet});\n  barrier ();\n" for k, snippet in enumerate(SNIPPETS))
+    if not has(executor.target, "device fences"):
+        steps = steps.replace("memory_fence_device ();", "")
     out = np.full((len(SNIPPETS), 64), -99, np.int32)
     executor.load(
         "let%kernel k (v : int32 vector) (out : int32 vector) =\n"

@@ -39,7 +39,7 @@ def test_each_target_uses_its_own_spelling_or_the_default(executor):
       let%sarek_intrinsic (which : int32) = { cuda = "1"; opencl = "2"; vulkan = "3"; metal = "4"; default = 5 }
       let%sarek_intrinsic (some : int32 -> int32) = { cuda = "%s + 10"; default = (fun x -> x + 20) } [@@pure]"""
     expected = {"cuda": [1, 11], "opencl": [2, 21], "vulkan": [3, 21], "metal": [4, 21], None: [5, 21]}
-    assert results(executor, declarations, ["which", "some v.(1)"]) == expected[executor.target]
+    assert results(executor, declarations, ["which", "some v.(1)"]) == expected.get(executor.target, expected[None])
 
 
 @pytest.mark.parametrize("attribute", ["", "[@@pure]"])

@@ -19,7 +19,10 @@ CASES = {
 @pytest.mark.parametrize("body", CASES)
 def test_a_jump_in_native_code_belongs_to_the_loop_around_it(name, body, keyword):
     executor = executor_named(name)
-    jump = f'[%native {{ {executor.target} = "if (${{i}} == 1) {keyword};" }}]'
+    if (executor.target, keyword) == ("wgsl", "LEAVE"):
+        pytest.skip("WGSL has no macros")
+    statement = f"{{ {keyword}; }}" if executor.target == "wgsl" else f"{keyword};"
+    jump = f'[%native {{ {executor.target} = "if (${{i}} == 1) {statement}" }}]'
     macro = f'[%native {{ {executor.target} = "#define LEAVE break" }}];' * (keyword == "LEAVE")
     text = f"""let%kernel k (o : int32 vector) = {macro}
       for i = 0 to 2 do let x = mut 0 in ({body.replace("JUMP", jump)}); o.(i) <- x done"""

@@ -1,5 +1,6 @@
-"""Gives aggregates the initial values that the C family writes: zeros member by member, and arrays in braces."""
+"""Gives declarations their initial values: zeros member by member, arrays in braces, and a variable its default."""
 
+from dataclasses import replace
 from functools import lru_cache
 
 from sarekc.ir import build, walk
@@ -61,3 +62,25 @@ def _first_values(array: ir.Memory, block: ir.Block, start: int) -> list[ir.Expr
             return []
         values.append(store.value)
     return values if len(values) == array.length else []
+
+
+def initialise_variables(kernel: ir.Kernel, cache: FunctionCache | None = None) -> ir.Kernel:
+    """For a language in which every variable has an initial value anyway.
+
+    let x; if c then x := f(i) else x := 0      =>      let x = 0; if c then x := f(i)
+    """
+    return transform(kernel, lambda body, owner: _with_defaults(body) if owner.inventory.has(ir.If) else body, cache)
+
+
+def _with_defaults(block: ir.Block) -> ir.Block:
+    out: list[ir.Stmt] = []
+    for statement in block:
+        statement = walk.map_blocks(statement, _with_defaults)
+        match out[-1:], statement:
+            case [ir.Let(var, None) as declaration], ir.If(_, _, [ir.Assign(assigned, (), default)]) if (
+                assigned is var and isinstance(default, (ir.Const, ir.Read))
+            ):
+                out[-1:] = replace(declaration, value=default), replace(statement, otherwise=())
+            case _:
+                out.append(statement)
+    return tuple(out)

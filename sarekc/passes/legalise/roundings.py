@@ -4,8 +4,8 @@
 
 `rounded` is the target's own function. It returns its argument in a way that a driver cannot see through, at the cost
 of an integer operation. Under `--fp strict` every result goes through it. Under `--fp contract` a result does only
-where a driver would gain by rearranging, which is also where that does most harm: where terms cancel or constants
-merge.
+where a driver would gain by rearranging, which is also where that does most harm: where terms cancel, constants
+merge, or a factor can be taken out of a sum.
 """
 
 from collections import defaultdict
@@ -69,6 +69,8 @@ class _Contracted:
         if not (isinstance(expr, ir.Binary) and isinstance(new, ir.Binary) and expr.left.type is Scalar.FLOAT32):
             return new
         is_sum = expr.op in _SUMS or expr.op in COMPARISONS
+        if expr.op in _SUMS and self._factors(expr.left) & self._factors(expr.right):
+            new = ir.Binary(new.op, new.left, _rounded(new.right), new.type, new.span)
         if not self._invites_rearranging(expr, is_sum):
             return new
         first, second = (
@@ -83,6 +85,11 @@ class _Contracted:
             return True
         operations = (expr, *self._operations(expr.left, is_sum), *self._operations(expr.right, is_sum))
         return bool(left & right) and (is_sum or any(each.op is BinaryOp.DIVIDE for each in operations))
+
+    def _factors(self, expr: ir.Expr) -> set[ir.Expr | float]:
+        """The operands of the products that a value may be the result of. A constant counts by its magnitude."""
+        sides = (side for product in self._operations(expr, is_sum=False) for side in (product.left, product.right))
+        return {abs(side.value) if isinstance(side, ir.Const) else side for side in sides}
 
     def _operations(self, expr: ir.Expr, is_sum: bool) -> Iterator[ir.Binary]:
         """The sums, or else the products and quotients, that a value may be the result of."""

@@ -74,7 +74,7 @@ def _view(memory: ir.Memory, routine: ir.Routine) -> ir.Memory | None:
 # All the routines that read a table must get the same view of it.
 @lru_cache(maxsize=256)
 def _table_view(table: ir.Memory) -> ir.Memory | None:
-    if all(map(_has_literal, table.contents)):
+    if not is_packed(table.element) and all(map(_has_literal, table.contents)):
         return None
     size = layout_of(table.element).size
     data = b"".join([words.constant_bits(value).to_bytes(size, "little") for value in table.contents])
@@ -86,7 +86,7 @@ def _table_view(table: ir.Memory) -> ir.Memory | None:
 def _has_literal(value: ir.Expr) -> bool:
     if isinstance(value, ir.MakeRecord):
         return all(map(_has_literal, value.members))
-    return isinstance(value, ir.Const) and (value.type.is_storage or math.isfinite(value.value))
+    return isinstance(value, ir.Const) and math.isfinite(value.value)
 
 
 def _word(value: int, span: Span) -> ir.Const:

@@ -6,7 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from sarekc.backends.output import EntryPoint, Feature, OutputFile
+from sarekc.backends.printer.tables import table_buffer
 from sarekc.frozen import unique
 from sarekc.host.abi import Abi, abi_of
 from sarekc.ir import nodes as ir
@@ -15,6 +18,7 @@ from sarekc.runtime.arguments import argument_block
 from sarekc.runtime.compilers.tint import with_subgroups
 from sarekc.runtime.device import (
     INT32_MAX,
+    Buffer,
     Clear,
     Command,
     CompiledDevice,
@@ -25,6 +29,7 @@ from sarekc.runtime.device import (
     Vector,
     capacity_for,
 )
+from sarekc.runtime.devices.webgpu_text import with_table_buffers
 from sarekc.runtime.errors import UnsupportedError
 from sarekc.runtime.loops import map_commands, unrolled
 
@@ -43,7 +48,7 @@ _ALWAYS_THERE = frozenset(
 class Shader:
     """A kernel as one device runs it. `module` is what `create_module` gave.
 
-    `least_sizes` has, for each vector, the size of the smallest buffer that may be bound to it.
+    `least_sizes` has, for each vector and then each of the `tables`, the size of the smallest buffer that it may have.
     """
 
     module: Any
@@ -51,6 +56,7 @@ class Shader:
     abi: Abi
     least_sizes: tuple[int, ...]
     warp_size: int
+    tables: tuple[Buffer, ...]
 
     def constants(self, block: ir.Shape) -> dict[str, int]:
         """The values of the shader's override constants."""
@@ -125,15 +131,22 @@ class WebGpuDevice(CompiledDevice):
             need = "has a warp operation under control that is not the same for the whole block"
             lack = f"emulates warps of {kernel.warp} lanes, which takes the whole block"
         else:
-            return self.create_module(file, with_subgroups(file.text) if has_subgroups else file.text)
+            text = with_table_buffers(file.text, len(abi.vectors)) if self._binds_tables(entry) else file.text
+            return self.create_module(file, with_subgroups(text) if has_subgroups else text)
         raise UnsupportedError(f"`{kernel.name}` {need}, but the {self.name} device ({self.description}) {lack}")
+
+    def _binds_tables(self, entry: EntryPoint) -> bool:
+        """Lavapipe and SwiftShader take minutes to compile a table of thousands. A loop watch gets one buffer."""
+        return len(abi_of(entry.kernel.parameters).vectors) + len(entry.large_tables) < self.limits.vectors
 
     def function(self, module: Any, entry: EntryPoint) -> Function:
         abi, warp_size = abi_of(entry.kernel.parameters), entry.kernel.warp or self.warp_size
-        least_sizes = tuple(capacity_for(layout_of(vector.element).size) for vector in abi.vectors)
+        contents = [table_buffer([table]) for table in entry.large_tables if self._binds_tables(entry)]
+        tables = tuple(self.upload(np.frombuffer(data, np.uint8)) for data in contents)
+        sizes = (*(layout_of(vector.element).size for vector in abi.vectors), *map(len, contents))
         # A kernel that uses warps runs as one row.
         row = self.limits.block[0] if Feature.WARPS in entry.features else INT32_MAX
-        shader = Shader(module, entry, abi, least_sizes, warp_size)
+        shader = Shader(module, entry, abi, tuple(map(capacity_for, sizes)), warp_size, tables)
         return Function((shader, {}), warp_size, min(self.limits.threads, row))
 
     def run(self, steps: Sequence[Step], stream: int | None = None) -> None:
@@ -159,7 +172,7 @@ class WebGpuDevice(CompiledDevice):
         if step.block not in pipelines:
             pipelines[step.block] = self.create_pipeline(shader, step.block)
         block = argument_block(shader.abi, shader.entry.kernel.parameters, arguments)
-        memories = (each for each in arguments if not isinstance(each, bytes))
+        memories = (each for each in (*arguments, *shader.tables) if not isinstance(each, bytes))
         buffers = (
             self._stand_in(binding, least) if _is_empty(memory) else memory.handle
             for binding, (memory, least) in enumerate(zip(memories, shader.least_sizes, strict=True))
@@ -174,5 +187,5 @@ class WebGpuDevice(CompiledDevice):
         return self._stand_ins[binding, size]
 
 
-def _is_empty(memory: Vector | Tensor) -> bool:
+def _is_empty(memory: Vector | Tensor | Buffer) -> bool:
     return 0 in memory.shape if isinstance(memory, Tensor) else memory.length == 0

@@ -1,6 +1,7 @@
-"""Adapts the text of a shader to naga, and to lavapipe beneath it. Each line of the shader keeps its number."""
+"""Adapts the text of a shader to the runner, to naga and to lavapipe. Each line of the shader keeps its number."""
 
 import re
+from itertools import count
 
 from sarekc.backends.printer.precedence import COMMENT
 from sarekc.backends.templates import environment
@@ -9,6 +10,18 @@ from sarekc.runtime.compilers.tint import ENABLE_SUBGROUPS
 _FOR_BROWSERS = re.compile(rf"(?m)^(?:{ENABLE_SUBGROUPS}|diagnostic\(off, subgroup_uniformity\);)")
 _LOOP_KEYWORD = re.compile(r"\b(?:for|while|loop)\b")
 _BUILT_IN = re.compile(r"@builtin\(\w+\)\s*(\w+)")
+_LARGE_TABLE = re.compile(r"(?m)^var<private> (\w+) = (array<\w+, \d+>)\([^;]*;")
+_ARGUMENTS = re.compile(r"(?m)^@group\(0\) @binding\(\d+\)(?= var<uniform>)")
+
+
+def with_table_buffers(shader: str, first: int) -> str:
+    """Reads each large table from a buffer. Their bindings start at `first`, and the argument block's follows them."""
+    bindings = (f"@group(0) @binding({number})" for number in count(first))
+
+    def declared(table: re.Match[str]) -> str:
+        return f"{next(bindings)} var<storage, read> {table[1]}: {table[2]};" + "\n" * table[0].count("\n")
+
+    return _ARGUMENTS.sub(lambda _: next(bindings), _LARGE_TABLE.sub(declared, shader))
 
 
 def for_naga(shader: str) -> str:

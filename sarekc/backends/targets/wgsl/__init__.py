@@ -20,11 +20,12 @@ from sarekc.ir.operators import AtomicOp, Place
 from sarekc.ir.types import Scalar, Type
 from sarekc.passes.checks import drop_assumptions, drop_checks
 from sarekc.passes.comments import comment_library_calls
+from sarekc.passes.legalise.absolute_values import HIDDEN_OPERATIONS, hide_absolute_values
 from sarekc.passes.legalise.addresses import write_buffer_addresses
 from sarekc.passes.legalise.atomics import lower_atomics
 from sarekc.passes.legalise.branch_chains import cut_branch_chains
 from sarekc.passes.legalise.indices import narrow_indices
-from sarekc.passes.legalise.initialisers import initialise_arrays, write_out_zeros
+from sarekc.passes.legalise.initialisers import initialise_arrays, initialise_variables, write_out_zeros
 from sarekc.passes.legalise.positions import given_thread_id, lower_positions
 from sarekc.passes.legalise.private_indices import copy_private_indices
 from sarekc.passes.legalise.roundings import keep_roundings
@@ -33,7 +34,12 @@ from sarekc.passes.legalise.uniform_control import claim_uniform_control, order_
 from sarekc.passes.legalise.variants import pack_variants
 from sarekc.passes.legalise.wide_copies import make_copies_synchronous, widen_copies
 from sarekc.passes.legalise.word_memory import hold_as_words, is_packed
-from sarekc.passes.legalise.wrapping import cast_shift_operands, mask_shift_counts, wrap_signed_arithmetic
+from sarekc.passes.legalise.wrapping import (
+    cast_shift_operands,
+    mask_shift_counts,
+    unsign_remainders,
+    wrap_signed_arithmetic,
+)
 from sarekc.passes.manager import Pass
 from sarekc.passes.simplify import simplify
 from sarekc.passes.specialise import specialise
@@ -47,10 +53,11 @@ _BUILT_INS: BuiltIns = {
     **INTEGER_BUILT_INS,
     **each_type([_F32], by_name("sqrt floor ceil trunc abs fma")),
     **each_type([_F32], {"rsqrt": "inverseSqrt", "fabs": "abs", "raw_clamp": "clamp", "raw_exp2": "exp2"}),
-    **each_type([Scalar.INT32], {**_BIT_COUNTS, "abs": "abs"}),
+    **each_type([Scalar.INT32], _BIT_COUNTS),
     **each_type([Scalar.UINT32], {name: f"i32({function}(%s))" for name, function in _BIT_COUNTS.items()}),
     **{(name, pair): Support("pairs", name) for name in ("min", "max", "clamp") for pair in _PAIRS},
     # These are for the passes.
+    **{key: Support("numbers", macro) for key, macro in HIDDEN_OPERATIONS.items()},
     ("rounded", _F32): "sarek_rounded",
     ("own_index", Scalar.UINT32): Support("memory", "own_index"),
     ("thread_number", None): "thread_number",
@@ -139,6 +146,7 @@ class Wgsl(Target):
             find_divergent_warps,
             drop_assumptions,
             simplify,
+            hide_absolute_values,
             make_copies_synchronous,
             partial(widen_copies, is_wide=_moves_as_words),
             lower_atomics,
@@ -156,8 +164,10 @@ class Wgsl(Target):
             cast_shift_operands,
             mask_shift_counts,
             unsign_shift_counts,
+            unsign_remainders,
             partial(lower_positions, provided=frozenset(self.places), thread_id=given_thread_id),
             name_operands,
+            initialise_variables,
             partial(cut_branch_chains, longest=24),
             claim_uniform_control,
         ]

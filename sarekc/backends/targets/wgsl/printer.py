@@ -3,6 +3,7 @@
 from functools import cached_property
 
 from sarekc.backends.entry_names import GENERATED_PREFIX, identifier
+from sarekc.backends.output import PlacedTable
 from sarekc.backends.printer.expressions import Expressions
 from sarekc.backends.printer.names import Namer
 from sarekc.backends.printer.precedence import Code, Level, call, infix, prefix, rows
@@ -18,6 +19,7 @@ from sarekc.ir.types import Scalar, ShortVector, Type
 
 _ROW_WIDTH = 100
 _U32 = Scalar.UINT32
+_ZEROS = {"i32": "0", "u32": "0u", "f32": "0.0", "bool": "false"}
 # The macros of `pairs.jinja`. The bitwise operators of `vec2u` need none.
 _ON_PAIRS = {
     BinaryOp.ADD: "add",
@@ -95,8 +97,11 @@ class WgslExpressions(Expressions):
     def operator_function(self, expr: ir.Binary) -> str | None:
         type_ = build.scalar_type(expr.left)
         if not (is_pair(type_) and expr.op in _ON_PAIRS):
-            return None
+            return super().operator_function(expr)
         return self.scalars.support("pairs", macro := _ON_PAIRS[expr.op], f"{macro}_{type_}", type=type_)
+
+    def has_exact_operator(self, division: ir.Binary) -> bool:
+        return division.op is BinaryOp.DIVIDE
 
     def bool_as_int(self, condition: Code) -> Code:
         return self.scalars.cast(condition, Scalar.INT32)
@@ -111,6 +116,8 @@ class WgslExpressions(Expressions):
 
     def _declare_table(self, table: ir.Memory) -> str:
         file, name = self.file, self.file.namer.fresh(table.name)
+        if is_large(table):
+            file.large_tables.append(PlacedTable(table, 0))
         text = file.render(
             "definitions", "table", name=name, is_large=is_large(table), **self.array(table, table.contents)
         )
@@ -133,7 +140,7 @@ class WgslStatements(Statements):
         """A variable with no initialiser keeps its value from the last round of a loop, on Tint and on naga."""
         type_, name = self.types.name(var.type), self.bind(var)
         is_mutable = value is None or var in self.routine.code.inventory.assigned
-        code = value.text if value else f"{type_}()"
+        code = value.text if value else _ZEROS.get(type_, f"{type_}()")
         shown = type_ if var in self._native_results else None
         self.emit("statements", "variable", is_mutable=is_mutable, type=shown, name=name, value=code)
         return name
