@@ -123,11 +123,12 @@ def generate(analysed: Analysed, target: str, arch: str | None = None) -> tuple[
 
     options = analysed.options
     settings = BackendOptions(analysed.stem, options.prefix, options.line_directives)
-    chosen = target_named(target, options.arch or arch)
+    chosen = target_named(target, options.arch or arch, options.warp_size)
     # A fast entry nests a little deeper than its kernel. If the target refuses that, the kernels are still good.
     with suppress(CompileError):
         limits = chosen.architecture.sure_grid
-        if options.optimise and (entries := analysed.fast_entries.within(limits, chosen.tile_entries)):
+        is_optimised = options.optimise and chosen.has_fast_entries
+        if is_optimised and (entries := analysed.fast_entries.within(limits, chosen.tile_entries)):
             report(ir.Program(tuple([entry.kernel for entry in entries])), "fast_entries", target)
             return print_program(analysed.simplified, chosen, settings, analysed.passes, entries)
     return print_program(analysed.simplified, chosen, settings, analysed.passes)

@@ -37,6 +37,11 @@ def released_words(*targets: str) -> frozenset[str]:
     return frozenset().union(*map(words_in, paths))
 
 
+def c_library_words() -> frozenset[str]:
+    """What the C library exports, less the released targets' words."""
+    return words_in(_FOLDER / "libc.txt")
+
+
 def is_reserved(name: str, words: Set[str]) -> bool:
     """Whether a name is one of `words`, or has a form that some target keeps for itself."""
     has_reserved_form = RESERVED_PREFIX.match(name) or _RESERVED_FAMILY.fullmatch(name)
@@ -61,4 +66,4 @@ def host_stub_name(entry: str) -> str:
     It is the entry's own, which hosts that declare the kernel rely on, unless that would replace a function of the C
     library throughout the program.
     """
-    return f"{GENERATED_PREFIX}stub_{entry}" if entry in words_in(_FOLDER / "libc.txt") else entry
+    return f"{GENERATED_PREFIX}stub_{entry}" if entry in c_library_words() else entry

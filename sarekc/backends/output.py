@@ -40,6 +40,7 @@ class EntryPoint:
     `shared_bytes` is all that the kernel uses, and the host passes `dynamic_shared_bytes` of that at launch. If
     the kernel is a fast entry, `fast` says when and how to launch it. A host tries those of one kernel in the order of
     the files and their entry points. `limits` are what to ask of a device, under the names that its API gives them.
+    `parameter_types` are for an entry that a host calls as a C function.
     """
 
     kernel: ir.Kernel
@@ -50,6 +51,7 @@ class EntryPoint:
     large_tables: tuple[PlacedTable, ...] = ()
     fast: ir.FastEntry | None = None
     limits: Mapping[str, int] | None = None
+    parameter_types: tuple[str, ...] = ()
 
 
 @unique

@@ -93,6 +93,7 @@ class Target:
     """The kind of `--emit` that its compiler makes."""
     hosts_load_source: ClassVar[bool] = True
     has_line_directives: ClassVar[bool] = True
+    has_fast_entries: ClassVar[bool] = True
     needless_passes: ClassVar[Sequence[Pass]] = ()
     """Those whose work the language's own operators already do."""
     lexer: ClassVar[str] = "cpp"
@@ -144,7 +145,9 @@ class Target:
     statement_printer: ClassVar[type[Statements]] = Statements
     kernel_printer: ClassVar[type[KernelPrinter]] = KernelPrinter
 
-    def __init__(self, architecture: str | None = None) -> None:
+    def __init__(self, architecture: str | None = None, simulated_warp_size: int = 32) -> None:
+        """`simulated_warp_size` matters only to a target whose devices have no warps of their own."""
+        self.simulated_warp_size = simulated_warp_size
         self.architecture = self.default_architecture if architecture is None else self.architecture_named(architecture)
         self._lineage = [each for each in type(self).__mro__ if "name" in vars(each) and issubclass(each, Target)]
         self.template_folders = (*(each.name for each in self._lineage), "base")
@@ -249,10 +252,10 @@ class Target:
 
 
 @cache
-def target_named(name: str, architecture: str | None = None) -> Target:
+def target_named(name: str, architecture: str | None = None, simulated_warp_size: int = 32) -> Target:
     """`name` is one of `ir.target.target_names`."""
     target: type[Target] = import_module(f"sarekc.backends.targets.{name}").TARGET
-    return target(architecture)
+    return target(architecture, simulated_warp_size)
 
 
 def each_type(types: Sequence[Scalar], implementations: Mapping[str, Implementation]) -> BuiltIns:

@@ -106,6 +106,9 @@ class Kernel(Routine):
     A kernel that has tiles and no `[@@block]` `is_one_thread`: its block is 1 by 1 by 1, until a target's pass lowers
     its tiles and chooses another. A host takes the block from the target's `EntryPoint`. `tensor_maps` are passed after
     all the parameters, and only a kernel for sm_90a has any. Its blocks run in clusters of `cluster` along x.
+
+    The body of a kernel that `is_serial` is that of a whole block, and runs once for each. Only a target's passes make
+    one. They also say whether it `has_even_blocks`, which all take about as long.
     """
 
     name: str
@@ -131,6 +134,8 @@ class Kernel(Routine):
     cluster: int = 1
     original: str | None = None
     is_anonymous: bool = False
+    is_serial: bool = False
+    has_even_blocks: bool = False
 
 
 @unique

@@ -35,6 +35,14 @@ def without_returns(body: ir.Block) -> ir.Block:
     return body
 
 
+def without_breaks(body: ir.Block, goes_on: ir.Var) -> ir.Block:
+    """The body of a loop that has no `While` or `Return` inside, in which each `Break` clears a flag instead."""
+    returning = walk.expand_statements(
+        body, lambda each: (ir.Return(None, each.span) if isinstance(each, ir.Break) else each,)
+    )
+    return _flagged(returning, goes_on)
+
+
 def only_if(condition: ir.Expr, body: ir.Block, span: Span) -> ir.Block:
     """Puts a body under a condition. If the body is one `If`, the conditions are merged without repeated tests."""
     if not body:

@@ -8,7 +8,7 @@ from pathlib import Path
 from sarekc.runtime.compilers import cc
 from sarekc.runtime.compilers.clang import find_clang
 from sarekc.runtime.compilers.tools import run_tool
-from sarekc.runtime.devices.cpu import TABLES, CpuDevice
+from sarekc.runtime.devices.cpu import CpuDevice, with_table_entries
 from tests.support.cpu import CHECKS, HEADERS, Margins, StubError
 
 STRICT = (*cc.WARNINGS, "-Werror")
@@ -25,7 +25,7 @@ class StrictCpu(CpuDevice):
         super().__init__(cc.find_compiler())
 
     def compile(self, file):
-        return cc.load_library(self._compiler.library(file, [TABLES, *STRICT], is_cached=False), file.name)
+        return cc.load_library(self._compiler.library(with_table_entries(file), STRICT, is_cached=False), file.name)
 
 
 @cache
@@ -52,8 +52,8 @@ class SanitisedCpu(Margins, CpuDevice):
         return None
 
     def compile(self, file):
-        flags = ["-O1", TABLES, *STRICT, *SANITISER, *file.options, handlers()[0]]
-        return cc.load_library(self._compiler.build(file.text, flags, file.name)[0], file.name)
+        flags = ["-O1", *STRICT, *SANITISER, *file.options, handlers()[0]]
+        return cc.load_library(self._compiler.build(with_table_entries(file).text, flags, file.name)[0], file.name)
 
     def entry_function(self, module, entry):
         checked = ctypes.CFUNCTYPE(ctypes.c_char_p, *[ctypes.c_void_p] * 4)(("stub_checked", module))

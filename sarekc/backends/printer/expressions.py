@@ -214,7 +214,8 @@ class Expressions:
         if isinstance(function := self.target.places[position.place], Support):
             self.file.features.add(Feature.WARPS)
             return call(self.scalars.support(*function, function.macro))
-        return self.scalars.recast(self.place(position), Scalar.INT32)
+        place = self.place(position)
+        return place if self.target.position_type is Scalar.INT32 else self.scalars.recast(place, Scalar.INT32)
 
     def place(self, position: ir.Position) -> Code:
         """A position, in the target's own type."""
@@ -235,8 +236,12 @@ class Expressions:
         found = self.target.implementation(primitive, self.routine.mode)
         assert found is not None, f"`specialise` leaves no {primitive.name} on {self.target.name}"
         if isinstance(found, Support):
-            return self.scalars.support(*found, primitive.name, type=primitive.overload)
+            return self.scalars.support(*found, self.support_stem(primitive), type=primitive.overload)
         return without_marks(found)
+
+    def support_stem(self, primitive: ir.Primitive) -> str:
+        """What tells the support function of a built-in from every other."""
+        return primitive.name
 
     def _intrinsic(self, expr: ir.Intrinsic) -> Code:
         """A user's implementation may give an integer of another type than the declared one, such as a plain int."""

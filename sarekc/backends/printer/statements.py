@@ -119,7 +119,7 @@ class Statements(Collectives):
             case ir.Break() | ir.Return():
                 self.perform(self._jump(statement))
             case ir.Declare():
-                self._array(statement)
+                self.array(statement)
             case ir.Copy():
                 self.async_copy(statement)
             case ir.AsyncCommit() | ir.AsyncWait():
@@ -171,7 +171,7 @@ class Statements(Collectives):
                 build.load(memory, index, index.span), self.expressions.element(memory, index), store.path, value
             )
 
-    def _array(self, declaration: ir.Declare) -> None:
+    def array(self, declaration: ir.Declare) -> None:
         array, values = declaration.memory, declaration.values
         type_ = self.qualifiers(array) + self.types.stored_name(array.element)
         filled = rows([self.expressions.stored(value).text for value in values], _ROW_WIDTH) if values else []
@@ -216,7 +216,7 @@ class Statements(Collectives):
             self.emit(
                 "statements",
                 "counted_loop",
-                unroll=self.unroll(loop.unroll),
+                unroll=self.counted_unroll(loop),
                 type=self.qualifiers(loop.var) + self.types.name(loop.var.type),
                 name=name,
                 first=first,
@@ -225,6 +225,9 @@ class Statements(Collectives):
                 body=self.body(loop.body),
                 last=None if is_safe else limit.within(Level.SUM),
             )
+
+    def counted_unroll(self, loop: ir.For) -> str:
+        return self.unroll(loop.unroll)
 
     def _mma_map(self, statement: ir.MmaMap) -> None:
         tile = self.declare(statement.result, self.code(statement.tile))
@@ -290,9 +293,13 @@ class Statements(Collectives):
                 value = build.convert(value, Scalar.FLOAT32 if type_.is_float else Scalar.INT32, value.span)
             length = self.target.long_format if type_.is_integer and type_.bits == 64 else ""
             text += conversion[:-1] + length + conversion[-1] + after.replace("%", "%%")
-            values.append(self.expressions.stored(value).text)
+            values.append(self.printed(value))
         if text:
             self.emit("statements", "print", arguments=[string_literal(text), *values])
+
+    def printed(self, value: ir.Expr) -> str:
+        """An argument of `printf`."""
+        return self.expressions.stored(value).text
 
     def _use_printf(self) -> None:
         self.file.features.add(Feature.PRINTF)

@@ -32,6 +32,10 @@ def floats_as_bits(op: AtomicOp, type_: Scalar) -> Scalar:
     return type_.unsigned if type_.is_float else type_
 
 
+def own_type(op: AtomicOp, type_: Scalar) -> Scalar:
+    return type_
+
+
 def lower_atomics(
     kernel: ir.Kernel,
     cache: FunctionCache | None = None,

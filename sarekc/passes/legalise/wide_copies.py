@@ -14,12 +14,20 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from sarekc.analysis.access import chunk_type, copy_width
-from sarekc.ir import build, words
+from sarekc.ir import build, walk, words
 from sarekc.ir import nodes as ir
 from sarekc.ir.layout import WORD_BYTES, layout_of
-from sarekc.ir.operators import BinaryOp, Space
+from sarekc.ir.operators import BinaryOp, Quantity, Space
 from sarekc.ir.types import Opaque, Scalar, ShortVector, Type, Variant
-from sarekc.passes.rewriting import FunctionCache, advanced, named, repeatable, replace_statements
+from sarekc.passes.rewriting import (
+    FunctionCache,
+    advanced,
+    by_elements,
+    named,
+    repeatable,
+    replace_expressions,
+    replace_statements,
+)
 
 _MOST_GROUPS_WRITTEN_OUT = 16
 _MOST_GROUPS_UNROLLED = 64
@@ -38,6 +46,21 @@ def make_copies_synchronous(kernel: ir.Kernel, cache: FunctionCache | None = Non
         return (replace(statement, is_async=False) if statement.is_async else statement,)
 
     return replace_statements(kernel, cache, (ir.Copy, ir.AsyncCommit, ir.AsyncWait), lowered)
+
+
+def copy_by_elements(kernel: ir.Kernel, cache: FunctionCache | None = None) -> ir.Kernel:
+    """For a target whose compiler makes wide accesses by itself. Every vector then counts as aligned."""
+
+    def lowered(copy: ir.Copy) -> ir.Block:
+        out: list[ir.Stmt] = []
+        source, destination = (repeatable(index, "at", out) for index in walk.expressions(copy))
+        loop = by_elements(replace(copy, source_index=source, destination_index=destination))
+        return (*out, replace(loop, unroll=0))
+
+    def aligned(measure: ir.Measure) -> ir.Expr:
+        return build.int32(0, measure.span) if measure.quantity is Quantity.MISALIGNMENT else measure
+
+    return replace_expressions(replace_statements(kernel, None, (ir.Copy,), lowered), cache, (ir.Measure,), aligned)
 
 
 def widen_copies(

@@ -39,6 +39,9 @@ class TileDevice:
     A device `needs_overlap` if its compiler does not itself hide a loop's reads behind the arithmetic. That is so on
     NVIDIA's Vulkan, where writing the overlap out gains a quarter; on CUDA it loses a tenth.
 
+    On a device that `is_serial`, one core runs a whole block. What a thread holds is in its cache and not in registers,
+    and no access needs alignment.
+
     `stream` rewrites each wide load of a kernel that has no products, from memory that the kernel does not write.
     """
 
@@ -49,6 +52,7 @@ class TileDevice:
     lanes: int | None = None
     units: tuple["Unit", ...] = ()
     needs_overlap: bool = False
+    is_serial: bool = False
     stream: "Callable[[ir.Copy], ir.Block] | None" = None
 
 

@@ -214,7 +214,7 @@ class Emitter:
         """Starts before the loop what runs ahead in it."""
         space = self.space
         own = [each for each in loop.body if isinstance(each, (ir.TileLoad, ir.TileMad))]
-        if not own or rounds_of(loop) in (0, 1):
+        if not own or rounds_of(loop) in (0, 1) or space.is_serial:
             space.emit(walk.map_blocks(loop, self.block))
             return
         ahead = Lookahead(loop, self.plan.uses.written)

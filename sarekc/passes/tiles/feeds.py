@@ -9,7 +9,8 @@ The slices take turns in a ring of stages, so that one barrier for each slice is
         fetch s + 1                             copy s + n - 1
         multiply s                              multiply s
 
-If the product is in a loop and its loads can be foreseen, the slices of all rounds make one sequence.
+If the product is in a loop and its loads can be foreseen, the slices of all rounds make one sequence. A core that
+runs a whole block has nothing to do while it waits, so it fetches each slice when its turn comes.
 """
 
 from collections.abc import Iterator, Sequence
@@ -95,7 +96,9 @@ class Feed:
                 yield from (_Scheme(depth, stages, is_async=True) for stages in range(most, fewest - 1, -1))
         fetched = sum(factor.side for factor in self._loaded) * layout_of(product.factor).size
         for depth in depths:
-            if fetched * depth <= _MOST_FETCHED_BYTES * product.threads or depth == depths[-1]:
+            if self._space.is_serial:
+                yield _Scheme(depth, 1)
+            elif fetched * depth <= _MOST_FETCHED_BYTES * product.threads or depth == depths[-1]:
                 yield (padded := _Scheme(depth, 2 if self._ahead or depth < product.depth else 1))
                 if not multiplier.needs_padding:
                     yield padded._replace(is_padded=False)
@@ -119,7 +122,7 @@ class Feed:
                     space, f"{factor.name}_next", factor.load.memory, self._layout(factor)
                 )
         self._stage = space.variable("stage", space.index(0))
-        if not self._loaded:
+        if not self._loaded or space.is_serial:
             return
         with space.loop("slice", self._stages - 1 if self._is_async else 1, is_unrolled=False) as number:
             with space.when(ahead.runs(space) if ahead else space.all_of()):
@@ -130,6 +133,8 @@ class Feed:
         """`held` has the factors that are not loaded."""
         space, stage = self._space, self._space.read(self._stage)
         with space.loop("slice", self._slices, is_unrolled=self._is_direct) as number:
+            if space.is_serial:
+                self._fetch(None, number, stage)
             staged = {factor.name: self._staged(factor, stage) for factor in self._factors}
             for factor in self._factors:
                 if whole := held["ab".index(factor.name)]:
@@ -139,7 +144,7 @@ class Feed:
             if self._is_async:
                 space.emit(ir.AsyncWait(self._stages - 2, space.span))
             space.barrier()
-            if self._loaded:
+            if self._loaded and not space.is_serial:
                 distance = self._stages - 1 if self._is_async else 1
                 counter = space.read(self._ahead.loop.var) if self._ahead else None
                 self._fetch(counter, space.add(number, distance), self._after(stage, distance))

@@ -93,7 +93,8 @@ def _emitted(kernel: ir.Kernel, plan: Plan, device: TileDevice) -> tuple[ir.Kern
     """The code and its bytes of shared memory. Each use is given a smaller share until all fit, or none can shrink."""
     share = device.shared_bytes
     while True:
-        lowered = Emitter(plan, Workspace(kernel, device.lanes, share, device.needs_overlap)).kernel(kernel)
+        space = Workspace(kernel, device.lanes, share, device.needs_overlap, device.is_serial)
+        lowered = Emitter(plan, space).kernel(kernel)
         need = SharedLayout(lowered).size
         if need <= device.shared_bytes or share <= _SMALLEST_SHARE:
             warps = [each.warp for each in plan.arrangements.values() if each.warp]

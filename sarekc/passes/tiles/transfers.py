@@ -105,7 +105,7 @@ class Fetched:
         self._space, self._name, self._element, self.layout = space, name, memory.element, layout
         self.run, size = _run_in(memory, layout), layout_of(memory.element).size
         self.chunks: ir.Memory | None = None
-        if self.run > 1 and size < WORD_BYTES:
+        if self.run > 1 and size < WORD_BYTES and not space.is_serial:
             chunk = words.short_vector(Scalar.UINT32, self.run * size // WORD_BYTES)
             self.chunks = space.array(name, chunk, layout.count // self.run)
         else:
@@ -164,7 +164,7 @@ class _Transfer:
         if isinstance(window, ir.TileLoad) and window.is_interior:
             inside()
         else:
-            aligned = space.let("is_aligned", is_aligned(space, window, self.run))
+            aligned = space.let("is_aligned", is_aligned(space, window, 1 if space.is_serial else self.run))
             space.either(space.all_of(aligned, is_inside(space, window, *self._sides)), inside, at_an_edge)
 
     def _wide(self, row: ir.Expr, col: ir.Expr, array: ir.Memory, index: ir.Expr) -> None:

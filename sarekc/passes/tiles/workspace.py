@@ -32,16 +32,18 @@ class Workspace(Code):
 
     `threads`, a power of two, hold the tiles. Any others in the block repeat the first ones' work, and write nothing.
     `lanes` is the width of a warp, if shuffles can be used. No one use of shared memory should pass `share` bytes.
-    `needs_overlap` is as in `TileDevice`.
+    `needs_overlap` and `is_serial` are as in `TileDevice`.
     """
 
-    def __init__(self, kernel: ir.Kernel, lanes: int | None, share: int, needs_overlap: bool = False) -> None:
+    def __init__(
+        self, kernel: ir.Kernel, lanes: int | None, share: int, needs_overlap: bool = False, is_serial: bool = False
+    ) -> None:
         super().__init__(kernel.span)
         assert kernel.block is not None
         self.block_size = prod(kernel.block)
         self.threads = 1 << log2(self.block_size)
         self.lanes = lanes if lanes and self.block_size % lanes == 0 else None
-        self.share, self.needs_overlap = share, needs_overlap
+        self.share, self.needs_overlap, self.is_serial = share, needs_overlap, is_serial
         self.shared: list[ir.Memory] = []
         self._free: list[ir.Memory] = []
         self._of_thread: dict[tuple[int, ...], ir.Expr] = {}

@@ -14,7 +14,7 @@ from sarekc.runtime.errors import LaunchError, ToolchainError
 if TYPE_CHECKING:
     from sarekc.runtime.device import Device
 
-DEVICE_NAMES = ("interp", "cuda", "opencl", "vulkan", "webgpu")
+DEVICE_NAMES = ("interp", "cuda", "opencl", "vulkan", "webgpu", "cpu")
 
 
 @frozen

@@ -6,6 +6,7 @@ import struct
 import sys
 from collections.abc import Callable, Sequence
 from copy import copy
+from dataclasses import replace
 from itertools import accumulate
 
 from sarekc.backends.output import EntryPoint, Feature, OutputFile
@@ -18,15 +19,25 @@ from sarekc.runtime.device import CompiledDevice, Dispatch, Function, Limits
 from sarekc.runtime.devices.cuda_arguments import ParameterTable
 from sarekc.runtime.devices.host_memory import HostDevice
 
-TABLES = "-DSAREK_CPU_TABLES"
-"""With this, the file has a function for each entry that takes its arguments as a table of pointers."""
-
+_FROM_TABLE = "__from_table"
 _SHAPES = struct.Struct("6i")
 _ENTRY = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
 
 
 def find_devices() -> list["CpuDevice"]:
     return [CpuDevice(cc.find_compiler())]
+
+
+def with_table_entries(file: OutputFile) -> OutputFile:
+    """Adds for each entry a function that takes a table of pointers, since ctypes cannot pass a union by value."""
+    text = file.text
+    for entry in file.entry_points:
+        values = "".join(f", *({type_}*)at[{place}]" for place, type_ in enumerate(entry.parameter_types))
+        text += (
+            f"void {entry.name}{_FROM_TABLE}(const sarek_shape* grid, const sarek_shape* block, void** at) "
+            f"{{ (void)at; {entry.name}(*grid, *block{values}); }}\n"
+        )
+    return replace(file, text=text)
 
 
 class _Arguments:
@@ -102,7 +113,7 @@ class CpuDevice(HostDevice, CompiledDevice):
         return data
 
     def compile(self, file: OutputFile) -> ctypes.CDLL:
-        return cc.load_library(self._compiler.library(file, [TABLES]), file.name)
+        return cc.load_library(self._compiler.library(with_table_entries(file)), file.name)
 
     def function(self, module: ctypes.CDLL, entry: EntryPoint) -> Function:
         function = self.entry_function(module, entry)
@@ -110,7 +121,7 @@ class CpuDevice(HostDevice, CompiledDevice):
         return Function(caller, entry.kernel.warp or self.warp_size, self.limits.threads)
 
     def entry_function(self, module: ctypes.CDLL, entry: EntryPoint) -> Callable[[int, int, int], None]:
-        return _ENTRY((f"{entry.name}_from_table", module))
+        return _ENTRY((f"{entry.name}{_FROM_TABLE}", module))
 
     def dispatch(self, step: Dispatch) -> None:
         step.function.handle.launch(step)
