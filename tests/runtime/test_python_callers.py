@@ -153,7 +153,7 @@ def test_a_program_that_was_only_loaded_before_a_fork(executor):
     if executor.is_stand_in:
         pytest.skip("a stub device has no driver")
     command = [sys.executable, "-u", "-c", LOADING_BEFORE_A_FORK, SOURCE, executor.device.name]
-    can_start = executor.device.name in ("interp", "vulkan") and "NVIDIA" not in executor.device.description
+    can_start = executor.device.name in ("interp", "vulkan", "webgpu") and "NVIDIA" not in executor.device.description
     in_child = "1 1" if can_start else "refused"
     assert subprocess.check_output(command, env=environment(), text=True).splitlines() == [in_child, "1 1"]
 

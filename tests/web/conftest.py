@@ -10,11 +10,13 @@ from typing import NamedTuple
 import pytest
 
 from sarekc.runtime.compilers.browser import FLAGS, find_chromium
-from tests.support.tools import require
+from tests.support.tools import require_compiler
+from tests.web.program import Program
 
 PROJECT = Path(__file__).parents[2] / "examples" / "projects" / "web"
 # With these, headless Chromium can also show a WebGPU canvas.
 CANVAS_FLAGS = ["--enable-features=Vulkan", "--use-vulkan=swiftshader", "--use-angle=swiftshader"]
+ONLY_THE_SITE = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 
 
 class Site(NamedTuple):
@@ -40,11 +42,23 @@ def site(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def browser():
-    require("chromium")
+    require_compiler("wgsl")
     from playwright.sync_api import sync_playwright
 
-    flags = [*(flag for flag in FLAGS if flag != "--disable-gpu"), *CANVAS_FLAGS]
+    flags = [*(flag for flag in FLAGS if flag != "--disable-gpu"), *CANVAS_FLAGS, ONLY_THE_SITE]
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=find_chromium(), args=flags)
         yield browser
         browser.close()
+
+
+@pytest.fixture(scope="module")
+def tab(browser, site):
+    tab = browser.new_page()
+    tab.goto(f"{site.url}/harness.html")
+    return tab
+
+
+@pytest.fixture(scope="module")
+def built(tab, site):
+    return partial(Program, tab, site)

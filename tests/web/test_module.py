@@ -1,6 +1,5 @@
 """The JavaScript module of examples/projects/web launches what the manifest describes, in a browser."""
 
-import base64
 import json
 import math
 import re
@@ -22,77 +21,11 @@ from tests.backends.header.test_steps import LOGS
 from tests.docs.pages import blocks
 from tests.programs.test_programs import check
 from tests.runtime.test_formulas import edges
+from tests.web.program import RefusedError
 
 TESTS = Path(__file__).parents[1]
 MIXED = Path(__file__).with_name("mixed.sarek")
 STEPS = TESTS / "backends" / "header" / "steps.sarek"
-
-
-class RefusedError(Exception):
-    pass
-
-
-@pytest.fixture(scope="module")
-def tab(browser, site):
-    tab = browser.new_page()
-    tab.goto(f"{site.url}/harness.html")
-    return tab
-
-
-class Program:
-    """Calls the module as Python's API calls a device. An array may be a slice of a contiguous one of its rank."""
-
-    def __init__(self, tab, site, path, *options, subgroups=True):
-        folder = site.root / "build" / "".join([path.stem, *options])
-        if not folder.exists():
-            build = ["build", str(path), "-t", "wgsl", "--emit", "source,manifest", "--out-dir", str(folder)]
-            assert main([*build, *options]) == 0
-        manifest = json.loads((folder / f"{path.stem}.json").read_text())
-        self.routines = {each["name"]: each for each in (*manifest["kernels"], *manifest["pipelines"])}
-        self.tab, self.url, self.subgroups = tab, f"build/{folder.name}/{path.stem}.json", subgroups
-
-    def __getitem__(self, name):
-        return partial(self.call, name)
-
-    def call(self, name, *arguments, **shapes):
-        """Returns the entries that the call took."""
-        values, memories, wholes = {}, {}, {}
-        for parameter, given in zip(self.routines[name]["params"], arguments, strict=True):
-            key = parameter["name"]
-            if not parameter["access"]:
-                is_long = isinstance(given, int) and abs(given) >= 2**53
-                values[key] = {"long": str(given)} if is_long else given
-                continue
-            wholes[key] = whole = given if given.flags.c_contiguous else given.base
-            start = (
-                np.unravel_index((given.ctypes.data - whole.ctypes.data) // whole.itemsize, whole.shape or 1)
-                if whole.size
-                else ()
-            )
-            memories[key] = {
-                "element": parameter["element"],
-                "shape": whole.shape if "rank" in parameter else [whole.size],
-                "data": base64.b64encode(whole.tobytes()).decode(),
-                "cuts": [(axis, int(at), given.shape[axis]) for axis, at in enumerate(start) if whole is not given],
-            }
-        shapes = {key: shape for key, shape in shapes.items() if shape is not None}
-        request = {"url": self.url, "subgroups": self.subgroups, "name": name, "values": values, "memories": memories}
-        script = "(text) => harness.call(JSON.parse(text, (_, value) => (value?.long ? BigInt(value.long) : value)))"
-        outcome = self.tab.evaluate(script, json.dumps(request | {"shapes": shapes}))
-        for key, whole in wholes.items():
-            whole[...] = np.frombuffer(base64.b64decode(outcome["memories"][key]), whole.dtype).reshape(whole.shape)
-        if "refusal" in outcome:
-            raise RefusedError(outcome["refusal"])
-        return outcome["entries"]
-
-    def script(self, body):
-        """Runs the body of an async function that sees `program`."""
-        return self.tab.evaluate(f"async (url) => {{ const program = await harness.open(url); {body} }}", self.url)
-
-
-@pytest.fixture(scope="module")
-def built(tab, site):
-    return partial(Program, tab, site)
 
 
 @pytest.fixture(scope="module")
@@ -275,9 +208,13 @@ def test_a_kernel_that_needs_subgroups_is_refused_without_them(built):
 
 
 REFUSALS = {
-    'run("absent", {})': "there is no `absent`",
-    'run("twice", { x })': "`y` of `twice` takes a value of the type float32 vector",
-    'run("twice", { x, y: ints })': "`y` of `twice` takes a value of the type float32 vector",
+    'run("absent", {})': "there is no `absent`; there are note, grow",
+    'run("twice", { x })': "`y` of `twice` is missing",
+    'run("twice", [x, y])': "`twice` takes its arguments by name, as in { x, y }, not [a vector of 64 float32, a",
+    'run("twice", { x, y: ints })': "`y` of `twice` takes a value of the type float32 vector, not a vector of 64 int32",
+    'run("twice", { x, y: new Float32Array(3) })': "from `program.vector`, not a JavaScript Float32Array",
+    'run("twice", { x, y: program.tensor("float32", [2, 3]) })': "float32 vector, not a tensor of 2 x 3 float32",
+    'run("twice", { x, y: (y.destroy(), y) })': "`y` of `twice` has been destroyed",
     'run("twice", { x, y, z: 1 })': "has no parameter `z`",
     'run("twice", { x, y: x })': "shares memory with `x`",
     'run("twice", { x, y }, { block: 0 })': "at least one thread",
@@ -290,11 +227,19 @@ REFUSALS = {
     'run("sized", { v: ints, n: 2 ** 31 })': "takes a value of int32, not 2147483648",
     'run("sized", { v: ints, n: 2 ** 30 })': "is too long",
     'run("sized", { v: ints, n: 1.5 })': "takes a value of int32, not 1.5",
-    'run("sized", { v: ints, n: 13 })': "`sized` requires `n <> 13`",
+    'run("sized", { v: ints, n: 13 })': "`sized` requires `n <> 13`, which does not hold when `sized` has n = 13",
+    'run("sized", { v: ints, n: "3" })': '`n` of `sized` takes a value of int32, not "3"',
+    'run("sized", { v: program.vector("int32", 1), n: 1 })': "when `sized` has Vector.length v = 1",
     'vector("shape", ["Square"])': "takes one of Dot, Circle, Box",
-    'vector("item", [{ key: 1 }])': "takes an object with key, tag",
-    'vector("quad", 1)': "has no type `quad`",
-    'tensor("int32", [2, 2], [1, 2, 3])': "expected 4 elements",
+    'vector("item", [{ key: 1 }])': "element 0 takes an object with key, tag, not { key }",
+    'vector("quad", 1)': 'has no type "quad"; it has ',
+    'vector("int32")': "elements are an array, a typed array or an ArrayBuffer",
+    'vector("int32", -1)': "[-1] is not a valid shape",
+    'vector("int32", [1, , 3])': "element 1 takes a value of int32, not undefined",
+    'vector("int32", new ArrayBuffer(6))': "cannot be filled from 6 bytes",
+    'tensor("int32", 4)': "4 is not a valid shape",
+    'tensor("int32", [65536, 65536])': "[65536, 65536] is not a valid shape",
+    'tensor("int32", [2, 2], [1, 2, 3])': "a tensor of 2 x 2 int32 cannot be filled from 3 elements",
     'tensor("int32", [2, 2]).narrow(1, 1, 2)': "has no 2 from 1 along axis 1",
 }
 
@@ -307,9 +252,34 @@ def test_a_bad_call_is_refused_in_plain_words(mixed, call):
     assert re.match(f"LaunchError: .*{re.escape(REFUSALS[call])}", said)
 
 
-def test_a_later_version_of_the_manifest_is_refused(mixed):
-    script = "try { new harness.sarek.Program(program.device, { version: 3 }); } catch (e) { return e.message; }"
-    assert mixed.script(script) == "a manifest of version 3 is too new"
+def test_programs_share_a_vector_only_on_one_device_and_with_one_layout(mixed, built, tmp_path):
+    (path := tmp_path / "other.sarek").write_text(
+        "type item = { key : float32; tag : uint16 }\n"
+        "let%kernel k (items : item vector) (v : float32 vector) = v.(global_idx_x) <- items.(global_idx_x).key"
+    )
+    said = mixed.script(f"""
+        const other = await harness.sarek.load("{built(path).url}");
+        const device = await (await navigator.gpu.requestAdapter()).requestDevice();
+        const elsewhere = await harness.sarek.load(url, {{ device }});
+        const v = program.vector("float32", 1);
+        const outcome = (items) => other.run("k", {{ items, v }}).then(() => v.read()).then(String, (e) => e.message);
+        const vectors = [other, program, elsewhere].map((each) => each.vector("item", [{{ key: 5, tag: 0 }}]));
+        return Promise.all(vectors.map(outcome));""")
+    refusals = ["is from a program with another type `item`", "is on another device"]
+    assert said == ["5", *(f"`items` of `k` {each}" for each in refusals)]
+
+
+@pytest.mark.parametrize(
+    ("manifest", "complaint"),
+    [
+        ({"version": 3}, "a manifest of version 3 is too new"),
+        ({"version": 1, "kernels": [{"targets": {"cuda": {}}}]}, "build one with `--target wgsl"),
+        ({}, "this is not a manifest for WGSL"),
+    ],
+)
+def test_another_manifest_is_refused(tab, manifest, complaint):
+    script = "(manifest) => { try { new harness.sarek.Program(null, manifest); } catch (e) { return e.message; } }"
+    assert complaint in tab.evaluate(script, manifest)
 
 
 def test_the_manual_s_example_prints_what_it_shows(tab, site, tmp_path):

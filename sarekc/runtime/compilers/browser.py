@@ -27,7 +27,7 @@ FLAGS = (
     # SwiftShader runs on any machine, and gives the same answers on all.
     *("--enable-unsafe-webgpu", "--use-webgpu-adapter=swiftshader", "--disable-gpu-watchdog"),
     *("--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync"),
-    *("--disable-gpu", "--no-first-run"),
+    *("--disable-gpu", "--no-first-run", "--no-proxy-server"),
 )
 """What a browser needs to offer WebGPU without a GPU, and to stay off the network."""
 

@@ -6,27 +6,16 @@
 //   console.log(await x.read());
 
 import { LaunchError } from "./formulas.js";
-import { INT32_MAX, Planner, isEmpty } from "./plan.js";
-import { Types } from "./values.js";
+import { allocate, checkSize, inTurn, openDevice, roundUp } from "./gpu.js";
+import { Memory } from "./memory.js";
+import { Planner, isEmpty, isSize } from "./plan.js";
+import { Types, show } from "./values.js";
 
-export { LaunchError };
+export { LaunchError, openDevice };
 
 const MOST_SUBMITTED = 1024;
 const EMULATED_WARPS = /^[ \t]*\/\/ BEGIN emulated warps.*?^[ \t]*\/\* END emulated warps/gms;
 const ENABLE_SUBGROUPS = "enable subgroups;";
-
-const roundUp = (size, unit) => unit * Math.ceil(size / unit);
-const isSize = (n) => Number.isInteger(n) && n >= 0 && n <= INT32_MAX;
-
-/** Opens the best GPU, with subgroups if it has them, and with its own limits in place of WebGPU's lower defaults. */
-export async function openDevice() {
-  const adapter = await globalThis.navigator?.gpu?.requestAdapter({ powerPreference: "high-performance" });
-  if (!adapter) throw new Error("this browser has no WebGPU, or the page is not on HTTPS or localhost");
-  const requiredLimits = {};
-  for (const name in adapter.limits) requiredLimits[name] = adapter.limits[name];
-  const requiredFeatures = adapter.features.has("subgroups") ? ["subgroups"] : [];
-  return adapter.requestDevice({ requiredFeatures, requiredLimits });
-}
 
 /** Fetches a manifest. Each shader is fetched from beside it when it is first needed. */
 export async function load(url, { device, subgroups } = {}) {
@@ -42,98 +31,10 @@ async function fetchText(url) {
   return response.text();
 }
 
-// Calls, reads and writes take effect in the order in which they were made, even if one must wait for a compilation.
-const lastWork = new WeakMap();
-
-function inTurn(device, work) {
-  const done = (lastWork.get(device) ?? Promise.resolve()).then(() => checked(device, work));
-  lastWork.set(device, done.catch(() => {}));
-  return done;
-}
-
-/** WebGPU reports most errors only on request. */
-async function checked(device, work) {
-  device.pushErrorScope("out-of-memory");
-  device.pushErrorScope("validation");
-  const [outcome] = await Promise.allSettled([(async () => work())()]);
-  const [invalid, exhausted] = await Promise.all([device.popErrorScope(), device.popErrorScope()]);
-  if (exhausted ?? invalid) throw new Error((exhausted ?? invalid).message);
-  if (outcome.status === "rejected") throw outcome.reason;
-  return outcome.value;
-}
-
-function checkSize({ limits }, size) {
-  const most = Math.min(limits.maxStorageBufferBindingSize, limits.maxBufferSize);
-  if (size > most) throw new LaunchError(`a vector of ${size} bytes is too long: the device allows ${most}`);
-}
-
-function allocate(device, size) {
-  const { STORAGE, COPY_SRC, COPY_DST } = GPUBufferUsage;
-  return device.createBuffer({ size: roundUp(size || 1, 4), usage: STORAGE | COPY_SRC | COPY_DST });
-}
-
-/** A vector or a tensor on the device. `buffer` is its GPUBuffer, in which it starts `offset` elements in. */
-class Memory {
-  #device;
-  #types;
-  #isPart = false;
-
-  constructor(device, types, element, buffer, shape, strides, offset) {
-    [this.#device, this.#types] = [device, types];
-    Object.assign(this, { element, buffer, shape, strides, offset });
-  }
-
-  get length() {
-    return this.shape.reduce((a, b) => a * b);
-  }
-
-  /** The `count` positions of a tensor's axis that start at `first`. It shares this tensor's buffer. */
-  narrow(axis, first, count) {
-    if (this.shape.length < 2 || !isSize(first) || !isSize(count) || !(first + count <= this.shape[axis])) {
-      throw new LaunchError(`a tensor of ${this.shape.join(" x ")} has no ${count} from ${first} along axis ${axis}`);
-    }
-    const offset = count ? this.offset + first * (this.strides[axis] ?? 1) : 0;
-    const shape = this.shape.with(axis, count);
-    const part = new Memory(this.#device, this.#types, this.element, this.buffer, shape, this.strides, offset);
-    part.#isPart = true;
-    return part;
-  }
-
-  #wholeSize() {
-    if (this.#isPart) throw new LaunchError("a part of a tensor cannot be read or written: use the whole");
-    return this.length * this.#types.layout(this.element).size;
-  }
-
-  write(elements) {
-    const [given, size] = [this.#types.encode(elements, this.element), this.#wholeSize()];
-    if (given.length !== size) throw new LaunchError(`expected ${this.length} elements of ${this.element}`);
-    const bytes = new Uint8Array(this.buffer.size);
-    bytes.set(given);
-    return inTurn(this.#device, () => this.#device.queue.writeBuffer(this.buffer, 0, bytes));
-  }
-
-  async read() {
-    return this.#types.decode(await this.bytes(), this.element, this.length);
-  }
-
-  /** Gives the elements as an ArrayBuffer, in C's layout. */
-  async bytes() {
-    const [device, size] = [this.#device, this.#wholeSize()];
-    const copy = await inTurn(device, () => {
-      const usage = GPUBufferUsage.COPY_DST | GPUBufferUsage.MAP_READ;
-      const [copy, encoder] = [device.createBuffer({ size: this.buffer.size, usage }), device.createCommandEncoder()];
-      encoder.copyBufferToBuffer(this.buffer, 0, copy, 0, copy.size);
-      device.queue.submit([encoder.finish()]);
-      return copy;
-    });
-    await copy.mapAsync(GPUMapMode.READ);
-    const bytes = copy.getMappedRange().slice(0, size);
-    copy.destroy();
-    return bytes;
-  }
-
-  destroy() {
-    return inTurn(this.#device, () => this.buffer.destroy());
+function checkManifest({ version, kernels }) {
+  if (version > 2) throw new Error(`a manifest of version ${version} is too new`);
+  if (!kernels?.every(({ targets }) => targets.wgsl)) {
+    throw new Error("this is not a manifest for WGSL: build one with `--target wgsl --emit source,manifest`");
   }
 }
 
@@ -146,8 +47,7 @@ export class Program {
 
   /** `shader` gives the text of the file that it is asked for, or a promise of it. */
   constructor(device, manifest, shader, { subgroups = true } = {}) {
-    if (![1, 2].includes(manifest.version)) throw new Error(`a manifest of version ${manifest.version} is too new`);
-    if (manifest.kernels.some(({ targets }) => !targets.wgsl)) throw new Error("build with `--target wgsl`");
+    checkManifest(manifest);
     const { subgroupMinSize, subgroupMaxSize } = device.adapterInfo ?? {};
     const hasSubgroups = subgroups && device.features.has("subgroups") && subgroupMinSize === subgroupMaxSize;
     this.device = device;
@@ -161,17 +61,15 @@ export class Program {
   /** `contents` is the elements, or a number of zeroed ones. */
   vector(element, contents) {
     if (typeof contents === "number") return this.tensor(element, [contents]);
-    return this.tensor(element, [contents.length ?? contents.byteLength / this.#types.layout(element).size], contents);
+    const isBytes = contents instanceof ArrayBuffer;
+    const length = isBytes ? Math.floor(contents.byteLength / this.#types.layout(element).size) : contents?.length;
+    return this.tensor(element, [length ?? 0], contents ?? null);
   }
 
   /** `elements` are in row-major order, and are zeros if they are left out. */
   tensor(element, shape, elements) {
-    const strides = shape.map((_, axis) => shape.slice(axis).reduce((a, b) => a * b));
-    if (![...shape, ...strides].every(isSize)) throw new LaunchError(`${shape.join(" x ")} is not a valid shape`);
-    const size = strides.shift() * this.#types.layout(element).size;
-    checkSize(this.device, size);
-    const memory = new Memory(this.device, this.#types, element, allocate(this.device, size), [...shape], strides, 0);
-    if (elements) memory.write(elements);
+    const memory = new Memory(this.device, this.#types, element, structuredClone(shape));
+    if (elements !== undefined) memory.write(elements);
     return memory;
   }
 
@@ -179,7 +77,7 @@ export class Program {
    * Calls a kernel or a pipeline with its arguments by name. A kernel also takes a `grid` and a `block`. The promise
    * resolves once the work is submitted, to the names of the entries that it uses. A refused call runs nothing.
    */
-  async run(name, args, { grid, block } = {}) {
+  async run(name, args = {}, { grid, block } = {}) {
     const routine = this.#routines.get(name);
     if (!routine) throw new LaunchError(`there is no \`${name}\`; there are ${[...this.#routines.keys()].join(", ")}`);
     const shapes = { grid: sidesOf(grid, "grid"), block: sidesOf(block, "block") };
@@ -195,18 +93,25 @@ export class Program {
   }
 
   #accept({ name: routine, params }, args) {
-    const extra = Object.keys(args).find((key) => !params.some(({ name }) => name === key));
-    if (extra) throw new LaunchError(`\`${routine}\` has no parameter \`${extra}\``);
+    const names = params.map(({ name }) => name);
+    const usage = `\`${routine}\` takes its arguments by name, as in { ${names.join(", ")} }`;
+    if (args?.constructor !== Object) throw new LaunchError(`${usage}, not ${show(args)}`);
+    const extra = Object.keys(args).find((key) => !names.includes(key));
+    if (extra) throw new LaunchError(`${usage}, and has no parameter \`${extra}\``);
     const [values, users] = [new Map(), new Map()];
     for (const { name, type, access, element, rank = 1 } of params) {
       const [given, what] = [args[name], `\`${name}\` of \`${routine}\``];
+      if (given === undefined) throw new LaunchError(`${what} is missing`);
       if (!access) {
         values.set(name, this.#types.accept(given, type, what));
         continue;
       }
       if (!(given instanceof Memory) || given.element !== element || given.shape.length !== rank) {
-        throw new LaunchError(`${what} takes a value of the type ${type}`);
+        const maker = given instanceof Memory ? "" : ` from \`program.${rank > 1 ? "tensor" : "vector"}\``;
+        throw new LaunchError(`${what} takes a value of the type ${type}${maker}, not ${show(given)}`);
       }
+      const mismatch = given.mismatch(this.device, this.#types);
+      if (mismatch) throw new LaunchError(`${what} ${mismatch}`);
       const [other, writes] = [users.get(given.buffer), access.includes("write")];
       if (!isEmpty(given)) {
         if (other && (writes || other.writes)) throw new LaunchError(`${what} shares memory with \`${other.name}\``);
@@ -285,6 +190,6 @@ const keyOf = ({ entry, block }) => `${entry.file} ${block}`;
 function sidesOf(given, what) {
   if (given === undefined) return undefined;
   const sides = [given].flat();
-  if (sides.length < 1 || sides.length > 3 || !sides.every(isSize)) throw new LaunchError(`${given} is not a ${what}`);
-  return sides;
+  if (sides.length >= 1 && sides.length <= 3 && sides.every(isSize)) return sides;
+  throw new LaunchError(`${show(given)} is not a ${what}, which is a count or an array of one to three`);
 }

@@ -6,20 +6,35 @@
 import { LaunchError, evaluate, unlessDividingByZero } from "./formulas.js";
 import { storeBits } from "./values.js";
 
-export const INT32_MAX = 2 ** 31 - 1;
+const INT32_MAX = 2 ** 31 - 1;
 const EMULATED_WARP_SIZE = 32;
 
-const product = (sizes) => sizes.reduce((a, b) => a * b, 1);
+export const isSize = (n) => Number.isInteger(n) && n >= 0 && n <= INT32_MAX;
+export const isEmpty = (memory) => memory.shape.includes(0);
+export const product = (sizes) => sizes.reduce((a, b) => a * b, 1);
 const numbers = (formulas, scope) => formulas.map((each) => Number(evaluate(each, scope)));
 const threeSides = (sides) => [...sides, 1, 1].slice(0, 3);
 const isTrue = (formula, scope) => unlessDividingByZero(() => evaluate(formula, scope));
-export const isEmpty = (memory) => memory.shape.includes(0);
 
 function checkConditions(name, { requires, checks = [] }, scope) {
   for (const { text, kernel, formula } of requires) {
-    if (!isTrue(formula, scope)) throw new LaunchError(`\`${kernel ?? name}\` requires \`${text}\``);
+    if (isTrue(formula, scope)) continue;
+    const given = [...new Set(inputs(formula, scope))].join(", ");
+    const problem = `\`${kernel ?? name}\` requires \`${text.replace(/\s+/g, " ")}\`, which does not hold`;
+    throw new LaunchError(given ? `${problem} when \`${name}\` has ${given}` : problem);
   }
   for (const check of checks) sizeOf(`the ${check.kind} of \`${check.name}\``, check.size, scope);
+}
+
+/** Describes the sizes and numbers that a formula reads. */
+function inputs({ op, name, args = [] }, scope) {
+  const value = scope.values.get(name);
+  if (op === "length") return [`Vector.length ${name} = ${value.shape[0]}`];
+  if (op === "dimension") return [`${name} of ${value.shape.join(" x ")}`];
+  if (op === "block_dim") return [`a block of ${scope.block.join(" x ")}`];
+  if (op === "warp_size") return [`warps of ${scope.warpSize}`];
+  if (op === "param" || op === "counter") return typeof value === "object" ? [] : [`${name} = ${value}`];
+  return args.flatMap((each) => inputs(each, scope));
 }
 
 function sizeOf(what, formula, scope) {
@@ -105,7 +120,7 @@ export class Planner {
     const block = entry.block ?? (wantedBlock ? threeSides(wantedBlock) : kernel.default_block);
     const portable = this.#variant(entry, block, kernel.warp, !fixed);
     const problem = this.#blockProblem(kernel, fixed, portable) ?? this.#shortcoming(portable);
-    if (problem) refuse(problem);
+    if (problem) refuse(kernel.members?.length ? `${problem}; it is a fused kernel, so try \`--no-fuse\`` : problem);
     for (const { name, alignment } of kernel.params) {
       if (alignment && values.get(name).start % alignment) refuse(`needs \`${name}\` aligned to ${alignment} bytes`);
     }

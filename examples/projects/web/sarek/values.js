@@ -16,6 +16,15 @@ const ARRAYS = {
   float64: Float64Array,
 };
 
+/** Describes a caller's value for an error, briefly. */
+export function show(given) {
+  if (typeof given === "string") return JSON.stringify(given);
+  if (ArrayBuffer.isView(given)) return `a JavaScript ${given.constructor.name}`;
+  if (given instanceof Promise) return "a promise";
+  if (Array.isArray(given)) return given.length > 4 ? `an array of ${given.length}` : `[${given.map(show).join(", ")}]`;
+  return given?.constructor === Object ? `{ ${Object.keys(given).join(", ")} }` : String(given);
+}
+
 export class Types {
   #types;
 
@@ -25,15 +34,21 @@ export class Types {
   }
 
   layout(type) {
-    if (!this.#types.has(type)) throw new LaunchError(`the program has no type \`${type}\``);
-    return this.#types.get(type);
+    if (this.#types.has(type)) return this.#types.get(type);
+    throw new LaunchError(`the program has no type ${show(type)}; it has ${[...this.#types.keys()].join(", ")}`);
+  }
+
+  /** A text that is the same for two programs' types only if they have the same layout. */
+  definition(type) {
+    const expand = (key, value) => (["type", "payload"].includes(key) && value ? this.definition(value) : value);
+    return type + JSON.stringify(this.layout(type), expand);
   }
 
   /** Checks a caller's value, and returns it as formulas hold it. `what` names it in an error. */
   accept(given, type, what) {
     const { kind, size, fields, cases } = this.layout(type);
     const refuse = (wanted) => {
-      throw new LaunchError(`${what} takes ${wanted}, not ${typeof given === "object" ? "this value" : given}`);
+      throw new LaunchError(`${what} takes ${wanted}, not ${show(given)}`);
     };
     if (kind === "record" || kind === "tuple") {
       const keys = fields.map(({ name }, index) => (kind === "tuple" ? index : name));
@@ -90,12 +105,17 @@ export class Types {
   /** The bytes of some elements. An ArrayBuffer already is those. */
   encode(elements, type) {
     if (elements instanceof ArrayBuffer) return new Uint8Array(elements);
+    if (!Array.isArray(elements) && !elements?.BYTES_PER_ELEMENT) {
+      throw new LaunchError(`elements are an array, a typed array or an ArrayBuffer, not ${show(elements)}`);
+    }
     if (elements.constructor === ARRAYS[type]) {
       return new Uint8Array(elements.buffer, elements.byteOffset, elements.byteLength);
     }
     const { size } = this.layout(type);
     const bytes = new Uint8Array(size * elements.length);
-    elements.forEach((each, at) => this.store(this.accept(each, type, `element ${at}`), type, bytes, size * at));
+    for (const [at, each] of elements.entries()) {
+      this.store(this.accept(each, type, `element ${at}`), type, bytes, size * at);
+    }
     return bytes;
   }
 

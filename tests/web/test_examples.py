@@ -1,0 +1,54 @@
+"""The module launches each example from its manifest, and gives what the interpreter and NumPy give.
+
+A few stand for all, unless SAREKC_TEST_DEVICES names `chromium`.
+"""
+
+import numpy as np
+import pytest
+
+import sarekc
+from tests.examples.cases import CASES, EXAMPLES
+from tests.support.executors import executor_names
+from tests.web.program import RefusedError
+
+# WGSL has no `Mma`.
+EVERY = [(name, level) for name in sorted(CASES.keys() - {"matmul_mma"}) for level in ("plain", "fast")]
+FEW = [*((name, "plain") for name in ("fused_batch", "mandelbrot", "shapes", "sum", "swiglu")), ("stencil", "fast")]
+# Chromium's software GPU allows a kernel 256 threads and 10 buffers.
+TO_FIT = {"fused_batch": ["--no-fuse"], **{name: ["-Dthreads=256"] for name in ("histogram", "matvec", "scan", "sum")}}
+
+
+def instance_for(program, name, arguments):
+    """Chooses among the instances of a generic kernel. The cases hold bfloat16 as its bits."""
+    if name in program.routines:
+        return name
+    element = arguments[0].dtype.name.replace("uint16", "bfloat16")
+    (chosen,) = (key for key, each in program.routines.items() if each["params"][0]["element"] == element)
+    return chosen
+
+
+@pytest.mark.parametrize(("name", "level"), EVERY if "chromium" in executor_names() else FEW)
+def test_an_example_agrees_with_the_interpreter(built, name, level):
+    path, options = EXAMPLES / f"{name}.sarek", TO_FIT.get(name, []) + ["-O"] * (level == "fast")
+    for case, twin in zip(CASES[name](), CASES[name](), strict=True):
+        program = built(path, *options, *(f"-D{key}={value}" for key, value in case.defines.items()))
+        entry = instance_for(program, case.entry or name, case.arguments)
+        program[entry](*case.arguments)
+        case.check()
+        sarekc.load(path, defines=case.defines)[entry](*twin.arguments)
+        for (found, _), (expected, _) in zip(case.expected, twin.expected, strict=True):
+            np.testing.assert_allclose(found, expected, 0, case.tolerance * np.abs(expected).max(initial=0))
+
+
+def test_a_short_vector_is_refused_with_its_length(built):
+    a, b, c = (np.ones(n, np.float32) for n in (9, 9, 8))
+    with pytest.raises(RefusedError, match=r"requires `.*`, which does not hold when .* Vector.length c = 8"):
+        built(EXAMPLES / "vector_add.sarek")["vector_add"](a, b, c)
+
+
+def test_a_kernel_with_more_vectors_than_the_device_allows_is_refused(built):
+    (case,) = CASES["fused_batch"]()
+    with pytest.raises(
+        RefusedError, match="needs a maxStorageBuffersPerShaderStage of 16, but the device's is 10.*--no-fuse"
+    ):
+        built(EXAMPLES / "fused_batch.sarek")["batch"](*case.arguments)
