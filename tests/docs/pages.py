@@ -119,7 +119,7 @@ def run_commands(block):
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         done = subprocess.run(command, shell=True, env=environment, encoding="utf-8", check=False, **streams)
         real = re.sub(r"(?m) +$", "", done.stdout)
-        if done.returncode == Status.TOOLCHAIN:
+        if done.returncode == Status.TOOLCHAIN and not ("error" in shown and agrees(shown, real)):
             missing(real)
         assert done.returncode == 0 or "error" in shown, f"$ {command}\n{real}"
         if not agrees(shown, real):

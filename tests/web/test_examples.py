@@ -49,6 +49,6 @@ def test_a_short_vector_is_refused_with_its_length(built):
 def test_a_kernel_with_more_vectors_than_the_device_allows_is_refused(built):
     (case,) = CASES["fused_batch"]()
     with pytest.raises(
-        RefusedError, match="needs a maxStorageBuffersPerShaderStage of 16, but the device's is 10.*--no-fuse"
+        RefusedError, match=r"needs a maxStorageBuffersPerShaderStage of 16, but the device's is 10.*--no-fuse"
     ):
         built(EXAMPLES / "fused_batch.sarek")["batch"](*case.arguments)
