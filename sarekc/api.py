@@ -50,7 +50,7 @@ DEFAULT_NAME = "kernel.sarek"
 class Options(TypedDict, total=False):
     """The keywords that every function here takes. They mean what the command line's options do.
 
-    A value in `defines` is a number, a bool, or a string of Sarek. `warp_size` is the interpreter's. `optimise`
+    A value in `defines` is a number, a bool, or a string of Sarek. `warp_size` is for `interp` and `cpu`. `optimise`
     adds fast entries, and is the default only for a program that is loaded. `tuning` is a file or a list of files; a
     later one wins, and `defines` wins over all.
     """

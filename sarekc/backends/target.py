@@ -20,7 +20,7 @@ from sarekc.backends.printer.statements import Statements
 from sarekc.backends.printer.types import Types
 from sarekc.frozen import frozen
 from sarekc.ir import nodes as ir
-from sarekc.ir.operators import AtomicOp, BinaryOp, Place, ShuffleOp, Space, VoteOp
+from sarekc.ir.operators import AtomicOp, BinaryOp, Place, ShuffleOp, Space, VoteOp, check_warp_size
 from sarekc.ir.target import FloatMode
 from sarekc.ir.types import INTEGERS, NUMBERS, Scalar
 from sarekc.passes.checks import drop_assumptions
@@ -147,6 +147,7 @@ class Target:
 
     def __init__(self, architecture: str | None = None, simulated_warp_size: int = 32) -> None:
         """`simulated_warp_size` matters only to a target whose devices have no warps of their own."""
+        check_warp_size(simulated_warp_size)
         self.simulated_warp_size = simulated_warp_size
         self.architecture = self.default_architecture if architecture is None else self.architecture_named(architecture)
         self._lineage = [each for each in type(self).__mro__ if "name" in vars(each) and issubclass(each, Target)]

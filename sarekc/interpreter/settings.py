@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from sarekc.frozen import frozen
-from sarekc.ir.operators import WIDEST_WARP
+from sarekc.ir.operators import check_warp_size
 
 DEFAULT_MAX_STEPS = 5_000_000
 
@@ -35,5 +35,4 @@ class Settings:
     later_blocks_first: bool = False
 
     def __post_init__(self) -> None:
-        if not 1 <= self.warp_size <= WIDEST_WARP or self.warp_size & (self.warp_size - 1):
-            raise ValueError(f"a warp size is a power of two from 1 to {WIDEST_WARP}, not {self.warp_size}")
+        check_warp_size(self.warp_size)

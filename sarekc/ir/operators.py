@@ -70,6 +70,12 @@ WARP_PLACES = frozenset({Place.WARP_SIZE, Place.LANE, Place.WARP})
 WIDEST_WARP = 1024
 
 
+def check_warp_size(width: int) -> None:
+    """Raises `ValueError` unless warps of this width can be simulated."""
+    if not 1 <= width <= WIDEST_WARP or width & (width - 1):
+        raise ValueError(f"a warp size is a power of two from 1 to {WIDEST_WARP}, not {width}")
+
+
 class Quantity(Enum):
     """What a `Measure` gives. None is negative.
 
