@@ -95,8 +95,8 @@ class InPlaceTensor(InPlaceVector, TensorParameter):
 
 
 @contextmanager
-def restored(written: Sequence[Given]) -> Iterator[None]:
-    """Puts back the contents of those arrays that are written where they lie."""
+def restored(written: Sequence[Any]) -> Iterator[None]:
+    """Puts back the contents of the arrays that are written where they lie. Each of `written` is a `Given`."""
     in_place = [each for each in written if each[SPACE] is None and each[ARRAY] is None and each[START] < each[END]]
     spans = [memoryview((ctypes.c_char * (each[END] - each[START])).from_address(each[START])) for each in in_place]
     saved = [bytes(span) for span in spans]
