@@ -5,6 +5,7 @@ ocaml     A whole file. A first line such as `(* add.sarek *)` names it, and the
           states another command, the diagnostics, or both:
               (* sarekc run k.sarek v=zeros:4
                  error[out-of-range]: index 4 is out of range ... *)
+c         If its first line is such as `/* main.c */`, it is saved under that name, for a command to compile.
 console   Each `$ ` line is run by the shell, and must print what follows it. It must succeed unless that has "error".
 python    Run, with the names that earlier blocks left. One with `device="cuda"` needs SAREKC_TEST_DEVICES=cuda.
 
@@ -33,6 +34,7 @@ from tests.support.tools import missing
 ROOT = Path(__file__).parents[2]
 FENCE = re.compile(r"(?ms)^```(\w*)\n(.*?)^```$")
 FILE_NAME = re.compile(r"\(\* (\w+\.(?:sarek|ml))\b")
+C_FILE_NAME = re.compile(r"/\* (\w+\.c) \*/")
 OUTCOME = re.compile(r"(?ms)^\(\* (?=sarekc |error\[|warning\[)(?P<command>sarekc [^\n]*?)?\s*"
                      r"(?P<shown>(?:error|warning|note)\[.*?)? \*\)\n\Z")  # fmt: skip
 COMMAND = re.compile(r"(?m)^\$ (.*)\n((?:(?!\$ ).*\n)*)")
@@ -67,6 +69,8 @@ def run_examples(page):
     for block in blocks(page):
         if block.language == "ocaml":
             Path(block.file_name).write_text(block.text, encoding="utf-8")
+        elif block.language == "c" and (named := C_FILE_NAME.match(block.text)):
+            Path(named[1]).write_text(block.text, encoding="utf-8")
     differences, names = [], {}
     for block in blocks(page):
         if block.language == "ocaml":

@@ -11,12 +11,14 @@ from sarekc.outputs.artifacts import Compilation, Kind
 from sarekc.runtime.compilers.nvrtc import include_folders
 from tests.backends.header.test_header import HERE, C, run
 from tests.backends.header.test_tensors import write_code
+from tests.backends.launcher.test_cpu_launcher import write_code as write_cpu_launcher
 from tests.support import cpu
 from tests.support.executors import executor_named, executor_names
 from tests.support.hip_on_cuda import shimmed
 from tests.support.tools import require
 
 NEEDS = {
+    "cpu": [],
     "metal_cpu": ["clang"],
     "cuda_cpu": ["clang", "nvrtc"],
     "opencl": ["opencl", "CL/cl.h"],
@@ -58,6 +60,8 @@ class Library:
         require(*NEEDS[device])
         self.device, target = device, executor_named(device).target
         self.pipelines = {each["name"]: each for each in driver.manifest(analysed)["pipelines"]}
+        if target == "cpu":
+            write_cpu_launcher(analysed, folder)
         write_code(analysed, target, folder)
         header, (file,) = (folder / "program.h").read_text(), driver.generate(analysed, target)
         lines = [
@@ -85,6 +89,8 @@ class Library:
         run(*C, *flags, "-c", "host.c", cwd=folder)
         if device.endswith("cuda"):
             linker = ["nvcc", "-arch=native", "-Xcompiler=-fPIC", "-Xlinker=-Bsymbolic", "host.o", "program.cu"]
+        elif device == "cpu":
+            linker = ["gcc", "-std=c11", "-fPIC", *file.options, "-Wl,-Bsymbolic", "host.o", file.name, "-lm"]
         else:
             linker = ["gcc", "-Wl,-Bsymbolic", "host.o", "-lOpenCL" if device == "opencl" else "-ldl"]
         run(*linker, "-shared", "-o", "host.so", cwd=folder)
@@ -145,7 +151,7 @@ def _wrappers(pipeline, target, header):
             continue
         sizes = [f"n[{len(packed) + each}]" for each in range(2 * parameter["rank"] if "rank" in parameter else 1)]
         packed += sizes
-        if target in ("cuda", "hip") and "rank" in parameter:
+        if target in ("cuda", "hip", "cpu") and "rank" in parameter:
             passed += [f"(void*)((int32_t*)buffers[{buffer}] + {sizes[-1]})", *sizes[:-1]]
         else:
             passed += [f"buffers[{buffer}]", *sizes]

@@ -16,6 +16,7 @@ from tests.backends.header.test_header import CXX, HERE, STRICT, analyse, run
 from tests.backends.header.test_requires import printed
 from tests.backends.manifest_reader import INT32_MAX, Clear, OpenCLHost, Reader, RefusedError, Tensor
 from tests.backends.test_manifest import SCHEMA
+from tests.support.executors import executor_named
 from tests.support.tools import require
 
 STEPS = (HERE / "steps.sarek").read_text()
@@ -33,10 +34,10 @@ def manifest(analysed):
     return driver.manifest(analysed)
 
 
-@pytest.fixture(scope="module", params=["metal_cpu", "cuda_cpu", "opencl", *["cuda"] * HAS_GPU, *HIP_DEVICES])
+@pytest.fixture(scope="module", params=["cpu", "metal_cpu", "cuda_cpu", "opencl", *["cuda"] * HAS_GPU, *HIP_DEVICES])
 def library(request, analysed, tmp_path_factory):
-    if request.param in HIP_DEVICES:
-        analysed = analyse(analysed.source.text, "program", optimise=True, targets=("hip",))
+    if (target := executor_named(request.param).target) in ("cpu", "hip"):
+        analysed = analyse(analysed.source.text, "program", optimise=True, targets=(target,))
     return Library(analysed, request.param, tmp_path_factory.mktemp(request.param))
 
 
@@ -125,7 +126,8 @@ def test_each_round_has_its_own_view_and_entry(library):
     x, y = matrices(64, 1024, 8)
     outcome = library.call("windows", x, y, 6)
     assert np.array_equal(y, 1 + sum((i + 1) * x[:, i : i + 1024] for i in range(6)))
-    if not library.device.endswith("cuda"):  # The host for a GPU does not know the entries' names.
+    # The host for a GPU does not know the entries' names, and the CPU has no fast entries.
+    if not library.device.endswith("cuda") and library.device != "cpu":
         assert [name == "add_widened" for name in outcome.entries] == [i % 4 == 0 for i in range(6)]
 
 
