@@ -15,26 +15,27 @@ from tests.support.executors import executor_names
 from tests.support.tools import require
 
 PROJECTS = Path(__file__).parents[2] / "examples" / "projects"
-NEEDS = {"opencl": ["opencl", "CL/cl.h"], "vulkan": ["vulkan", "vulkan/vulkan.h"], "cuda": ["nvcc"]}
+NEEDS = {"cpu": [], "opencl": ["opencl", "CL/cl.h"], "vulkan": ["vulkan", "vulkan/vulkan.h"], "cuda": ["nvcc"]}
 STRICT = "-Wall -Wextra -Werror"
 # Code for the GPU itself also runs under a driver that is older than nvcc.
 HAS_GPU = "cuda" in executor_names()
 # Only the devices under test count, so that a machine with only CUDA needs no other SDK.
-BUILT = [host for host in NEEDS if host in {name.removesuffix("_cpu") for name in executor_names()}]
-RUN = [host for host in BUILT if host in executor_names()]
+APIS = [host for host in NEEDS if host != "cpu" and host in {name.removesuffix("_cpu") for name in executor_names()}]
+RUN = {"cpu", *executor_names()}
 DT = 0.005
 
-needs_a_host = pytest.mark.skipif(not BUILT, reason="SAREKC_TEST_DEVICES names no device that has a host")
+# The CPU's host is built apart, so that a machine with no GPU's SDK tests it too.
+each_group = pytest.mark.parametrize("hosts", [group for group in (["cpu"], APIS) if group], ids="-".join)
 
 
-def copy(project, name):
-    require(*(tool for host in BUILT for tool in NEEDS[host]))
+def copy(project, name, hosts):
+    require(*(tool for host in hosts for tool in NEEDS[host]))
     shutil.copytree(PROJECTS / name, project.root, dirs_exist_ok=True, ignore=shutil.ignore_patterns("build"))
 
 
-def build(project, command):
+def build(project, command, hosts):
     project.run(command)
-    assert all((project.root / "build" / host).is_file() for host in BUILT)
+    assert all((project.root / "build" / host).is_file() for host in hosts)
     assert project.rebuilt_by(command) == []
 
 
@@ -70,29 +71,29 @@ BAD_PICTURES = {
 }
 
 
-@needs_a_host
-def test_the_image_filter_under_make(project):
+@each_group
+def test_the_image_filter_under_make(project, hosts):
     require("make", "cc")
-    copy(project, "make")
+    copy(project, "make", hosts)
     make = f"make -j2 CFLAGS='-std=c11 {STRICT}' {'NVCCFLAGS=-arch=native ' * HAS_GPU}build/hazy.ppm "
-    build(project, make + " ".join(f"build/{host}" for host in BUILT))
+    build(project, make + " ".join(f"build/{host}" for host in hosts), hosts)
 
     hazy = read_picture(project.root / "build/hazy.ppm")
     noise = np.random.default_rng(1).integers(256, size=(37, 53, 3), dtype=np.uint8)
     # The first pixel looks like more of the header.
     noise[0, 0] = list(b"\n# ")
     (project.root / "my noise.ppm").write_bytes(b"P6 # A comment.\r\n 53\t37\n255\n" + noise.tobytes())
-    for host in RUN:
+    for host in RUN.intersection(hosts):
         project.run(f"build/{host} build/hazy.ppm {host}.ppm; build/{host} 'my noise.ppm' {host}-noise.ppm 3 0.5")
         assert_enhanced(read_picture(project.root / f"{host}.ppm"), hazy, 8, 1)
         assert_enhanced(read_picture(project.root / f"{host}-noise.ppm"), noise, 3, 0.5)
-    if "vulkan" in RUN:
+    if "vulkan" in hosts:
         # Its temporaries are larger than lavapipe can bind, though most GPUs can.
         (project.root / "large.ppm").write_bytes(b"P6\n4000 3000\n255\n" + bytes(4000 * 3000 * 3))
         assert re.search("maxStorageBufferRange|done", project.run("build/vulkan large.ppm large.ppm && echo done; :"))
 
     # A host reads its arguments before it looks for a device.
-    program = f"build/{BUILT[0]}"
+    program = f"build/{hosts[0]}"
     for contents, problem in BAD_PICTURES.items():
         (project.root / "bad.ppm").write_bytes(contents)
         assert project.run(f"{program} bad.ppm out.ppm", fails=True).startswith(f"bad.ppm: {problem}")
@@ -101,13 +102,13 @@ def test_the_image_filter_under_make(project):
     assert not (project.root / "out.ppm").exists()
 
 
-@needs_a_host
-def test_the_particle_simulation_under_cmake(project):
+@each_group
+def test_the_particle_simulation_under_cmake(project, hosts):
     require("cmake", "ninja", "c++")
-    copy(project, "cmake")
-    cuda = "-DCMAKE_CUDA_ARCHITECTURES=native" * HAS_GPU if "cuda" in BUILT else "-DCMAKE_CUDA_COMPILER=NOTFOUND"
-    project.configure(f"-G Ninja -DCMAKE_CXX_FLAGS='{STRICT}' {cuda}")
-    build(project, "cmake --build build -j2 --target " + " ".join(BUILT))
+    copy(project, "cmake", hosts)
+    cuda = "-DCMAKE_CUDA_ARCHITECTURES=native" * HAS_GPU if "cuda" in hosts else "-DCMAKE_CUDA_COMPILER=NOTFOUND"
+    project.configure(f"-G Ninja -DCMAKE_C_FLAGS='{STRICT}' -DCMAKE_CXX_FLAGS='{STRICT}' {cuda}")
+    build(project, "cmake --build build -j2 --target " + " ".join(hosts), hosts)
 
     def run(host, side, steps):
         printed = project.run(f"build/{host} {side} {steps} gas.xyz")
@@ -115,7 +116,7 @@ def test_the_particle_simulation_under_cmake(project):
         return state, np.array(re.findall(r"^ +(\d+) +(\S+) +(\S+) +\S+$", printed, re.MULTILINE), float)
 
     side, steps = 7, 60
-    for host in RUN:
+    for host in RUN.intersection(hosts):
         (start, _), (end, table) = run(host, side, 0), run(host, side, steps)
         energies = assert_simulated(end, start, side, steps)
         assert len(start) == side**3 and table[-1, 0] == steps - 1 and table[-1, 1] > table[-1, 2]
@@ -124,7 +125,7 @@ def test_the_particle_simulation_under_cmake(project):
             # This is too many particles for the oracle, but a missed neighbour would not conserve momentum or energy.
             end, _ = run(host, 40, 200)
             np.testing.assert_allclose(end[:, 3:].sum(0), 0, atol=0.01)
-    assert project.run(f"build/{BUILT[0]} 2", fails=True).startswith("arguments: ")
+    assert project.run(f"build/{hosts[0]} 2", fails=True).startswith("arguments: ")
 
 
 def test_the_filter_on_the_interpreter_which_finds_races():

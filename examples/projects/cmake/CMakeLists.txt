@@ -1,8 +1,9 @@
-# A particle simulation, with a program for each API that this machine has.
+# A particle simulation, with a program for the CPU, and one for each API that this machine has.
 #
-#   cmake -B build -DSarekc_DIR="$(sarekc cmake-dir)" && cmake --build build && ctest --test-dir build
+#   cmake -B build -DCMAKE_BUILD_TYPE=Release -DSarekc_DIR="$(sarekc cmake-dir)"
+#   cmake --build build && ctest --test-dir build
 cmake_minimum_required(VERSION 3.20)
-project(gas CXX)
+project(gas C CXX)
 set(CMAKE_CXX_STANDARD 17)
 enable_testing()
 
@@ -16,6 +17,8 @@ function(add_host api)
   target_link_libraries(${api} PRIVATE ${ARGN})
   add_test(NAME ${api} COMMAND ${api})
 endfunction()
+
+add_host(cpu)
 
 find_package(OpenCL)
 if(OpenCL_FOUND)
