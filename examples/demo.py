@@ -1,4 +1,7 @@
-"""`make demo`: builds every example for all four targets, runs one, and draws the Mandelbrot set. It needs no GPU."""
+"""`make demo`: builds every example for four targets, runs one, and draws the Mandelbrot set. It needs no GPU.
+
+The kernels run as native code where there is a C compiler, and otherwise on the interpreter.
+"""
 
 import shutil
 import struct
@@ -29,10 +32,21 @@ def build_examples() -> None:
     print((OUT / "vector_add.cu").read_text(), flush=True)
 
 
-def escape_steps(width: int, height: int) -> np.ndarray:
+def load_mandelbrot():
+    """A compiler that is there may still lack the C library's headers, which only a build shows."""
+    try:
+        program = sarekc.load(EXAMPLES / "mandelbrot.sarek", "cpu")
+        escape_steps(program, 1, 1)
+    except sarekc.ToolchainError as absence:
+        print(f"The interpreter will run the kernels, since {absence}\n")
+        program = sarekc.load(EXAMPLES / "mandelbrot.sarek", "interp")
+    return program
+
+
+def escape_steps(program, width: int, height: int) -> np.ndarray:
     steps, pixel = np.zeros((height, width), np.int32), 3.0 / width
     corner = {"re": -2.2, "im": -pixel * (height - 1) / 2}
-    sarekc.load(EXAMPLES / "mandelbrot.sarek").mandelbrot(steps, corner, pixel, LIMIT)
+    program.mandelbrot(steps, corner, pixel, LIMIT)
     return steps
 
 
@@ -46,18 +60,21 @@ def write_png(path: Path, pixels: np.ndarray) -> None:
     path.write_bytes(b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", rows) + chunk(b"IEND", b""))
 
 
-def draw_mandelbrot() -> None:
+def draw_mandelbrot(program) -> None:
     width = min(shutil.get_terminal_size().columns - 1, 78)
-    for row in escape_steps(width, width * 3 // 4)[::2]:
+    for row in escape_steps(program, width, width * 3 // 4)[::2]:
         print("".join("@" if steps == LIMIT else " .:-=+*#"[min(steps // 3, 7)] for steps in row).rstrip())
-    heat = np.sqrt(escape_steps(800, 600) / LIMIT)
+    heat = np.sqrt(escape_steps(program, 800, 600) / LIMIT)
     stops, colours = (0, 0.35, 0.6, 0.99, 1), ((8, 30, 250, 255, 0), (12, 110, 200, 255, 0), (48, 200, 70, 255, 0))
     write_png(OUT / "mandelbrot.png", np.dstack([np.interp(heat, stops, channel) for channel in colours]).astype("u1"))
-    print(f"\nThe interpreter drew that with examples/mandelbrot.sarek. It is in colour in {OUT / 'mandelbrot.png'}.")
+    painter = "Generated C" if program.device.name == "cpu" else "The interpreter"
+    print(f"\n{painter} drew that with examples/mandelbrot.sarek. It is in colour in {OUT / 'mandelbrot.png'}.")
 
 
 if __name__ == "__main__":
     build_examples()
-    print("$ sarekc run examples/vector_add.sarek a=iota:6 b=[10,20,30,40,50,60] c=zeros:6", flush=True)
-    command("run", EXAMPLES / "vector_add.sarek", "a=iota:6", "b=[10,20,30,40,50,60]", "c=zeros:6")
-    draw_mandelbrot()
+    mandelbrot = load_mandelbrot()
+    values = "a=iota:6", "b=[10,20,30,40,50,60]", "c=zeros:6", "--device", mandelbrot.device.name
+    print("$ sarekc run examples/vector_add.sarek", *values, flush=True)
+    command("run", EXAMPLES / "vector_add.sarek", *values)
+    draw_mandelbrot(mandelbrot)
