@@ -38,6 +38,9 @@ int main(void) {
     CHECK(!values_run(out, 5, cpu_point_make(0.5f, 2), cpu_change_make_Move(cpu_point_make(1, 9)),
                       cpu_option_float32_make_Some(0.25f), cpu_small_make(0x3E00, 0x4000, -3, 1), 1));
     CHECK(out[0] == 2.5 && out[1] == 9 && out[2] == 0.25 && out[3] == 3.5 && out[4] == -3);
+    CHECK(!in_registers_run(cpu_option_float64_make_Some(0.1), cpu_side_make_Both(cpu_pair_float32_float32_make(5, 3)),
+                            out, 3, 7));
+    CHECK(out[0] == 0.1 && out[1] == 2 && out[2] == 7);
     puts("done");
     return 0;
 }
