@@ -235,6 +235,13 @@ def test_a_compiler_may_lack_openmp_and_native_code_and_the_cache_may_be_unusabl
     assert "without OpenMP" in builds_of()[1].description
 
 
+def test_a_processor_that_the_command_names_is_not_overridden(wrapper, tmp_path):
+    make, builds_of = wrapper
+    make(f'case "$*" in *=native*) touch {tmp_path}/overridden;; esac; shift')
+    builds_of(FILL, "-march=mine")
+    assert not (tmp_path / "overridden").exists()
+
+
 def test_cc_names_the_compiler(wrapper, monkeypatch):
     script = wrapper[0]()
     monkeypatch.setenv("CC", f"{shlex.quote(str(script))} -g")

@@ -45,9 +45,11 @@ class CCompiler:
     def _processor(self) -> tuple[tuple[str, ...], bytes]:
         """The flags that select this processor, and the macros that the compiler then defines.
 
-        The macros list the processor's instruction sets, so a cache that several machines share stays right.
+        The macros list the processor's instruction sets, so a cache that several machines share stays right. If
+        the command itself names a processor, that choice stands.
         """
-        for flags in _NATIVE:
+        is_chosen = any(word.startswith(("-march=", "-mcpu=")) for word in self.command)
+        for flags in () if is_chosen else _NATIVE:
             with suppress(ToolchainError):
                 return flags, self._macros(flags)
         return (), self._macros(())
