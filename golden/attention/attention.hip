@@ -85,7 +85,7 @@ extern "C" __global__ void __launch_bounds__(256) attention(
                     run[j] = (unsigned)row < (unsigned)q_dim2 && (unsigned)(first_col_2 + j) < (unsigned)q_dim3
                             ? q[(long long)start * q_stride0 + (long long)start_2 * q_stride1
                             + (long long)row * q_stride2 + (first_col_2 + j)]
-                            : __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)0));
+                            : __builtin_bit_cast(_Float16, (unsigned short)0);
                 }
                 a_next[0] = make_uint4((unsigned)__builtin_bit_cast(unsigned short, run[0])
                         | ((unsigned)__builtin_bit_cast(unsigned short, run[1]) << 16),
@@ -112,7 +112,7 @@ extern "C" __global__ void __launch_bounds__(256) attention(
                         && (unsigned)(first_col_2 + j) < (unsigned)k_dim3
                         ? k[(long long)start_3 * k_stride0 + (long long)start_4 * k_stride1
                         + (long long)first_row_2 * k_stride2 + (first_col_2 + j)]
-                        : __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)0));
+                        : __builtin_bit_cast(_Float16, (unsigned short)0);
             }
             b_next[0] = make_uint4((unsigned)__builtin_bit_cast(unsigned short, run[0])
                     | ((unsigned)__builtin_bit_cast(unsigned short, run[1]) << 16),
@@ -144,7 +144,7 @@ extern "C" __global__ void __launch_bounds__(256) attention(
                         && (unsigned)(first_col_3 + j) < (unsigned)v_dim3
                         ? v[(long long)start_3 * v_stride0 + (long long)start_4 * v_stride1
                         + (long long)first_row_3 * v_stride2 + (first_col_3 + j)]
-                        : __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)0));
+                        : __builtin_bit_cast(_Float16, (unsigned short)0);
             }
             b_next_2[0] = make_uint4((unsigned)__builtin_bit_cast(unsigned short, run[0])
                     | ((unsigned)__builtin_bit_cast(unsigned short, run[1]) << 16),
@@ -166,14 +166,14 @@ extern "C" __global__ void __launch_bounds__(256) attention(
         for (int slice = 0; slice < 8; slice++) {
             _Float16 a_next_2[8];
             uint4 chunk = a_next[0];
-            a_next_2[0] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)chunk.x));
-            a_next_2[1] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)(chunk.x >> 16)));
-            a_next_2[2] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)chunk.y));
-            a_next_2[3] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)(chunk.y >> 16)));
-            a_next_2[4] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)chunk.z));
-            a_next_2[5] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)(chunk.z >> 16)));
-            a_next_2[6] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)chunk.w));
-            a_next_2[7] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)(chunk.w >> 16)));
+            a_next_2[0] = __builtin_bit_cast(_Float16, (unsigned short)chunk.x);
+            a_next_2[1] = __builtin_bit_cast(_Float16, (unsigned short)(chunk.x >> 16));
+            a_next_2[2] = __builtin_bit_cast(_Float16, (unsigned short)chunk.y);
+            a_next_2[3] = __builtin_bit_cast(_Float16, (unsigned short)(chunk.y >> 16));
+            a_next_2[4] = __builtin_bit_cast(_Float16, (unsigned short)chunk.z);
+            a_next_2[5] = __builtin_bit_cast(_Float16, (unsigned short)(chunk.z >> 16));
+            a_next_2[6] = __builtin_bit_cast(_Float16, (unsigned short)chunk.w);
+            a_next_2[7] = __builtin_bit_cast(_Float16, (unsigned short)(chunk.w >> 16));
             if (thread < 128) {
                 #pragma unroll
                 for (int e = 0; e < 8; e++) {
@@ -183,14 +183,14 @@ extern "C" __global__ void __launch_bounds__(256) attention(
             }
             _Float16 b_next_3[8];
             uint4 chunk_2 = b_next[0];
-            b_next_3[0] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)chunk_2.x));
-            b_next_3[1] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)(chunk_2.x >> 16)));
-            b_next_3[2] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)chunk_2.y));
-            b_next_3[3] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)(chunk_2.y >> 16)));
-            b_next_3[4] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)chunk_2.z));
-            b_next_3[5] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)(chunk_2.z >> 16)));
-            b_next_3[6] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)chunk_2.w));
-            b_next_3[7] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)(chunk_2.w >> 16)));
+            b_next_3[0] = __builtin_bit_cast(_Float16, (unsigned short)chunk_2.x);
+            b_next_3[1] = __builtin_bit_cast(_Float16, (unsigned short)(chunk_2.x >> 16));
+            b_next_3[2] = __builtin_bit_cast(_Float16, (unsigned short)chunk_2.y);
+            b_next_3[3] = __builtin_bit_cast(_Float16, (unsigned short)(chunk_2.y >> 16));
+            b_next_3[4] = __builtin_bit_cast(_Float16, (unsigned short)chunk_2.z);
+            b_next_3[5] = __builtin_bit_cast(_Float16, (unsigned short)(chunk_2.z >> 16));
+            b_next_3[6] = __builtin_bit_cast(_Float16, (unsigned short)chunk_2.w);
+            b_next_3[7] = __builtin_bit_cast(_Float16, (unsigned short)(chunk_2.w >> 16));
             if (thread < 128) {
                 #pragma unroll
                 for (int e = 0; e < 8; e++) {
@@ -223,7 +223,7 @@ extern "C" __global__ void __launch_bounds__(256) attention(
                             run[j] = (unsigned)row < (unsigned)q_dim2 && (unsigned)(col + j) < (unsigned)q_dim3
                                     ? q[(long long)start * q_stride0 + (long long)start_2 * q_stride1
                                     + (long long)row * q_stride2 + (col + j)]
-                                    : __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)0));
+                                    : __builtin_bit_cast(_Float16, (unsigned short)0);
                         }
                         a_next[0] = make_uint4((unsigned)__builtin_bit_cast(unsigned short, run[0])
                                 | ((unsigned)__builtin_bit_cast(unsigned short, run[1]) << 16),
@@ -254,7 +254,7 @@ extern "C" __global__ void __launch_bounds__(256) attention(
                             run[j] = (unsigned)row < (unsigned)k_dim2 && (unsigned)(col + j) < (unsigned)k_dim3
                                     ? k[(long long)start_3 * k_stride0 + (long long)start_4 * k_stride1
                                     + (long long)row * k_stride2 + (col + j)]
-                                    : __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)0));
+                                    : __builtin_bit_cast(_Float16, (unsigned short)0);
                         }
                         b_next[0] = make_uint4((unsigned)__builtin_bit_cast(unsigned short, run[0])
                                 | ((unsigned)__builtin_bit_cast(unsigned short, run[1]) << 16),
@@ -418,14 +418,14 @@ extern "C" __global__ void __launch_bounds__(256) attention(
             }
             _Float16 b_next_3[8];
             uint4 chunk = b_next_2[0];
-            b_next_3[0] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)chunk.x));
-            b_next_3[1] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)(chunk.x >> 16)));
-            b_next_3[2] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)chunk.y));
-            b_next_3[3] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)(chunk.y >> 16)));
-            b_next_3[4] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)chunk.z));
-            b_next_3[5] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)(chunk.z >> 16)));
-            b_next_3[6] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)chunk.w));
-            b_next_3[7] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)(chunk.w >> 16)));
+            b_next_3[0] = __builtin_bit_cast(_Float16, (unsigned short)chunk.x);
+            b_next_3[1] = __builtin_bit_cast(_Float16, (unsigned short)(chunk.x >> 16));
+            b_next_3[2] = __builtin_bit_cast(_Float16, (unsigned short)chunk.y);
+            b_next_3[3] = __builtin_bit_cast(_Float16, (unsigned short)(chunk.y >> 16));
+            b_next_3[4] = __builtin_bit_cast(_Float16, (unsigned short)chunk.z);
+            b_next_3[5] = __builtin_bit_cast(_Float16, (unsigned short)(chunk.z >> 16));
+            b_next_3[6] = __builtin_bit_cast(_Float16, (unsigned short)chunk.w);
+            b_next_3[7] = __builtin_bit_cast(_Float16, (unsigned short)(chunk.w >> 16));
             if (thread < 128) {
                 #pragma unroll
                 for (int e = 0; e < 2; e++) {
@@ -462,7 +462,7 @@ extern "C" __global__ void __launch_bounds__(256) attention(
                                     && (unsigned)(first_col_3 + j) < (unsigned)v_dim3
                                     ? v[(long long)start_3 * v_stride0 + (long long)start_4 * v_stride1
                                     + (long long)row * v_stride2 + (first_col_3 + j)]
-                                    : __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)0));
+                                    : __builtin_bit_cast(_Float16, (unsigned short)0);
                         }
                         b_next_2[0] = make_uint4((unsigned)__builtin_bit_cast(unsigned short, run[0])
                                 | ((unsigned)__builtin_bit_cast(unsigned short, run[1]) << 16),
@@ -535,7 +535,7 @@ extern "C" __global__ void __launch_bounds__(256) attention(
                     run[j] = (unsigned)row < (unsigned)q_dim2 && (unsigned)(first_col_2 + j) < (unsigned)q_dim3
                             ? q[(long long)start * q_stride0 + (long long)start_2 * q_stride1
                             + (long long)row * q_stride2 + (first_col_2 + j)]
-                            : __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)0));
+                            : __builtin_bit_cast(_Float16, (unsigned short)0);
                 }
                 a_next_2[0] = make_uint4((unsigned)__builtin_bit_cast(unsigned short, run[0])
                         | ((unsigned)__builtin_bit_cast(unsigned short, run[1]) << 16),
@@ -563,7 +563,7 @@ extern "C" __global__ void __launch_bounds__(256) attention(
                     run[j] = (unsigned)row < (unsigned)k_dim2 && (unsigned)(first_col_2 + j) < (unsigned)k_dim3
                             ? k[(long long)start_3 * k_stride0 + (long long)start_4 * k_stride1
                             + (long long)row * k_stride2 + (first_col_2 + j)]
-                            : __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)0));
+                            : __builtin_bit_cast(_Float16, (unsigned short)0);
                 }
                 b_next_3[0] = make_uint4((unsigned)__builtin_bit_cast(unsigned short, run[0])
                         | ((unsigned)__builtin_bit_cast(unsigned short, run[1]) << 16),
@@ -598,7 +598,7 @@ extern "C" __global__ void __launch_bounds__(256) attention(
                     run[j] = (unsigned)row < (unsigned)v_dim2 && (unsigned)(first_col_3 + j) < (unsigned)v_dim3
                             ? v[(long long)start_3 * v_stride0 + (long long)start_4 * v_stride1
                             + (long long)row * v_stride2 + (first_col_3 + j)]
-                            : __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)0));
+                            : __builtin_bit_cast(_Float16, (unsigned short)0);
                 }
                 b_next_4[0] = make_uint4((unsigned)__builtin_bit_cast(unsigned short, run[0])
                         | ((unsigned)__builtin_bit_cast(unsigned short, run[1]) << 16),
@@ -622,14 +622,14 @@ extern "C" __global__ void __launch_bounds__(256) attention(
         for (int slice = 0; slice < 8; slice++) {
             _Float16 a_next_3[8];
             uint4 chunk = a_next_2[0];
-            a_next_3[0] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)chunk.x));
-            a_next_3[1] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)(chunk.x >> 16)));
-            a_next_3[2] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)chunk.y));
-            a_next_3[3] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)(chunk.y >> 16)));
-            a_next_3[4] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)chunk.z));
-            a_next_3[5] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)(chunk.z >> 16)));
-            a_next_3[6] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)chunk.w));
-            a_next_3[7] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)(chunk.w >> 16)));
+            a_next_3[0] = __builtin_bit_cast(_Float16, (unsigned short)chunk.x);
+            a_next_3[1] = __builtin_bit_cast(_Float16, (unsigned short)(chunk.x >> 16));
+            a_next_3[2] = __builtin_bit_cast(_Float16, (unsigned short)chunk.y);
+            a_next_3[3] = __builtin_bit_cast(_Float16, (unsigned short)(chunk.y >> 16));
+            a_next_3[4] = __builtin_bit_cast(_Float16, (unsigned short)chunk.z);
+            a_next_3[5] = __builtin_bit_cast(_Float16, (unsigned short)(chunk.z >> 16));
+            a_next_3[6] = __builtin_bit_cast(_Float16, (unsigned short)chunk.w);
+            a_next_3[7] = __builtin_bit_cast(_Float16, (unsigned short)(chunk.w >> 16));
             if (thread < 128) {
                 #pragma unroll
                 for (int e = 0; e < 8; e++) {
@@ -639,14 +639,14 @@ extern "C" __global__ void __launch_bounds__(256) attention(
             }
             _Float16 b_next_5[8];
             uint4 chunk_2 = b_next_3[0];
-            b_next_5[0] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)chunk_2.x));
-            b_next_5[1] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)(chunk_2.x >> 16)));
-            b_next_5[2] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)chunk_2.y));
-            b_next_5[3] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)(chunk_2.y >> 16)));
-            b_next_5[4] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)chunk_2.z));
-            b_next_5[5] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)(chunk_2.z >> 16)));
-            b_next_5[6] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)chunk_2.w));
-            b_next_5[7] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)(chunk_2.w >> 16)));
+            b_next_5[0] = __builtin_bit_cast(_Float16, (unsigned short)chunk_2.x);
+            b_next_5[1] = __builtin_bit_cast(_Float16, (unsigned short)(chunk_2.x >> 16));
+            b_next_5[2] = __builtin_bit_cast(_Float16, (unsigned short)chunk_2.y);
+            b_next_5[3] = __builtin_bit_cast(_Float16, (unsigned short)(chunk_2.y >> 16));
+            b_next_5[4] = __builtin_bit_cast(_Float16, (unsigned short)chunk_2.z);
+            b_next_5[5] = __builtin_bit_cast(_Float16, (unsigned short)(chunk_2.z >> 16));
+            b_next_5[6] = __builtin_bit_cast(_Float16, (unsigned short)chunk_2.w);
+            b_next_5[7] = __builtin_bit_cast(_Float16, (unsigned short)(chunk_2.w >> 16));
             if (thread < 128) {
                 #pragma unroll
                 for (int e = 0; e < 8; e++) {
@@ -679,7 +679,7 @@ extern "C" __global__ void __launch_bounds__(256) attention(
                             run[j] = (unsigned)row < (unsigned)q_dim2 && (unsigned)(col + j) < (unsigned)q_dim3
                                     ? q[(long long)start * q_stride0 + (long long)start_2 * q_stride1
                                     + (long long)row * q_stride2 + (col + j)]
-                                    : __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)0));
+                                    : __builtin_bit_cast(_Float16, (unsigned short)0);
                         }
                         a_next_2[0] = make_uint4((unsigned)__builtin_bit_cast(unsigned short, run[0])
                                 | ((unsigned)__builtin_bit_cast(unsigned short, run[1]) << 16),
@@ -710,7 +710,7 @@ extern "C" __global__ void __launch_bounds__(256) attention(
                             run[j] = (unsigned)row < (unsigned)k_dim2 && (unsigned)(col + j) < (unsigned)k_dim3
                                     ? k[(long long)start_3 * k_stride0 + (long long)start_4 * k_stride1
                                     + (long long)row * k_stride2 + (col + j)]
-                                    : __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)0));
+                                    : __builtin_bit_cast(_Float16, (unsigned short)0);
                         }
                         b_next_3[0] = make_uint4((unsigned)__builtin_bit_cast(unsigned short, run[0])
                                 | ((unsigned)__builtin_bit_cast(unsigned short, run[1]) << 16),
@@ -876,14 +876,14 @@ extern "C" __global__ void __launch_bounds__(256) attention(
             }
             _Float16 b_next_5[8];
             uint4 chunk = b_next_4[0];
-            b_next_5[0] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)chunk.x));
-            b_next_5[1] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)(chunk.x >> 16)));
-            b_next_5[2] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)chunk.y));
-            b_next_5[3] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)(chunk.y >> 16)));
-            b_next_5[4] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)chunk.z));
-            b_next_5[5] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)(chunk.z >> 16)));
-            b_next_5[6] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)chunk.w));
-            b_next_5[7] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)(chunk.w >> 16)));
+            b_next_5[0] = __builtin_bit_cast(_Float16, (unsigned short)chunk.x);
+            b_next_5[1] = __builtin_bit_cast(_Float16, (unsigned short)(chunk.x >> 16));
+            b_next_5[2] = __builtin_bit_cast(_Float16, (unsigned short)chunk.y);
+            b_next_5[3] = __builtin_bit_cast(_Float16, (unsigned short)(chunk.y >> 16));
+            b_next_5[4] = __builtin_bit_cast(_Float16, (unsigned short)chunk.z);
+            b_next_5[5] = __builtin_bit_cast(_Float16, (unsigned short)(chunk.z >> 16));
+            b_next_5[6] = __builtin_bit_cast(_Float16, (unsigned short)chunk.w);
+            b_next_5[7] = __builtin_bit_cast(_Float16, (unsigned short)(chunk.w >> 16));
             if (thread < 128) {
                 #pragma unroll
                 for (int e = 0; e < 2; e++) {
@@ -920,7 +920,7 @@ extern "C" __global__ void __launch_bounds__(256) attention(
                                     && (unsigned)(first_col_3 + j) < (unsigned)v_dim3
                                     ? v[(long long)start_3 * v_stride0 + (long long)start_4 * v_stride1
                                     + (long long)row * v_stride2 + (first_col_3 + j)]
-                                    : __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)0));
+                                    : __builtin_bit_cast(_Float16, (unsigned short)0);
                         }
                         b_next_4[0] = make_uint4((unsigned)__builtin_bit_cast(unsigned short, run[0])
                                 | ((unsigned)__builtin_bit_cast(unsigned short, run[1]) << 16),

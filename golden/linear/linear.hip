@@ -62,7 +62,7 @@ extern "C" __global__ void __launch_bounds__(256) linear(
                 for (int j = 0; j < 8; j++) {
                     run[j] = (unsigned)row < (unsigned)x_rows && (unsigned)(first_col_2 + j) < (unsigned)x_cols
                             ? x[(long long)row * x_stride + (first_col_2 + j)]
-                            : __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)0));
+                            : __builtin_bit_cast(_Float16, (unsigned short)0);
                 }
                 a_next[0] = make_uint4((unsigned)__builtin_bit_cast(unsigned short, run[0])
                         | ((unsigned)__builtin_bit_cast(unsigned short, run[1]) << 16),
@@ -87,7 +87,7 @@ extern "C" __global__ void __launch_bounds__(256) linear(
                 for (int j = 0; j < 8; j++) {
                     run[j] = (unsigned)row < (unsigned)w_rows && (unsigned)(first_col_2 + j) < (unsigned)w_cols
                             ? w[(long long)row * w_stride + (first_col_2 + j)]
-                            : __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)0));
+                            : __builtin_bit_cast(_Float16, (unsigned short)0);
                 }
                 b_next[0] = make_uint4((unsigned)__builtin_bit_cast(unsigned short, run[0])
                         | ((unsigned)__builtin_bit_cast(unsigned short, run[1]) << 16),
@@ -105,14 +105,14 @@ extern "C" __global__ void __launch_bounds__(256) linear(
         for (int slice = 0; slice < 2; slice++) {
             _Float16 a_next_2[8];
             uint4 chunk = a_next[0];
-            a_next_2[0] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)chunk.x));
-            a_next_2[1] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)(chunk.x >> 16)));
-            a_next_2[2] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)chunk.y));
-            a_next_2[3] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)(chunk.y >> 16)));
-            a_next_2[4] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)chunk.z));
-            a_next_2[5] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)(chunk.z >> 16)));
-            a_next_2[6] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)chunk.w));
-            a_next_2[7] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)(chunk.w >> 16)));
+            a_next_2[0] = __builtin_bit_cast(_Float16, (unsigned short)chunk.x);
+            a_next_2[1] = __builtin_bit_cast(_Float16, (unsigned short)(chunk.x >> 16));
+            a_next_2[2] = __builtin_bit_cast(_Float16, (unsigned short)chunk.y);
+            a_next_2[3] = __builtin_bit_cast(_Float16, (unsigned short)(chunk.y >> 16));
+            a_next_2[4] = __builtin_bit_cast(_Float16, (unsigned short)chunk.z);
+            a_next_2[5] = __builtin_bit_cast(_Float16, (unsigned short)(chunk.z >> 16));
+            a_next_2[6] = __builtin_bit_cast(_Float16, (unsigned short)chunk.w);
+            a_next_2[7] = __builtin_bit_cast(_Float16, (unsigned short)(chunk.w >> 16));
             #pragma unroll
             for (int e = 0; e < 8; e++) {
                 float widened[1] = {(float)a_next_2[e]};
@@ -120,14 +120,14 @@ extern "C" __global__ void __launch_bounds__(256) linear(
             }
             _Float16 b_next_2[8];
             uint4 chunk_2 = b_next[0];
-            b_next_2[0] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)chunk_2.x));
-            b_next_2[1] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)(chunk_2.x >> 16)));
-            b_next_2[2] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)chunk_2.y));
-            b_next_2[3] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)(chunk_2.y >> 16)));
-            b_next_2[4] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)chunk_2.z));
-            b_next_2[5] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)(chunk_2.z >> 16)));
-            b_next_2[6] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)chunk_2.w));
-            b_next_2[7] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)(chunk_2.w >> 16)));
+            b_next_2[0] = __builtin_bit_cast(_Float16, (unsigned short)chunk_2.x);
+            b_next_2[1] = __builtin_bit_cast(_Float16, (unsigned short)(chunk_2.x >> 16));
+            b_next_2[2] = __builtin_bit_cast(_Float16, (unsigned short)chunk_2.y);
+            b_next_2[3] = __builtin_bit_cast(_Float16, (unsigned short)(chunk_2.y >> 16));
+            b_next_2[4] = __builtin_bit_cast(_Float16, (unsigned short)chunk_2.z);
+            b_next_2[5] = __builtin_bit_cast(_Float16, (unsigned short)(chunk_2.z >> 16));
+            b_next_2[6] = __builtin_bit_cast(_Float16, (unsigned short)chunk_2.w);
+            b_next_2[7] = __builtin_bit_cast(_Float16, (unsigned short)(chunk_2.w >> 16));
             #pragma unroll
             for (int e = 0; e < 8; e++) {
                 float widened[1] = {(float)b_next_2[e]};
@@ -153,7 +153,7 @@ extern "C" __global__ void __launch_bounds__(256) linear(
                         for (int j = 0; j < 8; j++) {
                             run[j] = (unsigned)row < (unsigned)x_rows && (unsigned)col + j < (unsigned)x_cols
                                     ? x[(long long)row * x_stride + (int)((unsigned)col + j)]
-                                    : __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)0));
+                                    : __builtin_bit_cast(_Float16, (unsigned short)0);
                         }
                         a_next[0] = make_uint4((unsigned)__builtin_bit_cast(unsigned short, run[0])
                                 | ((unsigned)__builtin_bit_cast(unsigned short, run[1]) << 16),
@@ -180,7 +180,7 @@ extern "C" __global__ void __launch_bounds__(256) linear(
                         for (int j = 0; j < 8; j++) {
                             run[j] = (unsigned)row < (unsigned)w_rows && (unsigned)col + j < (unsigned)w_cols
                                     ? w[(long long)row * w_stride + (int)((unsigned)col + j)]
-                                    : __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)0));
+                                    : __builtin_bit_cast(_Float16, (unsigned short)0);
                         }
                         b_next[0] = make_uint4((unsigned)__builtin_bit_cast(unsigned short, run[0])
                                 | ((unsigned)__builtin_bit_cast(unsigned short, run[1]) << 16),
@@ -233,10 +233,10 @@ extern "C" __global__ void __launch_bounds__(256) linear(
         #pragma unroll
         for (int e = 0; e < 2; e++) {
             uint2 chunk = *(const sarek_aliasing_uint32x2*)&bias[left + (first_col + 32 * e)];
-            biases[4 * e] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)chunk.x));
-            biases[4 * e + 1] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)(chunk.x >> 16)));
-            biases[4 * e + 2] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)chunk.y));
-            biases[4 * e + 3] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)(chunk.y >> 16)));
+            biases[4 * e] = __builtin_bit_cast(_Float16, (unsigned short)chunk.x);
+            biases[4 * e + 1] = __builtin_bit_cast(_Float16, (unsigned short)(chunk.x >> 16));
+            biases[4 * e + 2] = __builtin_bit_cast(_Float16, (unsigned short)chunk.y);
+            biases[4 * e + 3] = __builtin_bit_cast(_Float16, (unsigned short)(chunk.y >> 16));
         }
     } else {
         #pragma unroll
@@ -244,15 +244,15 @@ extern "C" __global__ void __launch_bounds__(256) linear(
             int col = left + (first_col + 32 * e);
             if (is_aligned && col <= sarek_bias_len - 4) {
                 uint2 chunk = *(const sarek_aliasing_uint32x2*)&bias[col];
-                biases[4 * e] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)chunk.x));
-                biases[4 * e + 1] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)(chunk.x >> 16)));
-                biases[4 * e + 2] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)chunk.y));
-                biases[4 * e + 3] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)(chunk.y >> 16)));
+                biases[4 * e] = __builtin_bit_cast(_Float16, (unsigned short)chunk.x);
+                biases[4 * e + 1] = __builtin_bit_cast(_Float16, (unsigned short)(chunk.x >> 16));
+                biases[4 * e + 2] = __builtin_bit_cast(_Float16, (unsigned short)chunk.y);
+                biases[4 * e + 3] = __builtin_bit_cast(_Float16, (unsigned short)(chunk.y >> 16));
             } else {
                 #pragma unroll
                 for (int j = 0; j < 4; j++) {
                     biases[4 * e + j] = (unsigned)(col + j) < (unsigned)sarek_bias_len ? bias[col + j]
-                            : __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)0));
+                            : __builtin_bit_cast(_Float16, (unsigned short)0);
                 }
             }
         }

@@ -52,7 +52,7 @@ extern "C" __global__ void __launch_bounds__(256) matmul_float16(
                 for (int j = 0; j < 8; j++) {
                     run[j] = (unsigned)row < (unsigned)a_rows && (unsigned)(first_col_2 + j) < (unsigned)a_cols
                             ? a[(long long)row * a_stride + (first_col_2 + j)]
-                            : __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)0));
+                            : __builtin_bit_cast(_Float16, (unsigned short)0);
                 }
                 a_next[0] = make_uint4((unsigned)__builtin_bit_cast(unsigned short, run[0])
                         | ((unsigned)__builtin_bit_cast(unsigned short, run[1]) << 16),
@@ -77,7 +77,7 @@ extern "C" __global__ void __launch_bounds__(256) matmul_float16(
                 for (int j = 0; j < 8; j++) {
                     run[j] = (unsigned)first_row_3 < (unsigned)b_rows && (unsigned)(col + j) < (unsigned)b_cols
                             ? b[(long long)first_row_3 * b_stride + (col + j)]
-                            : __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)0));
+                            : __builtin_bit_cast(_Float16, (unsigned short)0);
                 }
                 b_next[0] = make_uint4((unsigned)__builtin_bit_cast(unsigned short, run[0])
                         | ((unsigned)__builtin_bit_cast(unsigned short, run[1]) << 16),
@@ -95,14 +95,14 @@ extern "C" __global__ void __launch_bounds__(256) matmul_float16(
         for (int slice = 0; slice < 2; slice++) {
             _Float16 a_next_2[8];
             uint4 chunk = a_next[0];
-            a_next_2[0] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)chunk.x));
-            a_next_2[1] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)(chunk.x >> 16)));
-            a_next_2[2] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)chunk.y));
-            a_next_2[3] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)(chunk.y >> 16)));
-            a_next_2[4] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)chunk.z));
-            a_next_2[5] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)(chunk.z >> 16)));
-            a_next_2[6] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)chunk.w));
-            a_next_2[7] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)(chunk.w >> 16)));
+            a_next_2[0] = __builtin_bit_cast(_Float16, (unsigned short)chunk.x);
+            a_next_2[1] = __builtin_bit_cast(_Float16, (unsigned short)(chunk.x >> 16));
+            a_next_2[2] = __builtin_bit_cast(_Float16, (unsigned short)chunk.y);
+            a_next_2[3] = __builtin_bit_cast(_Float16, (unsigned short)(chunk.y >> 16));
+            a_next_2[4] = __builtin_bit_cast(_Float16, (unsigned short)chunk.z);
+            a_next_2[5] = __builtin_bit_cast(_Float16, (unsigned short)(chunk.z >> 16));
+            a_next_2[6] = __builtin_bit_cast(_Float16, (unsigned short)chunk.w);
+            a_next_2[7] = __builtin_bit_cast(_Float16, (unsigned short)(chunk.w >> 16));
             #pragma unroll
             for (int e = 0; e < 8; e++) {
                 float widened[1] = {(float)a_next_2[e]};
@@ -110,14 +110,14 @@ extern "C" __global__ void __launch_bounds__(256) matmul_float16(
             }
             _Float16 b_next_2[8];
             uint4 chunk_2 = b_next[0];
-            b_next_2[0] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)chunk_2.x));
-            b_next_2[1] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)(chunk_2.x >> 16)));
-            b_next_2[2] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)chunk_2.y));
-            b_next_2[3] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)(chunk_2.y >> 16)));
-            b_next_2[4] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)chunk_2.z));
-            b_next_2[5] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)(chunk_2.z >> 16)));
-            b_next_2[6] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)chunk_2.w));
-            b_next_2[7] = __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)(chunk_2.w >> 16)));
+            b_next_2[0] = __builtin_bit_cast(_Float16, (unsigned short)chunk_2.x);
+            b_next_2[1] = __builtin_bit_cast(_Float16, (unsigned short)(chunk_2.x >> 16));
+            b_next_2[2] = __builtin_bit_cast(_Float16, (unsigned short)chunk_2.y);
+            b_next_2[3] = __builtin_bit_cast(_Float16, (unsigned short)(chunk_2.y >> 16));
+            b_next_2[4] = __builtin_bit_cast(_Float16, (unsigned short)chunk_2.z);
+            b_next_2[5] = __builtin_bit_cast(_Float16, (unsigned short)(chunk_2.z >> 16));
+            b_next_2[6] = __builtin_bit_cast(_Float16, (unsigned short)chunk_2.w);
+            b_next_2[7] = __builtin_bit_cast(_Float16, (unsigned short)(chunk_2.w >> 16));
             #pragma unroll
             for (int e = 0; e < 2; e++) {
                 float widened[4];
@@ -148,7 +148,7 @@ extern "C" __global__ void __launch_bounds__(256) matmul_float16(
                         for (int j = 0; j < 8; j++) {
                             run[j] = (unsigned)row < (unsigned)a_rows && (unsigned)col + j < (unsigned)a_cols
                                     ? a[(long long)row * a_stride + (int)((unsigned)col + j)]
-                                    : __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)0));
+                                    : __builtin_bit_cast(_Float16, (unsigned short)0);
                         }
                         a_next[0] = make_uint4((unsigned)__builtin_bit_cast(unsigned short, run[0])
                                 | ((unsigned)__builtin_bit_cast(unsigned short, run[1]) << 16),
@@ -175,7 +175,7 @@ extern "C" __global__ void __launch_bounds__(256) matmul_float16(
                         for (int j = 0; j < 8; j++) {
                             run[j] = (unsigned)row < (unsigned)b_rows && (unsigned)(col + j) < (unsigned)b_cols
                                     ? b[(long long)row * b_stride + (col + j)]
-                                    : __builtin_bit_cast(_Float16, (unsigned short)((unsigned short)0));
+                                    : __builtin_bit_cast(_Float16, (unsigned short)0);
                         }
                         b_next[0] = make_uint4((unsigned)__builtin_bit_cast(unsigned short, run[0])
                                 | ((unsigned)__builtin_bit_cast(unsigned short, run[1]) << 16),

@@ -60,7 +60,7 @@ extern "C" __global__ void __launch_bounds__(512) matvec(
         col += 512;
     }
     // Block.reduce
-    int count = __popc(warp_size - 1);
+    int count = (int)__popc(warp_size - 1);
     #pragma unroll
     for (int step = 0; step < count; step++) {
         int distance = 1u << step;

@@ -88,7 +88,7 @@ extern "C" __global__ void __launch_bounds__(512) scan_tiles(
         }
         // Warp.scan_with_total
         float prefix = held[k + 3];
-        int count = __popc(warp_size - 1);
+        int count = (int)__popc(warp_size - 1);
         #pragma unroll
         for (int step = 0; step < count; step++) {
             int distance = 1u << step;
@@ -110,7 +110,7 @@ extern "C" __global__ void __launch_bounds__(512) scan_tiles(
     }
     // Block.scan_with_total
     float prefix = lane_id == warp_size - 1 ? in_warp : 0.0f;
-    int count = __popc(warp_size - 1);
+    int count = (int)__popc(warp_size - 1);
     #pragma unroll
     for (int step = 0; step < count; step++) {
         int distance = 1u << step;

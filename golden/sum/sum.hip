@@ -59,7 +59,7 @@ extern "C" __global__ void __launch_bounds__(512) add_up(
         next_2 += gridDim.x * 512u;
     }
     // Block.reduce
-    int count = __popc(warp_size - 1);
+    int count = (int)__popc(warp_size - 1);
     #pragma unroll
     for (int step = 0; step < count; step++) {
         int distance = 1u << step;

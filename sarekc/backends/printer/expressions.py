@@ -241,7 +241,9 @@ class Expressions:
 
     def support_stem(self, primitive: ir.Primitive) -> str:
         """What tells the support function of a built-in from every other."""
-        return primitive.name
+        others = (self.target.built_ins.get((primitive.name, each)) for each in {*Scalar} - {primitive.overload})
+        is_overloaded = any(isinstance(other, Support) for other in others)
+        return f"{primitive.name}_{primitive.overload}" if is_overloaded else primitive.name
 
     def _intrinsic(self, expr: ir.Intrinsic) -> Code:
         """A user's implementation may give an integer of another type than the declared one, such as a plain int."""

@@ -78,8 +78,6 @@ template <class T> bool isfinite(T x) { return __builtin_isfinite(x); }
 STUB_EACH_INTEGER(STUB_MIN_MAX)
 inline int abs(int x) { return x < 0 ? -x : x; }
 inline long long llabs(long long x) { return x < 0 ? -x : x; }
-inline int __popc(unsigned x) { return __builtin_popcount(x); }
-inline int __popcll(unsigned long long x) { return __builtin_popcountll(x); }
 inline int __clz(int x) { return x ? __builtin_clz(x) : 32; }
 inline int __clzll(long long x) { return x ? __builtin_clzll(x) : 64; }
 inline unsigned __brev(unsigned x) { return __builtin_bitreverse32(x); }

@@ -26,6 +26,13 @@ template <class T> T shuffle(T value, unsigned lane) {
     return value;
 }
 
+// The warp may be one half of a wavefront. The other half may or may not be running, so its votes are arbitrary.
+inline unsigned long long wavefront_ballot(bool condition, unsigned wavefront) {
+    unsigned long long votes = ballot(condition), others = 0xA5A5A5A5;
+    if (here.warp_size == wavefront) return votes;
+    return here.linear % wavefront < 32 ? others << 32 | votes : votes << 32 | others;
+}
+
 template <class T, class Change> T update(volatile T* cell, Change change) {
     give_way();
     T old = *cell;

@@ -11,11 +11,11 @@ from functools import partial
 
 from sarekc.backends.entry_names import GENERATED_PREFIX, host_stub_name
 from sarekc.backends.printer.source_file import Support
-from sarekc.backends.target import Architecture
+from sarekc.backends.target import Architecture, each_type
 from sarekc.backends.targets.cuda.family import CudaFamily, atomic_carrier
 from sarekc.backends.targets.hip.printer import RUNTIME_PREFIX, HipExpressions, HipNamer, HipStatements
 from sarekc.ir.operators import AtomicOp, Place, ShuffleOp, VoteOp
-from sarekc.ir.types import Scalar
+from sarekc.ir.types import FLOATS, INTEGERS, Scalar
 from sarekc.passes.legalise.atomics import lower_atomics
 from sarekc.passes.legalise.fragments import lower_fragments
 from sarekc.passes.manager import Pass, name_of
@@ -43,11 +43,17 @@ class Hip(CudaFamily):
     # A table cannot hold a `__half`, and hiprtc has no type for bfloat16.
     scalars = {**CudaFamily.scalars, Scalar.FLOAT16: "_Float16", Scalar.BFLOAT16: "unsigned short"}
     constant_half = "({type}){value}"
+    built_ins = {
+        **CudaFamily.built_ins,
+        # HIP's counts are unsigned, unlike CUDA's.
+        **{("popcount", type_): f"(int)__popc{'ll' * (type_.bits == 64)}(%s)" for type_ in INTEGERS},
+        **each_type(FLOATS, {name: Support("numbers", name) for name in ("expm1", "log1p")}),
+    }
     fast_built_ins = {**CudaFamily.fast_built_ins, ("exp", Scalar.FLOAT32): "__expf"}
     bitcasts = {
         **CudaFamily.bitcasts,
         (Scalar.FLOAT16, Scalar.UINT16): "__builtin_bit_cast(unsigned short, %s)",
-        (Scalar.UINT16, Scalar.FLOAT16): "__builtin_bit_cast(_Float16, (unsigned short)%s)",
+        (Scalar.UINT16, Scalar.FLOAT16): "__builtin_bit_cast(_Float16, %s)",
     }
     conversions = {
         (Scalar.FLOAT32, Scalar.FLOAT16): Support("numbers", "narrow_float16"),
@@ -56,7 +62,6 @@ class Hip(CudaFamily):
     places = {**CudaFamily.places, Place.WARP_SIZE: "warpSize"}
     atomics = {
         **CudaFamily.atomics,
-        AtomicOp.SUBTRACT: "atomicSub",
         AtomicOp.LOAD: "__hip_atomic_load(%s, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT)",
         AtomicOp.STORE: "__hip_atomic_store(%s, %s, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT)",
     }
@@ -77,7 +82,8 @@ class Hip(CudaFamily):
         """The code does not depend on the architecture, so a file that is built for one is right for the others."""
         widths, passes = self.default_architecture.warp_sizes, list(super().passes())
         names = [name_of(step) for step in passes]
-        passes[names.index("lower_atomics")] = partial(lower_atomics, carrier=atomic_carrier)
+        # HIP's atomicSub negates its operand as a signed int, which may overflow.
+        passes[names.index("lower_atomics")] = partial(lower_atomics, carrier=atomic_carrier, can_subtract=False)
         at = names.index("simplify")
         passes[at:at] = [partial(fit_warp_size, widths=widths), partial(lower_fragments, warp_sizes=widths)]
         return passes

@@ -8,6 +8,8 @@ static const int warpSize = 32;
 inline void __trap() { stub::fail("the kernel trapped"); }
 inline void __nanosleep(unsigned) { stub::give_way(); }
 inline void __syncwarp(unsigned = ~0u) { stub::wait_for_warp(); }
+inline int __popc(unsigned x) { return __builtin_popcount(x); }
+inline int __popcll(unsigned long long x) { return __builtin_popcountll(x); }
 
 #define STUB_OPERATOR(name, op) \
     inline float __f##name##_rn(float a, float b) { return a op b; } \

@@ -4,6 +4,8 @@
 
 static const int warpSize = __AMDGCN_WAVEFRONT_SIZE__;
 inline unsigned __lane_id() { return stub::here.linear % warpSize; }
+inline unsigned __popc(unsigned x) { return __builtin_popcount(x); }
+inline unsigned __popcll(unsigned long long x) { return __builtin_popcountll(x); }
 
 #define __builtin_trap() stub::fail("the kernel trapped")
 #define __builtin_amdgcn_fence(order, scope) void()
@@ -19,11 +21,6 @@ template <class T> T __shfl(T x, int lane, int width = warpSize) {
     return stub::shuffle(x, lane);
 }
 
-// The other half may or may not be running, so its votes are arbitrary.
-inline unsigned long long __ballot(int condition) {
-    unsigned long long votes = stub::ballot(condition), others = 0xA5A5A5A5;
-    if (stub::here.warp_size == warpSize) return votes;
-    return __lane_id() < 32 ? others << 32 | votes : votes << 32 | others;
-}
+inline unsigned long long __ballot(int condition) { return stub::wavefront_ballot(condition, warpSize); }
 inline int __any(int condition) { return __ballot(condition) != 0; }
 inline int __all(int condition) { return __ballot(!condition) == 0; }
