@@ -208,7 +208,7 @@ def test_compilers_do_not_warn(target):
 
 CHOICES = """
 type point = { x : int32; y : int32 }
-type pair [@@sarek.device { size = 8; cuda = "int2"; opencl = "int2"; vulkan = "ivec2"; metal = "int2" }]
+type pair [@@sarek.device { size = 8; cuda = "int2"; opencl = "int2"; vulkan = "ivec2"; metal = "int2"; hip = "int2" }]
 let table = [| { x = 1; y = 2 }; { x = 3; y = 4 } |]
 let swap p = { x = p.y; y = p.x }
 

@@ -15,6 +15,7 @@ import sarekc
 from sarekc.runtime.devices import open_device, webgpu
 from tests.support.chromium import Chromium
 from tests.support.cpu import CudaOnCpu, HipOnCpu, MetalOnCpu
+from tests.support.hip_bitcode import HipBitcode
 from tests.support.hip_on_cuda import HipOnCuda
 from tests.support.native_cpu import SanitisedCpu, StrictCpu
 from tests.support.tools import require
@@ -50,6 +51,8 @@ SPECIALISTS_TESTS = (
 # These run only in the tests that name them, or by `SAREKC_TEST_DEVICES`.
 ON_REQUEST = {
     "hip32_cpu": Row("hip", ("clang",), partial(HipOnCpu, 32)),
+    "hip32_bitcode": Row("hip", ("hiprtc", "clang-19", "llvm-dis-19"), partial(HipBitcode, 32)),
+    "hip64_bitcode": Row("hip", ("hiprtc", "clang-19", "llvm-dis-19"), partial(HipBitcode, 64)),
     "hip_cuda": Row("hip", ("cuda",), HipOnCuda),
     "cpu": Row("cpu", ("cc",), StrictCpu),
     "cpu_ubsan": Row("cpu", ("clang",), SanitisedCpu),

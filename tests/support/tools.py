@@ -11,14 +11,15 @@ from sarekc.runtime.devices import DEVICE_NAMES, open_device
 from sarekc.runtime.errors import ToolchainError
 from sarekc.runtime.installing import Commands
 
-COMPILERS = {"nvrtc": "cuda", "clang": "opencl", "shaderc": "vulkan"}
+COMPILERS = {"nvrtc": "cuda", "clang": "opencl", "shaderc": "vulkan", "hiprtc": "hip"}
 PACKAGES = {"ocaml": "ocaml-nox", "ninja": "ninja-build", "spirv-val": "spirv-tools", "spirv-dis": "spirv-tools"}
 PACKAGES |= dict.fromkeys(["ptxas", "compute-sanitizer"], "nvidia-cuda-toolkit")
+PACKAGES |= dict.fromkeys(["llvm-dis-19", "llvm-objdump-19"], "llvm-19")
 HEADERS = {"CL/cl.h": "ocl-icd-opencl-dev", "vulkan/vulkan.h": "libvulkan-dev"}
 
 
 def require(*tools):
-    """A tool is `nvrtc`, `shaderc`, `clang`, a device such as `opencl` or `vulkan`, one of `HEADERS`, or a program."""
+    """A tool is one of `COMPILERS`, a device such as `opencl` or `vulkan`, one of `HEADERS`, or a program."""
     for tool in tools:
         try:
             find(tool)

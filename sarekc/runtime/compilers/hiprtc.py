@@ -20,6 +20,7 @@ from sarekc.runtime.worker import call_in_worker
 PREFIX_VARIABLE = "SAREKC_HIP"
 # Its wavefronts have 64 lanes, so it can run every kernel.
 DEFAULT_ARCH = "gfx90a"
+RELOCATABLE = "-fgpu-rdc"
 
 _LIBRARY_NAMES = ("libhiprtc.so", "libhiprtc.so.7", "libhiprtc.so.6")
 _SMALLEST_PROGRAM = 'extern "C" __global__ void nothing() {}'
@@ -34,7 +35,7 @@ def check(file: OutputFile, arch: str | None) -> str:
 
 
 def compile_hip(file: OutputFile, arch: str) -> tuple[bytes, str]:
-    """Returns the code object and the warnings."""
+    """Returns the code object, or LLVM bitcode if the file's options have `RELOCATABLE`, and the warnings."""
     candidates, options = _candidates(), (f"--offload-arch={arch}", "-O3", *file.options)
     _describe(candidates)
     try:
@@ -108,6 +109,8 @@ def _compile(candidates: tuple[str, ...], name: str, text: str, options: tuple[s
         log = re.sub(r"(?m)^.*?[/\\]input[/\\]source\.hip", lambda _: name, log.strip("\0\n "))
         if status:
             raise ToolchainError(f"hiprtc refused {name}:\n{log or f'status {status}'}")
+        if RELOCATABLE in options:
+            return fetch(library.hiprtcGetBitcodeSize, library.hiprtcGetBitcode), log
         return fetch(library.hiprtcGetCodeSize, library.hiprtcGetCode), log
     finally:
         library.hiprtcDestroyProgram(byref(program))

@@ -198,7 +198,7 @@ class ArrayAt:
         self.data = SimpleNamespace(ptr=address if length else 0)
 
 
-@pytest.mark.parametrize("name", [name for name in executor_names() if name != "interp"])
+@pytest.mark.parametrize("name", [name for name in executor_names() if executor_named(name).target in MAX_GRIDS])
 def test_python_takes_the_same_entries(analysed, name, monkeypatch):
     executor = executor_named(name)
     device, streams = executor.device, SimpleNamespace(get_current_stream=lambda _: SimpleNamespace(ptr=0))

@@ -11,7 +11,7 @@ from tests.programs.test_programs import check, each_program
 from tests.stdlib.test_device_sort import MATCH, check_match
 from tests.support.executors import executor_named, executor_names
 
-NAMES = ["hip32_cpu", "hip64_cpu", *{"hip_cuda"}.intersection(executor_names())]
+NAMES = sorted({"hip32_cpu", "hip64_cpu", "hip64_bitcode", *(name for name in executor_names() if "hip" in name)})
 
 
 @pytest.fixture(params=NAMES)
