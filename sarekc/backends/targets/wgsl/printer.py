@@ -75,7 +75,9 @@ class WgslExpressions(Expressions):
 
     def _told_by_one_thread(self, value: ir.Expr) -> Code:
         type_ = build.scalar_type(value)
-        return call(self.scalars.support("warps", "uniform", f"uniform_{type_}", type=type_), self.code(value))
+        cell = self.file.once(("told", type_), lambda: self.file.namer.generated(f"told_{type_}"))
+        function = self.scalars.support("warps", "uniform", f"uniform_{type_}", type=type_, cell=cell)
+        return call(function, self.code(value))
 
     def argument(self, expr: ir.Expr) -> Code:
         """WGSL would read `a < b, c > d` as a template."""
@@ -157,7 +159,7 @@ class WgslStatements(Statements):
             block = (*block, ir.Return(build.zero(code.result, code.span), code.span))
         return super().body(block)
 
-    def _array(self, declaration: ir.Declare) -> None:
+    def array(self, declaration: ir.Declare) -> None:
         values = self.expressions.array(declaration.memory, declaration.values)
         self.emit("statements", "array", name=self.bind(declaration.memory), **values)
 
