@@ -1,6 +1,6 @@
 """Measures the time and memory that `sarekc build` needs to build or reject each of `exploding_programs.py`.
 
-It builds every target, with the header and the manifest, and fails if a program takes more than 5 seconds or 1 GiB. It
+It builds `--target all` with a header and a manifest, and fails if a program takes more than 5 seconds or 1 GiB. It
 measures CPU time, so that a busy machine does not cause a failure. Name some programs to measure only those.
 """
 

@@ -1,4 +1,4 @@
-"""A compiler from Sarek to CUDA, OpenCL, Vulkan GLSL and Metal.
+"""A compiler from Sarek to CUDA, OpenCL, Vulkan GLSL, Metal, HIP, WGSL and C for CPUs.
 
 The names below come from `sarekc.api` on first use, so that importing one stage does not load all of them.
 """

@@ -61,14 +61,16 @@ def build(
     options: Options,
     reporter: Reporter,
 ) -> None:
-    """Generate CUDA, OpenCL, GLSL or Metal.
+    """Generate CUDA, OpenCL, GLSL, Metal, C, HIP or WGSL.
 
-    Writes STEM.cu, STEM.cl, STEM.comp and STEM.metal; for several kernels Vulkan gets STEM.KERNEL.comp, and with -O
-    also a file for each fast entry. A build that fails changes no file. FILE may be - for standard input.
+    Writes STEM.cu, STEM.cl, STEM.comp, STEM.metal, STEM_cpu.c, STEM.hip and STEM.wgsl. For several kernels, Vulkan and
+    WGSL get a file for each, such as STEM.KERNEL.comp, and with -O also one for each fast entry. A build that fails
+    changes no file. FILE may be - for standard input.
 
     \b
     Examples:
       sarekc build add.sarek --target cuda -o -
+      sarekc build add.sarek --target all,cpu,hip,wgsl
       sarekc build kernels/*.sarek -O -t all --emit source,header --out-dir gen
       sarekc build kernels/*.sarek -t all --out-dir golden --check
     """

@@ -37,7 +37,7 @@ class _LazyGroup(click.Group):
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(__version__, "-V", "--version", message="sarekc %(version)s")
 def sarekc() -> None:
-    """Compile Sarek kernels to CUDA, OpenCL, Vulkan GLSL and Metal.
+    """Compile Sarek kernels to CUDA, OpenCL, Vulkan GLSL, Metal, HIP, WGSL and C for CPUs.
 
     \b
     Examples:

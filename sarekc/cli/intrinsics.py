@@ -50,4 +50,4 @@ def cell(version: Version, target: Target) -> str:
     code = target.built_ins.get((version.name, version.type))
     if code is None and version.overload.default and (version.type is None or target.has_scalar(version.type)):
         return "(in Sarek)"
-    return code if isinstance(code, str) else "(none)"
+    return "(none)" if code is None else code if isinstance(code, str) else "(a helper)"

@@ -15,7 +15,7 @@ from sarekc.cli.reporter import Reporter
 from sarekc.diagnostics.limits import MAX_FILE_BYTES
 from sarekc.diagnostics.span import Source
 from sarekc.files import FileError, accessing
-from sarekc.ir.target import DEFAULT_BLOCK, RELEASED_TARGETS, BoundsMode, FloatMode, target_names, target_words
+from sarekc.ir.target import DEFAULT_BLOCK, BoundsMode, FloatMode, target_names, target_words
 from sarekc.syntax.decode import decode_source, read_source
 
 Command = Callable[..., None]
@@ -45,7 +45,7 @@ target_option = click.option(
     multiple=True,
     callback=merge_words,
     metavar="T,...",
-    help=f"{', '.join(target_names())} or all, which is {', '.join(RELEASED_TARGETS)}. glsl means vulkan. Repeatable.",
+    help=f"{', '.join(target_names())} or all, which means the first four; glsl means vulkan. Repeatable.",
 )
 prefix_option = click.option("--prefix", default="", help="Put TEXT before every entry name.")
 

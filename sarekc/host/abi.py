@@ -18,7 +18,7 @@ Size = ir.Length | ir.Measure
 def sizes_of(memory: ir.Memory, *, is_buffer: bool) -> tuple[Size, ...]:
     """A vector's length, or a tensor's dimensions and then its strides but the last, all counted in elements.
 
-    A tensor that `is_buffer`, as it is on every target but CUDA, has its offset in that buffer after them.
+    A tensor that `is_buffer`, as it is where a host cannot pass pointers, has its offset in that buffer after them.
     """
     if memory.rank == 1:
         return (ir.Length(memory, Scalar.INT32, memory.span),)

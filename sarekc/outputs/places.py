@@ -30,7 +30,7 @@ def check_single(artifacts: Sequence[Artifact]) -> None:
         fix, fast = "use --out-dir", sum(artifact.is_fast for artifact in artifacts)
         if fast == len(artifacts) - 1:
             fix += ", or leave out -O, which gives each fast entry a file of its own"
-        elif not fast and all(name.endswith((".comp", ".spv", "...")) for name in names):
+        elif not fast and all(name.endswith((".comp", ".spv", ".wgsl", "...")) for name in names):
             fix += ", or --kernel"
         raise OptionError(f"-o names one file, but this build makes {len(artifacts)} ({', '.join(names)}); {fix}")
 

@@ -37,10 +37,10 @@ def _terminated(line: str) -> list[str]:
 
 
 def left_over(folder: Path, source: Path, stem: str, suffix: str, current: Collection[Path]) -> Iterator[Path]:
-    """Finds the `.comp` or `.spv` files that an earlier build of `source` wrote, and that this build would not.
+    """Finds the files with `suffix` that an earlier build of `source` wrote, and that this build would not.
 
-    Only Vulkan's files are named after kernels. A file such as `a.b.comp` is skipped if it is hand-written, or if it
-    may come from `a.b.sarek`.
+    It is for files that are named after kernels. One such as `a.b.comp` is skipped if it is hand-written, or if it may
+    come from `a.b.sarek`.
     """
     pattern = re.compile(rf"{re.escape(stem)}(\.\w+)?{re.escape(suffix)}", re.ASCII)
     for path in sorted(folder.glob(f"*{suffix}")):

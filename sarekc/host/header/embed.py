@@ -20,28 +20,37 @@ def embedded(
     to_spirv: Callable[[OutputFile], bytes],
     optimise: bool = False,
 ) -> tuple[str, str]:
-    """The name and text of `STEM_TARGET.h`: the SPIR-V of each kernel if a host loads that, or else the source.
+    """The name and text of `STEM_TARGET.h`: the SPIR-V if a host loads that, or else the source.
 
-    Under `-O`, each kernel's modules are also listed by the numbers of its entries.
+    Where each entry has a file, its array is named after it. Under `-O`, each kernel's arrays are then also listed by
+    the numbers of its entries.
     """
-    names = Names(prefix, ())
+    names, described = Names(prefix, ()), target_named(target)
+    is_text = described.hosts_load_source
+    kind, listing = ((target, "source"), (target, "sources")) if is_text else (("spirv",), ("spirv", "entries"))
     arrays, modules = [], {}
     for file in files:
-        if not target_named(target).hosts_load_source:
+        if described.kernel_per_file:
             (point,) = file.entry_points
-            modules[file] = (names.internal if point.fast else names.claim)(point.kernel.name, "spirv")
-            arrays.append(("uint32_t", modules[file], word_rows(to_spirv(file))))
+            name = modules[file] = (names.internal if point.fast else names.claim)(point.kernel.name, *kind)
         else:
-            # A string literal would be easier to read, but C99 promises only 4,095 characters in one.
-            codes = [str(code) if code < 128 else f"'\\x{code:x}'" for code in file.text.encode() + b"\0"]
-            arrays.append(("char", names.claim(stem, target, "source"), rows_of(codes, 22)))
+            name = names.claim(stem, *kind)
+        arrays.append(
+            ("char", name, _text_rows(file.text)) if is_text else ("uint32_t", name, word_rows(to_spirv(file)))
+        )
     tables, fast = {}, fast_entry_points(modules)
     for kernel, (file, _) in entry_points(modules if optimise else ()).items():
         own = (file, *(each.file for each in fast.get(kernel, ())))
-        tables[names.claim(kernel, "spirv", "entries")] = [modules[each] for each in own]
+        tables[names.claim(kernel, *listing)] = [modules[each] for each in own]
     guard = f"SAREK_{prefix}{identifier(stem).rstrip('_')}_{target.upper()}_CODE"
     template = environment().get_template("host/embed.h.jinja")
-    return f"{stem}_{target}.h", template.render(stem=comment_text(stem), guard=guard, arrays=arrays, tables=tables)
+    text = template.render(stem=comment_text(stem), guard=guard, arrays=arrays, tables=tables, is_text=is_text)
+    return f"{stem}_{target}.h", text
+
+
+def _text_rows(text: str) -> list[str]:
+    """A string literal would be easier to read, but C99 promises only 4,095 characters in one."""
+    return rows_of([str(code) if code < 128 else f"'\\x{code:x}'" for code in text.encode() + b"\0"], 22)
 
 
 def word_rows(spirv: bytes) -> list[str]:
