@@ -92,6 +92,8 @@ class Target:
     compiled_form: ClassVar[str | None] = None
     """The kind of `--emit` that its compiler makes."""
     hosts_load_source: ClassVar[bool] = True
+    """Whether `--emit embed` holds the source, and not its compiled form."""
+    simulates_warps: ClassVar[bool] = False
     has_line_directives: ClassVar[bool] = True
     has_fast_entries: ClassVar[bool] = True
     needless_passes: ClassVar[Sequence[Pass]] = ()

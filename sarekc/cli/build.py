@@ -11,7 +11,15 @@ import click
 from sarekc.cli.console import has_colour, say_bytes
 from sarekc.cli.failures import Status, report_message
 from sarekc.cli.parameters import Words, merge_words
-from sarekc.cli.program import FOLDER, PATH, analyse_file, files_argument, prefix_option, program_options, target_option
+from sarekc.cli.program import (
+    FOLDER,
+    PATH,
+    analyse_file,
+    files_argument,
+    prefix_option,
+    program_options,
+    target_options,
+)
 from sarekc.cli.reporter import Reporter
 from sarekc.driver import Analysed, OptionError, Options
 from sarekc.files import holds, write_files
@@ -24,7 +32,7 @@ _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 @click.command()
 @files_argument
-@target_option
+@target_options
 @click.option("-o", "--output", type=PATH, help="The one output; - is standard output.")
 @click.option("--out-dir", type=FOLDER, metavar="DIR", help="Write into DIR, which is made if need be.")
 @click.option(

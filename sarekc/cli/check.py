@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import click
 
-from sarekc.cli.program import analyse_file, files_argument, program_options, target_option
+from sarekc.cli.program import analyse_file, files_argument, program_options, target_options
 from sarekc.cli.reporter import Reporter
 from sarekc.driver import Options
 from sarekc.outputs.artifacts import Compilation
@@ -12,7 +12,7 @@ from sarekc.outputs.artifacts import Compilation
 
 @click.command()
 @files_argument
-@target_option
+@target_options
 @program_options
 def check(files: Sequence[str], options: Options, reporter: Reporter) -> None:
     """Report errors and warnings, and write nothing.

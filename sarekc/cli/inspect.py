@@ -6,7 +6,7 @@ import click
 
 from sarekc.cli.build import for_architecture
 from sarekc.cli.console import say_bytes, say_lines
-from sarekc.cli.program import FILE, PATH, analyse_file, prefix_option, program_options, target_option
+from sarekc.cli.program import FILE, PATH, analyse_file, prefix_option, program_options, target_options
 from sarekc.cli.reporter import Reporter
 from sarekc.cli.views.manifest import manifest_lines
 from sarekc.driver import Analysed, OptionError, Options, manifest
@@ -17,7 +17,7 @@ from sarekc.outputs.artifacts import Compilation
 
 @click.command()
 @click.argument("file", type=FILE)
-@target_option
+@target_options
 @click.option("--json", "as_json", is_flag=True, help="Print the manifest.")
 @click.option("--html", type=PATH, metavar="OUT", help="Write the Inspector page; - is standard output.")
 @click.option("-O", "--optimise", is_flag=True, help="Also show the fast entries, or why a kernel has none.")

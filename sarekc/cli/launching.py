@@ -15,14 +15,13 @@ import click
 
 from sarekc.cli.console import faint, is_terminal, say
 from sarekc.cli.parameters import Assignment, Shape
-from sarekc.cli.program import FILE, Command, analyse_file, program_options
+from sarekc.cli.program import FILE, Command, analyse_file, program_options, warp_size_option
 from sarekc.cli.reporter import Reporter
 from sarekc.driver import Analysed, OptionError, Options
 from sarekc.frozen import frozen
 from sarekc.interpreter.fault import Fault
 from sarekc.interpreter.settings import DEFAULT_MAX_STEPS, Settings
 from sarekc.ir import nodes as ir
-from sarekc.ir.operators import WIDEST_WARP
 from sarekc.runtime.devices import DEVICE_NAMES, require_numpy
 from sarekc.stack import on_calling_thread
 
@@ -36,12 +35,6 @@ _BAR_WIDTH = 24
 
 def complete_device(_context: click.Context, _option: click.Parameter, start: str) -> list[str]:
     return [name for name in DEVICE_NAMES if name.startswith(start)]
-
-
-def _check_warp_size(_context: click.Context, _option: click.Parameter, width: int | None) -> int | None:
-    if width is not None and (not 1 <= width <= WIDEST_WARP or width & (width - 1)):
-        raise click.BadParameter(f"a warp has a power of two from 1 to {WIDEST_WARP} lanes, not {width}")
-    return width
 
 
 def _check_tolerance(_context: click.Context, _option: click.Parameter, value: float | None) -> float | None:
@@ -80,7 +73,7 @@ _LAUNCH_OPTIONS = (
     click.option("--grid", type=Shape(is_block=False), help="The number of blocks, in place of the kernel's own."),
     click.option("--no-optimise", is_flag=True, help="Use only the portable entries, and no fast ones."),
     click.option("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="For random:N (0)."),
-    click.option("--warp-size", type=int, callback=_check_warp_size, metavar="W", help="For interp and cpu (32)."),
+    warp_size_option(help="For interp and cpu (32)."),
     click.option(
         "--max-steps",
         type=click.IntRange(min=1),

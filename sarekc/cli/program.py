@@ -2,7 +2,8 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from functools import wraps
+from dataclasses import replace
+from functools import partial, wraps
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from sarekc.cli.reporter import Reporter
 from sarekc.diagnostics.limits import MAX_FILE_BYTES
 from sarekc.diagnostics.span import Source
 from sarekc.files import FileError, accessing
+from sarekc.ir.operators import WIDEST_WARP
 from sarekc.ir.target import DEFAULT_BLOCK, BoundsMode, FloatMode, target_names, target_words
 from sarekc.syntax.decode import decode_source, read_source
 
@@ -34,10 +36,16 @@ def _expand_wildcards(_context: click.Context, _argument: click.Parameter, files
     return [match for file in files for match in sorted(glob(file.replace("[", "[[]"))) or [file]]  # noqa: PTH207
 
 
+def _check_warp_size(_context: click.Context, _option: click.Parameter, width: int | None) -> int | None:
+    if width is not None and (not 1 <= width <= WIDEST_WARP or width & (width - 1)):
+        raise click.BadParameter(f"a warp has a power of two from 1 to {WIDEST_WARP} lanes, not {width}")
+    return width
+
+
 files_argument = click.argument(
     "files", nargs=-1, required=True, type=FILE, callback=_expand_wildcards, metavar="FILE..."
 )
-target_option = click.option(
+_target_option = click.option(
     "-t",
     "--target",
     "targets",
@@ -47,7 +55,14 @@ target_option = click.option(
     metavar="T,...",
     help=f"{', '.join(target_names())} or all, which means the first four; glsl means vulkan. Repeatable.",
 )
+warp_size_option = partial(click.option, "--warp-size", type=int, callback=_check_warp_size, metavar="W")
 prefix_option = click.option("--prefix", default="", help="Put TEXT before every entry name.")
+
+
+def target_options(command: Command) -> Command:
+    """Adds `--target` and `--warp-size`, which `program_options` puts in the options."""
+    return _target_option(warp_size_option("simulated_warp_size", help="The lanes of a warp on cpu (32).")(command))
+
 
 _PROGRAM_OPTIONS = (
     click.option("-k", "--kernel", metavar="NAME", help="Only this kernel or pipeline."),
@@ -112,6 +127,7 @@ def program_options(command: Command) -> Command:
                 optimise=given.pop("optimise", False),
                 targets=given.pop("targets", ()),
             )
+            options = _with_warp_size(options, given.pop("simulated_warp_size", None))
             options = _tuned(options, given.pop("tuning"))
             with reporter.carrying_on():
                 command(options=options, reporter=reporter, **given)
@@ -124,6 +140,16 @@ def program_options(command: Command) -> Command:
     for option in reversed(_PROGRAM_OPTIONS):
         call = option(call)
     return call
+
+
+def _with_warp_size(options: driver.Options, width: int | None) -> driver.Options:
+    if width is None:
+        return options
+    from sarekc.backends.target import target_named
+
+    if not any(target_named(target).simulates_warps for target in options.targets):
+        raise driver.OptionError("--warp-size needs --target cpu; on a GPU, a kernel asks for a width with [@@warp n]")
+    return replace(options, warp_size=width)
 
 
 def _tuned(options: driver.Options, paths: Sequence[str]) -> driver.Options:

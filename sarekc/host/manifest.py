@@ -212,6 +212,8 @@ class _Writer:
         }
         if kernel.is_one_thread:
             described["block"] = list(portable.kernel.block or ())
+        if portable.kernel.warp != kernel.warp and len(target_named(target).architecture.warp_sizes) > 1:
+            described["warp"] = portable.kernel.warp
         if self._not_widened is not None:
             points = self._fast[target].get(kernel.name, ())
             described["fast_entries"] = [self._fast_entry(kernel, portable, each, names) for each in points]

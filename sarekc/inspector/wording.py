@@ -121,12 +121,20 @@ def needs(kernel: Json) -> dict[str, list[str]]:
             verdict = f"refused: {target['refusal']}"
         else:
             wanted = [f"a block of {_shape(target['block'])}"] if "block" in target else []
-            wanted += target["features"]
+            width = f" of {target['warp']}" if "warp" in target else ""
+            wanted += (feature + width * (feature == "warps") for feature in target["features"])
             if target["shared_bytes"] != kernel["shared_bytes"]:
                 wanted.append(f"{counted(target['shared_bytes'], 'byte')} of shared memory in all")
             verdict = f"needs {', '.join(wanted)}" if wanted else "no optional features"
         alike.setdefault(verdict, []).append(name)
     return alike
+
+
+def entry_names(kernel: Json) -> str:
+    """The entry's name, wherever it is not the kernel's own. `main` goes without saying."""
+    own = {name: each["entry"] for name, each in kernel["targets"].items() if not each["refusal"]}
+    names = [f"{text} on {name}" for name, text in own.items() if text not in (kernel["entry"], "main")]
+    return "; ".join([kernel["entry"], *names]) if names or kernel["entry"] != kernel["name"] else ""
 
 
 def requires(routine: Json, types: Json) -> list[str]:

@@ -17,7 +17,7 @@ def _kernel(kernel: Json, types: Json) -> list[str]:
     facts = {
         "made from": [", ".join(kernel["members"])] if kernel["members"] else [],
         "instance of": [kernel["family"]] if kernel["family"] else [],
-        "entry": [kernel["entry"]] if kernel["entry"] != kernel["name"] else [],
+        "entry": [entry] if (entry := wording.entry_names(kernel)) else [],
         "parameters": _parameters(kernel["params"]),
         "requires": wording.requires(kernel, types),
         "block": [wording.block(kernel)],

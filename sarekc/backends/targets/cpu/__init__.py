@@ -44,7 +44,7 @@ class Cpu(Target):
         max_shared_bytes=Scalar.INT32.highest,
     )
     compiler = "cc"
-    hosts_load_source = False
+    simulates_warps = True
     has_fast_entries = False
     lexer = "c"
     highlights = r"(?P<type>sarek_shape)|(?P<builtin>block_idx|block_dim|grid_dim|thread_idx)"
