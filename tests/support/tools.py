@@ -15,7 +15,9 @@ COMPILERS = {"nvrtc": "cuda", "clang": "opencl", "shaderc": "vulkan", "hiprtc": 
 PACKAGES = {"ocaml": "ocaml-nox", "ninja": "ninja-build", "spirv-val": "spirv-tools", "spirv-dis": "spirv-tools"}
 PACKAGES |= dict.fromkeys(["ptxas", "compute-sanitizer"], "nvidia-cuda-toolkit")
 PACKAGES |= dict.fromkeys(["llvm-dis-19", "llvm-objdump-19"], "llvm-19")
+PACKAGES |= {"clang++-19": "clang-19", "ld.lld-19": "lld-19", "clang-offload-bundler-19": "clang-tools-19"}
 HEADERS = {"CL/cl.h": "ocl-icd-opencl-dev", "vulkan/vulkan.h": "libvulkan-dev"}
+HEADERS |= {"hip/hip_version.h": "libamdhip64-dev"}
 
 
 def require(*tools):
