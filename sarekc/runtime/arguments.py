@@ -12,7 +12,7 @@ LENGTH = struct.Struct("<i")
 
 
 def argument_block(abi: Abi, parameters: Sequence[ir.Parameter], arguments: Sequence[Argument]) -> bytes:
-    """Packs the argument block for Vulkan and Metal. Its size is a multiple of 4 bytes, as push constants require."""
+    """Packs the argument block of the ABI. Its size is a multiple of 4 bytes, as Vulkan's push constants require."""
     members = {
         parameter: iter([argument]) if isinstance(argument, bytes) else map(LENGTH.pack, argument.sizes)
         for parameter, argument in zip(parameters, arguments, strict=True)

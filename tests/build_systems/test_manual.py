@@ -12,7 +12,12 @@ MANUAL = Path(__file__).parents[2] / "docs" / "build-systems.md"
 
 @pytest.mark.parametrize(
     ("heading", "endings"),
-    [("CMake", ["\n4 blocks\n"]), ("Installing", ["\n4 blocks\n"]), ("Make", ["\n4 blocks\n", "gen/scale.spv\n"])],
+    [
+        ("CMake", ["\n4 blocks\n"]),
+        ("The CPU", ["\n2 4 6\n"]),
+        ("Installing", ["\n4 blocks\n"]),
+        ("Make", ["\n4 blocks\n", "gen/scale.spv\n"]),
+    ],
 )
 def test_recipe(project, heading, endings):
     require("cmake", "make", "cc")

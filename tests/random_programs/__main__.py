@@ -22,7 +22,7 @@ from tests.support.executors import executor_names
 @click.option("--shrink", "seconds", default=120, show_default=True, help="Seconds to spend on making a failure small.")
 @click.option("--save", "folder", default="build/random_programs", show_default=True, type=Path, help="For failures.")
 def main(kinds, count, seed, first, jobs, seconds, folder):
-    """Checks random programs on the executors that SAREKC_TEST_DEVICES names, or else on the five that need no GPU."""
+    """Checks random programs on the executors that SAREKC_TEST_DEVICES names, or else on those that need no GPU."""
     os.environ.setdefault("SAREKC_VERIFY", "1")
     # No kernel is built twice, and PoCL would keep about 40 KB on the disk for each.
     os.environ.setdefault("POCL_KERNEL_CACHE", "0")

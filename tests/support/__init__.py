@@ -1,1 +1,1 @@
-"""What the tests share: the five executors, and the check for a toolchain."""
+"""What the tests share: the executors, and the check for a toolchain."""
