@@ -130,11 +130,12 @@ def needs(kernel: Json) -> dict[str, list[str]]:
     return alike
 
 
-def entry_names(kernel: Json) -> str:
-    """The entry's name, wherever it is not the kernel's own. `main` goes without saying."""
+def entry_names(kernel: Json) -> list[tuple[str, str]]:
+    """The entry's names, each with a remark on where it holds. The kernel's own name and `main` go without saying."""
+    usual = kernel["entry"]
     own = {name: each["entry"] for name, each in kernel["targets"].items() if not each["refusal"]}
-    names = [f"{text} on {name}" for name, text in own.items() if text not in (kernel["entry"], "main")]
-    return "; ".join([kernel["entry"], *names]) if names or kernel["entry"] != kernel["name"] else ""
+    others = [(entry, f"on {name}") for name, entry in own.items() if entry not in (usual, "main")]
+    return [(usual, ""), *others] if others or usual != kernel["name"] else []
 
 
 def requires(routine: Json, types: Json) -> list[str]:

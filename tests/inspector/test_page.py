@@ -56,6 +56,7 @@ def pages(tmp_path_factory):
     for name, source in sources.items():
         assert main(["inspect", str(source), "--html", str(folder / f"{name}.html")]) == 0
     assert main(["inspect", str(own), "-O", "--html", str(folder / "optimised.html")]) == 0
+    assert main(["inspect", str(own), "-t", "cpu,hip,wgsl", "--html", str(folder / "later.html")]) == 0
     return folder
 
 
@@ -117,10 +118,19 @@ def test_code_is_shown_exactly_and_as_text(visit, pages):
         assert page.locator(f"#{target} .keyword").count() > 0
 
 
+def test_targets_that_are_asked_for_are_added_and_none_is_out_of_sight(visit):
+    assert texts(visit("own"), "#output [role=tab]") == ["CUDA", "OpenCL", "GLSL", "Metal"]
+    page = visit("later", width=340)
+    assert texts(page, "#output [role=tab]")[4:] == ["C", "HIP", "WGSL"]
+    assert page.locator("#output [role=tablist]").evaluate("list => list.scrollWidth <= list.clientWidth")
+    assert "sarek_cpu_bump on cpu" in texts(page, "#kernel-bump dd p")
+    assert all(page.locator(f"#{target} .type").count() for target in ("cpu", "hip", "wgsl"))
+
+
 def test_pointing_at_source_lights_what_it_became_on_each_target(visit):
-    page = visit("own")
-    for title in ("CUDA", "OpenCL", "GLSL", "Metal"):
-        page.get_by_role("tab", name=title).click()
+    page = visit("later")
+    for title in ("CUDA", "OpenCL", "GLSL", "Metal", "C", "HIP", "WGSL"):
+        page.get_by_role("tab", name=title, exact=True).click()
         assert lit(page, "output") == ""
         page.locator("#source .line", has_text="33.0").hover()
         assert "33.0" in lit(page, "output")

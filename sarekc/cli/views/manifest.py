@@ -17,7 +17,7 @@ def _kernel(kernel: Json, types: Json) -> list[str]:
     facts = {
         "made from": [", ".join(kernel["members"])] if kernel["members"] else [],
         "instance of": [kernel["family"]] if kernel["family"] else [],
-        "entry": [entry] if (entry := wording.entry_names(kernel)) else [],
+        "entry": [f"{entry} {remark}".rstrip() for entry, remark in wording.entry_names(kernel)],
         "parameters": _parameters(kernel["params"]),
         "requires": wording.requires(kernel, types),
         "block": [wording.block(kernel)],

@@ -80,6 +80,7 @@ class Wgsl(Target):
     has_line_directives = False
     needless_passes = (wrap_signed_arithmetic,)
     lexer = "wgsl"
+    highlights = r"(?P<type>[fiu]32|bool|vec[234][fiu]?|array|atomic)"
 
     scalars = {
         **{scalar: scalar.value for scalar in Scalar if scalar is not Scalar.FLOAT64},
