@@ -16,6 +16,7 @@ from tests.support.tools import require
 PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
 OFFLINE = ["--no-deps", "--no-index", "--no-build-isolation", "--no-cache-dir"]
 BUILD = ["build", "k.sarek", "-t", "all", "--emit", "source,header,manifest"]
+BUILD_LATER = ["build", "k.sarek", "-t", "cpu,hip,wgsl", "--emit", "source,header,embed,launcher"]
 WITH_LIBRARY = "let%kernel k (v : int32 vector) = v.(global_idx_x) <- Block.reduce ( + ) thread_idx_x [@@block 64]"
 
 
@@ -56,9 +57,11 @@ def test_an_installed_copy_builds(sarekc, tmp_path, package):
     command, env = [tmp_path / "bare/bin/python", site / "bin/sarekc"], environment(PYTHONPATH=str(site))
 
     write("k.sarek", WITH_LIBRARY)
-    call(*command, *BUILD, "--out-dir", "installed", env=env)
-    sarekc(*BUILD, "--out-dir", "checkout")
-    assert tree("installed") == tree("checkout")
+    for build in (BUILD, BUILD_LATER):
+        call(*command, *build, "--out-dir", "installed", env=env)
+        sarekc(*build, "--out-dir", "checkout")
+        assert tree("installed") == tree("checkout")
+    assert tree(site / "sarekc/cmake") == tree(ROOT / "sarekc/cmake")
     assert call(*command, "cmake-dir", env=env) == f"{site.resolve()}/sarekc/cmake\n"
     assert "verify" in call(*command, "--help", env=env)
     assert "install:" in call(*command, "devices", env=env)

@@ -12,7 +12,7 @@ import sarekc as api
 from sarekc.host.manifest import SCHEMA_PATH
 from sarekc.ir.target import target_names
 from tests.cli.calling import ADD, TWO, environment, tree, write
-from tests.support.tools import require
+from tests.support.tools import require, require_compiler
 
 RELEASED = ["cuda", "opencl", "vulkan", "metal"]
 LATER = target_names()[4:]
@@ -101,3 +101,47 @@ def test_only_generated_files_are_left_over(sarekc):
     write("two.sarek", TWO.replace("down", "back"))
     sarekc(*call)
     assert [line.split()[2] for line in sarekc(*call, "--check", status=1).err.splitlines()] == ["two.down.wgsl"]
+
+
+@each_later_target
+def test_its_compiler_accepts_good_code_and_refuses_bad(sarekc, target):
+    require_compiler(target)
+    native = f'let%kernel k (v : int32 vector) = [%native {{ {target} = "no_such_function();" }}]'
+    assert sarekc("build", "add.sarek", "-t", target, "--validate").err == ""
+    before = tree(".")
+    assert "no_such_function" in sarekc("build", "-", "-t", target, "--validate", stdin=native, status=3).err
+    assert tree(".") == before
+
+
+def test_the_c_is_embedded_as_text(sarekc):
+    sarekc("build", "add.sarek", "-t", "cpu", "--emit", "source,embed")
+    text = '#include <stdio.h>\n#include "add_cpu.h"\nint main(void) { fputs(add_cpu_source, stdout); }'
+    assert run_c(text) == Path("add_cpu.c").read_text()
+
+
+def test_a_width_that_the_compiler_chose_is_in_the_manifest(sarekc):
+    def widths(attribute, *options):
+        write("k.sarek", f"let%kernel k (v : int32 vector) = v.(global_idx_x) <- lane_id {attribute}")
+        sarekc("build", "k.sarek", "-t", ",".join(LATER), "--emit", "manifest", *options)
+        return {name: target["warp"] for name, target in described("k.json").items() if "warp" in target}
+
+    assert widths("[@@warp 32]", "--warp-size", "8") == {}
+    assert widths("[@@block 96]") == {"cpu": 32, "hip": 32}
+    assert widths("", "--warp-size", "8") == {"cpu": 8}
+    lines = [
+        " ".join(line.split()) for line in sarekc("inspect", "k.sarek", "-t", "cpu", "--warp-size=4").out.split("\n")
+    ]
+    assert {"cpu needs warps of 4", "sarek_cpu_k on cpu"} <= set(lines)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("-t all,hip --warp-size 64", "--warp-size needs --target cpu"),
+        ("-t cpu --warp-size 48", "a power of two from 1 to 1024 lanes, not 48"),
+        ("-t all --arch gfx942", "with --target hip an AMD one"),
+        ("-t wgsl -o two.wgsl", "(two.up.wgsl, two.down.wgsl); use --out-dir, or --kernel"),
+    ],
+)
+def test_options_that_do_not_fit_the_targets(sarekc, options, message):
+    assert message in sarekc("build", "two.sarek", *options.split(), status=2).err

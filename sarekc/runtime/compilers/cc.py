@@ -21,7 +21,8 @@ from sarekc.runtime.errors import ToolchainError
 WARNINGS = ("-Wall", "-Wextra", "-pedantic")
 
 _PROGRAMS = ("cc", "gcc", "clang")
-_COMMON = ("-std=c11", "-O3", "-shared", "-fPIC")
+# An older compiler would take a function that native code has not declared to return an int.
+_COMMON = ("-std=c11", "-Werror=implicit-function-declaration", "-O3", "-shared", "-fPIC")
 # Without this, a kernel of the same name in the program that embeds Python would be called instead.
 _OWN_SYMBOLS = ("-Wl,-Bsymbolic",) if sys.platform == "linux" else ()
 # Compilers for Arm and POWER have the second spelling.
