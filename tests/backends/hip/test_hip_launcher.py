@@ -5,9 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from sarekc.outputs.artifacts import Compilation, Kind
 from tests.backends.header.library import HIP_DEVICES, Library, Noted, write_hip_launcher
 from tests.backends.header.test_header import CXX, C, analyse, run
 from tests.backends.header.test_tensors import write_code
+from tests.docs.pages import ROOT, blocks
 from tests.support.cpu import HEADERS
 from tests.support.tools import require
 
@@ -57,3 +59,15 @@ def test_it_says_so_if_the_cuda_launchers_are_already_there(analysed, tmp_path):
     command = ["gcc", *INCLUDES, "-DSAREK_program_H_CUDA", "-fsyntax-only", "program_hip_launcher.h"]
     refusal = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert "have the same names as these" in refusal.stderr
+
+
+def test_the_example_in_the_manual_compiles(tmp_path):
+    require("gcc")
+    found = blocks((ROOT / "docs" / "hip.md").read_text(encoding="utf-8"))
+    program, host = (next(each.text for each in found if each.language == language) for language in ("ocaml", "c"))
+    analysed = analyse(program, "total", targets=("hip",))
+    for kind in (Kind.HEADER, Kind.LAUNCHER):
+        for artifact in Compilation(analysed, ["hip"]).artifacts(kind):
+            (tmp_path / artifact.name).write_bytes(artifact.content())
+    (tmp_path / "host.c").write_text(host)
+    run(*C, *INCLUDES, "-c", "host.c", cwd=tmp_path)
