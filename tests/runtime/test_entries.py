@@ -46,7 +46,7 @@ def stub():
 
 def test_a_loaded_program_takes_fast_entries_unless_the_caller_gives_a_shape(executor):
     program = sarekc.load_source(SOURCE, executor.device, fuse=False)
-    fast = "bump" if executor.name == "interp" else "bump_widened"
+    fast = "bump" if executor.target in (None, "cpu") else "bump_widened"
     assert run(program.bump) == [fast]
     assert run(program.twice) == [fast, fast]
     assert run(program.bump, grid=1) == run(program.bump, block=256) == ["bump"]

@@ -17,11 +17,10 @@ _MOST_THREADS = 1024
 
 
 def launcher_text(header: Header, files: Sequence[OutputFile], warp_size: int) -> str:
-    portable, fast = entry_points(files), fast_entry_points(files)
+    assert not any(fast_entry_points(files).values()), "the launcher calls only portable entries"
+    portable = entry_points(files)
     entries = {
-        kernel: [portable[kernel.source.name][1].name, *(each.point.name for each in fast.get(kernel.source.name, ()))]
-        for kernel in header.kernels
-        if not _takes_device_value(kernel)
+        kernel: portable[kernel.source.name][1].name for kernel in header.kernels if not _takes_device_value(kernel)
     }
     pipelines = [pipeline for pipeline in header.pipelines if entries.keys() >= set(pipeline.kernels)]
     public = [kernel for kernel in header.kernels if not kernel.source.is_anonymous]
