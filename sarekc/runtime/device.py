@@ -299,6 +299,9 @@ class Device(ABC):
         buffer.write(array)
         return buffer
 
+    def shares_buffers_with(self, other: "Device") -> bool:
+        return other is self
+
     def with_warp_size(self, width: int) -> "Device":
         """The device that has warps of this width, if this one `simulates_warps`. Any other has only its own."""
         return self

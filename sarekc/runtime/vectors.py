@@ -83,7 +83,7 @@ class VectorParameter:
         return self.memory, array.size, 0, None, start, start + array.nbytes, None, finish, elements
 
     def _buffer(self, buffer: Buffer) -> Given:
-        if buffer.device is not self._device:
+        if buffer.device is not self._device and not self._device.shares_buffers_with(buffer.device):
             self._refuse(f"must be on this program's device, but the buffer is on another ({buffer.device.name})")
         length = buffer.length
         if not has_layout(buffer.dtype, self.element):

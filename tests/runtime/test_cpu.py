@@ -147,14 +147,14 @@ def test_threads_launch_one_kernel_at_once(program):
         assert list(pool.map(work, range(4))) == [{100 * k} for k in range(4)]
 
 
-def test_a_program_has_the_warp_size_that_it_asks_for():
-    require("cpu")
+def test_a_program_has_the_warp_size_that_it_asks_for_and_takes_the_buffers_of_any(program):
+    buffer = program.device.allocate(np.int32, 64)
     for width in (4, 32):
         loaded = sarekc.load_source(
             "let%kernel k (v : int32 vector) = v.(global_idx_x) <- lane_id", "cpu", warp_size=width
         )
-        loaded.k(lanes := np.zeros(64, np.int32), block=32)
-        assert loaded.device.warp_size == width and lanes.tolist() == [each % width for each in range(64)]
+        loaded.k(buffer, block=32)
+        assert loaded.device.warp_size == width and buffer.read().tolist() == [each % width for each in range(64)]
 
 
 @pytest.mark.parametrize("width", [0, 3, 2048])

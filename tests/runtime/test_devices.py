@@ -152,8 +152,9 @@ def test_every_kind_is_listed_and_a_missing_one_says_how_to_install_it():
         "opencl",
         "vulkan",
         "webgpu",
+        "cpu",
     ]
-    assert [each.name for each in list_compilers()] == ["cuda", "opencl", "vulkan", "metal"]
+    assert [each.name for each in list_compilers()] == ["cuda", "opencl", "vulkan", "metal", "cpu", "hip", "wgsl"]
     assert all(each.is_present or each.install for each in list_devices() + list_compilers())
 
 

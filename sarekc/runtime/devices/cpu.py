@@ -15,7 +15,7 @@ from sarekc.interpreter.dtypes import Array
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import WIDEST_WARP
 from sarekc.runtime.compilers import cc
-from sarekc.runtime.device import CompiledDevice, Dispatch, Function, Limits
+from sarekc.runtime.device import CompiledDevice, Device, Dispatch, Function, Limits
 from sarekc.runtime.devices.cuda_arguments import ParameterTable
 from sarekc.runtime.devices.host_memory import HostDevice
 
@@ -105,6 +105,9 @@ class CpuDevice(HostDevice, CompiledDevice):
             (other := copy(self)).warp_size = width
             self._widths.setdefault(width, other)
         return self._widths[width]
+
+    def shares_buffers_with(self, other: Device) -> bool:
+        return other in self._widths.values()
 
     def warp_sizes(self) -> Sequence[int]:
         return [1 << power for power in range(WIDEST_WARP.bit_length())]
