@@ -70,6 +70,8 @@ precise float erf_float32(float x) {
     float a = abs(x);
     if (is_nan_float32(x)) {
         return x;
+    } else if (a < 1e-30) {
+        return x * 1.1283792;
     } else if (a < 1.0) {
         precise float x_2 = a * a;
         precise float sum = 7.875875e-05;

@@ -74,6 +74,8 @@ static inline float erf_float32_(float x) {
     float a = fabs(x);
     if (is_nan_float32_(x)) {
         return x;
+    } else if (a < 1e-30f) {
+        return x * 1.1283792f;
     } else if (a < 1.0f) {
         float x_2 = a * a;
         float sum = 7.875875e-05f;

@@ -35,6 +35,11 @@ fn sarek_rounded(x: f32) -> f32 {
     return bitcast<f32>(bitcast<i32>(x) ^ sarek_zero);
 }
 
+// SwiftShader's exp2 of NaN is infinite.
+fn sarek_raw_exp2(x: f32) -> f32 {
+    return select(exp2(x), x, (bitcast<u32>(x) & 0x7FFFFFFFu) > 0x7F800000u);
+}
+
 // Rounds to nearest even. pack2x16float does not promise that, and may give anything for a large value.
 fn sarek_narrow_float16(x: f32) -> float16 {
     let sign_bit = (bitcast<u32>(x) >> 16) & 0x8000u;
@@ -59,14 +64,16 @@ fn less_ln2s(x_2: f32, n: f32) -> f32 {
 
 fn exp_float32(x_2: f32) -> f32 {
     let shifted = clamp(sarek_rounded(sarek_rounded(x_2 * 1.442695) + 12583039.0), 12582913.0, 12583166.0);
-    return sarek_rounded(sarek_rounded(exp2(sarek_rounded(less_ln2s(x_2, sarek_rounded(shifted - 12583039.0))
-            * 1.442695))) * bitcast<f32>(bitcast<i32>(shifted) << 23));
+    return sarek_rounded(sarek_rounded(sarek_raw_exp2(sarek_rounded(less_ln2s(x_2,
+            sarek_rounded(shifted - 12583039.0)) * 1.442695))) * bitcast<f32>(bitcast<i32>(shifted) << 23));
 }
 
 fn erf_float32(x_2: f32) -> f32 {
     let a = abs(x_2);
     if (is_nan_float32(x_2)) {
         return x_2;
+    } else if (a < 1e-30) {
+        return sarek_rounded(x_2 * 1.1283792);
     } else if (a < 1.0) {
         let x_3 = sarek_rounded(a * a);
         var sum = 7.875875e-05;

@@ -48,12 +48,12 @@ fn sarek_shuffle_float32(value: f32, source: i32) -> f32 {
     return bitcast<f32>(sarek_shuffle(bitcast<u32>(value), source));
 }
 
-var<workgroup> sarek_uniform_bool_cell: bool;
+var<workgroup> sarek_told_bool: bool;
 
 // Every thread has the same value, but WGSL accepts a barrier that depends on it only once one has told the others.
 fn sarek_uniform_bool(value: bool) -> bool {
-    if (sarek_thread == 0) { sarek_uniform_bool_cell = value; }
-    return workgroupUniformLoad(&sarek_uniform_bool_cell);
+    if (sarek_thread == 0) { sarek_told_bool = value; }
+    return workgroupUniformLoad(&sarek_told_bool);
 }
 
 fn sarek_shuffle_int32(value: i32, source: i32) -> i32 {

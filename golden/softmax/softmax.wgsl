@@ -23,9 +23,14 @@ fn sarek_rounded(x: f32) -> f32 {
     return bitcast<f32>(bitcast<i32>(x) ^ sarek_zero);
 }
 
-// WGSL refuses a constant that is infinite or NaN, and the result of a call is not a constant.
+// A constant cannot be infinite or NaN, and may lose the sign of a zero. The result of a call is not a constant.
 fn sarek_float_of_bits(bits: u32) -> f32 {
     return bitcast<f32>(bits);
+}
+
+// SwiftShader's exp2 of NaN is infinite.
+fn sarek_raw_exp2(x: f32) -> f32 {
+    return select(exp2(x), x, (bitcast<u32>(x) & 0x7FFFFFFFu) > 0x7F800000u);
 }
 
 fn is_nan_float32(x_2: f32) -> bool {
@@ -42,8 +47,8 @@ fn less_ln2s(x_2: f32, n: f32) -> f32 {
 
 fn exp_float32(x_2: f32) -> f32 {
     let shifted = clamp(sarek_rounded(sarek_rounded(x_2 * 1.442695) + 12583039.0), 12582913.0, 12583166.0);
-    return sarek_rounded(sarek_rounded(exp2(sarek_rounded(less_ln2s(x_2, sarek_rounded(shifted - 12583039.0))
-            * 1.442695))) * bitcast<f32>(bitcast<i32>(shifted) << 23));
+    return sarek_rounded(sarek_rounded(sarek_raw_exp2(sarek_rounded(less_ln2s(x_2,
+            sarek_rounded(shifted - 12583039.0)) * 1.442695))) * bitcast<f32>(bitcast<i32>(shifted) << 23));
 }
 
 @compute @workgroup_size(128, 1, 1)

@@ -29,6 +29,11 @@ fn sarek_widen_bfloat16(x: bfloat16) -> f32 {
     return bitcast<f32>(x << 16);
 }
 
+// SwiftShader's exp2 of NaN is infinite.
+fn sarek_raw_exp2(x: f32) -> f32 {
+    return select(exp2(x), x, (bitcast<u32>(x) & 0x7FFFFFFFu) > 0x7F800000u);
+}
+
 // Rounds to nearest even.
 fn sarek_narrow_bfloat16(x: f32) -> bfloat16 {
     let bits = bitcast<u32>(x);
@@ -42,8 +47,8 @@ fn less_ln2s(x: f32, n: f32) -> f32 {
 
 fn exp_float32(x: f32) -> f32 {
     let shifted = clamp(sarek_rounded(sarek_rounded(x * 1.442695) + 12583039.0), 12582913.0, 12583166.0);
-    return sarek_rounded(sarek_rounded(exp2(sarek_rounded(less_ln2s(x, sarek_rounded(shifted - 12583039.0))
-            * 1.442695))) * bitcast<f32>(bitcast<i32>(shifted) << 23));
+    return sarek_rounded(sarek_rounded(sarek_raw_exp2(sarek_rounded(less_ln2s(x,
+            sarek_rounded(shifted - 12583039.0)) * 1.442695))) * bitcast<f32>(bitcast<i32>(shifted) << 23));
 }
 
 @compute @workgroup_size(sarek_block_x, sarek_block_y, sarek_block_z)

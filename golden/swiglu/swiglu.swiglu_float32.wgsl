@@ -21,14 +21,19 @@ fn sarek_rounded(x: f32) -> f32 {
     return bitcast<f32>(bitcast<i32>(x) ^ sarek_zero);
 }
 
+// SwiftShader's exp2 of NaN is infinite.
+fn sarek_raw_exp2(x: f32) -> f32 {
+    return select(exp2(x), x, (bitcast<u32>(x) & 0x7FFFFFFFu) > 0x7F800000u);
+}
+
 fn less_ln2s(x: f32, n: f32) -> f32 {
     return sarek_rounded(sarek_rounded(x - sarek_rounded(n * 0.69314575)) - sarek_rounded(n * 1.4286068e-06));
 }
 
 fn exp_float32(x: f32) -> f32 {
     let shifted = clamp(sarek_rounded(sarek_rounded(x * 1.442695) + 12583039.0), 12582913.0, 12583166.0);
-    return sarek_rounded(sarek_rounded(exp2(sarek_rounded(less_ln2s(x, sarek_rounded(shifted - 12583039.0))
-            * 1.442695))) * bitcast<f32>(bitcast<i32>(shifted) << 23));
+    return sarek_rounded(sarek_rounded(sarek_raw_exp2(sarek_rounded(less_ln2s(x,
+            sarek_rounded(shifted - 12583039.0)) * 1.442695))) * bitcast<f32>(bitcast<i32>(shifted) << 23));
 }
 
 @compute @workgroup_size(sarek_block_x, sarek_block_y, sarek_block_z)

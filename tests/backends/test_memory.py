@@ -9,7 +9,7 @@ from sarekc.diagnostics.diagnostic import CompileError
 from sarekc.ir.target import target_names
 from sarekc.runtime import compilers
 from tests.backends.building import accepted, files_of, text_of
-from tests.support.capabilities import has
+from tests.support.capabilities import has, skip_without
 from tests.support.tools import require
 
 LAYOUT = """
@@ -208,7 +208,9 @@ def test_compilers_do_not_warn(target):
 
 CHOICES = """
 type point = { x : int32; y : int32 }
-type pair [@@sarek.device { size = 8; cuda = "int2"; opencl = "int2"; vulkan = "ivec2"; metal = "int2"; hip = "int2" }]
+type pair
+[@@sarek.device { size = 8; cuda = "int2"; opencl = "int2"; vulkan = "ivec2"; metal = "int2";
+  hip = "int2"; wgsl = "vec2i" }]
 let table = [| { x = 1; y = 2 }; { x = 3; y = 4 } |]
 let swap p = { x = p.y; y = p.x }
 
@@ -252,6 +254,7 @@ let%kernel k (data : int32 vector) (flag : int32 vector) (given : int32 vector) 
 
 
 def test_the_last_block_sees_what_the_others_wrote(executor):
+    skip_without(executor.target, "device fences")
     out = np.zeros(1, np.int32)
     executor.load(HANDOVER).k(np.zeros(50, np.int32), np.zeros(1, np.int32), np.arange(50, dtype=np.int32), out)
     assert out[0] == 1225
@@ -339,7 +342,7 @@ def test_members_of_a_fused_kernel_share_their_shared_memory(executor):
     if executor.target:
         entries = [entry for file in accepted(OVERLAID, executor.target) for entry in file.entry_points]
         sizes = [entry.shared_bytes for entry in entries if entry.kernel.members]
-        assert sizes == [8192 + 2048 * (executor.target == "vulkan")]
+        assert sizes == [8192 + 2048 * (executor.target in ("vulkan", "wgsl"))]
 
 
 TWO_TYPES = """

@@ -14,12 +14,20 @@ def test_every_example_has_cases():
     assert {path.stem for path in EXAMPLES.glob("*.sarek")} == CASES.keys() | MODULES
 
 
+def options_that_fit(executor, name, defines):
+    """SwiftShader has only 256 threads in a block, and 10 buffers."""
+    is_small = executor.name.startswith("chromium")
+    threads = {"threads": 256} if is_small and name in ("histogram", "scan", "sum") else {}
+    return {"defines": threads | defines, "fuse": not (is_small and name == "fused_batch")}
+
+
 def run_cases(executor, name, optimise):
     programs = {}
     for case in CASES[name]():
         key = tuple(case.defines.items())
         if key not in programs:
-            programs[key] = executor.load_file(EXAMPLES / f"{name}.sarek", defines=case.defines, optimise=optimise)
+            options = options_that_fit(executor, name, case.defines)
+            programs[key] = executor.load_file(EXAMPLES / f"{name}.sarek", optimise=optimise, **options)
         programs[key][case.entry or name](*case.arguments)
         case.check()
 

@@ -90,6 +90,8 @@ def _is_promised(case, target, arguments, nearest, result):
         return False
     if name == "fma":
         product = rounded(mp.mpf(arguments[0]) * arguments[1], case.result) if all(map(math.isfinite, arguments)) else 0
+        if target == "wgsl" and _is_subnormal(product, case.result) and result == arguments[2]:
+            return False
         if _same(result, rounded(product + arguments[2], case.result)):
             return False
     if name == "/" and case.result is Scalar.FLOAT32 and abs(arguments[1]) > 2.0**126:

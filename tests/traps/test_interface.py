@@ -189,6 +189,8 @@ MANY = f"""let%kernel k {VECTORS} {" ".join(f"(n{at} : int32)" for at in range(3
 
 def test_many_parameters_all_arrive(executor):
     vectors = [np.full(at + 2, at, np.int32) for at in range(16)]
+    if executor.name.startswith("chromium"):
+        pytest.skip("Chromium binds only 10 buffers")
     executor.load(MANY).k(*vectors, *range(33), grid=1, block=1)
     assert vectors[0].tolist() == [sum(at * (at + 2) for at in range(16)), sum(at * at for at in range(33))]
 

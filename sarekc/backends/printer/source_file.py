@@ -86,14 +86,14 @@ class SourceFile:
         return cast(T, made)
 
     def support(self, topic: str, template: str, stem: str, /, **values: object) -> str:
-        """The name of a support function, which is defined on first use. There is one for each `stem` and `type`."""
+        """The name of a support function, which is defined on first use. `stem` tells it from every other."""
 
         def make() -> str:
             name = self.namer.generated(stem)
             self.define(Section.SUPPORT, self.render(topic, template, name=name, **values))
             return name
 
-        return self.once((topic, stem, values.get("type")), make)
+        return self.once((topic, stem), make)
 
     def lack(self, what: str) -> CompileError:
         """For a gap in the target's tables or templates."""

@@ -30,6 +30,7 @@ from sarekc.passes.rewriting import FunctionCache, index_operation, is_cheap, na
 
 _WORD = Scalar.UINT32
 _ALL_BITS = _WORD.highest
+_LEAST_NORMAL = 2.0**-126
 
 
 @lru_cache(maxsize=4096)
@@ -74,7 +75,7 @@ def _view(memory: ir.Memory, routine: ir.Routine) -> ir.Memory | None:
 # All the routines that read a table must get the same view of it.
 @lru_cache(maxsize=256)
 def _table_view(table: ir.Memory) -> ir.Memory | None:
-    if not is_packed(table.element) and all(map(_has_literal, table.contents)):
+    if not is_packed(table.element) and all(map(has_literal, table.contents)):
         return None
     size = layout_of(table.element).size
     data = b"".join([words.constant_bits(value).to_bytes(size, "little") for value in table.contents])
@@ -83,10 +84,13 @@ def _table_view(table: ir.Memory) -> ir.Memory | None:
     return ir.Memory(table.name, Space.TABLE, _WORD, table.span, len(held), held, view_of=table)
 
 
-def _has_literal(value: ir.Expr) -> bool:
+def has_literal(value: ir.Expr) -> bool:
+    """Such a language refuses an infinity or a NaN as a constant, and may lose a zero's sign or a subnormal."""
     if isinstance(value, ir.MakeRecord):
-        return all(map(_has_literal, value.members))
-    return isinstance(value, ir.Const) and math.isfinite(value.value)
+        return all(map(has_literal, value.members))
+    if isinstance(value, ir.Const) and value.type is Scalar.FLOAT32:
+        return _LEAST_NORMAL <= abs(value.value) < math.inf or words.constant_bits(value) == 0
+    return isinstance(value, ir.Const)
 
 
 def _word(value: int, span: Span) -> ir.Const:

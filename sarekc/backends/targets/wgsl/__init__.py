@@ -52,7 +52,8 @@ _BIT_COUNTS = {"popcount": "countOneBits", "clz": "countLeadingZeros", "ctz": "c
 _BUILT_INS: BuiltIns = {
     **INTEGER_BUILT_INS,
     **each_type([_F32], by_name("sqrt floor ceil trunc abs fma")),
-    **each_type([_F32], {"rsqrt": "inverseSqrt", "fabs": "abs", "raw_clamp": "clamp", "raw_exp2": "exp2"}),
+    **each_type([_F32], {"rsqrt": "inverseSqrt", "fabs": "abs", "raw_clamp": "clamp"}),
+    ("raw_exp2", _F32): Support("numbers", "exp2"),
     **each_type([Scalar.INT32], _BIT_COUNTS),
     **each_type([Scalar.UINT32], {name: f"i32({function}(%s))" for name, function in _BIT_COUNTS.items()}),
     **{(name, pair): Support("pairs", name) for name in ("min", "max", "clamp") for pair in _PAIRS},

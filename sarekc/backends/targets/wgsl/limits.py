@@ -1,6 +1,5 @@
 """The passes that keep a kernel within what WGSL's grammar and its compilers take."""
 
-import math
 from dataclasses import replace
 
 from sarekc.analysis.facts import routines_of
@@ -13,16 +12,18 @@ from sarekc.ir.operators import DIVISIONS, SHIFTS, Space
 from sarekc.ir.types import Scalar
 from sarekc.passes.exits import stopping
 from sarekc.passes.legalise.operands import with_operands_named
+from sarekc.passes.legalise.word_memory import has_literal
 from sarekc.passes.legalise.wrapping import converted
 from sarekc.passes.rewriting import FunctionCache, replace_expressions, replace_statements, size_within, transform
 
 # Tint's parser stops at 128 levels of braces and brackets together, and one level of the IR may print as three.
 _DEEPEST_EXPRESSION = 20
 _LARGEST_EAGER_SIDE = 12
-# These three are Tint's. It counts a level for each statement and for each block, and so one for an `else if`.
+# These four are Tint's. It counts a level for each statement and for each block, and so one for an `else if`.
 _DEEPEST_STATEMENT = 127
 _MOST_PARAMETERS = 255
 _LONGEST_TABLE = 32767
+_LONGEST_PRIVATE_ARRAY = 65535
 _AGGREGATES = (ir.MakeRecord, ir.MakeVector, ir.Reinterpret)
 
 
@@ -82,7 +83,7 @@ def _must_not_be_constant(operand: ir.Expr, parent: ir.Expr | ir.Stmt) -> bool:
 def _is_constant(expr: ir.Expr) -> bool:
     """Whether it is a constant for WGSL, even after the operands of every operation have been named."""
     if isinstance(expr, ir.Const):
-        return math.isfinite(expr.value) or expr.type.is_storage
+        return has_literal(expr)
     if isinstance(expr, ir.Load):
         return expr.memory.space is Space.TABLE and isinstance(expr.index, ir.Const)
     return isinstance(expr, (ir.Zero, ir.Field, *_AGGREGATES)) and all(map(_is_constant, walk.operands(expr)))
@@ -95,6 +96,11 @@ def check_limits(kernel: ir.Kernel) -> None:
         if isinstance(routine, ir.Function) and len(routine.parameters) > _MOST_PARAMETERS:
             message = f"this function needs {len(routine.parameters)} parameters, and WGSL allows {_MOST_PARAMETERS}"
             raise error("limit", message, origin, "pass them in a record")
+        for declaration in routine.inventory.of(ir.Declare):
+            if (length := declaration.memory.length or 0) > _LONGEST_PRIVATE_ARRAY:
+                message = f"this array has {length} elements, and WGSL allows {_LONGEST_PRIVATE_ARRAY}"
+                span = origin if declaration.span.source.is_library else declaration.span
+                raise error("limit", message, span, "give each thread a part of a vector")
         for load in routine.inventory.of(ir.Load):
             if len(load.memory.contents) > _LONGEST_TABLE:
                 message = f"this table has {len(load.memory.contents)} values, and WGSL allows {_LONGEST_TABLE}"

@@ -1,12 +1,12 @@
 """Prints WGSL's scalars. A narrow integer is held extended to a word, and a 16-bit float as its bits."""
 
-import math
-
 from sarekc.backends.printer.precedence import Code, call, infix, member
 from sarekc.backends.printer.scalars import Scalars
 from sarekc.backends.printer.source_file import Section
 from sarekc.ir import arithmetic
+from sarekc.ir import nodes as ir
 from sarekc.ir.types import Number, Scalar
+from sarekc.passes.legalise.word_memory import has_literal
 from sarekc.passes.specialise import missing_scalar
 
 _I32, _U32, _F32 = Scalar.INT32, Scalar.UINT32, Scalar.FLOAT32
@@ -38,8 +38,8 @@ class WgslScalars(Scalars):
         if type_.is_storage:
             held = arithmetic.to_bits(value, type_) if type_.is_float else value
             return self.literal(held, _word_of(type_), hexadecimal or type_.is_float)
-        if type_ is _F32 and not math.isfinite(value):
-            bits = self.literal(arithmetic.to_bits(value, type_), _U32)
+        if type_ is _F32 and not has_literal(ir.Const(value, type_, self.file.origin)):
+            bits = self.literal(arithmetic.to_bits(value, type_), _U32, hexadecimal=True)
             return call(self.support("numbers", "float_of_bits", "float_of_bits"), bits)
         # The shortest digits of the greatest float are a little greater, which is an error.
         code = super().literal(value, type_, hexadecimal)
@@ -70,6 +70,8 @@ class WgslScalars(Scalars):
             return self._integer_of(operand, source, result)
         if source.is_integer and result is Scalar.FLOAT16:
             return self.convert(self.convert(operand, source, _F32), _F32, result)
+        if source is _U32 and result is _F32:
+            return call(self.support("numbers", "float_of_unsigned", "float32_of_uint32"), operand)
         if is_pair(source) and result is _F32:
             return call(self.support("pairs", "to_float", f"float32_of_{source}", type=source), operand)
         if source.is_integer and not source.is_storage and result is Scalar.BFLOAT16:
