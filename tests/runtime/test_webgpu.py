@@ -1,8 +1,11 @@
 """The webgpu device, the browser that stands beside it in the tests, and `--validate` for WGSL."""
 
 import re
+import signal
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -203,3 +206,29 @@ def test_a_browser_that_is_missing_or_broken_is_reported(script, complaint, tmp_
     monkeypatch.setenv(browser.PROGRAM_VARIABLE, str(tmp_path / "browser"))
     with pytest.raises(ToolchainError, match=re.escape(complaint)):
         browser.shared_browser()
+
+
+KILLED_AFTER_A_FORK = """
+import os, signal, sys
+from sarekc.runtime.compilers.browser import shared_browser
+browser = shared_browser()
+if os.fork() == 0:
+    sys.exit()
+os.wait()
+page = browser.call("() => location.pathname")
+print(page, os.path.exists(page), flush=True)
+os.kill(os.getpid(), signal.SIGKILL)
+"""
+
+
+def test_the_browser_outlives_a_fork_but_not_its_owner():
+    require_compiler("wgsl")
+    done = subprocess.run([sys.executable, "-c", KILLED_AFTER_A_FORK], capture_output=True, text=True, check=False)
+    page, was_there = done.stdout.split()
+    assert (done.returncode, was_there) == (-signal.SIGKILL, "True")
+    # The folder is removed once the browser has exited.
+    for _ in range(1200):
+        if not Path(page).parent.exists():
+            return
+        time.sleep(0.1)
+    pytest.fail("the browser is still running")

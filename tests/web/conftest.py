@@ -16,7 +16,7 @@ from tests.web.program import Program
 PROJECT = Path(__file__).parents[2] / "examples" / "projects" / "web"
 # With these, headless Chromium can also show a WebGPU canvas.
 CANVAS_FLAGS = ["--enable-features=Vulkan", "--use-vulkan=swiftshader", "--use-angle=swiftshader"]
-ONLY_THE_SITE = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+ONLY_THE_SITE = "--host-resolver-rules=MAP * ^NOTFOUND, EXCLUDE 127.0.0.1"
 
 
 class Site(NamedTuple):

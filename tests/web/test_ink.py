@@ -90,3 +90,9 @@ def test_a_browser_without_webgpu_is_told_so(tab, site):
     tab.add_init_script("delete Navigator.prototype.gpu")
     tab.goto(site.url)
     assert "this browser has no WebGPU" in tab.wait_for_selector("#status.failed").text_content()
+
+
+def test_a_page_that_is_opened_as_a_file_says_what_to_do(browser, site):
+    with browser.new_page() as tab:
+        tab.goto((site.root / "index.html").as_uri())
+        assert "make serve" in tab.text_content("#status")

@@ -7,6 +7,8 @@ when this process does. If `SAREKC_CHROMIUM` names a program, only that one is u
 import atexit
 import json
 import os
+import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -36,9 +38,10 @@ _PROGRAMS = (
     "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
     "/Applications/Chromium.app/Contents/MacOS/Chromium",
 )
-_OWN_FLAGS = ("--headless", "--remote-debugging-pipe", "--host-resolver-rules=MAP * ~NOTFOUND")
-# Chromium reads descriptor 3 and writes descriptor 4, and `subprocess` can place only the first three.
-_WITH_PIPES = ("/bin/sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >&2', "sh")
+_OWN_FLAGS = ("--headless", "--remote-debugging-pipe", "--host-resolver-rules=MAP * ^NOTFOUND")
+# Chromium reads descriptor 3 and writes descriptor 4, and `subprocess` can place only the first three. The shell also
+# removes the browser's folder, which is its `$0`, so that none is left if this process is killed.
+_WITH_PIPES = ("/bin/sh", "-c", '"$@" 3<&0 4>&1 </dev/null >&2; rm -rf -- "$0"')
 _SECONDS_TO_EXIT = 5
 _QUOTED_LINES = 10
 
@@ -58,17 +61,24 @@ class Browser:
 
     def __init__(self, program: str) -> None:
         self._lock, self._numbers, self._unread = threading.RLock(), count(1), bytearray()
-        self._folder = tempfile.TemporaryDirectory(prefix="sarekc-", ignore_cleanup_errors=True)
-        self._log = Path(self._folder.name, "log")
+        self._folder = folder = tempfile.mkdtemp(prefix="sarekc-")
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
         # Only a secure context has WebGPU. A file is one, and `about:blank` is not.
-        page = Path(self._folder.name, "page.html")
+        page = Path(folder, "page.html")
         page.write_text("<!doctype html>")
-        command = [*_WITH_PIPES, program, *FLAGS, *_OWN_FLAGS, f"--user-data-dir={self._folder.name}", "about:blank"]
+        command = [*_WITH_PIPES, folder, program, *FLAGS, *_OWN_FLAGS, f"--user-data-dir={folder}", "about:blank"]
         if os.geteuid() == 0:
             # Chromium refuses to start as root with its sandbox.
             command.append("--no-sandbox")
-        with self._log.open("wb") as log:
-            self._child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log)
+        self._child = subprocess.Popen(
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            # Otherwise Chromium would keep its crash reports in the user's own profile.
+            env={**os.environ, "CHROME_CONFIG_HOME": folder},
+            start_new_session=True,
+        )
         self._owner, self._session = os.getpid(), dict[str, str]()
         atexit.register(self.close)
         target = self._ask("Target.createTarget", url="about:blank")
@@ -117,8 +127,9 @@ class Browser:
         return message
 
     def _failure(self, what: str) -> ToolchainError:
-        lines = self._log.read_text(errors="replace").splitlines()[-_QUOTED_LINES:] if self._log.exists() else []
         self.close()
+        self._log.seek(0)
+        lines = self._log.read().decode(errors="replace").splitlines()[-_QUOTED_LINES:]
         return ToolchainError(":\n".join([what, "\n".join(lines)]) if lines else what)
 
     def close(self) -> None:
@@ -130,9 +141,9 @@ class Browser:
         try:
             self._child.wait(_SECONDS_TO_EXIT)
         except subprocess.TimeoutExpired:
-            self._child.kill()
+            os.killpg(self._child.pid, signal.SIGKILL)
             self._child.wait()
-        self._folder.cleanup()
+        shutil.rmtree(self._folder, ignore_errors=True)
 
 
 _starting = threading.Lock()
