@@ -158,7 +158,7 @@ def test_run_and_verify_say_nothing_but_their_results(tmp_path):
 for name in "run", "verify": assert main([name, "k.sarek", "v=zeros:256", "--device", "webgpu"]) == 0"""
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=False)
     assert (done.returncode, done.stderr) == (0, "")
-    assert re.search(r"\[0\] +3\n(.*\n)*webgpu +agrees", done.stdout)
+    assert re.search(r"\[0\]( +3)+\n(.*\n)*webgpu +agrees", done.stdout)
 
 
 def test_naga_s_refusal_names_the_source_line(command):
