@@ -34,8 +34,9 @@ class Options:
     """The options of one compilation.
 
     `kernel` names the only kernel or pipeline to compile, with all its instances if it is generic. `warp_size` is that
-    of the interpreter and the CPU. `optimise` adds fast entries. `tuned` has the file of each of `defines` that came from one.
-    `targets` are those that were asked for, which the manifest and the header describe besides the released ones.
+    of the interpreter and the CPU. `optimise` adds fast entries. `tuned` has the file of each of `defines` that came
+    from one. `targets` are those that were asked for, which the manifest and the header describe besides the released
+    ones.
     """
 
     defines: Mapping[str, str] = field(default_factory=dict)

@@ -64,7 +64,7 @@ class Sum(NamedTuple):
 
 
 class _Comparison(NamedTuple):
-    """`counter op limit`, for the counter of an axis. It `is_near` if its bound is likely to be the data's near edge."""
+    """`counter op limit`, for the counter of an axis. It `is_near` if its bound is probably the data's near edge."""
 
     axis: int
     op: BinaryOp
@@ -304,7 +304,7 @@ class Edges:
 
 
 def _has_floats_or_calls(expr: ir.Expr) -> bool:
-    """A second copy of float arithmetic may be contracted otherwise, and a function may count on its caller's guards."""
+    """A second copy of float arithmetic may be contracted otherwise, and a function may rely on its caller's guards."""
     parts = walk.subexpressions(expr)
     return any(isinstance(part, (ir.Call, ir.Payload)) or getattr(part.type, "is_float", False) for part in parts)
 

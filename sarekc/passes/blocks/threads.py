@@ -36,7 +36,7 @@ class Axis:
 
 @frozen
 class Gang:
-    """At most `capacity` consecutive threads, from the thread numbered `first`. If they are a warp, `warp` is its id."""
+    """At most `capacity` consecutive threads, from the one numbered `first`. If they are a warp, `warp` is its id."""
 
     first: ir.Expr
     capacity: int

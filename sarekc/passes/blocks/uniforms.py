@@ -18,8 +18,8 @@ _CHEAP = (ir.Const, ir.Read, ir.Position, ir.Length, ir.Measure, ir.Binary, ir.U
 class Uniforms:
     """The variables that are not kept for each thread, in the order of their definitions.
 
-    A *scalar* is declared outside the phases, and changes only between them. A *recomputed* variable is a little integer
-    arithmetic on positions and on scalars that never change; each phase that reads it defines it again.
+    A *scalar* is declared outside the phases, and changes only between them. A *recomputed* variable is a little
+    integer arithmetic on positions and on scalars that never change; each phase that reads it defines it again.
     """
 
     def __init__(self, kernel: ir.Kernel) -> None:

@@ -1,4 +1,4 @@
-"""C11 for the host's own processor. A block is a function of loops over its threads, and OpenMP shares out the blocks."""
+"""C11 for the host's processor. A block is a function of loops over its threads, and OpenMP shares out the blocks."""
 
 from collections.abc import Sequence, Set
 from functools import cached_property, partial
