@@ -38,10 +38,17 @@ class Program:
     def __getitem__(self, name):
         return partial(self.call, name)
 
+    def parameters(self, name, arguments):
+        """Those of a generic kernel are the instance's that takes the first array, in which bfloat16 is uint16."""
+        if name in self.routines:
+            return self.routines[name]["params"]
+        element = arguments[0].dtype.name.replace("uint16", "bfloat16")
+        return next(each["params"] for each in self.routines.values() if each["params"][0]["element"] == element)
+
     def call(self, name, *arguments, **shapes):
         """Returns the entries that the call took."""
         values, memories, wholes = {}, {}, {}
-        for parameter, given in zip(self.routines[name]["params"], arguments, strict=True):
+        for parameter, given in zip(self.parameters(name, arguments), arguments, strict=True):
             key = parameter["name"]
             if not parameter["access"]:
                 is_long = isinstance(given, int) and abs(given) >= 2**53

@@ -18,21 +18,12 @@ FEW = [*((name, "plain") for name in ("fused_batch", "mandelbrot", "shapes", "su
 TO_FIT = {"fused_batch": ["--no-fuse"], **{name: ["-Dthreads=256"] for name in ("histogram", "matvec", "scan", "sum")}}
 
 
-def instance_for(program, name, arguments):
-    """Chooses among the instances of a generic kernel. The cases hold bfloat16 as its bits."""
-    if name in program.routines:
-        return name
-    element = arguments[0].dtype.name.replace("uint16", "bfloat16")
-    (chosen,) = (key for key, each in program.routines.items() if each["params"][0]["element"] == element)
-    return chosen
-
-
 @pytest.mark.parametrize(("name", "level"), EVERY if "chromium" in executor_names() else FEW)
 def test_an_example_agrees_with_the_interpreter(built, name, level):
     path, options = EXAMPLES / f"{name}.sarek", TO_FIT.get(name, []) + ["-O"] * (level == "fast")
     for case, twin in zip(CASES[name](), CASES[name](), strict=True):
         program = built(path, *options, *(f"-D{key}={value}" for key, value in case.defines.items()))
-        entry = instance_for(program, case.entry or name, case.arguments)
+        entry = case.entry or name
         program[entry](*case.arguments)
         case.check()
         sarekc.load(path, defines=case.defines)[entry](*twin.arguments)
@@ -52,3 +43,11 @@ def test_a_kernel_with_more_vectors_than_the_device_allows_is_refused(built):
         RefusedError, match=r"needs a maxStorageBuffersPerShaderStage of 16, but the device's is 10.*--no-fuse"
     ):
         built(EXAMPLES / "fused_batch.sarek")["batch"](*case.arguments)
+
+
+def test_vectors_that_fit_no_instance_are_refused(built):
+    script = """
+        const [gate, up, out] = ["float16", "float32", "float32"].map((type) => program.vector(type, 4));
+        return program.run("swiglu", { gate, up, out }).catch((problem) => problem.message);"""
+    said = built(EXAMPLES / "swiglu.sarek").script(script)
+    assert "do not choose one instance of `swiglu` among swiglu_float" in said

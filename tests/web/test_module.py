@@ -19,13 +19,15 @@ from sarekc.ir.types import FLOATS, INTEGERS, Scalar
 from sarekc.registry import floats, integers
 from tests.backends.header.test_steps import LOGS
 from tests.docs.pages import blocks
-from tests.programs.test_programs import check
+from tests.programs.test_programs import PROGRAMS, check
 from tests.runtime.test_formulas import edges
+from tests.support.executors import executor_names
 from tests.web.program import RefusedError
 
 TESTS = Path(__file__).parents[1]
 MIXED = Path(__file__).with_name("mixed.sarek")
 STEPS = TESTS / "backends" / "header" / "steps.sarek"
+FEW_PROGRAMS = ["heat_steps", "cg_solve", "q4_matvec"]
 
 
 @pytest.fixture(scope="module")
@@ -106,7 +108,7 @@ def test_every_operation_has_sarek_s_arithmetic(tab):
     assert wrong[:20] == []
 
 
-@pytest.mark.parametrize("name", ["heat_steps", "cg_solve", "q4_matvec"])
+@pytest.mark.parametrize("name", [path.stem for path in PROGRAMS] if "chromium" in executor_names() else FEW_PROGRAMS)
 def test_programs_give_numpy_s_results(built, name):
     path = TESTS / "programs" / f"{name}.sarek"
     check(built(path), path)

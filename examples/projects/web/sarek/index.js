@@ -78,8 +78,7 @@ export class Program {
    * resolves once the work is submitted, to the names of the entries that it uses. A refused call runs nothing.
    */
   async run(name, args = {}, { grid, block } = {}) {
-    const routine = this.#routines.get(name);
-    if (!routine) throw new LaunchError(`there is no \`${name}\`; there are ${[...this.#routines.keys()].join(", ")}`);
+    const routine = this.#routines.get(name) ?? this.#instance(name, args);
     const shapes = { grid: sidesOf(grid, "grid"), block: sidesOf(block, "block") };
     const { temporaries, steps } = this.#planner.plan(routine, this.#accept(routine, args), shapes);
     const variants = new Map();
@@ -90,6 +89,18 @@ export class Program {
       this.#submitAll(steps(), temporaries);
     });
     return [...variants.values()].map(({ entry }) => entry.entry);
+  }
+
+  /** Chooses the instance of a generic kernel or pipeline that takes these vectors and tensors. */
+  #instance(family, args) {
+    const all = [...this.#routines.values()];
+    const list = (routines) => routines.map(({ name }) => name).join(", ");
+    const instances = all.filter((each) => each.family === family);
+    if (!instances.length) throw new LaunchError(`there is no \`${family}\`; there are ${list(all)}`);
+    const isMatched = ({ name, access, element }) => !access || element === args?.[name]?.element;
+    const fitting = instances.filter(({ params }) => params.every(isMatched));
+    if (fitting.length === 1) return fitting[0];
+    throw new LaunchError(`these arguments do not choose one instance of \`${family}\` among ${list(instances)}`);
   }
 
   #accept({ name: routine, params }, args) {

@@ -118,7 +118,7 @@ export class Planner {
     if (entry.refusal) refuse(`has no WGSL: ${entry.refusal}`);
     const fixed = kernel.block ?? entry.block;
     const block = entry.block ?? (wantedBlock ? threeSides(wantedBlock) : kernel.default_block);
-    const portable = this.#variant(entry, block, kernel.warp, !fixed);
+    const portable = this.#variant(entry, block, entry.warp ?? kernel.warp, !fixed);
     const problem = this.#blockProblem(kernel, fixed, portable) ?? this.#shortcoming(portable);
     if (problem) refuse(kernel.members?.length ? `${problem}; it is a fused kernel, so try \`--no-fuse\`` : problem);
     for (const { name, alignment } of kernel.params) {
@@ -174,7 +174,7 @@ export class Planner {
 
   #fastEntry(kernel, scope, most) {
     for (const entry of kernel.targets.wgsl.fast_entries ?? []) {
-      const warp = entry.conditions.find(({ kind }) => kind === "warp")?.size ?? kernel.warp;
+      const warp = entry.conditions.find(({ kind }) => kind === "warp")?.size ?? entry.warp ?? kernel.warp;
       const variant = this.#variant(entry, entry.block, warp, false);
       if (this.#shortcoming(variant) || !entry.conditions.every((each) => holds(each, scope))) continue;
       const grid = unlessDividingByZero(() => threeSides(numbers(entry.grid, scope)));
