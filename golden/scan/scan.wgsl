@@ -84,7 +84,7 @@ fn scan_tiles(
 ) {
     sarek_thread = thread_number;
     sarek_zero = args.sarek_x_len >> 31;
-    let warp_size = i32(sarek_warp_size);
+    var warp_size = i32(sarek_warp_size);
     let warp_id = i32(thread_number / u32(warp_size));
     let lane_id = i32(thread_number & u32(warp_size - 1));
     var ticket = 0;

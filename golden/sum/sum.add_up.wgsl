@@ -67,7 +67,7 @@ fn add_up(
 ) {
     sarek_thread = thread_number;
     sarek_zero = args.sarek_x_len >> 31;
-    let warp_size = i32(sarek_warp_size);
+    var warp_size = i32(sarek_warp_size);
     let lane_id = i32(thread_number & u32(warp_size - 1));
     let warp_id = i32(thread_number / u32(warp_size));
     var mine = 0.0;

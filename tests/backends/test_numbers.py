@@ -14,7 +14,7 @@ from sarekc.ir.target import target_names
 from sarekc.ir.types import INTEGERS, Scalar
 from sarekc.runtime import compilers
 from tests.backends.building import accepted, array_of, files_of, module_of, text_of, values_of
-from tests.support.capabilities import has
+from tests.support.capabilities import has, skip_without_buffers
 from tests.support.tools import require
 
 OPERATORS = ("+", "-", "*", "/", "mod", "land", "lor", "lxor", "lsl", "lsr", "asr")
@@ -97,6 +97,7 @@ def samples(type_):
 
 
 def test_every_conversion(executor):
+    skip_without_buffers(executor, 12)
     types = convertible(executor.target)
     program = executor.load("".join(conversion_kernel(source, types) for source in types))
     for source in types:

@@ -17,7 +17,7 @@ def test_every_example_has_cases():
 def options_that_fit(executor, name, defines):
     """SwiftShader has only 256 threads in a block, and 10 buffers."""
     is_small = executor.name.startswith("chromium")
-    threads = {"threads": 256} if is_small and name in ("histogram", "scan", "sum") else {}
+    threads = {"threads": 256} if is_small and name in ("histogram", "matvec", "scan", "sum") else {}
     return {"defines": threads | defines, "fuse": not (is_small and name == "fused_batch")}
 
 

@@ -19,3 +19,9 @@ def has(target, capability):
 def skip_without(target, capability):
     if not has(target, capability):
         pytest.skip(f"{target} has no {capability}")
+
+
+def skip_without_buffers(executor, count):
+    """WebGPU promises only 8 storage buffers, and Chromium has 10."""
+    if executor.target == "wgsl" and executor.device.limits.vectors < count:
+        pytest.skip(f"{executor.name} cannot bind {count} buffers")

@@ -13,6 +13,7 @@ from sarekc import driver
 from sarekc.runtime.compilers import to_ptx, to_spirv
 from tests.cases.expectations import whole_text
 from tests.lower.lowering import analysed
+from tests.support.capabilities import skip_without_buffers
 from tests.support.tools import require
 
 HERE = Path(__file__).parent
@@ -189,8 +190,7 @@ MANY = f"""let%kernel k {VECTORS} {" ".join(f"(n{at} : int32)" for at in range(3
 
 def test_many_parameters_all_arrive(executor):
     vectors = [np.full(at + 2, at, np.int32) for at in range(16)]
-    if executor.name.startswith("chromium"):
-        pytest.skip("Chromium binds only 10 buffers")
+    skip_without_buffers(executor, 16)
     executor.load(MANY).k(*vectors, *range(33), grid=1, block=1)
     assert vectors[0].tolist() == [sum(at * (at + 2) for at in range(16)), sum(at * at for at in range(33))]
 

@@ -9,6 +9,7 @@ import numpy as np
 from sarekc.interpreter.dtypes import decode_floats, dtype_of, payload_view
 from sarekc.interpreter.fault import Fault
 from sarekc.runtime.values import encode
+from tests.backends.building import accepted
 from tests.random_programs import running
 from tests.random_programs.launches.programs import file_text, seeded_program
 from tests.random_programs.model import Product, Variant
@@ -92,6 +93,10 @@ def first_failure(programs, executors, number=0):
 
     def check(loaded, executor):
         for at, program in enumerate(programs):
+            if executor.target == "wgsl" and len(program.vectors) > executor.device.limits.vectors:
+                # Chromium cannot bind so many, but its compiler can still judge the shader.
+                accepted(file_text([program]), "wgsl")
+                continue
             for launch, outcome in program.trials:
                 if outcome.vectors is None and executor.target is not None:
                     continue

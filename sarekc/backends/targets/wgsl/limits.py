@@ -67,7 +67,7 @@ def name_operands(kernel: ir.Kernel, cache: FunctionCache | None = None) -> ir.K
 
 
 def _must_not_be_constant(operand: ir.Expr, parent: ir.Expr | ir.Stmt) -> bool:
-    if isinstance(parent, (ir.Let, ir.Assign, ir.Return, ir.Call, ir.Field, *_AGGREGATES)) or not _is_constant(operand):
+    if isinstance(parent, (ir.Let, ir.Assign, ir.Return, ir.Call, ir.Field, *_AGGREGATES)) or not is_constant(operand):
         return False
     if not isinstance(operand, ir.Const):
         return isinstance(operand.type, Scalar) or isinstance(parent, ir.Expr)
@@ -77,16 +77,16 @@ def _must_not_be_constant(operand: ir.Expr, parent: ir.Expr | ir.Stmt) -> bool:
     if isinstance(parent, ir.Binary) and parent.op in DIVISIONS and operand is parent.right and operand.value == 0:
         return True
     first, *others = walk.operands(parent)
-    return operand is first and all(map(_is_constant, others))
+    return operand is first and all(map(is_constant, others))
 
 
-def _is_constant(expr: ir.Expr) -> bool:
+def is_constant(expr: ir.Expr) -> bool:
     """Whether it is a constant for WGSL, even after the operands of every operation have been named."""
     if isinstance(expr, ir.Const):
         return has_literal(expr)
     if isinstance(expr, ir.Load):
         return expr.memory.space is Space.TABLE and isinstance(expr.index, ir.Const)
-    return isinstance(expr, (ir.Zero, ir.Field, *_AGGREGATES)) and all(map(_is_constant, walk.operands(expr)))
+    return isinstance(expr, (ir.Zero, ir.Field, *_AGGREGATES)) and all(map(is_constant, walk.operands(expr)))
 
 
 def check_limits(kernel: ir.Kernel) -> None:

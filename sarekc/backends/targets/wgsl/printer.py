@@ -11,10 +11,11 @@ from sarekc.backends.printer.source_file import Section
 from sarekc.backends.printer.statements import Statements
 from sarekc.backends.printer.tables import is_large
 from sarekc.backends.printer.types import Types
+from sarekc.backends.targets.wgsl.limits import is_constant
 from sarekc.backends.targets.wgsl.scalars import is_pair
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
-from sarekc.ir.operators import AtomicOp, BinaryOp, Space, UnaryOp, VoteOp
+from sarekc.ir.operators import AtomicOp, BinaryOp, Place, Space, UnaryOp, VoteOp
 from sarekc.ir.types import Scalar, ShortVector, Type
 
 _ROW_WIDTH = 100
@@ -33,6 +34,10 @@ _ON_PAIRS = {
     **dict.fromkeys((BinaryOp.LESS, BinaryOp.GREATER_EQUAL), "less"),
     **dict.fromkeys((BinaryOp.GREATER, BinaryOp.LESS_EQUAL), "greater"),
 }
+
+
+def _is_warp_size(value: ir.Expr) -> bool:
+    return isinstance(value, ir.Position) and value.place is Place.WARP_SIZE
 
 
 class WgslNamer(Namer):
@@ -141,11 +146,20 @@ class WgslStatements(Statements):
     def declare(self, var: ir.Var, value: Code | None) -> str:
         """A variable with no initialiser keeps its value from the last round of a loop, on Tint and on naga."""
         type_, name = self.types.name(var.type), self.bind(var)
-        is_mutable = value is None or var in self.routine.code.inventory.assigned
+        is_mutable = value is None or var in self.routine.code.inventory.assigned or var in self._known_early
         code = value.text if value else _ZEROS.get(type_, f"{type_}()")
         shown = type_ if var in self._native_results else None
         self.emit("statements", "variable", is_mutable=is_mutable, type=shown, name=name, value=code)
         return name
+
+    @cached_property
+    def _known_early(self) -> set[ir.Var]:
+        """In a shader with an override, the naga of wgpu 0.33 evaluates through a `let`, and refuses an edge case."""
+        return {
+            let.var
+            for let in self.routine.code.inventory.of(ir.Let)
+            if let.value is not None and (is_constant(let.value) or _is_warp_size(let.value))
+        }
 
     @cached_property
     def _native_results(self) -> set[ir.Var | None]:
