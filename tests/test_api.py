@@ -66,7 +66,7 @@ def test_a_refusal_by_one_target_raises():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"target": "hip"}, "no target 'hip'"),
+        ({"target": "sycl"}, "no target 'sycl'"),
         ({"define": {}}, "no option `define`"),
         ({"fp": "quick"}, "quick"),
         ({"block": 0}, "at least one thread"),

@@ -1,5 +1,6 @@
 """CMake with cpu, hip and wgsl."""
 
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -69,8 +70,13 @@ def test_one_program_has_all_three(project, generator):
     assert outputs() == sorted([*fixed, "a.exact.wgsl", "a.fill.wgsl"])
 
 
-def test_an_installed_library_brings_openmp_and_libm_to_a_user_in_cxx(project):
-    require("cmake", "ninja", "gcc", "g++", "nm")
+@pytest.mark.parametrize(
+    ("c", "cxx", "fork"), [("gcc", "g++", "GOMP_parallel"), ("clang-19", "clang++-19", "__kmpc_fork_call")]
+)
+def test_an_installed_library_brings_openmp_and_libm_to_a_user_in_cxx(project, c, cxx, fork):
+    require("cmake", "ninja", c, cxx, "nm")
+    if subprocess.run([c, "-E", "-"], input=b"#include <omp.h>\n", capture_output=True, check=False).returncode:
+        missing(f"OpenMP is missing for {c}: {package('libomp-19-dev')}")
     lists = """
         add_library(kernels STATIC)
         sarekc_add_kernels(kernels SOURCES a.sarek TARGETS cpu EMIT source header launcher PUBLIC_HEADERS)
@@ -86,14 +92,14 @@ def test_an_installed_library_brings_openmp_and_libm_to_a_user_in_cxx(project):
     """
     project.write({"CMakeLists.txt": HEAD.format("C") + lists, "user/CMakeLists.txt": user, "user/main.cpp": HOST})
     project.write({"a.sarek": kernel("fill", "int_of_float (100.0 *. log (float (global_idx_x + 1)))")})
-    project.configure("-G Ninja -DCMAKE_C_COMPILER=gcc")
+    project.configure(f"-G Ninja -DCMAKE_C_COMPILER={c} -DCMAKE_BUILD_TYPE=Release")
     project.run(f"{BUILD}; cmake --install build --prefix installed; rm -r build")
     assert sorted(project.times("installed/include/*")) == ["a.h", "a_cpu_launcher.h"]
     project.run(
-        f'cmake -S user -B build -G Ninja -DCMAKE_CXX_COMPILER=g++ -DCMAKE_PREFIX_PATH="$PWD/installed"; {BUILD}'
+        f'cmake -S user -B build -G Ninja -DCMAKE_CXX_COMPILER={cxx} -DCMAKE_PREFIX_PATH="$PWD/installed"; {BUILD}'
     )
     assert project.run("build/app") == "0 693\n"
-    assert "GOMP_parallel" in project.run("nm build/app")
+    assert fork in project.run("nm build/app")
 
 
 def test_hip_is_compiled_and_linked_with_amds_headers_and_runtime(project):

@@ -55,6 +55,11 @@ def windows(tmp_path_factory):
     shutil.rmtree(prefix, ignore_errors=True)
 
 
+def differing(files, expected):
+    """Only the names, since pytest takes minutes to show how so much text differs."""
+    return sorted(name for name in {*files, *expected} if files.get(name) != expected.get(name))
+
+
 def test_the_examples_match_their_goldens(windows):
     copy_with_crlf(ROOT / "examples", "examples")
     goldens = {path.name: path.read_bytes() for path in ROOT.glob("golden/*/*") if "-O" not in path.parent.name}
@@ -68,9 +73,9 @@ def test_the_examples_match_their_goldens(windows):
             write(f"gen/{example}.{target}.txt", refusal.replace("examples\\", "").replace("\r\n", "\n"))
     for targets, files in builds.items():
         windows("build", *files, "-t", targets, "--out-dir", "gen")
-    assert tree("gen") == goldens
+    assert differing(tree("gen"), goldens) == []
     windows("build", "examples\\stencil.sarek", "-O", "-t", ",".join(target_names()), "--out-dir", "fast")
-    assert tree("fast") == tree(ROOT / "golden/stencil-O")
+    assert differing(tree("fast"), tree(ROOT / "golden/stencil-O")) == []
 
 
 def test_every_kind_of_output_is_as_on_this_system(windows, sarekc):

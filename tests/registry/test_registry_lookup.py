@@ -73,8 +73,8 @@ def test_describe_gives_a_version_for_each_type():
     row = describe(Registry(), "RSQRT")[0]
     assert (row.name, row.signature) == ("rsqrt", "'float -> 'float")
     assert {each.type: [cell(each, target_named(name)) for name in target_names()] for each in row.versions} == {
-        Scalar.FLOAT32: ["rsqrtf", "rsqrt", "inversesqrt", "precise::rsqrt"],
-        Scalar.FLOAT64: ["rsqrt", "rsqrt", "inversesqrt", "(none)"],
+        Scalar.FLOAT32: ["rsqrtf", "rsqrt", "inversesqrt", "precise::rsqrt", "(a helper)", "rsqrtf", "inverseSqrt"],
+        Scalar.FLOAT64: ["rsqrt", "rsqrt", "inversesqrt", "(none)", "(a helper)", "rsqrt", "(none)"],
     }
 
 
