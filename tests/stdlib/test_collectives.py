@@ -69,6 +69,7 @@ def test_warp(executor):
 
 @pytest.mark.parametrize(("block", "is_fixed"), [((32, 3), False), ((16, 20), True)], ids=["any shape", "fixed"])
 def test_block(executor, block, is_fixed):
+    block = block if is_fixed else (max(block[0], executor.warp_size), block[1])
     check(executor, "Block", block, executor.warp_size, is_fixed=is_fixed)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import sarekc
+from sarekc.ir.layout import round_up
 from tests.support.executors import executor_named
 
 LAUNCHES = [(1, 32), (3, 64)]
@@ -64,7 +65,7 @@ def test_loops_visit_each_index_once(executor):
     for n in (-1, 0, 1, 70):
         for grid, block in LAUNCHES:
             counts = [np.zeros(72, np.int32) for _ in range(3)]
-            program.k(*counts, n, grid=grid, block=block)
+            program.k(*counts, n, grid=grid, block=round_up(block, executor.warp_size))
             np.testing.assert_array_equal(counts, [np.arange(72) < n] * 3)
 
 
