@@ -133,5 +133,7 @@ def test_a_copy_that_has_tested_its_alignment_asks_nothing_of_the_host(executor,
     for skipped in 0, 3, 8:
         m = whole[-whole.ctypes.data % 16 // 2 + skipped :][:80].reshape(2, 40)
         k(m, out := np.zeros(16, np.int16), found := np.full(1, -1, np.int32))
-        assert found.tolist() == [2 * skipped % 16]
-        assert out.tolist() == ([0] * 16 if skipped == 3 else m[1, 16:32].tolist())
+        # C copies element by element, so there every vector counts as aligned.
+        misalignment = 0 if executor.target == "cpu" else 2 * skipped % 16
+        assert found.tolist() == [misalignment]
+        assert out.tolist() == ([0] * 16 if misalignment else m[1, 16:32].tolist())

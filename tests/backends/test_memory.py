@@ -210,7 +210,7 @@ CHOICES = """
 type point = { x : int32; y : int32 }
 type pair
 [@@sarek.device { size = 8; cuda = "int2"; opencl = "int2"; vulkan = "ivec2"; metal = "int2";
-  hip = "int2"; wgsl = "vec2i" }]
+  hip = "int2"; wgsl = "vec2i"; cpu = "int64_t" }]
 let table = [| { x = 1; y = 2 }; { x = 3; y = 4 } |]
 let swap p = { x = p.y; y = p.x }
 

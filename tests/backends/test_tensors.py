@@ -32,7 +32,7 @@ def test_the_argument_block_has_each_tensors_sizes_where_a_length_would_be():
 @pytest.mark.parametrize("target", target_names())
 def test_only_a_target_that_is_given_buffers_has_an_offset(target):
     (file,) = accepted(MIXED, target)
-    assert ("a_offset" in file.text) == (target != "cuda")
+    assert ("a_offset" in file.text) == (target not in ("cuda", "hip", "cpu"))
 
 
 def test_the_users_names_come_before_those_of_the_sizes():

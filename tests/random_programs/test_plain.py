@@ -6,6 +6,7 @@ import pytest
 
 from tests.random_programs.plain import first_failure, numbered_program
 from tests.random_programs.running import BATCH
+from tests.support.capabilities import has
 from tests.support.executors import executor_named
 
 SEED = 0
@@ -21,7 +22,8 @@ def check(executor, first, tally):
 
 def test_both_kinds_of_entry_leave_the_same_bits(executor):
     check(executor, 0, tally := Counter())
-    assert tally["fast"] > tally["launches"] // 2 > BATCH
+    assert tally["launches"] // 2 > BATCH
+    assert (tally["fast"] > tally["launches"] // 2) == has(executor.target, "fast entries")
 
 
 @pytest.mark.parametrize("first", range(BATCH, 7 * BATCH, BATCH))

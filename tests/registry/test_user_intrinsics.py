@@ -12,8 +12,8 @@ def everywhere(spelling):
     return dict.fromkeys(target_names(), spelling)
 
 
-def record(spelling):
-    return "; ".join(f'{target} = "{spelling}"' for target in target_names())
+def record(spelling, **others):
+    return "; ".join(f'{target} = "{others.get(target, spelling)}"' for target in target_names())
 
 
 def results(executor, declarations, expressions, **options):
@@ -47,7 +47,8 @@ def test_arguments_are_bracketed_and_evaluated_once_in_order(executor, attribute
     declarations = f"""
       let%sarek_intrinsic (times : int32 -> int32 -> int32) = {{ {record("%s * %s")}; default = ( * ) }} {attribute}
       let%sarek_intrinsic (less : int32 -> int32 -> int32) = {{ {record("%s-%s")}; default = ( - ) }} {attribute}
-      let%sarek_intrinsic (least : int32 -> int32 -> int32) = {{ {record("min")}; default = min }} {attribute}"""
+      let%sarek_intrinsic (least : int32 -> int32 -> int32) = {{ {record("min", cpu="(int32_t)fmin")}; default = min }}
+      {attribute}"""
     cases = {
         "times (v.(1) lor v.(2)) (v.(3) lxor v.(6))": 15,
         "less v.(7) v.(2) / v.(2)": 2,

@@ -14,6 +14,8 @@ from tests.support.tools import require, require_compiler
 SPIRV_MAGIC = b"\x03\x02\x23\x07"
 KERNELS = {
     "cuda": '#include <cuda_fp16.h>\nextern "C" __global__ void k(float* a) { BODY }',
+    "hip": 'extern "C" __global__ void k(float* a) { BODY }',
+    "cpu": "void k(float* a) { BODY }",
     "opencl": "__kernel void k(__global float* a) { BODY }",
     "vulkan": "#version 450\nlayout(binding = 0) buffer A { float a[]; };\nvoid main() { BODY }",
     "wgsl": "var<private> a: array<f32, 1>;\n@compute @workgroup_size(1) fn k() { BODY }",

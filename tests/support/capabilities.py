@@ -2,8 +2,9 @@
 
 import pytest
 
-CAPABILITIES = {"float64", "64-bit atomics", "device fences", "Mma"}
+CAPABILITIES = {"float64", "64-bit atomics", "device fences", "Mma", "fast entries"}
 LACKED = {
+    "cpu": {"fast entries"},
     "opencl": {"Mma"},
     "metal": {"float64", "64-bit atomics"},
     "wgsl": {"float64", "64-bit atomics", "device fences", "Mma"},

@@ -38,6 +38,7 @@ EVERYWHERE = {
 }
 # Running the whole suite on these too would take too long. Their tests are those that tell targets apart best.
 SPECIALISTS = {
+    "cpu": Row("cpu", ("cc",), StrictCpu),
     "hip64_cpu": Row("hip", ("clang",), partial(HipOnCpu, 64)),
 }
 SPECIALISTS_TESTS = (
@@ -54,7 +55,6 @@ ON_REQUEST = {
     "hip32_bitcode": Row("hip", ("hiprtc", "clang-19", "llvm-dis-19"), partial(HipBitcode, 32)),
     "hip64_bitcode": Row("hip", ("hiprtc", "clang-19", "llvm-dis-19"), partial(HipBitcode, 64)),
     "hip_cuda": Row("hip", ("cuda",), HipOnCuda),
-    "cpu": Row("cpu", ("cc",), StrictCpu),
     "cpu_ubsan": Row("cpu", ("clang",), SanitisedCpu),
     "webgpu": Row("wgsl"),
     "webgpu_emulated": Row("wgsl", ("webgpu",), lambda: webgpu.find_devices(emulates_warps=True)[0]),

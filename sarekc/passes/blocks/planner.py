@@ -190,6 +190,7 @@ class _Planner:
                 if isinstance(declaration, ir.Let):
                     self.uniforms.scalars[declaration.var] = threads
                     self._confined.add(declaration.var)
+                self.uniforms.mutable |= walk.assigned(after)
                 for each in after:
                     self._ordinary(each, out)
             case ir.While() if self.uniforms.uniform(statement.condition, threads) is None:

@@ -24,7 +24,7 @@ class Uniforms:
 
     def __init__(self, kernel: ir.Kernel) -> None:
         self.definitions = Definitions(kernel.body)
-        self.mutable = kernel.inventory.assigned
+        self.mutable = set(kernel.inventory.assigned)
         self.recomputed: dict[ir.Var, ir.Let] = {}
         self.scalars: dict[ir.Var, Threads | None] = {
             parameter: None for parameter in kernel.parameters if isinstance(parameter, ir.Var)

@@ -3,6 +3,8 @@
 if a then A                    let pending = true
 else if b then B       =>      if pending then (pending := false; if a then A else pending := true)
 else C                         if pending then (pending := false; if b then B else C)
+
+Where every branch but the last ends in a jump, no flag is needed, and a compiler still sees that all paths return.
 """
 
 from dataclasses import replace
@@ -32,14 +34,17 @@ def _cut_chain(first: ir.If, longest: int) -> ir.Block:
         links.append(following)
     if len(links) <= longest:
         return ()
-    span = first.span
+    span, runs = first.span, [links[start : start + longest] for start in range(0, len(links), longest)]
+    if all(walk.always_jumps(link.then) for link in links):
+        return (*(each for run in runs[:-1] for each in _chained(run, ())), *_chained(runs[-1], links[-1].otherwise))
     pending = ir.Var("pending", Scalar.BOOL, span)
     settle, reopen = (ir.Assign(pending, (), build.boolean(value, span), span) for value in (False, True))
-    runs: list[ir.Stmt] = [ir.Let(pending, build.boolean(True, span), span)]
-    for start in range(0, len(links), longest):
-        run = links[start : start + longest]
-        rest = run[-1].otherwise if run[-1] is links[-1] else (reopen,)
-        for link in reversed(run):
-            rest = (replace(link, otherwise=rest),)
-        runs.append(ir.If(build.read(pending, span), (settle, *rest), (), span))
-    return tuple(runs)
+    chains = [*(_chained(run, (reopen,)) for run in runs[:-1]), _chained(runs[-1], links[-1].otherwise)]
+    tested = (ir.If(build.read(pending, span), (settle, *chain), (), span) for chain in chains)
+    return (ir.Let(pending, build.boolean(True, span), span), *tested)
+
+
+def _chained(links: list[ir.If], rest: ir.Block) -> ir.Block:
+    for link in reversed(links):
+        rest = (replace(link, otherwise=rest),)
+    return rest

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import sarekc
+from tests.support.capabilities import has
 from tests.support.fast_entries import device_for_fast_entries, widening_eagerly
 
 STAGES = Path(__file__).with_name("stages.sarek").read_text()
@@ -90,7 +91,8 @@ def check(executor, pipelines, trials):
     with widening_eagerly():
         fast = sarekc.load_source(text, device=device_for_fast_entries(executor), fp="strict")
     taken = [entry for seed in pipelines for entry in fast[f"p{seed}"].entries(*random_arguments(seed, 0))]
-    assert any(entry.startswith("p") and entry.endswith("_widened") for entry in taken), "no fused kernel was widened"
+    is_widened = any(entry.startswith("p") and entry.endswith("_widened") for entry in taken)
+    assert is_widened == has(executor.target, "fast entries")
     for seed, pipeline in pipelines.items():
         for trial in range(trials):
             expected = results(unfused, seed, trial)

@@ -7,6 +7,7 @@ import pytest
 
 import sarekc
 from sarekc.runtime.device import Limits
+from tests.support.capabilities import skip_without
 from tests.support.executors import executor_named
 from tests.support.fast_entries import FastEntriesInterpreted, device_for_fast_entries
 
@@ -18,6 +19,7 @@ rng = np.random.default_rng(0)
 @pytest.fixture
 def load(executor):
     """Like `sarekc.load_source`. The interpreter runs fast entries too."""
+    skip_without(executor.target, "fast entries")
     device = device_for_fast_entries(executor)
     return lambda text, **options: sarekc.load_source(text, device=device, fp="strict", **options)
 

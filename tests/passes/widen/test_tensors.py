@@ -7,6 +7,7 @@ import sarekc
 from sarekc.ir import nodes as ir
 from sarekc.passes.fast_entries import UNLIMITED
 from tests.passes.helpers import analyse
+from tests.support.capabilities import skip_without
 from tests.support.executors import executor_named
 from tests.support.fast_entries import device_for_fast_entries
 
@@ -56,6 +57,7 @@ random = np.random.default_rng(0)
 
 @pytest.fixture
 def load(executor):
+    skip_without(executor.target, "fast entries")
     device = device_for_fast_entries(executor)
     return lambda name: getattr(sarekc.load_source(KERNELS, device=device, fp="strict", kernel=name), name)
 

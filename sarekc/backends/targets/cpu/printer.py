@@ -18,7 +18,7 @@ from sarekc.host.abi import sizes_of
 from sarekc.ir import build
 from sarekc.ir import nodes as ir
 from sarekc.ir.layout import round_up
-from sarekc.ir.operators import Place, Scope, Space
+from sarekc.ir.operators import COMPARISONS, Place, Scope, Space
 from sarekc.ir.target import FloatMode
 from sarekc.ir.types import Scalar
 from sarekc.passes.blocks.loops import SHORT_LOOP, may_wait
@@ -41,6 +41,11 @@ class CParameter:
 
 
 class CpuExpressions(Expressions):
+    def binary(self, expr: ir.Binary) -> Code:
+        if expr.op in COMPARISONS and expr.left == expr.right:
+            self.file.needs.add("tautologies")
+        return super().binary(expr)
+
     def support_stem(self, primitive: ir.Primitive) -> str:
         return f"{primitive.name.removeprefix('raw_')}_{primitive.overload}"
 
@@ -86,6 +91,14 @@ class CpuStatements(Statements):
         if qualifiers := super().qualifiers(symbol):
             self.file.needs.add("unused")
         return qualifiers
+
+    def parameter(self, var: ir.Var) -> str:
+        """Native code may ignore what it is given."""
+        intrinsics = self.routine.code.inventory.of(ir.Intrinsic, ir.Native)
+        if self.routine.reads[var] and all(each.primitive.is_builtin for each in intrinsics):
+            return super().parameter(var)
+        self.file.needs.add("unused")
+        return self.target.unused_attribute + super().parameter(var)
 
     def counted_unroll(self, loop: ir.For) -> str:
         """A short loop is unrolled, so that the loop over threads around it is innermost. It is no such loop itself."""
