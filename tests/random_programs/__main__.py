@@ -10,7 +10,7 @@ import click
 from tests.random_programs.batches import KINDS
 from tests.random_programs.children import run_in_child
 from tests.random_programs.running import BATCH
-from tests.support.executors import executor_names
+from tests.support.executors import all_executors
 
 
 @click.command()
@@ -44,8 +44,8 @@ def _run_kind(pool, run, kind, numbers):
         if batch.stop % 100 == 0 and batch.stop < end:
             click.echo(f"{agreed} of {batch.stop - first} so far", err=True)
     click.echo(
-        f"{kind}: {agreed} of {len(numbers)} programs agree on {', '.join(executor_names(__file__))}; "
-        f"{sum(map(KINDS[kind].has_float64, numbers))} may use float64, and skip Metal."
+        f"{kind}: {agreed} of {len(numbers)} programs agree on {', '.join(map(str, all_executors()))}; "
+        f"{sum(map(KINDS[kind].has_float64, numbers))} may use float64, and skip Metal and WGSL."
     )
     return agreed == len(numbers)
 

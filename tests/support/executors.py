@@ -1,6 +1,7 @@
 """The things that run a program in the tests, each behind the same two calls.
 
-By default they are those of `EVERYWHERE`, which need no GPU, and those of `SPECIALISTS` too in `SPECIALISTS_TESTS`.
+By default they are those of `EVERYWHERE`, which need no GPU, those of `SPECIALISTS` too in `SPECIALISTS_TESTS`, and
+those of `SAMPLED` in their own tests.
 `SAREKC_TEST_DEVICES=cuda,opencl,vulkan` names others to use instead, in every test; `opencl` and `vulkan` take a GPU
 wherever there is one.
 """
@@ -49,7 +50,18 @@ SPECIALISTS_TESTS = (
     "registry/test_scalar_builtins.py",
     "registry/test_warp_table.py",
 )
-# These run only in the tests that name them, or by `SAREKC_TEST_DEVICES`.
+# WGSL is slow to compile. Tint judges what is valid, so it has most; wgpu has a second compiler and emulated warps.
+_SAMPLES = ("registry/test_warp_table.py", "random_programs/launches", "random_programs/test_agreement.py")
+SAMPLED = {
+    "chromium": (*_SAMPLES, "traps", "registry/test_scalar_builtins.py"),
+    "webgpu_emulated": (
+        *_SAMPLES,
+        "traps/test_block_shapes.py",
+        "traps/test_conversions.py",
+        "traps/test_loop_exits.py",
+    ),
+}
+# Apart from `SAMPLED`, these run only in the tests that name them, or by `SAREKC_TEST_DEVICES`.
 ON_REQUEST = {
     "hip32_cpu": Row("hip", ("clang",), partial(HipOnCpu, 32)),
     "hip32_bitcode": Row("hip", ("hiprtc", "clang-19", "llvm-dis-19"), partial(HipBitcode, 32)),
@@ -104,8 +116,9 @@ def executor_names(file=None):
     """Those for the tests of a file. Without a file, the specialists are left out."""
     if chosen := os.environ.get("SAREKC_TEST_DEVICES"):
         return tuple(name.strip() for name in chosen.split(","))
-    is_theirs = file and any(Path(file).resolve().is_relative_to(_TESTS / each) for each in SPECIALISTS_TESTS)
-    return (*EVERYWHERE, *SPECIALISTS) if is_theirs else (*EVERYWHERE,)
+    path = Path(file).resolve() if file else _TESTS
+    places = dict.fromkeys(SPECIALISTS, SPECIALISTS_TESTS) | SAMPLED
+    return (*EVERYWHERE, *(name for name in places if any(path.is_relative_to(_TESTS / each) for each in places[name])))
 
 
 @cache
@@ -114,5 +127,5 @@ def executor_named(name):
 
 
 def all_executors():
-    """With the specialists, for the long runs."""
-    return [executor_named(name) for name in executor_names(_TESTS / SPECIALISTS_TESTS[0])]
+    """With the specialists and the sampled ones, for the long runs."""
+    return [executor_named(name) for name in executor_names(_TESTS / _SAMPLES[0])]

@@ -1,10 +1,10 @@
-"""Barriers under conditions that are uniform, though WGSL's own analysis cannot see that."""
+"""Barriers under conditions that are uniform, though Tint cannot see that. naga does not look."""
 
 import numpy as np
 import pytest
 
 from tests.backends.building import text_of
-from tests.backends.wgsl.comparing import BOTH_COMPILERS, assert_agrees
+from tests.backends.wgsl.comparing import CHOSEN, assert_agrees
 
 HEAD = """type pair = { same : int32; own : int32 }
 let few = [| 3; 1; 4; 1 |]
@@ -44,7 +44,7 @@ SEEN = {
 }
 
 
-@pytest.mark.parametrize("name", BOTH_COMPILERS)
+@pytest.mark.parametrize("name", CHOSEN or ["chromium_emulated"])
 @pytest.mark.parametrize("case", DOUBTED | SEEN)
 def test_the_barriers_are_accepted_and_reached(name, case):
     twos = np.full(65, 2, np.int32)
