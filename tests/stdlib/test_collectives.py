@@ -54,8 +54,8 @@ def check(executor, module, block, width, *, is_fixed, **options):
         columns = ([total] * group, [*before[1:], total], before, before, [total] * group, [values[chosen]] * group)
         for name, column in zip(RESULTS, columns, strict=True):
             expected[name] += column
-    # Emulated warps can wait only under block-uniform control.
-    wait = "barrier" if module == "Block" else "ignore" if executor.target == "opencl" else "warp_barrier"
+    # Emulated warps, and all of WGSL's, can wait only under block-uniform control.
+    wait = "barrier" if module == "Block" else "ignore" if executor.target in ("opencl", "wgsl") else "warp_barrier"
     text = KERNEL.replace("MODULE", module).replace("UNIFORM", UNIFORM.format(wait))
     out = np.zeros((len(RESULTS), len(lines)), LINE)
     program = executor.load(text + (f"[@@block {block[0]}, {block[1]}]" if is_fixed else ""), **options)
@@ -70,6 +70,9 @@ def test_warp(executor):
 @pytest.mark.parametrize(("block", "is_fixed"), [((32, 3), False), ((16, 20), True)], ids=["any shape", "fixed"])
 def test_block(executor, block, is_fixed):
     block = block if is_fixed else (max(block[0], executor.warp_size), block[1])
+    if executor.name.startswith("chromium"):
+        # SwiftShader has at most 256 threads in a block.
+        block = (block[0], min(block[1], 14))
     check(executor, "Block", block, executor.warp_size, is_fixed=is_fixed)
 
 

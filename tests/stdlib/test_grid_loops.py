@@ -51,7 +51,8 @@ def test_maps_move_sixteen_bytes_at_once(kernel):
 
 
 def test_loops_visit_each_index_once(executor):
-    warp_count = "ignore warp_size; 1" if executor.target == "opencl" else "Warp.reduce ( + ) 1 / warp_size"
+    is_emulated = executor.target == "opencl" or executor.name.endswith("_emulated")
+    warp_count = "ignore warp_size; 1" if is_emulated else "Warp.reduce ( + ) 1 / warp_size"
     program = executor.load(
         f"""let%kernel k (threads : int32 vector) (warps : int32 vector) (blocks : int32 vector) (n : int32) =
               Grid.iter n (fun i -> threads.(i) <- threads.(i) + 1);

@@ -7,7 +7,7 @@ import pytest
 from numpy.lib.recfunctions import structured_to_unstructured, unstructured_to_structured
 
 from sarekc.cli.main import main
-from tests.support.capabilities import has
+from tests.support.capabilities import has, skip_without_buffers
 from tests.typecheck.checking import messages, type_of
 
 ON_NUMBERS = {
@@ -38,6 +38,7 @@ def calls_for(size, type_):
 
 
 def test_arithmetic(executor):
+    skip_without_buffers(executor, 15)
     kinds = [(2, "float32"), (4, "float32"), (2, "uint64"), (3, "int32")]
     kinds.append((3, "float64" if has(executor.target, "float64") else "float32"))
     text, arguments, expected = "", [], []

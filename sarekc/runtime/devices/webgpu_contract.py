@@ -125,6 +125,7 @@ class WebGpuDevice(CompiledDevice):
         has_subgroups = Feature.WARPS in entry.features and self.subgroup_size == (kernel.warp or self.warp_size)
         if len(abi.vectors) > self.limits.vectors:
             need, lack = f"takes {len(abi.vectors)} vectors", f"allows {self.limits.vectors} buffers"
+            lack += "; turn fusion off to launch its kernels apart" * bool(kernel.members)
         elif abi.block_bytes > self._most_argument_bytes:
             need, lack = f"takes {abi.block_bytes:,} bytes of arguments", f"allows {self._most_argument_bytes:,}"
         elif Feature.NATIVE_WARPS in entry.features and not has_subgroups:

@@ -35,3 +35,14 @@ def test_the_longest_private_array_is_valid():
 def test_debug_output_is_left_out():
     text = HEAD + 'assert (t < 9); Printf.printf "%d" t; v.(t) <- 1'
     assert text_of(text, "wgsl", debug=True) == text_of(text, "wgsl")
+
+
+def nested_records(depth):
+    types = "".join(f"type t{level} = {{ f{level} : t{level - 1} }} " for level in range(1, depth + 1))
+    return f"type t0 = int64 {types}\nlet%kernel k (v : t{depth} vector) = v.(0) <- v.(1)"
+
+
+def test_records_nest_as_deeply_as_tint_allows():
+    accepted(nested_records(253), "wgsl")
+    with pytest.raises(CompileError, match=r"k.sarek:2:.*nests records 254 deep"):
+        files_of(nested_records(254), "wgsl")

@@ -1,6 +1,7 @@
 """The passes that keep a kernel within what WGSL's grammar and its compilers take."""
 
 from dataclasses import replace
+from functools import lru_cache
 
 from sarekc.analysis.facts import routines_of
 from sarekc.analysis.speculation import SpeculationCheck
@@ -9,7 +10,7 @@ from sarekc.diagnostics.span import Span
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import DIVISIONS, SHIFTS, Space
-from sarekc.ir.types import Scalar
+from sarekc.ir.types import Record, Scalar, Type, Variant
 from sarekc.passes.exits import stopping
 from sarekc.passes.legalise.operands import with_operands_named
 from sarekc.passes.legalise.word_memory import has_literal
@@ -24,6 +25,8 @@ _DEEPEST_STATEMENT = 127
 _MOST_PARAMETERS = 255
 _LONGEST_TABLE = 32767
 _LONGEST_PRIVATE_ARRAY = 65535
+# Tint allows 255 levels, of which an array and a pair of words each take one.
+DEEPEST_TYPE = 253
 _AGGREGATES = (ir.MakeRecord, ir.MakeVector, ir.Reinterpret)
 
 
@@ -87,6 +90,14 @@ def is_constant(expr: ir.Expr) -> bool:
     if isinstance(expr, ir.Load):
         return expr.memory.space is Space.TABLE and isinstance(expr.index, ir.Const)
     return isinstance(expr, (ir.Zero, ir.Field, *_AGGREGATES)) and all(map(is_constant, walk.operands(expr)))
+
+
+@lru_cache(maxsize=4096)
+def nesting_of(type_: Type) -> int:
+    """How many structs deep it is. A variant holds only words."""
+    if isinstance(type_, Record):
+        return 1 + max((nesting_of(member.type) for member in type_.members), default=0)
+    return int(isinstance(type_, Variant))
 
 
 def check_limits(kernel: ir.Kernel) -> None:

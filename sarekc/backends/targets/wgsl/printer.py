@@ -11,7 +11,7 @@ from sarekc.backends.printer.source_file import Section
 from sarekc.backends.printer.statements import Statements
 from sarekc.backends.printer.tables import is_large
 from sarekc.backends.printer.types import Types
-from sarekc.backends.targets.wgsl.limits import is_constant
+from sarekc.backends.targets.wgsl.limits import DEEPEST_TYPE, is_constant, nesting_of
 from sarekc.backends.targets.wgsl.scalars import is_pair
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
@@ -52,6 +52,8 @@ class WgslNamer(Namer):
 class WgslTypes(Types):
     def name(self, type_: Type) -> str:
         """The only short vectors are those of words."""
+        if nesting_of(type_) > DEEPEST_TYPE:
+            raise self.file.refusal(f"this nests records {nesting_of(type_)} deep, and WGSL allows {DEEPEST_TYPE}")
         return f"vec{type_.lanes}u" if isinstance(type_, ShortVector) else super().name(type_)
 
 
