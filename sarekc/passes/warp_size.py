@@ -17,7 +17,13 @@ def fix_warp_size(kernel: ir.Kernel, cache: FunctionCache | None = None, *, widt
 def fit_warp_size(kernel: ir.Kernel, cache: FunctionCache | None = None, *, widths: Sequence[int]) -> ir.Kernel:
     """For a target that can run the narrowest of its `widths` on every device, as a part of a wider warp.
 
-    A kernel whose fixed block is not whole warps of the widest gets the narrowest, and so is refused by no device.
+    A kernel whose fixed block suits only the narrowest gets that, and so is refused by no device. This goes by the
+    block alone, since a host checks it for whole warps even if the simplifier has removed every warp operation.
     """
-    suits_all = kernel.block is None or math.prod(kernel.block) % max(widths) == 0
-    return kernel if suits_all and len(widths) > 1 else fix_warp_size(kernel, width=min(widths))
+    if kernel.warp is None and suits_only_the_narrowest(kernel.block, widths):
+        return replace(kernel, warp=min(widths))
+    return kernel
+
+
+def suits_only_the_narrowest(block: ir.Shape | None, widths: Sequence[int]) -> bool:
+    return block is not None and math.prod(block) % min(widths) == 0 and math.prod(block) % max(widths) != 0

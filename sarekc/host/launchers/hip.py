@@ -9,6 +9,7 @@ from sarekc.host.header.routines import Kernel
 from sarekc.host.header.text import Header
 from sarekc.host.interface import entry_points
 from sarekc.host.launchers.rendering import render_launcher
+from sarekc.passes.warp_size import suits_only_the_narrowest
 
 
 def launcher_text(header: Header, files: Sequence[OutputFile]) -> str:
@@ -29,14 +30,12 @@ def _warp_size_for(kernels: Sequence[Kernel], takes_block: bool) -> int | None:
     A kernel whose fixed block is not whole wavefronts of 64 has warps of 32 on every device. If another kernel of the
     call needs the device's width, the cursor gets that, and refuses the call where it is 64.
     """
-    narrowest, widest = target_named("hip").architecture.warp_sizes
+    narrowest, widest = widths = target_named("hip").architecture.warp_sizes
 
     def needs_the_devices(kernel: Kernel) -> bool:
         source = kernel.source
-        if not kernel.whole_warps or source.warp:
-            return kernel.grid_needs_warp_size
-        if source.block is None:
+        if kernel.whole_warps and source.block is None and source.warp is None:
             return takes_block or kernel.grid_needs_warp_size or math.prod(source.default_block) % widest != 0
-        return kernel.grid_needs_warp_size and math.prod(source.block) % widest == 0
+        return kernel.grid_needs_warp_size and not suits_only_the_narrowest(source.block, widths)
 
     return None if any(map(needs_the_devices, kernels)) else narrowest

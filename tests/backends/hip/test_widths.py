@@ -8,6 +8,8 @@ from tests.examples.cases import CASES
 from tests.examples.test_examples import run_cases
 from tests.passes.test_fragments import PRODUCTS, check_products
 from tests.programs.test_programs import check, each_program
+from tests.registry import test_warp_table
+from tests.stdlib import test_collectives, test_grid_loops
 from tests.stdlib.test_device_sort import MATCH, check_match
 from tests.support.executors import executor_named, executor_names
 
@@ -27,6 +29,22 @@ def test_every_program_at_32_lanes(path):
 @pytest.mark.parametrize("name", sorted(CASES))
 def test_every_example_at_32_lanes(name):
     run_cases(executor_named("hip32_cpu"), name, optimise=False)
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        test_warp_table.test_shuffles_in_a_fixed_block_whose_rows_are_shorter_than_a_warp,
+        test_collectives.test_warp,
+        test_grid_loops.test_loops_visit_each_index_once,
+    ],
+)
+def test_warp_operations_and_the_library_on_them(hip, test):
+    test(hip)
+
+
+def test_the_library_s_operations_on_a_block(hip):
+    test_collectives.test_block(hip, (16, 20), is_fixed=True)
 
 
 def test_fragments_in_a_whole_wavefront(hip):
@@ -59,3 +77,10 @@ def test_the_halves_of_a_wavefront_are_warps_that_may_diverge(hip, attributes):
         first = t - t % 32
         ballot = sum(1 << lane for lane in range(32) if (first + lane) % 3 == 0)
         assert row == [ballot, 2 if first else 1, t + 5 if t % 32 < 27 else t, 32 + 100 * (t % 32)], t
+
+
+def test_a_block_of_32_is_a_warp_even_if_its_warp_operations_do_nothing(hip):
+    text = "let%kernel k (o : int32 vector) = let _ = warp_shuffle_xor 0 0 in o.(thread_idx_x) <- 1 [@@block 32]"
+    found = np.zeros(32, np.int32)
+    hip.load(text).k(found, grid=1)
+    assert found.tolist() == [1] * 32
