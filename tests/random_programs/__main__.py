@@ -10,7 +10,6 @@ import click
 from tests.random_programs.batches import KINDS
 from tests.random_programs.children import run_in_child
 from tests.random_programs.running import BATCH
-from tests.support.executors import all_executors
 
 
 @click.command()
@@ -28,7 +27,7 @@ def main(kinds, count, seed, first, jobs, seconds, folder):
     os.environ.setdefault("POCL_KERNEL_CACHE", "0")
     with ThreadPoolExecutor(jobs) as pool:
         run = partial(run_in_child, seed=seed, folder=folder, seconds=seconds)
-        agreed = [_run_kind(pool, run, kind, range(first, first + count)) for kind in kinds]
+        agreed = [_run_kind(pool, run, kind, range(first, first + count)) for kind in kinds if KINDS[kind].executors()]
     raise SystemExit(not all(agreed))
 
 
@@ -44,7 +43,7 @@ def _run_kind(pool, run, kind, numbers):
         if batch.stop % 100 == 0 and batch.stop < end:
             click.echo(f"{agreed} of {batch.stop - first} so far", err=True)
     click.echo(
-        f"{kind}: {agreed} of {len(numbers)} programs agree on {', '.join(map(str, all_executors()))}; "
+        f"{kind}: {agreed} of {len(numbers)} programs agree on {', '.join(map(str, KINDS[kind].executors()))}; "
         f"{sum(map(KINDS[kind].has_float64, numbers))} may use float64, and skip Metal and WGSL."
     )
     return agreed == len(numbers)

@@ -2,14 +2,13 @@
 
 from functools import partial
 
-from tests.random_programs import loops, plain
+from tests.random_programs import blocks, loops, plain
 from tests.random_programs import running as expressions
 from tests.random_programs.launches import running as launches
 from tests.random_programs.shrinking import shrink
 from tests.random_programs.tiles import running as tiles
-from tests.support.executors import all_executors
 
-KINDS = {kind.name: kind for kind in (launches.KIND, expressions.KIND, loops.KIND, plain.KIND, tiles.KIND)}
+KINDS = {kind.name: kind for kind in (launches.KIND, expressions.KIND, loops.KIND, plain.KIND, tiles.KIND, blocks.KIND)}
 
 
 def _path(folder, *parts):
@@ -47,12 +46,12 @@ def run_batch(name, numbers, seed, folder, seconds):
     kind = KINDS[name]
     programs = {number: kind.program(seed, number) for number in numbers}
     failure_of, text_of = partial(kind.first_failure, number=numbers[0]), partial(kind.text, number=numbers[0])
-    together = failure_of(list(programs.values()), all_executors())
+    together = failure_of(list(programs.values()), kind.executors())
     if together is None:
         return len(programs), []
     lines = []
     for number, program in programs.items():
-        if (failure := failure_of([program], all_executors())) is not None:
+        if (failure := failure_of([program], kind.executors())) is not None:
             path = _path(folder, name, seed, number)
             _save(path, text_of([program]), failure)
             smallest, failure = _smallest(kind, program, failure, failure_of, seconds)

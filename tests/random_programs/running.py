@@ -14,6 +14,7 @@ from sarekc.syntax.decode import source_from_text
 from tests.random_programs.effects import ATOMICS
 from tests.random_programs.programs import ROUNDS, THREADS, file_text, inputs, seeded_program
 from tests.support.capabilities import has
+from tests.support.executors import all_executors
 
 BATCH = 10
 
@@ -43,6 +44,7 @@ class Kind:
     - `first_failure(programs, executors, number)` runs some, and `text(programs, number)` is the file that it runs.
     - `simpler(program)` lists cheaper forms of one, to try before its tree is shrunk.
     - `has_float64(number)` says whether one may use float64.
+    - `target` is the only one that runs them, if there is such a one.
     """
 
     name: str
@@ -51,6 +53,10 @@ class Kind:
     text: object
     simpler: object
     has_float64: object = has_float64
+    target: str | None = None
+
+    def executors(self):
+        return [each for each in all_executors() if self.target in (None, each.target)]
 
 
 def bounds_of(number):
