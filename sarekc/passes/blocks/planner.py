@@ -21,7 +21,6 @@ from sarekc.passes.blocks.threads import BlockShape, Gang, Threads
 from sarekc.passes.blocks.uniforms import Uniforms
 from sarekc.passes.blocks.warps import exchange_for
 from sarekc.passes.exits import only_if, without_breaks
-from sarekc.passes.renaming import Renaming
 from sarekc.passes.rewriting import index_operation, named
 
 # With fewer lanes a masked loop waits on its own results, and with more it runs on for a few of them.
@@ -190,8 +189,7 @@ class _Planner:
                 if isinstance(declaration, ir.Let):
                     self.uniforms.scalars[declaration.var] = threads
                     self._confined.add(declaration.var)
-                self.uniforms.mutable |= walk.assigned(after)
-                for each in after:
+                for each in self.uniforms.adopted(after):
                     self._ordinary(each, out)
             case ir.While() if self.uniforms.uniform(statement.condition, threads) is None:
                 tested = (build.break_unless(statement.condition, statement.span), *statement.body)
@@ -310,7 +308,7 @@ class _Planner:
         test = Edges(self.uniforms, self._shape, out.threads).for_all(branch.condition)
         if test is None:
             return ()
-        at_edge = out.phase(Phase(out.threads, Renaming({}, {}).block((branch,))))
+        at_edge = out.phase(Phase(out.threads, self.uniforms.copied((branch,), {})))
         return (ir.If(test, self.spread(branch.then, out.threads), (at_edge,), branch.span),)
 
     def _by_strides(self, loop: ir.While, stride: Stride, out: _Sequence) -> bool:
@@ -334,7 +332,7 @@ class _Planner:
         thread = build.position(*self._shape.innermost, span)
         place = index_operation(build.read(round_start, span), "+", thread, span)
         counter = build.convert(build.read(own, span), build.scalar_type(stride.step), span)
-        one_round = (ir.Let(own, place, span), *Renaming({}, {stride.counter: counter}).block(loop.body[:-1]))
+        one_round = (ir.Let(own, place, span), *self.uniforms.copied(loop.body[:-1], {stride.counter: counter}))
         limit = least(build.convert(stop, wide, span), ir.Const(Scalar.INT32.highest, wide, span))
         end = build.binary(BinaryOp.ADD, base, build.convert(threads.axes[0].end, wide, span), span, plain=True)
         is_whole_round = build.all_of(

@@ -10,6 +10,7 @@ from sarekc.ir import walk
 from sarekc.ir.operators import THREAD_PLACES, Place, Space
 from sarekc.ir.types import INTEGERS, Scalar
 from sarekc.passes.blocks.threads import Threads
+from sarekc.passes.renaming import Renaming
 
 _LARGEST_RECOMPUTED = 24
 _CHEAP = (ir.Const, ir.Read, ir.Position, ir.Length, ir.Measure, ir.Binary, ir.Unary, ir.Convert)
@@ -32,6 +33,14 @@ class Uniforms:
         """With each is the set of threads that it was declared for."""
         self._sizes: dict[ir.Var, int] = {}
         self._speculation = SpeculationCheck(lambda expr: isinstance(expr, ir.Load))
+
+    def adopted(self, code: ir.Block) -> ir.Block:
+        """Code that is not the kernel's own must come through here, or its variables would be taken never to change."""
+        self.mutable |= walk.assigned(code)
+        return code
+
+    def copied(self, code: ir.Block, replaced: dict[ir.Var, ir.Expr]) -> ir.Block:
+        return self.adopted(Renaming({}, replaced).block(code))
 
     @contextmanager
     def trial(self) -> Iterator[list[bool]]:

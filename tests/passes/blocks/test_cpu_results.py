@@ -1,0 +1,131 @@
+"""What cutting a block into phases could get wrong, on gcc's optimised code and under clang's sanitiser."""
+
+import numpy as np
+import pytest
+
+from tests.random_programs import blocks
+from tests.random_programs.running import BATCH
+from tests.stdlib.test_device_sort import MATCH, check_match
+from tests.support.executors import executor_named
+
+
+@pytest.fixture(params=["cpu", "cpu_ubsan"])
+def cpu(request):
+    return executor_named(request.param)
+
+
+@pytest.mark.parametrize(("name", "first"), [("cpu", 0), ("cpu", 3 * BATCH), ("cpu_ubsan", BATCH)])
+def test_random_kernels_agree_with_the_interpreter(name, first):
+    executor = executor_named(name)
+    assert executor.device is not None
+    programs = [blocks.numbered_program(0, number) for number in range(first, first + BATCH)]
+    failure = blocks.first_failure(programs, [executor], first)
+    command = f"python -m tests.random_programs --kind blocks --seed 0 --first {first} --count {BATCH}"
+    assert failure is None, f"{failure}\nShrink it with `{command}`."
+
+
+def test_variables_change_in_the_whole_rounds_of_a_strided_loop(cpu):
+    text = """
+        let rec halvings x steps = if x = 0 then steps else halvings (x / 2) (steps + 1)
+        let%kernel k (out : int32 vector) (n : int32) =
+          let sum = mut 0 in
+          Grid.iter n (fun i -> sum := sum + halvings i 0);
+          out.(global_idx_x) <- sum
+        [@@block 32] [@@grid 2]"""
+    cpu.load(text).k(out := np.zeros(64, np.int32), 300)
+    assert out.tolist() == [sum(i.bit_length() for i in range(first, 300, 64)) for first in range(64)]
+
+
+@pytest.mark.parametrize("width", [4, 32, 64])
+def test_each_lane_has_matches_of_its_own(cpu, width):
+    check_match(cpu.load(MATCH, warp_size=width), width)
+
+
+def test_a_guard_far_from_the_block_does_not_overflow(cpu):
+    text = """
+        let%kernel k (out : int32 vector) (low : int32) (high : int32) =
+          let i = global_idx_x in
+          if i >= low && i <= high then out.(i) <- 1
+        [@@block 16] [@@grid 3] [@@bounds none]"""
+    k, ends = cpu.load(text).k, (-(2**31), -1, 0, 17, 47, 2**31 - 1)
+    for low in ends:
+        for high in ends:
+            k(out := np.zeros(48, np.int32), low, high)
+            assert out.tolist() == [low <= i <= high for i in range(48)]
+
+
+def test_every_thread_of_every_block_takes_a_lock(cpu):
+    text = """
+        let%kernel k (lock : int32 vector) (total : int32 vector) =
+          while Atomic.compare_exchange lock 0 0 1 <> 0 do () done;
+          memory_fence_device ();
+          for _ = 1 to 20 do total.(0) <- total.(0) + global_idx_x done;
+          memory_fence_device ();
+          Atomic.store lock 0 0
+        [@@block 64] [@@grid 200]"""
+    cpu.load(text).k(np.zeros(1, np.int32), total := np.zeros(1, np.int32))
+    assert total[0] == 20 * sum(range(64 * 200))
+
+
+def test_each_block_waits_for_the_one_before(cpu):
+    text = """
+        let%kernel k (ready : int32 vector) (sums : int32 vector) =
+          let%shared (before : int32) = 1 in
+          let b = block_idx_x + (grid_dim_x * block_idx_y) in
+          if thread_idx_x = 0 then begin
+            while b > 0 && Atomic.load ready (b - 1) = 0 do () done;
+            memory_fence_device ();
+            before.(0) <- (if b > 0 then sums.(b - 1) else 0)
+          end;
+          barrier ();
+          if thread_idx_x = 31 then begin
+            sums.(b) <- before.(0) + b;
+            memory_fence_device ();
+            Atomic.store ready b 1
+          end
+        [@@block 32] [@@grid 50, 40]"""
+    cpu.load(text).k(np.zeros(2000, np.int32), sums := np.zeros(2000, np.int32))
+    assert sums.tolist() == np.cumsum(range(2000)).tolist()
+
+
+def test_private_arrays_that_cross_a_barrier_may_be_larger_than_a_stack(cpu):
+    text = """
+        let%kernel k (out : int32 vector) =
+          let own = Array.create Int32 4096 and t = thread_idx_x in
+          for k = 0 to 4095 do own.(k) <- (k * t) + block_idx_x done;
+          barrier ();
+          out.(global_idx_x) <- own.((7 * t) land 4095)
+        [@@block 1024] [@@grid 3]"""
+    cpu.load(text).k(out := np.zeros(3072, np.int32))
+    assert out.tolist() == [7 * t % 4096 * t + block for block in range(3) for t in range(1024)]
+
+
+@pytest.mark.parametrize("width", [1, 2, 64, 1024])
+def test_shuffles_at_any_width(cpu, width):
+    text = """
+        let%kernel k (out : int32 matrix) (n : int32) =
+          let t = thread_idx_x + (32 * thread_idx_y) in
+          out.{0, t} <- warp_shuffle t n;
+          out.{1, t} <- warp_shuffle_down t n;
+          out.{2, t} <- warp_shuffle_up t n;
+          out.{3, t} <- warp_shuffle_xor t n;
+          out.{4, t} <- Warp.reduce ( + ) t
+        [@@block 32, 32] [@@grid 1]"""
+    k, t = cpu.load(text, warp_size=width).k, np.arange(1024)
+    lane = t % width
+    for n in (-1, 0, 1, 33, width - 1, width, 2**31 - 1):
+        k(out := np.zeros((5, 1024), np.int32), n)
+        moved = [
+            np.where((n >= 0) & (source >= 0) & (source < width), t - lane + source, t)
+            for source in (lane + n, lane - n, lane ^ n)
+        ]
+        sums = np.repeat(t.reshape(-1, width).sum(1), width)
+        assert out.tolist() == np.stack([t - lane + n % width, *moved, sums]).tolist()
+
+
+def test_a_function_may_ignore_a_parameter_and_compare_a_value_with_itself(cpu):
+    text = """
+        let first a b = if a <= a then a + 1 else 0
+        let%kernel k (v : int32 vector) = v.(0) <- first v.(1) v.(2) + first v.(2) v.(1) [@@block 1] [@@grid 1]"""
+    cpu.load(text).k(v := np.int32([0, 5, 7]))
+    assert v[0] == 14
