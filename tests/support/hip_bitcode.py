@@ -34,6 +34,8 @@ EDITS = (
     (r" noalias(?=[ ,])", ""),
     (r"(?m)^(?=  (%\d+ = )?(atomicrmw|cmpxchg|load atomic|store atomic|fence) )", "  call void @amdgcn_give_way()\n"),
     (r"@llvm\.(trap|canonicalize)\b", r"@llvm.amdgcn.\1"),
+    # A vote on `true` has become a read of the mask of the running lanes.
+    (r"@llvm\.read_register\.(i\d\d)\(metadata !\d+\)", r"@amdgcn_votes_\1(i1 zeroext true)"),
     (r"(?m)^declare .*@llvm\.amdgcn\.[if]cmp\..*", ""),
 )
 VOTE = re.compile(r"%(\d+) = .*? (i32|i64) @llvm\.amdgcn\.([if]cmp)\.\S+\((\w+) (\S+), \w+ (\S+), i32 (\d+)\).*")

@@ -28,7 +28,8 @@ AXIS(x) AXIS(y) AXIS(z)
 // The start of the hidden arguments of a code object of version 5.
 const void* amdgcn_implicitarg_ptr() {
     static struct { stub::Triple blocks; unsigned short x, y, z, remainders[3]; } hidden;
-    hidden.blocks = here.grid_size, hidden.x = here.block_size.x, hidden.y = here.block_size.y, hidden.z = here.block_size.z;
+    hidden.blocks = here.grid_size;
+    hidden.x = here.block_size.x, hidden.y = here.block_size.y, hidden.z = here.block_size.z;
     return &hidden;
 }
 
@@ -38,7 +39,9 @@ void amdgcn_wave_barrier() { stub::wait_for_warp(); }
 void amdgcn_trap() { stub::fail("the kernel trapped"); }
 
 static unsigned lane() { return here.linear % amdgcn_wavefront; }
-static unsigned bits_below(unsigned mask, int end) { return __builtin_popcount(end >= 32 ? mask : end > 0 ? mask & ~(~0u << end) : 0); }
+static unsigned bits_below(unsigned mask, int end) {
+    return __builtin_popcount(end >= 32 ? mask : end > 0 ? mask & ~(~0u << end) : 0);
+}
 unsigned amdgcn_mbcnt_lo(unsigned mask, unsigned start) { return start + bits_below(mask, lane()); }
 unsigned amdgcn_mbcnt_hi(unsigned mask, unsigned start) { return start + bits_below(mask, int(lane()) - 32); }
 
@@ -49,7 +52,9 @@ unsigned amdgcn_ds_bpermute(unsigned address, unsigned value) {
     return stub::shuffle(value, source);
 }
 
-unsigned long long amdgcn_votes_i64(unsigned char condition) { return stub::wavefront_ballot(condition & 1, amdgcn_wavefront); }
+unsigned long long amdgcn_votes_i64(unsigned char condition) {
+    return stub::wavefront_ballot(condition & 1, amdgcn_wavefront);
+}
 unsigned amdgcn_votes_i32(unsigned char condition) { return amdgcn_votes_i64(condition); }
 unsigned long long amdgcn_ballot_i64(unsigned char condition) { return amdgcn_votes_i64(condition); }
 unsigned amdgcn_ballot_i32(unsigned char condition) { return amdgcn_votes_i64(condition); }
