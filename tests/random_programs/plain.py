@@ -17,8 +17,10 @@ from sarekc.interpreter.dtypes import dtype_of
 from sarekc.interpreter.fault import Fault
 from sarekc.ir.target import FloatMode
 from sarekc.syntax.decode import source_from_text
+from tests.backends.building import accepted
 from tests.random_programs import running
 from tests.random_programs.trees import node
+from tests.support.capabilities import lacks_buffers
 from tests.support.executors import executor_named
 from tests.support.fast_entries import device_for_fast_entries, widening_eagerly
 
@@ -377,6 +379,9 @@ def first_failure(programs, executors, number=0, tally=None):
                 fast = load_analysed(analysed, device)
             portable = load_analysed(analysed, device, optimise=False)
             for at, own in enumerate(trials):
+                if own and lacks_buffers(executor, len(own[0][0])):
+                    accepted(file_text([programs[at]]), "wgsl", optimise=True, fp=FloatMode.STRICT)
+                    continue
                 if tally is not None:
                     taken = [fast[f"k{at}"].entries(*arrays, **values) for arrays, values, _ in own]
                     tally.update(launches=len(own), fast=len(own) - taken.count([f"k{at}"]))

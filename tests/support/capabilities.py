@@ -22,7 +22,11 @@ def skip_without(target, capability):
         pytest.skip(f"{target} has no {capability}")
 
 
-def skip_without_buffers(executor, count):
+def lacks_buffers(executor, count):
     """WebGPU promises only 8 storage buffers, and Chromium has 10."""
-    if executor.target == "wgsl" and executor.device.limits.vectors < count:
+    return executor.target == "wgsl" and executor.device.limits.vectors < count
+
+
+def skip_without_buffers(executor, count):
+    if lacks_buffers(executor, count):
         pytest.skip(f"{executor.name} cannot bind {count} buffers")

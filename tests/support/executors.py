@@ -51,9 +51,14 @@ SPECIALISTS_TESTS = (
     "registry/test_warp_table.py",
 )
 # WGSL is slow to compile. Tint judges what is valid, so it has most; wgpu has a second compiler and emulated warps.
-_SAMPLES = ("registry/test_warp_table.py", "random_programs/launches", "random_programs/test_agreement.py")
+_SAMPLES = (
+    "registry/test_scalar_builtins.py",
+    "registry/test_warp_table.py",
+    "random_programs/launches",
+    "random_programs/test_agreement.py",
+)
 SAMPLED = {
-    "chromium": (*_SAMPLES, "traps", "registry/test_scalar_builtins.py"),
+    "chromium": (*_SAMPLES, "traps"),
     "webgpu_emulated": (
         *_SAMPLES,
         "traps/test_block_shapes.py",

@@ -14,6 +14,7 @@ from tests.random_programs import running
 from tests.random_programs.launches.programs import file_text, seeded_program
 from tests.random_programs.model import Product, Variant
 from tests.random_programs.running import has_float64
+from tests.support.capabilities import lacks_buffers
 
 _FAULTS = ("out-of-range", "division-by-zero")
 
@@ -89,12 +90,14 @@ def _disagreement(program, launch, outcome, routine):
 
 
 def first_failure(programs, executors, number=0):
-    """`number` is that of one of the programs. Only the interpreter runs a launch that must fault."""
+    """`number` is that of one of the programs. Only the interpreter runs a launch that must fault.
+
+    A shader with more vectors than Chromium binds is only compiled there.
+    """
 
     def check(loaded, executor):
         for at, program in enumerate(programs):
-            if executor.target == "wgsl" and len(program.vectors) > executor.device.limits.vectors:
-                # Chromium cannot bind so many, but its compiler can still judge the shader.
+            if lacks_buffers(executor, len(program.vectors)):
                 accepted(file_text([program]), "wgsl")
                 continue
             for launch, outcome in program.trials:

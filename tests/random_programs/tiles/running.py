@@ -8,10 +8,12 @@ import numpy as np
 
 from sarekc import driver
 from sarekc.api import load_analysed
+from sarekc.runtime.devices.known_faults import LOOP_LIMIT
 from sarekc.syntax.decode import source_from_text
+from tests.backends.building import accepted
 from tests.random_programs import running
 from tests.random_programs.tiles.programs import numbered_program
-from tests.support.capabilities import has
+from tests.support.capabilities import has, lacks_buffers
 from tests.support.lowered_tiles import TILE_DEVICES, LoweredTilesInterpreted
 
 
@@ -73,7 +75,10 @@ def _checks(program, analysed, executor, tally):
                 return running.Failure(executor, "wrong value", preface + found)
         except Exception as problem:
             failure = running.raised(executor, problem)
-            if failure.kind != "limit" or "shared memory" not in failure.detail:
+            is_too_large = failure.kind == "limit" and "shared memory" in failure.detail
+            # WGSL cannot ask for a loop to be unrolled, so lavapipe runs out of rounds sooner than under Vulkan.
+            is_too_long = executor.target == "wgsl" and LOOP_LIMIT in failure.detail
+            if not (is_too_large or is_too_long):
                 return replace(failure, detail=preface + failure.detail)
             tally["refused"] += 1
     return None
@@ -89,7 +94,9 @@ def first_failure(programs, executors, number=0, tally=None):
             return running.raised(None, problem)
         for executor in executors:
             is_refused = "float64" in program.text and not has(executor.target, "float64")
-            if not is_refused and (failure := _checks(program, analysed, executor, tally)):
+            if not is_refused and lacks_buffers(executor, len(program.parameters)):
+                accepted(program.text, "wgsl", optimise=True)
+            elif not is_refused and (failure := _checks(program, analysed, executor, tally)):
                 return failure
     return None
 
