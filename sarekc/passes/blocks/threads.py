@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+from sarekc.analysis.facts import routines_of, uses_warps
 from sarekc.diagnostics.limits import MAX_BLOCK_THREADS
 from sarekc.frozen import frozen, unique
 from sarekc.ir import build, walk
@@ -59,8 +60,19 @@ class Threads:
         return Threads(tuple(ends), self.gang)
 
 
+def _counts_threads(kernel: ir.Kernel) -> bool:
+    """Whether it matters how many threads do the same thing. If not, only one runs along an axis that is never read.
+
+    Such threads store the same values, and the kernel has a race if one of them reads what another has changed.
+    """
+    routines = routines_of([kernel])
+    calls = (call for each in routines for call in each.inventory.of(ir.Intrinsic))
+    has_effects = any(each.inventory.has(ir.Atomic, ir.Native, ir.Print, ir.Check) for each in routines)
+    return has_effects or uses_warps(kernel) or not all(call.primitive.is_builtin for call in calls)
+
+
 class BlockShape:
-    """The block of one kernel. Its `sides` are constants if the kernel fixes them.
+    """The block of one kernel. Its `sides` are those of the threads that run, and are constants if they are known.
 
     `capacity` is the most threads that it can have. `starts` are the variables that hold its first global ids.
     """
@@ -69,17 +81,19 @@ class BlockShape:
         self.span = span = kernel.span
         self.warp_size = kernel.warp or 1
         fixed = kernel.block
-        self.sides: list[ir.Expr] = [
+        self._dimensions: list[ir.Expr] = [
             build.int32(fixed[axis], span) if fixed else build.position(Place.BLOCK_DIM, axis, span)
             for axis in range(3)
         ]
-        self.capacity = math.prod(fixed) if fixed else MAX_BLOCK_THREADS
+        read = {each.axis for each in kernel.inventory.of(ir.Position) if each.place in (Place.THREAD, Place.GLOBAL)}
+        distinct = range(3) if _counts_threads(kernel) else sorted(read)
+        self._looped = [axis for axis in distinct if not fixed or fixed[axis] > 1] or [0]
+        self.sides = [self._dimensions[axis] if axis in distinct else build.int32(1, span) for axis in range(3)]
+        self.capacity = math.prod(fixed[axis] for axis in distinct) if fixed else MAX_BLOCK_THREADS
         self.count = self._product(self.sides)
         self.starts = [ir.Var(f"first_{letter}", Scalar.INT32, span) for letter in "xyz"]
-        read = {each.axis for each in kernel.inventory.of(ir.Position) if each.place in (Place.THREAD, Place.GLOBAL)}
-        self._looped = [axis for axis in range(3) if not fixed or fixed[axis] > 1] or [0]
         axes = [self._axis(f"thread_{'xyz'[axis]}", self.sides[axis]) for axis in self._looped]
-        if not fixed and read <= {0}:
+        if not fixed and len(axes) == 3 and read <= {0}:
             axes[1:] = [self._axis("thread_row", self._product(self.sides[1:]))]
         self.whole = Threads(tuple(axes))
         self.flat = Threads((self._axis("thread", self.count),), Gang(build.int32(0, span), self.capacity))
@@ -120,16 +134,16 @@ class BlockShape:
                     return index_operation(build.read(self.starts[axis], span), "+", thread, span)
                 case Place.GLOBAL_SIZE:
                     blocks = build.position(Place.GRID_DIM, axis, span)
-                    return build.binary(BinaryOp.MULTIPLY, blocks, self.sides[axis], span)
+                    return build.binary(BinaryOp.MULTIPLY, blocks, self._dimensions[axis], span)
                 case Place.BLOCK_DIM:
-                    return self.sides[axis]
+                    return self._dimensions[axis]
                 case Place.WARP_SIZE:
                     return build.int32(self.warp_size, span)
                 case _:
                     return expr
 
         starts = [
-            ir.Let(var, self._op(build.position(Place.BLOCK, axis, self.span), "*", self.sides[axis]), self.span)
+            ir.Let(var, self._op(build.position(Place.BLOCK, axis, self.span), "*", self._dimensions[axis]), self.span)
             for axis, var in enumerate(self.starts)
         ]
         return (*starts, *walk.rewrite_block(body, plain))

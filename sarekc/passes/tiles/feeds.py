@@ -104,7 +104,8 @@ class Feed:
                     yield padded._replace(is_padded=False)
 
     def _slab(self, factor: _Factor, depth: int, is_padded: bool) -> Slab:
-        slab = self._multiplier.slab(factor.side, depth, factor.depth_axis == COL)
+        shaped = self._multiplier.slab_for_a if factor.name == "a" else self._multiplier.slab
+        slab = shaped(factor.side, depth, factor.depth_axis == COL)
         return slab if is_padded else slab._replace(padding=0)
 
     def _bytes(self, scheme: _Scheme) -> int:

@@ -2,15 +2,13 @@
 
 from sarekc.ir import build
 from sarekc.ir import nodes as ir
-from sarekc.ir.layout import layout_of
 from sarekc.ir.operators import BinaryOp
 from sarekc.passes.tiles.layouts import COL, ROW, Layout, bits_of
 from sarekc.passes.tiles.units import Multiplier, Product, Slab, Staged
 from sarekc.passes.tiles.workspace import Held, Workspace
 
-# A patch takes eight 256-bit registers, which leaves AVX2's other eight for the factors.
-_PATCH_ROWS = 4
-_PATCH_ROW_BYTES = 64
+# Each load of a sum or of B then serves four products.
+_PATCH = 4
 
 
 def patch_unit(product: Product) -> Multiplier | None:
@@ -18,7 +16,7 @@ def patch_unit(product: Product) -> Multiplier | None:
 
 
 class _Patches(Multiplier):
-    """The sums are in rows. A small patch of them at a time stays in registers for the whole depth of a slice."""
+    """The sums are in rows. A small patch of A stays in registers while the innermost loop runs along those rows."""
 
     shallowest, deepest = 1, 64
     needs_padding = False
@@ -29,34 +27,30 @@ class _Patches(Multiplier):
     def slab(self, side: int, depth: int, is_along_depth: bool) -> Slab:
         return Slab(self.product.sum, side, depth, False, 0)
 
+    def slab_for_a(self, side: int, depth: int, is_along_depth: bool) -> Slab:
+        return Slab(self.product.sum, side, depth, is_along_depth, 0)
+
     def step(self, space: Workspace, sums: Held, a: Staged | Held, b: Staged, first: ir.Expr) -> None:
         assert isinstance(a, Staged)
-        rows, cols, type_ = self.product.rows, self.product.cols, self.product.sum
-        height, width = min(rows, _PATCH_ROWS), min(cols, _PATCH_ROW_BYTES // layout_of(type_).size)
+        rows, cols, span = self.product.rows, self.product.cols, space.span
+        height, depth = min(rows, _PATCH), min(b.slab.depth, _PATCH)
         with (
-            space.loop("across", cols // width, is_unrolled=False) as across,
             space.loop("down", rows // height, is_unrolled=False) as down,
+            space.loop("along", b.slab.depth // depth, is_unrolled=False) as along,
         ):
-            top, left = space.let("top", space.times(height, down)), space.let("left", space.times(width, across))
-            patch = space.array("patch", type_, height * width)
-
-            def places(i: ir.Expr, j: ir.Expr) -> tuple[ir.Expr, ir.Expr]:
-                return space.padded_index(i, j, width), space.padded_index(space.add(top, i), space.add(left, j), cols)
-
-            with space.loop("i", height) as i, space.loop("j", width) as j:
-                own, outer = places(i, j)
-                space.store(patch, own, space.load(sums.array, outer))
-            with (
-                space.loop("step", b.slab.depth, is_unrolled=False) as depth,
-                space.loop("i", height) as i,
-                space.loop("j", width) as j,
-            ):
-                factors = (
-                    space.load(a.array, a.at(space, space.add(top, i), depth)),
-                    space.load(b.array, b.at(space, space.add(left, j), depth)),
-                )
-                term, own = build.binary(BinaryOp.MULTIPLY, *factors, space.span, plain=True), places(i, j)[0]
-                space.store(patch, own, build.binary(BinaryOp.ADD, space.load(patch, own), term, space.span))
-            with space.loop("i", height) as i, space.loop("j", width) as j:
-                own, outer = places(i, j)
-                space.store(sums.array, outer, space.load(patch, own))
+            row, start = space.let("row", space.times(height, down)), space.let("start", space.times(depth, along))
+            patch = space.array("patch", self.product.sum, height * depth)
+            with space.loop("i", height) as i, space.loop("k", depth) as k:
+                factor = space.load(a.array, a.at(space, space.add(row, i), space.add(start, k)))
+                space.store(patch, space.padded_index(i, k, depth), factor)
+            with space.loop("j", cols, is_unrolled=False) as j, space.loop("i", height) as i:
+                place = space.padded_index(space.add(row, i), j, cols)
+                total = space.variable("total", space.load(sums.array, place))
+                with space.loop("k", depth) as k:
+                    factors = (
+                        space.load(patch, space.padded_index(i, k, depth)),
+                        space.load(b.array, b.at(space, j, space.add(start, k))),
+                    )
+                    term = build.binary(BinaryOp.MULTIPLY, *factors, span, plain=True)
+                    space.assign(total, build.binary(BinaryOp.ADD, space.read(total), term, span))
+                space.store(sums.array, place, space.read(total))

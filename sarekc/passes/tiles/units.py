@@ -94,6 +94,10 @@ class Multiplier(Arrangement, ABC):
     def slab(self, side: int, depth: int, is_along_depth: bool) -> Slab:
         """`is_along_depth` is how the factor lies where it comes from."""
 
+    def slab_for_a(self, side: int, depth: int, is_along_depth: bool) -> Slab:
+        """For a unit that wants A to lie otherwise than B."""
+        return self.slab(side, depth, is_along_depth)
+
     def begin(self, space: Workspace, is_long: bool) -> None:
         """Comes before the steps, for a unit that keeps something between them. `is_long` if they span a loop."""
 

@@ -42,8 +42,8 @@ class CParameter:
 
 class CpuExpressions(Expressions):
     def binary(self, expr: ir.Binary) -> Code:
-        if expr.op in COMPARISONS and expr.left == expr.right:
-            self.file.needs.add("tautologies")
+        if expr.op in COMPARISONS:
+            self.file.needs.add("comparisons")
         return super().binary(expr)
 
     def support_stem(self, primitive: ir.Primitive) -> str:
@@ -78,14 +78,8 @@ class CpuStatements(Statements):
         return offsets, end
 
     def array(self, declaration: ir.Declare) -> None:
-        array = declaration.memory
-        if (offset := self.workspace[0].get(array)) is None:
+        if declaration.memory not in self.workspace[0]:
             super().array(declaration)
-        else:
-            type_, qualifiers = self.types.stored_name(array.element), self.qualifiers(array)
-            self.emit(
-                "statements", "placed_array", qualifiers=qualifiers, type=type_, name=self.bind(array), offset=offset
-            )
 
     def qualifiers(self, symbol: ir.Symbol) -> str:
         if qualifiers := super().qualifiers(symbol):
@@ -137,6 +131,7 @@ class CpuStatements(Statements):
 class CpuKernelPrinter(KernelPrinter):
     statements: CpuStatements
     _parameter_types: tuple[str, ...]
+    _placed: list[SharedArray]
 
     def print(self, entry: str) -> EntryPoint:
         if any(routine.modes.fp is FloatMode.STRICT for routine in routines_of([self.kernel])):
@@ -145,9 +140,17 @@ class CpuKernelPrinter(KernelPrinter):
             self.file.needs.add("arrays")
         return replace(super().print(entry), parameter_types=self._parameter_types)
 
+    def shared_arrays(self) -> tuple[list[SharedArray], int]:
+        """An array in the workspace is a parameter of the block's function, since only there does `restrict` count."""
+        placed = self.statements.workspace[0]
+        self._placed = [replace(self.shared_array(array), offset=offset) for array, offset in placed.items()]
+        return [self.shared_array(array) for array in self.kernel.shared if array not in placed], self.facts.shared.size
+
     def shared_array(self, array: ir.Memory) -> SharedArray:
-        """Its `offset` is in the workspace, or -1 if it is on the stack."""
-        return replace(super().shared_array(array), offset=self.statements.workspace[0].get(array, -1))
+        if array.space is Space.SHARED:
+            return super().shared_array(array)
+        type_, name = self.types.stored_name(array.element), self.statements.bind(array)
+        return SharedArray(type_, name, array.length or 1, self.statements.qualifiers(array), None, 0, "")
 
     def template_values(self, entry: str) -> dict[str, object]:
         kernel, routine = self.kernel, self.routine
@@ -170,6 +173,7 @@ class CpuKernelPrinter(KernelPrinter):
             "groups": groups,
             "passed": [[each for each in group if each.is_used or passes_all] for group in groups],
             "workspace": workspace,
+            "placed": self._placed,
             "may_wait": may_wait(kernel),
             "is_even": kernel.has_even_blocks,
         }
