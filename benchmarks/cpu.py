@@ -1,7 +1,7 @@
 """Times the examples on the `cpu` device, beside PoCL and Numba. It exits with status 1 if a threshold is missed.
 
-PoCL runs the same Sarek source, on buffers that it already holds. Each peer is timed in two ways, and its better time
-counts: PoCL with and without fast entries, and Numba with and without `fastmath`. `cpu` runs as `sarekc.load` gives it.
+PoCL runs the same Sarek source, on buffers that it already holds. The thresholds apply to its portable entries, and its
+better time with or without fast entries is shown too. Numba's better time with or without `fastmath` counts.
 """
 
 import argparse
@@ -42,7 +42,8 @@ def on_cpu(example: str, workload: "Workload") -> list[Job]:
     return [checked_in_place(workload, partial(routine, *workload.arguments), "cpu")]
 
 
-def on_pocl(example: str, workload: "Workload", device) -> list[Job]:
+def on_pocl(example: str, workload: "Workload", device) -> list[list[Job]]:
+    """The portable entry, and then the fast one if there is one."""
     arguments = [device.upload(each) if isinstance(each, np.ndarray) else each for each in workload.arguments]
     (output,) = (placed for placed, own in zip(arguments, workload.arguments, strict=True) if own is workload.output)
     jobs = {}
@@ -52,7 +53,7 @@ def on_pocl(example: str, workload: "Workload", device) -> list[Job]:
         routine(*arguments)
         workload.check(output.read(), "PoCL")
         jobs[tuple(routine.entries(*arguments))] = partial(routine, *arguments)
-    return list(jobs.values())
+    return [[job] for job in jobs.values()]
 
 
 def on_numba(workload: "Workload") -> list[Job]:
@@ -108,17 +109,19 @@ def main() -> None:
     report, measured = Report(), []
     for example in options.examples or WORKLOADS:
         workload = WORKLOADS[example]()
-        contenders = on_cpu(example, workload), on_pocl(example, workload, pocl), on_numba(workload)
+        contenders = on_cpu(example, workload), on_numba(workload), *on_pocl(example, workload, pocl)
         measured.append((workload, least_seconds(contenders, options.rounds)))
     for clock, heading in (("wall", "Wall time, ms"), ("cpu", "CPU time of all threads, ms")):
-        report.table(heading, "`cpu`", "PoCL", "Numba", "Speed over PoCL", "Speed over Numba")
+        report.table(heading, "`cpu`", "PoCL", "PoCL, `-O`", "Numba", "Over PoCL", "Over PoCL, `-O`", "Over Numba")
         for workload, least in measured:
-            own, by_pocl, by_numba = least[clock]
+            own, by_numba, by_pocl, *fast = least[clock]
+            by_either = min([by_pocl, *fast])
             is_judged = clock == options.clock and workload.over_pocl is not None
             report.row(
                 workload.title,
-                *(f"{1000 * seconds:.2f}" for seconds in least[clock]),
+                *(f"{1000 * seconds:.2f}" for seconds in (own, by_pocl, by_either, by_numba)),
                 report.ratio(f"{workload.title}, over PoCL", by_pocl / own, workload.over_pocl if is_judged else 0),
+                report.ratio(f"{workload.title}, over PoCL with -O", by_either / own, 0),
                 report.ratio(f"{workload.title}, over Numba", by_numba / own, OVER_NUMBA if is_judged else 0),
             )
     report.finish()

@@ -8,9 +8,12 @@
 #pragma STDC FP_CONTRACT OFF
 #endif
 
-// gcc cannot see that one loop over threads has filled what the next one reads.
-#if defined(__GNUC__) && !defined(__clang__)
+// A program may test what is always true, and gcc cannot see that one loop fills the array that the next one reads.
+#ifdef __GNUC__
+#pragma GCC diagnostic ignored "-Wtautological-compare"
+#ifndef __clang__
 #pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
 #endif
 
 #include <math.h>
@@ -44,6 +47,17 @@ static inline float sarek_widen_float16(uint16_t x) {
 
 static inline bool sarek_is_nan_float32(float x) { return x != x; }
 
+// libm's would keep a loop from being vectorised. The power of two comes in halves, so that it may be out of range.
+static inline float sarek_exp2_float32(float given) {
+    float x = given < -151.0f ? -151.0f : given > 129.0f ? 129.0f : given;
+    float shifted = x + 0x1.8p23f, k = shifted - 0x1.8p23f;
+    float r = (x - k) * 0.693147181f;
+    float tail = 1.0f / 2 + r * (1.0f / 6 + r * (1.0f / 24 + r * (1.0f / 120 + r * (1.0f / 720 + r * (1.0f / 5040)))));
+    uint32_t biased = sarek_bits_of_float32(shifted) - 0x4B400000u + 254u, half = biased >> 1;
+    float scaled = (1.0f + (r + r * r * tail)) * sarek_float32_of_bits(half << 23);
+    return scaled * sarek_float32_of_bits((biased - half) << 23);
+}
+
 // Rounds to nearest even. Adding 0.5 rounds a subnormal result, since the floats next to 0.5 are 2^-24 apart.
 static inline uint16_t sarek_narrow_float16(float x) {
     uint32_t bits = sarek_bits_of_float32(x), rest = bits & 0x7FFFFFFFu;
@@ -71,15 +85,16 @@ static inline float max_float32(float x, float y) {
     return y > x || sarek_is_nan_float32(x) ? y : x;
 }
 
-static void sarek_attention_block(sarek_shape grid_dim, sarek_shape block_idx, unsigned char* sarek_workspace,
-        const uint16_t* restrict q, int32_t q_dim2, int32_t q_dim3, int32_t q_stride0, int32_t q_stride1,
-        int32_t q_stride2, const uint16_t* restrict k, int32_t k_dim2, int32_t k_dim3, int32_t k_stride0,
-        int32_t k_stride1, int32_t k_stride2, const uint16_t* restrict v, int32_t v_dim2, int32_t v_dim3,
-        int32_t v_stride0, int32_t v_stride1, int32_t v_stride2, uint16_t* restrict out, int32_t out_dim2,
-        int32_t out_dim3, int32_t out_stride0, int32_t out_stride1, int32_t out_stride2) {
-    float* restrict a_slices = (float*)(sarek_workspace + 131072);
-    float* restrict b_slices = (float*)(sarek_workspace + 147456);
-    float* restrict b_slices_2 = (float*)(sarek_workspace + 0);
+static void sarek_attention_block(sarek_shape grid_dim, sarek_shape block_idx, const uint16_t* restrict q,
+        int32_t q_dim2, int32_t q_dim3, int32_t q_stride0, int32_t q_stride1, int32_t q_stride2,
+        const uint16_t* restrict k, int32_t k_dim2, int32_t k_dim3, int32_t k_stride0, int32_t k_stride1,
+        int32_t k_stride2, const uint16_t* restrict v, int32_t v_dim2, int32_t v_dim3, int32_t v_stride0,
+        int32_t v_stride1, int32_t v_stride2, uint16_t* restrict out, int32_t out_dim2, int32_t out_dim3,
+        int32_t out_stride0, int32_t out_stride1, int32_t out_stride2, float* restrict b_slices,
+        float* restrict each_sum, float* restrict mapped, float* restrict mapped_2, float* restrict a_slices,
+        float* restrict b_slices_2, float* restrict each_products, float* restrict scores, float* restrict weights,
+        uint16_t* restrict b_next, float* restrict each_products_2, float* restrict scores_2, float* restrict weights_2,
+        uint16_t* restrict b_next_2, uint16_t* restrict mapped_3) {
     int32_t top = 64 * (grid_dim.x - 1 - block_idx.x);
     float scale = 1.442695f * sarek_rsqrt_float32((float)q_dim3);
     int32_t start = block_idx.z;
@@ -87,7 +102,6 @@ static void sarek_attention_block(sarek_shape grid_dim, sarek_shape block_idx, u
     int32_t last = top / 64 - 1;
     float each_peak[64];
     float each_total[64];
-    float* restrict each_sum = (float*)(sarek_workspace + 32768);
     for (int32_t e = 0; e < 64; e++) {
         each_peak[e] = -1e+30f;
     }
@@ -103,7 +117,6 @@ static void sarek_attention_block(sarek_shape grid_dim, sarek_shape block_idx, u
         int32_t start_4 = block_idx.y;
         int32_t start_5 = block_idx.z;
         int32_t start_6 = block_idx.y;
-        float* restrict each_products = (float*)(sarek_workspace + 163840);
         uint16_t each_a_next[4096];
         uint16_t each_b_next[4096];
         for (int32_t e = 0; e < 4096; e++) {
@@ -171,42 +184,44 @@ static void sarek_attention_block(sarek_shape grid_dim, sarek_shape block_idx, u
                     }
                 }
             }
-            for (int32_t e = 0; e < 4096; e++) {
-                float widened[1] = {sarek_widen_float16(each_a_next[e])};
-                a_slices[64 * (e & 63) + (e >> 6)] = widened[0];
+            for (int32_t e = 0; e < 1024; e++) {
+                float widened[4];
+                #pragma GCC unroll 4
+                for (int32_t j = 0; j < 4; j++) {
+                    widened[j] = sarek_widen_float16(each_a_next[4 * e + j]);
+                }
+                int32_t at = 64 * (e >> 4) + 4 * (e & 15);
+                #pragma GCC unroll 4
+                for (int32_t k_2 = 0; k_2 < 4; k_2++) {
+                    a_slices[at + k_2] = widened[k_2];
+                }
             }
             for (int32_t e = 0; e < 4096; e++) {
                 float widened[1] = {sarek_widen_float16(each_b_next[e])};
-                b_slices[64 * (e & 63) + (e >> 6)] = widened[0];
+                b_slices_2[64 * (e & 63) + (e >> 6)] = widened[0];
             }
             // barrier
-            for (int32_t across = 0; across < 4; across++) {
-                for (int32_t down = 0; down < 16; down++) {
-                    int32_t top_2 = 4 * down;
-                    int32_t left_3 = 16 * across;
-                    float patch[64];
+            for (int32_t down = 0; down < 16; down++) {
+                for (int32_t along = 0; along < 16; along++) {
+                    int32_t row = 4 * down;
+                    int32_t start_7 = 4 * along;
+                    float patch[16];
                     #pragma GCC unroll 4
                     for (int32_t i = 0; i < 4; i++) {
-                        #pragma GCC unroll 16
-                        for (int32_t j = 0; j < 16; j++) {
-                            patch[16 * i + j] = each_products[64 * (top_2 + i) + (left_3 + j)];
+                        #pragma GCC unroll 4
+                        for (int32_t k_2 = 0; k_2 < 4; k_2++) {
+                            patch[4 * i + k_2] = a_slices[64 * (row + i) + (start_7 + k_2)];
                         }
                     }
-                    for (int32_t step_2 = 0; step_2 < 64; step_2++) {
+                    for (int32_t j = 0; j < 64; j++) {
                         #pragma GCC unroll 4
                         for (int32_t i = 0; i < 4; i++) {
-                            #pragma GCC unroll 16
-                            for (int32_t j = 0; j < 16; j++) {
-                                patch[16 * i + j] += a_slices[64 * step_2 + (top_2 + i)]
-                                        * b_slices[64 * step_2 + (left_3 + j)];
+                            float total = each_products[64 * (row + i) + j];
+                            #pragma GCC unroll 4
+                            for (int32_t k_2 = 0; k_2 < 4; k_2++) {
+                                total += patch[4 * i + k_2] * b_slices_2[64 * (start_7 + k_2) + j];
                             }
-                        }
-                    }
-                    #pragma GCC unroll 4
-                    for (int32_t i = 0; i < 4; i++) {
-                        #pragma GCC unroll 16
-                        for (int32_t j = 0; j < 16; j++) {
-                            each_products[64 * (top_2 + i) + (left_3 + j)] = patch[16 * i + j];
+                            each_products[64 * (row + i) + j] = total;
                         }
                     }
                 }
@@ -215,7 +230,6 @@ static void sarek_attention_block(sarek_shape grid_dim, sarek_shape block_idx, u
         }
         // barrier
         float each_next[64];
-        float* restrict scores = (float*)(sarek_workspace + 180224);
         for (int32_t e = 0; e < 4096; e++) {
             float s = each_products[e];
             scores[e] = s;
@@ -238,13 +252,12 @@ static void sarek_attention_block(sarek_shape grid_dim, sarek_shape block_idx, u
         for (int32_t e = 0; e < 64; e++) {
             float before = each_peak[e];
             float now = each_next[e];
-            decay[e] = exp2f(before - now);
+            decay[e] = sarek_exp2_float32(before - now);
         }
-        float* restrict weights = (float*)(sarek_workspace + 196608);
         for (int32_t e = 0; e < 4096; e++) {
             float s = scores[e];
             float now = each_next[e >> 6];
-            weights[e] = exp2f(scale * s - now);
+            weights[e] = sarek_exp2_float32(scale * s - now);
         }
         float reduced_2[64];
         for (int32_t r = 0; r < 64; r++) {
@@ -261,21 +274,19 @@ static void sarek_attention_block(sarek_shape grid_dim, sarek_shape block_idx, u
             float w = reduced_2[e];
             each_total[e] = t * d + w;
         }
-        uint16_t mapped[4096];
+        uint16_t mapped_4[4096];
         for (int32_t e = 0; e < 4096; e++) {
             float x = weights[e];
-            mapped[e] = sarek_narrow_float16(x);
+            mapped_4[e] = sarek_narrow_float16(x);
         }
-        float* restrict mapped_2 = (float*)(sarek_workspace + 65536);
         for (int32_t e = 0; e < 8192; e++) {
             float x = each_sum[e];
             float y = decay[e >> 7];
-            mapped_2[e] = x * y;
+            mapped[e] = x * y;
         }
         for (int32_t e = 0; e < 8192; e++) {
-            each_sum[e] = mapped_2[e];
+            each_sum[e] = mapped[e];
         }
-        uint16_t* restrict b_next = (uint16_t*)(sarek_workspace + 212992);
         if (left <= v_dim2 - 64 && v_dim3 >= 128) {
             for (int32_t e = 0; e < 1024; e++) {
                 #pragma GCC unroll 8
@@ -305,9 +316,17 @@ static void sarek_attention_block(sarek_shape grid_dim, sarek_shape block_idx, u
                 }
             }
         }
-        for (int32_t e = 0; e < 4096; e++) {
-            float widened[1] = {sarek_widen_float16(mapped[e])};
-            a_slices[64 * (e & 63) + (e >> 6)] = widened[0];
+        for (int32_t e = 0; e < 1024; e++) {
+            float widened[4];
+            #pragma GCC unroll 4
+            for (int32_t j = 0; j < 4; j++) {
+                widened[j] = sarek_widen_float16(mapped_4[4 * e + j]);
+            }
+            int32_t at = 64 * (e >> 4) + 4 * (e & 15);
+            #pragma GCC unroll 4
+            for (int32_t k_2 = 0; k_2 < 4; k_2++) {
+                a_slices[at + k_2] = widened[k_2];
+            }
         }
         for (int32_t e = 0; e < 2048; e++) {
             float widened[4];
@@ -318,37 +337,31 @@ static void sarek_attention_block(sarek_shape grid_dim, sarek_shape block_idx, u
             int32_t at = 128 * (e >> 5) + 4 * (e & 31);
             #pragma GCC unroll 4
             for (int32_t k_2 = 0; k_2 < 4; k_2++) {
-                b_slices_2[at + k_2] = widened[k_2];
+                b_slices[at + k_2] = widened[k_2];
             }
         }
         // barrier
-        for (int32_t across = 0; across < 8; across++) {
-            for (int32_t down = 0; down < 16; down++) {
-                int32_t top_2 = 4 * down;
-                int32_t left_2 = 16 * across;
-                float patch[64];
+        for (int32_t down = 0; down < 16; down++) {
+            for (int32_t along = 0; along < 16; along++) {
+                int32_t row = 4 * down;
+                int32_t start_7 = 4 * along;
+                float patch[16];
                 #pragma GCC unroll 4
                 for (int32_t i = 0; i < 4; i++) {
-                    #pragma GCC unroll 16
-                    for (int32_t j = 0; j < 16; j++) {
-                        patch[16 * i + j] = each_sum[128 * (top_2 + i) + (left_2 + j)];
+                    #pragma GCC unroll 4
+                    for (int32_t k_2 = 0; k_2 < 4; k_2++) {
+                        patch[4 * i + k_2] = a_slices[64 * (row + i) + (start_7 + k_2)];
                     }
                 }
-                for (int32_t step_2 = 0; step_2 < 64; step_2++) {
+                for (int32_t j = 0; j < 128; j++) {
                     #pragma GCC unroll 4
                     for (int32_t i = 0; i < 4; i++) {
-                        #pragma GCC unroll 16
-                        for (int32_t j = 0; j < 16; j++) {
-                            patch[16 * i + j] += a_slices[64 * step_2 + (top_2 + i)]
-                                    * b_slices_2[128 * step_2 + (left_2 + j)];
+                        float total = each_sum[128 * (row + i) + j];
+                        #pragma GCC unroll 4
+                        for (int32_t k_2 = 0; k_2 < 4; k_2++) {
+                            total += patch[4 * i + k_2] * b_slices[128 * (start_7 + k_2) + j];
                         }
-                    }
-                }
-                #pragma GCC unroll 4
-                for (int32_t i = 0; i < 4; i++) {
-                    #pragma GCC unroll 16
-                    for (int32_t j = 0; j < 16; j++) {
-                        each_sum[128 * (top_2 + i) + (left_2 + j)] = patch[16 * i + j];
+                        each_sum[128 * (row + i) + j] = total;
                     }
                 }
             }
@@ -366,11 +379,10 @@ static void sarek_attention_block(sarek_shape grid_dim, sarek_shape block_idx, u
         int32_t start_4 = block_idx.y;
         int32_t start_5 = block_idx.z;
         int32_t start_6 = block_idx.y;
-        float* restrict each_products = (float*)(sarek_workspace + 229376);
         uint16_t each_a_next[4096];
         uint16_t each_b_next[4096];
         for (int32_t e = 0; e < 4096; e++) {
-            each_products[e] = 0.0f;
+            each_products_2[e] = 0.0f;
         }
         for (int32_t slice = 0; slice < 2; slice++) {
             int32_t left_2 = 64 * slice;
@@ -434,42 +446,44 @@ static void sarek_attention_block(sarek_shape grid_dim, sarek_shape block_idx, u
                     }
                 }
             }
-            for (int32_t e = 0; e < 4096; e++) {
-                float widened[1] = {sarek_widen_float16(each_a_next[e])};
-                b_slices[64 * (e & 63) + (e >> 6)] = widened[0];
+            for (int32_t e = 0; e < 1024; e++) {
+                float widened[4];
+                #pragma GCC unroll 4
+                for (int32_t j = 0; j < 4; j++) {
+                    widened[j] = sarek_widen_float16(each_a_next[4 * e + j]);
+                }
+                int32_t at = 64 * (e >> 4) + 4 * (e & 15);
+                #pragma GCC unroll 4
+                for (int32_t k_2 = 0; k_2 < 4; k_2++) {
+                    b_slices_2[at + k_2] = widened[k_2];
+                }
             }
             for (int32_t e = 0; e < 4096; e++) {
                 float widened[1] = {sarek_widen_float16(each_b_next[e])};
                 a_slices[64 * (e & 63) + (e >> 6)] = widened[0];
             }
             // barrier
-            for (int32_t across = 0; across < 4; across++) {
-                for (int32_t down = 0; down < 16; down++) {
-                    int32_t top_2 = 4 * down;
-                    int32_t left_3 = 16 * across;
-                    float patch[64];
+            for (int32_t down = 0; down < 16; down++) {
+                for (int32_t along = 0; along < 16; along++) {
+                    int32_t row = 4 * down;
+                    int32_t start_7 = 4 * along;
+                    float patch[16];
                     #pragma GCC unroll 4
                     for (int32_t i = 0; i < 4; i++) {
-                        #pragma GCC unroll 16
-                        for (int32_t j = 0; j < 16; j++) {
-                            patch[16 * i + j] = each_products[64 * (top_2 + i) + (left_3 + j)];
+                        #pragma GCC unroll 4
+                        for (int32_t k_2 = 0; k_2 < 4; k_2++) {
+                            patch[4 * i + k_2] = b_slices_2[64 * (row + i) + (start_7 + k_2)];
                         }
                     }
-                    for (int32_t step_2 = 0; step_2 < 64; step_2++) {
+                    for (int32_t j = 0; j < 64; j++) {
                         #pragma GCC unroll 4
                         for (int32_t i = 0; i < 4; i++) {
-                            #pragma GCC unroll 16
-                            for (int32_t j = 0; j < 16; j++) {
-                                patch[16 * i + j] += b_slices[64 * step_2 + (top_2 + i)]
-                                        * a_slices[64 * step_2 + (left_3 + j)];
+                            float total = each_products_2[64 * (row + i) + j];
+                            #pragma GCC unroll 4
+                            for (int32_t k_2 = 0; k_2 < 4; k_2++) {
+                                total += patch[4 * i + k_2] * a_slices[64 * (start_7 + k_2) + j];
                             }
-                        }
-                    }
-                    #pragma GCC unroll 4
-                    for (int32_t i = 0; i < 4; i++) {
-                        #pragma GCC unroll 16
-                        for (int32_t j = 0; j < 16; j++) {
-                            each_products[64 * (top_2 + i) + (left_3 + j)] = patch[16 * i + j];
+                            each_products_2[64 * (row + i) + j] = total;
                         }
                     }
                 }
@@ -478,18 +492,17 @@ static void sarek_attention_block(sarek_shape grid_dim, sarek_shape block_idx, u
         }
         // barrier
         float each_next[64];
-        float* restrict scores = (float*)(sarek_workspace + 245760);
         for (int32_t e = 0; e < 4096; e++) {
             int32_t i = e >> 6;
             int32_t j = e & 63;
-            float s = each_products[e];
-            scores[e] = left + j <= (int32_t)((uint32_t)top + i) ? s : -1e+30f;
+            float s = each_products_2[e];
+            scores_2[e] = left + j <= (int32_t)((uint32_t)top + i) ? s : -1e+30f;
         }
         float reduced[64];
         for (int32_t r = 0; r < 64; r++) {
-            float partial = scores[64 * r];
+            float partial = scores_2[64 * r];
             for (int32_t e = 1; e < 64; e++) {
-                float right = scores[64 * r + e];
+                float right = scores_2[64 * r + e];
                 partial = max_float32(partial, right);
             }
             reduced[r] = partial;
@@ -503,19 +516,18 @@ static void sarek_attention_block(sarek_shape grid_dim, sarek_shape block_idx, u
         for (int32_t e = 0; e < 64; e++) {
             float before = each_peak[e];
             float now = each_next[e];
-            decay[e] = exp2f(before - now);
+            decay[e] = sarek_exp2_float32(before - now);
         }
-        float* restrict weights = (float*)(sarek_workspace + 262144);
         for (int32_t e = 0; e < 4096; e++) {
-            float s = scores[e];
+            float s = scores_2[e];
             float now = each_next[e >> 6];
-            weights[e] = exp2f(scale * s - now);
+            weights_2[e] = sarek_exp2_float32(scale * s - now);
         }
         float reduced_2[64];
         for (int32_t r = 0; r < 64; r++) {
-            float partial = weights[64 * r];
+            float partial = weights_2[64 * r];
             for (int32_t e = 1; e < 64; e++) {
-                float right = weights[64 * r + e];
+                float right = weights_2[64 * r + e];
                 partial += right;
             }
             reduced_2[r] = partial;
@@ -526,12 +538,11 @@ static void sarek_attention_block(sarek_shape grid_dim, sarek_shape block_idx, u
             float w = reduced_2[e];
             each_total[e] = t * d + w;
         }
-        uint16_t mapped[4096];
+        uint16_t mapped_4[4096];
         for (int32_t e = 0; e < 4096; e++) {
-            float x = weights[e];
-            mapped[e] = sarek_narrow_float16(x);
+            float x = weights_2[e];
+            mapped_4[e] = sarek_narrow_float16(x);
         }
-        float* restrict mapped_2 = (float*)(sarek_workspace + 98304);
         for (int32_t e = 0; e < 8192; e++) {
             float x = each_sum[e];
             float y = decay[e >> 7];
@@ -540,12 +551,11 @@ static void sarek_attention_block(sarek_shape grid_dim, sarek_shape block_idx, u
         for (int32_t e = 0; e < 8192; e++) {
             each_sum[e] = mapped_2[e];
         }
-        uint16_t* restrict b_next = (uint16_t*)(sarek_workspace + 278528);
         if (left >= 0 && left <= v_dim2 - 64 && v_dim3 >= 128) {
             for (int32_t e = 0; e < 1024; e++) {
                 #pragma GCC unroll 8
                 for (int32_t k_2 = 0; k_2 < 8; k_2++) {
-                    b_next[8 * e + k_2] = v[(int64_t)start_5 * v_stride0 + (int64_t)start_6 * v_stride1
+                    b_next_2[8 * e + k_2] = v[(int64_t)start_5 * v_stride0 + (int64_t)start_6 * v_stride1
                             + (int64_t)(left + (e >> 4)) * v_stride2 + (8 * (e & 15) + k_2)];
                 }
             }
@@ -556,13 +566,13 @@ static void sarek_attention_block(sarek_shape grid_dim, sarek_shape block_idx, u
                 if ((uint32_t)row < (uint32_t)v_dim2 && col <= v_dim3 - 8) {
                     #pragma GCC unroll 8
                     for (int32_t k_2 = 0; k_2 < 8; k_2++) {
-                        b_next[8 * e + k_2] = v[(int64_t)start_5 * v_stride0 + (int64_t)start_6 * v_stride1
+                        b_next_2[8 * e + k_2] = v[(int64_t)start_5 * v_stride0 + (int64_t)start_6 * v_stride1
                                 + (int64_t)row * v_stride2 + (col + k_2)];
                     }
                 } else {
                     #pragma GCC unroll 8
                     for (int32_t j = 0; j < 8; j++) {
-                        b_next[8 * e + j] = (uint32_t)row < (uint32_t)v_dim2
+                        b_next_2[8 * e + j] = (uint32_t)row < (uint32_t)v_dim2
                                 && (uint32_t)(col + j) < (uint32_t)v_dim3
                                 ? v[(int64_t)start_5 * v_stride0 + (int64_t)start_6 * v_stride1
                                 + (int64_t)row * v_stride2 + (col + j)] : (uint16_t)0;
@@ -570,50 +580,52 @@ static void sarek_attention_block(sarek_shape grid_dim, sarek_shape block_idx, u
                 }
             }
         }
-        for (int32_t e = 0; e < 4096; e++) {
-            float widened[1] = {sarek_widen_float16(mapped[e])};
-            b_slices[64 * (e & 63) + (e >> 6)] = widened[0];
-        }
-        for (int32_t e = 0; e < 2048; e++) {
+        for (int32_t e = 0; e < 1024; e++) {
             float widened[4];
             #pragma GCC unroll 4
             for (int32_t j = 0; j < 4; j++) {
-                widened[j] = sarek_widen_float16(b_next[4 * e + j]);
+                widened[j] = sarek_widen_float16(mapped_4[4 * e + j]);
             }
-            int32_t at = 128 * (e >> 5) + 4 * (e & 31);
+            int32_t at = 64 * (e >> 4) + 4 * (e & 15);
             #pragma GCC unroll 4
             for (int32_t k_2 = 0; k_2 < 4; k_2++) {
                 b_slices_2[at + k_2] = widened[k_2];
             }
         }
+        for (int32_t e = 0; e < 2048; e++) {
+            float widened[4];
+            #pragma GCC unroll 4
+            for (int32_t j = 0; j < 4; j++) {
+                widened[j] = sarek_widen_float16(b_next_2[4 * e + j]);
+            }
+            int32_t at = 128 * (e >> 5) + 4 * (e & 31);
+            #pragma GCC unroll 4
+            for (int32_t k_2 = 0; k_2 < 4; k_2++) {
+                b_slices[at + k_2] = widened[k_2];
+            }
+        }
         // barrier
-        for (int32_t across = 0; across < 8; across++) {
-            for (int32_t down = 0; down < 16; down++) {
-                int32_t top_2 = 4 * down;
-                int32_t left_2 = 16 * across;
-                float patch[64];
+        for (int32_t down = 0; down < 16; down++) {
+            for (int32_t along = 0; along < 16; along++) {
+                int32_t row = 4 * down;
+                int32_t start_7 = 4 * along;
+                float patch[16];
                 #pragma GCC unroll 4
                 for (int32_t i = 0; i < 4; i++) {
-                    #pragma GCC unroll 16
-                    for (int32_t j = 0; j < 16; j++) {
-                        patch[16 * i + j] = each_sum[128 * (top_2 + i) + (left_2 + j)];
+                    #pragma GCC unroll 4
+                    for (int32_t k_2 = 0; k_2 < 4; k_2++) {
+                        patch[4 * i + k_2] = b_slices_2[64 * (row + i) + (start_7 + k_2)];
                     }
                 }
-                for (int32_t step_2 = 0; step_2 < 64; step_2++) {
+                for (int32_t j = 0; j < 128; j++) {
                     #pragma GCC unroll 4
                     for (int32_t i = 0; i < 4; i++) {
-                        #pragma GCC unroll 16
-                        for (int32_t j = 0; j < 16; j++) {
-                            patch[16 * i + j] += b_slices[64 * step_2 + (top_2 + i)]
-                                    * b_slices_2[128 * step_2 + (left_2 + j)];
+                        float total = each_sum[128 * (row + i) + j];
+                        #pragma GCC unroll 4
+                        for (int32_t k_2 = 0; k_2 < 4; k_2++) {
+                            total += patch[4 * i + k_2] * b_slices[128 * (start_7 + k_2) + j];
                         }
-                    }
-                }
-                #pragma GCC unroll 4
-                for (int32_t i = 0; i < 4; i++) {
-                    #pragma GCC unroll 16
-                    for (int32_t j = 0; j < 16; j++) {
-                        each_sum[128 * (top_2 + i) + (left_2 + j)] = patch[16 * i + j];
+                        each_sum[128 * (row + i) + j] = total;
                     }
                 }
             }
@@ -625,18 +637,17 @@ static void sarek_attention_block(sarek_shape grid_dim, sarek_shape block_idx, u
     }
     int32_t start_3 = block_idx.z;
     int32_t start_4 = block_idx.y;
-    uint16_t* restrict mapped = (uint16_t*)(sarek_workspace + 294912);
     for (int32_t e = 0; e < 8192; e++) {
         float s = each_sum[e];
         float t = each_total[e >> 7];
-        mapped[e] = sarek_narrow_float16(s / t);
+        mapped_3[e] = sarek_narrow_float16(s / t);
     }
     if (top >= 0 && top <= out_dim2 - 64 && out_dim3 >= 128) {
         for (int32_t e = 0; e < 1024; e++) {
             #pragma GCC unroll 8
             for (int32_t k_2 = 0; k_2 < 8; k_2++) {
                 out[(int64_t)start_3 * out_stride0 + (int64_t)start_4 * out_stride1
-                        + (int64_t)(top + (e >> 4)) * out_stride2 + (8 * (e & 15) + k_2)] = mapped[8 * e + k_2];
+                        + (int64_t)(top + (e >> 4)) * out_stride2 + (8 * (e & 15) + k_2)] = mapped_3[8 * e + k_2];
             }
         }
     } else {
@@ -647,14 +658,14 @@ static void sarek_attention_block(sarek_shape grid_dim, sarek_shape block_idx, u
                 #pragma GCC unroll 8
                 for (int32_t k_2 = 0; k_2 < 8; k_2++) {
                     out[(int64_t)start_3 * out_stride0 + (int64_t)start_4 * out_stride1
-                            + (int64_t)row * out_stride2 + (col + k_2)] = mapped[8 * e + k_2];
+                            + (int64_t)row * out_stride2 + (col + k_2)] = mapped_3[8 * e + k_2];
                 }
             } else {
                 #pragma GCC unroll 8
                 for (int32_t j = 0; j < 8; j++) {
                     if ((uint32_t)row < (uint32_t)out_dim2 && (uint32_t)(col + j) < (uint32_t)out_dim3) {
                         out[(int64_t)start_3 * out_stride0 + (int64_t)start_4 * out_stride1
-                                + (int64_t)row * out_stride2 + (col + j)] = mapped[8 * e + j];
+                                + (int64_t)row * out_stride2 + (col + j)] = mapped_3[8 * e + j];
                     }
                 }
             }
@@ -680,13 +691,20 @@ void sarek_cpu_attention(
 #ifdef _OPENMP
 #pragma omp for collapse(3) schedule(dynamic, sarek_share)
 #endif
-        for (int32_t block_z = 0; block_z < grid_dim.z; block_z++)
+        for (int64_t block_z = 0; block_z < grid_dim.z; block_z++)
             for (int32_t block_y = 0; block_y < grid_dim.y; block_y++)
                 for (int32_t block_x = 0; block_x < grid_dim.x; block_x++)
-                    sarek_attention_block(grid_dim, (sarek_shape){block_x, block_y, block_z}, sarek_workspace,
-                            q, q_dim2, q_dim3, q_stride0, q_stride1, q_stride2, k, k_dim2, k_dim3, k_stride0, k_stride1,
+                    sarek_attention_block(grid_dim, (sarek_shape){block_x, block_y, (int32_t)block_z}, q,
+                            q_dim2, q_dim3, q_stride0, q_stride1, q_stride2, k, k_dim2, k_dim3, k_stride0, k_stride1,
                             k_stride2, v, v_dim2, v_dim3, v_stride0, v_stride1, v_stride2, out, out_dim2, out_dim3,
-                            out_stride0, out_stride1, out_stride2);
+                            out_stride0, out_stride1, out_stride2, (float*)(sarek_workspace + 0),
+                            (float*)(sarek_workspace + 32768), (float*)(sarek_workspace + 65536),
+                            (float*)(sarek_workspace + 98304), (float*)(sarek_workspace + 131072),
+                            (float*)(sarek_workspace + 147456), (float*)(sarek_workspace + 163840),
+                            (float*)(sarek_workspace + 180224), (float*)(sarek_workspace + 196608),
+                            (uint16_t*)(sarek_workspace + 212992), (float*)(sarek_workspace + 229376),
+                            (float*)(sarek_workspace + 245760), (float*)(sarek_workspace + 262144),
+                            (uint16_t*)(sarek_workspace + 278528), (uint16_t*)(sarek_workspace + 294912));
         sarek_release(sarek_workspace);
     }
 }

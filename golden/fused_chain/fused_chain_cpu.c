@@ -8,6 +8,14 @@
 #pragma STDC FP_CONTRACT OFF
 #endif
 
+// A program may test what is always true, and gcc cannot see that one loop fills the array that the next one reads.
+#ifdef __GNUC__
+#pragma GCC diagnostic ignored "-Wtautological-compare"
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+#endif
+
 #include <math.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -23,11 +31,9 @@ static void sarek_scale_block(sarek_shape block_dim, sarek_shape block_idx, cons
         int32_t sarek_x_len, float* restrict y, int32_t sarek_y_len, float gain) {
     int32_t first_x = block_idx.x * block_dim.x;
     int32_t end_x = sarek_min_int32(sarek_min_int32(block_dim.x, sarek_x_len - first_x), sarek_y_len - first_x);
-    for (int32_t thread_row = 0; thread_row < block_dim.y * block_dim.z; thread_row++) {
-        for (int32_t thread_x = 0; thread_x < end_x; thread_x++) {
-            int32_t i = first_x + thread_x;
-            y[i] = gain * x[i];
-        }
+    for (int32_t thread_x = 0; thread_x < end_x; thread_x++) {
+        int32_t i = first_x + thread_x;
+        y[i] = gain * x[i];
     }
 }
 
@@ -40,22 +46,20 @@ void sarek_cpu_scale(
 #ifdef _OPENMP
 #pragma omp parallel for collapse(3) schedule(static) if ((grid_dim.x | grid_dim.y | grid_dim.z) > 1)
 #endif
-    for (int32_t block_z = 0; block_z < grid_dim.z; block_z++)
+    for (int64_t block_z = 0; block_z < grid_dim.z; block_z++)
         for (int32_t block_y = 0; block_y < grid_dim.y; block_y++)
             for (int32_t block_x = 0; block_x < grid_dim.x; block_x++)
-                sarek_scale_block(block_dim, (sarek_shape){block_x, block_y, block_z}, x, sarek_x_len, y,
-                        sarek_y_len, gain);
+                sarek_scale_block(block_dim, (sarek_shape){block_x, block_y, (int32_t)block_z}, x,
+                        sarek_x_len, y, sarek_y_len, gain);
 }
 
 static void sarek_shift_block(sarek_shape block_dim, sarek_shape block_idx, const float* restrict x,
         int32_t sarek_x_len, float* restrict y, int32_t sarek_y_len, float bias) {
     int32_t first_x = block_idx.x * block_dim.x;
     int32_t end_x = sarek_min_int32(sarek_min_int32(block_dim.x, sarek_x_len - first_x), sarek_y_len - first_x);
-    for (int32_t thread_row = 0; thread_row < block_dim.y * block_dim.z; thread_row++) {
-        for (int32_t thread_x = 0; thread_x < end_x; thread_x++) {
-            int32_t i = first_x + thread_x;
-            y[i] = x[i] + bias;
-        }
+    for (int32_t thread_x = 0; thread_x < end_x; thread_x++) {
+        int32_t i = first_x + thread_x;
+        y[i] = x[i] + bias;
     }
 }
 
@@ -68,11 +72,11 @@ void sarek_cpu_shift(
 #ifdef _OPENMP
 #pragma omp parallel for collapse(3) schedule(static) if ((grid_dim.x | grid_dim.y | grid_dim.z) > 1)
 #endif
-    for (int32_t block_z = 0; block_z < grid_dim.z; block_z++)
+    for (int64_t block_z = 0; block_z < grid_dim.z; block_z++)
         for (int32_t block_y = 0; block_y < grid_dim.y; block_y++)
             for (int32_t block_x = 0; block_x < grid_dim.x; block_x++)
-                sarek_shift_block(block_dim, (sarek_shape){block_x, block_y, block_z}, x, sarek_x_len, y,
-                        sarek_y_len, bias);
+                sarek_shift_block(block_dim, (sarek_shape){block_x, block_y, (int32_t)block_z}, x,
+                        sarek_x_len, y, sarek_y_len, bias);
 }
 
 static inline float max_float32(float x, float y) {
@@ -83,11 +87,9 @@ static void sarek_relu_block(sarek_shape block_dim, sarek_shape block_idx, const
         int32_t sarek_x_len, float* restrict y, int32_t sarek_y_len) {
     int32_t first_x = block_idx.x * block_dim.x;
     int32_t end_x = sarek_min_int32(sarek_min_int32(block_dim.x, sarek_x_len - first_x), sarek_y_len - first_x);
-    for (int32_t thread_row = 0; thread_row < block_dim.y * block_dim.z; thread_row++) {
-        for (int32_t thread_x = 0; thread_x < end_x; thread_x++) {
-            int32_t i = first_x + thread_x;
-            y[i] = max_float32(x[i], 0.0f);
-        }
+    for (int32_t thread_x = 0; thread_x < end_x; thread_x++) {
+        int32_t i = first_x + thread_x;
+        y[i] = max_float32(x[i], 0.0f);
     }
 }
 
@@ -99,23 +101,21 @@ void sarek_cpu_relu(
 #ifdef _OPENMP
 #pragma omp parallel for collapse(3) schedule(static) if ((grid_dim.x | grid_dim.y | grid_dim.z) > 1)
 #endif
-    for (int32_t block_z = 0; block_z < grid_dim.z; block_z++)
+    for (int64_t block_z = 0; block_z < grid_dim.z; block_z++)
         for (int32_t block_y = 0; block_y < grid_dim.y; block_y++)
             for (int32_t block_x = 0; block_x < grid_dim.x; block_x++)
-                sarek_relu_block(block_dim, (sarek_shape){block_x, block_y, block_z}, x, sarek_x_len, y,
-                        sarek_y_len);
+                sarek_relu_block(block_dim, (sarek_shape){block_x, block_y, (int32_t)block_z}, x,
+                        sarek_x_len, y, sarek_y_len);
 }
 
 static void sarek_square_block(sarek_shape block_dim, sarek_shape block_idx, const float* restrict x,
         int32_t sarek_x_len, float* restrict y, int32_t sarek_y_len) {
     int32_t first_x = block_idx.x * block_dim.x;
     int32_t end_x = sarek_min_int32(sarek_min_int32(block_dim.x, sarek_x_len - first_x), sarek_y_len - first_x);
-    for (int32_t thread_row = 0; thread_row < block_dim.y * block_dim.z; thread_row++) {
-        for (int32_t thread_x = 0; thread_x < end_x; thread_x++) {
-            int32_t i = first_x + thread_x;
-            float v = x[i];
-            y[i] = v * v;
-        }
+    for (int32_t thread_x = 0; thread_x < end_x; thread_x++) {
+        int32_t i = first_x + thread_x;
+        float v = x[i];
+        y[i] = v * v;
     }
 }
 
@@ -127,11 +127,11 @@ void sarek_cpu_square(
 #ifdef _OPENMP
 #pragma omp parallel for collapse(3) schedule(static) if ((grid_dim.x | grid_dim.y | grid_dim.z) > 1)
 #endif
-    for (int32_t block_z = 0; block_z < grid_dim.z; block_z++)
+    for (int64_t block_z = 0; block_z < grid_dim.z; block_z++)
         for (int32_t block_y = 0; block_y < grid_dim.y; block_y++)
             for (int32_t block_x = 0; block_x < grid_dim.x; block_x++)
-                sarek_square_block(block_dim, (sarek_shape){block_x, block_y, block_z}, x, sarek_x_len, y,
-                        sarek_y_len);
+                sarek_square_block(block_dim, (sarek_shape){block_x, block_y, (int32_t)block_z}, x,
+                        sarek_x_len, y, sarek_y_len);
 }
 
 // Fused from scale, shift, relu, square.
@@ -186,9 +186,9 @@ void sarek_cpu_chain_0(
 #ifdef _OPENMP
 #pragma omp parallel for collapse(3) schedule(static) if ((grid_dim.x | grid_dim.y | grid_dim.z) > 1)
 #endif
-    for (int32_t block_z = 0; block_z < grid_dim.z; block_z++)
+    for (int64_t block_z = 0; block_z < grid_dim.z; block_z++)
         for (int32_t block_y = 0; block_y < grid_dim.y; block_y++)
             for (int32_t block_x = 0; block_x < grid_dim.x; block_x++)
-                sarek_chain_0_block((sarek_shape){block_x, block_y, block_z}, x, sarek_x_len, out,
+                sarek_chain_0_block((sarek_shape){block_x, block_y, (int32_t)block_z}, x, sarek_x_len, out,
                         sarek_out_len, gain, bias);
 }

@@ -8,9 +8,12 @@
 #pragma STDC FP_CONTRACT OFF
 #endif
 
-// gcc cannot see that one loop over threads has filled what the next one reads.
-#if defined(__GNUC__) && !defined(__clang__)
+// A program may test what is always true, and gcc cannot see that one loop fills the array that the next one reads.
+#ifdef __GNUC__
+#pragma GCC diagnostic ignored "-Wtautological-compare"
+#ifndef __clang__
 #pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
 #endif
 
 #include <math.h>
@@ -122,9 +125,9 @@ void sarek_cpu_mandelbrot(
     int64_t sarek_share = (int64_t)grid_dim.x * grid_dim.y * grid_dim.z / 512 + 1;
 #pragma omp parallel for collapse(3) schedule(dynamic, sarek_share) if ((grid_dim.x | grid_dim.y | grid_dim.z) > 1)
 #endif
-    for (int32_t block_z = 0; block_z < grid_dim.z; block_z++)
+    for (int64_t block_z = 0; block_z < grid_dim.z; block_z++)
         for (int32_t block_y = 0; block_y < grid_dim.y; block_y++)
             for (int32_t block_x = 0; block_x < grid_dim.x; block_x++)
-                sarek_mandelbrot_block((sarek_shape){block_x, block_y, block_z}, steps, steps_rows,
+                sarek_mandelbrot_block((sarek_shape){block_x, block_y, (int32_t)block_z}, steps, steps_rows,
                         steps_cols, steps_stride, corner, pixel, limit);
 }

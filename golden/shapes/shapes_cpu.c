@@ -64,11 +64,9 @@ static void sarek_shapes_block(sarek_shape block_dim, sarek_shape block_idx, con
     int32_t first_x = block_idx.x * block_dim.x;
     int32_t end_x = sarek_min_int32(sarek_min_int32(block_dim.x, sarek_figures_len - first_x),
             sarek_areas_len - first_x);
-    for (int32_t thread_row = 0; thread_row < block_dim.y * block_dim.z; thread_row++) {
-        for (int32_t thread_x = 0; thread_x < end_x; thread_x++) {
-            int32_t i = first_x + thread_x;
-            areas[i] = area(figures[i]);
-        }
+    for (int32_t thread_x = 0; thread_x < end_x; thread_x++) {
+        int32_t i = first_x + thread_x;
+        areas[i] = area(figures[i]);
     }
 }
 
@@ -80,9 +78,9 @@ void sarek_cpu_shapes(
 #ifdef _OPENMP
 #pragma omp parallel for collapse(3) schedule(static) if ((grid_dim.x | grid_dim.y | grid_dim.z) > 1)
 #endif
-    for (int32_t block_z = 0; block_z < grid_dim.z; block_z++)
+    for (int64_t block_z = 0; block_z < grid_dim.z; block_z++)
         for (int32_t block_y = 0; block_y < grid_dim.y; block_y++)
             for (int32_t block_x = 0; block_x < grid_dim.x; block_x++)
-                sarek_shapes_block(block_dim, (sarek_shape){block_x, block_y, block_z}, figures,
+                sarek_shapes_block(block_dim, (sarek_shape){block_x, block_y, (int32_t)block_z}, figures,
                         sarek_figures_len, areas, sarek_areas_len);
 }

@@ -8,9 +8,12 @@
 #pragma STDC FP_CONTRACT OFF
 #endif
 
-// gcc cannot see that one loop over threads has filled what the next one reads.
-#if defined(__GNUC__) && !defined(__clang__)
+// A program may test what is always true, and gcc cannot see that one loop fills the array that the next one reads.
+#ifdef __GNUC__
+#pragma GCC diagnostic ignored "-Wtautological-compare"
+#ifndef __clang__
 #pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
 #endif
 
 #include <math.h>
@@ -21,6 +24,27 @@ typedef struct { int32_t x, y, z; } sarek_shape;
 #endif
 
 static inline bool sarek_is_nan_float32(float x) { return x != x; }
+
+static inline uint32_t sarek_bits_of_float32(float x) {
+    union { float from; uint32_t to; } both = {x};
+    return both.to;
+}
+
+static inline float sarek_float32_of_bits(uint32_t x) {
+    union { uint32_t from; float to; } both = {x};
+    return both.to;
+}
+
+// libm's would keep a loop from being vectorised. The power of two comes in halves, so that it may be out of range.
+static inline float sarek_exp_float32(float given) {
+    float x = given < -104.0f ? -104.0f : given > 89.0f ? 89.0f : given;
+    float shifted = x * 1.44269504f + 0x1.8p23f, k = shifted - 0x1.8p23f;
+    float r = x - k * 0.693145752f - k * 1.42860682e-6f;
+    float tail = 1.0f / 2 + r * (1.0f / 6 + r * (1.0f / 24 + r * (1.0f / 120 + r * (1.0f / 720 + r * (1.0f / 5040)))));
+    uint32_t biased = sarek_bits_of_float32(shifted) - 0x4B400000u + 254u, half = biased >> 1;
+    float scaled = (1.0f + (r + r * r * tail)) * sarek_float32_of_bits(half << 23);
+    return scaled * sarek_float32_of_bits((biased - half) << 23);
+}
 
 static inline float max_float32(float x, float y) {
     return y > x || sarek_is_nan_float32(x) ? y : x;
@@ -73,7 +97,7 @@ static void sarek_softmax_block(sarek_shape block_idx, const float* restrict x, 
     float peak = each_peak[0];
     for (int32_t e = 0; e < 4096; e++) {
         float value = each_row[e];
-        each_weights[e] = expf(value - peak);
+        each_weights[e] = sarek_exp_float32(value - peak);
     }
     float partial_3 = each_weights[0];
     for (int32_t e = 1; e < 4096; e++) {
@@ -129,9 +153,9 @@ void sarek_cpu_softmax(
 #ifdef _OPENMP
 #pragma omp parallel for collapse(3) schedule(static) if ((grid_dim.x | grid_dim.y | grid_dim.z) > 1)
 #endif
-    for (int32_t block_z = 0; block_z < grid_dim.z; block_z++)
+    for (int64_t block_z = 0; block_z < grid_dim.z; block_z++)
         for (int32_t block_y = 0; block_y < grid_dim.y; block_y++)
             for (int32_t block_x = 0; block_x < grid_dim.x; block_x++)
-                sarek_softmax_block((sarek_shape){block_x, block_y, block_z}, x, x_rows, x_cols, x_stride,
-                        out, out_rows, out_cols, out_stride);
+                sarek_softmax_block((sarek_shape){block_x, block_y, (int32_t)block_z}, x, x_rows, x_cols,
+                        x_stride, out, out_rows, out_cols, out_stride);
 }

@@ -20,6 +20,17 @@ static inline float sarek_float32_of_bits(uint32_t x) {
     return both.to;
 }
 
+// libm's would keep a loop from being vectorised. The power of two comes in halves, so that it may be out of range.
+static inline float sarek_exp_float32(float given) {
+    float x = given < -104.0f ? -104.0f : given > 89.0f ? 89.0f : given;
+    float shifted = x * 1.44269504f + 0x1.8p23f, k = shifted - 0x1.8p23f;
+    float r = x - k * 0.693145752f - k * 1.42860682e-6f;
+    float tail = 1.0f / 2 + r * (1.0f / 6 + r * (1.0f / 24 + r * (1.0f / 120 + r * (1.0f / 720 + r * (1.0f / 5040)))));
+    uint32_t biased = sarek_bits_of_float32(shifted) - 0x4B400000u + 254u, half = biased >> 1;
+    float scaled = (1.0f + (r + r * r * tail)) * sarek_float32_of_bits(half << 23);
+    return scaled * sarek_float32_of_bits((biased - half) << 23);
+}
+
 // A subnormal is a whole number of 2^-24. Any other value needs only a new bias, which is twice as much for the greatest.
 static inline float sarek_widen_float16(uint16_t x) {
     uint32_t sign = (uint32_t)(x & 0x8000u) << 16, rest = x & 0x7FFFu;
@@ -54,12 +65,10 @@ static void sarek_swiglu_float32_block(sarek_shape block_dim, sarek_shape block_
     int32_t first_x = block_idx.x * block_dim.x;
     int32_t end_x = sarek_min_int32(sarek_min_int32(sarek_min_int32(block_dim.x, sarek_gate_len - first_x),
             sarek_up_len - first_x), sarek_out_len - first_x);
-    for (int32_t thread_row = 0; thread_row < block_dim.y * block_dim.z; thread_row++) {
-        for (int32_t thread_x = 0; thread_x < end_x; thread_x++) {
-            int32_t i = first_x + thread_x;
-            float g = gate[i];
-            out[i] = g / (1.0f + expf(-g)) * up[i];
-        }
+    for (int32_t thread_x = 0; thread_x < end_x; thread_x++) {
+        int32_t i = first_x + thread_x;
+        float g = gate[i];
+        out[i] = g / (1.0f + sarek_exp_float32(-g)) * up[i];
     }
 }
 
@@ -72,11 +81,11 @@ void sarek_cpu_swiglu_float32(
 #ifdef _OPENMP
 #pragma omp parallel for collapse(3) schedule(static) if ((grid_dim.x | grid_dim.y | grid_dim.z) > 1)
 #endif
-    for (int32_t block_z = 0; block_z < grid_dim.z; block_z++)
+    for (int64_t block_z = 0; block_z < grid_dim.z; block_z++)
         for (int32_t block_y = 0; block_y < grid_dim.y; block_y++)
             for (int32_t block_x = 0; block_x < grid_dim.x; block_x++)
-                sarek_swiglu_float32_block(block_dim, (sarek_shape){block_x, block_y, block_z}, gate,
-                        sarek_gate_len, up, sarek_up_len, out, sarek_out_len);
+                sarek_swiglu_float32_block(block_dim, (sarek_shape){block_x, block_y, (int32_t)block_z},
+                        gate, sarek_gate_len, up, sarek_up_len, out, sarek_out_len);
 }
 
 static void sarek_swiglu_float16_block(sarek_shape block_dim, sarek_shape block_idx,
@@ -85,12 +94,10 @@ static void sarek_swiglu_float16_block(sarek_shape block_dim, sarek_shape block_
     int32_t first_x = block_idx.x * block_dim.x;
     int32_t end_x = sarek_min_int32(sarek_min_int32(sarek_min_int32(block_dim.x, sarek_gate_len - first_x),
             sarek_up_len - first_x), sarek_out_len - first_x);
-    for (int32_t thread_row = 0; thread_row < block_dim.y * block_dim.z; thread_row++) {
-        for (int32_t thread_x = 0; thread_x < end_x; thread_x++) {
-            int32_t i = first_x + thread_x;
-            float g = sarek_widen_float16(gate[i]);
-            out[i] = sarek_narrow_float16(g / (1.0f + expf(-g)) * sarek_widen_float16(up[i]));
-        }
+    for (int32_t thread_x = 0; thread_x < end_x; thread_x++) {
+        int32_t i = first_x + thread_x;
+        float g = sarek_widen_float16(gate[i]);
+        out[i] = sarek_narrow_float16(g / (1.0f + sarek_exp_float32(-g)) * sarek_widen_float16(up[i]));
     }
 }
 
@@ -103,11 +110,11 @@ void sarek_cpu_swiglu_float16(
 #ifdef _OPENMP
 #pragma omp parallel for collapse(3) schedule(static) if ((grid_dim.x | grid_dim.y | grid_dim.z) > 1)
 #endif
-    for (int32_t block_z = 0; block_z < grid_dim.z; block_z++)
+    for (int64_t block_z = 0; block_z < grid_dim.z; block_z++)
         for (int32_t block_y = 0; block_y < grid_dim.y; block_y++)
             for (int32_t block_x = 0; block_x < grid_dim.x; block_x++)
-                sarek_swiglu_float16_block(block_dim, (sarek_shape){block_x, block_y, block_z}, gate,
-                        sarek_gate_len, up, sarek_up_len, out, sarek_out_len);
+                sarek_swiglu_float16_block(block_dim, (sarek_shape){block_x, block_y, (int32_t)block_z},
+                        gate, sarek_gate_len, up, sarek_up_len, out, sarek_out_len);
 }
 
 static void sarek_swiglu_bfloat16_block(sarek_shape block_dim, sarek_shape block_idx,
@@ -116,12 +123,10 @@ static void sarek_swiglu_bfloat16_block(sarek_shape block_dim, sarek_shape block
     int32_t first_x = block_idx.x * block_dim.x;
     int32_t end_x = sarek_min_int32(sarek_min_int32(sarek_min_int32(block_dim.x, sarek_gate_len - first_x),
             sarek_up_len - first_x), sarek_out_len - first_x);
-    for (int32_t thread_row = 0; thread_row < block_dim.y * block_dim.z; thread_row++) {
-        for (int32_t thread_x = 0; thread_x < end_x; thread_x++) {
-            int32_t i = first_x + thread_x;
-            float g = sarek_widen_bfloat16(gate[i]);
-            out[i] = sarek_narrow_bfloat16(g / (1.0f + expf(-g)) * sarek_widen_bfloat16(up[i]));
-        }
+    for (int32_t thread_x = 0; thread_x < end_x; thread_x++) {
+        int32_t i = first_x + thread_x;
+        float g = sarek_widen_bfloat16(gate[i]);
+        out[i] = sarek_narrow_bfloat16(g / (1.0f + sarek_exp_float32(-g)) * sarek_widen_bfloat16(up[i]));
     }
 }
 
@@ -134,9 +139,9 @@ void sarek_cpu_swiglu_bfloat16(
 #ifdef _OPENMP
 #pragma omp parallel for collapse(3) schedule(static) if ((grid_dim.x | grid_dim.y | grid_dim.z) > 1)
 #endif
-    for (int32_t block_z = 0; block_z < grid_dim.z; block_z++)
+    for (int64_t block_z = 0; block_z < grid_dim.z; block_z++)
         for (int32_t block_y = 0; block_y < grid_dim.y; block_y++)
             for (int32_t block_x = 0; block_x < grid_dim.x; block_x++)
-                sarek_swiglu_bfloat16_block(block_dim, (sarek_shape){block_x, block_y, block_z}, gate,
-                        sarek_gate_len, up, sarek_up_len, out, sarek_out_len);
+                sarek_swiglu_bfloat16_block(block_dim, (sarek_shape){block_x, block_y, (int32_t)block_z},
+                        gate, sarek_gate_len, up, sarek_up_len, out, sarek_out_len);
 }

@@ -15,11 +15,9 @@ static void sarek_vector_add_block(sarek_shape block_dim, sarek_shape block_idx,
     int32_t first_x = block_idx.x * block_dim.x;
     int32_t end_x = sarek_min_int32(sarek_min_int32(sarek_min_int32(block_dim.x, sarek_a_len - first_x),
             sarek_b_len - first_x), sarek_c_len - first_x);
-    for (int32_t thread_row = 0; thread_row < block_dim.y * block_dim.z; thread_row++) {
-        for (int32_t thread_x = 0; thread_x < end_x; thread_x++) {
-            int32_t i = first_x + thread_x;
-            c[i] = a[i] + b[i];
-        }
+    for (int32_t thread_x = 0; thread_x < end_x; thread_x++) {
+        int32_t i = first_x + thread_x;
+        c[i] = a[i] + b[i];
     }
 }
 
@@ -32,9 +30,9 @@ void sarek_cpu_vector_add(
 #ifdef _OPENMP
 #pragma omp parallel for collapse(3) schedule(static) if ((grid_dim.x | grid_dim.y | grid_dim.z) > 1)
 #endif
-    for (int32_t block_z = 0; block_z < grid_dim.z; block_z++)
+    for (int64_t block_z = 0; block_z < grid_dim.z; block_z++)
         for (int32_t block_y = 0; block_y < grid_dim.y; block_y++)
             for (int32_t block_x = 0; block_x < grid_dim.x; block_x++)
-                sarek_vector_add_block(block_dim, (sarek_shape){block_x, block_y, block_z}, a, sarek_a_len,
-                        b, sarek_b_len, c, sarek_c_len);
+                sarek_vector_add_block(block_dim, (sarek_shape){block_x, block_y, (int32_t)block_z}, a,
+                        sarek_a_len, b, sarek_b_len, c, sarek_c_len);
 }
