@@ -28,9 +28,11 @@ class Handle(NamedTuple):
 class Chromium(WebGpuDevice):
     name = "chromium"
     description = "SwiftShader, in headless Chromium"
+    # All these devices keep their objects in one page.
+    numbers = count()
 
     def __init__(self, emulates_warps=False):
-        self.numbers, self.deferred, self.browser = count(), [], None
+        self.deferred, self.browser = [], None
         limits, subgroup_size = self.call("describe")
         super().__init__(limits, None if emulates_warps else subgroup_size)
 

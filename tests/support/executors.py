@@ -50,22 +50,15 @@ SPECIALISTS_TESTS = (
     "registry/test_scalar_builtins.py",
     "registry/test_warp_table.py",
 )
-# WGSL is slow to compile. Tint judges what is valid, so it has most; wgpu has a second compiler and emulated warps.
+# WGSL is slow to compile, so it has fewer still. These two cover both of its compilers and both kinds of warp.
 _SAMPLES = (
+    "traps",
     "registry/test_scalar_builtins.py",
     "registry/test_warp_table.py",
     "random_programs/launches",
     "random_programs/test_agreement.py",
 )
-SAMPLED = {
-    "chromium": (*_SAMPLES, "traps"),
-    "webgpu_emulated": (
-        *_SAMPLES,
-        "traps/test_block_shapes.py",
-        "traps/test_conversions.py",
-        "traps/test_loop_exits.py",
-    ),
-}
+SAMPLED = {"chromium": (*_SAMPLES, "programs"), "webgpu_emulated": _SAMPLES}
 # Apart from `SAMPLED`, these run only in the tests that name them, or by `SAREKC_TEST_DEVICES`.
 ON_REQUEST = {
     "hip32_cpu": Row("hip", ("clang",), partial(HipOnCpu, 32)),

@@ -209,7 +209,8 @@ class _Rewriter:
         """A field of a load reads only its own words."""
         whole, path = expr, list[int]()
         while isinstance(whole, ir.Field):
-            whole, path = whole.record, [whole.index, *path]
+            path.insert(0, whole.index)
+            whole = whole.record
         if not (isinstance(whole, ir.Load) and whole.memory in self._views):
             return walk.map_operands(expr, self._expression)
         place = _Place(
