@@ -67,10 +67,11 @@ def least_seconds(contenders: Sequence[Sequence[Job]], rounds: int) -> dict[str,
     """For each clock, the least time of any job of each contender.
 
     The jobs take turns, so that other load affects all alike. Each runs twice in its turn, and so once on warm caches.
+    Every other round is in reverse, since a job gains a fifth from following one that used the same arrays.
     """
     least = {name: [float("inf")] * len(contenders) for name in CLOCKS}
-    for _ in range(rounds):
-        for place, jobs in enumerate(contenders):
+    for number in range(rounds):
+        for place, jobs in sorted(enumerate(contenders), reverse=number % 2 == 1):
             for job in (job for job in jobs for _ in range(2)):
                 starts = {name: clock() for name, clock in CLOCKS.items()}
                 job()
@@ -108,9 +109,9 @@ def main() -> None:
 
     report, measured = Report(), []
     for example in options.examples or WORKLOADS:
-        workload = WORKLOADS[example]()
-        contenders = on_cpu(example, workload), on_numba(workload), *on_pocl(example, workload, pocl)
-        measured.append((workload, least_seconds(contenders, options.rounds)))
+        for workload in (make() for make in WORKLOADS[example]):
+            contenders = on_cpu(example, workload), on_numba(workload), *on_pocl(example, workload, pocl)
+            measured.append((workload, least_seconds(contenders, options.rounds)))
     for clock, heading in (("wall", "Wall time, ms"), ("cpu", "CPU time of all threads, ms")):
         report.table(heading, "`cpu`", "PoCL", "PoCL, `-O`", "Numba", "Over PoCL", "Over PoCL, `-O`", "Over Numba")
         for workload, least in measured:

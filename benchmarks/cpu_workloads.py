@@ -41,9 +41,18 @@ def _random(*shape: int) -> np.ndarray:
     return np.random.default_rng(shape).random(shape, np.float32)
 
 
+def _sum_of(millions: int, over_pocl: float | None) -> Workload:
+    a, b, c = _random(3, millions << 20)
+    return Workload(f"vector add, {millions}M", (a, b, c), c, a + b, cpu_numba.vector_add, (a, b, c), over_pocl)
+
+
 def vector_add() -> Workload:
-    a, b, c = _random(3, 1 << 22)
-    return Workload("vector add, 4M", (a, b, c), c, a + b, cpu_numba.vector_add, (a, b, c), 1.5)
+    return _sum_of(32, 1.5)
+
+
+def short_vector_add() -> Workload:
+    """Python's part of the launch is a tenth of this one, since each run leaves that code out of the caches."""
+    return _sum_of(4, None)
 
 
 def stencil() -> Workload:
@@ -96,5 +105,8 @@ def nbody() -> Workload:
     return Workload("n-body, 4096", (bodies, output, dt), output, expected, cpu_numba.nbody, (rows, following, dt), 4)
 
 
-WORKLOADS = {each.__name__: each for each in (vector_add, stencil, mandelbrot, matmul_threads, matmul, nbody)}
+WORKLOADS = {
+    "vector_add": (vector_add, short_vector_add),
+    **{each.__name__: (each,) for each in (stencil, mandelbrot, matmul_threads, matmul, nbody)},
+}
 """Under the name of each example's file and kernel."""
