@@ -111,9 +111,11 @@ class Edges:
         definitions: list[ir.Stmt] = []
         for number, (old, new) in enumerate(zip(self._threads.axes, axes, strict=True)):
             stem = old.name.removeprefix("thread_")
-            for side in ("start", "end"):
-                if not isinstance(bound := getattr(new, side), ir.Const) and bound != getattr(old, side):
-                    axes[number] = replace(axes[number], **{side: named(bound, f"{side}_{stem}", definitions)})
+            start, end = (
+                bound if isinstance(bound, ir.Const) or bound == before else named(bound, f"{side}_{stem}", definitions)
+                for side, bound, before in (("start", new.start, old.start), ("end", new.end, old.end))
+            )
+            axes[number] = replace(new, start=start, end=end)
         return Narrowed(Threads(tuple(axes), self._threads.gang), definitions, tests, left)
 
     def _cut(self, axis: Axis, comparison: _Comparison, span: Span) -> Axis:
@@ -234,7 +236,7 @@ class Edges:
                     return first.plus(second if op is BinaryOp.ADD else second.negated())
                 return first.plus(second) if op is BinaryOp.ADD and first.axis is None else None
         term = self._ahead(expr, is_defined_earlier)
-        return term and Sum(added=(term,))
+        return None if term is None else Sum(added=(term,))
 
     def _size_and_constant(self, scalar: ir.Var) -> Sum | None:
         """A scalar such as `rows - 1` is taken apart, since a difference of sizes needs no wider type."""

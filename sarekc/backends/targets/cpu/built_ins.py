@@ -17,8 +17,8 @@ _OWN = "min max clamp popcount clz"
 
 
 def _floats(type_: Scalar, suffix: str) -> BuiltIns:
-    others = {"abs": f"fabs{suffix}", "rsqrt": Support("numbers", "rsqrt"), "raw_clamp": Support("numbers", "clamp")}
-    return each_type([type_], {**by_name(_LIBRARY, "{}" + suffix), **others, "is_nan": Support("numbers", "is_nan")})
+    supported = {name: Support("numbers", name.removeprefix("raw_")) for name in ("rsqrt", "raw_clamp", "is_nan")}
+    return each_type([type_], {**by_name(_LIBRARY, "{}" + suffix), "abs": f"fabs{suffix}", **supported})
 
 
 BUILT_INS: BuiltIns = {
