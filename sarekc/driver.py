@@ -83,10 +83,11 @@ class Analysed:
         """What every target starts from."""
         from sarekc.passes.checks import drop_checks
         from sarekc.passes.simplify import simplify
+        from sarekc.passes.warp_size import note_warps
 
         if self._simplified is None:
             self._simplified = self.passes.run(
-                self.launched, [partial(drop_checks, debug=self.options.debug), simplify]
+                self.launched, [note_warps, partial(drop_checks, debug=self.options.debug), simplify]
             )
         return self._simplified
 

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from sarekc.analysis.shared_layout import SharedLayout
 from sarekc.ir import nodes as ir
-from sarekc.ir.operators import WARP_PLACES, Scope
+from sarekc.ir import walk
+from sarekc.ir.operators import WARP_PLACES, Place, Scope
 from sarekc.ir.types import Fragment
 
 
@@ -33,6 +34,11 @@ def uses_warps(kernel: ir.Kernel) -> bool:
     makes_fragments = any(isinstance(zero.type, Fragment) for zero in inventory.of(ir.Zero))
     reads_places = any(position.place in WARP_PLACES for position in inventory.of(ir.Position))
     return makes_fragments or reads_places or any(map(is_warp_operation, inventory.synchronising))
+
+
+def reads_place(formulas: Iterable[ir.Expr], place: Place) -> bool:
+    parts = (part for formula in formulas for part in walk.subexpressions(formula))
+    return any(isinstance(part, ir.Position) and part.place is place for part in parts)
 
 
 def routines_of(kernels: Iterable[ir.Kernel | ir.Function]) -> list[ir.Kernel | ir.Function]:

@@ -27,7 +27,8 @@ def check_signature(kernel: ir.Kernel, target: Target) -> None:
     if kernel.warp is not None and kernel.warp not in limits.warp_sizes:
         sizes = limits.warp_sizes
         given = " or ".join(map(str, sizes)) if len(sizes) <= 2 else f"a power of two up to {sizes[-1]}"
-        message = f"{name} needs warps of {kernel.warp} lanes, and a warp on {title} has {given}"
+        place = title if sizes == target.default_architecture.warp_sizes else limits.name
+        message = f"{name} needs warps of {kernel.warp} lanes, and a warp on {place} has {given}"
         raise error("unsupported", message, kernel.span, "drop [@@warp], and read `warp_size` instead")
     _check_whole_warps(kernel, target)
     block = kernel.block or kernel.default_block

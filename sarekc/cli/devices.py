@@ -35,7 +35,7 @@ def _rows(findings: Iterable[Finding]) -> list[list[str]]:
     rows = []
     for finding in findings:
         state = good("found") if finding.is_present else doubtful("missing")
-        rows.append([finding.name, state, finding.description.partition("\n")[0]])
+        rows.append([finding.name, state, finding.headline])
         if finding.install:
             rows.append(["", "", f"{faint('install:')} {finding.install}"])
     return rows

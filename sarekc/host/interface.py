@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from sarekc.analysis.access import Access, access_sets, alignments, vectors_of
+from sarekc.analysis.facts import reads_place
 from sarekc.backends.output import EntryPoint, Feature, OutputFile
 from sarekc.diagnostics import limits
 from sarekc.diagnostics.diagnostic import CompileError, error
@@ -51,11 +52,6 @@ class FastPoint(NamedTuple):
     def added_warp_size(self, portable: EntryPoint) -> int | None:
         """The only warp size that it runs with, if the portable entry takes others too."""
         return None if self.point.kernel.warp == portable.kernel.warp else self.point.kernel.warp
-
-
-def reads_place(formulas: Iterable[ir.Expr], place: Place) -> bool:
-    parts = (part for formula in formulas for part in walk.subexpressions(formula))
-    return any(isinstance(part, ir.Position) and part.place is place for part in parts)
 
 
 def compute_capability(architecture: str) -> tuple[int, int]:

@@ -109,6 +109,9 @@ class Kernel(Routine):
 
     The body of a kernel that `is_serial` is that of a whole block, and runs once for each. Only a target's passes make
     one. They also say whether it `has_even_blocks`, which all take about as long.
+
+    `host_needs_warp_size` says that the kernel as it was written uses warps, or has `warp_size` in its grid or its
+    preconditions. The pass `note_warps` sets it.
     """
 
     name: str
@@ -136,6 +139,7 @@ class Kernel(Routine):
     is_anonymous: bool = False
     is_serial: bool = False
     has_even_blocks: bool = False
+    host_needs_warp_size: bool = False
 
 
 @unique

@@ -69,6 +69,13 @@ def test_one_program_has_all_three(project, generator):
     assert project.run("build/app") == "1 1\n"
     assert outputs() == sorted([*fixed, "a.exact.wgsl", "a.fill.wgsl"])
 
+    # Once a target is dropped its outputs go, apart from those that the user has replaced.
+    own = ["a.fill.wgsl", "a.hip", "a_hip_launcher.h"]
+    project.write({f"build/app_sarekc/{name}": "// By hand.\n" for name in own})
+    project.write({"CMakeLists.txt": HEAD.format("C") + lists.replace(" hip wgsl", "")})
+    project.run(BUILD)
+    assert outputs() == sorted([*own, "a.h", "a.json", "a_cpu.c", "a_cpu.h", "a_cpu_launcher.h"])
+
 
 @pytest.mark.parametrize(
     ("c", "cxx", "fork"), [("gcc", "g++", "GOMP_parallel"), ("clang-19", "clang++-19", "__kmpc_fork_call")]

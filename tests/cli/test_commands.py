@@ -8,6 +8,7 @@ import pytest
 from sarekc import __version__, driver
 from sarekc.cli.group import sarekc as group
 from sarekc.runtime import installing
+from sarekc.runtime.devices import Finding
 from tests.cli.calling import ADD, DOUBLE, LAYER, ROOT, TWO, WRONG, tree, write
 
 COMMANDS = ["build", "check", "run", "verify", "tune", "inspect", "intrinsics", "devices", "cmake-dir"]
@@ -187,6 +188,10 @@ def test_devices_says_how_to_install_what_is_missing(sarekc, monkeypatch):
     text = sarekc("devices").out
     assert re.search(r"interp +found", text)
     assert re.search(rf"opencl +missing +clang is missing\n +install: {re.escape(installing.CLANG.here())}", text)
+
+
+def test_devices_shows_a_tool_s_failure_in_one_whole_line():
+    assert Finding("cpu", False, "cc does not start:\nexit status 1").headline == "cc does not start"
 
 
 def test_cmake_dir(sarekc):

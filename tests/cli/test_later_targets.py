@@ -119,6 +119,22 @@ def test_the_c_is_embedded_as_text(sarekc):
     assert run_c(text) == Path("add_cpu.c").read_text()
 
 
+def test_hip_asks_for_no_width_where_it_means_nothing(sarekc):
+    def on_hip(attributes):
+        body = "m.{global_idx_y, global_idx_x} <- 1.0"
+        write("k.sarek", f"let%kernel k (m : float32 matrix) = {body} {attributes}")
+        sarekc("build", "k.sarek", "-t", "hip", "--emit", "manifest", "-O")
+        return described("k.json")["hip"]
+
+    cover = "[@@cover Matrix.cols m, Matrix.rows m]"
+    widened = on_hip(f"[@@block 64, 3] {cover}")["fast_entries"][0]
+    assert widened["block"] == [32, 3, 1]
+    assert "warp" not in [condition["kind"] for condition in widened["conditions"]]
+    assert "warp" not in on_hip(f"[@@block 96] {cover}")
+    assert on_hip("[@@block 96] [@@grid warp_size]")["warp"] == 32
+    assert on_hip(f"[@@block 96] {cover} [@@requires Matrix.cols m >= warp_size]")["warp"] == 32
+
+
 def test_a_width_that_the_compiler_chose_is_in_the_manifest(sarekc):
     def widths(attribute, *options):
         write("k.sarek", f"let%kernel k (v : int32 vector) = v.(global_idx_x) <- lane_id {attribute}")

@@ -23,7 +23,7 @@ def reference_lines(results: Results, width: int) -> list[str]:
 
 def verdict_lines(finding: Finding, verdicts: Sequence[Verdict], width: int) -> Iterator[str]:
     """Formats a device's line. If it ran both portable and fast entries, each kind gets a line under that."""
-    outcome, description = overall(verdicts), faint(finding.description.partition("\n")[0])
+    outcome, description = overall(verdicts), faint(finding.headline)
     if outcome is Outcome.AGREES:
         description = f"{_closeness(verdicts)}  {description}"
     yield f"{finding.name:{width}}  {_STYLES[outcome](outcome.value.ljust(_OUTCOME_WIDTH))}  {description}"

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from hashlib import sha256
 
-from sarekc.analysis.facts import uses_warps
+from sarekc.analysis.facts import reads_place, uses_warps
 from sarekc.backends.entry_names import entry_name, host_stub_name, identifier
 from sarekc.backends.output import Feature
 from sarekc.backends.printer.names import Namer
@@ -29,7 +29,6 @@ from sarekc.host.interface import (
     limit_written_formulas,
     pipeline_uses,
     public_types,
-    reads_place,
 )
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk

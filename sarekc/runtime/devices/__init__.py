@@ -26,6 +26,11 @@ class Finding:
     description: str
     install: str | None = None
 
+    @property
+    def headline(self) -> str:
+        """The description without the output of a tool, which may follow it."""
+        return self.description.partition("\n")[0].removesuffix(":")
+
 
 def open_device(name: str) -> "Device":
     """Opens a device by name. `vulkan` is the first Vulkan device, with GPUs first, and `vulkan:1` is the second.

@@ -2,11 +2,13 @@
 
 import re
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from sarekc import driver
+from sarekc.backends.target import target_named
 from sarekc.diagnostics.diagnostic import CompileError
 from sarekc.diagnostics.span import Source
 from sarekc.ir.target import FloatMode
@@ -98,7 +100,7 @@ def test_warps_of_64_do_not_compile_for_a_gpu_that_has_32():
     assert validate(built(WIDE), "gfx942") == ""
     with pytest.raises(ToolchainError, match=r"k\.hip:\d+:\d+: error: \"k needs warps of 64 lanes"):
         validate(built(WIDE), "gfx1100")
-    with pytest.raises(CompileError, match="a warp on HIP has 32"):
+    with pytest.raises(CompileError, match="a warp on gfx1100 has 32"):
         built(WIDE, arch="gfx1100")
 
 
@@ -144,6 +146,19 @@ def test_the_names_of_the_runtime_are_escaped():
     file = built(text)
     assert [entry.name for entry in file.entry_points] == ["sarek_hipFree", "sarek_powi"]
     assert validate(file) == ""
+
+
+def test_no_word_of_hiprtc_s_header_is_given_to_a_table():
+    """The header is text inside a library beside hiprtc. A variable clashes with a name of any kind."""
+    folders = [Path(each).parent for each in hiprtc._candidates()]
+    if not (library := next((path for each in folders for path in each.glob("libhiprtc-builtins.so*")), None)):
+        pytest.skip("hiprtc's header was not found")
+    hip = target_named("hip")
+    namer = hip.namer(hip.reserved_words)
+    words = sorted(set(re.findall(r"\b[A-Za-z]\w+", library.read_bytes().decode("latin-1"), re.ASCII)))
+    assert "atomicAdd" in words
+    text = "".join(f"__device__ int {namer.fresh(word)};\n" for word in words)
+    assert validate(replace(built("let%kernel k () = ()"), text=text)) == ""
 
 
 def test_all_that_is_rare_in_the_examples_compiles():
