@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.build_systems.test_example_projects import BUILT, HAS_GPU
+from tests.build_systems.test_example_projects import APIS, HAS_GPU
 from tests.build_systems.test_rebuilding import HEAD, kernel
 from tests.support.tools import require
 
@@ -88,7 +88,7 @@ def test_only_the_targets_that_ask_install_their_headers(project):
     assert install_and_move(project) == ["b.cu", "b.h"]
 
 
-@pytest.mark.skipif("cuda" not in BUILT, reason="SAREKC_TEST_DEVICES leaves out CUDA")
+@pytest.mark.skipif("cuda" not in APIS, reason="SAREKC_TEST_DEVICES leaves out CUDA")
 def test_a_shared_library_exports_its_cuda_kernels(project):
     require("cmake", "ninja", "cc", "nvcc")
     lists = """
