@@ -62,7 +62,9 @@ class InPlaceVector(VectorParameter):
             try:
                 start, layout = tensor.data_ptr(), self._layout(tensor.shape, tensor.stride(), item_bytes)
             except RuntimeError:
-                start, layout = 0, None
+                return general(tensor)
+            if layout is None or not torch_arrays.is_within_storage(tensor, layout[1]):
+                return general(tensor)
             return self._given(start, layout, finish) or general(tensor)
 
         return accept

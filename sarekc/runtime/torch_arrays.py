@@ -43,7 +43,16 @@ def host_array(tensor: Any, subject: str) -> Array:
         array: Array = plain.numpy()
     except (TypeError, RuntimeError) as problem:
         raise LaunchError(f"{subject} takes a plain, dense tensor: {problem}") from None
+    last = sum((size - 1) * stride for size, stride in zip(array.shape, array.strides, strict=True))
+    if not is_within_storage(tensor, array.size and last + array.itemsize):
+        raise LaunchError(f"{subject} was given a tensor whose storage has been resized, and no longer holds it")
     return array.view(np.uint16) if is_bfloat16(tensor) else array
+
+
+def is_within_storage(tensor: Any, spanned_bytes: int) -> bool:
+    """A tensor keeps its shape when its storage is shrunk, which is how sharded training frees a parameter."""
+    end = tensor.storage_offset() * tensor.element_size() + spanned_bytes
+    return not spanned_bytes or bool(end <= tensor.untyped_storage().nbytes())
 
 
 def may_overlap(first: Any, second: Any) -> bool:

@@ -123,6 +123,20 @@ def test_torch_tensors_are_used_where_they_lie(program, launches):
             program.add(wrong, flat, 1)
 
 
+@pytest.mark.parametrize("device", ["cpu", "interp"])
+@pytest.mark.parametrize(("first", "bytes_left"), [(0, 0), (4, 0), (0, 44), (4, 44)])
+def test_a_torch_tensor_whose_storage_has_shrunk_is_refused(program, device, first, bytes_left):
+    torch = import_torch()
+    program = program if device == "cpu" else sarekc.load_source(SOURCE)
+    vector = torch.zeros(12)[first:]
+    matrix = vector.reshape(-1, 4)
+    vector.untyped_storage().resize_(bytes_left)
+    with pytest.raises(LaunchError, match="`b : float32 vector` was given a tensor whose storage has been resized"):
+        program.add(torch.zeros(12), vector, 1)
+    with pytest.raises(LaunchError, match="`a : float32 matrix` was given a tensor whose storage has been resized"):
+        program.shift(matrix, torch.zeros(matrix.shape))
+
+
 def test_an_operator_runs_under_torch_compile(program):
     torch = import_torch()
     add = sarekc.custom_op("cpu_test::add", program.add)
