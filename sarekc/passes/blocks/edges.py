@@ -27,7 +27,7 @@ from sarekc.ir.operators import CHOICES, COMPARISONS, BinaryOp
 from sarekc.ir.types import Scalar
 from sarekc.passes.blocks.threads import Axis, BlockShape, Threads
 from sarekc.passes.blocks.uniforms import Uniforms
-from sarekc.passes.rewriting import index_operation, named
+from sarekc.passes.rewriting import named
 
 _MOST_STEPS = 64
 _MOST_TESTS = 16
@@ -190,9 +190,13 @@ class Edges:
         axis, limit, span = self._threads.axes[comparison.axis], comparison.first_above(), self._shape.span
         # The room is what lies between the first counter and the limit, on the side where the threads must be.
         room, needed = (limit, axis.end) if is_below else (limit.negated(), axis.start)
-        sign, type_ = 1 if is_below else -1, Scalar.INT32 if self._fits_int32(room) else Scalar.INT64
-        least: ir.Expr = build.int32(-room.constant, span)
-        least = index_operation(needed, "+", least, span) if sign > 0 else index_operation(least, "-", needed, span)
+        # The bound of an empty loop may be at a limit of int32, where there is no room to take a constant from it.
+        may_overflow = room.constant > 0 and not isinstance(needed, ir.Const) and needed != axis.size
+        type_ = Scalar.INT32 if self._fits_int32(room) and not may_overflow else Scalar.INT64
+        bound = build.convert(needed, Scalar.INT64, span) if may_overflow else needed
+        offset = ir.Const(-room.constant, build.scalar_type(bound), span)
+        left, op, right = (bound, BinaryOp.ADD, offset) if is_below else (offset, BinaryOp.SUBTRACT, bound)
+        least = build.binary(op, left, right, span, plain=True)
         value = self.value(room._replace(constant=0), type_, span)
         return build.binary(BinaryOp.GREATER_EQUAL, value, build.convert(least, type_, span), span)
 

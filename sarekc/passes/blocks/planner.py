@@ -123,6 +123,8 @@ class _Planner:
         self._confined: set[ir.Var] = set()
         """The scalars and recomputed variables that are out of scope after their loop over warps."""
         self._moved = 0
+        self._holders = set(loops.holders)
+        """Those that have not been tried in vain. To try one again would double the work for each level of nesting."""
 
     def spread(self, body: ir.Block, threads: Threads, escaping: Set[ir.Symbol] = frozenset()) -> ir.Block:
         """The code that runs `body` for some threads. The `escaping` symbols that it declares are used after it."""
@@ -221,8 +223,10 @@ class _Planner:
         scalars = {var for var in changed if var in self.uniforms.scalars}
         if scalars and self._change_scalars(statement, scalars, out):
             return
-        if not scalars and statement in self._loops.holders and self._move_loops(statement, out):
-            return
+        if not scalars and statement in self._holders:
+            if self._move_loops(statement, out):
+                return
+            self._holders.remove(statement)
         is_alone = ends_phase and out.is_idle and not scalars
         if is_alone and isinstance(statement, ir.If) and (narrowed := self._narrowed(statement, out.threads)):
             out.close(*narrowed)

@@ -16,7 +16,10 @@ from sarekc.passes.rewriting import index_operation
 
 @frozen
 class Axis:
-    """One loop over threads, from `start` up to but not including `end`. Both are within 0 and `size`."""
+    """One loop over threads, from `start` up to but not including `end`.
+
+    `start` is at least 0, and `end` is at most `size`. If the loop is empty, they may be as far apart as int32s can be.
+    """
 
     name: str
     size: ir.Expr

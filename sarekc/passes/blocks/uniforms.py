@@ -62,7 +62,7 @@ class Uniforms:
                 case ir.Read(var) if var in self.recomputed:
                     return outside(*walk.expressions(self.recomputed[var]))
                 case ir.Read(var):
-                    is_uniform &= var in self.scalars
+                    is_uniform &= self._is_scalar_for(var, threads)
                 case ir.Position(Place.WARP) if threads.gang and threads.gang.warp:
                     return threads.gang.warp
                 case ir.Position(place):
@@ -75,6 +75,11 @@ class Uniforms:
 
         value = outside(expr)
         return value if is_uniform else None
+
+    def _is_scalar_for(self, var: ir.Var, threads: Threads) -> bool:
+        """A warp's scalar ends with its loop over warps, though a variable that was computed from it may live on."""
+        owners = self.scalars.get(var)
+        return var in self.scalars and (owners is None or owners.gang in (None, threads.gang))
 
     def is_safe_anywhere(self, expr: ir.Expr) -> bool:
         return not self._speculation.is_unsafe_expression(expr)
