@@ -8,10 +8,11 @@
 #pragma STDC FP_CONTRACT OFF
 #endif
 
-// A program may test what is always true, and gcc cannot see that one loop fills the array that the next one reads.
+// A program may test what is always true. gcc cannot see which threads reach an access, or fill an array.
 #ifdef __GNUC__
 #pragma GCC diagnostic ignored "-Wtautological-compare"
 #ifndef __clang__
+#pragma GCC diagnostic ignored "-Warray-bounds"
 #pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
 #endif
 #endif

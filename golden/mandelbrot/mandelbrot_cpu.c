@@ -8,10 +8,11 @@
 #pragma STDC FP_CONTRACT OFF
 #endif
 
-// A program may test what is always true, and gcc cannot see that one loop fills the array that the next one reads.
+// A program may test what is always true. gcc cannot see which threads reach an access, or fill an array.
 #ifdef __GNUC__
 #pragma GCC diagnostic ignored "-Wtautological-compare"
 #ifndef __clang__
+#pragma GCC diagnostic ignored "-Warray-bounds"
 #pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
 #endif
 #endif
@@ -29,8 +30,18 @@ typedef struct {
 } Complex;
 _Static_assert(sizeof(Complex) == 8, "Complex must have the host's layout");
 
+// Without the barrier, gcc 12 fuses products into alternating sums and differences even when contraction is off.
+static inline float sarek_multiply_float32(float a, float b) {
+#if defined(__GNUC__) && __GNUC__ >= 12 && !defined(__clang__)
+    return __builtin_assoc_barrier(a * b);
+#else
+    return a * b;
+#endif
+}
+
 static inline Complex step(Complex z, Complex c) {
-    return (Complex){z.re * z.re - z.im * z.im + c.re, 2.0f * z.re * z.im + c.im};
+    return (Complex){sarek_multiply_float32(z.re, z.re) - sarek_multiply_float32(z.im, z.im) + c.re,
+            sarek_multiply_float32(sarek_multiply_float32(2.0f, z.re), z.im) + c.im};
 }
 
 static void sarek_mandelbrot_block(sarek_shape block_idx, int32_t* restrict steps, int32_t steps_rows,
@@ -50,7 +61,8 @@ static void sarek_mandelbrot_block(sarek_shape block_idx, int32_t* restrict step
                 int32_t thread = thread_y * 16 + thread_x;
                 int32_t x = first_x + thread_x;
                 int32_t y = first_y + thread_y;
-                Complex c = (Complex){corner.re + pixel * (float)x, corner.im + pixel * (float)y};
+                Complex c = (Complex){corner.re + sarek_multiply_float32(pixel, (float)x),
+                        corner.im + sarek_multiply_float32(pixel, (float)y)};
                 each_c_re[thread] = c.re;
                 each_c_im[thread] = c.im;
                 each_z_re[thread] = z.re;
@@ -72,7 +84,8 @@ static void sarek_mandelbrot_block(sarek_shape block_idx, int32_t* restrict step
                     int32_t steps_2 = each_steps[thread];
                     Complex z_2 = (Complex){each_z_re[thread], each_z_im[thread]};
                     Complex c = (Complex){each_c_re[thread], each_c_im[thread]};
-                    live = live && !(steps_2 == limit || z_2.re * z_2.re + z_2.im * z_2.im > 4.0f);
+                    live = live && !(steps_2 == limit
+                            || sarek_multiply_float32(z_2.re, z_2.re) + sarek_multiply_float32(z_2.im, z_2.im) > 4.0f);
                     if (live) {
                         z_2 = step(z_2, c);
                         steps_2 += 1u;
@@ -99,10 +112,12 @@ static void sarek_mandelbrot_block(sarek_shape block_idx, int32_t* restrict step
                 int32_t x = first_x + thread_x;
                 int32_t y = first_y + thread_y;
                 if (x < steps_cols && y < steps_rows && first_z < 1) {
-                    Complex c = (Complex){corner.re + pixel * (float)x, corner.im + pixel * (float)y};
+                    Complex c = (Complex){corner.re + sarek_multiply_float32(pixel, (float)x),
+                            corner.im + sarek_multiply_float32(pixel, (float)y)};
                     Complex z = (Complex){0.0f, 0.0f};
                     int32_t steps_2 = 0;
-                    while (!(steps_2 == limit || z.re * z.re + z.im * z.im > 4.0f)) {
+                    while (!(steps_2 == limit
+                            || sarek_multiply_float32(z.re, z.re) + sarek_multiply_float32(z.im, z.im) > 4.0f)) {
                         z = step(z, c);
                         steps_2 += 1u;
                     }

@@ -129,3 +129,92 @@ def test_a_function_may_ignore_a_parameter_and_compare_a_value_with_itself(cpu):
         let%kernel k (v : int32 vector) = v.(0) <- first v.(1) v.(2) + first v.(2) v.(1) [@@block 1] [@@grid 1]"""
     cpu.load(text).k(v := np.int32([0, 5, 7]))
     assert v[0] == 14
+
+
+def test_a_guard_may_depend_on_what_each_warp_has_worked_out(cpu):
+    text = """
+        let%kernel voted (out : int32 vector) (data : int32 vector) =
+          let t = thread_idx_x in
+          let count = popcount (warp_ballot (data.(t) > 0)) in
+          let other = warp_shuffle_xor t 1 in
+          if t < count + 30 then out.(t) <- other + count
+        [@@block 64] [@@grid 1] [@@bounds none]
+
+        let%kernel loaded (out : int32 vector) (data : int32 vector) =
+          let t = warp_shuffle_xor thread_idx_x 1 in
+          let own = data.(warp_id) in
+          let j = (own land 31) + thread_idx_x in
+          let other = warp_shuffle_xor (t + own + j) 1 in
+          if j < 50 then out.(thread_idx_x) <- other + data.(j)
+        [@@block 64] [@@grid 1] [@@bounds none]"""
+    program, t = cpu.load(text), np.arange(64)
+    data = np.int32([20, 3] + [1] * 38 + [0] * 24)
+    program.voted(out := np.zeros(64, np.int32), data)
+    count, own = np.repeat([32, 8], 32), np.repeat(data[:2], 32)
+    assert out.tolist() == np.where(t < count + 30, (t ^ 1) + count, 0).tolist()
+    program.loaded(out := np.zeros(64, np.int32), data)
+    assert out.tolist() == np.where(own + t < 50, t + 2 * own + (t ^ 1) + data[(own + t) % 64], 0).tolist()
+
+
+def test_the_interior_of_no_threads_does_not_overflow(cpu):
+    text = """
+        let%kernel k (out : int32 vector) (data : int32 vector) (low : int32) (high : int32) (n : int32) =
+          let t = thread_idx_x and i = global_idx_x in
+          if t >= low && t < high then out.(i) <- data.(max (i - 3) 0) + data.(min (i - 2) n + 2)
+        [@@block 16] [@@grid 2] [@@bounds none]"""
+    k, data = cpu.load(text).k, np.arange(32, dtype=np.int32)
+    for low in (-(2**31), 2, 2**31 - 1):
+        for high in (-(2**31), 9, 2**31 - 1):
+            k(out := np.zeros(32, np.int32), data, low, high, 20)
+            assert out.tolist() == [(low <= i % 16 < high) * (max(i - 3, 0) + min(i, 22)) for i in range(32)]
+
+
+def test_guards_may_nest_deeply_around_a_loop_that_stays_inside(cpu):
+    """If each level were planned twice, this would take days."""
+    guards = "".join(f"if t < n + {level} then let u{level} = data.({level}) in " for level in range(30))
+    text = f"""
+        let%kernel k (out : int32 vector) (data : int32 vector) (n : int32) =
+          let t = thread_idx_x in
+          {guards} for _ = 0 to t do out.(t) <- out.(t) + {" + ".join(f"u{level}" for level in range(30))} done
+        [@@block 32] [@@grid 1] [@@bounds none]"""
+    cpu.load(text).k(out := np.zeros(32, np.int32), np.arange(30, dtype=np.int32), 20)
+    assert out.tolist() == [(t < 20) * (t + 1) * sum(range(30)) for t in range(32)]
+
+
+def test_a_shared_array_may_be_shorter_than_the_block(cpu):
+    text = """
+        let%kernel k (v : int32 vector) =
+          let%shared (cells : int32) = 4 in
+          let t = thread_idx_x in
+          if t < 4 then cells.(t) <- 10 * t;
+          barrier ();
+          if v.(t) > 0 then v.(t) <- cells.(t)
+        [@@block 8] [@@grid 1]"""
+    cpu.load(text).k(v := np.int32([0, 1, 0, 1, 0, 0, 0, 0]))
+    assert v.tolist() == [0, 10, 0, 30, 0, 0, 0, 0]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_strict_products_are_rounded_in_alternating_sums_and_differences(cpu, dtype):
+    text = f"""
+        let%kernel k (a : {dtype} vector) (b : {dtype} vector) (c : {dtype} vector) =
+          let i = 2 * global_idx_x in
+          c.(i) <- (a.(i) *. b.(i)) -. (a.(i + 1) *. b.(i + 1));
+          c.(i + 1) <- (a.(i) *. b.(i + 1)) +. (a.(i + 1) *. b.(i))
+        [@@fp strict] [@@block 64] [@@grid 1]"""
+    a, b, c = np.random.default_rng(0).random((3, 128), dtype)
+    cpu.load(text).k(a, b, c)
+    assert c[::2].tolist() == (a[::2] * b[::2] - a[1::2] * b[1::2]).tolist()
+    assert c[1::2].tolist() == (a[::2] * b[1::2] + a[1::2] * b[::2]).tolist()
+
+
+def test_neighbouring_float64s_are_rounded_to_float32_and_back(cpu):
+    text = """
+        let%kernel k (x : float64 vector) (rest : float64 vector) =
+          let i = 2 * global_idx_x in
+          rest.(i) <- x.(i) -. Float64.cast (Float32.cast x.(i));
+          rest.(i + 1) <- x.(i + 1) -. Float64.cast (Float32.cast x.(i + 1))
+        [@@block 1] [@@grid 8]"""
+    x, rest = np.random.default_rng(0).random((2, 16))
+    cpu.load(text).k(x, rest)
+    assert rest.tolist() == (x - x.astype(np.float32)).tolist()

@@ -56,3 +56,14 @@ def test_a_thread_that_walks_along_its_own_row_keeps_its_loop(index, is_outside)
           sums.(i) <- sum
         [@@block 64] [@@bounds none]""")
     assert bool(re.search(r"k\w*\+\+\) \{ for \(int32_t thread_x", code)) == is_outside
+
+
+def test_only_the_inner_loops_of_a_large_nest_are_unrolled():
+    code = block_function("""
+        let%kernel k (v : int32 vector) =
+          let x = mut v.(thread_idx_x) in
+          for[@unroll] a = 0 to 15 do for[@unroll] b = 0 to 14 do for[@unroll] c = 0 to 13 do
+            x := (x * 3) lxor (a + (b * c))
+          done done done;
+          v.(thread_idx_x) <- x""")
+    assert re.findall(r"unroll (\d+)", code) == ["15", "14"]

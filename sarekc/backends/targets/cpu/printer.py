@@ -15,18 +15,20 @@ from sarekc.backends.printer.scalars import Scalars
 from sarekc.backends.printer.statements import Statements
 from sarekc.frozen import frozen
 from sarekc.host.abi import sizes_of
-from sarekc.ir import build
+from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.layout import round_up
-from sarekc.ir.operators import COMPARISONS, Place, Scope, Space
+from sarekc.ir.operators import COMPARISONS, BinaryOp, Place, Scope, Space
 from sarekc.ir.target import FloatMode
 from sarekc.ir.types import Scalar
-from sarekc.passes.blocks.loops import SHORT_LOOP, may_wait
+from sarekc.passes.blocks.loops import is_short, may_wait
 from sarekc.passes.rewriting import rounds_of
 
 # musl gives a thread 128 KiB, which is the least of the common systems.
 _STACK_BYTES = 64 * 1024
 _CACHE_LINE = 64
+# gcc takes 20 seconds to vectorise 4,096 statements.
+_MOST_UNROLLED = 512
 _SHAPES = (Place.GRID_DIM, Place.BLOCK_DIM, Place.BLOCK, Place.THREAD)
 
 
@@ -40,17 +42,36 @@ class CParameter:
     is_restrict: bool = False
 
 
+def _unrolled_size(block: ir.Block) -> int:
+    """The number of statements that a block has once its short loops are unrolled."""
+    size = 0
+    for statement in block:
+        copies = rounds_of(statement) if isinstance(statement, ir.For) and is_short(statement) else 1
+        size += 1 + (copies or 0) * sum(map(_unrolled_size, walk.blocks(statement)))
+    return size
+
+
 class CpuExpressions(Expressions):
     def binary(self, expr: ir.Binary) -> Code:
         if expr.op in COMPARISONS:
             self.file.needs.add("comparisons")
         return super().binary(expr)
 
+    def operator_function(self, expr: ir.Binary) -> str | None:
+        if expr.op is BinaryOp.MULTIPLY and expr.type.is_float and self.routine.mode is FloatMode.STRICT:
+            return self.scalars.support("numbers", "multiply", f"multiply_{expr.type}", type=expr.type)
+        return super().operator_function(expr)
+
     def support_stem(self, primitive: ir.Primitive) -> str:
         return f"{primitive.name.removeprefix('raw_')}_{primitive.overload}"
 
 
 class CpuScalars(Scalars):
+    def convert(self, operand: Code, source: Scalar, result: Scalar) -> Code:
+        if source is Scalar.FLOAT64 and result.is_float and result is not source:
+            self.file.needs.add("narrowing")
+        return super().convert(operand, source, result)
+
     def bitcast(self, operand: Code, source: Scalar, result: Scalar) -> Code:
         if source.is_storage or source.is_float == result.is_float:
             return super().bitcast(operand, source, result)
@@ -96,11 +117,10 @@ class CpuStatements(Statements):
 
     def counted_unroll(self, loop: ir.For) -> str:
         """A short loop is unrolled, so that the loop over threads around it is innermost. It is no such loop itself."""
-        rounds = rounds_of(loop)
-        if loop.unroll in (None, 1) or rounds is None or rounds > SHORT_LOOP:
+        if loop.unroll in (None, 1) or not is_short(loop) or _unrolled_size((loop,)) > _MOST_UNROLLED:
             return ""
         self.file.needs.add("unroll")
-        return self.file.render("statements", "unroll", factor=rounds)
+        return self.file.render("statements", "unroll", factor=rounds_of(loop))
 
     def unroll(self, factor: int | None) -> str:
         """Other hints were chosen for a GPU."""
