@@ -40,6 +40,15 @@ class BinaryOp(Enum):
 
 
 COMPARISONS = frozenset(BinaryOp(symbol) for symbol in ("=", "<>", "<", "<=", ">", ">="))
+MIRRORED = {
+    BinaryOp.EQUAL: BinaryOp.EQUAL,
+    BinaryOp.NOT_EQUAL: BinaryOp.NOT_EQUAL,
+    BinaryOp.LESS: BinaryOp.GREATER,
+    BinaryOp.LESS_EQUAL: BinaryOp.GREATER_EQUAL,
+    BinaryOp.GREATER: BinaryOp.LESS,
+    BinaryOp.GREATER_EQUAL: BinaryOp.LESS_EQUAL,
+}
+"""What each comparison becomes when its operands change places."""
 SHIFTS = frozenset(BinaryOp(symbol) for symbol in ("lsl", "lsr", "asr"))
 RIGHT_SHIFTS = SHIFTS - {BinaryOp.SHIFT_LEFT}
 SHORT_CIRCUITS = frozenset({BinaryOp.AND, BinaryOp.OR})

@@ -23,7 +23,7 @@ from typing import NamedTuple
 from sarekc.diagnostics.span import Span
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
-from sarekc.ir.operators import CHOICES, COMPARISONS, BinaryOp
+from sarekc.ir.operators import CHOICES, COMPARISONS, MIRRORED, BinaryOp
 from sarekc.ir.types import Scalar
 from sarekc.passes.blocks.threads import Axis, BlockShape, Threads
 from sarekc.passes.blocks.uniforms import Uniforms
@@ -34,12 +34,7 @@ _MOST_TESTS = 16
 _LARGEST_OFFSET = 1 << 24
 # A constant below this is taken for the near edge of the data, and any other bound for the far edge.
 _NEAR_EDGE = 64
-_MIRRORED = {
-    BinaryOp.LESS: BinaryOp.GREATER,
-    BinaryOp.LESS_EQUAL: BinaryOp.GREATER_EQUAL,
-    BinaryOp.GREATER: BinaryOp.LESS,
-    BinaryOp.GREATER_EQUAL: BinaryOp.LESS_EQUAL,
-}
+_EQUALITIES = (BinaryOp.EQUAL, BinaryOp.NOT_EQUAL)
 
 
 class Sum(NamedTuple):
@@ -132,7 +127,7 @@ class Edges:
         tests = []
         for part in walk.chained(BinaryOp.AND, condition):
             if (test := self.ahead(part)) is None:
-                if (comparison := self._comparison(part)) is None or comparison.op not in _MIRRORED:
+                if (comparison := self._comparison(part)) is None or comparison.op in _EQUALITIES:
                     return None
                 test = self._all_on_one_side(comparison, comparison.op in (BinaryOp.LESS, BinaryOp.LESS_EQUAL))
             tests.append(test)
@@ -159,7 +154,7 @@ class Edges:
         comparison = self._comparison(expr)
         if comparison is None or not self._assume(comparison):
             return expr
-        if comparison.op not in _MIRRORED:
+        if comparison.op in _EQUALITIES:
             return build.boolean(comparison.op is BinaryOp.NOT_EQUAL, expr.span)
         return build.boolean(comparison.is_near != (comparison.op in (BinaryOp.LESS, BinaryOp.LESS_EQUAL)), expr.span)
 
@@ -178,7 +173,7 @@ class Edges:
         """Makes it a rule of the interior that all threads are above a near bound, or below any other."""
         if comparison.limit.is_constant or len(self._assumed) >= _MOST_TESTS:
             return False
-        if comparison.op not in _MIRRORED:
+        if comparison.op in _EQUALITIES:
             comparison = comparison._replace(op=BinaryOp.GREATER if comparison.is_near else BinaryOp.LESS)
         key = (comparison.axis, comparison.is_near, comparison.limit._replace(constant=0))
         strictest = max if comparison.is_near else min
@@ -207,7 +202,7 @@ class Edges:
         if moving is None or bound is None or (moving.axis is None) == (bound.axis is None):
             return None
         if moving.axis is None:
-            moving, bound, op = bound, moving, _MIRRORED.get(op, op)
+            moving, bound, op = bound, moving, MIRRORED[op]
         assert moving.axis is not None
         return _Comparison(
             moving.axis, op, bound.plus(moving.negated()), bound.is_constant and bound.constant < _NEAR_EDGE

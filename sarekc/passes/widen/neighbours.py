@@ -25,7 +25,7 @@ from sarekc.analysis.polynomial import Polynomial, Term
 from sarekc.analysis.ranges import Ranges
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
-from sarekc.ir.operators import CHOICES, DIVISIONS, RIGHT_SHIFTS, RING, BinaryOp, Place, Space, UnaryOp
+from sarekc.ir.operators import CHOICES, DIVISIONS, MIRRORED, RIGHT_SHIFTS, RING, BinaryOp, Place, Space, UnaryOp
 from sarekc.ir.types import INTEGERS, Scalar
 from sarekc.passes.rewriting import size_within
 
@@ -35,14 +35,6 @@ Multiples = tuple[tuple[ir.Expr, int], ...]
 
 _FARTHEST = 1 << 12
 _LARGEST_HOISTED = 60
-_MIRRORED = {
-    BinaryOp.LESS: BinaryOp.GREATER,
-    BinaryOp.GREATER: BinaryOp.LESS,
-    BinaryOp.LESS_EQUAL: BinaryOp.GREATER_EQUAL,
-    BinaryOp.GREATER_EQUAL: BinaryOp.LESS_EQUAL,
-    BinaryOp.EQUAL: BinaryOp.EQUAL,
-    BinaryOp.NOT_EQUAL: BinaryOp.NOT_EQUAL,
-}
 
 
 class Division(NamedTuple):
@@ -228,9 +220,9 @@ class Neighbours:
 
     def comparison(self, expr: ir.Expr) -> Comparison | None:
         """The expression, if it compares an integer that has offsets with one that is shared."""
-        if not isinstance(expr, ir.Binary) or expr.op not in _MIRRORED:
+        if not isinstance(expr, ir.Binary) or expr.op not in MIRRORED:
             return None
-        for moving, op, bound in (expr.left, expr.op, expr.right), (expr.right, _MIRRORED[expr.op], expr.left):
+        for moving, op, bound in (expr.left, expr.op, expr.right), (expr.right, MIRRORED[expr.op], expr.left):
             if (offsets := self.offsets(moving)) and any(offsets) and self.is_shared(bound):
                 return Comparison(moving, op, bound, offsets)
         return None
