@@ -182,6 +182,14 @@ def test_elements_are_javascript_values(mixed):
     assert json.loads(found) == [shapes, [float(np.float16(0.1)) / 2, -1, 32752], [True, False, True]]
 
 
+def test_a_parameter_may_have_a_name_that_every_object_inherits(built, tmp_path):
+    (path := tmp_path / "inherited.sarek").write_text(
+        "let%kernel k (v : int32 vector) (constructor : int32) (toString : int32) = v.(0) <- constructor - toString"
+    )
+    built(path)["k"](v := np.zeros(1, np.int32), 5, 3, block=1)
+    assert v.tolist() == [2]
+
+
 def test_a_kernel_may_have_no_bindings(mixed):
     assert mixed["nothing"]() == ["nothing"]
 

@@ -9,7 +9,7 @@ import { LaunchError } from "./formulas.js";
 import { allocate, checkSize, inTurn, openDevice, roundUp } from "./gpu.js";
 import { Memory } from "./memory.js";
 import { Planner, isEmpty, isSize } from "./plan.js";
-import { Types, show } from "./values.js";
+import { Types, isPlainObject, show } from "./values.js";
 
 export { LaunchError, openDevice };
 
@@ -106,7 +106,7 @@ export class Program {
   #accept({ name: routine, params }, args) {
     const names = params.map(({ name }) => name);
     const usage = `\`${routine}\` takes its arguments by name, as in { ${names.join(", ")} }`;
-    if (args?.constructor !== Object) throw new LaunchError(`${usage}, not ${show(args)}`);
+    if (!isPlainObject(args)) throw new LaunchError(`${usage}, not ${show(args)}`);
     const extra = Object.keys(args).find((key) => !names.includes(key));
     if (extra) throw new LaunchError(`${usage}, and has no parameter \`${extra}\``);
     const [values, users] = [new Map(), new Map()];

@@ -16,13 +16,17 @@ const ARRAYS = {
   float64: Float64Array,
 };
 
+/** It does not ask for `constructor`, which may be the name of a parameter or a field. */
+export const isPlainObject = (given) =>
+  Boolean(given) && [Object.prototype, null].includes(Object.getPrototypeOf(given));
+
 /** Describes a caller's value for an error, briefly. */
 export function show(given) {
   if (typeof given === "string") return JSON.stringify(given);
   if (ArrayBuffer.isView(given)) return `a JavaScript ${given.constructor.name}`;
   if (given instanceof Promise) return "a promise";
   if (Array.isArray(given)) return given.length > 4 ? `an array of ${given.length}` : `[${given.map(show).join(", ")}]`;
-  return given?.constructor === Object ? `{ ${Object.keys(given).join(", ")} }` : String(given);
+  return isPlainObject(given) ? `{ ${Object.keys(given).join(", ")} }` : String(given);
 }
 
 export class Types {
