@@ -5,12 +5,13 @@
 `rounded` is the target's own function. It returns its argument in a way that a driver cannot see through, at the cost
 of an integer operation. Under `--fp strict` every result goes through it. Under `--fp contract` a result does only
 where a driver would gain by rearranging, which is also where that does most harm: where terms cancel, constants
-merge, or a factor can be taken out of a sum.
+merge, or a factor can be taken out of a sum. A driver sees those through calls, records and arrays, so this does too.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator
 
+from sarekc.analysis.facts import routines_of
+from sarekc.analysis.origins import Origins, Part
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
 from sarekc.ir.operators import COMPARISONS, BinaryOp
@@ -26,14 +27,28 @@ _MOST_TERMS = 32
 
 
 def keep_roundings(kernel: ir.Kernel, cache: FunctionCache | None = None) -> ir.Kernel:
-    def change(body: ir.Block, owner: ir.Kernel | ir.Function) -> ir.Block:
-        if owner.modes.fp is FloatMode.FAST or not any(map(_rounds, owner.inventory.of(ir.Binary, ir.Intrinsic))):
-            return body
-        if owner.modes.fp is FloatMode.STRICT:
-            return walk.rewrite_block(body, _strictly)
-        return walk.map_roots(body, _Contracted(owner).expression)
+    def strictly(body: ir.Block, owner: ir.Kernel | ir.Function) -> ir.Block:
+        return (
+            walk.rewrite_block(body, _strictly)
+            if owner.modes.fp is FloatMode.STRICT and _has_roundings(owner)
+            else body
+        )
 
-    return transform(kernel, change, cache)
+    kernel = transform(kernel, strictly, cache)
+    if not any(each.modes.fp is FloatMode.CONTRACT and _has_roundings(each) for each in routines_of([kernel])):
+        return kernel
+    contracted = _Contracted(kernel)
+
+    def where_invited(body: ir.Block, owner: ir.Kernel | ir.Function) -> ir.Block:
+        """A strict function needs this too, since its caller may give it a sum."""
+        return body if owner.modes.fp is FloatMode.FAST else walk.map_roots(body, contracted.expression)
+
+    # What a function needs depends on its callers, so kernels cannot share the result.
+    return transform(kernel, where_invited, None)
+
+
+def _has_roundings(routine: ir.Routine) -> bool:
+    return any(map(_rounds, routine.inventory.of(ir.Binary, ir.Intrinsic)))
 
 
 def _rounded(value: ir.Expr) -> ir.Expr:
@@ -58,26 +73,33 @@ def _strictly(expr: ir.Expr) -> ir.Expr:
     return _rounded(walk.map_operands(expr, kept)) if _rounds(expr) else expr
 
 
+def _as_binary(expr: ir.Expr) -> ir.Binary | None:
+    """A driver may take an `fma` apart."""
+    if isinstance(expr, ir.Intrinsic) and _rounds(expr) and expr.primitive.name == "fma":
+        first, second, addend = expr.arguments
+        product = ir.Binary(BinaryOp.MULTIPLY, first, second, Scalar.FLOAT32, expr.span)
+        return ir.Binary(BinaryOp.ADD, product, addend, Scalar.FLOAT32, expr.span)
+    return expr if isinstance(expr, ir.Binary) and _rounds(expr) else None
+
+
 class _Contracted:
-    def __init__(self, routine: ir.Routine) -> None:
-        self._values: defaultdict[ir.Var, list[ir.Expr]] = defaultdict(list)
-        for statement in routine.inventory.of(ir.Let, ir.Assign):
-            self._values[statement.var] += walk.expressions(statement)
+    def __init__(self, kernel: ir.Kernel) -> None:
+        self._origins = Origins(kernel)
 
     def expression(self, expr: ir.Expr) -> ir.Expr:
         new = walk.map_operands(expr, self.expression)
         if not (isinstance(expr, ir.Binary) and isinstance(new, ir.Binary) and expr.left.type is Scalar.FLOAT32):
             return new
         is_sum = expr.op in _SUMS or expr.op in COMPARISONS
-        if expr.op in _SUMS and self._factors(expr.left) & self._factors(expr.right):
-            new = ir.Binary(new.op, new.left, _rounded(new.right), new.type, new.span)
-        if not self._invites_rearranging(expr, is_sum):
-            return new
-        first, second = (
-            _rounded(side) if any(self._operations(old, is_sum)) else side
-            for old, side in ((expr.left, new.left), (expr.right, new.right))
+        hides_left, hides_right = (
+            self._origins.of(side) is None or any(self._operations(side, is_sum)) for side in (expr.left, expr.right)
         )
-        return ir.Binary(new.op, first, second, new.type, new.span)
+        if (hides_left or hides_right) and not self._invites_rearranging(expr, is_sum):
+            hides_left = hides_right = False
+        if expr.op in _SUMS and self._factors(expr.left) & self._factors(expr.right):
+            hides_right = True
+        left, right = _rounded(new.left) if hides_left else new.left, _rounded(new.right) if hides_right else new.right
+        return ir.Binary(new.op, left, right, new.type, new.span) if hides_left or hides_right else new
 
     def _invites_rearranging(self, expr: ir.Binary, is_sum: bool) -> bool:
         left, right = (self._terms(side, is_sum) for side in (expr.left, expr.right))
@@ -86,28 +108,26 @@ class _Contracted:
         operations = (expr, *self._operations(expr.left, is_sum), *self._operations(expr.right, is_sum))
         return bool(left & right) and (is_sum or any(each.op is BinaryOp.DIVIDE for each in operations))
 
-    def _factors(self, expr: ir.Expr) -> set[ir.Expr | float]:
+    def _factors(self, expr: ir.Expr) -> set[Part | float]:
         """The operands of the products that a value may be the result of. A constant counts by its magnitude."""
         sides = (side for product in self._operations(expr, is_sum=False) for side in (product.left, product.right))
-        return {abs(side.value) if isinstance(side, ir.Const) else side for side in sides}
+        parts = (part for side in sides for part in self._origins.of(side) or [Part(side)])
+        return {abs(part.whole.value) if isinstance(part.whole, ir.Const) else part for part in parts} - {0}
 
     def _operations(self, expr: ir.Expr, is_sum: bool) -> Iterator[ir.Binary]:
         """The sums, or else the products and quotients, that a value may be the result of."""
-        while isinstance(expr, ir.Unary):
-            expr = expr.operand
-        for value in self._values[expr.var] if isinstance(expr, ir.Read) else [expr]:
-            if isinstance(value, ir.Binary) and (value.op in _SUMS) == is_sum:
-                yield value
+        for part in self._origins.of(expr) or ():
+            if (operation := _as_binary(part.whole)) and (operation.op in _SUMS) == is_sum:
+                yield operation
 
-    def _terms(self, expr: ir.Expr, is_sum: bool) -> set[ir.Expr | None] | None:
+    def _terms(self, expr: ir.Expr, is_sum: bool) -> set[Part | None] | None:
         """A value and all that it is a sum or a product of, with None for any constant. None if there are too many."""
-        found: set[ir.Expr | None] = set()
-        pending = [expr]
-        while pending and len(found) <= _MOST_TERMS:
-            term = pending.pop()
-            if isinstance(term, ir.Unary):
-                pending.append(term.operand)
-            elif (key := None if isinstance(term, ir.Const) else term) not in found:
-                found.add(key)
-                pending += [side for each in self._operations(term, is_sum) for side in (each.left, each.right)]
-        return None if pending else found
+        found: set[Part | None] = set()
+        terms = [expr]
+        for term in terms:
+            if (origins := self._origins.of(term)) is None or len(terms) > _MOST_TERMS:
+                return None
+            found |= {None if isinstance(part.whole, ir.Const) else part for part in origins}
+            sides = (side for each in self._operations(term, is_sum) for side in (each.left, each.right))
+            terms += [side for side in dict.fromkeys(sides) if side not in terms]
+        return found
