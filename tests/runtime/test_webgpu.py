@@ -16,7 +16,7 @@ from sarekc.cli.main import main
 from sarekc.runtime import installing
 from sarekc.runtime.compilers import browser
 from sarekc.runtime.devices import known_faults, webgpu
-from sarekc.runtime.errors import UnsupportedError
+from sarekc.runtime.errors import LaunchError, UnsupportedError
 from tests.runtime.test_known_faults import LOOPS, counted, crowded, looping
 from tests.support.executors import executor_named
 from tests.support.tools import require, require_compiler
@@ -102,6 +102,17 @@ def test_a_warp_has_the_device_s_size_or_the_kernel_s_own(program):
 def test_a_warp_that_is_emulated_needs_the_whole_block(program):
     with pytest.raises(UnsupportedError, match="takes the whole block"):
         program.first_pair(np.zeros(2, np.int32))
+
+
+def test_a_large_block_is_refused_if_its_emulated_warps_overflow_shared_memory():
+    executor = executor_named("webgpu_emulated")
+    program = executor.load(f"""let%kernel k (v : int32 vector) =
+      let%shared (s : int32) = {executor.device.limits.shared_bytes // 4 - 512} in
+      s.(thread_idx_x) <- 1; barrier (); v.(thread_idx_x) <- Warp.reduce ( + ) s.(0)""")
+    program.k(v := np.zeros(512, np.int32), grid=1, block=512)
+    assert v.tolist() == [32] * 512
+    with pytest.raises(LaunchError, match="at most 512 threads"):
+        program.k(v, grid=1, block=544)
 
 
 def test_timing_leaves_arrays_alone(program):

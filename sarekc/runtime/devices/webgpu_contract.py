@@ -1,5 +1,6 @@
 """Follows the host's side of docs/wgsl.md, for any implementation of WebGPU: limits, warps, constants and bindings."""
 
+import math
 import time
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,7 +14,7 @@ from sarekc.backends.printer.tables import table_buffer
 from sarekc.frozen import unique
 from sarekc.host.abi import Abi, abi_of
 from sarekc.ir import nodes as ir
-from sarekc.ir.layout import WIDEST_ACCESS_BYTES, layout_of, round_up
+from sarekc.ir.layout import WIDEST_ACCESS_BYTES, WORD_BYTES, layout_of, round_up
 from sarekc.runtime.arguments import argument_block
 from sarekc.runtime.compilers.tint import with_subgroups
 from sarekc.runtime.device import (
@@ -122,7 +123,7 @@ class WebGpuDevice(CompiledDevice):
     def compile(self, file: OutputFile) -> Any:
         (entry,) = file.entry_points
         kernel, abi = entry.kernel, abi_of(entry.kernel.parameters)
-        has_subgroups = Feature.WARPS in entry.features and self.subgroup_size == (kernel.warp or self.warp_size)
+        has_subgroups = self._has_subgroups(entry)
         if len(abi.vectors) > self.limits.vectors:
             need, lack = f"takes {len(abi.vectors)} vectors", f"allows {self.limits.vectors} buffers"
             lack += "; turn fusion off to launch its kernels apart" * bool(kernel.members)
@@ -136,6 +137,23 @@ class WebGpuDevice(CompiledDevice):
             return self.create_module(file, with_subgroups(text) if has_subgroups else text)
         raise UnsupportedError(f"`{kernel.name}` {need}, but the {self.name} device ({self.description}) {lack}")
 
+    def _has_subgroups(self, entry: EntryPoint) -> bool:
+        return Feature.WARPS in entry.features and self.subgroup_size == (entry.kernel.warp or self.warp_size)
+
+    def _most_threads(self, entry: EntryPoint) -> int:
+        """A kernel that uses warps runs as one row. Emulating them takes a word of shared memory for each thread.
+
+        The entry's `shared_bytes` has those words only for its default block, and wgpu does not check the total.
+        """
+        kernel, limits = entry.kernel, self.limits
+        if Feature.WARPS not in entry.features:
+            return limits.threads
+        most = min(limits.threads, limits.block[0])
+        if self._has_subgroups(entry) or not kernel.inventory.has(ir.Shuffle, ir.Vote):
+            return most
+        counted = math.prod(kernel.block or kernel.default_block)
+        return min(most, counted + (limits.shared_bytes - entry.shared_bytes) // WORD_BYTES)
+
     def _binds_tables(self, entry: EntryPoint) -> bool:
         """Lavapipe and SwiftShader take minutes to compile a table of thousands. A loop watch gets one buffer."""
         return len(abi_of(entry.kernel.parameters).vectors) + len(entry.large_tables) < self.limits.vectors
@@ -145,10 +163,8 @@ class WebGpuDevice(CompiledDevice):
         contents = [table_buffer([table]) for table in entry.large_tables if self._binds_tables(entry)]
         tables = tuple(self.upload(np.frombuffer(data, np.uint8)) for data in contents)
         sizes = (*(layout_of(vector.element).size for vector in abi.vectors), *map(len, contents))
-        # A kernel that uses warps runs as one row.
-        row = self.limits.block[0] if Feature.WARPS in entry.features else INT32_MAX
         shader = Shader(module, entry, abi, tuple(map(capacity_for, sizes)), warp_size, tables)
-        return Function((shader, {}), warp_size, min(self.limits.threads, row))
+        return Function((shader, {}), warp_size, self._most_threads(entry))
 
     def run(self, steps: Sequence[Step], stream: int | None = None) -> None:
         self._submit_all(unrolled(map_commands(steps, self._prepare)))
