@@ -17,6 +17,7 @@ from sarekc.ir.target import target_names
 from sarekc.lower import statements
 from sarekc.lower.budget import Budget
 from sarekc.runtime.elements import to_json
+from sarekc.stack import on_deep_stack
 from sarekc.typecheck import coverage
 from sarekc.verification.compare import Tolerance, compare
 from sarekc.verification.fills import random
@@ -212,6 +213,7 @@ def test_calls_that_outgrow_the_stack_give_a_located_error():
     assert error.message == "the calls of `k` nest too deeply to be inlined"
 
 
+@on_deep_stack
 def characters_written(text):
     program = analysed(text)
     files = [file.text for files in driver.generate_all(program, target_names()).values() for file in files]

@@ -34,13 +34,19 @@ def test_file_names():
 def test_line_directives_cannot_be_broken_out_of():
     for target in target_names():
         (file,) = accepted(ADD, target, name='/home/me/a"b\\\n.sarek', line_directives=True)
-        assert '#line 3 "a_b__.sarek"\n    c[idx]' in file.text
+        if target == "wgsl":
+            assert ".sarek" not in file.text
+        elif target == "cpu":
+            # Its guard is the end of the loop, so the store comes right after the line before it.
+            assert '#line 2 "a_b__.sarek"\n        int32_t idx = first_x + thread_x;\n        c[idx]' in file.text
+        else:
+            assert '#line 3 "a_b__.sarek"\n    c[idx]' in file.text
 
 
 def test_line_directives_keep_accents():
     for target in target_names():
         (file,) = accepted(ADD, target, name="données/é\u202e.sarek", line_directives=True)
-        assert '#line 3 "données/é_.sarek"' in file.text
+        assert ('#line 3 "données/é_.sarek"' in file.text) == (target != "wgsl")
 
 
 @pytest.mark.parametrize(
