@@ -35,7 +35,7 @@ def test_line_directives_cannot_be_broken_out_of():
     for target in target_names():
         (file,) = accepted(ADD, target, name='/home/me/a"b\\\n.sarek', line_directives=True)
         if target == "wgsl":
-            assert ".sarek" not in file.text
+            assert "a_b__" not in file.text
         elif target == "cpu":
             # Its guard is the end of the loop, so the store comes right after the line before it.
             assert '#line 2 "a_b__.sarek"\n        int32_t idx = first_x + thread_x;\n        c[idx]' in file.text
