@@ -11,17 +11,24 @@ struct sarek_chain_0_arguments {
 @group(0) @binding(1) var<storage, read_write> out: array<f32>;
 @group(0) @binding(2) var<uniform> args: sarek_chain_0_arguments;
 
+// Returns x. A driver cannot see that, so it cannot rearrange the arithmetic around a call.
+var<private> sarek_zero: i32;
+fn sarek_rounded(x: f32) -> f32 {
+    return bitcast<f32>(bitcast<i32>(x) ^ sarek_zero);
+}
+
 fn is_nan_float32(x_2: f32) -> bool {
     return (bitcast<u32>(x_2) & 0x7FFFFFFFu) > 0x7F800000u;
 }
 
 fn max_float32(x_2: f32, y: f32) -> f32 {
-    return select(x_2, y, y > x_2 || is_nan_float32(x_2));
+    return select(x_2, y, y > sarek_rounded(x_2) || is_nan_float32(x_2));
 }
 
 // Fused from scale, shift, relu, square.
 @compute @workgroup_size(256, 1, 1)
 fn chain_0(@builtin(global_invocation_id) global_idx: vec3u) {
+    sarek_zero = args.sarek_x_len >> 31;
     let i = i32(global_idx.x);
     var scaled = 0.0;
     var shifted = 0.0;

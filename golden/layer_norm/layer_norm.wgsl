@@ -112,7 +112,7 @@ fn layer_norm(
     var partial_4 = mapped[0];
     for (var e = 1; e < 32; e++) {
         let right = mapped[e];
-        partial_4 = sarek_rounded(partial_4) + right;
+        partial_4 = sarek_rounded(partial_4) + sarek_rounded(right);
     }
     reduced_2[0] = partial_4;
     partials[16 * member + slot] = reduced_2[0];
@@ -195,7 +195,7 @@ fn layer_norm(
         let c = centred[e];
         let g = gains[e];
         let b = biases[e];
-        mapped_2[e] = c * scale * g + b;
+        mapped_2[e] = sarek_rounded(c * scale) * g + b;
     }
     let top_2 = i32(block_idx.x);
     let is_aligned_2 = ((args.out_offset * 4) & 15) == 0 && (args.out_stride & 3) == 0;

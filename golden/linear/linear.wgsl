@@ -73,7 +73,7 @@ fn erf_float32(x_2: f32) -> f32 {
     if (is_nan_float32(x_2)) {
         return x_2;
     } else if (a < 1e-30) {
-        return sarek_rounded(x_2 * 1.1283792);
+        return sarek_rounded(sarek_rounded(x_2) * 1.1283792);
     } else if (a < 1.0) {
         let x_3 = sarek_rounded(a * a);
         var sum = 7.875875e-05;

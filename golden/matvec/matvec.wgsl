@@ -99,7 +99,7 @@ fn matvec(
         let distance = 1 << u32(step);
         let other = sarek_shuffle_float32(sum, lane_across(lane_id, distance, warp_size));
         let is_left = (lane_id & distance) == 0;
-        sum = select(other, sum, is_left) + select(sum, other, is_left);
+        sum = sarek_rounded(select(other, sum, is_left)) + sarek_rounded(select(sum, other, is_left));
     }
     if (lane_id == warp_size - 1) {
         totals[warp_id] = sum;

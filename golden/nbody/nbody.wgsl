@@ -24,12 +24,18 @@ struct sarek_nbody_arguments {
 
 var<workgroup> near: array<Body, 128>;
 
+// Returns x. A driver cannot see that, so it cannot rearrange the arithmetic around a call.
+var<private> sarek_zero: i32;
+fn sarek_rounded(x: f32) -> f32 {
+    return bitcast<f32>(bitcast<i32>(x) ^ sarek_zero);
+}
+
 fn apart(a: Vec, b: Vec) -> Vec {
     return Vec(b.x - a.x, b.y - a.y, b.z - a.z);
 }
 
 fn add_scaled(a: Vec, s: f32, b: Vec) -> Vec {
-    return Vec(a.x + s * b.x, a.y + s * b.y, a.z + s * b.z);
+    return Vec(sarek_rounded(a.x) + s * b.x, sarek_rounded(a.y) + s * b.y, sarek_rounded(a.z) + s * b.z);
 }
 
 fn attract(here: Vec, so_far: Vec, there: Vec, mass: f32) -> Vec {
@@ -43,6 +49,7 @@ fn nbody(
     @builtin(local_invocation_id) thread_idx: vec3u,
     @builtin(global_invocation_id) global_idx: vec3u,
 ) {
+    sarek_zero = args.sarek_bodies_len >> 31;
     let n = args.sarek_bodies_len;
     let i = i32(global_idx.x);
     let me = bodies[min(i, n - 1)];

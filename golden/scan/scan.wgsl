@@ -74,7 +74,7 @@ fn lane_across(lane: i32, distance: i32, width: i32) -> i32 {
 
 fn extend(near: Reach, far: Reach) -> Reach {
     if (near.complete != 0) { return near; }
-    return Reach(far.sum + near.sum, i32(far.complete != 0));
+    return Reach(sarek_rounded(far.sum) + sarek_rounded(near.sum), i32(far.complete != 0));
 }
 
 @compute @workgroup_size(512, 1, 1)
@@ -126,7 +126,7 @@ fn scan_tiles(
     for (var c = 0; c < 24; c++) {
         let k = 4 * c;
         for (var j = 1; j < 4; j++) {
-            held[k + j] = held[k + j - 1] + held[k + j];
+            held[k + j] = sarek_rounded(held[k + j - 1]) + sarek_rounded(held[k + j]);
         }
         // Warp.scan_with_total
         var prefix = held[k + 3];
@@ -142,9 +142,9 @@ fn scan_tiles(
         let i = warp_size - 1;
         let total = sarek_shuffle_float32(prefix, i);
         let before = select(previous, 0.0, lane_id == 0);
-        let start = in_warp + before;
+        let start = sarek_rounded(in_warp) + before;
         for (var j = 0; j < 4; j++) {
-            held[k + j] = start + held[k + j];
+            held[k + j] = sarek_rounded(start) + sarek_rounded(held[k + j]);
         }
         in_warp = sarek_rounded(in_warp) + total;
     }
@@ -289,7 +289,7 @@ fn scan_tiles(
         atomicStore(&status[slot], select(word, 1, word == 0));
     }
     for (var k = 0; k < 96; k++) {
-        held[k] = before_tile + prefix_2 + held[k];
+        held[k] = sarek_rounded(sarek_rounded(before_tile) + sarek_rounded(prefix_2)) + sarek_rounded(held[k]);
     }
     if (left >= 49152) {
         for (var c = 0; c < 24; c++) {

@@ -156,7 +156,7 @@ fn softmax(
     var mapped = array<f32, 32>();
     for (var e = 0; e < 32; e++) {
         let weight = weights[e];
-        mapped[e] = share * weight;
+        mapped[e] = sarek_rounded(share) * weight;
     }
     let top_2 = i32(block_idx.x);
     let is_aligned_2 = ((args.out_offset * 4) & 15) == 0 && (args.out_stride & 3) == 0;

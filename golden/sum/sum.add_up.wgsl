@@ -104,7 +104,7 @@ fn add_up(
         let distance = 1 << u32(step);
         let other = sarek_shuffle_float32(mine, lane_across(lane_id, distance, warp_size));
         let is_left = (lane_id & distance) == 0;
-        mine = select(other, mine, is_left) + select(mine, other, is_left);
+        mine = sarek_rounded(select(other, mine, is_left)) + sarek_rounded(select(mine, other, is_left));
     }
     if (lane_id == warp_size - 1) {
         totals[warp_id] = mine;
