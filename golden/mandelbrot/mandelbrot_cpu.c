@@ -39,11 +39,6 @@ static inline float sarek_multiply_float32(float a, float b) {
 #endif
 }
 
-static inline Complex step(Complex z, Complex c) {
-    return (Complex){sarek_multiply_float32(z.re, z.re) - sarek_multiply_float32(z.im, z.im) + c.re,
-            sarek_multiply_float32(sarek_multiply_float32(2.0f, z.re), z.im) + c.im};
-}
-
 static void sarek_mandelbrot_block(sarek_shape block_idx, int32_t* restrict steps, int32_t steps_rows,
         int32_t steps_cols, int32_t steps_stride, Complex corner, float pixel, int32_t limit) {
     int32_t first_x = block_idx.x * 16;
@@ -87,7 +82,10 @@ static void sarek_mandelbrot_block(sarek_shape block_idx, int32_t* restrict step
                     live = live && !(steps_2 == limit
                             || sarek_multiply_float32(z_2.re, z_2.re) + sarek_multiply_float32(z_2.im, z_2.im) > 4.0f);
                     if (live) {
-                        z_2 = step(z_2, c);
+                        Complex step = (Complex){sarek_multiply_float32(z_2.re, z_2.re)
+                                - sarek_multiply_float32(z_2.im, z_2.im) + c.re,
+                                sarek_multiply_float32(sarek_multiply_float32(2.0f, z_2.re), z_2.im) + c.im};
+                        z_2 = step;
                         steps_2 += 1u;
                     }
                     left |= live ? 1 : 0;
@@ -118,7 +116,10 @@ static void sarek_mandelbrot_block(sarek_shape block_idx, int32_t* restrict step
                     int32_t steps_2 = 0;
                     while (!(steps_2 == limit
                             || sarek_multiply_float32(z.re, z.re) + sarek_multiply_float32(z.im, z.im) > 4.0f)) {
-                        z = step(z, c);
+                        Complex step = (Complex){sarek_multiply_float32(z.re, z.re)
+                                - sarek_multiply_float32(z.im, z.im) + c.re,
+                                sarek_multiply_float32(sarek_multiply_float32(2.0f, z.re), z.im) + c.im};
+                        z = step;
                         steps_2 += 1u;
                     }
                     steps[(int64_t)y * steps_stride + x] = steps_2;

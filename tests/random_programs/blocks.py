@@ -21,6 +21,7 @@ THREAD, WARP, BLOCK = range(3)
 PRELUDE = """type pair = { p : int32; q : int32 }
 let mix a b = (a * 31) lxor (b asr 3)
 let rec settle x steps = if x land 7 = 0 || steps = 9 then x + steps else settle ((x * 3) + 1) (steps + 1)
+let turn s k = if k land 3 = 0 then s else { p = s.q + k; q = s.p }
 let triangle n x = let sum = mut 0 in for k = 0 to n do sum := mix sum (k + x) done; sum
 """
 _START = """let size = block_dim_x * block_dim_y * block_dim_z in
@@ -146,6 +147,7 @@ class Maker:
                 f"let {k} = mut ({start}) in while {k} < n do a := mix a @; {k} := {k} + {step} done; b := b + {k}",
                 f"let {k} = mut ({start}) in while {k} < n do ~; {k} := {k} + {step} done",
                 f"let {k} = mut $ in while {k} land 15 <> 0 do a := mix a ({k} + x); {k} := {k} + 1 done",
+                f"let {k} = mut $ in while {k} land 7 <> 0 do r := turn (turn r {k}) r.p; {k} := {k} + 1 done",
                 f"for {k} = 0 to 17 + (# land 7) do a := mix a @ done",
                 f"Grid.iter n (fun {k} -> b := b + @)",
             ], THREAD

@@ -47,6 +47,10 @@ def test_a_divergent_loop_runs_under_a_mask():
     assert "while (left != 0) { left = 0; for (int32_t lane = 0; lane < 64; lane++) {" in example("mandelbrot")
 
 
+def test_a_masked_loop_passes_no_records():
+    assert "step(" not in example("mandelbrot")
+
+
 @pytest.mark.parametrize(("index", "is_outside"), [("(k * 64) + i", True), ("(i * n) + k", False)])
 def test_a_thread_that_walks_along_its_own_row_keeps_its_loop(index, is_outside):
     code = block_function(f"""
