@@ -16,7 +16,7 @@ help:
 	@echo "make test     run the tests; those whose toolchain is missing are skipped"
 	@echo "make test-second-drivers   run the traps, programs and warp tests on Intel's OpenCL and a validated lavapipe"
 	@echo "make golden   refresh golden/ and the other snapshots"
-	@echo "make bench    check and time the kernels on a GPU; without one, time the compiler and the interpreter"
+	@echo "make bench    check and time the kernels on a GPU; without one, time the compiler, the interpreter and the CPU"
 	@echo "make lint     check the style, the types and the direction of imports"
 	@echo "make clean    remove the environment and all that was built"
 
