@@ -70,13 +70,15 @@ class Browser:
         if os.geteuid() == 0:
             # Chromium refuses to start as root with its sandbox.
             command.append("--no-sandbox")
+        # The drivers and layers that the user chose for Vulkan would keep the browser from its own SwiftShader.
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("VK_")}
         self._child = subprocess.Popen(
             command,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
             # Otherwise Chromium would keep its crash reports in the user's own profile.
-            env={**os.environ, "CHROME_CONFIG_HOME": folder},
+            env={**inherited, "CHROME_CONFIG_HOME": folder},
             start_new_session=True,
         )
         self._owner, self._session = os.getpid(), dict[str, str]()
