@@ -16,7 +16,7 @@ from sarekc.cli.reporter import Reporter
 from sarekc.diagnostics.limits import MAX_FILE_BYTES
 from sarekc.diagnostics.span import Source
 from sarekc.files import FileError, accessing
-from sarekc.ir.operators import WIDEST_WARP
+from sarekc.ir.operators import SIMULATED_WARP_SIZES, WIDEST_WARP
 from sarekc.ir.target import DEFAULT_BLOCK, BoundsMode, FloatMode, target_names, target_words
 from sarekc.syntax.decode import decode_source, read_source
 
@@ -37,7 +37,7 @@ def _expand_wildcards(_context: click.Context, _argument: click.Parameter, files
 
 
 def _check_warp_size(_context: click.Context, _option: click.Parameter, width: int | None) -> int | None:
-    if width is not None and (not 1 <= width <= WIDEST_WARP or width & (width - 1)):
+    if width is not None and width not in SIMULATED_WARP_SIZES:
         raise click.BadParameter(f"a warp has a power of two from 1 to {WIDEST_WARP} lanes, not {width}")
     return width
 

@@ -1,6 +1,7 @@
 """The operations that IR nodes name."""
 
 from enum import Enum, IntEnum
+from operator import index
 
 
 class UnaryOp(Enum):
@@ -77,11 +78,12 @@ THREAD_PLACES = frozenset({Place.THREAD, Place.GLOBAL, Place.LANE, Place.WARP})
 """The places that may differ between the threads of a block."""
 WARP_PLACES = frozenset({Place.WARP_SIZE, Place.LANE, Place.WARP})
 WIDEST_WARP = 1024
+SIMULATED_WARP_SIZES = tuple(1 << power for power in range(WIDEST_WARP.bit_length()))
 
 
 def check_warp_size(width: int) -> None:
     """Raises `ValueError` unless warps of this width can be simulated."""
-    if not 1 <= width <= WIDEST_WARP or width & (width - 1):
+    if index(width) not in SIMULATED_WARP_SIZES:
         raise ValueError(f"a warp size is a power of two from 1 to {WIDEST_WARP}, not {width}")
 
 

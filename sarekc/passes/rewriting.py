@@ -160,10 +160,16 @@ def with_index(projection: ir.Expr, index: ir.Expr) -> ir.Expr:
     return walk.map_operands(projection, lambda record: with_index(record, index))
 
 
+def counted_loop(counter: ir.Var, count: ir.Expr | int, body: ir.Block) -> ir.For:
+    """A loop whose int32 counter goes from 0 up to `count`, which it does not reach."""
+    span = counter.span
+    return ir.For(counter, build.int32(0, span), index_operation(count, "-", 1, span), False, body, span, plain=True)
+
+
 def by_elements(copy: ir.Copy) -> ir.For:
     """A loop that makes the same copy. It evaluates both indices in each round."""
     span = copy.span
     step = ir.Var("k", Scalar.INT32, span)
     source, destination = (bounds.further(start, build.read(step, span)) for start in walk.expressions(copy))
     element = ir.Store(copy.destination, destination, (), build.load(copy.source, source, span), span)
-    return ir.For(step, build.int32(0, span), build.int32(copy.count - 1, span), False, (element,), span, plain=True)
+    return counted_loop(step, copy.count, (element,))

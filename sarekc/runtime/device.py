@@ -407,3 +407,11 @@ class CompiledDevice(Device):
         else:
             return
         raise UnsupportedError(f"`{kernel.name}` {need}, but the {self.name} device ({self.description}) {lack}")
+
+
+class LazilyStartedDevice(CompiledDevice):
+    """It starts on first use, not when it is discovered. Its cached property `_device` does that."""
+
+    @property
+    def is_inherited(self) -> bool:
+        return "_device" in vars(self) and super().is_inherited

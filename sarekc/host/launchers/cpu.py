@@ -6,14 +6,13 @@ The launcher calls the function of each step that the cursors of `STEM.h` give, 
 from collections.abc import Sequence
 
 from sarekc.backends.output import OutputFile
+from sarekc.diagnostics.limits import MAX_BLOCK_THREADS
 from sarekc.host.header.routines import Kernel
 from sarekc.host.header.text import Header
 from sarekc.host.interface import entry_points, fast_entry_points, held_types
 from sarekc.host.launchers.rendering import render_launcher
 from sarekc.ir import nodes as ir
 from sarekc.ir.types import Opaque, Type
-
-_MOST_THREADS = 1024
 
 
 def launcher_text(header: Header, files: Sequence[OutputFile], warp_size: int) -> str:
@@ -38,7 +37,7 @@ def launcher_text(header: Header, files: Sequence[OutputFile], warp_size: int) -
         run_on={kernel: header.names.claim(kernel.routine.title, "run_on") for kernel in kernels},
         launch=header.names.internal(header.stem, "cpu", "launch"),
         warp_size=warp_size,
-        most_threads=_MOST_THREADS,
+        most_threads=MAX_BLOCK_THREADS,
     )
 
 

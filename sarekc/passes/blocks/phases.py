@@ -19,7 +19,7 @@ from sarekc.passes.blocks.loops import is_short
 from sarekc.passes.blocks.planner import Phase, Plan
 from sarekc.passes.blocks.threads import BlockShape, Threads
 from sarekc.passes.renaming import Renaming
-from sarekc.passes.rewriting import index_operation
+from sarekc.passes.rewriting import counted_loop, index_operation
 
 _MOST_FIELDS = 16
 _LONGEST_COPIED_PHASE = 80
@@ -236,9 +236,7 @@ class _Thread(Renaming):
         sides = [(array, build.read(step, span)), self._element(array, build.read(step, span))]
         destination, source = sides if is_load else sides[::-1]
         store = ir.Store(*destination, (), build.load(*source, span), span)
-        return ir.For(
-            step, build.int32(0, span), build.int32((array.length or 1) - 1, span), False, (store,), span, plain=True
-        )
+        return counted_loop(step, array.length or 1, (store,))
 
     def statement(self, statement: ir.Stmt) -> ir.Stmt:
         if isinstance(statement, ir.Store) and self._is_in_storage(statement.memory):

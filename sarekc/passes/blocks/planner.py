@@ -21,7 +21,7 @@ from sarekc.passes.blocks.threads import BlockShape, Gang, Threads
 from sarekc.passes.blocks.uniforms import Uniforms
 from sarekc.passes.blocks.warps import exchange_for
 from sarekc.passes.exits import only_if, without_breaks
-from sarekc.passes.rewriting import index_operation, named
+from sarekc.passes.rewriting import counted_loop, index_operation, named
 
 # With fewer lanes a masked loop waits on its own results, and with more it runs on for a few of them.
 _GANG = 64
@@ -173,7 +173,7 @@ class _Planner:
         self.uniforms.scalars[warp.var] = out.threads
         inner = self.spread(body, lanes, frozenset(escaping))
         storage = out.phase(Phase(out.threads, (), tuple(escaping)))
-        out.close(storage, _counted(warp.var, index_operation(self._shape.count, "/", width, span), inner))
+        out.close(storage, counted_loop(warp.var, index_operation(self._shape.count, "/", width, span), inner))
 
     def _collective(self, statement: ir.Stmt, out: _Sequence) -> None:
         """A statement that all the threads reach together."""
@@ -393,7 +393,7 @@ class _Planner:
             ir.While(build.binary(BinaryOp.NOT_EQUAL, any_left, zero, span), rounds, span),
         )
         gangs = index_operation(index_operation(shape.count, "+", _GANG - 1, span), "/", _GANG, span)
-        out.close(*code if out.threads.gang else (_counted(gang.var, gangs, code),))
+        out.close(*code if out.threads.gang else (counted_loop(gang.var, gangs, code),))
         self._moved += 1
         return True
 
@@ -412,11 +412,6 @@ class _Planner:
         (changed,) = walk.rewrite_block((loop,), from_storage)
         assert isinstance(changed, ir.While)
         return changed
-
-
-def _counted(counter: ir.Var, count: ir.Expr, body: ir.Block) -> ir.For:
-    span = counter.span
-    return ir.For(counter, build.int32(0, span), index_operation(count, "-", 1, span), False, body, span, plain=True)
 
 
 def _last_uses(body: ir.Block) -> dict[ir.Symbol, int]:

@@ -11,7 +11,7 @@ from sarekc.ir import build
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import BinaryOp, Place, Space, VoteOp
 from sarekc.ir.types import Scalar
-from sarekc.passes.rewriting import index_operation
+from sarekc.passes.rewriting import counted_loop, index_operation
 
 _MATCHED_LANES = 32
 
@@ -59,7 +59,7 @@ def _matches(result: ir.Var, sent: ir.Memory, lane: ir.Expr, width: int) -> ir.B
     theirs = build.load(sent, index_operation(part, "+", build.read(other, span), span), span)
     is_same = build.binary(BinaryOp.EQUAL, theirs, build.load(sent, lane, span), span)
     adding = ir.Assign(found, (), _with_bit(build.read(found, span), is_same, build.read(other, span)), span)
-    search = ir.For(other, build.int32(0, span), build.int32(count - 1, span), False, (adding,), span, plain=True)
+    search = counted_loop(other, count, (adding,))
     return (ir.Let(found, build.zero(found.type, span), span), search, ir.Let(result, build.read(found, span), span))
 
 

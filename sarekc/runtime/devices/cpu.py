@@ -13,7 +13,7 @@ from sarekc.backends.output import EntryPoint, Feature, OutputFile
 from sarekc.host.abi import sizes_of
 from sarekc.interpreter.dtypes import Array
 from sarekc.ir import nodes as ir
-from sarekc.ir.operators import WIDEST_WARP
+from sarekc.ir.operators import SIMULATED_WARP_SIZES
 from sarekc.runtime.compilers import cc
 from sarekc.runtime.device import CompiledDevice, Device, Dispatch, Function, Limits
 from sarekc.runtime.devices.cuda_arguments import ParameterTable
@@ -110,7 +110,7 @@ class CpuDevice(HostDevice, CompiledDevice):
         return other in self._widths.values()
 
     def warp_sizes(self) -> Sequence[int]:
-        return [1 << power for power in range(WIDEST_WARP.bit_length())]
+        return SIMULATED_WARP_SIZES
 
     def borrow(self, data: Array) -> Array | None:
         return data

@@ -22,7 +22,7 @@ from sarekc.ir.layout import WIDEST_ACCESS_BYTES, round_up
 from sarekc.runtime import installing
 from sarekc.runtime.arguments import argument_block
 from sarekc.runtime.compilers import to_spirv
-from sarekc.runtime.device import Buffer, Clear, Command, CompiledDevice, Function, Step
+from sarekc.runtime.device import Buffer, Clear, Command, Function, LazilyStartedDevice, Step
 from sarekc.runtime.devices import known_faults
 from sarekc.runtime.devices.vulkan_adapter import Adapter, api_version
 from sarekc.runtime.devices.vulkan_commands import Commands, Recorder
@@ -74,7 +74,7 @@ class _Allocation:
     size: int
 
 
-class VulkanDevice(CompiledDevice):
+class VulkanDevice(LazilyStartedDevice):
     name = "vulkan"
     target = "vulkan"
 
@@ -83,11 +83,6 @@ class VulkanDevice(CompiledDevice):
         self._lock = threading.RLock()
         self.description, self.is_gpu, self.warp_size = adapter.name, adapter.is_gpu, adapter.warp_size
         self.limits, self.features = adapter.limits, adapter.features
-
-    @property
-    def is_inherited(self) -> bool:
-        """Whether the device was started before a `fork`. It starts on first use, not when it is discovered."""
-        return "_device" in vars(self) and super().is_inherited
 
     @cached_property
     def _device(self) -> Any:

@@ -16,7 +16,7 @@ from sarekc.ir import nodes as ir
 from sarekc.ir.layout import round_up
 from sarekc.runtime import installing
 from sarekc.runtime.compilers.tint import origin_note
-from sarekc.runtime.device import Clear, capacity_for
+from sarekc.runtime.device import Clear, LazilyStartedDevice, capacity_for
 from sarekc.runtime.devices import known_faults, webgpu_text
 from sarekc.runtime.devices.webgpu_contract import Launch, Shader, WebGpuDevice
 from sarekc.runtime.errors import ToolchainError
@@ -95,7 +95,7 @@ class _Pipeline(NamedTuple):
     watch: Any
 
 
-class WgpuDevice(WebGpuDevice):
+class WgpuDevice(LazilyStartedDevice, WebGpuDevice):
     name = "webgpu"
 
     def __init__(self, wgpu: Any, adapter: Any, emulates_warps: bool) -> None:
@@ -107,11 +107,6 @@ class WgpuDevice(WebGpuDevice):
         self.is_gpu, self.is_lavapipe = info["adapter_type"] != "CPU", _is_lavapipe(info)
         version = re.search(r"Mesa (\d+)", info["description"])
         self.may_limit_loops = self.is_lavapipe and known_faults.may_limit_loops(int(version[1]) if version else 0)
-
-    @property
-    def is_inherited(self) -> bool:
-        """Whether the device was started before a `fork`. It starts on first use, not when it is discovered."""
-        return "_device" in vars(self) and super().is_inherited
 
     @cached_property
     def _device(self) -> Any:

@@ -8,7 +8,7 @@ from sarekc.backends.output import Feature
 from sarekc.backends.target import Architecture, Target
 from sarekc.backends.targets.cpu.built_ins import BUILT_INS, VECTOR_BUILT_INS
 from sarekc.backends.targets.cpu.printer import CpuExpressions, CpuKernelPrinter, CpuScalars, CpuStatements
-from sarekc.ir.operators import WIDEST_WARP, Place
+from sarekc.ir.operators import SIMULATED_WARP_SIZES, Place
 from sarekc.ir.types import Scalar
 from sarekc.passes.blocks import serialise_blocks
 from sarekc.passes.checks import drop_assumptions
@@ -40,7 +40,7 @@ class Cpu(Target):
     extension = "c"
     default_architecture = Architecture(
         "any",
-        warp_sizes=tuple(1 << power for power in range(WIDEST_WARP.bit_length())),
+        warp_sizes=SIMULATED_WARP_SIZES,
         max_shared_bytes=Scalar.INT32.highest,
     )
     compiler = "cc"

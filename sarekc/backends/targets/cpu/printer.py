@@ -150,7 +150,6 @@ class CpuStatements(Statements):
 
 class CpuKernelPrinter(KernelPrinter):
     statements: CpuStatements
-    _parameter_types: tuple[str, ...]
     _placed: list[SharedArray]
 
     def print(self, entry: str) -> EntryPoint:
@@ -158,7 +157,8 @@ class CpuKernelPrinter(KernelPrinter):
             self.file.needs.add("strict")
         if self.kernel.shared or self.kernel.inventory.has(ir.Declare):
             self.file.needs.add("arrays")
-        return replace(super().print(entry), parameter_types=self._parameter_types)
+        point = super().print(entry)
+        return replace(point, parameter_types=tuple(each.type for group in self._groups for each in group))
 
     def shared_arrays(self) -> tuple[list[SharedArray], int]:
         """An array in the workspace is a parameter of the block's function, since only there does `restrict` count."""
@@ -172,14 +172,17 @@ class CpuKernelPrinter(KernelPrinter):
         type_, name = self.types.stored_name(array.element), self.statements.bind(array)
         return SharedArray(type_, name, array.length or 1, self.statements.qualifiers(array), None, 0, "")
 
+    @cached_property
+    def _groups(self) -> list[list[CParameter]]:
+        """What each of the kernel's parameters becomes, once they have their names."""
+        sizes = self.kernel.inventory.of(ir.Length, ir.Measure)
+        used: set[ir.Symbol | ir.Expr] = {*accesses(self.kernel), *self.routine.reads, *sizes}
+        return [self._c_parameters(parameter, used) for parameter in self.kernel.parameters]
+
     def template_values(self, entry: str) -> dict[str, object]:
-        kernel, routine = self.kernel, self.routine
-        inventory = kernel.inventory
-        used: set[ir.Symbol | ir.Expr] = {*accesses(kernel), *routine.reads, *inventory.of(ir.Length, ir.Measure)}
+        kernel, routine, groups = self.kernel, self.routine, self._groups
         # Pasted code may name any parameter.
-        passes_all = any(native.is_inline for native in inventory.of(ir.Native))
-        groups = [self._c_parameters(parameter, used) for parameter in kernel.parameters]
-        self._parameter_types = tuple(each.type for group in groups for each in group)
+        passes_all = any(native.is_inline for native in kernel.inventory.of(ir.Native))
         helpers = []
         if workspace := self.statements.workspace[1]:
             helpers = ["allocate", "release"]
