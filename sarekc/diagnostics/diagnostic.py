@@ -1,6 +1,7 @@
 """Defines diagnostics, and the exception that carries them."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Literal
 
 from sarekc.diagnostics.span import Span
@@ -16,10 +17,30 @@ class Note:
 
 
 @frozen
+class Fix:
+    """An edit that an editor may offer: the text of `span` becomes `replacement`."""
+
+    span: Span
+    replacement: str
+
+
+@frozen
+class Suggestion:
+    """A hint, with the edit that follows it."""
+
+    text: str
+    fix: Fix
+
+
+Hint = str | Suggestion | None
+
+
+@frozen
 class Diagnostic:
     """An error, warning or note at a source location.
 
-    `code` is a short, stable name such as `type-mismatch`, and docs/errors.md explains each code.
+    `code` is a short, stable name such as `type-mismatch`, and docs/errors.md explains each code. `fix` is the edit
+    that the hint asks for, if it asks for exactly one.
     """
 
     code: str
@@ -28,6 +49,13 @@ class Diagnostic:
     hint: str | None = None
     notes: tuple[Note, ...] = ()
     severity: Literal["error", "warning", "note"] = "error"
+    fix: Fix | None = None
+
+    def hinting(self, hint: Hint) -> "Diagnostic":
+        """Returns a copy with this hint, and with its fix if it has one."""
+        if isinstance(hint, Suggestion):
+            return replace(self, hint=hint.text, fix=hint.fix)
+        return replace(self, hint=hint, fix=None)
 
 
 class CompileError(Exception):

@@ -1,8 +1,26 @@
 """Suggests a correction for a misspelt name."""
 
+import re
 from collections.abc import Iterable
 
+from sarekc.diagnostics.diagnostic import Fix, Hint, Suggestion
+from sarekc.diagnostics.span import Span
+
 _LONGEST_COMPARED = 64
+
+
+def suggest(meant: str, place: Span | None, *, shown_prefix: str = "") -> Hint:
+    """The hint "did you mean", with the fix that writes `meant` at `place`. Without a place there is only the hint."""
+    text = f"did you mean `{shown_prefix}{meant}`?"
+    return text if place is None else Suggestion(text, Fix(place, meant))
+
+
+def place_of(word: str, span: Span, occurrence: int = -1) -> Span | None:
+    """Where a word stands in a span, as one part of `M.N.x` does. It is None for a name that the parser made up."""
+    found = list(re.finditer(rf"(?<![\w']){re.escape(word)}(?![\w'])", span.text))
+    if not -len(found) <= occurrence < len(found):
+        return None
+    return Span(span.source, span.start + found[occurrence].start(), span.start + found[occurrence].end())
 
 
 def did_you_mean(name: str, candidates: Iterable[str]) -> str | None:

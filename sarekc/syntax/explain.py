@@ -7,10 +7,10 @@ was expected.
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from sarekc.diagnostics.diagnostic import Diagnostic, Note
-from sarekc.diagnostics.suggest import did_you_mean
+from sarekc.diagnostics.diagnostic import Diagnostic, Hint, Note
+from sarekc.diagnostics.suggest import did_you_mean, suggest
 from sarekc.syntax import recovery
 from sarekc.syntax.lalr import Parse
 from sarekc.syntax.lexer import CLOSERS, END, ITEM_STARTS, KEYWORDS, LETS, PHRASE_ENDS, Token, starts_line
@@ -84,8 +84,12 @@ class _ErrorSite:
     def text_of(self, token: Token) -> str:
         return self.parse.span(token).text[:40]
 
-    def error(self, message: str, token: Token, hint: str | None = None, *notes: Note) -> Diagnostic:
-        return Diagnostic("syntax", message, self.parse.span(token), hint, notes)
+    def error(self, message: str, token: Token, hint: Hint = None, *notes: Note) -> Diagnostic:
+        return Diagnostic("syntax", message, self.parse.span(token), notes=notes).hinting(hint)
+
+    def suggestion(self, candidates: Iterable[str]) -> Hint:
+        nearest = did_you_mean(self.token.text, candidates)
+        return nearest and suggest(nearest, self.parse.span(self.token))
 
     def note(self, message: str, index: int) -> Note:
         return Note(message, self.parse.span(self.parse.tokens[index]))
@@ -234,9 +238,9 @@ def _unsupported_feature(site: _ErrorSite) -> Iterator[Diagnostic]:
         feature, instead = UNSUPPORTED_FEATURES[kind]
         yield site.error(f"Sarek has no {feature}", token, instead)
     if kind in ("EXTENSION", "LET_EXTENSION", "QUOTED_EXTENSION"):
-        nearest = did_you_mean(token.text, (*LETS, "[%kernel", "[%native"))
+        nearest = site.suggestion((*LETS, "[%kernel", "[%native"))
         known = ", ".join(f"`{word}`" for word in sorted(LETS - {"let"}))
-        hint = f"did you mean `{nearest}`?" if nearest else f"Sarek has {known}, `[%kernel` and `[%native`"
+        hint = nearest or f"Sarek has {known}, `[%kernel` and `[%native`"
         yield site.error(f"unknown extension {site.found()}", token, hint)
     if previous.kind == "(" and kind == "module":
         yield site.error("Sarek has no modules as values", token, "pass the functions themselves")
@@ -372,11 +376,10 @@ def _unexpected(site: _ErrorSite) -> Diagnostic:
     expected = _expectation(site)
     if site.is_past_item() and site.position > site.item_start:
         return site.error(f"expected {expected or 'more'} after `{site.text_of(site.previous)}`", site.previous)
-    hint = other_language_hint(site.token.text)
+    hint: Hint = other_language_hint(site.token.text)
     if expected:
         if site.accepts("type"):
-            hint = did_you_mean(site.token.text, ITEM_STARTS)
-            hint = f"did you mean `{hint}`?" if hint else "a file holds only definitions; statements go in a kernel"
+            hint = site.suggestion(ITEM_STARTS) or "a file holds only definitions; statements go in a kernel"
         return site.error(f"expected {expected}, but found {site.found()}", site.token, hint)
     return site.error(f"{site.found()} cannot stand here", site.token, hint)
 

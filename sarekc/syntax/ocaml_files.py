@@ -8,10 +8,10 @@ becomes a module, and so does an expression that opens or defines something for 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from sarekc.diagnostics.diagnostic import CompileError, Diagnostic, error
+from sarekc.diagnostics.diagnostic import CompileError, Diagnostic, Hint, error
 from sarekc.diagnostics.limits import MAX_BRACKET_DEPTH, MAX_SYNTAX_ERRORS
 from sarekc.diagnostics.span import Source, Span
-from sarekc.diagnostics.suggest import did_you_mean
+from sarekc.diagnostics.suggest import did_you_mean, suggest
 from sarekc.syntax import ast
 from sarekc.syntax.lexer import CLOSERS, LETS, PHRASE_ENDS, Token, lex, with_end_token
 from sarekc.syntax.skipped import skipped_host_item, skipped_text
@@ -57,13 +57,15 @@ def no_kernel_note(source: Source) -> Diagnostic:
 
     A misspelt extension is not an error, since it may be meant for another tool.
     """
-    span, hint = Span(source, 0, 0), "a kernel is written `[%kernel fun ... -> ...]` or `let%kernel`"
+    span = Span(source, 0, 0)
+    hint: Hint = "a kernel is written `[%kernel fun ... -> ...]` or `let%kernel`"
     for token in lex(source.text).tokens:
         opener, _, name = token.text.rpartition("%")
         if token.kind in ("EXTENSION", "LET_EXTENSION") and did_you_mean(name, ["kernel"]):
-            span, hint = Span(source, token.start, token.end), f"did you mean `{opener}%kernel`?"
+            span = Span(source, token.start, token.end)
+            hint = suggest(f"{opener}%kernel", span)
             break
-    return Diagnostic("no-kernel", "no kernel was found in this file", span, hint, severity="note")
+    return Diagnostic("no-kernel", "no kernel was found in this file", span, severity="note").hinting(hint)
 
 
 def _find_ends(source: Source, tokens: list[Token]) -> dict[int, int]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from sarekc.diagnostics.suggest import place_of
 from sarekc.syntax import ast
 from sarekc.typecheck.context import Context
 from sarekc.typecheck.names import suggestion
@@ -41,7 +42,8 @@ def own_attributes(
             hint = f"it belongs on {_HOMES[name]}"
             context.warn("unknown-attribute", f"the attribute `{name}` has no effect here", attribute.span, hint)
         elif name not in _HARMLESS and not name.startswith("ocaml."):
-            nearest = suggestion(context, name, [each for each in (*own, *_HARMLESS) if each not in unremarked])
+            known = [each for each in (*own, *_HARMLESS) if each not in unremarked]
+            nearest = suggestion(context, name, place_of(name, attribute.span, 0), known)
             if nearest or not context.file.is_host:
                 context.warn("unknown-attribute", f"unknown attribute `{name}`", attribute.span, nearest)
     return found

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from enum import Enum, auto
 
-from sarekc.diagnostics.diagnostic import CompileError, Diagnostic, Note, error
+from sarekc.diagnostics.diagnostic import CompileError, Diagnostic, Hint, Note, error
 from sarekc.diagnostics.limits import MAX_TYPE_SIZE
 from sarekc.diagnostics.span import Source, Span
 from sarekc.ir.types import Scalar
@@ -136,11 +136,11 @@ class Context(ABC):
         self.failures += diagnostic.severity == "error"
         self.session.diagnostics.append(diagnostic)
 
-    def error(self, code: str, message: str, span: Span, hint: str | None = None, *notes: Note) -> None:
-        self.report(Diagnostic(code, message, span, hint, notes))
+    def error(self, code: str, message: str, span: Span, hint: Hint = None, *notes: Note) -> None:
+        self.report(Diagnostic(code, message, span, notes=notes).hinting(hint))
 
-    def warn(self, code: str, message: str, span: Span, hint: str | None = None) -> None:
-        self.report(Diagnostic(code, message, span, hint, severity="warning"))
+    def warn(self, code: str, message: str, span: Span, hint: Hint = None) -> None:
+        self.report(Diagnostic(code, message, span, severity="warning").hinting(hint))
 
     def bind(self, binding: typed.Binding, role: Role) -> None:
         self.session.roles[binding] = role

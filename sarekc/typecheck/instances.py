@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields, is_dataclass
 
-from sarekc.diagnostics.diagnostic import Note
+from sarekc.diagnostics.diagnostic import Hint, Note
 from sarekc.diagnostics.limits import MAX_INSTANCES
 from sarekc.diagnostics.span import Span
+from sarekc.diagnostics.suggest import suggest
 from sarekc.frozen import unique
 from sarekc.syntax import ast
 from sarekc.typecheck.annotations import convert
@@ -101,9 +102,9 @@ def _as_type(context: Context, item: ast.Expression) -> ast.NamedType | None:
             inner = ast.Apply(function, tuple(before), function.span.to(before[-1].span)) if before else function
             argument = _as_type(context, inner)
             return argument and ast.NamedType(last, (argument,), item.span)
-    hint = "give it a name with `type name = ...`, and list that"
+    hint: Hint = "give it a name with `type name = ...`, and list that"
     if isinstance(item, ast.Construct) and (scalar := scalar_of_module(item.name.name)):
-        hint = f"did you mean `{scalar}`?"
+        hint = suggest(str(scalar), item.name.span)
     context.error("bad-attribute", "the name of a type is expected here", item.span, hint)
     return None
 

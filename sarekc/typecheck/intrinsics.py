@@ -29,7 +29,8 @@ def read_implementations(
     for name, value in fields:
         key = str(name)
         if key not in keys:
-            hint = suggestion(context, key, keys) or f"the keys are {listed([f'`{each}`' for each in keys])}"
+            known = f"the keys are {listed([f'`{each}`' for each in keys])}"
+            hint = suggestion(context, key, name.span, keys) or known
             context.error("bad-intrinsic", f"unknown key `{key}`", name.span, hint)
         elif key in seen:
             context.error("duplicate", f"the key `{key}` appears twice", name.span)

@@ -99,7 +99,7 @@ def _report_missing(context: Context, noun: str, owner: Type, name: ast.Name) ->
     declaration = declaration_of(owner)
     assert declaration
     labels = list(_positions(context, declaration))
-    hint = names.suggestion(context, name.name, labels)
+    hint = names.suggestion(context, name.name, names.last_part(name), labels)
     if hint is None and len(labels) <= _MOST_LISTED:
         hint = f"it has {listed([f'`{label}`' for label in labels])}"
     context.error(f"unknown-{noun}", f"the type {show(owner)} has no {noun} `{name.name}`", name.span, hint)

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PurePath
 
+from sarekc.diagnostics.diagnostic import Hint
 from sarekc.diagnostics.span import Span
-from sarekc.diagnostics.suggest import did_you_mean
+from sarekc.diagnostics.suggest import did_you_mean, place_of, suggest
 from sarekc.syntax import ast
 from sarekc.typecheck import typed
 from sarekc.typecheck.context import Context
@@ -68,7 +69,8 @@ def find_module(context: Context, path: Sequence[str], span: Span, *, is_lenient
         outer, found = found, next(iter(found.find("module", name, context.source)), None)
         if found is None and not is_lenient and not _may_be_skipped(context, name):
             message = f"`{'.'.join(path[:depth])}` has no module `{name}`"
-            context.error("unknown-module", message, span, suggestion(context, name, outer.names("module")))
+            place = place_of(name, span, path[:depth].count(name))
+            context.error("unknown-module", message, span, suggestion(context, name, place, outer.names("module")))
     if not isinstance(found, Module):
         return None
     context.broken_uses += found.is_broken
@@ -82,9 +84,15 @@ def _may_be_skipped(context: Context, name: str) -> bool:
     return is_possible
 
 
-def suggestion(context: Context, name: str, candidates: Iterable[str], prefix: str = "") -> str | None:
+def suggestion(context: Context, name: str, place: Span | None, candidates: Iterable[str], prefix: str = "") -> Hint:
+    """Suggests the nearest candidate for the name at `place`. `prefix` is the path that already stands before it."""
     nearest = did_you_mean(name, candidates) if context.failures < _MOST_SUGGESTIONS else None
-    return nearest and f"did you mean `{prefix}{nearest}`?"
+    return nearest and suggest(nearest, place, shown_prefix=prefix)
+
+
+def last_part(name: ast.Name) -> Span | None:
+    """Where a name stands without its modules, and an operator without its brackets."""
+    return place_of(name.name, name.span)
 
 
 def report_unknown(context: Context, namespace: Namespace, name: ast.Name) -> None:
@@ -122,10 +130,9 @@ def _report_unknown_member(context: Context, namespace: Namespace, name: ast.Nam
     if module.source and module.find(namespace, name.name, module.source):
         context.error(f"unknown-{noun}", f"`{name}` is private to {module.source.name}", name.span)
         return
-    hint = None
+    hint: Hint = None
     if isinstance(module, BuiltinModule) and namespace == "value":
-        bare = ast.Name((), name.name, name.span)
-        hint = _in_module(context, namespace, bare, ["Array"] if path == "Vector" else [])
+        hint = _in_module(context, namespace, name, ["Array"] if path == "Vector" else [])
         hint = hint or (_TILE_HINTS.get(name.name) if path == "Tile" else other_language_hint(name.name))
     elif (
         module.source
@@ -133,16 +140,17 @@ def _report_unknown_member(context: Context, namespace: Namespace, name: ast.Nam
         and built_in.find(namespace, name.name, None)
     ):
         hint = f"your own `{path}`, in {module.source.name}, hides the built-in module; write `Sarek.{name}`"
-    hint = hint or suggestion(context, name.name, module.names(namespace), f"{path}.")
+    hint = hint or suggestion(context, name.name, last_part(name), module.names(namespace), f"{path}.")
     if hint is None and module.source and module.source.name.endswith(".ml"):
         hint = "a kernel sees only the `[@@sarek.type]` types and `[@sarek.module]` values of an OCaml file"
     what = "" if namespace == "value" else f"{namespace} "
     context.error(f"unknown-{noun}", f"`{path}` has no {what}`{name.name}`", name.span, hint)
 
 
-def _hint(context: Context, namespace: Namespace, name: ast.Name) -> str | None:
+def _hint(context: Context, namespace: Namespace, name: ast.Name) -> Hint:
     from sarekc.syntax.other_languages import other_language_hint
 
+    hint: Hint
     if context.failures >= _MOST_SUGGESTIONS:
         return None
     if namespace == "value" and (hint := _out_of_order(context, name) or other_language_hint(name.name)):
@@ -150,13 +158,13 @@ def _hint(context: Context, namespace: Namespace, name: ast.Name) -> str | None:
     if namespace == "constructor" and (hint := other_language_hint(name.name)):
         return hint
     if namespace == "type" and name.name in _C_TYPE_NAMES:
-        return f"did you mean `{_C_TYPE_NAMES[name.name]}`?"
+        return suggest(_C_TYPE_NAMES[name.name], last_part(name))
     if hint := _in_module(context, namespace, name, context.scope.names("module")):
         return hint
     if namespace == "field" and name.name in ("x", "y", "z", "w"):
         module = "Vec4" if name.name == "w" else "Vec3"
         return f"for a small vector, annotate its type, as in `(v : float32 {module}.t)`, or `open {module}`"
-    if hint := suggestion(context, name.name, context.scope.names(namespace)):
+    if hint := suggestion(context, name.name, last_part(name), context.scope.names(namespace)):
         return hint
     if namespace == "value":
         return _in_module(context, namespace, name, _USUAL_MODULES)
@@ -173,11 +181,14 @@ def _out_of_order(context: Context, name: ast.Name) -> str | None:
     return None
 
 
-def _in_module(context: Context, namespace: Namespace, name: ast.Name, modules: Iterable[str]) -> str | None:
+def _in_module(context: Context, namespace: Namespace, name: ast.Name, modules: Iterable[str]) -> Hint:
     for path in modules:
         module = next(context.scope.find("module", path), None) or context.session.finder.builtin(path)
         if isinstance(module, Module) and module.find(namespace, name.name, context.source):
-            return f"did you mean `{path}.{name}`?"
+            # An operator cannot be qualified where it stands between its operands.
+            is_word = name.name.replace("'", "").isidentifier()
+            first, last = place_of((*name.modules, name.name)[0], name.span, 0), last_part(name)
+            return suggest(f"{path}.{name.name}", first.to(last) if is_word and first and last else None)
     return None
 
 
@@ -193,5 +204,5 @@ def _report_unknown_module(context: Context, name: str, span: Span) -> None:
     missing = f"there is no {stem}.sarek or {stem}.ml beside this file or on `-I`"
     if PurePath(context.source.name).stem in (stem, name):
         missing = "a file cannot use itself as a module; its own names need no prefix"
-    hint = _MISSING_MODULE_HINTS.get(name) or suggestion(context, name, candidates) or missing
+    hint = _MISSING_MODULE_HINTS.get(name) or suggestion(context, name, place_of(name, span, 0), candidates) or missing
     context.error("unknown-module", f"unknown module `{name}`", span, hint)
