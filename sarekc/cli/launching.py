@@ -1,4 +1,4 @@
-"""What `run`, `verify` and `tune` share: their options, and reports of the interpreter's progress and faults."""
+"""What the commands that run a program share: their options, and reports of the interpreter's progress and faults."""
 
 from __future__ import annotations
 
@@ -67,11 +67,10 @@ def comparison_options(command: Command) -> Command:
     return command
 
 
-_LAUNCH_OPTIONS = (
+_REQUEST_OPTIONS = (
     click.argument("file", type=FILE),
     click.argument("words", nargs=-1, type=Assignment(), metavar="[NAME=VALUE]..."),
     click.option("--grid", type=Shape(is_block=False), help="The number of blocks, in place of the kernel's own."),
-    click.option("--no-optimise", is_flag=True, help="Use only the portable entries, and no fast ones."),
     click.option("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="For random:N (0)."),
     warp_size_option(help="For interp and cpu (32)."),
     click.option(
@@ -87,7 +86,7 @@ _LAUNCH_OPTIONS = (
 
 @frozen
 class Request:
-    """The parsed arguments of `run`, `verify` or `tune`. `warp_size` is None unless the user chose one."""
+    """The parsed arguments of a command that runs a program. `warp_size` is None unless the user chose one."""
 
     file: str
     words: Sequence[tuple[str, str]]
@@ -115,7 +114,7 @@ class Request:
         return Trial(analysed, item, [*self.words, *more_words], self.seed, self.grid, self.block)
 
 
-def launch_options(command: Command) -> Command:
+def request_options(command: Command) -> Command:
     """Adds FILE, the values and the launch options to a command, which receives `request` and `reporter`."""
 
     @wraps(command)
@@ -123,7 +122,7 @@ def launch_options(command: Command) -> Command:
         warp_size = given.pop("warp_size")
         settings = Settings(check_races=not given.pop("no_race_check"), max_steps=given.pop("max_steps"))
         settings = replace(settings, warp_size=warp_size or settings.warp_size)
-        options = replace(options, warp_size=settings.warp_size, optimise=not given.pop("no_optimise"))
+        options = replace(options, warp_size=settings.warp_size)
         block = click.get_current_context().params["block"]
         file, words, seed, grid = (given.pop(name) for name in ("file", "words", "seed", "grid"))
         request = Request(file, words, seed, grid, block, warp_size, settings, options)
@@ -133,9 +132,20 @@ def launch_options(command: Command) -> Command:
             reporter.report([fault.diagnostic])
 
     decorated = program_options(call)
-    for option in reversed(_LAUNCH_OPTIONS):
+    for option in reversed(_REQUEST_OPTIONS):
         decorated = option(decorated)
     return decorated
+
+
+def launch_options(command: Command) -> Command:
+    """Is `request_options` for a command that may use a device, where a call takes fast entries by default."""
+
+    @click.option("--no-optimise", is_flag=True, help="Use only the portable entries, and no fast ones.")
+    @wraps(command)
+    def call(request: Request, no_optimise: bool, **given: Any) -> None:
+        command(request=replace(request, options=replace(request.options, optimise=not no_optimise)), **given)
+
+    return request_options(call)
 
 
 @contextmanager

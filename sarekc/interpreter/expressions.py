@@ -262,14 +262,20 @@ class Evaluator(ABC):
 
     def _call(self, expr: ir.Call, threads: Threads) -> Value:
         arguments = [self.evaluate(argument, threads) for argument in expr.arguments]
-        return self.call(expr.function, arguments, threads)
+        return self._call_at(expr.span, expr.function, arguments, threads)
+
+    def _call_at(self, span: Span, function: ir.Function, arguments: list[Value], threads: Threads) -> Value:
+        if self.profiler is None:
+            return self.call(function, arguments, threads)
+        with self.profiler.calling(span):
+            return self.call(function, arguments, threads)
 
     def _intrinsic(self, expr: ir.Intrinsic, threads: Threads) -> Value:
         primitive = expr.primitive
         arguments = [self.evaluate(argument, threads) for argument in expr.arguments]
         if primitive.ufunc is None and primitive.evaluate is None:
             if primitive.default is not None:
-                return self.call(primitive.default(), arguments, threads)
+                return self._call_at(expr.span, primitive.default(), arguments, threads)
             # A default is a function, which may read no position, so this built-in cannot have one.
             if primitive.is_builtin and primitive.name == "thread_number":
                 return (threads.ids % self.batch.geometry.block_size).astype(np.uint32)

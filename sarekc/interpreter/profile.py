@@ -1,6 +1,8 @@
 """The profiler: counts each source line's operations, using the memory model of an NVIDIA GPU."""
 
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -8,7 +10,9 @@ from sarekc.diagnostics.span import Source, Span
 from sarekc.frozen import frozen
 from sarekc.interpreter.accesses import Access
 from sarekc.interpreter.dtypes import Array
+from sarekc.interpreter.tally import MEASURES
 from sarekc.interpreter.threads import Batch, Threads
+from sarekc.ir import nodes as ir
 from sarekc.ir.operators import Scope, Space
 
 _SECTOR_BYTES = 32
@@ -26,9 +30,10 @@ class LineProfile:
     - `divergent_branches` counts the branches at which the warp's threads went both ways.
     - `uncoalesced` counts the vector accesses that span more 32-byte sectors than adjacent elements would.
     - `bank_conflicts` counts the extra passes that shared-memory accesses need, with 32 banks of 4 bytes.
+    - `branches`, `vector_accesses` and `shared_accesses` count the occasions for those three.
 
     A tile has only the first three counts, for each element. Padding is neither loaded nor stored, and `Tile.mad` does
-    two operations for each product.
+    two operations for each product. What the standard library does is counted on the line that calls it.
     """
 
     span: Span
@@ -38,30 +43,45 @@ class LineProfile:
     divergent_branches: int = 0
     uncoalesced: int = 0
     bank_conflicts: int = 0
+    branches: int = 0
+    vector_accesses: int = 0
+    shared_accesses: int = 0
 
 
 @frozen
 class Profile:
-    """The counts for one launch. The lines are in source order, with those of the standard library last."""
+    """The counts for one launch. The lines are in source order. `launch` is its place in a pipeline, if any."""
 
     lines: tuple[LineProfile, ...]
+    launch: ir.Launch | None = None
 
 
 class Profiler:
     def __init__(self) -> None:
         self._counts: Counter[tuple[Span, str]] = Counter()
+        self._caller: Span | None = None
+
+    @contextmanager
+    def calling(self, span: Span) -> Iterator[None]:
+        """Encloses a call at `span`. A function of the standard library is counted at the user's innermost call."""
+        outer, self._caller = self._caller, self._charged(span)
+        yield
+        self._caller = outer
 
     def arithmetic(self, span: Span, count: int) -> None:
-        self._counts[span, "arithmetic"] += count
+        self._add(span, "arithmetic", count)
 
     def branch(self, batch: Batch, span: Span, threads: Threads, taken: Array) -> None:
-        if len(taken) > 1 and not batch.tile_cols:
-            warps = batch.groups(threads.ids, Scope.WARP)
+        if batch.tile_cols:
+            return
+        warps = batch.groups(threads.ids, Scope.WARP)
+        self._add(span, "branches", len(_distinct(warps)))
+        if len(taken) > 1:
             parted = warps[1:][(warps[1:] == warps[:-1]) & (taken[1:] != taken[:-1])]
-            self._counts[span, "divergent_branches"] += len(_distinct(parted))
+            self._add(span, "divergent_branches", len(_distinct(parted)))
 
     def elements(self, access: Access, is_store: bool) -> None:
-        self._counts[access.span, "stores" if is_store else "loads"] += len(access.ids)
+        self._add(access.span, "stores" if is_store else "loads", len(access.ids))
 
     def access(self, batch: Batch, access: Access, space: Space, addresses: Array, size: int, is_store: bool) -> None:
         """Counts an access in which each thread reads or writes `size` bytes at its address."""
@@ -72,20 +92,29 @@ class Profiler:
             # Allow one extra sector, because a contiguous access need not start on a sector boundary.
             enough = -(-_per_warp(starts) * size // _SECTOR_BYTES) + 1
             touched = _per_warp(_units(starts, size, _SECTOR_BYTES))
-            self._counts[access.span, "uncoalesced"] += int(np.count_nonzero(touched > enough))
+            self._add(access.span, "uncoalesced", int(np.count_nonzero(touched > enough)))
+            self._add(access.span, "vector_accesses", int(np.count_nonzero(touched)))
         elif space is Space.SHARED:
             words = _units(starts, size, _BANK_BYTES)
             needed = -(-_per_warp(words) // _BANKS)
             banks = (words >> _ADDRESS_BITS) * _BANKS + words // _BANK_BYTES % _BANKS
             passes = np.bincount(banks, minlength=len(needed) * _BANKS).reshape(-1, _BANKS).max(axis=1)
-            self._counts[access.span, "bank_conflicts"] += int((passes - needed).sum())
+            self._add(access.span, "bank_conflicts", int((passes - needed).sum()))
+            self._add(access.span, "shared_accesses", int(np.count_nonzero(passes)))
 
     def result(self) -> Profile:
         lines: dict[tuple[Source, int], tuple[Span, Counter[str]]] = {}
         for span, measure in sorted(self._counts, key=lambda key: _reading_order(key[0])):
             if count := self._counts[span, measure]:
                 lines.setdefault((span.source, span.line), (span, Counter()))[1][measure] += count
-        return Profile(tuple(LineProfile(span, **counts) for span, counts in lines.values()))
+        costly = ((span, counts) for span, counts in lines.values() if not counts.keys().isdisjoint(MEASURES))
+        return Profile(tuple(LineProfile(span, **counts) for span, counts in costly))
+
+    def _add(self, span: Span, measure: str, count: int) -> None:
+        self._counts[self._charged(span), measure] += count
+
+    def _charged(self, span: Span) -> Span:
+        return self._caller if self._caller is not None and span.source.is_library else span
 
 
 def _reading_order(span: Span) -> tuple[bool, str, int]:

@@ -79,7 +79,7 @@ class InterpreterDevice(HostDevice):
         with _explained(None if step.source is None else Note("in this launch", step.source.span)):
             profile = run_kernel(kernel, arguments, step.grid, step.block, settings, written)
         if profile is not None:
-            self.profiles.append((kernel.name, profile))
+            self.profiles.append((kernel.name, replace(profile, launch=step.source)))
 
     def _flags(self, parameter: ir.Memory, handle: Array) -> Array:
         """A `Clear` has no type, so a temporary gets its flags from its first launch."""

@@ -254,6 +254,20 @@ def test_the_profile_counts_by_line():
         8: (0, 40, 40, 0, 0, 0),
         10: (64, 64, 0, 0, 0, 0),
     }
+    # There are two warps, and 40 threads reach into both.
+    occasions = {p.span.line: (p.branches, p.vector_accesses, p.shared_accesses) for p in profile.lines}
+    assert occasions == {4: (0, 2, 0), 5: (0, 2, 0), 6: (0, 0, 2), 7: (2, 0, 0), 8: (0, 2, 0), 10: (0, 2, 2)}
+
+
+def test_the_profile_counts_a_library_function_where_it_is_called():
+    text = """let draw bits =
+      Random.uniform bits
+    let%kernel k (bits : uint32 vector) (out : float32 vector) =
+      out.(thread_idx_x) <- draw bits.(thread_idx_x);
+      out.(thread_idx_x) <- Random.uniform bits.(thread_idx_x)"""
+    profile = run(text, np.zeros(64, np.uint32), np.zeros(64, np.float32), profile=True)
+    # `Random.uniform` is a shift, a conversion and a product.
+    assert [(p.span.line, p.arithmetic) for p in profile.lines] == [(2, 3 * 64), (4, 0), (5, 3 * 64)]
 
 
 def test_a_python_function_stands_for_an_intrinsic():

@@ -10,14 +10,13 @@ from typing import TYPE_CHECKING
 from sarekc.cli.console import bold, doubtful, faint, table
 from sarekc.diagnostics.render import harmless
 from sarekc.diagnostics.span import Source
+from sarekc.interpreter.tally import MEASURES, WASTE, Tally, by_kernel
 
 if TYPE_CHECKING:
     from sarekc.interpreter.profile import Profile
     from sarekc.runtime.device import Device
 
-_WORK = {"loads": "loads", "stores": "stores", "arithmetic": "arithmetic"}
-_WASTE = {"divergent_branches": "divergent", "uncoalesced": "uncoalesced", "bank_conflicts": "conflicts"}
-_COLUMNS = _WORK | _WASTE
+_SHORT_HEADINGS = {"divergent_branches": "divergent", "bank_conflicts": "conflicts"}
 _LEGEND = (
     "Loads, stores and arithmetic count threads. The rest count warps: branches that went both ways,",
     "scattered accesses to vectors, and extra passes over the banks of shared memory.",
@@ -25,33 +24,24 @@ _LEGEND = (
 _LONGEST_GAP = 3
 _LONGEST_LINE = 100
 
-_Counts = Mapping[int, Counter[str]]
-
 
 def profile_lines(profiles: Sequence[tuple[str, Profile]]) -> list[str]:
     """Formats a table for each kernel, with the counts summed over its launches."""
-    kernels: dict[str, dict[Source, dict[int, Counter[str]]]] = {}
-    for name, profile in profiles:
-        sources = kernels.setdefault(name, {})
-        for line in profile.lines:
-            counts = sources.setdefault(line.span.source, {}).setdefault(line.span.line, Counter())
-            counts.update({column: getattr(line, column) for column in _COLUMNS})
-    tables = [line for name, sources in kernels.items() for line in (*_kernel(name, sources), "")]
+    tables = [line for name, launches in by_kernel(profiles).items() for line in (*_kernel(name, Tally(launches)), "")]
     return [*tables, *map(faint, _LEGEND)] if tables else ["No thread ran, so there is no profile."]
 
 
-def _kernel(name: str, sources: Mapping[Source, _Counts]) -> list[str]:
-    total = sum((counts for lines in sources.values() for counts in lines.values()), Counter[str]())
-    rows = [[*map(faint, _COLUMNS.values()), faint("line")]]
-    for source, lines in sources.items():
-        if len(sources) > 1:
+def _kernel(name: str, tally: Tally) -> list[str]:
+    rows = [[faint(_SHORT_HEADINGS.get(column, column)) for column in (*MEASURES, "line")]]
+    for source, lines in tally.lines.items():
+        if len(tally.lines) > 1:
             rows.append([*_cells(Counter()), "", bold(harmless(source.name))])
         rows += _source_rows(source, lines)
-    rows.append([*(bold(f"{total[column]:,}") for column in _COLUMNS), bold("total")])
-    return [f"profile of {bold(name)}", *table(rows, indent=2, right=range(len(_COLUMNS) + 1))]
+    rows.append([*(bold(f"{tally.total[column]:,}") for column in MEASURES), bold("total")])
+    return [f"profile of {bold(name)}", *table(rows, indent=2, right=range(len(MEASURES) + 1))]
 
 
-def _source_rows(source: Source, lines: _Counts) -> Iterator[list[str]]:
+def _source_rows(source: Source, lines: Mapping[int, Counter[str]]) -> Iterator[list[str]]:
     """Yields a row for each source line that has counts, and for short gaps between such lines."""
     previous = min(lines) - 1
     for number in sorted(lines):
@@ -66,8 +56,8 @@ def _source_rows(source: Source, lines: _Counts) -> Iterator[list[str]]:
 
 
 def _cells(counts: Counter[str]) -> list[str]:
-    texts = {column: f"{counts[column]:,}" if counts[column] else "" for column in _COLUMNS}
-    return [doubtful(text) if text and column in _WASTE else text for column, text in texts.items()]
+    texts = {column: f"{counts[column]:,}" if counts[column] else "" for column in MEASURES}
+    return [doubtful(text) if text and column in WASTE else text for column, text in texts.items()]
 
 
 def timing_line(seconds: Sequence[float], device: Device) -> str:
