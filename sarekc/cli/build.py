@@ -132,7 +132,7 @@ def build(
 def _analyse(file: str, options: Options, reporter: Reporter) -> Analysed:
     analysed = analyse_file(file, options, reporter)
     if file.endswith(".ml") and not (analysed.program.kernels or analysed.program.pipelines):
-        from sarekc.syntax.ocaml_files import no_kernel_note
+        from sarekc.lint.skipped_kernels import no_kernel_note
 
         reporter.report([no_kernel_note(analysed.source)])
     return analysed

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import click
 
-from sarekc.cli.program import analyse_file, files_argument, program_options, target_options
+from sarekc.cli.program import analyse_source, files_argument, program_options, read_file, target_options
 from sarekc.cli.reporter import Reporter
 from sarekc.driver import Options
 from sarekc.outputs.artifacts import Compilation
@@ -12,18 +12,25 @@ from sarekc.outputs.artifacts import Compilation
 
 @click.command()
 @files_argument
+@click.option("--lint", "lints", is_flag=True, help="Also warn of what is valid, but probably not what was meant.")
 @target_options
 @program_options
-def check(files: Sequence[str], options: Options, reporter: Reporter) -> None:
+def check(files: Sequence[str], lints: bool, options: Options, reporter: Reporter) -> None:
     """Report errors and warnings, and write nothing.
 
     With --target, also report what those targets would refuse. FILE may be - for standard input.
 
     \b
     Examples:
-      sarekc check kernels/*.sarek
+      sarekc check kernels/*.sarek --lint
       sarekc check add.sarek --target all --werror --diagnostics json
     """
     for file in dict.fromkeys(files):
         with reporter.carrying_on():
-            Compilation(analyse_file(file, options, reporter), options.targets)
+            source = read_file(file)
+            if lints:
+                from sarekc.lint import lint
+
+                # These come first, since misleading indentation is often the cause of a type error.
+                reporter.report(lint(source))
+            Compilation(analyse_source(source, options, reporter), options.targets)

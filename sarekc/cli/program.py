@@ -165,17 +165,21 @@ def _tuned(options: driver.Options, paths: Sequence[str]) -> driver.Options:
 
 
 def analyse_file(file: str, options: driver.Options, reporter: Reporter) -> driver.Analysed:
+    return analyse_source(read_file(file), options, reporter)
+
+
+def analyse_source(source: Source, options: driver.Options, reporter: Reporter) -> driver.Analysed:
     """Reports the warnings, and raises the errors.
 
     A tuning file counts as an import, so a depfile lists it and no output may overwrite it.
     """
-    analysed = driver.analyse(_read(file), options)
+    analysed = driver.analyse(source, options)
     analysed.imports += tuple(dict.fromkeys(click.get_current_context().params["tuning"]))
     reporter.report(analysed.warnings)
     return analysed
 
 
-def _read(file: str) -> Source:
+def read_file(file: str) -> Source:
     if file != "-":
         with accessing("read", file):
             return read_source(file)

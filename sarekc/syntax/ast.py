@@ -13,6 +13,7 @@ Sugar that has no typing rule of its own is gone:
 from __future__ import annotations
 
 import typing
+from collections.abc import Iterator
 
 from sarekc.diagnostics.diagnostic import Diagnostic
 from sarekc.diagnostics.span import Span
@@ -564,3 +565,15 @@ def is_function(value: Expression) -> bool:
     while isinstance(value, Annotated | Attributed):
         value = value.expression
     return isinstance(value, Function)
+
+
+def walk(tree: object) -> Iterator[object]:
+    """Every node in a node or a tuple of nodes, each before its parts. Depth costs no stack."""
+    pending = [tree]
+    while pending:
+        node = pending.pop()
+        if type(node) is tuple:
+            pending += reversed(node)
+        elif type(node).__module__ == __name__:
+            yield node
+            pending += reversed([getattr(node, name) for name in typing.cast(typing.Any, node).__match_args__])

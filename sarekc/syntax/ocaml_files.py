@@ -8,12 +8,11 @@ becomes a module, and so does an expression that opens or defines something for 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from sarekc.diagnostics.diagnostic import CompileError, Diagnostic, Hint, error
+from sarekc.diagnostics.diagnostic import CompileError, Diagnostic, error
 from sarekc.diagnostics.limits import MAX_BRACKET_DEPTH, MAX_SYNTAX_ERRORS
 from sarekc.diagnostics.span import Source, Span
-from sarekc.diagnostics.suggest import did_you_mean, suggest
 from sarekc.syntax import ast
-from sarekc.syntax.lexer import CLOSERS, LETS, PHRASE_ENDS, Token, lex, with_end_token
+from sarekc.syntax.lexer import CLOSERS, LETS, PHRASE_ENDS, Token, with_end_token
 from sarekc.syntax.skipped import skipped_host_item, skipped_text
 
 ParseItems = Callable[[list[Token]], ast.File]
@@ -50,22 +49,6 @@ def scan_host_file(source: Source, tokens: list[Token], parse: ParseItems) -> as
         host_names=frozenset(scanner.host_names),
         errors=errors,
     )
-
-
-def no_kernel_note(source: Source) -> Diagnostic:
-    """The note for a host file without kernels.
-
-    A misspelt extension is not an error, since it may be meant for another tool.
-    """
-    span = Span(source, 0, 0)
-    hint: Hint = "a kernel is written `[%kernel fun ... -> ...]` or `let%kernel`"
-    for token in lex(source.text).tokens:
-        opener, _, name = token.text.rpartition("%")
-        if token.kind in ("EXTENSION", "LET_EXTENSION") and did_you_mean(name, ["kernel"]):
-            span = Span(source, token.start, token.end)
-            hint = suggest(f"{opener}%kernel", span)
-            break
-    return Diagnostic("no-kernel", "no kernel was found in this file", span, severity="note").hinting(hint)
 
 
 def _find_ends(source: Source, tokens: list[Token]) -> dict[int, int]:
