@@ -21,7 +21,7 @@ from sarekc.syntax import build
 from sarekc.syntax.lexer import Token
 
 Start: typing.TypeAlias = typing.Literal["file", "lone_expression", "lone_type"]
-_Constructor: typing.TypeAlias = Callable[..., object]
+Constructor: typing.TypeAlias = Callable[..., object]
 
 # The cached parser holds its options and refers to `_Callbacks` by name, so a change to either needs a new number.
 _CACHE_FORMAT = 2
@@ -52,7 +52,7 @@ class Parse:
         self._builds = True
 
     @classmethod
-    def start(cls, source: Source, tokens: list[Token], start: Start) -> Parse:
+    def start(cls, source: Source, tokens: list[Token], start: Start) -> typing.Self:
         return cls(source, tokens, load_parser().parse_interactive(start=start))
 
     def copy(self, *, builds: bool = True) -> Parse:
@@ -106,7 +106,7 @@ class Parse:
     def span(self, token: Token) -> Span:
         return Span(self.source, token.start, token.end)
 
-    def reduce(self, constructor: _Constructor | None, children: Sequence[object]) -> None:
+    def reduce(self, rule: str, constructor: Constructor | None, children: Sequence[object]) -> None:
         """Replaces the parts of a rule with its value. Of the `children`, only the quoted tokens are false."""
         base = len(self.values) - len(children)
         first = self.firsts[base] if children else self.position
@@ -132,17 +132,19 @@ class _Callbacks:
         if not name[0].islower():
             raise AttributeError(name)
         constructor = getattr(build, name, None)
-        return _pass_on if constructor is None else functools.partial(_construct, constructor)
+        if constructor is None:
+            return functools.partial(_pass_on, name)
+        return functools.partial(_construct, name, constructor)
 
 
-def _construct(constructor: _Constructor, children: Sequence[object]) -> bool:
-    _current.get().reduce(constructor, children)
+def _construct(rule: str, constructor: Constructor, children: Sequence[object]) -> bool:
+    _current.get().reduce(rule, constructor, children)
     return True
 
 
-def _pass_on(children: Sequence[object]) -> bool:
+def _pass_on(rule: str, children: Sequence[object]) -> bool:
     if len(children) > 1:
-        _current.get().reduce(None, children)
+        _current.get().reduce(rule, None, children)
     return True
 
 

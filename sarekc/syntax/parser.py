@@ -21,7 +21,7 @@ def parse_partial_file(source: Source) -> ast.File:
     """
     tokens, comments = lex(source.text)
     try:
-        _check_brackets(source, tokens)
+        check_brackets(source, tokens)
         if source.name.endswith(".ml"):
             from sarekc.syntax.ocaml_files import scan_host_file
 
@@ -55,7 +55,7 @@ def parse_type(source: Source) -> ast.Type:
     return cast(ast.Type, _parse_phrase(source, "lone_type"))
 
 
-def _check_brackets(source: Source, tokens: list[Token]) -> None:
+def check_brackets(source: Source, tokens: list[Token]) -> None:
     awaited: list[str] = []
     for token in tokens:
         if token.kind in CLOSERS:
@@ -69,7 +69,7 @@ def _check_brackets(source: Source, tokens: list[Token]) -> None:
 
 def _parse_phrase(source: Source, start: Start) -> object:
     tokens = lex(source.text).tokens
-    _check_brackets(source, tokens)
+    check_brackets(source, tokens)
     parse = Parse.start(source, tokens, start)
     if stopped := _run(parse):
         from sarekc.syntax.explain import explain
