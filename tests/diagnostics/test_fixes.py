@@ -9,9 +9,9 @@ import pytest
 from sarekc.diagnostics.diagnostic import CompileError
 from sarekc.diagnostics.span import Source
 from sarekc.frontend import Options, lower_source
+from sarekc.lint.skipped_kernels import no_kernel_note
 from sarekc.stack import on_deep_stack
 from sarekc.syntax.lexer import lex
-from sarekc.syntax.ocaml_files import no_kernel_note
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 KERNEL = "let%kernel k (v : float32 vector) = "
