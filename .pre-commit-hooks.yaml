@@ -5,6 +5,13 @@
   language: python
   files: \.sarek$
 
+- id: sarekc-fmt
+  name: sarekc fmt
+  description: Format the Sarek files that changed.
+  entry: sarekc fmt
+  language: python
+  files: \.sarek$
+
 # Give it the arguments of your build, FILEs included: a change to an imported file makes its importers' outputs stale.
 - id: sarekc-build-check
   name: sarekc build --check

@@ -16,14 +16,13 @@ from sarekc.frontend import Tunable, lower_source
 from sarekc.ir import nodes as ir
 from sarekc.ir.target import described_targets
 from sarekc.passes.manager import PassManager, report
+from sarekc.syntax.decode import STANDARD_INPUT
 
 if TYPE_CHECKING:
     from sarekc.backends.output import OutputFile
     from sarekc.host.header.text import Header
     from sarekc.passes.fast_entries import FastEntries
     from sarekc.passes.fusion.plan import FusedProgram
-
-STANDARD_INPUT = "<stdin>"
 
 
 class Analysed:

@@ -1,21 +1,20 @@
 """`sarekc build`."""
 
 import os
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import click
 
-from sarekc.cli.console import has_colour, say_bytes
+from sarekc.cli.console import say_bytes, say_diff
 from sarekc.cli.failures import Status, report_message
+from sarekc.cli.inputs import files_argument
 from sarekc.cli.parameters import Words, merge_words
 from sarekc.cli.program import (
     FOLDER,
     PATH,
     analyse_file,
-    files_argument,
     prefix_option,
     program_options,
     target_options,
@@ -26,8 +25,6 @@ from sarekc.files import holds, write_files
 from sarekc.ir.target import described_targets
 from sarekc.outputs import places
 from sarekc.outputs.artifacts import Compilation, Kind, targets_for
-
-_DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
 @click.command()
@@ -200,10 +197,7 @@ def _compare(wanted: Mapping[Path, bytes | None], reporter: Reporter) -> None:
     from sarekc.outputs.stale import difference
 
     stale = {path: lines for path, content in wanted.items() if (lines := difference(path, content))}
-    for line in (line for lines in stale.values() for line in lines):
-        if has_colour(sys.stdout) and line[:1] in _DIFF_COLOURS:
-            line = click.style(line, fg=_DIFF_COLOURS[line[0]])
-        say_bytes(line.encode(errors="surrogateescape") + b"\n")
+    say_diff(line for lines in stale.values() for line in lines)
     for path in stale:
         if wanted[path] is None:
             state = "is left over from an earlier build; delete it"

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import click
 
-from sarekc.cli.program import analyse_source, files_argument, program_options, read_file, target_options
+from sarekc.cli.inputs import files_argument, read_file
+from sarekc.cli.program import analyse_source, program_options, target_options
 from sarekc.cli.reporter import Reporter
 from sarekc.driver import Options
 from sarekc.outputs.artifacts import Compilation

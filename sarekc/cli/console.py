@@ -9,6 +9,8 @@ import click
 
 from sarekc.files import FileError, accessing
 
+_DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+
 
 def has_colour(stream: TextIO | None) -> bool:
     if os.environ.get("NO_COLOR"):
@@ -39,6 +41,18 @@ def say_bytes(data: bytes) -> None:
         while rest:
             rest = rest[sys.stdout.buffer.write(rest) :]
         sys.stdout.buffer.flush()
+
+
+def say_diff(lines: Iterable[str]) -> None:
+    """A pipe gets the files' own bytes, so that the diff applies. A terminal gets nothing that could control it."""
+    from sarekc.diagnostics.render import harmless
+
+    for line in lines:
+        if is_terminal(sys.stdout):
+            line = harmless(line.removesuffix("\r").expandtabs())
+        if has_colour(sys.stdout) and line[:1] in _DIFF_COLOURS:
+            line = click.style(line, fg=_DIFF_COLOURS[line[0]])
+        say_bytes(line.encode(errors="surrogateescape") + b"\n")
 
 
 def bold(text: str) -> str:

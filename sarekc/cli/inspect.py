@@ -6,7 +6,8 @@ import click
 
 from sarekc.cli.build import for_architecture
 from sarekc.cli.console import say_bytes, say_lines
-from sarekc.cli.program import FILE, PATH, analyse_file, prefix_option, program_options, target_options
+from sarekc.cli.inputs import FILE
+from sarekc.cli.program import PATH, analyse_file, prefix_option, program_options, target_options
 from sarekc.cli.reporter import Reporter
 from sarekc.cli.views.manifest import manifest_lines
 from sarekc.driver import Analysed, OptionError, Options, manifest

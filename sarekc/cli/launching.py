@@ -14,8 +14,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from sarekc.cli.console import faint, is_terminal, say
+from sarekc.cli.inputs import FILE
 from sarekc.cli.parameters import Assignment, Shape
-from sarekc.cli.program import FILE, Command, analyse_file, program_options, warp_size_option
+from sarekc.cli.program import Command, analyse_file, program_options, warp_size_option
 from sarekc.cli.reporter import Reporter
 from sarekc.driver import Analysed, OptionError, Options
 from sarekc.frozen import frozen

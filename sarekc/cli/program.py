@@ -1,6 +1,5 @@
-"""What the commands that compile a program share: their options, and reading FILE."""
+"""What the commands that compile a program share: their options, and analysing FILE."""
 
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial, wraps
@@ -10,30 +9,18 @@ from typing import Any
 import click
 
 from sarekc import driver
-from sarekc.cli.failures import report_failure
+from sarekc.cli.inputs import read_file
 from sarekc.cli.parameters import Assignment, OutputPath, Shape, Words, merge_words
-from sarekc.cli.reporter import Reporter
-from sarekc.diagnostics.limits import MAX_FILE_BYTES
+from sarekc.cli.reporter import Reporter, diagnostics_option, reporting
 from sarekc.diagnostics.span import Source
-from sarekc.files import FileError, accessing
+from sarekc.files import accessing
 from sarekc.ir.operators import SIMULATED_WARP_SIZES, WIDEST_WARP
 from sarekc.ir.target import DEFAULT_BLOCK, BoundsMode, FloatMode, target_names, target_words
-from sarekc.syntax.decode import decode_source, read_source
 
 Command = Callable[..., None]
 
-FILE = click.Path(allow_dash=True, readable=False)
 PATH = OutputPath()
 FOLDER = click.Path(file_okay=False, readable=False, path_type=Path)
-
-
-def _expand_wildcards(_context: click.Context, _argument: click.Parameter, files: Sequence[str]) -> Sequence[str]:
-    """The shells of Windows leave `*` and `?` to the program. A `[` is an ordinary character of a name."""
-    if sys.platform != "win32":
-        return files
-    from glob import glob
-
-    return [match for file in files for match in sorted(glob(file.replace("[", "[[]"))) or [file]]  # noqa: PTH207
 
 
 def _check_warp_size(_context: click.Context, _option: click.Parameter, width: int | None) -> int | None:
@@ -42,9 +29,6 @@ def _check_warp_size(_context: click.Context, _option: click.Parameter, width: i
     return width
 
 
-files_argument = click.argument(
-    "files", nargs=-1, required=True, type=FILE, callback=_expand_wildcards, metavar="FILE..."
-)
 _target_option = click.option(
     "-t",
     "--target",
@@ -97,12 +81,7 @@ _PROGRAM_OPTIONS = (
     click.option("--no-fuse", is_flag=True, help="Keep every launch of a pipeline apart."),
     click.option("--debug", is_flag=True, help="Put assert and printf into generated code."),
     click.option("--werror", is_flag=True, help="Treat warnings as errors."),
-    click.option(
-        "--diagnostics",
-        type=click.Choice(["text", "json"]),
-        default="text",
-        help="Errors and warnings as text, or as one JSON object a line.",
-    ),
+    diagnostics_option,
 )
 
 
@@ -111,8 +90,7 @@ def program_options(command: Command) -> Command:
 
     @wraps(command)
     def call(**given: Any) -> None:
-        reporter = Reporter(as_json=given.pop("diagnostics") == "json", werror=given.pop("werror"))
-        try:
+        with reporting(given.pop("diagnostics"), werror=given.pop("werror")) as reporter:
             options = driver.Options(
                 defines=dict(given.pop("defines")),
                 include_dirs=given.pop("include_dirs"),
@@ -131,11 +109,6 @@ def program_options(command: Command) -> Command:
             options = _tuned(options, given.pop("tuning"))
             with reporter.carrying_on():
                 command(options=options, reporter=reporter, **given)
-        except click.exceptions.Exit:
-            raise
-        except Exception as problem:
-            raise click.exceptions.Exit(report_failure(problem, as_json=reporter.as_json)) from None
-        reporter.stop_on_errors()
 
     for option in reversed(_PROGRAM_OPTIONS):
         call = option(call)
@@ -177,13 +150,3 @@ def analyse_source(source: Source, options: driver.Options, reporter: Reporter) 
     analysed.imports += tuple(dict.fromkeys(click.get_current_context().params["tuning"]))
     reporter.report(analysed.warnings)
     return analysed
-
-
-def read_file(file: str) -> Source:
-    if file != "-":
-        with accessing("read", file):
-            return read_source(file)
-    if sys.stdin is None:
-        raise FileError("cannot read standard input: it is closed")
-    with accessing("read", "standard input"):
-        return decode_source(driver.STANDARD_INPUT, sys.stdin.buffer.read(MAX_FILE_BYTES + 1))

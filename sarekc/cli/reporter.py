@@ -8,9 +8,16 @@ from dataclasses import replace
 import click
 
 from sarekc.cli.console import has_colour, say
-from sarekc.cli.failures import Status, report_message
+from sarekc.cli.failures import Status, report_failure, report_message
 from sarekc.diagnostics.diagnostic import CompileError, Diagnostic
 from sarekc.diagnostics.render import render, to_json
+
+diagnostics_option = click.option(
+    "--diagnostics",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    help="Errors and warnings as text, or as one JSON object a line.",
+)
 
 
 class Reporter:
@@ -53,3 +60,16 @@ class Reporter:
         import json
 
         return json.dumps(to_json(diagnostic))
+
+
+@contextmanager
+def reporting(diagnostics: str, *, werror: bool = False) -> Iterator[Reporter]:
+    """Runs a command's body. Any failure is reported in the format of `--diagnostics`, and gives an exit status."""
+    reporter = Reporter(as_json=diagnostics == "json", werror=werror)
+    try:
+        yield reporter
+    except click.exceptions.Exit:
+        raise
+    except Exception as problem:
+        raise click.exceptions.Exit(report_failure(problem, as_json=reporter.as_json)) from None
+    reporter.stop_on_errors()

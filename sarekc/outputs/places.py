@@ -5,8 +5,9 @@ import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from sarekc.driver import STANDARD_INPUT, Analysed, OptionError
+from sarekc.driver import Analysed, OptionError
 from sarekc.outputs.artifacts import Artifact
+from sarekc.syntax.decode import STANDARD_INPUT
 
 STANDARD_OUTPUT = Path("-")
 _NAMES_SHOWN = 6

@@ -19,9 +19,13 @@ def difference(path: Path, wanted: bytes | None) -> list[str]:
             found = path.read_bytes()
         except FileNotFoundError:
             found = None
+    return unified_diff(str(path), found, wanted)
+
+
+def unified_diff(name: str, found: bytes | None, wanted: bytes | None) -> list[str]:
     if found == wanted:
         return []
-    before, after = (_ABSENT if data is None else str(path) for data in (found, wanted))
+    before, after = (_ABSENT if data is None else name for data in (found, wanted))
     if any(b"\0" in data for data in (found, wanted) if data):
         return [f"Binary files {before} and {after} differ"]
     hunks = list(difflib.unified_diff(_lines(found), _lines(wanted)))[2:]

@@ -7,12 +7,18 @@ from sarekc.diagnostics.diagnostic import error
 from sarekc.diagnostics.limits import MAX_FILE_BYTES
 from sarekc.diagnostics.span import Source, Span
 
+STANDARD_INPUT = "<stdin>"
+
 
 def read_source(path: str | Path, *, name: str | None = None, is_library: bool = False) -> Source:
     """Reads a file, or raises `OSError`. Diagnostics call the file `name` if that is given, and otherwise `path`."""
+    return decode_source(str(path) if name is None else name, read_bytes(path), is_library=is_library)
+
+
+def read_bytes(path: str | Path) -> bytes:
+    """Reads no more than it takes to see that a file is too large."""
     with Path(path).open("rb") as file:
-        data = file.read(MAX_FILE_BYTES + 1)
-    return decode_source(str(path) if name is None else name, data, is_library=is_library)
+        return file.read(MAX_FILE_BYTES + 1)
 
 
 def decode_source(name: str, data: bytes, *, is_library: bool = False) -> Source:

@@ -221,6 +221,8 @@ def test_the_pre_commit_hooks(sarekc):
     assert list(hooks) == re.findall(r"- id: (.*)", MANUAL)
     sarekc(*hooks["sarekc-check"].split(), "add.sarek", "two.sarek")
     sarekc(*hooks["sarekc-check"].split(), write("wrong.sarek", WRONG), status=1)
+    sarekc(*hooks["sarekc-fmt"].split(), untidy := write("untidy.sarek", "let a=1"))
+    assert untidy.read_text() == "let a = 1\n"
     arguments = re.search(r"args: \[(.*)\]", MANUAL)[1].split(", ")
     sarekc("build", *arguments)
     sarekc(*hooks["sarekc-build-check"].split(), *arguments)
