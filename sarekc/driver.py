@@ -12,7 +12,7 @@ from sarekc.diagnostics.diagnostic import CompileError, Diagnostic
 from sarekc.diagnostics.span import Source
 from sarekc.frontend import OptionError as OptionError
 from sarekc.frontend import Options as Options
-from sarekc.frontend import Tunable, lower_source
+from sarekc.frontend import Tunable, check_source, lower_checked
 from sarekc.ir import nodes as ir
 from sarekc.ir.target import described_targets
 from sarekc.passes.manager import PassManager, report
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from sarekc.host.header.text import Header
     from sarekc.passes.fast_entries import FastEntries
     from sarekc.passes.fusion.plan import FusedProgram
+    from sarekc.typecheck.program import PartialProgram
 
 
 class Analysed:
@@ -107,10 +108,15 @@ class Analysed:
 
 def analyse(source: Source, options: Options) -> Analysed:
     """Raises `CompileError` with every independent error, or `OptionError`."""
+    return analyse_checked(source, check_source(source, options), options)
+
+
+def analyse_checked(source: Source, checked: PartialProgram, options: Options) -> Analysed:
+    """The rest of `analyse`, for a caller that has run the type check itself."""
     from sarekc.passes.guards import add_guards
     from sarekc.passes.overflow import mark_index_arithmetic
 
-    lowered = lower_source(source, options)
+    lowered = lower_checked(source, checked, options)
     program = PassManager().run(lowered.program, [add_guards, mark_index_arithmetic])
     return Analysed(source, options, program, lowered.warnings, lowered.imports, lowered.tunables)
 

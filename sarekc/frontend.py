@@ -22,11 +22,20 @@ from sarekc.passes.manager import report
 from sarekc.registry.registry import Registry
 from sarekc.typecheck import typed
 from sarekc.typecheck.defines import Tunable as Tunable
-from sarekc.typecheck.program import BadDefine, check_partial_program, in_order
+from sarekc.typecheck.observer import Observer
+from sarekc.typecheck.program import BadDefine, PartialProgram, check_partial_program, in_order
+from sarekc.typecheck.sources import DISK, SourceFiles
 
 
 class OptionError(ValueError):
-    """An option that does not fit the program. This is an error in the call, and not in the program."""
+    """An option that does not fit the program. This is an error in the call, and not in the program.
+
+    If the option is one of `defines`, `define` is its name.
+    """
+
+    def __init__(self, message: str, define: str | None = None) -> None:
+        super().__init__(message)
+        self.define = define
 
 
 @unique
@@ -36,7 +45,7 @@ class Options:
     `kernel` names the only kernel or pipeline to compile, with all its instances if it is generic. `warp_size` is that
     of the interpreter and the CPU. `optimise` adds fast entries. `tuned` has the file of each of `defines` that came
     from one. `targets` are those that were asked for, which the manifest and the header describe besides the released
-    ones.
+    ones. `files` is where imported files come from.
     """
 
     defines: Mapping[str, str] = field(default_factory=dict)
@@ -55,6 +64,7 @@ class Options:
     optimise: bool = False
     tuned: Mapping[str, str] = field(default_factory=dict)
     targets: Sequence[str] = ()
+    files: SourceFiles = DISK
 
 
 @unique
@@ -67,26 +77,38 @@ class Lowered:
     tunables: tuple[Tunable, ...] = ()
 
 
-def lower_source(source: Source, options: Options) -> Lowered:
-    """Raises `CompileError` with every independent error, or `OptionError`.
-
-    Syntax and type errors do not stop the later checks, which still run on the kernels that those errors do not touch.
-    """
+def check_source(source: Source, options: Options, observer: Observer | None = None) -> PartialProgram:
+    """Raises only `OptionError`. The errors of the program are in the result."""
     if not re.fullmatch(r"([A-Za-z_][A-Za-z0-9_]*)?", options.prefix):
         raise OptionError(
             f"the prefix `{options.prefix}` cannot start a C name: use letters, digits and _, no digit first"
         )
     try:
-        checked = check_partial_program(
-            source, registry=options.registry or Registry(), include_dirs=options.include_dirs, defines=options.defines
+        return check_partial_program(
+            source,
+            registry=options.registry or Registry(),
+            include_dirs=options.include_dirs,
+            defines=options.defines,
+            files=options.files,
+            observer=observer,
         )
     except BadDefine as problem:
         tuning_file = options.tuned.get(problem.name)
-        raise OptionError(f"{tuning_file}: {problem.detail}" if tuning_file else str(problem)) from None
+        raise OptionError(f"{tuning_file}: {problem.detail}" if tuning_file else str(problem), problem.name) from None
+
+
+def lowering_options(options: Options) -> LowerOptions:
+    return LowerOptions(Modes(options.fp, options.bounds), options.block, options.kernel, min(options.warp_size, 4))
+
+
+def lower_checked(source: Source, checked: PartialProgram, options: Options) -> Lowered:
+    """Raises `CompileError` with every independent error, or `OptionError`.
+
+    Syntax and type errors do not stop the later checks, which still run on the kernels that those errors do not touch.
+    """
     if not checked.has_errors:
         _check_selection(checked.program, options.kernel, source)
-    lowering = LowerOptions(Modes(options.fp, options.bounds), options.block, options.kernel, min(options.warp_size, 4))
-    program, diagnostics = lower_program(checked.program, lowering)
+    program, diagnostics = lower_program(checked.program, lowering_options(options))
     report(program, "lowering")
     diagnostics += _check_lowered(program, checked.entry_points)
     if checked.has_errors:

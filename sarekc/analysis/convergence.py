@@ -6,7 +6,7 @@ must also be uniform across those threads.
 
 import re
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Iterator
 from itertools import pairwise
 
 from sarekc.analysis import facts, flow
@@ -96,6 +96,36 @@ def control_levels(kernel: ir.Kernel) -> dict[ir.Stmt, Uniformity]:
     controls = dependence_of(kernel, AffineAnalysis(kernel)).controls
     levels = _UniformityLevels(controls.values())
     return {statement: levels.of(control) for statement, control in controls.items()}
+
+
+class _ElementDependence(Dependence):
+    """A kernel's dependence graph in which the arguments of a tile statement's function vary, as elements do.
+
+    `values_of` has the value that each `Let` gives its variable.
+    """
+
+    def __init__(self, kernel: ir.Kernel) -> None:
+        super().__init__(PositionUniformity(kernel, AffineAnalysis(kernel)))
+        self.values_of: dict[ir.Var, Node | None] = {}
+        self.block(kernel.body)
+
+    def effect(self, statement: ir.Stmt) -> None:
+        if isinstance(statement, (ir.TileMap, ir.TileReduce)):
+            for var in statement.effects().binds:
+                self.values.set(var, Node((), statement, Uniformity.VARYING))
+        super().effect(statement)
+        if isinstance(statement, ir.Let):
+            self.values_of[statement.var] = flow.blend(self.values.current[statement.var])
+
+
+def uniformity_of(kernel: ir.Kernel, variables: Container[ir.Var]) -> Iterator[tuple[Uniformity, Span | None]]:
+    """The uniformity of each of some variables that a kernel defines, and the source of its divergence if any."""
+    nodes = [node for var, node in _ElementDependence(kernel).values_of.items() if var in variables]
+    levels = _UniformityLevels(nodes)
+    for node in nodes:
+        level = Uniformity.BLOCK if kernel.is_one_thread else levels.of(node)
+        origin = levels.chain(node)[-1].origin if node and level is not Uniformity.BLOCK else None
+        yield level, origin and origin.span
 
 
 def check_convergence(kernel: ir.Kernel) -> list[Diagnostic]:

@@ -14,13 +14,14 @@ _REPEATABLE = ("requires",)
 _COMMON_WORDS = ("cover", "requires", "tune", "types")
 _PRIVATE = ("sarek.type_private", "sarek.module_private")
 _HARMLESS = ("sarek.type", "sarek.module", "warning", "divergent", *_PRIVATE)
-_HOMES = dict.fromkeys(KERNEL_ATTRIBUTES, "a kernel") | {
+ATTRIBUTES = dict.fromkeys(KERNEL_ATTRIBUTES, "a kernel") | {
     **dict.fromkeys(PIPELINE_ATTRIBUTES, "a kernel or a pipeline"),
     "tune": "a top-level constant",
     "unroll": "a loop",
     "pure": "an intrinsic",
     "sarek.device": "a type that has no `=`",
 }
+"""Each attribute that has an effect, and what it belongs on."""
 
 
 def own_attributes(
@@ -38,8 +39,8 @@ def own_attributes(
             context.error("bad-attribute", f"the attribute `{name}` is given twice", attribute.span)
         elif name in own:
             found[name] = attribute
-        elif name in _HOMES and name not in unremarked:
-            hint = f"it belongs on {_HOMES[name]}"
+        elif name in ATTRIBUTES and name not in unremarked:
+            hint = f"it belongs on {ATTRIBUTES[name]}"
             context.warn("unknown-attribute", f"the attribute `{name}` has no effect here", attribute.span, hint)
         elif name not in _HARMLESS and not name.startswith("ocaml."):
             known = [each for each in (*own, *_HARMLESS) if each not in unremarked]

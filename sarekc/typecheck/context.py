@@ -14,6 +14,7 @@ from sarekc.typecheck import typed
 from sarekc.typecheck.defines import Defines, Replacements, Tunable
 from sarekc.typecheck.mismatch import explain
 from sarekc.typecheck.modules import ModuleFinder
+from sarekc.typecheck.observer import Observer
 from sarekc.typecheck.scope import Meaning, Module, Namespace, Role, Scope
 from sarekc.typecheck.types import ANYTHING, Declaration, Heads, Type, TypeVar, resolve
 from sarekc.typecheck.unify import POISON, Unifier, generics_of
@@ -31,8 +32,11 @@ class Session:
     broken. `possible_names` are those that text with a syntax error may have been meant to define.
     """
 
-    def __init__(self, finder: ModuleFinder, diagnostics: list[Diagnostic], defines: Defines) -> None:
+    def __init__(
+        self, finder: ModuleFinder, diagnostics: list[Diagnostic], defines: Defines, observer: Observer
+    ) -> None:
         self.finder = finder
+        self.observer = observer
         self.defines = defines
         self.tunables: dict[str, Tunable] = {}
         self.diagnostics = diagnostics
@@ -78,6 +82,7 @@ class Context(ABC):
 
     def __init__(self, session: Session, source: Source, file: ast.File, path: tuple[str, ...]) -> None:
         self.session = session
+        self.observer = session.observer
         self.source = source
         self.file = file
         self.path = path
@@ -144,6 +149,7 @@ class Context(ABC):
 
     def bind(self, binding: typed.Binding, role: Role) -> None:
         self.session.roles[binding] = role
+        self.observer.on_definition("value", binding.name, binding.span, binding)
         self.scope.add("value", binding.name, binding)
 
     def generalise(self, types: Sequence[Type], casts_before: int) -> tuple[TypeVar, ...]:

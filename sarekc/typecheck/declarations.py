@@ -32,6 +32,7 @@ def check_types(context: Context, group: ast.Types) -> None:
         name = TypeName(parameters, None)
         name.define = partial(_define, context, written, name)
         named.append((written, name))
+        context.observer.on_definition("type", written.name, written.span, name)
         if group.is_recursive:
             context.scope.add("type", written.name, name)
     for _, name in named:
@@ -56,8 +57,10 @@ def _publish(context: Context, written: ast.TypeDeclaration, name: TypeName) -> 
     if written.alias is None and isinstance(name.body, Applied) and isinstance(name.body.head, Declaration):
         declaration = name.body.head
         namespace: Namespace = "field" if declaration.fields else "constructor"
-        for position, (label, _) in enumerate(declaration.fields or declaration.constructors):
-            context.define(namespace, label, Label(declaration, position), is_private=private)
+        for position, member in enumerate(written.fields or written.constructors):
+            label = Label(declaration, position)
+            context.observer.on_definition(namespace, member.name, member.span, label)
+            context.define(namespace, member.name, label, is_private=private)
 
 
 def _define(context: Context, written: ast.TypeDeclaration, name: TypeName) -> None:

@@ -1,6 +1,6 @@
 """Writes types, and pieces of source, as a message shows them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from sarekc.diagnostics.span import Span
 from sarekc.ir.types import FLOATS, INTEGERS, NUMBERS, STORAGE, Scalar
@@ -47,6 +47,10 @@ class TypeWriter:
         self._either = either
         self._names: dict[TypeVar, str] = {}
         self._room = _MOST_PARTS
+
+    def call(self, names: Mapping[TypeVar, str]) -> None:
+        """Sets what some variables are written as."""
+        self._names.update(names)
 
     def write(self, type_: Type) -> str:
         self._room = _MOST_PARTS

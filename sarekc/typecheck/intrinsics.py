@@ -72,6 +72,7 @@ def check_intrinsic(context: Context, written: ast.Intrinsic) -> None:
     texts = {target: text for target, (text, _) in implementations.items()}
     binding.definition = typed.UserIntrinsic(written.name, texts, default, is_pure, type_, written.span)
     context.session.roles[binding] = Role.DEFINITION
+    context.observer.on_definition("value", written.name, written.span, binding)
     context.define("value", written.name, binding, is_private=is_private(written.attributes))
 
 

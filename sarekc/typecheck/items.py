@@ -70,6 +70,7 @@ def check_module(context: Context, written: ast.Module, *, is_local: bool, is_ex
         context.exports, context.path, context.replacements = outer
         context.scope.leave(mark)
     if module:
+        context.observer.on_definition("module", written.name, written.span, module)
         (context.define if is_exported else context.scope.add)("module", written.name, module)
     return steps
 
@@ -124,10 +125,13 @@ def _kernel(context: Context, written: ast.Kernel) -> None:
         diagnostics[start:] = [each for each in diagnostics[start:] if each.span.source is not context.source]
         context.unknown_modules.clear()
     for name, instances in {written.name: tuple(entries), **{entry.name: (entry,) for entry in entries}}.items():
-        context.define("kernel", name, LaunchableKernel(instances, tuple(held_back)))
+        kernel = LaunchableKernel(instances, tuple(held_back))
+        context.observer.on_definition("kernel", written.name, written.span, kernel)
+        context.define("kernel", name, kernel)
 
 
 def _skipped(context: Context, skipped: ast.Skipped) -> None:
+    context.observer.on_skipped(context, skipped)
     context.broken_uses += 1
     context.exports.has_syntax_errors = True
     context.session.mark_broken([skipped])

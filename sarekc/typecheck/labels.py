@@ -15,6 +15,8 @@ _MOST_LISTED = 8
 
 def find_record(context: Context, fields: Sequence[ast.Name], known: Type, *, is_whole: bool = False) -> Type | None:
     """The record type that these fields are written for. `is_whole` says that they should be all of its fields."""
+    for field in fields:
+        context.observer.on_lookup(context, "field", field, known)
     if (declaration := declaration_of(known)) and declaration.fields:
         named = _candidates(context, "field", next((field for field in fields if field.modules), fields[0]))
         has_any = any(field.name in _positions(context, declaration) for field in fields)
@@ -45,11 +47,13 @@ def find_field(context: Context, record: Type, name: ast.Name) -> tuple[int, Typ
     if position is None:
         _report_missing(context, "field", record, name)
         return None
+    context.observer.on_use("field", name, Label(declaration, position))
     return position, member_type(record, declaration.fields[position][1])
 
 
 def find_constructor(context: Context, name: ast.Name, known: Type) -> tuple[Type, int, Type | None] | None:
     """The variant type, the tag and the payload's type."""
+    context.observer.on_lookup(context, "constructor", name, known)
     declaration = declaration_of(known)
     is_variant = declaration is not None and bool(declaration.constructors)
     if declaration and is_variant and not name.modules and name.name in _positions(context, declaration):
@@ -66,6 +70,7 @@ def find_constructor(context: Context, name: ast.Name, known: Type) -> tuple[Typ
             names.report_unknown(context, "constructor", name)
         return None
     tag = _positions(context, declaration)[name.name]
+    context.observer.on_use("constructor", name, Label(declaration, tag))
     payload = declaration.constructors[tag][1]
     return variant, tag, member_type(variant, payload) if payload else None
 

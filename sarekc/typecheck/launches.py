@@ -48,6 +48,7 @@ def check_launch(context: Context, name: ast.Name, value: Meaning | None, call: 
         return None
     if value is not None and len(call.arguments) != max(len(found.instances[0].parameters), 1):
         return None
+    context.observer.on_use("kernel", name, found)
     for diagnostic in found.errors:
         context.report(diagnostic)
     first, written = found.instances[0], call.arguments

@@ -12,13 +12,14 @@ from sarekc.ir.types import Opaque, Scalar
 from sarekc.registry.entry import Entry, is_yielding_module
 from sarekc.registry.modules import SCALARS, WRAPPERS, canonical
 from sarekc.registry.registry import Registry
-from sarekc.syntax.decode import read_source
 from sarekc.typecheck import typed
 from sarekc.typecheck.scope import Label, Meaning, Module, Namespace, SpecialForm, TypeName
+from sarekc.typecheck.sources import DISK, SourceFiles
 from sarekc.typecheck.types import DATA, HELD, Applied, Declaration, TypeVar
 from sarekc.typecheck.unify import ARRAY, FRAGMENT_HEADS, KINDS, UNIT, VECTOR
 
 LIBRARY = Path(__file__).parent.parent / "stdlib"
+LIBRARY_PREFIX = "<stdlib>/"
 _ADDED_TYPES = "<registry>"
 _SPECIAL_FORMS = {special.value: special for special in SpecialForm}
 
@@ -30,6 +31,11 @@ def module_name(stem: str) -> str:
 def library_module(source: Source) -> str:
     """The module that a file of the standard library defines."""
     return module_name(source.name.rpartition("/")[2].removesuffix(".sarek"))
+
+
+def is_library_part(module: str) -> bool:
+    """Whether a module is only a part of `Device`, or holds the fallbacks for built-ins that a target lacks."""
+    return module.startswith(("Portable_", "Device_"))
 
 
 def is_yielding_value(meaning: Meaning | None) -> bool:
@@ -153,11 +159,13 @@ class ModuleFinder:
         include_dirs: Sequence[Path],
         check: Callable[[Source, str], Module],
         diagnostics: list[Diagnostic],
+        sources: SourceFiles,
     ) -> None:
         self.registry = registry
         self.imports: list[str] = []
         self._include_dirs = include_dirs
         self._check = check
+        self._source_files = sources
         self._diagnostics = diagnostics
         self._files: dict[str, Module] = {}
         self._being_read: dict[str, str] = {}
@@ -223,7 +231,7 @@ class ModuleFinder:
                 text = f"open {path}\n{text}" if path else text
                 self._sources[path].append(self._check(Source(_ADDED_TYPES, text, is_library=True), path))
             if file := _library_file(path):
-                self._sources[path].append(self._read(file, f"<stdlib>/{file.name}", path, is_library=True))
+                self._sources[path].append(self._read(file, LIBRARY_PREFIX + file.name, path, is_library=True))
         return self._sources[path]
 
     def known_names(self, reader: Source) -> list[str]:
@@ -248,7 +256,7 @@ class ModuleFinder:
     def _search(self, file_names: Sequence[str], reader: Source) -> Path | None:
         for folder in self._folders(reader):
             for path in (folder / file_name for file_name in file_names):
-                if _is_file(path) and os.path.realpath(path) != os.path.realpath(reader.name):
+                if self._source_files.exists(path) and os.path.realpath(path) != os.path.realpath(reader.name):
                     return path
         return None
 
@@ -272,7 +280,7 @@ class ModuleFinder:
 
     def _read(self, path: Path, shown: str, name: str, *, is_library: bool) -> Module:
         try:
-            return self._check(read_source(path, name=shown, is_library=is_library), name)
+            return self._check(self._source_files.read(path, shown, is_library=is_library), name)
         except CompileError as failure:
             self._diagnostics += failure.diagnostics
             return Module(is_broken=True)
@@ -286,13 +294,9 @@ class ModuleFinder:
             self.outermost.add("constructor", name, Label(option, position), is_private=False)
 
 
-def _is_file(path: Path) -> bool:
-    return os.path.isfile(path)  # noqa: PTH113  `Path.is_file` raises on a name that is too long.
-
-
 def _library_file(module: str) -> Path | None:
     file = LIBRARY / _file_names(module)[0]
-    return file if _is_file(file) else None
+    return file if DISK.exists(file) else None
 
 
 def _file_names(module: str) -> list[str]:

@@ -56,18 +56,27 @@ def _counting_broken(context: Context, found: Iterable[Meaning]) -> Iterator[Mea
 
 
 def find(context: Context, namespace: Namespace, name: ast.Name) -> Meaning | None:
-    return next(meanings(context, namespace, name), None)
+    context.observer.on_lookup(context, namespace, name)
+    found = next(meanings(context, namespace, name), None)
+    if found is not None:
+        context.observer.on_use(namespace, name, found)
+    return found
 
 
 def find_module(context: Context, path: Sequence[str], span: Span, *, is_lenient: bool = False) -> Module | None:
+    context.observer.on_lookup(context, "module", ast.Name(tuple(path[:-1]), path[-1], span))
     found = next(context.scope.find("module", path[0]), None) or context.session.finder.find(path[0], span)
+    if found is not None:
+        context.observer.on_use("module", ast.Name((), path[0], span), found)
     if found is None and not is_lenient:
         _report_unknown_module(context, path[0], span)
     for depth, name in enumerate(path[1:], 1):
         if not isinstance(found, Module) or found.is_broken:
             break
         outer, found = found, next(iter(found.find("module", name, context.source)), None)
-        if found is None and not is_lenient and not _may_be_skipped(context, name):
+        if found is not None:
+            context.observer.on_use("module", ast.Name(tuple(path[:depth]), name, span), found)
+        elif not is_lenient and not _may_be_skipped(context, name):
             message = f"`{'.'.join(path[:depth])}` has no module `{name}`"
             place = place_of(name, span, path[:depth].count(name))
             context.error("unknown-module", message, span, suggestion(context, name, place, outer.names("module")))

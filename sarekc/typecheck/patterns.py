@@ -37,6 +37,7 @@ class PatternGroup:
         context = self._context
         match pattern:
             case ast.Variable():
+                context.observer.on_pattern(context, pattern, matched)
                 return typed.Bind(self._variable(pattern, matched))
             case ast.AliasPattern():
                 inner = self.check(pattern.pattern, matched)
@@ -95,6 +96,7 @@ class PatternGroup:
                     f"`{name}` {writer.predicate(type_)} here, but {writer.predicate(earlier.type)} before the `|`"
                 )
                 self._context.error("type-mismatch", message, variable.span)
+            self._context.observer.on_definition("value", name, variable.span, earlier)
             self.bindings[name] = earlier
         else:
             self.bindings[name] = typed.Binding(name, type_, variable.span)

@@ -8,14 +8,15 @@ from sarekc.diagnostics.span import Source
 from sarekc.frozen import unique
 from sarekc.registry.registry import Registry
 from sarekc.syntax import ast
-from sarekc.syntax.parser import parse_partial_file
 from sarekc.typecheck import typed
 from sarekc.typecheck.context import Session, too_large
 from sarekc.typecheck.defines import BadDefine, Defines, Tunable
 from sarekc.typecheck.expressions import FileChecker
 from sarekc.typecheck.items import check_items
 from sarekc.typecheck.modules import ModuleFinder
+from sarekc.typecheck.observer import Observer
 from sarekc.typecheck.scope import Module
+from sarekc.typecheck.sources import DISK, SourceFiles
 from sarekc.typecheck.unify import TypeTooLarge, check_size, has_fragment
 
 __all__ = ["BadDefine", "PartialProgram", "check_partial_program", "check_program", "in_order"]
@@ -28,6 +29,7 @@ class PartialProgram:
     `program` has only the entry points and statements that have no error and use nothing that has one, so it can be
     lowered. `entry_points` has all that parsed, and `bindings` has every name that is bound in any file. A type that
     an error left unknown is `unify.POISON`. `diagnostics` are the syntax errors, the type errors and the warnings.
+    `sound_definitions` are the top-level bindings that can be lowered.
     """
 
     file: ast.File
@@ -36,6 +38,7 @@ class PartialProgram:
     bindings: tuple[typed.Binding, ...]
     diagnostics: tuple[Diagnostic, ...]
     tunables: tuple[Tunable, ...]
+    sound_definitions: frozenset[typed.Binding]
 
     @property
     def has_errors(self) -> bool:
@@ -53,13 +56,19 @@ def check_program(
 
 
 def check_partial_program(
-    source: Source, *, registry: Registry, include_dirs: Sequence[Path] = (), defines: Mapping[str, str] | None = None
+    source: Source,
+    *,
+    registry: Registry,
+    include_dirs: Sequence[Path] = (),
+    defines: Mapping[str, str] | None = None,
+    files: SourceFiles = DISK,
+    observer: Observer | None = None,
 ) -> PartialProgram:
     """Raises nothing for a wrong program. Only a wrong one of `defines` raises, with `BadDefine`."""
     diagnostics: list[Diagnostic] = []
 
     def parse(text: Source) -> ast.File:
-        file = parse_partial_file(text)
+        file = files.parse(text)
         diagnostics.extend(file.errors)
         return file
 
@@ -80,9 +89,9 @@ def check_partial_program(
             raise LookupError(f"the standard library has no {path}")
         return found
 
-    finder = ModuleFinder(registry, include_dirs, check_import, diagnostics)
+    finder = ModuleFinder(registry, include_dirs, check_import, diagnostics, files)
     finder.start(source)
-    session = Session(finder, diagnostics, Defines(defines or {}, source.name))
+    session = Session(finder, diagnostics, Defines(defines or {}, source.name), observer or Observer())
     main = FileChecker(session, source, parse(source), ())
     can_lower = _check_main_file(main)
     reported = len(diagnostics)
@@ -98,7 +107,9 @@ def check_partial_program(
         tuple(session.statements) if can_lower else (),
     )
     tunables = tuple(session.tunables.values())
-    return PartialProgram(main.file, program, entry_points, tuple(session.roles), in_order(diagnostics), tunables)
+    bindings = tuple(session.roles)
+    definitions = frozenset(each for each in bindings if can_lower and each.definition and not session.is_broken(each))
+    return PartialProgram(main.file, program, entry_points, bindings, in_order(diagnostics), tunables, definitions)
 
 
 def _check_main_file(main: FileChecker) -> bool:

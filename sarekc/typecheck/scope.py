@@ -175,5 +175,9 @@ class Scope:
             names += module.names(namespace)
         return names
 
+    def names_innermost_first(self, namespace: Namespace) -> list[str]:
+        own = (key[1] for key in reversed(self._history) if key and key[0] == namespace)
+        return list(dict.fromkeys([*own, *sorted(self.names(namespace))]))
+
     def has_broken_module_open(self) -> bool:
         return bool(self._broken_opens)

@@ -9,7 +9,7 @@ import sys
 from sarekc.diagnostics.diagnostic import CompileError
 from sarekc.diagnostics.render import render
 from sarekc.diagnostics.span import Source
-from sarekc.frontend import Options, lower_source
+from sarekc.frontend import Options, check_source, lower_checked
 from sarekc.stack import on_deep_stack
 from sarekc.syntax.lexer import lex
 from sarekc.syntax.parser import parse_partial_file
@@ -30,7 +30,8 @@ def slip(text, rng):
 @on_deep_stack
 def errors(path, text):
     try:
-        lower_source(Source(str(path), text), Options(include_dirs=[ROOT / "tests/dialect/lib"]))
+        source, options = Source(str(path), text), Options(include_dirs=[ROOT / "tests/dialect/lib"])
+        lower_checked(source, check_source(source, options), options)
     except CompileError as refusal:
         assert str(refusal)
         return [each for each in refusal.diagnostics if each.severity == "error"]

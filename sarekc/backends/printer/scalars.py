@@ -46,7 +46,7 @@ class Scalars:
         if type_.is_integer:
             return self._integer(int(value), type_, hexadecimal)
         if not type_.is_storage and math.isfinite(value):
-            digits = _shortest_decimal(abs(float(value)), type_) + self.target.literal_suffixes.get(type_, "")
+            digits = shortest_decimal(abs(float(value)), type_) + self.target.literal_suffixes.get(type_, "")
             return _number(digits, math.copysign(1.0, value) < 0)
         if type_ is Scalar.FLOAT32 and math.isinf(value):
             self.file.needs.add("infinity")
@@ -195,7 +195,7 @@ def _number(magnitude: str, is_negative: bool) -> Code:
     return prefix("-", Code(magnitude)) if is_negative else Code(magnitude)
 
 
-def _shortest_decimal(value: float, type_: Scalar) -> str:
+def shortest_decimal(value: float, type_: Scalar) -> str:
     """Digits that give the value back whether a compiler rounds them once, or to a double first as glslang does."""
     if type_ is Scalar.FLOAT64 or (value.is_integer() and abs(value) <= 1 << 32):
         return repr(value)

@@ -1,0 +1,51 @@
+"""Type-checks one file for an editor, and keeps what was learnt."""
+
+from bisect import bisect_right
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from sarekc.diagnostics.diagnostic import CompileError, Diagnostic
+from sarekc.diagnostics.span import Source
+from sarekc.driver import Options, analyse_checked
+from sarekc.editing.files import EditedFiles
+from sarekc.frontend import OptionError, check_source
+from sarekc.typecheck.mentions import Mentions
+from sarekc.typecheck.observer import Observer
+from sarekc.typecheck.program import PartialProgram
+
+
+def check(source: Source, options: Options, observer: Observer) -> tuple[PartialProgram, Options]:
+    """One set of `-D` values serves all of an editor's files, so those that do not fit this one are left out."""
+    try:
+        return check_source(source, options, observer), options
+    except OptionError as problem:
+        if problem.define is None:
+            raise
+        rest = {name: value for name, value in options.defines.items() if name != problem.define}
+        return check(source, replace(options, defines=rest), observer)
+
+
+class CheckedFile:
+    """A file with all that it imports, as they were at one time. Raises `OSError`, or `CompileError` if too large."""
+
+    def __init__(self, path: Path, options: Options, buffers: Mapping[Path, str]) -> None:
+        self.path = path
+        self.files = EditedFiles(buffers)
+        self.source = self.files.open(path)
+        self.mentions = Mentions()
+        self.program, self.options = check(self.source, replace(options, files=self.files), self.mentions)
+        self._all_diagnostics: tuple[Diagnostic, ...] | None = None
+
+    def item_at(self, offset: int) -> int:
+        """The number of the top-level item that an offset is in, from 1."""
+        return bisect_right(self.program.file.items, offset, key=lambda item: item.span.start)
+
+    def all_diagnostics(self) -> tuple[Diagnostic, ...]:
+        """What `sarekc check` reports, which takes lowering too."""
+        if self._all_diagnostics is None:
+            try:
+                self._all_diagnostics = analyse_checked(self.source, self.program, self.options).warnings
+            except CompileError as failure:
+                self._all_diagnostics = failure.diagnostics
+        return self._all_diagnostics

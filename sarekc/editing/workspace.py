@@ -1,0 +1,179 @@
+"""The files that an editor is working on, and the questions that it can ask about them."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from sarekc.diagnostics.diagnostic import CompileError
+from sarekc.diagnostics.span import Source, Span
+from sarekc.driver import Analysed, Options, analyse
+from sarekc.editing import meanings, rename
+from sarekc.editing.answers import Completions, Edit, Findings, Hover, Occurrence, Refusal, Symbol
+from sarekc.editing.checked import CheckedFile
+from sarekc.editing.completion import completions
+from sarekc.editing.files import EditedFiles, parsed, path_of, real_path, real_path_of
+from sarekc.editing.hover import hover
+from sarekc.editing.repair import repaired, skipped_at
+from sarekc.editing.symbols import symbols
+from sarekc.stack import on_deep_stack
+from sarekc.syntax.lexer import lex
+from sarekc.typecheck.mentions import Mention
+
+_MOST_KEPT = 32
+_SUFFIXES = (".sarek", ".ml")
+_NEVER_SEARCHED = ("node_modules", "_build", "_opam", "__pycache__")
+
+
+class Workspace:
+    """Buffers, and the files on the disk under `roots`. Paths are absolute, and offsets count characters.
+
+    An answer is always about the present texts: what was learnt earlier is used only if no file that it came from has
+    changed. A file that cannot be read raises `OSError`, and one that is too large `CompileError`.
+    """
+
+    def __init__(self, roots: Sequence[Path] = (), options: Options | None = None) -> None:
+        self._roots = roots
+        self._options = options or Options()
+        self._buffers: dict[Path, str] = {}
+        self._checked: dict[Path, CheckedFile] = {}
+
+    def set_buffer(self, path: Path, text: str) -> None:
+        """The text has LF line ends and no byte-order mark, as `syntax.decode.source_from_text` leaves it."""
+        self._buffers[real_path(path)] = text
+
+    def drop_buffer(self, path: Path) -> None:
+        self._buffers.pop(real_path(path), None)
+
+    def source(self, path: Path) -> Source:
+        return EditedFiles(self._buffers).open(path)
+
+    def paths(self) -> list[Path]:
+        """The buffers, and each Sarek or OCaml file under the roots and the include directories."""
+        found = {real_path(path): path for root in (*self._roots, *self._options.include_dirs) for path in _walk(root)}
+        return list(({path: path for path in self._buffers} | found).values())
+
+    @on_deep_stack
+    def check(self, path: Path, *, lowered: bool = False, lint: bool = False) -> Findings:
+        """The diagnostics of the type check, which is quick, or if `lowered` all that `sarekc check` reports."""
+        file = self._file(path)
+        diagnostics = file.all_diagnostics() if lowered else file.program.diagnostics
+        return Findings(diagnostics, frozenset(map(real_path, file.files.seen)))
+
+    @on_deep_stack
+    def analysed(self, path: Path, **options: object) -> Analysed:
+        """The program as `driver.analyse` gives it, with some options changed. It raises as that does."""
+        file = self._file(path)
+        return analyse(file.source, replace(file.options, **options))  # type: ignore[arg-type]
+
+    @on_deep_stack
+    def hover(self, path: Path, offset: int) -> Hover | None:
+        file, mention = self._mention(path, offset)
+        return mention and hover(file, mention)
+
+    @on_deep_stack
+    def definition(self, path: Path, offset: int) -> Span | None:
+        _, mention = self._mention(path, offset)
+        if mention is None:
+            return None
+        file = meanings.file_of(mention.meaning)
+        found = mention.definition or (file and Span(file, 0, 0))
+        return found if found and path_of(found.source) else None
+
+    @on_deep_stack
+    def references(self, path: Path, offset: int, *, in_file_only: bool = False) -> tuple[Occurrence, ...]:
+        """Of a built-in, only this file's uses are found."""
+        file, mention = self._mention(path, offset)
+        if mention is None:
+            return ()
+        if mention.definition is None:
+            found = [each for each in file.mentions.in_file(file.source) if each.meaning is mention.meaning]
+        else:
+            files = [file] if in_file_only else self._files_that_see(file, mention)
+            found = [each for other in files for each in rename.mentions_of(mention.definition, other)]
+        return tuple(Occurrence(each.word, each.is_definition) for each in found)
+
+    @on_deep_stack
+    def renamable(self, path: Path, offset: int) -> Span:
+        """The part of the word at the cursor that a rename would replace. Raises `Refusal`."""
+        mention = self._mention_to_rename(path, offset)
+        source, start, _ = mention.word
+        return Span(source, start, start + len(rename.definition_to_rename(mention).text))
+
+    @on_deep_stack
+    def rename(self, path: Path, offset: int, new_name: str) -> tuple[Edit, ...]:
+        """Raises `Refusal` unless the program would be the same but for the name."""
+        mention = self._mention_to_rename(path, offset)
+        rename.definition_to_rename(mention)
+        return rename.rename(mention, new_name, self._files_that_see(self._file(path), mention), self._with_texts)
+
+    @on_deep_stack
+    def completions(self, path: Path, offset: int) -> Completions:
+        files = EditedFiles(self._buffers)
+        return completions(files.open(path), offset, replace(self._options, files=files))
+
+    @on_deep_stack
+    def symbols(self, path: Path) -> tuple[Symbol, ...]:
+        return symbols(self._file(path))
+
+    def _file(self, path: Path) -> CheckedFile:
+        file = self._checked.pop(path, None)
+        if file is None or file.files.has_changed():
+            file = CheckedFile(path, self._options, self._buffers)
+        self._checked[path] = file
+        if len(self._checked) > _MOST_KEPT:
+            del self._checked[next(iter(self._checked))]
+        return file
+
+    def _with_texts(self, file: CheckedFile, texts: Mapping[Path, str]) -> CheckedFile:
+        return CheckedFile(file.path, self._options, {**self._buffers, **texts})
+
+    def _mention(self, path: Path, offset: int) -> tuple[CheckedFile, Mention | None]:
+        """In a definition with a syntax error, this is a mention in a repaired copy of the file."""
+        file = self._file(path)
+        if skipped := skipped_at(parsed(file.source).items, offset):
+            start = skipped.span.start
+            ends = (start + token.end for token in lex(skipped.span.text).tokens)
+            cut = next((end for end in ends if end >= offset), offset)
+            for last in (skipped.span.end, cut):
+                if text := repaired(file.source, skipped, last):
+                    copy = self._with_texts(file, {real_path(path): text})
+                    return copy, copy.mentions.at(copy.source, offset)
+        return file, file.mentions.at(file.source, offset)
+
+    def _mention_to_rename(self, path: Path, offset: int) -> Mention:
+        file = self._file(path)
+        if skipped_at(parsed(file.source).items, offset):
+            raise Refusal("this definition has a syntax error, so its names cannot be renamed safely")
+        if mention := file.mentions.at(file.source, offset):
+            return mention
+        raise Refusal("there is no name here that can be renamed")
+
+    def _files_that_see(self, file: CheckedFile, mention: Mention) -> list[CheckedFile]:
+        """The file of a definition, and those of the workspace that have its name in their text and import it."""
+        assert mention.definition
+        if mention.is_local:
+            return [file]
+        home, found = real_path_of(mention.definition.source), {real_path(file.path): file}
+        imported = (path for source in file.mentions.sources if not source.is_library and (path := path_of(source)))
+        beside = _beside(home) if home and not mention.definition.source.is_library else ()
+        for path in (*imported, *self.paths(), *beside):
+            # A file that cannot be read is no part of any program that builds.
+            with suppress(OSError, CompileError):
+                if real_path(path) not in found and mention.definition.text in self.source(path).text:
+                    found[real_path(path)] = self._file(path)
+        return [each for each in found.values() if home in map(real_path, each.files.seen)]
+
+
+def _walk(root: Path) -> Iterator[Path]:
+    for folder, inner, names in os.walk(root):
+        inner[:] = sorted(name for name in inner if not name.startswith(".") and name not in _NEVER_SEARCHED)
+        yield from (
+            path for name in sorted(names) if (path := Path(folder, name)).suffix in _SUFFIXES and path.is_file()
+        )
+
+
+def _beside(path: Path) -> list[Path]:
+    """A file's neighbours can import it, even if its folder is outside the workspace."""
+    return sorted(each for suffix in _SUFFIXES for each in path.parent.glob(f"*{suffix}") if each.is_file())

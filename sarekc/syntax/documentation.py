@@ -1,0 +1,43 @@
+"""Finds the comment that documents a definition."""
+
+import re
+from bisect import bisect_left
+
+from sarekc.diagnostics.span import Span
+from sarekc.syntax import ast
+
+# What may stand before a name on the line that defines it. Anything else makes the name a parameter or a later part.
+_HEADING = re.compile(
+    r"\s*(?:(?:let(?:%\w+)?|and|rec|type|nonrec|module|mutable)\b\s*|\[@[^\]]*\]\s*|'\w+[\s,)]*|[(|{]\s*)*"
+)
+_CODE = re.compile(r"\[((?:[^\[\]`]|\[[^\[\]`]*\])+)\]")
+
+
+def documentation_of(name: Span, file: ast.File) -> str:
+    """The comment on the lines just above a definition, or else the one that ends its first line.
+
+    The result has a line for each paragraph, and OCaml's `[code]` becomes code in backticks, as in a diagnostic.
+    """
+    text = name.source.text
+    line_start = text.rfind("\n", 0, name.start) + 1
+    if not _HEADING.fullmatch(text, line_start, name.start):
+        return ""
+    after = bisect_left(file.comments, name.start, key=lambda comment: comment.start)
+    for comment in file.comments[max(after - 1, 0) : after]:
+        is_alone = not comment.source.lines[comment.line - 1][: comment.column - 1].strip()
+        if is_alone and re.fullmatch(r"[ \t]*\n", text[comment.end : line_start]):
+            return _prose(comment)
+    for comment in file.comments[after : after + 1]:
+        if comment.line == name.line and not text[comment.end : comment.end + 80].partition("\n")[0].strip():
+            return _prose(comment)
+    return ""
+
+
+def documentation_of_file(file: ast.File) -> str:
+    """The comment that a file starts with."""
+    return next((_prose(each) for each in file.comments[:1] if not each.source.text[: each.start].strip()), "")
+
+
+def _prose(comment: Span) -> str:
+    paragraphs = re.split(r"\n\s*\n", comment.text[1:-1].strip("*").strip())
+    return "\n".join(_CODE.sub(r"`\1`", " ".join(paragraph.split())) for paragraph in paragraphs)

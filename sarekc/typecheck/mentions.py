@@ -1,0 +1,143 @@
+"""Records what each name in a program's text means, for editors and for the lint of unused names."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
+
+from sarekc.diagnostics.span import Source, Span
+from sarekc.registry.entry import Entry
+from sarekc.syntax import ast
+from sarekc.syntax.lexer import lex
+from sarekc.typecheck import names, typed
+from sarekc.typecheck.context import Context
+from sarekc.typecheck.observer import Observer
+from sarekc.typecheck.scope import Meaning, Module, Namespace
+from sarekc.typecheck.types import Type
+
+
+class Mention(NamedTuple):
+    """One word that defines or uses a name. In `M.x`, the module and the value are a mention each.
+
+    `definition` is the word that defines the name. A built-in has none, and nor has a module that is a file. `written`
+    is the whole name as the parser read it. In `{ x }`, one word mentions both a field and a value.
+    """
+
+    word: Span
+    namespace: Namespace
+    meaning: Meaning
+    definition: Span | None
+    is_definition: bool
+    written: ast.Name
+
+    @property
+    def is_local(self) -> bool:
+        """Whether it names a variable that only one top-level item can see."""
+        return isinstance(self.meaning, typed.Binding) and self.meaning.definition is None
+
+
+class _Report(NamedTuple):
+    namespace: Namespace
+    written: ast.Name
+    meaning: Meaning
+    definition: ast.Name | None
+    is_definition: bool
+
+
+class Mentions(Observer):
+    """The mentions of one program. They are only noted during the check, and located when a file's are first needed."""
+
+    def __init__(self) -> None:
+        self.instances: dict[ast.Name, Type] = {}
+        self._reports: defaultdict[Source, list[_Report]] = defaultdict(list)
+        self._definitions: dict[Hashable, ast.Name] = {}
+        self._located: dict[Source, list[Mention]] = {}
+        self._words: dict[ast.Name, Span | None] = {}
+
+    def on_definition(self, namespace: Namespace, name: str, span: Span, meaning: Meaning) -> None:
+        written = self._definitions[_key(meaning, name)] = ast.Name((), name, span)
+        self._reports[span.source].append(_Report(namespace, written, meaning, self._definition(meaning, name), True))
+
+    def on_lookup(self, context: Context, namespace: Namespace, name: ast.Name, known: Type | None = None) -> None:
+        # One qualified field decides a record's type, so the checker does not look up the modules of the others.
+        if namespace == "field" and name.modules:
+            names.find_module(context, name.modules, name.span, is_lenient=True)
+
+    def on_use(self, namespace: Namespace, name: ast.Name, meaning: Meaning) -> None:
+        report = _Report(namespace, name, meaning, self._definition(meaning, name.name), False)
+        self._reports[name.span.source].append(report)
+
+    def on_instance(self, name: ast.Name, type_: Type) -> None:
+        self.instances.setdefault(name, type_)
+
+    @property
+    def sources(self) -> list[Source]:
+        return list(self._reports)
+
+    def in_file(self, source: Source) -> list[Mention]:
+        """A file's mentions in the order of its text. Of a generic kernel, they are those of the first instance."""
+        if source not in self._located:
+            found: dict[tuple[int, bool], Mention] = {}
+            for namespace, written, meaning, definition, is_definition in self._reports.get(source, ()):
+                if word := self._word(written):
+                    key = (word.start, namespace != "field")
+                    if key not in found or (namespace == "kernel" and not is_definition):
+                        defined_at = definition and self._word(definition)
+                        found[key] = Mention(word, namespace, meaning, defined_at, is_definition, written)
+            self._located[source] = [found[key] for key in sorted(found)]
+        return self._located[source]
+
+    def at(self, source: Source, offset: int) -> Mention | None:
+        """The mention at a cursor, which may be just after the word. Of the two in `{ x }`, this is the value."""
+        mentions = self.in_file(source)
+        after = bisect_right(mentions, offset, key=lambda mention: mention.word.start)
+        touching = [each for each in mentions[max(after - 3, 0) : after] if offset <= each.word.end]
+        # In `a+b`, a cursor before the `+` is taken to be on the `a`.
+        return max(reversed(touching), key=lambda each: is_word(each.word.text), default=None)
+
+    def definition_of(self, meaning: Meaning, name: str) -> Span | None:
+        definition = self._definition(meaning, name)
+        return definition and self._word(definition)
+
+    def used_definitions(self, source: Source) -> set[Span]:
+        """The spans of the bindings that a file uses."""
+        uses = (report.meaning for report in self._reports.get(source, ()) if not report.is_definition)
+        return {meaning.span for meaning in uses if isinstance(meaning, typed.Binding)}
+
+    def unresolved(self, source: Source) -> Iterator[Span]:
+        """The names in a file that the checker did not resolve: in text with an error, or in a host file's OCaml."""
+        known = {each.word.start for each in self.in_file(source) if not isinstance(each.meaning, ast.Skipped)}
+        for token in lex(source.text).tokens:
+            if token.start not in known and token.kind not in ("STRING", "NUMBER"):
+                yield Span(source, token.start, token.end)
+
+    def _definition(self, meaning: Meaning, name: str) -> ast.Name | None:
+        if isinstance(meaning, typed.Binding | ast.Skipped):
+            return ast.Name((), name, meaning.span)
+        return None if isinstance(meaning, Entry) else self._definitions.get(_key(meaning, name))
+
+    def _word(self, name: ast.Name) -> Span | None:
+        if name.span.text == name.name:
+            return None if name.name == "function" else name.span
+        if name not in self._words:
+            self._words[name] = _last_word(name)
+        return self._words[name]
+
+
+def is_word(text: str) -> bool:
+    """Whether a name is an identifier, and not an operator."""
+    return text[0].isalpha() or text[0] == "_"
+
+
+def _key(meaning: Meaning, name: str) -> Hashable:
+    """An alias is the same module under another name, and each name has its own definition."""
+    return (meaning, name) if isinstance(meaning, Module) else meaning
+
+
+def _last_word(name: ast.Name) -> Span | None:
+    """Finds a name within its span, after its modules. A name that the checker made up may not be there."""
+    source, start, _ = name.span
+    tokens = iter(lex(name.span.text).tokens)
+    for wanted in (*name.modules, name.name):
+        token = next((token for token in tokens if token.text == wanted), None)
+    return token and Span(source, start + token.start, start + token.end)
