@@ -123,7 +123,7 @@ def uniformity_of(kernel: ir.Kernel, variables: Container[ir.Var]) -> Iterator[t
     nodes = [node for var, node in _ElementDependence(kernel).values_of.items() if var in variables]
     levels = _UniformityLevels(nodes)
     for node in nodes:
-        level = Uniformity.BLOCK if kernel.is_one_thread else levels.of(node)
+        level = levels.of(node)
         origin = levels.chain(node)[-1].origin if node and level is not Uniformity.BLOCK else None
         yield level, origin and origin.span
 

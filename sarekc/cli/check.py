@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import click
 
 from sarekc.cli.inputs import files_argument, read_file
-from sarekc.cli.program import analyse_source, program_options, target_options
+from sarekc.cli.program import analyse_file, program_options, reported, target_options
 from sarekc.cli.reporter import Reporter
-from sarekc.driver import Options
+from sarekc.driver import Analysed, Options, analyse_checked
+from sarekc.frontend import check_source
 from sarekc.outputs.artifacts import Compilation
 
 
@@ -28,10 +29,16 @@ def check(files: Sequence[str], lints: bool, options: Options, reporter: Reporte
     """
     for file in dict.fromkeys(files):
         with reporter.carrying_on():
-            source = read_file(file)
-            if lints:
-                from sarekc.lint import lint
+            analysed = _analyse_with_lint(file, options, reporter) if lints else analyse_file(file, options, reporter)
+            Compilation(analysed, options.targets)
 
-                # These come first, since misleading indentation is often the cause of a type error.
-                reporter.report(lint(source))
-            Compilation(analyse_source(source, options, reporter), options.targets)
+
+def _analyse_with_lint(file: str, options: Options, reporter: Reporter) -> Analysed:
+    from sarekc.lint import lint
+    from sarekc.typecheck.mentions import Mentions
+
+    source, mentions = read_file(file), Mentions()
+    checked = check_source(source, options, mentions)
+    # These come first, since misleading indentation is often the cause of a type error.
+    reporter.report(lint(source, checked, mentions))
+    return reported(analyse_checked(source, checked, options), reporter)

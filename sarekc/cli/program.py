@@ -138,15 +138,12 @@ def _tuned(options: driver.Options, paths: Sequence[str]) -> driver.Options:
 
 
 def analyse_file(file: str, options: driver.Options, reporter: Reporter) -> driver.Analysed:
-    return analyse_source(read_file(file), options, reporter)
+    """Reports the warnings, and raises the errors."""
+    return reported(driver.analyse(read_file(file), options), reporter)
 
 
-def analyse_source(source: Source, options: driver.Options, reporter: Reporter) -> driver.Analysed:
-    """Reports the warnings, and raises the errors.
-
-    A tuning file counts as an import, so a depfile lists it and no output may overwrite it.
-    """
-    analysed = driver.analyse(source, options)
+def reported(analysed: driver.Analysed, reporter: Reporter) -> driver.Analysed:
+    """A tuning file counts as an import, so a depfile lists it and no output may overwrite it."""
     analysed.imports += tuple(dict.fromkeys(click.get_current_context().params["tuning"]))
     reporter.report(analysed.warnings)
     return analysed

@@ -1,5 +1,6 @@
 """Defines the answers that an editor gets. `files.path_of` gives the file of any span in them."""
 
+from collections.abc import Mapping
 from enum import Enum, auto
 from pathlib import Path
 
@@ -29,10 +30,15 @@ class Kind(Enum):
 
 @frozen
 class Findings:
-    """The diagnostics of a file and of what it imports. `depends_on` has each path that was read or looked for."""
+    """The diagnostics of a file and of what it imports.
+
+    `depends_on` has each real path that was read or looked for. `imported_at` has, for the real path of an imported
+    file, the first word of this file that leads to it.
+    """
 
     diagnostics: tuple[Diagnostic, ...]
     depends_on: frozenset[Path]
+    imported_at: Mapping[Path, Span]
 
 
 @frozen

@@ -6,13 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from sarekc.diagnostics.diagnostic import CompileError, Diagnostic
-from sarekc.diagnostics.span import Source
+from sarekc.diagnostics.span import Source, Span
 from sarekc.driver import Options, analyse_checked
-from sarekc.editing.files import EditedFiles
+from sarekc.editing.files import EditedFiles, real_path_of
 from sarekc.frontend import OptionError, check_source
 from sarekc.typecheck.mentions import Mentions
 from sarekc.typecheck.observer import Observer
 from sarekc.typecheck.program import PartialProgram
+from sarekc.typecheck.scope import Module
 
 
 def check(source: Source, options: Options, observer: Observer) -> tuple[PartialProgram, Options]:
@@ -40,6 +41,21 @@ class CheckedFile:
     def item_at(self, offset: int) -> int:
         """The number of the top-level item that an offset is in, from 1."""
         return bisect_right(self.program.file.items, offset, key=lambda item: item.span.start)
+
+    def first_uses_of_imports(self) -> dict[Path, Span]:
+        """For each file that is imported, directly or not, the first word of this file that leads to it."""
+        found: dict[Source, Span] = {}
+
+        def follow(source: Source, word: Span | None) -> None:
+            for mention in self.mentions.in_file(source):
+                file = mention.meaning.source if isinstance(mention.meaning, Module) else None
+                if file and file is not self.source and not file.is_library and file not in found:
+                    found[file] = word or mention.word
+                    follow(file, found[file])
+
+        if self.program.program.imports:
+            follow(self.source, None)
+        return {path: word for file, word in found.items() if (path := real_path_of(file))}
 
     def all_diagnostics(self) -> tuple[Diagnostic, ...]:
         """What `sarekc check` reports, which takes lowering too."""

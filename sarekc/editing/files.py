@@ -14,8 +14,8 @@ from sarekc.typecheck.sources import SourceFiles
 Version = str | tuple[int, int, int] | None
 """What tells one state of a file from another: a buffer's text, or a file's times and size. None means no file."""
 
-Place = tuple[Path | None, int]
-"""A real path and an offset. Two programs that import one file have their own spans in it, but the same places."""
+Position = tuple[Path | None, int]
+"""A real path and an offset. Two programs that import one file have their own spans in it, but the same positions."""
 
 _MOST_CACHED = 128
 
@@ -36,7 +36,7 @@ def real_path_of(source: Source) -> Path | None:
     return real_path(source.name) if not source.name.startswith("<") else (path := path_of(source)) and real_path(path)
 
 
-def place_of(span: Span) -> Place:
+def position_of(span: Span) -> Position:
     return real_path_of(span.source), span.start
 
 

@@ -20,6 +20,7 @@ from sarekc.typecheck.describe import quoted
 from sarekc.typecheck.mentions import Mention, is_word
 from sarekc.typecheck.unify import POISON, arguments_of, parts
 
+_INFINITIES = {math.inf: "infinity", -math.inf: "neg_infinity"}
 _VERDICTS = {
     Uniformity.BLOCK: "Uniform: the threads of a block agree on it",
     Uniformity.WARP: "Uniform within a warp, but it may differ between warps",
@@ -87,5 +88,6 @@ def _literal(constant: ir.Expr) -> str:
         return ""
     if constant.type is Scalar.BOOL:
         return "true" if constant.value else "false"
-    is_decimal = constant.type.is_float and math.isfinite(constant.value)
-    return shortest_decimal(float(constant.value), constant.type) if is_decimal else str(constant.value)
+    if not constant.type.is_float or math.isnan(constant.value):
+        return str(constant.value)
+    return _INFINITIES.get(constant.value) or shortest_decimal(float(constant.value), constant.type)

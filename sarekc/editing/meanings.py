@@ -11,6 +11,7 @@ from sarekc.syntax.documentation import documentation_of, documentation_of_file
 from sarekc.typecheck import typed
 from sarekc.typecheck.describe import TypeWriter
 from sarekc.typecheck.memory import USAGES
+from sarekc.typecheck.modules import BuiltinModule
 from sarekc.typecheck.scope import Label, LaunchableKernel, Meaning, Module, SpecialForm, TypeName
 from sarekc.typecheck.types import Applied, Type, TypeVar, resolve
 from sarekc.typecheck.unify import POISON, arguments_of, parts
@@ -73,7 +74,7 @@ def declaration_of(name: str, meaning: Meaning, generics: Iterable[TypeVar]) -> 
             is_mutable = isinstance(meaning, typed.Binding) and meaning.is_variable
             return f"{'mutable ' * is_mutable}{name} : {detail_of(meaning, generics)}"
         case SpecialForm():
-            return USAGES[meaning]
+            return name
         case TypeName():
             return _type_definition(name, meaning.parameters, meaning.body)
         case Label(declaration):
@@ -92,6 +93,8 @@ def documentation(meaning: Meaning, definition: Span | None) -> str:
     """A line for each paragraph."""
     if isinstance(meaning, Entry):
         return meaning.summary
+    if isinstance(meaning, SpecialForm):
+        return f"A special form. Write it as in `{USAGES[meaning]}`."
     if isinstance(meaning, ast.Skipped):
         return "Its definition has a syntax error."
     own = documentation_of(definition, parsed(definition.source)) if definition else ""
@@ -100,6 +103,9 @@ def documentation(meaning: Meaning, definition: Span | None) -> str:
 
 
 def file_of(meaning: Meaning) -> Source | None:
+    """The file that a module is written in."""
+    if isinstance(meaning, BuiltinModule):
+        return meaning.library_file
     return meaning.source if isinstance(meaning, Module) else None
 
 

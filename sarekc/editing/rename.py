@@ -7,7 +7,7 @@ from pathlib import Path
 from sarekc.diagnostics.span import Source, Span
 from sarekc.editing.answers import Edit, Refusal
 from sarekc.editing.checked import CheckedFile
-from sarekc.editing.files import Place, place_of, real_path_of
+from sarekc.editing.files import Position, position_of, real_path_of
 from sarekc.syntax.lexer import lex
 from sarekc.typecheck.mentions import Mention, is_word
 from sarekc.typecheck.scope import Module
@@ -28,10 +28,10 @@ def definition_to_rename(mention: Mention | None) -> Span:
 
 def mentions_of(definition: Span, file: CheckedFile) -> Iterator[Mention]:
     """The mentions of a definition in a file's own text."""
-    place = place_of(definition)
-    return (
-        each for each in file.mentions.in_file(file.source) if each.definition and place_of(each.definition) == place
-    )
+    position = position_of(definition)
+    for mention in file.mentions.in_file(file.source):
+        if mention.definition and position_of(mention.definition) == position:
+            yield mention
 
 
 def rename(
@@ -92,7 +92,8 @@ def _edits(file: CheckedFile, definition: Span, renamed: Mention, new: str) -> I
 
 
 def _applied(source: Source, edits: Iterable[Edit]) -> str:
-    parts, position = [], 0
+    parts: list[str] = []
+    position = 0
     for edit in edits:
         parts += (source.text[position : edit.span.start], edit.text)
         position = edit.span.end
@@ -110,7 +111,7 @@ def _require_same_meanings(before: CheckedFile, after: CheckedFile, new: str) ->
     numbers = _numbered(before), _numbered(after)
     for pair in zip(old_mentions, new_mentions, strict=False):
         old, changed = (
-            own.get(place_of(each.definition)) if each.definition else None
+            own.get(position_of(each.definition)) if each.definition else None
             for own, each in zip(numbers, pair, strict=True)
         )
         if old != changed or pair[0].namespace != pair[1].namespace:
@@ -119,12 +120,12 @@ def _require_same_meanings(before: CheckedFile, after: CheckedFile, new: str) ->
         raise Refusal(f"the name `{new}` would change the meaning of {Path(before.source.name).name}")
 
 
-def _numbered(file: CheckedFile) -> dict[Place, tuple[Path | None, int]]:
+def _numbered(file: CheckedFile) -> dict[Position, tuple[Path | None, int]]:
     """Numbers the definitions of each file in order. A rename moves them, but keeps these numbers."""
-    numbers = {}
+    numbers: dict[Position, tuple[Path | None, int]] = {}
     for source in file.mentions.sources:
         definitions = (each.word for each in file.mentions.in_file(source) if each.is_definition)
-        numbers |= {place_of(word): (real_path_of(source), number) for number, word in enumerate(definitions)}
+        numbers |= {position_of(word): (real_path_of(source), number) for number, word in enumerate(definitions)}
     return numbers
 
 

@@ -66,7 +66,8 @@ def _read(text: str) -> Parse:
 
 
 def _ending(head: str) -> str | None:
-    parse, words = _read(head), []
+    parse = _read(head)
+    words: list[str] = []
     if parse.tokens[parse.position].kind != END:
         return None
     for _ in range(_MOST_ENDINGS):

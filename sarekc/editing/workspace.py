@@ -17,6 +17,7 @@ from sarekc.editing.files import EditedFiles, parsed, path_of, real_path, real_p
 from sarekc.editing.hover import hover
 from sarekc.editing.repair import repaired, skipped_at
 from sarekc.editing.symbols import symbols
+from sarekc.lint import lint as lint_warnings
 from sarekc.stack import on_deep_stack
 from sarekc.syntax.lexer import lex
 from sarekc.typecheck.mentions import Mention
@@ -59,7 +60,9 @@ class Workspace:
         """The diagnostics of the type check, which is quick, or if `lowered` all that `sarekc check` reports."""
         file = self._file(path)
         diagnostics = file.all_diagnostics() if lowered else file.program.diagnostics
-        return Findings(diagnostics, frozenset(map(real_path, file.files.seen)))
+        if lint and not file.source.is_library:
+            diagnostics += tuple(lint_warnings(file.source, file.program, file.mentions))
+        return Findings(diagnostics, frozenset(map(real_path, file.files.seen)), file.first_uses_of_imports())
 
     @on_deep_stack
     def analysed(self, path: Path, **options: object) -> Analysed:
@@ -163,7 +166,7 @@ class Workspace:
             with suppress(OSError, CompileError):
                 if real_path(path) not in found and mention.definition.text in self.source(path).text:
                     found[real_path(path)] = self._file(path)
-        return [each for each in found.values() if home in map(real_path, each.files.seen)]
+        return [each for each in found.values() if home in set(map(real_path, each.files.seen))]
 
 
 def _walk(root: Path) -> Iterator[Path]:

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 from sarekc.diagnostics.span import Source, Span
+from sarekc.diagnostics.suggest import place_of
 from sarekc.registry.entry import Entry
 from sarekc.syntax import ast
 from sarekc.syntax.lexer import lex
@@ -99,10 +100,11 @@ class Mentions(Observer):
         definition = self._definition(meaning, name)
         return definition and self._word(definition)
 
-    def used_definitions(self, source: Source) -> set[Span]:
-        """The spans of the bindings that a file uses."""
-        uses = (report.meaning for report in self._reports.get(source, ()) if not report.is_definition)
-        return {meaning.span for meaning in uses if isinstance(meaning, typed.Binding)}
+    def uses_of_values(self, source: Source) -> Iterator[tuple[typed.Binding, Span]]:
+        """These include the uses that have no word of their own, such as one in native code that has escapes in it."""
+        for report in self._reports.get(source, ()):
+            if isinstance(report.meaning, typed.Binding) and not report.is_definition:
+                yield report.meaning, report.written.span
 
     def unresolved(self, source: Source) -> Iterator[Span]:
         """The names in a file that the checker did not resolve: in text with an error, or in a host file's OCaml."""
@@ -117,10 +119,11 @@ class Mentions(Observer):
         return None if isinstance(meaning, Entry) else self._definitions.get(_key(meaning, name))
 
     def _word(self, name: ast.Name) -> Span | None:
+        """Finds a name within its span, after its modules. A name that the parser made up is not there."""
         if name.span.text == name.name:
             return None if name.name == "function" else name.span
         if name not in self._words:
-            self._words[name] = _last_word(name)
+            self._words[name] = place_of(name.name, name.span, name.modules.count(name.name))
         return self._words[name]
 
 
@@ -132,12 +135,3 @@ def is_word(text: str) -> bool:
 def _key(meaning: Meaning, name: str) -> Hashable:
     """An alias is the same module under another name, and each name has its own definition."""
     return (meaning, name) if isinstance(meaning, Module) else meaning
-
-
-def _last_word(name: ast.Name) -> Span | None:
-    """Finds a name within its span, after its modules. A name that the checker made up may not be there."""
-    source, start, _ = name.span
-    tokens = iter(lex(name.span.text).tokens)
-    for wanted in (*name.modules, name.name):
-        token = next((token for token in tokens if token.text == wanted), None)
-    return token and Span(source, start + token.start, start + token.end)

@@ -59,6 +59,11 @@ class BuiltinModule(Module):
         self._path = path
         self._prefix = f"{path}." if path else ""
 
+    @property
+    def library_file(self) -> Source | None:
+        sources = (part.source for part in self._finder.sources(self._path))
+        return next((source for source in sources if source and source.name != _ADDED_TYPES), None)
+
     def find(self, namespace: Namespace, name: str, reader: Source | None) -> list[Meaning]:
         if namespace == "kernel":
             # It has none, and finding that out from its source would load the library's files for nothing.

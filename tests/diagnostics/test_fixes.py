@@ -8,7 +8,7 @@ import pytest
 
 from sarekc.diagnostics.diagnostic import CompileError
 from sarekc.diagnostics.span import Source
-from sarekc.frontend import Options, lower_source
+from sarekc.driver import Options, analyse
 from sarekc.lint.skipped_kernels import no_kernel_note
 from sarekc.stack import on_deep_stack
 from sarekc.syntax.lexer import lex
@@ -65,7 +65,7 @@ SLIPS = {
 @on_deep_stack
 def diagnostics(text, name="slip.sarek"):
     try:
-        return lower_source(Source(name, text), Options()).warnings
+        return analyse(Source(name, text), Options()).warnings
     except CompileError as refusal:
         return refusal.diagnostics
 
