@@ -12,7 +12,6 @@ from sarekc import driver
 from sarekc.cli.inputs import read_file
 from sarekc.cli.parameters import Assignment, OutputPath, Shape, Words, merge_words
 from sarekc.cli.reporter import Reporter, diagnostics_option, reporting
-from sarekc.diagnostics.span import Source
 from sarekc.files import accessing
 from sarekc.ir.operators import SIMULATED_WARP_SIZES, WIDEST_WARP
 from sarekc.ir.target import DEFAULT_BLOCK, BoundsMode, FloatMode, target_names, target_words
