@@ -8,7 +8,7 @@ import click
 from sarekc import __version__
 from sarekc.cli.failures import Status, report_failure
 
-_COMMANDS = ("build", "check", "fmt", "run", "verify", "tune", "inspect", "intrinsics", "devices", "cmake-dir")
+_COMMANDS = ("build", "check", "fmt", "run", "verify", "tune", "inspect", "lsp", "intrinsics", "devices", "cmake-dir")
 _COMPLETION_VARIABLE = "_SAREKC_COMPLETE"
 
 

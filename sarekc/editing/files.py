@@ -49,6 +49,16 @@ def source_of(name: str, text: str, is_library: bool) -> Source:
 parsed = lru_cache(_MOST_CACHED)(parse_partial_file)
 
 
+def version_of(path: Path, buffers: Mapping[Path, str]) -> Version:
+    try:
+        if (text := buffers.get(real_path(path))) is not None:
+            return text
+        status = path.stat()
+    except (OSError, ValueError):
+        return None
+    return status.st_mtime_ns, status.st_ctime_ns, status.st_size
+
+
 class EditedFiles(SourceFiles):
     """The files of one analysis. `buffers` are by real path, and `seen` has the version of each path that it needed."""
 
@@ -57,7 +67,7 @@ class EditedFiles(SourceFiles):
         self.seen: dict[Path, Version] = {}
 
     def has_changed(self) -> bool:
-        return any(self._version(path) != version for path, version in self.seen.items())
+        return any(version_of(path, self._buffers) != version for path, version in self.seen.items())
 
     def open(self, path: Path) -> Source:
         """Reads the file that a request is about, which is a part of the standard library if it lies there."""
@@ -76,14 +86,5 @@ class EditedFiles(SourceFiles):
         return parsed(source)
 
     def _see(self, path: Path) -> Version:
-        self.seen[path] = self._version(path)
+        self.seen[path] = version_of(path, self._buffers)
         return self.seen[path]
-
-    def _version(self, path: Path) -> Version:
-        try:
-            if (text := self._buffers.get(real_path(path))) is not None:
-                return text
-            status = path.stat()
-        except (OSError, ValueError):
-            return None
-        return status.st_mtime_ns, status.st_ctime_ns, status.st_size

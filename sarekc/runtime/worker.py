@@ -14,9 +14,10 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections import defaultdict
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, NamedTuple, TypeVar, cast
 
@@ -42,6 +43,10 @@ _READY = b"sarekc's worker is ready\n"
 _QUOTED_LINES = 10
 # A worker with a driver loaded uses hundreds of megabytes, so it exits when it has been idle for this long.
 _IDLE_SECONDS = 30.0
+_WATCH_SECONDS = 0.1
+
+TIMED_OUT = 124
+"""The exit status of a worker that `watched` has ended."""
 
 Variables = tuple[tuple[str, str], ...]
 """Extra environment variables, for a driver that reads them when it loads. Each set has its own workers."""
@@ -105,10 +110,13 @@ class _Worker:
             return self._child.wait()
         except BaseException:
             # After Ctrl-C, the answer to this request would be mistaken for the answer to the next.
-            with suppress(OSError):
-                os.kill(self._id, getattr(signal, "SIGKILL", signal.SIGTERM))
+            self.kill()
             self.close()
             raise
+
+    def kill(self) -> None:
+        with suppress(OSError):
+            os.kill(self._id, getattr(signal, "SIGKILL", signal.SIGTERM))
 
     def has_ended(self) -> bool:
         """Tests whether an idle worker has exited. The only thing that it can send is its exit status."""
@@ -149,6 +157,7 @@ _idle: defaultdict[Variables, list[_Worker]] = defaultdict(list)
 # Workers whose pipes are gone. Garbage-collecting one would close descriptors that now belong to something else.
 _cut_off: list[_Worker] = []
 _retiring = threading.Event()
+_staying = threading.Event()
 
 
 def call_in_worker(crash: str, function: Callable[..., T], *arguments: object, variables: Variables = ()) -> T:
@@ -182,6 +191,57 @@ def rehearse(crash: str, function: Callable[..., object], *arguments: object, va
             return
 
 
+class DedicatedWorker:
+    """One worker that keeps its state between calls, however long it is idle. It starts with the first call.
+
+    One thread at a time may `call` or `close`, and any may `kill`. It is not replaced when it dies.
+    """
+
+    def __init__(self) -> None:
+        self._worker: _Worker | None = None
+        self._is_killed = False
+
+    def call(self, crash: str, limit: float, function: Callable[[], T]) -> T:
+        """As `call_in_worker`. The worker ends itself after `limit` seconds, even if this process has been killed."""
+        if self._worker is None:
+            self._worker = _start(())
+        if self._is_killed:
+            self._worker.kill()
+        reply = self._worker.ask(pickle.dumps((_serve_dedicated, (os.getpid(), limit, function))))
+        if not isinstance(reply, _Answer):
+            raise CrashError(crash, reply, self._worker.stderr_excerpt())
+        if reply.problem is not None:
+            raise reply.problem
+        return cast(T, reply.result)
+
+    def has_ended(self) -> bool:
+        """Tests whether it has died since its last call."""
+        return self._is_killed or (self._worker is not None and self._worker.has_ended())
+
+    def kill(self) -> None:
+        """Ends the call in progress, which then raises `CrashError`."""
+        self._is_killed = True
+        if self._worker:
+            self._worker.kill()
+
+    def close(self) -> None:
+        if self._worker:
+            self._worker.close()
+
+
+def _serve_dedicated(caller: int, limit: float, function: Callable[[], T]) -> T:
+    _staying.set()
+    with watched(caller, limit):
+        return function()
+
+
+def _start(variables: Variables) -> _Worker:
+    try:
+        return _Worker(variables)
+    except OSError as problem:
+        raise ToolchainError(f"cannot start a worker for the compilers: {problem}") from problem
+
+
 def _can_start() -> bool:
     """Tests whether `sys.executable` is Python. In a frozen or embedding application it is the application itself."""
     return Path(sys.executable or "").name.lower().startswith(("python", "pypy"))
@@ -190,10 +250,7 @@ def _can_start() -> bool:
 def _ask(request: bytes, crash: str, variables: Variables) -> _Answer:
     while True:
         reused = _take_idle(_idle[variables])
-        try:
-            worker = reused or _Worker(variables)
-        except OSError as problem:
-            raise ToolchainError(f"cannot start a worker for the compilers: {problem}") from problem
+        worker = reused or _start(variables)
         reply = worker.ask(request)
         if isinstance(reply, _Answer):
             if reply.is_last:
@@ -233,6 +290,30 @@ def retire() -> None:
     _retiring.set()
 
 
+@contextmanager
+def watched(caller: int, limit: float) -> Iterator[None]:
+    """Ends the worker after `limit` seconds, or once its caller has been killed. Nothing less stops a kernel."""
+    is_done, deadline = threading.Event(), time.monotonic() + limit
+
+    def watch() -> None:
+        while not is_done.wait(_WATCH_SECONDS):
+            # The caller sends nothing while it waits, so readable input means that the pipe has closed.
+            is_orphan = sys.platform != "win32" and _is_readable(sys.stdin.buffer, 0)
+            if is_orphan or time.monotonic() > deadline:
+                os._exit(TIMED_OUT)
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    # An application that embeds Python has no workers, and makes the call itself.
+    if os.getpid() != caller:
+        watcher.start()
+    try:
+        yield
+    finally:
+        is_done.set()
+        if watcher.is_alive():
+            watcher.join()
+
+
 def serve() -> None:
     """Runs the worker's main loop, until the other process closes the pipe or the idle timeout passes."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -245,7 +326,7 @@ def serve() -> None:
             replies.write(reply)
             replies.flush()
             # Windows cannot wait on a pipe with a timeout.
-            if sys.platform != "win32" and not _is_readable(sys.stdin.buffer, _IDLE_SECONDS):
+            if sys.platform != "win32" and not _staying.is_set() and not _is_readable(sys.stdin.buffer, _IDLE_SECONDS):
                 break
             function, arguments = pickle.load(sys.stdin.buffer)
             try:

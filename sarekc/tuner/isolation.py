@@ -4,18 +4,14 @@ After any of those the worker is gone. The next request starts another, which fi
 """
 
 import os
-import select
-import sys
-import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import partial
 from math import inf
 from typing import Self, TypeVar
 
 from sarekc.runtime.errors import CrashError
-from sarekc.runtime.worker import call_in_worker, retire, stop_workers
+from sarekc.runtime.worker import TIMED_OUT, call_in_worker, retire, stop_workers, watched
 from sarekc.tuner.bench import Bench, Job
 from sarekc.tuner.search import Flaw, Skipped
 from sarekc.tuner.space import Candidate
@@ -25,8 +21,6 @@ T = TypeVar("T")
 # Unless the user sets a limit, a request may take this long, and this many times as long as the defaults took.
 _LEAST_SECONDS = 30.0
 _SLOWDOWN_ALLOWED = 10
-_TIMED_OUT = 124
-_WATCH_SECONDS = 0.1
 # A crash of the worker is survived, so it needs no trial compilations.
 _VARIABLES = (("SAREKC_REHEARSE", "0"),)
 
@@ -72,7 +66,7 @@ class IsolatedBench:
         try:
             return self._ask(request, (argument,), limit)
         except CrashError as crash:
-            if crash.args[1] == _TIMED_OUT:
+            if crash.args[1] == TIMED_OUT:
                 raise Skipped(Flaw.TIMEOUT, f"it was stopped after {limit:.3g} s") from None
             if is_retry:
                 raise Skipped(Flaw.FAILURE, str(crash)) from None
@@ -94,36 +88,12 @@ def _serve(
     """Runs in the worker, which keeps the bench between requests."""
     if token not in _benches:
         _benches.clear()
-        with _watched(caller, inf):
+        with watched(caller, inf):
             _benches[token] = Bench(job)
     bench = _benches[token]
     try:
-        with _watched(caller, limit):
+        with watched(caller, limit):
             return request(bench, *arguments)
     finally:
         if bench.is_damaged:
             retire()
-
-
-@contextmanager
-def _watched(caller: int, limit: float) -> Iterator[None]:
-    """Ends the worker after `limit` seconds, or once its caller has been killed. Nothing less stops a kernel."""
-    is_done, deadline = threading.Event(), time.monotonic() + limit
-
-    def watch() -> None:
-        while not is_done.wait(_WATCH_SECONDS):
-            # The caller sends nothing while it waits, so readable input means that the pipe has closed.
-            is_orphan = sys.platform != "win32" and select.select([sys.stdin], [], [], 0)[0]
-            if is_orphan or time.monotonic() > deadline:
-                os._exit(_TIMED_OUT)
-
-    watcher = threading.Thread(target=watch, daemon=True)
-    # An application that embeds Python has no workers, and makes the call itself.
-    if os.getpid() != caller:
-        watcher.start()
-    try:
-        yield
-    finally:
-        is_done.set()
-        if watcher.is_alive():
-            watcher.join()
