@@ -1,12 +1,15 @@
 """What the formatter takes from the text besides the tree: the comments and blank lines between the tokens."""
 
 from collections.abc import Iterator, Sequence
-from heapq import merge
+from operator import attrgetter
 from typing import NamedTuple
 
 from sarekc.syntax.lexer import CLOSERS, END, PHRASE_ENDS, Token, lex
 
+_COMMENT = "COMMENT"
+_SEPARATORS = (";", ",")
 _SEQUENCE_ENDS = frozenset((*CLOSERS.values(), "in"))
+_ATTRIBUTE_OPENERS = {"ATTRIBUTE": "[@", "ITEM_ATTRIBUTE": "[@@", "FLOATING_ATTRIBUTE": "[@@@"}
 _BEFORE_CASES = frozenset(("with", "function", "="))
 _ARGUMENT_STARTS = frozenset(
     """LOWER UPPER NUMBER STRING TYPE_VARIABLE PREFIX true false begin _ ! ( { [| [%native""".split()  # noqa: SIM905
@@ -39,10 +42,9 @@ NO_GAP = Gap()
 class Tokens(NamedTuple):
     """The tokens of a text. `gaps` has each gap that is not plain space, by the token after it."""
 
-    text: str
     all: list[Token]
     optional: set[Token]
-    comments: list[tuple[int, int]]
+    comments: list[str]
     gaps: dict[Token, Gap]
 
     @property
@@ -51,57 +53,61 @@ class Tokens(NamedTuple):
 
     def content(self) -> tuple[list[tuple[str, str]], list[str]]:
         """All that formatting must preserve."""
-        tokens = [(token.kind, spelling(token, self.text)) for token in self.all if token not in self.optional]
-        return tokens, [self.text[start:end] for start, end in self.comments]
+        tokens = [(token.kind, token.text) for token in self.all if token not in self.optional]
+        return tokens, self.comments
 
 
 def read_tokens(text: str) -> Tokens:
-    tokens, comments = lex(text)
+    tokens, spans = lex(text)
+    comments = [Token(_COMMENT, text[start:end], start, end) for start, end in spans]
     optional = _optional_tokens(tokens)
-    return Tokens(text, tokens, optional, comments, dict(_gaps(text, tokens, optional, comments)))
+    return Tokens(tokens, optional, [each.text for each in comments], dict(_gaps(text, tokens, optional, comments)))
 
 
-def spelling(token: Token, text: str) -> str:
+def spelling(token: Token) -> str:
     """The token as it was written, less any spaces inside one such as `[@ inline` or `let %kernel`."""
-    written = text[token.start : token.end]
-    return written if token.kind == "STRING" else "".join(written.split())
+    return _ATTRIBUTE_OPENERS.get(token.kind, "") + token.text
 
 
 def _optional_tokens(tokens: list[Token]) -> set[Token]:
     """The `|` before a first case and the `;` after a last element. The style decides where those are printed."""
     kept: list[Token] = []
+    # For each open `[`, whether cases may come next, since attributes can stand between `function` and its first `|`.
+    outer: list[bool] = []
+    awaits_cases = False
     for token in tokens:
-        if token.kind in _SEQUENCE_ENDS:
-            while kept and kept[-1].kind == ";":
-                kept.pop()
-        if not (token.kind == "|" and kept and kept[-1].kind in _BEFORE_CASES):
+        while token.kind in _SEQUENCE_ENDS and kept and kept[-1].kind == ";":
+            kept.pop()
+        if not (awaits_cases and token.kind == "|"):
             kept.append(token)
+        if CLOSERS.get(token.kind) == "]":
+            outer.append(awaits_cases and token.kind == "ATTRIBUTE")
+        awaits_cases = outer.pop() if token.kind == "]" and outer else token.kind in _BEFORE_CASES
     return set(tokens).difference(kept)
 
 
 def _gaps(
-    text: str, tokens: list[Token], optional: set[Token], spans: list[tuple[int, int]]
+    text: str, tokens: list[Token], optional: set[Token], all_comments: list[Token]
 ) -> Iterator[tuple[Token, Gap]]:
     *code, end = tokens
-    pieces = merge(code, (Token("", text[start:stop], start, stop) for start, stop in spans), key=lambda at: at.start)
     comments: list[LineComment] = []
-    position, newlines, previous = 0, 1, END
-    for piece in pieces:
+    position, newlines, previous, spans_lines = 0, 1, END, False
+    for piece in sorted(code + all_comments, key=attrgetter("start")):
         newlines = max(newlines, text.count("\n", position, piece.start))
         position = piece.end
-        if not piece.kind:
+        if piece.kind == _COMMENT:
             comments.append(LineComment(piece.text, newlines))
-            newlines = 0
-        elif piece not in optional:
+            newlines, spans_lines = 0, spans_lines or newlines > 0 or "\n" in piece.text
+        elif piece in optional:
+            continue
+        elif piece.kind in _SEPARATORS and comments and (spans_lines or newlines):
+            # The comments wait for the next token, so that the separator comes before them and starts no line.
+            newlines, previous = max(newlines, 1), piece.kind
+        else:
             if comments or newlines > 1:
-                gap = _gap(comments, newlines, previous in PHRASE_ENDS and piece.kind not in _ARGUMENT_STARTS)
-                if gap.lines and piece.kind in (";", ","):
-                    # A separator moves ahead of such comments, so that it does not start a line.
-                    newlines, previous = max(newlines, 1), piece.kind
-                    continue
-                yield piece, gap
+                yield piece, _gap(comments, newlines, previous in PHRASE_ENDS and piece.kind not in _ARGUMENT_STARTS)
                 comments = []
-            newlines, previous = 0, piece.kind
+            newlines, previous, spans_lines = 0, piece.kind, False
     yield end, Gap(lines=comments)
 
 

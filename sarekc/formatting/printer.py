@@ -58,7 +58,7 @@ class _PlacedBreak(_Stretch):
 
 
 def print_document(document: Document, tokens: Tokens) -> str:
-    measured = _Measurer(tokens)
+    measured = _Measurer(tokens.gaps)
     measured.add([document, Break(When.ALWAYS, keeps_blank_line=True), tokens.all[-1]])
     return _Writer().write(measured.stream)
 
@@ -66,15 +66,14 @@ def print_document(document: Document, tokens: Tokens) -> str:
 class _Measurer:
     """Flattens a document into a stream of texts, starts of boxes and breaks, and measures the last two."""
 
-    def __init__(self, tokens: Tokens) -> None:
-        self._text = tokens.text
-        self._gaps = tokens.gaps
+    def __init__(self, gaps: dict[Token, Gap]) -> None:
+        self._gaps = gaps
         self._position = 0
         self._previous = ""
         self._boxes = [_BoxStart(0)]
         # A box starts at its first token, after the comments on the lines above. So it waits here until that comes.
         self._unstarted = 0
-        self._break: Break | None = Break(When.ALWAYS, keeps_blank_line=True)
+        self._break: Break | None = None
         self._ended: list[_Stretch] = []
         self.stream: list[str | _BoxStart | _PlacedBreak] = [self._boxes[0]]
 
@@ -99,7 +98,7 @@ class _Measurer:
             self._ended.append(started.last_break)
 
     def _add_token(self, token: Token) -> None:
-        text, gap = spelling(token, self._text), self._gaps.get(token, NO_GAP)
+        text, gap = spelling(token), self._gaps.get(token, NO_GAP)
         for comment in gap.suffixes:
             self._add_text(f" {comment}")
         style = self._break or (_TOUCHING_CLOSER if token.kind in _CLOSING_KINDS else _TOUCHING)

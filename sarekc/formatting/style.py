@@ -1,18 +1,12 @@
 """The style: a document for each rule of the grammar. The names of the rules are those in `grammar/sarek.lark`."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
 
 from sarekc.formatting.document import SPACE, Box, Break, Document, When
+from sarekc.formatting.layouts import Layout, Tree, document, each_after, has_rule, lays_out, separated
 from sarekc.syntax.concrete import Node
 from sarekc.syntax.lexer import Token
-
-Tree = Any
-"""A part of a concrete tree. The grammar, and so each function's parameters, say which kind."""
-
-_Layout = Callable[..., Document]
-_LAYOUTS: dict[str, _Layout] = {}
 
 _STEP = Break(When.ALWAYS, keeps_blank_line=True)
 _LINE = Break(When.ALWAYS)
@@ -26,78 +20,59 @@ _BEFORE_CLOSER = Break(When.NEVER, comment_indent=2)
 
 # More cases than this get a line each even if they would fit on one.
 _MOST_CASES_ON_A_LINE = 2
-# The grammar has one level of precedence for each kind of operator, and for each of these with its kind.
+# Each kind of operator is one level of precedence, except that these have kinds of their own for other uses.
 _LEVELS = {"*": "MULTIPLY", "+": "ADD", "+.": "ADD", "-": "ADD", "-.": "ADD", "=": "COMPARE"}
 
 
 def file_document(items: Sequence[Tree]) -> Document:
-    return _items(items, _STEP)
-
-
-def _document(tree: Tree) -> Document:
-    if isinstance(tree, Node):
-        return _LAYOUTS[tree.rule](*tree.parts)
-    return tree if isinstance(tree, Token) else [_document(part) for part in tree]
-
-
-def _lays_out(rules: str) -> Callable[[_Layout], _Layout]:
-    def register(layout: _Layout) -> _Layout:
-        _LAYOUTS.update(dict.fromkeys(rules.split(), layout))
-        return layout
-
-    return register
-
-
-def _is(tree: Tree, *rules: str) -> bool:
-    return isinstance(tree, Node) and tree.rule in rules
-
-
-def _each_after(separator: Break, trees: Iterable[Tree]) -> list[Document]:
-    return [[separator, _document(tree)] for tree in trees if tree]
-
-
-def _separated(trees: Sequence[Tree], before: Document, after: Document) -> list[Document]:
-    """Lays out a list whose every second part is a separator."""
-    return [[before, tree, after] if index % 2 else _document(tree) for index, tree in enumerate(trees)]
+    return _items(items, 0)
 
 
 # Names and other things that have no layout of their own
 
 
-@_lays_out("wildcard construct number string true false named_type type_variable spanned statement")
-@_lays_out("prefix negation positive negative_pattern field index tensor_index local_open open_pattern")
+@lays_out("wildcard construct number string true false named_type type_variable spanned statement")
 def _touching(*parts: Tree) -> Document:
-    return _document(parts)
+    return document(parts)
 
 
-@_lays_out("name qualified_name variable")
+@lays_out("prefix negation positive negative_pattern field index tensor_index local_open open_pattern")
+def _joined(*parts: Tree) -> Document:
+    return Box(document(parts))
+
+
+@lays_out("name qualified_name variable")
 def _name(*parts: Tree) -> Document:
     """An operator has spaces inside its brackets, without which `( * )` would start a comment."""
     if parts[-1].kind == ")":
-        return Box(_document(parts[:-2]), SPACE, parts[-2], _BEFORE_CLOSER, parts[-1])
-    return _document(parts)
+        return Box(document(parts[:-2]), SPACE, parts[-2], _BEFORE_CLOSER, parts[-1])
+    return document(parts)
 
 
-@_lays_out("unit")
+@lays_out("unit")
 def _unit(opener: Token, *rest: Tree) -> Document:
-    return Box(opener, _document(rest[:-1]), _BEFORE_CLOSER if opener.kind == "begin" else [], rest[-1])
+    return Box(opener, document(rest[:-1]), _BEFORE_CLOSER if opener.kind == "begin" else [], rest[-1])
 
 
-@_lays_out("attribute native")
+@lays_out("attribute native")
 def _attribute(opener: Token, payload: Tree, closer: Token) -> Document:
-    return Box(opener, _each_after(_ARGUMENT, [payload]), closer)
+    return Box(opener, each_after(_ARGUMENT, [payload]), closer)
 
 
 # Items and definitions
 
 
-def _items(items: Sequence[Tree], separator: Break) -> list[Document]:
+def _items(items: Sequence[Tree], indent: int) -> list[Document]:
+    """A `;;` ends the line of the item before it."""
     documents: list[Document] = []
     for item in items:
-        if isinstance(item, Token):
-            documents += [separator._replace(keeps_blank_line=False), item]
+        if not documents:
+            separator = Break(When.ALWAYS, indent)
+        elif isinstance(item, Token):
+            separator = Break(When.NEVER, indent, flat="")
         else:
-            documents += [separator, _document(item)]
+            separator = _STEP._replace(indent=indent)
+        documents += [separator, document(item)]
     return documents
 
 
@@ -108,60 +83,56 @@ def _with_attributes(definition: Document, attributes: Sequence[Node], *, below:
     """
     if not attributes:
         return definition
-    listed: list[Document] = [_document(attributes[0])]
+    listed: list[Document] = [document(attributes[0])]
     for pair in pairwise(attributes):
-        listed += [_LINE if any(each.parts[0].text == "requires" for each in pair) else _FILL, _document(pair[1])]
+        listed += [_LINE if any(each.parts[0].text == "requires" for each in pair) else _FILL, document(pair[1])]
     return Box(definition, _LINE if below else _TOGETHER, Box(*listed))
 
 
 def _binding(keyword: Document, binding: Node, closer: Document, *, is_entry: bool = False) -> Document:
     name, middle, annotation, equals, value, attributes = binding.parts
     is_function = binding.rule == "function_binding"
-    after_name = _each_after(_PARAMETER if is_function else SPACE, middle)
-    head = Box(keyword, SPACE, _document(name), after_name, _each_after(_PARAMETER, [annotation]), SPACE, equals)
-    body = [_LINE._replace(indent=2), _document(value)] if is_entry else _value(value)
+    after_name = each_after(_PARAMETER if is_function else SPACE, middle)
+    head = Box(keyword, SPACE, document(name), after_name, each_after(_PARAMETER, [annotation]), SPACE, equals)
+    body = [_LINE._replace(indent=2), document(value)] if is_entry else _value(value)
     if not attributes:
         return Box(head, body, closer)
     return Box(_with_attributes(Box(head, body), attributes, below=is_function), closer)
 
 
 def _value(value: Tree) -> Document:
-    """What follows the `=` of a binding or a field. What is mostly a body starts on the same line."""
-    if _is(value, "function_cases"):
-        return [SPACE, _function_cases(*value.parts, indent=2)]
-    if _is(value, "string") and "\n" in value.parts[0].text:
-        return [SPACE, _document(value)]
-    return [_BODY, _document(value)]
+    """What follows the `=` of a binding or a field. `function` and a string of several lines start on that line."""
+    if has_rule(value, "function_cases"):
+        return [SPACE, _cases_of_function(value.parts, 2)]
+    if has_rule(value, "string") and "\n" in value.parts[0].text:
+        return [SPACE, document(value)]
+    return [_BODY, document(value)]
 
 
-def _in(ending: Sequence[Token]) -> Document:
-    return _each_after(_CLOSING, ending)
-
-
-@_lays_out("let")
+@lays_out("let")
 def _let(let: Token, attributes: Tree, recursive: Tree, bindings: list[Tree], *ending: Token) -> Document:
     """Local values that are joined by `and` share a line if they fit. Functions, and items, do not."""
-    keywords: list[Document] = [[let, _document(attributes), _each_after(SPACE, recursive)]]
-    keywords += [_document(bindings[index : index + 2]) for index in range(1, len(bindings), 3)]
+    keywords: list[Document] = [[let, document(attributes), each_after(SPACE, recursive)]]
+    keywords += [document(bindings[index : index + 2]) for index in range(1, len(bindings), 3)]
     *earlier, last = bindings[::3]
     has_function = any(binding.rule == "function_binding" for binding in bindings[::3])
     separator = _STEP if not ending else _LINE if has_function else _TOGETHER
     before: list[Document] = [[_binding(*each, []), separator] for each in zip(keywords, earlier, strict=False)]
-    return Box(before, _binding(keywords[-1], last, _in(ending)))
+    return Box(before, _binding(keywords[-1], last, each_after(_CLOSING, ending)))
 
 
-@_lays_out("kernel pipeline intrinsic shared superstep")
+@lays_out("kernel pipeline intrinsic shared superstep")
 def _extension(let: Token, attributes: Tree, binding: Node, *ending: Token) -> Document:
     is_entry = let.kind in ("let%kernel", "let%pipeline")
-    return _binding([let, _document(attributes)], binding, _in(ending), is_entry=is_entry)
+    return _binding([let, document(attributes)], binding, each_after(_CLOSING, ending), is_entry=is_entry)
 
 
-@_lays_out("include")
+@lays_out("include")
 def _include(let: Token, binding: Node) -> Document:
     return _binding(let, binding, [])
 
 
-@_lays_out("embedded_kernel")
+@lays_out("embedded_kernel")
 def _embedded_kernel(let: Token, attributes: Tree, recursive: Tree, *parts: Tree) -> Document:
     *head, opener, body, closer, on_payload, after = parts
     value = Node("attribute", [opener, body, closer])
@@ -170,91 +141,88 @@ def _embedded_kernel(let: Token, attributes: Tree, recursive: Tree, *parts: Tree
     return _let(let, attributes, recursive, [Node("value_binding", [*head, value, after])])
 
 
-@_lays_out("annotation result_annotation guard")
+@lays_out("annotation result_annotation guard")
 def _introduced(mark: Token, tree: Tree) -> Document:
-    return Box(mark, SPACE, _document(tree))
+    return Box(mark, SPACE, document(tree))
 
 
-@_lays_out("open_module")
+@lays_out("open_module")
 def _open(*parts: Tree) -> Document:
     if parts[0].kind == "let":
         let, keyword, override, path, ending = parts
-        return Box(let, SPACE, keyword, override, SPACE, _document(path), _BEFORE_CLOSER, ending)
+        return Box(let, SPACE, keyword, override, SPACE, document(path), _BEFORE_CLOSER, ending)
     keyword, override, path, attributes = parts
-    return _with_attributes(Box(keyword, override, SPACE, _document(path)), attributes)
+    return _with_attributes(Box(keyword, override, SPACE, document(path)), attributes)
 
 
-@_lays_out("module")
+@lays_out("module")
 def _module(*parts: Tree) -> Document:
     first, *words, body, last = parts
-    head: Document = [first, _each_after(SPACE, words), SPACE]
-    if _is(body, "module_body"):
+    head: Document = [first, each_after(SPACE, words), SPACE]
+    if has_rule(body, "module_body"):
         struct, items, end = body.parts
-        inside = _items(items, _STEP._replace(indent=2))
-        if inside:
-            inside[0] = _LINE._replace(indent=2)
-        module = Box(head, struct, inside, _CLOSING, end)
+        module = Box(head, struct, _items(items, 2), _CLOSING, end)
     else:
-        module = Box(head, _document(body))
-    return Box(module, _CLOSING, last) if first.kind == "let" else _with_attributes(module, last)
+        module = Box(head, document(body))
+    return Box(module, _BEFORE_CLOSER, last) if first.kind == "let" else _with_attributes(module, last)
 
 
 # Expressions
 
 
-@_lays_out("block scoped")
+@lays_out("block scoped")
 def _block(steps: Tree, result: Tree) -> Document:
-    return Box(
-        [[_document(step), _STEP] for step in (steps if isinstance(steps, list) else [steps])], _document(result)
-    )
+    listed = steps if isinstance(steps, list) else [steps]
+    return Box([[document(step), _STEP] for step in listed], document(result))
 
 
 def _branch(body: Tree, indent: int) -> Document:
     """What follows `then`, `else` or a case's arrow. The `begin` or `(` of a block stays on that line."""
-    if _is(body, "begin_end"):
-        return [SPACE, _between_keywords(*body.parts, indent=indent)]
-    if _is(body, "bracketed") and _is(body.parts[1], "block", "scoped", "match_with"):
+    if has_rule(body, "begin_end"):
+        return [SPACE, _between_keywords(body.parts, indent)]
+    if has_rule(body, "bracketed") and has_rule(body.parts[1], "block", "scoped", "match_with"):
         inside = Break(When.TOGETHER, indent, flat="")
         closing = Break(When.NEVER, indent - 2, flat="", comment_indent=indent)
         opener, block, closer = body.parts
-        return [SPACE, opener, inside, _document(block), closing, closer]
-    return [Break(When.TOGETHER, indent), _document(body)]
+        return [SPACE, opener, inside, document(block), closing, closer]
+    return [Break(When.TOGETHER, indent), document(body)]
 
 
-def _between_keywords(begin: Token, attributes: Tree, body: Tree, end: Token, indent: int = 2) -> Document:
+def _between_keywords(parts: Sequence[Tree], indent: int) -> Document:
+    begin, attributes, body, end = parts
     closing = Break(When.TOGETHER, indent - 2, comment_indent=indent)
-    return [begin, _document(attributes), Break(When.TOGETHER, indent), _document(body), closing, end]
+    return [begin, document(attributes), Break(When.TOGETHER, indent), document(body), closing, end]
 
 
-@_lays_out("begin_end")
+@lays_out("begin_end")
 def _begin_end(*parts: Tree) -> Document:
-    return Box(_between_keywords(*parts))
+    return Box(_between_keywords(parts, 2))
 
 
 def _heading(keyword: Document, attributes: Tree, subject: Tree, closer: Token) -> Document:
     """`if … then`, `match … with` or `while … do`."""
-    return Box(keyword, _document(attributes), _BODY, _document(subject), _CLOSING, closer)
+    return Box(keyword, document(attributes), _BODY, document(subject), _CLOSING, closer)
 
 
-@_lays_out("if_then")
+@lays_out("if_then")
 def _if(*parts: Tree) -> Document:
     """A chain of `else if` is flat. An `if` under `then` has a line of its own, which shows whose each `else` is."""
     branches: list[Document] = []
     lead: Document = []
     while True:
         keyword, attributes, condition, then, body, *rest = parts
-        shown = [_LINE._replace(indent=2), _document(body)] if _is(body, "if_then") else _branch(body, 2)
+        shown = [_LINE._replace(indent=2), document(body)] if has_rule(body, "if_then") else _branch(body, 2)
         branches.append(Box(_heading([lead, keyword], attributes, condition, then), shown))
         if not rest:
             return Box(*branches)
         branches.append(_TOGETHER)
         otherwise, body = rest
-        if not _is(body, "if_then"):
+        if not has_rule(body, "if_then"):
             return Box(*branches, Box(otherwise, _branch(body, 2)))
         lead, parts = [otherwise, SPACE], body.parts
 
 
-def _alternatives(listed: list[Tree], indent: int, layout: _Layout, *, may_share_line: bool) -> Document:
+def _alternatives(listed: list[Tree], indent: int, layout: Layout, *, may_share_line: bool) -> Document:
     """Cases or constructors. The first has a `|` only if it starts a line."""
     first, *rest = listed
     separator = Break(When.TOGETHER if may_share_line else When.ALWAYS, indent)
@@ -272,7 +240,7 @@ def _cases(cases: list[Tree], indent: int) -> Document:
 
 
 def _ends_in_cases(tree: Tree) -> bool:
-    while isinstance(tree, Node) and not _is(tree, "match_with", "function_cases"):
+    while isinstance(tree, Node) and not has_rule(tree, "match_with", "function_cases"):
         tree = tree.parts[0 if tree.rule == "statement" else -1]
         if isinstance(tree, list) and tree:
             tree = tree[-1]
@@ -281,143 +249,142 @@ def _ends_in_cases(tree: Tree) -> bool:
 
 def _case(pattern: Tree, guard: Tree, arrow: Token, body: Tree) -> Document:
     """The box of a case starts after its `|`, so a further `|` of its pattern is two columns to the left."""
-    if _is(pattern, "or_pattern"):
-        shown: Document = Box(_separated(pattern.parts[0], Break(When.NEEDED, -2), SPACE))
+    if has_rule(pattern, "or_pattern"):
+        shown: Document = Box(separated(pattern.parts[0], Break(When.NEEDED, -2), SPACE))
     else:
-        shown = _document(pattern)
-    head = Box(shown, _each_after(_FILL, [guard]), SPACE, arrow)
-    return [head, [_LINE._replace(indent=2), _document(body)] if _ends_in_cases(body) else _branch(body, 2)]
+        shown = document(pattern)
+    head = Box(shown, each_after(_FILL, [guard]), SPACE, arrow)
+    return [head, [_LINE._replace(indent=2), document(body)] if _ends_in_cases(body) else _branch(body, 2)]
 
 
-@_lays_out("match_with")
+@lays_out("match_with")
 def _match(keyword: Token, attributes: Tree, subject: Tree, closer: Token, cases: list[Tree]) -> Document:
     return Box(_heading(keyword, attributes, subject, closer), _cases(cases, 0))
 
 
-def _function_cases(keyword: Token, attributes: Tree, cases: list[Tree], indent: int = 0) -> Document:
-    return [keyword, _document(attributes), _cases(cases, indent)]
+def _cases_of_function(parts: Sequence[Tree], indent: int) -> Document:
+    keyword, attributes, cases = parts
+    return [keyword, document(attributes), _cases(cases, indent)]
 
 
-@_lays_out("function_cases")
-def _lone_function_cases(*parts: Tree) -> Document:
-    return Box(_function_cases(*parts))
+@lays_out("function_cases")
+def _function_cases(*parts: Tree) -> Document:
+    return Box(_cases_of_function(parts, 0))
 
 
-def _function(
-    fun: Token, attributes: Tree, parameters: Tree, result: Tree, arrow: Token, body: Tree, at: Break
-) -> Document:
-    head = Box(fun, _document(attributes), _each_after(_PARAMETER, [*parameters, result]), SPACE, arrow)
-    return [head, at, _document(body)]
+def _function_head(parts: Sequence[Tree]) -> Document:
+    fun, attributes, parameters, result, arrow, _body = parts
+    return Box(fun, document(attributes), each_after(_PARAMETER, [*parameters, result]), SPACE, arrow)
 
 
-@_lays_out("function")
-def _lone_function(*parts: Tree) -> Document:
-    return Box(_function(*parts, at=_BODY))
+@lays_out("function")
+def _function(*parts: Tree) -> Document:
+    return Box(_function_head(parts), _BODY, document(parts[-1]))
 
 
-@_lays_out("for_loop")
+@lays_out("for_loop")
 def _for(keyword: Token, attributes: Tree, counter: Tree, equals: Token, start: Tree, *parts: Tree) -> Document:
     (direction,), last, do, body, done = parts
-    bounds: Document = [_PARAMETER, _document(start), _PARAMETER, direction, SPACE, _document(last)]
-    head = Box(keyword, _document(attributes), SPACE, _document(counter), SPACE, equals, bounds, _CLOSING, do)
+    bounds: Document = [_PARAMETER, document(start), _PARAMETER, direction, SPACE, document(last)]
+    head = Box(keyword, document(attributes), SPACE, document(counter), SPACE, equals, bounds, _CLOSING, do)
     return _loop(head, body, done)
 
 
-@_lays_out("while_loop")
+@lays_out("while_loop")
 def _while(keyword: Token, attributes: Tree, condition: Tree, do: Token, body: Tree, done: Token) -> Document:
     return _loop(_heading(keyword, attributes, condition, do), body, done)
 
 
 def _loop(head: Document, body: Tree, done: Token) -> Document:
-    return Box(head, _LINE._replace(indent=2), _document(body), _CLOSING, done)
+    return Box(head, _LINE._replace(indent=2), document(body), _CLOSING, done)
 
 
-@_lays_out("apply")
+@lays_out("apply")
 def _apply(function: Tree, arguments: list[Tree]) -> Document:
     """A function as the last argument starts on the line of the call, and its body is indented from the call."""
     *earlier, last = arguments
-    return Box(_document(function), _each_after(_ARGUMENT, earlier), _ARGUMENT, _hugging(last, 4) or _document(last))
+    return Box(document(function), each_after(_ARGUMENT, earlier), _ARGUMENT, _hugging(last, 4) or document(last))
 
 
 def _hugging(tree: Tree, indent: int) -> Document | None:
     """A function in brackets, whose breaks belong to the box around it."""
-    if not (_is(tree, "bracketed") and _is(tree.parts[1], "function", "function_cases")):
+    if not (has_rule(tree, "bracketed") and has_rule(tree.parts[1], "function", "function_cases")):
         return None
     opener, function, closer = tree.parts
-    if _is(function, "function"):
-        inside = _function(*function.parts, at=Break(When.NEEDED, indent))
+    if has_rule(function, "function"):
+        inside: Document = [_function_head(function.parts), Break(When.NEEDED, indent), document(function.parts[-1])]
     else:
-        inside = _function_cases(*function.parts, indent=indent)
+        inside = _cases_of_function(function.parts, indent)
     return [opener, inside, Break(When.NEVER, indent - 2, flat="", comment_indent=indent), closer]
 
 
-@_lays_out("assertion constructor_pattern attributed")
+@lays_out("assertion constructor_pattern attributed")
 def _applied(function: Tree, *arguments: Tree) -> Document:
-    return Box(_document(function), _each_after(_ARGUMENT, arguments))
+    return Box(document(function), each_after(_ARGUMENT, arguments))
 
 
-@_lays_out("pragma")
+@lays_out("pragma")
 def _pragma(keyword: Token, opener: Token, options: Tree, _semicolon: Tree, closer: Token, body: Tree) -> Document:
-    listed = Box(opener, Box(_separated(options, [], _FILL)), closer)
-    return Box(keyword, SPACE, listed, _ARGUMENT, _document(body))
+    listed = Box(opener, Box(separated(options, [], _FILL)), closer)
+    return Box(keyword, SPACE, listed, _ARGUMENT, document(body))
 
 
-@_lays_out("store")
+@lays_out("store")
 def _assignment(target: Tree, operator: Token, value: Tree) -> Document:
-    return Box(_document(target), SPACE, operator, _BODY, _document(value))
+    return Box(document(target), SPACE, operator, _BODY, document(value))
 
 
-@_lays_out("infix")
+@lays_out("infix")
 def _infix(left: Tree, operator: Token, right: Tree) -> Document:
     """Operators of one precedence fill lines and lead them, except that each stage of a long `|>` has its own."""
     if operator.kind == ":=":
         return _assignment(left, operator, right)
     level = _level(operator)
     chain: list[Tree] = []
-    pending = [right, operator, left]
+    pending: list[Tree] = [right, operator, left]
     while pending:
         part = pending.pop()
-        if _is(part, "infix") and _level(part.parts[1]) == level:
+        if has_rule(part, "infix") and _level(part.parts[1]) == level:
             pending += reversed(part.parts)
         else:
             chain.append(part)
     separator = _TOGETHER if any(each.text == "|>" for each in chain[1::2]) else _FILL
-    if chain[-2].text == "@@" and _is(chain[-1], "function"):
-        function = _function(*chain[-1].parts, at=_BODY)
-        return Box(Box(_separated(chain[:-1], separator, SPACE), function[0]), function[1:])
-    return Box(_separated(chain, separator, SPACE))
+    if chain[-2].text == "@@" and has_rule(chain[-1], "function"):
+        parts = chain.pop().parts
+        return Box(Box(separated(chain, separator, SPACE), _function_head(parts)), _BODY, document(parts[-1]))
+    return Box(separated(chain, separator, SPACE))
 
 
 def _level(operator: Token) -> str:
     return _LEVELS.get(operator.kind, operator.kind)
 
 
-@_lays_out("tuple_expression tuple_pattern")
+@lays_out("tuple_expression tuple_pattern")
 def _tuple(components: list[Tree]) -> Document:
-    return Box(_separated(components, [], _FILL)) if len(components) > 1 else _document(components[0])
+    return Box(separated(components, [], _FILL)) if len(components) > 1 else document(components[0])
 
 
-@_lays_out("bracketed applied_type")
+@lays_out("bracketed applied_type")
 def _bracketed(opener: Token, inside: Tree, closer: Token) -> Document:
-    return Box(_hugging(Node("bracketed", [opener, inside, closer]), 2) or [opener, _document(inside), closer])
+    return Box(_hugging(Node("bracketed", [opener, inside, closer]), 2) or [opener, document(inside), closer])
 
 
-@_lays_out("annotated")
+@lays_out("annotated")
 def _annotated(opener: Token, value: Tree, colon: Token, type_: Tree, closer: Token) -> Document:
-    return Box(opener, _document(value), _ARGUMENT, _introduced(colon, type_), closer)
+    return Box(opener, document(value), _ARGUMENT, _introduced(colon, type_), closer)
 
 
-def _collection(opener: Document, elements: list[Tree], separator: Break, closer: Token) -> Document:
+def _collection(opener: Token, elements: list[Tree], separator: Break, closer: Token) -> Document:
     return Box(
         opener,
         SPACE._replace(indent=separator.indent),
-        _separated(elements, [], separator),
+        separated(elements, [], separator),
         _BEFORE_CLOSER._replace(comment_indent=separator.indent),
         closer,
     )
 
 
-@_lays_out("array")
+@lays_out("array")
 def _array(opener: Token, *parts: Tree) -> Document:
     """A table of numbers or names fills its lines. Anything else that is too long has a line for each element."""
     if len(parts) == 1:
@@ -428,116 +395,116 @@ def _array(opener: Token, *parts: Tree) -> Document:
 
 
 def _is_table_entry(tree: Tree) -> bool:
-    if _is(tree, "negation", "positive", "bracketed"):
+    if has_rule(tree, "negation", "positive", "bracketed"):
         return _is_table_entry(tree.parts[1])
-    if _is(tree, "tuple_expression"):
+    if has_rule(tree, "tuple_expression"):
         return all(map(_is_table_entry, tree.parts[0][::2]))
-    return _is(tree, "number", "true", "false", "name", "qualified_name", "construct")
+    return has_rule(tree, "number", "true", "false", "name", "qualified_name", "construct")
 
 
-@_lays_out("record record_pattern")
+@lays_out("record record_pattern")
 def _record(opener: Token, fields: list[Tree], *rest: Tree) -> Document:
     *wildcard, _semicolon, closer = rest
     return _collection(opener, [*fields, *wildcard], _BODY, closer)
 
 
-@_lays_out("record_update")
+@lays_out("record_update")
 def _record_update(
     opener: Token, base: Tree, keyword: Token, fields: Tree, _semicolon: Tree, closer: Token
 ) -> Document:
-    head: Document = [opener, SPACE, _document(base), SPACE, keyword]
-    return Box(head, _BODY, _separated(fields, [], _BODY), _BEFORE_CLOSER, closer)
+    head: Document = [opener, SPACE, document(base), SPACE, keyword]
+    return Box(head, _BODY, separated(fields, [], _BODY), _BEFORE_CLOSER, closer)
 
 
-@_lays_out("field_value field_pattern")
+@lays_out("field_value field_pattern")
 def _field(label: Tree, annotation: Tree, *given: Tree) -> Document:
     value = [SPACE, given[0], _value(given[1])] if given else []
-    return Box(_document(label), _each_after(SPACE, [annotation]), value)
+    return Box(document(label), each_after(SPACE, [annotation]), value)
 
 
 # Patterns
 
 
-@_lays_out("or_pattern")
+@lays_out("or_pattern")
 def _or_pattern(alternatives: list[Tree]) -> Document:
-    return Box(_separated(alternatives, _FILL, SPACE))
+    return Box(separated(alternatives, _FILL, SPACE))
 
 
-@_lays_out("alias_pattern")
+@lays_out("alias_pattern")
 def _alias_pattern(pattern: Tree, keyword: Token, name: Tree) -> Document:
-    return Box(_document(pattern), _FILL, keyword, SPACE, _document(name))
+    return Box(document(pattern), _FILL, keyword, SPACE, document(name))
 
 
-@_lays_out("aliased_tuple_pattern")
+@lays_out("aliased_tuple_pattern")
 def _aliased_tuple_pattern(first: Tree, comma: Token, rest: list[Tree]) -> Document:
     return _tuple([first, comma, *rest])
 
 
-@_lays_out("bracketed_pattern")
+@lays_out("bracketed_pattern")
 def _bracketed_pattern(opener: Token, pattern: Tree, attributes: Tree, annotation: Tree, closer: Token) -> Document:
-    return Box(opener, _document(pattern), _each_after(_ARGUMENT, [*attributes, annotation]), closer)
+    return Box(opener, document(pattern), each_after(_ARGUMENT, [*attributes, annotation]), closer)
 
 
 # Types
 
 
-@_lays_out("function_type")
+@lays_out("function_type")
 def _function_type(*parts: Tree) -> Document:
     chain = list(parts)
-    while _is(chain[-1], "function_type"):
+    while has_rule(chain[-1], "function_type"):
         chain[-1:] = chain[-1].parts
-    return Box(_separated(chain, _FILL, SPACE))
+    return Box(separated(chain, _FILL, SPACE))
 
 
-@_lays_out("tuple_type")
+@lays_out("tuple_type")
 def _tuple_type(factors: list[Tree]) -> Document:
-    return Box(_separated(factors, _FILL, SPACE))
+    return Box(separated(factors, _FILL, SPACE))
 
 
-@_lays_out("type_parameters")
+@lays_out("type_parameters")
 def _type_arguments(opener: Token, arguments: list[Tree], closer: Token) -> Document:
     return Box(opener, _tuple(arguments), closer)
 
 
-@_lays_out("type_application")
+@lays_out("type_application")
 def _type_application(*parts: Tree) -> Document:
     *arguments, name = parts
-    return Box(_type_arguments(*arguments) if len(arguments) > 1 else _document(arguments), _ARGUMENT, _document(name))
+    return Box(_type_arguments(*arguments) if len(arguments) > 1 else document(arguments), _ARGUMENT, document(name))
 
 
-@_lays_out("types nonrecursive_types")
+@lays_out("types nonrecursive_types")
 def _types(keyword: Token, attributes: Tree, *parts: Tree) -> Document:
     *nonrec, (first, *rest) = parts
-    documents = [_type_declaration([keyword, _document(attributes), _each_after(SPACE, nonrec)], *first.parts)]
+    documents = [_type_declaration([keyword, document(attributes), each_after(SPACE, nonrec)], *first.parts)]
     for conjunction, other in zip(rest[::2], rest[1::2], strict=True):
         documents += [_STEP, _type_declaration(conjunction, *other.parts)]
     return Box(*documents)
 
 
 def _type_declaration(keyword: Document, parameters: Tree, name: Token, definition: Tree, attributes: Tree) -> Document:
-    head: Document = [keyword, _each_after(SPACE, [parameters, name])]
+    head: Document = [keyword, each_after(SPACE, [parameters, name])]
     if not definition:
         return _with_attributes(Box(head), attributes)
     equals, *parts = definition.parts
     if len(parts) > 1:
         opener, fields, _semicolon, closer = parts
-        body: Document = [SPACE, opener, _BODY, _separated(fields, [], _BODY), _CLOSING._replace(ending=";"), closer]
+        body: Document = [SPACE, opener, _BODY, separated(fields, [], _BODY), _CLOSING._replace(ending=";"), closer]
     elif isinstance(parts[0], list):
         constructors = parts[0][::2]
-        is_enumeration = all(_is(each, "constant_constructor") for each in constructors)
+        is_enumeration = all(has_rule(each, "constant_constructor") for each in constructors)
         is_simple = is_enumeration or len(constructors) <= _MOST_CASES_ON_A_LINE
         body = _alternatives(parts[0], 2, _constructor, may_share_line=is_simple)
     else:
-        body = [_BODY, _document(parts[0])]
+        body = [_BODY, document(parts[0])]
     return _with_attributes(Box(head, SPACE, equals, body), attributes)
 
 
 def _constructor(name: Token, *parts: Tree) -> Document:
     *payload, attributes = parts
-    return [name, _each_after(SPACE, payload), _each_after(_ARGUMENT, attributes)]
+    return [name, each_after(SPACE, payload), each_after(_ARGUMENT, attributes)]
 
 
-@_lays_out("field_declaration")
+@lays_out("field_declaration")
 def _field_declaration(first: Token, *parts: Tree) -> Document:
     *words, type_, attributes = parts
-    return Box(first, _each_after(SPACE, words), _each_after(_ARGUMENT, [type_, *attributes]))
+    return Box(first, each_after(SPACE, words), each_after(_ARGUMENT, [type_, *attributes]))

@@ -132,20 +132,13 @@ class _Callbacks:
         if not name[0].islower():
             raise AttributeError(name)
         constructor = getattr(build, name, None)
-        if constructor is None:
-            return functools.partial(_pass_on, name)
-        return functools.partial(_construct, name, constructor)
 
+        def reduce(children: Sequence[object]) -> bool:
+            if constructor is not None or len(children) > 1:
+                _current.get().reduce(name, constructor, children)
+            return True
 
-def _construct(rule: str, constructor: Constructor, children: Sequence[object]) -> bool:
-    _current.get().reduce(rule, constructor, children)
-    return True
-
-
-def _pass_on(rule: str, children: Sequence[object]) -> bool:
-    if len(children) > 1:
-        _current.get().reduce(rule, None, children)
-    return True
+        return reduce
 
 
 @functools.cache

@@ -142,6 +142,7 @@ def lex(text: str) -> Lexed:
                 end = _quoted_end(text, lexeme, position)
                 kind = "OPEN_STRING" if not end else "QUOTED_EXTENSION" if "%" in lexeme else "STRING"
                 position = end or len(text)
+                lexeme = text[start:position] if kind == "STRING" else lexeme
             case "attribute":
                 kind = _ATTRIBUTE_KINDS[lexeme.count("@") - 1]
                 lexeme = lexeme.lstrip("[@").strip()
