@@ -233,13 +233,19 @@ def _alternatives(listed: list[Tree], indent: int, layout: Layout, *, may_share_
 
 
 def _cases(cases: list[Tree], indent: int) -> Document:
-    """A `match` that ends a case takes all later cases for its own, which only separate lines can show."""
-    bodies = [case.parts[-1] for case in cases[::2]]
-    is_simple = len(bodies) <= _MOST_CASES_ON_A_LINE and not _ends_in_cases(bodies[-1])
-    return _alternatives(cases, indent, _case, may_share_line=is_simple)
+    may_share_line = len(cases[::2]) <= _MOST_CASES_ON_A_LINE and all(
+        _is_plain_case(*each.parts) for each in cases[::2]
+    )
+    return _alternatives(cases, indent, _case, may_share_line=may_share_line)
+
+
+def _is_plain_case(_pattern: Tree, guard: Tree, _arrow: Token, body: Tree) -> bool:
+    words = [body.parts[0], *body.parts[1]] if has_rule(body, "apply") else [body]
+    return not guard and all(map(_is_plain, words))
 
 
 def _ends_in_cases(tree: Tree) -> bool:
+    """A `match` that ends a case takes all later cases for its own, which only a line of its own can show."""
     while isinstance(tree, Node) and not has_rule(tree, "match_with", "function_cases"):
         tree = tree.parts[0 if tree.rule == "statement" else -1]
         if isinstance(tree, list) and tree:
@@ -390,16 +396,17 @@ def _array(opener: Token, *parts: Tree) -> Document:
     if len(parts) == 1:
         return Box(opener, parts[0])
     elements, _semicolon, closer = parts
-    is_table = all(map(_is_table_entry, elements[::2]))
+    is_table = all(map(_is_plain, elements[::2]))
     return _collection(opener, elements, Break(When.NEEDED if is_table else When.TOGETHER, 3), closer)
 
 
-def _is_table_entry(tree: Tree) -> bool:
+def _is_plain(tree: Tree) -> bool:
+    """A constant or a name, or a tuple of those."""
     if has_rule(tree, "negation", "positive", "bracketed"):
-        return _is_table_entry(tree.parts[1])
+        return _is_plain(tree.parts[1])
     if has_rule(tree, "tuple_expression"):
-        return all(map(_is_table_entry, tree.parts[0][::2]))
-    return has_rule(tree, "number", "true", "false", "name", "qualified_name", "construct")
+        return all(map(_is_plain, tree.parts[0][::2]))
+    return has_rule(tree, "number", "unit", "true", "false", "name", "qualified_name", "construct")
 
 
 @lays_out("record record_pattern")
