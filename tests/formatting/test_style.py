@@ -31,7 +31,7 @@ EXAMPLES = {
     ),
     "optional marks": (
         "let a = function[@b] | C -> { d = (e;); f; } type g = | H let i = begin [| j; |]; end",
-        "let a = function[@b] C -> { d = (e); f }\ntype g = H\nlet i = begin [| j |] end\n",
+        "let a = function[@b]\n  | C -> { d = (e); f }\ntype g = H\nlet i = begin [| j |] end\n",
     ),
     "semicolons that are not optional": ("let a = [| fun b -> c;\n; d |];\n;;", "let a = [| fun b -> c; ; d |]; ;;\n"),
     "spaces inside tokens": ("let %kernel k a = b [@@ c 1]", "let%kernel k a =\n  b\n[@@c 1]\n"),
