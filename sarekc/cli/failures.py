@@ -23,7 +23,7 @@ def report_failure(problem: Exception, *, as_json: bool = False) -> Status:
     """Reports an exception that is not a diagnostic, and returns the exit status. A closed pipe gets no message."""
     if isinstance(problem, BrokenPipeError):
         return Status.WRONG_CALL
-    status, code, message, hint = _explain(problem)
+    status, code, message, hint = explain(problem)
     with suppress(FileError, OSError):
         if isinstance(problem, click.exceptions.NoArgsIsHelpError):
             problem.show()
@@ -54,7 +54,8 @@ def report_message(severity: str, code: str, message: str, hint: str | None = No
         say(f"  {click.style('hint:', fg='green', bold=True)} {harmless(hint)}", to_error=True)
 
 
-def _explain(problem: Exception) -> tuple[Status, str, str, str | None]:
+def explain(problem: Exception) -> tuple[Status, str, str, str | None]:
+    """Returns the exit status, the code, the message and the hint for an exception."""
     if isinstance(problem, click.UsageError):
         command = problem.ctx.command_path if problem.ctx else "sarekc"
         message = problem.format_message()

@@ -1,39 +1,48 @@
-"""Implements `sarekc inspect`."""
+"""Implements `sarekc inspect`. NumPy is needed only for a run."""
 
+from __future__ import annotations
+
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from sarekc.cli.build import for_architecture
 from sarekc.cli.console import say_bytes, say_lines
-from sarekc.cli.inputs import FILE
-from sarekc.cli.program import PATH, analyse_file, prefix_option, program_options, target_options
+from sarekc.cli.launching import Request, request_options
+from sarekc.cli.program import PATH, analyse_file, prefix_option, target_option, with_warp_size
 from sarekc.cli.reporter import Reporter
+from sarekc.cli.views.costs import profile_lines
 from sarekc.cli.views.manifest import manifest_lines
-from sarekc.driver import Analysed, OptionError, Options, manifest
-from sarekc.files import write_files
+from sarekc.driver import Analysed, OptionError, manifest
+from sarekc.files import check_writable, write_files
+from sarekc.interpreter.settings import Settings
 from sarekc.outputs import places
 from sarekc.outputs.artifacts import Compilation
 
+if TYPE_CHECKING:
+    from sarekc.inspector.profile import Run
+
 
 @click.command()
-@click.argument("file", type=FILE)
-@target_options
+@target_option
 @click.option("--json", "as_json", is_flag=True, help="Print the manifest.")
 @click.option("--html", type=PATH, metavar="OUT", help="Write the Inspector page; - is standard output.")
+@click.option("--watch", is_flag=True, help="Keep the open page current as files are saved, until Ctrl-C.")
 @click.option("-O", "--optimise", is_flag=True, help="Also show the fast entries, or why a kernel has none.")
 @click.option("--arch", metavar="NAME", help="The GPU's architecture, as for build.")
 @prefix_option
-@program_options
+@request_options
 def inspect(
-    file: str, as_json: bool, html: Path | None, arch: str | None, options: Options, reporter: Reporter
+    as_json: bool, html: Path | None, watch: bool, arch: str | None, request: Request, reporter: Reporter
 ) -> None:
     """Show what the compiler knows about a program.
 
     For each kernel: its parameters and how they are accessed, its preconditions, its shared memory, what it needs of
     each target, and whether it can be fused. For each pipeline: its launches, and why neighbours did or did not merge.
     The Inspector page also has the source beside the code that it became. cpu, hip and wgsl are shown only if
-    --target names them.
+    --target names them. Given values as for `sarekc run`, it also runs the interpreter, and shows what each line costs.
 
     \b
     Examples:
@@ -42,25 +51,55 @@ def inspect(
       sarekc inspect layer.sarek --target wgsl
       sarekc inspect layer.sarek --json
       sarekc inspect layer.sarek --html layer.html
+      sarekc inspect add.sarek a=iota:4096 b=iota:4096 c=zeros:4096 --html add.html --watch
     """
-    if as_json and html:
-        raise OptionError("give either --json or --html, not both")
-    analysed = analyse_file(file, for_architecture(options, arch), reporter)
+    _check_call(request, as_json, html, watch)
+    request = replace(request, options=for_architecture(request.options, arch))
+    if html and watch:
+        from sarekc.cli.watching import Watcher
+
+        Watcher(request, reporter, html).run()
+    analysed = request.analyse(reporter) if request.words else analyse_file(request.file, request.options, reporter)
     reporter.stop_on_errors()
     if html:
-        _write_page(analysed, html)
+        _write_page(request, analysed, html, reporter)
     elif as_json:
         say_bytes(Compilation(analysed, ()).manifest_text().encode())
     else:
-        say_lines(manifest_lines(manifest(analysed)))
+        run = _run(request, analysed, reporter)
+        profile = ["", *profile_lines(run.profiles)] if run and not run.fault else []
+        say_lines([*manifest_lines(manifest(analysed)), *profile])
 
 
-def _write_page(analysed: Analysed, path: Path) -> None:
-    from sarekc.inspector.page import page
+def _check_call(request: Request, as_json: bool, html: Path | None, watch: bool) -> None:
+    if as_json and html:
+        raise OptionError("give either --json or --html, not both")
+    if as_json and request.words:
+        raise OptionError("--json prints the manifest, which has no profile; leave out the values, or --json")
+    if watch and not html:
+        raise OptionError("--watch keeps a page current, so it needs --html OUT")
+    if not request.words:
+        with_warp_size(request.options, request.warp_size)
+        if request.grid or request.seed or request.settings != Settings(warp_size=request.settings.warp_size):
+            raise OptionError("the options of a run need its values too, as in NAME=VALUE")
 
-    places.check_apart([path], places.inputs_of(analysed))
-    content = page(analysed).encode()
+
+def _run(request: Request, analysed: Analysed, reporter: Reporter) -> Run | None:
+    if not request.words:
+        return None
+    from sarekc.cli.profiling import profiled_run
+
+    run = profiled_run(request, analysed)
+    reporter.report([run.fault] if run.fault else [])
+    return run
+
+
+def _write_page(request: Request, analysed: Analysed, path: Path, reporter: Reporter) -> None:
+    from sarekc.inspector.page import contents, page
+
+    places.check_apart([path], [*places.inputs_of(analysed), *request.array_files])
     if path == places.STANDARD_OUTPUT:
-        say_bytes(content)
+        say_bytes(page(contents(analysed, _run(request, analysed, reporter))))
     else:
-        write_files({path: content})
+        check_writable(path)
+        write_files({path: page(contents(analysed, _run(request, analysed, reporter)))})

@@ -98,6 +98,15 @@ class Request:
     settings: Settings
     options: Options
 
+    @property
+    def array_files(self) -> list[str]:
+        """The paths among the values. If there are any values, this needs NumPy."""
+        if not self.words:
+            return []
+        from sarekc.verification.inputs import is_array_file
+
+        return [text for _, text in self.words if is_array_file(text)]
+
     def check_warp_size(self, device_name: str) -> None:
         if self.warp_size and device_name.partition(":")[0] not in ("interp", "cpu"):
             raise OptionError(f"--warp-size is for the interpreter and cpu, not for {device_name}")

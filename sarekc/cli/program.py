@@ -28,7 +28,7 @@ def _check_warp_size(_context: click.Context, _option: click.Parameter, width: i
     return width
 
 
-_target_option = click.option(
+target_option = click.option(
     "-t",
     "--target",
     "targets",
@@ -44,7 +44,7 @@ prefix_option = click.option("--prefix", default="", help="Put TEXT before every
 
 def target_options(command: Command) -> Command:
     """Adds `--target` and `--warp-size`, which `program_options` puts in the options."""
-    return _target_option(warp_size_option("simulated_warp_size", help="The lanes of a warp on cpu (32).")(command))
+    return target_option(warp_size_option("simulated_warp_size", help="The lanes of a warp on cpu (32).")(command))
 
 
 _PROGRAM_OPTIONS = (
@@ -104,8 +104,8 @@ def program_options(command: Command) -> Command:
                 optimise=given.pop("optimise", False),
                 targets=given.pop("targets", ()),
             )
-            options = _with_warp_size(options, given.pop("simulated_warp_size", None))
-            options = _tuned(options, given.pop("tuning"))
+            options = with_warp_size(options, given.pop("simulated_warp_size", None))
+            options = with_tuning_files(options, given.pop("tuning"))
             with reporter.carrying_on():
                 command(options=options, reporter=reporter, **given)
 
@@ -114,7 +114,8 @@ def program_options(command: Command) -> Command:
     return call
 
 
-def _with_warp_size(options: driver.Options, width: int | None) -> driver.Options:
+def with_warp_size(options: driver.Options, width: int | None) -> driver.Options:
+    """Applies `--warp-size` where nothing is run, so that it can only be meant for a target."""
     if width is None:
         return options
     from sarekc.backends.target import target_named
@@ -124,7 +125,8 @@ def _with_warp_size(options: driver.Options, width: int | None) -> driver.Option
     return replace(options, warp_size=width)
 
 
-def _tuned(options: driver.Options, paths: Sequence[str]) -> driver.Options:
+def with_tuning_files(options: driver.Options, paths: Sequence[str]) -> driver.Options:
+    """Reads the files. Their values replace any that the options have from an earlier reading."""
     if not paths:
         return options
     from sarekc.tuning import read_tuning, with_tuning
@@ -133,7 +135,8 @@ def _tuned(options: driver.Options, paths: Sequence[str]) -> driver.Options:
     for path in paths:
         with accessing("read", path):
             files.append((path, read_tuning(path)))
-    return with_tuning(options, files)
+    own = {name: text for name, text in options.defines.items() if name not in options.tuned}
+    return with_tuning(replace(options, defines=own), files)
 
 
 def analyse_file(file: str, options: driver.Options, reporter: Reporter) -> driver.Analysed:

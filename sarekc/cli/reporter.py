@@ -26,8 +26,16 @@ class Reporter:
     def __init__(self, *, as_json: bool, werror: bool) -> None:
         self.as_json = as_json
         self._werror = werror
-        self._said: set[str] = set()
+        self._said: dict[str, Diagnostic] = {}
         self._has_errors = False
+
+    @property
+    def reported(self) -> list[Diagnostic]:
+        return list(self._said.values())
+
+    def renewed(self) -> "Reporter":
+        """Returns a reporter like this one, which has reported nothing yet."""
+        return Reporter(as_json=self.as_json, werror=self._werror)
 
     def report(self, diagnostics: Iterable[Diagnostic]) -> None:
         for diagnostic in diagnostics:
@@ -35,7 +43,7 @@ class Reporter:
                 diagnostic = replace(diagnostic, severity="error")
             self._has_errors |= diagnostic.severity == "error"
             if (text := self._text(diagnostic)) not in self._said:
-                self._said.add(text)
+                self._said[text] = diagnostic
                 say(text, to_error=True)
 
     def report_compiler_warnings(self, text: str) -> None:

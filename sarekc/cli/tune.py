@@ -91,7 +91,6 @@ def tune(
     from sarekc.tuner.isolation import IsolatedBench
     from sarekc.tuner.usage import tunables_used
     from sarekc.verification.compare import Tolerance
-    from sarekc.verification.inputs import is_array_file
     from sarekc.verification.selection import instance_for, selected
 
     if not analysed.tunables:
@@ -101,7 +100,7 @@ def tune(
     used = tunables_used(analysed, name)
     space = _space_of(analysed, name, used)
     if output != STANDARD_OUTPUT:
-        check_apart([output], [*inputs_of(analysed), *(text for _, text in request.words if is_array_file(text))])
+        check_apart([output], [*inputs_of(analysed), *request.array_files])
         check_writable(output)
     call = request.words, request.seed, request.grid, request.block, device_name, request.settings
     job = Job(analysed.source, analysed.options, name, space, *call, Tolerance(rtol, atol), unordered)

@@ -86,5 +86,5 @@ class EditedFiles(SourceFiles):
         return parsed(source)
 
     def _see(self, path: Path) -> Version:
-        self.seen[path] = version_of(path, self._buffers)
-        return self.seen[path]
+        """The first version stands, so that a file which is saved between two reads counts as changed."""
+        return self.seen.setdefault(path, version_of(path, self._buffers))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PurePath
+from typing import TYPE_CHECKING
 
 from sarekc import driver
 from sarekc.backends.output import OutputFile
@@ -11,10 +12,13 @@ from sarekc.diagnostics.diagnostic import CompileError, Diagnostic
 from sarekc.diagnostics.render import harmless
 from sarekc.diagnostics.span import Source, Span
 from sarekc.frozen import unique
-from sarekc.inspector import wording
+from sarekc.inspector import profile, wording
 from sarekc.inspector.wording import Json
 from sarekc.runtime import installing
 from sarekc.runtime.errors import ToolchainError
+
+if TYPE_CHECKING:
+    from sarekc.inspector.live import Live
 
 
 @unique
@@ -45,10 +49,30 @@ class Tab:
     title: str
     listings: Sequence[Listing]
     refusals: Sequence[Diagnostic] = ()
+    source: Source | None = None
 
 
-def page(analysed: driver.Analysed) -> str:
-    """HTML that needs no other file. Raises `ToolchainError` without Pygments."""
+@unique
+class Contents:
+    """All that a page says of a program. The last good one stays on a watched page while the program has errors."""
+
+    name: str
+    links: str = ""
+    main: str = ""
+
+
+def page(shown: Contents, live: "Live | None" = None) -> bytes:
+    """HTML that needs no other file, unless it is `live`."""
+    template = environment(autoescape=True).get_template("inspector/page.html.jinja")
+    return template.render(contents=shown, live=live).encode()
+
+
+def no_contents(path: str) -> Contents:
+    return Contents(_file_name(Source(path, "")))
+
+
+def contents(analysed: driver.Analysed, run: profile.Run | None = None) -> Contents:
+    """Raises `ToolchainError` without Pygments."""
     try:
         from sarekc.inspector.highlight import highlighted
     except ModuleNotFoundError as missing:
@@ -58,19 +82,29 @@ def page(analysed: driver.Analysed) -> str:
 
     outputs = driver.generate_all(analysed)
     spans = [span for output in outputs.values() for span in _origins(output)]
+    parts = list(profile.parts(run)) if run else []
+    spans += (line.span for _, launch in (run.profiles if run else ()) for line in launch.lines)
+    problems = [*([run.fault] if run and run.fault else ()), *analysed.warnings]
+    spans += (each.span for problem in problems for each in (problem, *problem.notes))
     sources = {source.name: source for source in (analysed.source, *(span.source for span in spans))}
     numbers = {name: number for number, name in enumerate(sources)}
 
+    def line_place(source: Source, line: int) -> str:
+        return f"{numbers[source.name]}:{line}"
+
     def place(span: Span | None) -> str | None:
-        return None if span is None else f"{numbers[span.source.name]}:{span.line}"
+        return None if span is None else line_place(span.source, span.line)
 
     linked = set(map(place, spans))
+    problems_at: dict[str | None, list[Diagnostic]] = {}
+    for problem in problems:
+        problems_at.setdefault(place(problem.span), []).append(problem)
 
     def source_tab(source: Source) -> Tab:
         number, name = numbers[source.name], _file_name(source)
-        lines = ((pieces, f"{number}:{n}") for n, pieces in enumerate(highlighted(source.text, None), 1))
+        lines = ((pieces, line_place(source, n)) for n, pieces in enumerate(highlighted(source.text, None), 1))
         listing = Listing(name, [Line(pieces, own if own in linked else None) for pieces, own in lines])
-        return Tab(f"source-{number}", name, [listing])
+        return Tab(f"source-{number}", name, [listing], source=source)
 
     def listing(file: OutputFile) -> Listing:
         lines = zip(highlighted(file.text, file.target), file.origins, strict=False)
@@ -84,19 +118,25 @@ def page(analysed: driver.Analysed) -> str:
 
     described = driver.manifest(analysed)
     kernels = {kernel["name"]: kernel for kernel in described["kernels"]}
-    template = environment(autoescape=True).get_template("inspector/page.html.jinja")
-    return template.render(
-        name=_file_name(analysed.source),
-        types=described["types"],
-        sources=[source_tab(source) for source in sources.values()],
-        targets=[target_tab(target) for target in outputs],
-        kernels=list(kernels.values()),
-        pipelines=described["pipelines"],
-        traffic=lambda launch: _traffic(launch, kernels),
-        place=place,
-        file_name=_file_name,
-        wording=wording,
-    )
+    names = {
+        "types": described["types"],
+        "sources": [source_tab(source) for source in sources.values()],
+        "targets": [target_tab(target) for target in outputs],
+        "kernels": list(kernels.values()),
+        "pipelines": described["pipelines"],
+        "run": run,
+        "parts": parts,
+        "problems_at": problems_at,
+        "traffic": lambda launch: _traffic(launch, kernels),
+        "place": place,
+        "line_place": line_place,
+        "file_name": _file_name,
+        "harmless": harmless,
+        "profile": profile,
+        "wording": wording,
+    }
+    sections = vars(environment(autoescape=True).get_template("inspector/contents.html.jinja").make_module(names))
+    return Contents(_file_name(analysed.source), sections["links"](), sections["main"]())
 
 
 def _file_name(source: Source) -> str:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from sarekc.diagnostics.span import Source, Span
+from sarekc.diagnostics.span import LibraryCall, Source, Span
 from sarekc.frozen import frozen
 from sarekc.interpreter.accesses import Access
 from sarekc.interpreter.dtypes import Array
@@ -31,6 +31,7 @@ class LineProfile:
     - `uncoalesced` counts the vector accesses that span more 32-byte sectors than adjacent elements would.
     - `bank_conflicts` counts the extra passes that shared-memory accesses need, with 32 banks of 4 bytes.
     - `branches`, `vector_accesses` and `shared_accesses` count the occasions for those three.
+    - `divergent_in_library` counts those of the divergent branches that the standard library made.
 
     A tile has only the first three counts, for each element. Padding is neither loaded nor stored, and `Tile.mad` does
     two operations for each product. What the standard library does is counted on the line that calls it.
@@ -46,6 +47,7 @@ class LineProfile:
     branches: int = 0
     vector_accesses: int = 0
     shared_accesses: int = 0
+    divergent_in_library: int = 0
 
 
 @frozen
@@ -78,7 +80,9 @@ class Profiler:
         self._add(span, "branches", len(_distinct(warps)))
         if len(taken) > 1:
             parted = warps[1:][(warps[1:] == warps[:-1]) & (taken[1:] != taken[:-1])]
-            self._add(span, "divergent_branches", len(_distinct(parted)))
+            self._add(span, "divergent_branches", count := len(_distinct(parted)))
+            if isinstance(span, LibraryCall) or span.source.is_library:
+                self._add(span, "divergent_in_library", count)
 
     def elements(self, access: Access, is_store: bool) -> None:
         self._add(access.span, "stores" if is_store else "loads", len(access.ids))

@@ -27,7 +27,7 @@ class Tally:
         for profile in profiles:
             self.launches += 1
             for line in profile.lines:
-                counts = {name: getattr(line, name) for name in (*MEASURES, *WASTE.values())}
+                counts = {name: getattr(line, name) for name in (*MEASURES, *WASTE.values(), "divergent_in_library")}
                 self.lines.setdefault(line.span.source, {}).setdefault(line.span.line, Counter()).update(counts)
                 self.total.update(counts)
 

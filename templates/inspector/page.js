@@ -3,7 +3,7 @@
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 const panes = all(".pane");
 const statusBar = document.getElementById("status");
-const advice = statusBar.textContent;
+const advice = statusBar?.textContent;
 
 const linesByPlace = new Map();
 for (const line of all("[data-place]")) {
@@ -18,6 +18,8 @@ const panelOf = (line) => line.closest("[role=tabpanel]");
 const tabOf = (panel) => document.getElementById(`tab-${panel.id}`);
 const openPanel = (pane) => pane.querySelector("[role=tabpanel]:not([hidden])");
 const otherPane = (element) => panes.find((pane) => !pane.contains(element));
+const lineAt = (event) => event.target.closest("[data-place]") ?? lineBeside(event.target.closest(".counts"));
+const lineBeside = (counts) => counts?.parentElement.querySelector(".line") ?? null;
 const litIn = (panel) => lit.filter((line) => panel.contains(line));
 
 function openTab(tab) {
@@ -33,13 +35,19 @@ function reveal(lines) {
   if (!lines.length) return;
   const panel = panelOf(lines[0]);
   const top = (line) => line.getBoundingClientRect().top - panel.getBoundingClientRect().top;
-  const underHeading = panel.querySelector(".listing h3")?.offsetHeight ?? 0;
-  const isSeen = (line) => top(line) >= underHeading && top(line) + line.offsetHeight <= panel.clientHeight;
+  const underHeading = panel.querySelector(".listing h3, .headings")?.offsetHeight ?? 0;
+  const withRemarks = (line) => line.closest(".row") ?? line;
+  const isSeen = (line) => top(line) >= underHeading && top(line) + withRemarks(line).offsetHeight <= panel.clientHeight;
   if (!lines.some(isSeen)) panel.scrollTop += top(lines[0]) - panel.clientHeight / 3;
 }
 
 function describe() {
   if (!lit.length) return advice;
+  const costs = all(":scope > .counts:not([hidden])", lit[0].parentElement).map((counts) => counts.title);
+  return [becoming(), ...costs].join(" ");
+}
+
+function becoming() {
   const [source] = lit;
   const output = openPanel(panes[1]);
   const count = litIn(output).length;
@@ -93,6 +101,7 @@ function onTabKey(event) {
 
 function onPanelKey(event) {
   const panel = event.currentTarget;
+  if (event.target !== panel) return;
   if (event.key === "Enter") return showNextRun(panel);
   const lines = all("[data-place]", panel);
   const at = lines.indexOf(panel.contains(held) ? held : litIn(panel)[0]);
@@ -107,13 +116,53 @@ function onPanelKey(event) {
 for (const list of all("[role=tablist]")) list.addEventListener("keydown", onTabKey);
 for (const tab of all("[role=tab]")) tab.addEventListener("click", () => choose(tab));
 for (const panel of all("[role=tabpanel]")) {
-  const lineAt = (event) => event.target.closest("[data-place]");
   panel.addEventListener("keydown", onPanelKey);
   panel.addEventListener("mouseover", (event) => held || light(lineAt(event)));
   panel.addEventListener("mouseleave", () => held || light(null));
-  panel.addEventListener("click", (event) => hold(lineAt(event) === held ? null : lineAt(event)));
+  panel.addEventListener("click", (event) => {
+    if (!event.target.closest("a, button")) hold(lineAt(event) === held ? null : lineAt(event));
+  });
 }
-document.addEventListener("keydown", (event) => event.key === "Escape" && hold(null));
+document.addEventListener("keydown", (event) => event.key === "Escape" && held && hold(null));
+
+// The page has the counts of every part of a run, and shows those of one.
+const partChoice = document.getElementById("part");
+function showPart(index) {
+  if (!partChoice) return;
+  partChoice.selectedIndex = index;
+  for (const each of all("[data-part]")) each.hidden = Number(each.dataset.part) !== index;
+  statusBar.textContent = describe();
+}
+partChoice?.addEventListener("change", () => showPart(partChoice.selectedIndex));
+showPart(0);
+
+function goTo(place) {
+  hold(linesByPlace.get(place)[0]);
+  reveal([held]);
+}
+
+for (const link of all("[data-goto], [data-choose]")) {
+  link.addEventListener("click", () => {
+    if (link.closest("#profile")) showPart(Number(link.dataset.choose ?? 0));
+    if (link.dataset.goto) goTo(link.dataset.goto);
+    document.querySelector(".code").scrollIntoView({ block: "nearest" });
+    openPanel(panes[0]).focus({ preventScroll: true });
+  });
+}
+
+const outputButton = document.getElementById("show-output");
+function showOutput(isShown) {
+  outputButton?.setAttribute("aria-pressed", isShown);
+  if (outputButton) panes[1].hidden = !isShown;
+}
+outputButton?.addEventListener("click", () => showOutput(panes[1].hidden));
+
+// A page opens at its fault, or else at the hottest line of its run.
+const opening = document.querySelector(".row:has(.problem.error) .line") ?? document.querySelector(".row:has(.hottest) .line");
+if (opening) {
+  openTab(tabOf(panelOf(opening)));
+  reveal([opening]);
+}
 
 const themeButton = document.getElementById("theme");
 const systemIsDark = matchMedia("(prefers-color-scheme: dark)");

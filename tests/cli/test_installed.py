@@ -65,9 +65,11 @@ def test_an_installed_copy_builds(sarekc, tmp_path, package):
     assert call(*command, "cmake-dir", env=env) == f"{site.resolve()}/sarekc/cmake\n"
     assert "verify" in call(*command, "--help", env=env)
     assert "install:" in call(*command, "devices", env=env)
-    run = subprocess.run([*command, "run", "add.sarek", *ADD_VALUES], env=env, capture_output=True, check=False)
-    assert run.returncode == 3
-    assert b"pip install 'sarekc[run]'" in run.stderr
+    assert "kernel add" in call(*command, "inspect", "add.sarek", env=env)
+    for name in ("run", "inspect"):
+        run = subprocess.run([*command, name, "add.sarek", *ADD_VALUES], env=env, capture_output=True, check=False)
+        assert run.returncode == 3
+        assert b"pip install 'sarekc[run]'" in run.stderr
 
 
 def test_build_loads_neither_numpy_nor_the_runtime():

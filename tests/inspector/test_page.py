@@ -8,11 +8,9 @@ from pathlib import Path
 import pytest
 
 from sarekc.cli.main import main
-from tests.support.tools import require
+from tests.inspector.reading import MARKUP, texts
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-MARKUP = "</div></script><img src=x onerror=alert(1)> &amp; <!-- {{ 1 }}"
 SOURCE = f"""
 (* {MARKUP}
 \ttabbed é *)
@@ -58,46 +56,6 @@ def pages(tmp_path_factory):
     assert main(["inspect", str(own), "-O", "--html", str(folder / "optimised.html")]) == 0
     assert main(["inspect", str(own), "-t", "cpu,hip,wgsl", "--html", str(folder / "later.html")]) == 0
     return folder
-
-
-@pytest.fixture(scope="module")
-def tab():
-    require("chromium")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
-        yield browser.new_context(offline=True).new_page()
-        browser.close()
-
-
-@pytest.fixture
-def visit(tab, pages):
-    """Also fails the test if the page reports anything, or asks for another file."""
-    troubles = []
-    watchers = {
-        "console": lambda message: troubles.append(message.text),
-        "pageerror": lambda error: troubles.append(str(error)),
-        "request": lambda request: request.is_navigation_request() or troubles.append(request.url),
-    }
-    for event, watcher in watchers.items():
-        tab.on(event, watcher)
-
-    def open_page(name, width=1280, scheme="light"):
-        tab.set_viewport_size({"width": width, "height": 720})
-        tab.emulate_media(color_scheme=scheme)
-        tab.mouse.move(0, 0)
-        tab.goto((pages / f"{name}.html").as_uri())
-        return tab
-
-    yield open_page
-    for event, watcher in watchers.items():
-        tab.remove_listener(event, watcher)
-    assert troubles == []
-
-
-def texts(page, selector):
-    return [" ".join(text.split()) for text in page.locator(selector).all_inner_texts()]
 
 
 def lit(page, pane):
