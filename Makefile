@@ -38,6 +38,7 @@ bench: $(VENV)/.has-dev
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/sarekc fmt --check $$(find benchmarks examples sarekc -name '*.sarek')
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
