@@ -76,7 +76,6 @@ class Watcher:
         self._has_shown = False
 
     def run(self) -> NoReturn:
-        on_calling_thread(signal.signal)(signal.SIGTERM, signal.default_int_handler)
         with closing(self._page):
             while True:
                 inputs = _noted([self._request.file, *self._tuning_files, *self._request.array_files])
@@ -138,5 +137,7 @@ class Watcher:
             return False
         if not self._has_shown:
             self._has_shown = True
+            # There is now a script to delete, so a request to terminate must unwind as Ctrl-C does.
+            on_calling_thread(signal.signal)(signal.SIGTERM, signal.default_int_handler)
             say(f"Open {self._page.path.absolute().as_uri()} in a browser. Ctrl-C stops watching.")
         return True

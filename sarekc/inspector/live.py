@@ -20,6 +20,8 @@ from sarekc.inspector.page import Contents, page
 
 # The page takes a silence of four beats to mean that the watcher was killed.
 _SECONDS_BETWEEN_BEATS = 2.0
+# Chromium takes a file's size before it opens the file, and cuts short a longer one that has taken its place.
+_SCRIPT_BYTES = 80
 
 
 @unique
@@ -72,7 +74,7 @@ class LivePage:
             self._has_news.clear()
             if self._is_closed:
                 return
-            call = f"watcherSays(...{json.dumps([self._version, self._is_updating, number])});\n"
+            call = f"watcherSays(...{json.dumps([self._version, self._is_updating, number])});"
             # Windows cannot replace a file that the browser is reading. The next beat tries again.
             with suppress(FileError):
-                write_files({self.script: call.encode()})
+                write_files({self.script: call.encode().ljust(_SCRIPT_BYTES)})

@@ -13,7 +13,7 @@ from sarekc.diagnostics.render import harmless
 from sarekc.diagnostics.span import Source
 from sarekc.frozen import unique
 from sarekc.inspector.wording import counted
-from sarekc.interpreter.tally import WASTE, WORK, Tally, by_kernel
+from sarekc.interpreter.tally import IN_LIBRARY, WASTE, WORK, Tally, by_kernel
 from sarekc.ir import nodes as ir
 
 if TYPE_CHECKING:
@@ -129,10 +129,10 @@ class Waste(NamedTuple):
 
 
 def wastes(counts: Counter[str]) -> Iterator[Waste]:
-    """The library's own branches, as in `Block.reduce`, are slight however many diverge: no caller can change them."""
+    """The library's own waste, as in `Block.reduce`, is slight however much there is: a caller cannot change it."""
     for measure, occasion in WASTE.items():
         if amount := counts[measure]:
-            in_library = counts["divergent_in_library"] if measure == "divergent_branches" else 0
+            in_library = counts[IN_LIBRARY[measure]]
             is_slight = amount - in_library < WASTE_KINDS[measure].threshold * counts[occasion]
             yield Waste(measure, amount, counts[occasion], is_slight, in_library)
 

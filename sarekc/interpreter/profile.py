@@ -10,7 +10,7 @@ from sarekc.diagnostics.span import LibraryCall, Source, Span
 from sarekc.frozen import frozen
 from sarekc.interpreter.accesses import Access
 from sarekc.interpreter.dtypes import Array
-from sarekc.interpreter.tally import MEASURES
+from sarekc.interpreter.tally import IN_LIBRARY, MEASURES
 from sarekc.interpreter.threads import Batch, Threads
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import Scope, Space
@@ -31,7 +31,7 @@ class LineProfile:
     - `uncoalesced` counts the vector accesses that span more 32-byte sectors than adjacent elements would.
     - `bank_conflicts` counts the extra passes that shared-memory accesses need, with 32 banks of 4 bytes.
     - `branches`, `vector_accesses` and `shared_accesses` count the occasions for those three.
-    - `divergent_in_library` counts those of the divergent branches that the standard library made.
+    - The counts that end in `_in_library` are the part of each that the standard library's own code made.
 
     A tile has only the first three counts, for each element. Padding is neither loaded nor stored, and `Tile.mad` does
     two operations for each product. What the standard library does is counted on the line that calls it.
@@ -47,7 +47,9 @@ class LineProfile:
     branches: int = 0
     vector_accesses: int = 0
     shared_accesses: int = 0
-    divergent_in_library: int = 0
+    divergent_branches_in_library: int = 0
+    uncoalesced_in_library: int = 0
+    bank_conflicts_in_library: int = 0
 
 
 @frozen
@@ -80,9 +82,7 @@ class Profiler:
         self._add(span, "branches", len(_distinct(warps)))
         if len(taken) > 1:
             parted = warps[1:][(warps[1:] == warps[:-1]) & (taken[1:] != taken[:-1])]
-            self._add(span, "divergent_branches", count := len(_distinct(parted)))
-            if isinstance(span, LibraryCall) or span.source.is_library:
-                self._add(span, "divergent_in_library", count)
+            self._add_waste(span, "divergent_branches", len(_distinct(parted)))
 
     def elements(self, access: Access, is_store: bool) -> None:
         self._add(access.span, "stores" if is_store else "loads", len(access.ids))
@@ -96,14 +96,14 @@ class Profiler:
             # Allow one extra sector, because a contiguous access need not start on a sector boundary.
             enough = -(-_per_warp(starts) * size // _SECTOR_BYTES) + 1
             touched = _per_warp(_units(starts, size, _SECTOR_BYTES))
-            self._add(access.span, "uncoalesced", int(np.count_nonzero(touched > enough)))
+            self._add_waste(access.span, "uncoalesced", int(np.count_nonzero(touched > enough)))
             self._add(access.span, "vector_accesses", int(np.count_nonzero(touched)))
         elif space is Space.SHARED:
             words = _units(starts, size, _BANK_BYTES)
             needed = -(-_per_warp(words) // _BANKS)
             banks = (words >> _ADDRESS_BITS) * _BANKS + words // _BANK_BYTES % _BANKS
             passes = np.bincount(banks, minlength=len(needed) * _BANKS).reshape(-1, _BANKS).max(axis=1)
-            self._add(access.span, "bank_conflicts", int((passes - needed).sum()))
+            self._add_waste(access.span, "bank_conflicts", int((passes - needed).sum()))
             self._add(access.span, "shared_accesses", int(np.count_nonzero(passes)))
 
     def result(self) -> Profile:
@@ -116,6 +116,11 @@ class Profiler:
 
     def _add(self, span: Span, measure: str, count: int) -> None:
         self._counts[self._charged(span), measure] += count
+
+    def _add_waste(self, span: Span, measure: str, count: int) -> None:
+        self._add(span, measure, count)
+        if isinstance(span, LibraryCall) or span.source.is_library:
+            self._add(span, IN_LIBRARY[measure], count)
 
     def _charged(self, span: Span) -> Span:
         return self._caller if self._caller is not None and span.source.is_library else span

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 WORK = ("loads", "stores", "arithmetic")
 WASTE = {"divergent_branches": "branches", "uncoalesced": "vector_accesses", "bank_conflicts": "shared_accesses"}
 """Each count of waste in a `LineProfile`, with the count of the occasions for it."""
+IN_LIBRARY = {measure: f"{measure}_in_library" for measure in WASTE}
 MEASURES = (*WORK, *WASTE)
 
 
@@ -27,7 +28,7 @@ class Tally:
         for profile in profiles:
             self.launches += 1
             for line in profile.lines:
-                counts = {name: getattr(line, name) for name in (*MEASURES, *WASTE.values(), "divergent_in_library")}
+                counts = {name: getattr(line, name) for name in (*MEASURES, *WASTE.values(), *IN_LIBRARY.values())}
                 self.lines.setdefault(line.span.source, {}).setdefault(line.span.line, Counter()).update(counts)
                 self.total.update(counts)
 

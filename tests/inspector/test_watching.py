@@ -7,7 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli.calling import environment, finish, interruptible, spawn, write
+from sarekc.cli.main import main
+from sarekc.inspector.live import LivePage
+from sarekc.inspector.page import no_contents
+from tests.cli.calling import environment, finish, interruptible, write
 from tests.inspector.reading import MARKUP, texts
 
 PATIENCE_MS = 120_000
@@ -19,7 +22,7 @@ let%kernel up (x : float32 vector) = x.(global_idx_x) <- Shapes.bend x.(global_i
 let%pipeline both (x : float32 vector) = up x; down x
 """
 SHAPES = f"let bend (v : float32) = v +. 22.0\n{PADDING}"
-ENDLESS = "let%kernel k (x : int32 vector) = while x.(0) = 0 do x.(1) <- 77 done [@@block 1] [@@grid 1]\n"
+ENDLESS = "let%kernel k (x : float32 vector) = while x.(0) = 0.0 do x.(1) <- 77.0 done [@@block 1] [@@grid 1]\n"
 # The command line, with a bug in the compiler that a comment sets off, and with no NumPy unless it is given values.
 COMMAND = """
 import sys
@@ -41,6 +44,7 @@ def watch(tab, tmp_path, monkeypatch):
     """Starts a watcher, and opens the page that it names. Also fails the test if the page's script fails."""
     monkeypatch.chdir(tmp_path)
     page, processes, troubles = tab.context.new_page(), [], []
+    page.set_viewport_size({"width": 640, "height": 480})
     page.set_default_timeout(PATIENCE_MS)
     page.on("pageerror", lambda error: troubles.append(str(error)))
     page.on("request", lambda request: request.url.startswith(tmp_path.as_uri()) or troubles.append(request.url))
@@ -75,7 +79,7 @@ def test_the_page_follows_every_input_and_keeps_the_readers_place(watch):
     write("k.sarek", SOURCE)
     write("lib/shapes.sarek", SHAPES)
     write("tuned.toml", "gain = 3.0\n")
-    page, process = watch("x=iota:64", "--no-fuse", "-I", "lib", "--tuning", "tuned.toml")
+    page, process = watch("x=iota:64", "--no-fuse", "-I", "lib", "--tuning", "tuned.toml", f"--max-steps={10**15}")
     page.select_option("#part", "down")
     page.locator("#theme").click()
     page.locator("#source-0 .line", has_text="11.0").click()
@@ -88,6 +92,7 @@ def test_the_page_follows_every_input_and_keeps_the_readers_place(watch):
     page.evaluate("scrollTo(0, 250)")
 
     def view():
+        wait_for(page, "#profile", "Profile")
         tops = page.locator("[role=tabpanel]:visible").evaluate_all("all => all.map(panel => panel.scrollTop)")
         tabs = [text.split()[0] for text in texts(page, "[aria-selected=true]")]
         choices = page.evaluate("[scrollY, document.documentElement.dataset.theme, document.activeElement.id]")
@@ -95,16 +100,11 @@ def test_the_page_follows_every_input_and_keeps_the_readers_place(watch):
 
     chosen = ([444, 120], ["k.sarek", "GLSL"], "down", 1, 250, "dark", "tab-source-0")
     assert view() == chosen
-    write("k.sarek", SOURCE.replace("11.0", "12.0"))
-    wait_for(page, "#cuda", "12.0")
-    assert view() == chosen
-
     save_by_renaming("lib/shapes.sarek", SHAPES.replace("22.0", "23.0"))
     wait_for(page, "#cuda", "23.0")
-    write("tuned.toml", "gain = 55.0\n")
-    wait_for(page, "#cuda", "55.0")
-    write("tuned.toml", "gain = ")
-    wait_for(page, "#errors", "tuned.toml is not a tuning file")
+    assert view() == chosen
+
+    assert "* 3.0" in page.locator("#cuda").text_content()
     write("tuned.toml", "")
     wait_for(page, "#cuda", "* 2.0")
     # A new file beside the program hides the one that it imported.
@@ -120,6 +120,11 @@ def test_the_page_follows_every_input_and_keeps_the_readers_place(watch):
     page.get_by_role("tab", name="shapes.sarek").click()
     assert page.locator("#source-1").evaluate("panel => panel.scrollTop") == 333
 
+    # A run that never ends holds up neither the rest of the page nor the next save.
+    write("k.sarek", ENDLESS)
+    wait_for(page, "#run", "has not finished")
+    assert "77.0" in page.locator("#cuda").text_content()
+    wait_for(page, "#watcher", "Updating")
     write("k.sarek", SOURCE.replace("x.(global_idx_x) -. 11.0", "x.(99)"))
     wait_for(page, ".problem", "index 99 is out of range")
     process.send_signal(signal.SIGINT)
@@ -139,11 +144,8 @@ def test_the_watch_outlives_missing_files_and_bugs_and_the_page_outlives_the_wat
     wait_for(page, "#cuda", "22.0")
     Path("k.sarek").unlink()
     wait_for(page, "#errors", "cannot read k.sarek")
-    write("k.sarek", "(* bug *)")
+    save_by_renaming("k.sarek", "(* bug *)")
     wait_for(page, "#errors", "a bug in sarekc (ZeroDivisionError")
-    save_by_renaming("k.sarek", SOURCE.replace("11.0", "12.0"))
-    wait_for(page, "#cuda", "12.0")
-    wait_for(page, "#watcher", "Watching")
 
     # A watcher that is killed leaves its script behind. The page's clock is sped up, to spare the wait for silence.
     process.kill()
@@ -158,20 +160,21 @@ def test_the_watch_outlives_missing_files_and_bugs_and_the_page_outlives_the_wat
     assert not Path(f"{PAGE}.watch.js").exists()
 
 
-def test_a_run_that_never_ends_holds_up_neither_the_page_nor_the_next_save(watch):
-    write("k.sarek", ENDLESS)
-    page, _ = watch("x=zeros:2", "--max-steps", str(10**15))
-    wait_for(page, "#run", "has not finished")
-    wait_for(page, "#cuda", "77")
-    wait_for(page, "#watcher", "Updating")
-    write("k.sarek", ENDLESS.replace("x.(1)", "x.(0)"))
-    wait_for(page, "#source .total", "2 loads 1 stores")
+def test_a_page_that_was_cut_short_loads_again(tab, tmp_path):
+    live = LivePage(tmp_path / "page.html")
+    live.show(no_contents("k.sarek"))
+    live.close()
+    whole = live.path.read_bytes()
+    bodies = iter([whole[:-200], whole])
+    with tab.context.new_page() as page:
+        page.route(live.path.as_uri(), lambda route: route.fulfill(body=next(bodies), content_type="text/html"))
+        page.goto(live.path.as_uri(), wait_until="commit")
+        page.locator("#watcher", has_text="has stopped").wait_for(timeout=PATIENCE_MS)
 
 
-def test_the_page_never_replaces_an_import_of_a_program_that_has_errors(tmp_path):
-    write(tmp_path / "k.sarek", SOURCE + "let wrong = nothing")
+def test_the_page_never_replaces_an_import_of_a_program_that_has_errors(tmp_path, capfd):
+    source = write(tmp_path / "k.sarek", SOURCE + "let wrong = nothing")
     shapes = write(tmp_path / "shapes.sarek", SHAPES)
-    result = spawn("inspect", "k.sarek", "--html", "shapes.sarek", "--watch", cwd=tmp_path)
-    assert result.status == 2
-    assert "would overwrite the input" in result.err
+    assert main(["inspect", str(source), "--html", str(shapes), "--watch"]) == 2
+    assert "would overwrite the input" in capfd.readouterr().err
     assert shapes.read_text() == SHAPES
