@@ -1,9 +1,10 @@
 """Type-checks one file for an editor, and keeps what was learnt."""
 
 from bisect import bisect_right
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 from sarekc.diagnostics.diagnostic import CompileError, Diagnostic
 from sarekc.diagnostics.span import Source, Span
@@ -15,11 +16,15 @@ from sarekc.typecheck.observer import Observer
 from sarekc.typecheck.program import PartialProgram
 from sarekc.typecheck.scope import Module
 
+_Observer = TypeVar("_Observer", bound=Observer)
 
-def check(source: Source, options: Options, observer: Observer) -> tuple[PartialProgram, Options]:
+
+def check(
+    source: Source, options: Options, observer: Callable[[], _Observer]
+) -> tuple[PartialProgram, Options, _Observer]:
     """One set of `-D` values serves all of an editor's files, so those that do not fit this one are left out."""
     try:
-        return check_source(source, options, observer), options
+        return check_source(source, options, listener := observer()), options, listener
     except OptionError as problem:
         if problem.define is None:
             raise
@@ -34,8 +39,7 @@ class CheckedFile:
         self.path = path
         self.files = EditedFiles(buffers)
         self.source = self.files.open(path)
-        self.mentions = Mentions()
-        self.program, self.options = check(self.source, replace(options, files=self.files), self.mentions)
+        self.program, self.options, self.mentions = check(self.source, replace(options, files=self.files), Mentions)
         self._all_diagnostics: tuple[Diagnostic, ...] | None = None
 
     def item_at(self, offset: int) -> int:

@@ -32,6 +32,7 @@ _EXPRESSION_WORDS = (
     "let in if then else match with fun function for to downto do done while begin end assert true false"
 )
 _ITEM_WORDS = "let%kernel let%pipeline let type module open"
+_BEFORE_CASES = ("|", "with", "function")
 _QUOTED = ("STRING", "OPEN_STRING", "OPEN_COMMENT", "NUMBER", "CHARACTER", "TYPE_VARIABLE")
 
 
@@ -74,7 +75,7 @@ def _names(word: Span, before: list[Token], options: Options) -> Iterable[Comple
     if word.column == 1 and not skipped_at(parsed(source).items, start - 1):
         return _keywords(_ITEM_WORDS.split())
     try:
-        check(marked, options, _Finder(Span(marked, start, start + len(marker)), before))
+        check(marked, options, lambda: _Finder(Span(marked, start, start + len(marker)), before))
     except _Reached as reached:
         return reached.items
     return ()
@@ -103,7 +104,10 @@ class _Finder(Mentions):
     def on_pattern(self, context: Context, variable: ast.Variable, matched: Type) -> None:
         """In a case of a `match`, a word may be the start of a constructor. Elsewhere the user is making up a name."""
         if variable.span == self._marker:
-            is_case = bool(self._before) and self._before[-1].kind in ("|", "with", "function")
+            kinds = (token.kind for token in reversed(self._before))
+            is_case = (
+                next((kind for kind in kinds if kind in (*_BEFORE_CASES, *LETS, "fun", "and")), "") in _BEFORE_CASES
+            )
             name = ast.Name((), _MARKER, variable.span)
             raise _Reached(self._fitting(context, "constructor", name, matched) if is_case else ())
 

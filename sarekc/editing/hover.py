@@ -28,7 +28,8 @@ _VERDICTS = {
 }
 
 
-def hover(file: CheckedFile, mention: Mention) -> Hover:
+def hover(file: CheckedFile, mention: Mention, *, is_repaired: bool) -> Hover:
+    """A repaired definition lacks some of its code, so it says nothing about values."""
     meaning, name = mention.meaning, mention.written
     generics = {generic for binding in file.program.bindings for generic in binding.generics}
     shown = str(name) if is_word(name.name) else ".".join((*name.modules, f"( {name.name} )"))
@@ -38,7 +39,7 @@ def hover(file: CheckedFile, mention: Mention) -> Hover:
         here = meanings.written(type_, generics)
         paragraphs += [f"Here it is `{here}`."] if here != meanings.detail_of(meaning, generics) else []
     paragraphs += meanings.documentation(meaning, mention.definition).splitlines()
-    return Hover(mention.word, code, (*paragraphs, *_value(file, mention)))
+    return Hover(mention.word, code, (*paragraphs, *(() if is_repaired else _value(file, mention))))
 
 
 def _value(file: CheckedFile, mention: Mention) -> Iterator[str]:
@@ -50,11 +51,13 @@ def _value(file: CheckedFile, mention: Mention) -> Iterator[str]:
     type_ = binding.type if binding else POISON
     if arguments_of(type_, "memory") or arguments_of(type_, "tile"):
         return
-    program = file.program.program
-    entries: list[typed.Kernel | typed.Pipeline] = [*program.kernels, *program.pipelines]
-    items = _items_that_reach(file, mention)
-    users = [entry for entry in entries if file.item_at(entry.span.start) in items]
-    if binding and binding.definition and binding not in file.program.sound_definitions:
+    program, items = file.program.program, _items_that_reach(file, mention)
+    users = [entry for entry in file.program.entry_points if file.item_at(entry.span.start) in items]
+    if binding and binding.definition:
+        is_sound = binding in file.program.sound_definitions
+    else:
+        is_sound = {*program.kernels, *program.pipelines}.issuperset(users)
+    if not is_sound:
         return
     watched = watch(program, lowering_options(file.options), users, mention.written.span, binding)
     levels = [found for kernel in watched.kernels for found in uniformity_of(kernel, watched.variables)]

@@ -67,7 +67,7 @@ def _check_spelling(old: str, new: str) -> None:
 
 def _require_all_resolved(file: CheckedFile, definition: Span, mention: Mention) -> None:
     """A word that the checker did not resolve may be a use, which the rename would miss."""
-    if not (file.program.has_errors or file.program.file.is_host):
+    if not (file.program.has_errors or (file.program.file.is_host and not mention.is_local)):
         return
     for word in file.mentions.unresolved(file.source):
         is_out_of_reach = mention.is_local and file.item_at(word.start) != file.item_at(definition.start)

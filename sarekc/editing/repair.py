@@ -4,7 +4,7 @@ A repair changes nothing before the cursor, except for a blanked line, so the of
 
     let%kernel k (v : int32 vector) =              let%kernel k (v : int32 vector) =
       for i = 0 to 7 do                    ->        for i = 0 to 7 do
-        let x = (v.(i| +                               let x = (v.(i ) ) in true done
+        let x = (v.(i| +                               let x = (v.(i ) ) in (assert false) done
 """
 
 from collections.abc import Iterable, Iterator
@@ -15,9 +15,11 @@ from sarekc.syntax.lalr import Parse
 from sarekc.syntax.lexer import END, lex
 
 # The first of these that the parser accepts is the next to be written. Each ends a construct or leads towards its end.
+# A missing expression is filled with one that has any type, so that it decides nothing.
 _ENDINGS = {
     **{kind: kind for kind in (")", "]", "|]", "}", "end", "done", "then", "do", "to", "with", "in", "->", "=")},
-    "true": "true",
+    "_": "_",
+    "true": "(assert false)",
     "LOWER": "_x",
     ":": ":",
     "UPPER": "X",
@@ -35,26 +37,32 @@ def skipped_at(items: Iterable[ast.Item], offset: int) -> ast.Skipped | None:
     return None
 
 
-def repaired(source: Source, skipped: ast.Skipped, cut: int) -> str | None:
-    """The text with a broken definition cut off at an offset and closed, or None if it is broken before that.
+def repaired(source: Source, skipped: ast.Skipped, cursor: int) -> str | None:
+    """The text with a broken definition cut off where it goes wrong and closed, or None if that loses the cursor.
 
-    If it is, one earlier line may be blanked: the one with the error, or the one before that.
+    If it goes wrong before the cursor, one earlier line may be blanked: that of the error, or the one before.
     """
-    text, start = source.text, skipped.span.start
-    for head in _heads(text[start:cut]):
-        if (ending := _ending(head)) is not None:
-            return text[:start] + head + ending + text[max(skipped.span.end, cut) :]
+    text, start, end = source.text, skipped.span.start, max(skipped.span.end, cursor)
+    for candidate in _candidates(text[start:end], cursor - start):
+        head = candidate[: _readable(candidate)]
+        if start + len(head) >= cursor and (ending := _ending(head)) is not None:
+            return text[:start] + head + ending + text[end:]
     return None
 
 
-def _heads(text: str) -> Iterator[str]:
+def _candidates(text: str, cursor: int) -> Iterator[str]:
     yield text
-    parse = _read(text)
     lines = text.split("\n")
-    failed = text.count("\n", 0, parse.tokens[parse.position].start)
-    for line in (failed - 1, failed):
-        if 0 < line < len(lines) - 1:
+    failed = text.count("\n", 0, _readable(text))
+    for line in (failed + 1, failed, failed - 1):
+        if 0 < line < text.count("\n", 0, cursor):
             yield "\n".join([*lines[:line], " " * len(lines[line]), *lines[line + 1 :]])
+
+
+def _readable(text: str) -> int:
+    """The end of the last token that fits the grammar."""
+    parse = _read(text)
+    return parse.tokens[parse.position - 1].end if parse.position else 0
 
 
 def _read(text: str) -> Parse:
@@ -68,8 +76,6 @@ def _read(text: str) -> Parse:
 def _ending(head: str) -> str | None:
     parse = _read(head)
     words: list[str] = []
-    if parse.tokens[parse.position].kind != END:
-        return None
     for _ in range(_MOST_ENDINGS):
         kind = next((kind for kind in (END, *_ENDINGS) if parse.copy(builds=False).feed(kind, None)), None)
         if kind is None or kind == END:

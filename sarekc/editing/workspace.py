@@ -13,13 +13,12 @@ from sarekc.editing import meanings, rename
 from sarekc.editing.answers import Completions, Edit, Findings, Hover, Occurrence, Refusal, Symbol
 from sarekc.editing.checked import CheckedFile
 from sarekc.editing.completion import completions
-from sarekc.editing.files import EditedFiles, parsed, path_of, real_path, real_path_of
+from sarekc.editing.files import EditedFiles, path_of, real_path, real_path_of
 from sarekc.editing.hover import hover
 from sarekc.editing.repair import repaired, skipped_at
 from sarekc.editing.symbols import symbols
 from sarekc.lint import lint as lint_warnings
 from sarekc.stack import on_deep_stack
-from sarekc.syntax.lexer import lex
 from sarekc.typecheck.mentions import Mention
 
 _MOST_KEPT = 32
@@ -73,7 +72,7 @@ class Workspace:
     @on_deep_stack
     def hover(self, path: Path, offset: int) -> Hover | None:
         file, mention = self._mention(path, offset)
-        return mention and hover(file, mention)
+        return mention and hover(file, mention, is_repaired=file is not self._checked[path])
 
     @on_deep_stack
     def definition(self, path: Path, offset: int) -> Span | None:
@@ -109,7 +108,8 @@ class Workspace:
         """Raises `Refusal` unless the program would be the same but for the name."""
         mention = self._mention_to_rename(path, offset)
         rename.definition_to_rename(mention)
-        return rename.rename(mention, new_name, self._files_that_see(self._file(path), mention), self._with_texts)
+        files = self._files_that_see(self._file(path), mention, new_name)
+        return rename.rename(mention, new_name, files, self._with_texts)
 
     @on_deep_stack
     def completions(self, path: Path, offset: int) -> Completions:
@@ -135,26 +135,21 @@ class Workspace:
     def _mention(self, path: Path, offset: int) -> tuple[CheckedFile, Mention | None]:
         """In a definition with a syntax error, this is a mention in a repaired copy of the file."""
         file = self._file(path)
-        if skipped := skipped_at(parsed(file.source).items, offset):
-            start = skipped.span.start
-            ends = (start + token.end for token in lex(skipped.span.text).tokens)
-            cut = next((end for end in ends if end >= offset), offset)
-            for last in (skipped.span.end, cut):
-                if text := repaired(file.source, skipped, last):
-                    copy = self._with_texts(file, {real_path(path): text})
-                    return copy, copy.mentions.at(copy.source, offset)
+        skipped = skipped_at(file.program.file.items, offset)
+        if text := skipped and repaired(file.source, skipped, offset):
+            file = self._with_texts(file, {real_path(path): text})
         return file, file.mentions.at(file.source, offset)
 
     def _mention_to_rename(self, path: Path, offset: int) -> Mention:
         file = self._file(path)
-        if skipped_at(parsed(file.source).items, offset):
+        if skipped_at(file.program.file.items, offset):
             raise Refusal("this definition has a syntax error, so its names cannot be renamed safely")
         if mention := file.mentions.at(file.source, offset):
             return mention
         raise Refusal("there is no name here that can be renamed")
 
-    def _files_that_see(self, file: CheckedFile, mention: Mention) -> list[CheckedFile]:
-        """The file of a definition, and those of the workspace that have its name in their text and import it."""
+    def _files_that_see(self, file: CheckedFile, mention: Mention, *names: str) -> list[CheckedFile]:
+        """The file of a definition, and those that import it and have its name, or one of `names`, in their text."""
         assert mention.definition
         if mention.is_local:
             return [file]
@@ -164,7 +159,8 @@ class Workspace:
         for path in (*imported, *self.paths(), *beside):
             # A file that cannot be read is no part of any program that builds.
             with suppress(OSError, CompileError):
-                if real_path(path) not in found and mention.definition.text in self.source(path).text:
+                text = "" if real_path(path) in found else self.source(path).text
+                if any(name and name in text for name in (mention.definition.text, *names)):
                     found[real_path(path)] = self._file(path)
         return [each for each in found.values() if home in set(map(real_path, each.files.seen))]
 

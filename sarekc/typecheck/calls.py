@@ -119,6 +119,7 @@ def _apply(
     if len(parameters) == len(written):
         return context.conform(typed.Apply(callee, arguments, result, call.span), expected)
     _report_extra_arguments(context, callee, written, len(parameters), result)
+    context.observer.on_unchecked(context, written[len(parameters) :])
     return context.give_up(call.span, expected)
 
 

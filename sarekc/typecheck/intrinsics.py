@@ -12,10 +12,13 @@ from sarekc.typecheck.annotations import annotation
 from sarekc.typecheck.attributes import is_private, own_attributes
 from sarekc.typecheck.context import Context
 from sarekc.typecheck.describe import counted, kind_of, listed
-from sarekc.typecheck.names import suggestion
+from sarekc.typecheck.names import find, suggestion
 from sarekc.typecheck.scope import Role
 from sarekc.typecheck.types import DATA, Type, resolve
 from sarekc.typecheck.unify import UNIT, arguments_of, is_function_like, parameters_of
+
+_HOLE = r"\$\{([^}]*)(\}?)"
+_VARIABLE = r"(?:[A-Z][\w']*\.)*[a-z_][\w']*"
 
 
 def read_implementations(
@@ -83,7 +86,7 @@ def check_native(context: Context, written: ast.Native, expected: Type) -> typed
 
     def numbered(span: Span, hole: re.Match[str]) -> str:
         name = hole[1].strip()
-        if not hole[2] or not re.fullmatch(r"(?:[A-Z][\w']*\.)*[a-z_][\w']*", name):
+        if not hole[2] or not re.fullmatch(_VARIABLE, name):
             context.error("bad-intrinsic", "a `${...}` must hold the name of one variable", span)
             return ""
         if name not in numbers:
@@ -97,11 +100,19 @@ def check_native(context: Context, written: ast.Native, expected: Type) -> typed
                 context.error("bad-intrinsic", message, place, "give the value that it needs a name with `let`")
         return f"${{{numbers[name]}}}"
 
-    texts = {
-        target: re.sub(r"\$\{([^}]*)(\}?)", partial(numbered, span), text)
-        for target, (text, span) in implementations.items()
-    }
+    texts = {target: re.sub(_HOLE, partial(numbered, span), text) for target, (text, span) in implementations.items()}
+    for _, span in implementations.values():
+        _look_up_holes(context, span)
     type_ = context.fresh(excluded=DATA)
     context.fits(type_, expected)
     default = context.check(fallback, type_) if fallback else None
     return context.conform(typed.Native(texts, tuple(variables), default, type_, written.span), expected)
+
+
+def _look_up_holes(context: Context, code: Span) -> None:
+    """A variable is checked only at its first hole, but an observer must hear of them all."""
+    for hole in re.finditer(_HOLE, code.text):
+        if re.fullmatch(_VARIABLE, hole[1].strip()):
+            *modules, last = hole[1].strip().split(".")
+            place = Span(code.source, code.start + hole.start(), code.start + hole.end())
+            find(context, "value", ast.Name(tuple(modules), last, place))

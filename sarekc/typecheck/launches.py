@@ -59,6 +59,7 @@ def check_launch(context: Context, name: ast.Name, value: Meaning | None, call: 
         noun = "kernel" if isinstance(first, typed.Kernel) else "pipeline"
         message = f"the {noun} `{name}` takes {counted(len(first.parameters), 'argument')}, not {len(written)}"
         context.error("wrong-arguments", message, call.span, None, Note("it is defined here", first.span))
+        context.observer.on_unchecked(context, written)
         return poisoned(call.span)
     arguments = tuple(map(context.check, written, _common_signature(context, found.instances)))
     fitting = tuple(each for each in found.instances if _may_take(context, each, arguments))

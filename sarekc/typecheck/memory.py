@@ -31,6 +31,7 @@ def infer_creation(
     usage = f"as in `{USAGES[form]}`"
     if len(arguments) != 2:
         context.error("wrong-arguments", f"`{form.value}` takes 2 arguments, not {len(arguments)}", span, usage)
+        context.observer.on_unchecked(context, arguments)
         return poisoned(span)
     length, word = arguments if form is SpecialForm.CREATE_ARRAY else arguments[::-1]
     name = word.name.name if isinstance(word, ast.Construct) and word.argument is None else ""

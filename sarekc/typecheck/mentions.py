@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from sarekc.diagnostics.span import Source, Span
@@ -70,6 +70,14 @@ class Mentions(Observer):
 
     def on_instance(self, name: ast.Name, type_: Type) -> None:
         self.instances.setdefault(name, type_)
+
+    def on_unchecked(self, context: Context, arguments: Sequence[ast.Expression]) -> None:
+        """A call lacks arguments all the while it is being typed. Their errors are dropped, as a build has none."""
+        diagnostics = context.session.diagnostics
+        start = len(diagnostics)
+        for argument in arguments:
+            context.infer(argument)
+        diagnostics[start:] = [each for each in diagnostics[start:] if each.span.source is not context.source]
 
     @property
     def sources(self) -> list[Source]:

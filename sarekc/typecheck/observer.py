@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from sarekc.diagnostics.span import Span
@@ -34,6 +35,9 @@ class Observer:
 
     def on_pattern(self, context: Context, variable: ast.Variable, matched: Type) -> None:
         """Comes before a pattern binds a name to a value of the `matched` type."""
+
+    def on_unchecked(self, context: Context, arguments: Sequence[ast.Expression]) -> None:
+        """Gives the arguments that the checker leaves alone, because a call has the wrong number of them."""
 
     def on_skipped(self, context: Context, skipped: ast.Skipped) -> None:
         """Comes before an item that has a syntax error."""

@@ -29,6 +29,7 @@ def infer_printf(context: Context, arguments: tuple[ast.Expression, ...], span: 
     if needed != len(rest):
         message = f"this format takes {counted(needed, 'argument')}, but is given {len(rest) or 'none'}"
         context.error("wrong-arguments", message, format_.span)
+        context.observer.on_unchecked(context, rest)
         return poisoned(span)
     texts, formats, values = [""], [], []
     position, pending = 0, iter(rest)

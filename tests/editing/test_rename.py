@@ -1,0 +1,112 @@
+import pytest
+
+from sarekc.editing.answers import Refusal
+from tests.editing import sweeps
+from tests.editing.asking import ROOT, at_cursor, edited
+
+GENERIC = "let%kernel NAME (v : 'a vector) = v.(0) <- v.(1) [@@types int32, float32]\n"
+
+
+def renamed(folder, text, new, **others):
+    workspace, path, offset = at_cursor(folder, text, **others)
+    return {file.stem: text for file, text in edited(workspace.rename(path, offset, new)).items()}
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "let f NAME = let g old = old in g NAME (* old *)",
+        "let rec NAME n = if n = 0 then 0 else NAME (n - 1)",
+        "let f () = let NAME = mut 0 in NAME := NAME + 1; NAME",
+        "type t = A of int32 | B of int32\nlet f (A NAME | B NAME) = NAME",
+        "type NAME = { x : int32 }\nlet f (v : NAME vector) : NAME = v.(0)",
+        "type t = { NAME : int32 }\ntype u = { old : bool }\nlet f (r : t) = { r with NAME = r.NAME }",
+        'let f NAME : int32 = [%native { cuda = "${NAME} + ${NAME}"; opencl = "old(${ NAME })" }]',
+        "let%kernel k (NAME : int32 vector) = () [@@grid Vector.length NAME] [@@requires Vector.length NAME > 0]",
+        GENERIC + "let%pipeline p (v : int32 vector) = NAME v; NAME_int32 v",
+        "let f NAME = NAME\nlet broken old = (",
+        "let%kernel k (v : int32 vector) = let%shared (NAME : int32) = 8 in NAME.(0) <- 1",
+        'let%sarek_intrinsic (NAME : int32 -> int32) = { cuda = "old" }\nlet f = NAME',
+    ],
+)
+def test_exactly_the_mentions_change(tmp_path, template):
+    first, *rest = template.split("NAME")
+    for cursor in range(len(rest)):
+        text = first + "".join("‸" * (cursor == place) + "old" + part for place, part in enumerate(rest))
+        assert renamed(tmp_path, text, "young") == {"main": template.replace("NAME", "young")}
+
+
+def test_constructors_and_modules(tmp_path):
+    text = "module M = struct type t = { x : int32; y : int32 } type u = A end\n"
+    text += "let r = { M.x = 1; M.y = 2 }\nlet f M.A = M.(A)"
+    assert renamed(tmp_path, text.replace("M", "‸M", 1), "N")["main"] == text.replace("M", "N")
+    assert renamed(tmp_path, text.replace("A", "‸A", 1), "B")["main"] == text.replace("A", "B")
+
+
+def test_a_shorthand_field_is_written_out(tmp_path):
+    text = "type t = { x : int32 }\nlet make x = { x }\nlet get { x } = x"
+    assert renamed(tmp_path, text.replace("x :", "‸x :"), "y")["main"].splitlines()[1:] == [
+        "let make x = { y = x }",
+        "let get { y = x } = x",
+    ]
+    assert "let make y = { x = y }\n" in renamed(tmp_path, text.replace("make x", "make ‸x"), "y")["main"]
+    assert renamed(tmp_path, text + "‸", "y")["main"].endswith("let get { x = y } = y")
+
+
+def test_other_files_change_too(tmp_path):
+    others = {"tools": "let old = 1\nlet b = old", "user": "open Tools\nlet c = old", "stranger": "let old = 2"}
+    assert renamed(tmp_path, "let a = Tools.‸old", "young", **others) == {
+        "main": "let a = Tools.young",
+        "tools": "let young = 1\nlet b = young",
+        "user": "open Tools\nlet c = young",
+    }
+
+
+@pytest.mark.parametrize(
+    ("text", "new", "why"),
+    [
+        ("let f ‸a = let b = 1 in a + b", "b", "would change what `a` means on line 1"),
+        ("let b = 1\nlet f ‸a = a + b", "b", "would change what `b` means on line 2"),
+        ("let ‸f x = x\nlet g y = exp y", "exp", "would change what `exp` means"),
+        ("let f ‸a b = 0", "b", "would cause an error"),
+        ("type a = { x : int32 }\ntype b = { ‸y : int32 }\nlet f r = r.x", "x", "would change what `x` means"),
+        ("let ‸a = 1\nlet b = (a", "c", "an error hides the meaning of `a` on line 2"),
+        ("let f ‸a = (a", "c", "syntax error"),
+        ("let ‸a = 1", "B", "starts with a small letter"),
+        ("let ‸a = 1", "then", "no keyword"),
+        ("let ‸a = 1", "mod", "no keyword"),
+        ("let ‸a = 1", "", "one word"),
+        ("let ‸a = 1", "b (* c *)", "one word"),
+        ("type t = ‸A", "b", "starts with a capital"),
+        ("let a = ‸sqrt", "b", "a part of Sarek"),
+        ("let a = Block.‸reduce", "b", "a part of Sarek"),
+        ("let a = ‸Tools.b", "B", "named after its file, tools.sarek"),
+        ("let ( ‸+| ) a b = a", "c", "an operator"),
+        ("let a = ‸1", "b", "no name here"),
+    ],
+)
+def test_refusals(tmp_path, text, new, why):
+    with pytest.raises(Refusal, match=why):
+        renamed(tmp_path, text, new, tools="let b = 1")
+
+
+def test_a_capture_in_a_file_that_never_mentions_the_old_name_is_refused(tmp_path):
+    with pytest.raises(Refusal, match=r"would change what `young` means on line 3 of user\.sarek"):
+        renamed(tmp_path, "let ‸old = 1", "young", user="let young = 2\nopen Main\nlet a = young")
+
+
+def test_a_name_that_the_host_may_use_is_refused(tmp_path):
+    text = "let clear = [%kernel fun (v : int32 vector) -> v.(0) <- 0]\nlet () = run clear v"
+    with pytest.raises(Refusal, match="the OCaml around the kernels may use `clear` on line 2"):
+        renamed(tmp_path, text.replace("clear", "‸clear", 1), "wipe", name="host.ml")
+    assert (
+        "fun (w : int32 vector) -> w.(0)" in renamed(tmp_path, text.replace("(v", "(‸v"), "w", name="host.ml")["host"]
+    )
+
+
+@pytest.mark.parametrize("name", ["examples/shapes", "examples/fused_chain", "tests/programs/segmented_scan"])
+def test_a_share_of_the_sweeps(name):
+    path = ROOT / f"{name}.sarek"
+    assert sweeps.renamings(path, 20) >= 8
+    assert list(sweeps.missed_completions(path, 20)) == []
+    assert sweeps.ask_about_damage(path, 10) >= 10
