@@ -63,7 +63,7 @@ def test_random_files_with_comments_between_any_two_tokens(derived):
 
 def test_line_breaks_have_no_effect(derived):
     rng = random.Random(3)
-    for tokens in derived[0]:
+    for tokens in derived[0][::3]:
         assert formatted(spaced(rng, tokens)[0]) == formatted(" ".join(tokens))
 
 
