@@ -13,6 +13,7 @@ from sarekc.diagnostics.diagnostic import CompileError, Diagnostic
 from sarekc.diagnostics.instances import FamilyReports, InstanceReport
 from sarekc.diagnostics.span import Source
 from sarekc.diagnostics.suggest import did_you_mean
+from sarekc.diagnostics.trace import with_calls
 from sarekc.frozen import unique
 from sarekc.ir import nodes as ir
 from sarekc.ir.target import DEFAULT_BLOCK, BoundsMode, FloatMode, Modes
@@ -111,6 +112,8 @@ def lower_checked(source: Source, checked: PartialProgram, options: Options) -> 
     program, diagnostics = lower_program(checked.program, lowering_options(options))
     report(program, "lowering")
     diagnostics += _check_lowered(program, checked.entry_points)
+    # Of the calls that lead to one error, the first is enough.
+    diagnostics = [with_calls(found) for found in dict.fromkeys(diagnostics)]
     if checked.has_errors:
         raise CompileError(in_order([*checked.diagnostics, *diagnostics]))
     warnings = _only_warnings([*checked.diagnostics, *diagnostics])

@@ -1,14 +1,20 @@
 """Turns an exception into a short message and an exit status."""
 
 import os
+import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from enum import IntEnum
+from typing import TYPE_CHECKING
 
 import click
 
-from sarekc.cli.console import bad, bold, say
+from sarekc.cli.console import bad, bold, has_colour, say
 from sarekc.files import FileError
 from sarekc.stack import has_small_stack
+
+if TYPE_CHECKING:
+    from sarekc.diagnostics.diagnostic import Note
 
 
 class Status(IntEnum):
@@ -32,26 +38,36 @@ def report_failure(problem: Exception, *, as_json: bool = False) -> Status:
             import traceback
 
             say("".join(traceback.format_exception(problem)), to_error=True, end="")
-        report_message("error", code, message, hint, as_json=as_json)
+        report_message("error", code, message, hint, as_json=as_json, notes=getattr(problem, "notes", ()))
     return status
 
 
-def report_message(severity: str, code: str, message: str, hint: str | None = None, *, as_json: bool = False) -> None:
+def report_message(
+    severity: str,
+    code: str,
+    message: str,
+    hint: str | None = None,
+    *,
+    as_json: bool = False,
+    notes: "Sequence[Note]" = (),
+) -> None:
     """Prints a message that has no source location. In JSON it has the same keys as a diagnostic."""
-    from sarekc.diagnostics.render import harmless
+    from sarekc.diagnostics.render import harmless, note_to_json, render_note
 
     if as_json:
         import json
 
         nowhere = dict.fromkeys(("file", "line", "column", "end_line", "end_column"))
-        fields: dict[str, object] = {"severity": severity, "code": code, "message": message, "hint": hint, "notes": []}
-        say(json.dumps(nowhere | fields), to_error=True)
+        fields: dict[str, object] = {"severity": severity, "code": code, "message": message, "hint": hint}
+        say(json.dumps(nowhere | fields | {"notes": [note_to_json(note) for note in notes]}), to_error=True)
         return
     # Only an external compiler's report has several lines. In other messages, a line break comes from a file name.
     lines = message.expandtabs().split("\n") if code == "toolchain" else [message]
     say(f"{bold('sarekc:')} {bad(severity + ':')} " + "\n".join(map(harmless, lines)), to_error=True)
     if hint:
         say(f"  {click.style('hint:', fg='green', bold=True)} {harmless(hint)}", to_error=True)
+    for note in notes:
+        say(render_note(note, has_colour(sys.stderr)), to_error=True)
 
 
 def explain(problem: Exception) -> tuple[Status, str, str, str | None]:

@@ -2,8 +2,9 @@
 
 import unicodedata
 
-from sarekc.diagnostics.diagnostic import Diagnostic
+from sarekc.diagnostics.diagnostic import Diagnostic, Note
 from sarekc.diagnostics.span import Span
+from sarekc.diagnostics.trace import TraceNote
 
 _TAB_WIDTH = 4
 _WINDOW = 120
@@ -22,9 +23,11 @@ def render(diagnostic: Diagnostic, colour: bool = False) -> str:
     if diagnostic.hint:
         hint = "\n        ".join(harmless(line) for line in diagnostic.hint.split("\n"))
         lines.append(f"  {_paint('hint:', 'hint', colour)} {hint}")
-    for note in diagnostic.notes:
-        lines += _located(note.span, "note", "note", note.message, colour)
-    return "\n".join(lines)
+    return "\n".join([*lines, *(render_note(note, colour) for note in diagnostic.notes)])
+
+
+def render_note(note: Note, colour: bool = False) -> str:
+    return "\n".join(_located(note.span, "note", "note", note.message, colour))
 
 
 def to_json(diagnostic: Diagnostic) -> dict[str, object]:
@@ -35,8 +38,13 @@ def to_json(diagnostic: Diagnostic) -> dict[str, object]:
         "code": diagnostic.code,
         "message": diagnostic.message,
         "hint": diagnostic.hint,
-        "notes": [{**_place(note.span), "message": note.message} for note in diagnostic.notes],
+        "notes": [note_to_json(note) for note in diagnostic.notes],
     }
+
+
+def note_to_json(note: Note) -> dict[str, object]:
+    trace = {"kind": note.kind, "name": note.name, "round": note.round} if isinstance(note, TraceNote) else {}
+    return {**_place(note.span), "message": note.message, **trace}
 
 
 def harmless(text: str) -> str:

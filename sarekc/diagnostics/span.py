@@ -54,7 +54,49 @@ class Span(NamedTuple):
         return f"{self.source.name}:{self.line}:{self.column}"
 
 
-class LibraryCall(Span):
+class Call(NamedTuple):
+    """A call of a function or a pipeline. It has no span if it stands for every call of a function that is kept."""
+
+    callee: str | None
+    span: Span | None
+
+
+class Round(NamedTuple):
+    """A round of a pipeline's loop. Unless the loop is unrolled, only a run can tell its number and counter's value."""
+
+    span: Span
+    counter: str | None
+    number: int | None = None
+    value: int | None = None
+
+
+Link = Call | Round
+
+
+class Inlined(Span):
+    """A span as it was lowered `within` a call or a round, whose span leads further out. It equals the plain span."""
+
+    within: Link | None = None
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """The chain may be too deep to pickle, and a diagnostic has it in its notes."""
+        return Span, tuple(self)
+
+
+def inlined(span: Span, within: Link) -> Inlined:
+    # Lowering makes one for each expression of a helper, and this is twice as fast as the constructor.
+    placed = tuple.__new__(Inlined, span)
+    placed.within = within
+    return placed
+
+
+class LibraryCall(Inlined):
     """The span of a call of the standard library, which the inlined code carries. Each inlining has its own object."""
 
     callee: str
+
+    @classmethod
+    def at(cls, span: Span, callee: str) -> "LibraryCall":
+        call = cls(*span)
+        call.callee, call.within = callee, span.within if isinstance(span, Inlined) else None
+        return call

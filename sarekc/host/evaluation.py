@@ -18,6 +18,8 @@ from textwrap import dedent
 from types import CodeType
 from typing import Any, assert_never
 
+from sarekc.diagnostics.diagnostic import Note
+from sarekc.diagnostics.trace import links_of, notes_for
 from sarekc.frozen import frozen
 from sarekc.ir import arithmetic, build
 from sarekc.ir import nodes as ir
@@ -53,6 +55,20 @@ _SYMBOLS = {op: op.value for op in _RING} | _DIVISIONS | _BITWISE
 # Python's parser limits nesting, so what lies deeper than this becomes a function of its own. The largest
 # expression then nests few enough calls to run on the caller's stack.
 _MOST_NESTED = 16
+
+
+class DivisionByZero(ZeroDivisionError):
+    """An integer division by zero in a formula. `notes` has its place, and the calls that lead there."""
+
+    notes: tuple[Note, ...] = ()
+
+
+def _divide(node: ir.Binary, left: int, right: int) -> Number:
+    if right == 0:
+        problem = DivisionByZero()
+        problem.notes = (Note(f"this is {left} {node.op.value} 0", node.span), *notes_for(links_of(node.span)))
+        raise problem
+    return arithmetic.binary(node.op, left, right, node.type)
 
 
 def evaluate(
@@ -212,7 +228,8 @@ class Script:
             return f"(t {symbol} {right} if (t := {left}) >= 0 else {exact('t', right)})"
         if op in _DIVISIONS:
             a, b = self.variable("t"), self.variable("t")
-            return f"({a} {symbol} {b} if ({a} := {left}) | ({b} := {right}) >= 0 else {exact(a, b)})"
+            checked = self.call(partial(_divide, node), a, b)
+            return f"({a} {symbol} {b} if ({a} := {left}) | ({b} := {right}) >= 0 and {b} else {checked})"
         if constant is None:
             return exact(left, right)
         if op is BinaryOp.SHIFT_LEFT:

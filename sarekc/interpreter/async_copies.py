@@ -85,4 +85,6 @@ class AsyncCopies:
         else:
             message = f"`{place}` is written while an asynchronous copy may still be reading it"
         hint = "the thread that copies must commit and wait first, and other threads then need a barrier"
-        raise batch.fault("pending-copy", message, access.span, access.ids[position], hint, note)
+        fault = batch.fault("pending-copy", message, access.span, access.ids[position], hint)
+        fault.notes, fault.parties = (note,), ("the access", "the copy")
+        raise fault

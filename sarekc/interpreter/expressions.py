@@ -265,10 +265,11 @@ class Evaluator(ABC):
         return self._call_at(expr.span, expr.function, arguments, threads)
 
     def _call_at(self, span: Span, function: ir.Function, arguments: list[Value], threads: Threads) -> Value:
-        if self.profiler is None:
-            return self.call(function, arguments, threads)
-        with self.profiler.calling(span):
-            return self.call(function, arguments, threads)
+        calls = self.state.launch.calls
+        calls.append(span)
+        result = self.call(function, arguments, threads)
+        calls.pop()
+        return result
 
     def _intrinsic(self, expr: ir.Intrinsic, threads: Threads) -> Value:
         primitive = expr.primitive

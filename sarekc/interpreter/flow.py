@@ -28,7 +28,8 @@ class Segment:
     """A basic block: straight-line statements and their successors. If `next` is None, the threads have finished.
 
     If `meeting` is set, the first statement needs a whole warp or block to arrive. If `condition` is set, the threads
-    for which it is false go to `otherwise`. If `loop` is set, `next` is the start of that loop.
+    for which it is false go to `otherwise`. If `loop` is set, `next` is the start of that loop. `heading` is the
+    last comment before it, which in a fused kernel tells whose code it is.
     """
 
     statements: list[ir.Stmt] = field(default_factory=list)
@@ -37,6 +38,7 @@ class Segment:
     next: int | None = None
     otherwise: int = 0
     loop: Loop | None = None
+    heading: ir.Comment | None = None
 
 
 Flow = list[Segment]
@@ -91,7 +93,9 @@ class _Builder:
                     self._add(ir.Let(statement.result, None, statement.span))
                 self.add_block(statement.default)
             case ir.Comment():
-                pass
+                self._fall_through()
+                self.flow[-1].heading = statement
+                self.flow[-1].statements.append(statement)
             case _:
                 if (meeting := _meeting_of(statement)) is not None:
                     self._fall_through()
@@ -105,7 +109,7 @@ class _Builder:
 
     def _close(self) -> Segment:
         """Starts a new segment, and returns the previous one."""
-        self.flow.append(Segment())
+        self.flow.append(Segment(heading=self.flow[-1].heading))
         return self.flow[-2]
 
     def _fall_through(self) -> Segment:

@@ -1,14 +1,14 @@
 """The profiler: counts each source line's operations, using the memory model of an NVIDIA GPU."""
 
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 import numpy as np
 
 from sarekc.diagnostics.span import LibraryCall, Source, Span
 from sarekc.frozen import frozen
 from sarekc.interpreter.accesses import Access
+from sarekc.interpreter.call_chains import in_user_code
 from sarekc.interpreter.dtypes import Array
 from sarekc.interpreter.tally import IN_LIBRARY, MEASURES
 from sarekc.interpreter.threads import Batch, Threads
@@ -61,16 +61,9 @@ class Profile:
 
 
 class Profiler:
-    def __init__(self) -> None:
+    def __init__(self, calls: Sequence[Span]) -> None:
         self._counts: Counter[tuple[Span, str]] = Counter()
-        self._caller: Span | None = None
-
-    @contextmanager
-    def calling(self, span: Span) -> Iterator[None]:
-        """Encloses a call at `span`. A function of the standard library is counted at the user's innermost call."""
-        outer, self._caller = self._caller, self._charged(span)
-        yield
-        self._caller = outer
+        self._calls = calls
 
     def arithmetic(self, span: Span, count: int) -> None:
         self._add(span, "arithmetic", count)
@@ -123,7 +116,8 @@ class Profiler:
             self._add(span, IN_LIBRARY[measure], count)
 
     def _charged(self, span: Span) -> Span:
-        return self._caller if self._caller is not None and span.source.is_library else span
+        """A function of the standard library is counted at the user's innermost call."""
+        return in_user_code(span, self._calls)[0]
 
 
 def _reading_order(span: Span) -> tuple[bool, str, int]:

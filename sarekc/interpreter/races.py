@@ -234,7 +234,7 @@ class Shadow:
         if ordering.tick_of(stamp) in self._copy_ends:
             when = "in an asynchronous copy, until it waits for that"
         note = Note(f"{other} {_deed(rival_kind, rival_value, place)} {when}", ordering.span_of(stamp))
-        return Fault(Diagnostic("data-race", message, access.span, hint, (note,)))
+        return Fault(Diagnostic("data-race", message, access.span, hint, (note,)), (thread, other))
 
 
 def _deed(kind: _Kind, value: str | None, place: str) -> str:

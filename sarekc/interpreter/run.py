@@ -9,6 +9,7 @@ import numpy as np
 from sarekc.analysis.facts import uses_warps
 from sarekc.diagnostics.diagnostic import Diagnostic
 from sarekc.diagnostics.limits import MAX_TREE_DEPTH
+from sarekc.interpreter.call_chains import with_chains
 from sarekc.interpreter.dtypes import Array, dtype_of
 from sarekc.interpreter.fault import Fault
 from sarekc.interpreter.flow import flatten
@@ -73,10 +74,21 @@ def run_kernel(
             for var, value in scalars.items():
                 state.variables.declare(var, value, batch.everyone)
             executor = Executor(state)
-            Scheduler(flow, executor, settings.later_blocks_first).run(batch.everyone)
+            scheduler = Scheduler(flow, executor, settings.later_blocks_first)
+            try:
+                scheduler.run(batch.everyone)
+            except Fault as fault:
+                fault.member = member = _member_under(scheduler.segment.heading, kernel)
+                fault.diagnostic = with_chains(fault, launch.calls, kernel if member is None else member.kernel)
+                raise
             executor.memories.abandon_copies()
             launch.report_progress(first + batch.blocks)
     return None if launch.profiler is None else launch.profiler.result()
+
+
+def _member_under(heading: ir.Comment | None, kernel: ir.Kernel) -> ir.Launch | None:
+    launches = (launch for chain in kernel.chains for launch in chain)
+    return next((launch for launch in launches if heading is not None and launch.span is heading.span), None)
 
 
 def _check_launch(kernel: ir.Kernel, geometry: Geometry) -> None:

@@ -52,6 +52,8 @@ class Scheduler:
 
     def __init__(self, flow: Flow, worker: Worker, later_blocks_first: bool = False) -> None:
         self._flow = flow
+        self.segment = flow[0]
+        """The one that is running."""
         self._worker = worker
         self._state = worker.state
         self._batch = worker.state.batch
@@ -81,7 +83,7 @@ class Scheduler:
         state, worker, waiting = self._state, self._worker, self._ready_segments
         index, threads, state.steps = group
         while True:
-            segment = self._flow[index]
+            segment = self.segment = self._flow[index]
             if segment.meeting is not None and threads is not self._batch.everyone:
                 if (met := self._meet(segment, _Group(index, threads, state.steps))) is None:
                     return
@@ -142,7 +144,7 @@ class Scheduler:
         return None if whole is None else group._replace(threads=whole)
 
     def _report_absence(self, group: _Group) -> None:
-        segment = self._flow[group.segment]
+        segment = self.segment = self._flow[group.segment]
         assert segment.meeting is not None
         size = self._batch.geometry.size_of(segment.meeting)
         ids = group.threads.ids

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from sarekc.diagnostics.span import Span
 from sarekc.interpreter.columns import Column, columns_of
 from sarekc.interpreter.dtypes import Array
 from sarekc.interpreter.flow import Flow
@@ -32,10 +33,13 @@ class Launch:
         self.tensors = {memory: Tensor(memory.name, array) for memory, array in vectors.items() if memory.rank > 1}
         self.vectors = vectors | {memory: tensor.span for memory, tensor in self.tensors.items()}
         self.tables: dict[ir.Memory, Array] = {}
-        self.profiler = Profiler() if settings.profile else None
         self.constants: dict[int, tuple[ir.Const, Array]] = {}
         self.flows: dict[ir.Function | ir.MmaMap, tuple[Flow, ir.Var]] = {}
         self.tile_bodies: dict[ir.Stmt, Body] = {}
+        self.calls: list[Span] = []
+        """The calls of pure functions that are in progress. A fault leaves them here."""
+        self.profiler = Profiler(self.calls) if settings.profile else None
+        self._sections_ahead = {id(chain[0].span) for chain in kernel.chains}
 
         self.written: set[ir.Memory] = set()
         kinds: set[type] = set()
@@ -87,6 +91,12 @@ class Launch:
             if column.written is not None:
                 column.written.fill(True)
                 column.written = None
+
+    def enter_section(self, comment: ir.Comment, block: int) -> None:
+        """Blocks start in order, so the first that comes to a chain of a fused kernel is that chain's block 0."""
+        if id(comment.span) in self._sections_ahead:
+            self._sections_ahead.remove(id(comment.span))
+            self.geometry.section_starts.append(block)
 
     def report_progress(self, blocks_done: int) -> None:
         if self.settings.on_progress is not None:

@@ -192,6 +192,10 @@ class Executor(Evaluator):
             message = "".join(text + value for text, value in zip(texts, [*shown, ""], strict=False))
             raise self.batch.fault(check.code, message, check.span, culprit.ids[0])
 
+    def _comment(self, comment: ir.Comment, threads: Threads) -> None:
+        first_block = self.batch.first_block + int(self.batch.block_of[threads.ids[0]])
+        self.state.launch.enter_section(comment, first_block)
+
     def _print(self, statement: ir.Print, threads: Threads) -> None:
         lines = [statement.texts[0]] * threads.count
         for conversion, expr, text in zip(statement.formats, statement.values, statement.texts[1:], strict=True):
@@ -223,4 +227,5 @@ EXECUTORS: dict[type, Callable[[Executor, Any, Threads], None]] = {
     ir.Native: Executor._native,
     ir.Check: Executor._check,
     ir.Print: Executor._print,
+    ir.Comment: Executor._comment,
 }

@@ -5,7 +5,7 @@ from math import prod
 
 import numpy as np
 
-from sarekc.diagnostics.diagnostic import Diagnostic, Note
+from sarekc.diagnostics.diagnostic import Diagnostic
 from sarekc.diagnostics.span import Span
 from sarekc.interpreter.dtypes import Array
 from sarekc.interpreter.fault import Fault
@@ -19,6 +19,8 @@ class Geometry:
     A thread's *name* is an integer that is unique in the launch. Its low `block_bits` bits are the thread's index in
     its block, and its high bits are the block's number. The elements of a tile are named in the same way, so
     `widest` is the most threads or elements that a block has.
+
+    A fused grid has a section for each chain. Messages number its blocks from its start, as the user's launch does.
     """
 
     def __init__(self, grid: Shape, block: Shape, warp_size: int, most_elements: int) -> None:
@@ -31,6 +33,7 @@ class Geometry:
         self.widest = max(self.block_size, most_elements)
         self.block_bits = max((self.widest - 1).bit_length(), self.warp_bits)
         self.name_bits = self.block_bits + self.blocks.bit_length()
+        self.section_starts = [0]
 
     def size_of(self, scope: Scope) -> int:
         return self.warp_size if scope is Scope.WARP else self.block_size
@@ -43,11 +46,14 @@ class Geometry:
             if tile_cols
             else f"thread {_coordinates(place, self.block)}"
         )
-        return f"{who} of block {_coordinates(block, self.grid)}"
+        return f"{who} of {self._describe_block(block)}"
 
     def describe_warp(self, name: int) -> str:
         block, thread = divmod(name, 1 << self.block_bits)
-        return f"warp {thread >> self.warp_bits} of block {_coordinates(block, self.grid)}"
+        return f"warp {thread >> self.warp_bits} of {self._describe_block(block)}"
+
+    def _describe_block(self, block: int) -> str:
+        return f"block {_coordinates(min(block - start for start in self.section_starts if start <= block), self.grid)}"
 
 
 def _coordinates(number: int, shape: Shape) -> str:
@@ -153,10 +159,8 @@ class Batch:
     def describe(self, thread: int) -> str:
         return self.geometry.describe(int(self.names[thread]), self.tile_cols)
 
-    def fault(
-        self, code: str, message: str, span: Span, thread: int, hint: str | None = None, note: Note | None = None
-    ) -> Fault:
-        return Fault(Diagnostic(code, f"{message}, in {self.describe(thread)}", span, hint, (note,) if note else ()))
+    def fault(self, code: str, message: str, span: Span, thread: int, hint: str | None = None) -> Fault:
+        return Fault(Diagnostic(code, f"{message}, in {self.describe(thread)}", span, hint))
 
 
 class ElementBatch(Batch):

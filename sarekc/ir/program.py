@@ -95,8 +95,11 @@ class Kernel(Routine):
 
     `block` is the only shape that it runs with, if there is one, and `default_block` is what launchers use otherwise.
     `grid` is the `[@@grid]` attribute: one to three int32 expressions over parameters, lengths, block dimensions and
-    the warp size. `members` names the kernels that fusion made this one from. `origins` is for the guards, which empty
-    it. A target that may emulate warps sets `divergent_warp_operation` to the first one that only some warps reach.
+    the warp size. `origins` is for the guards, which empty it. A target that may emulate warps sets
+    `divergent_warp_operation` to the first one that only some warps reach.
+
+    `members` names the kernels that fusion made this one from, and `chains` has their launches, for faults. The code of
+    each follows a `Comment` that has its launch's span.
 
     Launchers test `requires` in order, before the grid. `family` names the generic kernel that this is an instance of.
     If independent threads have a `[@@cover]`, lowering has made it into `grid` and guards, and `cover` tells fusion the
@@ -140,6 +143,7 @@ class Kernel(Routine):
     is_serial: bool = False
     has_even_blocks: bool = False
     host_needs_warp_size: bool = False
+    chains: tuple[tuple["Launch", ...], ...] = ()
 
 
 @unique

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 
 from sarekc.diagnostics import limits
 from sarekc.diagnostics.diagnostic import CompileError, Diagnostic
-from sarekc.diagnostics.span import LibraryCall, Span
+from sarekc.diagnostics.span import Call, LibraryCall, Span
 from sarekc.ir import build
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import BinaryOp, Space
@@ -25,6 +25,7 @@ from sarekc.lower.values import (
     Closure,
     Definition,
     Frame,
+    FunctionEntry,
     Operation,
     Outcome,
     Partial,
@@ -107,6 +108,7 @@ def _probe(cx: Context, closure: Closure, arguments: Sequence[Value], site: Site
         return None
     cx.budget.charge(budget.TRIAL, site.span)
     probe = Emitter(Purpose.PROBE, cx.out.modes, _PROBE_STEPS)
+    probe.within = cx.out.within
     try:
         with cx.emitting(probe):
             result = settle(cx, inline(cx, closure, arguments, site), site)
@@ -139,7 +141,7 @@ def _call(cx: Context, closure: Closure, arguments: Sequence[Value], site: Site)
                 cx,
                 definition.name,
                 list(zip(names, types, strict=True)),
-                lambda parameters: inline(cx, closure, parameters, Site(definition.span)),
+                lambda parameters: inline(cx, closure, parameters, FunctionEntry(definition.span)),
                 cx.out.modes,
                 definition.span,
             )
@@ -181,9 +183,7 @@ def _library_call(definition: Definition, span: Span) -> Span:
     """What the library calls in its turn counts as a part of the outermost call."""
     if isinstance(span, LibraryCall) or definition.name is None:
         return span
-    call = LibraryCall(*span)
-    call.callee = f"{library_module(definition.span.source)}.{definition.name}"
-    return call
+    return LibraryCall.at(span, f"{library_module(definition.span.source)}.{definition.name}")
 
 
 def _run_body(
@@ -195,7 +195,15 @@ def _run_body(
     frame.tail_calls = tail_calls
     for pattern, argument in zip(definition.parameters, arguments, strict=True):
         bind(cx, pattern, argument, frame, site.span, keep_names=False)
-    return cx.outcome(definition.body, frame, site.name)
+    if definition.span.source.is_library:
+        return cx.outcome(definition.body, frame, site.name)
+    # `Emitter.inside` would make a recursion at compile time measurably slower.
+    out, outer = cx.out, cx.out.within
+    out.within = Call(definition.name, None if isinstance(site, FunctionEntry) else site.span)
+    try:
+        return cx.outcome(definition.body, frame, site.name)
+    finally:
+        out.within = outer
 
 
 def inline(cx: Context, closure: Closure, arguments: Sequence[Value], site: Site) -> Outcome:

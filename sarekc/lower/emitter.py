@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import Enum, auto
 
-from sarekc.diagnostics.span import Span
+from sarekc.diagnostics.span import Link, Span
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import Space
@@ -59,6 +59,8 @@ class Emitter:
         self.changed: list[int] = []
         # The values of the variables that never change, from which the alignment of a view is proved.
         self.definitions: dict[ir.Var, ir.Expr] = {}
+        # The innermost call or round that is being lowered, which every new span records.
+        self.within: Link | None = None
         self.origins = Origins()
         self._source = SourceStatement()
         self._body: object = None
@@ -100,6 +102,14 @@ class Emitter:
             yield begin_step
         finally:
             self._source = chain.outer
+
+    @contextmanager
+    def inside(self, link: Link | None) -> Iterator[None]:
+        outer, self.within = self.within, link
+        try:
+            yield
+        finally:
+            self.within = outer
 
     def birth(self) -> Birth:
         self.births += 1

@@ -7,7 +7,7 @@ from typing import assert_never
 
 from sarekc.diagnostics import limits
 from sarekc.diagnostics.diagnostic import CompileError, Note, error
-from sarekc.diagnostics.span import Span
+from sarekc.diagnostics.span import Span, inlined
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import COMPARISONS, AtomicOp, BinaryOp, Space
@@ -160,9 +160,11 @@ class Evaluator(Context):
     def outcome(self, expr: typed.Expr, frame: Frame, name: str | None = None) -> Outcome:
         span = frame.caller or expr.span
         self.spend(span)
+        if isinstance(expr, typed.Use):
+            return self.charge_copy(self._use(expr, frame, span, name), span)
+        if (within := self.out.within) is not None and frame.caller is None:
+            span = inlined(span, within)
         match expr:
-            case typed.Use():
-                return self.charge_copy(self._use(expr, frame, span, name), span)
             case typed.Apply():
                 return self._apply(expr, frame, Site(span, name))
             case typed.Builtin() | typed.Constant():

@@ -19,6 +19,7 @@ from sarekc.lower.values import (
     Cell,
     Closure,
     Frame,
+    FunctionEntry,
     Operation,
     Outcome,
     Site,
@@ -39,7 +40,7 @@ def _as_function(
     def body(arguments: list[Value]) -> Outcome:
         function = default()
         if isinstance(function, Closure) and len(function.definition.parameters) == len(arguments):
-            return calls.inline(cx, function, arguments, Site(span))
+            return calls.inline(cx, function, arguments, FunctionEntry(span))
         return calls.apply(cx, function, arguments, Site(span)) if arguments else function
 
     parameters = [("xyzw"[at % 4], cx.types.of(part, span)) for at, part in enumerate(split_arrows(type_)[0])]

@@ -1,10 +1,11 @@
 """Lowers `for` and `while`. Constants and attributes run them at compile time, and other code emits IR loops."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 
 from sarekc.diagnostics import limits
 from sarekc.diagnostics.diagnostic import error
-from sarekc.diagnostics.span import Span
+from sarekc.diagnostics.span import Round, Span
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import RING, BinaryOp
@@ -91,10 +92,13 @@ def lower_for(cx: Context, node: typed.For, frame: Frame, span: Span) -> None:
 
 def lower_while(cx: Context, node: typed.While, frame: Frame, span: Span) -> None:
     if not cx.out.has_statements:
+        done = 0
         while isinstance(condition := cx.value(node.condition, frame), ir.Const):
             if not condition.value:
                 return
-            cx.value(node.body, frame)
+            done += 1
+            with cx.out.inside(Round(span, None, done)) if cx.out is cx.pipeline_body else nullcontext():
+                cx.value(node.body, frame)
         if cx.out is cx.pipeline_body:
             message = "a pipeline cannot run a `while` whose condition is known only at run time"
             raise error("not-on-host", message, span, "write a `for`, with the most rounds that it may need")

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import count
 
 from sarekc.diagnostics.diagnostic import CompileError, Note, error
-from sarekc.diagnostics.span import Span
+from sarekc.diagnostics.span import Call, Span
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import Space
 from sarekc.ir.target import FloatMode
@@ -137,7 +137,8 @@ class PipelineLowering(KernelLowering):
             with self._on_host(_WHAT_A_HOST_DOES):
                 holds = self.expr(self.value(requirement.condition, frame), requirement.span)
             self._schedule.requirements.add_called(holds, requirement.span, typed.names_of(routine)[0], span)
-        self.value(routine.body, frame)
+        with self.out.inside(Call(routine.name, span)):
+            self.value(routine.body, frame)
 
     def _launch_kernel(self, kernel: typed.Kernel, arguments: Sequence[Value], span: Span) -> None:
         self._require_pipeline("launch a kernel", span)

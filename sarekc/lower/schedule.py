@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from sarekc.diagnostics import limits
 from sarekc.diagnostics.diagnostic import CompileError, Note, error
-from sarekc.diagnostics.span import LibraryCall, Span
+from sarekc.diagnostics.span import LibraryCall, Round, Span
 from sarekc.frozen import frozen
 from sarekc.ir import build, paths, walk
 from sarekc.ir import nodes as ir
@@ -123,7 +123,9 @@ class Schedule:
         rounds, verdict = (int(last.value) - int(first.value)) * step + 1, None
         for done in range(1, rounds + 1):
             cx.spend(site.span)
-            body(ir.Const(int(first.value) + step * (done - 1), first.type, site.span))
+            value = int(first.value) + step * (done - 1)
+            with cx.out.inside(Round(site.span, _counter_name(site), done, value)):
+                body(ir.Const(value, first.type, site.span))
             makes_kernels = rounds > _LONGEST_WITH_OWN_KERNELS and self.own_launches > start.own_launches
             allowances = ((start.budget_left, cx.budget.left), (start.steps_left, cx.out.steps_left))
             is_spent = done < rounds and any(16 * left < was for was, left in allowances)
@@ -169,8 +171,9 @@ class Schedule:
         self._limit_depth(span)
         cx.budget.charge(budget.LAUNCH, span)
         first, last = cx.host_expr(first, span), cx.host_expr(last, span)
-        counter = ir.Var(site.name if site.name and site.name != "_" else "round", first.type, span)
-        with cx.out.behind(paths.loop_gate(counter, first, last, descending, span)) as steps, cx.out.block():
+        counter = ir.Var(_counter_name(site) or "round", first.type, span)
+        gate = paths.loop_gate(counter, first, last, descending, span)
+        with cx.out.behind(gate) as steps, cx.out.block(), cx.out.inside(Round(span, _counter_name(site))):
             body(build.read(counter, span))
         fresh = tuple(each.memory for loop, each in self._temporaries[start.temporaries :] if loop is counter)
         checks = tuple(check for loop, check in self._checks[start.checks :] if loop is counter)
@@ -189,6 +192,10 @@ class Schedule:
         del self._cx.out.steps[mark.steps :], self._temporaries[mark.temporaries :], self._checks[mark.checks :]
         self.launches, self.own_launches, self._cx.out.steps_left = mark.launches, mark.own_launches, mark.steps_left
         self.requirements.keep_first(mark.requirements)
+
+
+def _counter_name(site: Site) -> str | None:
+    return None if site.name == "_" else site.name
 
 
 def _will_run_out(allowance: int, left: int, done: int, rounds: int) -> bool:

@@ -24,6 +24,12 @@ class Site:
     name: str | None = None
 
 
+class FunctionEntry(Site):
+    """Where the body of a function that is kept starts. It stands for all of that function's calls."""
+
+    __slots__ = ()
+
+
 @unique
 class Bundle:
     """A tuple, or a record of functions, held as separate values. It needs no struct, and may contain non-data."""

@@ -4,6 +4,7 @@ import signal
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from sarekc.diagnostics.diagnostic import Note
     from sarekc.ir.nodes import Requirement
 
 
@@ -33,7 +34,9 @@ class UnsupportedError(ToolchainError):
 
 
 class LaunchError(ValueError, TypeError):
-    """The arguments or the shape of a launch are invalid. Nothing has run."""
+    """The arguments or the shape of a launch are invalid. Nothing has run. `notes` may say where."""
+
+    notes: "tuple[Note, ...]" = ()
 
 
 class RequirementError(LaunchError):

@@ -1,13 +1,11 @@
 """Adapts the interpreter to the `Device` interface."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from sarekc.backends.output import OutputFile
-from sarekc.diagnostics.diagnostic import Note
 from sarekc.interpreter.columns import columns_of
 from sarekc.interpreter.dtypes import Array, dtype_of
 from sarekc.interpreter.fault import Fault
@@ -17,8 +15,9 @@ from sarekc.interpreter.settings import Settings
 from sarekc.ir import nodes as ir
 from sarekc.runtime.device import Argument, Clear, Command, Dispatch, Function, Limits, Linker, Step, Tensor
 from sarekc.runtime.devices.host_memory import HostDevice
-from sarekc.runtime.loops import Repeat, Rounds
+from sarekc.runtime.loops import Repeat, Rounds, note_round
 from sarekc.runtime.strides import strided
+from sarekc.runtime.traces import launch_notes
 
 
 def find_devices() -> list["InterpreterDevice"]:
@@ -60,11 +59,11 @@ class InterpreterDevice(HostDevice):
             self._written[id(step.handle)] = None
 
     def run_round(self, loop: Repeat[Command] | Rounds[Command], counter: int, body: Sequence[Step]) -> None:
-        name, message = loop.source.counter.name, f"in round {loop.counters.index(counter) + 1} of this loop"
-        if isinstance(loop, Rounds):
-            message += f", where `{name}` is {counter}"
-        with _explained(Note(message, loop.source.span)):
+        try:
             self.run(body)
+        except Fault as fault:
+            note_round(fault, loop.source, loop.counters, counter)
+            raise
 
     def dispatch(self, step: Dispatch) -> None:
         kernel: ir.Kernel = step.function.handle
@@ -76,8 +75,13 @@ class InterpreterDevice(HostDevice):
         }
         arguments = [_view(*pair) for pair in pairs]
         settings = replace(self.settings, warp_size=step.function.warp_size)
-        with _explained(None if step.source is None else Note("in this launch", step.source.span)):
+        try:
             profile = run_kernel(kernel, arguments, step.grid, step.block, settings, written)
+        except Fault as fault:
+            if step.source is not None:
+                fault.notes += launch_notes(fault.member or step.source)
+            fault.member = None
+            raise
         if profile is not None:
             self.profiles.append((kernel.name, replace(profile, launch=step.source)))
 
@@ -88,18 +92,6 @@ class InterpreterDevice(HostDevice):
             fields = len(columns_of(parameter.element, np.empty(0, dtype)))
             flags = self._written[id(handle)] = np.zeros((fields, handle.size // dtype.itemsize), np.bool_)
         return flags
-
-
-@contextmanager
-def _explained(note: Note | None) -> Iterator[None]:
-    """Adds to a fault where in a pipeline it happened."""
-    try:
-        yield
-    except Fault as fault:
-        if note is not None and note.span != fault.diagnostic.span:
-            fault.diagnostic = replace(fault.diagnostic, notes=(*fault.diagnostic.notes, note))
-            fault.args = (fault.diagnostic,)
-        raise
 
 
 def _view(parameter: ir.Parameter, argument: Argument) -> Array:

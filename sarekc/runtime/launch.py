@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from sarekc.host.evaluation import Input, Script
+from sarekc.host.evaluation import DivisionByZero, Input, Script
 from sarekc.host.interface import pipeline_formulas
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
@@ -53,10 +53,9 @@ def planner(
     frame.add_stream()
     with script.under("try:"):
         lengths = _Steps(script, frame, item, pipeline, device, entries_of).add_all()
-    division = f"with these arguments, a grid, length or argument of `{item.name}` divides by zero"
     script.add(f"""
-        except ZeroDivisionError:
-            raise {script.call(partial(LaunchError, division))} from None
+        except ZeroDivisionError as problem:
+            raise {script.call(partial(_division_refusal, item.name), "problem")} from None
         return checked, stream, {bool(lengths)} or not is_resident, [{", ".join(lengths)}], steps
     """)
     return script.function("arguments", "wanted_grid", "wanted_block")
@@ -271,6 +270,12 @@ def _shapes(
     if isinstance(item, ir.Pipeline):
         raise LaunchError(f"`{item.name}` is a pipeline: each of its launches has its kernel's own grid and block")
     return shapes
+
+
+def _division_refusal(routine: str, problem: ZeroDivisionError) -> LaunchError:
+    refusal = LaunchError(f"with these arguments, a grid, length or argument of `{routine}` divides by zero")
+    refusal.notes = problem.notes if isinstance(problem, DivisionByZero) else ()
+    return refusal
 
 
 def _size_refusal(routine: str, check: ir.SizeCheck, size: int) -> LaunchError:

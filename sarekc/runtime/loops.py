@@ -9,6 +9,9 @@ from itertools import chain, islice
 from math import isqrt
 from typing import Any, Generic, TypeAlias, TypeVar, cast
 
+from sarekc.diagnostics.trace import in_round
+from sarekc.host.evaluation import DivisionByZero
+from sarekc.interpreter.fault import Fault
 from sarekc.ir import nodes as ir
 from sarekc.runtime.errors import LaunchError
 
@@ -53,6 +56,13 @@ class Rounds(Generic[T]):
 
 Steps: TypeAlias = Sequence[T | Repeat[T] | Rounds[T]]
 LOOPS = (Repeat, Rounds)
+_NOTED = (Fault, LaunchError, DivisionByZero)
+
+
+def note_round(problem: Fault | LaunchError | DivisionByZero, loop: ir.Loop, counters: range, counter: int) -> None:
+    """Adds a round to the notes of an exception. One that has none gives its place in its message."""
+    if problem.notes:
+        problem.notes = in_round(problem.notes, loop.span, counters.index(counter) + 1, counter)
 
 
 class LoopPlanner:
@@ -62,7 +72,11 @@ class LoopPlanner:
         self._room = _MOST_KEPT_STEPS
 
     def same_rounds(self, source: ir.Loop, counters: range, plan: Callable[[int], Steps[T]]) -> Steps[T]:
-        body = plan(counters[0]) if counters else ()
+        try:
+            body = plan(counters[0]) if counters else ()
+        except _NOTED as problem:
+            note_round(problem, source, counters, counters[0])
+            raise
         return [Repeat(source, counters, body)] if body else []
 
     def each_round(self, source: ir.Loop, counters: range, plan: Callable[[int], Steps[T]]) -> Steps[T]:
@@ -71,9 +85,11 @@ class LoopPlanner:
         for counter in counters:
             try:
                 body = plan(counter)
-            except LaunchError as refusal:
-                where = f"{source.span.source.name}:{source.span.line}"
-                refusal.args = (f"{refusal}, in the round of {where} where {source.counter.name} = {counter}",)
+            except _NOTED as problem:
+                note_round(problem, source, counters, counter)
+                if isinstance(problem, LaunchError):
+                    where = f"{source.span.source.name}:{source.span.line}"
+                    problem.args = (f"{problem}, in the round of {where} where {source.counter.name} = {counter}",)
                 raise
             has_steps = has_steps or bool(body)
             if self._room > 0:

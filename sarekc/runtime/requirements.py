@@ -12,6 +12,7 @@ from sarekc.ir import walk
 from sarekc.ir.operators import Place, Quantity
 from sarekc.ir.types import Record, Scalar, Type, Variant
 from sarekc.runtime.errors import RequirementError
+from sarekc.runtime.traces import host_notes
 
 
 def add_requirements(
@@ -42,7 +43,9 @@ def _refusal(
     # The text is about the kernel's parameters, and the values are those of the pipeline's.
     launch = f"`{routine}` cannot make call {call.index + 1} ({call.span.source.name}:{call.span.line})"
     given = where and f" when `{routine}` is given {where}"
-    return RequirementError(f"{launch}, since `{call.kernel}` {message}{given}", requirement)
+    refusal = RequirementError(f"{launch}, since `{call.kernel}` {message}{given}", requirement)
+    refusal.notes = host_notes(call.span)
+    return refusal
 
 
 def _inputs(condition: ir.Expr, parameters: Collection[ir.Parameter]) -> Iterator[tuple[str, ir.Expr]]:

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from sarekc.analysis.access import access_sets
+from sarekc.interpreter.fault import Fault
 from sarekc.ir import nodes as ir
 from sarekc.ir.layout import WIDEST_ACCESS_BYTES
 from sarekc.runtime.device import Clear, Command, Device, Dispatch, Step
@@ -17,6 +18,7 @@ from sarekc.runtime.loops import Steps, map_commands, unrolled
 from sarekc.runtime.shapes import ShapeLike
 from sarekc.runtime.staging import Staging
 from sarekc.runtime.tensors import TensorParameter
+from sarekc.runtime.traces import routine_note
 from sarekc.runtime.vectors import ARRAY, FINISH, SPACE, VectorParameter
 
 T = TypeVar("T")
@@ -125,7 +127,7 @@ class Routine(Launcher):
         super().__init__(item.name, [parameter.name for parameter in item.parameters])
         self.parameters, self.is_kernel, self.device = item.parameters, isinstance(item, ir.Kernel), device
         pipeline = _as_pipeline(item) if isinstance(item, ir.Kernel) else item
-        self._temporaries = pipeline.temporaries
+        self._temporaries, self._note = pipeline.temporaries, routine_note(item)
         fresh = {each for loop in pipeline.loops for each in loop.fresh}
         self._cleared_first = renewed_temporaries(pipeline, device) - fresh
         self._vectors = _vector_parameters(pipeline, device, entries_of)
@@ -141,9 +143,10 @@ class Routine(Launcher):
 
     def perform(self, action: _Action[T], keeps_results: bool, arguments: Sequence[Any], grid: Any, block: Any) -> T:
         """Checks a call, and hands its steps to `action`. Arrays on the host are written only with `keeps_results`."""
-        checked, stream, needs_staging, lengths, planned = self.plan(arguments, grid, block)
-        staging = Staging(self.device, stream, keeps_results) if needs_staging else None
+        staging = None
         try:
+            checked, stream, needs_staging, lengths, planned = self.plan(arguments, grid, block)
+            staging = Staging(self.device, stream, keeps_results) if needs_staging else None
             # Without staging there are no stand-ins.
             steps: Any = self._stage(staging, checked, arguments, lengths, planned) if staging else planned
             if keeps_results:
@@ -153,6 +156,10 @@ class Routine(Launcher):
                     outcome = action(steps, stream)
             if staging:
                 staging.copy_back()
+        except Fault as fault:
+            if fault.diagnostic.span != self._note.span:
+                fault.notes += (self._note,)
+            raise
         finally:
             if staging:
                 staging.release()

@@ -63,6 +63,7 @@ def assemble(name: str, group: Group, lengths: Lengths, in_registers: Set[ir.Mem
         min_blocks=min(hints) or None,
         members=tuple(kernel.name for kernel in kernels),
         is_anonymous=any(kernel.is_anonymous for kernel in kernels),
+        chains=tuple(tuple(member.launch for member in chain) for chain in group),
     )
     return ir.Launch(kernel, tuple(signature.arguments), span)
 
