@@ -129,6 +129,8 @@ def load_analysed(analysed: driver.Analysed, device: Device, *, optimise: bool =
     if device.target is not None:
         # Its code is generated for that width.
         device = device.with_warp_size(analysed.options.warp_size)
+    if device.traps_nan:
+        analysed = on_deep_stack(driver.for_nan_trap)(analysed)
     # A driver may keep state for each thread, so the device is used only from the caller's.
     return Program(*_prepare(analysed, device.target, device.architecture), device, analysed.warnings, optimise)
 

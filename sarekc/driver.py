@@ -111,14 +111,21 @@ def analyse(source: Source, options: Options) -> Analysed:
     return analyse_checked(source, check_source(source, options), options)
 
 
-def analyse_checked(source: Source, checked: PartialProgram, options: Options) -> Analysed:
+def analyse_checked(source: Source, checked: PartialProgram, options: Options, traps_nan: bool = False) -> Analysed:
     """The rest of `analyse`, for a caller that has run the type check itself."""
     from sarekc.passes.guards import add_guards
     from sarekc.passes.overflow import mark_index_arithmetic
 
     lowered = lower_checked(source, checked, options)
-    program = PassManager().run(lowered.program, [add_guards, mark_index_arithmetic])
+    guards = partial(add_guards, traps_nan=True) if traps_nan else add_guards
+    program = PassManager().run(lowered.program, [guards, mark_index_arithmetic])
     return Analysed(source, options, program, lowered.warnings, lowered.imports, lowered.tunables)
+
+
+def for_nan_trap(analysed: Analysed) -> Analysed:
+    """The same program, with guards that keep an interpreter from trapping a NaN in a thread past an edge."""
+    source, options = analysed.source, analysed.options
+    return analyse_checked(source, check_source(source, options), options, traps_nan=True)
 
 
 def generate(analysed: Analysed, target: str, arch: str | None = None) -> tuple[OutputFile, ...]:

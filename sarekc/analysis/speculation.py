@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
+from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
-from sarekc.ir import walk
 from sarekc.ir.operators import BinaryOp
 
 
@@ -11,10 +11,11 @@ class SpeculationCheck:
     """Decides which expressions, statements and functions are unsafe to run where the program would not run them.
 
     `is_unsafe` decides which loads are unsafe, and may add other kinds of expression. It is not applied inside called
-    functions, where every load counts as unsafe.
+    functions, where every load counts as unsafe. With `traps_nan`, so does float arithmetic, anywhere.
     """
 
-    def __init__(self, is_unsafe: Callable[[ir.Expr], bool]) -> None:
+    def __init__(self, is_unsafe: Callable[[ir.Expr], bool], traps_nan: bool = False) -> None:
+        self._traps_nan = traps_nan
         self._is_unsafe = is_unsafe
         self._functions: dict[ir.Function, bool] = {}
 
@@ -34,6 +35,8 @@ class SpeculationCheck:
         return self._functions[function]
 
     def _is_unsafe_operation(self, expr: ir.Expr) -> bool:
+        if self._traps_nan and build.may_make_nan(expr):
+            return True
         match expr:
             case ir.Binary(op=BinaryOp.DIVIDE | BinaryOp.REMAINDER, right=divisor):
                 return expr.type.is_integer and not isinstance(divisor, ir.Const)

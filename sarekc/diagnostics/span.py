@@ -50,6 +50,9 @@ class Span(NamedTuple):
     def to(self, last: "Span") -> "Span":
         return Span(self.source, self.start, last.end)
 
+    def encloses(self, inner: "Span") -> bool:
+        return self.source is inner.source and self.start <= inner.start and inner.end <= self.end
+
     def __repr__(self) -> str:
         return f"{self.source.name}:{self.line}:{self.column}"
 

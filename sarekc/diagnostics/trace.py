@@ -9,7 +9,7 @@ from sarekc.diagnostics.diagnostic import Diagnostic, Note
 from sarekc.diagnostics.span import Call, Inlined, LibraryCall, Link, Round, Span
 from sarekc.frozen import frozen
 
-_INNERMOST_SHOWN, _OUTERMOST_SHOWN = 5, 3
+_MOST_SHOWN, _INNERMOST_SHOWN, _OUTERMOST_SHOWN = 10, 5, 3
 
 
 @frozen
@@ -33,9 +33,15 @@ def links_of(span: Span) -> Iterator[Link]:
 
 
 def with_calls(diagnostic: Diagnostic) -> Diagnostic:
-    """Adds the calls that lead to a compile error, except those that it already points at."""
-    noted = {diagnostic.span, *(note.span for note in diagnostic.notes)}
-    links = [link for link in links_of(diagnostic.span) if link.span not in noted]
+    """Adds the calls that lead to a compile error, except those that it already points at or into."""
+    shown = [diagnostic.span, *(note.span for note in diagnostic.notes)]
+
+    def adds_something(link: Link) -> bool:
+        if isinstance(link, Round):
+            return link.number is not None
+        return link.span is not None and not any(map(link.span.encloses, shown))
+
+    links = list(filter(adds_something, links_of(diagnostic.span)))
     return replace(diagnostic, notes=(*diagnostic.notes, *notes_for(links))) if links else diagnostic
 
 
@@ -44,23 +50,19 @@ def notes_for(links: Iterable[Link], subject: str = "") -> list[Note]:
 
     Rounds are never left out. `subject` starts each message, where there are several chains to tell apart.
     """
-    notes: list[TraceNote] = []
-    for link, run in groupby(links):
+    runs = [(link, len(list(run))) for link, run in groupby(links) if link.span is not None]
+    calls = [place for place, (link, _) in enumerate(runs) if isinstance(link, Call)]
+    hidden = set(calls[_INNERMOST_SHOWN:-_OUTERMOST_SHOWN] if len(calls) > _MOST_SHOWN else ())
+    notes: list[Note] = []
+    for place, (link, depth) in enumerate(runs):
         if isinstance(link, Round):
             notes.append(_round_note(link))
-        elif link.span is not None:
-            depth = len(list(run))
-            message = _call_text(link) + (f", {depth:,} times in a row" if depth > 1 else "")
-            notes.append(TraceNote(f"{subject} {message}".lstrip(), link.span, "call", link.callee))
-    calls = [place for place, note in enumerate(notes) if note.kind == "call"]
-    if len(hidden := calls[_INNERMOST_SHOWN:-_OUTERMOST_SHOWN]) < 2:
-        return [*notes]
-    last = notes[calls[_INNERMOST_SHOWN - 1]]
-    notes[calls[_INNERMOST_SHOWN - 1]] = replace(
-        last, message=f"{last.message}, inside {len(hidden):,} calls not shown"
-    )
-    left_out = set(hidden)
-    return [note for place, note in enumerate(notes) if place not in left_out]
+        elif place not in hidden and link.span is not None:
+            message = f"{subject} {_call_text(link)}".lstrip() + (f", nested {depth:,} deep" if depth > 1 else "")
+            if hidden and place == calls[_INNERMOST_SHOWN - 1]:
+                message += f", inside {sum(runs[each][1] for each in hidden):,} calls that are not shown"
+            notes.append(TraceNote(message, link.span, "call", link.callee))
+    return notes
 
 
 def in_round(notes: Sequence[Note], loop: Span, number: int, value: int) -> tuple[Note, ...]:

@@ -151,12 +151,12 @@ class Script:
 
     def text(self, expr: ir.Expr, read: Reader, depth: int = 0) -> str:
         """Translates an expression. The result is a primary, so it binds tightly."""
+        return self._call_of_part(expr, read) if depth > _MOST_NESTED else self.operation(expr, read, depth)
 
+    def operation(self, expr: ir.Expr, read: Reader, depth: int) -> str:
         def part(operand: ir.Expr) -> str:
             return self.text(operand, read, depth + 1)
 
-        if depth > _MOST_NESTED:
-            return self._call_of_part(expr, read)
         node = as_host_expr(expr)
         match node:
             case None:
@@ -203,7 +203,7 @@ class Script:
         raise ValueError(f"a host cannot evaluate `{expr.span.text}`")
 
     def _call_of_part(self, expr: ir.Expr, read: Reader) -> str:
-        part, inputs = Script(), dict[Input, str]()
+        part, inputs = type(self)(), dict[Input, str]()
         part.add(f"return {part.text(expr, lambda source: inputs.setdefault(source, f'input{len(inputs)}'))}")
         return self.call(part.function(*inputs.values()), *map(read, inputs))
 

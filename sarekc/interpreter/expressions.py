@@ -4,7 +4,7 @@ A thread never evaluates an operand that it skips, so no fault is spurious.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -21,7 +21,7 @@ from sarekc.interpreter.state import State
 from sarekc.interpreter.tensors import address_of
 from sarekc.interpreter.threads import Threads
 from sarekc.interpreter.values import Value, first_true, item_at, show
-from sarekc.ir import build
+from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.layout import WIDEST_ACCESS_BYTES
 from sarekc.ir.operators import SHORT_CIRCUITS, BinaryOp, Quantity, Scope, Space, UnaryOp, Uniformity
@@ -36,6 +36,7 @@ class Evaluator(ABC):
         self.batch = state.batch
         self.variables = state.variables
         self.profiler = state.launch.profiler
+        self.nan_trap = state.launch.nan_trap
         self.memories = Memories(state, outer)
 
     @abstractmethod
@@ -83,7 +84,16 @@ class Evaluator(ABC):
         if self.profiler is not None:
             self.profiler.arithmetic(span, threads.count)
 
+    def _checked(self, expr: ir.Expr, operands: Sequence[Value], result: Value, threads: Threads) -> Value:
+        """Shows an operation to the trap for NaNs, if there is one."""
+        if self.nan_trap is None:
+            return result
+        typed = [(value, part.type) for value, part in zip(operands, walk.operands(expr), strict=True)]
+        return self.nan_trap.operation(expr, typed, (result, expr.type), self.batch, threads.ids)
+
     def _const(self, expr: ir.Const, threads: Threads) -> Value:
+        if self.nan_trap is not None and (origin := expr.origin) is not None:
+            return operations.convert(self.array(origin, threads), build.scalar_type(origin), expr.type)
         # The cache is keyed by identity, because `==` treats 0.0 and -0.0 as equal. Each entry keeps its node alive, so
         # that the id stays valid.
         constants = self.state.launch.constants
@@ -184,7 +194,7 @@ class Evaluator(ABC):
                 position = first_true(overflows)
                 message = f"{show(left, type_, position)} {op.value} {show(right, type_, position)} overflows {type_}"
                 raise self.batch.fault("index-overflow", message, expr.span, threads.ids[position], _OVERFLOW_HINT)
-        return result
+        return result if self.nan_trap is None else self._checked(expr, (left, right), result, threads)
 
     def _short_circuit(self, expr: ir.Binary, left: Array, threads: Threads) -> Array:
         undecided = left if expr.op is BinaryOp.AND else ~left
@@ -213,10 +223,13 @@ class Evaluator(ABC):
 
     def _convert(self, expr: ir.Convert, threads: Threads) -> Value:
         self._count(expr.span, threads)
-        return operations.convert(self.array(expr.operand, threads), build.scalar_type(expr.operand), expr.type)
+        operand = self.array(expr.operand, threads)
+        result = operations.convert(operand, build.scalar_type(expr.operand), expr.type)
+        return self._checked(expr, (operand,), result, threads)
 
     def _bitcast(self, expr: ir.Bitcast, threads: Threads) -> Value:
-        return self.array(expr.operand, threads).view(dtype_of(expr.type))
+        operand = self.array(expr.operand, threads)
+        return self._checked(expr, (operand,), operand.view(dtype_of(expr.type)), threads)
 
     def _make_record(self, expr: ir.MakeRecord, threads: Threads) -> Value:
         return tuple([self.evaluate(member, threads) for member in expr.members])
@@ -282,11 +295,12 @@ class Evaluator(ABC):
                 return (threads.ids % self.batch.geometry.block_size).astype(np.uint32)
         self._count(expr.span, threads)
         if (result := primitives.apply_to_arrays(primitive, arguments, expr.type)) is not None:
-            return result
+            return self._checked(expr, arguments, result, threads)
         count = max(map(len, values.leaves(tuple(arguments))), default=1)
         self.state.steps += min(count, self.batch.geometry.block_size) // 4
         lists = [primitives.to_python(v, e.type, count) for v, e in zip(arguments, expr.arguments, strict=True)]
-        return primitives.from_python(primitives.call_each(primitive, lists, count, expr.span), expr.type)
+        results = primitives.from_python(primitives.call_each(primitive, lists, count, expr.span), expr.type)
+        return self._checked(expr, arguments, results, threads)
 
     def _assume(self, expr: ir.Assume, threads: Threads) -> Value:
         value = self.evaluate(expr.operand, threads)

@@ -144,6 +144,8 @@ class Memories:
         self._copies.check_write(memory, access, self._batch)
         access = _for_each_thread(access)
         for column, value in zip(columns, values, strict=True):
+            if self._launch.nan_trap is not None and memory.space is Space.VECTOR:
+                self._launch.nan_trap.stored(value, column.type)
             if column.shadow is not None:
                 value = widen(value.astype(column.data.dtype, copy=False), len(access.ids))
                 column.shadow.write(access, column.data[access.cells], value)
@@ -170,6 +172,8 @@ class Memories:
         elif statement.as_type is not None:
             data = data.view(dtype_of(statement.as_type))
         found = atomics.apply(op, data, cells, operands)
+        if self._launch.nan_trap is not None and operands:
+            self._launch.nan_trap.atomic(statement, found, operands[-1], self._batch, access.ids)
         if op is not AtomicOp.LOAD and (bits_of(found) != bits_of(data[cells])).any():
             self._state.atomic_changes += 1
         updates = np.full(len(found), op is not AtomicOp.LOAD)

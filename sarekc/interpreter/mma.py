@@ -6,6 +6,7 @@ from sarekc.interpreter import operations
 from sarekc.interpreter.accesses import Access
 from sarekc.interpreter.dtypes import Array
 from sarekc.interpreter.memory import Memories
+from sarekc.interpreter.nan_trap import NanTrap
 from sarekc.interpreter.reinterpreting import read_lane
 from sarekc.interpreter.threads import Batch, Threads
 from sarekc.interpreter.values import first_true, from_matrices, widen
@@ -51,9 +52,14 @@ class Fragments:
         else:
             self._memories.store_lane(store.memory, element, access, lane, elements)
 
-    def multiply_add(self, mad: ir.MmaMad, a: Array, b: Array, accumulator: Array) -> Array:
+    def multiply_add(self, mad: ir.MmaMad, a: Array, b: Array, accumulator: Array, trap: NanTrap | None) -> Array:
         """Computes `a * b + accumulator` in doubles and rounds once, since devices differ in how they round."""
-        exact = self._doubles(a, mad.a.type) @ self._doubles(b, mad.b.type) + self.matrices(accumulator)
+        factors = self._doubles(a, mad.a.type), self._doubles(b, mad.b.type)
+        addend = self._doubles(accumulator, mad.accumulator.type)
+        exact = factors[0] @ factors[1] + addend
+        if trap is not None:
+            names, geometry = self._batch.names[self._threads.ids[:: self._width]].tolist(), self._batch.geometry
+            trap.product(mad.span, factors, addend, exact, lambda warp: geometry.describe_warp(names[warp]), False)
         return self.value(exact.astype(np.float32))
 
     def _doubles(self, fragments: Array, type_: Type) -> Array:

@@ -77,6 +77,8 @@ def run_kernel(
             scheduler = Scheduler(flow, executor, settings.later_blocks_first)
             try:
                 scheduler.run(batch.everyone)
+                if launch.nan_trap is not None:
+                    launch.nan_trap.end_batch()
             except Fault as fault:
                 fault.member = member = _member_under(scheduler.segment.heading, kernel)
                 fault.diagnostic = with_chains(fault, launch.calls, kernel if member is None else member.kernel)

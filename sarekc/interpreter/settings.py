@@ -22,6 +22,8 @@ class Settings:
     `later_blocks_first` imitates a device that gives no guarantee of progress: it never runs an earlier block while a
     later one waits. A kernel that needs such progress then reaches the step limit.
 
+    With `trap_nan`, the first operation that makes a NaN from numbers is a fault.
+
     `on_print` receives the text of `printf`, which otherwise goes to standard output. `on_progress` is called
     periodically with the number of finished blocks and the total number of blocks.
     """
@@ -33,6 +35,7 @@ class Settings:
     on_print: Callable[[str], object] | None = None
     on_progress: Callable[[int, int], object] | None = None
     later_blocks_first: bool = False
+    trap_nan: bool = False
 
     def __post_init__(self) -> None:
         check_warp_size(self.warp_size)

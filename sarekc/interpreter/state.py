@@ -9,6 +9,7 @@ from sarekc.diagnostics.span import Span
 from sarekc.interpreter.columns import Column, columns_of
 from sarekc.interpreter.dtypes import Array
 from sarekc.interpreter.flow import Flow
+from sarekc.interpreter.nan_trap import NanTrap
 from sarekc.interpreter.ordering import Ordering
 from sarekc.interpreter.profile import Profiler
 from sarekc.interpreter.races import Shadow
@@ -39,6 +40,7 @@ class Launch:
         self.calls: list[Span] = []
         """The calls of pure functions that are in progress. A fault leaves them here."""
         self.profiler = Profiler(self.calls) if settings.profile else None
+        self.nan_trap = NanTrap(self.calls) if settings.trap_nan else None
         self._sections_ahead = {id(chain[0].span) for chain in kernel.chains}
 
         self.written: set[ir.Memory] = set()

@@ -153,7 +153,7 @@ class Executor(Evaluator):
 
     def _mma_mad(self, mad: ir.MmaMad, threads: Threads) -> None:
         a, b, accumulator = (self.array(expr, threads) for expr in (mad.a, mad.b, mad.accumulator))
-        fragments = Fragments(self.batch, self.memories, threads).multiply_add(mad, a, b, accumulator)
+        fragments = Fragments(self.batch, self.memories, threads).multiply_add(mad, a, b, accumulator, self.nan_trap)
         self.variables.declare(mad.result, fragments, threads)
 
     def _mma_map(self, mapping: ir.MmaMap, threads: Threads) -> None:

@@ -46,13 +46,13 @@ class Geometry:
             if tile_cols
             else f"thread {_coordinates(place, self.block)}"
         )
-        return f"{who} of {self._describe_block(block)}"
+        return f"{who} of {self.describe_block(block)}"
 
     def describe_warp(self, name: int) -> str:
         block, thread = divmod(name, 1 << self.block_bits)
-        return f"warp {thread >> self.warp_bits} of {self._describe_block(block)}"
+        return f"warp {thread >> self.warp_bits} of {self.describe_block(block)}"
 
-    def _describe_block(self, block: int) -> str:
+    def describe_block(self, block: int) -> str:
         return f"block {_coordinates(min(block - start for start in self.section_starts if start <= block), self.grid)}"
 
 

@@ -143,6 +143,8 @@ class Tiles:
         tensor = self._launch.tensors.get(access.memory)
         cells = start[0] if tensor is None else tensor.positions(start)
         places = np.flatnonzero(((i >= 0) & (i < rows)) & ((j >= 0) & (j < cols)))
+        if self._launch.nan_trap is not None and len(places) < cells.size:
+            self._launch.nan_trap.has_padding = True
         return places, cells.take(places)
 
     def _spread(self, tile: Value, rows: int, cols: int) -> Value:
@@ -200,10 +202,17 @@ class Tiles:
         factor, total = _tile(mad.a.type), _tile(mad.sum.type)
         assert isinstance(factor.element, Scalar)
         a, b, addend = (as_array(self._read(tile)) for tile in (mad.a, mad.b, mad.sum))
-        product = operations.convert(a, factor.element, Scalar.FLOAT64) @ operations.convert(
-            b, factor.element, Scalar.FLOAT64
-        )
+        a, b = (operations.convert(each, factor.element, Scalar.FLOAT64) for each in (a, b))
+        product = a @ b
         exact = (product if factor.element.is_float else product.astype(np.int64)) + addend
+        if (trap := self._launch.nan_trap) is not None and factor.element.is_float:
+            blocks, describe = (
+                (self._batch.first_block + self._blocks.ids).tolist(),
+                self._batch.geometry.describe_block,
+            )
+            exact = trap.product(
+                mad.span, (a, b), addend.astype(np.float64), exact, lambda at: describe(blocks[at]), True
+            )
         self._declare(mad.result, exact.astype(dtype_of(total.element)))
         self._charge(total.rows * total.cols)
         if (profiler := self._launch.profiler) is not None:

@@ -90,7 +90,7 @@ def scalar_type(expr: ir.Expr) -> Scalar:
 def unary(op: UnaryOp, operand: ir.Expr, span: Span) -> ir.Expr:
     type_ = scalar_type(operand)
     if isinstance(operand, ir.Const):
-        return ir.Const(arithmetic.unary(op, operand.value, type_), type_, span)
+        return ir.Const(arithmetic.unary(op, operand.value, type_), type_, span, operand.origin)
     return ir.Unary(op, operand, type_, span)
 
 
@@ -124,7 +124,9 @@ def binary(op: BinaryOp, left: ir.Expr, right: ir.Expr, span: Span, plain: bool 
             return left
     elif isinstance(left, ir.Const) and isinstance(right, ir.Const):
         if type_.is_float or right.value != 0 or op not in DIVISIONS:
-            return ir.Const(arithmetic.binary(op, left.value, right.value, type_), result, span)
+            value = arithmetic.binary(op, left.value, right.value, type_)
+            origin = None if value == value else _origin_of_nan(ir.Binary(op, left, right, result, span), (left, right))
+            return ir.Const(value, result, span, origin)
     elif type_.is_integer:
         if _equals(right, _RIGHT_IDENTITIES.get(op)):
             return left
@@ -191,7 +193,9 @@ def convert(operand: ir.Expr, type_: Scalar, span: Span) -> ir.Expr:
     if operand.type is type_:
         return operand
     if isinstance(operand, ir.Const):
-        return ir.Const(arithmetic.convert(operand.value, type_), type_, span)
+        return ir.Const(
+            arithmetic.convert(operand.value, type_), type_, span, operand.origin if type_.is_float else None
+        )
     return ir.Convert(operand, type_, span)
 
 
@@ -221,7 +225,21 @@ def evaluated(primitive: ir.Primitive, arguments: Sequence[ir.Expr], span: Span)
         return None
     number = primitive.evaluate(*constants)
     assert number is not None
-    return ir.Const(bool(number) if result is Scalar.BOOL else arithmetic.convert(number, result), result, span)
+    value = bool(number) if result is Scalar.BOOL else arithmetic.convert(number, result)
+    origin = None if value == value else _origin_of_nan(ir.Intrinsic(primitive, (*arguments,), result, span), arguments)
+    return ir.Const(value, result, span, origin)
+
+
+def _origin_of_nan(operation: ir.Expr, operands: Iterable[ir.Expr]) -> ir.Expr | None:
+    nans = [each for each in operands if isinstance(each, ir.Const) and math.isnan(each.value)]
+    return next((each.origin for each in nans if each.origin), None) if nans else operation
+
+
+def may_make_nan(expr: ir.Expr) -> bool:
+    """Whether the node itself could give a NaN from operands that are numbers. A conversion cannot."""
+    if isinstance(expr, ir.Const):
+        return expr.origin is not None
+    return isinstance(expr, (ir.Binary, ir.Intrinsic)) and isinstance(expr.type, Scalar) and expr.type.is_float
 
 
 def lane(vector: ir.Expr, index: ir.Expr, span: Span) -> ir.Expr:

@@ -19,11 +19,15 @@ if TYPE_CHECKING:
 
 @frozen
 class Const:
-    """A scalar constant. Lowering rounds a float to its type. Beware that `==` takes 0.0 for -0.0."""
+    """A scalar constant. Lowering rounds a float to its type. Beware that `==` takes 0.0 for -0.0.
+
+    If it is a NaN that was folded from numbers, `origin` is the operation on constants that made it.
+    """
 
     value: Number
     type: Scalar
     span: Span = field(compare=False)
+    origin: "Expr | None" = field(default=None, compare=False, repr=False)
 
 
 @frozen

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from sarekc.diagnostics import limits
 from sarekc.diagnostics.diagnostic import CompileError, Diagnostic, error
-from sarekc.diagnostics.span import Span
+from sarekc.diagnostics.span import Span, inlined
 from sarekc.frozen import frozen, unique
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
@@ -159,6 +159,11 @@ class Context(ABC):
         self, first: ir.Expr, last: ir.Expr, body: Callable[[ir.Expr], None], site: Site, descending: bool
     ) -> None:
         """Adds a loop to the pipeline being lowered, or its rounds."""
+
+    def placed(self, span: Span, frame: Frame) -> Span:
+        """The span for code that may fault, which records the calls around it. The library's code has its caller's."""
+        within = self.out.within
+        return frame.caller or (span if within is None else inlined(span, within))
 
     def host_expr(self, value: Value, span: Span, has_block: bool = False) -> ir.Expr:
         """Checks that a host can compute a value. Only a kernel's own attributes have a block."""

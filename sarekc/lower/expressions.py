@@ -7,7 +7,7 @@ from typing import assert_never
 
 from sarekc.diagnostics import limits
 from sarekc.diagnostics.diagnostic import CompileError, Note, error
-from sarekc.diagnostics.span import Span, inlined
+from sarekc.diagnostics.span import Span
 from sarekc.ir import build, walk
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import COMPARISONS, AtomicOp, BinaryOp, Space
@@ -78,10 +78,6 @@ def _root_and_fields(place: typed.Expr) -> tuple[typed.Expr, list[typed.Field]]:
         fields.append(place)
         place = place.record
     return place, fields[::-1]
-
-
-def _encloses(outer: Span, inner: Span) -> bool:
-    return outer.source is inner.source and outer.start <= inner.start and inner.end <= outer.end
 
 
 class Evaluator(Context):
@@ -162,8 +158,8 @@ class Evaluator(Context):
         self.spend(span)
         if isinstance(expr, typed.Use):
             return self.charge_copy(self._use(expr, frame, span, name), span)
-        if (within := self.out.within) is not None and frame.caller is None:
-            span = inlined(span, within)
+        if self.out.within is not None:
+            span = self.placed(expr.span, frame)
         match expr:
             case typed.Apply():
                 return self._apply(expr, frame, Site(span, name))
@@ -354,7 +350,7 @@ class Evaluator(Context):
                 frame.values[binding] = self._closure(function, frame, binding.name, binding)
         else:
             value = self.value(step.value, frame, patterns.name_for_value(step.pattern))
-            patterns.bind(self, step.pattern, value, frame, frame.caller or step.span)
+            patterns.bind(self, step.pattern, value, frame, self.placed(step.span, frame))
 
     def _product(self, node: typed.Product, frame: Frame, span: Span) -> Value:
         type_ = self.types.ground(node.type, frame.types, span)
@@ -445,7 +441,7 @@ class Evaluator(Context):
             return self.outcome(node.body, frame, site.name)
         # The pragma limits the recursive function that contains it, or else every recursion that its body starts.
         around = enumerate(active.definition for active in reversed(self.activations))
-        enclosing = ((depth, definition) for depth, definition in around if _encloses(definition.body.span, node.span))
+        enclosing = ((depth, definition) for depth, definition in around if definition.body.span.encloses(node.span))
         depth, owner = next(enclosing, (len(self.activations), None))
         self.budget.charge(depth // 16, site.span)
         outer = self.inline_limits

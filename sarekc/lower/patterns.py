@@ -219,7 +219,7 @@ def lower_match(cx: Context, node: typed.Match, frame: Frame, site: Site) -> Out
             return cx.outcome(arm.guard, frame)
 
         def body() -> Outcome:
-            bind(cx, arm.pattern, subject, frame, frame.caller or arm.body.span)
+            bind(cx, arm.pattern, subject, frame, cx.placed(arm.body.span, frame))
             frame.values.update(common)
             return cx.outcome(arm.body, frame, site.name)
 

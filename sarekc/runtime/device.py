@@ -267,6 +267,7 @@ class Device(ABC):
     architecture: str | None = None
     multiprocessors: int = 1
     finds_unwritten_reads: bool = False
+    traps_nan: bool = False
     simulates_warps: bool = False
     shares_host_memory: bool = False
 

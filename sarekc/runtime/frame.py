@@ -117,7 +117,7 @@ class Frame:
             items[SIZES] = f"({', '.join(sizes)})"
             self._placed[vector] = _Placed(items[HANDLE], items[MISALIGNMENT], sizes)
         self._values: dict[ir.Var, str] = {}
-        self._shared = SharedParts(pipeline_formulas(pipeline))
+        self._shared = SharedParts(pipeline_formulas(pipeline), device.traps_nan)
 
     def add_checks(self) -> None:
         """Sets `checked`, which lists each argument's bytes or `Given`."""

@@ -35,7 +35,7 @@ class InterpreterDevice(HostDevice):
 
     def __init__(self, settings: Settings | None = None) -> None:
         self.settings = settings or Settings()
-        self.warp_size = self.settings.warp_size
+        self.warp_size, self.traps_nan = self.settings.warp_size, self.settings.trap_nan
         self.description = "the reference interpreter"
         self.profiles: list[tuple[str, Profile]] = []
         self._written: dict[int, Array | None] = {}

@@ -18,6 +18,7 @@ from sarekc.runtime.device import Device, Dispatch
 from sarekc.runtime.entries import Entries, Entry
 from sarekc.runtime.errors import LaunchError
 from sarekc.runtime.frame import Frame
+from sarekc.runtime.host_nans import TrappingScript
 from sarekc.runtime.loops import LoopPlanner, Steps
 from sarekc.runtime.requirements import add_requirements
 from sarekc.runtime.shapes import ShapeLike, shape_of, show
@@ -42,7 +43,7 @@ def planner(
     device: Device,
     entries_of: Callable[[ir.Kernel], Entries],
 ) -> Planner:
-    script = Script()
+    script = TrappingScript() if device.traps_nan else Script()
     frame = Frame(script, pipeline, vectors, device)
     script.add(script.call(device.check_process))
     frame.add_checks()

@@ -15,7 +15,8 @@ _Compute = Callable[[ir.Expr], ir.Var]
 
 
 class SharedParts:
-    def __init__(self, formulas: Iterable[ir.Expr]) -> None:
+    def __init__(self, formulas: Iterable[ir.Expr], traps_nan: bool) -> None:
+        self._traps_nan = traps_nan
         self._shared: dict[int, ir.Expr] = {}
         self._reads: dict[int, ir.Expr] = {}
         seen, pending = set(), list(formulas)
@@ -52,7 +53,7 @@ class SharedParts:
             return result
 
         short = walk.map_operands(part, shorten)
-        may_fail = any(failures) or _may_fail(part)
+        may_fail = any(failures) or _may_fail(part) or (self._traps_nan and build.may_make_nan(part))
         if id(part) not in self._shared or (may_fail and not is_reached):
             return short, may_fail
         self._reads[id(part)] = build.read(compute(short), part.span)

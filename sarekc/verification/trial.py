@@ -77,7 +77,8 @@ class Trial:
 
     def define(self, settings: Settings) -> Results:
         """Computes the reference results, by running the unfused program on the interpreter."""
-        return self._results(Program(self.analysed.program, (), InterpreterDevice(settings))[self.item.name])
+        analysed = driver.for_nan_trap(self.analysed) if settings.trap_nan else self.analysed
+        return self._results(Program(analysed.program, (), InterpreterDevice(settings))[self.item.name])
 
     def time(self, device: Device, repeats: int) -> list[float]:
         return self._routine(device, False).time(*self._fresh_arguments(), repeats=repeats, **self._shape)

@@ -12,10 +12,11 @@ from sarekc.passes.guards.pieces import split_copies
 from sarekc.passes.rewriting import FunctionCache, transform
 
 
-def add_guards(kernel: ir.Kernel, cache: FunctionCache | None = None) -> ir.Kernel:
+def add_guards(kernel: ir.Kernel, cache: FunctionCache | None = None, traps_nan: bool = False) -> ir.Kernel:
     """Takes a kernel straight from lowering. Raises `CompileError` for an access that cannot be guarded.
 
-    A kernel that `is_one_thread` has no global id, and so no edge access.
+    A kernel that `is_one_thread` has no global id, and so no edge access. If the kernel is for an interpreter
+    that `traps_nan`, float arithmetic may fault too, and is not done on a missing value.
     """
     bounds, body = kernel.modes.bounds, kernel.body
     if bounds is not BoundsMode.NONE and not kernel.is_one_thread and not facts.is_cooperative(kernel):
@@ -23,7 +24,7 @@ def add_guards(kernel: ir.Kernel, cache: FunctionCache | None = None) -> ir.Kern
     elif bounds is BoundsMode.EDGE and not kernel.is_one_thread:
         from sarekc.passes.guards.cooperating_threads import guard_cooperating_threads
 
-        body = guard_cooperating_threads(kernel)
+        body = guard_cooperating_threads(kernel, traps_nan)
 
     def finished(body: ir.Block, owner: ir.Kernel | ir.Function) -> ir.Block:
         body = split_copies(body) if owner.inventory.has(ir.Copy) else body

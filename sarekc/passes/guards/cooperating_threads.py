@@ -27,14 +27,14 @@ from sarekc.passes.guards.tracked_statements import FlagPlan, at_any_depth
 from sarekc.passes.guards.validity import VALID, Tests
 
 
-def guard_cooperating_threads(kernel: ir.Kernel) -> ir.Block:
+def guard_cooperating_threads(kernel: ir.Kernel, traps_nan: bool) -> ir.Block:
     edges = EdgeAccesses(kernel)
     loads = _loads_that_may_be_missing(kernel, edges)
     if not loads and not any(map(edges.of, kernel.inventory.of(ir.Store))):
         return kernel.body
     plan, summaries = FlagPlan(), Summaries()
     body, _ = plan.repeat_until_stable(
-        lambda: _KernelTracker(kernel, edges, loads, plan, summaries).nested(kernel.body)
+        lambda: _KernelTracker(kernel, edges, loads, plan, summaries, traps_nan).nested(kernel.body)
     )
     return tuple(body)
 
@@ -67,9 +67,15 @@ class _KernelTracker(CallTracker):
     """Tracks missing values through a kernel's body, where edge loads create them and edge stores test for them."""
 
     def __init__(
-        self, kernel: ir.Kernel, edges: EdgeAccesses, loads: set[int], plan: FlagPlan, summaries: Summaries
+        self,
+        kernel: ir.Kernel,
+        edges: EdgeAccesses,
+        loads: set[int],
+        plan: FlagPlan,
+        summaries: Summaries,
+        traps_nan: bool,
     ) -> None:
-        super().__init__(plan, summaries)
+        super().__init__(plan, summaries, traps_nan)
         self._origins = kernel.origins
         self._edges = edges
         self._loads = loads

@@ -36,9 +36,9 @@ Summaries = dict[tuple[ir.Function, tuple[Validity, ...]], _Summary]
 class CallTracker(StatementTracker):
     """A tracker that also follows missing values into the functions that a body calls."""
 
-    def __init__(self, plan: FlagPlan, summaries: Summaries) -> None:
-        super().__init__(plan)
-        self._summaries = summaries
+    def __init__(self, plan: FlagPlan, summaries: Summaries, traps_nan: bool) -> None:
+        super().__init__(plan, traps_nan)
+        self._summaries, self._traps_nan = summaries, traps_nan
 
     def call(self, call: ir.Call, arguments: Sequence[Tracked]) -> Tracked:
         span, needed = call.span, all_tests(argument.validity for argument in arguments)
@@ -66,7 +66,9 @@ class CallTracker(StatementTracker):
                 message = f"values that may be past an end reach helpers in more than {limits.MAX_GUARDED_CALLS:,} ways"
                 raise error("limit", message, call.span, OWN_BOUND_HINT)
             plan = FlagPlan()
-            self._summaries[key] = plan.repeat_until_stable(lambda: CallTracker(plan, self._summaries).summarise(*key))
+            self._summaries[key] = plan.repeat_until_stable(
+                lambda: CallTracker(plan, self._summaries, self._traps_nan).summarise(*key)
+            )
         return self._summaries[key]
 
     def summarise(self, function: ir.Function, arguments: tuple[Validity, ...]) -> _Summary:

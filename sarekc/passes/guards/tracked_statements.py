@@ -119,8 +119,8 @@ class StatementTracker(ValueTracker):
     `_control` has the tests that the conditions around the current statement need in order not to be missing.
     """
 
-    def __init__(self, plan: FlagPlan) -> None:
-        super().__init__()
+    def __init__(self, plan: FlagPlan, traps_nan: bool) -> None:
+        super().__init__(traps_nan)
         self._plan = plan
         self._control = VALID
         self._loops: list[_Loop] = []

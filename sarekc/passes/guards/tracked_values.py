@@ -52,12 +52,12 @@ class ValueTracker(ABC):
     each part of an element that is tracked separately.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, traps_nan: bool) -> None:
         self.out: list[ir.Stmt] = []
         self.variables: UndoableMap[ir.Var, Validity] = UndoableMap()
         self.flag_arrays: dict[ir.Memory, dict[Path, ir.Memory]] = {}
         self.known = VALID
-        self.speculation = SpeculationCheck(_is_unsafe)
+        self.speculation = SpeculationCheck(_is_unsafe, traps_nan)
         self._tests: list[Callable[[Span], ir.Expr]] = []
 
     @abstractmethod
