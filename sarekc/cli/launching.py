@@ -49,6 +49,11 @@ def split_names(_context: click.Context, _option: click.Parameter, given: Sequen
     return list(dict.fromkeys(name for names in given for name in names.split(",")))
 
 
+trap_nan_option = click.option(
+    "--trap-nan", is_flag=True, help="The interpreter stops at the first operation that makes a NaN from numbers."
+)
+
+
 def comparison_options(command: Command) -> Command:
     """Adds the options that say when two results agree: `rtol`, `atol` and `unordered`."""
     tolerance = partial(click.option, type=float, callback=_check_tolerance)

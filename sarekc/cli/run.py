@@ -2,27 +2,22 @@
 
 from __future__ import annotations
 
-import io
 import json
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from sarekc.cli.console import say_bytes, say_lines
+from sarekc.cli.console import hint_line, say_bytes, say_lines
 from sarekc.cli.failures import report_message
-from sarekc.cli.launching import Progress, Request, complete_device, killed_by_ctrl_c, launch_options
+from sarekc.cli.launching import Progress, Request, complete_device, killed_by_ctrl_c, launch_options, trap_nan_option
 from sarekc.cli.parameters import Assignment
 from sarekc.cli.reporter import Reporter
 from sarekc.cli.views.costs import profile_lines, timing_line
 from sarekc.driver import OptionError
-from sarekc.files import write_files
-from sarekc.ir import nodes as ir
-from sarekc.outputs.places import check_apart, inputs_of
 from sarekc.runtime.devices import open_device
 
 if TYPE_CHECKING:
@@ -42,9 +37,16 @@ _REPEATS = 20
     help="interp (the default), cpu, cuda, opencl, vulkan or webgpu.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print every vector whole, as one JSON object.")
-@click.option("--save", "saves", type=Assignment("NAME=FILE.npy"), multiple=True, help="Store a vector. Repeatable.")
+@click.option(
+    "--save",
+    "saves",
+    type=Assignment("NAME=FILE"),
+    multiple=True,
+    help="Store a vector or a temporary as .npy, or draw it as .png. NAME:3x5 gives it a size. Repeatable.",
+)
 @click.option("--time", "timed", is_flag=True, help="Measure the run on the device.")
 @click.option("--profile", is_flag=True, help="Have the interpreter count what each source line costs.")
+@trap_nan_option
 @launch_options
 def run(
     device_name: str,
@@ -52,6 +54,7 @@ def run(
     saves: Sequence[tuple[str, str]],
     timed: bool,
     profile: bool,
+    trap_nan: bool,
     request: Request,
     reporter: Reporter,
 ) -> None:
@@ -66,46 +69,50 @@ def run(
       sarekc run add.sarek a=iota:8 b=iota:8 c=zeros:8
       sarekc run add.sarek a=a.npy b=random:4096 c=zeros:4096 --save c=c.npy --device cuda --time
     """
-    if device_name != "interp" and profile:
-        raise OptionError(f"--profile is for the interpreter, not for {device_name}")
+    if device_name != "interp" and (profile or trap_nan):
+        raise OptionError(f"{'--profile' if profile else '--trap-nan'} is for the interpreter, not for {device_name}")
     request.check_warp_size(device_name)
     analysed = request.analyse(reporter)
+    from sarekc.cli.saving import Saves
+    from sarekc.cli.views.not_finite import nan_advice
     from sarekc.cli.views.vectors import vector_lines
     from sarekc.runtime.interp import InterpreterDevice
-    from sarekc.verification.selection import instance_for, selected, vector_named
+    from sarekc.verification.selection import instance_for, selected
 
     trial = request.trial(analysed, instance_for(selected(analysed), request.words))
-    saved = {Path(path): vector_named(trial.item, name, "--save") for name, path in saves}
-    check_apart((Path(path) for _, path in saves), inputs_of(analysed))
-    with Progress(prints_to_error=as_json).watching(replace(request.settings, profile=profile)) as settings:
+    wanted = replace(request.settings, profile=profile, trap_nan=trap_nan)
+    with Progress(prints_to_error=as_json).watching(wanted) as settings:
         interpreter = InterpreterDevice(settings)
         device = interpreter if device_name == "interp" else open_device(device_name)
+        saved = Saves(trial, device, saves)
         start = time.perf_counter()
         with nullcontext() if device is interpreter else killed_by_ctrl_c():
-            results = trial.run(device)
+            results = saved.trial.run(device, temporaries=saved.temporaries)
         seconds = [time.perf_counter() - start]
     for suspicion in trial.suspected_faults(device):
         report_message("note", "toolchain", suspicion, as_json=reporter.as_json)
-    _save(saved, results)
+    legends = saved.write(results)
+    advice = nan_advice(results, is_trapped=trap_nan, is_interpreter=device is interpreter)
 
     sections = [profile_lines(interpreter.profiles)] if profile else []
     if timed:
         sections.append([timing_line(seconds if device is interpreter else trial.time(device, _REPEATS), device)])
     if as_json:
         _print_json(results)
+        _report_not_finite(results, advice, reporter)
     else:
-        sections.insert(0, vector_lines(results))
+        sections.insert(0, vector_lines(results) + ([hint_line(advice)] if advice else []))
+    sections += [legends] if legends else []
     say_lines([line for section in sections for line in ("", *section)][1:], to_error=as_json)
 
 
-def _save(saved: Mapping[Path, ir.Memory], results: Results) -> None:
-    import numpy as np
+def _report_not_finite(results: Results, advice: str | None, reporter: Reporter) -> None:
+    """The JSON on standard output has a key for each vector and no other, so the counts go beside it."""
+    from sarekc.cli.views.not_finite import not_finite_results
 
-    contents = {}
-    for path, vector in saved.items():
-        np.save(buffer := io.BytesIO(), results.vectors[vector], allow_pickle=False)
-        contents[path] = buffer.getvalue()
-    write_files(contents)
+    if counts := not_finite_results(results):
+        message = "; ".join(f"`{name}` has {count}" for name, count in counts.items())
+        report_message("note", "not-finite", message, advice, as_json=reporter.as_json)
 
 
 def _print_json(results: Results) -> None:

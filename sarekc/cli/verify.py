@@ -4,13 +4,22 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import click
 
-from sarekc.cli.console import bold, doubtful, say, say_lines
+from sarekc.cli.console import bold, doubtful, hint_line, say, say_lines
 from sarekc.cli.failures import Status
-from sarekc.cli.launching import Progress, Request, comparison_options, complete_device, launch_options, split_names
+from sarekc.cli.launching import (
+    Progress,
+    Request,
+    comparison_options,
+    complete_device,
+    launch_options,
+    split_names,
+    trap_nan_option,
+)
 from sarekc.cli.reporter import Reporter
 from sarekc.runtime.devices import Finding, list_devices, open_device
 from sarekc.runtime.errors import ToolchainError
@@ -32,11 +41,13 @@ if TYPE_CHECKING:
     help="Only this device, which must be able to run it. Repeatable.",
 )
 @click.option("--generate", is_flag=True, help="Choose the values that are not given, to meet the kernel's requires.")
+@trap_nan_option
 @comparison_options
 @launch_options
 def verify(
     device_names: Sequence[str],
     generate: bool,
+    trap_nan: bool,
     rtol: float | None,
     atol: float | None,
     unordered: Sequence[str],
@@ -54,6 +65,7 @@ def verify(
       sarekc verify add.sarek --generate
       sarekc verify compact.sarek x=x.npy kept=zeros:4096 count=zeros:1 --unordered kept
     """
+    request = replace(request, settings=replace(request.settings, trap_nan=trap_nan))
     analysed = request.analyse(reporter)
     from sarekc.verification.compare import Tolerance
     from sarekc.verification.generation import missing_words
@@ -85,6 +97,7 @@ def _judge_devices(
     trial: Trial, request: Request, device_names: Sequence[str], tolerance: Tolerance, unordered: Sequence[str]
 ) -> Iterator[Outcome]:
     """Prints the report on one call, and yields the outcome for each device."""
+    from sarekc.cli.views.not_finite import nan_advice
     from sarekc.cli.views.verdicts import reference_lines, verdict_lines
     from sarekc.verification.selection import vector_named
     from sarekc.verification.trial import Outcome, Verdict, Verifier, overall
@@ -103,3 +116,5 @@ def _judge_devices(
             progress.clear()
             say_lines(verdict_lines(finding, verdicts, width))
             yield overall(verdicts)
+    if advice := nan_advice(verifier.reference, is_trapped=settings.trap_nan):
+        say(hint_line(advice))

@@ -127,7 +127,7 @@ class Routine(Launcher):
         super().__init__(item.name, [parameter.name for parameter in item.parameters])
         self.parameters, self.is_kernel, self.device = item.parameters, isinstance(item, ir.Kernel), device
         pipeline = _as_pipeline(item) if isinstance(item, ir.Kernel) else item
-        self._temporaries, self._note = pipeline.temporaries, routine_note(item)
+        self.temporaries, self._note = pipeline.temporaries, routine_note(item)
         fresh = {each for loop in pipeline.loops for each in loop.fresh}
         self._cleared_first = renewed_temporaries(pipeline, device) - fresh
         self._vectors = _vector_parameters(pipeline, device, entries_of)
@@ -141,8 +141,19 @@ class Routine(Launcher):
     def routines(self) -> list["Routine"]:
         return [self]
 
-    def perform(self, action: _Action[T], keeps_results: bool, arguments: Sequence[Any], grid: Any, block: Any) -> T:
-        """Checks a call, and hands its steps to `action`. Arrays on the host are written only with `keeps_results`."""
+    def perform(
+        self,
+        action: _Action[T],
+        keeps_results: bool,
+        arguments: Sequence[Any],
+        grid: Any,
+        block: Any,
+        kept: dict[ir.Memory, Any] | None = None,
+    ) -> T:
+        """Checks a call, and hands its steps to `action`. Arrays on the host are written only with `keeps_results`.
+
+        The final contents of each temporary that is a key of `kept` are put there.
+        """
         staging = None
         try:
             checked, stream, needs_staging, lengths, planned = self.plan(arguments, grid, block)
@@ -156,6 +167,8 @@ class Routine(Launcher):
                     outcome = action(steps, stream)
             if staging:
                 staging.copy_back()
+                if kept:
+                    kept.update({temporary: staging.read(temporary) for temporary in kept})
         except Fault as fault:
             if fault.diagnostic.span != self._note.span:
                 fault.notes += (self._note,)
@@ -186,7 +199,7 @@ class Routine(Launcher):
                 handles[parameter.memory] = staging.place(checked[place][ARRAY], parameter)
             elif checked[place][SPACE] is self.device:
                 staging.note_library(arguments[place])
-        for temporary, length in zip(self._temporaries, lengths, strict=True):
+        for temporary, length in zip(self.temporaries, lengths, strict=True):
             clear = clears[temporary.memory] = staging.temporary(temporary, length)
             handles[temporary.memory] = clear.handle
             if temporary.memory in self._cleared_first:

@@ -18,6 +18,7 @@ class Staging:
         self._device, self._stream, self._keeps_results = device, stream, keeps_results
         self._owned: list[Buffer] = []
         self._results: list[tuple[Buffer, Array]] = []
+        self._temporaries: dict[ir.Memory, Buffer] = {}
         self._has_copies = False
         self._torch_device: Any = None
         self._tensors: list[Any] = []
@@ -43,10 +44,15 @@ class Staging:
         element, is_unwritten = temporary.memory.element, not temporary.is_zeroed
         if self._torch_device is None:
             self._owned.append(buffer := Buffer(self._device, dtype_of(element), length, self._stream))
+            self._temporaries[temporary.memory] = buffer
             return Clear(buffer.handle, buffer.capacity, is_unwritten)
         torch, size = sys.modules["torch"], capacity_for(length * layout_of(element).size)
         self._tensors.append(tensor := torch.empty(size, dtype=torch.uint8, device=self._torch_device))
         return Clear(tensor.data_ptr(), size, is_unwritten)
+
+    def read(self, temporary: ir.Memory) -> Array:
+        """The contents of a temporary, after a call whose arrays are all on the host."""
+        return self._temporaries[temporary].read()
 
     def copy_back(self) -> None:
         if self._has_copies and self._stream is not None:

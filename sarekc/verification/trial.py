@@ -1,6 +1,7 @@
 """Runs one call of a kernel or pipeline on any device with fresh inputs, and compares it with the interpreter."""
 
 from collections.abc import Collection, Iterator, Sequence
+from copy import copy
 from dataclasses import replace
 from enum import Enum
 from typing import Any
@@ -12,6 +13,7 @@ from sarekc.api import load_analysed
 from sarekc.diagnostics.diagnostic import CompileError
 from sarekc.frozen import frozen, unique
 from sarekc.interpreter.dtypes import Array
+from sarekc.interpreter.fault import Fault
 from sarekc.interpreter.settings import Settings
 from sarekc.ir import nodes as ir
 from sarekc.runtime.device import Device, bytes_of
@@ -19,17 +21,23 @@ from sarekc.runtime.errors import LaunchError, ToolchainError, UnsupportedError
 from sarekc.runtime.interp import InterpreterDevice
 from sarekc.runtime.program import Program
 from sarekc.runtime.routine import Routine
+from sarekc.runtime.traces import routine_note
 from sarekc.verification.compare import Comparison, Tolerance, compare
 from sarekc.verification.inputs import Item, Words, read_arguments
 from sarekc.verification.selection import item_named
+from sarekc.verification.temporaries import Use, uses_of
 
 
 @unique
 class Results:
-    """The contents of every vector and tensor after a run, and which of them the kernel may write."""
+    """The contents of every vector and tensor after a run, and which of them the kernel may write.
+
+    `temporaries` has those that were asked for, under their positions among the pipeline's.
+    """
 
     vectors: dict[ir.Memory, Array]
     written: tuple[ir.Memory, ...]
+    temporaries: dict[int, Array]
 
 
 def launch_shape(item: Item, grid: ir.Shape | None, block: ir.Shape | None) -> dict[str, Any]:
@@ -60,8 +68,39 @@ class Trial:
         self._shape = launch_shape(item, grid, block)
         self._routines: dict[tuple[Device, bool], Routine] = {}
 
-    def run(self, device: Device, *, portable: bool = False) -> Results:
-        return self._results(self._routine(device, portable))
+    def run(self, device: Device, *, portable: bool = False, temporaries: Collection[int] = ()) -> Results:
+        """Only a trial that is `unfused` has its `temporaries` at the positions that they have in `item`."""
+        return self._results(self._routine(device, portable), temporaries)
+
+    def unfused(self, zeroed: Collection[int]) -> "Trial":
+        """The same call of a pipeline with all its temporaries, of which those at the `zeroed` positions start so."""
+        assert isinstance(self.item, ir.Pipeline)
+        trial, old = copy(self), self.analysed
+        temporaries = [
+            replace(each, is_zeroed=each.is_zeroed or at in zeroed) for at, each in enumerate(self.item.temporaries)
+        ]
+        trial.item = pipeline = replace(self.item, temporaries=tuple(temporaries))
+        program = replace(
+            old.program, pipelines=tuple(pipeline if each is self.item else each for each in old.program.pipelines)
+        )
+        trial.analysed = driver.Analysed(
+            old.source, replace(old.options, fuse=False), program, old.warnings, old.imports
+        )
+        trial._routines = {}
+        return trial
+
+    def uses(self, device: Device) -> dict[int, Use]:
+        """Plans the call without running it, and returns what it would do with the temporaries."""
+        routine = self._routine(device, False)
+        try:
+            *_, lengths, steps = routine.plan(self._arguments, self._shape["grid"], self._shape["block"])
+        except Fault as fault:
+            fault.notes += (routine_note(self.item),)
+            raise
+        return uses_of([each.memory for each in routine.temporaries], lengths, steps)
+
+    def shape_of(self, parameter: ir.Memory) -> tuple[int, ...]:
+        return np.shape(self._arguments[self.item.parameters.index(parameter)])
 
     def fast_entries(self, device: Device) -> list[str]:
         """The names of the fast entries that a run takes."""
@@ -83,12 +122,15 @@ class Trial:
     def time(self, device: Device, repeats: int) -> list[float]:
         return self._routine(device, False).time(*self._fresh_arguments(), repeats=repeats, **self._shape)
 
-    def _results(self, routine: Routine) -> Results:
+    def _results(self, routine: Routine, temporaries: Collection[int] = ()) -> Results:
         arguments = self._fresh_arguments()
-        routine(*arguments, **self._shape)
+        memories = {place: routine.temporaries[place].memory for place in temporaries}
+        kept: dict[ir.Memory, Any] = dict.fromkeys(memories.values())
+        routine.perform(routine.device.run, True, arguments, **self._shape, kept=kept)
         pairs = zip(self.item.parameters, arguments, strict=True)
         vectors = {parameter: array for parameter, array in pairs if isinstance(parameter, ir.Memory)}
-        return Results(vectors, tuple(vector for vector in vectors if vector.name in routine.written))
+        written = tuple(vector for vector in vectors if vector.name in routine.written)
+        return Results(vectors, written, {place: kept[memory] for place, memory in memories.items()})
 
     def _fresh_arguments(self) -> list[Any]:
         # Copy the bytes, because NumPy's own copy leaves a record's padding undefined.

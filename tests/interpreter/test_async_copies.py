@@ -60,7 +60,10 @@ def test_the_fault_shows_the_store_and_the_copy():
     found = fault(KERNEL.format(FAULTS["a neighbour's source"][0]), ints(128), ints(128), block=32)
     assert found.message.startswith("`v.(4)` is written while an asynchronous copy may still be reading it")
     assert found.span.text == "v.(t lxor 4) <- -1"
-    assert [(note.message, note.span.line) for note in found.notes] == [("thread 1 of block 0 starts the copy here", 4)]
+    assert [(note.message, note.span.line) for note in found.notes] == [
+        ("thread 1 of block 0 starts the copy here", 4),
+        ("the copy was in this call of `copy`", 5),
+    ]
 
 
 SIGNAL = "memory_fence_device (); Atomic.store out 0 1"

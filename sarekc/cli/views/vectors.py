@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from sarekc.cli.console import bold, faint
+from sarekc.cli.console import bold, doubtful, faint
+from sarekc.cli.views.not_finite import not_finite
 from sarekc.inspector.wording import counted
 from sarekc.interpreter.dtypes import Array
 from sarekc.ir import nodes as ir
@@ -33,13 +34,19 @@ def size_of(array: Array) -> str:
     return counted(array.size, "element") if array.ndim == 1 else " x ".join(map(str, array.shape))
 
 
+def contents_text(array: Array, type_: Type) -> str:
+    """The size, and how many floats are NaN or infinite."""
+    counts = str(not_finite([(array, type_)]))
+    return size_of(array) + (f", with {doubtful(counts)}" if counts else "")
+
+
 def index_text(position: int, shape: Sequence[int]) -> str:
     """Formats a position in row-major order as an index along each axis."""
     return f"[{', '.join(map(str, np.unravel_index(position, shape)))}]"
 
 
 def _section(vector: ir.Memory, array: Array) -> list[str]:
-    heading = f"{bold(vector.name)} : {type_text(vector)}, {size_of(array)}"
+    heading = f"{bold(vector.name)} : {type_text(vector)}, {contents_text(array, vector.element)}"
     return [heading, *(_vector if array.ndim == 1 else _tensor)(vector, array)] if array.size else [heading]
 
 
@@ -116,8 +123,6 @@ def _summary(array: Array, type_: Type) -> Iterator[str]:
     if len(finite):
         with np.errstate(all="ignore"):
             yield f"min {finite.min()!s}, max {finite.max()!s}, mean {finite.mean(dtype=np.float64):.6g}"
-    if len(finite) < len(values):
-        yield f"{len(values) - len(finite):,} not finite"
 
 
 def _text(value: Any, type_: Type) -> str:

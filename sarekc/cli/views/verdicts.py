@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from sarekc.cli.console import bad, bold, doubtful, faint, good, table
-from sarekc.cli.views.vectors import element_texts, index_text, size_of
+from sarekc.cli.views.not_finite import not_finite
+from sarekc.cli.views.vectors import contents_text, element_texts, index_text
 from sarekc.inspector.wording import counted
 from sarekc.ir import nodes as ir
 from sarekc.runtime.devices import Finding
@@ -17,7 +18,7 @@ _OUTCOME_WIDTH = max(len(outcome.value) for outcome in Outcome)
 
 def reference_lines(results: Results, width: int) -> list[str]:
     """Formats the line for the reference run. `width` is the length of the longest device name."""
-    written = [f"{each.name} ({size_of(results.vectors[each])})" for each in results.written]
+    written = [f"{each.name} ({contents_text(results.vectors[each], each.element)})" for each in results.written]
     return [f"{'interp':{width}}  {good('ran'.ljust(_OUTCOME_WIDTH))}  wrote {', '.join(written) or 'no vector'}"]
 
 
@@ -43,7 +44,11 @@ def verdict_lines(finding: Finding, verdicts: Sequence[Verdict], width: int) -> 
 
 def _closeness(verdicts: Sequence[Verdict]) -> str:
     error = max((found.largest_error for verdict in verdicts for _, found in verdict.comparisons), default=0.0)
-    return f"to within {error:.1e}" if error else "exactly"
+    closeness = f"to within {error:.1e}" if error else "exactly"
+    # Runs that agree with the interpreter have its NaNs and infinities, so any one of them will do.
+    compared = next(verdict.comparisons for verdict in verdicts if verdict.outcome is Outcome.AGREES)
+    counts = str(not_finite((found.actual, vector.element) for vector, found in compared))
+    return f"{closeness}, but {doubtful(f'with {counts}')}" if counts else closeness
 
 
 def _differences(device: str, vector: ir.Memory, comparison: Comparison) -> list[str]:
@@ -51,6 +56,8 @@ def _differences(device: str, vector: ir.Memory, comparison: Comparison) -> list
     heading = f"{bold(vector.name)}: {len(differing):,} of {counted(len(comparison.expected), 'element')}"
     if comparison.largest_error:
         heading += f"; floats by up to {comparison.largest_error:.1e}"
+    if counts := str(not_finite([(comparison.actual, vector.element)])):
+        heading += f"; {device} has {counts}"
     sides = [element_texts(array[first], vector.element) for array in (comparison.expected, comparison.actual)]
     rows = [
         [index_text(index, comparison.shape), expected, actual]
