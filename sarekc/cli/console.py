@@ -22,10 +22,6 @@ def is_terminal(stream: TextIO | None) -> bool:
     return stream is not None and stream.isatty() and os.environ.get("TERM") != "dumb"
 
 
-def hint_line(hint: str) -> str:
-    return f"  {click.style('hint:', fg='green', bold=True)} {hint}"
-
-
 def say(text: str = "", *, to_error: bool = False, end: str = "\n") -> None:
     """Prints text, and removes its styles if the stream does not support colour."""
     with accessing("write to", "standard error" if to_error else "standard output"):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from sarekc.cli.console import bad, bold, has_colour, hint_line, say
+from sarekc.cli.console import bad, bold, has_colour, say
 from sarekc.files import FileError
 from sarekc.stack import has_small_stack
 
@@ -65,7 +65,7 @@ def report_message(
     lines = message.expandtabs().split("\n") if code == "toolchain" else [message]
     say(f"{bold('sarekc:')} {bad(severity + ':')} " + "\n".join(map(harmless, lines)), to_error=True)
     if hint:
-        say(hint_line(harmless(hint)), to_error=True)
+        say(f"  {click.style('hint:', fg='green', bold=True)} {harmless(hint)}", to_error=True)
     for note in notes:
         say(render_note(note, has_colour(sys.stderr)), to_error=True)
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from sarekc.cli.console import hint_line, say_bytes, say_lines
+from sarekc.cli.console import say_bytes, say_lines
 from sarekc.cli.failures import report_message
 from sarekc.cli.launching import Progress, Request, complete_device, killed_by_ctrl_c, launch_options, trap_nan_option
 from sarekc.cli.parameters import Assignment
@@ -74,7 +74,7 @@ def run(
     request.check_warp_size(device_name)
     analysed = request.analyse(reporter)
     from sarekc.cli.saving import Saves
-    from sarekc.cli.views.not_finite import nan_advice
+    from sarekc.cli.views.not_finite import report_not_finite
     from sarekc.cli.views.vectors import vector_lines
     from sarekc.runtime.interp import InterpreterDevice
     from sarekc.verification.selection import instance_for, selected
@@ -92,27 +92,17 @@ def run(
     for suspicion in trial.suspected_faults(device):
         report_message("note", "toolchain", suspicion, as_json=reporter.as_json)
     legends = saved.write(results)
-    advice = nan_advice(results, is_trapped=trap_nan, is_interpreter=device is interpreter)
 
     sections = [profile_lines(interpreter.profiles)] if profile else []
     if timed:
         sections.append([timing_line(seconds if device is interpreter else trial.time(device, _REPEATS), device)])
     if as_json:
         _print_json(results)
-        _report_not_finite(results, advice, reporter)
     else:
-        sections.insert(0, vector_lines(results) + ([hint_line(advice)] if advice else []))
+        sections.insert(0, vector_lines(results))
     sections += [legends] if legends else []
     say_lines([line for section in sections for line in ("", *section)][1:], to_error=as_json)
-
-
-def _report_not_finite(results: Results, advice: str | None, reporter: Reporter) -> None:
-    """The JSON on standard output has a key for each vector and no other, so the counts go beside it."""
-    from sarekc.cli.views.not_finite import not_finite_results
-
-    if counts := not_finite_results(results):
-        message = "; ".join(f"`{name}` has {count}" for name, count in counts.items())
-        report_message("note", "not-finite", message, advice, as_json=reporter.as_json)
+    report_not_finite(results, reporter, is_trapped=trap_nan, were_counted=not as_json)
 
 
 def _print_json(results: Results) -> None:

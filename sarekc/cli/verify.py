@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from sarekc.cli.console import bold, doubtful, hint_line, say, say_lines
+from sarekc.cli.console import bold, doubtful, say, say_lines
 from sarekc.cli.failures import Status
 from sarekc.cli.launching import (
     Progress,
@@ -84,7 +84,7 @@ def verify(
         if chosen:
             say(f"with {shlex.join(f'{name}={text}' for name, text in chosen)}")
         trial = request.trial(analysed, item, chosen)
-        outcomes.update(_judge_devices(trial, request, device_names, Tolerance(rtol, atol), unordered))
+        outcomes.update(_judge_devices(trial, request, reporter, device_names, Tolerance(rtol, atol), unordered))
     if Outcome.DIFFERS in outcomes:
         raise click.exceptions.Exit(Status.WRONG_PROGRAM)
     if Outcome.FAILED in outcomes or (device_names and Outcome.SKIPPED in outcomes):
@@ -94,10 +94,15 @@ def verify(
 
 
 def _judge_devices(
-    trial: Trial, request: Request, device_names: Sequence[str], tolerance: Tolerance, unordered: Sequence[str]
+    trial: Trial,
+    request: Request,
+    reporter: Reporter,
+    device_names: Sequence[str],
+    tolerance: Tolerance,
+    unordered: Sequence[str],
 ) -> Iterator[Outcome]:
     """Prints the report on one call, and yields the outcome for each device."""
-    from sarekc.cli.views.not_finite import nan_advice
+    from sarekc.cli.views.not_finite import report_not_finite
     from sarekc.cli.views.verdicts import reference_lines, verdict_lines
     from sarekc.verification.selection import vector_named
     from sarekc.verification.trial import Outcome, Verdict, Verifier, overall
@@ -116,5 +121,4 @@ def _judge_devices(
             progress.clear()
             say_lines(verdict_lines(finding, verdicts, width))
             yield overall(verdicts)
-    if advice := nan_advice(verifier.reference, is_trapped=settings.trap_nan):
-        say(hint_line(advice))
+    report_not_finite(verifier.reference, reporter, is_trapped=settings.trap_nan, were_counted=True)

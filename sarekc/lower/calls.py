@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 
 from sarekc.diagnostics import limits
 from sarekc.diagnostics.diagnostic import CompileError, Diagnostic
-from sarekc.diagnostics.span import Call, LibraryCall, Span
+from sarekc.diagnostics.span import Call, LibraryCall, Span, inlined
 from sarekc.ir import build
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import BinaryOp, Space
@@ -135,13 +135,14 @@ def _call(cx: Context, closure: Closure, arguments: Sequence[Value], site: Site)
     if key not in cx.functions:
         # A recursive call finds this None and is inlined, since no target function may call itself.
         cx.functions[key] = None
+        entry = FunctionEntry(inlined(definition.span, Call(definition.name, None)))
         names = [_parameter_name(pattern) for pattern in definition.parameters]
         try:
             cx.functions[key] = build_function(
                 cx,
                 definition.name,
                 list(zip(names, types, strict=True)),
-                lambda parameters: inline(cx, closure, parameters, FunctionEntry(definition.span)),
+                lambda parameters: inline(cx, closure, parameters, entry),
                 cx.out.modes,
                 definition.span,
             )

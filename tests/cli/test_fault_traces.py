@@ -85,6 +85,12 @@ def call(name, text):
             "while x = 0 do () done",
             [call("spin", "spin v.(0)")],
         ),
+        (
+            "let rec spin x = if x = 0 then spin x else x",
+            "v.(1) <- spin v.(0)",
+            "spin x = if x = 0 then spin x else x",
+            [call("spin", "spin v.(0)")],
+        ),
         (AT, "v.(0) <- at (Vector.sub v 1 1) v.(2)", "v.(i)", [call("at", "at (Vector.sub v 1 1) v.(2)")]),
         (
             AT,

@@ -229,15 +229,16 @@ ODD = ('a=["inf","inf",1,"nan"]', 'b=["-inf",1,1,1]', "c=zeros:4")
 
 
 def test_run_counts(sarekc):
-    assert sarekc("run", "add.sarek", *ODD).out.splitlines() == [
+    assert "".join(sarekc("run", "add.sarek", *ODD)[1:]).splitlines() == [
         "c : float32 vector, 4 elements, with 2 NaN and 1 infinite",
         "  [0]  nan  inf  2.0  nan",
-        "  hint: --trap-nan stops at the operation that makes the first NaN",
+        "sarekc: note: `c` has 2 NaN and 1 infinite",
+        "  hint: with --trap-nan, the interpreter stops at the operation that makes the first NaN",
     ]
     _, out, err = sarekc("run", "add.sarek", *ODD, "--json", "--diagnostics", "json")
     assert list(json.loads(out)) == ["a", "b", "c"]
     assert (json.loads(err)["code"], json.loads(err)["message"]) == ("not-finite", "`c` has 2 NaN and 1 infinite")
-    assert "look at the input" in sarekc("run", "add.sarek", 'a=["nan"]', "b=[1]", "c=[0]", "--trap-nan").out
+    assert "look at the input" in sarekc("run", "add.sarek", 'a=["nan"]', "b=[1]", "c=[0]", "--trap-nan").err
 
 
 @pytest.mark.parametrize(
@@ -256,7 +257,8 @@ def test_counts_reach_into_every_type(sarekc, type_, value):
 
 def test_verify_counts_and_traps(sarekc):
     require("cpu")
-    first, second, hint = sarekc("verify", "add.sarek", *ODD, "-d", "cpu").out.splitlines()
+    _, out, hint = sarekc("verify", "add.sarek", *ODD, "-d", "cpu")
+    first, second = out.splitlines()
     assert first.endswith("wrote c (4 elements, with 2 NaN and 1 infinite)")
     assert second.startswith("cpu     agrees   exactly, but with 2 NaN and 1 infinite")
     assert "--trap-nan" in hint

@@ -220,8 +220,9 @@ def test_a_fault_says_which_launch_and_round_it_is_in():
     with pytest.raises(Fault) as raised:
         sarekc.load_source(UNWRITTEN + body).p(np.zeros(4, np.int32), 7)
     assert [(note.message, note.span.text.split()[0]) for note in raised.value.diagnostic.notes] == [
-        ("in this launch", "read"),
+        ("in this launch of `read`", "read"),
         ("in round 2 of this loop, where `i` is 8", "for"),
+        ("in the pipeline `p`", "p"),
     ]
 
 

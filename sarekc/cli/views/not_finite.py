@@ -5,10 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sarekc.cli.failures import report_message
+from sarekc.cli.reporter import Reporter
 from sarekc.interpreter.dtypes import Array
 from sarekc.ir.types import Type
 from sarekc.runtime.elements import columns
 from sarekc.verification.trial import Results
+
+_TRAP = "with --trap-nan, the interpreter stops at the operation that makes the first NaN"
+_NOT_MADE = "no operation made them from numbers, so look at the input, and at `nan` and bit casts in the code"
 
 
 class NotFinite(NamedTuple):
@@ -27,17 +32,12 @@ def not_finite(arrays: Iterable[tuple[Array, Type]]) -> NotFinite:
     return NotFinite(*(sum(int(np.count_nonzero(test(each))) for each in floats) for test in (np.isnan, np.isinf)))
 
 
-def not_finite_results(results: Results) -> dict[str, NotFinite]:
-    """The counts of each written vector that has any."""
+def report_not_finite(results: Results, reporter: Reporter, *, is_trapped: bool, were_counted: bool) -> None:
+    """Writes a note, unless there are only infinities and those `were_counted` on standard output."""
     counts = {each.name: not_finite([(results.vectors[each], each.element)]) for each in results.written}
-    return {name: count for name, count in counts.items() if any(count)}
-
-
-def nan_advice(results: Results, *, is_trapped: bool, is_interpreter: bool = True) -> str | None:
-    if not any(count.nan for count in not_finite_results(results).values()):
-        return None
-    if is_trapped:
-        return "no operation made these NaNs from numbers, so look at the input, and at `nan` and bit casts in the code"
-    return (
-        f"--trap-nan{'' if is_interpreter else ', on the interpreter,'} stops at the operation that makes the first NaN"
-    )
+    hint = None
+    if any(count.nan for count in counts.values()):
+        hint = _NOT_MADE if is_trapped else _TRAP
+    message = "; ".join(f"`{name}` has {count}" for name, count in counts.items() if any(count))
+    if message and (hint or not were_counted):
+        report_message("note", "not-finite", message, hint, as_json=reporter.as_json)
