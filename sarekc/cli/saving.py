@@ -43,7 +43,7 @@ class Saves:
         # The interpreter zeroes what is unwritten anyway, and must still find the reads of it.
         self.trial = trial.unfused(() if device.finds_unwritten_reads else places) if places else trial
         self._uses = self.trial.uses(device) if places else {}
-        self._saves = [self._planned(word, *each) for (word, _), *each in zip(requests, sources, paths, strict=True)]
+        self._saves = list(map(self._planned, (word for word, _ in requests), sources, paths))
 
     @property
     def temporaries(self) -> list[int]:

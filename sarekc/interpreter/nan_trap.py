@@ -112,14 +112,14 @@ class NanTrap:
         if not (is_nan := np.isnan(result)).any():
             return result
         tags = [
-            self._tags(a, double).max(2)[:, :, None],
-            self._tags(b, double).max(1)[:, None],
+            self._tags(a, double).max(2, keepdims=True),
+            self._tags(b, double).max(1, keepdims=True),
             self._tags(addend, double),
         ]
         held = reduce(np.maximum, tags)
         if not in_tile:
             self._use(held)
-        made = is_nan & ~np.isnan(a).any(2)[:, :, None] & ~np.isnan(b).any(1)[:, None] & ~np.isnan(addend)
+        made = is_nan & ~np.isnan(a).any(2, keepdims=True) & ~np.isnan(b).any(1, keepdims=True) & ~np.isnan(addend)
 
         def describe(position: int) -> str:
             matrix, i, j = map(int, np.unravel_index(position, result.shape))

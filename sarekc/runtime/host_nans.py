@@ -19,6 +19,7 @@ class TrappingScript(Script):
         if isinstance(expr, ir.Const):
             assert expr.origin is not None
             return self.text(expr.origin, read, depth)
+        assert isinstance(expr, (ir.Binary, ir.Intrinsic))
         return self.call(partial(_checked, expr), *(self.text(each, read, depth + 1) for each in walk.operands(expr)))
 
 

@@ -66,6 +66,7 @@ def uses_of(
         if isinstance(step, ir.Memory):
             uses.pop(places[step], None)
             continue
+        assert isinstance(step, Dispatch)
         for argument in step.arguments:
             if not isinstance(argument, bytes) and isinstance(argument.handle, ir.Memory) and argument.handle in places:
                 length = lengths[places[argument.handle]]

@@ -100,7 +100,7 @@ class Trial:
         return uses_of([each.memory for each in routine.temporaries], lengths, steps)
 
     def shape_of(self, parameter: ir.Memory) -> tuple[int, ...]:
-        return np.shape(self._arguments[self.item.parameters.index(parameter)])
+        return tuple(np.shape(self._arguments[self.item.parameters.index(parameter)]))
 
     def fast_entries(self, device: Device) -> list[str]:
         """The names of the fast entries that a run takes."""
