@@ -1,0 +1,1 @@
+return { cmd = { "sarekc", "lsp" }, filetypes = { "sarek" }, root_markers = { ".git" } }
