@@ -16,6 +16,7 @@ PACKAGES = {"ocaml": "ocaml-nox", "ninja": "ninja-build", "spirv-val": "spirv-to
 PACKAGES |= dict.fromkeys(["ptxas", "compute-sanitizer"], "nvidia-cuda-toolkit")
 PACKAGES |= dict.fromkeys(["llvm-dis-19", "llvm-objdump-19"], "llvm-19")
 PACKAGES |= {"clang++-19": "clang-19", "ld.lld-19": "lld-19", "clang-offload-bundler-19": "clang-tools-19"}
+FROM_CONDA_FORGE = {"node": "nodejs", "npm": "nodejs", "nvim": "nvim", "code-server": "code-server"}
 HEADERS = {"CL/cl.h": "ocl-icd-opencl-dev", "vulkan/vulkan.h": "libvulkan-dev"}
 HEADERS |= {"hip/hip_version.h": "libamdhip64-dev"}
 
@@ -58,6 +59,8 @@ def find(tool):
         if probe.returncode != 0:
             raise ToolchainError(f"the header {tool} is missing", package(HEADERS[tool]))
     elif shutil.which(tool) is None:
+        if tool in FROM_CONDA_FORGE:
+            raise ToolchainError(f"{tool} is missing", f"conda install -c conda-forge {FROM_CONDA_FORGE[tool]}")
         raise ToolchainError(f"{tool} is missing", package(PACKAGES.get(tool, tool)))
 
 
