@@ -42,6 +42,9 @@ local function step(name, body)
   io.stdout:write(name, "\n")
 end
 
+-- Neovim would hold back an edit to one buffer for a moment, and let a request about another overtake it.
+vim.lsp.config("sarekc", { flags = { debounce_text_changes = 0 } })
+
 local notified = {}
 vim.notify = function(message) table.insert(notified, message) end
 

@@ -101,7 +101,8 @@ class Server {
 function obstacleTo(command, cwd) {
   return new Promise((resolve) => {
     const child = execFile(command, ["lsp"], { cwd, timeout: 60_000 }, (error, _, errors) => {
-      if (!error) {
+      // The protocol asks for status 1 from a server that ends without being shut down.
+      if (!error || (error.code === 1 && !errors.includes("Traceback"))) {
         resolve(undefined);
       } else if (error.code === "ENOENT") {
         resolve(`Sarek: "${command}" was not found. Run ${INSTALL} in a checkout of sarekc, or set sarek.path.`);

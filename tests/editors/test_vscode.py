@@ -1,0 +1,149 @@
+"""The packaged extension, installed in a real VS Code: code-server, which Chromium shows and Playwright drives.
+
+It takes about a minute, so it runs only with SAREKC_TEST_VSCODE=1. Each step leaves a picture in pytest's folder.
+"""
+
+import json
+import os
+import re
+import secrets
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from tests.editors.extension import package
+from tests.support.tools import require
+
+pytestmark = pytest.mark.skipif(not os.environ.get("SAREKC_TEST_VSCODE"), reason="set SAREKC_TEST_VSCODE=1 to run it")
+
+KERNELS = """\
+(* Größe 😀, and a "*)" in a string. *)
+type shape = Circle of float32 | Box of float32 * float32
+
+let%kernel fill (u : uint32 vector) = u.(global_idx_x) <- 7u
+
+let%kernel scale (v : float32 vector) (gain : float32) =
+  let i = global_idx_x in
+  (* 😀 *) v.(i) <- 0.5 *. Maths.double gain
+"""
+SETTINGS = {
+    "workbench.startupEditor": "none",
+    "workbench.secondarySideBar.defaultVisibility": "hidden",
+    "security.workspace.trust.startupPrompt": "never",
+    "chat.disableAIFeatures": True,
+    "extensions.autoCheckUpdates": False,
+    "files.autoSave": "off",
+    "editor.minimap.enabled": False,
+}
+
+
+def write(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8")
+
+
+@contextmanager
+def code_server(folder, password):
+    """Yields the address. With no gallery, telemetry or updates, it has nothing to fetch."""
+    environment = {**os.environ, "HOME": str(folder), "PASSWORD": password, "EXTENSIONS_GALLERY": "{}"}
+    command = ["code-server", "--user-data-dir", folder / "data", "--config", folder / "config.yaml"]
+    write(folder / "data/User/settings.json", json.dumps(SETTINGS))
+    write(folder / "config.yaml", "bind-addr: 127.0.0.1:0\ndisable-telemetry: true\ndisable-update-check: true\n")
+    subprocess.run([*command, "--install-extension", package(folder)], env=environment, check=True)
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True, process_group=0) as server:
+        try:
+            yield next(found[0] for line in server.stdout if (found := re.search(r"http://127.0.0.1:\d+", line)))
+        finally:
+            os.killpg(server.pid, signal.SIGKILL)
+
+
+@pytest.fixture
+def page(tmp_path):
+    require("code-server", "chromium")
+    from playwright.sync_api import expect, sync_playwright
+
+    write(tmp_path / "project/k.sarek", KERNELS)
+    write(tmp_path / "project/lib/maths.sarek", "(** Twice its argument. *)\nlet double x = x +. x\n")
+    password = secrets.token_hex()
+    with code_server(tmp_path, password) as address, sync_playwright() as playwright:
+        flags = ["--disable-gpu", "--host-resolver-rules=MAP * ^NOTFOUND, EXCLUDE 127.0.0.1"]
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
+        page = browser.new_page(viewport={"width": 1500, "height": 800})
+        page.set_default_timeout(60_000)
+        expect.set_options(timeout=60_000)
+        page.request.post(f"{address}/login", form={"password": password})
+        page.goto(f"{address}/?folder={tmp_path / 'project'}")
+        yield page
+        page.screenshot(path=tmp_path / "last.png")
+        browser.close()
+
+
+def choose(page, typed, label):
+    page.locator(".quick-input-box input").fill(typed)
+    page.locator(".quick-input-list .monaco-list-row", has_text=label).first.click()
+
+
+def command(page, title):
+    page.keyboard.press("F1")
+    choose(page, f">{title}", title)
+
+
+def test_a_session(page, tmp_path):
+    from playwright.sync_api import expect
+
+    def configure(**settings):
+        text = json.dumps({f"sarek.{name}": value for name, value in settings.items()})
+        write(tmp_path / "project/.vscode/settings.json", text)
+
+    source, view = (page.locator(".editor-group-container").nth(index) for index in (0, 1))
+    errors, messages = source.locator(".squiggly-error"), page.locator(".notification-list-item-message")
+
+    page.get_by_role("treeitem", name="k.sarek").dblclick()
+    expect(page.locator("#status\\.editor\\.mode")).to_have_text("Sarek")
+    expect(source.get_by_text("7u", exact=True)).to_be_visible()
+    page.screenshot(path=tmp_path / "restricted.png")
+    expect(messages.filter(has_text="Sarek")).to_have_count(0)
+
+    configure(path="tools/sarekc")
+    command(page, "Workspaces: Manage Workspace Trust")
+    page.get_by_role("button", name="Trust", exact=True).click()
+    expect(messages.filter(has_text='tools/sarekc" was not found')).to_be_visible()
+    page.screenshot(path=tmp_path / "missing.png")
+    page.keyboard.press("Escape")
+
+    (tmp_path / "project/tools").symlink_to(Path(sys.executable).parent)
+    page.get_by_role("treeitem", name="k.sarek").dblclick()
+    command(page, "Sarek: Restart Language Server")
+    expect(errors).to_have_count(1)
+    configure(path="tools/sarekc", includeDirectories=["lib"])
+    expect(errors).to_have_count(0)
+
+    source.get_by_text("double").click()
+    command(page, "Show or Focus Hover")
+    expect(page.locator(".monaco-hover", has_text="Twice its argument.")).to_be_visible()
+    page.screenshot(path=tmp_path / "hover.png")
+    page.keyboard.press("Escape")
+
+    command(page, "Sarek: Show Generated Code")
+    choose(page, "cuda", "cuda")
+    expect(view).to_contain_text("0.5f")
+    expect(view).not_to_contain_text("7u")
+    page.screenshot(path=tmp_path / "generated.png")
+
+    source.get_by_text("double").click()
+    page.keyboard.press("End")
+    page.keyboard.insert_text(" *. gian +. 0.125")
+    expect(errors).to_have_count(1)
+    expect(view).to_contain_text(re.compile(r"Out\sof\sdate.*gian.*0\.5f"))
+    page.screenshot(path=tmp_path / "error.png")
+
+    page.keyboard.press("F8")
+    command(page, "Auto Fix")
+    expect(errors).to_have_count(0)
+    expect(view).to_contain_text("0.125f")
+    expect(view).not_to_contain_text("gian")
