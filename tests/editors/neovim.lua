@@ -48,7 +48,8 @@ vim.lsp.config("sarekc", { flags = { debounce_text_changes = 0 } })
 local notified = {}
 vim.notify = function(message) table.insert(notified, message) end
 
-vim.fn.writefile({ "(** Twice its argument. *)", "let double x = x +. x" }, "maths.sarek")
+vim.fn.mkdir("lib")
+vim.fn.writefile({ "(** Twice its argument. *)", "let double x = x +. x" }, "lib/maths.sarek")
 vim.fn.writefile({
   "let%kernel scale (v : float32 vector) (gain : float32) =",
   "  (* größe 😀 *) v.(global_idx_x) <- Maths.double gain",

@@ -22,7 +22,10 @@ CASES = [
     '"«(* a¦string»«\\"¦constant.character.escape»«%5.2f¦constant.other.placeholder»\n«b¦string»" «x¦»',
     '{cu|«a |} " b¦string.quoted.other»\n|cu} «x¦» {|«\\¦string»|} { «y¦» }',
     "«'a'¦string.quoted.single» «'a¦entity.name.type.parameter» «'\\''¦string» «x'¦» «f'a'¦»",
-    *(f"«{each}¦constant.numeric.integer»" for each in ("7", "1_000l", "7L", "7u", "0xFF_ffU", "0o17", "0b1_0", "0x1e")),
+    *(
+        f"«{each}¦constant.numeric.integer»"
+        for each in ("7", "1_000l", "7L", "7u", "0xFF_ffU", "0o17", "0b1_0", "0x1e")
+    ),
     *(f"«{each}¦constant.numeric.float»" for each in ("1.", "0.5G", "1e-3", "1_0.2_5E+7G", "0x1.8p3", "0x1p-2G")),
     *(f"«{each}¦invalid.illegal.number»" for each in ("1.0f", "7n", "1G", "0b2", "1.5L", "1e", "0x")),
     "«x1¦» «v2_5¦» «-¦keyword.operator»«1¦constant.numeric»",

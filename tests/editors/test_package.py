@@ -8,7 +8,11 @@ def test_the_package_has_all_that_its_manifest_names(tmp_path):
     with zipfile.ZipFile(package(tmp_path)) as archive:
         manifest = json.loads(archive.read("extension/package.json"))
         parts = manifest["contributes"]
-        named = [manifest["main"], parts["languages"][0]["configuration"], *(each["path"] for each in parts["grammars"])]
+        named = [
+            manifest["main"],
+            parts["languages"][0]["configuration"],
+            *(each["path"] for each in parts["grammars"]),
+        ]
         assert {f"extension/{path.removeprefix('./')}" for path in named} <= set(archive.namelist())
         assert "vscode-languageclient" in archive.read("extension/dist/NOTICES.txt").decode()
 

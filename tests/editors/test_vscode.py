@@ -31,6 +31,19 @@ let%kernel scale (v : float32 vector) (gain : float32) =
   let i = global_idx_x in
   (* 😀 *) v.(i) <- 0.5 *. Maths.double gain
 """
+TYPED = """\
+(* Sums a row. *)
+let%kernel rows (m : float32 matrix) (out : float32 vector) =
+  let total = mut 0.0 in
+  if global_idx_x > 0 then
+    total := 1.0;
+  for j = 0 to Matrix.cols m - 1 do
+    total := total +. m.{global_idx_x, j}
+  done;
+  if total > 0.0 then begin
+    out.(global_idx_x) <- total
+  end
+"""
 SETTINGS = {
     "workbench.startupEditor": "none",
     "workbench.secondarySideBar.defaultVisibility": "hidden",
@@ -45,6 +58,11 @@ SETTINGS = {
 def write(path, text):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text, encoding="utf-8")
+
+
+def configure(folder, **settings):
+    text = json.dumps({f"sarek.{name}": value for name, value in settings.items()})
+    write(folder / "project/.vscode/settings.json", text)
 
 
 @contextmanager
@@ -69,6 +87,7 @@ def page(tmp_path):
 
     write(tmp_path / "project/k.sarek", KERNELS)
     write(tmp_path / "project/lib/maths.sarek", "(** Twice its argument. *)\nlet double x = x +. x\n")
+    configure(tmp_path, path="tools/sarekc")
     password = secrets.token_hex()
     with code_server(tmp_path, password) as address, sync_playwright() as playwright:
         flags = ["--disable-gpu", "--host-resolver-rules=MAP * ^NOTFOUND, EXCLUDE 127.0.0.1"]
@@ -96,10 +115,6 @@ def command(page, title):
 def test_a_session(page, tmp_path):
     from playwright.sync_api import expect
 
-    def configure(**settings):
-        text = json.dumps({f"sarek.{name}": value for name, value in settings.items()})
-        write(tmp_path / "project/.vscode/settings.json", text)
-
     source, view = (page.locator(".editor-group-container").nth(index) for index in (0, 1))
     errors, messages = source.locator(".squiggly-error"), page.locator(".notification-list-item-message")
 
@@ -109,21 +124,19 @@ def test_a_session(page, tmp_path):
     page.screenshot(path=tmp_path / "restricted.png")
     expect(messages.filter(has_text="Sarek")).to_have_count(0)
 
-    configure(path="tools/sarekc")
     command(page, "Workspaces: Manage Workspace Trust")
     page.get_by_role("button", name="Trust", exact=True).click()
-    expect(messages.filter(has_text='tools/sarekc" was not found')).to_be_visible()
+    expect(messages).to_have_text([re.compile('tools/sarekc" was not found')])
     page.screenshot(path=tmp_path / "missing.png")
-    page.keyboard.press("Escape")
+    page.locator(".monaco-modal-editor-block .codicon-close").first.click()
 
     (tmp_path / "project/tools").symlink_to(Path(sys.executable).parent)
-    page.get_by_role("treeitem", name="k.sarek").dblclick()
     command(page, "Sarek: Restart Language Server")
     expect(errors).to_have_count(1)
-    configure(path="tools/sarekc", includeDirectories=["lib"])
+    configure(tmp_path, path="tools/sarekc", includeDirectories=["lib"])
     expect(errors).to_have_count(0)
 
-    source.get_by_text("double").click()
+    source.get_by_text(".double gain").click()
     command(page, "Show or Focus Hover")
     expect(page.locator(".monaco-hover", has_text="Twice its argument.")).to_be_visible()
     page.screenshot(path=tmp_path / "hover.png")
@@ -135,7 +148,7 @@ def test_a_session(page, tmp_path):
     expect(view).not_to_contain_text("7u")
     page.screenshot(path=tmp_path / "generated.png")
 
-    source.get_by_text("double").click()
+    source.get_by_text(".double gain").click()
     page.keyboard.press("End")
     page.keyboard.insert_text(" *. gian +. 0.125")
     expect(errors).to_have_count(1)
@@ -147,3 +160,22 @@ def test_a_session(page, tmp_path):
     expect(errors).to_have_count(0)
     expect(view).to_contain_text("0.125f")
     expect(view).not_to_contain_text("gian")
+
+    # A file is typed from nothing. The editor indents it, and neither a bracket nor a suggestion gets in the way.
+    write(tmp_path / "project/new.sarek", "")
+    page.get_by_role("treeitem", name="new.sarek").dblclick()
+    expect(source.locator(".view-line")).to_have_count(1)
+    source.locator(".view-line").click()
+    for line in TYPED.splitlines():
+        page.keyboard.type(line.strip(), delay=30)
+        if line.endswith("total"):
+            expect(page.locator(".suggest-widget.visible")).to_contain_text("total")
+        page.keyboard.press("Enter")
+    lines = source.locator(".view-line")
+    expect(lines).to_have_count(TYPED.count("\n") + 1)
+    shown = sorted((each.bounding_box()["y"], each.inner_text().replace("\xa0", " ")) for each in lines.all())
+    assert "\n".join(text for _, text in shown).rstrip() == TYPED.rstrip()
+
+    write(tmp_path / "project/notes.md", "```sarek\nlet seven = 7u\n```\n")
+    page.get_by_role("treeitem", name="notes.md").dblclick()
+    expect(source.get_by_text("7u", exact=True)).to_be_visible()

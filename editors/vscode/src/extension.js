@@ -10,6 +10,13 @@ function activate(context) {
   const generated = new GeneratedCode((...request) => server.generate(...request));
   server = new Server({ showTarget: (...request) => generated.show(...request), onStart: () => generated.refresh() });
   const files = vscode.workspace.createFileSystemWatcher("**/*.{sarek,ml}");
+  const notice = (document) => {
+    if (hasSarek(document)) {
+      server.start();
+      generated.refresh();
+    }
+  };
+  const noticeAll = () => vscode.workspace.textDocuments.forEach(notice);
 
   context.subscriptions.push(
     generated,
@@ -19,28 +26,19 @@ function activate(context) {
     files.onDidDelete(() => generated.refresh()),
     vscode.commands.registerCommand("sarek.showTarget", (target) => showTarget(generated, target)),
     vscode.commands.registerCommand("sarek.restartServer", () => server.restart()),
-    vscode.workspace.onDidOpenTextDocument(startIfNeeded),
-    vscode.workspace.onDidGrantWorkspaceTrust(startIfNeeded),
-    vscode.workspace.onDidChangeTextDocument(({ document }) => {
-      if (hasSarek(document)) {
-        server.start();
-        generated.refresh();
-      }
-    }),
+    vscode.workspace.onDidOpenTextDocument(notice),
+    vscode.workspace.onDidChangeTextDocument((change) => notice(change.document)),
+    vscode.workspace.onDidGrantWorkspaceTrust(noticeAll),
     vscode.workspace.onDidChangeConfiguration((change) => {
       if (change.affectsConfiguration("sarek.path")) server.restart();
       else if (change.affectsConfiguration("sarek")) generated.refresh();
     }),
   );
-  startIfNeeded();
+  noticeAll();
 }
 
 function deactivate() {
   return server.stop();
-}
-
-function startIfNeeded() {
-  if (vscode.workspace.textDocuments.some(hasSarek)) server.start();
 }
 
 /** An OCaml project that has no kernels never starts the server, and so is never told that sarekc is missing. */

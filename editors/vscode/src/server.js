@@ -25,6 +25,7 @@ class Server {
   /** Tries only once, so that a missing program is not reported again at every key. */
   start() {
     // A workspace chooses `sarek.path`, and even the user's own relative path would run a program from it.
+    // Declaring the setting restricted would add nothing, and its value would then arrive only after the trust.
     if (vscode.workspace.isTrusted) this.#client ??= this.#connect();
     return this.#client;
   }
