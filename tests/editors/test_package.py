@@ -1,7 +1,12 @@
 import json
+import re
 import zipfile
 
+import pytest
+
 from tests.editors.extension import EXTENSION, package
+
+CONFIGURATION = json.loads((EXTENSION / "language-configuration.json").read_text(encoding="utf-8"))
 
 
 def test_the_package_has_all_that_its_manifest_names(tmp_path):
@@ -20,3 +25,24 @@ def test_the_package_has_all_that_its_manifest_names(tmp_path):
 def test_the_lock_file_works_with_any_registry():
     packages = json.loads((EXTENSION / "package-lock.json").read_text(encoding="utf-8"))["packages"]
     assert [name for name, entry in packages.items() if "resolved" in entry] == []
+
+
+@pytest.mark.parametrize(
+    ("previous", "line", "action"),
+    [
+        *(("", line, "indent") for line in ("let f x =", "  if c then", "  else", "  | A ->", "  v.(i) <-", "for i do")),
+        *(("", line, None) for line in ("  let x = 1 in", "  undo", "  a <=", "  done;")),
+        ("  if c then", "    a;", "outdent"),
+        ("  if c then", "    let x = 1 in a;", None),
+        ("  if c then begin", "    a;", None),
+    ],
+)
+def test_the_indentation_after_enter(previous, line, action):
+    """These patterns mean the same to Python as to JavaScript."""
+    rules = [rule for rule in CONFIGURATION["onEnterRules"] if re.search(rule.get("previousLineText", ""), previous)]
+    assert next((rule["action"]["indent"] for rule in rules if re.search(rule["beforeText"], line)), None) == action
+
+
+def test_words():
+    words = re.findall(CONFIGURATION["wordPattern"], "Vec3.add x' (v.(i) +. 0.5G : 'a)")
+    assert words == ["Vec3", "add", "x'", "v", "i", "0.5G", "'a"]
