@@ -30,7 +30,10 @@ def test_the_lock_file_works_with_any_registry():
 @pytest.mark.parametrize(
     ("previous", "line", "action"),
     [
-        *(("", line, "indent") for line in ("let f x =", "  if c then", "  else", "  | A ->", "  v.(i) <-", "for i do")),
+        *(
+            ("", line, "indent")
+            for line in ("let f x =", "  if c then", "  else", "  | A ->", "  v.(i) <-", "for i do")
+        ),
         *(("", line, None) for line in ("  let x = 1 in", "  undo", "  a <=", "  done;")),
         ("  if c then", "    a;", "outdent"),
         ("  if c then", "    let x = 1 in a;", None),

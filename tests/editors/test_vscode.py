@@ -162,7 +162,7 @@ def test_a_session(page, tmp_path):
     expect(view).to_contain_text("0.125f")
     expect(view).not_to_contain_text("gian")
 
-    # A file is typed from nothing. Neither a closing bracket nor a suggestion may get in the way. Its indentation is not
+    # A file is typed from nothing. Neither a closing bracket nor a suggestion may get in the way. Indentation is not
     # compared, because VS Code skips its rules when keys come faster than it can tokenize.
     write(tmp_path / "project/new.sarek", "")
     page.get_by_role("treeitem", name="new.sarek").dblclick()
