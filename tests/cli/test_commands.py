@@ -11,7 +11,7 @@ from sarekc.runtime import installing
 from sarekc.runtime.devices import Finding
 from tests.cli.calling import ADD, DOUBLE, LAYER, ROOT, TWO, WRONG, tree, write
 
-COMMANDS = ["build", "check", "run", "verify", "tune", "inspect", "intrinsics", "devices", "cmake-dir"]
+COMMANDS = ["build", "check", "run", "verify", "tune", "inspect", "lsp", "intrinsics", "devices", "cmake-dir"]
 MANUAL = (ROOT / "docs/cli.md").read_text()
 
 
