@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
@@ -11,6 +12,7 @@ from sarekc.diagnostics.span import Source, Span
 from sarekc.driver import Options, analyse_checked
 from sarekc.editing.files import EditedFiles, real_path_of
 from sarekc.frontend import OptionError, check_source
+from sarekc.lint import lint
 from sarekc.typecheck.mentions import Mentions
 from sarekc.typecheck.observer import Observer
 from sarekc.typecheck.program import PartialProgram
@@ -60,6 +62,10 @@ class CheckedFile:
         if self.program.program.imports:
             follow(self.source, None)
         return {path: word for file, word in found.items() if (path := real_path_of(file))}
+
+    @cached_property
+    def lint_warnings(self) -> tuple[Diagnostic, ...]:
+        return tuple(lint(self.source, self.program, self.mentions))
 
     def all_diagnostics(self) -> tuple[Diagnostic, ...]:
         """What `sarekc check` reports, which takes lowering too."""

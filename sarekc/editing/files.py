@@ -1,7 +1,7 @@
 """The files as an editor sees them: its unsaved buffers first, and then the disk."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from pathlib import Path
 
@@ -18,6 +18,7 @@ Position = tuple[Path | None, int]
 """A real path and an offset. Two programs that import one file have their own spans in it, but the same positions."""
 
 _MOST_CACHED = 128
+_MOST_TREES_OF_A_FILE = 4
 
 
 def real_path(path: str | Path) -> Path:
@@ -46,7 +47,14 @@ def source_of(name: str, text: str, is_library: bool) -> Source:
     return Source(name, text, is_library=is_library)
 
 
-parsed = lru_cache(_MOST_CACHED)(parse_partial_file)
+def parsed(source: Source) -> ast.File:
+    return _parser_of(source.name)(source)
+
+
+@lru_cache(_MOST_CACHED)
+def _parser_of(_name: str) -> Callable[[Source], ast.File]:
+    """Each file keeps only its last few trees. Those of every keystroke would fill the memory, and slow the collector."""
+    return lru_cache(_MOST_TREES_OF_A_FILE)(parse_partial_file)
 
 
 def version_of(path: Path, buffers: Mapping[Path, str]) -> Version:

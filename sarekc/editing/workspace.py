@@ -17,7 +17,6 @@ from sarekc.editing.files import EditedFiles, path_of, real_path, real_path_of
 from sarekc.editing.hover import hover
 from sarekc.editing.repair import repaired, skipped_at
 from sarekc.editing.symbols import symbols
-from sarekc.lint import lint as lint_warnings
 from sarekc.stack import on_deep_stack
 from sarekc.typecheck.mentions import Mention
 
@@ -60,7 +59,7 @@ class Workspace:
         file = self._file(path)
         diagnostics = file.all_diagnostics() if lowered else file.program.diagnostics
         if lint and not file.source.is_library:
-            diagnostics += tuple(lint_warnings(file.source, file.program, file.mentions))
+            diagnostics += file.lint_warnings
         return Findings(diagnostics, frozenset(map(real_path, file.files.seen)), file.first_uses_of_imports())
 
     @on_deep_stack

@@ -1,7 +1,7 @@
 """Checks the open buffers as they change, and publishes their diagnostics.
 
-A check has two rounds. The type check follows each edit at once, and lowering follows when the typing pauses. In
-between, the diagnostics of the last lowering stay and move with the text, so that they do not flicker.
+A check has two rounds. The type check follows each edit at once, and lowering and the lint follow when the typing
+pauses. In between, the diagnostics of the last second round stay and move with the text, so that they do not flicker.
 """
 
 import asyncio
@@ -30,7 +30,7 @@ _POLL_SECONDS = 1.0
 
 @dataclass(eq=False)
 class _Check:
-    """What is known of one buffer. `lowered` are the diagnostics that only lowering finds.
+    """What is known of one buffer. `lowered` are the diagnostics that only the second round finds.
 
     `versions` has the other paths that the check depends on, each as it was then.
     """
@@ -75,7 +75,7 @@ class Checker:
     async def _run(self, document: Document, check: _Check) -> None:
         ask, lints = self._analyses.ask, self._analyses.settings.lint
         try:
-            findings = await ask(document.path, Urgency.CHECK, jobs.check, document.path, lints=lints, lowered=False)
+            findings = await ask(document.path, Urgency.CHECK, jobs.check, document.path, lints=False, lowered=False)
         except Refusal as refusal:
             check.checked, check.lowered = (_unfinished("not checked", refusal, document),), ()
             self._publish(document)
