@@ -1,6 +1,6 @@
 """Measures how soon `sarekc lsp` answers an edit to a file of 500 lines, over its standard input and output.
 
-The file is made of the examples' kernels, and the edits are in one in its middle. No text is ever sent twice, so no answer
+The file is made of the examples' kernels, and the edits are in its middle. No text is ever sent twice, so no answer
 comes from a cache. The exit status is 1 if more than one answer in ten of any kind passes the threshold.
 """
 

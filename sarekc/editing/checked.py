@@ -1,5 +1,6 @@
 """Type-checks one file for an editor, and keeps what was learnt."""
 
+import weakref
 from bisect import bisect_right
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -26,7 +27,9 @@ def check(
 ) -> tuple[PartialProgram, Options, _Observer]:
     """One set of `-D` values serves all of an editor's files, so those that do not fit this one are left out."""
     try:
-        return check_source(source, options, listener := observer()), options, listener
+        listener = observer()
+        # The checker's state is a cycle. If it held the observer, only the collector could free an old analysis.
+        return check_source(source, options, weakref.proxy(listener)), options, listener
     except OptionError as problem:
         if problem.define is None:
             raise
@@ -51,17 +54,16 @@ class CheckedFile:
     def first_uses_of_imports(self) -> dict[Path, Span]:
         """For each file that is imported, directly or not, the first word of this file that leads to it."""
         found: dict[Source, Span] = {}
-
-        def follow(source: Source, word: Span | None) -> None:
-            for mention in self.mentions.in_file(source):
-                file = mention.meaning.source if isinstance(mention.meaning, Module) else None
-                if file and file is not self.source and not file.is_library and file not in found:
-                    found[file] = word or mention.word
-                    follow(file, found[file])
-
         if self.program.program.imports:
-            follow(self.source, None)
+            self._follow_imports(self.source, None, found)
         return {path: word for file, word in found.items() if (path := real_path_of(file))}
+
+    def _follow_imports(self, source: Source, word: Span | None, found: dict[Source, Span]) -> None:
+        for mention in self.mentions.in_file(source):
+            file = mention.meaning.source if isinstance(mention.meaning, Module) else None
+            if file and file is not self.source and not file.is_library and file not in found:
+                found[file] = word or mention.word
+                self._follow_imports(file, found[file], found)
 
     @cached_property
     def lint_warnings(self) -> tuple[Diagnostic, ...]:

@@ -53,7 +53,7 @@ def parsed(source: Source) -> ast.File:
 
 @lru_cache(_MOST_CACHED)
 def _parser_of(_name: str) -> Callable[[Source], ast.File]:
-    """Each file keeps only its last few trees. Those of every keystroke would fill the memory, and slow the collector."""
+    """Each file keeps only its last few trees. One for every keystroke would fill the memory and slow the collector."""
     return lru_cache(_MOST_TREES_OF_A_FILE)(parse_partial_file)
 
 

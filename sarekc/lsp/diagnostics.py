@@ -86,8 +86,9 @@ class Checker:
         check.versions = _versions(findings.depends_on - {document.real_path}, self._documents.buffers())
         self._publish(document)
         await asyncio.sleep(_PAUSE_SECONDS)
+        lane = (document.path, "lowering")
         try:
-            findings = await ask("lowering", Urgency.LOWERING, jobs.check, document.path, lints=lints, lowered=True)
+            findings = await ask(lane, Urgency.LOWERING, jobs.check, document.path, lints=lints, lowered=True)
         except Refusal as refusal:
             findings = replace(
                 findings, diagnostics=(*check.checked, _unfinished("only type-checked", refusal, document))
@@ -128,7 +129,9 @@ class Checker:
                     waiting |= {owner.uri} if document is owner else set()
                 elif (document or not source.is_library) and (uri := self._documents.uri(source)):
                     found.setdefault(uri, {}).setdefault(_identity(diagnostic)[1:], diagnostic)
-        for uri in sorted({*found, *self._published, *([always.uri] if always else [])} - waiting):
+        uris = {*found, *self._published, *([always.uri] if always else [])} - waiting
+        # Clearing comes first, because the client's spelling of a file's URI may differ from the one used until now.
+        for uri in sorted(uris, key=lambda uri: (uri in found, uri)):
             diagnostics = [self._convert.diagnostic(each) for each in found.get(uri, {}).values()]
             if diagnostics != self._published.pop(uri, []) or (always and uri == always.uri):
                 version = self._documents.open[uri].version if uri in self._documents.open else None

@@ -24,8 +24,8 @@ from sarekc.stack import on_deep_stack
 
 T = TypeVar("T")
 
-# An analysis keeps nearly all that it allocates, so collecting often during it only costs time.
-_ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000
+# An analysis keeps nearly all that it allocates, so frequent collections only cost time. Rare ones make long pauses.
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 30_000
 _MOST_SYMBOLS = 1000
 _FIRST_PROGRAM = "let%kernel k (v : float32 vector) = let i = global_idx_x in v.(i) <- sqrt v.(i)"
 

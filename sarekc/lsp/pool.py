@@ -28,7 +28,7 @@ _MARGIN_SECONDS = 5.0
 
 
 class Urgency(IntEnum):
-    """The order in which waiting jobs start. The last worker is kept for requests, and lowering avoids the first.
+    """The order in which waiting jobs start. Lowering avoids the first worker, which has the checks cached.
 
     `IMMEDIATE` is for a request that no cached analysis can help, and so it takes any idle worker.
     """
@@ -37,6 +37,10 @@ class Urgency(IntEnum):
     REQUEST = 1
     CHECK = 2
     LOWERING = 3
+
+
+# How many workers a job must leave for more urgent ones.
+_KEPT_FREE = {Urgency.CHECK: 1, Urgency.LOWERING: 2}
 
 
 class TooSlow(Exception):
@@ -114,7 +118,7 @@ class Pool:
 
     def _may_start(self, job: _Job) -> bool:
         lanes = [slot.job.lane for slot in self._slots if slot.job]
-        return job.lane not in lanes and (job.urgency <= Urgency.REQUEST or len(lanes) < _MOST_WORKERS - 1)
+        return job.lane not in lanes and len(lanes) < _MOST_WORKERS - _KEPT_FREE.get(job.urgency, 0)
 
     def _find_slot(self, job: _Job) -> _Slot | None:
         """Returns an idle worker for the job, or else sees to it that there is another dispatch."""

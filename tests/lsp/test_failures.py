@@ -15,6 +15,7 @@ from pygls.exceptions import JsonRpcException
 from tests.lsp.editor import COMMAND, PATIENCE, running, until
 
 FINE = "let one = 1\n"
+DIVERGENT = "let%kernel k () = if thread_idx_x < 2 then barrier ()"
 HERE = Path(__file__).parent
 # With this limit, a test can pass only if it does not depend on the end of a hung analysis.
 NO_LIMIT = 3600
@@ -78,6 +79,7 @@ async def test_hung_lowering_holds_up_nothing(editor, folder):
     await hanging(folder, "slow.sarek")
     await buffer.diagnostics("unknown-name")
     assert await buffer.hover("let «one»")
+    await editor.open(folder / "other.sarek", DIVERGENT).diagnostics("divergent-barrier")
 
 
 @pytest.mark.asyncio
@@ -138,7 +140,7 @@ async def test_a_bug_in_lowering_leaves_the_type_errors(editor, folder):
 @needs_signals
 @pytest.mark.asyncio
 async def test_workers_that_die_while_idle_are_replaced(editor, folder):
-    buffer = editor.open(folder / "k.sarek", "let%kernel k () = if thread_idx_x < 2 then barrier ()")
+    buffer = editor.open(folder / "k.sarek", DIVERGENT)
     await buffer.diagnostics("divergent-barrier")
     for worker in workers(editor.root):
         os.kill(worker, signal.SIGKILL)
