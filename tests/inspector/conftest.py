@@ -9,7 +9,7 @@ from tests.support.tools import require
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def tab():
     require("chromium")
     from playwright.sync_api import sync_playwright

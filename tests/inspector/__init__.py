@@ -1,0 +1,1 @@
+"""A package, so that its modules share one browser, which is closed before other tests start their own."""
