@@ -10,7 +10,7 @@ import click
 
 from sarekc.cli.build import for_architecture
 from sarekc.cli.console import say_bytes, say_lines
-from sarekc.cli.launching import Request, request_options
+from sarekc.cli.launching import Request, request_options, trap_nan_option
 from sarekc.cli.program import PATH, analyse_file, prefix_option, target_option, with_warp_size
 from sarekc.cli.reporter import Reporter
 from sarekc.cli.views.costs import profile_lines
@@ -33,9 +33,16 @@ if TYPE_CHECKING:
 @click.option("-O", "--optimise", is_flag=True, help="Also show the fast entries, or why a kernel has none.")
 @click.option("--arch", metavar="NAME", help="The GPU's architecture, as for build.")
 @prefix_option
+@trap_nan_option
 @request_options
 def inspect(
-    as_json: bool, html: Path | None, watch: bool, arch: str | None, request: Request, reporter: Reporter
+    as_json: bool,
+    html: Path | None,
+    watch: bool,
+    arch: str | None,
+    trap_nan: bool,
+    request: Request,
+    reporter: Reporter,
 ) -> None:
     """Show what the compiler knows about a program.
 
@@ -53,6 +60,7 @@ def inspect(
       sarekc inspect layer.sarek --html layer.html
       sarekc inspect add.sarek a=iota:4096 b=iota:4096 c=zeros:4096 --html add.html --watch
     """
+    request = replace(request, settings=replace(request.settings, trap_nan=trap_nan))
     _check_call(request, as_json, html, watch)
     request = replace(request, options=for_architecture(request.options, arch))
     if html and watch:
@@ -66,9 +74,9 @@ def inspect(
     elif as_json:
         say_bytes(Compilation(analysed, ()).manifest_text().encode())
     else:
-        run = _run(request, analysed, reporter)
-        profile = ["", *profile_lines(run.profiles)] if run and not run.fault else []
-        say_lines([*manifest_lines(manifest(analysed)), *profile])
+        say_lines(manifest_lines(manifest(analysed)))
+        if (run := _run(request, analysed, reporter)) and not run.fault:
+            say_lines(["", *profile_lines(run.profiles)])
 
 
 def _check_call(request: Request, as_json: bool, html: Path | None, watch: bool) -> None:

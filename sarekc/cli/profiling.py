@@ -15,9 +15,7 @@ from sarekc.verification.selection import instance_for, selected
 def profiled_run(request: Request, analysed: Analysed, meanwhile: Callable[[Run], None] = lambda _: None) -> Run:
     """Runs the call as `run --profile` does. `meanwhile` is called as it goes on, and may raise to abandon it."""
     trial = request.trial(analysed, instance_for(selected(analysed), request.words))
-    name, pipelines = trial.item.name, trial.analysed.launched.pipelines
     words = [(key, PurePath(text).name if text in request.array_files else text) for key, text in request.words]
-    run = Run(name, words, next((each.launches for each in pipelines if each.name == name), ()))
     with Progress(prints_to_error=True).watching(replace(request.settings, profile=True)) as settings:
 
         def on_progress(done: int, blocks: int) -> None:
@@ -26,6 +24,7 @@ def profiled_run(request: Request, analysed: Analysed, meanwhile: Callable[[Run]
                 settings.on_progress(done, blocks)
 
         interpreter = InterpreterDevice(replace(settings, on_progress=on_progress))
+        run = Run(trial.item.name, words, trial.launches(interpreter))
         try:
             trial.run(interpreter)
         except Fault as fault:

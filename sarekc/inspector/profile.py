@@ -26,7 +26,7 @@ _LONGEST_VALUE = 40
 class Run:
     """A call on the interpreter, with the profiles of the launches that finished.
 
-    `launches` is the launch plan, if `name` is a pipeline. `words` are the values, in which a file has no folder.
+    `launches` is its launch plan. `words` are the values, in which a file has no folder.
     """
 
     name: str

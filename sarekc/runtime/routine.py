@@ -127,7 +127,7 @@ class Routine(Launcher):
         super().__init__(item.name, [parameter.name for parameter in item.parameters])
         self.parameters, self.is_kernel, self.device = item.parameters, isinstance(item, ir.Kernel), device
         pipeline = _as_pipeline(item) if isinstance(item, ir.Kernel) else item
-        self.temporaries, self._note = pipeline.temporaries, routine_note(item)
+        self.launches, self.temporaries, self._note = pipeline.launches, pipeline.temporaries, routine_note(item)
         fresh = {each for loop in pipeline.loops for each in loop.fresh}
         self._cleared_first = renewed_temporaries(pipeline, device) - fresh
         self._vectors = _vector_parameters(pipeline, device, entries_of)

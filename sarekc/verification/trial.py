@@ -99,6 +99,10 @@ class Trial:
             raise
         return uses_of([each.memory for each in routine.temporaries], lengths, steps)
 
+    def launches(self, device: Device) -> Sequence[ir.Launch]:
+        """The launch plan of a run. A profile's `launch` is one of these very objects."""
+        return self._routine(device, False).launches
+
     def shape_of(self, parameter: ir.Memory) -> tuple[int, ...]:
         return tuple(np.shape(self._arguments[self.item.parameters.index(parameter)]))
 

@@ -47,6 +47,7 @@ def pages(tmp_path_factory):
     calls = {
         "run": (0, folder / "k.sarek", *VALUES),
         "fault": (1, folder / "k.sarek", *FAULTY),
+        "trapped": (0, folder / "k.sarek", *VALUES, "--trap-nan"),
         "generic": (0, folder / "generic.sarek", f"x={array}"),
         "tiles": (0, ROOT / "examples/transpose.sarek", "src=iota:100x70", "dst=zeros:70x100"),
         "library": (0, ROOT / "examples/sum.sarek", "x=iota:100", "total=zeros:1"),
@@ -113,7 +114,8 @@ def test_the_counts_are_those_of_run(visit, pages, capfd):
 
 
 def test_a_pipeline_shows_each_launch(visit):
-    page = visit("run")
+    """Under `--trap-nan`, what runs is compiled apart from what the page shows."""
+    page = visit("trapped")
     rows = [text.split()[: 4 if "," in text.split()[0] else 2] for text in texts(page, "#profile tbody tr")[1:]]
     assert [" ".join(row) for row in rows] == ["spread 2", "spread, launch 1 1", "spread, launch 4 1", "noise 3"]
     assert texts(page, ".launch .ran") == ["ran once", "ran 3 times", "did not run", "ran once"]
