@@ -4,12 +4,12 @@ import zipfile
 
 import pytest
 
-from tests.editors.extension import EXTENSION, package
+from tests.editors.extension import EXTENSION, package, run
 
 CONFIGURATION = json.loads((EXTENSION / "language-configuration.json").read_text(encoding="utf-8"))
 
 
-def test_the_package_has_all_that_its_manifest_names(tmp_path):
+def test_the_package_has_all_that_it_needs(tmp_path):
     with zipfile.ZipFile(package(tmp_path)) as archive:
         manifest = json.loads(archive.read("extension/package.json"))
         parts = manifest["contributes"]
@@ -20,6 +20,9 @@ def test_the_package_has_all_that_its_manifest_names(tmp_path):
         ]
         assert {f"extension/{path.removeprefix('./')}" for path in named} <= set(archive.namelist())
         assert "vscode-languageclient" in archive.read("extension/dist/NOTICES.txt").decode()
+        code = archive.read("extension/dist/extension.js").decode()
+    required = set(re.findall(r'\brequire\("(?:node:)?([^"]+)"\)', code))
+    assert required - set(run("node", "--print", "require('module').builtinModules.join(' ')").split()) == {"vscode"}
 
 
 def test_the_lock_file_works_with_any_registry():

@@ -131,7 +131,16 @@ def test_a_session(page, tmp_path):
     page.screenshot(path=tmp_path / "missing.png")
     page.locator(".monaco-modal-editor-block .codicon-close").first.click()
 
-    (tmp_path / "project/tools").symlink_to(Path(sys.executable).parent)
+    program = tmp_path / "project/tools/sarekc"
+    start = "from sarekc.cli.main import main; sys.exit(main())"
+    write(program, f"#!{sys.executable}\nimport sys; sys.modules['pygls'] = None; {start}")
+    program.chmod(0o755)
+    page.get_by_role("button", name="Try Again").click()
+    expect(messages).to_have_text([re.compile("cannot start.*needs pygls")])
+    command(page, "Notifications: Clear All Notifications")
+
+    program.unlink()
+    program.symlink_to(Path(sys.executable).with_name("sarekc"))
     command(page, "Sarek: Restart Language Server")
     expect(errors).to_have_count(1)
     configure(tmp_path, path="tools/sarekc", includeDirectories=["lib"])

@@ -21,8 +21,8 @@ from sarekc.stack import on_deep_stack
 from sarekc.syntax.parser import parse_partial_file
 from tests.formatting.judging import formatted, judged
 from tests.formatting.sentences import grammar, sentence, spaced
-from tests.lint.test_own_files import own_sources
 from tests.random_programs.batches import KINDS
+from tests.support.own_files import own_sources
 from tests.support.tools import require
 
 # Reads texts that each end in a zero byte, and prints each one's tree in OCaml's canonical form, or `refused`.
