@@ -196,9 +196,10 @@ def _run_body(
     frame.tail_calls = tail_calls
     for pattern, argument in zip(definition.parameters, arguments, strict=True):
         bind(cx, pattern, argument, frame, site.span, keep_names=False)
-    if definition.span.source.is_library:
+    # A top-level constant may take millions of calls, and recording them would slow it by a quarter.
+    if definition.span.source.is_library or cx.out.purpose is Purpose.CONSTANT:
         return cx.outcome(definition.body, frame, site.name)
-    # `Emitter.inside` would make a recursion at compile time measurably slower.
+    # This is `Emitter.inside`, without the cost of a generator for each call.
     out, outer = cx.out, cx.out.within
     out.within = Call(definition.name, None if isinstance(site, FunctionEntry) else site.span)
     try:

@@ -174,6 +174,17 @@ def test_tiles(trapped, body, a, text):
     assert trapped(source, f"a={a} b=zeros:2x2")[1] == f"{text} of a tile of block 0"
 
 
+def test_a_nan_that_was_narrowed_keeps_its_place(trapped):
+    narrowed = SOFTMAX.replace("THROUGH", "Float16.to_float32 @@ Float16.of_float32")
+    place, what, _ = trapped(narrowed, 'a=[[1,1],[0,"inf"]] b=zeros:2x2')
+    assert (place, what) == ("x -. m", "for example inf -. inf, in element (1, 1) of a tile of block 0")
+
+
+def test_a_top_level_constant(trapped):
+    source = f"let ratio a b = a /. b\nlet odd = ratio 0.0 0.0\nlet%kernel k {VECTORS} = b.(0) <- a.(0) +. odd"
+    assert trapped(source, "a=[1] b=[1]") == ("a /. b", "0.0 /. 0.0, in thread 0 of block 0", ["k"])
+
+
 def test_a_product_of_tiles(trapped, quiet):
     source = f"""let%kernel k {MATRICES} =
       let t = Tile.load a 0 0 16 16 in Tile.store b 0 0 (Tile.mad t t (Tile.make 16 16 0.0)) [@@grid 1]"""
