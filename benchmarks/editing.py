@@ -17,9 +17,9 @@ from tempfile import TemporaryDirectory
 
 THRESHOLD_SECONDS = 0.2
 LINES = 500
-ROUNDS = 30
-# As after a pause in typing, when the server is about to lower the file, or has begun to.
-PAUSES = (0.05, 0.15, 0.3)
+ROUNDS = 32
+# The seconds between an answer and the next edit. After the longest, the server has begun to lower the file.
+PAUSES = (0.05, 0.15, 0.3, 0.5)
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 EDITED = """\
@@ -150,7 +150,7 @@ def main() -> int:
                 own.append(measure(client, case))
         client.close()
     print("\n| After an edit | Median | 90th percentile | Slowest |\n|---|---|---|---|")
-    ninetieth = {case: quantiles(own, n=10)[-1] for case, own in times.items()}
+    ninetieth = {case: quantiles(own, n=10, method="inclusive")[-1] for case, own in times.items()}
     for case, own in times.items():
         print(
             f"| {case} | {' | '.join(f'{each * 1000:.0f} ms' for each in (median(own), ninetieth[case], max(own)))} |"

@@ -24,7 +24,8 @@ from sarekc.lsp.conversions import Converter
 from sarekc.lsp.documents import Document, Documents
 from sarekc.lsp.pool import Urgency
 
-_PAUSE_SECONDS = 0.2
+# Most keystrokes follow the last sooner than this.
+_PAUSE_SECONDS = 0.4
 _POLL_SECONDS = 1.0
 
 

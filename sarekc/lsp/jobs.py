@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from sarekc.diagnostics.diagnostic import CompileError, Diagnostic, Note
 from sarekc.diagnostics.span import Span
+from sarekc.diagnostics.suggest import place_of
 from sarekc.driver import OptionError, Options, generate
 from sarekc.editing.answers import Edit, Findings, Kind, Refusal, Symbol
 from sarekc.editing.files import real_path, real_path_of
@@ -107,7 +108,8 @@ def check(workspace: Workspace, path: Path, *, lints: bool, lowered: bool) -> Fi
         if diagnostic.severity == "error" and other.name != source.name:
             calls = (note.span for note in diagnostic.notes if note.span.source.name == source.name)
             imported = findings.imported_at.get(real_path_of(other) or path)
-            span = next(calls, imported or Span(source, 0, len(source.lines[0])))
+            included = place_of(Path(other.name).name, Span(source, 0, len(source.text)), 0)
+            span = next(calls, imported or included or Span(source, 0, len(source.lines[0])))
             notes = (
                 Note(diagnostic.message, diagnostic.span),
                 *(each for each in diagnostic.notes if each.span != span),

@@ -1,6 +1,8 @@
 """Checks the expressions that build data, take it apart and store into it."""
 
-from sarekc.diagnostics.diagnostic import Note
+from dataclasses import replace
+
+from sarekc.diagnostics.diagnostic import Fix, Note
 from sarekc.registry.entry import Form
 from sarekc.syntax import ast
 from sarekc.typecheck import labels, typed
@@ -64,8 +66,8 @@ def check_record(context: Context, written: ast.Record, expected: Type) -> typed
     context.fits(record, expected)
     found = [labels.find_field(context, record, name) for name in names]
     members = [
-        (field[0] if field else 0, context.check(value, field[1] if field else POISON))
-        for field, (_, value) in zip(found, written.fields, strict=True)
+        (field[0], _check_member(context, name, value, field[1])) if field else (0, context.check(value, POISON))
+        for field, (name, value) in zip(found, written.fields, strict=True)
     ]
     declaration, given = declaration_of(record), {name.name for name in names}
     assert declaration
@@ -74,6 +76,16 @@ def check_record(context: Context, written: ast.Record, expected: Type) -> typed
         message = f"this {show(record)} lacks the field{'s' if len(missing) > 1 else ''} {listed(missing)}"
         context.error("missing-field", message, written.span)
     return context.conform(typed.Product(tuple(members), base, record, written.span), expected)
+
+
+def _check_member(context: Context, name: ast.Name, value: ast.Expression, expected: Type) -> typed.Expr:
+    """In `{ width }` one word is both the field and the value, so a fix of the value must keep the field."""
+    diagnostics, before = context.session.diagnostics, len(context.session.diagnostics)
+    member = context.check(value, expected)
+    for index, each in enumerate(diagnostics[before:], before):
+        if each.fix and each.span == name.span:
+            diagnostics[index] = replace(each, fix=Fix(name.span, f"{name} = {each.fix.replacement}"))
+    return member
 
 
 def infer_field(context: Context, written: ast.Field) -> typed.Expr:

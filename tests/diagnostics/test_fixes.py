@@ -41,6 +41,7 @@ SLIPS = {
     "field of an unknown type": POINT + "let f p = p.«widht|width»",
     "field in a record": POINT + "let p = { width = 1.0; «heigth|height» = 2.0 }",
     "field in a pattern": POINT + "let f { «widht|width» = w; height = h } = w +. h",
+    "value of a punned field": POINT + "let f widht = { «width|width = widht»; height = widht }",
     "qualified field": SHAPES + "let f p = p.Shapes.«widht|width»",
     "constructor": "let f x = «Smoe|Some» x",
     "constructor in a pattern": SHAPES + "let f (s : Shapes.shape) = match s with «Circel|Circle» -> 1 | _ -> 2",
@@ -80,7 +81,7 @@ def test_a_fix_gives_the_program_that_was_meant(marked):
     wrong, right = (re.sub("«(.*)\\|(.*)»", side, marked) for side in (r"\1", r"\2"))
     (found,) = diagnostics(wrong)
     assert applied(found.fix) == right
-    assert f"{found.fix.replacement}`" in found.hint
+    assert f"{found.fix.replacement.split()[-1]}`" in found.hint
     assert diagnostics(right) == ()
 
 

@@ -92,6 +92,14 @@ async def test_an_error_in_an_imported_file_is_shown_in_both(editor, folder):
     await editor.diagnostics_of(inner.as_uri())
 
 
+async def test_the_errors_of_an_included_file_are_gathered_at_its_name(editor, folder):
+    (folder / "part.sarek").write_text("let a = nope\nlet b = nada\n")
+    buffer = editor.open(folder / "main.sarek", 'let one = 1\nlet%sarek_include _ = "part.sarek"\n')
+    (pointer,) = await buffer.diagnostics("unknown-name")
+    assert pointer.range == buffer.range("part.sarek")
+    assert [each.location.range.start.line for each in pointer.related_information] == [0, 1]
+
+
 async def test_an_error_in_the_standard_library_is_shown_at_the_call(editor, folder):
     text = "let%kernel k (v : int32 vector) =\n  if thread_idx_x < 3 then v.(0) <- Block.reduce ( + ) v.(1)\n"
     buffer = editor.open(folder / "k.sarek", text)
