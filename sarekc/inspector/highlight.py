@@ -32,7 +32,7 @@ _CLASSES = (
 
 # What Sarek adds to OCaml. Each target's description has what it adds to its own lexer.
 _SAREK_WORDS = (
-    r"(?P<keyword>mut|true|false)|(?P<type>u?int(?:8|16|32|64)|b?float(?:16|32|64)|vector|option)"
+    r"(?P<keyword>mut|true|false)|(?P<type>u?int(?:8|16|32|64)|b?float(?:16|32|64)|vector|matrix|tensor[34]|option)"
     r"|(?P<builtin>(?:thread|block|grid|global)_(?:idx|dim|size)_[xyz])"
 )
 
