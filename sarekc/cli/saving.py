@@ -118,7 +118,9 @@ def _shape_of(use: Use, is_picture: bool) -> tuple[int, ...]:
 
 def _reshaped(word: str, size: str, elements: int) -> tuple[int, ...]:
     sides = size.split("x")
-    if len(sides) > 4 or not all(side.isdecimal() and len(side) <= 9 for side in sides):
+    are_numbers = all(side.isdecimal() and len(side) <= 10 for side in sides)
+    # Even an empty array has a limit on its other sides.
+    if len(sides) > 4 or not are_numbers or prod(int(side) or 1 for side in sides) >= 1 << 40:
         raise LaunchError(f"--save {word}: a size is up to four whole numbers, as in 3x5")
     if (count := prod(shape := tuple(map(int, sides)))) != elements:
         raise LaunchError(f"--save {word}: that size has {count:,} elements, but there are {elements:,}")

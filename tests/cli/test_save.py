@@ -61,6 +61,14 @@ def test_a_temporary_is_the_last_that_its_line_made(sarekc, options):
     assert {name: np.load(f"{at}.npy").tolist() for at, name in enumerate(expected)} == expected
 
 
+@pytest.mark.parametrize("last", ["3", "n + 1"])
+def test_a_temporary_is_that_of_the_last_round_that_uses_it(sarekc, last):
+    source = f"""let%pipeline p (n : int32) = for r = 1 to {last} do
+      let t = Vector.create Int32 1 in if r <= n then Device.iter 1 (fun i -> t.(i) <- r) done"""
+    sarekc("run", write("k.sarek", source), "n=2", "--save", "t=t.npy")
+    assert np.load("t.npy").tolist() == [2]
+
+
 def test_saving_does_not_hide_an_unwritten_read(sarekc):
     write(
         "k.sarek",
@@ -79,6 +87,7 @@ def test_saving_does_not_hide_an_unwritten_read(sarekc):
         ("part=t.png", "give this vector a size, as in part:ROWSxCOLS=FILE.png"),
         ("m:2x2=t.png", "that size has 4 elements, but there are 6"),
         ("m:1x3x2=t.png", "but this is 1 x 3 x 2"),
+        ("m:0x999999999x999999999x999999999=t.npy", "a size is up to four whole numbers"),
         ("m:two=t.npy", "a size is up to four whole numbers"),
         ("m=nowhere/t.npy", "cannot write"),
         ("m=.", "cannot write"),
