@@ -80,6 +80,8 @@ class Inlined(Span):
     """A span as it was lowered `within` a call or a round, whose span leads further out. It equals the plain span."""
 
     within: Link | None = None
+    is_early = False
+    """Whether this is a guard's copy of the code, which runs before it is known that the thread would get there."""
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         """The chain may be too deep to pickle, and a diagnostic has it in its notes."""
@@ -91,6 +93,12 @@ def inlined(span: Span, within: Link) -> Inlined:
     placed = tuple.__new__(Inlined, span)
     placed.within = within
     return placed
+
+
+def early(span: Span) -> Inlined:
+    marked = tuple.__new__(type(span) if isinstance(span, Inlined) else Inlined, span)
+    vars(marked).update(getattr(span, "__dict__", {}), is_early=True)
+    return marked
 
 
 class LibraryCall(Inlined):

@@ -4,8 +4,9 @@ Two kinds of code compute values that are then thrown away: a tile's, in the pad
 scans, in spare lanes. A NaN that either makes is *held*. It gets a *tag* as its payload, which says what made it, and
 which loads, stores and shuffles keep. It becomes a fault only if it reaches a vector or an operation of ordinary code.
 
-A tag has 22 bits, as the payload of a quiet float32 does. The top six number the *origin*, a place in the source, and
-even a bfloat16 has room for those. The rest number the NaNs of that origin, and are 0 where that is not known.
+A tag has 22 bits, as the payload of a quiet float32 does. The top six number the *origin*, a place in the source with
+the calls that lead there, and even a bfloat16 has room for those. The rest number the NaNs of that origin, and are 0
+where that is not known.
 """
 
 from bisect import bisect_right
@@ -15,16 +16,16 @@ from functools import reduce
 
 import numpy as np
 
-from sarekc.diagnostics.span import LibraryCall, Span
+from sarekc.diagnostics.span import Inlined, LibraryCall, Link, Span
 from sarekc.diagnostics.trace import links_of
-from sarekc.interpreter.dtypes import Array, decode_floats, dtype_of
+from sarekc.interpreter.dtypes import Array, decode_floats, dtype_of, payload_view
 from sarekc.interpreter.fault import Fault
 from sarekc.interpreter.nan_wording import nan_diagnostic, operation_text, product_text
 from sarekc.interpreter.threads import Batch
-from sarekc.interpreter.values import Value, as_array, first_true, show
+from sarekc.interpreter.values import Value, as_array, first_true, show, unpack
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import AtomicOp
-from sarekc.ir.types import Record, Scalar, Type
+from sarekc.ir.types import Record, Scalar, Type, Variant
 
 _TAG_BITS, _NUMBER_BITS = 22, 16
 _LAST_NUMBER = (1 << _NUMBER_BITS) - 1
@@ -55,7 +56,7 @@ class _Event:
 
 @dataclass(slots=True)
 class _Origin:
-    """The events at one place in the source. The NaNs of each are numbered from its item of `firsts`."""
+    """The events at one place. The NaNs of each are numbered from its item of `firsts`."""
 
     number: int
     events: list[_Event] = field(default_factory=list)
@@ -67,7 +68,7 @@ class NanTrap:
 
     def __init__(self, calls: list[Span]) -> None:
         self._calls = calls
-        self._origins: dict[Span, _Origin] = {}
+        self._origins: dict[tuple[Span | Link, ...], _Origin] = {}
         self._first_in_tile: _Event | None = None
         self.has_padding = False
         """Whether a tile of this batch has reached past an edge."""
@@ -83,6 +84,9 @@ class NanTrap:
             return value
         tags = reduce(np.maximum, (self._tags(*each) for each in inputs), np.zeros(1, np.int64))
         in_tile = bool(batch.tile_cols)
+        if in_tile and isinstance(node, ir.Bitcast) and tags.any():
+            # A tag must not show in an integer.
+            return _with_payloads(*inputs[0], tags != 0, np.zeros_like(tags)).view(as_array(value).dtype)
         if not in_tile and not self._is_spare_work(node.span):
             self._use(tags)
         elif not in_tile and not isinstance(node, ir.Bitcast):
@@ -141,7 +145,8 @@ class NanTrap:
 
     def stored(self, value: Array, type_: Type) -> None:
         if self._origins:
-            self._use(self._tags(value, type_))
+            for part in _floats(value, type_):
+                self._use(self._tags(*part))
 
     def end_batch(self) -> None:
         """Where no tile had padding, a tile's NaN was made from real data, even if it has gone since."""
@@ -156,15 +161,14 @@ class NanTrap:
     def _made(self, made: Array, span: Span, describe: Callable[[int], str], in_tile: bool) -> Array:
         """Raises the fault for the new NaNs of a result, or else holds them, and returns their tags."""
         tags = np.zeros(made.shape, np.int64)
-        if not made.any():
+        if not made.any() or any(isinstance(each, Inlined) and each.is_early for each in (span, *self._calls)):
             return tags
         event = _Event(span, tuple(self._calls), np.flatnonzero(made), describe)
-        has_room = span in self._origins or len(self._origins) < _MOST_ORIGINS
-        if not (has_room and (in_tile or self._is_spare_work(span))):
+        origin = self._origin_of(span) if in_tile or self._is_spare_work(span) else None
+        if origin is None:
             raise self._fault(event, describe(int(event.positions[0])))
         if in_tile and self._first_in_tile is None:
             self._first_in_tile = event
-        origin = self._origins.setdefault(span, _Origin(len(self._origins) + 1))
         numbers = origin.firsts[-1] + np.arange(len(event.positions))
         if numbers[0] <= _LAST_NUMBER and len(origin.events) < _MOST_EVENTS:
             origin.events.append(event)
@@ -173,6 +177,15 @@ class NanTrap:
             numbers[:] = 0
         tags[made] = origin.number << _NUMBER_BITS | np.where(numbers <= _LAST_NUMBER, numbers, 0)
         return tags
+
+    def _origin_of(self, span: Span) -> _Origin | None:
+        """The first half of the numbers tell a helper's calls apart. The rest are saved for new places."""
+        key = tuple(each for own in (span, *self._calls) for each in (own, *links_of(own)))
+        if key not in self._origins and len(self._origins) >= _MOST_ORIGINS // 2:
+            key = (span,)
+        if len(self._origins) < _MOST_ORIGINS:
+            self._origins.setdefault(key, _Origin(len(self._origins) + 1))
+        return self._origins.get(key)
 
     def _tags(self, array: Array, type_: Type) -> Array:
         """The tag of each item, which is 0 unless it is a NaN that is held."""
@@ -210,6 +223,11 @@ def _floats(value: Value, type_: Type) -> Iterator[tuple[Array, Scalar]]:
     if isinstance(type_, Record):
         for part, member in zip(value, type_.members, strict=True):
             yield from _floats(part, member.type)
+    elif isinstance(type_, Variant):
+        for tag, case in enumerate(type_.cases):
+            if case.payload is not None:
+                own = as_array(value)[as_array(value)["tag"] == tag]
+                yield from _floats(unpack(payload_view(own, type_, tag), case.payload), case.payload)
     elif isinstance(type_, Scalar) and type_.is_float:
         yield as_array(value), type_
 
@@ -222,11 +240,14 @@ def _is_nan(array: Array, type_: Type) -> Array:
 
 
 def _tagged(array: Array, type_: Type, tags: Array) -> Array:
-    """Replaces each item that has a tag by a quiet NaN with that payload."""
-    if not tags.any():
-        return array
+    return _with_payloads(array, type_, tags != 0, tags) if tags.any() else array
+
+
+def _with_payloads(array: Array, type_: Type, chosen: Array, tags: Array) -> Array:
+    """Replaces the chosen items by quiet NaNs with these tags. They keep their signs, which `copysign` can see."""
     assert isinstance(type_, Scalar)
     width, word = _PAYLOAD_BITS[type_], np.dtype(f"u{array.itemsize}")
     quiet = (1 << (type_.bits - 1)) - (1 << width)
     payloads = tags << (width - _TAG_BITS) if width >= _TAG_BITS else tags >> (_TAG_BITS - width)
-    return np.where(tags != 0, (payloads | quiet).astype(word), array.view(word)).view(dtype_of(type_))
+    signs = array.view(word) & word.type(1 << (type_.bits - 1))
+    return np.where(chosen, (payloads | quiet).astype(word) | signs, array.view(word)).view(dtype_of(type_))

@@ -127,6 +127,32 @@ def test_no_false_alarm(quiet, body, a, b):
     assert quiet(f"let%kernel k {VECTORS} = let i = global_idx_x in {body}", f"a={a} b=zeros:3")["b"] == b
 
 
+ENDING = """let scaled a i n w = if n > 0 then w *. w *. a.(i) else w
+let twice a i = let s = mut 0.0 in for _ = 1 to 2 do s := s +. a.(i) done; s
+let root x = sqrt x
+let%kernel k (a : float32 vector) (b : float32 vector) (ran : int32 vector) (n : int32) =
+  let i = global_idx_x in
+  let left = float (n - i) and tick () = float (Atomic.add ran 0 1 * 0) in
+  let y = VALUE in
+  b.(i) <- y"""
+
+
+@pytest.mark.parametrize(
+    ("value", "b", "ran"),
+    [
+        ("scaled a i n (sqrt left)", [3, 0], 0),
+        ("(fun w -> scaled a i n w +. (if w > 0.0 then b.(i) else 0.0)) (root left)", [4, 0], 0),
+        ("tick () +. twice a i +. (if sqrt left > 0.0 then b.(i) else 0.0)", [7, 8], 256),
+        ("tick () +. twice a i +. (if root left <> 9.0 then b.(i) else 0.0)", [7, 9], 2),
+    ],
+)
+def test_a_statement_before_which_a_thread_ends_makes_nothing(quiet, trapped, value, b, ran):
+    source = ENDING.replace("VALUE", value)
+    found = quiet(source, "a=[3,4] b=[1,1] ran=[0] n=1")
+    assert (found["b"], found["ran"]) == (b, [ran])
+    assert trapped(source, "a=[3,4,5] b=[1,1,1] ran=[0] n=1")[1] == "sqrt (-1.0), in thread 2 of block 0"
+
+
 def test_the_spare_lanes_of_a_reduction(quiet):
     """They multiply the last warp's total by itself, which overflows, and then by the earlier warps' 0."""
     value = "if thread_idx_x = 0 then 0.0 else if thread_idx_x = 511 then a.(0) else 1.0"
@@ -178,6 +204,28 @@ def test_a_nan_that_was_narrowed_keeps_its_place(trapped):
     narrowed = SOFTMAX.replace("THROUGH", "Float16.to_float32 @@ Float16.of_float32")
     place, what, _ = trapped(narrowed, 'a=[[1,1],[0,"inf"]] b=zeros:2x2')
     assert (place, what) == ("x -. m", "for example inf -. inf, in element (1, 1) of a tile of block 0")
+
+
+def test_a_nan_that_was_narrowed_keeps_its_calls(sarekc):
+    source = """let f t = Tile.map (fun x -> Float16.of_float32 (x /. x)) t
+    let%kernel k (a : float32 matrix) (b : float16 matrix) (c : float16 matrix) =
+      Tile.store b 0 0 (f (Tile.load a 0 0 4 4));
+      Tile.store c 0 0 (f (Tile.load a 0 1 4 4)) [@@grid 1]"""
+    values = ("a=[[1,0]]", "b=zeros:1x1", "c=zeros:1x1")
+    err = sarekc("run", write("k.sarek", source), *values, "--trap-nan", "--diagnostics", "json", status=1).err
+    assert [note["line"] for note in json.loads(err)["notes"] if note["name"] == "f"] == [4]
+
+
+@pytest.mark.parametrize("look", ["copysign 1.0", "float @@ Int32.bits_of_float"])
+def test_a_held_nan_looks_like_any_other(quiet, look):
+    tile = f"Tile.map (fun x -> {look} (x /. x)) (Tile.load a 0 0 4 4)"
+    quiet(f"let%kernel k {MATRICES} = Tile.store b 0 0 ({tile}) [@@grid 1]", "a=[[0]] b=[[0]]")
+
+
+def test_a_held_nan_that_is_stored_in_a_variant(trapped):
+    source = """let%kernel k (a : float32 vector) (b : (int32 * float32) option vector) =
+      b.(global_idx_x) <- Some (1, Block.scan ( +. ) a.(thread_idx_x mod 2))"""
+    assert trapped(source, 'a=["inf","-inf"] b=["None","None"]')[1] == "inf +. -inf, in thread 1 of block 0"
 
 
 def test_a_top_level_constant(trapped):

@@ -16,11 +16,12 @@ def add_guards(kernel: ir.Kernel, cache: FunctionCache | None = None, traps_nan:
     """Takes a kernel straight from lowering. Raises `CompileError` for an access that cannot be guarded.
 
     A kernel that `is_one_thread` has no global id, and so no edge access. If the kernel is for an interpreter
-    that `traps_nan`, float arithmetic may fault too, and is not done on a missing value.
+    that `traps_nan`, float arithmetic may fault too, and is not done on a missing value, or by a statement before
+    which the thread exits.
     """
     bounds, body = kernel.modes.bounds, kernel.body
     if bounds is not BoundsMode.NONE and not kernel.is_one_thread and not facts.is_cooperative(kernel):
-        body = guard_independent_threads(kernel)
+        body = guard_independent_threads(kernel, traps_nan)
     elif bounds is BoundsMode.EDGE and not kernel.is_one_thread:
         from sarekc.passes.guards.cooperating_threads import guard_cooperating_threads
 

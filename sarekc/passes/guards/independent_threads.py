@@ -9,6 +9,9 @@
 with accesses in the branches of a statement.
 """
 
+from dataclasses import replace
+
+from sarekc.diagnostics.span import early
 from sarekc.ir import nodes as ir
 from sarekc.ir import walk
 from sarekc.passes.guards.edges import Edge, EdgeAccesses
@@ -17,8 +20,15 @@ from sarekc.passes.guards.past_end import Checked, PastEndConditions, checked_by
 from sarekc.passes.guards.placement import Placement
 
 
-def guard_independent_threads(kernel: ir.Kernel) -> ir.Block:
-    return _EarlyExitInserter(kernel).block(kernel.body, set())
+def guard_independent_threads(kernel: ir.Kernel, traps_nan: bool) -> ir.Block:
+    return _EarlyExitInserter(kernel, traps_nan).block(kernel.body, set())
+
+
+def _untrapped(expr: ir.Expr) -> ir.Expr:
+    """Exempts a part of a guard from the trap for NaNs. A thread that passes the guard goes on to the original."""
+    if isinstance(expr, ir.Const):
+        return replace(expr, origin=None)
+    return replace(expr, span=early(expr.span)) if isinstance(expr, (ir.Binary, ir.Intrinsic, ir.Call)) else expr
 
 
 class _EarlyExitInserter(PastEndConditions):
@@ -27,10 +37,10 @@ class _EarlyExitInserter(PastEndConditions):
     An access that no guard at the start of its source statement covers gets one just before its own IR statement.
     """
 
-    def __init__(self, kernel: ir.Kernel) -> None:
+    def __init__(self, kernel: ir.Kernel, traps_nan: bool) -> None:
         super().__init__(EdgeAccesses(kernel))
         self._kernel = kernel
-        self._placement = Placement(kernel, self.edges)
+        self._placement = Placement(kernel, self.edges, traps_nan)
         self._tested: set[tuple[int, Edge]] = set()
         self._late_branches: dict[ir.Stmt, list[tuple[SkippedStatements, ir.Block]]] = {}
 
@@ -43,7 +53,8 @@ class _EarlyExitInserter(PastEndConditions):
         guarded: list[ir.Stmt] = []
         with self.edges.scope():
             for statement in block:
-                guarded += self._guards(statement, checked)
+                guards = tuple(self._guards(statement, checked))
+                guarded += walk.rewrite_block(guards, _untrapped) if self._placement.traps_nan else guards
                 guarded.append(self._with_inner_guards(statement, checked))
                 self.edges.enter_scope(statement)
         return tuple(guarded)

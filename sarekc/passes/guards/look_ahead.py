@@ -92,12 +92,13 @@ class LookAhead(PastEndConditions):
     def guards(self, statements: ir.Block, checked: Checked) -> ir.Block:
         """Returns the guards, or none if they would have to evaluate every unsafe operand anyway.
 
-        In that case the ordinary guards inside the branches do just as well.
+        In that case the ordinary guards inside the branches do just as well, unless NaNs are trapped: only a copy is
+        exempt from that.
         """
         copy = remove_dead_code(self._block(statements, set(checked)))
         needed = {self._originals.get(statement) for statement in walk.statements(copy)}
         left_out = self._covered.unsafe_operands.intersection(self._originals.values()) - needed
-        return copy if self._skips_an_unsafe_operand or left_out else ()
+        return copy if self._skips_an_unsafe_operand or left_out or self._placement.traps_nan else ()
 
     def should_test(self, load: ir.Load, edge: Edge) -> bool:
         if self._can_guard(load, edge):

@@ -76,16 +76,22 @@ class Placement:
     guard otherwise has to wait for that.
     """
 
-    def __init__(self, kernel: ir.Kernel, edges: EdgeAccesses) -> None:
+    def __init__(self, kernel: ir.Kernel, edges: EdgeAccesses, traps_nan: bool) -> None:
         self.certain: dict[ir.Stmt, list[PlacedAccess]] = {}
         self.look_aheads: dict[ir.Stmt, dict[SourceStatement, LookAheadRange]] = {}
         self._edges = edges
         self._origins = kernel.origins
-        self.speculation = SpeculationCheck(lambda expr: isinstance(expr, ir.Load) and not edges.has_only_edges(expr))
+        self.traps_nan = traps_nan
+        # Which conditions are evaluated early decides a kernel's results, so a trap for NaNs must not affect that.
+        self.speculation = SpeculationCheck(self._is_unguarded_load)
+        self._operands = SpeculationCheck(self._is_unguarded_load, traps_nan)
         self._declarations: dict[ir.Var, tuple[_Cursor, int]] = {}
         self._starts: UndoableMap[SourceStatement | Chain, _Start] = UndoableMap()
         self._unsafe_on_path: list[ir.Stmt] = []
         self._block(kernel.body, around=None)
+
+    def _is_unguarded_load(self, expr: ir.Expr) -> bool:
+        return isinstance(expr, ir.Load) and not self._edges.has_only_edges(expr)
 
     def _block(self, block: ir.Block, around: _Cursor | None) -> list[ir.Stmt]:
         """Places the accesses of a block, and returns its statements that have an effect or may fault."""
@@ -100,7 +106,7 @@ class Placement:
                 self._declarations[var] = (cursor, position)
             inner = self._edges.branches(statement)
             self._unsafe_on_path += [unsafe for branch in inner for unsafe in self._block(branch, cursor)]
-            if self.speculation.is_unsafe_statement(statement):
+            if self._operands.is_unsafe_statement(statement):
                 self._unsafe_on_path.append(statement)
         self._starts.rewind(mark)
         found = self._unsafe_on_path[outer:]
