@@ -101,12 +101,13 @@ def control_levels(kernel: ir.Kernel) -> dict[ir.Stmt, Uniformity]:
 class _ElementDependence(Dependence):
     """A kernel's dependence graph in which the arguments of a tile statement's function vary, as elements do.
 
-    `values_of` has the value that each `Let` gives its variable.
+    The values of some `variables` are kept in `watched`, each time that one is bound or assigned.
     """
 
-    def __init__(self, kernel: ir.Kernel) -> None:
+    def __init__(self, kernel: ir.Kernel, variables: Container[ir.Var]) -> None:
         super().__init__(PositionUniformity(kernel, AffineAnalysis(kernel)))
-        self.values_of: dict[ir.Var, Node | None] = {}
+        self.watched: list[Node | None] = []
+        self._variables = variables
         self.block(kernel.body)
 
     def effect(self, statement: ir.Stmt) -> None:
@@ -114,13 +115,13 @@ class _ElementDependence(Dependence):
             for var in statement.effects().binds:
                 self.values.set(var, Node((), statement, Uniformity.VARYING))
         super().effect(statement)
-        if isinstance(statement, ir.Let):
-            self.values_of[statement.var] = flow.blend(self.values.current[statement.var])
+        if isinstance(statement, (ir.Let, ir.Assign)) and statement.var in self._variables:
+            self.watched.append(flow.blend(self.values.current[statement.var]))
 
 
 def uniformity_of(kernel: ir.Kernel, variables: Container[ir.Var]) -> Iterator[tuple[Uniformity, Span | None]]:
-    """The uniformity of each of some variables that a kernel defines, and the source of its divergence if any."""
-    nodes = [node for var, node in _ElementDependence(kernel).values_of.items() if var in variables]
+    """The uniformity of each value that a kernel gives to some variables, and the source of its divergence if any."""
+    nodes = _ElementDependence(kernel, variables).watched
     levels = _UniformityLevels(nodes)
     for node in nodes:
         level = levels.of(node)

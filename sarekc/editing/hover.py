@@ -13,11 +13,13 @@ from sarekc.frontend import lowering_options
 from sarekc.ir import nodes as ir
 from sarekc.ir.operators import Uniformity
 from sarekc.ir.types import Scalar
-from sarekc.lower.watching import watch
+from sarekc.lower.values import Cell
+from sarekc.lower.watching import Watched, watch
 from sarekc.registry.entry import Entry
 from sarekc.typecheck import typed
-from sarekc.typecheck.describe import quoted
+from sarekc.typecheck.describe import listed, quoted
 from sarekc.typecheck.mentions import Mention, is_word
+from sarekc.typecheck.types import Type, TypeVar
 from sarekc.typecheck.unify import POISON, arguments_of, parts
 
 _INFINITIES = {math.inf: "infinity", -math.inf: "neg_infinity"}
@@ -33,40 +35,66 @@ def hover(file: CheckedFile, mention: Mention, *, is_repaired: bool) -> Hover:
     meaning, name = mention.meaning, mention.written
     generics = {generic for binding in file.program.bindings for generic in binding.generics}
     shown = str(name) if is_word(name.name) else ".".join((*name.modules, f"( {name.name} )"))
-    code = meanings.declaration_of(shown, meaning, generics)
+    # Each instance of a generic kernel has its own binding of a name, and its own use.
+    alike = [each for each in file.program.bindings if mention.is_local and each.span == mention.definition]
+    declared = alike or [meaning]
+    code = "\n".join(dict.fromkeys(meanings.declaration_of(shown, each, generics) for each in declared))
+    instances = file.mentions.instances.get(name.span, []) if mention.namespace == "value" else []
+    uses = [each for each in instances if POISON not in parts(each.type)]
+    here = dict.fromkeys(meanings.written(each.type, generics) for each in uses)
     paragraphs = []
-    if (type_ := file.mentions.instances.get(name)) and POISON not in parts(type_):
-        here = meanings.written(type_, generics)
-        paragraphs += [f"Here it is `{here}`."] if here != meanings.detail_of(meaning, generics) else []
+    if not here.keys() <= {meanings.detail_of(each, generics) for each in declared}:
+        paragraphs.append(f"Here it is {listed([f'`{each}`' for each in here], 'or')}.")
     paragraphs += meanings.documentation(meaning, mention.definition).splitlines()
-    return Hover(mention.word, code, (*paragraphs, *(() if is_repaired else _value(file, mention))))
+    if not is_repaired and meanings.kind_of(meaning) in (Kind.CONSTANT, Kind.VARIABLE):
+        if isinstance(meaning, typed.Binding) and meaning.definition:
+            own = [each for each in uses if isinstance(each, typed.Use)]
+            paragraphs += _constant(file, meaning, name.span, own, generics)
+        elif isinstance(meaning, typed.Binding | Entry):
+            paragraphs += _value(file, mention)
+    return Hover(mention.word, code, tuple(paragraphs))
+
+
+def _constant(
+    file: CheckedFile, binding: typed.Binding, name: Span, uses: list[typed.Use], generics: set[TypeVar]
+) -> Iterator[str]:
+    """A generic constant has a value for each type, as `1 lsl 40` shows, so it is computed at the type of this use."""
+    if binding in file.program.sound_definitions:
+        uses = uses or [typed.Use(binding, binding.generics, binding.type, name)]
+        type_ = uses[0].type
+        watched = watch(file.program.program, lowering_options(file.options), uses, name, None)
+        suffix = f" as {meanings.written(type_, ())}" if generics.intersection(parts(type_)) else ""
+        yield from _known(watched, type_, suffix)
 
 
 def _value(file: CheckedFile, mention: Mention) -> Iterator[str]:
-    """What lowering finds out about a value, over all the kernels that reach it."""
-    meaning = mention.meaning
-    if not isinstance(meaning, typed.Binding | Entry) or meanings.kind_of(meaning) is Kind.FUNCTION:
-        return
-    binding = meaning if isinstance(meaning, typed.Binding) else None
-    type_ = binding.type if binding else POISON
+    """What lowering finds out about a local or a built-in, over all the kernels that reach it."""
+    type_ = mention.meaning.type if isinstance(mention.meaning, typed.Binding) else POISON
     if arguments_of(type_, "memory") or arguments_of(type_, "tile"):
         return
     program, items = file.program.program, _items_that_reach(file, mention)
     users = [entry for entry in file.program.entry_points if file.item_at(entry.span.start) in items]
-    if binding and binding.definition:
-        is_sound = binding in file.program.sound_definitions
-    else:
-        is_sound = {*program.kernels, *program.pipelines}.issuperset(users)
-    if not is_sound:
+    is_in_helper = not any(entry.body.span.encloses(mention.word) or _is_parameter(mention, entry) for entry in users)
+    # Text with a syntax error may hold another call of a helper.
+    if not {*program.kernels, *program.pipelines}.issuperset(users) or (is_in_helper and file.program.file.errors):
         return
-    watched = watch(program, lowering_options(file.options), users, mention.written.span, binding)
+    watched = watch(program, lowering_options(file.options), users, mention.written.span, mention.definition)
     levels = [found for kernel in watched.kernels for found in uniformity_of(kernel, watched.variables)]
-    if levels:
-        level, cause = max(levels, key=lambda found: found[0])
-        yield f"{_VERDICTS[level]}{_because(cause, mention.word)}."
-    elif not watched.variables and (values := set(map(_literal, watched.constants))):
+    level, cause = max(levels, key=lambda found: found[0], default=(None, None))
+    claims = list(_known(watched, type_)) if level is None else [f"{_VERDICTS[level]}{_because(cause, mention.word)}."]
+    yield from claims
+    if claims and is_in_helper and mention.is_local and level is not Uniformity.VARYING:
+        yield "That holds for each call that this file's kernels make."
+
+
+def _is_parameter(mention: Mention, entry: typed.Kernel | typed.Pipeline) -> bool:
+    return any(each.span == mention.definition for each in entry.parameters)
+
+
+def _known(watched: Watched, type_: Type, suffix: str = "") -> Iterator[str]:
+    if not watched.variables and (values := set(map(_literal, watched.constants))):
         is_shown = len(values) == 1 and "" not in values and arguments_of(type_, "*") is None
-        yield f"A constant: `{values.pop()}`." if is_shown else "It is known at compile time."
+        yield f"A constant: `{values.pop()}`{suffix}." if is_shown else "It is known at compile time."
 
 
 def _items_that_reach(file: CheckedFile, mention: Mention) -> set[int]:
@@ -85,7 +113,7 @@ def _because(cause: Span | None, word: Span) -> str:
     return f", because of {quoted(cause, 'the call')} on line {cause.line}"
 
 
-def _literal(constant: ir.Expr) -> str:
+def _literal(constant: ir.Expr | Cell) -> str:
     """A scalar as Sarek writes it. Anything else is left out, since it may be long."""
     if not isinstance(constant, ir.Const):
         return ""

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from sarekc.diagnostics.span import Span
 from sarekc.frozen import unique
 from sarekc.ir import nodes as ir
-from sarekc.lower import budget, cells
+from sarekc.lower import budget
 from sarekc.lower.context import LowerOptions
 from sarekc.lower.emitter import NeedsRunTime, Purpose
 from sarekc.lower.pipelines import PipelineLowering
@@ -19,81 +19,86 @@ from sarekc.typecheck import typed
 
 @unique
 class Watched:
-    """The values of a name: the `variables` that hold them in `kernels`, and those that are `constants`."""
+    """The values of a name: the `variables` that hold them in `kernels`, and those that are `constants`.
+
+    A `Cell` among the constants is a variable that lives only at compile time.
+    """
 
     kernels: tuple[ir.Kernel, ...]
     variables: frozenset[ir.Var]
-    constants: tuple[ir.Expr, ...]
+    constants: tuple[ir.Expr | Cell, ...]
 
 
 def watch(
     program: typed.Program,
     options: LowerOptions,
-    entries: Iterable[typed.Kernel | typed.Pipeline],
+    roots: Iterable[typed.Kernel | typed.Pipeline | typed.Use],
     name: Span,
-    binding: typed.Binding | None,
+    definition: Span | None,
 ) -> Watched:
-    """Watches the name at a span while some entry points are lowered. A built-in has no `binding`.
+    """Watches the name at a span while some entry points, or some uses of a top-level constant, are lowered.
 
-    Where the name is not read, as in its definition, the result has the values of the binding at all its uses.
+    Where the name is not read, as in its `definition`, the result has the values at all its uses. The definition is a
+    span because each instance of a generic kernel has its own binding there. Nothing is found unless all is data.
     """
-    lowering = _Watcher(program, options, name, binding)
+    lowering = _Watcher(program, options, name, definition)
     kernels: list[ir.Kernel | None] = []
-    if binding and binding.definition:
-        lowering.run_statement(typed.Use(binding, binding.generics, binding.type, name))
-    else:
-        for entry in entries:
-            if isinstance(entry, typed.Kernel):
-                kernels.append(lowering.kernel_of(entry))
-            elif pipeline := lowering.pipeline_of(entry):
-                kernels += [launch.kernel for launch in pipeline.launches]
+    for root in roots:
+        if isinstance(root, typed.Use):
+            lowering.run_statement(root)
+        elif isinstance(root, typed.Kernel):
+            kernels.append(lowering.kernel_of(root))
+        else:
+            pipeline = lowering.pipeline_of(root)
+            kernels += [launch.kernel for launch in pipeline.launches] if pipeline else [None]
     samples = lowering.here or lowering.elsewhere
+    if None in samples or None in kernels or any(each.code == "limit" for each in lowering.diagnostics):
+        return Watched((), frozenset(), ())
     variables = frozenset(each for each in samples if isinstance(each, ir.Var))
-    constants = tuple(each for each in samples if isinstance(each, ir.Expr))
-    is_complete = not any(diagnostic.code == "limit" for diagnostic in lowering.diagnostics) and None not in kernels
-    return Watched(tuple(dict.fromkeys(filter(None, kernels))), variables, constants) if is_complete else _NOTHING
+    constants = tuple(each for each in samples if isinstance(each, ir.Expr | Cell))
+    return Watched(tuple(dict.fromkeys(filter(None, kernels))), variables, constants)
 
 
-_NOTHING = Watched((), frozenset(), ())
+_Sample = ir.Var | ir.Expr | Cell | None
+"""None stands for a function or a memory, whose contents may differ between threads."""
 
 
 class _Watcher(PipelineLowering):
-    def __init__(
-        self, program: typed.Program, options: LowerOptions, name: Span, binding: typed.Binding | None
-    ) -> None:
+    def __init__(self, program: typed.Program, options: LowerOptions, name: Span, definition: Span | None) -> None:
         super().__init__(program.library, options, budget.Budget(len(name.source.text)))
         self._watched_name = name
-        self._binding = binding
-        self.here: list[ir.Var | ir.Expr] = []
-        self.elsewhere: list[ir.Var | ir.Expr] = []
+        self._definition = definition
+        self.here: list[_Sample] = []
+        self.elsewhere: list[_Sample] = []
 
     def outcome(self, expr: typed.Expr, frame: Frame, name: str | None = None) -> Outcome:
         outcome = super().outcome(expr, frame, name)
         if isinstance(expr, typed.Use | typed.Builtin) and expr.span == self._watched_name:
             self._sample(outcome, self.here)
-        elif isinstance(expr, typed.Use) and expr.binding is self._binding:
+        elif isinstance(expr, typed.Use) and expr.binding.span == self._definition:
             self._sample(outcome, self.elsewhere)
         return outcome
 
     def _step(self, step: typed.Let | typed.LetRec, frame: Frame) -> None:
         """A name that has just been written has no uses yet."""
         super()._step(step, frame)
-        if (
-            (binding := self._binding)
-            and binding in frame.values
-            and step.span.start <= binding.span.start < step.span.end
-        ):
-            self._sample(frame.values[binding], self.elsewhere)
+        if self._definition and step.span.encloses(self._definition):
+            for binding, value in list(frame.values.items()):
+                if binding.span == self._definition:
+                    self._sample(value, self.elsewhere)
 
-    def _sample(self, value: Outcome, samples: list[ir.Var | ir.Expr]) -> None:
+    def _sample(self, value: Outcome, samples: list[_Sample]) -> None:
         span = self._watched_name
-        if isinstance(value, Bundle):
+        if isinstance(value, Bundle) or (isinstance(value, Cell) and value.members):
             for member in value.members:
                 self._sample(member, samples)
         elif isinstance(value, Cell):
-            self._sample(cells.read_cell(self, value, span), samples)
+            if value.var and self.out.purpose is Purpose.FUNCTION:
+                raise NeedsRunTime(span)
+            # The variable itself is watched, since whoever holds the cell may assign it.
+            samples.append(value.var or value)
         elif not isinstance(value, ir.Expr):
-            return
+            samples.append(None)
         elif ir.is_constant(value):
             samples.append(value)
         elif self.out.purpose is Purpose.FUNCTION:

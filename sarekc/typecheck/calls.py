@@ -33,8 +33,9 @@ def infer_name(context: Context, name: ast.Name, meaning: Meaning | None) -> typ
             own_types = dict(zip(meaning.generics, types, strict=True))
             sums = [generic for generic in own_types if generic in factors]
             context.products += [(substitute(factors[generic], own_types), own_types[generic]) for generic in sums]
-        context.observer.on_instance(name, type_)
-        return typed.Use(meaning, types, type_, name.span)
+        use = typed.Use(meaning, types, type_, name.span)
+        context.observer.on_instance(use)
+        return use
     if isinstance(meaning, Entry) and meaning.meaning is Form.TENSOR_SELECT:
         hint = "give it the tensor here, as in `fun (t : 'a tensor3) -> Tensor.select t 0 i`"
         context.error("unknown-rank", f"`{name}` must know the rank of its tensor", name.span, hint)
@@ -43,7 +44,7 @@ def infer_name(context: Context, name: ast.Name, meaning: Meaning | None) -> typ
         context.error("misplaced", message, name.span, f"it is written as in `{_atomic_usage(meaning)}`")
     elif isinstance(meaning, Entry):
         found = builtin(context, meaning, name.span)
-        context.observer.on_instance(name, found.type)
+        context.observer.on_instance(found)
         _default_to_float32(context, found)
         if meaning.meaning is Form.CAST and (arrow := arguments_of(found.type, "->")):
             context.casts.append((arrow[1], name))

@@ -49,7 +49,7 @@ class Mentions(Observer):
     """The mentions of one program. They are only noted during the check, and located when a file's are first needed."""
 
     def __init__(self) -> None:
-        self.instances: dict[ast.Name, Type] = {}
+        self.instances: defaultdict[Span, list[typed.Use | typed.Builtin]] = defaultdict(list)
         self._reports: defaultdict[Source, list[_Report]] = defaultdict(list)
         self._definitions: dict[Hashable, ast.Name] = {}
         self._located: dict[Source, list[Mention]] = {}
@@ -68,8 +68,8 @@ class Mentions(Observer):
         report = _Report(namespace, name, meaning, self._definition(meaning, name.name), False)
         self._reports[name.span.source].append(report)
 
-    def on_instance(self, name: ast.Name, type_: Type) -> None:
-        self.instances.setdefault(name, type_)
+    def on_instance(self, use: typed.Use | typed.Builtin) -> None:
+        self.instances[use.span].append(use)
 
     def on_unchecked(self, context: Context, arguments: Sequence[ast.Expression]) -> None:
         """A call lacks arguments all the while it is being typed. Their errors are dropped, as a build has none."""

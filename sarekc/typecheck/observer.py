@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from sarekc.diagnostics.span import Span
 from sarekc.syntax import ast
+from sarekc.typecheck import typed
 from sarekc.typecheck.scope import Meaning, Namespace
 from sarekc.typecheck.types import Type
 
@@ -30,8 +31,8 @@ class Observer:
     def on_use(self, namespace: Namespace, name: ast.Name, meaning: Meaning) -> None:
         """Comes after a lookup that has found something."""
 
-    def on_instance(self, name: ast.Name, type_: Type) -> None:
-        """Gives the type of a value where it is used. Inference may go on to make it more precise."""
+    def on_instance(self, use: typed.Use | typed.Builtin) -> None:
+        """Gives a use of a value. Inference may go on to make its type more precise."""
 
     def on_pattern(self, context: Context, variable: ast.Variable, matched: Type) -> None:
         """Comes before a pattern binds a name to a value of the `matched` type."""

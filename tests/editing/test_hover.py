@@ -26,7 +26,11 @@ def varying(cause, line):
         ("(** One\n    line.\n\n    Two. *)\nlet f‸ () = ()", ("f : unit -> unit", "One line.", "Two.")),
         ("let a = 1 (* Of a. *)\nlet ‸b = true", ("b : bool", "A constant: `true`.")),
         ("let ‸a = 6l * 7l (* Of a. *)", ("a : int32", "Of a.", "A constant: `42`.")),
-        ("let ‸a = 0.1 +. 0.0", ("a : 'float", "A constant: `0.1`.")),
+        ("let ‸a = 0.1 +. 0.0", ("a : 'float", "A constant: `0.1` as float32.")),
+        (
+            "let a = 1 lsl 40\nlet f () : int64 = ‸a",
+            ("a : 'int", "Here it is `int64`.", "A constant: `1099511627776`."),
+        ),
         ("let ‸a = (1, 1)", ("a : 'int * 'int2", "It is known at compile time.")),
         ("let ‸a = 1 + missing", ("a : _",)),
         ("let id x = x\nlet f = ‸id true", ("id : 'a -> 'a", "Here it is `bool -> bool`.")),
@@ -74,6 +78,10 @@ def test_the_library_and_other_files_are_documented(tmp_path):
         ("let x = mut 0 in v.(0) <- ‸x; if lane_id = 0 then x := 1; v.(1) <- x", UNIFORM),
         ("let x = mut 0 in v.(0) <- x; if lane_id = 0 then x := 1; v.(1) <- ‸x", varying("lane_id", 2)),
         ("let ‸r = ref 0 in r := lane_id; v.(0) <- !r", varying("lane_id", 2)),
+        ("let r = ref 0 in (fun s -> s := lane_id; v.(!s) <- 0) ‸r", varying("lane_id", 2)),
+        ("let ‸x = mut 0 in x := lane_id", varying("lane_id", 2)),
+        ("let ‸pair = (Array.make 2 lane_id, 1) in v.(0) <- (fst pair).(n)", "pair : "),
+        ("let ‸pair = (( + ) lane_id, n) in v.(0) <- fst pair 1", "pair : "),
         ("for ‸i = 0 to n do v.(i) <- 0 done", UNIFORM),
         ("for ‸i = thread_idx_x to n do v.(i) <- 0 done", varying("thread_idx_x", 2)),
         ("let ‸pair = (n, lane_id) in v.(fst pair) <- 0", varying("lane_id", 2)),
@@ -86,12 +94,27 @@ def test_uniformity(tmp_path, body, expected):
     assert hover(tmp_path, KERNEL + body)[-1].startswith(expected)
 
 
-@pytest.mark.parametrize(("argument", "expected"), [("n + 1", UNIFORM), ("lane_id", varying("lane_id", 4))])
+@pytest.mark.parametrize(
+    ("argument", "expected"),
+    [
+        ("n + 1", (UNIFORM, "That holds for each call that this file's kernels make.")),
+        ("lane_id", (varying("lane_id", 4),)),
+        ("n)\nlet%kernel unfinished (v : int32 vector) = v.(outer lane_id) <- (", ()),
+    ],
+)
 def test_a_helper_is_judged_by_all_its_calls(tmp_path, argument, expected):
     text = (
         f"let inner ‸a b = (a * a) + b\nlet outer c = inner c thread_idx_x\n{KERNEL}  v.(outer n) <- outer ({argument})"
     )
-    assert hover(tmp_path, text)[-1] == expected
+    assert hover(tmp_path, text)[1:] == expected
+
+
+def test_a_generic_kernel_is_judged_by_all_its_instances(tmp_path):
+    text = "let%kernel k (v : 'a vector) =\n  let size = Array.element_bytes v in\n"
+    text += "  let i = if size = 4 then 0 else lane_id in v.(i) <- v.(0)\n[@@types float32, float16]"
+    assert hover(tmp_path, text.replace("v.(0)", "‸v.(0)")) == ("v : float32 vector\nv : float16 vector",)
+    assert hover(tmp_path, text.replace("let size", "let ‸size")) == ("size : int32", "It is known at compile time.")
+    assert hover(tmp_path, text.replace("let i", "let ‸i")) == ("i : int32", varying("lane_id", 3))
 
 
 def test_a_pipelines_own_kernel_has_uniformity_and_its_host_code_has_none(tmp_path):
@@ -115,4 +138,4 @@ def test_a_name_after_a_broken_line(tmp_path):
 
 def test_a_define_applies_only_where_it_fits(tmp_path):
     options = Options(defines={"side": "8", "elsewhere": "1"})
-    assert hover(tmp_path, "let ‸side = 4", options=options)[-1] == "A constant: `8`."
+    assert hover(tmp_path, "let ‸side = 4", options=options)[-1] == "A constant: `8` as int32."
