@@ -15,16 +15,17 @@ from sarekc.editing.answers import Completion, Completions, Kind
 from sarekc.editing.checked import check
 from sarekc.editing.files import parsed, source_of
 from sarekc.editing.repair import repaired, skipped_at
-from sarekc.registry.modules import INTERNAL, WRAPPERS
+from sarekc.ir.types import Scalar
+from sarekc.registry.modules import ALIASES, INTERNAL, WRAPPERS
 from sarekc.syntax import ast
 from sarekc.syntax.lexer import LETS, Token, lex
-from sarekc.typecheck import names
+from sarekc.typecheck import names, typed
 from sarekc.typecheck.attributes import ATTRIBUTES
 from sarekc.typecheck.context import Context, Inside
 from sarekc.typecheck.mentions import Mentions, is_word
 from sarekc.typecheck.modules import is_library_part
 from sarekc.typecheck.scope import Label, Meaning, Namespace
-from sarekc.typecheck.types import Type
+from sarekc.typecheck.types import Type, resolve
 from sarekc.typecheck.unify import declaration_of
 
 _MARKER = "cursor'"
@@ -33,6 +34,7 @@ _EXPRESSION_WORDS = (
 )
 _ITEM_WORDS = "let%kernel let%pipeline let type module open"
 _BEFORE_CASES = ("|", "with", "function")
+_UNUSUAL_MODULES = (*WRAPPERS, *ALIASES, INTERNAL, "Gpu")
 _QUOTED = ("STRING", "OPEN_STRING", "OPEN_COMMENT", "NUMBER", "CHARACTER", "TYPE_VARIABLE")
 
 
@@ -130,21 +132,27 @@ class _Finder(Mentions):
         self, context: Context, namespace: Namespace, name: ast.Name, known: Type | None
     ) -> Iterator[Completion]:
         declaration = declaration_of(known) if known and not name.modules else None
+        # The first word in braces may also be the record that `{ r with` copies.
+        may_be_copied = namespace == "field" and [token.kind for token in self._before[-1:]] == ["{"]
+        namespaces: list[Namespace] = [namespace, "value"] if may_be_copied else [namespace]
+        seen: set[str] = set()
         if declaration and (labels := declaration.fields if namespace == "field" else declaration.constructors):
             yield from (self._item(label, Label(declaration, position)) for position, (label, _) in enumerate(labels))
-            return
-        namespaces: list[Namespace] = [namespace]
+            if not may_be_copied:
+                return
+            namespaces, seen = ["value"], {label for label, _ in labels}
         if namespace == "value":
             namespaces += ["constructor"] if context.inside is Inside.KERNEL else ["constructor", "kernel"]
-        seen: set[str] = set()
         for each in dict.fromkeys([*namespaces, "module"]):
             for word, meaning in _visible(context, each, name):
+                if may_be_copied and each == "value" and not _may_hold_record(meaning):
+                    continue
                 if word not in seen and is_word(word) and word != "function":
                     seen.add(word)
                     yield self._item(word, meaning)
         if not name.modules:
             outer = context.session.finder.known_names(context.source)
-            usual = (each for each in outer if "." not in each and each not in (*WRAPPERS, INTERNAL, *seen))
+            usual = (each for each in outer if "." not in each and each not in (*_UNUSUAL_MODULES, *seen))
             yield from (Completion(each, Kind.MODULE) for each in sorted(set(usual)) if not is_library_part(each))
         if namespace == "value" and not name.modules:
             yield from _keywords([*_EXPRESSION_WORDS.split(), "let%shared"])
@@ -154,16 +162,29 @@ class _Finder(Mentions):
         return Completion(name, meanings.kind_of(meaning), meanings.detail_of(meaning), documentation)
 
 
-def _visible(context: Context, namespace: Namespace, name: ast.Name) -> Iterator[tuple[str, Meaning]]:
-    """The names of one namespace that could stand in place of `name`, each with what it would mean."""
+def _may_hold_record(meaning: Meaning) -> bool:
+    return isinstance(meaning, typed.Binding) and not isinstance(resolve(meaning.type), Scalar)
+
+
+def _visible(context: Context, namespace: Namespace, name: ast.Name) -> list[tuple[str, Meaning]]:
+    """The names of one namespace that could stand in place of `name`, each with what it would mean.
+
+    The fields or constructors of one type stand together, in the order of its declaration.
+    """
     if name.modules:
         module = names.find_module(context, name.modules, name.span, is_lenient=True)
         words = sorted(module.names(namespace)) if module else []
     else:
         words = context.scope.names_innermost_first(namespace)
+    groups: dict[object, list[tuple[str, Meaning]]] = {}
     for word in words:
         if meaning := next(names.meanings(context, namespace, ast.Name(name.modules, word, name.span)), None):
-            yield word, meaning
+            groups.setdefault(meaning.declaration if isinstance(meaning, Label) else word, []).append((word, meaning))
+    return [each for group in groups.values() for each in sorted(group, key=_position)]
+
+
+def _position(named: tuple[str, Meaning]) -> int:
+    return named[1].position if isinstance(named[1], Label) else 0
 
 
 def _keywords(words: Iterable[str]) -> list[Completion]:

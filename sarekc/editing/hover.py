@@ -19,6 +19,7 @@ from sarekc.registry.entry import Entry
 from sarekc.typecheck import typed
 from sarekc.typecheck.describe import listed, quoted
 from sarekc.typecheck.mentions import Mention, is_word
+from sarekc.typecheck.scope import Meaning
 from sarekc.typecheck.types import Type, TypeVar
 from sarekc.typecheck.unify import POISON, arguments_of, parts
 
@@ -36,8 +37,8 @@ def hover(file: CheckedFile, mention: Mention, *, is_repaired: bool) -> Hover:
     generics = {generic for binding in file.program.bindings for generic in binding.generics}
     shown = str(name) if is_word(name.name) else ".".join((*name.modules, f"( {name.name} )"))
     # Each instance of a generic kernel has its own binding of a name, and its own use.
-    alike = [each for each in file.program.bindings if mention.is_local and each.span == mention.definition]
-    declared = alike or [meaning]
+    declared: list[Meaning] = [each for each in file.program.bindings if each.span == mention.definition]
+    declared = declared if mention.is_local else [meaning]
     code = "\n".join(dict.fromkeys(meanings.declaration_of(shown, each, generics) for each in declared))
     instances = file.mentions.instances.get(name.span, []) if mention.namespace == "value" else []
     uses = [each for each in instances if POISON not in parts(each.type)]

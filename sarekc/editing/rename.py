@@ -1,13 +1,12 @@
 """Renames a definition and its uses, and refuses unless every name in the program then still means what it did."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import groupby
 from pathlib import Path
 
 from sarekc.diagnostics.span import Source, Span
 from sarekc.editing.answers import Edit, Refusal
 from sarekc.editing.checked import CheckedFile
-from sarekc.editing.files import Position, position_of, real_path_of
+from sarekc.editing.files import Position, parsed, position_of, real_path, real_path_of
 from sarekc.syntax.lexer import lex
 from sarekc.typecheck.mentions import Mention, is_word
 from sarekc.typecheck.scope import Module
@@ -42,50 +41,50 @@ def rename(
 ) -> tuple[Edit, ...]:
     """`files` are all that can see the definition. `check_with` checks one of them again, with other texts."""
     definition = definition_to_rename(mention)
-    old = definition.text
-    _check_spelling(old, new)
-    edits: list[Edit] = []
+    edits: dict[Path, list[Edit]] = {}
     for file in files:
-        _require_all_resolved(file, definition, mention)
-        edits += _edits(file, definition, mention, new)
-    texts = {
-        path: _applied(source, group)
-        for source, group in groupby(edits, key=lambda edit: edit.span.source)
-        if (path := real_path_of(source))
-    }
+        _require_all_resolved(file, definition, mention, new)
+        # A file that has symbolic links comes once for each folder, and must be right in all of them.
+        if own := list(_edits(file, definition, mention, new)):
+            edits.setdefault(real_path(file.path), own)
+    texts = {path: _applied(own[0].span.source, own) for path, own in edits.items()}
     for file in files:
         _require_same_meanings(file, check_with(file, texts), new)
-    return tuple(edits)
+    return tuple(edit for own in edits.values() for edit in own)
 
 
-def _check_spelling(old: str, new: str) -> None:
+def unchecked_words(file: CheckedFile, definition: Span) -> Iterator[Span]:
+    """The words that could be uses of a definition without the checker knowing. OCaml can use only a host file's."""
+    if file.program.has_errors or (file.program.file.is_host and parsed(definition.source).is_host):
+        yield from file.mentions.unresolved(file.source)
+
+
+def check_spelling(old: str, new: str) -> None:
     wanted, found = lex(old).tokens[0], lex(new).tokens
     if len(found) != 2 or found[0].kind != wanted.kind or found[0].text != new:
         start = "a capital" if wanted.kind == "UPPER" else "a small letter"
         raise Refusal(f"`{new}` cannot be this name: it must be one word that starts with {start}, and no keyword")
 
 
-def _require_all_resolved(file: CheckedFile, definition: Span, mention: Mention) -> None:
-    """A word that the checker did not resolve may be a use, which the rename would miss."""
-    if not (file.program.has_errors or (file.program.file.is_host and not mention.is_local)):
+def _require_all_resolved(file: CheckedFile, definition: Span, mention: Mention, new: str) -> None:
+    """A word that the checker did not resolve may be a use that the rename would miss, or one that it would capture."""
+    if mention.is_local and not file.program.has_errors:
         return
-    for word in file.mentions.unresolved(file.source):
+    for word in unchecked_words(file, definition):
         is_out_of_reach = mention.is_local and file.item_at(word.start) != file.item_at(definition.start)
-        if word.text == definition.text and not is_out_of_reach:
-            why = (
-                "the OCaml around the kernels may use" if file.program.file.is_host else "an error hides the meaning of"
-            )
+        is_instance = mention.namespace == "kernel" and word.text.startswith(f"{definition.text}_")
+        if (word.text in (definition.text, new) or is_instance) and not is_out_of_reach:
+            why = "an error hides the meaning of" if file.program.has_errors else "the OCaml around the kernels may use"
             raise Refusal(f"{why} `{word.text}` {_where(word)}, so this cannot be renamed safely")
 
 
 def _edits(file: CheckedFile, definition: Span, renamed: Mention, new: str) -> Iterator[Edit]:
-    mentions = file.mentions.in_file(file.source)
-    fields = {each.word for each in mentions if each.namespace == "field"}
-    shorthands = {each.word for each in mentions if each.namespace == "value"} & fields
+    shorthands = file.mentions.shorthands(file.source)
     for each in mentions_of(definition, file):
         old = each.word.text
-        if each.word in shorthands:
-            yield Edit(each.word, f"{new} = {old}" if renamed.namespace == "field" else f"{old} = {new}")
+        if whole := shorthands.get(each.word):
+            field, value = (new, old) if renamed.namespace == "field" else (old, new)
+            yield Edit(whole, f"{field}{whole.text.removeprefix(old)} = {value}")
         else:
             # The name of a generic kernel's instance, such as `scale_float32`, keeps its types.
             yield Edit(each.word, new + old.removeprefix(definition.text))
@@ -101,7 +100,7 @@ def _applied(source: Source, edits: Iterable[Edit]) -> str:
 
 
 def _require_same_meanings(before: CheckedFile, after: CheckedFile, new: str) -> None:
-    old_mentions, new_mentions = before.mentions.in_file(before.source), after.mentions.in_file(after.source)
+    old_mentions, new_mentions = _in_order(before), _in_order(after)
     known = [each.code for each in before.program.diagnostics]
     for error in after.program.diagnostics:
         if error.code in known:
@@ -118,6 +117,12 @@ def _require_same_meanings(before: CheckedFile, after: CheckedFile, new: str) ->
             raise Refusal(f"the name `{new}` would change what `{pair[0].word.text}` means {_where(pair[0].word)}")
     if len(old_mentions) != len(new_mentions):
         raise Refusal(f"the name `{new}` would change the meaning of {Path(before.source.name).name}")
+
+
+def _in_order(file: CheckedFile) -> list[Mention]:
+    """Types and modules come last, because writing out `{ x : t }` moves the value past them."""
+    mentions = [*file.mentions.in_file(file.source), *file.mentions.implied(file.source)]
+    return sorted(mentions, key=lambda each: each.namespace in ("type", "module"))
 
 
 def _numbered(file: CheckedFile) -> dict[Position, tuple[Path | None, int]]:

@@ -1,7 +1,7 @@
 """The files that an editor is working on, and the questions that it can ask about them."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -13,12 +13,13 @@ from sarekc.editing import meanings, rename
 from sarekc.editing.answers import Completions, Edit, Findings, Hover, Occurrence, Refusal, Symbol
 from sarekc.editing.checked import CheckedFile
 from sarekc.editing.completion import completions
-from sarekc.editing.files import EditedFiles, path_of, real_path, real_path_of
+from sarekc.editing.files import EditedFiles, path_of, position_of, real_path, real_path_of
 from sarekc.editing.hover import hover
 from sarekc.editing.repair import repaired, skipped_at
 from sarekc.editing.symbols import symbols
 from sarekc.stack import on_deep_stack
 from sarekc.typecheck.mentions import Mention
+from sarekc.typecheck.modules import module_name
 
 _MOST_KEPT = 32
 _SUFFIXES = (".sarek", ".ml")
@@ -50,8 +51,7 @@ class Workspace:
 
     def paths(self) -> list[Path]:
         """The buffers, and each Sarek or OCaml file under the roots and the include directories."""
-        found = {real_path(path): path for root in (*self._roots, *self._options.include_dirs) for path in _walk(root)}
-        return list(({path: path for path in self._buffers} | found).values())
+        return list({real_path(path): path for path in self._all_paths()}.values())
 
     @on_deep_stack
     def check(self, path: Path, *, lowered: bool = False, lint: bool = False) -> Findings:
@@ -93,7 +93,7 @@ class Workspace:
         else:
             files = [file] if in_file_only else self._files_that_see(file, mention)
             found = [each for other in files for each in rename.mentions_of(mention.definition, other)]
-        return tuple(Occurrence(each.word, each.is_definition) for each in found)
+        return tuple({position_of(each.word): Occurrence(each.word, each.is_definition) for each in found}.values())
 
     @on_deep_stack
     def renamable(self, path: Path, offset: int) -> Span:
@@ -106,7 +106,7 @@ class Workspace:
     def rename(self, path: Path, offset: int, new_name: str) -> tuple[Edit, ...]:
         """Raises `Refusal` unless the program would be the same but for the name."""
         mention = self._mention_to_rename(path, offset)
-        rename.definition_to_rename(mention)
+        rename.check_spelling(rename.definition_to_rename(mention).text, new_name)
         files = self._files_that_see(self._file(path), mention, new_name)
         return rename.rename(mention, new_name, files, self._with_texts)
 
@@ -118,6 +118,10 @@ class Workspace:
     @on_deep_stack
     def symbols(self, path: Path) -> tuple[Symbol, ...]:
         return symbols(self._file(path))
+
+    def _all_paths(self) -> list[Path]:
+        roots = (*self._roots, *self._options.include_dirs)
+        return [*self._buffers, *(path for root in roots for path in _walk(root))]
 
     def _file(self, path: Path) -> CheckedFile:
         file = self._checked.pop(path, None)
@@ -148,20 +152,39 @@ class Workspace:
         raise Refusal("there is no name here that can be renamed")
 
     def _files_that_see(self, file: CheckedFile, mention: Mention, *names: str) -> list[CheckedFile]:
-        """The file of a definition, and those that import it and have its name, or one of `names`, in their text."""
-        assert mention.definition
+        """The file of a definition, and those that may use it and have its name, or one of `names`, in their text."""
+        definition = mention.definition
+        assert definition
         if mention.is_local:
             return [file]
-        home, found = real_path_of(mention.definition.source), {real_path(file.path): file}
+        home = real_path_of(definition.source)
         imported = (path for source in file.mentions.sources if not source.is_library and (path := path_of(source)))
-        beside = _beside(home) if home and not mention.definition.source.is_library else ()
-        for path in (*imported, *self.paths(), *beside):
-            # A file that cannot be read is no part of any program that builds.
+        beside = _beside(home) if home and not definition.source.is_library else ()
+        # A file imports its neighbours, so a symbolic link to it in another folder is another program.
+        places: dict[tuple[Path, Path], Path] = {}
+        for path in (file.path, *imported, *reversed(self._all_paths()), *beside):
+            places.setdefault((real_path(path.parent), real_path(path)), path)
+
+        def sees(other: CheckedFile) -> bool:
+            return home in set(map(real_path, other.files.seen))
+
+        def may_see(other: CheckedFile) -> bool:
+            """An import that is in text with an error, or in a host's OCaml, has not been followed."""
+            words = {word.text for word in rename.unchecked_words(other, definition)}
+            return any(map(sees, self._readable(path for path in places.values() if module_name(path.stem) in words)))
+
+        found = list(self._readable(sorted(places.values()), (definition.text, *names)))
+        seeing = {real_path(each.path) for each in found if sees(each)}
+        found = [each for each in found if real_path(each.path) in seeing or may_see(each)]
+        return [file, *(each for each in found if each.path != file.path)]
+
+    def _readable(self, paths: Iterable[Path], parts: Sequence[str] = ("",)) -> Iterator[CheckedFile]:
+        """The files that have one of `parts` in their text. One that cannot be read is in no program that builds."""
+        for path in paths:
             with suppress(OSError, CompileError):
-                text = "" if real_path(path) in found else self.source(path).text
-                if any(name and name in text for name in (mention.definition.text, *names)):
-                    found[real_path(path)] = self._file(path)
-        return [each for each in found.values() if home in set(map(real_path, each.files.seen))]
+                text = self.source(path).text
+                if any(part in text for part in parts):
+                    yield self._file(path)
 
 
 def _walk(root: Path) -> Iterator[Path]:

@@ -26,8 +26,12 @@ def unused_names(program: PartialProgram, mentions: Mentions, source: Source) ->
         uses[binding.span].append(use)
     # The checker does not visit all of an expression that has an error.
     hidden = {word.text for word in mentions.unresolved(source)} if program.has_errors else set()
+    # A name that the fix of a misspelling would write has a use that is only mistyped.
+    hidden |= {each.fix.replacement.rpartition(" ")[2].rpartition(".")[2] for each in program.diagnostics if each.fix}
     parameters = {parameter.span for entry in program.entry_points for parameter in entry.parameters}
-    fields = {each.word for each in mentions.in_file(source) if each.namespace == "field"}
+    shorthands = mentions.shorthands(source)
+    written_again = {each.definition for each in mentions.in_file(source) if each.word != each.definition}
+    taken = {each.word.text for each in mentions.in_file(source) if not each.is_definition}
     for mention in mentions.in_file(source):
         meaning, name = mention.meaning, mention.word.text
         if not isinstance(meaning, typed.Binding) or mention.word != mention.definition or not mention.is_definition:
@@ -39,9 +43,13 @@ def unused_names(program: PartialProgram, mentions: Mentions, source: Source) ->
         if meaning.span in parameters:
             yield _warning(mention, "parameter ", "the host must pass it all the same; remove it, or start it with `_`")
         elif mention.is_local:
-            unused = f"{name} = _" if mention.word in fields else f"_{name}"
-            fix = Fix(mention.word, unused) if is_word(name) and not uses[meaning.span] else None
-            yield _warning(mention, "", f"if that is meant, write `{unused}`" if fix else None, fix)
+            whole = shorthands.get(mention.word)
+            fix = Fix(whole, f"{whole.text} = _") if whole else Fix(mention.word, f"_{name}")
+            # An edit of one word would break an or-pattern or a recursion, and must not capture another name's use.
+            if is_word(name) and mention.word not in written_again and fix.replacement not in taken:
+                yield _warning(mention, "", f"if that is meant, write `{fix.replacement}`", fix)
+            else:
+                yield _warning(mention, "", None)
         elif written and _is_only_for_its_file(written, program):
             marking = "if another file uses it, mark it `let[@sarek.module]`"
             yield _warning(mention, "", None if is_private(written.attributes) else marking)

@@ -1,5 +1,6 @@
 """Records what each name in a program's text means, for editors and for the lint of unused names."""
 
+import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
@@ -15,6 +16,10 @@ from sarekc.typecheck.context import Context
 from sarekc.typecheck.observer import Observer
 from sarekc.typecheck.scope import Meaning, Module, Namespace
 from sarekc.typecheck.types import Type
+
+_WORD = re.compile(r"(?<![\w'])[A-Za-z_][\w']*")
+_ANNOTATION = re.compile(r"\s*:[^;}]*[^;}\s]")
+_QUOTED = ("STRING", "OPEN_STRING", "OPEN_COMMENT")
 
 
 class Mention(NamedTuple):
@@ -114,12 +119,35 @@ class Mentions(Observer):
             if isinstance(report.meaning, typed.Binding) and not report.is_definition:
                 yield report.meaning, report.written.span
 
+    def implied(self, source: Source) -> Iterator[Mention]:
+        """The uses that have no word of their own. For example, `Array.create M 4` uses the type `M.t`."""
+        for namespace, written, meaning, definition, is_definition in self._reports.get(source, ()):
+            if not is_definition and not self._word(written):
+                yield Mention(written.span, namespace, meaning, definition and self._word(definition), False, written)
+
+    def shorthands(self, source: Source) -> dict[Span, Span]:
+        """For each word that is both a field and a value, as in `{ x }` and `{ x : t }`, all that stands before `=`."""
+        mentions = self.in_file(source)
+        fields = {each.word for each in mentions if each.namespace == "field"}
+        words = [each.word for each in mentions if each.namespace == "value" and each.word in fields]
+        annotations = (_ANNOTATION.match(source.text, word.end) for word in words)
+        return {
+            word: Span(source, word.start, annotation.end()) if annotation else word
+            for word, annotation in zip(words, annotations, strict=True)
+        }
+
     def unresolved(self, source: Source) -> Iterator[Span]:
-        """The names in a file that the checker did not resolve: in text with an error, or in a host file's OCaml."""
+        """The names in a file that the checker did not resolve: in text with an error, or in a host file's OCaml.
+
+        Quoted text counts if it has a hole for a variable, or if it has swallowed lines, as an unclosed quote does.
+        """
         known = {each.word.start for each in self.in_file(source) if not isinstance(each.meaning, ast.Skipped)}
         for token in lex(source.text).tokens:
-            if token.start not in known and token.kind not in ("STRING", "NUMBER"):
-                yield Span(source, token.start, token.end)
+            whole = Span(source, token.start, token.end)
+            words = [] if token.kind in (*_QUOTED, "NUMBER") else [whole]
+            if token.kind in _QUOTED and ("${" in whole.text or "\n" in whole.text):
+                words = [Span(source, *word.span()) for word in _WORD.finditer(source.text, token.start, token.end)]
+            yield from (word for word in words if word.start not in known)
 
     def _definition(self, meaning: Meaning, name: str) -> ast.Name | None:
         if isinstance(meaning, typed.Binding | ast.Skipped):

@@ -67,6 +67,14 @@ def test_exact_lists(tmp_path, line, expected):
     assert offered(tmp_path, KERNEL + line) == expected
 
 
+def test_the_first_word_in_braces_is_a_field_or_a_record_to_copy(tmp_path):
+    line = "let p = points.(0) in "
+    assert offered(tmp_path, KERNEL + line + "points.(1) <- { ‸")[:3] == ["across", "down", "p"]
+    names = offered(tmp_path, KERNEL + line + "let q = { ‸")
+    assert names[:4] == ["apart", "across", "down", "p"]
+    assert not {"sqrt", "Std", "Sarek_vector"} & set(names)
+
+
 def test_members_of_modules(tmp_path):
     assert {"reduce", "scan"} <= set(block := offered(tmp_path, KERNEL + "Block.‸"))
     assert not {"warps", "gain"} & set(block)

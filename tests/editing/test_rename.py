@@ -51,6 +51,10 @@ def test_a_shorthand_field_is_written_out(tmp_path):
     ]
     assert "let make y = { x = y }\n" in renamed(tmp_path, text.replace("make x", "make ‸x"), "y")["main"]
     assert renamed(tmp_path, text + "‸", "y")["main"].endswith("let get { x = y } = y")
+    annotated = "type t = { x : int32 }\nlet f { x : int32 } = { x : int32 ; }"
+    assert renamed(tmp_path, annotated.replace("x", "‸x", 1), "y")["main"].endswith(
+        "{ y : int32 = x } = { y : int32 = x ; }"
+    )
 
 
 def test_other_files_change_too(tmp_path):
@@ -71,6 +75,11 @@ def test_other_files_change_too(tmp_path):
         ("let f ‸a b = 0", "b", "would cause an error"),
         ("type a = { x : int32 }\ntype b = { ‸y : int32 }\nlet f r = r.x", "x", "would change what `x` means"),
         ("let ‸a = 1\nlet b = (a", "c", "an error hides the meaning of `a` on line 2"),
+        ("let ‸a = 1\nlet b = (c", "c", "an error hides the meaning of `c` on line 2"),
+        ('let ‸a = 1\nlet b = "open\nlet d = a', "c", "an error hides the meaning of `a` on line 3"),
+        ('let ‸a = 1\nlet b = [%native { cuda = "${a}" }] + (', "c", "an error hides the meaning of `a` on line 2"),
+        (GENERIC.replace("NAME", "‸k") + "let%pipeline p (v : int32 vector) = (k_int32 v", "j", "of `k_int32`"),
+        ("module M = struct type t = int32 type ‸u = int64 end\nlet f () = Array.create M 4", "t", "what `M` means"),
         ("let f ‸a = (a", "c", "syntax error"),
         ("let ‸a = 1", "B", "starts with a small letter"),
         ("let ‸a = 1", "then", "no keyword"),
@@ -95,10 +104,53 @@ def test_a_capture_in_a_file_that_never_mentions_the_old_name_is_refused(tmp_pat
         renamed(tmp_path, "let ‸old = 1", "young", user="let young = 2\nopen Main\nlet a = young")
 
 
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("user.sarek", "let b = (Main.old"),
+        ("user.sarek", "let b = (Relay.Inner.old"),
+        ("user.sarek", "(* open\nlet b = Main.old"),
+        ("needs_a_flag/user.sarek", "let b = Main.old"),
+        ("user.ml", "let () = print_int Main.old"),
+    ],
+)
+def test_a_file_whose_import_was_not_followed_stops_a_rename(tmp_path, name, text):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text(text)
+    own = {"name": "main.ml", "relay": "module Inner = Main", "stranger": "let c = (Block.old"}
+    with pytest.raises(Refusal, match=r"`old` on line \d of user"):
+        renamed(tmp_path, "let[@sarek.module] ‸old = 1", "young", **own)
+    (tmp_path / name).unlink()
+    assert set(renamed(tmp_path, "let[@sarek.module] ‸old = 1", "young", **own)) == {"main"}
+
+
+def test_a_linked_file_must_stay_right_in_each_of_its_folders(tmp_path):
+    for folder in ("a", "z"):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "user.sarek").symlink_to(tmp_path / "user.sarek")
+    (tmp_path / "user.sarek").write_text("let b = Main.old")
+    (tmp_path / "z/main.sarek").write_text("let old = 2")
+    with pytest.raises(Refusal, match=r"user\.sarek"):
+        renamed(tmp_path, "let ‸old = 1", "young")
+    for folder in ("a", "z"):
+        (tmp_path / folder / "main.sarek").unlink(missing_ok=True)
+        (tmp_path / folder / "main.sarek").symlink_to(tmp_path / "main.sarek")
+    (tmp_path / "main.sarek").touch()
+    assert renamed(tmp_path, "let ‸old = 1", "young") == {"main": "let young = 1", "user": "let b = Main.young"}
+
+
+def test_ocaml_cannot_use_the_names_of_a_sarek_file(tmp_path):
+    host = "let k = [%kernel fun (v : int32 vector) -> v.(0) <- Main.old]\nlet id old = old"
+    (tmp_path / "host.ml").write_text(host)
+    assert renamed(tmp_path, "let ‸old = 1", "young")["host"] == host.replace("Main.old", "Main.young")
+
+
 def test_a_name_that_the_host_may_use_is_refused(tmp_path):
     text = "let clear = [%kernel fun (v : int32 vector) -> v.(0) <- 0]\nlet () = run clear v"
     with pytest.raises(Refusal, match="the OCaml around the kernels may use `clear` on line 2"):
         renamed(tmp_path, text.replace("clear", "‸clear", 1), "wipe", name="host.ml")
+    with pytest.raises(Refusal, match="the OCaml around the kernels may use `run` on line 2"):
+        renamed(tmp_path, text.replace("clear v", "v").replace("clear", "‸clear"), "run", name="host.ml")
     assert (
         "fun (w : int32 vector) -> w.(0)" in renamed(tmp_path, text.replace("(v", "(‸v"), "w", name="host.ml")["host"]
     )

@@ -28,6 +28,7 @@ def warnings(folder, text, **others):
             ["s"],
         ),
         ("let side = 8\nlet other = 9" + KERNEL + "\nlet broken = side + (", ["other"]),
+        ("let f picture = pictur", []),
     ],
 )
 def test_what_is_unused(tmp_path, text, unused):
@@ -35,11 +36,16 @@ def test_what_is_unused(tmp_path, text, unused):
 
 
 def test_each_fix_removes_its_warning(tmp_path):
-    text = "type t = { x : int32; y : int32 }\nlet f { x; y } a = let b = 1 in y"
+    text = "type t = { x : int32; y : int32 }\nlet f { x : int32; y } a = let b = 1 in y"
     for warning in reversed(warnings(tmp_path, text)):
         text = text[: warning.fix.span.start] + warning.fix.replacement + text[warning.fix.span.end :]
-    assert text.endswith("let f { x = _; y } _a = let _b = 1 in y")
+    assert text.endswith("let f { x : int32 = _; y } _a = let _b = 1 in y")
     assert warnings(tmp_path, text) == []
+
+
+@pytest.mark.parametrize("text", ["let f (Some x, _ | _, Some x) = 0", "let f _x = let x = 1 in _x"])
+def test_no_fix_is_offered_that_would_break_the_program(tmp_path, text):
+    assert [(each.span.text, each.fix) for each in warnings(tmp_path, text)] == [("x", None)]
 
 
 def test_a_kernels_parameter_gets_no_fix_since_hosts_pass_it_by_name(tmp_path):
