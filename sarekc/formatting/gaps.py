@@ -1,10 +1,14 @@
 """What the formatter takes from the text besides the tree: the comments and blank lines between the tokens."""
 
+import re
 from collections.abc import Iterator, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
 from sarekc.syntax.lexer import CLOSERS, END, PHRASE_ENDS, Token, lex
+
+MARGIN = re.compile(r"(?<=\n)[ \t]*+(?!\n)")
+"""The indentation of each later line of a comment that is not blank."""
 
 _COMMENT = "COMMENT"
 _SEPARATORS = (";", ",")
@@ -17,10 +21,14 @@ _ARGUMENT_STARTS = frozenset(
 
 
 class LineComment(NamedTuple):
-    """A comment that ends its line, or stands before one that does. With no `newlines` before it, it trails code."""
+    """A comment that ends its line, or stands before one that does. With no `newlines` before it, it trails code.
+
+    `column` is where a comment of several lines was written, with a tab stop at every eighth.
+    """
 
     text: str
     newlines: int
+    column: int
 
 
 class Gap(NamedTuple):
@@ -54,7 +62,7 @@ class Tokens(NamedTuple):
     def content(self) -> tuple[list[tuple[str, str]], list[str]]:
         """All that formatting must preserve."""
         tokens = [(token.kind, token.text) for token in self.all if token not in self.optional]
-        return tokens, self.comments
+        return tokens, [MARGIN.sub("", comment) for comment in self.comments]
 
 
 def read_tokens(text: str) -> Tokens:
@@ -96,7 +104,8 @@ def _gaps(
         newlines = max(newlines, text.count("\n", position, piece.start))
         position = piece.end
         if piece.kind == _COMMENT:
-            comments.append(LineComment(piece.text, newlines))
+            before = text[text.rfind("\n", 0, piece.start) + 1 : piece.start] if "\n" in piece.text else ""
+            comments.append(LineComment(piece.text, newlines, len(before.expandtabs())))
             newlines, spans_lines = 0, spans_lines or newlines > 0 or "\n" in piece.text
         elif piece in optional:
             continue

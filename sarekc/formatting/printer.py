@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import lru_cache
 
 from sarekc.formatting.document import Box, Break, Document, When
-from sarekc.formatting.gaps import NO_GAP, Gap, Tokens, spelling
+from sarekc.formatting.gaps import MARGIN, NO_GAP, Gap, LineComment, Tokens, spelling
 from sarekc.syntax.lexer import CLOSERS, Token, lex
 
 WIDTH = 120
@@ -145,6 +145,15 @@ def _would_merge(left: str, right: str) -> bool:
     return lex(left + right).tokens[0].end != len(left)
 
 
+def _moved(comment: LineComment, column: int) -> str:
+    """The later lines of a comment move with its first. They all move equally, so the leftmost stops at the margin."""
+    least = min((len(margin.expandtabs()) for margin in MARGIN.findall(comment.text)), default=0)
+    shift = max(min(column, WIDTH) - min(comment.column, WIDTH), -least)
+    if not shift:
+        return comment.text
+    return MARGIN.sub(lambda margin: " " * (len(margin[0].expandtabs()) + shift), comment.text)
+
+
 class _Writer:
     def __init__(self) -> None:
         self._pieces: list[str] = []
@@ -188,7 +197,7 @@ class _Writer:
                 keeps_blank_line = True
             else:
                 self._write(" ")
-            self._write(comment.text)
+            self._write(_moved(comment, self._column))
         self._start_line(column + style.indent, keeps_blank_line and placed.gap.newlines > 1)
         self._write(style.opening)
 
@@ -199,6 +208,9 @@ class _Writer:
         self._pieces.append(text)
         if "\n" in text:
             self._line += 1
-            self._column = len(text) - text.rindex("\n") - 1
+            self._column = len(text.rpartition("\n")[2].expandtabs())
+        elif "\t" in text:
+            past_stop = self._column % 8
+            self._column += len((" " * past_stop + text).expandtabs()) - past_stop
         else:
             self._column += len(text)

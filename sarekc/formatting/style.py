@@ -358,7 +358,7 @@ def _infix(left: Tree, operator: Token, right: Tree) -> Document:
     if chain[-2].text == "@@" and has_rule(chain[-1], "function"):
         parts = chain.pop().parts
         return Box(Box(separated(chain, separator, SPACE), _function_head(parts)), _BODY, document(parts[-1]))
-    return Box(separated(chain, separator, SPACE))
+    return Box(separated(chain, separator, SPACE._replace(indent=0)))
 
 
 def _level(operator: Token) -> str:

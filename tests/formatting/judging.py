@@ -22,6 +22,13 @@ def shape(node):
     return node
 
 
+def outline(comment):
+    """A comment's lines, and how the later ones are indented among themselves."""
+    lines = comment.split("\n")
+    indents = [len(line.expandtabs()) - len(line.expandtabs().lstrip()) for line in lines[1:] if line.strip()]
+    return [line.lstrip() or line for line in lines], [each - indents[0] for each in indents]
+
+
 @on_deep_stack
 def judged(text):
     """Returns the formatted text, if it has the same tree and comments, does not mislead, and is a fixed point."""
@@ -30,7 +37,7 @@ def judged(text):
     after = parse_file(source)
     before = after if result == text else parse_file(Source("k.sarek", text))
     assert shape(after.items) == shape(before.items)
-    assert [each.text for each in after.comments] == [each.text for each in before.comments]
+    assert [outline(each.text) for each in after.comments] == [outline(each.text) for each in before.comments]
     assert result == text or formatted(result) == result
     assert [(each.span, each.message) for each in misleading_indentation(after, source)] == [], result
     return result

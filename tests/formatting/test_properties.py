@@ -52,7 +52,7 @@ def test_random_files_with_comments_between_any_two_tokens(derived):
     for tokens in derived[0]:
         text, comments = spaced(rng, tokens, (" ", " ", " ", "\n", "\n\n\n\t"), rng.choice((0.03, 0.1, 0.4)))
         result = judged(text)
-        places = [result.index(comment) for comment in comments]
+        places = [result.index(comment.partition("\n")[0]) for comment in comments]
         assert places == sorted(places)
         for comment, place in zip(comments, places, strict=True):
             before = text[: text.index(comment)].rpartition("\n")[2].split()

@@ -68,7 +68,17 @@ EXAMPLES = {
         "let (* 1 *)\na = b.\n(* 2 *)\nc",
         "let (* 1 *)\n  a =\n  b.\n    (* 2 *)\n    c\n",
     ),
-    "the text of a comment": ("   (* a  \n\n\t b *)   let c = 1", "(* a  \n\n\t b *)\nlet c = 1\n"),
+    "the text of a comment": ("   (* a  \n\n\t b *)   let c = 1", "(* a  \n\n      b *)\nlet c = 1\n"),
+    "a comment that stays keeps its tabs": ("(* a\n\tb *)\nlet c=1", "(* a\n\tb *)\nlet c = 1\n"),
+    "a comment moves as a whole": (
+        "let a =\n(*\n  b\n\n    c\n*)\n\t(* d\n\t   e *)\n\tf;      (* g\n\t           h *)\n  i",
+        "let a =\n  (*\n    b\n\n      c\n  *)\n  (* d\n     e *)\n  f; (* g\n        h *)\n  i\n",
+    ),
+    "a comment stops at the margin": ("     (* a\n  b\n   c *)", "(* a\nb\n c *)\n"),
+    "operands line up under comments": (
+        "let a = b + (* 1 *)\nc + (* 2 *)\nd",
+        "let a =\n  b + (* 1 *)\n  c + (* 2 *)\n  d\n",
+    ),
     "the text of a string": ('let a = "b  \n\n\n  c\\\n d"', 'let a = "b  \n\n\n  c\\\n d"\n'),
 }
 
