@@ -9,8 +9,8 @@ case belong to the nearest `if` and `match`. So each of these looks as if it mea
                        b                                             | C -> a
                                                                    | _ -> b
 
-Brackets settle the matter for a reader, so a part that is in brackets is never blamed. Nor is the flat style, in which
-all that follows an `else` or a last case is left unindented from its first line.
+Brackets settle the matter for a reader, unless they start a branch's line, and so look like its first statement's. The
+flat style is not blamed, in which all that follows an `else` or a last case is left unindented from its first line.
 """
 
 from collections.abc import Iterator
@@ -84,9 +84,9 @@ def _statements_outside_branches(layout: Layout, block: ast.Block) -> Iterator[D
         if not conditions:
             continue
         branch = conditions[-1].otherwise or conditions[-1].then
-        if layout.is_bracketed(branch.span):
+        keyword, body = layout.first(conditions[0].span), layout.opening(branch.span)
+        if layout.is_bracketed(branch.span) and not (layout.leads(body) and layout.leads(start)):
             continue
-        keyword, body = layout.first(conditions[0].span), layout.first(branch.span)
         if layout.leads(start):
             looks = "is indented"
             misleads = layout.column(start) > layout.column(keyword) or (

@@ -25,6 +25,9 @@ MISLEADING = {
         "for i = 0 to 1 do if c then\n  a;\n  »b\ndone",
         "begin\n  if c then\n    a;\n    »b\nend",
         "(if c then\n   a;\n   »b)",
+        "if c then\n  (if d then a);\n  »b",
+        "if c then a\nelse\n  (match x with A -> a | B -> b);\n  »d",
+        "if c then\n  begin a end;\n  »b",
     ],
     "came after the `if`": [
         "if c then let x = 1 in a x;\n»b",
@@ -60,6 +63,8 @@ CLEAR = [
     "if c then\n  a;\nb",
     "if c then begin\n  a;\n  b\nend;\nd",
     "if c then (a; b); d",
+    "if c then\n  (a; b); d",
+    "if c then\n  begin\n    a\n  end;\nb",
     "(if c then a); b",
     "begin[@x] if c then a end; b",
     "f (if c then a else b); d",
