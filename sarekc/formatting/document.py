@@ -24,7 +24,8 @@ class Break(NamedTuple):
     """What stands between two tokens. Of several in a row the last counts, and with none the tokens touch.
 
     If it is not taken it prints `flat`. If it is, `ending` ends the line and `opening` starts the next. Comments on
-    lines of their own are indented by `comment_indent`, where that differs from `indent`.
+    lines of their own are indented by `comment_indent`, where that differs from `indent`. If it `ends_definition`,
+    those that were indented right under the definition, such as a last statement that is commented out, stay inside.
     """
 
     when: When
@@ -34,6 +35,7 @@ class Break(NamedTuple):
     ending: str = ""
     opening: str = ""
     keeps_blank_line: bool = False
+    ends_definition: bool = False
 
 
 class Box:

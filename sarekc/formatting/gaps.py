@@ -23,7 +23,7 @@ _ARGUMENT_STARTS = frozenset(
 class LineComment(NamedTuple):
     """A comment that ends its line, or stands before one that does. With no `newlines` before it, it trails code.
 
-    `column` is where a comment of several lines was written, with a tab stop at every eighth.
+    `column` is where it was written, if it starts a line or has several. There is a tab stop at every eighth.
     """
 
     text: str
@@ -36,12 +36,14 @@ class Gap(NamedTuple):
 
     `suffixes` are comments inside a line that belong to the token before, as in `x (* why *) in`. `newlines` is the
     number of line ends after the `lines`. `prefixes` are comments that belong to this token, as in `f (* rows *) 4`.
+    `margin` is the indentation of the token's line.
     """
 
     suffixes: Sequence[str] = ()
     lines: Sequence[LineComment] = ()
     newlines: int = 0
     prefixes: Sequence[str] = ()
+    margin: int = 0
 
 
 NO_GAP = Gap()
@@ -99,13 +101,14 @@ def _gaps(
 ) -> Iterator[tuple[Token, Gap]]:
     *code, end = tokens
     comments: list[LineComment] = []
-    position, newlines, previous, spans_lines = 0, 1, END, False
+    position, margin, newlines, previous, spans_lines = 0, 0, 1, END, False
     for piece in sorted(code + all_comments, key=attrgetter("start")):
         newlines = max(newlines, text.count("\n", position, piece.start))
         position = piece.end
+        if newlines:
+            margin = _column(text, piece)
         if piece.kind == _COMMENT:
-            before = text[text.rfind("\n", 0, piece.start) + 1 : piece.start] if "\n" in piece.text else ""
-            comments.append(LineComment(piece.text, newlines, len(before.expandtabs())))
+            comments.append(LineComment(piece.text, newlines, _column(text, piece) if "\n" in piece.text else margin))
             newlines, spans_lines = 0, spans_lines or newlines > 0 or "\n" in piece.text
         elif piece in optional:
             continue
@@ -114,10 +117,15 @@ def _gaps(
             newlines, previous = max(newlines, 1), piece.kind
         else:
             if comments or newlines > 1:
-                yield piece, _gap(comments, newlines, previous in PHRASE_ENDS and piece.kind not in _ARGUMENT_STARTS)
+                follows_phrase = previous in PHRASE_ENDS and piece.kind not in _ARGUMENT_STARTS
+                yield piece, _gap(comments, newlines, follows_phrase)._replace(margin=margin)
                 comments = []
             newlines, previous, spans_lines = 0, piece.kind, False
     yield end, Gap(lines=comments)
+
+
+def _column(text: str, piece: Token) -> int:
+    return len(text[text.rfind("\n", 0, piece.start) + 1 : piece.start].expandtabs())
 
 
 def _gap(comments: list[LineComment], newlines: int, follows_phrase: bool) -> Gap:

@@ -59,7 +59,8 @@ class _PlacedBreak(_Stretch):
 
 def print_document(document: Document, tokens: Tokens) -> str:
     measured = _Measurer(tokens.gaps)
-    measured.add([document, Break(When.ALWAYS, keeps_blank_line=True), tokens.all[-1]])
+    last = Break(When.ALWAYS, keeps_blank_line=True, ends_definition=bool(document))
+    measured.add([document, last, tokens.all[-1]])
     return _Writer().write(measured.stream)
 
 
@@ -146,9 +147,9 @@ def _would_merge(left: str, right: str) -> bool:
 
 
 def _moved(comment: LineComment, column: int) -> str:
-    """The later lines of a comment move with its first. They all move equally, so the leftmost stops at the margin."""
+    """The later lines of a comment move with its first. They all move equally, and none moves left past its start."""
     least = min((len(margin.expandtabs()) for margin in MARGIN.findall(comment.text)), default=0)
-    shift = max(min(column, WIDTH) - min(comment.column, WIDTH), -least)
+    shift = max(min(column, WIDTH) - min(comment.column, WIDTH), min(0, column - least))
     if not shift:
         return comment.text
     return MARGIN.sub(lambda margin: " " * (len(margin[0].expandtabs()) + shift), comment.text)
@@ -189,11 +190,12 @@ class _Writer:
         style, column = placed.style, placed.box.column
         comment_indent = style.indent if style.comment_indent is None else style.comment_indent
         # A blank line under a comment makes it a heading, and so is kept wherever that stands.
-        keeps_blank_line = style.keeps_blank_line
+        keeps_blank_line, is_inside = style.keeps_blank_line, style.ends_definition
         self._write(style.ending)
         for comment in placed.gap.lines:
             if comment.newlines:
-                self._start_line(column + comment_indent, keeps_blank_line and comment.newlines > 1)
+                is_inside = is_inside and comment.newlines == 1 and comment.column > placed.gap.margin
+                self._start_line(column + comment_indent + 2 * is_inside, keeps_blank_line and comment.newlines > 1)
                 keeps_blank_line = True
             else:
                 self._write(" ")

@@ -71,7 +71,7 @@ def _items(items: Sequence[Tree], indent: int) -> list[Document]:
         elif isinstance(item, Token):
             separator = Break(When.NEVER, indent, flat="")
         else:
-            separator = _STEP._replace(indent=indent)
+            separator = _STEP._replace(indent=indent, ends_definition=True)
         documents += [separator, document(item)]
     return documents
 
@@ -86,7 +86,7 @@ def _with_attributes(definition: Document, attributes: Sequence[Node], *, below:
     listed: list[Document] = [document(attributes[0])]
     for pair in pairwise(attributes):
         listed += [_LINE if any(each.parts[0].text == "requires" for each in pair) else _FILL, document(pair[1])]
-    return Box(definition, _LINE if below else _TOGETHER, Box(*listed))
+    return Box(definition, _LINE._replace(ends_definition=True) if below else _TOGETHER, Box(*listed))
 
 
 def _binding(keyword: Document, binding: Node, closer: Document, *, is_entry: bool = False) -> Document:

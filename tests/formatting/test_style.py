@@ -74,7 +74,12 @@ EXAMPLES = {
         "let a =\n(*\n  b\n\n    c\n*)\n\t(* d\n\t   e *)\n\tf;      (* g\n\t           h *)\n  i",
         "let a =\n  (*\n    b\n\n      c\n  *)\n  (* d\n     e *)\n  f; (* g\n        h *)\n  i\n",
     ),
+    "comments that end a definition": (
+        " let a = b\n     (* 1 *)\n (* 2 *)\n let%kernel c d = e\n\t(* 3 *)\n[@@f]\n\n (* 4 *)\nlet g = h\n (* 5 *)",
+        "let a = b\n  (* 1 *)\n(* 2 *)\nlet%kernel c d =\n  e\n  (* 3 *)\n[@@f]\n\n(* 4 *)\nlet g = h\n  (* 5 *)\n",
+    ),
     "a comment stops at the margin": ("     (* a\n  b\n   c *)", "(* a\nb\n c *)\n"),
+    "a comment that wraps to the left": ("let a  =  b    (* c\n   d *)", "let a = b (* c\n   d *)\n"),
     "operands line up under comments": (
         "let a = b + (* 1 *)\nc + (* 2 *)\nd",
         "let a =\n  b + (* 1 *)\n  c + (* 2 *)\n  d\n",
