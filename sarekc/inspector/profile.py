@@ -184,7 +184,7 @@ class Part:
         return bool(total["loads"] + total["stores"]) and not total["vector_accesses"] + total["shared_accesses"]
 
     def wasteful_lines(self, measure: str) -> list[tuple[Source, int, Waste]]:
-        """The worst comes first."""
+        """The worst comes first, and slight waste last however much there is."""
         found = [
             (source, number, waste)
             for source, lines in self.tally.lines.items()
@@ -192,7 +192,7 @@ class Part:
             for waste in wastes(counts)
             if waste.measure == measure
         ]
-        return sorted(found, key=lambda each: -each[2].amount)
+        return sorted(found, key=lambda each: (each[2].is_slight, -each[2].amount))
 
 
 def parts(run: Run) -> Iterator[Part]:

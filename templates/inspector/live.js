@@ -19,8 +19,10 @@ function watcherSays(version, isUpdating, number) {
   if (number !== beat.number) beat = { number, heardAt: performance.now() };
   if (performance.now() - beat.heardAt > SILENCE_MS) return showWatcher("stopped");
   showWatcher(isUpdating ? "updating" : "watching");
-  // If a reload did not bring the version that it was for, another would not either.
-  if (version !== live.version && version !== carried.reloadedFor) {
+  // If a reload did not bring the version that it was for, another would not either, until an undo brings that back.
+  if (version === live.version) {
+    delete carried.reloadedFor;
+  } else if (version !== carried.reloadedFor) {
     carried.reloadedFor = version;
     history.replaceState({ view: currentView(), reloadedFor: version }, "");
     location.reload();

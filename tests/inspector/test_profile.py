@@ -32,6 +32,11 @@ let%pipeline both (x : float32 vector) (y : float32 vector) (n : int32) =
 SHAPES = f"(* {MARKUP} *)\nlet bend (v : float32) t =\n  if t land 1 = 0 then v *. v else v\n"
 VALUES = ["x=iota:1024", "y=zeros:64", "n=3"]
 FAULTY = ["x=iota:1000", "y=zeros:64", "n=3"]
+MIXED = """let%kernel k (x : float32 vector) =
+  let sum = Block.reduce ( +. ) x.(thread_idx_x) in
+  if thread_idx_x land 1 = 0 then x.(thread_idx_x) <- sum
+[@@block 64] [@@grid 1]
+"""
 GENERIC = """let%kernel halve (x : 'a vector) = x.(global_idx_x) <- Shapes.same x.(global_idx_x)
 [@@types float32, float64]
 """
@@ -44,7 +49,9 @@ def pages(tmp_path_factory):
     (folder / "shapes.sarek").write_text(SHAPES + "let same v = v + v\n")
     (folder / "generic.sarek").write_text(GENERIC)
     np.save(array := folder / "<img src=x>.npy", np.zeros(40, np.float64))
+    (folder / "mixed.sarek").write_text(MIXED)
     calls = {
+        "mixed": (0, folder / "mixed.sarek", "x=iota:64"),
         "run": (0, folder / "k.sarek", *VALUES),
         "fault": (1, folder / "k.sarek", *FAULTY),
         "trapped": (0, folder / "k.sarek", *VALUES, "--trap-nan"),
@@ -143,6 +150,12 @@ def test_what_the_user_cannot_change_is_not_blamed(visit):
     page = visit("tiles")
     assert texts(page, ".outcome") == ["tiles are not judged for waste"]
     assert shown(page)[6] == (7000, 7000, 0)
+
+
+def test_waste_that_the_user_can_change_is_listed_first(visit):
+    listed = texts(visit("mixed"), "#divergent_branches dd")
+    assert [text[0] for text in listed] == ["▲", "△"]
+    assert listed[0] == "▲ 2 of 2 branches diverged"
 
 
 def test_a_fault_is_shown_at_its_line(visit):

@@ -1,5 +1,6 @@
 """Runs `inspect --watch` in a process of its own, and saves files while a browser shows the page."""
 
+import re
 import signal
 import subprocess
 import sys
@@ -9,7 +10,7 @@ import pytest
 
 from sarekc.cli.main import main
 from sarekc.inspector.live import LivePage
-from sarekc.inspector.page import no_contents
+from sarekc.inspector.page import Contents, no_contents
 from tests.cli.calling import environment, finish, interruptible, write
 from tests.inspector.reading import MARKUP, texts
 
@@ -170,6 +171,23 @@ def test_a_page_that_was_cut_short_loads_again(tab, tmp_path):
         page.route(live.path.as_uri(), lambda route: route.fulfill(body=next(bodies), content_type="text/html"))
         page.goto(live.path.as_uri(), wait_until="commit")
         page.locator("#watcher", has_text="has stopped").wait_for(timeout=PATIENCE_MS)
+
+
+def test_an_undo_brings_back_a_version_that_the_page_skipped(tab, tmp_path):
+    live = LivePage(tmp_path / "page.html")
+    bodies = []
+    # The third version is saved while the page reloads for the second, and is then undone.
+    for name in ("first", "third", "skipped"):
+        live.show(Contents(name, main=name))
+        bodies.append(live.path.read_text(encoding="utf-8"))
+    live.close()
+    _, third, skipped = (re.search(r'data-version=("\w+")', body)[1] for body in bodies)
+    script = f"watcherSays(live.version === {third} && !window.heard ? {third} : {skipped}, false, window.heard = 1)"
+    with tab.context.new_page() as page:
+        page.route("**/page.html", lambda route: route.fulfill(body=bodies.pop(0), content_type="text/html"))
+        page.route("**/*.watch.js*", lambda route: route.fulfill(body=script))
+        page.goto(live.path.as_uri(), wait_until="commit")
+        page.locator("h1", has_text="skipped").wait_for(timeout=PATIENCE_MS)
 
 
 def test_the_page_never_replaces_an_import_of_a_program_that_has_errors(tmp_path, capfd):
