@@ -11,7 +11,7 @@ from typing import TypeVar
 from sarekc.diagnostics.diagnostic import CompileError, Diagnostic
 from sarekc.diagnostics.span import Source, Span
 from sarekc.driver import Options, analyse_checked
-from sarekc.editing.files import EditedFiles, real_path_of
+from sarekc.editing.files import NOTHING, EditedFiles, Omitted, real_path_of
 from sarekc.frontend import OptionError, check_source
 from sarekc.lint import lint
 from sarekc.typecheck.mentions import Mentions
@@ -40,9 +40,9 @@ def check(
 class CheckedFile:
     """A file with all that it imports, as they were at one time. Raises `OSError`, or `CompileError` if too large."""
 
-    def __init__(self, path: Path, options: Options, buffers: Mapping[Path, str]) -> None:
+    def __init__(self, path: Path, options: Options, buffers: Mapping[Path, str], omitted: Omitted = NOTHING) -> None:
         self.path = path
-        self.files = EditedFiles(buffers)
+        self.files = EditedFiles(buffers, omitted)
         self.source = self.files.open(path)
         self.program, self.options, self.mentions = check(self.source, replace(options, files=self.files), Mentions)
         self._all_diagnostics: tuple[Diagnostic, ...] | None = None

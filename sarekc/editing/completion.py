@@ -13,7 +13,7 @@ from sarekc.driver import Options
 from sarekc.editing import meanings
 from sarekc.editing.answers import Completion, Completions, Kind
 from sarekc.editing.checked import check
-from sarekc.editing.files import parsed, source_of
+from sarekc.editing.files import source_of
 from sarekc.editing.repair import repaired, skipped_at
 from sarekc.ir.types import Scalar
 from sarekc.registry.modules import ALIASES, INTERNAL, WRAPPERS
@@ -71,10 +71,10 @@ def _names(word: Span, before: list[Token], options: Options) -> Iterable[Comple
     assert rest
     marker = _MARKER.capitalize() if _needs_module(before) else _MARKER
     marked = source_of(source.name, source.text[:start] + marker + source.text[end + rest.end() :], source.is_library)
-    if skipped := skipped_at(parsed(marked).items, start):
+    if skipped := skipped_at(options.files.parse(marked).items, start):
         text = repaired(marked, skipped, start + len(marker))
         marked = source_of(source.name, text, source.is_library) if text else marked
-    if word.column == 1 and not skipped_at(parsed(source).items, start - 1):
+    if word.column == 1 and not skipped_at(options.files.parse(source).items, start - 1):
         return _keywords(_ITEM_WORDS.split())
     try:
         check(marked, options, lambda: _Finder(Span(marked, start, start + len(marker)), before))

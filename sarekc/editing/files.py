@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from sarekc.diagnostics.span import Source, Span
 from sarekc.syntax import ast
@@ -47,12 +48,12 @@ def source_of(name: str, text: str, is_library: bool) -> Source:
     return Source(name, text, is_library=is_library)
 
 
-def parsed(source: Source) -> ast.File:
-    return _parser_of(source.name)(source)
+def parsed(source: Source, without: tuple[range, ...] = ()) -> ast.File:
+    return _parser_of(source.name)(source, without)
 
 
 @lru_cache(_MOST_CACHED)
-def _parser_of(_name: str) -> Callable[[Source], ast.File]:
+def _parser_of(_name: str) -> Callable[[Source, tuple[range, ...]], ast.File]:
     """Each file keeps only its last few trees. One for every keystroke would fill the memory and slow the collector."""
     return lru_cache(_MOST_TREES_OF_A_FILE)(parse_partial_file)
 
@@ -67,11 +68,22 @@ def version_of(path: Path, buffers: Mapping[Path, str]) -> Version:
     return status.st_mtime_ns, status.st_ctime_ns, status.st_size
 
 
+class Omitted(NamedTuple):
+    """The texts of some items of the file called `name`, which are not to be parsed."""
+
+    name: str = ""
+    texts: tuple[str, ...] = ()
+
+
+NOTHING = Omitted()
+
+
 class EditedFiles(SourceFiles):
     """The files of one analysis. `buffers` are by real path, and `seen` has the version of each path that it needed."""
 
-    def __init__(self, buffers: Mapping[Path, str]) -> None:
+    def __init__(self, buffers: Mapping[Path, str], omitted: Omitted = NOTHING) -> None:
         self._buffers = buffers
+        self.omitted = omitted
         self.seen: dict[Path, Version] = {}
 
     def has_changed(self) -> bool:
@@ -91,7 +103,9 @@ class EditedFiles(SourceFiles):
         return source_of(name, text, is_library)
 
     def parse(self, source: Source) -> ast.File:
-        return parsed(source)
+        texts = self.omitted.texts if source.name == self.omitted.name else ()
+        starts = ((source.text.find(text), len(text)) for text in texts if source.text.count(text) == 1)
+        return parsed(source, tuple(range(start, start + length) for start, length in starts))
 
     def _see(self, path: Path) -> Version:
         """The first version stands, so that a file which is saved between two reads counts as changed."""

@@ -9,7 +9,7 @@ from sarekc.editing import meanings
 from sarekc.editing.answers import Kind, Symbol
 from sarekc.editing.checked import CheckedFile
 from sarekc.syntax import ast
-from sarekc.syntax.lexer import ITEM_STARTS, lex
+from sarekc.syntax.lexer import ITEM_STARTS, Token, lex
 from sarekc.typecheck.mentions import Mention
 
 _SKIPPED_KINDS = {"value": Kind.FUNCTION, "type": Kind.TYPE, "module": Kind.MODULE, "kernel": Kind.KERNEL}
@@ -17,6 +17,15 @@ _SKIPPED_KINDS = {"value": Kind.FUNCTION, "type": Kind.TYPE, "module": Kind.MODU
 
 def symbols(file: CheckedFile) -> tuple[Symbol, ...]:
     return tuple(_Outline(file).of(file.program.file.items, len(file.source.text)))
+
+
+def item_start(item: ast.Item, tokens: Sequence[Token]) -> int:
+    """Where an item's first token is. The span of some items is only their name."""
+    index = bisect_right(tokens, item.span.start, key=lambda token: token.start) - 1
+    if isinstance(item, ast.Kernel | ast.Intrinsic | ast.Include):
+        while index > 0 and tokens[index].kind not in ITEM_STARTS:
+            index -= 1
+    return min(tokens[max(index, 0)].start, item.span.start)
 
 
 class _Outline:
@@ -27,7 +36,8 @@ class _Outline:
 
     def of(self, items: Sequence[ast.Item], end: int) -> Iterator[Symbol]:
         """The span of a kernel is only its name, so each item is taken to reach to the start of the next."""
-        for item, (start, stop) in zip(items, pairwise([*map(self._start, items), end]), strict=False):
+        starts = [item_start(item, self._tokens) for item in items]
+        for item, (start, stop) in zip(items, pairwise([*starts, end]), strict=False):
             last = self._tokens[bisect_left(self._tokens, stop, key=lambda token: token.start) - 1]
             yield from self._item(item, Span(self._source, start, max(last.end, item.span.end)))
 
@@ -59,13 +69,6 @@ class _Outline:
                     if token and namespace in _SKIPPED_KINDS:
                         word = Span(self._source, item.span.start + token.start, item.span.start + token.end)
                         yield Symbol(name, _SKIPPED_KINDS[namespace], "", item.span, word)
-
-    def _start(self, item: ast.Item) -> int:
-        index = bisect_right(self._tokens, item.span.start, key=lambda token: token.start) - 1
-        if isinstance(item, ast.Kernel | ast.Intrinsic | ast.Include):
-            while index > 0 and self._tokens[index].kind not in ITEM_STARTS:
-                index -= 1
-        return min(self._tokens[max(index, 0)].start, item.span.start)
 
     def _defined_in(self, span: Span) -> list[Mention]:
         first, last = (bisect_left(self._definitions, end, key=lambda each: each.word.start) for end in span[1:])

@@ -13,7 +13,8 @@ from sarekc.editing import meanings, rename
 from sarekc.editing.answers import Completions, Edit, Findings, Hover, Occurrence, Refusal, Symbol
 from sarekc.editing.checked import CheckedFile
 from sarekc.editing.completion import completions
-from sarekc.editing.files import EditedFiles, path_of, position_of, real_path, real_path_of
+from sarekc.editing.drafts import Base, Plan
+from sarekc.editing.files import NOTHING, EditedFiles, path_of, position_of, real_path, real_path_of
 from sarekc.editing.hover import hover
 from sarekc.editing.repair import repaired, skipped_at
 from sarekc.editing.symbols import symbols
@@ -38,6 +39,8 @@ class Workspace:
         self._options = options or Options()
         self._buffers: dict[Path, str] = {}
         self._checked: dict[Path, CheckedFile] = {}
+        self._base: Base | None = None
+        self._draft: tuple[CheckedFile, Plan] | None = None
 
     def set_buffer(self, path: Path, text: str) -> None:
         """The text has LF line ends and no byte-order mark, as `syntax.decode.source_from_text` leaves it."""
@@ -56,7 +59,7 @@ class Workspace:
     @on_deep_stack
     def check(self, path: Path, *, lowered: bool = False, lint: bool = False) -> Findings:
         """The diagnostics of the type check, which is quick, or if `lowered` all that `sarekc check` reports."""
-        file = self._file(path)
+        file = self._file(path) if lowered or lint else self._draft_or_file(path)
         diagnostics = file.all_diagnostics() if lowered else file.program.diagnostics
         if lint and not file.source.is_library:
             diagnostics += file.lint_warnings
@@ -70,12 +73,13 @@ class Workspace:
 
     @on_deep_stack
     def hover(self, path: Path, offset: int) -> Hover | None:
-        file, mention = self._mention(path, offset)
-        return mention and hover(file, mention, is_repaired=file is not self._checked[path])
+        written = self._draft_or_file(path, offset)
+        file, mention = self._mention(written, offset)
+        return mention and hover(file, mention, is_repaired=file is not written)
 
     @on_deep_stack
     def definition(self, path: Path, offset: int) -> Span | None:
-        _, mention = self._mention(path, offset)
+        _, mention = self._mention(self._file(path), offset)
         if mention is None:
             return None
         file = meanings.file_of(mention.meaning)
@@ -85,7 +89,7 @@ class Workspace:
     @on_deep_stack
     def references(self, path: Path, offset: int, *, in_file_only: bool = False) -> tuple[Occurrence, ...]:
         """Of a built-in, only this file's uses are found."""
-        file, mention = self._mention(path, offset)
+        file, mention = self._mention(self._file(path), offset)
         if mention is None:
             return ()
         if mention.definition is None:
@@ -112,8 +116,9 @@ class Workspace:
 
     @on_deep_stack
     def completions(self, path: Path, offset: int) -> Completions:
-        files = EditedFiles(self._buffers)
-        return completions(files.open(path), offset, replace(self._options, files=files))
+        source, plan = self.source(path), self._plan(path)
+        files = EditedFiles(self._buffers, plan.omitted_at(source, offset) if plan else NOTHING)
+        return completions(source, offset, replace(self._options, files=files))
 
     @on_deep_stack
     def symbols(self, path: Path) -> tuple[Symbol, ...]:
@@ -126,21 +131,38 @@ class Workspace:
     def _file(self, path: Path) -> CheckedFile:
         file = self._checked.pop(path, None)
         if file is None or file.files.has_changed():
-            file = CheckedFile(path, self._options, self._buffers)
+            file, self._draft = CheckedFile(path, self._options, self._buffers), None
         self._checked[path] = file
         if len(self._checked) > _MOST_KEPT:
             del self._checked[next(iter(self._checked))]
         return file
 
-    def _with_texts(self, file: CheckedFile, texts: Mapping[Path, str]) -> CheckedFile:
-        return CheckedFile(file.path, self._options, {**self._buffers, **texts})
+    def _plan(self, path: Path) -> Plan | None:
+        file = self._checked.get(path)
+        if file is None or not file.files.has_changed():
+            return None
+        if self._base is None or self._base.file is not file:
+            self._base = Base(file)
+        return self._base.plan(self.source(path), self._buffers)
 
-    def _mention(self, path: Path, offset: int) -> tuple[CheckedFile, Mention | None]:
+    def _draft_or_file(self, path: Path, offset: int | None = None) -> CheckedFile:
+        """A draft has all the diagnostics of the type check, and all that is known of the edited items."""
+        if self._draft is None or self._draft[0].path != path or self._draft[0].files.has_changed():
+            plan = self._plan(path)
+            draft = plan.draft(path, self._options, self._buffers) if plan else None
+            self._draft = (draft, plan) if draft and plan else None
+        if self._draft and (offset is None or offset in self._draft[1].edited):
+            return self._draft[0]
+        return self._file(path)
+
+    def _with_texts(self, file: CheckedFile, texts: Mapping[Path, str]) -> CheckedFile:
+        return CheckedFile(file.path, self._options, {**self._buffers, **texts}, file.files.omitted)
+
+    def _mention(self, file: CheckedFile, offset: int) -> tuple[CheckedFile, Mention | None]:
         """In a definition with a syntax error, this is a mention in a repaired copy of the file."""
-        file = self._file(path)
         skipped = skipped_at(file.program.file.items, offset)
         if text := skipped and repaired(file.source, skipped, offset):
-            file = self._with_texts(file, {real_path(path): text})
+            file = self._with_texts(file, {real_path(file.path): text})
         return file, file.mentions.at(file.source, offset)
 
     def _mention_to_rename(self, path: Path, offset: int) -> Mention:

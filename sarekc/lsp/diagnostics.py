@@ -16,10 +16,10 @@ from pygls.lsp.server import LanguageServer
 from sarekc.diagnostics.diagnostic import Diagnostic
 from sarekc.diagnostics.span import Source, Span
 from sarekc.editing.answers import Refusal
+from sarekc.editing.changes import changed_part
 from sarekc.editing.files import Version, real_path_of, version_of
 from sarekc.lsp import jobs
 from sarekc.lsp.analyses import Analyses, Failure
-from sarekc.lsp.changes import changed_part
 from sarekc.lsp.conversions import Converter
 from sarekc.lsp.documents import Document, Documents
 from sarekc.lsp.pool import Urgency

@@ -17,10 +17,10 @@ from sarekc.diagnostics.span import Span
 from sarekc.diagnostics.suggest import place_of
 from sarekc.driver import OptionError, Options, generate
 from sarekc.editing.answers import Edit, Findings, Kind, Refusal, Symbol
+from sarekc.editing.changes import changed_part
 from sarekc.editing.files import real_path, real_path_of
 from sarekc.editing.workspace import Workspace
 from sarekc.frozen import frozen
-from sarekc.lsp.changes import changed_part
 from sarekc.stack import on_deep_stack
 
 T = TypeVar("T")

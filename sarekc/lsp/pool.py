@@ -28,15 +28,11 @@ _MARGIN_SECONDS = 5.0
 
 
 class Urgency(IntEnum):
-    """The order in which waiting jobs start. Lowering avoids the first worker, which has the checks cached.
+    """The order in which waiting jobs start. Lowering avoids the first worker, which has the checks cached."""
 
-    `IMMEDIATE` is for a request that no cached analysis can help, and so it takes any idle worker.
-    """
-
-    IMMEDIATE = 0
-    REQUEST = 1
-    CHECK = 2
-    LOWERING = 3
+    REQUEST = 0
+    CHECK = 1
+    LOWERING = 2
 
 
 # How many workers a job must leave for more urgent ones.
@@ -124,12 +120,10 @@ class Pool:
         """Returns an idle worker for the job, or else sees to it that there is another dispatch."""
         slots = self._slots[1:] if job.urgency is Urgency.LOWERING else self._slots
         slots = sorted(slots, key=lambda slot: slot is not self._homes.get(job.lane))
-        idle = next((slot for slot in slots if not slot.job), None)
-        if idle and job.urgency is Urgency.IMMEDIATE:
-            return idle
         if slots and slots[0].job and (patience := slots[0].since + _PATIENCE_SECONDS - time.monotonic()) > 0:
             asyncio.get_running_loop().call_later(patience, self._dispatch)
             return None
+        idle = next((slot for slot in slots if not slot.job), None)
         if idle is None and len(self._slots) < _MOST_WORKERS and all(slot.is_ready for slot in self._slots):
             self.add_worker()
         return idle

@@ -55,10 +55,7 @@ async def hover(session: Session, params: types.HoverParams) -> types.Hover | No
 @_handles(types.TEXT_DOCUMENT_COMPLETION, types.CompletionOptions(trigger_characters=["."]))
 async def completion(session: Session, params: types.CompletionParams) -> types.CompletionList:
     document, offset = _cursor(session, params)
-    # Completion checks a text of its own, so it runs beside the check that the same keystroke has started.
-    lane = (document.path, "completion")
-    answer = session.analyses.ask(lane, Urgency.IMMEDIATE, Workspace.completions, document.path, offset)
-    return session.convert.completions(await session.while_current(document, answer))
+    return session.convert.completions(await session.ask(document, Workspace.completions, document.path, offset))
 
 
 @_handles(types.TEXT_DOCUMENT_DEFINITION)

@@ -86,16 +86,11 @@ class Session:
         *arguments: P.args,
         **named: P.kwargs,
     ) -> T:
-        """Asks a question that the check of one buffer helps to answer."""
-        answer = self.analyses.ask(document.path, Urgency.REQUEST, question, *arguments, **named)
-        return await self.while_current(document, answer)
-
-    async def while_current(self, document: Document, answer: Awaitable[T]) -> T:
-        """Waits for an answer, but gives up soon after the buffer has changed."""
+        """Asks a question about one buffer, and gives up soon after the buffer has changed."""
         try:
             async with asyncio.timeout(None) as deadline:
                 self._deadlines[deadline] = document
-                return await answer
+                return await self.analyses.ask(document.path, Urgency.REQUEST, question, *arguments, **named)
         except TimeoutError:
             raise JsonRpcException("the text has changed", types.LSPErrorCodes.ContentModified) from None
         finally:

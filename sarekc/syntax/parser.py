@@ -1,5 +1,7 @@
 """The parser's entry points."""
 
+from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import cast
 
@@ -14,12 +16,18 @@ from sarekc.syntax.lexer import CLOSERS, Token, lex
 _BINARY_HEADER = 64
 
 
-def parse_partial_file(source: Source) -> ast.File:
+def parse_partial_file(source: Source, without: Sequence[range] = ()) -> ast.File:
     """Never raises: the result has every independent syntax error, and an `ast.Skipped` for each broken item.
 
-    A source whose name ends in `.ml` is an OCaml host file, of which only Sarek's parts are parsed.
+    A source whose name ends in `.ml` is an OCaml host file, of which only Sarek's parts are parsed. The tokens
+    that start in the ranges of `without` are left out.
     """
     tokens, comments = lex(source.text)
+    for part in without:
+        first, last = (
+            bisect_left(tokens, at, hi=len(tokens) - 1, key=lambda token: token.start) for at in (part.start, part.stop)
+        )
+        del tokens[first:last]
     try:
         check_brackets(source, tokens)
         if source.name.endswith(".ml"):
