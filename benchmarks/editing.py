@@ -88,10 +88,10 @@ class Client:
         return {"line": self._before.count("\n"), "character": len(self._before.rpartition("\n")[2]) + column}
 
     def type(self, text: str) -> None:
-        """Replaces what was last typed, and puts a number that is new before it."""
+        """Replaces what was last typed, with a new number before it and in place of each `#`."""
         place = {"start": self._position(0), "end": self._position(len(self._typed))}
         self._version += 1
-        self._typed = f"{self._version}.0 *. {text}"
+        self._typed = f"#.0 *. {text}".replace("#", str(self._version))
         document = self._document | {"version": self._version}
         changes = [{"range": place, "text": self._typed}]
         self._send("textDocument/didChange", {"textDocument": document, "contentChanges": changes})
@@ -122,6 +122,7 @@ CASES: dict[str, tuple[str, Callable[[Client], bool]]] = {
     "Completion of a name": ("mo", lambda client: client.offers("moved")),
     "Completion of a field": ("particle.", lambda client: client.offers("speed")),
     "Completion in a module": ("Float32.", lambda client: client.offers("sqrt")),
+    "Diagnostics, with a new definition": ("step let constant_# = 1", lambda client: client.errors() == []),
 }
 
 
@@ -144,8 +145,8 @@ def main() -> int:
             f"\nA file of {lines} lines had its first diagnostics {time.perf_counter() - start:.2f} s after the start."
         )
         times: dict[str, list[float]] = {case: [] for case in CASES}
-        for number in range(ROUNDS):
-            for case, own in times.items():
+        for case, own in times.items():
+            for number in range(ROUNDS):
                 time.sleep(PAUSES[number % len(PAUSES)])
                 own.append(measure(client, case))
         client.close()

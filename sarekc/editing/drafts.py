@@ -2,7 +2,7 @@
 
 A *draft* is compared with the last whole check of its file, the *base*. A kernel is left out if it was correct, its
 text is the same, it uses nothing that was edited, directly or not, and nothing that stays uses it. Then it is still
-correct, provided that the file defines the same names as before, which is tested afterwards.
+correct, provided that the file defines the same names as before.
 """
 
 import re
@@ -15,7 +15,7 @@ from sarekc.diagnostics.span import Source
 from sarekc.driver import Options
 from sarekc.editing.changes import changed_part
 from sarekc.editing.checked import CheckedFile
-from sarekc.editing.files import Omitted, version_of
+from sarekc.editing.files import EditedFiles, Omitted, version_of
 from sarekc.editing.symbols import item_start
 from sarekc.syntax import ast
 from sarekc.syntax.lexer import lex
@@ -102,10 +102,13 @@ class Plan:
 
     def draft(self, path: Path, options: Options, buffers: Mapping[Path, str]) -> CheckedFile | None:
         """Returns None if the edit has changed what the file defines."""
+        files = EditedFiles(buffers, self.omitted)
+        if _outline(files.parse(files.open(path)).items) != self._outline:
+            return None
         file = CheckedFile(path, options, buffers, self.omitted)
         # It also depends on the files that only the omitted kernels use.
         file.files.seen |= self._base.others
-        return file if _outline(file.program.file.items) == self._outline else None
+        return file
 
     def omitted_at(self, source: Source, offset: int) -> Omitted:
         """For completion. Outside a kernel, the earlier kernels are names that could be meant."""

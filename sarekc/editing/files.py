@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from sarekc.diagnostics.span import Source, Span
 from sarekc.syntax import ast
+from sarekc.syntax.lexer import lex
 from sarekc.syntax.parser import parse_partial_file
 from sarekc.typecheck.modules import LIBRARY, LIBRARY_PREFIX
 from sarekc.typecheck.sources import SourceFiles
@@ -56,6 +57,11 @@ def parsed(source: Source, without: tuple[range, ...] = ()) -> ast.File:
 def _parser_of(_name: str) -> Callable[[Source, tuple[range, ...]], ast.File]:
     """Each file keeps only its last few trees. One for every keystroke would fill the memory and slow the collector."""
     return lru_cache(_MOST_TREES_OF_A_FILE)(parse_partial_file)
+
+
+@lru_cache(_MOST_CACHED)
+def comments_of(source: Source) -> list[Span]:
+    return [Span(source, start, end) for start, end in lex(source.text).comments]
 
 
 def version_of(path: Path, buffers: Mapping[Path, str]) -> Version:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from sarekc.diagnostics.span import Source, Span
 from sarekc.editing.answers import Kind
-from sarekc.editing.files import parsed
+from sarekc.editing.files import comments_of
 from sarekc.registry.entry import Entry
 from sarekc.syntax import ast
 from sarekc.syntax.documentation import documentation_of, documentation_of_file
@@ -97,9 +97,9 @@ def documentation(meaning: Meaning, definition: Span | None) -> str:
         return f"A special form. Write it as in `{USAGES[meaning]}`."
     if isinstance(meaning, ast.Skipped):
         return "Its definition has a syntax error."
-    own = documentation_of(definition, parsed(definition.source)) if definition else ""
+    own = documentation_of(definition, comments_of(definition.source)) if definition else ""
     file = None if definition else file_of(meaning)
-    return documentation_of_file(parsed(file)) if file else own
+    return documentation_of_file(comments_of(file)) if file else own
 
 
 def file_of(meaning: Meaning) -> Source | None:

@@ -25,6 +25,6 @@ def describe_library(registry: Registry) -> Iterator[Description]:
         for binding in (binding for item in file.items if isinstance(item, ast.Let) for binding in item.bindings):
             if (name := ast.variable_of(binding.pattern)) and not is_private(binding.attributes):
                 signature = TypeWriter(either="memory").write(find(f"{module}.{name.name}").type)
-                yield Description(f"{module}.{name.name}", signature, documentation_of(name.span, file), ())
+                yield Description(f"{module}.{name.name}", signature, documentation_of(name.span, file.comments), ())
     for form, usage in USAGES.items():
         yield Description(form.value, "a special form", f"Write it as in `{usage}`.", ())
