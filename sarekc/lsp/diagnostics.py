@@ -27,6 +27,8 @@ from sarekc.lsp.pool import Urgency
 # Most keystrokes follow the last sooner than this.
 _PAUSE_SECONDS = 0.4
 _POLL_SECONDS = 1.0
+# A request that comes with an edit, as completion does, gets this long to arrive and go first.
+_HEAD_START_SECONDS = 0.005
 
 
 @dataclass(eq=False)
@@ -75,6 +77,7 @@ class Checker:
 
     async def _run(self, document: Document, check: _Check) -> None:
         ask, lints = self._analyses.ask, self._analyses.settings.lint
+        await asyncio.sleep(_HEAD_START_SECONDS)
         try:
             findings = await ask(document.path, Urgency.CHECK, jobs.check, document.path, lints=False, lowered=False)
         except Refusal as refusal:
