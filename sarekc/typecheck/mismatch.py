@@ -33,7 +33,7 @@ def explain(span: Span, found: Type, expected: Type, clash: Clash, literals: Map
     if literal := _literal_meant_as_float(clash, literals):
         as_float = f"`{_as_float(literal.text)}`"
         if literal == span:
-            fix = Fix(span, _as_float(span.text)) if re.fullmatch(r"-?[\d_]+", span.text) else None
+            fix = Fix(span, _as_float(span.text)) if re.fullmatch(r"(- *)?[\d_]+", span.text) else None
             return Diagnostic("type-mismatch", message, span, f"write {as_float}", fix=fix)
         hint: str | None = f"write {as_float} instead of `{literal.text}`, or convert the integer with `Float32.of_int`"
         notes = (Note("this literal is an integer", literal),)

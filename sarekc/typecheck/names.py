@@ -7,6 +7,7 @@ from sarekc.diagnostics.diagnostic import Hint
 from sarekc.diagnostics.span import Span
 from sarekc.diagnostics.suggest import did_you_mean, place_of, suggest
 from sarekc.syntax import ast
+from sarekc.syntax.lexer import KEYWORDS
 from sarekc.typecheck import typed
 from sarekc.typecheck.context import Context
 from sarekc.typecheck.modules import BuiltinModule
@@ -173,11 +174,20 @@ def _hint(context: Context, namespace: Namespace, name: ast.Name) -> Hint:
     if namespace == "field" and name.name in ("x", "y", "z", "w"):
         module = "Vec4" if name.name == "w" else "Vec3"
         return f"for a small vector, annotate its type, as in `(v : float32 {module}.t)`, or `open {module}`"
-    if hint := suggestion(context, name.name, last_part(name), context.scope.names(namespace)):
+    candidates = set(context.scope.names(namespace))
+    if did_you_mean(name.name, candidates & KEYWORDS) and not _is_between_operands(context, name):
+        candidates -= KEYWORDS
+    if hint := suggestion(context, name.name, last_part(name), candidates):
         return hint
     if namespace == "value":
         return _in_module(context, namespace, name, _USUAL_MODULES)
     return "in an OCaml file, a kernel sees only the types marked `[@@sarek.type]`" if context.file.is_host else None
+
+
+def _is_between_operands(context: Context, name: ast.Name) -> bool:
+    """Only there can a name be a slip for an operator such as `mod`, and it is then read as an argument."""
+    calls = (each for each in ast.walk(context.file.items) if isinstance(each, ast.Apply))
+    return any(argument.span == name.span for call in calls for argument in call.arguments[:-1])
 
 
 def _out_of_order(context: Context, name: ast.Name) -> str | None:

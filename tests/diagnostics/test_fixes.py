@@ -25,6 +25,8 @@ SLIPS = {
     "built-in": KERNEL + "v.(«global_idx_X|global_idx_x») <- 1.0",
     "operator": KERNEL + "v.(0) <- v.(1) «+..|+.» 1.0",
     "operator in brackets": KERNEL + "v.(0) <- ( «+..|+.» ) v.(1) 1.0",
+    "operator that is a word": "let f x = x «mdo|mod» 2",
+    "name that is near such an operator": "let f x node = x + «mode|node»",
     "member": KERNEL + "v.(0) <- Float32.«sqr|sqrt» 2.0",
     "member after a comment": SHAPES + KERNEL + "v.(0) <- Shapes . (* aera *) «aera|area»",
     "missing module": SHAPES + KERNEL + "v.(0) <- «area|Shapes.area»",
@@ -60,6 +62,7 @@ SLIPS = {
     "keyword": "«tpye|type» t = A | B",
     "integer for a float": KERNEL + "v.(0) <- «2|2.0»",
     "negative integer for a float": KERNEL + "v.(0) <- («-2|-2.0»)",
+    "negated integer for a float": KERNEL + "v.(0) <- «- 2|- 2.0»",
 }
 
 
