@@ -12,7 +12,7 @@ from pygls.uris import to_fs_path
 from sarekc.editing.answers import Refusal
 from sarekc.editing.workspace import Workspace
 from sarekc.lsp import jobs
-from sarekc.lsp.documents import Documents
+from sarekc.lsp.documents import Document, Documents
 from sarekc.lsp.pool import Pool, TooSlow, Urgency
 from sarekc.lsp.settings import Settings
 from sarekc.runtime.errors import ToolchainError
@@ -49,6 +49,7 @@ class Analyses:
 
     async def ask(
         self,
+        subject: Document | None,
         lane: Hashable,
         urgency: Urgency,
         question: Callable[Concatenate[Workspace, P], T],
@@ -58,7 +59,7 @@ class Analyses:
         """Calls `question` on a worker's workspace, with the buffers as they are now. Raises only `Refusal`."""
         settings = self.settings
         project = jobs.Project(self.roots(), settings.include_paths(self.base()), settings.defines)
-        job = partial(jobs.answer, project, self._documents.buffers(), question, *arguments, **named)
+        job = partial(jobs.answer, project, self._documents.buffers(subject), question, *arguments, **named)
         try:
             return await self.pool.run(job, lane, urgency, settings.time_limit)
         except Refusal:

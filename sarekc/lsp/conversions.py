@@ -8,7 +8,7 @@ from lsprotocol import types
 from pygls.capabilities import get_capability  # type: ignore[attr-defined]
 
 from sarekc.diagnostics.diagnostic import Diagnostic
-from sarekc.editing.answers import Completions, Edit, Hover, Kind, Refusal, Symbol
+from sarekc.editing.answers import Completions, Edit, Hover, Kind, Symbol
 from sarekc.lsp.documents import Documents
 from sarekc.lsp.positions import line_end
 
@@ -112,21 +112,21 @@ class Converter:
                 kind = _KINDS[symbol.kind][0]
                 yield types.SymbolInformation(location, symbol.name, kind, container_name=container or None)
 
-    def text_edit(self, edit: Edit) -> types.TextEdit:
-        document = self._documents.showing(edit.span.source)
-        text = edit.text.replace("\n", line_end(document.text)) if document else edit.text
-        return types.TextEdit(self._documents.range(edit.span), text)
+    def text_edits(self, edits: Sequence[Edit]) -> list[types.TextEdit]:
+        """The edits are of one file. Raises `Refusal` unless they fit the text that the editor would apply them to."""
+        if not edits:
+            return []
+        ending = line_end(self._documents.text_to_edit(edits[0].span.source))
+        return [types.TextEdit(self._documents.range(edit.span), edit.text.replace("\n", ending)) for edit in edits]
 
     def workspace_edit(self, edits: Iterable[Edit]) -> types.WorkspaceEdit:
-        """Raises `Refusal` if a buffer has changed since. The versions let the client do the same."""
-        changes: dict[str, list[types.TextEdit]] = {}
-        versions = {uri: document.version for uri, document in self._documents.open.items()}
+        """Raises `Refusal` as `text_edits` does. The versions let the client refuse after a later change."""
+        by_file: dict[str, list[Edit]] = {}
         for edit in edits:
-            document = self._documents.showing(edit.span.source)
-            if document and document.source.text != edit.span.source.text:
-                raise Refusal(f"{document.path.name} has changed in the meantime")
             if uri := self._documents.uri(edit.span.source):
-                changes.setdefault(uri, []).append(self.text_edit(edit))
+                by_file.setdefault(uri, []).append(edit)
+        changes = {uri: self.text_edits(each) for uri, each in by_file.items()}
+        versions = {uri: document.version for uri, document in self._documents.open.items()}
         if not self.supports("workspace.workspace_edit.document_changes"):
             return types.WorkspaceEdit(changes=changes)
         return types.WorkspaceEdit(

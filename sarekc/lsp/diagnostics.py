@@ -76,10 +76,10 @@ class Checker:
             task.cancel()
 
     async def _run(self, document: Document, check: _Check) -> None:
-        ask, lints = self._analyses.ask, self._analyses.settings.lint
+        ask, path, lints = self._analyses.ask, document.path, self._analyses.settings.lint
         await asyncio.sleep(_HEAD_START_SECONDS)
         try:
-            findings = await ask(document.path, Urgency.CHECK, jobs.check, document.path, lints=False, lowered=False)
+            findings = await ask(document, path, Urgency.CHECK, jobs.check, path, lints=False, lowered=False)
         except Refusal as refusal:
             check.checked, check.lowered = (_unfinished("not checked", refusal, document),), ()
             self._publish(document)
@@ -90,9 +90,9 @@ class Checker:
         check.versions = _versions(findings.depends_on - {document.real_path}, self._documents.buffers())
         self._publish(document)
         await asyncio.sleep(_PAUSE_SECONDS)
-        lane = (document.path, "lowering")
+        lane = (path, "lowering")
         try:
-            findings = await ask(lane, Urgency.LOWERING, jobs.check, document.path, lints=lints, lowered=True)
+            findings = await ask(document, lane, Urgency.LOWERING, jobs.check, path, lints=lints, lowered=True)
         except Refusal as refusal:
             findings = replace(
                 findings, diagnostics=(*check.checked, _unfinished("only type-checked", refusal, document))

@@ -1,5 +1,6 @@
 """Keeps the client's open buffers, and says where a span is in the client's terms."""
 
+import codecs
 import re
 from dataclasses import dataclass, field
 from itertools import count
@@ -9,9 +10,10 @@ from lsprotocol import types
 from pygls.uris import to_fs_path, urlparse
 
 from sarekc.diagnostics.span import Source, Span
+from sarekc.editing.answers import Refusal
 from sarekc.editing.files import path_of, real_path, real_path_of
 from sarekc.lsp.positions import Columns, as_latin_1
-from sarekc.syntax.decode import source_from_text
+from sarekc.syntax.decode import read_bytes, source_from_text
 
 _BYTE_ORDER_MARK = "\ufeff"
 
@@ -69,8 +71,20 @@ class Documents:
         document.version = params.text_document.version
         document.set_text(text)
 
-    def buffers(self) -> dict[Path, str]:
-        return {document.real_path: document.source.text for document in self.open.values()}
+    def buffers(self, subject: Document | None = None) -> dict[Path, str]:
+        """Links can give one file several buffers. The one that a question is about then stands for the file."""
+        return {each.real_path: each.source.text for each in (*self.open.values(), subject) if each}
+
+    def text_to_edit(self, source: Source) -> str:
+        """The editor's text of a source's file, open or not. Raises `Refusal` if an edit could damage it."""
+        document, path = self.showing(source), path_of(source) or Path(source.name)
+        text = document.text if document else _as_editors_read(path)
+        if source_from_text(source.name, text).text != source.text:
+            raise Refusal(f"{path.name} has changed in the meantime")
+        # The protocol ends a line there, but Neovim does not, and would apply the edits to the wrong lines.
+        if re.search("\r(?!\n)", text) and (document is None or "\n" in text):
+            raise Refusal(f"{path.name} has a carriage return without a line feed, so its lines are uncertain")
+        return text
 
     def offset(self, document: Document, position: types.Position) -> int:
         """The offset of a position in the document's `source`."""
@@ -105,3 +119,18 @@ class Documents:
         elif not before.isascii() and "\ufffd" in source.text and not self.showing(source):
             before = as_latin_1(path_of(source) or Path(), line, before)
         return types.Position(line, self._columns.of(before))
+
+
+def _as_editors_read(path: Path) -> str:
+    """Editors agree only on UTF-8, and on UTF-16 with its mark. One that misreads a file damages it when it saves."""
+    try:
+        data = read_bytes(path)
+        text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8")
+    except OSError as problem:
+        raise Refusal(f"cannot read {path.name}: {problem.strerror}") from None
+    except UnicodeDecodeError:
+        text = None
+    # Text of wider units may decode all the same, with a zero for each unit's other bytes.
+    if text is None or "\0" in text:
+        raise Refusal(f"{path.name} is not UTF-8, so open it in its own encoding first")
+    return text

@@ -137,13 +137,14 @@ def actions(workspace: Workspace, path: Path, start: int, end: int, *, lints: bo
     """A fix is offered on the whole of its diagnostic's lines, since some editors send only the cursor's position."""
     source = workspace.source(path)
     start, end = source.text.rfind("\n", 0, start) + 1, f"{source.text}\n".find("\n", end)
-    fixable = [
-        each
+    # One slip may cause two errors with the same fix.
+    fixable = {
+        each.fix: each
         for each in workspace.check(path, lint=lints).diagnostics
         if each.fix and each.span.source.name == source.name and each.span.start <= end and start <= each.span.end
-    ]
+    }
     names = (each.name for each in _entry_points(workspace, path) if start <= each.name_span.start <= end)
-    return Actions(fixable, next(names, None))
+    return Actions(list(fixable.values()), next(names, None))
 
 
 def _entry_points(workspace: Workspace, path: Path) -> list[Symbol]:

@@ -68,7 +68,8 @@ async def definition(session: Session, params: types.DefinitionParams) -> types.
 @_handles(types.TEXT_DOCUMENT_REFERENCES, is_quiet=False)
 async def references(session: Session, params: types.ReferenceParams) -> list[types.Location]:
     document, offset = _cursor(session, params)
-    found = await session.analyses.ask(_WHOLE_PROJECT, Urgency.REQUEST, Workspace.references, document.path, offset)
+    ask = session.analyses.ask
+    found = await ask(document, _WHOLE_PROJECT, Urgency.REQUEST, Workspace.references, document.path, offset)
     spans = (each.span for each in found if params.context.include_declaration or not each.is_definition)
     return list(filter(None, map(session.documents.location, spans)))
 
@@ -94,8 +95,8 @@ async def prepare_rename(session: Session, params: types.PrepareRenameParams) ->
 @_handles(types.TEXT_DOCUMENT_RENAME, is_quiet=False)
 async def rename(session: Session, params: types.RenameParams) -> types.WorkspaceEdit:
     document, offset = _cursor(session, params)
-    ask = session.analyses.ask
-    edits = await ask(_WHOLE_PROJECT, Urgency.REQUEST, Workspace.rename, document.path, offset, params.new_name)
+    ask, name = session.analyses.ask, params.new_name
+    edits = await ask(document, _WHOLE_PROJECT, Urgency.REQUEST, Workspace.rename, document.path, offset, name)
     return session.convert.workspace_edit(edits)
 
 
@@ -112,14 +113,14 @@ async def outline(
 
 @_handles(types.WORKSPACE_SYMBOL, is_quiet=False)
 async def find_symbols(session: Session, params: types.WorkspaceSymbolParams) -> list[types.SymbolInformation]:
-    found = await session.analyses.ask(_WHOLE_PROJECT, Urgency.REQUEST, jobs.find_symbols, params.query)
+    found = await session.analyses.ask(None, _WHOLE_PROJECT, Urgency.REQUEST, jobs.find_symbols, params.query)
     return list(session.convert.flat_symbols(found))
 
 
 @_handles(types.TEXT_DOCUMENT_FORMATTING)
 async def formatting(session: Session, params: types.DocumentFormattingParams) -> list[types.TextEdit]:
     document = session.document(params.text_document.uri)
-    return [session.convert.text_edit(edit) for edit in await session.ask(document, jobs.formatted, document.path)]
+    return session.convert.text_edits(await session.ask(document, jobs.formatted, document.path))
 
 
 @_handles(

@@ -23,6 +23,15 @@ class _Protocol(LanguageServerProtocol):
 
     session: Session | None = None
 
+    def structure_message(self, data: dict[str, Any]) -> Any:
+        """pygls drops a request that it cannot read, and the client would wait for its answer."""
+        try:
+            return super().structure_message(data)
+        except JsonRpcException as problem:
+            if "id" in data and "method" in data:
+                self._send_response(data["id"], error=problem.to_response_error())
+            raise
+
     @lsp_method(types.INITIALIZE)
     def lsp_initialize(self, params: types.InitializeParams) -> Generator[Any, Any, types.InitializeResult]:
         result = yield from super().lsp_initialize(params)

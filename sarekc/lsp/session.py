@@ -90,7 +90,7 @@ class Session:
         try:
             async with asyncio.timeout(None) as deadline:
                 self._deadlines[deadline] = document
-                return await self.analyses.ask(document.path, Urgency.REQUEST, question, *arguments, **named)
+                return await self.analyses.ask(document, document.path, Urgency.REQUEST, question, *arguments, **named)
         except TimeoutError:
             raise JsonRpcException("the text has changed", types.LSPErrorCodes.ContentModified) from None
         finally:

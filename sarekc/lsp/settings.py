@@ -1,6 +1,7 @@
 """Reads the settings that a client sends. docs/editors.md lists them."""
 
 import json
+import os
 from collections.abc import Mapping
 from dataclasses import field
 from pathlib import Path
@@ -27,7 +28,8 @@ class Settings:
     time_limit: float = _DEFAULT_SECONDS
 
     def include_paths(self, base: Path) -> tuple[Path, ...]:
-        return tuple(base / folder for folder in self.include_directories)
+        """No shell has expanded a `~`. Unlike `Path.expanduser`, this leaves an unknown user's as it is."""
+        return tuple(base / os.path.expanduser(folder) for folder in self.include_directories)  # noqa: PTH111
 
 
 def read_settings(given: object) -> Settings:

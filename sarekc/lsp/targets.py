@@ -60,7 +60,8 @@ async def show_target(session: Session, arguments: Sequence[Any]) -> dict[str, A
             raise Refusal("the arguments are a URI, a target, and optionally a kernel's name or a position")
     if target not in target_names():
         raise Refusal(f"there is no target `{target}`; the targets are {', '.join(target_names())}")
-    code = await session.analyses.ask("target", Urgency.REQUEST, jobs.target_code, document.path, target, which)
+    ask = session.analyses.ask
+    code = await ask(document, "target", Urgency.REQUEST, jobs.target_code, document.path, target, which)
     described = {"target": target, "language": _language(target)[1], "fileName": code.file_name}
     return {"text": code.text, "name": code.name, "kernels": code.kernels, **described}
 

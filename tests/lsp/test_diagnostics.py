@@ -129,6 +129,11 @@ async def test_a_quick_fix_repairs_the_error_on_its_line(editor, folder):
     assert not await buffer.actions("sqr", only=["refactor"])
 
 
+async def test_two_errors_with_one_fix_offer_it_once(editor, folder):
+    buffer = editor.open(folder / "k.sarek", "type t = { width : int32 }\nlet f width = { widht }\n")
+    assert [each.title for each in await buffer.actions("widht")] == ["Change `widht` to `width`"]
+
+
 async def test_include_directories_are_relative_to_the_workspace(editor, folder):
     (folder / "lib").mkdir()
     (folder / "lib/helper.sarek").write_text(HELPER)

@@ -5,12 +5,14 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import asynccontextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import pytest_asyncio
 from lsprotocol import types
-from pygls.exceptions import JsonRpcException
+from pygls.exceptions import JsonRpcException, JsonRpcInvalidParams
 
 from tests.lsp.editor import COMMAND, PATIENCE, running, until
 
@@ -50,6 +52,15 @@ async def hanging(folder, name):
     mark = next(folder.glob(f"{name}.*.hanging"))
     mark.unlink()
     return int(mark.suffixes[-2][1:])
+
+
+@asynccontextmanager
+async def answer_held(editor, folder):
+    """Keeps an answer in its worker until the server has read what the block sends."""
+    await until(lambda: any(folder.glob("*.waiting")))
+    yield
+    await editor.text_document_hover_async(types.HoverParams(types.TextDocumentIdentifier("x:"), types.Position(0, 0)))
+    next(folder.glob("*.waiting")).unlink()
 
 
 def workers(root):
@@ -119,6 +130,37 @@ async def test_a_slow_request_gives_way_to_an_edit(editor, folder):
 
 
 @pytest.mark.asyncio
+async def test_formatting_that_an_edit_has_overtaken_changes_nothing(editor, folder):
+    buffer = editor.open(folder / "f.sarek", "let one=1 (* formatted waits *)\n")
+    request = asyncio.ensure_future(buffer.formatting())
+    async with answer_held(editor, folder):
+        buffer.replace("«»let", "(* More. *)\n")
+    (answer,) = await asyncio.gather(request, return_exceptions=True)
+    assert answer is None or answer.code == types.LSPErrorCodes.ContentModified
+
+
+@pytest.mark.asyncio
+@pytest.mark.parametrize("event", ["edited", "closed unsaved", "written", "deleted"])
+async def test_a_rename_is_refused_if_a_file_changes_under_it(editor, folder, event):
+    path = folder / "numbers.sarek"
+    path.write_text(FINE)
+    numbers = editor.open(path, "\n" + FINE) if event in ("edited", "closed unsaved") else None
+    buffer = editor.open(folder / "main.sarek", "let x = Numbers.one (* rename waits *)")
+    request = asyncio.ensure_future(buffer.rename("one", "first"))
+    async with answer_held(editor, folder):
+        if event == "edited":
+            numbers.replace("«»let", "\n")
+        elif event == "closed unsaved":
+            numbers.close()
+        elif event == "written":
+            path.write_text("\n" + FINE)
+        else:
+            path.unlink()
+    with pytest.raises(JsonRpcException, match=r"numbers\.sarek"):
+        await request
+
+
+@pytest.mark.asyncio
 @pytest.mark.parametrize(("fault", "summary"), [("raises", "ZeroDivisionError: planted"), ("crashes", "status 9")])
 async def test_a_bug_is_reported_once(editor, folder, fault, summary):
     buffer = editor.open(folder / "bug.sarek", f"{FINE}(* check {fault} *) (* hover {fault} *)")
@@ -157,6 +199,8 @@ async def test_nonsense_from_the_client_does_no_harm(editor, folder):
     stranger = types.TextDocumentIdentifier((folder / "never-opened.sarek").as_uri())
     editor.text_document_did_close(types.DidCloseTextDocumentParams(stranger))
     assert await editor.text_document_hover_async(types.HoverParams(stranger, types.Position(0, 0))) is None
+    with pytest.raises(JsonRpcInvalidParams):
+        await editor.text_document_hover_async(types.HoverParams(stranger, SimpleNamespace(line=-1, character=0)))
     with pytest.raises(JsonRpcException, match="no command"):
         await editor.command("sarekc.other")
     (found,) = await buffer.diagnostics("unknown-name")

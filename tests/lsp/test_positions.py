@@ -3,6 +3,7 @@
 import pytest
 import pytest_asyncio
 from lsprotocol import types
+from pygls.exceptions import JsonRpcException
 
 from tests.lsp.editor import Buffer, edited, running
 
@@ -56,7 +57,7 @@ async def test_a_position_past_an_end_means_that_end(editor, folder):
     assert [each.range for each in found] == [buffer.range("xz"), buffer.range("yz")]
 
 
-@pytest.mark.parametrize("codec", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "latin-1"])
+@pytest.mark.parametrize("codec", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32", "latin-1"])
 async def test_a_file_that_is_not_open(editor, folder, codec):
     comment = "(* déjà vu é© Ã© *)" if codec == "latin-1" else ODD
     text = f"{comment} let one = 1\r\n{comment} let two = one + one\r\n"
@@ -64,8 +65,22 @@ async def test_a_file_that_is_not_open(editor, folder, codec):
     buffer = editor.open(folder / "main.sarek", "let x = Numbers.one")
     closed = Buffer(editor, (folder / "numbers.sarek").as_uri(), text)
     assert await buffer.definition("one") == types.Location(closed.uri, closed.range("let «one»"))
+    if codec in ("utf-16-le", "utf-32", "latin-1"):
+        with pytest.raises(JsonRpcException, match=r"numbers\.sarek is not UTF-8, so open it"):
+            await buffer.rename("one", "unit_")
+        editor.open(closed.uri, text)
     renaming = (await buffer.rename("one", "unit_")).changes[closed.uri]
     assert edited(text, renaming, editor.encoding) == text.replace("one", "unit_")
+
+
+@pytest.mark.parametrize("is_open", [False, True])
+async def test_a_file_with_a_stray_carriage_return_is_not_edited(editor, folder, is_open):
+    path, text = folder / "numbers.sarek", "(* x\ry *)\nlet one=1\n"
+    path.write_bytes(text.encode())
+    if is_open:
+        assert await editor.open(path, text).formatting() is None
+    with pytest.raises(JsonRpcException, match=r"numbers\.sarek has a carriage return"):
+        await editor.open(folder / "main.sarek", "let x = Numbers.one").rename("one", "unit_")
 
 
 async def test_a_plain_client_gets_plain_forms(editor, folder):

@@ -157,6 +157,14 @@ async def test_formatting_changes_only_what_it_must(editor, folder):
     assert not await buffer.formatting()
 
 
+async def test_each_buffer_of_a_linked_file_is_answered_from_its_own_text(editor, folder, shapes):
+    (folder / "link.sarek").symlink_to(shapes)
+    first, second = editor.open(shapes, "let first=nope\n"), editor.open(folder / "link.sarek", "let a=1\n")
+    await first.diagnostics("unknown-name")
+    for buffer in (first, second):
+        assert edited(buffer.text, await buffer.formatting(), "utf-16") == buffer.text.replace("=", " = ")
+
+
 async def test_a_target_is_shown_as_it_would_be_built_from_the_unsaved_text(editor, main, folder):
     shown = await editor.command("sarekc.showTarget", main.uri, "cuda")
     (folder / "main.sarek").write_text(MAIN)

@@ -3,6 +3,7 @@
 import os
 import sys
 import threading
+import time
 from pathlib import Path
 
 
@@ -18,7 +19,13 @@ def misbehave(method, moment):
         if f"(* {now} hangs *)" in text:
             Path(f"{path}.{os.getpid()}.hanging").touch()
             threading.Event().wait()
-        return method(workspace, path, *arguments, **named)
+        result = method(workspace, path, *arguments, **named)
+        if f"(* {now} waits *)" in text:
+            mark = Path(f"{path}.{os.getpid()}.waiting")
+            mark.touch()
+            while mark.exists():
+                time.sleep(0.01)
+        return result
 
     return call
 
@@ -27,7 +34,8 @@ if any(argument.endswith("serve()") for argument in sys.orig_argv):
     from functools import wraps
 
     from sarekc.editing.workspace import Workspace
+    from sarekc.lsp import jobs
 
-    for name in ("check", "hover"):
-        setattr(Workspace, name, wraps(getattr(Workspace, name))(misbehave(getattr(Workspace, name), name)))
+    for owner, name in ((Workspace, "check"), (Workspace, "hover"), (Workspace, "rename"), (jobs, "formatted")):
+        setattr(owner, name, wraps(getattr(owner, name))(misbehave(getattr(owner, name), name)))
     Path(os.environ["WORKERS"], str(os.getpid())).touch()
