@@ -2,7 +2,7 @@
 
 A *draft* is compared with the last whole check of its file, the *base*. A kernel is left out if it was correct, its
 text is the same, it uses nothing that was edited, directly or not, and nothing that stays uses it. Then it is still
-correct, provided that the file defines the same names as before.
+correct, provided that the edit has not added or removed a name that the text after it contains.
 """
 
 import re
@@ -22,6 +22,9 @@ from sarekc.syntax.lexer import lex
 
 # A draft that would leave out fewer characters saves little, while a whole check makes a newer base.
 _LEAST_SAVING = 2000
+
+_Defined = tuple[str, str]
+"""A namespace and a name."""
 
 
 class Base:
@@ -97,13 +100,19 @@ class Base:
 class Plan:
     """What a draft leaves out. `edited` has the offsets of the edited items, and `outline` what should remain."""
 
-    def __init__(self, base: Base, omitted: Omitted, edited: range, outline: list[object]) -> None:
+    def __init__(self, base: Base, omitted: Omitted, edited: range, outline: list[_Defined]) -> None:
         self._base, self.omitted, self.edited, self._outline = base, omitted, edited, outline
 
     def draft(self, path: Path, options: Options, buffers: Mapping[Path, str]) -> CheckedFile | None:
-        """Returns None if the edit has changed what the file defines."""
+        """Returns None if the edit has changed what the rest of the file can see."""
         files = EditedFiles(buffers, self.omitted)
-        if _outline(files.parse(files.open(path)).items) != self._outline:
+        source = files.open(path)
+        later_words = set(re.findall(r"[\w']+", source.text[self.edited.stop :]))
+        before, after = (
+            [each for each in outline if _may_be_seen(each, later_words)]
+            for outline in (self._outline, _outline(files.parse(source).items))
+        )
+        if before != after:
             return None
         file = CheckedFile(path, options, buffers, self.omitted)
         # It also depends on the files that only the omitted kernels use.
@@ -118,9 +127,17 @@ class Plan:
         return Omitted(source.name, tuple(text for text in self.omitted.texts if source.text.find(text) > offset))
 
 
-def _outline(items: Iterable[ast.Item]) -> list[object]:
+def _may_be_seen(defined: _Defined, words: set[str]) -> bool:
+    """Only a plain value or kernel is known to need its name. A generic kernel's instances start with its name."""
+    namespace, name = defined
+    if namespace not in ("value", "kernel") or not name.isidentifier():
+        return True
+    return name in words or (namespace == "kernel" and any(word.startswith(f"{name}_") for word in words))
+
+
+def _outline(items: Iterable[ast.Item]) -> list[_Defined]:
     """What some items define, in a form that stays the same while they have syntax errors."""
-    found: list[object] = []
+    found: list[_Defined] = []
     for item in items:
         match item:
             case ast.Kernel():
@@ -130,5 +147,5 @@ def _outline(items: Iterable[ast.Item]) -> list[object]:
             case ast.Skipped():
                 found += item.names
             case _:
-                found.append(type(item))
+                found.append(("item", type(item).__name__))
     return found

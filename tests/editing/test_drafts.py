@@ -62,6 +62,10 @@ def checked_kernels(monkeypatch):
         ("x +. x", "(x +.", ["filler0", "first"]),
         ("second (v : float32", "second (v : int32", ["second", "both"]),
         ("= second v", "= last v", ["second", "both", "last"]),
+        ("<- 7", "<- 7\nlet added = wrong", ["last"]),
+        ("let quadruple", "let added = wrong\nlet quadruple", ["filler0", "first"]),
+        ("let quadruple", "let sqrt = 1\nlet quadruple", None),
+        ("let quadruple", "let ( + ) a b = a && b\nlet quadruple", None),
         ("let quadruple", "let sqrt", None),
         ("let%kernel last", "let%kernel filler3", None),
         ("let quadruple", "module Float32 = struct end\nlet quadruple", None),
@@ -115,7 +119,9 @@ def random_edits(path, seed, count):
     for _ in range(count):
         tokens = lex(text).tokens[:-1]
         token = tokens[max(0, min(len(tokens) - 1, centre + rng.randrange(-15, 15)))]
-        typed = rng.choice(["", f"{token.text}x", f"{token.text} {token.text}", "1.0", "(", rng.choice(tokens).text])
+        other = rng.choice(tokens).text
+        definitions = [f"{token.text}\nlet {name} = true\n" for name in (other, "unheard_of")]
+        typed = rng.choice(["", f"{token.text}x", f"{token.text} {token.text}", "1.0", "(", other, *definitions])
         text, cursor = text[: token.start] + typed + text[token.end :], token.start + len(typed)
         workspace.set_buffer(path, text)
         fresh = opened(path, text)
