@@ -189,3 +189,15 @@ def test_a_session(page, tmp_path):
     write(tmp_path / "project/notes.md", "```sarek\nlet seven = 7u\n```\n")
     page.get_by_role("treeitem", name="notes.md").dblclick()
     expect(source.get_by_text("7u", exact=True)).to_be_visible()
+
+    write(tmp_path / "project/untidy.sarek", "let eight=8")
+    page.get_by_role("treeitem", name="untidy.sarek").dblclick()
+    expect(source).to_contain_text("eight=8")
+    command(page, "Format Document")
+    expect(source).to_contain_text(re.compile(r"eight\s=\s8"))
+
+    write(tmp_path / "project/host.ml", "let k = [%kernel fun (v : int32 vector) -> v.(0) <- wrong]\n")
+    page.get_by_role("treeitem", name="host.ml").dblclick()
+    expect(errors).to_have_count(1)
+    command(page, "Format Document")
+    expect(page.get_by_text(re.compile("There is no formatter for")).first).to_be_visible()

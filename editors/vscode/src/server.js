@@ -5,11 +5,11 @@ const path = require("node:path");
 const vscode = require("vscode");
 const { ExecuteCommandRequest, LanguageClient } = require("vscode-languageclient/node");
 
-const DOCUMENTS = [
+const SAREK_DOCUMENTS = [
   { scheme: "file", language: "sarek" },
   { scheme: "untitled", language: "sarek" },
-  { scheme: "file", pattern: "**/*.ml" },
 ];
+const DOCUMENTS = [...SAREK_DOCUMENTS, { scheme: "file", pattern: "**/*.ml" }];
 const INSTALL = "pip install '.[lsp]'";
 
 class Server {
@@ -64,6 +64,10 @@ class Server {
       return undefined;
     }
     const client = new LanguageClient("sarek", "Sarek", { command, args: ["lsp"], options: { cwd } }, this.#options());
+    // VS Code uses one formatter for a file, so one that does nothing for OCaml would get in the way of the real one.
+    const formatting = client.getFeature("textDocument/formatting");
+    const initialize = formatting.initialize.bind(formatting);
+    formatting.initialize = (capabilities) => initialize(capabilities, SAREK_DOCUMENTS);
     try {
       await client.start();
     } catch {
