@@ -181,7 +181,8 @@ class Workspace:
             return [file]
         home = real_path_of(definition.source)
         imported = (path for source in file.mentions.sources if not source.is_library and (path := path_of(source)))
-        beside = _beside(home) if home and not definition.source.is_library else ()
+        # A file's neighbours can import it, even if its folder is outside the workspace.
+        beside = sources_in(home.parent) if home and not definition.source.is_library else ()
         # A file imports its neighbours, so a symbolic link to it in another folder is another program.
         places: dict[tuple[Path, Path], Path] = {}
         for path in (file.path, *imported, *reversed(self._all_paths()), *beside):
@@ -217,6 +218,8 @@ def _walk(root: Path) -> Iterator[Path]:
         )
 
 
-def _beside(path: Path) -> list[Path]:
-    """A file's neighbours can import it, even if its folder is outside the workspace."""
-    return sorted(each for suffix in _SUFFIXES for each in path.parent.glob(f"*{suffix}") if each.is_file())
+def sources_in(folder: Path) -> list[Path]:
+    """The Sarek and OCaml files of one folder. A folder that cannot be read has none."""
+    with suppress(OSError, ValueError):
+        return sorted(each for suffix in _SUFFIXES for each in folder.glob(f"*{suffix}") if each.is_file())
+    return []

@@ -17,7 +17,8 @@ from sarekc.diagnostics.diagnostic import Diagnostic
 from sarekc.diagnostics.span import Source, Span
 from sarekc.editing.answers import Refusal
 from sarekc.editing.changes import changed_part
-from sarekc.editing.files import Version, real_path_of, version_of
+from sarekc.editing.files import Version, real_path, real_path_of, version_of
+from sarekc.editing.workspace import sources_in
 from sarekc.lsp import jobs
 from sarekc.lsp.analyses import Analyses, Failure
 from sarekc.lsp.conversions import Converter
@@ -82,6 +83,7 @@ class Checker:
             findings = await ask(document, path, Urgency.CHECK, jobs.check, path, lints=False, lowered=False)
         except Refusal as refusal:
             check.checked, check.lowered = (_unfinished("not checked", refusal, document),), ()
+            check.versions = {**check.versions, **_versions(self._named_by(document), self._documents.buffers())}
             self._publish(document)
             return
         check.checked = findings.diagnostics
@@ -101,6 +103,13 @@ class Checker:
         check.checked = tuple(each for each in findings.diagnostics if _identity(each) in known)
         check.lowered = tuple(each for each in findings.diagnostics if _identity(each) not in known)
         self._publish()
+
+    def _named_by(self, document: Document) -> set[Path]:
+        """A check that failed tells nothing of its imports, and yet a change to one may mend it."""
+        folders = (document.path.parent, *self._analyses.settings.include_paths(self._analyses.base()))
+        text = document.source.text.lower()
+        paths = (path for folder in folders for path in sources_in(folder) if path.stem.lower() in text)
+        return set(map(real_path, paths)) - {document.real_path}
 
     async def _watch(self) -> None:
         """Checks a buffer again when a file that it needs has changed, in another buffer or on the disk.

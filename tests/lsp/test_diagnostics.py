@@ -1,5 +1,8 @@
 """Diagnostics, quick fixes and settings, as an editor sees them."""
 
+import os
+from pathlib import Path
+
 import pytest
 from lsprotocol import types
 
@@ -141,6 +144,12 @@ async def test_include_directories_are_relative_to_the_workspace(editor, folder)
     await buffer.diagnostics("unknown-module")
     editor.configure(includeDirectories=[f"{folder.name}/lib"])
     await buffer.diagnostics()
+
+
+async def test_an_include_directory_may_start_at_the_home_folder(editor, folder):
+    (folder / "helper.sarek").write_text(HELPER)
+    editor.configure(includeDirectories=[f"~/{os.path.relpath(folder, Path.home().resolve())}"])
+    await editor.open(folder / "inner/main.sarek", IMPORTER).diagnostics()
 
 
 async def test_a_define_applies_to_the_files_that_have_it(editor, folder):

@@ -174,6 +174,16 @@ async def test_a_bug_is_reported_once(editor, folder, fault, summary):
 
 
 @pytest.mark.asyncio
+async def test_a_check_that_failed_is_tried_again_when_an_import_changes(editor, folder):
+    (folder / "numbers.sarek").write_text(FINE)
+    buffer = editor.open(folder / "main.sarek", "let x = Numbers.one (* check raises once *)")
+    await buffer.diagnostics("bug")
+    (folder / "numbers.sarek").write_text("let two = 2")
+    await buffer.diagnostics("unknown-name")
+    editor.messages.clear()
+
+
+@pytest.mark.asyncio
 async def test_a_bug_in_lowering_leaves_the_type_errors(editor, folder):
     await editor.open(folder / "bug.sarek", "let two = none (* lowering raises *)").diagnostics("unknown-name", "bug")
     editor.messages.clear()

@@ -14,6 +14,9 @@ def misbehave(method, moment):
             print("Content-Length: 1\r\n\r\n?", flush=True)
         if f"(* {now} raises *)" in text:
             raise ZeroDivisionError("planted")
+        if f"(* {now} raises once *)" in text and not Path(f"{path}.raised").exists():
+            Path(f"{path}.raised").touch()
+            raise ZeroDivisionError("planted once")
         if f"(* {now} crashes *)" in text:
             os._exit(9)
         if f"(* {now} hangs *)" in text:
