@@ -44,8 +44,8 @@ def position_of(span: Span) -> Position:
 
 
 @lru_cache(_MOST_CACHED)
-def source_of(name: str, text: str, is_library: bool) -> Source:
-    """The same text gives the same source, so a file that has not changed is not parsed again."""
+def source_of(name: str, text: str, is_library: bool, _real_path: Path | None = None) -> Source:
+    """The same text of the same real file gives the same source, so that it is not parsed again."""
     return Source(name, text, is_library=is_library)
 
 
@@ -106,7 +106,7 @@ class EditedFiles(SourceFiles):
     def read(self, path: Path, name: str, *, is_library: bool) -> Source:
         version = self._see(path)
         text = version if isinstance(version, str) else super().read(path, name, is_library=is_library).text
-        return source_of(name, text, is_library)
+        return source_of(name, text, is_library, real_path(path))
 
     def parse(self, source: Source) -> ast.File:
         texts = self.omitted.texts if source.name == self.omitted.name else ()

@@ -39,5 +39,12 @@ def documentation_of_file(comments: Sequence[Span]) -> str:
 
 
 def _prose(comment: Span) -> str:
-    paragraphs = re.split(r"\n\s*\n", comment.text[1:-1].strip("*").strip())
-    return "\n".join(_CODE.sub(r"`\1`", " ".join(paragraph.split())) for paragraph in paragraphs)
+    """Each item of a list is a paragraph, and so is each line of a block of code, which OCaml writes `{[ ... ]}`."""
+    paragraphs: list[str] = []
+    for number, part in enumerate(re.split(r"(?s)\{\[(.*?)\]\}", comment.text[1:-1].strip("*"))):
+        if number % 2:
+            paragraphs += (f"`{line.strip()}`" for line in part.split("\n") if line.strip())
+        else:
+            texts = re.split(r"\n\s*\n|\n(?=\s*[-+] )", part)
+            paragraphs += (_CODE.sub(r"`\1`", " ".join(text.split())) for text in texts if text.strip())
+    return "\n".join(paragraphs)

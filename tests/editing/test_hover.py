@@ -24,6 +24,10 @@ def varying(cause, line):
         ("(* Apart. *)\n\nlet tw‸ice x = x + x", ("twice : 'number -> 'number",)),
         ("(* Of the function. *)\nlet twice ‸x = x + x", ("x : 'number",)),
         ("(** One\n    line.\n\n    Two. *)\nlet f‸ () = ()", ("f : unit -> unit", "One line.", "Two.")),
+        (
+            "(* Use:\n - so\n - or {[\n a.[0]\n b ]} *)\nlet ‸f () = ()",
+            ("f : unit -> unit", "Use:", "- so", "- or", "`a.[0]`", "`b`"),
+        ),
         ("let a = 1 (* Of a. *)\nlet ‸b = true", ("b : bool", "A constant: `true`.")),
         ("let ‸a = 6l * 7l (* Of a. *)", ("a : int32", "Of a.", "A constant: `42`.")),
         ("let ‸a = 0.1 +. 0.0", ("a : 'float", "A constant: `0.1` as float32.")),

@@ -162,3 +162,12 @@ def test_a_share_of_the_sweeps(name):
     assert sweeps.renamings(path, 20) >= 8
     assert list(sweeps.missed_completions(path, 20)) == []
     assert sweeps.ask_about_damage(path, 10) >= 10
+
+
+def test_a_file_that_has_become_a_link_is_renamed_where_it_now_is(tmp_path):
+    workspace, path, offset = at_cursor(tmp_path, "let a = Tools.‸old", tools="let old = 1")
+    assert workspace.rename(path, offset, "young")
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "tools.sarek").symlink_to((tmp_path / "tools.sarek").rename(tmp_path / "lib" / "tools.sarek"))
+    texts = edited(workspace.rename(path, offset, "young"))
+    assert sorted(texts.values()) == ["let a = Tools.young", "let young = 1"]
