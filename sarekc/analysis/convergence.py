@@ -126,7 +126,7 @@ def uniformity_of(kernel: ir.Kernel, variables: Container[ir.Var]) -> Iterator[t
     for node in nodes:
         level = levels.of(node)
         origin = levels.chain(node)[-1].origin if node and level is not Uniformity.BLOCK else None
-        yield level, origin and origin.span
+        yield level, origin.span if origin else None
 
 
 def check_convergence(kernel: ir.Kernel) -> list[Diagnostic]:

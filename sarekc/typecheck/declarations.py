@@ -1,6 +1,6 @@
 """Checks `type` definitions: records, variants, aliases and device types."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 from sarekc.diagnostics.diagnostic import Note
@@ -57,7 +57,8 @@ def _publish(context: Context, written: ast.TypeDeclaration, name: TypeName) -> 
     if written.alias is None and isinstance(name.body, Applied) and isinstance(name.body.head, Declaration):
         declaration = name.body.head
         namespace: Namespace = "field" if declaration.fields else "constructor"
-        for position, member in enumerate(written.fields or written.constructors):
+        members: Sequence[ast.FieldDeclaration | ast.ConstructorDeclaration] = written.fields or written.constructors
+        for position, member in enumerate(members):
             label = Label(declaration, position)
             context.observer.on_definition(namespace, member.name, member.span, label)
             context.define(namespace, member.name, label, is_private=private)

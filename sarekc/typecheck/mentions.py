@@ -96,7 +96,7 @@ class Mentions(Observer):
                 if word := self._word(written):
                     key = (word.start, namespace != "field")
                     if key not in found or (namespace == "kernel" and not is_definition):
-                        defined_at = definition and self._word(definition)
+                        defined_at = self._word(definition) if definition else None
                         found[key] = Mention(word, namespace, meaning, defined_at, is_definition, written)
             self._located[source] = [found[key] for key in sorted(found)]
         return self._located[source]
@@ -111,7 +111,7 @@ class Mentions(Observer):
 
     def definition_of(self, meaning: Meaning, name: str) -> Span | None:
         definition = self._definition(meaning, name)
-        return definition and self._word(definition)
+        return self._word(definition) if definition else None
 
     def uses_of_values(self, source: Source) -> Iterator[tuple[typed.Binding, Span]]:
         """These include the uses that have no word of their own, such as one in native code that has escapes in it."""
@@ -123,7 +123,9 @@ class Mentions(Observer):
         """The uses that have no word of their own. For example, `Array.create M 4` uses the type `M.t`."""
         for namespace, written, meaning, definition, is_definition in self._reports.get(source, ()):
             if not is_definition and not self._word(written):
-                yield Mention(written.span, namespace, meaning, definition and self._word(definition), False, written)
+                yield Mention(
+                    written.span, namespace, meaning, self._word(definition) if definition else None, False, written
+                )
 
     def shorthands(self, source: Source) -> dict[Span, Span]:
         """For each word that is both a field and a value, as in `{ x }` and `{ x : t }`, all that stands before `=`."""
