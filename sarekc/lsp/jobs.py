@@ -5,9 +5,10 @@ Every job brings all the settings and buffers, so a new worker needs no history.
 
 import gc
 import re
+import threading
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import field, replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -25,8 +26,10 @@ from sarekc.stack import on_deep_stack
 
 T = TypeVar("T")
 
-# An analysis keeps nearly all that it allocates, so frequent collections only cost time. Rare ones make long pauses.
-_ALLOCATIONS_BETWEEN_COLLECTIONS = 30_000
+# Freeing a dozen old analyses at once takes longer than an answer may. So the collector's older generations wait for
+# the worker to be idle, unless it never is.
+_COLLECTOR_THRESHOLDS = (100_000, 100)
+_IDLE_SECONDS = 0.1
 _MOST_SYMBOLS = 1000
 _FIRST_PROGRAM = "let%kernel k (v : float32 vector) = let i = global_idx_x in v.(i) <- sqrt v.(i)"
 
@@ -58,6 +61,18 @@ class _Kept:
         self.project, self.workspace = Project(), Workspace()
         self.open: set[Path] = set()
         self.symbols: dict[Path, tuple[str, list[tuple[Symbol, str]]]] = {}
+        self._collection: threading.Timer | None = None
+
+    @contextmanager
+    def busy(self) -> Iterator[None]:
+        """Puts off the collection of garbage until a moment after the job."""
+        if self._collection:
+            self._collection.cancel()
+        try:
+            yield
+        finally:
+            self._collection = threading.Timer(_IDLE_SECONDS, gc.collect)
+            self._collection.start()
 
     def update(self, project: Project, buffers: Mapping[Path, str]) -> None:
         if project != self.project:
@@ -75,7 +90,7 @@ _kept = _Kept()
 
 def prepare() -> None:
     """Loads the compiler and its parser while the editor is still starting."""
-    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    gc.set_threshold(*_COLLECTOR_THRESHOLDS)
     path = Path("first-program.sarek").absolute()
     answer(Project(), {real_path(path): _FIRST_PROGRAM}, check, path, lints=True, lowered=False)
     gc.freeze()
@@ -86,8 +101,9 @@ def answer(
 ) -> T:
     """Raises only `Refusal` and `Bug`."""
     try:
-        _kept.update(project, buffers)
-        return on_deep_stack(question)(_kept.workspace, *arguments, **named)
+        with _kept.busy():
+            _kept.update(project, buffers)
+            return on_deep_stack(question)(_kept.workspace, *arguments, **named)
     except Refusal:
         raise
     except CompileError as failure:
