@@ -1,7 +1,8 @@
 """Measures how soon `sarekc lsp` answers an edit to a file of 500 lines, over its standard input and output.
 
-The file is made of the examples' kernels, and the edits are in its middle. No text is ever sent twice, so no answer
-comes from a cache. The exit status is 1 if more than one answer in ten of any kind passes the threshold.
+One file is made of the examples' kernels, and another is a single kernel, which is the worst case. The edits are in the
+middle. No text is ever sent twice, so no answer comes from a cache. The exit status is 1 if, in the first file, more
+than one answer in ten of any kind passes the threshold.
 """
 
 import json
@@ -52,11 +53,17 @@ def program() -> str:
     return text
 
 
+def one_kernel() -> str:
+    steps = [f"  let x{line + 1} = x{line} *. step +. out.(i) in\n" for line in range(LINES)]
+    first, last = "  let x0 = 1.0 in\n" + "".join(steps[: LINES // 2]), "".join(steps[LINES // 2 :])
+    return EDITED.replace("  out.(i) <-", f"{first}  out.(i) <-") + f"  ;\n{last}  out.(i) <- x{LINES}\n"
+
+
 class Client:
     """The least that speaks the protocol, so that its own time does not count."""
 
-    def __init__(self, path: Path) -> None:
-        before, after = program().split("*. @\n")
+    def __init__(self, path: Path, text: str) -> None:
+        before, after = text.split("*. @\n")
         self._before, self._after, self._typed = f"{before}*. ", f"\n{after}", "1.0"
         self._numbers, self._version = count(1), 0
         self._document = {"uri": path.as_uri()}
@@ -122,6 +129,7 @@ CASES: dict[str, tuple[str, Callable[[Client], bool]]] = {
     "Completion of a name": ("mo", lambda client: client.offers("moved")),
     "Completion of a field": ("particle.", lambda client: client.offers("speed")),
     "Completion in a module": ("Float32.", lambda client: client.offers("sqrt")),
+    "Completion in a half-written line": ("(step +. mo", lambda client: client.offers("moved")),
     "Diagnostics, with a new definition": ("step let constant_# = 1", lambda client: client.errors() == []),
 }
 
@@ -135,28 +143,36 @@ def measure(client: Client, case: str) -> float:
     return time.perf_counter() - start
 
 
-def main() -> int:
+def measure_file(text: str, cases: list[str]) -> dict[str, list[float]]:
     with TemporaryDirectory() as folder:
         start = time.perf_counter()
-        client = Client(Path(folder, "kernels.sarek"))
+        client = Client(Path(folder, "kernels.sarek"), text)
         assert client.errors() == []
-        lines = program().count("\n")
-        print(
-            f"\nA file of {lines} lines had its first diagnostics {time.perf_counter() - start:.2f} s after the start."
-        )
-        times: dict[str, list[float]] = {case: [] for case in CASES}
+        lines = len(text.splitlines())
+        print(f"A file of {lines} lines had its first diagnostics {time.perf_counter() - start:.2f} s after the start.")
+        times: dict[str, list[float]] = {case: [] for case in cases}
         for case, own in times.items():
             for number in range(ROUNDS):
                 time.sleep(PAUSES[number % len(PAUSES)])
                 own.append(measure(client, case))
         client.close()
-    print("\n| After an edit | Median | 90th percentile | Slowest |\n|---|---|---|---|")
-    ninetieth = {case: quantiles(own, n=10, method="inclusive")[-1] for case, own in times.items()}
-    for case, own in times.items():
-        print(
-            f"| {case} | {' | '.join(f'{each * 1000:.0f} ms' for each in (median(own), ninetieth[case], max(own)))} |"
-        )
-    return int(max(ninetieth.values()) > THRESHOLD_SECONDS)
+    return times
+
+
+def ninetieth(times: list[float]) -> float:
+    return quantiles(times, n=10, method="inclusive")[-1]
+
+
+def main() -> int:
+    usual = measure_file(program(), list(CASES))
+    # The last case ends the kernel at the cursor.
+    worst = measure_file(one_kernel(), list(CASES)[:-1])
+    print("\n| After an edit | Median | 90th percentile | Slowest | One kernel: median |\n|---|---|---|---|---|")
+    for case, own in usual.items():
+        figures = (median(own), ninetieth(own), max(own), *([median(worst[case])] if case in worst else []))
+        cells = [f"{each * 1000:.0f} ms" for each in figures]
+        print(f"| {case} | {' | '.join([*cells, ''][:4])} |")
+    return int(max(map(ninetieth, usual.values())) > THRESHOLD_SECONDS)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ that moment it knows the scope, and for a field or a constructor the type that i
 """
 
 import re
-from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 
 from sarekc.diagnostics.span import Source, Span
@@ -51,10 +50,10 @@ def completions(source: Source, offset: int, options: Options) -> Completions:
     typed = re.search(r"(?:(?<![\w'])[A-Za-z_][\w']*)?\Z", text[max(line_start, offset - 200) : offset], re.ASCII)
     assert typed
     word = Span(source, offset - len(typed[0]), offset)
-    tokens, comments = lex(text)
-    before = tokens[: bisect_left(tokens, offset, hi=len(tokens) - 1, key=lambda token: token.start)]
-    last = before[-1] if before and offset <= before[-1].end else None
-    if any(start < offset < end for start, end in comments) or (last and last.kind in _QUOTED):
+    # If the cursor is in a comment or a string, the last token here is that one, left open.
+    before = lex(text[:offset]).tokens[:-1]
+    last = before[-1] if before and offset == before[-1].end else None
+    if last and last.kind in _QUOTED:
         items: Iterable[Completion] = ()
     elif last and last.kind.endswith("ATTRIBUTE"):
         items = (Completion(name, Kind.KEYWORD, f"on {home}") for name, home in ATTRIBUTES.items())
@@ -71,8 +70,11 @@ def _names(word: Span, before: list[Token], options: Options) -> Iterable[Comple
     assert rest
     marker = _MARKER.capitalize() if _needs_module(before) else _MARKER
     marked = source_of(source.name, source.text[:start] + marker + source.text[end + rest.end() :], source.is_library)
-    if skipped := skipped_at(options.files.parse(marked).items, start):
-        text = repaired(marked, skipped, start + len(marker))
+    file, cursor = options.files.parse(marked), start + len(marker)
+    if skipped := skipped_at(file.items, start):
+        # Only what closes a module is needed of the text after the cursor.
+        rest = marked.text[skipped.span.end :] if file.is_host or skipped not in file.items else ""
+        text = repaired(marked.text[:cursor] + rest, skipped.span.start, cursor, cursor)
         marked = source_of(source.name, text, source.is_library) if text else marked
     if word.column == 1 and not skipped_at(options.files.parse(source).items, start - 1):
         return _keywords(_ITEM_WORDS.split())

@@ -37,12 +37,12 @@ def skipped_at(items: Iterable[ast.Item], offset: int) -> ast.Skipped | None:
     return None
 
 
-def repaired(source: Source, skipped: ast.Skipped, cursor: int) -> str | None:
-    """The text with a broken definition cut off where it goes wrong and closed, or None if that loses the cursor.
+def repaired(text: str, start: int, end: int, cursor: int) -> str | None:
+    """Cuts off the broken definition from `start` to `end` where it goes wrong, and closes it.
 
-    If it goes wrong before the cursor, one earlier line may be blanked: that of the error, or the one before.
+    If it goes wrong before the cursor, one earlier line may be blanked: that of the error, or the one before. The
+    result is None if the cursor would be cut off all the same.
     """
-    text, start, end = source.text, skipped.span.start, max(skipped.span.end, cursor)
     for candidate in _candidates(text[start:end], cursor - start):
         head = candidate[: _readable(candidate)]
         if start + len(head) >= cursor and (ending := _ending(head)) is not None:

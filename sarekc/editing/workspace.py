@@ -161,7 +161,7 @@ class Workspace:
     def _mention(self, file: CheckedFile, offset: int) -> tuple[CheckedFile, Mention | None]:
         """In a definition with a syntax error, this is a mention in a repaired copy of the file."""
         skipped = skipped_at(file.program.file.items, offset)
-        if text := skipped and repaired(file.source, skipped, offset):
+        if text := skipped and repaired(file.source.text, skipped.span.start, skipped.span.end, offset):
             file = self._with_texts(file, {real_path(file.path): text})
         return file, file.mentions.at(file.source, offset)
 
