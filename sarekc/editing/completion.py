@@ -5,6 +5,7 @@ that moment it knows the scope, and for a field or a constructor the type that i
 """
 
 import re
+import string
 from collections.abc import Iterable, Iterator
 
 from sarekc.diagnostics.span import Source, Span
@@ -32,6 +33,7 @@ _EXPRESSION_WORDS = (
     "let in if then else match with fun function for to downto do done while begin end assert true false"
 )
 _ITEM_WORDS = "let%kernel let%pipeline let type module open"
+_WORD_CHARACTERS = string.ascii_letters + string.digits + "_'"
 _BEFORE_CASES = ("|", "with", "function")
 _UNUSUAL_MODULES = (*WRAPPERS, *ALIASES, INTERNAL, "Gpu")
 _QUOTED = ("STRING", "OPEN_STRING", "OPEN_COMMENT", "NUMBER", "CHARACTER", "TYPE_VARIABLE")
@@ -66,10 +68,11 @@ def completions(source: Source, offset: int, options: Options) -> Completions:
 
 def _names(word: Span, before: list[Token], options: Options) -> Iterable[Completion]:
     source, start, end = word
-    rest = re.match(r"[\w']*", source.text[end : end + 200], re.ASCII)
-    assert rest
     marker = _MARKER.capitalize() if _needs_module(before) else _MARKER
-    marked = source_of(source.name, source.text[:start] + marker + source.text[end + rest.end() :], source.is_library)
+    after = source.text[end:].lstrip(_WORD_CHARACTERS)
+    # The check stops at the marker, so the text from the next kernel on need not be parsed.
+    after = after if source.name.endswith(".ml") else after.partition("\nlet%kernel ")[0]
+    marked = source_of(source.name, source.text[:start] + marker + after, source.is_library)
     file, cursor = options.files.parse(marked), start + len(marker)
     if skipped := skipped_at(file.items, start):
         # Only what closes a module is needed of the text after the cursor.

@@ -113,6 +113,8 @@ def test_an_item_has_its_type_and_documentation(tmp_path):
 
 def test_inside_a_module_and_a_host_file(tmp_path):
     assert "a" in offered(tmp_path, "module M = struct\n  let a = 1\n  let b = (‸\nend\nlet c = 2")
+    assert "a" in offered(tmp_path, "module M = struct\nlet a = 1\nlet b = ‸\nlet%kernel k () = ()\nend")
+    assert "a" in offered(tmp_path, "let a = 1\nlet b = ‸ (*\nlet%kernel k () = () *)")
     host = "let () = print_string x\nlet k = [%kernel fun (values : int32 vector) -> values.(0) <- va‸]"
     assert "values" in offered(tmp_path, host, name="host.ml")
     assert offered(tmp_path, host.replace("‸", "").replace("string x", "string x‸"), name="host.ml") == []
