@@ -45,7 +45,6 @@ class CheckedFile:
         self.files = EditedFiles(buffers, omitted)
         self.source = self.files.open(path)
         self.program, self.options, self.mentions = check(self.source, replace(options, files=self.files), Mentions)
-        self._all_diagnostics: tuple[Diagnostic, ...] | None = None
 
     def item_at(self, offset: int) -> int:
         """The number of the top-level item that an offset is in, from 1."""
@@ -69,11 +68,10 @@ class CheckedFile:
     def lint_warnings(self) -> tuple[Diagnostic, ...]:
         return tuple(lint(self.source, self.program, self.mentions))
 
+    @cached_property
     def all_diagnostics(self) -> tuple[Diagnostic, ...]:
         """What `sarekc check` reports, which takes lowering too."""
-        if self._all_diagnostics is None:
-            try:
-                self._all_diagnostics = analyse_checked(self.source, self.program, self.options).warnings
-            except CompileError as failure:
-                self._all_diagnostics = failure.diagnostics
-        return self._all_diagnostics
+        try:
+            return analyse_checked(self.source, self.program, self.options).warnings
+        except CompileError as failure:
+            return failure.diagnostics

@@ -18,11 +18,11 @@ from sarekc.editing.repair import repaired, skipped_at
 from sarekc.ir.types import Scalar
 from sarekc.registry.modules import ALIASES, INTERNAL, WRAPPERS
 from sarekc.syntax import ast
-from sarekc.syntax.lexer import LETS, Token, lex
+from sarekc.syntax.lexer import LETS, Token, is_word, lex
 from sarekc.typecheck import names, typed
 from sarekc.typecheck.attributes import ATTRIBUTES
 from sarekc.typecheck.context import Context, Inside
-from sarekc.typecheck.mentions import Mentions, is_word
+from sarekc.typecheck.mentions import Mentions
 from sarekc.typecheck.modules import is_library_part
 from sarekc.typecheck.scope import Label, Meaning, Namespace
 from sarekc.typecheck.types import Type, resolve

@@ -16,9 +16,10 @@ from sarekc.ir.types import Scalar
 from sarekc.lower.values import Cell
 from sarekc.lower.watching import Watched, watch
 from sarekc.registry.entry import Entry
+from sarekc.syntax.lexer import is_word
 from sarekc.typecheck import typed
 from sarekc.typecheck.describe import listed, quoted
-from sarekc.typecheck.mentions import Mention, is_word
+from sarekc.typecheck.mentions import Mention
 from sarekc.typecheck.scope import Meaning
 from sarekc.typecheck.types import Type, TypeVar
 from sarekc.typecheck.unify import POISON, arguments_of, parts

@@ -7,14 +7,12 @@ from sarekc.diagnostics.span import Source, Span
 from sarekc.editing.answers import Edit, Refusal
 from sarekc.editing.checked import CheckedFile
 from sarekc.editing.files import Position, parsed, position_of, real_path, real_path_of
-from sarekc.syntax.lexer import lex
-from sarekc.typecheck.mentions import Mention, is_word
+from sarekc.syntax.lexer import is_word, lex
+from sarekc.typecheck.mentions import Mention
 from sarekc.typecheck.scope import Module
 
 
-def definition_to_rename(mention: Mention | None) -> Span:
-    if mention is None:
-        raise Refusal("there is no name here")
+def definition_to_rename(mention: Mention) -> Span:
     name, definition = mention.word.text, mention.definition
     if definition is None and isinstance(mention.meaning, Module) and (file := mention.meaning.source):
         raise Refusal(f"the module `{name}` is named after its file, {Path(file.name).name}")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sarekc.diagnostics.diagnostic import CompileError
 from sarekc.diagnostics.span import Source, Span
-from sarekc.driver import Analysed, Options, analyse
+from sarekc.driver import Analysed, Options, analyse_checked
 from sarekc.editing import meanings, rename
 from sarekc.editing.answers import Completions, Edit, Findings, Hover, Occurrence, Refusal, Symbol
 from sarekc.editing.checked import CheckedFile
@@ -60,16 +60,16 @@ class Workspace:
     def check(self, path: Path, *, lowered: bool = False, lint: bool = False) -> Findings:
         """The diagnostics of the type check, which is quick, or if `lowered` all that `sarekc check` reports."""
         file = self._file(path) if lowered or lint else self._draft_or_file(path)
-        diagnostics = file.all_diagnostics() if lowered else file.program.diagnostics
+        diagnostics = file.all_diagnostics if lowered else file.program.diagnostics
         if lint and not file.source.is_library:
             diagnostics += file.lint_warnings
         return Findings(diagnostics, frozenset(map(real_path, file.files.seen)), file.first_uses_of_imports())
 
     @on_deep_stack
-    def analysed(self, path: Path, **options: object) -> Analysed:
-        """The program as `driver.analyse` gives it, with some options changed. It raises as that does."""
+    def analysed(self, path: Path, target: str, kernel: str | None) -> Analysed:
+        """The program, or one kernel or pipeline of it, ready for a target. It raises as `driver.analyse` does."""
         file = self._file(path)
-        return analyse(file.source, replace(file.options, **options))  # type: ignore[arg-type]
+        return analyse_checked(file.source, file.program, replace(file.options, kernel=kernel, targets=(target,)))
 
     @on_deep_stack
     def hover(self, path: Path, offset: int) -> Hover | None:

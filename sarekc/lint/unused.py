@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from sarekc.diagnostics.diagnostic import Diagnostic, Fix
 from sarekc.diagnostics.span import Source, Span
 from sarekc.syntax import ast
+from sarekc.syntax.lexer import is_word
 from sarekc.typecheck import typed
 from sarekc.typecheck.attributes import is_private
-from sarekc.typecheck.mentions import Mention, Mentions, is_word
+from sarekc.typecheck.mentions import Mention, Mentions
 from sarekc.typecheck.program import PartialProgram
 
 

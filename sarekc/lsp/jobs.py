@@ -227,7 +227,7 @@ def target_code(workspace: Workspace, path: Path, target: str, which: str | int 
         name = next(around, None)
     else:
         name = which
-    analysed = workspace.analysed(path, kernel=name, targets=(target,))
+    analysed = workspace.analysed(path, target, name)
     files = generate(analysed, target)
     kernels = [entry.kernel.name for file in files for entry in file.entry_points]
     if not kernels:

@@ -567,13 +567,16 @@ def is_function(value: Expression) -> bool:
     return isinstance(value, Function)
 
 
-def walk(tree: object) -> Iterator[object]:
-    """Every node in a node or a tuple of nodes, each before its parts. Depth costs no stack."""
+def walk(tree: object, without: tuple[type, ...] = ()) -> Iterator[object]:
+    """Every node in a node or a tuple of nodes, each before its parts. Depth costs no stack.
+
+    A node of a class in `without` is left out, with its parts.
+    """
     pending = [tree]
     while pending:
         node = pending.pop()
         if type(node) is tuple:
             pending += reversed(node)
-        elif type(node).__module__ == __name__:
+        elif type(node).__module__ == __name__ and not isinstance(node, without):
             yield node
             pending += reversed([getattr(node, name) for name in typing.cast(typing.Any, node).__match_args__])

@@ -154,6 +154,11 @@ def lex(text: str) -> Lexed:
     return Lexed(with_end_token(tokens), comments)
 
 
+def is_word(name: str) -> bool:
+    """Whether a name is written in letters, and not in symbols as most operators are."""
+    return name[0].isalpha() or name[0] == "_"
+
+
 def starts_line(text: str, tokens: Sequence[Token], index: int) -> bool:
     return index == 0 or "\n" in text[tokens[index - 1].end : tokens[index].start]
 

@@ -1,7 +1,6 @@
 """Reads `[@@types]`: which instances a generic kernel or pipeline has, and what each one is called."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import fields, is_dataclass
+from collections.abc import Mapping, Sequence
 
 from sarekc.diagnostics.diagnostic import Hint, Note
 from sarekc.diagnostics.limits import MAX_INSTANCES
@@ -76,19 +75,9 @@ def _report_count(context: Context, variables: Sequence[str], given: int, span: 
 
 def _variables_in(tree: object) -> list[str]:
     """The names of the type variables in some syntax, in their order of appearance."""
-    return list(dict.fromkeys(each.name for each in sorted(_type_variables(tree), key=lambda each: each.span.start)))
-
-
-def _type_variables(tree: object) -> Iterator[ast.TypeVariable]:
-    pending = [tree]
-    while pending:
-        match node := pending.pop():
-            case ast.TypeVariable() if node.name != "_":
-                yield node
-            case tuple() if not isinstance(node, Span):
-                pending += node
-            case _ if is_dataclass(node) and not isinstance(node, ast.Types):
-                pending += [getattr(node, field.name) for field in fields(node)]
+    nodes = ast.walk(tree, without=(ast.Types,))
+    variables = (node for node in nodes if isinstance(node, ast.TypeVariable) and node.name != "_")
+    return list(dict.fromkeys(each.name for each in sorted(variables, key=lambda each: each.span.start)))
 
 
 def _as_type(context: Context, item: ast.Expression) -> ast.NamedType | None:

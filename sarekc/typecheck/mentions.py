@@ -10,7 +10,7 @@ from sarekc.diagnostics.span import Source, Span
 from sarekc.diagnostics.suggest import place_of
 from sarekc.registry.entry import Entry
 from sarekc.syntax import ast
-from sarekc.syntax.lexer import lex
+from sarekc.syntax.lexer import is_word, lex
 from sarekc.typecheck import names, typed
 from sarekc.typecheck.context import Context
 from sarekc.typecheck.observer import Observer
@@ -96,8 +96,7 @@ class Mentions(Observer):
                 if word := self._word(written):
                     key = (word.start, namespace != "field")
                     if key not in found or (namespace == "kernel" and not is_definition):
-                        defined_at = self._word(definition) if definition else None
-                        found[key] = Mention(word, namespace, meaning, defined_at, is_definition, written)
+                        found[key] = Mention(word, namespace, meaning, self._word(definition), is_definition, written)
             self._located[source] = [found[key] for key in sorted(found)]
         return self._located[source]
 
@@ -110,8 +109,7 @@ class Mentions(Observer):
         return max(reversed(touching), key=lambda each: is_word(each.word.text), default=None)
 
     def definition_of(self, meaning: Meaning, name: str) -> Span | None:
-        definition = self._definition(meaning, name)
-        return self._word(definition) if definition else None
+        return self._word(self._definition(meaning, name))
 
     def uses_of_values(self, source: Source) -> Iterator[tuple[typed.Binding, Span]]:
         """These include the uses that have no word of their own, such as one in native code that has escapes in it."""
@@ -123,9 +121,7 @@ class Mentions(Observer):
         """The uses that have no word of their own. For example, `Array.create M 4` uses the type `M.t`."""
         for namespace, written, meaning, definition, is_definition in self._reports.get(source, ()):
             if not is_definition and not self._word(written):
-                yield Mention(
-                    written.span, namespace, meaning, self._word(definition) if definition else None, False, written
-                )
+                yield Mention(written.span, namespace, meaning, self._word(definition), False, written)
 
     def shorthands(self, source: Source) -> dict[Span, Span]:
         """For each word that is both a field and a value, as in `{ x }` and `{ x : t }`, all that stands before `=`."""
@@ -156,18 +152,15 @@ class Mentions(Observer):
             return ast.Name((), name, meaning.span)
         return None if isinstance(meaning, Entry) else self._definitions.get(_key(meaning, name))
 
-    def _word(self, name: ast.Name) -> Span | None:
+    def _word(self, name: ast.Name | None) -> Span | None:
         """Finds a name within its span, after its modules. A name that the parser made up is not there."""
+        if name is None:
+            return None
         if name.span.text == name.name:
             return None if name.name == "function" else name.span
         if name not in self._words:
             self._words[name] = place_of(name.name, name.span, name.modules.count(name.name))
         return self._words[name]
-
-
-def is_word(text: str) -> bool:
-    """Whether a name is an identifier, and not an operator."""
-    return text[0].isalpha() or text[0] == "_"
 
 
 def _key(meaning: Meaning, name: str) -> Hashable:

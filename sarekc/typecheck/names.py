@@ -7,7 +7,7 @@ from sarekc.diagnostics.diagnostic import Hint
 from sarekc.diagnostics.span import Span
 from sarekc.diagnostics.suggest import did_you_mean, place_of, suggest
 from sarekc.syntax import ast
-from sarekc.syntax.lexer import KEYWORDS
+from sarekc.syntax.lexer import KEYWORDS, is_word
 from sarekc.typecheck import typed
 from sarekc.typecheck.context import Context
 from sarekc.typecheck.modules import BuiltinModule
@@ -205,9 +205,8 @@ def _in_module(context: Context, namespace: Namespace, name: ast.Name, modules: 
         module = next(context.scope.find("module", path), None) or context.session.finder.builtin(path)
         if isinstance(module, Module) and module.find(namespace, name.name, context.source):
             # An operator cannot be qualified where it stands between its operands.
-            is_word = name.name.replace("'", "").isidentifier()
             first, last = place_of((*name.modules, name.name)[0], name.span, 0), last_part(name)
-            return suggest(f"{path}.{name.name}", first.to(last) if is_word and first and last else None)
+            return suggest(f"{path}.{name.name}", first.to(last) if is_word(name.name) and first and last else None)
     return None
 
 
